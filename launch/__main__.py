@@ -1,0 +1,29 @@
+"""The `tffair` program: `tffair NAME` is `python -m launch.NAME`."""
+
+import importlib
+import sys
+
+COMMANDS = {
+    "train": "train an encoder, export it and score it on people it never saw",
+    "evaluate": "score an encoder on a data set or a pair list",
+    "embed": "write the embeddings of a set of images",
+    "export": "write a run's encoder as the next version for TF Serving",
+}
+
+
+def main() -> int:
+    name = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if name in COMMANDS:
+        return importlib.import_module(f"launch.{name}").main(sys.argv[2:])
+    usage = "\n".join(
+        ["Usage: tffair COMMAND [--help] [flags]", *(f"  {n:9} {d}" for n, d in COMMANDS.items())]
+    )
+    if name in ("-h", "--help"):
+        print(usage)
+        return 0
+    print(f"tffair: there is no command {name!r}.\n{usage}", file=sys.stderr)
+    return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,78 @@
+"""What the commands share: absl flags made from the settings, and short errors."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from absl import flags
+
+from tffair.errors import TffairError
+from tffair.settings import Option, Settings
+
+_DEFINE = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+
+def _define(option: Option, values: flags.FlagValues) -> None:
+    define: Callable = flags.DEFINE_string if option.many else _DEFINE[option.kind]  # type: ignore[assignment]
+    doc, choices, default = (
+        option.field.metadata["doc"],
+        option.field.metadata["choices"],
+        option.field.default,
+    )
+    if choices is not None:
+        doc += f" {'Any' if option.many else 'One'} of: {', '.join(choices)}."
+    if default not in (None, ()):
+        doc += f" Default: {','.join(map(str, default)) if option.many else default}."
+    define(option.flag, None, doc, flag_values=values)
+
+
+def run(
+    command: Callable[..., object],
+    argv: Sequence[str] | None,
+    *,
+    paths: Mapping[str, str],
+    required: Sequence[str] = (),
+    settings: Iterable[type[Settings]] = (),
+) -> int:
+    """Calls `command` with the flags that were given, and returns the exit status.
+
+    `paths` maps the flags that are not settings to their help.
+    """
+    name = f"tffair {command.__name__}"
+    argv = list(sys.argv[1:] if argv is None else argv)
+    values = flags.FlagValues()
+    for flag, doc in paths.items():
+        flags.DEFINE_string(flag, None, doc + " Required." * (flag in required), flag_values=values)
+    for group in settings:
+        for option in group.options():
+            _define(option, values)
+    if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(argv):
+        print(f"{name}: {sys.modules[command.__module__].__doc__}\n")
+        for flag in values:
+            print(flags.text_wrap(f"--{flag}: {values[flag].help}", 100, " " * 6, "  "))
+        print("  --flagfile: A file with one flag on each line.")
+        return 0
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
+        for logger in ("tensorflow", "absl"):
+            logging.getLogger(logger).setLevel(logging.ERROR)
+    try:
+        if stray := values([name, *argv])[1:]:
+            raise flags.Error(f"Unexpected argument {stray[0]!r}. Write flags as --name=value.")
+        given = {flag: values[flag].value for flag in values if values[flag].present}
+        for flag in (*required, *(given.keys() & paths.keys())):
+            if not given.get(flag):
+                raise flags.Error(f"--{flag} is needed: {paths[flag]}")
+        command(**given)
+    except (flags.Error, TffairError, OSError) as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, flags.Error) else 1
+    except KeyboardInterrupt:
+        print(f"{name}: interrupted.", file=sys.stderr)
+        return 130
+    return 0

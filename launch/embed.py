@@ -1,0 +1,18 @@
+"""`python -m launch.embed`, or `tffair embed`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+from tffair.commands.embed import SETTINGS, embed
+from tffair.commands.models import MODEL_HELP
+from tffair.data.sources import DATA_HELP
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {"model": MODEL_HELP, "data": DATA_HELP, "out": "The .npz file to write."}
+    return cli.run(embed, argv, paths=paths, required=list(paths), settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

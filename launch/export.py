@@ -1,0 +1,16 @@
+"""`python -m launch.export`, or `tffair export`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+from tffair.commands.export import SETTINGS, export
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {"run": "A finished run folder.", "out": "The folder of versions. Default: saved_models/RUN."}
+    return cli.run(export, argv, paths=paths, required=["run"], settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,16 @@
+"""`python -m launch.train`, or `tffair train`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+from tffair.commands.train import SETTINGS, train
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {"out": "The run folder. Default: runs/DATA-METHOD-seedN."}
+    return cli.run(train, argv, paths=paths, settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

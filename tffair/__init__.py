@@ -1,0 +1,29 @@
+"""Train, audit and serve face encoders that work across demographic groups and across age.
+
+The public API is `__all__` here and in `tffair.layers`. Every other name may change.
+"""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from tffair.errors import DivergedError, InputError, TffairError
+
+if TYPE_CHECKING:
+    from tffair.commands.embed import embed
+    from tffair.commands.evaluate import evaluate
+    from tffair.commands.export import export
+    from tffair.commands.train import train
+
+__version__ = "0.1.0"
+__all__ = ["DivergedError", "InputError", "TffairError", "embed", "evaluate", "export", "train"]
+
+# TensorFlow reads this once, on import, and leaves its faster CPU kernels off on AMD without it.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the commands, and TensorFlow with them, on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tffair' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tffair.commands.{name}"), name)

@@ -1,0 +1,1 @@
+"""Measures of an encoder from its embeddings. Nothing here imports TensorFlow."""

@@ -1,0 +1,37 @@
+"""A report's main figures, for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from tffair.audit.identification import CROSS_AGE_YEARS
+
+
+def summarise(report: Mapping[str, Any]) -> list[str]:
+    data = report["data"]
+    faces = "synthetic faces" if data["synthetic"] else data["source"]
+    lines = [f"Results on {faces}: {data['people']} people ({data['split']}), {data['images']} images"]
+    if found := report.get("identification"):
+        across = found.get("cross_age_rank1")
+        suffix = "" if across is None else f"; across {CROSS_AGE_YEARS} years or more {across:.1%}"
+        lines.append(f"Rank-1 {found['rank1']:.1%}{suffix}")
+    columns = {}
+    if pairs := report.get("pairs"):
+        columns[f"{pairs['folds']}-fold accuracy"] = _column(pairs, "accuracy")
+    point = report["operating_points"][0]
+    columns.update(FMR=_column(point, "fmr"), FNMR=_column(point, "fnmr"))
+    names = ["all pairs", *(f"group {name}" for name in point.get("groups", ()))]
+    lines += (
+        pd.DataFrame(columns, index=names).to_string(na_rep="-", float_format="{:.2%}".format).splitlines()
+    )
+    target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
+    lines.append(
+        f"FMR and FNMR at threshold {point['threshold']:.4f}, set {target} {point['threshold_from']}"
+    )
+    return lines + [f"Note: {note}" for note in report["notes"]]
+
+
+def _column(section: Mapping[str, Any], key: str) -> pd.Series:
+    groups = {f"group {name}": group.get(key) for name, group in section.get("groups", {}).items()}
+    return pd.Series({"all pairs": section.get(key), **groups}, dtype=float)

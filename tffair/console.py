@@ -1,0 +1,26 @@
+"""What the user sees while a command works. It goes to standard error; results go to standard output."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def progress(label: str, images: int, done: int = 0, keep: bool = False) -> tqdm:
+    """A bar that counts images. Away from a terminal only a bar to `keep` is drawn, twice a minute."""
+    terminal = sys.stderr.isatty()
+    return tqdm(
+        desc=label,
+        total=images,
+        initial=done,
+        unit=" images",
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}, {rate_noinv_fmt}{postfix}",
+        leave=keep,
+        disable=not (terminal or keep),
+        mininterval=0.2 if terminal else 30,
+        maxinterval=60,
+        dynamic_ncols=terminal,
+    )

@@ -1,0 +1,1 @@
+"""From files to batches: the index, its readers, splits, the sampler and the pipeline."""

@@ -1,0 +1,55 @@
+"""Random changes to a batch of scaled images, as a pure function of a seed."""
+
+import dataclasses
+import math
+
+import tensorflow as tf
+
+from tffair import addons
+from tffair.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentSettings(Settings):
+    PREFIX = "augment_"
+
+    flip: bool = setting(True, "Mirror half the images.")
+    shift: float = setting(0.05, "Largest shift, as a share of the side.", at_least=0, below=0.5)
+    zoom: float = setting(0.06, "Largest change of scale, as a share.", at_least=0, below=0.5)
+    rotation: float = setting(5.0, "Largest rotation in degrees.", at_least=0, below=90)
+    colour: float = setting(0.25, "Strength of brightness, contrast and colour jitter.", at_least=0, below=1)
+    grey: float = setting(0.1, "Share of images turned grey.", at_least=0, below=1)
+
+
+def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings) -> tf.Tensor:
+    """Changes each of `images` [B, H, W, 3] in its own way. `seed` is int64 [2]."""
+    draws = tf.random.stateless_uniform([tf.shape(images)[0], 12], seed, -1, 1)
+    pixelwise = draws[:, None, None]
+    if settings.flip:
+        images = tf.where(pixelwise[..., :1] > 0, tf.reverse(images, [2]), images)
+    if settings.shift or settings.zoom or settings.rotation:
+        images = addons.warp(images, _similarities(draws[:, 1:5], images.shape[1], images.shape[2], settings))
+    if settings.colour:
+        amounts = settings.colour * pixelwise[..., 5:11]
+        brightness, contrast, saturation, tint = tf.split(amounts, [1, 1, 1, 3], axis=-1)
+        images = images + saturation * (images - _grey(images))
+        images = tf.clip_by_value(images * (1 + contrast) + (brightness + tint / 4), -1, 1)
+    if settings.grey:
+        images = tf.where(pixelwise[..., 11:] < 2 * settings.grey - 1, _grey(images), images)
+    return images
+
+
+def _grey(images: tf.Tensor) -> tf.Tensor:
+    return tf.tensordot(images, tf.fill([3, 3], 1 / 3), 1)
+
+
+def _similarities(draws: tf.Tensor, height: int, width: int, settings: AugmentSettings) -> tf.Tensor:
+    """Turns draws [B, 4] in [-1, 1] into transforms [B, 8] about the image's centre."""
+    angle = math.radians(settings.rotation) * draws[:, 0]
+    zoom = 1 + settings.zoom * draws[:, 1]
+    cos, sin = zoom * tf.cos(angle), zoom * tf.sin(angle)
+    x, y = (width - 1) / 2, (height - 1) / 2
+    dx = x - cos * x + sin * y + settings.shift * width * draws[:, 2]
+    dy = y - sin * x - cos * y + settings.shift * height * draws[:, 3]
+    zero = tf.zeros_like(angle)
+    return tf.stack([cos, -sin, dx, sin, cos, dy, zero, zero], axis=1)

@@ -1,0 +1,42 @@
+"""Decoding and scaling, shared by training, evaluation and serving. Core TensorFlow ops only."""
+
+import tensorflow as tf
+
+Size = tuple[int, int]
+
+
+def decode(content: tf.Tensor) -> tf.Tensor:
+    """Decodes one JPEG, PNG, BMP or GIF, known by its content, to uint8 RGB [H, W, 3]."""
+    return tf.cond(
+        tf.io.is_jpeg(content),
+        lambda: tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE"),
+        lambda: tf.io.decode_image(content, channels=3, expand_animations=False),
+    )
+
+
+def fit_and_scale(images: tf.Tensor, size: Size) -> tf.Tensor:
+    """Maps uint8 [B, H, W, 3] to float32 [B, *size, 3], scaled as (p - 127.5) / 128.
+
+    The centre is cropped to the proportions of `size`, then resized. An aligned 112x112 face thus becomes
+    the standard 112x96 crop.
+    """
+    have = tf.cast(tf.shape(images)[1:3], tf.float32)
+    wanted = tf.constant(size, tf.float32)
+    crop = tf.maximum(tf.cast(tf.round(wanted * tf.reduce_min(have / wanted)), tf.int32), 1)
+    start = (tf.shape(images)[1:3] - crop) // 2
+    images = images[:, start[0] : start[0] + crop[0], start[1] : start[1] + crop[1]]
+    resized = tf.cond(
+        tf.reduce_all(crop == size),
+        lambda: tf.cast(images, tf.float32),
+        lambda: tf.image.resize(images, size, antialias=True),
+    )
+    return (tf.ensure_shape(resized, [None, *size, 3]) - 127.5) / 128
+
+
+def decode_batch(contents: tf.Tensor, size: Size) -> tf.Tensor:
+    """Maps encoded images [B], of any sizes, to the encoder's input [B, *size, 3]."""
+    return tf.map_fn(
+        lambda content: fit_and_scale(decode(content)[None], size)[0],
+        contents,
+        fn_output_signature=tf.TensorSpec([*size, 3]),
+    )

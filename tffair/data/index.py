@@ -1,0 +1,88 @@
+"""The index: one row an image, whatever the source."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+SPLITS = ("train", "val", "test")
+MAX_AGE = 130
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Index:
+    """A table of images.
+
+    Attributes:
+        table: `path`, `identity`, `group` and `split` are text, empty where unknown. `age` is a float, NaN
+            where unknown. Any other column is text.
+        root: The folder that paths are relative to.
+        source: The data's name in messages.
+        layout: How the source was read, in words.
+        synthetic: Whether the faces are drawn.
+        notes: What the user should know about the reading.
+    """
+
+    table: pd.DataFrame
+    root: Path
+    source: str
+    layout: str
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        blanks = {"group": "", "age": np.nan, "split": ""}
+        absent = {name: blank for name, blank in blanks.items() if name not in self.table}
+        object.__setattr__(self, "table", self.table.assign(**absent).reset_index(drop=True))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def column(self, name: str) -> np.ndarray:
+        return self.table[name].to_numpy()
+
+    def files(self) -> list[str]:
+        return [str(self.root / path) for path in self.table["path"]]
+
+    def take(self, rows: np.ndarray) -> "Index":
+        """Selects rows by position or by mask."""
+        return dataclasses.replace(self, table=self.table.iloc[rows])
+
+    def split(self, name: str) -> "Index":
+        return self.take(self.column("split") == name)
+
+    @property
+    def is_split(self) -> bool:
+        return bool((self.table["split"] != "").any())
+
+    def names(self, column: str) -> list[str]:
+        """The sorted values of a text column, without the empty one."""
+        return sorted(set(self.table[column]) - {""})
+
+    def codes(self, column: str, names: Sequence[str]) -> np.ndarray:
+        """Each row's position in `names`, or -1."""
+        return pd.Index(names, dtype=object).get_indexer(self.table[column]).astype(np.int32)
+
+    def person_groups(self) -> pd.Series:
+        """Each person's most frequent group, or "" if no row of theirs has one."""
+        known = self.table[self.table["group"] != ""]
+        counts = known.groupby(["identity", "group"]).size().sort_values(ascending=False, kind="stable")
+        groups = counts.reset_index().drop_duplicates("identity").set_index("identity")["group"]
+        return groups.reindex(self.names("identity"), fill_value="")
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "images": len(self),
+            "people": int(self.table["identity"].nunique()),
+            "without_group": int((self.table["group"] == "").sum()),
+            "without_age": int(self.table["age"].isna().sum()),
+        }
+
+    def fingerprint(self) -> str:
+        """A digest of the labels and the files' sizes. It survives moving or copying the data."""
+        sizes = [Path(file).stat().st_size for file in self.files()]
+        text = self.table.sort_index(axis=1).to_csv(index=False, lineterminator="\n")
+        return hashlib.sha256(f"{text}{sizes}".encode()).hexdigest()

@@ -1,0 +1,77 @@
+"""Turns a column of the index, such as age or pose, into classes."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+
+from tffair.data import tables
+from tffair.data.index import Index
+from tffair.errors import InputError
+
+_AGE_EDGES = (12, 18, 25, 35, 45, 55, 65)
+_NUMERIC_CLASSES = 8
+_MOST_CLASSES = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Nuisance:
+    """The classes of one column. A number's class is how many of `edges` it exceeds; text has no edges."""
+
+    column: str
+    classes: tuple[str, ...]
+    edges: tuple[float, ...] = ()
+
+    @classmethod
+    def fit(cls, train: Index, column: str) -> "Nuisance":
+        """Age has DAL's eight groups. Other numbers are cut at their octiles, and text is taken as it is."""
+        usable = [name for name in train.table if name not in ("path", "identity", "split")]
+        if column not in usable:
+            raise InputError(
+                f"--dal_nuisance must be one of {', '.join(usable)} for this data, not {column!r}."
+            )
+        numbers = _numbers(train, column)
+        known = numbers[np.isfinite(numbers)]
+        if column == "age":
+            nuisance = cls._binned(column, _AGE_EDGES)
+        elif len(np.unique(known)) > _NUMERIC_CLASSES:
+            cells = train.table[column]
+            stray = cells[~np.isfinite(numbers) & ~tables.is_blank_number(cells)]
+            if len(stray):
+                raise InputError(
+                    f"The column {column!r} of {train.source} mixes numbers with {stray.iloc[0]!r}."
+                )
+            edges = np.quantile(known, np.arange(1, _NUMERIC_CLASSES) / _NUMERIC_CLASSES)
+            nuisance = cls._binned(column, tuple(np.unique(edges).tolist()))
+        else:
+            nuisance = cls(column, tuple(train.names(column)))
+        count = len(set(nuisance.codes(train)) - {-1})
+        if not 2 <= count <= _MOST_CLASSES:
+            raise InputError(
+                f"DAL needs 2 to {_MOST_CLASSES} classes of {column!r} among the training images, and "
+                f"{train.source} has {count}. Fill in that column, or name another with --dal_nuisance."
+            )
+        return nuisance
+
+    @classmethod
+    def _binned(cls, column: str, edges: tuple[float, ...]) -> "Nuisance":
+        inner = (f"over {low:g} to {high:g}" for low, high in itertools.pairwise(edges))
+        return cls(column, (f"up to {edges[0]:g}", *inner, f"over {edges[-1]:g}"), edges)
+
+    def codes(self, index: Index) -> np.ndarray:
+        """Each row's class, or -1 where it is unknown."""
+        if not self.edges:
+            return index.codes(self.column, self.classes)
+        numbers = _numbers(index, self.column)
+        return np.where(np.isfinite(numbers), np.searchsorted(self.edges, numbers), -1).astype(np.int32)
+
+    def targets(self, index: Index) -> np.ndarray | None:
+        """What a regression should predict, if the column is numeric. Faces change with the log of age."""
+        if not self.edges:
+            return None
+        numbers = _numbers(index, self.column)
+        return np.log1p(numbers) if self.column == "age" else numbers
+
+
+def _numbers(index: Index, column: str) -> np.ndarray:
+    return index.column(column) if column == "age" else tables.to_numbers(index.table[column]).to_numpy()

@@ -1,0 +1,108 @@
+"""Who is scored: the data's split and pair list, read together and checked."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from tffair.data.index import Index
+from tffair.data.pairs import PairList, read_pairs
+from tffair.data.sources import DATA_HELP
+from tffair.data.splits import MAX_HELD_OUT, divide_people
+from tffair.data.synthetic.dataset import synthetic_pairs
+from tffair.errors import InputError
+from tffair.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class SourceSettings(Settings):
+    data: str | None = setting(None, DATA_HELP)
+    pairs: str | None = setting(None, "A pair list in LFW's format.")
+    pair_images: str | None = setting(None, "The folder of the pair list's images, if --data lacks them.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitSettings(Settings):
+    val_share: float = setting(
+        0.1, f"Without a split column: share of val people, at most {MAX_HELD_OUT}.", at_least=0, below=1
+    )
+    test_share: float = setting(0.25, "Likewise, the share of test people.", at_least=0, below=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.val_share + self.test_share >= 1:
+            raise InputError("--val_share and --test_share must add up to less than 1.")
+
+
+def load_pairs(source: SourceSettings, index: Index | None, split: str) -> PairList | None:
+    """The list that `--pairs` names, or else the synthetic set's own for `split`."""
+    if source.pairs is not None:
+        folder = None if source.pair_images is None else Path(source.pair_images).expanduser()
+        return read_pairs(Path(source.pairs).expanduser(), index, folder)
+    if source.pair_images is not None:
+        raise InputError("--pair_images needs --pairs.")
+    if index is not None and index.synthetic and synthetic_pairs(index, split).exists():
+        return read_pairs(synthetic_pairs(index, split), index)
+    return None
+
+
+def listed_people(pairs: PairList | None, index: Index) -> list[str]:
+    """The people of `index` whom the list names."""
+    return [] if pairs is None else sorted(set(pairs.images.names("identity")) & set(index.names("identity")))
+
+
+def hold_out(index: Index, pairs: PairList | None, settings: SplitSettings) -> Index:
+    """Divides people for training, and makes sure that nobody in the pair list is trained on."""
+    index = divide_people(index, settings.val_share, settings.test_share, listed_people(pairs, index))
+    if pairs is not None and (seen := listed_people(pairs, index.split("train"))):
+        raise InputError(
+            f"{pairs.path} names {len(seen)} people of the train split, such as {seen[0]}. "
+            "Use a list of held-out people, or move them to the test split."
+        )
+    return index
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Protocol:
+    """The people to score, those who set thresholds, and the pair list. Each may be None."""
+
+    split: str
+    people: Index | None
+    validation: Index | None
+    pairs: PairList | None
+
+    @classmethod
+    def of(cls, index: Index | None, pairs: PairList | None, split: str) -> "Protocol":
+        """`split` is one of the index's, or "all"."""
+        if index is None:
+            return cls(split, None, None, pairs)
+        people = index if split == "all" else index.split(split)
+        count = people.counts()["people"]
+        if pairs is None and (count < 2 or len(people) == count):
+            raise InputError(
+                f"{index.source} has {count} people with {len(people)} images to score (split: {split}). "
+                "Scoring needs two people or more, and two images of one of them. Add people, "
+                "put more in that split (the split column, or --test_share and --val_share), or give --pairs."
+            )
+        validation = index.split("val")
+        calibrates = (
+            split == "test" and validation.counts()["people"] > 1 and not listed_people(pairs, validation)
+        )
+        return cls(split, people if count > 1 else None, validation if calibrates else None, pairs)
+
+    def images(self) -> list[Index]:
+        parts = (self.people, None if self.pairs is None else self.pairs.images, self.validation)
+        return [part for part in parts if part is not None]
+
+    def files(self) -> list[str]:
+        """Every image to embed, once."""
+        return list(dict.fromkeys(file for part in self.images() for file in part.files()))
+
+    def describe(self) -> dict[str, Any]:
+        scored = self.images()[0]
+        return {
+            "source": scored.source,
+            "synthetic": scored.synthetic,
+            "split": "pair list" if self.people is None else self.split,
+            **scored.counts(),
+            **({} if self.pairs is None else {"pair_list": self.pairs.path.name}),
+        }

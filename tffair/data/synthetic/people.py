@@ -1,0 +1,61 @@
+"""Who the synthetic people are, and the conditions of their photographs."""
+
+import dataclasses
+
+import numpy as np
+
+GROUPS = ("A", "B", "C", "D")
+
+TRAITS = (
+    *("face_width", "face_length", "jaw", "hairline", "hair_shade", "ears", "tone", "hue"),
+    *("eye_gap", "eye_height", "eye_size", "eye_shape", "eye_tilt", "iris"),
+    *("brow_height", "brow_tilt", "brow_weight", "brow_length"),
+    *("nose_length", "nose_width", "mouth_height", "mouth_width", "lips", "lip_shade"),
+)
+PATCHES = 12
+_SIZE = len(TRAITS) + PATCHES
+
+_OLDEST = 75
+_VARIATION = 0.3
+_FAINT = 0.45
+
+
+@dataclasses.dataclass(frozen=True)
+class Photos:
+    """Everything that shapes a person's n photographs. Each array leads with n.
+
+    Attributes:
+        traits: Standard scores [n, len(TRAITS)] of the face's geometry and colouring.
+        patches: Standard scores [n, PATCHES] of the skin's texture.
+        age: Years.
+        yaw: Degrees.
+    """
+
+    group: int
+    traits: np.ndarray
+    patches: np.ndarray
+    age: np.ndarray
+    yaw: np.ndarray
+
+
+def draw_person(group: int, difficulty: float, count: int, rng: np.random.Generator) -> Photos:
+    """Draws one person and `count` occasions in their life.
+
+    Two things make groups unequal. People of a group differ mostly in that group's own half of the traits,
+    so a model must see enough of the group to learn where to look. And `difficulty` divides the spread
+    between its people, so that they look more alike.
+
+    As in real collections, a person's photographs cover only part of a life. Age thus tells training people
+    apart, and a model that leans on it pays across wide gaps.
+    """
+    kind = np.random.default_rng([2019, group])
+    centre = 0.6 * kind.standard_normal(_SIZE)
+    spread = np.where(kind.permutation(_SIZE) < _SIZE // 2, 1, _FAINT)
+    person = centre + spread / difficulty * rng.standard_normal(_SIZE)
+    looks = (person + _VARIATION * rng.standard_normal((count, _SIZE))).astype(np.float32)
+
+    span = rng.uniform(10, 55)
+    youngest = np.clip(rng.uniform(-span / 2, _OLDEST - span / 2), 1, _OLDEST - span)
+    age = np.sort(np.round(youngest + span * rng.random(count)))
+    yaw = np.round(np.clip(rng.normal(0, 13, count), -35, 35))
+    return Photos(group, looks[:, : len(TRAITS)], looks[:, len(TRAITS) :], age, yaw)

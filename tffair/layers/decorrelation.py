@@ -1,0 +1,71 @@
+"""The layers of decorrelated adversarial learning (Wang, Gong, Li and Liu, CVPR 2019)."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tffair.layers.replicas import global_mean
+
+
+class ResidualFactorisation(keras.layers.Layer):
+    """Splits x [B, D] into `(identity, nuisance)`, both [B, D].
+
+    nuisance = ReLU(ReLU(x W1 + b1) W2 + b2), and identity = x - nuisance.
+    """
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        size = input_shape[-1]
+        self.kernel1 = self.add_weight(name="kernel1", shape=[size, size], initializer="glorot_uniform")
+        self.bias1 = self.add_weight(name="bias1", shape=[size], initializer="zeros")
+        self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer="glorot_uniform")
+        self.bias2 = self.add_weight(name="bias2", shape=[size], initializer="zeros")
+
+    def call(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        hidden = tf.nn.relu(inputs @ self.kernel1 + self.bias1)
+        nuisance = tf.nn.relu(hidden @ self.kernel2 + self.bias2)
+        return inputs - nuisance, nuisance
+
+
+class BatchCanonicalCorrelation(keras.layers.Layer):
+    """BCCA: maps `(a [B, D], b [B, E])` to the correlation of one learned projection of each.
+
+    With u = a w_a, v = b w_b and moments over the global batch, all dividing by its size:
+
+        rho = cov(u, v) / (sqrt(var(u) + epsilon) sqrt(var(v) + epsilon))
+
+    An optimiser keeps both projections at unit length: rho ignores their scale until a variance nears
+    epsilon, and a shrinking projection would then fake a low correlation.
+    """
+
+    def __init__(self, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        kwargs.setdefault("dtype", "float32")
+        super().__init__(**kwargs)
+        self.epsilon = epsilon
+
+    def build(self, input_shape: tuple[tf.TensorShape, tf.TensorShape]) -> None:
+        self.projections = [
+            self.add_weight(
+                name=name,
+                shape=[shape[-1], 1],
+                initializer=keras.initializers.Orthogonal(),
+                constraint=keras.constraints.UnitNorm(axis=0),
+            )
+            for name, shape in zip(("projection_a", "projection_b"), input_shape, strict=True)
+        ]
+
+    def call(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        centred = self._centred(inputs)
+        deviations = tf.sqrt(global_mean(tf.square(centred)) + self.epsilon)
+        return global_mean(centred[:, 0] * centred[:, 1]) / (deviations[0] * deviations[1])
+
+    def variances(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        """Returns var(u) and var(v). When either is near epsilon, a low rho means nothing."""
+        return global_mean(tf.square(self._centred(inputs)))
+
+    def _centred(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        projected = tf.concat([x @ w for x, w in zip(inputs, self.projections, strict=True)], axis=1)
+        return projected - global_mean(projected)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "epsilon": self.epsilon}

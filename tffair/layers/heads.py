@@ -1,0 +1,110 @@
+"""Identity heads. Each maps `(embeddings [B, D], labels [B], groups [B])` to float32 logits [B, classes]."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_COSINE_LIMIT = 1 - 1e-6  # The slope of arccos is infinite at 1 and -1.
+
+
+class _Head(keras.layers.Layer):
+    def __init__(self, classes: int, **kwargs: Any) -> None:
+        kwargs.setdefault("dtype", "float32")
+        super().__init__(**kwargs)
+        self.classes = classes
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        self.kernel = self.add_weight(
+            name="kernel", shape=[input_shape[-1], self.classes], initializer="glorot_normal"
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "classes": self.classes}
+
+
+class SoftmaxHead(_Head):
+    """Plain logits, `x W + b`. It takes labels and groups only so that heads are interchangeable."""
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        super().build(input_shape)
+        self.bias = self.add_weight(name="bias", shape=[self.classes], initializer="zeros")
+
+    def call(
+        self, embeddings: tf.Tensor, labels: tf.Tensor | None = None, groups: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        return embeddings @ self.kernel + self.bias
+
+
+class _MarginHead(_Head):
+    """Logits `scale * cos(x, W_j)`, with the true class's cosine lowered by the margin of the row's group.
+
+    `margins` is a non-trainable variable [groups + 1], so it can be assigned without retracing. Its last
+    entry serves rows of group -1, and all rows when no groups are passed. Without labels there is no margin.
+    """
+
+    DEFAULT_MARGIN: float
+
+    def __init__(
+        self, classes: int, scale: float = 64.0, margin: float | None = None, groups: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(classes, **kwargs)
+        self.scale = scale
+        self.margin = self.DEFAULT_MARGIN if margin is None else margin
+        self.groups = groups
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        super().build(input_shape)
+        self.margins = self.add_weight(
+            name="margins",
+            shape=[self.groups + 1],
+            initializer=keras.initializers.Constant(self.margin),
+            trainable=False,
+        )
+
+    def call(
+        self, embeddings: tf.Tensor, labels: tf.Tensor | None = None, groups: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        cosines = tf.math.l2_normalize(embeddings, axis=1) @ tf.math.l2_normalize(self.kernel, axis=0)
+        if labels is None:
+            return self.scale * cosines
+        margin = self.margins[-1] if groups is None else tf.gather(self.margins, groups % (self.groups + 1))
+        is_target = tf.one_hot(labels, self.classes, dtype=cosines.dtype)
+        target = tf.reduce_sum(cosines * is_target, axis=1)
+        return self.scale * (cosines + is_target * (self.penalise(target, margin) - target)[:, None])
+
+    def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "scale": self.scale, "margin": self.margin, "groups": self.groups}
+
+
+class CosFaceHead(_MarginHead):
+    """The true class's cosine c becomes `c - m`."""
+
+    DEFAULT_MARGIN = 0.35
+
+    def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
+        return cosine - margin
+
+
+class ArcFaceHead(_MarginHead):
+    """The true class's cosine c becomes `cos(arccos(c) + m)`.
+
+    Where the angle would pass pi and the formula would rise again, it becomes `c - m sin(m)` instead.
+    """
+
+    DEFAULT_MARGIN = 0.5
+
+    def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
+        sine = tf.sqrt(1 - tf.square(tf.clip_by_value(cosine, -_COSINE_LIMIT, _COSINE_LIMIT)))
+        rotated = cosine * tf.cos(margin) - sine * tf.sin(margin)
+        return tf.where(cosine > tf.cos(math.pi - margin), rotated, cosine - margin * tf.sin(margin))
+
+
+class NormalisedSoftmaxHead(ArcFaceHead):
+    """Scaled cosines. Its margins start at 0; one that is raised acts on the angle, as in ArcFace."""
+
+    DEFAULT_MARGIN = 0.0

@@ -1,0 +1,89 @@
+"""Batch normalisation that gives one result on any number of devices."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tffair.layers.replicas import global_mean, global_sum, replica_count
+
+_FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
+
+
+@contextlib.contextmanager
+def frozen_statistics() -> Iterator[None]:
+    """Inside, training calls use the batch's statistics but leave the moving averages alone."""
+    token = _FROZEN.set(True)
+    try:
+        yield
+    finally:
+        _FROZEN.reset(token)
+
+
+class BatchNorm(keras.layers.Layer):
+    """Normalises the last axis of [B, C] or [B, H, W, C] by the moments of the global batch.
+
+    Keras's layer stores the unbiased variance in its fast kernel and the biased one when synchronised, so its
+    weights depend on the number of devices. This layer always stores the unbiased one, as PyTorch does.
+    """
+
+    def __init__(
+        self, momentum: float = 0.9, epsilon: float = 1e-5, learn_scale: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.momentum = momentum
+        self.epsilon = epsilon
+        self.learn_scale = learn_scale
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        def add(name: str, initializer: str, **kwargs: Any) -> tf.Variable:
+            return self.add_weight(
+                name=name,
+                shape=[input_shape[-1]],
+                initializer=initializer,
+                experimental_autocast=False,
+                **kwargs,
+            )
+
+        self.gamma = add("gamma", "ones", trainable=self.learn_scale)
+        self.beta = add("beta", "zeros")
+        self.moving_mean = add("moving_mean", "zeros", trainable=False)
+        self.moving_variance = add("moving_variance", "ones", trainable=False)
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if inputs.shape.rank == 4 and (not training or replica_count() == 1):
+            outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+                inputs,
+                self.gamma,
+                self.beta,
+                mean=None if training else self.moving_mean,
+                variance=None if training else self.moving_variance,
+                epsilon=self.epsilon,
+                is_training=bool(training),
+            )
+        else:
+            outputs, mean, variance = self._unfused(inputs, training)
+        if training and not _FROZEN.get():
+            self.moving_mean.assign_add((1 - self.momentum) * (mean - self.moving_mean))
+            self.moving_variance.assign_add((1 - self.momentum) * (variance - self.moving_variance))
+        return outputs
+
+    def _unfused(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        x = tf.cast(inputs, self.dtype)
+        mean = self.moving_mean
+        variance = unbiased = self.moving_variance
+        if training:
+            rows = tf.reshape(x, [-1, x.shape[-1]])
+            mean = global_mean(rows)
+            variance = global_mean(tf.square(rows - mean))
+            count = global_sum(tf.cast(tf.shape(rows)[0], x.dtype))
+            unbiased = variance * count / tf.maximum(count - 1, 1)
+        outputs = tf.nn.batch_normalization(x, mean, variance, self.beta, self.gamma, self.epsilon)
+        return tf.cast(outputs, inputs.dtype), mean, unbiased
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"momentum": self.momentum, "epsilon": self.epsilon, "learn_scale": self.learn_scale}
+        return {**super().get_config(), **own}

@@ -1,0 +1,37 @@
+"""Differentiable reductions over the global batch, whatever its division among devices."""
+
+import tensorflow as tf
+
+
+def replica_count() -> int:
+    context = tf.distribute.get_replica_context()
+    return 1 if context is None else context.num_replicas_in_sync
+
+
+def global_sum(values: tf.Tensor) -> tf.Tensor:
+    """Adds up `values` over the replicas."""
+    if replica_count() == 1:
+        return values
+    return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, values)
+
+
+def global_mean(values: tf.Tensor, where: tf.Tensor | None = None) -> tf.Tensor:
+    """Averages `values` [B, ...] over the global batch, or over its rows marked in `where` [B].
+
+    The mean of no rows is 0.
+    """
+    if where is None:
+        count = tf.cast(tf.shape(values)[0], values.dtype)
+    else:
+        weights = tf.cast(where, values.dtype)
+        count = tf.reduce_sum(weights)
+        values = values * tf.reshape(weights, [-1] + [1] * (values.shape.rank - 1))
+    return global_sum(tf.reduce_sum(values, axis=0)) / tf.maximum(global_sum(count), 1)
+
+
+def global_rows(values: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
+    """Assembles the global batch from each replica's `values` [B, ...], whose places in it are `slots` [B].
+
+    The gradient of `all_gather` assumes equal shares; this one does not.
+    """
+    return global_sum(tf.math.unsorted_segment_sum(values, slots, global_sum(tf.size(slots))))

@@ -1,0 +1,1 @@
+"""Backbones, the encoder and the names of their weights."""

@@ -1,0 +1,1 @@
+"""Writing encoders as SavedModels, and loading them to embed images."""

@@ -1,0 +1,74 @@
+"""Writes that a kill cannot leave half done, and JSON files that carry a format number."""
+
+import contextlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tffair.errors import InputError
+
+FORMAT = 1
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextlib.contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yields a free path beside `target`. The file or folder made there becomes `target` on success.
+
+    A file replaces an existing file. A folder never replaces a folder that has contents.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(PARTIAL_PREFIX + uuid.uuid4().hex)
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        _remove(partial)
+
+
+def remove_partial(folder: Path) -> None:
+    """Deletes what killed writers left in `folder`. The caller must be the folder's only writer."""
+    for path in folder.glob(PARTIAL_PREFIX + "*"):
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, **content}, indent=2, ensure_ascii=False, allow_nan=False)
+    with staged(path) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}. Restore it from a copy.") from None
+    check_format(content.get("format") if isinstance(content, dict) else None, path)
+    return content
+
+
+def check_format(number: object, path: Path) -> None:
+    if not isinstance(number, int):
+        raise InputError(f"{path} has no format number, so tffair did not write it.")
+    if number > FORMAT:
+        raise InputError(f"{path} has format {number}, and this tffair reads up to {FORMAT}. Upgrade tffair.")
+
+
+def output_folder(out: str | os.PathLike) -> Path:
+    """Checks `--out` before any work is done for it."""
+    folder = Path(out).expanduser()
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"--out={folder} must be a folder, but {nearest} is a file.")
+    return folder

@@ -1,0 +1,56 @@
+"""Checkpoints. Weights are stored under their own names, so they restore on any number of devices."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import tensorflow as tf
+
+from tffair import storage
+from tffair.errors import InputError
+from tffair.training.trainer import Trainer
+
+_PREFIX = "epoch-"
+_STATE = "state"
+_KEPT = 2
+
+
+def _by_epoch(folder: Path) -> dict[int, Path]:
+    found = {int(path.name.removeprefix(_PREFIX)): path for path in folder.glob(_PREFIX + "[0-9]*")}
+    return dict(sorted(found.items()))
+
+
+def last_epoch(folder: Path) -> int:
+    """How many epochs the newest checkpoint has behind it, or 0 if there is none."""
+    return max(_by_epoch(folder), default=0)
+
+
+def _state(trainer: Trainer) -> tf.train.Checkpoint:
+    return tf.train.Checkpoint(weights=trainer.named_weights(), **trainer.named_optimisers())
+
+
+def save(trainer: Trainer, folder: Path, epoch: int) -> None:
+    """The checkpoint gets its name only when it is complete, and only then are older ones deleted."""
+    with storage.staged(folder / f"{_PREFIX}{epoch}") as partial:
+        _state(trainer).write(str(partial / _STATE))
+    for old in list(_by_epoch(folder).values())[:-_KEPT]:
+        old.rename(folder / (storage.PARTIAL_PREFIX + old.name))
+    storage.remove_partial(folder)
+
+
+def restore(trainer: Trainer, folder: Path) -> None:
+    _read(_state(trainer), folder).assert_existing_objects_matched()
+
+
+def restore_weights(weights: Mapping[str, tf.Variable], folder: Path) -> None:
+    """Restores just these from the newest checkpoint."""
+    _read(tf.train.Checkpoint(weights=dict(weights)), folder).assert_existing_objects_matched()
+
+
+def _read(state: tf.train.Checkpoint, folder: Path) -> tf.train.Checkpoint:
+    newest = _by_epoch(folder)[last_epoch(folder)]
+    try:
+        return state.read(str(newest / _STATE)).expect_partial()
+    except (tf.errors.OpError, RuntimeError, IndexError):
+        raise InputError(
+            f"The checkpoint {newest} is damaged. Delete it, and train will resume from the one before."
+        ) from None

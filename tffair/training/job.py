@@ -1,0 +1,100 @@
+"""Reads and checks everything that a run will need, before it takes a step or writes a file."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tffair.data.index import SPLITS, Index
+from tffair.data.protocol import Protocol, hold_out, listed_people, load_pairs
+from tffair.data.sampler import Sampler
+from tffair.data.sources import SYNTHETIC, load_index
+from tffair.errors import InputError
+from tffair.methods.base import Method
+from tffair.training.recipe import Recipe
+from tffair.training.run_folder import RunFolder
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """A recipe with its data. `index` has everyone, divided; `train` has the rows that the sampler deals."""
+
+    recipe: Recipe
+    index: Index
+    train: Index
+    sampler: Sampler
+    methods: list[Method]
+    protocol: Protocol
+    config: dict[str, Any]
+    notes: list[str]
+
+
+def prepare_job(recipe: Recipe) -> Job:
+    undivided = load_index(recipe.source.data or SYNTHETIC, recipe.synthetic)
+    pairs = load_pairs(recipe.source, undivided, recipe.run.split)
+    index = hold_out(undivided, pairs, recipe.split)
+    protocol = Protocol.of(index, pairs, recipe.run.split)
+
+    notes = list(index.notes)
+    train = _training_rows(index, recipe.sampler.min_images, notes)
+    sampler = Sampler(train, recipe.sampler)
+    recipe = recipe.with_length(sampler.images_per_pass)
+    methods = recipe.make_methods()
+    for method in methods:
+        notes += method.prepare(train, recipe.sampler)
+
+    fingerprints = {"data": undivided.fingerprint(), "pairs": None, "init": None}
+    if pairs is not None:
+        fingerprints["pairs"] = _digest(
+            [pairs.images.fingerprint(), np.c_[pairs.first, pairs.second].tolist()]
+        )
+    if recipe.run.init is not None:
+        source = RunFolder.finished(Path(recipe.run.init).expanduser())
+        _check_init(source, recipe, protocol, notes)
+        fingerprints["init"] = _digest(source.config)
+    config = {
+        "settings": recipe.as_flags(),
+        "fingerprints": fingerprints,
+        "data": {
+            "layout": index.layout,
+            "synthetic": index.synthetic,
+            **{name: (train if name == "train" else index.split(name)).counts() for name in SPLITS},
+            "listed_people": [] if undivided.is_split else listed_people(pairs, index),
+        },
+        "label_maps": {name: names for method in methods for name, names in method.label_maps.items()},
+    }
+    return Job(recipe, index, train, sampler, methods, protocol, config, notes)
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _training_rows(index: Index, min_images: int, notes: list[str]) -> Index:
+    everyone = index.split("train")
+    train = everyone.take(
+        everyone.table.groupby("identity")["path"].transform("size").to_numpy() >= min_images
+    )
+    if len(train) < len(everyone):
+        notes.append(f"--min_images={min_images} leaves out {len(everyone) - len(train)} training images.")
+    if train.counts()["people"] < 2:
+        raise InputError(
+            f"{index.source} has {train.counts()['people']} people to train on (--min_images={min_images}), "
+            "and training needs two or more. Add people to the train split."
+        )
+    return train
+
+
+def _check_init(source: RunFolder, recipe: Recipe, protocol: Protocol, notes: list[str]) -> None:
+    theirs, ours = Recipe.from_flags(source.config["settings"]).encoder, recipe.encoder
+    if any(
+        getattr(theirs, name) != getattr(ours, name) for name in ("backbone", "input_size", "embedding_size")
+    ):
+        raise InputError(
+            f"--init={source.path} has another encoder. To start from it, set --backbone={theirs.backbone} "
+            f"--image_size={theirs.input_size[0]} --embedding_size={theirs.embedding_size}."
+        )
+    notes += source.overlap(protocol)

@@ -1,0 +1,131 @@
+"""Builds the trainer and its stream of batches, and runs `fit` from the newest checkpoint."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tffair.audit.comparisons import unit_rows
+from tffair.audit.identification import leave_one_out
+from tffair.console import say
+from tffair.data import images
+from tffair.data.index import Index
+from tffair.data.pipeline import map_files, training_batches
+from tffair.data.splits import sample_rows
+from tffair.methods.base import Method
+from tffair.models.encoder import Encoder
+from tffair.models.weights import named_weights
+from tffair.training import callbacks, checkpoints
+from tffair.training.devices import precision_policy
+from tffair.training.job import Job
+from tffair.training.optimisation import make_optimiser
+from tffair.training.recipe import Recipe
+from tffair.training.run_folder import RunFolder
+from tffair.training.trainer import Trainer
+
+_VALIDATION_IMAGES = 4000
+
+
+def build_trainer(
+    recipe: Recipe, methods: Sequence[Method], strategy: tf.distribute.Strategy, xla: bool = False
+) -> Trainer:
+    epochs, steps = recipe.length
+    with strategy.scope(), precision_policy(recipe.run.precision):
+        keras.utils.set_random_seed(recipe.run.seed)
+        encoder = recipe.make_encoder()
+        for method in methods:
+            # Each part's start is the same whatever else is in the model, so comparisons change one thing.
+            keras.utils.set_random_seed((recipe.run.seed + 1) % 2**32)
+            method.build(recipe.encoder.embedding_size)
+        optimiser = make_optimiser(recipe.optimiser, epochs * steps, recipe.run.precision)
+        return Trainer(encoder, methods, optimiser, recipe.optimiser.weight_decay, xla)
+
+
+def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:
+    recipe, done = job.recipe, checkpoints.last_epoch(run.checkpoints)
+    epochs, steps = recipe.length
+    batch_size = recipe.sampler.batch_size
+    trainer = build_trainer(recipe, job.methods, strategy, xla)
+    if done:
+        say(f"Resuming after epoch {done}.")
+        checkpoints.restore(trainer, run.checkpoints)
+        trainer.step = done * steps
+    elif recipe.run.init is not None:
+        _start_from(trainer.encoder, RunFolder(Path(recipe.run.init).expanduser()))
+
+    labels = {name: column for method in job.methods for name, column in method.labels.items()}
+    plan = functools.partial(_plan, job, done, trainer.batches_in)
+    size = recipe.encoder.input_size
+    batches = training_batches(job.train.files(), labels, plan, batch_size, size, recipe.augment)
+    with contextlib.closing(callbacks.ProgressBar(batch_size)) as bar:
+        around = [
+            callbacks.StopOnDivergence(run),
+            callbacks.Validation(_validation(trainer.encoder, job.index.split("val"))),
+            bar,
+            callbacks.Record(run, done, batch_size),
+        ]
+        trainer.fit(
+            batches, initial_epoch=done, epochs=epochs, steps_per_epoch=steps, callbacks=around, verbose=0
+        )
+
+
+def _plan(job: Job, first_epoch: int, extra: Callable[[int], int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields each batch's rows and seeds. They depend only on the run's seed and the step.
+
+    The `extra` batches before a step come from a second stream, so an adversary never changes what the encoder
+    is trained on.
+    """
+    epochs, steps = job.recipe.length
+
+    def stream(epoch: int, number: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        rng = np.random.default_rng([job.recipe.run.seed, epoch, number])
+        return zip(job.sampler.batches(count, rng), rng.integers(2**62, size=(count, 2, 2)), strict=True)
+
+    for epoch in range(first_epoch, epochs):
+        before = [extra(step) for step in range(epoch * steps, (epoch + 1) * steps)]
+        second = stream(epoch, 1, sum(before))
+        for count, batch in zip(before, stream(epoch, 0, steps), strict=True):
+            yield from (next(second) for _ in range(count))
+            yield batch
+
+
+def _start_from(encoder: Encoder, source: RunFolder) -> None:
+    """Copies the weights that both encoders have. Layers that only this one has keep their fresh start."""
+    trained = named_weights([source.load_encoder()])
+    for name, weight in named_weights([encoder]).items():
+        if name in trained:
+            weight.assign(trained[name])
+
+
+def extractor(encoder: Encoder) -> Callable[[Index], dict[str, np.ndarray]]:
+    """Returns a function from images to the encoder's raw features, without mirror fusion."""
+    names = ["embedding", *(refiner.name for refiner in encoder.refiners)]
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def stacked(contents: tf.Tensor) -> tf.Tensor:
+        features = encoder(images.decode_batch(contents, encoder.settings.input_size))
+        return tf.stack([features[name] for name in names], axis=1)
+
+    return lambda index: dict(
+        zip(names, map_files(stacked, index.files(), "Measuring").swapaxes(0, 1), strict=True)
+    )
+
+
+def _validation(encoder: Encoder, people: Index) -> Callable[[], dict[str, float]]:
+    people = sample_rows(people, _VALIDATION_IMAGES)
+    names = people.names("identity")
+    if not 2 <= len(names) < len(people):
+        return dict
+    extract = extractor(encoder)
+
+    def measure() -> dict[str, float]:
+        embeddings = unit_rows(extract(people)["embedding"])
+        return {
+            "rank1": leave_one_out(embeddings, people.codes("identity", names), people.column("age"))["rank1"]
+        }
+
+    return measure

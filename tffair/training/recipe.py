@@ -1,0 +1,123 @@
+"""Every setting that shapes a run's result, resolved from a preset, the data and the flags."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from tffair import methods
+from tffair.audit.report import AuditSettings
+from tffair.data.augment import AugmentSettings
+from tffair.data.protocol import SourceSettings, SplitSettings
+from tffair.data.sampler import SamplerSettings
+from tffair.data.sources import SYNTHETIC
+from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.methods.base import Method
+from tffair.models.encoder import Encoder, EncoderSettings
+from tffair.serving.saved_model import ServingSettings
+from tffair.settings import Settings, setting
+from tffair.training.optimisation import OptimiserSettings
+
+# The small preset is the settings' own defaults.
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {},
+    "paper": {
+        "backbone": "iresnet50",
+        "embedding_size": 512,
+        "dropout": 0.4,
+        "scale": 64,
+        "margin": 0.5,
+        "batch_size": 256,
+        "max_images": 0,
+        "epochs": 20,
+        "warmup": 0,
+        "rate_drops": (0.4, 0.65, 0.75),
+        **dict.fromkeys([f"augment_{name}" for name in ("shift", "zoom", "rotation", "colour", "grey")], 0),
+    },
+}
+_SMALL_SYNTHETIC = {"image_size": 32, "epochs": 12}
+_SMALL_IMAGES = 200_000
+_SMALL_EPOCHS = (5, 100)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSettings(Settings):
+    method: tuple[str, ...] = setting(
+        (methods.DEFAULT_HEAD,), "At most one head, and the methods to add to it.", choices=methods.METHODS
+    )
+    preset: str = setting("small", "The recipe that other flags override.", choices=PRESETS)
+    seed: int = setting(0, "Seed of the weights, batches, augmentation and dropout.", at_least=0, below=2**32)
+    init: str | None = setting(None, "A finished run whose encoder's weights to start from.")
+    precision: str = setting(
+        "float32", "Arithmetic of the backbone.", choices=("float32", "mixed_float16", "mixed_bfloat16")
+    )
+    split: str = setting("test", "The people whom the report scores. Tune on val.", choices=("test", "val"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "method", methods.complete(self.method))
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    run: RunSettings
+    source: SourceSettings
+    split: SplitSettings
+    synthetic: SyntheticSettings
+    encoder: EncoderSettings
+    sampler: SamplerSettings
+    augment: AugmentSettings
+    optimiser: OptimiserSettings
+    serving: ServingSettings
+    audit: AuditSettings
+    method_settings: tuple[Settings, ...]
+
+    @classmethod
+    def _core(cls) -> dict[str, Any]:
+        return {field.name: field.type for field in dataclasses.fields(cls)[:-1]}
+
+    @classmethod
+    def groups(cls) -> list[type[Settings]]:
+        """Every class of settings that a recipe can hold."""
+        return [*cls._core().values(), *dict.fromkeys(method.SETTINGS for method in methods.METHODS.values())]
+
+    @classmethod
+    def from_flags(cls, flags: Mapping[str, Any]) -> "Recipe":
+        """Lays `flags` over their preset. A head's own values outrank those of the methods added to it."""
+        run = RunSettings.from_flags(flags)
+        chosen = [methods.METHODS[name] for name in run.method]
+        resolved = {"data": SYNTHETIC, **PRESETS[run.preset]}
+        if run.preset == "small" and flags.get("data", SYNTHETIC) == SYNTHETIC:
+            resolved.update(_SMALL_SYNTHETIC)
+        for method in reversed(chosen):
+            resolved.update(method.PRESETS.get(run.preset, {}))
+        resolved.update(flags)
+        core = {name: group.from_flags(resolved) for name, group in cls._core().items()}
+        return cls(**core, method_settings=tuple(method.SETTINGS.from_flags(resolved) for method in chosen))
+
+    def with_length(self, images_per_pass: int) -> "Recipe":
+        """Fills in the steps and epochs that were left to the data."""
+        steps = self.optimiser.steps_per_epoch or max(images_per_pass // self.sampler.batch_size, 1)
+        fitted = round(_SMALL_IMAGES / (steps * self.sampler.batch_size))
+        epochs = self.optimiser.epochs or min(max(fitted, _SMALL_EPOCHS[0]), _SMALL_EPOCHS[1])
+        optimiser = dataclasses.replace(self.optimiser, steps_per_epoch=steps, epochs=epochs)
+        return dataclasses.replace(self, optimiser=optimiser)
+
+    @property
+    def length(self) -> tuple[int, int]:
+        """The epochs and the steps in each, once `with_length` has settled them."""
+        assert self.optimiser.epochs and self.optimiser.steps_per_epoch
+        return self.optimiser.epochs, self.optimiser.steps_per_epoch
+
+    def as_flags(self) -> dict[str, Any]:
+        """The settings that have an effect on this run."""
+        groups = [getattr(self, name) for name in self._core()] + list(self.method_settings)
+        if self.source.data != SYNTHETIC:
+            groups.remove(self.synthetic)
+        return {flag: value for group in groups for flag, value in group.as_flags().items()}
+
+    def make_methods(self) -> list[Method]:
+        chosen = zip(self.run.method, self.method_settings, strict=True)
+        return [methods.METHODS[name](settings) for name, settings in chosen]
+
+    def make_encoder(self) -> Encoder:
+        return Encoder(self.encoder, [layer for method in self.make_methods() for layer in method.refiners()])

@@ -1,0 +1,137 @@
+"""The run folder: what is in it, who may write it, and what can be read back from it."""
+
+import contextlib
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tffair import __version__, storage
+from tffair.data.protocol import Protocol
+from tffair.errors import InputError
+from tffair.models.encoder import Encoder
+from tffair.models.weights import named_weights
+from tffair.serving.saved_model import write_saved_model
+from tffair.training import checkpoints
+from tffair.training.devices import precision_policy
+from tffair.training.recipe import Recipe
+
+_LOCK = ".lock"
+_LOCATIONS = ("data", "pairs", "pair_images", "init")
+_LIBRARIES = ("tensorflow", "keras", "tensorflow-addons", "numpy")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_file = path / "config.json"
+        self.checkpoints = path / "checkpoints"
+        self.history = path / "history.csv"
+        self.logs = path / "logs"
+        self.encoder = path / "encoder"
+        self.report = path / "report.json"
+
+    @classmethod
+    def finished(cls, path: Path) -> "RunFolder":
+        run = cls(path)
+        if not run.exists():
+            raise InputError(f"{path} is not a run folder: it has no config.json.")
+        done, epochs = checkpoints.last_epoch(run.checkpoints), run.config["settings"]["epochs"]
+        if done < epochs:
+            raise InputError(
+                f"{path} has a checkpoint for {done} of its {epochs} epochs. Repeat its train command to finish it."
+            )
+        return run
+
+    def exists(self) -> bool:
+        return self.config_file.is_file()
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        return storage.read_json(self.config_file)
+
+    @contextlib.contextmanager
+    def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
+        """Takes the folder for writing. It must be new, empty, or a run of the same settings and data."""
+        own = (_LOCK, storage.PARTIAL_PREFIX)
+        if not self.exists() and any(not path.name.startswith(own) for path in self.path.glob("*")):
+            raise InputError(f"{self.path} has other files in it. Give --out a new or empty folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another process is training in {self.path}. Wait, or choose another --out."
+            ) from None
+        with lock:
+            if self.exists():
+                self._require_same(config)
+            else:
+                versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+                versions.update(tffair=__version__, python=platform.python_version())
+                storage.write_json(self.config_file, {"versions": versions, **config})
+            storage.remove_partial(self.path)
+            storage.remove_partial(self.checkpoints)
+            yield
+
+    def _require_same(self, config: Mapping[str, Any]) -> None:
+        """Files are compared by their fingerprints, so they may move. Settings that are newer than the run pass."""
+        stored, wanted = self.config["settings"], config["settings"]
+        changes = [
+            f"--{flag} was {_show(stored[flag])} and is now {_show(wanted[flag])}"
+            for flag in stored.keys() & wanted.keys()
+            if stored[flag] != wanted[flag] and flag not in _LOCATIONS
+        ]
+        changes += [
+            f"the content of --{name} differs"
+            for name, fingerprint in self.config["fingerprints"].items()
+            if fingerprint != config["fingerprints"][name]
+        ]
+        if changes:
+            raise InputError(
+                f"{self.path} holds another run: {'; '.join(sorted(changes))}. "
+                "Repeat its command to resume it, or choose another --out."
+            )
+
+    def overlap(self, protocol: Protocol) -> list[str]:
+        """A note, if people to be scored have the names of people whom this run trained on."""
+        trained = set(self.config["label_maps"]["identity"])
+        seen = trained & {name for part in protocol.images() for name in part.names("identity")}
+        note = f"{len(seen)} scored people have the name of someone whom {self.path} trained on."
+        return [note + " If they are the same people, the figures are too good."] if seen else []
+
+    def load_encoder(self) -> Encoder:
+        """The encoder of the newest checkpoint, in float32."""
+        with precision_policy("float32"):
+            encoder = Recipe.from_flags(self.config["settings"]).make_encoder()
+        checkpoints.restore_weights(named_weights([encoder]), self.checkpoints)
+        return encoder
+
+    def export(self, encoder: Encoder, folder: Path, mirror: str | None = None) -> None:
+        """Writes a SavedModel, with what `evaluate` needs to find the people who were held out."""
+        settings, data = self.config["settings"], self.config["data"]
+        division = {
+            flag: value
+            for flag, value in settings.items()
+            if flag in ("val_share", "test_share") or flag.startswith("synthetic_")
+        }
+        description = {
+            "tffair": __version__,
+            "method": settings["method"],
+            "backbone": settings["backbone"],
+            "trained_on": {
+                "synthetic": data["synthetic"],
+                "fingerprint": self.config["fingerprints"]["data"],
+                "settings": division,
+                "listed_people": data["listed_people"],
+            },
+        }
+        write_saved_model(encoder, mirror or settings["mirror"], description, folder)
+
+
+def _show(value: Any) -> str:
+    return ",".join(map(str, value)) or "empty" if isinstance(value, list) else str(value)

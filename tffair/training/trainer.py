@@ -1,0 +1,137 @@
+"""The one `keras.Model` that every method trains through."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tffair.data.pipeline import Batch
+from tffair.layers.normalisation import frozen_statistics
+from tffair.layers.replicas import replica_count
+from tffair.methods.base import Adversary, Logs, Method
+from tffair.models.encoder import Encoder, Features
+from tffair.models.weights import named_weights
+
+Gradients = Callable[[Batch], tuple[list[tf.Tensor], Logs]]
+
+
+class Trainer(keras.Model):
+    """Lowers the sum of the methods' losses. Make it under the strategy's scope, after building the methods.
+
+    A step is one update of the encoder. Adversaries that are due take their steps first, and the dataset must
+    hold a batch for each. Every loss is taken over the global batch, so each replica holds the same value.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        methods: Sequence[Method],
+        optimiser: keras.optimizers.Optimizer,
+        weight_decay: float,
+        xla: bool = False,
+    ) -> None:
+        super().__init__(name="trainer")
+        self.encoder = encoder
+        self.heads = [layer for method in methods for layer in method.layers]
+        self.objectives = [method.loss for method in methods]
+        self.adversaries = [method.adversary for method in methods if method.adversary is not None]
+        self.weight_decay = weight_decay
+        self.xla = xla
+        self.step = 0
+        self.compile(optimizer=optimiser)
+        getattr(optimiser, "inner_optimizer", optimiser).build(self.trainable_variables)
+        for adversary in self.adversaries:
+            adversary.optimiser.build(adversary.layer.trainable_variables)
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        return named_weights(
+            [self.encoder, *self.heads, *(adversary.layer for adversary in self.adversaries)]
+        )
+
+    def named_optimisers(self) -> dict[str, keras.optimizers.Optimizer]:
+        return {
+            "optimiser": self.optimizer,
+            **{f"{a.layer.name}_optimiser": a.optimiser for a in self.adversaries},
+        }
+
+    def batches_in(self, step: int) -> int:
+        """How many batches the adversaries take before `step`."""
+        return sum(adversary.steps_before(step) for adversary in self.adversaries)
+
+    def train_step(self, batch: Batch) -> Logs:
+        gradients, logs = self._compiled(self._gradients)(batch)
+        self.optimizer.apply_gradients(zip(gradients, self.trainable_variables, strict=True))
+        return logs
+
+    def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Logs]:
+        """This replica's share of the gradient; the optimiser adds the shares up."""
+        scale = getattr(self.optimizer, "loss_scale", 1.0)
+        logs: Logs = {"loss": tf.constant(0.0)}
+        with tf.GradientTape() as tape:
+            features = self._features(batch)
+            for objective in self.objectives:
+                loss, own = objective(features, batch)
+                logs.update(own, loss=logs["loss"] + loss)
+            scaled = logs["loss"] * scale / replica_count()
+        weights = self.trainable_variables
+        gradients = tape.gradient(scaled, weights)
+        if isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer):
+            gradients = [gradient / scale for gradient in gradients]
+        decay = self.weight_decay / replica_count()
+        return [gradient + decay * weight for gradient, weight in zip(gradients, weights, strict=True)], logs
+
+    def _adversary_step(self, adversary: Adversary, batch: Batch) -> Logs:
+        weights = adversary.layer.trainable_variables
+
+        def differentiate(batch: Batch) -> tuple[list[tf.Tensor], Logs]:
+            with frozen_statistics():
+                features = self._features(batch)
+            with tf.GradientTape() as tape:
+                loss, logs = adversary.objective(features, batch)
+                share = loss / replica_count()
+            return tape.gradient(share, weights), logs
+
+        gradients, logs = self._compiled(differentiate)(batch)
+        adversary.optimiser.apply_gradients(zip(gradients, weights, strict=True))
+        return logs
+
+    def _features(self, batch: Batch) -> Features:
+        return self.encoder(batch["image"], training=True, seed=batch["seed"][0], slots=batch["slot"])
+
+    def _compiled(self, gradients: Gradients) -> Gradients:
+        if not self.xla:
+            return gradients
+        if replica_count() == 1:
+            return tf.function(gradients, jit_compile=True, autograph=False)
+        # One XLA program cannot span the reductions between devices, so XLA takes the stretches between them.
+        return tf.xla.experimental.jit_scope()(gradients)
+
+    def make_train_function(self, force: bool = False) -> Callable[[Iterator[Batch]], Logs]:
+        """The phase is chosen out here, because a `tf.cond` inside a replica cannot hold reductions."""
+        if self.train_function is not None and not force:  # type: ignore[has-type]
+            return self.train_function  # type: ignore[has-type]
+        minimise = self._distributed(self.train_step)
+        maximise = [self._distributed(functools.partial(self._adversary_step, a)) for a in self.adversaries]
+
+        def train_function(batches: Iterator[Batch]) -> Logs:
+            logs: Logs = {}
+            for adversary, adversary_step in zip(self.adversaries, maximise, strict=True):
+                for _ in range(adversary.steps_before(self.step)):
+                    logs.update(adversary_step(batches))
+            logs.update(minimise(batches))
+            self.step += 1
+            return logs
+
+        self.train_function = train_function
+        return train_function
+
+    def _distributed(self, step: Callable[[Batch], Logs]) -> Any:
+        strategy = self.distribute_strategy
+
+        @tf.function(autograph=False)
+        def run(batches: Iterator[Batch]) -> Logs:
+            return strategy.experimental_local_results(strategy.run(step, args=(next(batches),)))[0]
+
+        return run
