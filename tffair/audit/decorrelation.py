@@ -1,4 +1,4 @@
-"""Did the nuisance really leave the identity part? Fresh models are fitted on some people, scored on others."""
+"""Did the nuisance leave the identity part? Fresh models are fitted on some people and scored on others."""
 
 import dataclasses
 import warnings
@@ -122,9 +122,9 @@ def diagnose(known: Parts, unseen: Parts) -> dict[str, Any]:
         "scored_images": len(unseen.people),
         "dpl": {},
     }
-    if known.nuisance is not None and unseen.nuisance is not None:
+    if known.nuisance is not None and unseen.nuisance is not None and len(unseen.people) >= _FEWEST_ROWS:
         section["active_units"] = float(np.mean(np.ptp(unseen.nuisance, axis=0) > 0))
-        if len(unseen.people) >= _FEWEST_ROWS and len(set(known.people)) > 1:
+        if len(set(known.people)) > 1:
             section["canonical_correlation"] = held_out_correlation(
                 (known.identity, known.nuisance), known.people, (unseen.identity, unseen.nuisance)
             )

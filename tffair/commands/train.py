@@ -95,6 +95,6 @@ def _finish(job: Job, run: RunFolder) -> None:
     unseen = job.index.split(job.recipe.run.split)
     known = job.index.take(~job.index.table["split"].isin(["test", job.recipe.run.split]).to_numpy())
     extract = loop.extractor(encoder)
-    for method in job.methods:
+    for method in job.methods if len(unseen) else ():
         report.update(method.diagnose(extract, known, unseen))
     storage.write_json(run.report, report)

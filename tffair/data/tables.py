@@ -37,7 +37,7 @@ def read_table(path: Path, required: Collection[str]) -> pd.DataFrame:
     if repeated:
         raise InputError(f"{path} has the column {repeated[0]!r} twice. Remove or rename one.")
     lines, rows = [], []
-    for line, cells in _rows(text, separator, path):
+    for line, cells in _rows(text, separator, path, strict=True):
         if line <= header_line or not any(cells):
             continue
         if any(cells[len(names) :]):
@@ -52,15 +52,15 @@ def read_table(path: Path, required: Collection[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, index=lines, columns=names)[[name for name in names if name]]
 
 
-def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _rows(text: str, separator: str, path: Path, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
             yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Look for a quote that is never closed.") from None
+        raise InputError(f"{path}, line {line}: {error}. Look for a stray or unclosed quote.") from None
 
 
 def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str, int, list[str]]:

@@ -151,4 +151,4 @@ class Dal(Method):
         return {"dal": {"nuisance": self._nuisance.column, "ablation": self.settings.ablation, **found}}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
-        return decorrelation.summarise(report["dal"])
+        return decorrelation.summarise(report["dal"]) if "dal" in report else []

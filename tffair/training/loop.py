@@ -57,10 +57,7 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
     elif recipe.run.init is not None:
         _start_from(trainer.encoder, RunFolder(Path(recipe.run.init).expanduser()))
 
-    labels = {name: column for method in job.methods for name, column in method.labels.items()}
-    plan = functools.partial(_plan, job, done, trainer.batches_in)
-    size = recipe.encoder.input_size
-    batches = training_batches(job.train.files(), labels, plan, batch_size, size, recipe.augment)
+    batches = batches_from(job, trainer)
     with contextlib.closing(callbacks.ProgressBar(batch_size)) as bar:
         around = [
             callbacks.StopOnDivergence(run),
@@ -71,6 +68,15 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
         trainer.fit(
             batches, initial_epoch=done, epochs=epochs, steps_per_epoch=steps, callbacks=around, verbose=0
         )
+
+
+def batches_from(job: Job, trainer: Trainer) -> tf.data.Dataset:
+    """The rest of the run's batches, for a trainer that stands at the start of an epoch."""
+    recipe = job.recipe
+    labels = {name: column for method in job.methods for name, column in method.labels.items()}
+    plan = functools.partial(_plan, job, trainer.step // recipe.length[1], trainer.batches_in)
+    size = recipe.encoder.input_size
+    return training_batches(job.train.files(), labels, plan, recipe.sampler.batch_size, size, recipe.augment)
 
 
 def _plan(job: Job, first_epoch: int, extra: Callable[[int], int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,0 +1,99 @@
+import dataclasses
+import io
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from tffair import InputError
+from tffair.data import images
+from tffair.data.augment import AugmentSettings, augment
+from tffair.data.pipeline import check_images, map_files, training_batches
+
+NONE = AugmentSettings(flip=False, shift=0, zoom=0, rotation=0, colour=0, grey=0)
+SEED = tf.constant([1, 2], tf.int64)
+
+
+@pytest.mark.parametrize(
+    ("codec", "mode"),
+    [
+        ("JPEG", "RGB"),
+        ("JPEG", "L"),
+        ("PNG", "RGBA"),
+        ("PNG", "L"),
+        ("PNG", "P"),
+        ("BMP", "RGB"),
+        ("GIF", "P"),
+    ],
+)
+def test_decoding_agrees_with_pillow(codec, mode, rng):
+    file = io.BytesIO()
+    Image.fromarray(rng.integers(256, size=(24, 20, 3), dtype=np.uint8)).convert(mode).save(file, codec)
+    expected = (np.asarray(Image.open(file).convert("RGB")) - 127.5) / 128
+    np.testing.assert_allclose(
+        images.decode_batch(tf.constant([file.getvalue()]), (24, 20))[0], expected, atol=0.01
+    )
+
+
+def test_a_square_crop_becomes_the_standard_narrow_one(rng):
+    pixels = rng.integers(256, size=(1, 112, 112, 3), dtype=np.uint8)
+    np.testing.assert_allclose(images.fit_and_scale(pixels, (112, 96)), (pixels[:, :, 8:104] - 127.5) / 128)
+
+
+def test_shrinking_agrees_with_pillow(rng):
+    pixels = rng.integers(256, size=(48, 48, 3), dtype=np.uint8)
+    expected = (np.asarray(Image.fromarray(pixels).resize((20, 20), Image.BILINEAR)) - 127.5) / 128
+    np.testing.assert_allclose(images.fit_and_scale(pixels[None], (20, 20))[0], expected, atol=0.01)
+
+
+@pytest.fixture
+def batch(rng):
+    return tf.constant(rng.uniform(-1, 1, size=(64, 21, 21, 3)), tf.float32)
+
+
+@pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(AugmentSettings)])
+def test_each_augmentation_acts_and_follows_the_seed(batch, name):
+    settings = dataclasses.replace(NONE, **{name: getattr(AugmentSettings(), name)})
+    np.testing.assert_array_equal(augment(batch, SEED, NONE), batch)
+    np.testing.assert_array_equal(augment(batch, SEED, settings), augment(batch, SEED, settings))
+    assert np.abs(augment(batch, SEED, settings) - augment(batch, SEED + 1, settings)).max() > 0.1
+
+
+def test_flips_mirror_some_images_and_turns_keep_the_centre(batch):
+    flipped = augment(batch, SEED, dataclasses.replace(NONE, flip=True)).numpy()
+    mirrored, kept = ((flipped == other.numpy()).all(axis=(1, 2, 3)) for other in (batch[:, :, ::-1], batch))
+    assert (mirrored ^ kept).all()
+    assert 20 < mirrored.sum() < 44
+    turned = augment(batch, SEED, dataclasses.replace(NONE, rotation=40, zoom=0.3))
+    np.testing.assert_allclose(turned[:, 10, 10], batch[:, 10, 10], atol=1e-4)
+
+
+def test_training_batches_keep_images_and_labels_together_in_the_plans_order(make_images, rng):
+    files = [str(make_images([f"{n}.png"]) / f"{n}.png") for n in range(5)]
+    plan = [(rng.integers(5, size=3), rng.integers(99, size=(2, 2))) for _ in range(6)]
+    batches = training_batches(files, {"label": 10 * np.arange(5)}, lambda: iter(plan), 3, (24, 24), NONE)
+    for batch, (rows, _) in zip(batches, plan, strict=True):
+        np.testing.assert_array_equal(batch["label"], 10 * rows)
+        np.testing.assert_allclose(
+            batch["image"] * 128 + 127.5, [np.asarray(Image.open(files[r])) for r in rows]
+        )
+
+
+def test_mapping_keeps_the_short_last_batch(make_images):
+    root = make_images(["a.png", "b.jpg"])
+    files = [root / "a.png"] * 66 + [root / "b.jpg"]
+    assert map_files(tf.strings.length, list(map(str, files)), "").tolist() == [
+        f.stat().st_size for f in files
+    ]
+
+
+@pytest.mark.parametrize("kept", [0, 10, 700])
+def test_a_broken_image_is_named(make_images, kept):
+    root = make_images(["good.jpg", "bad.jpg"], size=(64, 64))
+    (root / "bad.jpg").write_bytes((root / "bad.jpg").read_bytes()[:kept])
+    files = [str(root / "good.jpg")] * 70 + [str(root / "bad.jpg")]
+    with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg as"):
+        check_images(files)
+    with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg as"):
+        map_files(lambda contents: images.decode_batch(contents, (8, 8)), files, "")

@@ -1,0 +1,106 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tffair
+from launch import embed, evaluate, export, train
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=ROOT)
+
+
+def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
+    (tmp_path / "flags").write_text("".join(f"--{flag}={value}\n" for flag, value in tiny.items()))
+    flags = [
+        f"--flagfile={tmp_path / 'flags'}",
+        "--method=dal,arcface",
+        "--devices=2",
+        f"--out={tmp_path / 'run'}",
+    ]
+    done = python("-m", "launch.train", *flags)
+    assert done.returncode == 0, done.stderr
+    lines = [line for line in done.stderr.splitlines() if line.strip() and not line.startswith("Epoch")]
+    assert len(lines) == 3, done.stderr
+    assert "on 2 x CPU in float32" in lines[1]
+    assert re.search(r"Epoch 2/2: 100%.* [\d.]+ images/s", done.stderr)
+    assert done.stdout.startswith("Results on synthetic faces")
+    assert len(done.stdout.splitlines()) < 20
+
+
+def test_the_other_commands_write_their_files(dal_run, tmp_path):
+    assert export.main([f"--run={dal_run}", f"--out={tmp_path / 'models'}"]) == 0
+    model = f"--model={tmp_path / 'models/1'}"
+    assert embed.main([model, "--data=synthetic", f"--out={tmp_path / 'e.npz'}"]) == 0
+    with np.load(tmp_path / "e.npz") as stored:
+        assert (stored["embedding"].shape, stored["synthetic"]) == ((240, 16), True)
+    assert (
+        evaluate.main([model, "--data=synthetic", "--fmr=0.1,0.05", "--threshold=0.5", f"--out={tmp_path}"])
+        == 0
+    )
+    points = json.loads((tmp_path / "report.json").read_text())["operating_points"]
+    assert [point.get("target_fmr") for point in points] == [0.1, 0.05, None]
+    assert points[2]["threshold"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("command", "flags", "message"),
+    [
+        (train, ["--metod=dal"], "Did you mean: method"),
+        (train, ["--epochs=many"], "--epochs=many"),
+        (train, ["dal"], "Unexpected argument 'dal'"),
+        (train, ["--data=nowhere"], "--data=nowhere does not exist"),
+        (train, ["--flagfile=nowhere"], "nowhere"),
+        (train, ["--out="], "--out is needed"),
+        (train, [f"--out={__file__}/run"], "is a file"),
+        (evaluate, ["--data=synthetic"], "--model is needed"),
+        (evaluate, ["--model={run}"], "Give --data, --pairs or both"),
+        (evaluate, ["--model=nowhere", "--data=synthetic"], "--model=nowhere does not exist"),
+        (evaluate, ["--model={run}/logs", "--data=synthetic"], "neither a run folder nor a SavedModel"),
+        (evaluate, ["--model={run}", "--data=synthetic", "--out={run}"], "report would be lost"),
+        (embed, ["--model={run}", "--data=synthetic", "--out=labels.csv"], "ends in .npz"),
+        (export, ["--run={run}/encoder"], "not a run folder"),
+        (export, ["--run={run}", "--out={run}/encoder"], "itself a SavedModel"),
+    ],
+)
+def test_a_mistake_ends_with_one_line_and_a_status(command, flags, message, dal_run, capsys):
+    capsys.readouterr()
+    assert command.main([flag.format(run=dal_run) for flag in flags]) != 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize("command", [train, evaluate, embed, export])
+def test_help_lists_every_setting(command, capsys):
+    assert command.main(["--help"]) == 0
+    listed = set(re.findall(r"^  --(\w+):", capsys.readouterr().out, re.MULTILINE))
+    assert {option.flag for group in command.SETTINGS for option in group.options()} < listed
+
+
+def test_the_program_names_its_commands():
+    done = python("-m", "launch", "trian")
+    assert done.returncode == 2
+    assert "evaluate" in done.stderr
+
+
+def test_the_public_api_loads_tensorflow_only_on_use():
+    assert all(callable(getattr(tffair, name)) for name in tffair.__all__)
+    imports = "import sys, tffair, tffair.audit.report, tffair.audit.decorrelation, tffair.audit.summary"
+    assert python("-c", imports + "; print('tensorflow' in sys.modules)").stdout == "False\n"
+
+
+def test_make_says_when_no_python_fits(tmp_path):
+    for name in ("Makefile", "pyproject.toml", "setup.cfg", "constraints.txt"):
+        (tmp_path / name).write_bytes((ROOT / name).read_bytes())
+    done = subprocess.run(
+        ["make", "demo", "PYTHON=no-such-python"], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.returncode != 0
+    assert "needs Python 3.10 or 3.11" in done.stderr

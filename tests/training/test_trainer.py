@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import log_softmax
+
+from tffair.training.loop import batches_from
+from tffair.training.optimisation import LearningRate, OptimiserSettings
+
+# A gentle rate keeps rounding from being amplified, and every method's parts are in the model.
+DAL = {"method": "dal", "learning_rate": 0.002}
+
+
+@pytest.fixture(scope="module")
+def reference(trained):
+    return trained(**DAL)
+
+
+def assert_same_update(found, expected, tolerance):
+    """The two runs end much nearer each other than they are to their common start."""
+    start, wanted, _ = expected
+    for part in ("encoder/backbone", "moving_variance", "factorisation", "head/kernel", "bcca"):
+        names = [name for name in start if part in name]
+        if part in ("factorisation", "bcca", "head/kernel") and not names:
+            continue
+        moved, apart = (
+            np.linalg.norm(np.concatenate([(other[name] - wanted[name]).ravel() for name in names]))
+            for other in (start, found[1])
+        )
+        assert apart < tolerance * moved, part
+
+
+@pytest.mark.parametrize("devices", [2, 3])
+def test_several_devices_give_the_weights_of_one(trained, reference, devices):
+    """Dropout is on, and three devices get unequal shares of the 16 images."""
+    found = trained(**DAL, devices=devices)
+    assert_same_update(found, reference, 1e-3)
+    assert found[2] == pytest.approx(reference[2], rel=1e-3)
+
+
+def test_triplets_are_mined_over_the_global_batch(trained):
+    flags = {"method": "triplet", "learning_rate": 0.002, "steps": 1}
+    assert_same_update(trained(**flags, devices=3), trained(**flags), 1e-3)
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_xla_gives_the_same_weights(trained, reference, devices):
+    assert_same_update(trained(**DAL, xla=True, devices=devices), reference, 1e-2)
+
+
+@pytest.mark.parametrize(("precision", "devices"), [("mixed_float16", 2), ("mixed_bfloat16", 1)])
+def test_mixed_precision_follows_float32(trained, prepared, reference, precision, devices):
+    assert prepared(precision=precision)[1].encoder.backbone.output.dtype == precision.removeprefix("mixed_")
+    found = trained(**DAL, precision=precision, devices=devices)
+    assert {weight.dtype for weight in found[1].values()} == {np.dtype("float32")}
+    assert_same_update(found, reference, 0.5)
+
+
+def test_weight_decay_is_added_to_the_gradient(trained):
+    flags = {"steps": 1, "learning_rate": 0.1, "warmup": 0}
+    start, plain, _ = trained(**flags, weight_decay=0)
+    _, decayed, _ = trained(**flags, weight_decay=0.5)
+    for name in ("encoder/fc/kernel", "head/kernel"):
+        np.testing.assert_allclose(decayed[name] - plain[name], -0.1 * 0.5 * start[name], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("head", "target"),
+    [
+        ("softmax", None),
+        ("nsoftmax", lambda c: c),
+        ("cosface", lambda c: c - 0.25),
+        ("arcface", lambda c: np.cos(np.arccos(c) + 0.3)),
+    ],
+)
+def test_each_head_has_its_loss(prepared, rng, head, target):
+    job, trainer = prepared(method=head)
+    batch, x = next(iter(batches_from(job, trainer))), rng.normal(size=(16, 16))
+    kernel, rows = trainer.named_weights()["head/kernel"].numpy(), (range(16), batch["identity"].numpy())
+    logits = x @ kernel
+    if target is not None:
+        logits /= np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(kernel, axis=0))
+        logits[rows] = target(logits[rows])
+        logits *= 24
+    loss, _ = job.methods[0].loss({"embedding": tf.constant(x, tf.float32)}, batch)
+    assert loss.numpy() == pytest.approx(-log_softmax(logits, axis=1)[rows].mean(), rel=1e-4)
+
+
+def test_the_triplet_loss_of_a_worked_example(prepared):
+    # At the corners of a square, two anchors' only farther impostor is at squared distance 4 and their mate at 2.
+    job, _ = prepared(method="triplet", margin=2.5)
+    batch = {"identity": tf.constant([0, 0, 1, 1]), "slot": tf.range(4)}
+    loss, _ = job.methods[0].loss({"embedding": tf.constant([[3.0, 0], [0, 1], [-1, 0], [0, -2]])}, batch)
+    assert loss.numpy() == pytest.approx(2 - 4 + 2.5, abs=1e-5)
+
+
+def test_learning_rates():
+    cosine = LearningRate(OptimiserSettings(learning_rate=2, warmup=0.1), 100)
+    assert [float(cosine(step)) for step in (0, 50, 100)] == pytest.approx([0.2, 1, 0], abs=1e-6)
+    drops = LearningRate(OptimiserSettings(learning_rate=1, warmup=0, rate_drops=(0.55, 0.825)), 40)
+    assert [float(drops(step)) for step in (0, 21, 22, 32, 33)] == pytest.approx([1, 1, 0.1, 0.1, 0.01])
