@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from absl import flags
 
@@ -20,11 +21,8 @@ _DEFINE = {
 
 def _define(option: Option, values: flags.FlagValues) -> None:
     define: Callable = flags.DEFINE_string if option.many else _DEFINE[option.kind]  # type: ignore[assignment]
-    doc, choices, default = (
-        option.field.metadata["doc"],
-        option.field.metadata["choices"],
-        option.field.default,
-    )
+    doc, choices = option.field.metadata["doc"], option.field.metadata["choices"]
+    default: Any = option.field.default
     if choices is not None:
         doc += f" {'Any' if option.many else 'One'} of: {', '.join(choices)}."
     if default not in (None, ()):

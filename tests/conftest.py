@@ -1,5 +1,7 @@
+import functools
 import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -70,11 +72,16 @@ def saved_state():
 @pytest.fixture(scope="session")
 def prepared():
     """Returns the job and the trainer of a tiny run, without a run folder."""
+    from tffair.models import backbones
     from tffair.training.devices import DeviceSettings, make_strategy
     from tffair.training.job import prepare_job
     from tffair.training.loop import build_trainer
     from tffair.training.recipe import Recipe
 
+    # Tracing the graph is what takes the time, so one block stands for the small backbone's four.
+    one_block = backbones.Backbone(functools.partial(backbones._iresnet, blocks=[1], widths=[8]))
+
+    @mock.patch.dict(backbones.BACKBONES, small=one_block)
     def prepare(devices=1, xla=False, **flags):
         job = prepare_job(Recipe.from_flags({**TINY, **flags}))
         strategy = make_strategy(DeviceSettings(devices), job.recipe.sampler.batch_size)
@@ -90,6 +97,9 @@ def trained(prepared):
 
     def train(steps=3, **flags):
         job, trainer = prepared(**flags)
+        if hasattr(trainer.optimizer, "loss_scale"):
+            # From its high start, the scale would spend these few steps on halving.
+            trainer.optimizer._loss_scale.current_loss_scale.assign(64)
         before = {name: weight.numpy() for name, weight in trainer.named_weights().items()}
         history = trainer.fit(batches_from(job, trainer), steps_per_epoch=steps, verbose=0).history
         after = {name: weight.numpy() for name, weight in trainer.named_weights().items()}

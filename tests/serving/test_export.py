@@ -20,7 +20,8 @@ CLIENT = """
 import json, sys
 import tensorflow as tf
 with tf.compat.v1.Session(graph=tf.Graph()) as session:
-    signature = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1]).signature_def["serving_default"]
+    graph = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1])
+    signature = graph.signature_def["serving_default"]
     feed = {signature.inputs["image_bytes"].name: [open(file, "rb").read() for file in sys.argv[2:]]}
     print(json.dumps(session.run(signature.outputs["embedding"].name, feed).tolist()))
 """

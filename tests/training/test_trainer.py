@@ -86,7 +86,7 @@ def test_each_head_has_its_loss(prepared, rng, head, target):
 
 
 def test_the_triplet_loss_of_a_worked_example(prepared):
-    # At the corners of a square, two anchors' only farther impostor is at squared distance 4 and their mate at 2.
+    # At a square's corners, the mate is at squared distance 2 and the only farther impostor at 4.
     job, _ = prepared(method="triplet", margin=2.5)
     batch = {"identity": tf.constant([0, 0, 1, 1]), "slot": tf.range(4)}
     loss, _ = job.methods[0].loss({"embedding": tf.constant([[3.0, 0], [0, 1], [-1, 0], [0, -2]])}, batch)

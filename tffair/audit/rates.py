@@ -1,4 +1,4 @@
-"""False match and false non-match rates at one shared threshold. A pair is accepted when score >= threshold."""
+"""False match and false non-match rates at one threshold. A pair is accepted when score >= threshold."""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -90,7 +90,7 @@ def audit(
     """Measures an encoder on `people`, on `pairs`, or on both.
 
     Error rates are taken on the pair list if there is one, and otherwise on all pairs of `people`. Thresholds
-    for target rates come from all pairs of the `validation` people, if any, and otherwise from the scored pairs.
+    for target rates come from all pairs of the `validation` people, or else from the scored pairs.
     """
     report: dict[str, Any] = {}
     notes: list[str] = []

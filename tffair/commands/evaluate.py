@@ -37,7 +37,7 @@ SETTINGS = (SourceSettings, ScopeSettings, AuditSettings, FusionSettings, Synthe
 def evaluate(
     *, model: str | os.PathLike, out: str | os.PathLike | None = None, **flags: Any
 ) -> dict[str, Any]:
-    """Scores `model` on `data`, on `pairs` or on both. Returns the report, and writes it into the folder `out`.
+    """Scores `model` on `data`, on `pairs` or on both. Returns the report, also written to the folder `out`.
 
     Each keyword is the command's flag of that name.
     """

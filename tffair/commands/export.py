@@ -15,7 +15,7 @@ SETTINGS = (FusionSettings,)
 def export(
     *, run: str | os.PathLike, out: str | os.PathLike | None = None, mirror: str | None = None
 ) -> Path:
-    """Writes the encoder of the finished `run` as the next integer version under `out`, and returns its folder.
+    """Writes the finished `run`'s encoder as the next integer version under `out`; returns its folder.
 
     `out` defaults to `saved_models/<the run's name>`.
     """

@@ -31,7 +31,7 @@ def open_model(model: str | os.PathLike, mirror: str | None) -> ServedEncoder:
         served = ServedEncoder(path / str(version) if version else path)
         if mirror not in (None, served.description["mirror"]):
             raise InputError(
-                f"{path} was exported with --mirror={served.description['mirror']}, which is part of its graph. "
+                f"{path} was exported with --mirror={served.description['mirror']}, which is in its graph. "
                 f"For --mirror={mirror}, give --model the run folder."
             )
         return served

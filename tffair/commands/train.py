@@ -52,8 +52,9 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
         epochs, steps = job.recipe.length
         if checkpoints.last_epoch(run.checkpoints) < epochs:
             say(
-                f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} in {recipe.run.precision}"
-                f"{' with XLA' if hardware.xla else ''}: {recipe.encoder.backbone} backbone at "
+                f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
+                f"in {recipe.run.precision}{' with XLA' if hardware.xla else ''}: "
+                f"{recipe.encoder.backbone} backbone at "
                 f"{'x'.join(map(str, recipe.encoder.input_size))}, {epochs} epochs of {steps} steps."
             )
             loop.fit(job, run, strategy, hardware.xla)

@@ -39,6 +39,8 @@ def training_batches(
     dataset = tf.data.Dataset.from_generator(plan, output_signature=signature)
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    # Across devices, closing the stream waits up to a minute for the tuner. Untuned, `map` uses every core.
+    options.autotune.enabled = False
     loaded = dataset.map(load, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
     return loaded.prefetch(2).with_options(options)
 

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tffair.layers.replicas import global_mean, global_sum, replica_count
+from tffair.layers.replicas import global_moments, replica_count
 
 _FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
 
@@ -76,10 +76,7 @@ class BatchNorm(keras.layers.Layer):
         mean = self.moving_mean
         variance = unbiased = self.moving_variance
         if training:
-            rows = tf.reshape(x, [-1, x.shape[-1]])
-            mean = global_mean(rows)
-            variance = global_mean(tf.square(rows - mean))
-            count = global_sum(tf.cast(tf.shape(rows)[0], x.dtype))
+            count, mean, variance = global_moments(tf.reshape(x, [-1, x.shape[-1]]))
             unbiased = variance * count / tf.maximum(count - 1, 1)
         outputs = tf.nn.batch_normalization(x, mean, variance, self.beta, self.gamma, self.epsilon)
         return tf.cast(outputs, inputs.dtype), mean, unbiased

@@ -26,7 +26,28 @@ def global_mean(values: tf.Tensor, where: tf.Tensor | None = None) -> tf.Tensor:
         weights = tf.cast(where, values.dtype)
         count = tf.reduce_sum(weights)
         values = values * tf.reshape(weights, [-1] + [1] * (values.shape.rank - 1))
-    return global_sum(tf.reduce_sum(values, axis=0)) / tf.maximum(global_sum(count), 1)
+    total = tf.reduce_sum(values, axis=0)
+    total, count = tf.unstack(global_sum(tf.stack([total, count * tf.ones_like(total)])))
+    return total / tf.maximum(count, 1)
+
+
+def global_moments(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns the count, mean and biased variance, each [C], of `rows` [N, C] over all replicas.
+
+    The replicas exchange their own moments in one reduction. Pooling those, unlike summing squares, keeps a
+    small variance about a large mean.
+    """
+    mean, variance = tf.nn.moments(rows, [0])
+    count = tf.cast(tf.shape(rows)[0], rows.dtype) * tf.ones_like(mean)
+    if replica_count() == 1:
+        return count, mean, variance
+    place = tf.one_hot(tf.distribute.get_replica_context().replica_id_in_sync_group, replica_count())
+    counts, means, variances = tf.unstack(
+        global_sum(tf.stack([count, mean, variance])[:, None] * place[:, None])
+    )
+    count = tf.reduce_sum(counts, axis=0)
+    mean = tf.reduce_sum(counts * means, axis=0) / count
+    return count, mean, tf.reduce_sum(counts * (variances + tf.square(means - mean)), axis=0) / count
 
 
 def global_rows(values: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:

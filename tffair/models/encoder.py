@@ -12,6 +12,7 @@ from tffair.models.backbones import BACKBONES
 from tffair.settings import Settings, setting
 
 Features = dict[str, tf.Tensor]
+_NOISE_LEVELS = 2**16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +65,10 @@ class Encoder(keras.Model):
         maps = self.backbone(images, training=training)
         x = tf.reshape(maps, [-1, maps.shape[1:].num_elements()])
         if training and seed is not None and self.settings.dropout:
-            noise = tf.random.stateless_uniform([global_sum(tf.size(slots)), x.shape[1]], seed)
-            kept = tf.gather(noise, slots) >= self.settings.dropout
+            # XLA draws the same numbers as TensorFlow's own kernels only for integers from a named generator.
+            shape = [global_sum(tf.size(slots)), x.shape[1]]
+            noise = tf.random.stateless_uniform(shape, seed, 0, _NOISE_LEVELS, tf.int32, alg="philox")
+            kept = tf.gather(noise, slots) >= round(self.settings.dropout * _NOISE_LEVELS)
             x = x * tf.cast(kept, x.dtype) / (1 - self.settings.dropout)
         features = {"embedding": self.features(self.fc(x), training=training)}
         for refiner in self.refiners:

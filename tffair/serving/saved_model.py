@@ -41,7 +41,7 @@ def write_saved_model(encoder: Encoder, mirror: str, description: Mapping[str, A
     def from_pixels(image: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"embedding": fused_embedding(encoder, images.fit_and_scale(image, size), mirror)}
 
-    # Tracking the variables, not the Keras model, keeps every other output and training graph out of the file.
+    # Tracking the variables, not the Keras model, keeps other outputs and training graphs out of the file.
     root = tf.Module()
     root.weights = list(encoder.weights)
     facts = {

@@ -82,8 +82,8 @@ def batches_from(job: Job, trainer: Trainer) -> tf.data.Dataset:
 def _plan(job: Job, first_epoch: int, extra: Callable[[int], int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields each batch's rows and seeds. They depend only on the run's seed and the step.
 
-    The `extra` batches before a step come from a second stream, so an adversary never changes what the encoder
-    is trained on.
+    The `extra` batches before a step come from a second stream, so an adversary never changes what the
+    encoder is trained on.
     """
     epochs, steps = job.recipe.length
 

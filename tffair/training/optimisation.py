@@ -53,6 +53,6 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
 def make_optimiser(
     settings: OptimiserSettings, total_steps: int, precision: str
 ) -> keras.optimizers.Optimizer:
-    """SGD without Keras's `weight_decay`, which is decoupled and so about ten times weaker than the papers'."""
+    """SGD without Keras's `weight_decay`, which is decoupled: about ten times weaker than the papers'."""
     sgd = keras.optimizers.SGD(LearningRate(settings, total_steps), settings.momentum, jit_compile=False)
     return keras.mixed_precision.LossScaleOptimizer(sgd) if precision == "mixed_float16" else sgd

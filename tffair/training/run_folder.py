@@ -43,7 +43,8 @@ class RunFolder:
         done, epochs = checkpoints.last_epoch(run.checkpoints), run.config["settings"]["epochs"]
         if done < epochs:
             raise InputError(
-                f"{path} has a checkpoint for {done} of its {epochs} epochs. Repeat its train command to finish it."
+                f"{path} has a checkpoint for {done} of its {epochs} epochs. "
+                "Repeat its train command to finish it."
             )
         return run
 
@@ -79,7 +80,7 @@ class RunFolder:
             yield
 
     def _require_same(self, config: Mapping[str, Any]) -> None:
-        """Files are compared by their fingerprints, so they may move. Settings that are newer than the run pass."""
+        """Files are compared by fingerprint, so they may move. Settings newer than the run pass."""
         stored, wanted = self.config["settings"], config["settings"]
         changes = [
             f"--{flag} was {_show(stored[flag])} and is now {_show(wanted[flag])}"

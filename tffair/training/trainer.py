@@ -67,18 +67,20 @@ class Trainer(keras.Model):
 
     def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Logs]:
         """This replica's share of the gradient; the optimiser adds the shares up."""
-        scale = getattr(self.optimizer, "loss_scale", 1.0)
+        scales = isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
         logs: Logs = {"loss": tf.constant(0.0)}
         with tf.GradientTape() as tape:
             features = self._features(batch)
             for objective in self.objectives:
                 loss, own = objective(features, batch)
                 logs.update(own, loss=logs["loss"] + loss)
-            scaled = logs["loss"] * scale / replica_count()
+            share = logs["loss"] / replica_count()
+            if scales:
+                share = self.optimizer.get_scaled_loss(share)
         weights = self.trainable_variables
-        gradients = tape.gradient(scaled, weights)
-        if isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer):
-            gradients = [gradient / scale for gradient in gradients]
+        gradients = tape.gradient(share, weights)
+        if scales:
+            gradients = self.optimizer.get_unscaled_gradients(gradients)
         decay = self.weight_decay / replica_count()
         return [gradient + decay * weight for gradient, weight in zip(gradients, weights, strict=True)], logs
 
@@ -110,8 +112,8 @@ class Trainer(keras.Model):
 
     def make_train_function(self, force: bool = False) -> Callable[[Iterator[Batch]], Logs]:
         """The phase is chosen out here, because a `tf.cond` inside a replica cannot hold reductions."""
-        if self.train_function is not None and not force:  # type: ignore[has-type]
-            return self.train_function  # type: ignore[has-type]
+        if self.train_function is not None and not force:
+            return self.train_function
         minimise = self._distributed(self.train_step)
         maximise = [self._distributed(functools.partial(self._adversary_step, a)) for a in self.adversaries]
 

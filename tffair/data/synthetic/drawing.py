@@ -18,7 +18,9 @@ class _Canvas:
         self.planes = background
         self._sharpness = size / 2.5
 
-    def ellipse(self, x: np.ndarray, y: np.ndarray, width: np.ndarray, height: np.ndarray) -> np.ndarray:
+    def ellipse(
+        self, x: np.ndarray, y: np.ndarray, width: np.ndarray, height: np.ndarray | float
+    ) -> np.ndarray:
         """Coverage of the ellipse with these half-axes about the origin, with an edge one pixel soft."""
         inside = 1 - np.sqrt(np.square(x / width) + np.square(y / height))
         return np.clip(0.5 + inside * (np.minimum(width, height) * self._sharpness), 0, 1)

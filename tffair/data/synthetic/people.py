@@ -1,6 +1,7 @@
 """Who the synthetic people are, and the conditions of their photographs."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 
@@ -16,8 +17,10 @@ PATCHES = 12
 _SIZE = len(TRAITS) + PATCHES
 
 _OLDEST = 75
-_VARIATION = 0.3
-_FAINT = 0.45
+_VARIATION = 0.2
+_CENTRE, _STRONG, _FAINT = 0.4, 1.3, 0.325
+# Each trait is strong in two groups, so every group has half of the traits and shares equally with the rest.
+_STRONG_IN = np.resize(list(itertools.combinations(range(len(GROUPS)), 2)), (_SIZE, 2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,9 +51,8 @@ def draw_person(group: int, difficulty: float, count: int, rng: np.random.Genera
     As in real collections, a person's photographs cover only part of a life. Age thus tells training people
     apart, and a model that leans on it pays across wide gaps.
     """
-    kind = np.random.default_rng([2019, group])
-    centre = 0.6 * kind.standard_normal(_SIZE)
-    spread = np.where(kind.permutation(_SIZE) < _SIZE // 2, 1, _FAINT)
+    centre = _CENTRE * np.random.default_rng([2019, group]).standard_normal(_SIZE)
+    spread = np.where(np.any(group == _STRONG_IN, axis=1), _STRONG, _FAINT)
     person = centre + spread / difficulty * rng.standard_normal(_SIZE)
     looks = (person + _VARIATION * rng.standard_normal((count, _SIZE))).astype(np.float32)
 
