@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -28,6 +29,18 @@ def staged(target: Path) -> Iterator[Path]:
         partial.replace(target)
     finally:
         _remove(partial)
+
+
+@contextlib.contextmanager
+def plainly_named(folder: Path) -> Iterator[Path]:
+    """Yields a path to `folder` for TensorFlow's weight reader, which takes `run [1]` for a pattern."""
+    if not set("[]*?") & set(str(folder)):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as temporary:
+        link = Path(temporary, "folder")
+        link.symlink_to(folder.absolute(), target_is_directory=True)
+        yield link
 
 
 def remove_partial(folder: Path) -> None:

@@ -47,7 +47,7 @@ def test_a_manifest_with_gaps_trains_and_its_export_finds_the_same_test_people(p
     )
     (people / "pairs.txt").write_text("p1\t1\t2\np1\t1\tp2\t3\n" * 10)
     flags = {"data": people / "list.csv", "pairs": people / "pairs.txt"}
-    # TensorFlow reads brackets in a path as a pattern, unless they are escaped.
+    # TensorFlow reads brackets in a path as a pattern.
     run = tmp_path / "über run [1]"
     report = tffair.train(out=run, method="dal", **flags, **FAST)
     rows = report["training"]["images"] // 3

@@ -18,7 +18,8 @@ class ServedEncoder:
             raise InputError(f"{folder} is neither a run folder nor a SavedModel exported by tffair.")
         self.description = storage.read_json(folder / DESCRIPTION)
         try:
-            self._model = tf.saved_model.load(str(folder))
+            with storage.plainly_named(folder) as path:
+                self._model = tf.saved_model.load(str(path))
         except (OSError, tf.errors.OpError) as error:
             raise InputError(f"The SavedModel {folder} is damaged. Export it again. ({error})") from None
 

@@ -49,7 +49,8 @@ def restore_weights(weights: Mapping[str, tf.Variable], folder: Path) -> None:
 def _read(state: tf.train.Checkpoint, folder: Path) -> tf.train.Checkpoint:
     newest = _by_epoch(folder)[last_epoch(folder)]
     try:
-        return state.read(str(newest / _STATE)).expect_partial()
+        with storage.plainly_named(newest) as path:
+            return state.read(str(path / _STATE)).expect_partial()
     except (tf.errors.OpError, RuntimeError, IndexError):
         raise InputError(
             f"The checkpoint {newest} is damaged. Delete it, and train will resume from the one before."
