@@ -59,7 +59,7 @@ def test_the_adversary_raises_the_correlation(trained):
 @pytest.mark.parametrize("ages", [[0, -1, 7, 3, -1, 3], [-1] * 6])
 def test_the_loss_follows_the_paper_and_skips_unknown_ages(prepared, rng, penalty, power, ages):
     job, trainer = prepared(
-        method="dal", dal_nuisance_weight=0.3, dal_correlation_weight=2, dal_penalty=penalty
+        method="dal", dal_nuisance_weight=0.3, dal_correlation_weight=2, dal_penalty=penalty, dal_epsilon=1e-9
     )
     w, ages = weights_of(trainer), np.array(ages, np.int32)
     identity, nuisance = rng.normal(size=(2, 6, 16)).astype(np.float32)
@@ -72,6 +72,17 @@ def test_the_loss_follows_the_paper_and_skips_unknown_ages(prepared, rng, penalt
     features = {"embedding": tf.constant(identity), "factorisation": tf.constant(nuisance)}
     loss, _ = job.methods[1].loss(features, {"nuisance": tf.constant(ages)})
     assert loss.numpy() == pytest.approx(0.3 * entropy + 2 * abs(rho) ** power, rel=1e-4)
+
+
+@pytest.mark.parametrize("detach", [True, False])
+def test_detaching_keeps_the_correlations_gradient_from_the_nuisance_part(prepared, rng, detach):
+    job, _ = prepared(method="dal", dal_nuisance_weight=0, dal_detach=detach)
+    identity, nuisance = (tf.Variable(part) for part in rng.normal(size=(2, 6, 16)).astype(np.float32))
+    with tf.GradientTape() as tape:
+        features = {"embedding": identity * 1, "factorisation": nuisance * 1}
+        loss, _ = job.methods[1].loss(features, {"nuisance": tf.range(6)})
+    reaches = [gradient.numpy().any() for gradient in tape.gradient(loss, [identity, nuisance])]
+    assert reaches == [True, not detach]
 
 
 def test_any_column_can_be_the_nuisance(prepared):

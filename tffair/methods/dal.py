@@ -6,6 +6,9 @@ The embedding x is split into x_age = R(x) and x_id = x - x_age. The encoder min
                         + correlation_weight * |rho(x_id, x_age)|
 
 while an adversary moves rho's two projections to maximise |rho|. Any column can take the place of age.
+
+In a short run, the cheapest way to lower rho is to switch R off, and the paper's loss finds it. The small
+preset therefore departs from the paper: it holds x_age constant inside rho, and has a larger epsilon.
 """
 
 import dataclasses
@@ -41,12 +44,14 @@ class DalSettings(Settings):
         choices=("identity", "age", "full"),
     )
     nuisance: str = setting("age", "The manifest's column to take out of the embedding.")
-    nuisance_weight: float = setting(1.0, "Weight of the nuisance loss (lambda 1).", at_least=0)
-    correlation_weight: float = setting(3.0, "Weight of the correlation (lambda 2).", at_least=0)
-    penalty: str = setting("abs", "The function of rho that is fought over.", choices=("abs", "square"))
+    nuisance_weight: float = setting(0.5, "Weight of the nuisance loss (lambda 1).", at_least=0)
+    correlation_weight: float = setting(2.0, "Weight of the correlation (lambda 2).", at_least=0)
+    penalty: str = setting("square", "The function of rho that is fought over.", choices=("abs", "square"))
+    epsilon: float = setting(0.01, "Added to both variances in rho.", above=0)
+    detach: bool = setting(True, "Hold the nuisance part constant inside rho.")
     maximise_steps: int = setting(1, "Adversary steps in a cycle.", at_least=1)
-    minimise_steps: int = setting(2, "Encoder steps in a cycle.", at_least=1)
-    adversary_rate: float = setting(0.05, "The adversary's Adam learning rate.", above=0)
+    minimise_steps: int = setting(1, "Encoder steps in a cycle.", at_least=1)
+    adversary_rate: float = setting(0.1, "The adversary's Adam learning rate.", above=0)
 
 
 class Dal(Method):
@@ -64,6 +69,9 @@ class Dal(Method):
             "mirror": "concat",
             "dal_nuisance_weight": 0.1,
             "dal_correlation_weight": 0.1,
+            "dal_penalty": "abs",
+            "dal_epsilon": 1e-6,
+            "dal_detach": False,
             "dal_maximise_steps": 20,
             "dal_minimise_steps": 50,
             "dal_adversary_rate": 0.01,
@@ -100,7 +108,7 @@ class Dal(Method):
         self._head(part)
         self.layers = [self._head]
         if self._correlation_weight:
-            self._bcca = BatchCanonicalCorrelation(name="bcca")
+            self._bcca = BatchCanonicalCorrelation(self.settings.epsilon, name="bcca")
             self._bcca((part, part))
             self.adversary = Adversary(
                 self._bcca,
@@ -125,7 +133,8 @@ class Dal(Method):
         }
         loss = self._nuisance_weight * logs["nuisance_loss"]
         if self._correlation_weight:
-            parts = (features["embedding"], features[_PART])
+            nuisance = tf.stop_gradient(features[_PART]) if self.settings.detach else features[_PART]
+            parts = (features["embedding"], nuisance)
             rho = self._bcca(parts)
             loss += self._correlation_weight * self._penalty(rho)
             logs.update(rho=tf.abs(rho), nuisance_variance=self._bcca.variances(parts)[1])
