@@ -11,6 +11,7 @@ from tffair.commands.train import SETTINGS, train
 
 _FIGURES = {
     "dal.canonical_correlation": "correlation",
+    "dal.leading_correlation": "leading correlation",
     "dal.probe.r2": "probe R²",
     "dal.probe.accuracy": "probe accuracy",
     "identification.cross_age_rank1": "cross-age rank-1",

@@ -21,6 +21,18 @@ def test_a_planted_leak_is_found_at_its_size(rng):
     assert section["dpl"]["nuisance"]["cosine"] > 0.9
 
 
+def test_a_leak_in_a_faint_direction_shows_only_in_the_strict_correlation(rng):
+    def faint(count):
+        drawn = parts(rng, 0, count)
+        drawn.identity[:, 1] = 0.1 * drawn.targets
+        drawn.identity[:, 0] += 0.75 * drawn.nuisance[:, 5]
+        return drawn
+
+    section = diagnose(faint(3000), faint(3000))
+    assert section["canonical_correlation"] > 0.99
+    assert section["leading_correlation"] == pytest.approx(0.75 / np.hypot(1, 0.75), abs=0.05)
+
+
 def test_independent_parts_correlate_only_on_the_rows_that_were_fitted(rng):
     known = parts(rng, 0, 60)
     assert canonical_correlation(*[(known.identity, known.nuisance)] * 2, ridge=1e-4) > 0.9

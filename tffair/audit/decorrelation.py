@@ -16,6 +16,8 @@ from tffair.audit.comparisons import unit_rows
 from tffair.audit.dpl import fit_dictionary_pairs
 
 _RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+# Mutes the directions whose variance is below average, which hardly move a cosine.
+_LEADING_RIDGE = 1.0
 _DPL_PEOPLE = 100
 _FEWEST_ROWS = 10
 
@@ -125,9 +127,9 @@ def diagnose(known: Parts, unseen: Parts) -> dict[str, Any]:
     if known.nuisance is not None and unseen.nuisance is not None and len(unseen.people) >= _FEWEST_ROWS:
         section["active_units"] = float(np.mean(np.ptp(unseen.nuisance, axis=0) > 0))
         if len(set(known.people)) > 1:
-            section["canonical_correlation"] = held_out_correlation(
-                (known.identity, known.nuisance), known.people, (unseen.identity, unseen.nuisance)
-            )
+            fit, test = (known.identity, known.nuisance), (unseen.identity, unseen.nuisance)
+            section["canonical_correlation"] = held_out_correlation(fit, known.people, test)
+            section["leading_correlation"] = canonical_correlation(fit, test, _LEADING_RIDGE)
     if identified := _identify(unseen):
         section["dpl"]["identity"] = identified
     known, unseen = known.take(known.classes >= 0), unseen.take(unseen.classes >= 0)
@@ -142,7 +144,8 @@ def summarise(section: Mapping[str, Any]) -> list[str]:
     lines = []
     if "canonical_correlation" in section:
         lines.append(
-            f"Held-out correlation of the two parts: {section['canonical_correlation']:.2f} "
+            f"Held-out correlation of the two parts: {section['canonical_correlation']:.2f}, "
+            f"and {section['leading_correlation']:.2f} in their leading directions "
             f"({section['active_units']:.0%} of the {section['nuisance']} units are alive)"
         )
     if scores := section.get("probe"):

@@ -12,14 +12,17 @@ class ResidualFactorisation(keras.layers.Layer):
     """Splits x [B, D] into `(identity, nuisance)`, both [B, D].
 
     nuisance = ReLU(ReLU(x W1 + b1) W2 + b2), and identity = x - nuisance.
+
+    W2 starts small and b2 positive, so the nuisance part starts near zero with every unit alive.
     """
 
     def build(self, input_shape: tf.TensorShape) -> None:
         size = input_shape[-1]
         self.kernel1 = self.add_weight(name="kernel1", shape=[size, size], initializer="glorot_uniform")
         self.bias1 = self.add_weight(name="bias1", shape=[size], initializer="zeros")
-        self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer="glorot_uniform")
-        self.bias2 = self.add_weight(name="bias2", shape=[size], initializer="zeros")
+        small = keras.initializers.VarianceScaling(0.05**2, "fan_avg", "uniform")
+        self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer=small)
+        self.bias2 = self.add_weight(name="bias2", shape=[size], initializer=keras.initializers.Constant(0.1))
 
     def call(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         hidden = tf.nn.relu(inputs @ self.kernel1 + self.bias1)
