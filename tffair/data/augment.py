@@ -14,10 +14,10 @@ class AugmentSettings(Settings):
     PREFIX = "augment_"
 
     flip: bool = setting(True, "Mirror half the images.")
-    shift: float = setting(0.05, "Largest shift, as a share of the side.", at_least=0, below=0.5)
-    zoom: float = setting(0.06, "Largest change of scale, as a share.", at_least=0, below=0.5)
-    rotation: float = setting(5.0, "Largest rotation in degrees.", at_least=0, below=90)
-    colour: float = setting(0.25, "Strength of brightness, contrast and colour jitter.", at_least=0, below=1)
+    shift: float = setting(0.03, "Largest shift, as a share of the side.", at_least=0, below=0.5)
+    zoom: float = setting(0.03, "Largest change of scale, as a share.", at_least=0, below=0.5)
+    rotation: float = setting(0.0, "Largest rotation in degrees.", at_least=0, below=90)
+    colour: float = setting(0.4, "Strength of brightness, contrast and colour jitter.", at_least=0, below=1)
     grey: float = setting(0.1, "Share of images turned grey.", at_least=0, below=1)
 
 

@@ -70,7 +70,7 @@ class Backbone:
 
 
 BACKBONES = {
-    "small": Backbone(functools.partial(_iresnet, blocks=(1, 1, 1, 1), widths=(16, 32, 64, 128)), 56, 56),
+    "small": Backbone(functools.partial(_iresnet, blocks=(1, 1, 1, 1), widths=(16, 32, 64, 128)), 48, 48),
     "iresnet18": Backbone(functools.partial(_iresnet, blocks=(2, 2, 2, 2))),
     "iresnet34": Backbone(functools.partial(_iresnet, blocks=(3, 4, 6, 3))),
     "iresnet50": Backbone(functools.partial(_iresnet, blocks=(3, 4, 14, 3))),

@@ -24,7 +24,7 @@ class EncoderSettings(Settings):
         at_least=20,
     )
     embedding_size: int = setting(128, "Dimensions of the embedding.", at_least=2)
-    dropout: float = setting(0.3, "Dropout rate before the embedding.", at_least=0, below=1)
+    dropout: float = setting(0.15, "Dropout rate before the embedding.", at_least=0, below=1)
 
     @property
     def input_size(self) -> tuple[int, int]:

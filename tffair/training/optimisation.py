@@ -17,7 +17,7 @@ class OptimiserSettings(Settings):
     )
     learning_rate: float = setting(0.1, "SGD's highest learning rate.", above=0)
     momentum: float = setting(0.9, "SGD's momentum.", at_least=0, below=1)
-    weight_decay: float = setting(5e-4, "L2 coefficient, added to every weight's gradient.", at_least=0)
+    weight_decay: float = setting(0.002, "L2 coefficient, added to every weight's gradient.", at_least=0)
     warmup: float = setting(0.05, "Share of the run over which the rate rises.", at_least=0, below=1)
     rate_drops: tuple[float, ...] = setting(
         (),

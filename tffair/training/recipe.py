@@ -30,6 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_images": 0,
         "epochs": 20,
         "warmup": 0,
+        "weight_decay": 5e-4,
         "rate_drops": (0.4, 0.65, 0.75),
         **dict.fromkeys([f"augment_{name}" for name in ("shift", "zoom", "rotation", "colour", "grey")], 0),
     },
