@@ -1,5 +1,6 @@
 """What the commands share: absl flags made from the settings, and short errors."""
 
+import io
 import logging
 import os
 import sys
@@ -42,6 +43,10 @@ def run(
 
     `paths` maps the flags that are not settings to their help.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # A group's name may not fit the console's encoding.
     name = f"tffair {command.__name__}"
     argv = list(sys.argv[1:] if argv is None else argv)
     values = flags.FlagValues()

@@ -22,7 +22,7 @@ def test_other_numbers_are_cut_at_the_training_octiles():
     train = index_of(pose=[str(n) for n in range(-8, 8)])
     nuisance = Nuisance.fit(train, "pose")
     assert nuisance.codes(train).tolist() == np.repeat(range(8), 2).tolist()
-    assert nuisance.codes(index_of(pose=["-90", "", "90,5"])).tolist() == [0, -1, 7]
+    assert nuisance.codes(index_of(pose=["-90", "", "90,5", "\N{MINUS SIGN}90"])).tolist() == [0, -1, 7, 0]
 
 
 def test_text_is_taken_as_classes():
@@ -37,7 +37,9 @@ def test_text_is_taken_as_classes():
         ({"age": [np.nan] * 2}, "age", "has 0"),
         ({"age": [30.0, 31.0]}, "age", "has 1"),
         ({"pose": ["1"]}, "yaw", "one of pose, group, age"),
-        ({"pose": [*"0123456789", "left"]}, "pose", "mixes numbers with 'left'"),
+        ({"pose": [*"0123456789", "left"]}, "pose", "numbers, but also 'left'"),
+        ({"pose": [f"{n}°" for n in range(10)]}, "pose", "numbers, but also '0°'"),
+        ({"pose": [f"({n}.5)" for n in range(10)]}, "pose", "a plain number"),
     ],
 )
 def test_an_unusable_column_is_refused(columns, name, message):

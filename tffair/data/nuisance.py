@@ -12,6 +12,7 @@ from tffair.errors import InputError
 _AGE_EDGES = (12, 18, 25, 35, 45, 55, 65)
 _NUMERIC_CLASSES = 8
 _MOST_CLASSES = 1000
+_NUMBER_WITH_SIGNS = r"\W*\d[\d.,]*\W*"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,15 +32,17 @@ class Nuisance:
                 f"--dal_nuisance must be one of {', '.join(usable)} for this data, not {column!r}."
             )
         numbers = _numbers(train, column)
-        known = numbers[np.isfinite(numbers)]
+        known, cells = numbers[np.isfinite(numbers)], train.table[column]
         if column == "age":
             nuisance = cls._binned(column, _AGE_EDGES)
-        elif len(np.unique(known)) > _NUMERIC_CLASSES:
-            cells = train.table[column]
+        elif (
+            cells[np.isfinite(numbers) | cells.str.fullmatch(_NUMBER_WITH_SIGNS)].nunique() > _NUMERIC_CLASSES
+        ):
             stray = cells[~np.isfinite(numbers) & ~tables.is_blank_number(cells)]
             if len(stray):
                 raise InputError(
-                    f"The column {column!r} of {train.source} mixes numbers with {stray.iloc[0]!r}."
+                    f"The column {column!r} of {train.source} holds numbers, but also {stray.iloc[0]!r}. "
+                    "Write each as a plain number such as -12.5, or leave the cell empty."
                 )
             edges = np.quantile(known, np.arange(1, _NUMERIC_CLASSES) / _NUMERIC_CLASSES)
             nuisance = cls._binned(column, tuple(np.unique(edges).tolist()))

@@ -77,7 +77,8 @@ def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str,
 
 def to_numbers(cells: pd.Series) -> pd.Series:
     """Parses text with a decimal point or comma. Anything else becomes NaN."""
-    return pd.to_numeric(cells.str.replace(",", ".", regex=False), errors="coerce").astype(float)
+    plain = cells.str.translate(str.maketrans(",\N{MINUS SIGN}", ".-"))
+    return pd.to_numeric(plain, errors="coerce").astype(float)
 
 
 def is_blank_number(cells: pd.Series) -> pd.Series:
