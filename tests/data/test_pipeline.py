@@ -54,7 +54,7 @@ def batch(rng):
 
 @pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(AugmentSettings)])
 def test_each_augmentation_acts_and_follows_the_seed(batch, name):
-    settings = dataclasses.replace(NONE, **{name: getattr(AugmentSettings(), name)})
+    settings = dataclasses.replace(NONE, **{name: getattr(AugmentSettings(rotation=5), name)})
     np.testing.assert_array_equal(augment(batch, SEED, NONE), batch)
     np.testing.assert_array_equal(augment(batch, SEED, settings), augment(batch, SEED, settings))
     assert np.abs(augment(batch, SEED, settings) - augment(batch, SEED + 1, settings)).max() > 0.1

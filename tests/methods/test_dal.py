@@ -50,8 +50,9 @@ def test_the_players_alternate_across_epochs_and_move_only_their_own_weights(pre
 
 
 def test_the_adversary_raises_the_correlation(trained):
-    _, _, weak = trained(method="dal", steps=1, dal_maximise_steps=1, dal_adversary_rate=1e-6)
-    _, _, strong = trained(method="dal", steps=1, dal_maximise_steps=40)
+    flags = {"method": "dal", "steps": 1, "dal_epsilon": 1e-6}
+    _, _, weak = trained(**flags, dal_maximise_steps=1, dal_adversary_rate=1e-6)
+    _, _, strong = trained(**flags, dal_maximise_steps=40)
     assert strong["adversary_rho"] > 0.8 > 0.6 > weak["adversary_rho"]
 
 

@@ -33,7 +33,7 @@ def test_the_small_preset_fits_its_length_to_the_data():
     recipe = Recipe.from_flags({"data": "faces"})
     assert [recipe.with_length(images).length for images in (10, 6400, 1_280_000)] == [
         (100, 1),
-        (31, 100),
+        (50, 100),
         (5, 20_000),
     ]
 

@@ -15,7 +15,7 @@ class SamplerSettings(Settings):
     batch_size: int = setting(64, "Images a step, over all devices.", at_least=2)
     images_per_person: int = setting(1, "Images of one person that enter a batch together.", at_least=1)
     balance_groups: bool = setting(False, "Give every group the same share of each batch.")
-    min_images: int = setting(1, "Train only on people with at least this many images.", at_least=1)
+    min_images: int = setting(2, "Train only on people with at least this many images.", at_least=1)
     max_images: int = setting(30, "Most images of one person in an epoch; 0 for all.", at_least=0)
 
     def __post_init__(self) -> None:

@@ -83,7 +83,7 @@ def _training_rows(index: Index, min_images: int, notes: list[str]) -> Index:
     if train.counts()["people"] < 2:
         raise InputError(
             f"{index.source} has {train.counts()['people']} people to train on (--min_images={min_images}), "
-            "and training needs two or more. Add people to the train split."
+            "and training needs two or more. Add people to the train split, or lower that flag."
         )
     return train
 

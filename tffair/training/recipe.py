@@ -27,6 +27,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "scale": 64,
         "margin": 0.5,
         "batch_size": 256,
+        "min_images": 1,
         "max_images": 0,
         "epochs": 20,
         "warmup": 0,
@@ -36,7 +37,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 _SMALL_SYNTHETIC = {"image_size": 32, "epochs": 12}
-_SMALL_IMAGES = 200_000
+_SMALL_IMAGES = 320_000
 _SMALL_EPOCHS = (5, 100)
 
 
