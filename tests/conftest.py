@@ -70,18 +70,23 @@ def saved_state():
 
 
 @pytest.fixture(scope="session")
-def prepared():
-    """Returns the job and the trainer of a tiny run, without a run folder."""
+def one_block():
+    """Tracing is what takes the time, so under this patch one block stands for the small backbone."""
     from tffair.models import backbones
+
+    small = backbones.Backbone(functools.partial(backbones._iresnet, blocks=[1], widths=[8]))
+    return lambda: mock.patch.dict(backbones.BACKBONES, small=small)
+
+
+@pytest.fixture(scope="session")
+def prepared(one_block):
+    """Returns the job and the trainer of a tiny run, without a run folder."""
     from tffair.training.devices import DeviceSettings, make_strategy
     from tffair.training.job import prepare_job
     from tffair.training.loop import build_trainer
     from tffair.training.recipe import Recipe
 
-    # Tracing the graph is what takes the time, so one block stands for the small backbone's four.
-    one_block = backbones.Backbone(functools.partial(backbones._iresnet, blocks=[1], widths=[8]))
-
-    @mock.patch.dict(backbones.BACKBONES, small=one_block)
+    @one_block()
     def prepare(devices=1, xla=False, **flags):
         job = prepare_job(Recipe.from_flags({**TINY, **flags}))
         strategy = make_strategy(DeviceSettings(devices), job.recipe.sampler.batch_size)

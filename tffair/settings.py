@@ -26,10 +26,11 @@ def setting(
     at_least: float | None = None,
     above: float | None = None,
     below: float | None = None,
+    flag: str | None = None,
 ) -> Any:
     """Declares a field with its help text and its valid range. In a tuple, the range holds for each item."""
     rules = {"doc": doc, "choices": choices, "at_least": at_least, "above": above, "below": below}
-    return dataclasses.field(default=default, metadata=rules)
+    return dataclasses.field(default=default, metadata={**rules, "flag": flag})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Option:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Base of every group of settings. A field's flag is `PREFIX` followed by its name."""
+    """Base of every group of settings. A field's flag is `PREFIX` followed by its name, unless set."""
 
     PREFIX: ClassVar[str] = ""
 
@@ -94,7 +95,7 @@ class Settings:
                 kind = typing.get_args(kind)[0]
             many = typing.get_origin(kind) is tuple
             item = typing.get_args(kind)[0] if many else kind
-            options.append(Option(cls.PREFIX + field.name, field, item, many))
+            options.append(Option(field.metadata["flag"] or cls.PREFIX + field.name, field, item, many))
         return options
 
     @classmethod

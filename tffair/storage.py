@@ -28,7 +28,7 @@ def staged(target: Path) -> Iterator[Path]:
         yield partial
         partial.replace(target)
     finally:
-        _remove(partial)
+        remove(partial)
 
 
 @contextlib.contextmanager
@@ -46,10 +46,10 @@ def plainly_named(folder: Path) -> Iterator[Path]:
 def remove_partial(folder: Path) -> None:
     """Deletes what killed writers left in `folder`. The caller must be the folder's only writer."""
     for path in folder.glob(PARTIAL_PREFIX + "*"):
-        _remove(path)
+        remove(path)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
     else:

@@ -1,5 +1,6 @@
 """Train, export and score an encoder."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from tffair.training import checkpoints, devices, loop
 from tffair.training.job import Job, prepare_job
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
+from tffair.training.sandbox import Sandbox
 
 SETTINGS = (*Recipe.groups(), devices.DeviceSettings)
 
@@ -51,6 +53,8 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
     with run.claim({"flags": given, **job.config}):
         epochs, steps = job.recipe.length
         if checkpoints.last_epoch(run.checkpoints) < epochs:
+            for method in job.methods:
+                method.before_training(run.path, functools.partial(Sandbox, job, run, strategy, hardware.xla))
             say(
                 f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
                 f"in {recipe.run.precision}{' with XLA' if hardware.xla else ''}: "
@@ -98,4 +102,6 @@ def _finish(job: Job, run: RunFolder) -> None:
     extract = loop.extractor(encoder)
     for method in job.methods if len(unseen) else ():
         report.update(method.diagnose(extract, known, unseen))
+    for method in job.methods:
+        report.update(method.review(run.path))
     storage.write_json(run.report, report)

@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from tffair.data.index import Index
 from tffair.errors import InputError
@@ -35,12 +37,15 @@ class Sampler:
     groups repeat. People without a group are then lent to a random group for the epoch.
     """
 
-    def __init__(self, index: Index, settings: SamplerSettings) -> None:
+    def __init__(self, index: Index, settings: SamplerSettings, only: Collection[str] | None = None) -> None:
+        """With `only`, other people's rows are never dealt."""
         self._settings = settings
         self._people = index.codes("identity", index.names("identity"))
         self._sizes = np.bincount(self._people)
         used = np.minimum(self._sizes, settings.max_images or len(index))
         self._runs = -(-used // settings.images_per_person)
+        if only is not None:
+            self._runs *= pd.Index(index.names("identity")).isin(only)
         self.images_per_pass = int(self._runs.sum()) * settings.images_per_person
 
         self._groups = np.zeros(len(self._sizes), int)

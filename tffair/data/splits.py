@@ -2,13 +2,18 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from tffair.data.index import Index
 
 MAX_HELD_OUT = 2000
+
+
+def by_hash(people: Iterable[str]) -> list[str]:
+    """An arbitrary order that depends on nothing but the names."""
+    return sorted(people, key=lambda name: hashlib.sha256(name.encode()).digest())
 
 
 def divide_people(
@@ -25,7 +30,7 @@ def divide_people(
     val_share, test_share = (min(share, MAX_HELD_OUT / len(groups)) for share in (val_share, test_share))
     split = {}
     for _, members in groups.groupby(groups):
-        people = sorted(members.index, key=lambda name: hashlib.sha256(name.encode()).digest())
+        people = by_hash(members.index)
         test_end = round(test_share * len(people))
         val_end = test_end + round(val_share * len(people))
         for rank, person in enumerate(people):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tffair.errors import InputError
-from tffair.methods import dal, identity
+from tffair.methods import dal, identity, margins, rlrbn
 from tffair.methods.base import Method
 
 METHODS: dict[str, type[Method]] = {
@@ -12,16 +12,22 @@ METHODS: dict[str, type[Method]] = {
     "cosface": identity.CosFace,
     "arcface": identity.ArcFace,
     "triplet": identity.Triplet,
+    "mrbn": margins.MRbn,
+    "rlrbn": rlrbn.RlRbn,
     "dal": dal.Dal,
 }
 DEFAULT_HEAD = "cosface"
 
 
 def complete(names: Sequence[str]) -> tuple[str, ...]:
-    """Returns `names` in the registry's order, with exactly one head."""
+    """Returns `names` in the registry's order, which starts with their one head."""
     heads = [name for name in METHODS if name in names and METHODS[name].IS_HEAD]
     if len(heads) > 1:
         raise InputError(
             f"--method names {' and '.join(heads)}, but a run has one identity loss. Choose one."
         )
-    return tuple(name for name in METHODS if name in (*names, *(heads or [DEFAULT_HEAD])))
+    chosen = tuple(name for name in METHODS if name in (*names, *(heads or [DEFAULT_HEAD])))
+    for name in chosen:
+        if reason := METHODS[name].refuse([other for other in chosen if other != name]):
+            raise InputError(f"--method={','.join(names)} cannot use {name}: {reason}.")
+    return chosen

@@ -1,8 +1,9 @@
 """What a method can contribute to the one training loop."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
 import keras
 import numpy as np
@@ -36,6 +37,36 @@ class Adversary:
         return 0 if step % self.period else self.steps
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+    """What a method is told about its run. `head` is prepared and built before the others."""
+
+    train: Index
+    validation: Index
+    scores_validation: bool
+    sampler: SamplerSettings
+    length: tuple[int, int]
+    seed: int
+    head_name: str
+    head: "Method"
+
+
+class Sandbox(Protocol):
+    """A throwaway copy of the run's model. Its rate falls tenfold as its warm-up ends, and then stays."""
+
+    def train(self, source: Path | None, steps: range, adjust: Callable[[], None], target: Path) -> None:
+        """Restores the snapshot `source`, calls `adjust`, trains, and saves the snapshot `target`.
+
+        The batches depend only on `steps`. Only the first call may go without a source.
+        """
+
+    def embed(self, index: Index) -> np.ndarray: ...
+
+
+# From the steps of its warm-up, and the share of the training people that it sees.
+MakeSandbox = Callable[[int, float], Sandbox]
+
+
 class Method:
     """Base of the methods.
 
@@ -45,6 +76,7 @@ class Method:
         IS_HEAD: Whether it is the identity loss, of which a run has one.
         labels: Integer columns that it adds to each batch, one entry a training row.
         label_maps: What those integers stand for.
+        inputs: For each of its flags that names a file, what it read there. A resumed run must read the same.
         layers: Its parts that are trained with the encoder but not served.
     """
 
@@ -56,16 +88,29 @@ class Method:
         self.settings = settings
         self.labels: dict[str, np.ndarray] = {}
         self.label_maps: dict[str, list[str]] = {}
+        self.inputs: dict[str, Any] = {}
         self.layers: list[keras.layers.Layer] = []
         self.adversary: Adversary | None = None
+
+    @classmethod
+    def preset(cls, name: str, head: str) -> Mapping[str, Any]:
+        return cls.PRESETS.get(name, {})
+
+    @classmethod
+    def refuse(cls, others: Sequence[str]) -> str | None:
+        """The reason why it cannot join the methods of these names, if there is one."""
+        return None
 
     def refiners(self) -> list[keras.layers.Layer]:
         """New layers that become part of the served encoder; see `Encoder`."""
         return []
 
-    def prepare(self, train: Index, sampler: SamplerSettings) -> list[str]:
+    def prepare(self, setup: Setup) -> list[str]:
         """Checks that the data suits the method, and sets the labels. Returns notes for the user."""
         raise NotImplementedError
+
+    def before_training(self, folder: Path, make_sandbox: MakeSandbox) -> None:
+        """Does its own stages in the run folder, resumably."""
 
     def build(self, embedding_size: int) -> None:
         """Builds `layers` and `adversary`, under the distribution strategy."""
@@ -73,6 +118,14 @@ class Method:
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         """Returns its term of the loss and scalars to log, all float32 and taken over the global batch."""
         raise NotImplementedError
+
+    def callbacks(self, extract: Extract) -> list[keras.callbacks.Callback]:
+        """They run before an epoch's history and checkpoint are written."""
+        return []
+
+    def review(self, folder: Path) -> dict[str, Any]:
+        """Returns sections for the report from the trained run's folder, where it may add pictures."""
+        return {}
 
     def diagnose(self, extract: Extract, known: Index, unseen: Index) -> dict[str, Any]:
         """Returns sections for the report. They may be fitted on `known` people and measured on `unseen`."""

@@ -22,11 +22,10 @@ from tffair.audit import decorrelation
 from tffair.data.index import Index
 from tffair.data.nuisance import Nuisance
 from tffair.data.pipeline import Batch
-from tffair.data.sampler import SamplerSettings
 from tffair.data.splits import sample_rows
 from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
 from tffair.layers.replicas import global_mean
-from tffair.methods.base import Adversary, Extract, Logs, Method
+from tffair.methods.base import Adversary, Extract, Logs, Method, Setup
 from tffair.models.encoder import Features
 from tffair.settings import Settings, setting
 
@@ -88,7 +87,8 @@ class Dal(Method):
     def refiners(self) -> list[keras.layers.Layer]:
         return [ResidualFactorisation(dtype="float32", name=_PART)] if self._factorises else []
 
-    def prepare(self, train: Index, sampler: SamplerSettings) -> list[str]:
+    def prepare(self, setup: Setup) -> list[str]:
+        train = setup.train
         self._nuisance = Nuisance.fit(train, self.settings.nuisance.strip().lower())
         self.labels = {"nuisance": self._nuisance.codes(train)}
         self.label_maps = {"nuisance": list(self._nuisance.classes)}

@@ -8,13 +8,11 @@ import keras
 import tensorflow as tf
 
 from tffair import addons
-from tffair.data.index import Index
 from tffair.data.pipeline import Batch
-from tffair.data.sampler import SamplerSettings
 from tffair.errors import InputError
 from tffair.layers import heads
 from tffair.layers.replicas import global_mean, global_rows
-from tffair.methods.base import Logs, Method
+from tffair.methods.base import Logs, Method, Setup
 from tffair.models.encoder import Features
 from tffair.settings import Settings, setting
 
@@ -29,7 +27,8 @@ class _Identity(Method):
     SETTINGS = IdentitySettings
     IS_HEAD = True
 
-    def prepare(self, train: Index, sampler: SamplerSettings) -> list[str]:
+    def prepare(self, setup: Setup) -> list[str]:
+        train = setup.train
         self.label_maps = {column: train.names(column) for column in ("identity", "group")}
         self.labels = {column: train.codes(column, names) for column, names in self.label_maps.items()}
         return []
@@ -73,12 +72,12 @@ class Triplet(_Identity):
         preset: {"margin": 0.2, "images_per_person": 4, "min_images": 2} for preset in ("small", "paper")
     }
 
-    def prepare(self, train: Index, sampler: SamplerSettings) -> list[str]:
-        if sampler.images_per_person < 2:
+    def prepare(self, setup: Setup) -> list[str]:
+        if setup.sampler.images_per_person < 2:
             raise InputError(
                 "The triplet loss needs genuine pairs in each batch: set --images_per_person=2 or more."
             )
-        return super().prepare(train, sampler)
+        return super().prepare(setup)
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         embeddings = global_rows(tf.math.l2_normalize(features["embedding"], axis=1), batch["slot"])

@@ -12,8 +12,9 @@ from tffair.data.index import SPLITS, Index
 from tffair.data.protocol import Protocol, hold_out, listed_people, load_pairs
 from tffair.data.sampler import Sampler
 from tffair.data.sources import SYNTHETIC, load_index
+from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
-from tffair.methods.base import Method
+from tffair.methods.base import Method, Setup
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
@@ -40,13 +41,28 @@ def prepare_job(recipe: Recipe) -> Job:
 
     notes = list(index.notes)
     train = _training_rows(index, recipe.sampler.min_images, notes)
+    if (chosen := subset(train, recipe.subset)) is not train:
+        sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
+        notes.append(f"Training on {chosen.counts()['people']} of {train.counts()['people']} people{sizes}.")
+        train = chosen
     sampler = Sampler(train, recipe.sampler)
     recipe = recipe.with_length(sampler.images_per_pass)
     methods = recipe.make_methods()
+    setup = Setup(
+        train=train,
+        validation=index.split("val"),
+        scores_validation=recipe.run.split == "val",
+        sampler=recipe.sampler,
+        length=recipe.length,
+        seed=recipe.run.seed,
+        head_name=recipe.run.method[0],
+        head=methods[0],
+    )
     for method in methods:
-        notes += method.prepare(train, recipe.sampler)
+        notes += method.prepare(setup)
 
     fingerprints = {"data": undivided.fingerprint(), "pairs": None, "init": None}
+    fingerprints.update({flag: _digest(read) for method in methods for flag, read in method.inputs.items()})
     if pairs is not None:
         fingerprints["pairs"] = _digest(
             [pairs.images.fingerprint(), np.c_[pairs.first, pairs.second].tolist()]

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import keras
@@ -16,7 +16,7 @@ from tffair.data import images
 from tffair.data.index import Index
 from tffair.data.pipeline import map_files, training_batches
 from tffair.data.splits import sample_rows
-from tffair.methods.base import Method
+from tffair.methods.base import Extract, Method
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
 from tffair.training import callbacks, checkpoints
@@ -54,14 +54,15 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
         say(f"Resuming after epoch {done}.")
         checkpoints.restore(trainer, run.checkpoints)
         trainer.step = done * steps
-    elif recipe.run.init is not None:
-        _start_from(trainer.encoder, RunFolder(Path(recipe.run.init).expanduser()))
+    else:
+        start_from_init(trainer.encoder, recipe)
 
-    batches = batches_from(job, trainer)
+    batches, extract = batches_from(job, trainer), extractor(trainer.encoder)
     with contextlib.closing(callbacks.ProgressBar(batch_size)) as bar:
         around = [
             callbacks.StopOnDivergence(run),
-            callbacks.Validation(_validation(trainer.encoder, job.index.split("val"))),
+            *(callback for method in job.methods for callback in method.callbacks(extract)),
+            callbacks.Validation(_validation(extract, job.index.split("val"))),
             bar,
             callbacks.Record(run, done, batch_size),
         ]
@@ -72,42 +73,52 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
 
 def batches_from(job: Job, trainer: Trainer) -> tf.data.Dataset:
     """The rest of the run's batches, for a trainer that stands at the start of an epoch."""
+    epochs, steps = job.recipe.length
+    rest = range(trainer.step // steps, epochs)
+    return batches_for(job, trainer, {epoch: range(epoch * steps, (epoch + 1) * steps) for epoch in rest})
+
+
+def batches_for(job: Job, trainer: Trainer, stretches: Mapping[int, range]) -> tf.data.Dataset:
+    """The batches for each stretch of steps, drawn from the random stream that its key numbers."""
     recipe = job.recipe
     labels = {name: column for method in job.methods for name, column in method.labels.items()}
-    plan = functools.partial(_plan, job, trainer.step // recipe.length[1], trainer.batches_in)
+    plan = functools.partial(_plan, job, stretches, trainer.batches_in)
     size = recipe.encoder.input_size
     return training_batches(job.train.files(), labels, plan, recipe.sampler.batch_size, size, recipe.augment)
 
 
-def _plan(job: Job, first_epoch: int, extra: Callable[[int], int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _plan(
+    job: Job, stretches: Mapping[int, range], extra: Callable[[int], int]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields each batch's rows and seeds. They depend only on the run's seed and the step.
 
     The `extra` batches before a step come from a second stream, so an adversary never changes what the
     encoder is trained on.
     """
-    epochs, steps = job.recipe.length
 
-    def stream(epoch: int, number: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        rng = np.random.default_rng([job.recipe.run.seed, epoch, number])
+    def stream(key: int, number: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        rng = np.random.default_rng([job.recipe.run.seed, key, number])
         return zip(job.sampler.batches(count, rng), rng.integers(2**62, size=(count, 2, 2)), strict=True)
 
-    for epoch in range(first_epoch, epochs):
-        before = [extra(step) for step in range(epoch * steps, (epoch + 1) * steps)]
-        second = stream(epoch, 1, sum(before))
-        for count, batch in zip(before, stream(epoch, 0, steps), strict=True):
+    for key, steps in stretches.items():
+        before = [extra(step) for step in steps]
+        second = stream(key, 1, sum(before))
+        for count, batch in zip(before, stream(key, 0, len(steps)), strict=True):
             yield from (next(second) for _ in range(count))
             yield batch
 
 
-def _start_from(encoder: Encoder, source: RunFolder) -> None:
-    """Copies the weights that both encoders have. Layers that only this one has keep their fresh start."""
-    trained = named_weights([source.load_encoder()])
+def start_from_init(encoder: Encoder, recipe: Recipe) -> None:
+    """Copies the weights that the `--init` encoder also has. Other layers keep their fresh start."""
+    if recipe.run.init is None:
+        return
+    trained = named_weights([RunFolder(Path(recipe.run.init).expanduser()).load_encoder()])
     for name, weight in named_weights([encoder]).items():
         if name in trained:
             weight.assign(trained[name])
 
 
-def extractor(encoder: Encoder) -> Callable[[Index], dict[str, np.ndarray]]:
+def extractor(encoder: Encoder) -> Extract:
     """Returns a function from images to the encoder's raw features, without mirror fusion."""
     names = ["embedding", *(refiner.name for refiner in encoder.refiners)]
 
@@ -121,12 +132,11 @@ def extractor(encoder: Encoder) -> Callable[[Index], dict[str, np.ndarray]]:
     )
 
 
-def _validation(encoder: Encoder, people: Index) -> Callable[[], dict[str, float]]:
+def _validation(extract: Extract, people: Index) -> Callable[[], dict[str, float]]:
     people = sample_rows(people, _VALIDATION_IMAGES)
     names = people.names("identity")
     if not 2 <= len(names) < len(people):
         return dict
-    extract = extractor(encoder)
 
     def measure() -> dict[str, float]:
         embeddings = unit_rows(extract(people)["embedding"])

@@ -10,6 +10,7 @@ from tffair.data.augment import AugmentSettings
 from tffair.data.protocol import SourceSettings, SplitSettings
 from tffair.data.sampler import SamplerSettings
 from tffair.data.sources import SYNTHETIC
+from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder, EncoderSettings
@@ -64,6 +65,7 @@ class Recipe:
     run: RunSettings
     source: SourceSettings
     split: SplitSettings
+    subset: SubsetSettings
     synthetic: SyntheticSettings
     encoder: EncoderSettings
     sampler: SamplerSettings
@@ -91,7 +93,7 @@ class Recipe:
         if run.preset == "small" and flags.get("data", SYNTHETIC) == SYNTHETIC:
             resolved.update(_SMALL_SYNTHETIC)
         for method in reversed(chosen):
-            resolved.update(method.PRESETS.get(run.preset, {}))
+            resolved.update(method.preset(run.preset, run.method[0]))
         resolved.update(flags)
         core = {name: group.from_flags(resolved) for name, group in cls._core().items()}
         return cls(**core, method_settings=tuple(method.SETTINGS.from_flags(resolved) for method in chosen))

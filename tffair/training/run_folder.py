@@ -21,8 +21,8 @@ from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 
 _LOCK = ".lock"
-_LOCATIONS = ("data", "pairs", "pair_images", "init")
-_LIBRARIES = ("tensorflow", "keras", "tensorflow-addons", "numpy")
+_LOCATIONS = ("data", "pairs", "pair_images", "init", "policy")
+_LIBRARIES = ("tensorflow", "keras", "tensorflow-addons", "tf-agents", "numpy")
 
 
 class RunFolder:
@@ -89,8 +89,8 @@ class RunFolder:
         ]
         changes += [
             f"the content of --{name} differs"
-            for name, fingerprint in self.config["fingerprints"].items()
-            if fingerprint != config["fingerprints"][name]
+            for name in self.config["fingerprints"].keys() | config["fingerprints"].keys()
+            if self.config["fingerprints"].get(name) != config["fingerprints"].get(name)
         ]
         if changes:
             raise InputError(

@@ -1,0 +1,70 @@
+"""Stage 2: fits a DQN to the collected transitions."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from agents import environment
+from agents.library import DqnAgent, TFUniformReplayBuffer, common, networks, specs, time_step, trajectory
+from agents.space import ACTIONS, Space
+from agents.values import Table
+from tffair.methods.rlrbn_settings import RlRbnSettings
+
+_TARGET_PERIOD = 10
+
+
+def train_dqn(space: Space, table: Table, settings: RlRbnSettings, seed: int) -> tuple[DqnAgent, np.ndarray]:
+    """Returns the agent, and its Q [states, actions] for the table's states."""
+    keras.utils.set_random_seed(seed)
+    observation, action = map(
+        specs.from_spec, (environment.observation_spec(space), environment.action_spec())
+    )
+
+    def one_hot(states: tf.Tensor) -> tf.Tensor:
+        return tf.concat([tf.one_hot(states[..., n], size) for n, size in enumerate(space.shape)], axis=-1)
+
+    # The output is linear: the paper's last ReLU would forbid the negative values that rewards can add up to.
+    layers = [keras.layers.Dense(settings.hidden_units, "relu"), keras.layers.Dense(len(ACTIONS))]
+    network = networks.Sequential([keras.layers.Lambda(one_hot), *layers], observation)
+    rate = keras.optimizers.schedules.CosineDecay(settings.dqn_rate, settings.dqn_steps)
+    agent = DqnAgent(
+        time_step.time_step_spec(observation),
+        action,
+        network,
+        keras.optimizers.Adam(rate, jit_compile=False),
+        target_update_period=_TARGET_PERIOD,
+        td_errors_loss_fn=common.element_wise_squared_loss,
+        gamma=settings.discount,
+        train_step_counter=tf.Variable(0, dtype=tf.int64),
+    )
+    agent.initialize()
+    replay = _replay_buffer(agent, table)
+    everything = replay.as_dataset(table.rewards.size, num_steps=2, single_deterministic_pass=True)
+    (experience, _), *_ = everything
+
+    @tf.function(autograph=False)
+    def train(steps: tf.Tensor) -> None:
+        def step(done: tf.Tensor) -> list[tf.Tensor]:
+            agent.train(experience)
+            return [done + 1]
+
+        tf.while_loop(lambda done: done < steps, step, [0], parallel_iterations=1)
+
+    train(tf.constant(settings.dqn_steps))
+    return agent, network(tf.constant(table.states, tf.int32))[0].numpy()
+
+
+def _replay_buffer(agent: DqnAgent, table: Table) -> TFUniformReplayBuffer:
+    """Each transition has a row of two steps to itself, so that no sample joins unrelated ones."""
+    count, states = table.rewards.size, np.array(table.states, np.int32)
+    replay = TFUniformReplayBuffer(agent.collect_data_spec, batch_size=count, max_length=2)
+    first = trajectory.mid(
+        observation=np.repeat(states, len(ACTIONS), axis=0),
+        action=np.tile(ACTIONS, len(states)).astype(np.int32),
+        policy_info=(),
+        reward=table.rewards.ravel().astype(np.float32),
+        discount=table.goes_on.ravel().astype(np.float32),
+    )
+    replay.add_batch(first)
+    replay.add_batch(first._replace(observation=states[table.following.ravel()]))  # Only the state is read.
+    return replay

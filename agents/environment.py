@@ -1,0 +1,98 @@
+"""The margin decision process as a TF-Agents environment."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from agents.library import py_environment, specs, time_step
+from agents.space import ACTIONS, KEEP, Space, State
+from tffair.audit.gaps import Gaps
+from tffair.methods.rlrbn_settings import RlRbnSettings
+
+_EPISODE_STEPS = 8
+
+# Every group's level in each of the probes that have been trained since the warm-up.
+Route = tuple[tuple[int, ...], ...]
+
+
+class Network(Protocol):
+    def gaps(self, route: Route) -> Gaps:
+        """Trains along `route` and measures. Asking again costs nothing."""
+
+    def release(self, route: Route) -> None:
+        """Learns that no more probes will start from the end of `route`."""
+
+
+class Position(NamedTuple):
+    group: int
+    route: Route
+
+
+def observation_spec(space: Space) -> specs.BoundedArraySpec:
+    return specs.BoundedArraySpec((3,), np.int32, (0, 0, 0), np.subtract(space.shape, 1), "group_level_bin")
+
+
+def action_spec() -> specs.BoundedArraySpec:
+    return specs.BoundedArraySpec((), np.int32, 0, len(ACTIONS) - 1, "keep_up_down")
+
+
+class MarginEnvironment(py_environment.PyEnvironment):
+    """An episode starts at the warmed-up network, and moves one group's margin; episodes take groups in turn.
+
+    A step trains one probe. Its reward is the fall in |inter gap| + |intra gap|: since before the probe, as
+    in the paper, or with `relative` against keeping the margin, which cancels what training does anyway.
+    With `together` the other groups take the same action, so that their episodes can reuse the probe.
+    `set_state` rewinds, so that sibling actions start from one snapshot.
+    """
+
+    def __init__(self, space: Space, network: Network, settings: RlRbnSettings) -> None:
+        super().__init__(handle_auto_reset=True)
+        self.space, self.network = space, network
+        self._relative, self._together = settings.relative, settings.together
+        self._position = Position(-1, ())
+
+    def observation_spec(self) -> specs.BoundedArraySpec:
+        return observation_spec(self.space)
+
+    def action_spec(self) -> specs.BoundedArraySpec:
+        return action_spec()
+
+    def get_state(self) -> Position:
+        return self._position
+
+    def set_state(self, state: Position) -> None:
+        self._position = state
+        self._current_time_step = time_step.restart(self._observation())
+
+    def observe(self, position: Position) -> State:
+        gap = self.network.gaps(position.route)[self.space.groups[position.group]]
+        return self.space.state(position.group, self._levels(position)[position.group], gap.inter)
+
+    def after(self, position: Position, action: int) -> Position:
+        levels = (
+            self.space.move(level, action) if self._together or group == position.group else level
+            for group, level in enumerate(self._levels(position))
+        )
+        return Position(position.group, (*position.route, tuple(levels)))
+
+    def _reset(self) -> time_step.TimeStep:
+        self._position = Position((self._position.group + 1) % len(self.space.groups), ())
+        return time_step.restart(self._observation())
+
+    def _step(self, action: np.ndarray) -> time_step.TimeStep:
+        reference = self.after(self._position, KEEP) if self._relative else self._position
+        self._position = self.after(self._position, int(action))
+        reward = self._bias(reference) - self._bias(self._position)
+        # The process has no end of its own, so an episode is cut off and not terminated.
+        make = time_step.transition if len(self._position.route) < _EPISODE_STEPS else time_step.truncation
+        return make(self._observation(), reward)
+
+    def _levels(self, position: Position) -> tuple[int, ...]:
+        return position.route[-1] if position.route else self.space.start
+
+    def _observation(self) -> np.ndarray:
+        return np.array(self.observe(self._position), np.int32)
+
+    def _bias(self, position: Position) -> float:
+        gap = self.network.gaps(position.route)[self.space.groups[position.group]]
+        return abs(gap.inter) + abs(gap.intra)

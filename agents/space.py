@@ -1,0 +1,73 @@
+"""The states and actions of the margin decision process."""
+
+import dataclasses
+import itertools
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+KEEP, UP, DOWN = ACTIONS = range(3)
+ACTION_NAMES = ("keep", "up", "down")
+BINS = 4
+
+
+class State(NamedTuple):
+    """Positions in a space's groups, grid and bins."""
+
+    group: int
+    level: int
+    bin: int
+
+
+class Transition(NamedTuple):
+    state: State
+    action: int
+    reward: float
+    next_state: State
+
+
+@dataclasses.dataclass(frozen=True)
+class Space:
+    """`groups` are those whose margins move: all but the anchor. `edges` cut |d_inter's gap| into bins."""
+
+    groups: tuple[str, ...]
+    anchor: str
+    anchor_margin: float
+    grid: tuple[float, ...]
+    edges: tuple[float, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.groups), len(self.grid), BINS
+
+    def states(self) -> list[State]:
+        return [State(*state) for state in itertools.product(*map(range, self.shape))]
+
+    def level(self, margin: float) -> int:
+        return int(np.argmin(np.abs(np.subtract(self.grid, margin))))
+
+    @property
+    def start(self) -> tuple[int, ...]:
+        """Each group's first level: the nearest to the anchor's margin."""
+        return (self.level(self.anchor_margin),) * len(self.groups)
+
+    def margins(self, levels: tuple[int, ...]) -> dict[str, float]:
+        moving = {group: self.grid[level] for group, level in zip(self.groups, levels, strict=True)}
+        return {self.anchor: self.anchor_margin, **moving}
+
+    def state(self, group: int, level: int, inter_gap: float) -> State:
+        return State(group, level, int(np.searchsorted(self.edges, abs(inter_gap))))
+
+    def move(self, level: int, action: int) -> int:
+        """At either end of the grid, the step outwards stays where it is."""
+        return min(max(level + (0, 1, -1)[action], 0), len(self.grid) - 1)
+
+    def effective(self, level: int, action: int) -> int:
+        return KEEP if self.move(level, action) == level else action
+
+
+def stand_in(state: State, visited: Collection[State], nearest: bool) -> State | None:
+    """The visited state that answers for `state`: itself, or with `nearest` the closest bin at its margin."""
+    similar = [other for other in visited if other == state or (nearest and other[:2] == state[:2])]
+    return min(similar, key=lambda other: (abs(other.bin - state.bin), other.bin)) if similar else None

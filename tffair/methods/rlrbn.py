@@ -1,0 +1,177 @@
+"""RL-RBN (Wang and Deng, CVPR 2020): a learned policy moves each group's margin once an epoch.
+
+The learning is in `agents`, which loads TF-Agents. This is the library's one link to that package, and
+each import waits until a run uses the method.
+"""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import keras
+import pandas as pd
+
+from tffair import storage
+from tffair.audit.gaps import Panel
+from tffair.errors import InputError
+from tffair.methods.base import Extract, MakeSandbox, Setup
+from tffair.methods.margins import MEAN_COLUMN, GroupMargins, column
+from tffair.methods.rlrbn_settings import RlRbnSettings
+
+_POLICY = "policy"
+_FEW_PEOPLE = 20
+
+
+class RlRbn(GroupMargins):
+    """With a grid that holds only `--margin`, training is exactly the head's."""
+
+    NAME = "RL-RBN"
+    SETTINGS = RlRbnSettings
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {
+            "backbone": "iresnet34",
+            "scale": 60,
+            "rlrbn_val_people": 500,
+            "rlrbn_val_images": 100,
+            "rlrbn_budget": 0,
+            "rlrbn_people_share": 1,
+            "rlrbn_together": False,
+            "rlrbn_relative": False,
+            "rlrbn_unvisited": "keep",
+            "rlrbn_discount": 0.99,
+            "rlrbn_hidden_units": 10,
+            "rlrbn_dqn_rate": 1e-4,
+            "rlrbn_dqn_steps": 200_000,
+        }
+    }
+
+    def prepare(self, setup: Setup) -> list[str]:
+        from agents.policy import SavedPolicy
+        from agents.space import Space
+
+        notes, settings = super().prepare(setup), self.settings
+        self._setup = setup
+        self._given: SavedPolicy | None = None
+        self._common: float | None = None
+        anchor = max(self.sizes, key=self.sizes.__getitem__)
+        if settings.policy is not None:
+            self._read_policy(Path(settings.policy).expanduser())
+            if self._given is not None and self._given.space.anchor in self.sizes:
+                anchor = self._given.space.anchor
+        anchor = settings.anchor or anchor
+        if anchor not in self.sizes:
+            raise InputError(f"--rlrbn_anchor must be one of {', '.join(self.sizes)}, not {anchor!r}.")
+        others = tuple(group for group in self.sizes if group != anchor)
+        self._space = Space(others, anchor, self.base_margin, settings.grid or self.default_grid)
+        if self._given is not None:
+            self._given.require_fit(self._space, setup.head_name)
+
+        self._panel = Panel(
+            setup.validation, list(self.sizes), anchor, settings.val_people, settings.val_images
+        )
+        if self._panel.people < _FEW_PEOPLE:
+            notes.append(f"RL-RBN has only {self._panel.people} val people a group, so its gaps are noisy.")
+        if setup.scores_validation and self._common is None:
+            notes.append("The scored val people also steer RL-RBN's margins, which may flatter the figures.")
+        return notes
+
+    def _read_policy(self, path: Path) -> None:
+        from agents.policy import SavedPolicy
+
+        if self.settings.control == "common":
+            report = path / "report.json"
+            section = storage.read_json(report).get("rlrbn") if report.is_file() else None
+            if section is None:
+                raise InputError(
+                    f"--rlrbn_control=common needs a finished RL-RBN run, and {path} is not one."
+                )
+            self._common = section["mean_margin"]
+            self.inputs = {"policy": self._common}
+        else:
+            self._given = SavedPolicy(path / _POLICY if (path / _POLICY).is_dir() else path)
+            self.inputs = {"policy": [self._given.description, self._given.table()]}
+
+    def before_training(self, folder: Path, make_sandbox: MakeSandbox) -> None:
+        from agents import learning, policy
+
+        settings, target = self.settings, folder / _POLICY
+        self._rule: policy.Rule | None = None
+        if settings.control == "threshold":
+            self._rule = policy.ThresholdRule(self._space, settings.threshold)
+        if settings.control != "none":
+            return
+        if not target.exists() and self._given is not None:
+            with storage.staged(target) as partial:
+                shutil.copytree(self._given.folder, partial)
+        if not target.exists():
+            space, transitions, cost = learning.search(
+                settings,
+                self._setup,
+                self._space,
+                self._panel,
+                make_sandbox,
+                self.set_margins,
+                folder / "search",
+            )
+            details = {"head": self._setup.head_name, "search": cost}
+            learning.fit_policy(settings, space, transitions, self._setup.seed, details, target)
+        self._rule = policy.SavedPolicy(target)
+
+    def build(self, embedding_size: int) -> None:
+        if self._common is None:
+            self.set_margins(self._space.margins(self._space.start))
+        else:
+            self.set_margins(dict.fromkeys(self.sizes, self._common), self._common)
+
+    def callbacks(self, extract: Extract) -> list[keras.callbacks.Callback]:
+        from agents.callback import MarginCallback
+
+        panel = self._panel
+        steer = MarginCallback(self, lambda: panel.gaps(extract(panel.index)["embedding"]), self._rule)
+        return [*super().callbacks(extract), steer]
+
+    def review(self, folder: Path) -> dict[str, Any]:
+        from agents import plots
+        from agents.policy import SavedPolicy
+
+        history, space = pd.read_csv(folder / "history.csv"), self._space
+        last, title = history.iloc[-1], "Synthetic faces" if self._setup.train.synthetic else ""
+        section = {
+            "control": self.settings.control,
+            "anchor": space.anchor,
+            "grid": space.grid,
+            "val_people": self._panel.people,
+            "mean_margin": round(history[MEAN_COLUMN].mean(), 6),
+            "groups": {
+                group: {
+                    "margin": last[column(group)],
+                    **{f"{gap}_gap": last[column(group, gap)] for gap in ("inter", "intra")},
+                }
+                for group in self.sizes
+            },
+        }
+        plots.draw_margins(history, space, title, folder / "margins.png")
+        if self.settings.control == "none":
+            saved = SavedPolicy(folder / _POLICY)
+            plots.draw_policy(saved, title, folder / "policy.png")
+            learned = {key: saved.description[key] for key in ("search", "coverage", "checks")}
+            section.update(learned, reused=self._given is not None)
+        return {"rlrbn": section}
+
+    def summarise(self, report: Mapping[str, Any]) -> list[str]:
+        section = report["rlrbn"]
+        margins = ", ".join(f"{name} {group['margin']:.2f}" for name, group in section["groups"].items())
+        lines = [
+            f"Last margins: {margins} (anchor {section['anchor']}; run's mean {section['mean_margin']:.3f})"
+        ]
+        if "search" in section:
+            seen, checked = section["coverage"], section["checks"]["value_iteration"]
+            origin = "Reused policy" if section["reused"] else "Policy"
+            lines.append(
+                f"{origin}: its search cost {section['search']['cost']:.2f} of a run, and visited "
+                f"{seen['visited_states']} of {seen['states']} states, at {seen['visited_margins']} of "
+                f"{seen['margins']} margins. The DQN agrees with value iteration in "
+                f"{checked['agreement']:.0%} of them."
+            )
+        return lines
