@@ -17,6 +17,7 @@ from tffair.audit.gaps import Gaps, Similarity
 from tffair.methods.rlrbn_settings import RlRbnSettings
 
 SPACE = Space(("B", "C", "D"), "A", 0.15, (0.15, 0.25, 0.35, 0.45), edges=(0.03, 0.05, 0.07))
+PROBES = 10  # As many as the default budget allows.
 _SLOPE = 0.02
 _EPOCHS = 12
 
@@ -66,19 +67,18 @@ def steer(
 
 def main() -> None:
     recipes = {
-        "default": (RlRbnSettings(), 28),
-        "discount 0": (RlRbnSettings(discount=0), 28),
-        "the paper's reward": (RlRbnSettings(relative=False), 28),
-        "and discount 0.99": (RlRbnSettings(relative=False, discount=0.99, dqn_steps=10_000), 28),
+        "default": RlRbnSettings(),
+        "discount 0": RlRbnSettings(discount=0),
+        "the paper's reward and discount": RlRbnSettings(relative=False, discount=0.99, dqn_steps=6000),
     }
     rows = []
-    for name, (settings, probes) in recipes.items():
+    for name, settings in recipes.items():
         for noise in (0, 0.005, 0.01):
             for seed in range(10):
                 best = tuple(np.random.default_rng(seed).integers(len(SPACE.grid), size=len(SPACE.groups)))
                 with tempfile.TemporaryDirectory() as folder:
                     result = steer(
-                        PlantedNetwork(best, noise, seed), settings, probes, Path(folder, "policy")
+                        PlantedNetwork(best, noise, seed), settings, PROBES, Path(folder, "policy")
                     )
                 rows.append({"recipe": name, "noise": noise, **result})
     print(pd.DataFrame(rows).groupby(["recipe", "noise"], sort=False).mean().round(2).to_string())

@@ -8,7 +8,7 @@ from agents.dqn import train_dqn
 from agents.policy import SavedPolicy, ThresholdRule
 from agents.space import DOWN, KEEP, UP, State, Transition
 from agents.values import Table, compare, value_iteration
-from benchmarks.planted_margins import SPACE, PlantedNetwork, steer
+from benchmarks.planted_margins import PROBES, SPACE, PlantedNetwork, steer
 from tffair import InputError
 from tffair.methods.rlrbn_settings import RlRbnSettings
 
@@ -33,7 +33,7 @@ def test_the_dqn_learns_the_same_values_and_a_myopic_choice_is_caught():
 
 @pytest.mark.parametrize(("seed", "best"), enumerate([(0, 2, 3), (3, 1, 0), (1, 1, 2)]))
 def test_the_agent_finds_each_groups_planted_margin(tmp_path, seed, best):
-    result = steer(PlantedNetwork(best, 0.003, seed), RlRbnSettings(), 28, tmp_path / "policy")
+    result = steer(PlantedNetwork(best, 0.003, seed), RlRbnSettings(), PROBES, tmp_path / "policy")
     assert (result["found"], result["agreement"]) == (1, 1)
 
 

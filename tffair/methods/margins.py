@@ -34,7 +34,8 @@ class GroupMargins(Method):
 
     @classmethod
     def preset(cls, name: str, head: str) -> Mapping[str, Any]:
-        return {"margin": VARIANTS[head][0], **super().preset(name, head)}
+        network = {"backbone": "iresnet34", "scale": 60} if name == "paper" else {}
+        return {"margin": VARIANTS[head][0], **network, **super().preset(name, head)}
 
     @classmethod
     def refuse(cls, others: Sequence[str]) -> str | None:

@@ -30,8 +30,6 @@ class RlRbn(GroupMargins):
     SETTINGS = RlRbnSettings
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": {
-            "backbone": "iresnet34",
-            "scale": 60,
             "rlrbn_val_people": 500,
             "rlrbn_val_images": 100,
             "rlrbn_budget": 0,
