@@ -14,7 +14,7 @@ from agents.space import ACTION_NAMES, Space, Transition
 from tffair import storage
 from tffair.audit.gaps import Panel
 from tffair.console import progress, say
-from tffair.methods.base import MakeSandbox, Setup
+from tffair.methods.base import Setup, Workshop
 from tffair.methods.rlrbn_settings import RlRbnSettings
 
 
@@ -23,7 +23,7 @@ def search(
     setup: Setup,
     space: Space,
     panel: Panel,
-    make_sandbox: MakeSandbox,
+    workshop: Workshop,
     set_margins: Callable[[Mapping[str, float]], None],
     folder: Path,
 ) -> tuple[Space, list[Transition], dict[str, Any]]:
@@ -34,7 +34,7 @@ def search(
     def advance(stretches: int) -> None:
         bar.update(plan.cost(stretches) * batch - bar.n)
 
-    sandbox = make_sandbox(plan.warm_steps, settings.people_share)
+    sandbox = workshop.sandbox(plan.warm_steps, settings.people_share)
     network = SamplingNetwork(sandbox, set_margins, panel, space, plan, folder, advance)
     limit = "until no state is new" if plan.most_probes is None else f"within {settings.budget:g} of a run"
     say(

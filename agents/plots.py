@@ -1,7 +1,6 @@
 """The run folder's pictures of a policy and of what it did."""
 
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -11,23 +10,16 @@ from matplotlib.ticker import MaxNLocator
 
 from agents.policy import SavedPolicy
 from agents.space import ACTION_NAMES, BINS, Space, State
-from tffair import storage
+from tffair.audit import figures
 from tffair.methods.margins import column
 
-_STYLE: dict[Any, Any] = {"text.parse_math": False, "figure.constrained_layout.use": True, "savefig.dpi": 120}
 _ACTION_COLOURS = ("#bbbbbb", "#ee9944", "#66aadd")
 _MARKERS = "os^Dv<>P"
 _PANELS_A_ROW = 3
 
 
-def _save(figure: Figure, heading: str, data: str, file: Path) -> None:
-    figure.suptitle(f"{heading} ({data.lower()})" if data else heading)
-    with storage.staged(file) as partial:
-        figure.savefig(partial, format="png")
-
-
-@matplotlib.rc_context(_STYLE)
-def draw_policy(policy: SavedPolicy, data: str, file: Path) -> None:
+@matplotlib.rc_context(figures.STYLE)
+def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
     """A table for each group, with a row for each margin and a column for each bin."""
     space = policy.space
     columns, rows = min(len(space.groups), _PANELS_A_ROW), -(-len(space.groups) // _PANELS_A_ROW)
@@ -46,11 +38,11 @@ def draw_policy(policy: SavedPolicy, data: str, file: Path) -> None:
         axes.set_xticks(np.arange(BINS) - 0.5, [f"{edge:.3f}" for edge in (0, *space.edges)])
         axes.set_xlabel(f"|d_inter gap| to group {space.anchor}")
     figure.supxlabel("Pale and in brackets: a state that the search did not visit.", fontsize="medium")
-    _save(figure, "The policy's action in each state", data, file)
+    figures.save(figure, "The policy's action in each state", synthetic, file)
 
 
-@matplotlib.rc_context(_STYLE)
-def draw_margins(history: pd.DataFrame, space: Space, data: str, file: Path) -> None:
+@matplotlib.rc_context(figures.STYLE)
+def draw_margins(history: pd.DataFrame, space: Space, synthetic: bool, file: Path) -> None:
     labels = {
         "": "Margin",
         "inter": "d_inter gap\n(above 0: more alike)",
@@ -69,4 +61,4 @@ def draw_margins(history: pd.DataFrame, space: Space, data: str, file: Path) -> 
     panels[-1].set_xlabel("Epoch")
     panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    _save(figure, "Margins, and gaps to the anchor on val people", data, file)
+    figures.save(figure, "Margins, and gaps to the anchor on val people", synthetic, file)

@@ -1,6 +1,5 @@
 """Time RL-RBN's search and DQN against the training of its head alone, without export or scoring."""
 
-import functools
 import sys
 import tempfile
 import time
@@ -12,7 +11,7 @@ from tffair.training import devices, loop
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe, RunSettings
 from tffair.training.run_folder import RunFolder
-from tffair.training.sandbox import Sandbox
+from tffair.training.workshop import Workshop
 
 
 def search_cost(**flags: Any) -> None:
@@ -25,8 +24,7 @@ def search_cost(**flags: Any) -> None:
         strategy = devices.make_strategy(devices.DeviceSettings(), job.recipe.sampler.batch_size)
         with tempfile.TemporaryDirectory() as folder, (run := RunFolder(Path(folder))).claim(job.config):
             start = time.perf_counter()
-            for method in job.methods:
-                method.before_training(run.path, functools.partial(Sandbox, job, run, strategy, False))
+            Workshop(job, run, strategy).open()
             if not added:
                 loop.fit(job, run, strategy, False)
             seconds[name] = time.perf_counter() - start

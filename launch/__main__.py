@@ -8,6 +8,7 @@ COMMANDS = {
     "evaluate": "score an encoder on a data set or a pair list",
     "embed": "write the embeddings of a set of images",
     "export": "write a run's encoder as the next version for TF Serving",
+    "gradcam": "draw where encoders look, group by group",
 }
 
 

@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from tffair.commands.embed import embed
     from tffair.commands.evaluate import evaluate
     from tffair.commands.export import export
+    from tffair.commands.gradcam import gradcam
     from tffair.commands.train import train
 
 __version__ = "0.1.0"
-__all__ = ["DivergedError", "InputError", "TffairError", "embed", "evaluate", "export", "train"]
+__all__ = ["DivergedError", "InputError", "TffairError", "embed", "evaluate", "export", "gradcam", "train"]
 
 # TensorFlow reads this once, on import, and leaves its faster CPU kernels off on AMD without it.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

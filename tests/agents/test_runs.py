@@ -14,8 +14,8 @@ import tffair
 from agents.policy import SavedPolicy
 from agents.space import UP
 from tffair.training import checkpoints, loop
-from tffair.training.sandbox import Sandbox
 from tffair.training.trainer import Trainer
+from tffair.training.workshop import Sandbox, Workshop
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -85,7 +85,7 @@ def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, tmp_path, 
 
 def test_siblings_share_their_start_and_their_batches(prepared, tmp_path):
     job, trainer = prepared(method="mrbn")
-    sandbox, method = Sandbox(job, None, trainer.distribute_strategy, False, 2, 1), job.methods[1]
+    sandbox, method = Workshop(job, None, trainer.distribute_strategy).sandbox(2, 1), job.methods[1]
 
     def probe(source, steps, margin):
         margins = {**dict.fromkeys("ABCD", 0.15), "B": margin}

@@ -10,7 +10,11 @@ from tffair.training.devices import precision_policy
 X = tf.constant(np.random.default_rng(0).normal(size=(6, 4)), tf.float32)
 HEAD_INPUTS = (X, tf.constant([0, 1, 2, 0, 1, 2]), tf.constant([0, 1, -1, 0, 1, -1]))
 MARGIN_CASE = ({"classes": 3, "scale": 8.0, "margin": 0.1, "groups": 2}, HEAD_INPUTS)
+MAPS = ((tf.reshape(X, [3, 2, 2, 2]), tf.constant([1, 0, 1])),)
 CASES = {
+    "AdaptiveConv2D": ({"filters": 3, "groups": 2, "stride": 2, "neutral": True}, MAPS),
+    "ChannelGate": ({"groups": 2}, MAPS),
+    "SpatialGate": ({"groups": 2, "neutral": True}, MAPS),
     "ArcFaceHead": MARGIN_CASE,
     "CosFaceHead": MARGIN_CASE,
     "NormalisedSoftmaxHead": MARGIN_CASE,
@@ -21,7 +25,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", layers.__all__)
+@pytest.mark.parametrize("name", sorted(set(layers.__all__) - {"static_shapes"}))
 def test_a_layer_rebuilt_from_its_config_gives_the_same_traced_output(name):
     arguments, inputs = CASES[name]
     layer = getattr(layers, name)(**arguments)

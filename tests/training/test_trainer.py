@@ -7,20 +7,20 @@ from tffair.training.loop import batches_from
 from tffair.training.optimisation import LearningRate, OptimiserSettings
 
 # A gentle rate keeps rounding from being amplified, and every method's parts are in the model.
-DAL = {"method": "dal", "learning_rate": 0.002}
+METHODS = {"method": "dal,gac", "gac_bias_weight": 1, "learning_rate": 0.002}
 
 
 @pytest.fixture(scope="module")
 def reference(trained):
-    return trained(**DAL)
+    return trained(**METHODS)
 
 
 def assert_same_update(found, expected, tolerance):
     """The two runs end much nearer each other than they are to their common start."""
     start, wanted, _ = expected
-    for part in ("encoder/backbone", "moving_variance", "factorisation", "head/kernel", "bcca"):
+    for part in ("encoder/backbone", "moving_variance", "factorisation", "head/kernel", "bcca", "table"):
         names = [name for name in start if part in name]
-        if part in ("factorisation", "bcca", "head/kernel") and not names:
+        if part in ("factorisation", "bcca", "head/kernel", "table") and not names:
             continue
         moved, apart = (
             np.linalg.norm(np.concatenate([(other[name] - wanted[name]).ravel() for name in names]))
@@ -32,7 +32,7 @@ def assert_same_update(found, expected, tolerance):
 @pytest.mark.parametrize("devices", [2, 3])
 def test_several_devices_give_the_weights_of_one(trained, reference, devices):
     """Dropout is on, and three devices get unequal shares of the 16 images."""
-    found = trained(**DAL, devices=devices)
+    found = trained(**METHODS, devices=devices)
     assert_same_update(found, reference, 1e-3)
     assert found[2] == pytest.approx(reference[2], rel=1e-3)
 
@@ -44,13 +44,13 @@ def test_triplets_are_mined_over_the_global_batch(trained):
 
 @pytest.mark.parametrize("devices", [1, 2])
 def test_xla_gives_the_same_weights(trained, reference, devices):
-    assert_same_update(trained(**DAL, xla=True, devices=devices), reference, 1e-2)
+    assert_same_update(trained(**METHODS, xla=True, devices=devices), reference, 1e-2)
 
 
 @pytest.mark.parametrize(("precision", "devices"), [("mixed_float16", 2), ("mixed_bfloat16", 1)])
 def test_mixed_precision_follows_float32(trained, prepared, reference, precision, devices):
     assert prepared(precision=precision)[1].encoder.backbone.output.dtype == precision.removeprefix("mixed_")
-    found = trained(**DAL, precision=precision, devices=devices)
+    found = trained(**METHODS, precision=precision, devices=devices)
     assert {weight.dtype for weight in found[1].values()} == {np.dtype("float32")}
     assert_same_update(found, reference, 0.5)
 

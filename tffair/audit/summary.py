@@ -16,9 +16,13 @@ def summarise(report: Mapping[str, Any]) -> list[str]:
         across = found.get("cross_age_rank1")
         suffix = "" if across is None else f"; across {CROSS_AGE_YEARS} years or more {across:.1%}"
         lines.append(f"Rank-1 {found['rank1']:.1%}{suffix}")
+        if known := report.get("known_groups"):
+            lines[-1] += f"; with known groups {known['identification']['rank1']:.1%}"
     columns = {}
     if pairs := report.get("pairs"):
         columns[f"{pairs['folds']}-fold accuracy"] = _column(pairs, "accuracy")
+        if known := report.get("known_groups"):
+            columns["with known groups"] = _column(known["pairs"], "accuracy")
     point = report["operating_points"][0]
     columns.update(FMR=_column(point, "fmr"), FNMR=_column(point, "fnmr"))
     names = ["all pairs", *(f"group {name}" for name in point.get("groups", ()))]

@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tffair import storage
 from tffair.audit.report import AuditSettings, audit
 from tffair.audit.summary import summarise
 from tffair.commands.models import FusionSettings, open_model
 from tffair.console import say
+from tffair.data.crossing import regroup
 from tffair.data.index import SPLITS, Index
 from tffair.data.protocol import Protocol, SourceSettings, SplitSettings, listed_people, load_pairs
 from tffair.data.sources import load_index
@@ -49,7 +52,7 @@ def evaluate(
     if folder is not None and RunFolder(folder).exists():
         raise InputError(f"--out={folder} is a run folder, whose own report would be lost. Choose another.")
     served = open_model(model, flags.get("mirror"))
-    protocol, notes = _protocol(source, flags, served.description["trained_on"])
+    protocol, notes = find_protocol(source, flags, served.description["trained_on"])
     if not notes and (run := RunFolder(Path(model).expanduser())).exists():
         notes = run.overlap(protocol)
     report = measure(served, protocol, AuditSettings.from_flags(flags), notes)
@@ -60,20 +63,26 @@ def evaluate(
     return report
 
 
-def _protocol(
+def find_protocol(
     source: SourceSettings, flags: Mapping[str, Any], trained_on: Mapping[str, Any]
 ) -> tuple[Protocol, list[str]]:
     """On the data that trained the model, this repeats the run's own division of people."""
     if source.data is None:
+        if source.group_by:
+            raise InputError("--group_by needs --data.")
         return Protocol.of(None, load_pairs(source, None, "all"), "all"), []
     index = load_index(source.data, SyntheticSettings.from_flags({**trained_on["settings"], **flags}))
     say(f"Data: {index.source} ({index.layout}).")
     familiar = index.fingerprint() == trained_on["fingerprint"]
+    trained_by = trained_on.get("group_by", ())
     split = flags.get("split") or ("test" if familiar or index.is_split else "all")
     if familiar or split != "all":
         shares = SplitSettings.from_flags(trained_on["settings"])
         listed = trained_on["listed_people"] if familiar else ()
-        index = divide_people(index, shares.val_share, shares.test_share, listed)
+        grouped = regroup(index, trained_by if familiar else source.group_by)
+        divided = divide_people(grouped, shares.val_share, shares.test_share, listed)
+        index = dataclasses.replace(index, table=index.table.assign(split=divided.column("split")))
+    index = regroup(index, source.group_by or (trained_by if familiar else ()))
     pairs = load_pairs(source, index, split)
     notes = list(index.notes)
     if familiar and (split in ("train", "all") or listed_people(pairs, index.split("train"))):
@@ -84,14 +93,24 @@ def _protocol(
 def measure(
     served: ServedEncoder, protocol: Protocol, settings: AuditSettings, notes: Sequence[str]
 ) -> dict[str, Any]:
-    """Embeds each of the protocol's images once, and returns the report."""
-    rows = {file: row for row, file in enumerate(protocol.files())}
-    embeddings = served.embed(list(rows))
+    """Returns the report. If the model can be told the images' groups, it is scored both ways."""
+    groups = {
+        file: group if group in served.groups else ""
+        for part in protocol.images()
+        for file, group in zip(part.files(), part.column("group"), strict=True)
+    }
+    rows = {file: row for row, file in enumerate(groups)}
 
-    def embed(index: Index) -> Any:
-        return embeddings[[rows[file] for file in index.files()]]
+    def score(embeddings: np.ndarray) -> dict[str, Any]:
+        def embed(index: Index) -> np.ndarray:
+            return embeddings[[rows[file] for file in index.files()]]
 
-    found = audit(embed, protocol.people, protocol.validation, protocol.pairs, settings)
+        return audit(embed, protocol.people, protocol.validation, protocol.pairs, settings)
+
+    found = score(served.embed(list(rows)))
+    if any(groups.values()):
+        found["known_groups"] = score(served.embed(list(rows), list(groups.values())))
+        del found["known_groups"]["notes"]
     model = {key: served.description[key] for key in ("method", "backbone", "mirror", "dimensions")}
     return {
         "format": storage.FORMAT,

@@ -1,6 +1,5 @@
 """Train, export and score an encoder."""
 
-import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from tffair.training import checkpoints, devices, loop
 from tffair.training.job import Job, prepare_job
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
-from tffair.training.sandbox import Sandbox
+from tffair.training.workshop import Workshop
 
 SETTINGS = (*Recipe.groups(), devices.DeviceSettings)
 
@@ -53,8 +52,7 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
     with run.claim({"flags": given, **job.config}):
         epochs, steps = job.recipe.length
         if checkpoints.last_epoch(run.checkpoints) < epochs:
-            for method in job.methods:
-                method.before_training(run.path, functools.partial(Sandbox, job, run, strategy, hardware.xla))
+            Workshop(job, run, strategy, hardware.xla).open()
             say(
                 f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
                 f"in {recipe.run.precision}{' with XLA' if hardware.xla else ''}: "
@@ -103,5 +101,5 @@ def _finish(job: Job, run: RunFolder) -> None:
     for method in job.methods if len(unseen) else ():
         report.update(method.diagnose(extract, known, unseen))
     for method in job.methods:
-        report.update(method.review(run.path))
+        report.update(method.review(run.path, encoder, unseen))
     storage.write_json(run.report, report)

@@ -18,6 +18,9 @@ class SourceSettings(Settings):
     data: str | None = setting(None, DATA_HELP)
     pairs: str | None = setting(None, "A pair list in LFW's format.")
     pair_images: str | None = setting(None, "The folder of the pair list's images, if --data lacks them.")
+    group_by: tuple[str, ...] = setting(
+        (), "The manifest's columns whose crossing makes the groups, such as race,gender. Default: group."
+    )
 
 
 @dataclasses.dataclass(frozen=True)

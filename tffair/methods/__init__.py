@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tffair.errors import InputError
-from tffair.methods import dal, identity, margins, rlrbn
+from tffair.methods import dal, gac, identity, margins, rlrbn
 from tffair.methods.base import Method
 
 METHODS: dict[str, type[Method]] = {
@@ -12,6 +12,7 @@ METHODS: dict[str, type[Method]] = {
     "cosface": identity.CosFace,
     "arcface": identity.ArcFace,
     "triplet": identity.Triplet,
+    "gac": gac.Gac,
     "mrbn": margins.MRbn,
     "rlrbn": rlrbn.RlRbn,
     "dal": dal.Dal,

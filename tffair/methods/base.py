@@ -12,7 +12,10 @@ import tensorflow as tf
 from tffair.data.index import Index
 from tffair.data.pipeline import Batch
 from tffair.data.sampler import SamplerSettings
-from tffair.models.encoder import Features
+from tffair.data.subsets import group_sizes
+from tffair.errors import InputError
+from tffair.models.adaptation import Adaptation
+from tffair.models.encoder import Encoder, EncoderSettings, Features
 from tffair.settings import Settings
 
 Logs = dict[str, tf.Tensor]
@@ -44,6 +47,7 @@ class Setup:
     train: Index
     validation: Index
     scores_validation: bool
+    encoder: EncoderSettings
     sampler: SamplerSettings
     length: tuple[int, int]
     seed: int
@@ -63,8 +67,28 @@ class Sandbox(Protocol):
     def embed(self, index: Index) -> np.ndarray: ...
 
 
-# From the steps of its warm-up, and the share of the training people that it sees.
-MakeSandbox = Callable[[int, float], Sandbox]
+class Workshop(Protocol):
+    """Training that a method can order before the run's own, on the run's data and devices."""
+
+    def sandbox(self, warm_steps: int, share: float) -> Sandbox:
+        """It sees only `share` of each group's people."""
+
+    def train_aside(
+        self, name: str, task: "Method", settings: EncoderSettings, epochs: int
+    ) -> tuple[Encoder, Extract]:
+        """Trains another encoder on `task` alone, with balanced groups, resumably in the subfolder `name`."""
+
+
+def require_groups(train: Index, method: str) -> dict[str, int]:
+    """Returns the people in each group."""
+    sizes = group_sizes(train)
+    if len(sizes) < 2:
+        found = f"only the group {next(iter(sizes))!r}" if sizes else "no groups"
+        raise InputError(
+            f"{method} needs two groups or more, and the training people of {train.source} have {found}. "
+            "Give a manifest with a group column, or a folder of groups (group/person/image)."
+        )
+    return sizes
 
 
 class Method:
@@ -73,6 +97,7 @@ class Method:
     Attributes:
         SETTINGS: The class of its settings.
         PRESETS: For each preset, the flags that this method changes.
+        WITH_INIT: The flags that it changes when the run starts from another's encoder.
         IS_HEAD: Whether it is the identity loss, of which a run has one.
         labels: Integer columns that it adds to each batch, one entry a training row.
         label_maps: What those integers stand for.
@@ -82,6 +107,7 @@ class Method:
 
     SETTINGS: ClassVar[type[Settings]]
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    WITH_INIT: ClassVar[Mapping[str, Any]] = {}
     IS_HEAD: ClassVar[bool] = False
 
     def __init__(self, settings: Any) -> None:
@@ -105,15 +131,22 @@ class Method:
         """New layers that become part of the served encoder; see `Encoder`."""
         return []
 
+    def adaptation(self, label_maps: Mapping[str, Sequence[str]]) -> Adaptation | None:
+        """How it changes the backbone, given all methods' `label_maps`."""
+        return None
+
     def prepare(self, setup: Setup) -> list[str]:
         """Checks that the data suits the method, and sets the labels. Returns notes for the user."""
         raise NotImplementedError
 
-    def before_training(self, folder: Path, make_sandbox: MakeSandbox) -> None:
+    def before_training(self, folder: Path, workshop: Workshop) -> None:
         """Does its own stages in the run folder, resumably."""
 
     def build(self, embedding_size: int) -> None:
         """Builds `layers` and `adversary`, under the distribution strategy."""
+
+    def start(self, encoder: Encoder) -> None:
+        """Sets weights of the encoder before its first step."""
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         """Returns its term of the loss and scalars to log, all float32 and taken over the global batch."""
@@ -123,7 +156,7 @@ class Method:
         """They run before an epoch's history and checkpoint are written."""
         return []
 
-    def review(self, folder: Path) -> dict[str, Any]:
+    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> dict[str, Any]:
         """Returns sections for the report from the trained run's folder, where it may add pictures."""
         return {}
 

@@ -8,12 +8,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tffair.data.index import Index
 from tffair.data.pipeline import Batch
-from tffair.data.subsets import group_sizes, per_group
-from tffair.errors import InputError
+from tffair.data.subsets import per_group
 from tffair.layers.replicas import global_mean
-from tffair.methods.base import Extract, Logs, Method, Setup
-from tffair.models.encoder import Features
+from tffair.methods.base import Extract, Logs, Method, Setup, require_groups
+from tffair.models.encoder import Encoder, Features
 from tffair.settings import Settings, setting
 
 # Wang and Deng's soft, cos and arc variants: the anchor's margin, and the step of a grid that starts there.
@@ -44,13 +44,7 @@ class GroupMargins(Method):
         return "each of mrbn and rlrbn sets the margins in its own way" if "mrbn" in others else None
 
     def prepare(self, setup: Setup) -> list[str]:
-        self._head, self.sizes = setup.head, group_sizes(setup.train)
-        if len(self.sizes) < 2:
-            found = f"only the group {next(iter(self.sizes))!r}" if self.sizes else "no groups"
-            raise InputError(
-                f"{self.NAME} needs two groups or more, and the training people of {setup.train.source} have "
-                f"{found}. Give a manifest with a group column, or a folder of groups (group/person/image)."
-            )
+        self._head, self.sizes = setup.head, require_groups(setup.train, self.NAME)
         self.base_margin = setup.head.settings.margin
         steps = (level * VARIANTS[setup.head_name][1] for level in range(_LEVELS))
         self.default_grid = tuple(round(self.base_margin + step, 6) for step in steps)
@@ -109,7 +103,7 @@ class MRbn(GroupMargins):
     def build(self, embedding_size: int) -> None:
         self.set_margins(self._margins)
 
-    def review(self, folder: Path) -> dict[str, Any]:
+    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> dict[str, Any]:
         return {"mrbn": {"margins": self._margins, "people": self.sizes}}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:

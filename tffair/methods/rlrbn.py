@@ -14,10 +14,12 @@ import pandas as pd
 
 from tffair import storage
 from tffair.audit.gaps import Panel
+from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.methods.base import Extract, MakeSandbox, Setup
+from tffair.methods.base import Extract, Setup, Workshop
 from tffair.methods.margins import MEAN_COLUMN, GroupMargins, column
 from tffair.methods.rlrbn_settings import RlRbnSettings
+from tffair.models.encoder import Encoder
 
 _POLICY = "policy"
 _FEW_PEOPLE = 20
@@ -90,7 +92,7 @@ class RlRbn(GroupMargins):
             self._given = SavedPolicy(path / _POLICY if (path / _POLICY).is_dir() else path)
             self.inputs = {"policy": [self._given.description, self._given.table()]}
 
-    def before_training(self, folder: Path, make_sandbox: MakeSandbox) -> None:
+    def before_training(self, folder: Path, workshop: Workshop) -> None:
         from agents import learning, policy
 
         settings, target = self.settings, folder / _POLICY
@@ -108,7 +110,7 @@ class RlRbn(GroupMargins):
                 self._setup,
                 self._space,
                 self._panel,
-                make_sandbox,
+                workshop,
                 self.set_margins,
                 folder / "search",
             )
@@ -129,12 +131,12 @@ class RlRbn(GroupMargins):
         steer = MarginCallback(self, lambda: panel.gaps(extract(panel.index)["embedding"]), self._rule)
         return [*super().callbacks(extract), steer]
 
-    def review(self, folder: Path) -> dict[str, Any]:
+    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> dict[str, Any]:
         from agents import plots
         from agents.policy import SavedPolicy
 
         history, space = pd.read_csv(folder / "history.csv"), self._space
-        last, title = history.iloc[-1], "Synthetic faces" if self._setup.train.synthetic else ""
+        last, synthetic = history.iloc[-1], self._setup.train.synthetic
         section = {
             "control": self.settings.control,
             "anchor": space.anchor,
@@ -149,10 +151,10 @@ class RlRbn(GroupMargins):
                 for group in self.sizes
             },
         }
-        plots.draw_margins(history, space, title, folder / "margins.png")
+        plots.draw_margins(history, space, synthetic, folder / "margins.png")
         if self.settings.control == "none":
             saved = SavedPolicy(folder / _POLICY)
-            plots.draw_policy(saved, title, folder / "policy.png")
+            plots.draw_policy(saved, synthetic, folder / "policy.png")
             learned = {key: saved.description[key] for key in ("search", "coverage", "checks")}
             section.update(learned, reused=self._given is not None)
         return {"rlrbn": section}

@@ -6,11 +6,13 @@ Layer names are stored in checkpoints, so they never change. The IResNets' follo
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tffair.layers.normalisation import BatchNorm
+from tffair.models.adaptation import Adapter
 
 _WIDTHS = (64, 128, 256, 512)
 
@@ -28,21 +30,28 @@ def _prelu(x: tf.Tensor, name: str) -> tf.Tensor:
     return keras.layers.PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)
 
 
-def _iresnet_block(x: tf.Tensor, filters: int, stride: int, name: str) -> tf.Tensor:
-    y = _conv(BatchNorm(name=f"{name}.bn1")(x), filters, f"{name}.conv1")
+def _iresnet_block(x: tf.Tensor, filters: int, stride: int, name: str, conv: Callable) -> tf.Tensor:
+    y = conv(BatchNorm(name=f"{name}.bn1")(x), filters, f"{name}.conv1")
     y = _prelu(BatchNorm(name=f"{name}.bn2")(y), f"{name}.prelu")
-    y = BatchNorm(name=f"{name}.bn3")(_conv(y, filters, f"{name}.conv2", stride=stride))
+    y = BatchNorm(name=f"{name}.bn3")(conv(y, filters, f"{name}.conv2", stride=stride))
     if stride > 1:
         x = BatchNorm(name=f"{name}.downsample.1")(_conv(x, filters, f"{name}.downsample.0", 1, stride))
     return keras.layers.Add(name=f"{name}.add")([x, y])
 
 
-def _iresnet(x: tf.Tensor, blocks: Sequence[int], widths: Sequence[int] = _WIDTHS) -> tf.Tensor:
-    x = _prelu(BatchNorm(name="bn1")(_conv(x, widths[0], "conv1")), "prelu")
+def _iresnet(
+    x: tf.Tensor, adapter: Adapter | None = None, *, blocks: Sequence[int], widths: Sequence[int] = _WIDTHS
+) -> tf.Tensor:
+    def gate(x: tf.Tensor, site: str) -> tf.Tensor:
+        return x if adapter is None else adapter.gate(x, site)
+
+    x = gate(_prelu(BatchNorm(name="bn1")(_conv(gate(x, "image"), widths[0], "conv1")), "prelu"), "stem")
     for stage, (count, filters) in enumerate(zip(blocks, widths, strict=True), start=1):
         for block in range(count):
-            x = _iresnet_block(x, filters, 2 if block == 0 else 1, f"layer{stage}.{block}")
-    return BatchNorm(name="bn2")(x)
+            conv: Any = adapter.conv if adapter is not None and adapter.adapts(block) else _conv
+            x = _iresnet_block(x, filters, 2 if block == 0 else 1, f"layer{stage}.{block}", conv)
+        x = gate(x, f"layer{stage}")
+    return gate(BatchNorm(name="bn2")(x), "bn2")
 
 
 def _dal_unit(x: tf.Tensor, filters: int, name: str) -> tf.Tensor:
@@ -64,9 +73,12 @@ def _dal64(x: tf.Tensor) -> tf.Tensor:
 
 @dataclasses.dataclass(frozen=True)
 class Backbone:
-    connect: Callable[[tf.Tensor], tf.Tensor]
+    """If it `adapts`, `connect` takes an `Adapter` after the images."""
+
+    connect: Callable[..., tf.Tensor]
     height: int = 112
     width: int = 112
+    adapts: bool = True
 
 
 BACKBONES = {
@@ -75,5 +87,5 @@ BACKBONES = {
     "iresnet34": Backbone(functools.partial(_iresnet, blocks=(3, 4, 6, 3))),
     "iresnet50": Backbone(functools.partial(_iresnet, blocks=(3, 4, 14, 3))),
     "iresnet100": Backbone(functools.partial(_iresnet, blocks=(3, 13, 30, 3))),
-    "dal64": Backbone(_dal64, 112, 96),
+    "dal64": Backbone(_dal64, 112, 96, adapts=False),
 }

@@ -1,5 +1,6 @@
 """Embeds image files through an exported encoder's serving signature."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,7 +24,18 @@ class ServedEncoder:
         except (OSError, tf.errors.OpError) as error:
             raise InputError(f"The SavedModel {folder} is damaged. Export it again. ({error})") from None
 
-    def embed(self, files: Sequence[str]) -> np.ndarray:
-        """Returns float32 unit rows [len(files), D]."""
-        serve = self._model.signatures["serving_default"]
-        return map_files(lambda contents: serve(image_bytes=contents)["embedding"], files, "Embedding")
+    @property
+    def groups(self) -> list[str]:
+        """The groups that it can be told."""
+        return self.description.get("groups", [])
+
+    def embed(self, files: Sequence[str], groups: Sequence[str] | None = None) -> np.ndarray:
+        """Returns float32 unit rows [len(files), D]. An empty entry of `groups` leaves it to the model."""
+        serve = self._model.signatures["serving_default" if groups is None else "known_groups"]
+        waiting = iter(groups or ())
+
+        def embed(contents: tf.Tensor) -> tf.Tensor:
+            told = {"group": tf.constant(list(itertools.islice(waiting, len(contents))))} if groups else {}
+            return serve(image_bytes=contents, **told)["embedding"]
+
+        return map_files(embed, files, "Embedding")

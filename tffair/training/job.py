@@ -3,11 +3,13 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tffair.data.crossing import regroup
 from tffair.data.index import SPLITS, Index
 from tffair.data.protocol import Protocol, hold_out, listed_people, load_pairs
 from tffair.data.sampler import Sampler
@@ -15,6 +17,7 @@ from tffair.data.sources import SYNTHETIC, load_index
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
 from tffair.methods.base import Method, Setup
+from tffair.models.adaptation import Adaptation
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
@@ -35,8 +38,9 @@ class Job:
 
 def prepare_job(recipe: Recipe) -> Job:
     undivided = load_index(recipe.source.data or SYNTHETIC, recipe.synthetic)
-    pairs = load_pairs(recipe.source, undivided, recipe.run.split)
-    index = hold_out(undivided, pairs, recipe.split)
+    grouped = regroup(undivided, recipe.source.group_by)
+    pairs = load_pairs(recipe.source, grouped, recipe.run.split)
+    index = hold_out(grouped, pairs, recipe.split)
     protocol = Protocol.of(index, pairs, recipe.run.split)
 
     notes = list(index.notes)
@@ -45,13 +49,15 @@ def prepare_job(recipe: Recipe) -> Job:
         sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
         notes.append(f"Training on {chosen.counts()['people']} of {train.counts()['people']} people{sizes}.")
         train = chosen
-    sampler = Sampler(train, recipe.sampler)
-    recipe = recipe.with_length(sampler.images_per_pass)
+    # Balancing waits for the methods, whose own word on missing groups says more.
+    unbalanced = Sampler(train, dataclasses.replace(recipe.sampler, balance_groups=False))
+    recipe = recipe.with_length(unbalanced.images_per_pass)
     methods = recipe.make_methods()
     setup = Setup(
         train=train,
         validation=index.split("val"),
         scores_validation=recipe.run.split == "val",
+        encoder=recipe.encoder,
         sampler=recipe.sampler,
         length=recipe.length,
         seed=recipe.run.seed,
@@ -69,7 +75,8 @@ def prepare_job(recipe: Recipe) -> Job:
         )
     if recipe.run.init is not None:
         source = RunFolder.finished(Path(recipe.run.init).expanduser())
-        _check_init(source, recipe, protocol, notes)
+        _check_init(source, recipe, recipe.adaptation(label_maps(methods)))
+        notes += source.overlap(protocol)
         fingerprints["init"] = _digest(source.config)
     config = {
         "settings": recipe.as_flags(),
@@ -80,9 +87,13 @@ def prepare_job(recipe: Recipe) -> Job:
             **{name: (train if name == "train" else index.split(name)).counts() for name in SPLITS},
             "listed_people": [] if undivided.is_split else listed_people(pairs, index),
         },
-        "label_maps": {name: names for method in methods for name, names in method.label_maps.items()},
+        "label_maps": label_maps(methods),
     }
-    return Job(recipe, index, train, sampler, methods, protocol, config, notes)
+    return Job(recipe, index, train, Sampler(train, recipe.sampler), methods, protocol, config, notes)
+
+
+def label_maps(methods: Sequence[Method]) -> dict[str, list[str]]:
+    return {name: names for method in methods for name, names in method.label_maps.items()}
 
 
 def _digest(content: Any) -> str:
@@ -104,8 +115,9 @@ def _training_rows(index: Index, min_images: int, notes: list[str]) -> Index:
     return train
 
 
-def _check_init(source: RunFolder, recipe: Recipe, protocol: Protocol, notes: list[str]) -> None:
-    theirs, ours = Recipe.from_flags(source.config["settings"]).encoder, recipe.encoder
+def _check_init(source: RunFolder, recipe: Recipe, adaptation: Adaptation | None) -> None:
+    trained = Recipe.from_flags(source.config["settings"])
+    theirs, ours = trained.encoder, recipe.encoder
     if any(
         getattr(theirs, name) != getattr(ours, name) for name in ("backbone", "input_size", "embedding_size")
     ):
@@ -113,4 +125,13 @@ def _check_init(source: RunFolder, recipe: Recipe, protocol: Protocol, notes: li
             f"--init={source.path} has another encoder. To start from it, set --backbone={theirs.backbone} "
             f"--image_size={theirs.input_size[0]} --embedding_size={theirs.embedding_size}."
         )
-    notes += source.overlap(protocol)
+    adapted = trained.adaptation(source.config["label_maps"])
+    if adapted is not None and adapted != adaptation:
+        raise InputError(
+            f"--init={source.path} has weights for the groups {', '.join(adapted.groups)}. Only a run "
+            "with those groups, and its adaptive parts, placement, start and classifier, can start from it."
+        )
+    if adapted is None and adaptation is not None and not adaptation.neutral:
+        raise InputError(
+            "Masks and gates that start as the paper's would ruin --init. Leave out --gac_start."
+        )

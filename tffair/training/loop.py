@@ -21,7 +21,7 @@ from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
 from tffair.training import callbacks, checkpoints
 from tffair.training.devices import precision_policy
-from tffair.training.job import Job
+from tffair.training.job import Job, label_maps
 from tffair.training.optimisation import make_optimiser
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
@@ -36,7 +36,7 @@ def build_trainer(
     epochs, steps = recipe.length
     with strategy.scope(), precision_policy(recipe.run.precision):
         keras.utils.set_random_seed(recipe.run.seed)
-        encoder = recipe.make_encoder()
+        encoder = recipe.make_encoder(label_maps(methods))
         for method in methods:
             # Each part's start is the same whatever else is in the model, so comparisons change one thing.
             keras.utils.set_random_seed((recipe.run.seed + 1) % 2**32)
@@ -55,7 +55,7 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
         checkpoints.restore(trainer, run.checkpoints)
         trainer.step = done * steps
     else:
-        start_from_init(trainer.encoder, recipe)
+        start(trainer.encoder, job)
 
     batches, extract = batches_from(job, trainer), extractor(trainer.encoder)
     with contextlib.closing(callbacks.ProgressBar(batch_size)) as bar:
@@ -108,28 +108,32 @@ def _plan(
             yield batch
 
 
-def start_from_init(encoder: Encoder, recipe: Recipe) -> None:
-    """Copies the weights that the `--init` encoder also has. Other layers keep their fresh start."""
-    if recipe.run.init is None:
-        return
-    trained = named_weights([RunFolder(Path(recipe.run.init).expanduser()).load_encoder()])
-    for name, weight in named_weights([encoder]).items():
-        if name in trained:
-            weight.assign(trained[name])
+def start(encoder: Encoder, job: Job) -> None:
+    """Copies the weights that the `--init` encoder also has, and then lets the methods set theirs."""
+    if job.recipe.run.init is not None:
+        trained = named_weights([RunFolder(Path(job.recipe.run.init).expanduser()).load_encoder()])
+        for name, weight in named_weights([encoder]).items():
+            if name in trained:
+                weight.assign(trained[name])
+    for method in job.methods:
+        method.start(encoder)
 
 
 def extractor(encoder: Encoder) -> Extract:
     """Returns a function from images to the encoder's raw features, without mirror fusion."""
-    names = ["embedding", *(refiner.name for refiner in encoder.refiners)]
+    widths: dict[str, int] = {}
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-    def stacked(contents: tf.Tensor) -> tf.Tensor:
+    def joined(contents: tf.Tensor) -> tf.Tensor:
         features = encoder(images.decode_batch(contents, encoder.settings.input_size))
-        return tf.stack([features[name] for name in names], axis=1)
+        widths.update({name: feature.shape[1] for name, feature in features.items()})
+        return tf.concat(list(features.values()), axis=1)
 
-    return lambda index: dict(
-        zip(names, map_files(stacked, index.files(), "Measuring").swapaxes(0, 1), strict=True)
-    )
+    def extract(index: Index) -> dict[str, np.ndarray]:
+        rows = map_files(joined, index.files(), "Measuring")
+        return dict(zip(widths, np.split(rows, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True))
+
+    return extract
 
 
 def _validation(extract: Extract, people: Index) -> Callable[[], dict[str, float]]:

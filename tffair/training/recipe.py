@@ -1,7 +1,7 @@
 """Every setting that shapes a run's result, resolved from a preset, the data and the flags."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tffair import methods
@@ -13,6 +13,7 @@ from tffair.data.sources import SYNTHETIC
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.methods.base import Method
+from tffair.models.adaptation import Adaptation
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.serving.saved_model import ServingSettings
 from tffair.settings import Settings, setting
@@ -94,6 +95,7 @@ class Recipe:
             resolved.update(_SMALL_SYNTHETIC)
         for method in reversed(chosen):
             resolved.update(method.preset(run.preset, run.method[0]))
+            resolved.update({} if run.init is None else method.WITH_INIT)
         resolved.update(flags)
         core = {name: group.from_flags(resolved) for name, group in cls._core().items()}
         return cls(**core, method_settings=tuple(method.SETTINGS.from_flags(resolved) for method in chosen))
@@ -123,5 +125,9 @@ class Recipe:
         chosen = zip(self.run.method, self.method_settings, strict=True)
         return [methods.METHODS[name](settings) for name, settings in chosen]
 
-    def make_encoder(self) -> Encoder:
-        return Encoder(self.encoder, [layer for method in self.make_methods() for layer in method.refiners()])
+    def adaptation(self, label_maps: Mapping[str, Sequence[str]]) -> Adaptation | None:
+        return next(filter(None, (method.adaptation(label_maps) for method in self.make_methods())), None)
+
+    def make_encoder(self, label_maps: Mapping[str, Sequence[str]]) -> Encoder:
+        refiners = [layer for method in self.make_methods() for layer in method.refiners()]
+        return Encoder(self.encoder, refiners, self.adaptation(label_maps))

@@ -108,28 +108,34 @@ class RunFolder:
     def load_encoder(self) -> Encoder:
         """The encoder of the newest checkpoint, in float32."""
         with precision_policy("float32"):
-            encoder = Recipe.from_flags(self.config["settings"]).make_encoder()
+            encoder = Recipe.from_flags(self.config["settings"]).make_encoder(self.config["label_maps"])
         checkpoints.restore_weights(named_weights([encoder]), self.checkpoints)
         return encoder
 
-    def export(self, encoder: Encoder, folder: Path, mirror: str | None = None) -> None:
-        """Writes a SavedModel, with what `evaluate` needs to find the people who were held out."""
+    @property
+    def trained_on(self) -> dict[str, Any]:
+        """What `evaluate` needs to find the people who were held out."""
         settings, data = self.config["settings"], self.config["data"]
         division = {
             flag: value
             for flag, value in settings.items()
             if flag in ("val_share", "test_share") or flag.startswith("synthetic_")
         }
+        return {
+            "synthetic": data["synthetic"],
+            "fingerprint": self.config["fingerprints"]["data"],
+            "settings": division,
+            "group_by": settings.get("group_by", []),
+            "listed_people": data["listed_people"],
+        }
+
+    def export(self, encoder: Encoder, folder: Path, mirror: str | None = None) -> None:
+        settings = self.config["settings"]
         description = {
             "tffair": __version__,
             "method": settings["method"],
             "backbone": settings["backbone"],
-            "trained_on": {
-                "synthetic": data["synthetic"],
-                "fingerprint": self.config["fingerprints"]["data"],
-                "settings": division,
-                "listed_people": data["listed_people"],
-            },
+            "trained_on": self.trained_on,
         }
         write_saved_model(encoder, mirror or settings["mirror"], description, folder)
 

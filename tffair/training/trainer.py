@@ -1,5 +1,6 @@
 """The one `keras.Model` that every method trains through."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,10 +9,11 @@ import keras
 import tensorflow as tf
 
 from tffair.data.pipeline import Batch
+from tffair.layers.adaptive import static_shapes
 from tffair.layers.normalisation import frozen_statistics
 from tffair.layers.replicas import replica_count
 from tffair.methods.base import Adversary, Logs, Method
-from tffair.models.encoder import Encoder, Features
+from tffair.models.encoder import ROUTE, Encoder, Features
 from tffair.models.weights import named_weights
 
 Gradients = Callable[[Batch], tuple[list[tf.Tensor], Logs]]
@@ -55,6 +57,11 @@ class Trainer(keras.Model):
             "optimiser": self.optimizer,
             **{f"{a.layer.name}_optimiser": a.optimiser for a in self.adversaries},
         }
+
+    def momentum_of(self, weight: tf.Variable) -> tf.Variable:
+        place = [other is weight for other in self.trainable_variables].index(True)
+        sgd: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        return sgd.momentums[place]
 
     def batches_in(self, step: int) -> int:
         """How many batches the adversaries take before `step`."""
@@ -100,7 +107,14 @@ class Trainer(keras.Model):
         return logs
 
     def _features(self, batch: Batch) -> Features:
-        return self.encoder(batch["image"], training=True, seed=batch["seed"][0], slots=batch["slot"])
+        with static_shapes() if self.xla else contextlib.nullcontext():
+            return self.encoder(
+                batch["image"],
+                training=True,
+                seed=batch["seed"][0],
+                slots=batch["slot"],
+                groups=batch.get(ROUTE),
+            )
 
     def _compiled(self, gradients: Gradients) -> Gradients:
         if not self.xla:

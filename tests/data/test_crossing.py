@@ -1,0 +1,49 @@
+import pandas as pd
+import pytest
+
+import tffair
+from tffair.data.crossing import regroup
+from tffair.data.manifest import read_manifest
+
+
+@pytest.fixture
+def manifest(make_images):
+    rows = [
+        (f"{p}/{n}.png", p, ["NA", "south"][p % 2], "fm"[p // 2 % 2]) for p in range(32) for n in range(2)
+    ]
+    table = pd.DataFrame(rows, columns=["path", "identity", "Race", "gender"])
+    table.loc[0, "gender"] = ""
+    file = make_images(table["path"]) / "labels.csv"
+    table.to_csv(file, index=False)
+    return file
+
+
+def test_groups_are_the_crossing_and_an_empty_cell_gives_none(manifest):
+    index = regroup(read_manifest(manifest), ["race", " Gender"])
+    assert index.column("group")[:8].tolist() == [
+        "",
+        "NA & f",
+        *["south & f"] * 2,
+        *["NA & m"] * 2,
+        *["south & m"] * 2,
+    ]
+
+
+def test_values_that_differ_only_in_letter_case_are_refused(manifest):
+    manifest.write_text(manifest.read_text().replace(",m\n", ",M\n", 1))
+    with pytest.raises(tffair.InputError, match="has both 'M' and 'm'"):
+        regroup(read_manifest(manifest), ["race", "gender"])
+
+
+def test_evaluate_finds_the_runs_test_people_whatever_its_groups(manifest, tiny, one_block, tmp_path):
+    flags = {flag: value for flag, value in tiny.items() if "synthetic" not in flag}
+    with one_block():
+        report = tffair.train(out=tmp_path / "run", data=manifest, group_by="race,gender", **flags)
+    same, coarse = (
+        tffair.evaluate(model=tmp_path / "run", data=manifest, group_by=by) for by in (None, "race")
+    )
+    assert same["operating_points"] == report["operating_points"]
+    assert len(same["operating_points"][0]["groups"]) == 4
+    assert list(coarse["operating_points"][0]["groups"]) == ["NA", "south"]
+    assert coarse["operating_points"][0]["threshold"] == report["operating_points"][0]["threshold"]
+    assert coarse["identification"] == report["identification"]

@@ -1,0 +1,78 @@
+"""Grad-CAM (Selvaraju and others, ICCV 2017): where in the image an encoder finds a person's identity."""
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from tffair.audit.comparisons import unit_rows
+from tffair.data import images
+from tffair.data.index import Index
+from tffair.data.pipeline import map_files
+from tffair.data.splits import by_hash
+from tffair.layers.adaptive import Inputs, in_label_order
+from tffair.models.encoder import Encoder
+
+_PEOPLE, _IMAGES = 100, 4
+_FEWEST_IN_BACKDROP = 20
+_SMALLEST_MAP = 7
+_BATCH = 16
+
+
+def sample(index: Index) -> Index:
+    """A few images each of some of every group's people. Only people with a group and two images count."""
+    table, groups = index.table, index.person_groups()
+    groups = groups[(groups != "") & (table.groupby("identity").size() > 1)]
+    people = [name for _, members in groups.groupby(groups) for name in by_hash(members.index)[:_PEOPLE]]
+    return index.take(
+        (table["identity"].isin(people) & (table.groupby("identity").cumcount() < _IMAGES)).to_numpy()
+    )
+
+
+def backdrop(index: Index) -> np.ndarray | None:
+    """The mean of the images in grey, if enough people are in it that it shows nobody."""
+    if index.counts()["people"] < _FEWEST_IN_BACKDROP:
+        return None
+    grey = map_files(lambda x: tf.reduce_mean(images.decode_batch(x, (64, 64)), -1), index.files(), "Reading")
+    return grey.mean(axis=0)
+
+
+def image_maps(encoder: Encoder, scaled: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Maps [B, h, w] for the cosine of each embedding to its unit target, each with a peak of 1 or all 0.
+
+    They are taken at the last residual block whose output is at least 7 high.
+    """
+    blocks = [layer for layer in encoder.backbone.layers if isinstance(layer, keras.layers.Add)]
+    block = ([layer for layer in blocks if layer.output.shape[1] >= _SMALLEST_MAP] or blocks[:1])[-1]
+    tapped = keras.Model(encoder.backbone.input, [block.output, encoder.backbone.output])
+
+    def explain(inputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            activations, last = tapped(inputs)
+            cosines = tf.math.l2_normalize(encoder.project(last)["embedding"], axis=1) * wanted
+        weights = tf.reduce_mean(tape.gradient(cosines, activations), axis=[1, 2], keepdims=True)
+        maps = tf.nn.relu(tf.reduce_sum(weights * activations, axis=-1))
+        return tf.math.divide_no_nan(maps, tf.reduce_max(maps, axis=[1, 2], keepdims=True))
+
+    def one_batch(rows: slice) -> np.ndarray:
+        x, wanted = tf.constant(scaled[rows]), tf.constant(targets[rows], tf.float32)
+        if encoder.adaptation is None:
+            return explain(x, wanted).numpy()
+
+        def in_order(inputs: Inputs) -> tf.Tensor:
+            return explain((tf.gather(x, inputs[0]), inputs[1]), tf.gather(wanted, inputs[0]))
+
+        return in_label_order(in_order, tf.range(len(x)), encoder.estimate(x)).numpy()
+
+    return np.concatenate([one_batch(slice(n, n + _BATCH)) for n in range(0, len(scaled), _BATCH)])
+
+
+def group_maps(encoder: Encoder, index: Index) -> dict[str, np.ndarray]:
+    """Each group's mean map. An image's target is the centre of its person's other images."""
+    size, people = encoder.settings.input_size, index.column("identity")
+    scaled = map_files(lambda contents: images.decode_batch(contents, size), index.files(), "Reading")
+    parts = [encoder(scaled[n : n + _BATCH])["embedding"] for n in range(0, len(scaled), _BATCH)]
+    unit = unit_rows(np.concatenate(parts))
+    others = pd.DataFrame(unit).groupby(people).transform("sum").to_numpy() - unit
+    maps, groups = image_maps(encoder, scaled, unit_rows(others)), index.person_groups()[people].to_numpy()
+    return {group: maps[groups == group].mean(axis=0) for group in sorted(set(groups))}
