@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tffair.layers import BatchNorm
 from tffair.layers.normalisation import frozen_statistics
@@ -37,3 +38,23 @@ def test_frozen_statistics_use_the_batch_but_store_nothing(x):
     np.testing.assert_array_equal(layer.get_weights()[2:], [[0] * 3, [1] * 3])
     layer(x, training=True)
     assert layer.moving_mean.numpy().all()
+
+
+def test_gradients_flow_between_replicas(x, on_replicas, rng):
+    weights = rng.normal(size=x.shape).astype(np.float32)
+
+    def make():
+        (layer := BatchNorm())(x)
+
+        def gradient(share, weights):
+            with tf.GradientTape() as tape:
+                tape.watch(share)
+                loss = tf.reduce_sum(weights * layer(share, training=True))
+            return tape.gradient(loss, share)
+
+        return gradient
+
+    steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+    expected = [np.sum(weights * (normalised(x + step) - normalised(x - step))) / 2e-6 for step in steps]
+    found = np.concatenate(on_replicas(make, [x, weights], [1, 4]))
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-5)

@@ -1,5 +1,7 @@
 """Differentiable reductions over the global batch, whatever its division among devices."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 
@@ -10,9 +12,14 @@ def replica_count() -> int:
 
 def global_sum(values: tf.Tensor) -> tf.Tensor:
     """Adds up `values` over the replicas."""
-    if replica_count() == 1:
-        return values
-    return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, values)
+    return values if replica_count() == 1 else _all_sum(values)
+
+
+@tf.custom_gradient
+def _all_sum(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    # Without the stop, tracing each reduction searches the other replicas' whole graphs for variables.
+    sealed = tf.stop_gradient(values)
+    return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, sealed), _all_sum
 
 
 def global_mean(values: tf.Tensor, where: tf.Tensor | None = None) -> tf.Tensor:
