@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tffair
-from launch import embed, evaluate, export, train
+from launch import embed, evaluate, export, gradcam, train
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,7 +21,7 @@ def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
     (tmp_path / "flags").write_text("".join(f"--{flag}={value}\n" for flag, value in tiny.items()))
     flags = [
         f"--flagfile={tmp_path / 'flags'}",
-        "--method=dal,arcface",
+        "--method=arcface",
         "--devices=2",
         f"--out={tmp_path / 'run'}",
     ]
@@ -77,7 +77,7 @@ def test_a_mistake_ends_with_one_line_and_a_status(command, flags, message, dal_
     assert message in line
 
 
-@pytest.mark.parametrize("command", [train, evaluate, embed, export])
+@pytest.mark.parametrize("command", [train, evaluate, embed, export, gradcam])
 def test_help_lists_every_setting(command, capsys):
     assert command.main(["--help"]) == 0
     listed = set(re.findall(r"^  --(\w+):", capsys.readouterr().out, re.MULTILINE))

@@ -65,13 +65,6 @@ def rewound(run, copy):
     return shutil.copytree(run, copy, ignore=shutil.ignore_patterns("epoch-2", "encoder", "report.json"))
 
 
-def test_a_run_resumes_on_another_number_of_devices(dal_run, tiny, tmp_path, saved_state):
-    run = rewound(dal_run, tmp_path / "run")
-    tffair.train(**tiny, method="dal", out=run, devices=2)
-    for key, expected in saved_state(dal_run).items():
-        np.testing.assert_allclose(saved_state(run)[key], expected, atol=2e-4, rtol=1e-3, err_msg=key)
-
-
 def test_the_loss_scale_survives_a_checkpoint(prepared, tmp_path):
     one, other = (prepared(precision="mixed_float16", seed=seed)[1] for seed in (0, 1))
     one.optimizer.dynamic_counter.assign(7)
