@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/python -m launch.train --method=dal --out=runs/demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --max-worker-restart 0
 
 lint: $(READY)
 	$(BIN)/ruff check .

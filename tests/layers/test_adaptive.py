@@ -93,3 +93,12 @@ def test_rows_are_seen_sorted_and_come_back_in_their_order(labels):
 
     found = in_label_order(tag, tf.range(len(labels)), tf.constant(labels))
     assert found.numpy().tolist() == [list(pair) for pair in enumerate(labels)]
+
+
+def test_a_strided_pointwise_convolution_masks_every_second_pixel(rng):
+    maps, labels = rng.normal(size=(3, 5, 5, 2)).astype(np.float32), np.array([1, 0, 1], np.int32)
+    layer = AdaptiveConv2D(4, groups=2, size=1, stride=2)
+    layer((maps, labels))
+    layer.table.assign(rng.normal(size=layer.table.shape))
+    expected = (maps[:, ::2, ::2] * layer.table.numpy()[labels]) @ layer.kernel.numpy()[0, 0]
+    np.testing.assert_allclose(layer((maps, labels)), expected, atol=1e-5)

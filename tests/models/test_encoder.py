@@ -47,6 +47,14 @@ def test_a_strided_convolution_pads_both_sides(small, rng):
     np.testing.assert_allclose(conv(pad(x[None]))[0, ..., 0], expected, atol=1e-4)
 
 
+def test_a_shortcut_takes_every_second_pixel_without_a_strided_kernel(small, rng):
+    source, conv = (small.backbone.get_layer(name) for name in ("prelu", "layer1.0.downsample.0"))
+    both = keras.Model(small.backbone.input, [source.output, conv.output])
+    x, found = both(rng.normal(size=(2, 20, 20, 3)).astype(np.float32))
+    np.testing.assert_allclose(found, x.numpy()[:, ::2, ::2] @ conv.kernel.numpy()[0, 0], atol=1e-5)
+    assert conv.strides == (1, 1)
+
+
 def test_dropout_follows_the_seed_and_only_in_training(small, rng):
     images = rng.normal(size=(4, 20, 20, 3)).astype(np.float32)
 

@@ -113,14 +113,18 @@ class AdaptiveConv2D(Adaptive):
         """One convolution for each group's stretch of the sorted batch: the arithmetic of a plain layer."""
         maps, labels = inputs
         counts = tf.reduce_sum(tf.one_hot(labels, self.groups, dtype=tf.int32), axis=0)
-        maps, padding = (maps, "SAME") if self.stride == 1 else (self._padded(maps), "VALID")
+        stride = self.stride
+        if self.size == 1:
+            # The same result, without the strided 1x1 kernel that oneDNN can crash in.
+            maps, stride = maps[:, ::stride, ::stride], 1
+        maps, padding = (maps, "SAME") if stride == 1 else (self._padded(maps), "VALID")
         outputs, masks = [], tf.unstack(self._masks())
         for group, part in enumerate(tf.split(maps, counts, num=self.groups)):
             kernel = tf.cast(self.kernel * masks[group][..., None], part.dtype)
             # oneDNN gets the shape of an empty batch wrong, so an absent group convolves one blank row.
             blank = [[0, 1 - tf.sign(counts[group])], [0, 0], [0, 0], [0, 0]]
             filled = tf.ensure_shape(tf.pad(part, blank), [None, *maps.shape[1:]])
-            output = tf.nn.conv2d(filled, kernel, self.stride, padding)
+            output = tf.nn.conv2d(filled, kernel, stride, padding)
             outputs.append(tf.slice(output, [0] * 4, [counts[group], *output.shape[1:]]))
         return tf.ensure_shape(tf.concat(outputs, axis=0), [maps.shape[0], *output.shape[1:]])
 

@@ -18,11 +18,13 @@ _WIDTHS = (64, 128, 256, 512)
 
 
 def _conv(x: tf.Tensor, filters: int, name: str, size: int = 3, stride: int = 1) -> tf.Tensor:
-    # At stride 2, "same" pads an even side only at its end. The field's networks pad both ends.
-    padded = size > 1 and stride > 1
-    if padded:
+    if size == 1:
+        # On some Intel CPUs, oneDNN's gradient of a strided 1x1 convolution writes outside its buffer.
+        x, stride = x[:, ::stride, ::stride], 1
+    if stride > 1:
+        # At stride 2, "same" pads an even side only at its end. The field's networks pad both ends.
         x = keras.layers.ZeroPadding2D(size // 2, name=f"{name}.pad")(x)
-    padding = "valid" if padded else "same"
+    padding = "valid" if stride > 1 else "same"
     return keras.layers.Conv2D(filters, size, stride, padding, use_bias=False, name=name)(x)
 
 
