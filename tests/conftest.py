@@ -1,5 +1,4 @@
 import functools
-import gc
 import os
 from pathlib import Path
 from unittest import mock
@@ -31,7 +30,6 @@ TINY = {
 def pytest_configure():
     import tensorflow as tf
 
-    gc.set_threshold(100_000)  # Tracing makes millions of objects.
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_visible_devices([], "GPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
