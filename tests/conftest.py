@@ -78,6 +78,12 @@ def one_block():
     return lambda: mock.patch.dict(backbones.BACKBONES, small=small)
 
 
+@pytest.fixture(scope="module")
+def one_block_module(one_block):
+    with one_block():
+        yield
+
+
 @pytest.fixture(scope="session")
 def prepared(one_block):
     """Returns the job and the trainer of a tiny run, without a run folder."""

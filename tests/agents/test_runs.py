@@ -17,11 +17,7 @@ from tffair.training import checkpoints, loop
 from tffair.training.trainer import Trainer
 from tffair.training.workshop import Sandbox, Workshop
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _quick(one_block):
-    with one_block():
-        yield
+pytestmark = pytest.mark.usefixtures("one_block_module")
 
 
 @pytest.fixture(scope="module")

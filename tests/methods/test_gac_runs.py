@@ -19,11 +19,7 @@ from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 from tffair.training.workshop import Workshop
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _quick(one_block):
-    with one_block():
-        yield
+pytestmark = pytest.mark.usefixtures("one_block_module")
 
 
 @pytest.fixture(scope="module")
