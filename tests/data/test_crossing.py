@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -29,9 +31,14 @@ def test_groups_are_the_crossing_and_an_empty_cell_gives_none(manifest):
     ]
 
 
-def test_values_that_differ_only_in_letter_case_are_refused(manifest):
-    manifest.write_text(manifest.read_text().replace(",m\n", ",M\n", 1))
-    with pytest.raises(tffair.InputError, match="has both 'M' and 'm'"):
+@pytest.mark.parametrize(
+    "twin",
+    ["Far south", "far south.", "far\xa0south", "far  south", "\N{FULLWIDTH LATIN SMALL LETTER F}ar south"],
+)
+def test_two_spellings_of_one_value_are_refused(manifest, twin):
+    text = manifest.read_text().replace("south", "far south").replace("far south", twin, 1)
+    manifest.write_text(text, encoding="utf-8")
+    with pytest.raises(tffair.InputError, match=re.escape(f"has both {twin!r} and 'far south'")):
         regroup(read_manifest(manifest), ["race", "gender"])
 
 

@@ -67,7 +67,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(manifest, text):
         (",7,", ",,", "line 4: the identity '' is empty"),
         ("b/1", "b/9", "line 4: the path 'b/9.png' is not a file"),
         ("b/1", "./a/1", "line 4: the path 'a/1.png' is listed twice"),
-        ("Süd", "na", "line 4: the group 'na' differs .* only in letter case"),
+        ("Süd", "na", "'group' of .* has both 'NA' and 'na'"),
         ("3.5", "3,5", "line 2: more values than the header"),
         ("Süd", '"Süd', "line 4: .* quote"),
         (CLEAN, "path,identity\n", "no rows"),

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from tffair.data.index import Index
+from tffair.data.tables import refuse_twins
 from tffair.errors import InputError
 
 _JOIN = " & "
@@ -18,13 +19,7 @@ def regroup(index: Index, columns: Sequence[str]) -> Index:
     for name in names:
         if name not in usable:
             raise InputError(f"--group_by can use {', '.join(usable)} in {index.source}, but not {name!r}.")
-        values = index.names(name)
-        folded = {value.casefold(): value for value in values}
-        if twins := [value for value in values if folded[value.casefold()] != value]:
-            raise InputError(
-                f"The column {name!r} of {index.source} has both {twins[0]!r} and "
-                f"{folded[twins[0].casefold()]!r}. Spell them alike."
-            )
+        refuse_twins(index.source, index.table[name])
     cells = index.table[names]
     groups = cells.agg(_JOIN.join, axis=1).where((cells != "").all(axis=1), "")
     return dataclasses.replace(index, table=index.table.assign(group=groups))

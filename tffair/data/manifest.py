@@ -28,9 +28,7 @@ def read_manifest(path: Path) -> Index:
         table["age"] = ages
 
     if "group" in table:
-        spellings = table["group"].drop_duplicates()
-        problem = "differs from an earlier one only in letter case; spell each group one way"
-        tables.refuse_rows(path, spellings, spellings.str.casefold().duplicated(), problem)
+        tables.refuse_twins(path, table["group"])
 
     if "split" in table and (table["split"] != "").any():
         splits = table["split"].str.lower().replace(_SPLIT_NAMES)

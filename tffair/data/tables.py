@@ -86,6 +86,19 @@ def is_blank_number(cells: pd.Series) -> pd.Series:
     return cells.str.lower().isin(["", "na", "n/a", "#n/a", "nan", "null", "none", "-"])
 
 
+def refuse_twins(path: Path | str, cells: pd.Series) -> None:
+    """Refuses two spellings of one label, which would silently become two groups."""
+    spellings = cells.drop_duplicates()
+    plain = spellings.str.normalize("NFKC").str.casefold().str.rstrip(".").str.split().str.join(" ")
+    if (twins := plain.duplicated()).any():
+        second = twins.argmax()
+        first = (plain == plain.iloc[second]).argmax()
+        raise InputError(
+            f"The column {cells.name!r} of {path} has both {spellings.iloc[first]!r} and "
+            f"{spellings.iloc[second]!r}. Spell them alike."
+        )
+
+
 def refuse_rows(path: Path, cells: pd.Series, wrong: pd.Series, problem: str) -> None:
     """Raises an error that names the first line marked `wrong`, if there is one."""
     if wrong.any():
