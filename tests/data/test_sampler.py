@@ -27,9 +27,9 @@ def test_a_pass_deals_every_image_once_in_an_order_set_by_the_seed():
 
 def test_a_cap_holds_in_each_pass_and_still_reaches_every_image(rng):
     index = index_of([20, 2])
-    sampler = Sampler(index, SamplerSettings(batch_size=5, max_images=3))
-    rows = sampler.batches(60, rng)
-    assert sampler.images_per_pass == 5
+    settings = SamplerSettings(batch_size=5, max_images=3)
+    rows = Sampler(index, settings).batches(60, rng)
+    assert settings.images_per_pass(index) == 5
     assert ((index.column("identity")[rows] == "0").sum(axis=1) == 3).all()
     assert len(np.unique(rows)) == 22
 

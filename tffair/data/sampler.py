@@ -28,6 +28,15 @@ class SamplerSettings(Settings):
                 f"--images_per_person={self.images_per_person}, and hold two people or more."
             )
 
+    def runs(self, sizes: np.ndarray) -> np.ndarray:
+        """How many runs of `images_per_person` a pass takes from people with these numbers of images."""
+        return -(-np.minimum(sizes, self.max_images or sizes.max()) // self.images_per_person)
+
+    def images_per_pass(self, index: Index) -> int:
+        return (
+            int(self.runs(index.table["identity"].value_counts().to_numpy()).sum()) * self.images_per_person
+        )
+
 
 class Sampler:
     """Deals the rows of an index into batches.
@@ -42,11 +51,9 @@ class Sampler:
         self._settings = settings
         self._people = index.codes("identity", index.names("identity"))
         self._sizes = np.bincount(self._people)
-        used = np.minimum(self._sizes, settings.max_images or len(index))
-        self._runs = -(-used // settings.images_per_person)
+        self._runs = settings.runs(self._sizes)
         if only is not None:
             self._runs *= pd.Index(index.names("identity")).isin(only)
-        self.images_per_pass = int(self._runs.sum()) * settings.images_per_person
 
         self._groups = np.zeros(len(self._sizes), int)
         if settings.balance_groups:

@@ -49,9 +49,7 @@ def prepare_job(recipe: Recipe) -> Job:
         sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
         notes.append(f"Training on {chosen.counts()['people']} of {train.counts()['people']} people{sizes}.")
         train = chosen
-    # Balancing waits for the methods, whose own word on missing groups says more.
-    unbalanced = Sampler(train, dataclasses.replace(recipe.sampler, balance_groups=False))
-    recipe = recipe.with_length(unbalanced.images_per_pass)
+    recipe = recipe.with_length(recipe.sampler.images_per_pass(train))
     methods = recipe.make_methods()
     setup = Setup(
         train=train,
