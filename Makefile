@@ -2,6 +2,8 @@
 PYTHON ?= python3.11 python3.10 python3 python
 BIN := .venv/bin
 READY := .venv/.installed
+# The install compiles nothing, so without a cache each process would compile TensorFlow again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint wheel-check
 

@@ -19,20 +19,24 @@ def python(*arguments):
 
 def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
     (tmp_path / "flags").write_text("".join(f"--{flag}={value}\n" for flag, value in tiny.items()))
-    flags = [
-        f"--flagfile={tmp_path / 'flags'}",
-        "--method=arcface",
-        "--devices=2",
-        f"--out={tmp_path / 'run'}",
-    ]
+    flags = [f"--flagfile={tmp_path / 'flags'}", "--method=arcface", f"--out={tmp_path / 'run'}"]
     done = python("-m", "launch.train", *flags)
     assert done.returncode == 0, done.stderr
     lines = [line for line in done.stderr.splitlines() if line.strip() and not line.startswith("Epoch")]
     assert len(lines) == 3, done.stderr
-    assert "on 2 x CPU in float32" in lines[1]
+    assert "on 1 x CPU in float32" in lines[1]
     assert re.search(r"Epoch 2/2: 100%.* [\d.]+ images/s", done.stderr)
     assert done.stdout.startswith("Results on synthetic faces")
     assert len(done.stdout.splitlines()) < 20
+
+
+def test_a_new_process_divides_the_cpu_for_the_devices_flag(tiny, tmp_path):
+    program = (
+        "import sys; from launch import train; from tffair.training import loop;"
+        "loop.fit = lambda *_: sys.exit(); train.main(sys.argv[1:])"
+    )
+    flags = [f"--{flag}={value}" for flag, value in {**tiny, "devices": 2, "out": tmp_path}.items()]
+    assert "on 2 x CPU" in python("-c", program, *flags).stderr
 
 
 def test_the_other_commands_write_their_files(dal_run, tmp_path):

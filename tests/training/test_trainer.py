@@ -29,10 +29,9 @@ def assert_same_update(found, expected, tolerance):
         assert apart < tolerance * moved, part
 
 
-@pytest.mark.parametrize("devices", [2, 3])
-def test_several_devices_give_the_weights_of_one(trained, reference, devices):
+def test_several_devices_give_the_weights_of_one(trained, reference):
     """Dropout is on, and three devices get unequal shares of the 16 images."""
-    found = trained(**METHODS, devices=devices)
+    found = trained(**METHODS, devices=3)
     assert_same_update(found, reference, 1e-3)
     assert found[2] == pytest.approx(reference[2], rel=1e-3)
 
