@@ -107,9 +107,11 @@ def measure(
 
         return audit(embed, protocol.people, protocol.validation, protocol.pairs, settings)
 
-    found = score(served.embed(list(rows)))
-    if any(groups.values()):
-        found["known_groups"] = score(served.embed(list(rows), list(groups.values())))
+    embeddings = served.embed(list(rows))
+    found = score(embeddings)
+    if known := {file: group for file, group in groups.items() if group}:
+        embeddings[[rows[file] for file in known]] = served.embed(list(known), list(known.values()))
+        found["known_groups"] = score(embeddings)
         del found["known_groups"]["notes"]
     model = {key: served.description[key] for key in ("method", "backbone", "mirror", "dimensions")}
     return {

@@ -1,5 +1,7 @@
 """Grad-CAM (Selvaraju and others, ICCV 2017): where in the image an encoder finds a person's identity."""
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import pandas as pd
@@ -37,6 +39,13 @@ def backdrop(index: Index) -> np.ndarray | None:
     return grey.mean(axis=0)
 
 
+def _in_batches(function: Callable[..., tf.Tensor], *arrays: np.ndarray) -> np.ndarray:
+    signature = [tf.TensorSpec([None, *array.shape[1:]], array.dtype) for array in arrays]
+    graph = tf.function(function, input_signature=signature, autograph=False)
+    starts = range(0, len(arrays[0]), _BATCH)
+    return np.concatenate([graph(*(array[n : n + _BATCH] for array in arrays)) for n in starts])
+
+
 def image_maps(encoder: Encoder, scaled: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Maps [B, h, w] for the cosine of each embedding to its unit target, each with a peak of 1 or all 0.
 
@@ -54,25 +63,23 @@ def image_maps(encoder: Encoder, scaled: np.ndarray, targets: np.ndarray) -> np.
         maps = tf.nn.relu(tf.reduce_sum(weights * activations, axis=-1))
         return tf.math.divide_no_nan(maps, tf.reduce_max(maps, axis=[1, 2], keepdims=True))
 
-    def one_batch(rows: slice) -> np.ndarray:
-        x, wanted = tf.constant(scaled[rows]), tf.constant(targets[rows], tf.float32)
+    def one_batch(x: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
         if encoder.adaptation is None:
-            return explain(x, wanted).numpy()
+            return explain(x, wanted)
 
         def in_order(inputs: Inputs) -> tf.Tensor:
             return explain((tf.gather(x, inputs[0]), inputs[1]), tf.gather(wanted, inputs[0]))
 
-        return in_label_order(in_order, tf.range(len(x)), encoder.estimate(x)).numpy()
+        return in_label_order(in_order, tf.range(tf.shape(x)[0]), encoder.estimate(x))
 
-    return np.concatenate([one_batch(slice(n, n + _BATCH)) for n in range(0, len(scaled), _BATCH)])
+    return _in_batches(one_batch, scaled, targets.astype(np.float32))
 
 
 def group_maps(encoder: Encoder, index: Index) -> dict[str, np.ndarray]:
     """Each group's mean map. An image's target is the centre of its person's other images."""
     size, people = encoder.settings.input_size, index.column("identity")
     scaled = map_files(lambda contents: images.decode_batch(contents, size), index.files(), "Reading")
-    parts = [encoder(scaled[n : n + _BATCH])["embedding"] for n in range(0, len(scaled), _BATCH)]
-    unit = unit_rows(np.concatenate(parts))
+    unit = unit_rows(_in_batches(lambda x: encoder(x)["embedding"], scaled))
     others = pd.DataFrame(unit).groupby(people).transform("sum").to_numpy() - unit
     maps, groups = image_maps(encoder, scaled, unit_rows(others)), index.person_groups()[people].to_numpy()
     return {group: maps[groups == group].mean(axis=0) for group in sorted(set(groups))}
