@@ -67,6 +67,21 @@ def test_similarity_of_worked_examples():
     assert merging.similarity(np.zeros((4, 2))) == 0
 
 
+@pytest.mark.parametrize("groups", [2, 4, 8])
+def test_the_default_tau_keeps_opposed_groups_apart_and_merges_unrelated_ones(groups):
+    unrelated, tau = np.eye(groups), merging.default_tau(groups, neutral=True)
+    assert -merging.similarity(unrelated) < tau < -merging.similarity(unrelated - 1 / groups)
+
+
+@pytest.mark.parametrize(
+    ("flags", "tau"),
+    [({}, 0.25), ({"gac_start": "paper"}, -0.2), ({"gac_tau": 0}, 0), ({"gac_placement": "all"}, None)],
+)
+def test_the_tau_that_a_run_uses(tiny, flags, tau):
+    gac = prepare_job(Recipe.from_flags({**tiny, "method": "gac", **flags})).methods[1]
+    assert gac.callbacks(None)[0]._tau == tau
+
+
 @pytest.mark.parametrize("devices", [1, 2])
 def test_alike_layers_merge_with_their_momenta_and_can_part_again(prepared, rng, devices):
     job, trainer = prepared(method="gac", devices=devices)

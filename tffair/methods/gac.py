@@ -43,7 +43,12 @@ class GacSettings(Settings):
     start: str = setting(
         "neutral", "Masks and gates start as no change, or as the paper's.", choices=("neutral", "paper")
     )
-    tau: float = setting(-0.2, "A layer merges when its similarity exceeds -tau.", at_least=-1, below=1.001)
+    tau: float | None = setting(
+        None,
+        "A layer merges when its similarity exceeds -tau. Default: to suit the start and the groups.",
+        at_least=-1,
+        below=1.001,
+    )
     merge_every: int = setting(1, "Epochs between merges.", at_least=1)
 
     bias_weight: float = setting(0.1, "Weight of the de-biasing loss (lambda).", at_least=0)
@@ -80,7 +85,6 @@ class Gac(Method):
             "images_per_person": 4,
             "rate_drops": (0.25, 0.85, 0.95),
             "gac_start": "paper",
-            "gac_tau": -0.2,
             "gac_bias_weight": 0.1,
             "gac_classifier": "iresnet18",
         },
@@ -159,7 +163,10 @@ class Gac(Method):
 
     @property
     def _tau(self) -> float | None:
-        return self.settings.tau if self.settings.placement == "auto" else None
+        own = self.settings
+        if own.placement != "auto":
+            return None
+        return merging.default_tau(len(self._groups), own.start == "neutral") if own.tau is None else own.tau
 
     def callbacks(self, extract: Extract) -> list[keras.callbacks.Callback]:
         return [merging.Merging(self._tau, self.settings.merge_every)] if self.settings.parts else []
@@ -177,6 +184,7 @@ class Gac(Method):
             figures.draw_attention(maps, gradcam.backdrop(people), synthetic, folder / "gradcam.png")
         section = {
             "labels": self.settings.labels,
+            **({} if self._tau is None else {"tau": self._tau}),
             "layers": {
                 name: {"similarity": theta, "merged": name in merged}
                 for name, theta in thetas.iloc[-1].items()

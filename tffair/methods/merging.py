@@ -7,6 +7,8 @@ from tffair.layers.adaptive import Adaptive
 
 SIMILARITY = "similarity/"
 _EPSILON = 1e-12
+_PAPERS_TAU = -0.2
+_SHARE_OF_LOWEST = 0.75
 
 
 def similarity(table: np.ndarray) -> float:
@@ -14,6 +16,13 @@ def similarity(table: np.ndarray) -> float:
     vectors = table.reshape(len(table), -1).astype(float)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + _EPSILON
     return float((vectors @ vectors.T)[np.triu_indices(len(table), 1)].mean())
+
+
+def default_tau(groups: int, neutral: bool) -> float:
+    """From a neutral start, the shared kernel learns what groups have in common, and their own weights nearly
+    cancel. Similarities then lie near the lowest that is possible, -1 / (groups - 1), so tau must as well.
+    """
+    return _SHARE_OF_LOWEST / (groups - 1) if neutral else _PAPERS_TAU
 
 
 def adaptive_layers(backbone: keras.Model) -> list[Adaptive]:
