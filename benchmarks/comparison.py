@@ -8,6 +8,14 @@ import pandas as pd
 
 from launch import cli
 from tffair.commands.train import SETTINGS, train
+from tffair.data.synthetic.people import GROUPS
+
+ACCURACIES = {
+    **{f"pairs.groups.{group}.accuracy": group for group in GROUPS},
+    "pairs.average": "average",
+    "pairs.std": "spread",
+    "identification.rank1": "rank-1",
+}
 
 
 def compare(

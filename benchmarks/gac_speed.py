@@ -23,7 +23,7 @@ _FLAGS = {
     "images_per_person": 4,
     "learning_rate": 1e-3,
 }
-_WARM_UP, _ROUNDS = 2, 12
+_WARM_UP, _ROUNDS = 2, 16
 
 
 def _tasks(flags: dict[str, Any]) -> dict[str, Callable[[], Any]]:

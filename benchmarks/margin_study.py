@@ -5,17 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import comparison
-from tffair.data.synthetic.people import GROUPS
 from tffair.methods.margins import VARIANTS
 from tffair.training.recipe import RunSettings
 
-_FIGURES = {
-    **{f"pairs.groups.{group}.accuracy": group for group in GROUPS},
-    "pairs.average": "average",
-    "pairs.std": "spread",
-    "identification.rank1": "rank-1",
-    "rlrbn.mean_margin": "mean margin",
-}
+_FIGURES = {**comparison.ACCURACIES, "rlrbn.mean_margin": "mean margin"}
 
 
 def margin_study(out: str, seeds: str = "0,1,2", **flags: Any) -> None:

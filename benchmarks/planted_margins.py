@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import launch  # noqa: F401  Quiets TensorFlow.
 from agents.environment import MarginEnvironment, Route
 from agents.learning import fit_policy
 from agents.policy import SavedPolicy
