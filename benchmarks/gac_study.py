@@ -1,4 +1,4 @@
-"""Compare GAC with its baseline and random labels, from scratch and fine-tuned. The same command resumes."""
+"""Compare GAC with its baseline, its batches alone and random labels, fresh and fine-tuned. It resumes."""
 
 import sys
 from pathlib import Path
@@ -14,18 +14,23 @@ _FIGURES = {
     "group_classifier.accuracy": "classifier",
     "group_classifier.split_genuine_pairs": "split pairs",
 }
-_FINE_TUNING = {"epochs": 4, "learning_rate": 0.02}
+_FINE_TUNING = {"epochs": 4, "learning_rate": 0.02, "weight_decay": 0.002}
 
 
 def gac_study(out: str, seeds: str = "0,1,2", **flags: Any) -> None:
     gac = {**flags, "method": (*RunSettings.from_flags(flags).method, "gac")}
-    fresh = {"baseline": flags, "gac": gac, "random": {**gac, "gac_labels": "random"}}
+    fresh = {
+        "baseline": flags,
+        "batches": {**gac, "gac_parts": (), "gac_bias_weight": 0},
+        "gac": gac,
+        "random": {**gac, "gac_labels": "random"},
+    }
 
     def arms(seed: int) -> dict[str, dict[str, Any]]:
         tuning = {**_FINE_TUNING, "init": str(Path(out, f"baseline-seed{seed}"))}
         return {**fresh, **{f"tuned-{arm}": {**own, **tuning} for arm, own in fresh.items()}}
 
-    differences = [(f"{way}gac", way + other) for way in ("", "tuned-") for other in ("baseline", "random")]
+    differences = [(f"{way}gac", way + other) for way in ("", "tuned-") for other in fresh if other != "gac"]
     comparison.compare(arms, _FIGURES, differences, out, seeds)
 
 

@@ -78,7 +78,12 @@ class Gac(Method):
 
     SETTINGS = GacSettings
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "small": {"balance_groups": True, "images_per_person": 2},
+        "small": {
+            "balance_groups": True,
+            "images_per_person": 2,
+            "learning_rate": 0.03,
+            "weight_decay": 0.006,
+        },
         "paper": {
             "backbone": "iresnet50",
             "balance_groups": True,
