@@ -7,7 +7,7 @@ import numpy as np
 
 from launch import cli
 from tffair.audit.comparisons import unit_rows
-from tffair.audit.report import audit
+from tffair.audit.report import Trial, audit
 from tffair.audit.summary import summarise
 from tffair.data import images
 from tffair.data.index import Index
@@ -25,7 +25,7 @@ def raw_pixels(**flags: Any) -> None:
         rows = pixels.reshape(len(pixels), -1)
         return unit_rows(rows - rows.mean(axis=1, keepdims=True))
 
-    report = audit(embed, protocol.people, protocol.validation, protocol.pairs, job.recipe.audit)
+    report = audit(Trial.of(protocol, embed), job.recipe.audit)
     print("\n".join(summarise({"data": protocol.describe(), **report})))
 
 

@@ -38,10 +38,11 @@ def run(
     paths: Mapping[str, str],
     required: Sequence[str] = (),
     settings: Iterable[type[Settings]] = (),
+    status: Callable[[Any], int] = lambda result: 0,
 ) -> int:
     """Calls `command` with the flags that were given, and returns the exit status.
 
-    `paths` maps the flags that are not settings to their help.
+    `paths` maps the flags that are not settings to their help. `status` judges the command's result.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(
@@ -71,11 +72,10 @@ def run(
         for flag in (*required, *(given.keys() & paths.keys())):
             if not given.get(flag):
                 raise flags.Error(f"--{flag} is needed: {paths[flag]}")
-        command(**given)
+        return status(command(**given))
     except (flags.Error, TffairError, OSError) as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 2 if isinstance(error, flags.Error) else 1
     except KeyboardInterrupt:
         print(f"{name}: interrupted.", file=sys.stderr)
         return 130
-    return 0

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from launch import cli
 from tffair.commands.embed import SETTINGS, embed
-from tffair.commands.models import MODEL_HELP
 from tffair.data.sources import DATA_HELP
+from tffair.serving.settings import MODEL_HELP
 
 
 def main(argv: Sequence[str] | None = None) -> int:

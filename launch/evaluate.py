@@ -1,19 +1,31 @@
 """`python -m launch.evaluate`, or `tffair evaluate`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from launch import cli
 from tffair.commands.evaluate import SETTINGS, evaluate
-from tffair.commands.models import MODEL_HELP
+from tffair.serving.settings import MODEL_HELP
+
+_GATE_FAILED = 3
+
+
+def _status(report: Mapping[str, Any]) -> int:
+    return _GATE_FAILED if "gate" in report and not report["gate"]["passed"] else 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    several = " Several, joined by commas, are compared with the first."
     paths = {
-        "model": MODEL_HELP,
-        "out": "The folder for report.json. Without it, only the summary is printed.",
+        "model": MODEL_HELP + several,
+        "embeddings": "An .npz with path and embedding, or an .npy in the order of --data." + several,
+        "scores": "A table with the columns score and same, and perhaps group, identity_a and identity_b."
+        + several,
+        "distractors": "For rank-1 among other people: a folder of their images, or their .npz or .npy.",
+        "out": "The folder for report.html and report.json. Without it, only the summary is printed.",
     }
-    return cli.run(evaluate, argv, paths=paths, required=["model"], settings=SETTINGS)
+    return cli.run(evaluate, argv, paths=paths, settings=SETTINGS, status=_status)
 
 
 if __name__ == "__main__":

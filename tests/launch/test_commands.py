@@ -64,7 +64,7 @@ def test_the_other_commands_write_their_files(dal_run, tmp_path):
         (train, ["--flagfile=nowhere"], "nowhere"),
         (train, ["--out="], "--out is needed"),
         (train, [f"--out={__file__}/run"], "is a file"),
-        (evaluate, ["--data=synthetic"], "--model is needed"),
+        (evaluate, ["--data=synthetic"], "Give one of --model, --embeddings and --scores"),
         (evaluate, ["--model={run}"], "Give --data, --pairs or both"),
         (evaluate, ["--model=nowhere", "--data=synthetic"], "--model=nowhere does not exist"),
         (evaluate, ["--model={run}/logs", "--data=synthetic"], "neither a run folder nor a SavedModel"),

@@ -1,37 +1,90 @@
-"""Leave-one-out identification."""
+"""Rank-1 identification. A tie with another person's image is a miss."""
 
 from typing import Any
 
 import numpy as np
 
-from tffair.audit.comparisons import row_blocks
+from tffair.audit import intervals
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.comparisons import row_blocks, unit_rows
+from tffair.audit.tally import count_groups
+from tffair.errors import InputError
 
 CROSS_AGE_YEARS = 20
+_TIE = 1e-6  # Equal cosines can differ by this much in float32.
 
 
-def leave_one_out(embeddings: np.ndarray, people: np.ndarray, ages: np.ndarray) -> dict[str, Any]:
-    """Searches for each image among all the others. A tie with another person's image is a miss.
+def _search(
+    pairs: AllPairs, probes: np.ndarray, mates: np.ndarray, rivals: np.ndarray, prefix: str = ""
+) -> dict[str, Any]:
+    """Each of the images `probes` scores `mates` against its own person, and `rivals` against others."""
+    if not len(probes):
+        return {}
+    overall, groups = count_groups(pairs.people, pairs.groups, probes, probes, mates <= rivals + _TIE)
+    entries = [
+        {
+            f"{prefix}rank1": 1 - count.rate,
+            f"{prefix}rank1_interval": intervals.complement(count),
+            f"{prefix}probes": count.pairs,
+        }
+        for count in (overall, *groups.values())
+    ]
+    return {
+        **entries[0],
+        **({f"{prefix}groups": dict(zip(groups, entries[1:], strict=True))} if groups else {}),
+    }
+
+
+def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> dict[str, Any]:
+    """Searches for each image among all the others. `rivals` come from the pairs' survey.
 
     `rank1` counts the probes whose person has another image. `cross_age_rank1` first removes the person's own
     images that are less than `CROSS_AGE_YEARS` away from the probe, and keeps everyone else's.
-
-    Args:
-        embeddings: Unit rows [N, D].
-        people: Codes [N].
-        ages: Years [N], NaN where unknown.
     """
-    hits: dict[str, list[np.ndarray]] = {"": [], "cross_age_": []}
-    for rows in row_blocks(len(embeddings)):
-        scores = embeddings[rows] @ embeddings.T
-        same = people[rows, None] == people
-        rival = np.where(same, -np.inf, scores).max(axis=1)
-        same[np.arange(len(rows)), rows] = False
-        distant = same & (np.abs(ages[rows, None] - ages) >= CROSS_AGE_YEARS)
-        for prefix, mates in (("", same), ("cross_age_", distant)):
-            hits[prefix].append((np.where(mates, scores, -np.inf).max(axis=1) > rival)[mates.any(axis=1)])
-    section: dict[str, Any] = {}
-    for prefix, parts in hits.items():
-        right = np.concatenate(parts)
-        if len(right):
-            section.update({f"{prefix}rank1": float(right.mean()), f"{prefix}probes": len(right)})
+    ages, genuine, section = pairs.images["age"].to_numpy(), pairs.genuine, {}
+    distant = genuine.take(np.abs(ages[genuine.first] - ages[genuine.second]) >= CROSS_AGE_YEARS)
+    for prefix, (first, second, scores) in (("", genuine), ("cross_age_", distant)):
+        mates = np.full(len(ages), -np.inf, scores.dtype)
+        np.maximum.at(mates, first, scores)
+        np.maximum.at(mates, second, scores)
+        probes = np.flatnonzero(mates > -np.inf)
+        section.update(_search(pairs, probes, mates[probes], rivals[probes], prefix))
     return section
+
+
+def youngest_against_oldest(pairs: AllPairs) -> dict[str, Any]:
+    """MORPH's protocol: the gallery is each person's youngest image, and the probes are their oldest."""
+    ages = pairs.images["age"].dropna()
+    people = ages.groupby(pairs.people[ages.index])
+    aged = people.max() > people.min()
+    gallery, probes = (rows[aged].to_numpy(int) for rows in (people.idxmin(), people.idxmax()))
+    if len(gallery) < 2:
+        return {}
+    mates, rivals, enrolled = np.empty(len(probes)), np.empty(len(probes)), pairs.embeddings[gallery]
+    for rows in row_blocks(len(probes), len(gallery)):
+        scores = pairs.embeddings[probes[rows]] @ enrolled.T
+        mates[rows] = scores[:, rows].diagonal()
+        np.fill_diagonal(scores[:, rows], -np.inf)
+        rivals[rows] = scores.max(axis=1)
+    return _search(pairs, probes, mates, rivals)
+
+
+def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> dict[str, Any]:
+    """MegaFace's protocol: in each ordered genuine pair, one image joins the distractors, and one probes.
+
+    `distractors` [M, D] are read a block at a time, so they may be mapped from a file.
+    """
+    embeddings, (first, second, scores) = pairs.embeddings, pairs.genuine
+    if distractors.shape[1] != embeddings.shape[1]:
+        raise InputError(
+            f"The distractors have {distractors.shape[1]} dimensions, and the scored embeddings "
+            f"{embeddings.shape[1]}. Embed both with one model."
+        )
+    used = np.union1d(first, second)
+    probing, rivals = embeddings[used], np.full(len(embeddings), -np.inf)
+    for rows in row_blocks(len(distractors), max(probing.shape)):
+        block = unit_rows(np.asarray(distractors[rows], embeddings.dtype))
+        rivals[used] = np.maximum(rivals[used], (probing @ block.T).max(axis=1, initial=-np.inf))
+    probes = np.r_[first, second]
+    section = _search(pairs, probes, np.r_[scores, scores], rivals[probes])
+    return section and {**section, "distractors": len(distractors)}

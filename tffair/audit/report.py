@@ -1,112 +1,128 @@
 """Puts the measures together as the sections of `report.json`."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from tffair.audit import rates
-from tffair.audit.comparisons import Block, all_pairs
-from tffair.audit.identification import leave_one_out
+from tffair.audit import cautions, differences, geometry, identification, rates
+from tffair.audit.all_pairs import AllPairs, count_images
+from tffair.audit.comparisons import ListedPairs, Pairs, Scored, cosines
+from tffair.audit.crossings import crossings
+from tffair.audit.settings import AuditSettings
 from tffair.audit.verification import pair_accuracy
 from tffair.data.index import Index
-from tffair.data.pairs import PairList
-from tffair.settings import Settings, setting
-
-_DEFAULT_FMR = (0.01, 0.001)
-_FEW_ERRORS = 10
+from tffair.data.protocol import Protocol
+from tffair.errors import InputError
 
 Embed = Callable[[Index], np.ndarray]
+_SCORED, _VALIDATION = "all pairs of the scored people", "all pairs of the val people"
 
 
-@dataclasses.dataclass(frozen=True)
-class AuditSettings(Settings):
-    fmr: tuple[float, ...] = setting(
-        (), "Target false match rates. Without these or thresholds: 0.01 and 0.001.", above=0, below=1
-    )
-    threshold: tuple[float, ...] = setting(
-        (), "Cosine thresholds to report rates at.", at_least=-1, below=1.001
-    )
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trial:
+    """One system's scores: the pairs to rate, those that set thresholds, and the people to search among."""
+
+    scored: Pairs
+    validation: Pairs | None = None
+    people: AllPairs | None = None
+
+    @classmethod
+    def of(cls, protocol: Protocol, embed: Embed) -> "Trial":
+        """The rates are the pair list's if there is one, and otherwise those of all pairs of the people."""
+        people, validation = (
+            None if index is None else AllPairs(index.table, embed(index), description)
+            for index, description in ((protocol.people, _SCORED), (protocol.validation, _VALIDATION))
+        )
+        if (pairs := protocol.pairs) is None:
+            assert people is not None
+            return cls(people, validation, people)
+        embeddings = embed(pairs.images)
+        scores = Scored(pairs.first, pairs.second, cosines(embeddings, pairs.first, pairs.second))
+        listed = ListedPairs(
+            pairs.images.table, scores, pairs.same, "the pair list", embeddings=embeddings, folds=pairs.folds
+        )
+        return cls(listed, validation, people)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Scored:
-    """Pairs that can be gone through more than once."""
-
-    description: str
-    blocks: Callable[[], Iterable[Block]]
-    impostors: int
-    groups: Sequence[str]
-
-
-def _score_all(index: Index, embed: Embed, description: str) -> _Scored:
-    embeddings, people, names = embed(index), pd.factorize(index.column("identity"))[0], index.names("group")
-    impostors = int(len(people) ** 2 - np.sum(np.bincount(people) ** 2)) // 2
-    return _Scored(
-        description, lambda: all_pairs(embeddings, people, index.codes("group", names)), impostors, names
-    )
+def check(protocol: Protocol, settings: AuditSettings) -> None:
+    """Raises what an audit of embeddings would, before any are computed."""
+    for threshold in settings.threshold:
+        if abs(threshold) > 1:
+            raise InputError(f"--threshold is a cosine, from -1 to 1, not {threshold:g}.")
+    for index in (protocol.people, protocol.validation):
+        if index is not None:
+            count_images(index.table, index.source)
+    crossings(protocol.rated.table, settings.attributes, protocol.rated.source)
 
 
-def _score_list(pairs: PairList, embed: Embed) -> _Scored:
-    embeddings, names = embed(pairs.images), pairs.images.names("group")
-    scores = np.einsum("nd,nd->n", embeddings[pairs.first], embeddings[pairs.second])
-    groups = pairs.images.codes("group", names)
-    block = Block(
-        scores, pairs.same, np.where(groups[pairs.first] == groups[pairs.second], groups[pairs.first], -1)
-    )
-    return _Scored("the pair list", lambda: [block], int(np.sum(~pairs.same)), names)
+def audit(trial: Trial, settings: AuditSettings, distractors: np.ndarray | None = None) -> dict[str, Any]:
+    """Thresholds for target rates come from the validation pairs, or else from the scored ones."""
+    scored, validation, people, targets = trial.scored, trial.validation, trial.people, settings.targets
+    crossed = crossings(scored.images, settings.attributes, "the data")
+    report: dict[str, Any] = {}
+    notes: list[str] = []
+    if isinstance(scored, ListedPairs) and len(scored.same) >= scored.folds:
+        report["pairs"] = pair_accuracy(scored, settings.std_ddof, notes)
 
-
-def _operating_points(
-    scored: _Scored, calibration: _Scored, settings: AuditSettings, notes: list[str]
-) -> list[dict[str, Any]]:
-    targets = settings.fmr or (() if settings.threshold else _DEFAULT_FMR)
-    errors = [rates.allowed_errors(target, calibration.impostors) for target in targets]
-    for target, count in zip(targets, errors, strict=True):
-        if count < _FEW_ERRORS:
-            verdict = f"rests on only {count} errors in" if count else "is out of reach of"
-            notes.append(f"An FMR of {target:g} {verdict} {calibration.impostors} impostor pairs.")
-    thresholds = [*(rates.thresholds_at(calibration.blocks(), errors) if errors else ()), *settings.threshold]
+    survey, calibration = scored.survey(() if validation else targets), validation or scored
+    fitted = validation.survey(targets).thresholds if validation and targets else survey.thresholds
     origins: list[dict[str, Any]] = [
         {"target_fmr": t, "threshold_from": calibration.description} for t in targets
     ]
     origins += [{"threshold_from": "the user"}] * len(settings.threshold)
-    points = rates.operating_points(scored.blocks(), thresholds, scored.groups)
-    return [
+    points = rates.operating_points(scored, [*fitted, *settings.threshold], crossed)
+    report["operating_points"] = [
         {**origin, "scored": scored.description, **point}
         for origin, point in zip(origins, points, strict=True)
     ]
+    report["intervals"] = {"level": 0.95, "allow_for_shared_people": scored.identified}
 
-
-def audit(
-    embed: Embed,
-    people: Index | None,
-    validation: Index | None,
-    pairs: PairList | None,
-    settings: AuditSettings,
-) -> dict[str, Any]:
-    """Measures an encoder on `people`, on `pairs`, or on both.
-
-    Error rates are taken on the pair list if there is one, and otherwise on all pairs of `people`. Thresholds
-    for target rates come from all pairs of the `validation` people, or else from the scored pairs.
-    """
-    report: dict[str, Any] = {}
-    notes: list[str] = []
-    if pairs is not None:
-        scored = _score_list(pairs, embed)
-        (block,) = scored.blocks()
-        report["pairs"] = pair_accuracy(block, scored.groups, pairs.folds, notes)
-    else:
-        assert people is not None
-        scored = _score_all(people, embed, "all pairs of the scored people")
-    calibration = (
-        scored if validation is None else _score_all(validation, embed, "all pairs of the val people")
-    )
-    report["operating_points"] = _operating_points(scored, calibration, settings, notes)
     if people is not None:
-        codes = pd.factorize(people.column("identity"))[0]
-        if section := leave_one_out(embed(people), codes, people.column("age")):
-            report["identification"] = section
-    return {**report, "notes": notes}
+        rivals = (survey if people is scored else people.survey()).rivals
+        searches = {
+            "youngest_against_oldest": identification.youngest_against_oldest(people),
+            "among_distractors": distractors is not None
+            and identification.among_distractors(people, distractors),
+        }
+        if section := identification.leave_one_out(people, rivals):
+            report["identification"] = {
+                **section,
+                **{name: found for name, found in searches.items() if found},
+            }
+        report.update(geometry.diagnose(people))
+    if settings.post_hoc and validation and targets and len(scored.groups.names) > 1:
+        from tffair.audit.post_hoc import baselines  # scikit-learn is slow to import.
+
+        if section := baselines(scored, validation, targets[0], fitted[0], settings.faircal_clusters, notes):
+            report["post_hoc"] = section
+    report["distributions"] = _distributions(scored, survey.histograms)
+    return {**report, "notes": [*cautions.of(report, calibration.impostors), *notes]}
+
+
+def _distributions(scored: Pairs, impostor: np.ndarray) -> dict[str, Any]:
+    overall, *groups = (
+        {"genuine": own.tolist(), "impostor": others.tolist()}
+        for own, others in zip(scored.histograms(scored.genuine), impostor, strict=True)
+    )
+    named = dict(zip(scored.groups.names, groups, strict=True))
+    return {"range": scored.edges[[0, -1]].tolist(), **overall, **({"groups": named} if named else {})}
+
+
+def compare(
+    one: Trial, its_report: Mapping[str, Any], other: Trial, their_report: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Paired differences, `other` less `one`, in the shape of a report."""
+    section: dict[str, Any] = {
+        "operating_points": [
+            differences.of_rates(one.scored, ours["threshold"], other.scored, theirs["threshold"])
+            for ours, theirs in zip(
+                its_report["operating_points"], their_report["operating_points"], strict=True
+            )
+        ]
+    }
+    if "pairs" in its_report:
+        assert isinstance(one.scored, ListedPairs) and isinstance(other.scored, ListedPairs)
+        section["pairs"] = differences.of_accuracy(one.scored, other.scored)
+    return section

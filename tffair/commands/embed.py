@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from tffair import storage
-from tffair.commands.models import FusionSettings, open_model
-from tffair.console import say
-from tffair.data.sources import load_index
+from tffair.commands.models import open_model
+from tffair.commands.scope import open_data, own_splits
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
+from tffair.serving.settings import ForeignSettings, FusionSettings
 from tffair.settings import clean_flags
 
-SETTINGS = (FusionSettings, SyntheticSettings)
+SETTINGS = (FusionSettings, ForeignSettings, SyntheticSettings)
 
 
 def embed(
@@ -22,17 +22,18 @@ def embed(
 ) -> dict[str, np.ndarray]:
     """Returns `path` (text) and `embedding` (float32, unit rows) in index order, and writes them to `out`.
 
+    On the data that trained the model, `split` says how that run divided the images.
     Each keyword is the command's flag of that name.
     """
     flags = clean_flags(flags, SETTINGS)
     target = None if out is None else Path(out).expanduser()
     if target is not None and (target.suffix != ".npz" or target.is_dir()):
         raise InputError(f"--out must name a file that ends in .npz, not {target}.")
-    served = open_model(model, flags.get("mirror"))
-    synthetic = SyntheticSettings.from_flags({**served.description["trained_on"]["settings"], **flags})
-    index = load_index(os.fspath(data), synthetic)
-    say(f"Data: {index.source} ({index.layout}).")
+    served = open_model(model, flags)
+    index = open_data(data, flags, served.trained_on)
     arrays = {"path": index.column("path").astype(str), "embedding": served.embed(index.files())}
+    if (splits := own_splits(index, served.trained_on)) is not None:
+        arrays["split"] = splits.astype(str)
     if target is not None:
         with storage.staged(target) as partial, partial.open("wb") as file:
             np.savez(file, format=storage.FORMAT, synthetic=index.synthetic, **arrays)

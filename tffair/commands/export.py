@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from tffair import storage
-from tffair.commands.models import FusionSettings
 from tffair.errors import InputError
+from tffair.serving.settings import FusionSettings
 from tffair.serving.versions import newest_version
 from tffair.training.run_folder import RunFolder
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tffair.audit.figures import draw_attention
-from tffair.commands.evaluate import ScopeSettings, find_protocol
+from tffair.commands.scope import ScopeSettings, find_protocol, open_data, own_splits
 from tffair.data.protocol import SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
@@ -29,7 +29,9 @@ def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, 
     folders, source = [RunFolder.finished(path) for path in paths], SourceSettings.from_flags(flags)
     if not folders or source.data is None:
         raise InputError("Grad-CAM needs --runs and --data.")
-    protocol, _ = find_protocol(source, flags, folders[0].trained_on)
+    trained_on = folders[0].trained_on
+    index = open_data(source.data, flags, trained_on)
+    protocol = find_protocol(index, flags, own_splits(index, trained_on), trained_on)
     if protocol.people is None or not (people := sample(protocol.people)):
         raise InputError(f"Nobody to score in {source.data} has both a group and two images.")
     distinct = len({path.name for path in paths}) == len(paths)

@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import tensorflow as tf
 
 from tffair import storage
+from tffair.audit.page import write_report
 from tffair.audit.summary import summarise
-from tffair.commands.evaluate import measure
+from tffair.commands.measure import measure
 from tffair.console import say
 from tffair.data.index import SPLITS
 from tffair.data.pipeline import check_images
@@ -63,8 +65,8 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
         if not (run.encoder.exists() and run.report.exists()):
             _finish(job, run)
     report = storage.read_json(run.report)
-    lines = summarise(report) + [line for method in job.methods for line in method.summarise(report)]
-    print("\n".join([*lines, f"Report: {run.report}", f"SavedModel: {run.encoder}"]))
+    files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]
+    print("\n".join([*summarise(report), *_remarks(job, report), *files]))
     return report
 
 
@@ -92,7 +94,7 @@ def _finish(job: Job, run: RunFolder) -> None:
     encoder = run.load_encoder()
     if not run.encoder.exists():
         run.export(encoder, run.encoder)
-    report = measure(ServedEncoder(run.encoder), job.protocol, job.recipe.audit, job.notes)
+    _, report = measure(ServedEncoder(run.encoder), job.protocol, job.recipe.audit, job.notes)
     report["training"] = job.config["data"]["train"]
     # A tuning run must not touch the test people even to fit a probe.
     unseen = job.index.split(job.recipe.run.split)
@@ -102,4 +104,15 @@ def _finish(job: Job, run: RunFolder) -> None:
         report.update(method.diagnose(extract, known, unseen))
     for method in job.methods:
         report.update(method.review(run.path, encoder, unseen))
-    storage.write_json(run.report, report)
+    pictures = [run.path / name for method in job.methods for name in method.PICTURES]
+    write_report(
+        run.path,
+        report,
+        history=pd.read_csv(run.history),
+        pictures=[file for file in pictures if file.exists()],
+        remarks=_remarks(job, report),
+    )
+
+
+def _remarks(job: Job, report: dict[str, Any]) -> list[str]:
+    return [line for method in job.methods for line in method.summarise(report)]

@@ -33,6 +33,11 @@ def fit_and_scale(images: tf.Tensor, size: Size) -> tf.Tensor:
     return (tf.ensure_shape(resized, [None, *size, 3]) - 127.5) / 128
 
 
+def grey_levels(scaled: tf.Tensor) -> tf.Tensor:
+    """Undoes the scaling, to floats from 0 to 255."""
+    return scaled * 128 + 127.5
+
+
 def decode_batch(contents: tf.Tensor, size: Size) -> tf.Tensor:
     """Maps encoded images [B], of any sizes, to the encoder's input [B, *size, 3]."""
     return tf.map_fn(

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,8 @@ class Index:
         synthetic: Whether the faces are drawn.
         notes: What the user should know about the reading.
     """
+
+    ROW: ClassVar[str] = "Row"  # A column for numbering the rows. Those of users are in lower case.
 
     table: pd.DataFrame
     root: Path

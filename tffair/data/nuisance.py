@@ -34,7 +34,7 @@ class Nuisance:
         numbers = _numbers(train, column)
         known, cells = numbers[np.isfinite(numbers)], train.table[column]
         if column == "age":
-            nuisance = cls._binned(column, _AGE_EDGES)
+            nuisance = AGE_GROUPS
         elif (
             cells[np.isfinite(numbers) | cells.str.fullmatch(_NUMBER_WITH_SIGNS)].nunique() > _NUMERIC_CLASSES
         ):
@@ -45,7 +45,7 @@ class Nuisance:
                     "Write each as a plain number such as -12.5, or leave the cell empty."
                 )
             edges = np.quantile(known, np.arange(1, _NUMERIC_CLASSES) / _NUMERIC_CLASSES)
-            nuisance = cls._binned(column, tuple(np.unique(edges).tolist()))
+            nuisance = cls.binned(column, tuple(np.unique(edges).tolist()))
         else:
             nuisance = cls(column, tuple(train.names(column)))
         count = len(set(nuisance.codes(train)) - {-1})
@@ -57,7 +57,7 @@ class Nuisance:
         return nuisance
 
     @classmethod
-    def _binned(cls, column: str, edges: tuple[float, ...]) -> "Nuisance":
+    def binned(cls, column: str, edges: tuple[float, ...]) -> "Nuisance":
         inner = (f"over {low:g} to {high:g}" for low, high in itertools.pairwise(edges))
         return cls(column, (f"up to {edges[0]:g}", *inner, f"over {edges[-1]:g}"), edges)
 
@@ -65,8 +65,14 @@ class Nuisance:
         """Each row's class, or -1 where it is unknown."""
         if not self.edges:
             return index.codes(self.column, self.classes)
-        numbers = _numbers(index, self.column)
+        return self.bins(_numbers(index, self.column))
+
+    def bins(self, numbers: np.ndarray) -> np.ndarray:
         return np.where(np.isfinite(numbers), np.searchsorted(self.edges, numbers), -1).astype(np.int32)
+
+    def labels(self, numbers: np.ndarray) -> np.ndarray:
+        """Each number's class by name, or "" where it is unknown."""
+        return np.array([*self.classes, ""])[self.bins(numbers)]
 
     def targets(self, index: Index) -> np.ndarray | None:
         """What a regression should predict, if the column is numeric. Faces change with the log of age."""
@@ -74,6 +80,9 @@ class Nuisance:
             return None
         numbers = _numbers(index, self.column)
         return np.log1p(numbers) if self.column == "age" else numbers
+
+
+AGE_GROUPS = Nuisance.binned("age", _AGE_EDGES)
 
 
 def _numbers(index: Index, column: str) -> np.ndarray:

@@ -50,13 +50,15 @@ def _contents(files: Sequence[str]) -> tf.data.Dataset:
     return paths.map(tf.io.read_file, num_parallel_calls=tf.data.AUTOTUNE)
 
 
-def map_files(function: Callable[[tf.Tensor], tf.Tensor], files: Sequence[str], label: str) -> np.ndarray:
+def map_files(
+    function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
+) -> np.ndarray:
     """Applies `function` to batches of the files' bytes, the short last one too, and stacks the results."""
     results = []
     with progress(label, len(files)) as bar:
         for contents in _contents(files).batch(_READ_BATCH).prefetch(2):
             try:
-                results.append(function(contents).numpy())
+                results.append(np.asarray(function(contents)))
             except tf.errors.InvalidArgumentError:
                 check_images(files[len(results) * _READ_BATCH :])
                 raise

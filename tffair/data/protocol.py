@@ -96,6 +96,15 @@ class Protocol:
         parts = (self.people, None if self.pairs is None else self.pairs.images, self.validation)
         return [part for part in parts if part is not None]
 
+    @property
+    def rated(self) -> Index:
+        """The images whose pairs give the error rates."""
+        return self.images()[0] if self.pairs is None else self.pairs.images
+
+    def names(self) -> set[str]:
+        """Everyone who is scored or sets a threshold."""
+        return {name for part in self.images() for name in part.names("identity")}
+
     def files(self) -> list[str]:
         """Every image to embed, once."""
         return list(dict.fromkeys(file for part in self.images() for file in part.files()))

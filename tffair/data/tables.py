@@ -5,6 +5,7 @@ import io
 import itertools
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -26,6 +27,27 @@ def read_text(path: Path) -> str:
     return text
 
 
+def table_of(source: Path | Any, name: str, required: Collection[str]) -> pd.DataFrame:
+    """Reads a file, or gives a DataFrame or a mapping of columns the form that their file would have."""
+    if isinstance(source, Path):
+        return read_table(source, required)
+    try:
+        frame = pd.DataFrame(source).convert_dtypes()
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Cannot make a table of {name}: {error}.") from None
+    names = [str(column).strip().lower() for column in frame]
+    if not set(required) <= set(names) or frame.empty:
+        raise InputError(f"There must be rows in {name}, and the columns {' and '.join(required)}.")
+    refuse_repeats(name, names)
+    text = frame.astype("string").fillna("").astype(str).set_axis(names, axis=1)
+    return text.apply(lambda cells: cells.str.strip()).set_axis(pd.RangeIndex(len(frame), name="row"))
+
+
+def refuse_repeats(source: Path | str, names: list[str]) -> None:
+    if repeated := sorted({name for name in names if name and names.count(name) > 1}):
+        raise InputError(f"{source} has the column {repeated[0]!r} twice. Remove or rename one.")
+
+
 def read_table(path: Path, required: Collection[str]) -> pd.DataFrame:
     """Reads a table of stripped text, indexed by line number, with lower-case column names.
 
@@ -33,9 +55,7 @@ def read_table(path: Path, required: Collection[str]) -> pd.DataFrame:
     """
     text = read_text(path)
     separator, header_line, names = _find_header(text, path, required)
-    repeated = sorted({name for name in names if name and names.count(name) > 1})
-    if repeated:
-        raise InputError(f"{path} has the column {repeated[0]!r} twice. Remove or rename one.")
+    refuse_repeats(path, names)
     lines, rows = [], []
     for line, cells in _rows(text, separator, path, strict=True):
         if line <= header_line or not any(cells):
@@ -78,7 +98,8 @@ def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str,
 def to_numbers(cells: pd.Series) -> pd.Series:
     """Parses text with a decimal point or comma. Anything else becomes NaN."""
     plain = cells.str.translate(str.maketrans(",\N{MINUS SIGN}", ".-"))
-    return pd.to_numeric(plain, errors="coerce").astype(float)
+    # `to_numeric` can be off in the last digit, which would move a score across a threshold that equals it.
+    return plain.where(pd.to_numeric(plain, errors="coerce").notna()).astype(float)
 
 
 def is_blank_number(cells: pd.Series) -> pd.Series:
@@ -93,15 +114,17 @@ def refuse_twins(path: Path | str, cells: pd.Series) -> None:
     if (twins := plain.duplicated()).any():
         second = twins.argmax()
         first = (plain == plain.iloc[second]).argmax()
+        both = spellings.iloc[[first, second]]
+        show = ascii if both.str.normalize("NFC").nunique() == 1 else repr  # Else they would look the same.
         raise InputError(
-            f"The column {cells.name!r} of {path} has both {spellings.iloc[first]!r} and "
-            f"{spellings.iloc[second]!r}. Spell them alike."
+            f"The column {cells.name!r} of {path} has both {' and '.join(map(show, both))}. Spell them alike."
         )
 
 
-def refuse_rows(path: Path, cells: pd.Series, wrong: pd.Series, problem: str) -> None:
+def refuse_rows(path: Path | str, cells: pd.Series, wrong: pd.Series, problem: str) -> None:
     """Raises an error that names the first line marked `wrong`, if there is one."""
     if wrong.any():
-        line = wrong.idxmax()
+        first = wrong.argmax()
+        place = f"{cells.index.name or 'line'} {cells.index[first]}"
         more = f" {wrong.sum() - 1} more rows have this fault." if wrong.sum() > 1 else ""
-        raise InputError(f"{path}, line {line}: the {cells.name} {cells[line]!r} {problem}.{more}")
+        raise InputError(f"{path}, {place}: the {cells.name} {cells.iloc[first]!r} {problem}.{more}")

@@ -99,6 +99,7 @@ class Method:
         PRESETS: For each preset, the flags that this method changes.
         WITH_INIT: The flags that it changes when the run starts from another's encoder.
         IS_HEAD: Whether it is the identity loss, of which a run has one.
+        PICTURES: The files that its `review` may draw. They enter the report's page, so they show no face.
         labels: Integer columns that it adds to each batch, one entry a training row.
         label_maps: What those integers stand for.
         inputs: For each of its flags that names a file, what it read there. A resumed run must read the same.
@@ -109,6 +110,7 @@ class Method:
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     WITH_INIT: ClassVar[Mapping[str, Any]] = {}
     IS_HEAD: ClassVar[bool] = False
+    PICTURES: ClassVar[Sequence[str]] = ()
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

@@ -77,6 +77,7 @@ class Gac(Method):
     """Without parts and without the de-biasing loss, training is exactly the head's on the same batches."""
 
     SETTINGS = GacSettings
+    PICTURES = ("similarity.png", "gradcam.png")
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "small": {
             "balance_groups": True,
@@ -186,7 +187,7 @@ class Gac(Method):
         figures.draw_similarity(thetas, self._tau, merged, synthetic, folder / "similarity.png")
         if people := gradcam.sample(unseen):
             maps = {"GAC": gradcam.group_maps(encoder, people)}
-            figures.draw_attention(maps, gradcam.backdrop(people), synthetic, folder / "gradcam.png")
+            figures.draw_attention(maps, None, synthetic, folder / "gradcam.png")
         section = {
             "labels": self.settings.labels,
             **({} if self._tau is None else {"tau": self._tau}),

@@ -30,6 +30,7 @@ class RlRbn(GroupMargins):
 
     NAME = "RL-RBN"
     SETTINGS = RlRbnSettings
+    PICTURES = ("margins.png", "policy.png")
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": {
             "rlrbn_val_people": 500,

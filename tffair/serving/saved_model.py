@@ -1,6 +1,5 @@
 """The SavedModel that is served: its graph, its signatures and its description."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,8 @@ import tensorflow as tf
 from tffair import storage
 from tffair.data import images
 from tffair.models.encoder import Encoder
-from tffair.settings import Settings, setting
 
 DESCRIPTION = Path("assets.extra", "tffair.json")
-FUSIONS = ("sum", "concat", "none")
-
-
-@dataclasses.dataclass(frozen=True)
-class ServingSettings(Settings):
-    mirror: str = setting("sum", "How an image's embedding joins its mirror image's.", choices=FUSIONS)
 
 
 def fused_embedding(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tffair.audit.report import check
 from tffair.data.crossing import regroup
 from tffair.data.index import SPLITS, Index
 from tffair.data.protocol import Protocol, hold_out, listed_people, load_pairs
@@ -42,6 +43,7 @@ def prepare_job(recipe: Recipe) -> Job:
     pairs = load_pairs(recipe.source, grouped, recipe.run.split)
     index = hold_out(grouped, pairs, recipe.split)
     protocol = Protocol.of(index, pairs, recipe.run.split)
+    check(protocol, recipe.audit)
 
     notes = list(index.notes)
     train = _training_rows(index, recipe.sampler.min_images, notes)

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tffair.audit.all_pairs import AllPairs
 from tffair.audit.comparisons import unit_rows
 from tffair.audit.identification import leave_one_out
 from tffair.console import say
@@ -143,9 +144,7 @@ def _validation(extract: Extract, people: Index) -> Callable[[], dict[str, float
         return dict
 
     def measure() -> dict[str, float]:
-        embeddings = unit_rows(extract(people)["embedding"])
-        return {
-            "rank1": leave_one_out(embeddings, people.codes("identity", names), people.column("age"))["rank1"]
-        }
+        pairs = AllPairs(people.table, unit_rows(np.nan_to_num(extract(people)["embedding"])))
+        return {"rank1": leave_one_out(pairs, pairs.survey().rivals)["rank1"]}
 
     return measure

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tffair import methods
-from tffair.audit.report import AuditSettings
+from tffair.audit.settings import AuditSettings
 from tffair.data.augment import AugmentSettings
 from tffair.data.protocol import SourceSettings, SplitSettings
 from tffair.data.sampler import SamplerSettings
@@ -15,7 +15,7 @@ from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.methods.base import Method
 from tffair.models.adaptation import Adaptation
 from tffair.models.encoder import Encoder, EncoderSettings
-from tffair.serving.saved_model import ServingSettings
+from tffair.serving.settings import ServingSettings
 from tffair.settings import Settings, setting
 from tffair.training.optimisation import OptimiserSettings
 

@@ -34,6 +34,7 @@ class RunFolder:
         self.logs = path / "logs"
         self.encoder = path / "encoder"
         self.report = path / "report.json"
+        self.page = path / "report.html"
 
     @classmethod
     def finished(cls, path: Path) -> "RunFolder":
@@ -101,7 +102,7 @@ class RunFolder:
     def overlap(self, protocol: Protocol) -> list[str]:
         """A note, if people to be scored have the names of people whom this run trained on."""
         trained = set(self.config["label_maps"]["identity"])
-        seen = trained & {name for part in protocol.images() for name in part.names("identity")}
+        seen = trained & protocol.names()
         note = f"{len(seen)} scored people have the name of someone whom {self.path} trained on."
         return [note + " If they are the same people, the figures are too good."] if seen else []
 

@@ -1,0 +1,133 @@
+"""How often the 95% intervals hold the truth, when some people are harder than others.
+
+A score is its group's mean plus unit normal noise, so the true rates are known. Part of that noise belongs to
+each person of the pair, and part to the couple. Naive intervals take the pairs as independent.
+"""
+
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from launch import cli
+from tffair.audit import differences, intervals, rates
+from tffair.audit.comparisons import ListedPairs, Scored
+from tffair.audit.tally import Count, pool
+
+FMR, FNMR = np.array([0.01, 0.015, 0.02, 0.03]), np.array([0.05, 0.06, 0.08, 0.12])
+_OF_PERSON, _OF_COUPLE = {"genuine": 0.4, "impostor": 0.1}, 0.2  # Shares of the variance.
+_KINSHIP, _GAIN = 0.7, 0.1  # The second system's correlation with the first, and its higher genuine mean.
+
+
+class Design(NamedTuple):
+    """For each group. A list keeps `listed` pairs of each kind; without one, all pairs are scored."""
+
+    people: int
+    fewest_images: int
+    most_images: int
+    listed: int | None = None
+
+
+DESIGNS = {
+    "all pairs": Design(100, 3, 3),
+    "uneven": Design(100, 1, 7),
+    "sparse list": Design(600, 4, 4, listed=3000),
+    "30 people": Design(30, 5, 5),
+}
+
+
+def _layout(design: Design, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    sizes = rng.integers(design.fewest_images, design.most_images + 1, design.people)
+    people = np.repeat(np.arange(design.people), sizes)
+    pairs = np.array(np.triu_indices(len(people), 1))
+    if design.listed:
+        same = people[pairs[0]] == people[pairs[1]]
+        chosen = [rng.choice(np.flatnonzero(kind), design.listed, replace=False) for kind in (same, ~same)]
+        pairs = pairs[:, np.concatenate(chosen)]
+    groups = np.repeat(np.arange(len(FMR)), len(people))
+    images = pd.DataFrame(
+        {
+            "identity": np.tile(people, len(FMR)) + design.people * groups,
+            "group": groups.astype(str),
+            "age": np.nan,
+        }
+    )
+    first, second = np.hstack([pairs + group * len(people) for group in range(len(FMR))])
+    return images, first, second
+
+
+def _truth() -> dict[str, float]:
+    """Written out, apart from the code under test."""
+    gini = [np.abs(each[:, None] - each).sum() / (2 * 4 * 3 * each.mean()) for each in (FMR, FNMR)]
+    return {
+        "inequity_rate": np.sqrt(FMR.max() / FMR.min() * FNMR.max() / FNMR.min()),
+        "garbe": np.mean(gini),
+        "fdr": 1 - (np.ptp(FMR) + np.ptp(FNMR)) / 2,
+        "fmr_max_over_geomean": FMR.max() / FMR.prod() ** (1 / 4),
+        "fnmr_max_over_geomean": FNMR.max() / FNMR.prod() ** (1 / 4),
+    }
+
+
+def _claims(one: ListedPairs, other: ListedPairs) -> Iterator[tuple[str, str, list, float]]:
+    """Each interval's name, whose it is, its ends, and the true value. The threshold is 0."""
+    (point,), change = rates.operating_points(one, [0]), differences.of_rates(one, 0, other, 0)
+    for kind, true in (("fnmr", FNMR), ("fmr", FMR)):
+        counts = [[group[key] for key in rates.KINDS[kind]] for group in point["groups"].values()]
+        naive = [Count.independent(errors, pairs) for errors, pairs in counts]
+        for n, group in enumerate(point["groups"].values()):
+            rest, gap = np.delete(true, n).mean(), group[f"{kind}_gap"]
+            others = pool(naive[:n] + naive[n + 1 :])
+            yield kind, "ours", group[f"{kind}_interval"], true[n]
+            yield kind, "naive", intervals.wilson(naive[n]), true[n]
+            yield f"{kind} gap", "ours", gap["difference_interval"], true[n] - rest
+            yield f"{kind} gap", "naive", intervals.difference(naive[n], others), true[n] - rest
+            yield f"{kind} ratio", "ours", gap["ratio_interval"], true[n] / rest
+            yield f"{kind} ratio", "naive", intervals.ratio(naive[n], others), true[n] / rest
+    gain = np.mean(special.ndtr(special.ndtri(FNMR) - _GAIN) - FNMR)
+    for kind, value in (("fnmr", gain), ("fmr", 0), ("fnmr_at_equal_fmr", gain)):
+        yield f"paired {kind}", "ours", change[kind]["interval"], value
+    for name, value in _truth().items():
+        if name in point:
+            yield name, "ours", point[f"{name}_interval"], value
+
+
+def coverage(design: Design, trials: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    images, first, second = _layout(design, rng)
+    a, b = (images["identity"].to_numpy()[rows] for rows in (first, second))
+    same, group, couple = a == b, a // design.people, pd.factorize(a * len(images) + b)[0]
+    mean = np.where(same, -special.ndtri(FNMR)[group], special.ndtri(FMR)[group])
+
+    def noise() -> np.ndarray:
+        own, likeness = rng.standard_normal((2, len(FMR) * design.people))
+        rest, share = rng.standard_normal(len(a)), _OF_PERSON["impostor"]
+        genuine = np.sqrt(_OF_PERSON["genuine"]) * own[a] + np.sqrt(1 - _OF_PERSON["genuine"]) * rest
+        shared = np.sqrt(share) * (likeness[a] + likeness[b])
+        shared += np.sqrt(_OF_COUPLE) * rng.standard_normal(couple.max() + 1)[couple]
+        return np.where(same, genuine, shared + np.sqrt(1 - 2 * share - _OF_COUPLE) * rest)
+
+    found = []
+    for _ in range(trials):
+        ours = noise()
+        theirs = _KINSHIP * ours + np.sqrt(1 - _KINSHIP**2) * noise() + _GAIN * same
+        one, other = (ListedPairs(images, Scored(first, second, mean + z), same, "") for z in (ours, theirs))
+        for name, view, (low, high), value in _claims(one, other):
+            found.append((name, view, low <= value and (high is None or value <= high)))
+    table = pd.DataFrame(found, columns=["interval", "view", "holds"])
+    return 100 * table.pivot_table("holds", "interval", "view", sort=False)
+
+
+def interval_coverage(trials: str = "1000", designs: str = ",".join(DESIGNS)) -> None:
+    for name in designs.split(","):
+        print(f"\n{name}: {DESIGNS[name]}\n{coverage(DESIGNS[name], int(trials)).round(1)}", flush=True)
+
+
+if __name__ == "__main__":
+    paths = {
+        "trials": "Data sets for each design. Default: 1000.",
+        "designs": f"Any of: {', '.join(DESIGNS)}.",
+    }
+    sys.exit(cli.run(interval_coverage, None, paths=paths))

@@ -1,0 +1,110 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from html import unescape
+
+import numpy as np
+import pytest
+
+import tffair
+
+NAMES = {
+    "a": "<script>document.title=1</script>",
+    "b": '"><img src=x> $\\frac$ {{ 7*7 }}',
+    "c": "_東アジア & =1+1",
+}
+_OFFLINE = "--disable-quic --disable-background-networking --disable-component-update --disable-sync"
+_PROBE = """<iframe src="report.html" width="{width}" height="700" onload="
+  const page = this.contentDocument, all = [...page.querySelectorAll('*')];
+  document.body.textContent = JSON.stringify({{
+    text: page.body.innerText,
+    tags: all.map(node => node.localName),
+    drawn: [...page.images].map(image => image.naturalWidth),
+    fold: page.images[0].getBoundingClientRect().bottom,
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  }})"></iframe>"""
+
+
+@pytest.fixture(scope="module")
+def folder(crowd, tmp_path_factory):
+    table, x = crowd()
+    table = table.assign(
+        group=table["group"].map(NAMES), split=np.where(table["gender"] == "f", "val", "test")
+    )
+    folder = tmp_path_factory.mktemp("audit")
+    tffair.evaluate(
+        embeddings=[x, x[:, :9]], data=table, attributes="age", distractors=[-x, -x[:, :9]], out=folder
+    )
+    return folder
+
+
+def browse(page, tmp_path, width):
+    """What Chromium makes of the page, copied away from all other files."""
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    shutil.copy(page, tmp_path)
+    (tmp_path / "probe.html").write_text(_PROBE.format(width=width))
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--allow-file-access-from-files",
+        *_OFFLINE.split(),
+    ]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", (tmp_path / "probe.html").as_uri()]
+    done = subprocess.run([chromium, *flags], capture_output=True, encoding="utf-8", timeout=120, check=True)
+    return json.loads(unescape(re.search("<body>(.*)</body>", done.stdout, re.DOTALL)[1]))
+
+
+def test_names_stay_text_and_the_page_fits_a_phone(folder, tmp_path):
+    seen = browse(folder / "report.html", tmp_path, 380)
+    assert all(name in seen["text"] for name in NAMES.values())
+    assert "script" not in seen["tags"]
+    assert len(seen["drawn"]) == 3
+    assert all(seen["drawn"])
+    assert seen["overflow"] == 0
+    for heading in (
+        "embeddings 2 against embeddings 1",
+        "Without retraining",
+        "360 distractors",
+        "Angles",
+        "Protocol",
+    ):
+        assert heading in seen["text"]
+
+
+def test_a_runs_page_opens_with_its_verdict_and_ends_with_its_training(dal_run, tmp_path):
+    seen = browse(dal_run / "report.html", tmp_path, 1100)
+    assert (
+        seen["text"].index("wrongly rejected most")
+        < seen["text"].index("Curves")
+        < seen["text"].index("Training")
+    )
+    assert seen["fold"] < 700
+    assert len(seen["drawn"]) > 3
+    assert all(seen["drawn"])
+
+
+def test_the_page_refers_to_nothing_outside_and_holds_only_charts(folder):
+    sources = re.findall(r'<\w[^<>]* (?:src|href)="([^,"]*)', (folder / "report.html").read_text())
+    assert sources == ["data:image/svg+xml;base64"] * 3
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"score": [1, 0], "same": [1, 0]},
+        {"score": [5, 5, 5, 5], "same": [1, 0, 1, 0], "group": list("aabb")},
+        {"score": [0.9, 0.1, 0.8], "same": [1, 0, 1], "group_a": list("aab"), "group_b": list("abb")},
+        {"score": np.tile([0.9, 0.1], 50), "same": [1, 0] * 50, "group": np.arange(100) // 2},
+    ],
+)
+def test_scant_data_gives_a_page_and_strict_json(columns, tmp_path):
+    report = tffair.evaluate(scores=columns, out=tmp_path)
+    assert json.loads((tmp_path / "report.json").read_text(), parse_constant=pytest.fail) == report
+    assert not re.search(
+        r"\b(nan|None|inf)\b", re.sub(r'src="[^"]*"', "", (tmp_path / "report.html").read_text())
+    )

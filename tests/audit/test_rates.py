@@ -1,0 +1,131 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tffair
+from tffair.audit import all_pairs, comparisons, rates
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.comparisons import ListedPairs, Scored, allowed_errors
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_blocks():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(comparisons, "_BLOCK_SCORES", 300)
+        patch.setattr(all_pairs, "_CHUNK_ROWS", 5)
+        yield
+
+
+def listed(table, x):
+    first, second = np.triu_indices(len(x), 1)
+    people = table["identity"].to_numpy()
+    scores = Scored(first, second, (x @ x.T)[first, second])
+    return ListedPairs(table, scores, people[first] == people[second], "", embeddings=x)
+
+
+def test_allowed_errors_are_not_lost_to_rounding():
+    assert [allowed_errors(fmr, 100) for fmr in (0.29, 0.57, 0.009)] == [29, 57, 0]
+
+
+@given(st.integers(0, 10_000), st.floats(0.0001, 0.9), st.sampled_from([AllPairs, listed]))
+def test_the_threshold_is_the_lowest_that_meets_the_target_despite_ties(crowd, seed, target, kind):
+    table, x = crowd(people=12, images=3, seed=seed)
+    x = np.sign(x) / 4  # Every cosine is exact, and many are equal.
+    every = listed(table, x)
+    impostors, pairs = every.listed.scores[~every.same].astype(float), kind(table, x)
+    (threshold,) = pairs.survey([target]).thresholds
+    accepted = sum(len(chunk.scores) for chunk in pairs.false_matches(threshold))
+    lower = impostors[impostors < threshold].max()
+    assert (
+        np.sum(impostors >= threshold)
+        == accepted
+        <= target * len(impostors) + 1e-9
+        < np.sum(impostors >= lower)
+    )
+
+
+def test_all_pairs_give_what_their_list_gives(crowd):
+    table, x = crowd(people=24)
+    table.loc[::7, "group"] = ""
+    table, x = table[:70], x[:70].astype(float)
+    found = [kind(table, x) for kind in (AllPairs, listed)]
+    one, other = (pd.json_normalize(rates.operating_points(pairs, [0.2, 0.5])) for pairs in found)
+    pd.testing.assert_frame_equal(one.filter(regex="(?<!interval)$"), other.filter(regex="(?<!interval)$"))
+    ends = [np.array(each.filter(like="interval").stack().dropna().tolist(), float) for each in (one, other)]
+    np.testing.assert_allclose(*ends, rtol=1e-4, atol=1e-6)
+    one, other = (pairs.survey() for pairs in found)
+    assert (one.histograms == other.histograms).all()
+    assert np.sort(one.rivals) == pytest.approx(np.sort(other.rivals))
+
+
+def test_the_reports_counts_equal_a_loop_over_pairs(crowd):
+    table, x = crowd(people=18)
+    (point,) = tffair.evaluate(embeddings=x, data=table, threshold=0.4, attributes="Gender")[
+        "operating_points"
+    ]
+    pairs = pd.DataFrame(
+        {
+            "accepted": x[a.Index] @ x[b.Index] >= 0.4,
+            "same": a.identity == b.identity,
+            "groups": "".join(sorted(a.group + b.group)),
+            "genders": a.gender + b.gender,
+            "years": abs(a.age - b.age),
+        }
+        for a, b in itertools.combinations(table.itertuples(), 2)
+    )
+    crossings = point["crossings"]
+    parts = [
+        (point, pairs),
+        (point["groups"]["b"], pairs.query("groups == 'bb'")),
+        (crossings["gender"]["groups"]["m"], pairs.query("genders == 'mm'")),
+        (crossings["group & gender"]["groups"]["c & f"], pairs.query("groups == 'cc' and genders == 'ff'")),
+    ]
+    for found, part in parts:
+        assert found["fmr"] == pytest.approx(part.accepted[~part.same].mean())
+        assert found["fnmr"] == pytest.approx(1 - part.accepted[part.same].mean())
+        assert (found["genuine_pairs"], found["impostor_pairs"]) == (part.same.sum(), (~part.same).sum())
+    for (one, other), part in pairs[~pairs.same].groupby("groups"):
+        expected = {
+            "fmr": part.accepted.mean(),
+            "false_matches": part.accepted.sum(),
+            "impostor_pairs": len(part),
+        }
+        assert point["fmr_matrix"][one][other] == point["fmr_matrix"][other][one] == expected
+    for name, years in (("10 to under 20", "10 <= years < 20"), ("30 or more", "years >= 30")):
+        part = pairs[pairs.same].query(years)
+        found = point["age_gaps"][name]
+        assert (found["false_non_matches"], found["genuine_pairs"]) == ((~part.accepted).sum(), len(part))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ("height", "can use .*gender.* but not 'height'"),
+        ("gender,age,x,y", "up to 3"),
+        ("serial", "1 to 200 classes"),
+    ],
+)
+def test_unusable_attributes_are_refused(crowd, attributes, message):
+    table, x = crowd()
+    with pytest.raises(tffair.InputError, match=message):
+        tffair.evaluate(
+            embeddings=x, data=table.assign(x=1, y=2, serial=range(len(x))), attributes=attributes
+        )
+
+
+def test_ages_are_crossed_in_order_and_thin_classes_are_said(crowd):
+    table, x = crowd()
+    table.loc[:9, "age"] = np.nan
+    report = tffair.evaluate(embeddings=x, data=table, attributes="age", fmr=0.01)
+    names = list(report["operating_points"][0]["crossings"]["group & age"]["groups"])
+    assert (names[:2], names[-1], len(names)) == (["a & up to 12", "a & over 12 to 18"], "c & over 65", 24)
+    assert "Thin data by group & age" in " ".join(report["notes"])
+
+
+def test_too_many_genuine_pairs_are_refused():
+    with pytest.raises(tffair.InputError, match="One person has 10,001 images"):
+        tffair.evaluate(embeddings=np.ones((10_002, 2)), data={"identity": ["unknown"] * 10_001 + ["a"]})

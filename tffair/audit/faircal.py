@@ -1,0 +1,90 @@
+"""FairCal (Salvador and others, ICLR 2022): a calibrator for each cluster of embeddings."""
+
+import warnings
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.comparisons import Adjust, Pairs, Scored, cosines
+
+_PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 20, 100
+_SAMPLE = 500_000
+_FEWEST_PAIRS = 30
+_EDGE = 1e-6
+_DECIMALS = 3
+
+
+def _features(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    share = np.clip((scores + 1) / 2, _EDGE, 1 - _EDGE)
+    return np.log(share), -np.log(1 - share)
+
+
+def fit_beta(scores: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Beta calibration: a, b and c in log-odds = a ln u - b ln(1 - u) + c, where u = (1 + cosine) / 2.
+
+    A term whose coefficient is negative is dropped, so that a higher score is never less likely.
+    """
+    cases, places = np.unique(np.round(scores.astype(float), _DECIMALS) + 1j * same, return_inverse=True)
+    features, labels, weights = (
+        np.column_stack(_features(cases.real)),
+        cases.imag,
+        np.bincount(places, weights),
+    )
+    for terms in ([0, 1], [0], [1]):
+        fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(features[:, terms], labels, weights)
+        if (fitted.coef_ >= 0).all():
+            return np.r_[np.bincount(terms, fitted.coef_[0], 2), fitted.intercept_]
+    return np.array([0, 0, np.log(weights[labels == 1].sum() / weights[labels == 0].sum())])
+
+
+def _sample(pairs: AllPairs) -> tuple[Scored, np.ndarray]:
+    """Genuine pairs and random impostor pairs, and which are which."""
+    rng = np.random.default_rng(0)
+    genuine = pairs.genuine.take(rng.permutation(len(pairs.genuine.scores))[:_SAMPLE])
+    first, second = rng.integers(len(pairs.people), size=(2, min(_SAMPLE, 20 * len(pairs.people) ** 2)))
+    apart = pairs.people[first] != pairs.people[second]
+    impostors = first[apart], second[apart], cosines(pairs.embeddings, first[apart], second[apart])
+    same = np.repeat([True, False], [len(genuine.scores), apart.sum()])
+    return Scored(*map(np.concatenate, zip(genuine, impostors, strict=True))), same
+
+
+class FairCal:
+    def __init__(self, validation: AllPairs, clusters: int | None = None) -> None:
+        fitting = int(np.clip((validation.people.max() + 1) // _PEOPLE_A_CLUSTER, 2, _MOST_CLUSTERS))
+        self.clusters = min(clusters or fitting, len(validation.people))
+        pairs, same = _sample(validation)
+        # Both kinds of pair weigh the same, as in the balanced lists for which the method was made.
+        weights = np.where(same, 1, same.sum() / np.sum(~same))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # Fewer distinct embeddings than clusters.
+            self._means = KMeans(self.clusters, n_init=1, random_state=0).fit(validation.embeddings)
+        shared, fits, sizes = fit_beta(pairs.scores, same, weights), [], []
+        first, second = self._means.labels_[pairs.first], self._means.labels_[pairs.second]
+        for cluster in range(self.clusters):
+            rows = (first == cluster) | (second == cluster)
+            thin = min(np.sum(rows & same), np.sum(rows & ~same)) < _FEWEST_PAIRS
+            fits.append(shared if thin else fit_beta(pairs.scores[rows], same[rows], weights[rows]))
+            sizes.append(max(weights[rows].sum(), 1))
+        self._table = np.column_stack([fits, sizes])
+
+    def adjustment(self, pairs: Pairs) -> Adjust:
+        """Gives a pair the mean of its two clusters' probabilities, weighted by their sizes.
+
+        The result is that probability less 1, which keeps its precision at strict thresholds.
+        """
+        assert pairs.embeddings is not None
+        table = self._table[self._means.predict(pairs.embeddings)].T.astype(pairs.embeddings.dtype, order="C")
+
+        def adjust(scores: np.ndarray, *images: np.ndarray | int | slice) -> np.ndarray:
+            (low, high), doubt, total = _features(scores), 0, 0
+            for a, b, c, size in (table[:, rows] for rows in images):
+                doubt, total = (
+                    doubt + size / (1 + np.exp(np.minimum(a * low + b * high + c, 80))),
+                    total + size,
+                )
+            return np.negative(doubt / total)
+
+        return adjust

@@ -1,0 +1,82 @@
+"""How unequal the groups' error rates are. A summary maps rates [..., kinds, groups] to values [...]."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tffair.audit import intervals
+from tffair.audit.tally import Count, pool
+
+Summary = Callable[[np.ndarray], np.ndarray]
+
+
+def _range(rates: np.ndarray) -> np.ndarray:
+    return np.ptp(rates, axis=-1).mean(axis=-1)
+
+
+def gini(rates: np.ndarray) -> np.ndarray:
+    """The mean Gini coefficient, with the correction n / (n - 1)."""
+    n = rates.shape[-1]
+    gaps = np.sum(np.sort(rates) * (2 * np.arange(n) - n + 1), axis=-1)
+    return np.mean(gaps / ((n - 1) * rates.sum(axis=-1)), axis=-1)
+
+
+def _max_over_min(rates: np.ndarray) -> np.ndarray:
+    return np.prod(rates.max(axis=-1) / rates.min(axis=-1), axis=-1) ** (1 / rates.shape[-2])
+
+
+def _max_over_geomean(rates: np.ndarray) -> np.ndarray:
+    return np.exp(np.mean(np.log(rates.max(axis=-1, keepdims=True) / rates), axis=(-2, -1)))
+
+
+def _deviation(rates: np.ndarray, ddof: int) -> np.ndarray:
+    return np.std(rates[..., 0, :], axis=-1, ddof=ddof)
+
+
+def _entry(name: str, summary: Summary, *counts: Sequence[Count]) -> dict[str, Any]:
+    """The value and its interval, or nothing if a zero rate leaves it undefined."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        value = float(summary(np.array([[count.rate for count in row] for row in counts])))
+        if not np.isfinite(value):
+            return {}
+        return {name: value, f"{name}_interval": intervals.of_summary(summary, counts)}
+
+
+def at_threshold(fmr: Sequence[Count], fnmr: Sequence[Count]) -> dict[str, Any]:
+    """The summaries of both rates weigh them equally."""
+    gap, (low, high) = _entry("", _range, fmr, fnmr).values()
+    return {
+        **_entry("inequity_rate", _max_over_min, fmr, fnmr),
+        **_entry("garbe", gini, fmr, fnmr),
+        **_entry("fmr_max_over_geomean", _max_over_geomean, fmr),
+        **_entry("fnmr_max_over_geomean", _max_over_geomean, fnmr),
+        "fdr": 1 - gap,
+        "fdr_interval": [1 - high, 1 - low],
+    }
+
+
+def of_accuracies(errors: Sequence[Count], ddof: int) -> dict[str, Any]:
+    """The mean, the standard deviation and the skewed error ratio, which is 1 when no group errs."""
+    return {
+        "average": 1 - float(np.mean([count.rate for count in errors])),
+        **_entry("std", functools.partial(_deviation, ddof=ddof), errors),
+        "std_ddof": ddof,
+        **(_entry("ser", _max_over_min, errors) if any(count.errors for count in errors) else {"ser": 1.0}),
+    }
+
+
+def gaps(counts: Mapping[str, Count], looks: int) -> dict[str, dict[str, Any]]:
+    """Each group's rate against that of the other groups together. `looks` is how many such gaps are read."""
+    found = {}
+    for name, own in counts.items():
+        rest = pool(count for other, count in counts.items() if other != name)
+        found[name] = {
+            "difference": own.rate - rest.rate,
+            "difference_interval": intervals.difference(own, rest),
+            "beyond_noise": intervals.excludes_zero(intervals.difference(own, rest, looks)),
+        }
+        if rest.errors:
+            found[name].update(ratio=own.rate / rest.rate, ratio_interval=intervals.ratio(own, rest))
+    return found

@@ -1,0 +1,48 @@
+"""Writes `report.html`: one file, with no script, no outside resource and no face."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from tffair import __version__, storage
+from tffair.audit import charts, findings
+from tffair.audit.identification import CROSS_AGE_YEARS
+
+
+def _address(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def write_report(
+    folder: Path,
+    report: Mapping[str, Any],
+    *,
+    history: pd.DataFrame | None = None,
+    pictures: Sequence[Path] = (),
+    remarks: Sequence[str] = (),
+) -> None:
+    """Writes the page, and then `report.json`. From training come its history, plots and methods' remarks."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tffair.audit"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["thousands"] = "{:,}".format
+    environment.globals.update(
+        say=findings, version=__version__, years=CROSS_AGE_YEARS, most_drawn=charts.MOST_GROUPS
+    )
+    page = environment.get_template("report.html").render(
+        report=report,
+        charts={name: _address(svg, "svg+xml") for name, svg in charts.draw(report, history).items()},
+        pictures={file.name: _address(file.read_bytes(), "png") for file in pictures},
+        remarks=remarks,
+    )
+    with storage.staged(folder / "report.html") as partial:
+        partial.write_text(page, encoding="utf-8")
+    storage.write_json(folder / "report.json", report)

@@ -1,0 +1,68 @@
+"""Remedies that change the scores instead of the model. Each is fitted on the val people."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tffair.audit import differences, faircal, rates
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.comparisons import Adjust, ListedPairs, Pairs, allowed_errors
+
+Remedy = Callable[[Pairs], Adjust]
+_FEWEST_ERRORS = 5
+
+
+def _within(pairs: Pairs, code: int) -> Pairs:
+    if isinstance(pairs, ListedPairs):
+        rows = pairs.groups.of_pairs(*pairs.listed[:2]) == code
+        return ListedPairs(pairs.images, pairs.listed.take(rows), pairs.same[rows], pairs.description)
+    assert isinstance(pairs, AllPairs)
+    rows = pairs.groups.codes == code
+    return AllPairs(pairs.images[rows], pairs.embeddings[rows])
+
+
+def group_shifts(validation: Pairs, target: float, threshold: float) -> dict[str, float]:
+    """How far above `threshold` each group's own threshold lies. A group with too few pairs has none."""
+    counts = validation.impostor_tally(validation.groups).counts()
+    return {
+        name: _within(validation, code).survey([target]).thresholds[0] - threshold
+        for code, (name, count) in enumerate(counts.items())
+        if allowed_errors(target, count.pairs) >= _FEWEST_ERRORS
+    }
+
+
+def _shifting(shifts: dict[str, float]) -> Remedy:
+    """A pair's score falls by the mean of its images' shifts. An image without one takes their average."""
+
+    def remedy(pairs: Pairs) -> Adjust:
+        each = pairs.images["group"].map(shifts).fillna(np.mean(list(shifts.values())))
+        halves = each.to_numpy(pairs.genuine.scores.dtype) / 2
+        return lambda scores, first, second: scores - (halves[first] + halves[second])
+
+    return remedy
+
+
+def baselines(
+    scored: Pairs, validation: Pairs, target: float, threshold: float, clusters: int | None, notes: list[str]
+) -> dict[str, Any]:
+    """Each remedy's operating point, with the threshold for `target` set anew, and its `change` from none."""
+    remedies: dict[str, tuple[Remedy, dict[str, Any]]] = {}
+    shifts = group_shifts(validation, target, threshold)
+    if len(shifts) > 1:
+        remedies["group_shifts"] = _shifting(shifts), {"shifts": shifts}
+    if thin := [name for name in scored.groups.names if name not in shifts]:
+        outcome = "They take the others' mean shift." if len(shifts) > 1 else "That baseline is left out."
+        notes.append(f"The val people are too few to shift the threshold of: {', '.join(thin)}. {outcome}")
+    if isinstance(validation, AllPairs) and len(validation.genuine.scores):
+        model = faircal.FairCal(validation, clusters)
+        remedies["faircal"] = model.adjustment, {"clusters": model.clusters}
+
+    section = {}
+    for name, (remedy, facts) in remedies.items():
+        (own,) = validation.adjusted(remedy(validation)).survey([target]).thresholds
+        adjusted = scored.adjusted(remedy(scored))
+        (point,) = rates.operating_points(adjusted, [own])
+        change = differences.of_rates(scored, threshold, adjusted, own)
+        section[name] = {**facts, "target_fmr": target, **point, "change": change}
+    return section

@@ -1,0 +1,42 @@
+"""How an encoder is exported, and how one is fed. These load without TensorFlow."""
+
+import dataclasses
+
+from tffair.settings import Settings, setting
+
+FUSIONS = ("sum", "concat", "none")
+MODEL_HELP = "A run folder, a SavedModel, a folder of its versions (the newest is used), or an ONNX file."
+
+
+@dataclasses.dataclass(frozen=True)
+class ServingSettings(Settings):
+    mirror: str = setting("sum", "How an image's embedding joins its mirror image's.", choices=FUSIONS)
+
+
+@dataclasses.dataclass(frozen=True)
+class FusionSettings(Settings):
+    mirror: str | None = setting(
+        None,
+        "Mirror fusion. Default: the one that the run set, or none for a foreign model.",
+        choices=FUSIONS,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ForeignSettings(Settings):
+    """The defaults are insightface's convention."""
+
+    input_mean: tuple[float, ...] = setting(
+        (),
+        "A foreign model's float input is (grey level - mean) / std. One number, or one a channel. "
+        "Default: 127.5 for both, or no scaling if an ONNX graph begins with its own.",
+    )
+    input_std: tuple[float, ...] = setting((), "See --input_mean.", above=0)
+    input_order: str = setting("rgb", "A foreign model's order of channels.", choices=("rgb", "bgr"))
+    input_size: tuple[int, ...] = setting(
+        (112,), "Height, or height,width, where a foreign model leaves them open.", at_least=1, below=4097
+    )
+    signature: str = setting("serving_default", "The signature of a foreign SavedModel.")
+    output_name: str | None = setting(
+        None, "The output that is the embedding, if a foreign model has several."
+    )
