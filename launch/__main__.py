@@ -4,6 +4,7 @@ import importlib
 import sys
 
 COMMANDS = {
+    "prepare": "align photographs into crops, and count the failures by group",
     "train": "train an encoder, export it and score it on people it never saw",
     "evaluate": "score an encoder on a data set or a pair list",
     "embed": "write the embeddings of a set of images",

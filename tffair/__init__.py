@@ -14,10 +14,21 @@ if TYPE_CHECKING:
     from tffair.commands.evaluate import evaluate
     from tffair.commands.export import export
     from tffair.commands.gradcam import gradcam
+    from tffair.commands.prepare import prepare
     from tffair.commands.train import train
 
 __version__ = "0.1.0"
-__all__ = ["DivergedError", "InputError", "TffairError", "embed", "evaluate", "export", "gradcam", "train"]
+__all__ = [
+    "DivergedError",
+    "InputError",
+    "TffairError",
+    "embed",
+    "evaluate",
+    "export",
+    "gradcam",
+    "prepare",
+    "train",
+]
 
 # TensorFlow reads this once, on import, and leaves its faster CPU kernels off on AMD without it.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

@@ -10,10 +10,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from tffair.errors import InputError
 
 FORMAT = 1
 PARTIAL_PREFIX = ".partial-"
+_LOCK = ".lock"
 
 
 @contextlib.contextmanager
@@ -29,6 +32,23 @@ def staged(target: Path) -> Iterator[Path]:
         partial.replace(target)
     finally:
         remove(partial)
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, marker: str, activity: str) -> Iterator[None]:
+    """Makes this process the only writer of `folder`, which must be new, empty or hold the file `marker`."""
+    strangers = (path for path in folder.glob("*") if not path.name.startswith((_LOCK, PARTIAL_PREFIX)))
+    if not (folder / marker).is_file() and any(strangers):
+        raise InputError(f"{folder} has other files in it. Give --out a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another process is {activity} in {folder}. Wait, or choose another --out."
+        ) from None
+    with lock:
+        yield
 
 
 @contextlib.contextmanager

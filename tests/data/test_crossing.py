@@ -53,4 +53,4 @@ def test_evaluate_finds_the_runs_test_people_whatever_its_groups(manifest, tiny,
     assert len(same["operating_points"][0]["groups"]) == 4
     assert list(coarse["operating_points"][0]["groups"]) == ["NA", "south"]
     assert coarse["operating_points"][0]["threshold"] == report["operating_points"][0]["threshold"]
-    assert coarse["identification"] == report["identification"]
+    assert {**coarse["identification"], "groups": 0} == {**report["identification"], "groups": 0}

@@ -9,7 +9,8 @@ from PIL import Image
 from tffair import InputError
 from tffair.data import images
 from tffair.data.augment import AugmentSettings, augment
-from tffair.data.pipeline import check_images, map_files, training_batches
+from tffair.data.checks import check_images
+from tffair.data.pipeline import map_files, training_batches
 
 NONE = AugmentSettings(flip=False, shift=0, zoom=0, rotation=0, colour=0, grey=0)
 SEED = tf.constant([1, 2], tf.int64)
@@ -93,7 +94,7 @@ def test_a_broken_image_is_named(make_images, kept):
     root = make_images(["good.jpg", "bad.jpg"], size=(64, 64))
     (root / "bad.jpg").write_bytes((root / "bad.jpg").read_bytes()[:kept])
     files = [str(root / "good.jpg")] * 70 + [str(root / "bad.jpg")]
-    with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg as"):
+    with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg: it is damaged"):
         check_images(files)
-    with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg as"):
+    with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg: it is damaged"):
         map_files(lambda contents: images.decode_batch(contents, (8, 8)), files, "")

@@ -123,7 +123,7 @@ def test_fgnet_names_give_person_and_age(make_images):
     [
         (["a/1.png", "a/2.png", "loose.png"], "loose.png does not fit"),
         (["001A02.JPG", "photo.jpg"], "photo.jpg does not fit"),
-        (["a/b/c/1.png"], "1.png does not fit"),
+        (["a/b/c/1.png", "d/b/c/2.png"], "1.png does not fit"),
         (["a/.hidden.png"], "holds no images"),
         ([], "does not exist"),
     ],

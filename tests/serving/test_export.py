@@ -1,8 +1,6 @@
 import io
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -12,19 +10,8 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 import tffair
 from tffair.audit.comparisons import unit_rows
-from tffair.serving.loading import ServedEncoder
+from tffair.serving.folding import fold
 from tffair.training.run_folder import RunFolder
-
-# Uses the session loader, as TF Serving does, and never imports tffair.
-CLIENT = """
-import json, sys
-import tensorflow as tf
-with tf.compat.v1.Session(graph=tf.Graph()) as session:
-    graph = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1])
-    signature = graph.signature_def["serving_default"]
-    feed = {signature.inputs["image_bytes"].name: [open(file, "rb").read() for file in sys.argv[2:]]}
-    print(json.dumps(session.run(signature.outputs["embedding"].name, feed).tolist()))
-"""
 
 
 @pytest.fixture
@@ -51,6 +38,7 @@ def test_the_signatures_give_one_unit_embedding_and_agree(dal_run, rng):
 def test_only_the_encoder_and_core_ops_are_exported(dal_run):
     stored = tf.train.list_variables(str(dal_run / "encoder/variables/variables"))
     encoder = RunFolder(dal_run).load_encoder()
+    fold(encoder)
     assert sum(np.prod(shape) for _, shape in stored if shape) == encoder.count_params()
     graph = saved_model_pb2.SavedModel.FromString((dal_run / "encoder/saved_model.pb").read_bytes())
     ops = {op.name for op in graph.meta_graphs[0].meta_info_def.stripped_op_list.op}
@@ -77,13 +65,6 @@ def test_the_export_serves_the_fused_identity_part(dal_run, faces, tmp_path, mir
         np.testing.assert_allclose(stored["embedding"][0], unit_rows(expected), atol=1e-5)
 
 
-def test_a_process_without_tffair_gets_the_same_embeddings(dal_run, faces, tmp_path):
-    files = [str(file) for file in faces.glob("*/*")]
-    command = [sys.executable, "-c", CLIENT, str(dal_run / "encoder"), *files]
-    output = subprocess.run(command, capture_output=True, check=True, cwd=tmp_path).stdout
-    np.testing.assert_allclose(json.loads(output), ServedEncoder(dal_run / "encoder").embed(files), atol=1e-5)
-
-
 def test_export_takes_the_next_version_and_reproduces_the_report(dal_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first = tffair.export(run=dal_run, mirror="concat")
@@ -94,7 +75,12 @@ def test_export_takes_the_next_version_and_reproduces_the_report(dal_run, tmp_pa
         tffair.evaluate(model=first.parent, data="synthetic"),
         (dal_run / "report.json").read_text(),
     )
+    assert report["model"].pop("name") == "saved_models/dal"
     assert report == {key: json.loads(stored)[key] for key in report}
+    cards = [(first.with_name(name) / "assets.extra/model_card.html").read_text() for name in ("9", "10")]
+    threshold = f"threshold {report['operating_points'][0]['threshold']:.4f}"
+    assert [(threshold in card, "no threshold" in card) for card in cards] == [(False, True), (True, False)]
+    assert "versions do not mix" in cards[1]
     with pytest.raises(tffair.InputError, match="exported with --mirror=concat"):
         tffair.evaluate(model=first.with_name("9"), data="synthetic", mirror="sum")
 

@@ -35,7 +35,7 @@ def of(report: Mapping[str, Any], calibration_pairs: int) -> Iterator[str]:
     if not report["intervals"]["allow_for_shared_people"]:
         yield (
             "The identities are unknown, so the intervals assume independent pairs. They are too narrow if "
-            "people recur. Add the columns identity_a and identity_b."
+            "people recur. A score file can give them as identity_a and identity_b."
         )
     elif thin := [
         name for name, part in (groups or {"all pairs": first}).items() if part["people"] < _FEW_PEOPLE

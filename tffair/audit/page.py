@@ -1,4 +1,4 @@
-"""Writes `report.html`: one file, with no script, no outside resource and no face."""
+"""Writes `report.html` and model cards: each one file, with no script, no outside resource and no face."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -17,15 +17,8 @@ def _address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def write_report(
-    folder: Path,
-    report: Mapping[str, Any],
-    *,
-    history: pd.DataFrame | None = None,
-    pictures: Sequence[Path] = (),
-    remarks: Sequence[str] = (),
-) -> None:
-    """Writes the page, and then `report.json`. From training come its history, plots and methods' remarks."""
+def write_page(target: Path, **values: Any) -> None:
+    """Fills in the template of the `target`'s name."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tffair.audit"),
         autoescape=True,
@@ -35,14 +28,31 @@ def write_report(
     )
     environment.filters["thousands"] = "{:,}".format
     environment.globals.update(
-        say=findings, version=__version__, years=CROSS_AGE_YEARS, most_drawn=charts.MOST_GROUPS
+        say=findings,
+        format=storage.FORMAT,
+        version=__version__,
+        years=CROSS_AGE_YEARS,
+        most_drawn=charts.MOST_GROUPS,
     )
-    page = environment.get_template("report.html").render(
+    with storage.staged(target) as partial:
+        partial.write_text(environment.get_template(target.name).render(values), encoding="utf-8")
+
+
+def write_report(
+    folder: Path,
+    report: Mapping[str, Any],
+    *,
+    history: pd.DataFrame | None = None,
+    pictures: Sequence[Path] = (),
+    remarks: Sequence[str] = (),
+) -> None:
+    """Writes the page, and then `report.json`. From training come its history, plots and methods' remarks."""
+    write_page(
+        folder / "report.html",
+        title=f"Fairness audit on {findings.subject(report)}",
         report=report,
         charts={name: _address(svg, "svg+xml") for name, svg in charts.draw(report, history).items()},
         pictures={file.name: _address(file.read_bytes(), "png") for file in pictures},
         remarks=remarks,
     )
-    with storage.staged(folder / "report.html") as partial:
-        partial.write_text(page, encoding="utf-8")
     storage.write_json(folder / "report.json", report)

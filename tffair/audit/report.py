@@ -41,7 +41,13 @@ class Trial:
         embeddings = embed(pairs.images)
         scores = Scored(pairs.first, pairs.second, cosines(embeddings, pairs.first, pairs.second))
         listed = ListedPairs(
-            pairs.images.table, scores, pairs.same, "the pair list", embeddings=embeddings, folds=pairs.folds
+            pairs.images.table,
+            scores,
+            pairs.same,
+            "the pair list",
+            embeddings=embeddings,
+            folds=pairs.folds,
+            identified=pairs.images.identified,
         )
         return cls(listed, validation, people)
 

@@ -14,6 +14,7 @@ from tffair.commands import systems
 from tffair.commands.measure import RobustnessSettings
 from tffair.commands.scope import ScopeSettings
 from tffair.data.protocol import SourceSettings
+from tffair.data.sources import ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.serving.settings import ForeignSettings, FusionSettings
@@ -26,7 +27,7 @@ class ScoreSettings(Settings):
 
 
 _ALWAYS = (AuditSettings, GateSettings)
-_PEOPLE = (SourceSettings, ScopeSettings, SyntheticSettings)
+_PEOPLE = (SourceSettings, ReadSettings, ScopeSettings, SyntheticSettings)
 _MODELS = (FusionSettings, ForeignSettings, RobustnessSettings)
 SETTINGS = (*_PEOPLE, *_ALWAYS, *_MODELS, ScoreSettings)
 
@@ -38,8 +39,11 @@ def _flags(*groups: type[Settings]) -> set[str]:
 # For each kind of input: what audits it, and the flags that apply.
 _KINDS = {
     "model": (systems.of_models, _flags(*_ALWAYS, *_PEOPLE, *_MODELS) | {"distractors"}),
-    "embeddings": (systems.of_embeddings, _flags(*_ALWAYS, *_PEOPLE) - {"pair_images"} | {"distractors"}),
-    "scores": (systems.of_scores, _flags(*_ALWAYS, ScoreSettings) | {"group_by"}),
+    "embeddings": (
+        systems.of_embeddings,
+        _flags(*_ALWAYS, *_PEOPLE) - {"pair_images", "skip_unreadable"} | {"distractors"},
+    ),
+    "scores": (systems.of_scores, _flags(*_ALWAYS, ScoreSettings) | {"group_by", "columns"}),
 }
 
 

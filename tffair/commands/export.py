@@ -4,12 +4,17 @@ import os
 from pathlib import Path
 
 from tffair import storage
+from tffair.audit.page import write_page
+from tffair.console import say
 from tffair.errors import InputError
+from tffair.serving import release
+from tffair.serving.saved_model import DESCRIPTION
 from tffair.serving.settings import FusionSettings
-from tffair.serving.versions import newest_version
+from tffair.serving.versions import next_version
 from tffair.training.run_folder import RunFolder
 
 SETTINGS = (FusionSettings,)
+CARD = Path("assets.extra", "model_card.html")
 
 
 def export(
@@ -24,8 +29,18 @@ def export(
     base = storage.output_folder(Path("saved_models", source.path.resolve().name) if out is None else out)
     if (base / "saved_model.pb").exists():
         raise InputError(f"--out={base} is itself a SavedModel. Name the folder that holds the versions.")
-    encoder = source.load_encoder()
-    version = base / str(newest_version(base) + 1)
-    source.export(encoder, version, fusion.mirror)
-    print(f"SavedModel: {version}")
-    return version
+    reference = source.load_encoder()
+    requests, scaled = release.sample_requests(reference)
+    with next_version(base) as draft:
+        source.export(draft.path, fusion.mirror)
+        described = storage.read_json(draft.path / DESCRIPTION)
+        release.write_warm_up(draft.path, requests)
+        report = storage.read_json(source.report) if source.report.exists() else {}
+        audited = "intervals" in report and report["model"]["mirror"] == described["mirror"]
+        card = {"title": f"Model card: {source.path.resolve().name}", "report": audited and report}
+        write_page(draft.path / CARD, model=described, **card)
+        release.verify(draft.path, requests, reference, scaled, described["mirror"])
+    if not audited:
+        say("Note: The run has no audit with this --mirror, so the model card gives no threshold.")
+    print(f"SavedModel: {draft.path}\nModel card: {draft.path / CARD}")
+    return draft.path

@@ -8,13 +8,14 @@ from typing import Any
 from tffair.audit.figures import draw_attention
 from tffair.commands.scope import ScopeSettings, find_protocol, open_data, own_splits
 from tffair.data.protocol import SourceSettings
+from tffair.data.sources import ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.models.gradcam import backdrop, group_maps, sample
 from tffair.settings import clean_flags
 from tffair.training.run_folder import RunFolder
 
-SETTINGS = (SourceSettings, ScopeSettings, SyntheticSettings)
+SETTINGS = (SourceSettings, ReadSettings, ScopeSettings, SyntheticSettings)
 
 
 def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, **flags: Any) -> Path:

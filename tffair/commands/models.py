@@ -26,7 +26,7 @@ def open_model(model: str | os.PathLike, flags: Mapping[str, Any]) -> Embedder:
         if run.encoder.exists() and mirror in (None, run.config["settings"]["mirror"]):
             return ServedEncoder(run.encoder)
         with tempfile.TemporaryDirectory() as folder:
-            run.export(RunFolder.finished(path).load_encoder(), Path(folder, "encoder"), mirror)
+            RunFolder.finished(path).export(Path(folder, "encoder"), mirror)
             return ServedEncoder(Path(folder, "encoder"))
     if version := newest_version(path):
         path /= str(version)

@@ -9,8 +9,9 @@ import numpy as np
 from tffair.console import say
 from tffair.data.crossing import regroup
 from tffair.data.index import SPLITS, Index
+from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, SourceSettings, SplitSettings, load_pairs
-from tffair.data.sources import load_index
+from tffair.data.sources import ReadSettings, load_index
 from tffair.data.splits import divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
@@ -31,7 +32,8 @@ class ScopeSettings(Settings):
 def open_data(data: Any, flags: Mapping[str, Any], trained_on: TrainedOn, labels_only: bool = False) -> Index:
     """Synthetic data takes the flags that the model was trained with, unless others are given."""
     inherited = trained_on["settings"] if trained_on else {}
-    index = load_index(data, SyntheticSettings.from_flags({**inherited, **flags}), labels_only)
+    synthetic = SyntheticSettings.from_flags({**inherited, **flags})
+    index = load_index(data, synthetic, labels_only, ReadSettings.from_flags(flags))
     say(f"Data: {index.source} ({index.layout}).")
     return index
 
@@ -57,7 +59,7 @@ def find_protocol(
     if index is None:
         if source.group_by:
             raise InputError("--group_by needs --data.")
-        return Protocol.of(None, load_pairs(source, None, "all"), "all")
+        return _protocol(None, load_pairs(source, None, "all"), "all", flags)
     known = trained_on or {}
     if splits is not None and not index.is_split:
         index = dataclasses.replace(index, table=index.table.assign(split=splits))
@@ -66,7 +68,18 @@ def find_protocol(
     if split != "all":
         shares = SplitSettings.from_flags(known.get("settings", {}))
         index = divide_people(index, shares.val_share, shares.test_share)
-    return Protocol.of(index, load_pairs(source, index, split), split)
+    return _protocol(index, load_pairs(source, index, split), split, flags)
+
+
+def _protocol(index: Index | None, pairs: PairList | None, split: str, flags: Mapping[str, Any]) -> Protocol:
+    if not flags.get("skip_unreadable"):
+        return Protocol.of(index, pairs, split)
+    from tffair.data.checks import skip_unreadable  # Only images need TensorFlow.
+
+    if index is not None and split != "all":
+        index = index.take(np.isin(index.column("split"), [split, "val"]))
+    index, pairs, notes = skip_unreadable(index, pairs)
+    return dataclasses.replace(Protocol.of(index, pairs, split), notes=tuple(notes))
 
 
 def seen_in_training(index: Index | None, protocol: Protocol, splits: np.ndarray | None) -> list[str]:

@@ -19,6 +19,7 @@ from tffair.data.folders import find_images
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.data.scores import ScoreTable, read_scores
+from tffair.data.sources import ReadSettings
 from tffair.errors import InputError
 
 Flags = Mapping[str, Any]
@@ -97,7 +98,7 @@ def of_models(sources: Sources, data: Any, distractors: Any, flags: Flags) -> Au
             seen = scope.seen_in_training(index, protocol, splits)
         if isinstance(crowd, Path):
             crowd = served.embed([str(crowd / image) for image in find_images(crowd)])
-        notes = [*(index.notes if index else ()), *seen]
+        notes = [*(index.notes if index else ()), *protocol.notes, *seen]
         trial, report = measure(served, protocol, AuditSettings.from_flags(flags), notes, crowd)
         threshold = report["operating_points"][0]["threshold"]
         if section := robustness(served, protocol, trial, threshold, RobustnessSettings.from_flags(flags)):
@@ -116,6 +117,8 @@ def of_embeddings(sources: Sources, data: Any, distractors: Any, flags: Flags) -
     ]
     numbered = dataclasses.replace(index, table=index.table.assign(**{Index.ROW: np.arange(len(index))}))
     protocol = scope.find_protocol(numbered, flags, divisions[0])
+    if not protocol.rated.identified:
+        raise InputError("A pack's images are not in --data, so it needs --model, not --embeddings.")
     _check(protocol, flags)
     crowds = _distractors(distractors, len(stored), protocol)
     for each, rows, splits, crowd in zip(stored, places, divisions, crowds, strict=True):
@@ -149,7 +152,10 @@ def _listed(table: ScoreTable, images: Index, rows: np.ndarray, description: str
 
 def of_scores(sources: Sources, data: Any, distractors: Any, flags: Flags) -> Audited:
     settings, distances = AuditSettings.from_flags(flags), flags.get("distances", False)
-    first, *others = read = [read_scores(source, name, distances) for name, source in sources.items()]
+    renames = ReadSettings.from_flags(flags).renames
+    first, *others = read = [
+        read_scores(source, name, distances, renames) for name, source in sources.items()
+    ]
     for other in others:
         _require_same_pairs(first, other)
     images, val, notes = regroup(first.images, flags.get("group_by", ())), first.val, []

@@ -12,8 +12,8 @@ from tffair.audit.page import write_report
 from tffair.audit.summary import summarise
 from tffair.commands.measure import measure
 from tffair.console import say
+from tffair.data.checks import check_images
 from tffair.data.index import SPLITS
-from tffair.data.pipeline import check_images
 from tffair.serving.loading import ServedEncoder
 from tffair.settings import clean_flags
 from tffair.training import checkpoints, devices, loop
@@ -46,7 +46,7 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
     job = prepare_job(recipe)
     unused = sorted(flags.keys() - job.recipe.as_flags().keys())
     _announce(job, [f"--{flag} has no effect on this run." for flag in unused])
-    if not run.report.exists():
+    if not (run.report.exists() or recipe.reading.skip_unreadable):
         check_images(
             list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
         )
@@ -72,7 +72,7 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
 
 def _default_folder(recipe: Recipe) -> Path:
     data = Path(str(recipe.source.data)).absolute()
-    name = data.parent.name if data.stem in ("labels", "images") else data.stem
+    name = data.parent.name if data.stem in ("labels", "images", "train") else data.stem
     return storage.output_folder(Path("runs", "-".join([name, *recipe.run.method, f"seed{recipe.run.seed}"])))
 
 
@@ -93,7 +93,7 @@ def _finish(job: Job, run: RunFolder) -> None:
     say("Exporting the encoder and scoring the export.")
     encoder = run.load_encoder()
     if not run.encoder.exists():
-        run.export(encoder, run.encoder)
+        run.export(run.encoder)
     _, report = measure(ServedEncoder(run.encoder), job.protocol, job.recipe.audit, job.notes)
     report["training"] = job.config["data"]["train"]
     # A tuning run must not touch the test people even to fit a probe.

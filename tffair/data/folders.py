@@ -1,17 +1,28 @@
-"""The reader of image folders: people, groups of people, or FG-NET's file names."""
+"""The reader of image folders: people, groups of people, or labels in the files' names."""
 
 import os
-import re
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
+from tffair.data import file_names
 from tffair.data.index import Index
 from tffair.errors import InputError
 
-_IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_FGNET_NAME = re.compile(r"(\d{3})A(\d{2})[a-z]?", re.IGNORECASE)
-_LAYOUTS = "person/image, group/person/image, or FG-NET names such as 001A43.JPG"
+_IMAGE_SUFFIXES = {
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".pnm",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 
 
 def find_images(root: Path) -> list[PurePosixPath]:
@@ -31,20 +42,20 @@ def read_folder(root: Path) -> Index:
     images = find_images(root)
     table = pd.DataFrame({"path": [str(image) for image in images]})
 
-    fgnet = [match for image in images if (match := _FGNET_NAME.fullmatch(image.stem))]
-    if len(fgnet) == len(images):
-        table["identity"] = [match[1] for match in fgnet]
-        table["age"] = [float(match[2]) for match in fgnet]
-        return Index(table, root, str(root), "FG-NET file names")
+    if named := file_names.labels_in_names(images):
+        return Index(table.assign(**named[1]), root, str(root), f"{named[0]} file names")
 
     depths = pd.Series([len(image.parts) for image in images])
     depth = depths.mode()[0]
+    if depth > 3 and len({image.parts[:-3] for image in images}) == 1:
+        # Archives such as BUPT's unpack into folders that hold nothing but the next one.
+        return read_folder(root.joinpath(*images[0].parts[:-3]))
     if depth not in (2, 3) or (depths != depth).any():
-        misfits = [image for image in images if len(image.parts) != depth]
-        misfits = misfits or [image for image in images if not _FGNET_NAME.fullmatch(image.stem)]
+        misfit = next((image for image in images if len(image.parts) != depth), None)
         raise InputError(
-            f"{root / misfits[0]} does not fit the folder's layout. "
-            f"Arrange all the images as {_LAYOUTS}; or list them in a CSV manifest."
+            f"{root / (misfit or file_names.misfit(images))} does not fit the folder's layout. "
+            f"Arrange all the images as person/image or group/person/image; "
+            f"name them as in {file_names.SETS}; or list them in a CSV manifest."
         )
 
     table["identity"] = [str(image.parent) for image in images]

@@ -1,13 +1,17 @@
 """The index: one row an image, whatever the source."""
 
 import dataclasses
+import functools
 import hashlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+
+from tffair.data import contents
 
 SPLITS = ("train", "val", "test")
 MAX_AGE = 130
@@ -24,6 +28,7 @@ class Index:
         source: The data's name in messages.
         layout: How the source was read, in words.
         synthetic: Whether the faces are drawn.
+        identified: Whether the identities are real. In a pack they only tell the two kinds of pair apart.
         notes: What the user should know about the reading.
     """
 
@@ -35,6 +40,7 @@ class Index:
     layout: str
     synthetic: bool = False
     notes: tuple[str, ...] = ()
+    identified: bool = True
 
     def __post_init__(self) -> None:
         blanks = {"group": "", "age": np.nan, "split": ""}
@@ -48,7 +54,8 @@ class Index:
         return self.table[name].to_numpy()
 
     def files(self) -> list[str]:
-        return [str(self.root / path) for path in self.table["path"]]
+        root = "" if self.root == Path() else str(self.root)
+        return [os.path.join(root, path) for path in self.table["path"].tolist()]
 
     def take(self, rows: np.ndarray) -> "Index":
         """Selects rows by position or by mask."""
@@ -86,6 +93,13 @@ class Index:
 
     def fingerprint(self) -> str:
         """A digest of the labels and the files' sizes. It survives moving or copying the data."""
-        sizes = [Path(file).stat().st_size for file in self.files()]
+        sizes = list(map(functools.lru_cache(1)(_size), map(contents.holder, self.files())))
         text = self.table.sort_index(axis=1).to_csv(index=False, lineterminator="\n")
-        return hashlib.sha256(f"{text}{sizes}".encode()).hexdigest()
+        return hashlib.sha256(f"{text}{sizes}".encode(errors="surrogateescape")).hexdigest()
+
+
+def _size(file: str) -> int:
+    try:
+        return os.stat(file).st_size
+    except OSError:
+        return -1

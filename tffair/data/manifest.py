@@ -1,12 +1,15 @@
 """The reader of CSV manifests."""
 
+import functools
+import os
 import posixpath
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from tffair.data import tables
+from tffair.data import contents, tables
 from tffair.data.index import MAX_AGE, SPLITS, Index
 
 _SPLIT_NAMES = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
@@ -30,11 +33,39 @@ def clean_splits(source: str, cells: pd.Series) -> pd.Series:
     return splits
 
 
-def read_manifest(source: Path | Any, labels_only: bool = False) -> Index:
-    """`source` is a file, a DataFrame or a mapping of columns. `labels_only` needs no images and no paths."""
+def clean_labels(source: str, table: pd.DataFrame) -> pd.DataFrame:
+    if "age" in table:
+        table["age"] = clean_ages(source, table["age"])
+    if "group" in table:
+        tables.refuse_twins(source, table["group"])
+    if "split" in table and (table["split"] != "").any():
+        table["split"] = clean_splits(source, table["split"])
+    return table
+
+
+def refuse_two_splits(source: str, table: pd.DataFrame) -> None:
+    first = table["split"].groupby(table["identity"]).transform("first")
+    problem = "is in two splits; all of a person's images belong in one"
+    tables.refuse_rows(source, table["identity"], table["split"] != first, problem)
+
+
+def _absent(root: Path, paths: pd.Series) -> pd.Series:
+    exists, folder = functools.lru_cache(1)(os.path.isfile), str(root)
+    return pd.Series(
+        [not exists(os.path.join(folder, contents.holder(p))) for p in paths.tolist()], paths.index
+    )
+
+
+def read_manifest(
+    source: Path | Any, labels_only: bool = False, renames: Mapping[str, str] = {}, may_lack: bool = False
+) -> Index:
+    """`source` is a file, a DataFrame or a mapping of columns.
+
+    With `labels_only` it needs no images and no paths, and with `may_lack` some images may be missing.
+    """
     is_file = isinstance(source, Path)
     name, root = (str(source), source.parent) if is_file else ("the data table", Path())
-    table = tables.table_of(source, name, required=("identity",) if labels_only else ("path", "identity"))
+    table = tables.table_of(source, name, ("identity",) if labels_only else ("path", "identity"), renames)
     for column in table.filter(["path", "identity"]):
         tables.refuse_rows(name, table[column], table[column] == "", "is empty; every row needs one")
 
@@ -43,21 +74,12 @@ def read_manifest(source: Path | Any, labels_only: bool = False) -> Index:
         tables.refuse_rows(name, files, files.duplicated(), "is listed twice; keep one row for each image")
     else:
         table["path"] = ""
-    if not labels_only:
-        absent = ~table["path"].map(lambda file: (root / file).is_file())
+    if not (labels_only or may_lack):
         folder = "the manifest's folder" if is_file else "the working folder"
-        tables.refuse_rows(name, table["path"], absent, f"is not a file; paths are relative to {folder}")
+        problem = f"is not a file; paths are relative to {folder}"
+        tables.refuse_rows(name, table["path"], _absent(root, table["path"]), problem)
 
-    if "age" in table:
-        table["age"] = clean_ages(name, table["age"])
-
-    if "group" in table:
-        tables.refuse_twins(name, table["group"])
-
-    if "split" in table and (table["split"] != "").any():
-        table["split"] = splits = clean_splits(name, table["split"])
-        first = splits.groupby(table["identity"]).transform("first")
-        problem = "is in two splits; all of a person's images belong in one"
-        tables.refuse_rows(name, table["identity"], splits != first, problem)
-
+    table = clean_labels(name, table)
+    if "split" in table:
+        refuse_two_splits(name, table)
     return Index(table, root, source=name, layout="CSV manifest" if is_file else "table")

@@ -1,19 +1,19 @@
-"""The reader of LFW-style pair lists."""
+"""Pair lists and verification packs, with their images."""
 
 import collections
 import dataclasses
-import re
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import pandas as pd
 
+from tffair.data import contents, pair_text
+from tffair.data.containers import read_pack
 from tffair.data.folders import find_images
 from tffair.data.index import Index
-from tffair.data.tables import read_text
 from tffair.errors import InputError
 
-_FORMS = "'name i j' for one person or 'name1 i name2 j' for two"
+_RFW_LIST = "_pairs.txt"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,38 +27,63 @@ class PairList:
     same: np.ndarray
     folds: int
 
+    @classmethod
+    def of(cls, path: Path, index: Index, rows: np.ndarray, same: np.ndarray, folds: int) -> "PairList":
+        """`rows` [N, 2] are the pairs' places in `index`."""
+        if same.all() or not same.any():
+            raise InputError(f"{path} needs both kinds of pair: {pair_text.FORMS}.")
+        if len(same) < folds:
+            raise InputError(f"{path} has {len(same)} pairs, too few for {folds} folds.")
+        used, positions = np.unique(np.ravel(rows), return_inverse=True)
+        return cls(path, index.take(used), positions[::2], positions[1::2], same, folds)
+
+    def keeping(self, images: np.ndarray) -> "PairList":
+        """The pairs whose images are both marked."""
+        kept = images[self.first] & images[self.second]
+        return self.of(
+            self.path, self.images, np.c_[self.first, self.second][kept], self.same[kept], self.folds
+        )
+
 
 def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> PairList:
-    """Reads a list whose entry `name i` means the image named `name_000i`.
+    """Reads a pack, a list, or a folder of RFW's lists.
 
-    The images are sought under `folder` if given, else in `index`, else under the list's own folder.
+    A list's images are sought under `folder` if given, else in `index`, else under the list's own folder.
     """
-    entries, folds = _parse(path)
+    if not path.exists():
+        raise InputError(f"Cannot read {path}: it does not exist.")
+    if path.suffix.lower() == contents.PACK:
+        images, same = read_pack(path)
+        return PairList.of(path, images, np.arange(len(images)), same, 10)
+    lists = sorted(path.rglob(f"*{_RFW_LIST}")) if path.is_dir() else [path]
+    if not lists:
+        raise InputError(
+            f"{path} is a folder without lists named GROUP{_RFW_LIST}. Name the pair list itself."
+        )
+    parsed = {file: pair_text.parse(file) for file in lists}
     if folder is not None or index is None:
         index = _loose_images(folder or path.parent)
-    rows_by_stem = collections.defaultdict(list)
-    for row, file in enumerate(index.column("path")):
+    paths, rows_by_stem = index.column("path"), collections.defaultdict(list)
+    for row, file in enumerate(paths):
         rows_by_stem[PurePosixPath(file).stem].append(row)
 
-    def find(line: int, name: str, number: str) -> int:
-        stem = f"{name}_{int(number):04d}"
-        rows = rows_by_stem[stem]
+    def find(file: Path, line: int, stem: str) -> int:
+        rows, group = rows_by_stem[stem], file.name.removesuffix(_RFW_LIST)
+        if len(rows) > 1:  # Some of RFW's names recur across groups, and its lists are named after theirs.
+            rows = [row for row in rows if group in paths[row].split("/")] or rows
         if len(rows) != 1:
             found = f"{len(rows)} images" if rows else "no image"
             raise InputError(
-                f"{path}, line {line}: {index.source} has {found} named {stem}. "
+                f"{file}, line {line}: {index.source} has {found} named {stem}. "
                 "Correct the line, or name the folder of the list's images with --pair_images."
             )
         return rows[0]
 
-    rows = [(find(line, *entry[:2]), find(line, *entry[2:])) for line, entry in entries.items()]
-    same = np.array([entry[0] == entry[2] for entry in entries.values()])
-    if same.all() or not same.any():
-        raise InputError(f"{path} needs both kinds of pair: {_FORMS}.")
-    if len(same) < folds:
-        raise InputError(f"{path} has {len(same)} pairs, too few for {folds} folds.")
-    used, positions = np.unique(np.ravel(rows), return_inverse=True)
-    return PairList(path, index.take(used), positions[::2], positions[1::2], same, folds)
+    rows, flags = [], []
+    for file, (entries, _) in parsed.items():
+        rows += [(find(file, each.line, each.first), find(file, each.line, each.second)) for each in entries]
+        flags += [each.same for each in entries]
+    return PairList.of(path, index, np.array(rows), np.array(flags), parsed[lists[0]][1])
 
 
 def _loose_images(folder: Path) -> Index:
@@ -66,29 +91,3 @@ def _loose_images(folder: Path) -> Index:
     people = [image.stem.rpartition("_")[0] for image in images]
     table = pd.DataFrame({"path": [str(image) for image in images], "identity": people})
     return Index(table, folder, str(folder), "folder of images")
-
-
-def _parse(path: Path) -> tuple[dict[int, list[str]], int]:
-    """Returns `[name1, i, name2, j]` by line number, and the number of folds."""
-    entries: dict[int, list[str]] = {}
-    header: list[int] = []
-    for line, text in enumerate(read_text(path).split("\n"), start=1):
-        separator = next((mark for mark in "\t;," if mark in text.strip()), None)
-        fields = [field for part in text.split(separator) if (field := part.strip().strip('"'))]
-        if len(fields) == 3:
-            fields.insert(2, fields[0])
-        if len(fields) == 4 and fields[1].isdecimal() and fields[3].isdecimal():
-            entries[line] = fields
-        elif not entries and len(fields) in (1, 2) and all(field.isdecimal() for field in fields):
-            header = [int(field) for field in fields]
-        elif fields and (entries or re.search(r"[\t;,] *\d+\s*([\t;,]|$)", text)):
-            raise InputError(f"{path}, line {line}: {text.strip()[:80]!r} is not a pair. Write {_FORMS}.")
-    if not entries:
-        raise InputError(f"{path} holds no pairs. Each line must be {_FORMS}.")
-    promised = 2 * int(np.prod(header))
-    if header and promised != len(entries):
-        raise InputError(
-            f"{path} has {len(entries)} pairs, but its header promises {promised}. "
-            "Restore the list, or remove the header to score it in 10 folds."
-        )
-    return entries, header[0] if len(header) == 2 and header[0] > 1 else 10

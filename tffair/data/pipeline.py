@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.console import progress
-from tffair.data import images
+from tffair.data import contents, images
 from tffair.data.augment import AugmentSettings, augment
-from tffair.errors import InputError
+from tffair.data.checks import check_images
 
 Batch = dict[str, tf.Tensor]
 _READ_BATCH = 64
@@ -27,11 +27,16 @@ def training_batches(
     A batch has `image`, each of `labels`, the rows' places `slot`, and `seed` [B, 2] for the model's use.
     Every entry leads with the batch axis, so that it can be divided among devices.
     """
-    columns = {name: tf.constant(values) for name, values in {**labels, "file": files}.items()}
+    columns = {name: tf.constant(values) for name, values in labels.items()}
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        return np.array([contents.servable(files[row], checked=True) for row in rows.tolist()], object)
 
     def load(rows: tf.Tensor, seeds: tf.Tensor) -> Batch:
         batch = {name: tf.gather(values, rows) for name, values in columns.items()}
-        decoded = images.decode_batch(tf.map_fn(tf.io.read_file, batch.pop("file")), size)
+        # A stateful function would make a deterministic `map` run one batch at a time.
+        encoded = tf.numpy_function(read, [rows], tf.string, stateful=False)
+        decoded = images.decode_batch(tf.ensure_shape(encoded, [batch_size]), size)
         batch["image"] = augment(decoded, seeds[0], augmentation)
         return {**batch, "slot": tf.range(batch_size), "seed": tf.tile(seeds[1:], [batch_size, 1])}
 
@@ -45,43 +50,18 @@ def training_batches(
     return loaded.prefetch(2).with_options(options)
 
 
-def _contents(files: Sequence[str]) -> tf.data.Dataset:
-    paths = tf.data.Dataset.from_tensor_slices(tf.constant(files, tf.string))
-    return paths.map(tf.io.read_file, num_parallel_calls=tf.data.AUTOTUNE)
-
-
 def map_files(
     function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
 ) -> np.ndarray:
     """Applies `function` to batches of the files' bytes, the short last one too, and stacks the results."""
     results = []
     with progress(label, len(files)) as bar:
-        for contents in _contents(files).batch(_READ_BATCH).prefetch(2):
+        for start in range(0, len(files), _READ_BATCH):
+            batch = files[start : start + _READ_BATCH]
             try:
-                results.append(np.asarray(function(contents)))
-            except tf.errors.InvalidArgumentError:
-                check_images(files[len(results) * _READ_BATCH :])
+                results.append(np.asarray(function(tf.constant([contents.servable(file) for file in batch]))))
+            except (tf.errors.InvalidArgumentError, contents.UnreadableError):
+                check_images(files[start:])
                 raise
-            bar.update(len(contents))
+            bar.update(len(batch))
     return np.concatenate(results)
-
-
-def check_images(files: Sequence[str]) -> None:
-    """Decodes every file, and names those that fail."""
-    readable = np.zeros(len(files), bool)
-    numbered = tf.data.Dataset.from_tensor_slices(tf.constant(files, tf.string)).enumerate()
-    shapes = numbered.map(
-        lambda row, file: (row, tf.shape(images.decode(tf.io.read_file(file)))),
-        num_parallel_calls=tf.data.AUTOTUNE,
-    )
-    with progress("Checking images", len(files)) as bar:
-        for rows, _ in shapes.ignore_errors().batch(1024).as_numpy_iterator():
-            readable[rows] = True
-            bar.update(len(rows))
-    broken = [files[row] for row in np.flatnonzero(~readable)]
-    if broken:
-        more = f" and {len(broken) - 3} more" if len(broken) > 3 else ""
-        raise InputError(
-            f"Cannot read {', '.join(broken[:3])}{more} as JPEG, PNG, BMP or GIF. "
-            "Convert, replace or remove each."
-        )

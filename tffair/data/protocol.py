@@ -16,7 +16,9 @@ from tffair.settings import Settings, setting
 @dataclasses.dataclass(frozen=True)
 class SourceSettings(Settings):
     data: str | None = setting(None, DATA_HELP)
-    pairs: str | None = setting(None, "A pair list in LFW's format.")
+    pairs: str | None = setting(
+        None, "A pair list of LFW's or CALFW's form, a folder of RFW's, or a .bin pack."
+    )
     pair_images: str | None = setting(None, "The folder of the pair list's images, if --data lacks them.")
     group_by: tuple[str, ...] = setting(
         (), "The manifest's columns whose crossing makes the groups, such as race,gender. Default: group."
@@ -72,12 +74,15 @@ class Protocol:
     people: Index | None
     validation: Index | None
     pairs: PairList | None
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, index: Index | None, pairs: PairList | None, split: str) -> "Protocol":
         """`split` is one of the index's, or "all"."""
         if index is None:
             return cls(split, None, None, pairs)
+        if not index.identified:
+            raise InputError(f"{index.source} is a pack, which names no people. Give it as --pairs.")
         people = index if split == "all" else index.split(split)
         count = people.counts()["people"]
         if pairs is None and (count < 2 or len(people) == count):
@@ -111,10 +116,11 @@ class Protocol:
 
     def describe(self) -> dict[str, Any]:
         scored = self.images()[0]
+        counts = scored.counts() if scored.identified else {"pairs": len(scored) // 2}
         return {
             "source": scored.source,
             "synthetic": scored.synthetic,
             "split": "pair list" if self.people is None else self.split,
-            **scored.counts(),
+            **counts,
             **({} if self.pairs is None else {"pair_list": self.pairs.path.name}),
         }

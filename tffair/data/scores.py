@@ -1,5 +1,6 @@
 """The reader of score files: one row for each pair."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,9 +29,11 @@ class ScoreTable(NamedTuple):
     identified: bool
 
 
-def read_scores(source: Path | Any, name: str, distances: bool = False) -> ScoreTable:
+def read_scores(
+    source: Path | Any, name: str, distances: bool = False, renames: Mapping[str, str] = {}
+) -> ScoreTable:
     """`source` is a file, a DataFrame or a mapping of columns. `distances` are negated."""
-    table = tables.table_of(source, name, required=("score", "same"))
+    table = tables.table_of(source, name, ("score", "same"), renames)
     table.columns = table.columns.str.replace(r"[ .-]([ab])$", r"_\1", regex=True)
     tables.refuse_repeats(name, list(table))
     table = table.loc[:, (table != "").any() | table.columns.isin(["score", "same"])]

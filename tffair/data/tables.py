@@ -1,18 +1,23 @@
 """Text files and delimited tables as people save them."""
 
+import array
 import csv
-import io
 import itertools
-from collections.abc import Collection, Iterator
+import re
+import sys
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from tffair import storage
 from tffair.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 20
+_FORMULA = r"'*[=+@-](?![\d.]+$)"
 
 
 def read_text(path: Path) -> str:
@@ -27,19 +32,28 @@ def read_text(path: Path) -> str:
     return text
 
 
-def table_of(source: Path | Any, name: str, required: Collection[str]) -> pd.DataFrame:
+def table_of(
+    source: Path | Any, name: str, required: Collection[str], renames: Mapping[str, str] = {}
+) -> pd.DataFrame:
     """Reads a file, or gives a DataFrame or a mapping of columns the form that their file would have."""
     if isinstance(source, Path):
-        return read_table(source, required)
+        return read_table(source, required, renames)
     try:
         frame = pd.DataFrame(source).convert_dtypes()
     except (ValueError, TypeError) as error:
         raise InputError(f"Cannot make a table of {name}: {error}.") from None
-    names = [str(column).strip().lower() for column in frame]
+    names = _renamed([str(column).strip().lower() for column in frame], renames)
+    _require_renamed(name, names, renames)
     if not set(required) <= set(names) or frame.empty:
         raise InputError(f"There must be rows in {name}, and the columns {' and '.join(required)}.")
     refuse_repeats(name, names)
-    text = frame.astype("string").fillna("").astype(str).set_axis(names, axis=1)
+    text = (
+        frame.astype("string")
+        .fillna("")
+        .astype(str)
+        .set_axis(names, axis=1)
+        .drop(columns="", errors="ignore")
+    )
     return text.apply(lambda cells: cells.str.strip()).set_axis(pd.RangeIndex(len(frame), name="row"))
 
 
@@ -48,58 +62,98 @@ def refuse_repeats(source: Path | str, names: list[str]) -> None:
         raise InputError(f"{source} has the column {repeated[0]!r} twice. Remove or rename one.")
 
 
-def read_table(path: Path, required: Collection[str]) -> pd.DataFrame:
+def _renamed(names: list[str], renames: Mapping[str, str]) -> list[str]:
+    """A column whose name another takes is left without one."""
+    return [renames.get(name, "" if name in renames.values() else name) for name in names]
+
+
+def _require_renamed(source: Path | str, names: list[str], renames: Mapping[str, str]) -> None:
+    if absent := [theirs for theirs, ours in renames.items() if ours not in names]:
+        raise InputError(f"{source} has no column {absent[0]!r}, which --columns names.")
+
+
+def read_table(
+    path: Path, required: Collection[str], renames: Mapping[str, str] = {}, one_of: Collection[str] = ()
+) -> pd.DataFrame:
     """Reads a table of stripped text, indexed by line number, with lower-case column names.
 
-    The header is the first line that holds the `required` names, which also settles the separator.
+    The header is the first line that holds the `required` names, and `one_of` the others if there are any.
+    That also settles the separator.
     """
-    text = read_text(path)
-    separator, header_line, names = _find_header(text, path, required)
+    text = read_text(path).split("\n")
+    separator, header_line, names = _find_header(text, path, required, renames, one_of)
     refuse_repeats(path, names)
-    lines, rows = [], []
+    _require_renamed(path, names, renames)
+    # One flat list of shared strings takes a fraction of the memory of a list for each row.
+    lines, flat, width = array.array("q"), list[str](), len(names)
     for line, cells in _rows(text, separator, path, strict=True):
         if line <= header_line or not any(cells):
             continue
-        if any(cells[len(names) :]):
-            raise InputError(
-                f"{path}, line {line}: more values than the header's {len(names)} columns. "
-                f"Put quotes around a value that contains {separator!r}."
-            )
+        if len(cells) != width:
+            if any(cells[width:]):
+                raise InputError(
+                    f"{path}, line {line}: more values than the header's {width} columns. "
+                    f"Put quotes around a value that contains {separator!r}."
+                )
+            cells = (cells + [""] * width)[:width]
         lines.append(line)
-        rows.append((cells + [""] * len(names))[: len(names)])
-    if not rows:
+        flat.extend(map(sys.intern, cells))
+    if not lines:
         raise InputError(f"{path} has a header but no rows.")
-    return pd.DataFrame(rows, index=lines, columns=names)[[name for name in names if name]]
+    if any("'" in line for line in text):
+        flat = [cell[1:] if cell[:1] == "'" and re.match(_FORMULA, cell[1:]) else cell for cell in flat]
+    return pd.DataFrame({name: flat[n::width] for n, name in enumerate(names) if name}, np.array(lines))
 
 
-def _rows(text: str, separator: str, path: Path, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+def _rows(
+    text: list[str], separator: str, path: Path, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    ended = (line + "\n" for line in text)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
-            yield line, [cell.strip() for cell in cells]
+            yield line, list(map(str.strip, cells))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Look for a stray or unclosed quote.") from None
 
 
-def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str, int, list[str]]:
+def _find_header(
+    text: list[str],
+    path: Path,
+    required: Collection[str],
+    renames: Mapping[str, str],
+    one_of: Collection[str],
+) -> tuple[str, int, list[str]]:
     for separator in _SEPARATORS:
         for line, cells in itertools.islice(_rows(text, separator, path), _HEADER_WITHIN):
-            names = [cell.lower() for cell in cells]
-            if set(required) <= set(names):
+            names = _renamed([cell.lower() for cell in cells], renames)
+            if set(required) <= set(names) and (not one_of or set(one_of) & set(names)):
                 return separator, line, names
-    start = text.strip().partition("\n")[0][:80]
+    start = next((line.strip() for line in text if line.strip()), "")[:80]
+    theirs = {ours: name for name, ours in renames.items()}
+    wanted = (" or " if one_of else " and ").join(theirs.get(name, name) for name in one_of or required)
     raise InputError(
-        f"{path} needs a header with the columns {' and '.join(required)}, but it begins {start!r}."
+        f"{path} needs a header with the columns {wanted}, but it begins {start!r}. "
+        "--columns maps other names."
     )
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula. `read_table` takes it off."""
+    table = table.replace(f"^(?={_FORMULA})", "'", regex=True)
+    with storage.staged(path) as partial:
+        table.to_csv(partial, index=False, lineterminator="\n")
 
 
 def to_numbers(cells: pd.Series) -> pd.Series:
     """Parses text with a decimal point or comma. Anything else becomes NaN."""
-    plain = cells.str.translate(str.maketrans(",\N{MINUS SIGN}", ".-"))
+    codes, distinct = pd.factorize(cells)
+    plain = pd.Series(distinct, dtype=object).str.translate(str.maketrans(",\N{MINUS SIGN}", ".-"))
     # `to_numeric` can be off in the last digit, which would move a score across a threshold that equals it.
-    return plain.where(pd.to_numeric(plain, errors="coerce").notna()).astype(float)
+    numbers = plain.where(pd.to_numeric(plain, errors="coerce").notna()).to_numpy(float)
+    return pd.Series(numbers[codes], cells.index, name=cells.name)
 
 
 def is_blank_number(cells: pd.Series) -> pd.Series:

@@ -4,12 +4,12 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tffair.audit.report import check
+from tffair.data import checks
 from tffair.data.crossing import regroup
 from tffair.data.index import SPLITS, Index
 from tffair.data.protocol import Protocol, hold_out, listed_people, load_pairs
@@ -18,9 +18,8 @@ from tffair.data.sources import SYNTHETIC, load_index
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
 from tffair.methods.base import Method, Setup
-from tffair.models.adaptation import Adaptation
+from tffair.training import init
 from tffair.training.recipe import Recipe
-from tffair.training.run_folder import RunFolder
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,14 +37,20 @@ class Job:
 
 
 def prepare_job(recipe: Recipe) -> Job:
-    undivided = load_index(recipe.source.data or SYNTHETIC, recipe.synthetic)
+    undivided = load_index(recipe.source.data or SYNTHETIC, recipe.synthetic, reading=recipe.reading)
     grouped = regroup(undivided, recipe.source.group_by)
     pairs = load_pairs(recipe.source, grouped, recipe.run.split)
     index = hold_out(grouped, pairs, recipe.split)
+    notes, listed = list(index.notes), listed_people(pairs, index)
+    if recipe.reading.skip_unreadable:
+        readable, pairs, skipped = checks.skip_unreadable(index, pairs)
+        index, notes = readable or index, notes + skipped
     protocol = Protocol.of(index, pairs, recipe.run.split)
     check(protocol, recipe.audit)
 
-    notes = list(index.notes)
+    notes += checks.alignment_notes(index)
+    if pairs is not None and not pairs.images.identified:
+        notes.append(f"{pairs.path} names no people, so it cannot be checked that none of them train.")
     train = _training_rows(index, recipe.sampler.min_images, notes)
     if (chosen := subset(train, recipe.subset)) is not train:
         sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
@@ -74,10 +79,8 @@ def prepare_job(recipe: Recipe) -> Job:
             [pairs.images.fingerprint(), np.c_[pairs.first, pairs.second].tolist()]
         )
     if recipe.run.init is not None:
-        source = RunFolder.finished(Path(recipe.run.init).expanduser())
-        _check_init(source, recipe, recipe.adaptation(label_maps(methods)))
-        notes += source.overlap(protocol)
-        fingerprints["init"] = _digest(source.config)
+        origin, remarks = init.check(recipe, recipe.adaptation(label_maps(methods)), protocol)
+        fingerprints["init"], notes = _digest(origin), notes + remarks
     config = {
         "settings": recipe.as_flags(),
         "fingerprints": fingerprints,
@@ -85,7 +88,7 @@ def prepare_job(recipe: Recipe) -> Job:
             "layout": index.layout,
             "synthetic": index.synthetic,
             **{name: (train if name == "train" else index.split(name)).counts() for name in SPLITS},
-            "listed_people": [] if undivided.is_split else listed_people(pairs, index),
+            "listed_people": [] if undivided.is_split else listed,
         },
         "label_maps": label_maps(methods),
     }
@@ -113,25 +116,3 @@ def _training_rows(index: Index, min_images: int, notes: list[str]) -> Index:
             "and training needs two or more. Add people to the train split, or lower that flag."
         )
     return train
-
-
-def _check_init(source: RunFolder, recipe: Recipe, adaptation: Adaptation | None) -> None:
-    trained = Recipe.from_flags(source.config["settings"])
-    theirs, ours = trained.encoder, recipe.encoder
-    if any(
-        getattr(theirs, name) != getattr(ours, name) for name in ("backbone", "input_size", "embedding_size")
-    ):
-        raise InputError(
-            f"--init={source.path} has another encoder. To start from it, set --backbone={theirs.backbone} "
-            f"--image_size={theirs.input_size[0]} --embedding_size={theirs.embedding_size}."
-        )
-    adapted = trained.adaptation(source.config["label_maps"])
-    if adapted is not None and adapted != adaptation:
-        raise InputError(
-            f"--init={source.path} has weights for the groups {', '.join(adapted.groups)}. Only a run "
-            "with those groups, and its adaptive parts, placement, start and classifier, can start from it."
-        )
-    if adapted is None and adaptation is not None and not adaptation.neutral:
-        raise InputError(
-            "Masks and gates that start as the paper's would ruin --init. Leave out --gac_start."
-        )

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -20,7 +19,7 @@ from tffair.data.splits import sample_rows
 from tffair.methods.base import Extract, Method
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
-from tffair.training import callbacks, checkpoints
+from tffair.training import callbacks, checkpoints, init
 from tffair.training.devices import precision_policy
 from tffair.training.job import Job, label_maps
 from tffair.training.optimisation import make_optimiser
@@ -112,7 +111,7 @@ def _plan(
 def start(encoder: Encoder, job: Job) -> None:
     """Copies the weights that the `--init` encoder also has, and then lets the methods set theirs."""
     if job.recipe.run.init is not None:
-        trained = named_weights([RunFolder(Path(job.recipe.run.init).expanduser()).load_encoder()])
+        trained = init.weights(job.recipe)
         for name, weight in named_weights([encoder]).items():
             if name in trained:
                 weight.assign(trained[name])

@@ -9,7 +9,7 @@ from tffair.audit.settings import AuditSettings
 from tffair.data.augment import AugmentSettings
 from tffair.data.protocol import SourceSettings, SplitSettings
 from tffair.data.sampler import SamplerSettings
-from tffair.data.sources import SYNTHETIC
+from tffair.data.sources import SYNTHETIC, ReadSettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.methods.base import Method
@@ -50,7 +50,9 @@ class RunSettings(Settings):
     )
     preset: str = setting("small", "The recipe that other flags override.", choices=PRESETS)
     seed: int = setting(0, "Seed of the weights, batches, augmentation and dropout.", at_least=0, below=2**32)
-    init: str | None = setting(None, "A finished run whose encoder's weights to start from.")
+    init: str | None = setting(
+        None, "A finished run, or insightface's weights as .safetensors, to start from."
+    )
     precision: str = setting(
         "float32", "Arithmetic of the backbone.", choices=("float32", "mixed_float16", "mixed_bfloat16")
     )
@@ -65,6 +67,7 @@ class RunSettings(Settings):
 class Recipe:
     run: RunSettings
     source: SourceSettings
+    reading: ReadSettings
     split: SplitSettings
     subset: SubsetSettings
     synthetic: SyntheticSettings

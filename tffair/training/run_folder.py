@@ -8,20 +8,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from tffair import __version__, storage
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
+from tffair.serving.folding import fold
 from tffair.serving.saved_model import write_saved_model
 from tffair.training import checkpoints
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 
-_LOCK = ".lock"
-_LOCATIONS = ("data", "pairs", "pair_images", "init", "policy")
+_LOCATIONS = ("data", "labels", "pairs", "pair_images", "init", "policy")
 _LIBRARIES = ("tensorflow", "keras", "tensorflow-addons", "tf-agents", "numpy")
 
 
@@ -59,17 +57,7 @@ class RunFolder:
     @contextlib.contextmanager
     def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
         """Takes the folder for writing. It must be new, empty, or a run of the same settings and data."""
-        own = (_LOCK, storage.PARTIAL_PREFIX)
-        if not self.exists() and any(not path.name.startswith(own) for path in self.path.glob("*")):
-            raise InputError(f"{self.path} has other files in it. Give --out a new or empty folder.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another process is training in {self.path}. Wait, or choose another --out."
-            ) from None
-        with lock:
+        with storage.claimed(self.path, self.config_file.name, "training"):
             if self.exists():
                 self._require_same(config)
             else:
@@ -130,8 +118,9 @@ class RunFolder:
             "listed_people": data["listed_people"],
         }
 
-    def export(self, encoder: Encoder, folder: Path, mirror: str | None = None) -> None:
-        settings = self.config["settings"]
+    def export(self, folder: Path, mirror: str | None = None) -> None:
+        settings, encoder = self.config["settings"], self.load_encoder()
+        fold(encoder)
         description = {
             "tffair": __version__,
             "method": settings["method"],

@@ -1,0 +1,19 @@
+"""`python -m launch.prepare`, or `tffair prepare`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+from tffair.commands.prepare import SETTINGS, prepare
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {
+        "data": "A folder of photographs, or a manifest, perhaps with the landmarks x1, y1 to x5, y5.",
+        "out": "The folder for the crops and labels.csv.",
+    }
+    return cli.run(prepare, argv, paths=paths, required=list(paths), settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,48 @@
+"""The data sets whose labels are in their files' names."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import pandas as pd
+
+from tffair.data.index import MAX_AGE
+
+# The first that fits every name wins.
+_PATTERNS = {
+    "FG-NET": r"(?P<identity>\d{3})A(?P<age>\d{2})[a-z]?",
+    "MORPH": r"(?P<identity>\d+)_\d+(?P<gender>[MF])(?P<age>\d+)",
+    "AgeDB": r"\d+_(?P<identity>.+)_(?P<age>\d+)_(?P<gender>[MF])",
+    "CACD": r"(?P<age>\d{2})_(?P<identity>.*[a-z].*)_\d{4}",
+    "LFW": r"(?P<identity>\D.*)_\d{4}",
+}
+SETS = ", ".join(_PATTERNS)
+
+
+def _patterns(images: Sequence[PurePosixPath]) -> dict[str, re.Pattern]:
+    """In several folders, the folders say who is who, except in FG-NET."""
+    names = _PATTERNS if all(image.parent == images[0].parent for image in images) else ["FG-NET"]
+    return {name: re.compile(_PATTERNS[name], re.IGNORECASE) for name in names}
+
+
+def labels_in_names(images: Sequence[PurePosixPath]) -> tuple[str, pd.DataFrame] | None:
+    for name, pattern in _patterns(images).items():
+        if all(pattern.fullmatch(image.stem) for image in images):
+            table = pd.Series([image.stem for image in images]).str.extract(
+                f"^{pattern.pattern}$", pattern.flags
+            )
+            if "gender" in table:
+                table["gender"] = table["gender"].str.lower().map({"f": "female", "m": "male"})
+            if "age" in table:
+                table["age"] = table["age"].astype(float).where(lambda ages: ages <= MAX_AGE)
+            return name, table
+    return None
+
+
+def misfit(images: Sequence[PurePosixPath]) -> PurePosixPath:
+    """The first image that breaks the pattern which most of the others follow."""
+    patterns = _patterns(images).values()
+    misses = min(
+        ([image for image in images if not each.fullmatch(image.stem)] for each in patterns), key=len
+    )
+    return misses[0]

@@ -1,0 +1,51 @@
+"""Folds BatchNorm into the neighbouring weights, for inference.
+
+One before a padded convolution cannot be folded, since the padding would not be shifted with the rest.
+"""
+
+import keras
+import tensorflow as tf
+
+from tffair.layers.adaptive import AdaptiveConv2D
+from tffair.layers.normalisation import BatchNorm
+from tffair.models.encoder import Encoder
+
+
+class _Bias(keras.layers.Layer):
+    def __init__(self, bias: tf.Tensor, name: str) -> None:
+        super().__init__(name=name, dtype="float32")
+        self.bias = tf.Variable(bias, name="bias")
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(inputs, self.bias)
+
+
+def _affine(layer: BatchNorm) -> tuple[tf.Tensor, tf.Tensor]:
+    scale = layer.gamma * tf.math.rsqrt(layer.moving_variance + layer.epsilon)
+    return scale, layer.beta - scale * layer.moving_mean
+
+
+def fold(encoder: Encoder) -> None:
+    """Changes the float32 `encoder` in place. It gives the same embeddings, but can no longer train."""
+    backbone, fc, replacements = encoder.backbone, encoder.fc, {}
+    for layer in backbone.layers:
+        if not isinstance(layer, BatchNorm):
+            continue
+        before, (scale, shift) = layer.inbound_nodes[0].inbound_layers, _affine(layer)
+        if isinstance(before, keras.layers.Conv2D | AdaptiveConv2D) and len(before.outbound_nodes) == 1:
+            before.kernel.assign(before.kernel * scale)
+            replacements[layer.name] = _Bias(shift, layer.name)
+        elif layer is backbone.layers[-1]:
+            scale, shift = (tf.tile(each, [fc.kernel.shape[0] // len(each)]) for each in (scale, shift))
+            fc.bias.assign_add(tf.linalg.matvec(fc.kernel, shift, transpose_a=True))
+            fc.kernel.assign(fc.kernel * scale[:, None])
+            replacements[layer.name] = keras.layers.Identity(name=layer.name, dtype="float32")
+    encoder.backbone = keras.models.clone_model(
+        backbone, clone_function=lambda x: replacements.get(x.name, x)
+    )
+    scale, shift = _affine(encoder.features)
+    fc.kernel.assign(fc.kernel * scale)
+    fc.bias.assign(fc.bias * scale + shift)
+    encoder.features = keras.layers.Identity(name="features", dtype="float32")
+    if encoder.adaptation is not None:
+        fold(encoder.classifier)
