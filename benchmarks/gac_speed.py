@@ -23,7 +23,7 @@ _FLAGS = {
     "images_per_person": 4,
     "learning_rate": 1e-3,
 }
-_WARM_UP, _ROUNDS = 2, 16
+_WARM_UP, _ROUNDS = 2, {"Training step": 16, "Inference": 64}
 
 
 def _tasks(flags: dict[str, Any]) -> dict[str, Callable[[], Any]]:
@@ -49,7 +49,8 @@ def gac_speed(**flags: Any) -> None:
     tf.config.experimental.enable_op_determinism()
     plain, gac = (_tasks({**_FLAGS, **flags, "method": method}) for method in ("cosface", "gac"))
     for name in plain:
-        rounds = [(_seconds(plain[name]), _seconds(gac[name])) for _ in range(_WARM_UP + _ROUNDS)][_WARM_UP:]
+        rounds = [(_seconds(plain[name]), _seconds(gac[name])) for _ in range(_WARM_UP + _ROUNDS[name])]
+        del rounds[:_WARM_UP]
         low, middle, high = statistics.quantiles([ours / theirs for theirs, ours in rounds])
         seconds = statistics.median(theirs for theirs, _ in rounds)
         print(f"{name}: {middle:.2f} times the plain {seconds:.2f} s (quartiles {low:.2f} and {high:.2f}).")

@@ -9,7 +9,7 @@ from tffair.training.job import prepare_job
 from tffair.training.loop import batches_from
 from tffair.training.recipe import Recipe
 
-SAMPLER = {"balance_groups": True, "images_per_person": 2}
+PRESET = {"balance_groups": True, "images_per_person": 2, "learning_rate": 0.03, "weight_decay": 0.006}
 
 
 def layers(backbone, parts, by_hand):
@@ -33,11 +33,11 @@ def test_placement():
 
 
 def test_without_parts_or_loss_it_is_exactly_the_baseline(trained):
-    np.testing.assert_equal(trained(method="gac", gac_parts=(), gac_bias_weight=0)[1], trained(**SAMPLER)[1])
+    np.testing.assert_equal(trained(method="gac", gac_parts=(), gac_bias_weight=0)[1], trained(**PRESET)[1])
 
 
 def test_the_first_step_is_the_baselines_and_parts_the_groups(trained):
-    start, plain, _ = trained(steps=1, **SAMPLER)
+    start, plain, _ = trained(steps=1, **PRESET)
     before, after, _ = trained(steps=1, method="gac", gac_parts="kernel,channel,spatial", gac_bias_weight=0)
     for name in plain:
         np.testing.assert_array_equal(before[name], start[name], name)

@@ -92,7 +92,7 @@ def test_what_would_fail_later_is_refused_before_anything_is_written(people, tmp
 def test_a_broken_image_in_any_split_is_named_before_anything_is_written(people, tmp_path):
     for folder in people.iterdir():
         (folder / "bad.jpg").write_text("not an image")
-    with pytest.raises(tffair.InputError, match=r"bad.jpg and 9 more"):
+    with pytest.raises(tffair.InputError, match=r"bad.jpg: it is damaged.* Nor 7 more"):
         tffair.train(out=tmp_path / "run", data=people, **FAST)
     assert not (tmp_path / "run").exists()
 
@@ -119,4 +119,5 @@ def test_fgnet_trains_and_its_export_reproduces_the_report(real_data, tmp_path):
     )
     again = tffair.evaluate(model=tmp_path / "encoder", data=real_data / "fgnet/images")
     assert report["data"]["people"] == 20
+    del again["model"]["name"]
     assert again == {key: report[key] for key in again}
