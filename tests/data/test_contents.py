@@ -3,14 +3,18 @@ import zlib
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 import tffair
 from tffair import InputError
 from tffair.data import checks, contents, images
+from tffair.data.augment import AugmentSettings
 from tffair.data.folders import read_folder
 from tffair.data.pairs import read_pairs
+from tffair.data.pipeline import training_batches
 
+PLAIN = AugmentSettings(False, 0, 0, 0, 0, 0)
 GREY = np.add.outer(np.arange(24) * 6, np.arange(16) * 4).astype(np.uint8)
 RGB = np.dstack([GREY, 255 - GREY, GREY // 2])
 
@@ -48,7 +52,13 @@ def test_every_kind_of_image_reaches_the_graph_upright_in_rgb(tmp_path, image, o
     file = tmp_path / "Ёжик 顔 #1.JPG"
     image.save(file, **{"quality": 95, **options} if options["format"] == "JPEG" else options)
     content = contents.servable(str(file))
-    assert content == contents.servable(str(file), checked=True)
+    Image.fromarray(RGB[:20]).save(other := tmp_path / "other.jpg")
+    for files in ([str(file)] * 2, [str(file), str(other)]):
+        (batch,) = training_batches(files, {}, lambda: iter([([0, 1], [[0, 0]] * 2)]), 2, (12, 8), PLAIN)
+        assert (
+            batch["image"].numpy()
+            == images.decode_batch(tf.constant(list(map(contents.servable, files))), (12, 8)).numpy()
+        ).all()
     assert np.abs(images.decode(content).numpy().astype(int) - np.atleast_3d(expected)).max() <= tolerance
 
 

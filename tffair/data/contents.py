@@ -6,7 +6,7 @@ An image's `file` is a path, or `CONTAINER#KEY` for one in a RecordIO file or a 
 import functools
 import io
 import os
-import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,6 @@ from tffair.errors import InputError
 MOST_PIXELS = 80_000_000
 RECORDS, PACK = ".rec", ".bin"
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
-_INSIDE = re.compile(r"(.*\.(?:rec|bin))#([0-9]{1,18})", re.IGNORECASE | re.DOTALL)
 
 
 class UnreadableError(InputError):
@@ -30,7 +29,8 @@ class UnreadableError(InputError):
 
 def holder(file: str) -> str:
     """The file on disk that holds the image."""
-    return inside[1] if "#" in file and (inside := _INSIDE.fullmatch(file)) else file
+    path, _, key = file.rpartition("#")
+    return path if path[-4:].lower() in (RECORDS, PACK) and key.isdecimal() and len(key) < 19 else file
 
 
 def container(path: str) -> RecordFile | Pack:
@@ -43,10 +43,10 @@ def _opened(path: str, *version: int) -> RecordFile | Pack:
     return RecordFile(Path(path)) if path.lower().endswith(RECORDS) else Pack(Path(path))
 
 
-def stored(file: str) -> bytes:
+def stored(file: str, opener: Callable[[str], RecordFile | Pack] = container) -> bytes:
     try:
         if (path := holder(file)) != file:
-            return container(path).image(int(file[len(path) + 1 :]))
+            return opener(path).image(int(file[len(path) + 1 :]))
         with open(file, "rb", buffering=0) as opened:
             if os.fstat(opened.fileno()).st_size > MOST_BYTES:
                 raise InputError(f"it is larger than {MOST_BYTES >> 20} MB, the limit.")
@@ -83,16 +83,25 @@ def picture(file: str) -> Image.Image:
     return image
 
 
-def servable(file: str, checked: bool = False) -> bytes:
-    """An upright JPEG's own bytes, or else the `picture` as a PNG. One `checked` before is read faster."""
-    content = stored(file)
-    if (
-        checked
-        and content.startswith(b"\xff\xd8")
-        and b"Exif\0" not in content
-        and b"Orientation" not in content
-    ):
-        return content
+def servable(file: str) -> bytes:
+    """An upright JPEG's own bytes, or else the `picture` as a PNG."""
+    return _servable(file, stored(file))
+
+
+def servable_again(files: Sequence[str]) -> list[bytes]:
+    """The same for images that were checked before, and faster."""
+    opened = functools.cache(container)
+    found = [stored(file, opened) for file in files]
+    # Only an APP1 segment can turn a JPEG, and it lies before the start of the scan.
+    return [
+        each
+        if each[:2] == b"\xff\xd8" and b"\xff\xe1" not in each[: each.find(b"\xff\xda")]
+        else _servable(file, each)
+        for file, each in zip(files, found, strict=True)
+    ]
+
+
+def _servable(file: str, content: bytes) -> bytes:
     if (image := _picture(file, content, unless_plain=True)) is None:
         return content
     with io.BytesIO() as converted:

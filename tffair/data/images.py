@@ -45,3 +45,24 @@ def decode_batch(contents: tf.Tensor, size: Size) -> tf.Tensor:
         contents,
         fn_output_signature=tf.TensorSpec([*size, 3]),
     )
+
+
+def decode_plain_batch(contents: tf.Tensor, size: Size) -> tf.Tensor:
+    """What `decode_batch` gives for JPEG and PNG files, but faster when they are all of one size."""
+
+    def step(n: tf.Tensor, decoded: tf.TensorArray, shapes: tf.TensorArray) -> tuple:
+        image = tf.io.decode_jpeg(
+            tf.gather(contents, n), channels=3, dct_method="INTEGER_ACCURATE"
+        )  # Or PNG.
+        return n + 1, decoded.write(n, image), shapes.write(n, tf.shape(image))
+
+    count = contents.shape[0]
+    empty = tf.TensorArray(tf.uint8, count, infer_shape=False), tf.TensorArray(tf.int32, count)
+    _, decoded, shapes = tf.while_loop(lambda n, *_: n < count, step, (0, *empty))
+    shapes = shapes.stack()
+    scaled = tf.cond(
+        tf.reduce_all(shapes == shapes[0]),
+        lambda: fit_and_scale(tf.ensure_shape(decoded.stack(), [count, None, None, 3]), size),
+        lambda: decode_batch(contents, size),
+    )
+    return tf.ensure_shape(scaled, [count, *size, 3])

@@ -54,8 +54,8 @@ class Index:
         return self.table[name].to_numpy()
 
     def files(self) -> list[str]:
-        root = "" if self.root == Path() else str(self.root)
-        return [os.path.join(root, path) for path in self.table["path"].tolist()]
+        root = "" if self.root == Path() else os.path.join(self.root, "")
+        return [path if os.path.isabs(path) else root + path for path in self.table["path"].tolist()]
 
     def take(self, rows: np.ndarray) -> "Index":
         """Selects rows by position or by mask."""

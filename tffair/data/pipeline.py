@@ -1,5 +1,6 @@
 """tf.data pipelines. They stream from the files, so memory does not grow with the images."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,6 +13,31 @@ from tffair.data.checks import check_images
 
 Batch = dict[str, tf.Tensor]
 _READ_BATCH = 64
+# By place: the start, a JFIF segment, and straight after it the first table, so no EXIF segment.
+_BARE_JPEG = {0: 0xFF, 1: 0xD8, 2: 0xFF, 3: 0xE0, 20: 0xFF, 21: 0xDB}
+
+
+def _reader(files: Sequence[str], batch_size: int) -> Callable[[tf.Tensor], tf.Tensor]:
+    """Maps rows to the bytes of checked images. For speed, a batch of bare JPEG files needs no Python."""
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        return np.array(contents.servable_again([files[row] for row in rows.tolist()]), object)
+
+    def in_python(rows: tf.Tensor) -> tf.Tensor:
+        # A stateful function would make a deterministic `map` run one batch at a time.
+        return tf.ensure_shape(tf.numpy_function(read, [rows], tf.string, stateful=False), [batch_size])
+
+    if any(contents.holder(file) != file for file in files):
+        return in_python
+    paths = tf.constant(list(map(os.fsencode, files)))
+
+    def natively(rows: tf.Tensor) -> tf.Tensor:
+        stored = tf.map_fn(tf.io.read_file, tf.gather(paths, rows))
+        markers = tf.gather(tf.io.decode_raw(stored, tf.uint8, fixed_length=22), list(_BARE_JPEG), axis=1)
+        bare = tf.reduce_all(markers == list(_BARE_JPEG.values()))
+        return tf.cond(bare, lambda: stored, lambda: in_python(rows))
+
+    return natively
 
 
 def training_batches(
@@ -28,15 +54,11 @@ def training_batches(
     Every entry leads with the batch axis, so that it can be divided among devices.
     """
     columns = {name: tf.constant(values) for name, values in labels.items()}
-
-    def read(rows: np.ndarray) -> np.ndarray:
-        return np.array([contents.servable(files[row], checked=True) for row in rows.tolist()], object)
+    read = _reader(files, batch_size)
 
     def load(rows: tf.Tensor, seeds: tf.Tensor) -> Batch:
         batch = {name: tf.gather(values, rows) for name, values in columns.items()}
-        # A stateful function would make a deterministic `map` run one batch at a time.
-        encoded = tf.numpy_function(read, [rows], tf.string, stateful=False)
-        decoded = images.decode_batch(tf.ensure_shape(encoded, [batch_size]), size)
+        decoded = images.decode_plain_batch(tf.ensure_shape(read(rows), [batch_size]), size)
         batch["image"] = augment(decoded, seeds[0], augmentation)
         return {**batch, "slot": tf.range(batch_size), "seed": tf.tile(seeds[1:], [batch_size, 1])}
 

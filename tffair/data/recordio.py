@@ -1,6 +1,8 @@
 """MXNet's RecordIO, as insightface and im2rec write it. Images are read one at a time, by key."""
 
 import struct
+import threading
+import weakref
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +33,8 @@ class RecordFile:
                 f"{listing} must have a line for each record: its key, and its offset."
             ) from None
         self._keys, self._offsets = np.ascontiguousarray(table[table[:, 0].argsort()].T)
+        self._size, self._file, self._lock = path.stat().st_size, path.open("rb", 2**14), threading.Lock()
+        weakref.finalize(self, self._file.close)
 
     def identities(self) -> pd.Series:
         """Each image's first label, by key. Records without an image, which hold ranges, are passed over.
@@ -38,10 +42,9 @@ class RecordFile:
         Those ranges are float32, and wrong in large sets, so they are not used.
         """
         labels = np.full(len(self._keys), np.inf)
-        size = self.path.stat().st_size
-        with self.path.open("rb", buffering=0) as file:
+        with self.path.open("rb", buffering=64) as file:
             for row, offset in enumerate(self._offsets.tolist()):
-                start, length = self._record(file, offset, size, _HEADER.size + 4)
+                start, length = self._record(file, offset, _HEADER.size + 4)
                 count, label, _, _ = _HEADER.unpack_from(start)
                 if length > _HEADER.size + 4 * count:
                     labels[row] = struct.unpack_from("<f", start, _HEADER.size)[0] if count else label
@@ -57,11 +60,11 @@ class RecordFile:
         row = self._keys.searchsorted(key)
         if row == len(self._keys) or self._keys[row] != key:
             raise InputError(f"{self.path} has no record {key}.")
-        with self.path.open("rb", buffering=0) as file:
-            payload, _ = self._record(file, int(self._offsets[row]), file.seek(0, 2))
+        with self._lock:
+            payload, _ = self._record(self._file, int(self._offsets[row]))
         return payload[_HEADER.size + 4 * _HEADER.unpack_from(payload)[0] :]
 
-    def _record(self, file: BinaryIO, offset: int, size: int, wanted: int = MOST_BYTES) -> tuple[bytes, int]:
+    def _record(self, file: BinaryIO, offset: int, wanted: int = MOST_BYTES) -> tuple[bytes, int]:
         """At least the first `wanted` bytes of a record, and its length."""
         pieces: list[bytes] = []
         total, expected = 0, (_WHOLE, _FIRST)
@@ -75,7 +78,7 @@ class RecordFile:
                     f"{self.path} has a record of over {MOST_BYTES >> 20} MB, the limit, at {offset}."
                 )
             done = part in (_WHOLE, _LAST)
-            short = offset + _FRAME.size + length > size or (done and total < _HEADER.size)
+            short = offset + _FRAME.size + length > self._size or (done and total < _HEADER.size)
             if magic != _MAGIC or part not in expected or short:
                 raise InputError(
                     f"{self.path} has no whole record at byte {offset}. It is cut short or damaged, "
