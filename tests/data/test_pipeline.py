@@ -98,3 +98,12 @@ def test_a_broken_image_is_named(make_images, kept):
         check_images(files)
     with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg: it is damaged"):
         map_files(lambda contents: images.decode_batch(contents, (8, 8)), files, "")
+
+
+@pytest.mark.parametrize("size", [(16, 16), (16, 12), (8, 8)])
+def test_training_scales_every_grey_level_exactly_as_serving_does(size):
+    ramp = np.arange(256, dtype=np.uint8).reshape(16, 16, 1)
+    encoded = tf.stack([tf.io.encode_png(ramp), tf.io.encode_png(255 - ramp)])
+    np.testing.assert_array_equal(
+        images.decode_plain_batch(encoded, size), images.decode_batch(encoded, size)
+    )

@@ -51,18 +51,23 @@ def decode_plain_batch(contents: tf.Tensor, size: Size) -> tf.Tensor:
     """What `decode_batch` gives for JPEG and PNG files, but faster when they are all of one size."""
 
     def step(n: tf.Tensor, decoded: tf.TensorArray, shapes: tf.TensorArray) -> tuple:
-        image = tf.io.decode_jpeg(
-            tf.gather(contents, n), channels=3, dct_method="INTEGER_ACCURATE"
-        )  # Or PNG.
+        # This op also decodes a PNG.
+        image = tf.io.decode_jpeg(tf.gather(contents, n), channels=3, dct_method="INTEGER_ACCURATE")
         return n + 1, decoded.write(n, image), shapes.write(n, tf.shape(image))
 
     count = contents.shape[0]
     empty = tf.TensorArray(tf.uint8, count, infer_shape=False), tf.TensorArray(tf.int32, count)
     _, decoded, shapes = tf.while_loop(lambda n, *_: n < count, step, (0, *empty))
     shapes = shapes.stack()
-    scaled = tf.cond(
-        tf.reduce_all(shapes == shapes[0]),
-        lambda: fit_and_scale(tf.ensure_shape(decoded.stack(), [count, None, None, 3]), size),
-        lambda: decode_batch(contents, size),
-    )
+
+    def together() -> tf.Tensor:
+        pixels = tf.ensure_shape(decoded.stack(), [count, None, None, 3])
+        return tf.cond(
+            tf.reduce_all(shapes[0, :2] == size),
+            # The very same scaling, in one pass over the batch instead of three.
+            lambda: tf.quantization.dequantize(tf.bitcast(pixels, tf.quint8), -127.5 / 128, 127.5 / 128),
+            lambda: fit_and_scale(pixels, size),
+        )
+
+    scaled = tf.cond(tf.reduce_all(shapes == shapes[0]), together, lambda: decode_batch(contents, size))
     return tf.ensure_shape(scaled, [count, *size, 3])
