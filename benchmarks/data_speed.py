@@ -93,7 +93,7 @@ def _pipelines(folder: Path) -> str:
     plain = AugmentSettings.from_flags({each.flag: each.kind(0) for each in AugmentSettings.options()})
     lines = []
     for name, own in files.items():
-        ours = iter(training_batches(own, {}, plan, _BATCH, (112, 112), plain))
+        ours = iter(training_batches(own, {}, [plan], _BATCH, (112, 112), plain))
         rounds = [(seconds(bare), seconds(ours)) for _ in range(1 + _ROUNDS)][1:]
         ratio, before = statistics.median(theirs / our for theirs, our in rounds), _peak()
         rate = _BATCH * _BATCHES / statistics.median(theirs for theirs, _ in rounds)

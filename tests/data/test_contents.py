@@ -54,7 +54,7 @@ def test_every_kind_of_image_reaches_the_graph_upright_in_rgb(tmp_path, image, o
     content = contents.servable(str(file))
     Image.fromarray(RGB[:20]).save(other := tmp_path / "other.jpg")
     for files in ([str(file)] * 2, [str(file), str(other)]):
-        (batch,) = training_batches(files, {}, lambda: iter([([0, 1], [[0, 0]] * 2)]), 2, (12, 8), PLAIN)
+        (batch,) = training_batches(files, {}, [lambda: [([0, 1], [[0, 0]] * 2)]], 2, (12, 8), PLAIN)
         assert (
             batch["image"].numpy()
             == images.decode_batch(tf.constant(list(map(contents.servable, files))), (12, 8)).numpy()

@@ -1,5 +1,6 @@
 import dataclasses
 import io
+import threading
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from tffair import InputError
-from tffair.data import images
+from tffair.data import contents, images
 from tffair.data.augment import AugmentSettings, augment
 from tffair.data.checks import check_images
 from tffair.data.pipeline import map_files, training_batches
@@ -73,12 +74,31 @@ def test_flips_mirror_some_images_and_turns_keep_the_centre(batch):
 def test_training_batches_keep_images_and_labels_together_in_the_plans_order(make_images, rng):
     files = [str(make_images([f"{n}.png"]) / f"{n}.png") for n in range(5)]
     plan = [(rng.integers(5, size=3), rng.integers(99, size=(2, 2))) for _ in range(6)]
-    batches = training_batches(files, {"label": 10 * np.arange(5)}, lambda: iter(plan), 3, (24, 24), NONE)
+    plans = [lambda: plan[:4], lambda: plan[4:]]
+    batches = training_batches(files, {"label": 10 * np.arange(5)}, plans, 3, (24, 24), NONE)
     for batch, (rows, _) in zip(batches, plan, strict=True):
         np.testing.assert_array_equal(batch["label"], 10 * rows)
         np.testing.assert_allclose(
             batch["image"] * 128 + 127.5, [np.asarray(Image.open(files[r])) for r in rows]
         )
+
+
+def test_deterministic_training_still_reads_ahead(make_images, monkeypatch):
+    tf.config.experimental.enable_op_determinism()
+    files = [str(make_images([f"{n}.png"]) / f"{n}.png") for n in range(3)]
+    read, last_was_read = contents.servable_again, threading.Event()
+
+    def watched(batch):
+        if batch == files[-1:]:
+            last_was_read.set()
+        return read(batch)
+
+    monkeypatch.setattr(contents, "servable_again", watched)
+    plan = [([row], np.zeros((2, 2))) for row in range(3)]
+    stream = iter(training_batches(files, {}, [lambda: plan], 1, (24, 24), NONE))
+    next(stream)
+    assert last_was_read.wait(60)
+    assert len(list(stream)) == 2
 
 
 def test_mapping_keeps_the_short_last_batch(make_images):

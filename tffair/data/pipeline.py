@@ -1,7 +1,11 @@
-"""tf.data pipelines. They stream from the files, so memory does not grow with the images."""
+"""tf.data pipelines. They stream from the files, so memory does not grow with the images.
+
+With deterministic ops on, one generator or stateful Python function anywhere in a dataset makes all of it
+run one batch at a time, without reading ahead. So every Python function here is stateless.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +16,10 @@ from tffair.data.augment import AugmentSettings, augment
 from tffair.data.checks import check_images
 
 Batch = dict[str, tf.Tensor]
+Plan = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 _READ_BATCH = 64
+# More batches than cores, or a core idles while its finished batch waits its turn. The cap bounds memory.
+_IN_FLIGHT = min(2 * (os.cpu_count() or 1), 16)
 # By place: the start, a JFIF segment, and straight after it the first table, so no EXIF segment.
 _BARE_JPEG = {0: 0xFF, 1: 0xD8, 2: 0xFF, 3: 0xE0, 20: 0xFF, 21: 0xDB}
 
@@ -24,7 +31,6 @@ def _reader(files: Sequence[str], batch_size: int) -> Callable[[tf.Tensor], tf.T
         return np.array(contents.servable_again([files[row] for row in rows.tolist()]), object)
 
     def in_python(rows: tf.Tensor) -> tf.Tensor:
-        # A stateful function would make a deterministic `map` run one batch at a time.
         return tf.ensure_shape(tf.numpy_function(read, [rows], tf.string, stateful=False), [batch_size])
 
     if any(contents.holder(file) != file for file in files):
@@ -43,12 +49,12 @@ def _reader(files: Sequence[str], batch_size: int) -> Callable[[tf.Tensor], tf.T
 def training_batches(
     files: Sequence[str],
     labels: Mapping[str, np.ndarray],
-    plan: Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]],
+    plans: Sequence[Plan],
     batch_size: int,
     size: images.Size,
     augmentation: AugmentSettings,
 ) -> tf.data.Dataset:
-    """Loads the batches of `plan`, which yields `(rows [B], seeds [2, 2])`, in its order.
+    """Loads the batches of `plans` in order. Each yields `(rows [B], seeds [2, 2])`, the same at every call.
 
     A batch has `image`, each of `labels`, the rows' places `slot`, and `seed` [B, 2] for the model's use.
     Every entry leads with the batch axis, so that it can be divided among devices.
@@ -62,13 +68,20 @@ def training_batches(
         batch["image"] = augment(decoded, seeds[0], augmentation)
         return {**batch, "slot": tf.range(batch_size), "seed": tf.tile(seeds[1:], [batch_size, 1])}
 
-    signature = (tf.TensorSpec([batch_size], tf.int64), tf.TensorSpec([2, 2], tf.int64))
-    dataset = tf.data.Dataset.from_generator(plan, output_signature=signature)
+    def draw(number: int) -> list[np.ndarray]:
+        return [np.array(column, np.int64) for column in zip(*plans[number](), strict=True)]
+
+    def planned(number: tf.Tensor) -> tf.data.Dataset:
+        rows, seeds = tf.numpy_function(draw, [number], [tf.int64] * 2, stateful=False)
+        shaped = tf.ensure_shape(rows, [None, batch_size]), tf.ensure_shape(seeds, [None, 2, 2])
+        return tf.data.Dataset.from_tensor_slices(shaped)
+
+    dataset = tf.data.Dataset.range(len(plans)).flat_map(planned)
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    # Across devices, closing the stream waits up to a minute for the tuner. Untuned, `map` uses every core.
+    # Across devices, closing the stream waits up to a minute for the tuner.
     options.autotune.enabled = False
-    loaded = dataset.map(load, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+    loaded = dataset.map(load, num_parallel_calls=_IN_FLIGHT, deterministic=True)
     return loaded.prefetch(2).with_options(options)
 
 

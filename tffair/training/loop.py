@@ -82,13 +82,13 @@ def batches_for(job: Job, trainer: Trainer, stretches: Mapping[int, range]) -> t
     """The batches for each stretch of steps, drawn from the random stream that its key numbers."""
     recipe = job.recipe
     labels = {name: column for method in job.methods for name, column in method.labels.items()}
-    plan = functools.partial(_plan, job, stretches, trainer.batches_in)
+    plans = [functools.partial(_plan, job, *stretch, trainer.batches_in) for stretch in stretches.items()]
     size = recipe.encoder.input_size
-    return training_batches(job.train.files(), labels, plan, recipe.sampler.batch_size, size, recipe.augment)
+    return training_batches(job.train.files(), labels, plans, recipe.sampler.batch_size, size, recipe.augment)
 
 
 def _plan(
-    job: Job, stretches: Mapping[int, range], extra: Callable[[int], int]
+    job: Job, key: int, steps: range, extra: Callable[[int], int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields each batch's rows and seeds. They depend only on the run's seed and the step.
 
@@ -96,16 +96,15 @@ def _plan(
     encoder is trained on.
     """
 
-    def stream(key: int, number: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def stream(number: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         rng = np.random.default_rng([job.recipe.run.seed, key, number])
         return zip(job.sampler.batches(count, rng), rng.integers(2**62, size=(count, 2, 2)), strict=True)
 
-    for key, steps in stretches.items():
-        before = [extra(step) for step in steps]
-        second = stream(key, 1, sum(before))
-        for count, batch in zip(before, stream(key, 0, len(steps)), strict=True):
-            yield from (next(second) for _ in range(count))
-            yield batch
+    before = [extra(step) for step in steps]
+    second = stream(1, sum(before))
+    for count, batch in zip(before, stream(0, len(steps)), strict=True):
+        yield from (next(second) for _ in range(count))
+        yield batch
 
 
 def start(encoder: Encoder, job: Job) -> None:
