@@ -6,9 +6,11 @@ import subprocess
 from html import unescape
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tffair
+from tffair.audit import charts
 
 NAMES = {
     "a": "<script>document.title=1</script>",
@@ -86,6 +88,13 @@ def test_a_runs_page_opens_with_its_verdict_and_ends_with_its_training(dal_run, 
     assert seen["fold"] < 700
     assert len(seen["drawn"]) > 3
     assert all(seen["drawn"])
+
+
+def test_training_plots_leave_out_bookkeeping_and_join_sparse_figures():
+    history = {"epoch": [1, 2, 3], "step": [5, 10, 15], "format": 1, "val_rank1": [0.2, np.nan, 0.6]}
+    (axes,) = charts._training(pd.DataFrame(history)).axes
+    assert axes.get_title() == "val_rank1"
+    assert axes.lines[0].get_xydata().tolist() == [[1, 0.2], [3, 0.6]]
 
 
 def test_the_page_refers_to_nothing_outside_and_holds_only_charts(folder):

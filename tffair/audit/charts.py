@@ -135,10 +135,11 @@ def _robustness(report: Section) -> Figure:
 
 def _training(history: pd.DataFrame) -> Figure:
     # Columns for each group or layer have their method's own plot.
-    columns = [name for name in history if name != "epoch" and "/" not in name]
+    columns = [name for name in history if name not in ("epoch", "step", "format") and "/" not in name]
     figure, panels = _panels(len(columns), xlabel="Epoch")
     for axes, name in zip(panels, columns, strict=True):
-        axes.plot(history["epoch"], history[name], ".-")
+        measured = history.dropna(subset=name)
+        axes.plot(measured["epoch"], measured[name], ".-")
         axes.set_title(name, fontsize="medium")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
