@@ -107,11 +107,19 @@ def test_groups_come_from_a_lst_or_a_side_table(tmp_path):
     for text, message in {
         "identity,group\n1,a\n1,b\n": "line 3: the identity '1' is listed twice",
         "identity,group\n001,a\n": "no row for the identity '0'",
+        "identity,group\n1,a\n,b\n": "line 3: the identity '' is empty",
         "identity,split\n1,test\n": "all of it to give a split",
     }.items():
         side.write_text(text)
         with pytest.raises(InputError, match=message):
             load(path, labels=side)
+
+
+@pytest.mark.parametrize("typed", ["Zo\u00eb K", "Zoe\u0308\xa0K"])
+def test_a_side_table_matches_names_that_look_alike(tmp_path, make_images, typed):
+    folder = make_images(["Zoe\u0308 K/1.png", "b/1.png"])
+    (side := tmp_path / "people.csv").write_text(f"identity,group\n{typed},x\nb,y\n", "utf-8")
+    assert load(folder, labels=side).person_groups().to_dict() == {"Zoe\u0308 K": "x", "b": "y"}
 
 
 IMAGES = [bytes([n, 255, 0]) for n in range(20)]

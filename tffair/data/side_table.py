@@ -36,6 +36,11 @@ def _read_list(path: Path) -> pd.DataFrame:
     return pd.DataFrame(list(rows), list(rows.values()), ["identity", "group"])
 
 
+def _spelled(names: pd.Series) -> pd.Series:
+    """One form for look-alike names: macOS decomposes accents, and web pages have no-break spaces."""
+    return names.str.normalize("NFC").str.replace("\xa0", " ")
+
+
 def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
     """Rows are matched by `path` if the table has that column, and otherwise by `identity`."""
     if path.suffix.lower() == ".lst":
@@ -45,15 +50,16 @@ def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
     key = "path" if "path" in table else "identity"
     if key == "path":
         table = table.assign(path=clean_paths(table["path"])).drop(columns="identity", errors="ignore")
-    table = table.drop_duplicates()
+    table, wanted = table.assign(**{key: _spelled(table[key])}).drop_duplicates(), _spelled(index.table[key])
+    tables.refuse_rows(path, table[key], table[key] == "", "is empty; every row needs one")
     tables.refuse_rows(path, table[key], table[key].duplicated(), "is listed twice, with other labels")
-    missing = ~index.table[key].isin(table[key])
+    missing = ~wanted.isin(table[key])
     if missing.all() or ("split" in table and missing.any()):
         raise InputError(
             f"{path} has no row for the {key} {index.table[key][missing].iloc[0]!r} of {index.source}. "
             "A side table must match some of the data, and all of it to give a split."
         )
-    added = table.set_index(key).reindex(index.table[key]).reset_index(drop=True)
+    added = table.set_index(key).reindex(wanted).reset_index(drop=True)
     text = added.columns.drop("age", errors="ignore")
     joined = index.table.assign(**{**added, **added[text].fillna("")})
     refuse_two_splits(index.source, joined.rename_axis("row"))
