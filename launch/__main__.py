@@ -6,6 +6,7 @@ import sys
 COMMANDS = {
     "prepare": "align photographs into crops, and count the failures by group",
     "train": "train an encoder, export it and score it on people it never saw",
+    "sweep": "train a grid of settings and seeds, and compare them",
     "evaluate": "score an encoder on a data set or a pair list",
     "embed": "write the embeddings of a set of images",
     "export": "write a run's encoder as the next version for TF Serving",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tffair.commands.export import export
     from tffair.commands.gradcam import gradcam
     from tffair.commands.prepare import prepare
+    from tffair.commands.sweep import sweep
     from tffair.commands.train import train
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "export",
     "gradcam",
     "prepare",
+    "sweep",
     "train",
 ]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tffair
-from launch import embed, evaluate, export, gradcam, prepare, train
+from launch import embed, evaluate, export, gradcam, prepare, sweep, train
 
 ROOT = Path(__file__).parents[2]
 
@@ -81,7 +81,7 @@ def test_a_mistake_ends_with_one_line_and_a_status(command, flags, message, dal_
     assert message in line
 
 
-@pytest.mark.parametrize("command", [train, evaluate, embed, export, gradcam, prepare])
+@pytest.mark.parametrize("command", [train, evaluate, embed, export, gradcam, prepare, sweep])
 def test_help_lists_every_setting(command, capsys):
     assert command.main(["--help"]) == 0
     listed = set(re.findall(r"^  --(\w+):", capsys.readouterr().out, re.MULTILINE))

@@ -20,7 +20,7 @@ MOST_GROUPS = 10
 _ALL = "All pairs"
 _LONGEST_LABEL = 28
 _DET_TICKS = np.array([1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     **figures.STYLE,
     "svg.fonttype": "none",  # The browser sets the text, so names in any script show.
     "svg.hashsalt": "tffair",
@@ -30,9 +30,20 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+def printable(name: str, longest: int) -> str:
+    short = name if len(name) <= longest else name[: longest - 1] + "…"
+    return "".join(char if char.isprintable() else " " for char in short)
+
+
+def svg(figure: Figure) -> bytes:
+    with io.BytesIO() as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        return file.getvalue()
+
+
 def _label(name: str) -> str:
-    short = name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
-    return "Group " + "".join(char if char.isprintable() else " " for char in short)
+    return "Group " + printable(name, _LONGEST_LABEL)
 
 
 def _shown(point: Section) -> dict[str, str]:
@@ -145,17 +156,11 @@ def _training(history: pd.DataFrame) -> Figure:
     return figure
 
 
-@matplotlib.rc_context(_STYLE)
+@matplotlib.rc_context(STYLE)
 def draw(report: Section, history: pd.DataFrame | None) -> dict[str, bytes]:
     charts = {"rates": _rates(report), "det": _det(report), "distributions": _distributions(report)}
     if "robustness" in report:
         charts["robustness"] = _robustness(report)
     if history is not None:
         charts["training"] = _training(history)
-    drawn = {}
-    for name, figure in charts.items():
-        with io.BytesIO() as file, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-            drawn[name] = file.getvalue()
-    return drawn
+    return {name: svg(figure) for name, figure in charts.items()}

@@ -1,4 +1,4 @@
-"""Writes `report.html` and model cards: each one file, with no script, no outside resource and no face."""
+"""Writes reports, summaries and model cards: each one file, without scripts, outside resources or faces."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from tffair.audit import charts, findings
 from tffair.audit.identification import CROSS_AGE_YEARS
 
 
-def _address(content: bytes, kind: str) -> str:
+def address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -51,8 +51,8 @@ def write_report(
         folder / "report.html",
         title=f"Fairness audit on {findings.subject(report)}",
         report=report,
-        charts={name: _address(svg, "svg+xml") for name, svg in charts.draw(report, history).items()},
-        pictures={file.name: _address(file.read_bytes(), "png") for file in pictures},
+        charts={name: address(svg, "svg+xml") for name, svg in charts.draw(report, history).items()},
+        pictures={file.name: address(file.read_bytes(), "png") for file in pictures},
         remarks=remarks,
     )
     storage.write_json(folder / "report.json", report)

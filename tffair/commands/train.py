@@ -1,6 +1,7 @@
 """Train, export and score an encoder."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,21 +31,12 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
 
     Each keyword is the command's flag of that name: `train(out="runs/a", method="dal", epochs=3)`.
     """
-    flags = clean_flags(flags, SETTINGS)
-    hardware = devices.DeviceSettings.from_flags(flags)
-    for flag in hardware.as_flags():
-        flags.pop(flag, None)
-    recipe = Recipe.from_flags(flags)
-    run = RunFolder(_default_folder(recipe) if out is None else storage.output_folder(out))
-    given = {flag: list(value) if isinstance(value, tuple) else value for flag, value in flags.items()}
-    if run.exists() and run.config["flags"] == given:
-        # The same command resumes with the run's own settings, even if a later release has other defaults.
-        recipe = Recipe.from_flags(run.config["settings"])
+    run, recipe, hardware, given = _resolve(out, flags)
 
     strategy = devices.make_strategy(hardware, recipe.sampler.batch_size)
     tf.config.experimental.enable_op_determinism()
     job = prepare_job(recipe)
-    unused = sorted(flags.keys() - job.recipe.as_flags().keys())
+    unused = sorted(given.keys() - job.recipe.as_flags().keys())
     _announce(job, [f"--{flag} has no effect on this run." for flag in unused])
     if not (run.report.exists() or recipe.reading.skip_unreadable):
         check_images(
@@ -68,6 +60,32 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
     files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]
     print("\n".join([*summarise(report), *_remarks(job, report), *files]))
     return report
+
+
+def check(out: Path, flags: Mapping[str, Any], with_data: bool = True) -> None:
+    """Raises what `train` would for these settings, the data and the folder."""
+    run, recipe, _, _ = _resolve(out, flags)
+    if with_data:
+        job = prepare_job(recipe)
+        if run.exists():
+            run.require_same(job.config)
+
+
+def _resolve(
+    out: str | os.PathLike | None, flags: Mapping[str, Any]
+) -> tuple[RunFolder, Recipe, devices.DeviceSettings, dict[str, Any]]:
+    """The last is the given flags that shape the result, in JSON's types."""
+    flags = clean_flags(flags, SETTINGS)
+    hardware = devices.DeviceSettings.from_flags(flags)
+    for flag in hardware.as_flags():
+        flags.pop(flag, None)
+    recipe = Recipe.from_flags(flags)
+    run = RunFolder(_default_folder(recipe) if out is None else storage.output_folder(out))
+    given = {flag: list(value) if isinstance(value, tuple) else value for flag, value in flags.items()}
+    if run.exists() and run.config["flags"] == given:
+        # The same command resumes with the run's own settings, even if a later release has other defaults.
+        recipe = Recipe.from_flags(run.config["settings"])
+    return run, recipe, hardware, given
 
 
 def _default_folder(recipe: Recipe) -> Path:

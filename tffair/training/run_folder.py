@@ -59,7 +59,7 @@ class RunFolder:
         """Takes the folder for writing. It must be new, empty, or a run of the same settings and data."""
         with storage.claimed(self.path, self.config_file.name, "training"):
             if self.exists():
-                self._require_same(config)
+                self.require_same(config)
             else:
                 versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
                 versions.update(tffair=__version__, python=platform.python_version())
@@ -68,7 +68,7 @@ class RunFolder:
             storage.remove_partial(self.checkpoints)
             yield
 
-    def _require_same(self, config: Mapping[str, Any]) -> None:
+    def require_same(self, config: Mapping[str, Any]) -> None:
         """Files are compared by fingerprint, so they may move. Settings newer than the run pass."""
         stored, wanted = self.config["settings"], config["settings"]
         changes = [

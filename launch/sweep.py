@@ -1,0 +1,24 @@
+"""`python -m launch.sweep`, or `tffair sweep`."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from launch import cli
+from tffair.commands.sweep import SETTINGS, sweep
+
+
+def _status(result: Mapping[str, Any]) -> int:
+    return int(any(run["state"] == "failed" for run in result["runs"]))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {
+        "spec": "A TOML file of settings and seeds.",
+        "out": "The folder for the runs and the summary. Default: runs/SPEC.",
+    }
+    return cli.run(sweep, argv, paths=paths, required=["spec"], settings=SETTINGS, status=_status)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

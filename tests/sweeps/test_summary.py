@@ -1,0 +1,64 @@
+import base64
+import re
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+from tffair.sweeps import page, summary
+from tffair.sweeps.spec import Run
+
+
+def summarised(**settings):
+    results = [
+        (Run(label, seed, Path(), {}, "plain"), dict.fromkeys(["accuracy", "spread", "minutes"], value))
+        for label, values in settings.items()
+        for seed, value in values.items()
+    ]
+    return summary.summarise(results)
+
+
+def test_intervals_are_students_and_differences_pair_the_shared_seeds():
+    table = summarised(plain={0: 0.5, 1: 0.7, 2: 0.9, 3: 0.1}, ours={2: 0.92, 0: 0.53, 1: 0.725, 4: 0.2})
+    rows = table.set_index(["setting", "figure"])
+    row = rows.loc["ours", "accuracy"]
+    assert (row.low, row.high) == pytest.approx(
+        stats.ttest_1samp([0.92, 0.53, 0.725, 0.2], 0).confidence_interval()
+    )
+    paired = stats.ttest_rel([0.53, 0.725, 0.92], [0.5, 0.7, 0.9]).confidence_interval()
+    assert (row.difference_low, row.difference_high) == pytest.approx(paired)
+    assert (row.seeds, row.paired_seeds, row.difference) == (4, 3, pytest.approx(0.025))
+    assert list(rows.loc["ours"].verdict) == ["better", "worse", "higher"]
+    assert rows.loc["plain"].difference.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("ours", "verdict"),
+    [
+        ({0: 0.9}, "too few seeds"),
+        ({7: 0.9, 8: 0.8}, "too few seeds"),
+        ({0: 0.5, 1: 0.6}, "within noise"),
+        ({0: 0.6, 1: 0.61}, "within noise"),
+        ({0: 0.4, 1: 0.501}, "worse"),
+    ],
+)
+def test_the_verdict_claims_no_more_than_the_seeds_show(ours, verdict):
+    assert summarised(plain={0: 0.5, 1: 0.6}, ours=ours).verdict[3] == verdict
+
+
+def test_figures_come_from_what_the_report_has():
+    groups = {"a.b": {"fnmr": 0.1}, "c": {"fnmr": 0.4}, "d": {}}
+    report = {"operating_points": [{"fnmr": 0.2, "groups": groups}, {"fmr": 0.7}]}
+    assert summary.figures_of(report, ["operating_points.1.fmr", "absent"]) == pytest.approx(
+        {"FNMR": 0.2, "FNMR gap": 0.3, "operating_points.1.fmr": 0.7}
+    )
+
+
+def test_names_stay_text_in_the_page_and_its_plot(tmp_path):
+    name = "_<b>$\\frac$"
+    table = summarised(plain={0: 0.5, 1: 0.6}, **{name: {0: 0.7}})
+    failures = [{"setting": name, "seed": 1, "reason": "<i>"}]
+    page.write_summary(file := tmp_path / "summary.html", name, table, failures, [])
+    text = file.read_text("utf-8")
+    assert "<b>" not in text and "<i>" not in text and "+20.00" in text
+    assert "_&lt;b&gt;$\\frac$" in base64.b64decode(re.search('base64,([^"]+)', text)[1]).decode()

@@ -1,0 +1,102 @@
+import json
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+
+import tffair
+from launch import sweep
+from tffair import InputError, storage
+from tffair.sweeps import processes
+from tffair.sweeps.spec import Run
+
+# Stands in for training. The first two runs each wait for the other to start.
+_WORKER = """
+import json, os, pathlib, sys, time
+flags = json.load(sys.stdin)["train"]
+out = pathlib.Path(flags["out"])
+(out / "encoder").mkdir(parents=True)
+deadline = time.time() + 60
+while "meet" in flags and not (out.parent / flags["meet"]).exists():
+    assert time.time() < deadline
+    time.sleep(0.01)
+assert "after" not in flags or (out.parent / flags["after"] / "report.json").exists()
+if "die" in flags:
+    os.kill(os.getpid(), 9)
+(out / "report.json").write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+"""
+
+
+def test_runs_share_the_gpus_wait_for_their_source_and_outlive_a_killed_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "WORKER", [sys.executable, "-c", _WORKER])
+    flags = {
+        "a": {"meet": "b"},
+        "after": {"after": "a"},
+        "b": {"meet": "a"},
+        "c": {"die": 1},
+        "d": {},
+        "e": {},
+    }
+    needs = {"after": (tmp_path / "a",), "d": (tmp_path / "c",)}
+    runs = [Run(name, 0, tmp_path / name, own, "a", needs.get(name, ())) for name, own in flags.items()]
+    failures = processes.train_all(runs, ["3", "0+1"], lambda seconds: None)
+    assert [(tmp_path / name / "report.json").read_text() for name in "ab"] == ["3", "0,1"]
+    assert {folder.name: reason[:18] for folder, reason in failures.items()} == {
+        "c": "Killed by signal 9",
+        "d": "It starts from c, ",
+    }
+    assert processes.is_finished(tmp_path / "e")
+
+
+def test_a_sweep_skips_resumes_and_reports_a_failure(dal_run, tiny, tmp_path, capsys):
+    (spec := tmp_path / "spec.toml").write_text(
+        'seeds = [0]\nfigures = ["dal.probe.r2", "nothing"]\n'
+        '[settings]\ndone = { method = "dal" }\n"=1+1" = { method = "dal" }\nwild = { learning_rate = 1e20 }'
+    )
+    out = tmp_path / "out"
+    storage.write_json(out / "sweep.json", {"seconds": {"=1+1-seed0": 600}})
+    done, cut = (shutil.copytree(dal_run, out / f"{name}-seed0") for name in ("done", "=1+1"))
+    for name in ("report.json", "encoder", "checkpoints/epoch-2"):
+        storage.remove(cut / name)
+
+    assert sweep.main([f"--spec={spec}", f"--out={out}", *(f"--{k}={v}" for k, v in tiny.items())]) == 1
+    said = capsys.readouterr().out
+    assert "Failed: wild, seed 0. The loss is" in said and "No report has the figure nothing" in said
+    assert {log.name for log in (out / "logs").iterdir()} == {"=1+1-seed0.log", "wild-seed0.log"}
+    assert "wild, seed 0: The loss is" in (out / "summary.html").read_text("utf-8")
+    table = pd.read_csv(out / "summary.csv").set_index(["setting", "figure"])
+    report = json.loads((done / "report.json").read_text())
+    assert table["mean"]["done", "accuracy"] == pytest.approx(report["pairs"]["average"])
+    assert table["difference"]["'=1+1", "dal.probe.r2"] == pytest.approx(0, abs=1e-3)
+    assert table["mean"]["'=1+1", "minutes"] > 10
+
+
+def test_every_fault_is_named_before_anything_trains(dal_run, tiny, tmp_path):
+    shutil.copytree(dal_run, tmp_path / "out/changed-seed1")
+    (spec := tmp_path / "spec.toml").write_text(
+        '[settings]\nfine = {}\nchanged = { method = "dal" }\nlost = { data = "nowhere" }\n'
+        'clash = { method = "softmax,rlrbn" }\nlater = { init = "@fine" }'
+    )
+    with pytest.raises(InputError) as raised:
+        tffair.sweep(spec=spec, out=tmp_path / "out", **tiny)
+    _, lost, clash, changed = str(raised.value).splitlines()
+    assert lost.startswith("In lost: --data=nowhere") and clash.startswith("In clash")
+    assert "--seed was 0 and is now 1" in changed
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["changed-seed1"]
+
+
+def test_a_dry_run_writes_nothing_and_a_folder_takes_one_sweep(tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "check", lambda runs: None)
+    (spec := tmp_path / "spec.toml").write_text("seeds = [5, 6]")
+    out = tmp_path / "out"
+    runs = tffair.sweep(spec=spec, out=out, dry_run=True)["runs"]
+    assert [(run["folder"].name, run["state"]) for run in runs] == [
+        ("run-seed5", "new"),
+        ("run-seed6", "new"),
+    ]
+    assert not out.exists()
+    with storage.claimed(out, "sweep.json", "sweeping"), pytest.raises(InputError, match="Another process"):
+        tffair.sweep(spec=spec, out=out)
+    with pytest.raises(InputError, match="--gpus takes"):
+        tffair.sweep(spec=spec, gpus="cuda:0")

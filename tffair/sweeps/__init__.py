@@ -1,0 +1,1 @@
+"""Batches of training runs: their spec, their processes and their summary."""

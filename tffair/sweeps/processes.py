@@ -1,0 +1,115 @@
+"""Checks and trains a sweep's runs, each in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tffair.console import say
+from tffair.errors import InputError, TffairError
+from tffair.sweeps.spec import Run
+
+WORKER = [sys.executable, "-m", "tffair.sweeps.worker"]
+_POLL_SECONDS = 0.2
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / "report.json").is_file() and (folder / "encoder").is_dir()
+
+
+def log_of(run: Run) -> Path:
+    return run.folder.parent / "logs" / f"{run.folder.name}.log"
+
+
+def _environment(gpus: str | None) -> dict[str, str]:
+    visible = {} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus.replace("+", ",")}
+    return {**os.environ, "PYTHONIOENCODING": "utf-8:backslashreplace", **visible}
+
+
+def _last_line(text: str) -> str:
+    return text.strip().splitlines()[-1] if text.strip() else ""
+
+
+def check(runs: Sequence[Run]) -> None:
+    """Raises an error with every setting that `train` would refuse. It writes no run, and takes no GPU."""
+    first = {run.label: run for run in reversed(runs)}
+    tasks = [
+        {
+            "label": run.label,
+            "out": str(run.folder),
+            "flags": run.flags,
+            "with_data": all(map(is_finished, run.needs)),
+        }
+        for run in runs
+        if run is first[run.label] or run.folder.exists()
+    ]
+    task = json.dumps({"check": tasks})
+    done = subprocess.run(WORKER, input=task, capture_output=True, encoding="utf-8", env=_environment(""))
+    if done.returncode:
+        raise TffairError(f"The check of the settings died (status {done.returncode}): {done.stderr[-2000:]}")
+    if done.stdout:
+        raise InputError(f"Nothing was trained.\n{done.stdout}")
+
+
+def _start(run: Run, gpus: str | None) -> subprocess.Popen:
+    log_of(run).parent.mkdir(exist_ok=True)
+    with log_of(run).open("ab") as log:
+        process = subprocess.Popen(
+            WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=_environment(gpus)
+        )
+    assert process.stdin
+    with process.stdin as pipe:
+        pipe.write(json.dumps({"train": {**run.flags, "out": str(run.folder)}}).encode())
+    return process
+
+
+def _failure(run: Run, status: int) -> str:
+    if status < 0:
+        return f"Killed by signal {-status}" + (", as happens when memory runs out." if status == -9 else ".")
+    return _last_line(log_of(run).read_text("utf-8", "replace")) or f"It ended with status {status}."
+
+
+def train_all(
+    runs: Sequence[Run], slots: Sequence[str | None], charge: Callable[[Mapping[Path, float]], Any]
+) -> dict[Path, str]:
+    """Trains the unfinished runs, one at a time in each slot, and returns why each failed one did.
+
+    A slot names its GPUs. `charge` is told, again and again, the seconds that runs took since its last call.
+    """
+    waiting = [run for run in runs if not is_finished(run.folder)]
+    total, failures, then = len(waiting), {}, time.monotonic()
+    busy: dict[int, tuple[Run, subprocess.Popen]] = {}
+    try:
+        while waiting or busy:
+            for run in list(waiting):
+                if len(busy) == len(slots):
+                    break
+                pending = [*waiting, *(other for other, _ in busy.values())]
+                if failed := [need for need in run.needs if need in failures]:
+                    failures[run.folder] = f"It starts from {failed[0].name}, which failed."
+                    waiting.remove(run)
+                elif not any(other.folder in run.needs for other in pending):
+                    slot = min(set(range(len(slots))) - busy.keys())
+                    waiting.remove(run)
+                    say(
+                        f"Run {total - len(waiting)} of {total}: {run.label}, seed {run.seed} ({log_of(run)})"
+                    )
+                    busy[slot] = run, _start(run, slots[slot])
+            time.sleep(_POLL_SECONDS)
+            elapsed, then = (now := time.monotonic()) - then, now
+            charge({run.folder: elapsed for run, _ in busy.values()})
+            for slot, (run, process) in list(busy.items()):
+                if (status := process.poll()) is not None:
+                    del busy[slot]
+                    if not is_finished(run.folder):
+                        failures[run.folder] = _failure(run, status)
+                        say(f"Failed: {run.label}, seed {run.seed}. {failures[run.folder]}")
+    finally:
+        for _, process in busy.values():
+            process.kill()
+            process.wait()
+    return failures

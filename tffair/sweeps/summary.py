@@ -1,0 +1,98 @@
+"""A sweep's figures over seeds, and their paired differences from the baseline."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tffair.sweeps.spec import Run
+
+ACCURACY, SPREAD, FNMR, FNMR_GAP, MINUTES = "accuracy", "spread", "FNMR", "FNMR gap", "minutes"
+# 1 where more is better. The figures of groups follow their kind's.
+_DIRECTIONS = {
+    ACCURACY: 1,
+    SPREAD: -1,
+    "SER": -1,
+    FNMR: -1,
+    FNMR_GAP: -1,
+    "FMR": -1,
+    "rank-1": 1,
+    "cross-age rank-1": 1,
+}
+_COLUMNS = ["setting", "figure", "seeds", "mean", "sd", "low", "high", "baseline", "paired_seeds"]
+_COLUMNS += ["difference", "difference_sd", "difference_low", "difference_high", "verdict"]
+
+
+def direction(figure: str) -> int:
+    return _DIRECTIONS.get(figure.partition(": ")[0], 0)
+
+
+def is_rate(figure: str) -> bool:
+    return direction(figure) != 0 and figure != "SER"
+
+
+def _numbers(part: Any, key: str = "") -> Iterator[tuple[str, float]]:
+    if isinstance(part, dict | list):
+        for name, inner in part.items() if isinstance(part, dict) else enumerate(part):
+            yield from _numbers(inner, f"{key}.{name}" if key else str(name))
+    elif isinstance(part, int | float):
+        yield key, part
+
+
+def figures_of(report: Mapping[str, Any], extra: Sequence[str]) -> dict[str, float]:
+    """Error rates are those of the first operating point. What the report lacks is left out."""
+    numbers, point = dict(_numbers(report)), "operating_points.0"
+    groups = (report.get("operating_points") or [{}])[0].get("groups", {})
+    rates = [group["fnmr"] for group in groups.values() if "fnmr" in group]
+    found = {
+        ACCURACY: numbers.get("pairs.average", numbers.get("pairs.accuracy")),
+        SPREAD: numbers.get("pairs.std"),
+        "SER": numbers.get("pairs.ser"),
+        **{
+            f"{ACCURACY}: {name}": group.get("accuracy")
+            for name, group in report.get("pairs", {}).get("groups", {}).items()
+        },
+        FNMR: numbers.get(f"{point}.fnmr"),
+        FNMR_GAP: max(rates) - min(rates) if len(rates) > 1 else None,
+        "FMR": numbers.get(f"{point}.fmr"),
+        "rank-1": numbers.get("identification.rank1"),
+        "cross-age rank-1": numbers.get("identification.cross_age_rank1"),
+        **{key: numbers.get(key) for key in extra},
+    }
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _estimate(values: pd.Series) -> list[float]:
+    """The mean, the standard deviation, and Student's 95% interval. One value gives the mean alone."""
+    mean, count = values.mean(), len(values)
+    half = stats.t.ppf(0.975, count - 1) * values.sem() if count > 1 else np.nan
+    return [mean, values.std(), mean - half, mean + half]
+
+
+def _verdict(figure: str, low: float, high: float) -> str:
+    if np.isnan(low):
+        return "too few seeds"
+    if low <= 0 <= high:
+        return "within noise"
+    rise = 1 if low > 0 else -1
+    return {1: "better", -1: "worse", 0: "higher" if rise > 0 else "lower"}[rise * direction(figure)]
+
+
+def summarise(results: Sequence[tuple[Run, Mapping[str, float]]]) -> pd.DataFrame:
+    """A row for each setting and figure. A difference uses the seeds that both settings finished."""
+    values: dict[str, dict[int, Mapping[str, float]]] = {}
+    for run, figures in results:
+        values.setdefault(run.label, {})[run.seed] = figures
+    tables = {label: pd.DataFrame.from_dict(seeds, orient="index") for label, seeds in values.items()}
+    rows = []
+    for label, baseline in {run.label: run.baseline for run, _ in results}.items():
+        for figure, column in tables[label].items():
+            row = [label, figure, column.count(), *_estimate(column.dropna())]
+            if baseline != label and figure in tables.get(baseline, ()):
+                differences = (column - tables[baseline][figure]).dropna()
+                estimate = _estimate(differences)
+                row += [baseline, len(differences), *estimate, _verdict(figure, *estimate[2:])]
+            rows.append(dict(zip(_COLUMNS, row, strict=False)))
+    return pd.DataFrame(rows, columns=_COLUMNS).astype({"paired_seeds": "Int64"})
