@@ -22,9 +22,8 @@ def test_intervals_are_students_and_differences_pair_the_shared_seeds():
     table = summarised(plain={0: 0.5, 1: 0.7, 2: 0.9, 3: 0.1}, ours={2: 0.92, 0: 0.53, 1: 0.725, 4: 0.2})
     rows = table.set_index(["setting", "figure"])
     row = rows.loc["ours", "accuracy"]
-    assert (row.low, row.high) == pytest.approx(
-        stats.ttest_1samp([0.92, 0.53, 0.725, 0.2], 0).confidence_interval()
-    )
+    low, high = stats.ttest_1samp([0.92, 0.53, 0.725, 0.2], 0).confidence_interval()
+    assert (row.low, row.high, rows.loc["ours", "minutes"].high) == pytest.approx((low, 1, high))
     paired = stats.ttest_rel([0.53, 0.725, 0.92], [0.5, 0.7, 0.9]).confidence_interval()
     assert (row.difference_low, row.difference_high) == pytest.approx(paired)
     assert (row.seeds, row.paired_seeds, row.difference) == (4, 3, pytest.approx(0.025))
@@ -52,6 +51,12 @@ def test_figures_come_from_what_the_report_has():
     assert summary.figures_of(report, ["operating_points.1.fmr", "absent"]) == pytest.approx(
         {"FNMR": 0.2, "FNMR gap": 0.3, "operating_points.1.fmr": 0.7}
     )
+
+
+def test_a_sweep_whose_runs_all_failed_still_gets_its_page(tmp_path):
+    failures = [{"setting": "a", "seed": 1, "reason": "No memory."}]
+    page.write_summary(file := tmp_path / "summary.html", "Sweep", summarised(), failures, [])
+    assert "a, seed 1: No memory." in file.read_text("utf-8")
 
 
 def test_names_stay_text_in_the_page_and_its_plot(tmp_path):

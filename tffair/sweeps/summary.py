@@ -33,6 +33,12 @@ def is_rate(figure: str) -> bool:
     return direction(figure) != 0 and figure != "SER"
 
 
+def _range(figure: str) -> tuple[float, float]:
+    if is_rate(figure):
+        return 0, 1
+    return {"SER": 1, MINUTES: 0}.get(figure, -np.inf), np.inf
+
+
 def _numbers(part: Any, key: str = "") -> Iterator[tuple[str, float]]:
     if isinstance(part, dict | list):
         for name, inner in part.items() if isinstance(part, dict) else enumerate(part):
@@ -89,7 +95,8 @@ def summarise(results: Sequence[tuple[Run, Mapping[str, float]]]) -> pd.DataFram
     rows = []
     for label, baseline in {run.label: run.baseline for run, _ in results}.items():
         for figure, column in tables[label].items():
-            row = [label, figure, column.count(), *_estimate(column.dropna())]
+            mean, deviation, *ends = _estimate(column.dropna())
+            row = [label, figure, column.count(), mean, deviation, *np.clip(ends, *_range(figure))]
             if baseline != label and figure in tables.get(baseline, ()):
                 differences = (column - tables[baseline][figure]).dropna()
                 estimate = _estimate(differences)
