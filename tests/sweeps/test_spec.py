@@ -55,6 +55,7 @@ def test_any_name_gets_its_own_folder_inside_out(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("# Nothing", "It is empty"),
         ("method = dal", "not valid TOML.*line 1"),
         ("seed = [1]", "Did you mean seeds"),
         ("epochs = 3", r"go under \[flags\]"),

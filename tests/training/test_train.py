@@ -92,7 +92,7 @@ def test_what_would_fail_later_is_refused_before_anything_is_written(people, tmp
 def test_a_broken_image_in_any_split_is_named_before_anything_is_written(people, tmp_path):
     for folder in people.iterdir():
         (folder / "bad.jpg").write_text("not an image")
-    with pytest.raises(tffair.InputError, match=r"bad.jpg: it is damaged.* Nor 7 more"):
+    with pytest.raises(tffair.InputError, match=r"bad.jpg: it is damaged.* Nor 9 more"):
         tffair.train(out=tmp_path / "run", data=people, **FAST)
     assert not (tmp_path / "run").exists()
 

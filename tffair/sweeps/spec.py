@@ -53,6 +53,8 @@ def read_spec(path: Path, out: Path, overrides: Mapping[str, Any], groups: Itera
 
 
 def _checked(content: dict[str, Any]) -> dict[str, Any]:
+    if not content:
+        raise InputError("It is empty. Give it seeds, a [grid] or [settings].")
     for key, value in content.items():
         if key not in _KINDS:
             close = difflib.get_close_matches(key.lower(), _KINDS, n=1)
