@@ -20,30 +20,6 @@ Plan = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 _READ_BATCH = 64
 # More batches than cores, or a core idles while its finished batch waits its turn. The cap bounds memory.
 _IN_FLIGHT = min(2 * (os.cpu_count() or 1), 16)
-# By place: the start, a JFIF segment, and straight after it the first table, so no EXIF segment.
-_BARE_JPEG = {0: 0xFF, 1: 0xD8, 2: 0xFF, 3: 0xE0, 20: 0xFF, 21: 0xDB}
-
-
-def _reader(files: Sequence[str], batch_size: int) -> Callable[[tf.Tensor], tf.Tensor]:
-    """Maps rows to the bytes of checked images. For speed, a batch of bare JPEG files needs no Python."""
-
-    def read(rows: np.ndarray) -> np.ndarray:
-        return np.array(contents.servable_again([files[row] for row in rows.tolist()]), object)
-
-    def in_python(rows: tf.Tensor) -> tf.Tensor:
-        return tf.ensure_shape(tf.numpy_function(read, [rows], tf.string, stateful=False), [batch_size])
-
-    if any(contents.holder(file) != file for file in files):
-        return in_python
-    paths = tf.constant(list(map(os.fsencode, files)))
-
-    def natively(rows: tf.Tensor) -> tf.Tensor:
-        stored = tf.map_fn(tf.io.read_file, tf.gather(paths, rows))
-        markers = tf.gather(tf.io.decode_raw(stored, tf.uint8, fixed_length=22), list(_BARE_JPEG), axis=1)
-        bare = tf.reduce_all(markers == list(_BARE_JPEG.values()))
-        return tf.cond(bare, lambda: stored, lambda: in_python(rows))
-
-    return natively
 
 
 def training_batches(
@@ -60,11 +36,14 @@ def training_batches(
     Every entry leads with the batch axis, so that it can be divided among devices.
     """
     columns = {name: tf.constant(values) for name, values in labels.items()}
-    read = _reader(files, batch_size)
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        return np.array(contents.servable_again([files[row] for row in rows.tolist()]), object)
 
     def load(rows: tf.Tensor, seeds: tf.Tensor) -> Batch:
         batch = {name: tf.gather(values, rows) for name, values in columns.items()}
-        decoded = images.decode_plain_batch(tf.ensure_shape(read(rows), [batch_size]), size)
+        encoded = tf.numpy_function(read, [rows], tf.string, stateful=False)
+        decoded = images.decode_plain_batch(tf.ensure_shape(encoded, [batch_size]), size)
         batch["image"] = augment(decoded, seeds[0], augmentation)
         return {**batch, "slot": tf.range(batch_size), "seed": tf.tile(seeds[1:], [batch_size, 1])}
 
