@@ -1,14 +1,13 @@
 """What the commands share: absl flags made from the settings, and short errors."""
 
 import io
-import logging
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
 
+from tffair.console import quiet_libraries
 from tffair.errors import TffairError
 from tffair.settings import Option, Settings
 
@@ -62,9 +61,7 @@ def run(
             print(flags.text_wrap(f"--{flag}: {values[flag].help}", 100, " " * 6, "  "))
         print("  --flagfile: A file with one flag on each line.")
         return 0
-    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
-        for logger in ("tensorflow", "absl"):
-            logging.getLogger(logger).setLevel(logging.ERROR)
+    quiet_libraries()
     try:
         if stray := values([name, *argv])[1:]:
             raise flags.Error(f"Unexpected argument {stray[0]!r}. Write flags as --name=value.")

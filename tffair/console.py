@@ -1,5 +1,7 @@
 """What the user sees while a command works. It goes to standard error; results go to standard output."""
 
+import logging
+import os
 import sys
 
 from tqdm import tqdm
@@ -7,6 +9,13 @@ from tqdm import tqdm
 
 def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
+
+
+def quiet_libraries() -> None:
+    """Hides TensorFlow's Python warnings, unless TF_CPP_MIN_LOG_LEVEL=0 asks for its log."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
+        for logger in ("tensorflow", "absl"):
+            logging.getLogger(logger).setLevel(logging.ERROR)
 
 
 def progress(label: str, images: int, done: int = 0, keep: bool = False) -> tqdm:

@@ -18,6 +18,7 @@ from tffair.errors import InputError
 from tffair.settings import Settings, clean_flags, setting
 from tffair.sweeps import page, processes, summary
 from tffair.sweeps.spec import Spec, read_spec
+from tffair.training.run_folder import RunFolder
 
 _RECORD = "sweep.json"
 _SAVE_SECONDS = 10
@@ -99,7 +100,7 @@ def _states(planned: Spec, failures: Mapping[Path, str]) -> list[dict[str, Any]]
             return {"state": "failed", "reason": failures[folder]}
         if processes.is_finished(folder):
             return {"state": "finished"}
-        return {"state": "interrupted" if (folder / "config.json").exists() else "new"}
+        return {"state": "interrupted" if RunFolder(folder).exists() else "new"}
 
     return [{"setting": r.label, "seed": r.seed, "folder": r.folder, **state(r.folder)} for r in planned.runs]
 
@@ -108,7 +109,7 @@ def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame,
     results, scored = [], {}
     for run in planned.runs:
         if processes.is_finished(run.folder):
-            report = storage.read_json(run.folder / "report.json")
+            report = storage.read_json(RunFolder(run.folder).report)
             cost = {summary.MINUTES: seconds[run.folder.name] / 60} if run.folder.name in seconds else {}
             results.append((run, {**summary.figures_of(report, planned.figures), **cost}))
             scored[run.label] = report["data"]

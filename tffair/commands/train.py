@@ -54,7 +54,7 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
                 f"{'x'.join(map(str, recipe.encoder.input_size))}, {epochs} epochs of {steps} steps."
             )
             loop.fit(job, run, strategy, hardware.xla)
-        if not (run.encoder.exists() and run.report.exists()):
+        if not run.has_results():
             _finish(job, run)
     report = storage.read_json(run.report)
     files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]

@@ -12,13 +12,14 @@ from typing import Any
 from tffair.console import say
 from tffair.errors import InputError, TffairError
 from tffair.sweeps.spec import Run
+from tffair.training.run_folder import RunFolder
 
 WORKER = [sys.executable, "-m", "tffair.sweeps.worker"]
 _POLL_SECONDS = 0.2
 
 
 def is_finished(folder: Path) -> bool:
-    return (folder / "report.json").is_file() and (folder / "encoder").is_dir()
+    return RunFolder(folder).has_results()
 
 
 def log_of(run: Run) -> Path:

@@ -1,12 +1,12 @@
 """What runs in a sweep's own processes. Standard input has the task, as JSON."""
 
 import json
-import logging
 import sys
 from pathlib import Path
 from typing import Any
 
 from tffair.commands.train import check, train
+from tffair.console import quiet_libraries
 from tffair.errors import TffairError
 
 
@@ -22,8 +22,7 @@ def _problems(runs: list[dict[str, Any]]) -> list[str]:
 
 def main() -> str | None:
     """Returns the message to exit with, if something is wrong."""
-    for logger in ("tensorflow", "absl"):
-        logging.getLogger(logger).setLevel(logging.ERROR)
+    quiet_libraries()
     task = json.load(sys.stdin)
     if "check" in task:
         print("\n".join(_problems(task["check"])), end="")

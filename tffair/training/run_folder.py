@@ -50,6 +50,9 @@ class RunFolder:
     def exists(self) -> bool:
         return self.config_file.is_file()
 
+    def has_results(self) -> bool:
+        return self.encoder.exists() and self.report.exists()
+
     @functools.cached_property
     def config(self) -> dict[str, Any]:
         return storage.read_json(self.config_file)
