@@ -83,6 +83,15 @@ def test_training_batches_keep_images_and_labels_together_in_the_plans_order(mak
         )
 
 
+def test_a_workers_share_is_its_part_of_the_batch_and_reads_no_other(make_images):
+    files = [str(make_images([f"{n}.png"]) / f"{n}.png") for n in range(5)]
+    rest = {"label": np.arange(5)}, [lambda: [(range(5), [[1, 2], [3, 4]])]], 5, (24, 24), AugmentSettings()
+    (whole,) = training_batches(files, *rest)
+    (part,) = training_batches(["lost"] * 2 + files[2:4] + ["lost"], *rest, slice(2, 4))
+    for name, column in whole.items():
+        np.testing.assert_allclose(part[name], column[2:4], atol=1e-6)
+
+
 def test_deterministic_training_still_reads_ahead(make_images, monkeypatch):
     tf.config.experimental.enable_op_determinism()
     files = [str(make_images([f"{n}.png"]) / f"{n}.png") for n in range(3)]

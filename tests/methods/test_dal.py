@@ -34,7 +34,7 @@ def test_the_adversary_changes_nothing_but_the_loss_term(trained):
 def test_the_players_alternate_across_epochs_and_move_only_their_own_weights(prepared):
     job, trainer = prepared(method="dal", dal_maximise_steps=3, dal_minimise_steps=2)
     (adversary,) = trainer.adversaries
-    batches = iter(trainer.distribute_strategy.experimental_distribute_dataset(batches_from(job, trainer)))
+    batches = iter(batches_from(job, trainer))
     step, counts = trainer.make_train_function(), []
     for number in range(6):
         before = weights_of(trainer)

@@ -55,6 +55,16 @@ def test_a_shortcut_takes_every_second_pixel_without_a_strided_kernel(small, rng
     assert conv.strides == (1, 1)
 
 
+@pytest.mark.parametrize("side", [5, 6])
+def test_a_shortcuts_gradient_is_zero_at_the_skipped_pixels(small, side):
+    maps, expected = tf.ones([2, side, side, 16]), np.zeros([2, side, side, 16])
+    with tf.GradientTape() as tape:
+        tape.watch(maps)
+        kept = small.backbone.get_layer("layer1.0.downsample.0.subsample")(maps)
+    expected[:, ::2, ::2] = 1
+    np.testing.assert_array_equal(tape.gradient(kept, maps), expected)
+
+
 def test_dropout_follows_the_seed_and_only_in_training(small, rng):
     images = rng.normal(size=(4, 20, 20, 3)).astype(np.float32)
 

@@ -64,6 +64,23 @@ def test_folding_leaves_only_the_batch_norms_before_a_convolution(one_block):
     ]
 
 
+@pytest.mark.parametrize("slope", [-0.5, 1.5])
+def test_folding_keeps_any_slope_of_prelu(one_block, rng, slope):
+    with one_block():
+        encoder = encoder_of("cosface")
+    encoder.backbone.get_layer("prelu").alpha[0, 0, 3].assign(slope)
+    images = rng.standard_normal((2, 20, 20, 3), "f")
+    expected = encoder(images)["embedding"]
+    fold(encoder)
+    np.testing.assert_allclose(encoder(images)["embedding"], expected, atol=1e-4)
+
+
+def test_only_an_export_that_asks_for_it_has_winograds_products(dal_run, tmp_path):
+    """The export checks its own embeddings."""
+    graphs = (dal_run / "encoder", tffair.export(run=dal_run, out=tmp_path, winograd=True))
+    assert [b"BatchMatMul" in (graph / "saved_model.pb").read_bytes() for graph in graphs] == [False, True]
+
+
 def test_ops_that_the_server_lacks_are_found_inside_functions(tmp_path):
     compiled = tf.function(lambda x: x * 2, jit_compile=True, autograph=False)
     serve = tf.function(lambda x: tf.numpy_function(np.sin, [compiled(x)], tf.float32), autograph=False)

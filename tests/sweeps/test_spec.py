@@ -92,7 +92,7 @@ def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
     runs = [run for run in read_spec(file, tmp_path, {}, SETTINGS).runs if run.seed == 0]
     assert len({Recipe.from_flags(run.flags) for run in runs}) == len(runs) > 1
     for run in runs:
-        flags = {flag: value for flag, value in run.flags.items() if not flag.startswith("pair")}
+        flags = {flag: value for flag, value in run.flags.items() if not flag.startswith(("pair", "init"))}
         if not run.needs:
             small = {"data": manifest, "train_people": 20} if "data" in flags else tiny
             job = prepare_job(Recipe.from_flags({**flags, **small}))

@@ -1,10 +1,11 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from scipy.special import log_softmax
 
 from tffair.training.loop import batches_from
-from tffair.training.optimisation import LearningRate, OptimiserSettings
+from tffair.training.optimisation import LearningRate, OptimiserSettings, make_optimiser
 
 # A gentle rate keeps rounding from being amplified, and every method's parts are in the model.
 METHODS = {"method": "dal,gac", "gac_bias_weight": 1, "learning_rate": 0.002}
@@ -90,6 +91,17 @@ def test_the_triplet_loss_of_a_worked_example(prepared):
     batch = {"identity": tf.constant([0, 0, 1, 1]), "slot": tf.range(4)}
     loss, _ = job.methods[0].loss({"embedding": tf.constant([[3.0, 0], [0, 1], [-1, 0], [0, -2]])}, batch)
     assert loss.numpy() == pytest.approx(2 - 4 + 2.5, abs=1e-5)
+
+
+def test_the_fused_update_is_keras_own(rng):
+    settings, ends = OptimiserSettings(warmup=0.5), []
+    gradients = rng.standard_normal((4, 5), "f")
+    for sgd in (make_optimiser(settings, 4, "float32"), keras.optimizers.SGD(LearningRate(settings, 4), 0.9)):
+        weight = tf.Variable(tf.ones(5))
+        for gradient in gradients:
+            sgd.apply_gradients([(tf.constant(gradient), weight)])
+        ends.append([weight.numpy(), sgd.momentums[0].numpy()])
+    np.testing.assert_allclose(*ends, rtol=1e-5)
 
 
 def test_learning_rates():

@@ -17,7 +17,7 @@ from tffair.data.checks import check_images
 from tffair.data.index import SPLITS
 from tffair.serving.loading import ServedEncoder
 from tffair.settings import clean_flags
-from tffair.training import checkpoints, devices, loop
+from tffair.training import checkpoints, cluster, devices, loop
 from tffair.training.job import Job, prepare_job
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
@@ -43,7 +43,8 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
             list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
         )
 
-    with run.claim({"flags": given, **job.config}):
+    config, is_chief = {"flags": given, **job.config}, cluster.place(strategy) == 0
+    with cluster.naming_lost_workers(strategy), run.claim_among(strategy, config) as run:
         epochs, steps = job.recipe.length
         if checkpoints.last_epoch(run.checkpoints) < epochs:
             Workshop(job, run, strategy, hardware.xla).open()
@@ -54,11 +55,12 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, An
                 f"{'x'.join(map(str, recipe.encoder.input_size))}, {epochs} epochs of {steps} steps."
             )
             loop.fit(job, run, strategy, hardware.xla)
-        if not run.has_results():
+        if is_chief and not run.has_results():
             _finish(job, run)
-    report = storage.read_json(run.report)
+        cluster.copy_from_chief(strategy, run.path, [run.report])
+        report = storage.read_json(run.report)
     files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]
-    print("\n".join([*summarise(report), *_remarks(job, report), *files]))
+    print("\n".join([*summarise(report), *_remarks(job, report), *(files if is_chief else [])]))
     return report
 
 

@@ -21,9 +21,12 @@ class AugmentSettings(Settings):
     grey: float = setting(0.1, "Share of images turned grey.", at_least=0, below=1)
 
 
-def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings) -> tf.Tensor:
-    """Changes each of `images` [B, H, W, 3] in its own way. `seed` is int64 [2]."""
-    draws = tf.random.stateless_uniform([tf.shape(images)[0], 12], seed, -1, 1)
+def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first: int = 0) -> tf.Tensor:
+    """Changes each of `images` [B, H, W, 3] in its own way. `seed` is int64 [2].
+
+    They change as they would in a longer batch, in which they start at the row `first`.
+    """
+    draws = tf.random.stateless_uniform([first + tf.shape(images)[0], 12], seed, -1, 1)[first:]
     pixelwise = draws[:, None, None]
     if settings.flip:
         images = tf.where(pixelwise[..., :1] > 0, tf.reverse(images, [2]), images)

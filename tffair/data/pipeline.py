@@ -29,23 +29,27 @@ def training_batches(
     batch_size: int,
     size: images.Size,
     augmentation: AugmentSettings,
+    share: slice = slice(None),
 ) -> tf.data.Dataset:
     """Loads the batches of `plans` in order. Each yields `(rows [B], seeds [2, 2])`, the same at every call.
 
     A batch has `image`, each of `labels`, the rows' places `slot`, and `seed` [B, 2] for the model's use.
     Every entry leads with the batch axis, so that it can be divided among devices.
+    Only the `share` of each batch is read.
     """
+    slots = range(batch_size)[share]
     columns = {name: tf.constant(values) for name, values in labels.items()}
 
     def read(rows: np.ndarray) -> np.ndarray:
         return np.array(contents.servable_again([files[row] for row in rows.tolist()]), object)
 
     def load(rows: tf.Tensor, seeds: tf.Tensor) -> Batch:
+        rows = rows[share]
         batch = {name: tf.gather(values, rows) for name, values in columns.items()}
         encoded = tf.numpy_function(read, [rows], tf.string, stateful=False)
-        decoded = images.decode_plain_batch(tf.ensure_shape(encoded, [batch_size]), size)
-        batch["image"] = augment(decoded, seeds[0], augmentation)
-        return {**batch, "slot": tf.range(batch_size), "seed": tf.tile(seeds[1:], [batch_size, 1])}
+        decoded = images.decode_plain_batch(tf.ensure_shape(encoded, [len(slots)]), size)
+        batch["image"] = augment(decoded, seeds[0], augmentation, slots.start)
+        return {**batch, "slot": tf.range(batch_size)[share], "seed": tf.tile(seeds[1:], [len(slots), 1])}
 
     def draw(number: int) -> list[np.ndarray]:
         return [np.array(column, np.int64) for column in zip(*plans[number](), strict=True)]
@@ -57,8 +61,7 @@ def training_batches(
 
     dataset = tf.data.Dataset.range(len(plans)).flat_map(planned)
     options = tf.data.Options()
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    # Across devices, closing the stream waits up to a minute for the tuner.
+    # Closing the stream can wait up to a minute for the tuner.
     options.autotune.enabled = False
     loaded = dataset.map(load, num_parallel_calls=_IN_FLIGHT, deterministic=True)
     return loaded.prefetch(2).with_options(options)

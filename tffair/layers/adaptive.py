@@ -17,6 +17,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tffair.layers.winograd import conv2d
+
 Inputs = Sequence[tf.Tensor]
 _STATIC = contextvars.ContextVar("static_shapes", default=False)
 
@@ -124,7 +126,7 @@ class AdaptiveConv2D(Adaptive):
             # oneDNN gets the shape of an empty batch wrong, so an absent group convolves one blank row.
             blank = [[0, 1 - tf.sign(counts[group])], [0, 0], [0, 0], [0, 0]]
             filled = tf.ensure_shape(tf.pad(part, blank), [None, *maps.shape[1:]])
-            output = tf.nn.conv2d(filled, kernel, stride, padding)
+            output = conv2d(filled, kernel, stride, padding)
             outputs.append(tf.slice(output, [0] * 4, [counts[group], *output.shape[1:]]))
         return tf.ensure_shape(tf.concat(outputs, axis=0), [maps.shape[0], *output.shape[1:]])
 

@@ -11,7 +11,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tffair.layers.activation import PReLU
 from tffair.layers.normalisation import BatchNorm
+from tffair.layers.winograd import Conv2D
 from tffair.models.adaptation import Adapter
 
 _WIDTHS = (64, 128, 256, 512)
@@ -20,16 +22,17 @@ _WIDTHS = (64, 128, 256, 512)
 def _conv(x: tf.Tensor, filters: int, name: str, size: int = 3, stride: int = 1) -> tf.Tensor:
     if size == 1:
         # On some Intel CPUs, oneDNN's gradient of a strided 1x1 convolution writes outside its buffer.
-        x, stride = x[:, ::stride, ::stride], 1
+        # A pool of one pixel subsamples several times faster than a slice.
+        x, stride = keras.layers.AveragePooling2D(1, stride, name=f"{name}.subsample")(x), 1
     if stride > 1:
         # At stride 2, "same" pads an even side only at its end. The field's networks pad both ends.
         x = keras.layers.ZeroPadding2D(size // 2, name=f"{name}.pad")(x)
     padding = "valid" if stride > 1 else "same"
-    return keras.layers.Conv2D(filters, size, stride, padding, use_bias=False, name=name)(x)
+    return Conv2D(filters, size, stride, padding, use_bias=False, name=name)(x)
 
 
 def _prelu(x: tf.Tensor, name: str) -> tf.Tensor:
-    return keras.layers.PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)
+    return PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)
 
 
 def _iresnet_block(x: tf.Tensor, filters: int, stride: int, name: str, conv: Callable) -> tf.Tensor:

@@ -6,6 +6,7 @@ One before a padded convolution cannot be folded, since the padding would not be
 import keras
 import tensorflow as tf
 
+from tffair.layers.activation import PReLU
 from tffair.layers.adaptive import AdaptiveConv2D
 from tffair.layers.normalisation import BatchNorm
 from tffair.models.encoder import Encoder
@@ -20,6 +21,17 @@ class _Bias(keras.layers.Layer):
         return tf.nn.bias_add(inputs, self.bias)
 
 
+class _Larger(keras.layers.Layer):
+    """PReLU in two passes, which holds while no slope is above 1."""
+
+    def __init__(self, layer: PReLU) -> None:
+        super().__init__(name=layer.name, dtype="float32")
+        self.alpha = layer.alpha
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(inputs, self.alpha * inputs)
+
+
 def _affine(layer: BatchNorm) -> tuple[tf.Tensor, tf.Tensor]:
     scale = layer.gamma * tf.math.rsqrt(layer.moving_variance + layer.epsilon)
     return scale, layer.beta - scale * layer.moving_mean
@@ -29,6 +41,8 @@ def fold(encoder: Encoder) -> None:
     """Changes the float32 `encoder` in place. It gives the same embeddings, but can no longer train."""
     backbone, fc, replacements = encoder.backbone, encoder.fc, {}
     for layer in backbone.layers:
+        if isinstance(layer, PReLU) and tf.reduce_max(layer.alpha) <= 1:
+            replacements[layer.name] = _Larger(layer)
         if not isinstance(layer, BatchNorm):
             continue
         before, (scale, shift) = layer.inbound_nodes[0].inbound_layers, _affine(layer)

@@ -23,6 +23,13 @@ class FusionSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class GraphSettings(Settings):
+    winograd: bool = setting(
+        False, "Write wide convolutions as matrix products: faster on a CPU, and not meant for a GPU."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class ForeignSettings(Settings):
     """The defaults are insightface's convention."""
 

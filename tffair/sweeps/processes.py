@@ -28,7 +28,7 @@ def log_of(run: Run) -> Path:
 
 def _environment(gpus: str | None) -> dict[str, str]:
     visible = {} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus.replace("+", ",")}
-    return {**os.environ, "PYTHONIOENCODING": "utf-8:backslashreplace", **visible}
+    return {**os.environ, "PYTHONIOENCODING": "utf-8:backslashreplace", "TF_CONFIG": "{}", **visible}
 
 
 def _last_line(text: str) -> str:

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tffair import storage
 from tffair.console import progress
 from tffair.errors import DivergedError
-from tffair.training import checkpoints
+from tffair.training import checkpoints, cluster
 from tffair.training.run_folder import RunFolder
 
 Logs = dict[str, float]
@@ -40,6 +40,23 @@ class StopOnDivergence(keras.callbacks.Callback):
         saved = checkpoints.last_epoch(self._run.checkpoints)
         kept = f"The checkpoint of epoch {saved} is intact" if saved else "No checkpoint had been written"
         raise DivergedError(f"{problem}. {kept}. Try a lower --learning_rate or float32, with a new --out.")
+
+
+class FollowChief(keras.callbacks.Callback):
+    """Ends each epoch by giving every worker the chief's values of the weights that no gradient moves.
+
+    Each worker's callbacks set margins from their own measurements, which may round differently.
+    """
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        strategy, weights = self.model.distribute_strategy, self.model.non_trainable_weights
+        if cluster.workers(strategy) == 1:
+            return
+        own = np.concatenate([weight.numpy().ravel() for weight in weights])
+        values = np.frombuffer(cluster.from_chief(strategy, own.tobytes()), own.dtype)
+        ends = np.cumsum([weight.shape.num_elements() for weight in weights])
+        for weight, value in zip(weights, np.split(values, ends[:-1]), strict=True):
+            weight.assign(value.reshape(weight.shape))
 
 
 class ProgressBar(keras.callbacks.Callback):

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import keras
 import tensorflow as tf
 
-from tffair.errors import InputError
+from tffair.console import say
+from tffair.errors import InputError, TffairError
 from tffair.settings import Settings, setting
+from tffair.training import cluster
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,11 +23,18 @@ class DeviceSettings(Settings):
     xla: bool = setting(False, "Compile the forward and backward pass with XLA.")
 
 
-def make_strategy(settings: DeviceSettings, batch_size: int) -> tf.distribute.MirroredStrategy:
-    gpus = tf.config.list_physical_devices("GPU")
+def make_strategy(settings: DeviceSettings, batch_size: int) -> tf.distribute.Strategy:
+    gpus, workers = tf.config.list_physical_devices("GPU"), cluster.configured_workers()
     count = settings.devices or len(gpus) or 1
-    if count > batch_size:
-        raise InputError(f"--batch_size={batch_size} cannot be divided among {count} devices.")
+    if count * workers > batch_size:
+        raise InputError(f"--batch_size={batch_size} cannot be divided among {count * workers} devices.")
+    if workers > 1:
+        if count != (len(gpus) or 1):
+            raise InputError(
+                "With TF_CONFIG, a worker uses every GPU that it sees, or else one CPU. "
+                "Drop --devices, and choose GPUs with CUDA_VISIBLE_DEVICES."
+            )
+        return _join(workers)
     if not gpus and count > 1:
         # The division is fixed once TensorFlow has run anything; the count is checked below.
         with contextlib.suppress(RuntimeError):
@@ -39,9 +48,28 @@ def make_strategy(settings: DeviceSettings, batch_size: int) -> tf.distribute.Mi
     return tf.distribute.MirroredStrategy([device.name for device in devices[:count]], across)
 
 
+def _join(workers: int) -> tf.distribute.Strategy:
+    say(f"Waiting for all {workers} workers of TF_CONFIG.")
+    try:
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    except RuntimeError:
+        raise InputError(
+            "With TF_CONFIG, training must be the first thing that TensorFlow does in its process."
+        ) from None
+    except tf.errors.OpError as error:
+        raise TffairError(
+            f"The workers of TF_CONFIG could not meet. Check that each runs, and that its port is free. "
+            f"TensorFlow says: {error.message.splitlines()[0]}"
+        ) from None
+
+
+def kind(strategy: tf.distribute.Strategy) -> str:
+    return tf.DeviceSpec.from_string(strategy.extended.worker_devices[0]).device_type
+
+
 def describe(strategy: tf.distribute.Strategy) -> str:
-    kind = tf.DeviceSpec.from_string(strategy.extended.worker_devices[0]).device_type
-    return f"{strategy.num_replicas_in_sync} x {kind}"
+    workers = cluster.workers(strategy)
+    return f"{strategy.num_replicas_in_sync} x {kind(strategy)}" + f" of {workers} workers" * (workers > 1)
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ from tffair.data.splits import sample_rows
 from tffair.methods.base import Extract, Method
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
-from tffair.training import callbacks, checkpoints, init
+from tffair.training import callbacks, checkpoints, init, shares
 from tffair.training.devices import precision_policy
 from tffair.training.job import Job, label_maps
 from tffair.training.optimisation import make_optimiser
@@ -62,6 +62,7 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
         around = [
             callbacks.StopOnDivergence(run),
             *(callback for method in job.methods for callback in method.callbacks(extract)),
+            callbacks.FollowChief(),
             callbacks.Validation(_validation(extract, job.index.split("val"))),
             bar,
             callbacks.Record(run, done, batch_size),
@@ -79,12 +80,13 @@ def batches_from(job: Job, trainer: Trainer) -> tf.data.Dataset:
 
 
 def batches_for(job: Job, trainer: Trainer, stretches: Mapping[int, range]) -> tf.data.Dataset:
-    """The batches for each stretch of steps, drawn from the random stream that its key numbers."""
+    """This worker's batches for each stretch of steps, drawn from the random stream that its key numbers."""
     recipe = job.recipe
     labels = {name: column for method in job.methods for name, column in method.labels.items()}
     plans = [functools.partial(_plan, job, *stretch, trainer.batches_in) for stretch in stretches.items()]
-    size = recipe.encoder.input_size
-    return training_batches(job.train.files(), labels, plans, recipe.sampler.batch_size, size, recipe.augment)
+    batch_size, size = recipe.sampler.batch_size, recipe.encoder.input_size
+    share = shares.of_worker(trainer.distribute_strategy, batch_size)
+    return training_batches(job.train.files(), labels, plans, batch_size, size, recipe.augment, share)
 
 
 def _plan(

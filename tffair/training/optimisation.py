@@ -50,9 +50,25 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
         )
 
 
+class Sgd(keras.optimizers.SGD):
+    """Keras's update and state, in one pass over each weight instead of five."""
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable) -> None:
+        tf.raw_ops.ResourceApplyKerasMomentum(
+            var=variable.handle,
+            accum=self.momentum_of(variable).handle,
+            lr=self.learning_rate,
+            grad=gradient,
+            momentum=float(self.momentum),
+        )
+
+    def momentum_of(self, variable: tf.Variable) -> tf.Variable:
+        return self.momentums[self._index_dict[self._var_key(variable)]]
+
+
 def make_optimiser(
     settings: OptimiserSettings, total_steps: int, precision: str
 ) -> keras.optimizers.Optimizer:
     """SGD without Keras's `weight_decay`, which is decoupled: about ten times weaker than the papers'."""
-    sgd = keras.optimizers.SGD(LearningRate(settings, total_steps), settings.momentum, jit_compile=False)
+    sgd = Sgd(LearningRate(settings, total_steps), settings.momentum, jit_compile=False)
     return keras.mixed_precision.LossScaleOptimizer(sgd) if precision == "mixed_float16" else sgd

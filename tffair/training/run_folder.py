@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.metadata
 import platform
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
 from tffair.serving.folding import fold
 from tffair.serving.saved_model import write_saved_model
-from tffair.training import checkpoints
+from tffair.training import checkpoints, cluster
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 
@@ -71,7 +72,32 @@ class RunFolder:
             storage.remove_partial(self.checkpoints)
             yield
 
+    @contextlib.contextmanager
+    def claim_among(self, strategy: cluster.Strategy, config: Mapping[str, Any]) -> Iterator["RunFolder"]:
+        """Yields the folder that this worker writes: the chief claims this one, and the others copy it."""
+        if cluster.place(strategy) == 0:
+            with self.claim(config):
+                # Opening the lock file again could release the lock.
+                files = (path for path in self.path.rglob("[!.]*") if path.is_file())
+                needed = (file for file in files if not {self.logs, self.encoder} & {*file.parents})
+                cluster.copy_from_chief(strategy, self.path, needed)
+                yield self
+            return
+        with tempfile.TemporaryDirectory(prefix="tffair-worker-") as folder:
+            copy = RunFolder(Path(folder))
+            cluster.copy_from_chief(strategy, copy.path, ())
+            if changes := copy._changes(config):
+                raise InputError(f"This worker differs from the chief: {changes}. Give both one command.")
+            yield copy
+
     def require_same(self, config: Mapping[str, Any]) -> None:
+        if changes := self._changes(config):
+            raise InputError(
+                f"{self.path} holds another run: {changes}. "
+                "Repeat its command to resume it, or choose another --out."
+            )
+
+    def _changes(self, config: Mapping[str, Any]) -> str:
         """Files are compared by fingerprint, so they may move. Settings newer than the run pass."""
         stored, wanted = self.config["settings"], config["settings"]
         changes = [
@@ -84,11 +110,7 @@ class RunFolder:
             for name in self.config["fingerprints"].keys() | config["fingerprints"].keys()
             if self.config["fingerprints"].get(name) != config["fingerprints"].get(name)
         ]
-        if changes:
-            raise InputError(
-                f"{self.path} holds another run: {'; '.join(sorted(changes))}. "
-                "Repeat its command to resume it, or choose another --out."
-            )
+        return "; ".join(sorted(changes))
 
     def overlap(self, protocol: Protocol) -> list[str]:
         """A note, if people to be scored have the names of people whom this run trained on."""

@@ -1,6 +1,5 @@
 """The one `keras.Model` that every method trains through."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -12,9 +11,12 @@ from tffair.data.pipeline import Batch
 from tffair.layers.adaptive import static_shapes
 from tffair.layers.normalisation import frozen_statistics
 from tffair.layers.replicas import replica_count
+from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
 from tffair.models.encoder import ROUTE, Encoder, Features
 from tffair.models.weights import named_weights
+from tffair.training import shares
+from tffair.training.devices import kind
 
 Gradients = Callable[[Batch], tuple[list[tf.Tensor], Logs]]
 
@@ -59,13 +61,16 @@ class Trainer(keras.Model):
         }
 
     def momentum_of(self, weight: tf.Variable) -> tf.Variable:
-        place = [other is weight for other in self.trainable_variables].index(True)
         sgd: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
-        return sgd.momentums[place]
+        return sgd.momentum_of(weight)
 
     def batches_in(self, step: int) -> int:
         """How many batches the adversaries take before `step`."""
         return sum(adversary.steps_before(step) for adversary in self.adversaries)
+
+    def fit(self, batches: tf.data.Dataset, **kwargs: Any) -> keras.callbacks.History:
+        """`batches` has this worker's share of each batch."""
+        return super().fit(shares.AlreadyShared(batches), **kwargs)
 
     def train_step(self, batch: Batch) -> Logs:
         gradients, logs = self._compiled(self._gradients)(batch)
@@ -107,7 +112,8 @@ class Trainer(keras.Model):
         return logs
 
     def _features(self, batch: Batch) -> Features:
-        with static_shapes() if self.xla else contextlib.nullcontext():
+        on_cpu = kind(self.distribute_strategy) == "CPU"
+        with static_shapes() if self.xla else by_winograd(on_cpu):
             return self.encoder(
                 batch["image"],
                 training=True,
@@ -148,6 +154,7 @@ class Trainer(keras.Model):
 
         @tf.function(autograph=False)
         def run(batches: Iterator[Batch]) -> Logs:
-            return strategy.experimental_local_results(strategy.run(step, args=(next(batches),)))[0]
+            batch = shares.among_devices(strategy, next(batches))
+            return strategy.experimental_local_results(strategy.run(step, args=(batch,)))[0]
 
         return run

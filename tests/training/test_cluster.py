@@ -1,0 +1,161 @@
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tffair
+from tffair.training import checkpoints, cluster
+
+# One process of a cluster, with the tests' one-block backbone. It lists the files that it reads to train on.
+WORKER = """
+import functools, json, os, signal, sys
+import launch
+from agents.policy import SavedPolicy
+from launch.train import main
+from tffair.data import contents
+from tffair.models import backbones
+from tffair.training import cluster
+from tffair.training.callbacks import Record
+
+one_block = functools.partial(backbones._iresnet, blocks=[1], widths=[8])
+backbones.BACKBONES["small"] = backbones.Backbone(one_block)
+cluster._CHUNK = 2**14
+read, end_step, action = contents.servable_again, Record.on_train_batch_end, SavedPolicy.action
+
+def listed(files):
+    os.write(1, f"Read {len(files)} files.\\n".encode())
+    return read(files)
+
+def fatal(self, batch, logs):
+    end_step(self, batch, logs)
+    if self.model.step == int(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+contents.servable_again, Record.on_train_batch_end = listed, fatal
+if json.loads(os.environ["TF_CONFIG"])["task"]["index"]:
+    SavedPolicy.action = lambda *state: 1 + action(*state) % 2  # It must give way to the chief's margins.
+sys.exit(main(sys.argv[2:]))
+"""
+METHODS = {
+    "method": "rlrbn,gac,dal",
+    "synthetic_people": 32,
+    "batch_size": 18,
+    "learning_rate": 0.002,
+    "rlrbn_dqn_steps": 20,
+}
+
+
+def two_workers(flags, folders, fatal_steps=(0, 0)):
+    """Returns each worker's status and output."""
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in folders]
+        jobs = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]}
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for index, (own, out, step) in enumerate(zip(flags, folders, fatal_steps, strict=True)):
+            config = json.dumps({"cluster": jobs, "task": {"type": "worker", "index": index}})
+            process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-c",
+                    WORKER,
+                    str(step),
+                    *(f"--{k}={v}" for k, v in {**own, "out": out}.items()),
+                ],
+                env={**os.environ, "TF_CONFIG": config, "TMPDIR": str(out.parent)},
+                stdout=stack.enter_context(out.with_suffix(".log").open("w")),
+                stderr=subprocess.STDOUT,
+            )
+            stack.callback(process.kill)
+            processes.append(process)
+        statuses = [process.wait(timeout=600) for process in processes]
+    return statuses, [out.with_suffix(".log").read_text() for out in folders]
+
+
+def test_two_workers_lose_one_resume_and_match_one_process(tiny, one_block, tmp_path, saved_state):
+    flags = {**tiny, **METHODS}
+    chief, other, alone = (tmp_path / name for name in ("chief", "other", "alone"))
+    statuses, said = two_workers([flags] * 2, [chief, other], fatal_steps=(0, 5))
+    assert statuses == [1, -signal.SIGKILL], said
+    assert "Another worker stopped" in said[0]
+    assert "Traceback" not in said[0]
+    assert checkpoints.last_epoch(chief / "checkpoints") == 1
+
+    statuses, said = two_workers([flags] * 2, [chief, other])
+    assert statuses == [0, 0], said
+    for text in said:
+        assert "Resuming after epoch 1." in text
+        assert "2 x CPU of 2 workers" in text
+        assert "Read 9 files." in text
+        assert "Read 18 files." not in text
+        assert "Last margins" in text
+    assert not other.exists()
+
+    with one_block():
+        tffair.train(**flags, out=alone)
+    found, wanted = saved_state(chief), saved_state(alone)
+    assert found.keys() == wanted.keys()
+    for name in wanted:
+        np.testing.assert_allclose(found[name], wanted[name], rtol=1e-3, atol=1e-5, err_msg=name)
+    histories = (pd.read_csv(run / "history.csv").drop(columns="images_per_second") for run in (chief, alone))
+    pd.testing.assert_frame_equal(*histories, rtol=1e-3, atol=1e-4)
+
+
+def test_a_worker_with_other_settings_stops_both(tiny, tmp_path):
+    statuses, said = two_workers([tiny, {**tiny, "seed": 1}], [tmp_path / "chief", tmp_path / "other"])
+    assert statuses == [1, 1], said
+    assert "differs from the chief: --seed was 0 and is now 1" in said[1]
+
+
+def config(task=("worker", 0), **jobs):
+    return json.dumps({"cluster": jobs, "task": dict(zip(("type", "index"), task, strict=False))})
+
+
+A, B, C = (f"127.0.0.1:{port}" for port in (1, 2, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("", 1), (" {} ", 1), (config(worker=[A]), 1), (config(("worker", "1"), chief=[A], worker=[B, C]), 3)],
+)
+def test_workers_are_counted(monkeypatch, text, count):
+    monkeypatch.setenv("TF_CONFIG", text)
+    assert cluster.configured_workers() == count
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{'cluster': {}}", "is not JSON"),
+        ("[]", 'needs a "cluster"'),
+        (config(worker=A), 'needs a "cluster"'),
+        (config(worker=[A], ps=[B]), 'has the job "ps"'),
+        (config(worker=[A, "127.0.0.1"]), "HOST:PORT of its own"),
+        (config(worker=[A, A]), "HOST:PORT of its own"),
+        (config(("chief", 0), chief=[A, B]), "more than one chief"),
+        (config(("worker", 2), worker=[A, B]), 'needs a "task"'),
+        (config((), worker=[A, B]), 'needs a "task"'),
+    ],
+)
+def test_a_faulty_tf_config_is_named(monkeypatch, text, message):
+    monkeypatch.setenv("TF_CONFIG", text)
+    with pytest.raises(tffair.InputError, match=message):
+        cluster.configured_workers()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [({"devices": 2}, "Drop --devices"), ({"batch_size": 2}, "among 3 devices"), ({}, "the first thing")],
+)
+def test_what_a_cluster_cannot_do_is_refused(monkeypatch, prepared, tiny, tmp_path, flags, message):
+    prepared()
+    monkeypatch.setenv("TF_CONFIG", config(worker=[A, B, C]))
+    with pytest.raises(tffair.InputError, match=message):
+        tffair.train(**{**tiny, **flags}, out=tmp_path)
