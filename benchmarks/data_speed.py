@@ -3,64 +3,28 @@
 It needs Linux, and 2 GB of disk.
 """
 
-import concurrent.futures
-import io
-import multiprocessing
 import statistics
-import struct
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
 
+from benchmarks.large import apart, drawn_faces, peak, write_set
 from launch import cli
 from tffair.data.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.data.synthetic.drawing import draw_photos
-from tffair.data.synthetic.people import draw_person
 
 _ROWS, _EACH, _STREAMED = 1_300_000, 46, 100_000
 _BATCH, _BATCHES, _ROUNDS = 64, 150, 7
 
 
-def _write(folder: Path, count: int, images: list[bytes]) -> None:
-    """The same rows as files with a manifest, and as RecordIO. The files are links to a few."""
-    folder.mkdir()
-    with (
-        (folder / "labels.csv").open("w") as manifest,
-        (folder / "train.idx").open("w") as offsets,
-        (folder / "train.rec").open("wb") as records,
-    ):
-        manifest.write("path,identity,group,age\n")
-        for row in range(count):
-            person, image = row // _EACH, images[row % len(images)]
-            file = folder / f"m.{person:06x}/{row}-FaceId-0.jpg"
-            file.parent.mkdir(exist_ok=True)
-            if row < len(images):
-                file.write_bytes(image)
-            else:
-                source = row % len(images)
-                file.hardlink_to(folder / f"m.{source // _EACH:06x}/{source}-FaceId-0.jpg")
-            manifest.write(f"{file.parent.name}/{file.name},m.{person:06x},group{person % 4},{row % 70}\n")
-            offsets.write(f"{row}\t{records.tell()}\n")
-            header = struct.pack("<IIIfQQ", 0xCED7230A, 24 + len(image), 0, person, row, 0)
-            records.write(header + image + bytes(-len(image) % 4))
-
-
-def _peak() -> float:
-    """In GB. Unlike getrusage's, this figure of Linux's does not start from the parent process's."""
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-
-
 def _index(path: Path) -> str:
     start = time.perf_counter()
     rows = len(load_index(path, SyntheticSettings()).files())
-    return f"{path.name}: {rows:,} rows in {time.perf_counter() - start:.1f} s and {_peak():.2f} GB."
+    return f"{path.name}: {rows:,} rows in {time.perf_counter() - start:.1f} s and {peak():.2f} GB."
 
 
 def _pipelines(folder: Path) -> str:
@@ -95,36 +59,28 @@ def _pipelines(folder: Path) -> str:
     for name, own in files.items():
         ours = iter(training_batches(own, {}, [plan], _BATCH, (112, 112), plain))
         rounds = [(seconds(bare), seconds(ours)) for _ in range(1 + _ROUNDS)][1:]
-        ratio, before = statistics.median(theirs / our for theirs, our in rounds), _peak()
+        ratio, before = statistics.median(theirs / our for theirs, our in rounds), peak()
         rate = _BATCH * _BATCHES / statistics.median(theirs for theirs, _ in rounds)
         seconds(ours, _STREAMED // _BATCH)
         lines.append(
             f"{name}: {ratio:.2f} times the bare {rate:,.0f} images/s. A further pass over "
-            f"{(folder / 'train.rec').stat().st_size / 1e9:.2f} GB adds {_peak() - before:.2f} GB of memory."
+            f"{(folder / 'train.rec').stat().st_size / 1e9:.2f} GB adds {peak() - before:.2f} GB of memory."
         )
     return "\n".join(lines)
 
 
-def _apart(task: Callable[[Any], str], argument: Any) -> None:
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        print(pool.submit(task, argument).result(), flush=True)
-
-
 def data_speed() -> None:
-    rng, faces = np.random.default_rng(0), []
-    for pixels in draw_photos(draw_person(0, 1.0, 100, rng), 112, rng):
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=95)
-        faces.append(file.getvalue())
+    faces = drawn_faces(112)
     with tempfile.TemporaryDirectory() as temporary:
         streamed, indexed = Path(temporary, "streamed"), Path(temporary, "indexed")
-        _write(streamed, _STREAMED, faces)
-        _apart(_pipelines, streamed)
-        _write(indexed, _ROWS, [face[:400] for face in faces])  # An index reads no pixels.
+        write_set(streamed, _STREAMED, _EACH, faces)
+        print(apart(_pipelines, streamed), flush=True)
+        write_set(indexed, _ROWS, _EACH, [face[:400] for face in faces])  # An index reads no pixels.
         for path in (indexed / "labels.csv", indexed / "train.rec"):
-            _apart(_index, path)
+            print(apart(_index, path), flush=True)
         (indexed / "labels.csv").unlink()
         (indexed / "train.rec").unlink()
-        _apart(_index, indexed)
+        print(apart(_index, indexed), flush=True)
 
 
 if __name__ == "__main__":

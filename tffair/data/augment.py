@@ -27,19 +27,23 @@ def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first
     They change as they would in a longer batch, in which they start at the row `first`.
     """
     draws = tf.random.stateless_uniform([first + tf.shape(images)[0], 12], seed, -1, 1)[first:]
-    pixelwise = draws[:, None, None]
     if settings.flip:
-        images = tf.where(pixelwise[..., :1] > 0, tf.reverse(images, [2]), images)
+        images = _by_row(draws[:, 0] > 0, tf.reverse(images, [2]), images)
     if settings.shift or settings.zoom or settings.rotation:
         images = addons.warp(images, _similarities(draws[:, 1:5], images.shape[1], images.shape[2], settings))
     if settings.colour:
-        amounts = settings.colour * pixelwise[..., 5:11]
+        amounts = settings.colour * draws[:, None, None, 5:11]
         brightness, contrast, saturation, tint = tf.split(amounts, [1, 1, 1, 3], axis=-1)
         images = images + saturation * (images - _grey(images))
         images = tf.clip_by_value(images * (1 + contrast) + (brightness + tint / 4), -1, 1)
     if settings.grey:
-        images = tf.where(pixelwise[..., 11:] < 2 * settings.grey - 1, _grey(images), images)
+        images = _by_row(draws[:, 11] < 2 * settings.grey - 1, _grey(images), images)
     return images
+
+
+def _by_row(chosen: tf.Tensor, changed: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
+    """Copies whole images, where `tf.where` would decide pixel by pixel."""
+    return tf.raw_ops.Select(condition=chosen, x=changed, y=images)
 
 
 def _grey(images: tf.Tensor) -> tf.Tensor:
