@@ -48,11 +48,9 @@ def scale() -> None:
             folder = Path(temporary, "faces")
             write_set(folder, round(people / (1 - 2 * _HELD_OUT)) * _EACH, _EACH, faces)
             found.append(apart(_measure, folder / "labels.csv"))
-    small, large = found
-    for name in small:
-        print(
-            f"{name}: {round(small[name], 2):g} to {round(large[name], 2):g}, {large[name] / small[name]:.1f} times."
-        )
+    for name in found[0]:
+        small, large = (each[name] for each in found)
+        print(f"{name}: {round(small, 2):g} to {round(large, 2):g}, {large / small:.1f} times.")
 
 
 if __name__ == "__main__":
