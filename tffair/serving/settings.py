@@ -25,7 +25,7 @@ class FusionSettings(Settings):
 @dataclasses.dataclass(frozen=True)
 class GraphSettings(Settings):
     winograd: bool = setting(
-        False, "Write wide convolutions as matrix products: faster on a CPU, and not meant for a GPU."
+        False, "Write wide convolutions as matrix products: faster on some CPUs, and not meant for a GPU."
     )
 
 
