@@ -43,7 +43,8 @@ def _bases(side: int) -> tuple[np.ndarray, np.ndarray]:
     for tile, start in enumerate(range(0, side, _TILE)):
         into[:, tile, start : start + _SPAN] = np.linalg.inv(_evaluation(_SPAN)).T
         out[start : start + _TILE, :, tile] = _evaluation(_TILE).T
-    return np.float32(into[..., 1 : side + 1].reshape(-1, side)), np.float32(out[:side].reshape(side, -1))
+    into, out = into[..., 1 : side + 1].reshape(-1, side), out[:side].reshape(side, -1)
+    return into.astype(np.float32), out.astype(np.float32)
 
 
 def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

@@ -17,7 +17,6 @@ import tensorflow as tf
 
 from tffair.errors import InputError, TffairError
 
-Strategy = tf.distribute.Strategy
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 _CHUNK = 2**25
 
@@ -51,18 +50,18 @@ def configured_workers() -> int:
     return len(addresses)
 
 
-def workers(strategy: Strategy) -> int:
+def workers(strategy: tf.distribute.Strategy) -> int:
     return strategy.num_replicas_in_sync // len(strategy.extended.worker_devices)
 
 
-def place(strategy: Strategy) -> int:
+def place(strategy: tf.distribute.Strategy) -> int:
     """This worker's number. The chief's is 0."""
     numbers = strategy.experimental_distribute_values_from_function(lambda own: own.replica_id_in_sync_group)
     return strategy.experimental_local_results(numbers)[0] // len(strategy.extended.worker_devices)
 
 
 @contextlib.contextmanager
-def naming_lost_workers(strategy: Strategy) -> Iterator[None]:
+def naming_lost_workers(strategy: tf.distribute.Strategy) -> Iterator[None]:
     try:
         yield
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
@@ -74,7 +73,7 @@ def naming_lost_workers(strategy: Strategy) -> Iterator[None]:
         ) from error
 
 
-def from_chief(strategy: Strategy, content: bytes) -> bytes:
+def from_chief(strategy: tf.distribute.Strategy, content: bytes) -> bytes:
     """Returns the chief's `content`. Every worker must call it, and the others wait for the chief."""
 
     def total(numbers: np.ndarray) -> np.ndarray:
@@ -93,7 +92,7 @@ def from_chief(strategy: Strategy, content: bytes) -> bytes:
     return received.getvalue()
 
 
-def copy_from_chief(strategy: Strategy, folder: Path, files: Iterable[Path]) -> None:
+def copy_from_chief(strategy: tf.distribute.Strategy, folder: Path, files: Iterable[Path]) -> None:
     """Copies `files` of the chief's `folder` into each other worker's."""
     if workers(strategy) == 1:
         return

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 from tffair import __version__, storage
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
@@ -73,7 +75,9 @@ class RunFolder:
             yield
 
     @contextlib.contextmanager
-    def claim_among(self, strategy: cluster.Strategy, config: Mapping[str, Any]) -> Iterator["RunFolder"]:
+    def claim_among(
+        self, strategy: tf.distribute.Strategy, config: Mapping[str, Any]
+    ) -> Iterator["RunFolder"]:
         """Yields the folder that this worker writes: the chief claims this one, and the others copy it."""
         if cluster.place(strategy) == 0:
             with self.claim(config):
