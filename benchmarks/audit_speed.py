@@ -17,7 +17,8 @@ import pandas as pd
 
 import tffair
 from launch import cli
-from tffair.audit.comparisons import row_blocks, unit_rows
+from tffair.audit.comparisons import row_blocks
+from tffair.vectors import unit_rows
 
 _IMAGES, _DIMENSIONS, _EACH, _GROUPS = 40_000, 512, 10, 4
 _DISTRACTORS, _PROBES = 1_000_000, 4_000

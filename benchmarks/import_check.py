@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from launch import cli
-from tffair.audit.comparisons import unit_rows
 from tffair.data import images
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.insightface import read_weights
 from tffair.models.weights import named_weights
 from tffair.serving.folding import fold
+from tffair.vectors import unit_rows
 
 _TOLERANCE = 1e-4
 

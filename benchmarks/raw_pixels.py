@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from launch import cli
-from tffair.audit.comparisons import unit_rows
 from tffair.audit.report import Trial, audit
 from tffair.audit.summary import summarise
 from tffair.data import images
@@ -14,6 +13,7 @@ from tffair.data.index import Index
 from tffair.data.pipeline import map_files
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
+from tffair.vectors import unit_rows
 
 
 def raw_pixels(**flags: Any) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 import tffair
 from tffair.audit import findings
-from tffair.audit.comparisons import unit_rows
+from tffair.vectors import unit_rows
 
 SAME = np.arange(6000) % 2 == 0
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from tffair.audit.comparisons import unit_rows
 from tffair.audit.decorrelation import dpl_against_cosine
 from tffair.audit.dpl import _update_synthesis, fit_dictionary_pairs
+from tffair.vectors import unit_rows
 
 
 @pytest.fixture

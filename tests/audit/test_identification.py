@@ -6,8 +6,8 @@ import pytest
 import tffair
 from tffair.audit import comparisons, geometry
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import unit_rows
 from tffair.audit.identification import leave_one_out
+from tffair.vectors import unit_rows
 
 
 @pytest.fixture(autouse=True)

@@ -45,11 +45,6 @@ class Survey(NamedTuple):
     rivals: np.ndarray
 
 
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """Scales each row to length 1. A row of zeros stays."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-
-
 def row_blocks(count: int, width: int) -> Iterator[slice]:
     """Cuts `count` rows into ranges that fit in one block, at `width` numbers a row."""
     step = max(_BLOCK_SCORES // max(width, 1), 1)

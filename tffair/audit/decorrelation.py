@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from tffair.audit.comparisons import unit_rows
 from tffair.audit.dpl import fit_dictionary_pairs
+from tffair.vectors import unit_rows
 
 _RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 # Mutes the directions whose variance is below average, which hardly move a cosine.

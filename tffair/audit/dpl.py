@@ -12,7 +12,7 @@ import dataclasses
 
 import numpy as np
 
-from tffair.audit.comparisons import unit_rows
+from tffair.vectors import unit_rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

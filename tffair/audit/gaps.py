@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit.comparisons import unit_rows
 from tffair.data.index import Index
 from tffair.data.splits import by_hash
 from tffair.errors import InputError
+from tffair.vectors import unit_rows
 
 FEWEST_PEOPLE = 3
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import unit_rows
 from tffair.data.nuisance import AGE_GROUPS
 from tffair.data.splits import by_hash
+from tffair.vectors import unit_rows
 
 
 def _degrees(cosines: np.ndarray) -> np.ndarray:

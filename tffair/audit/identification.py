@@ -6,9 +6,10 @@ import numpy as np
 
 from tffair.audit import intervals
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import row_blocks, unit_rows
+from tffair.audit.comparisons import row_blocks
 from tffair.audit.tally import count_groups
 from tffair.errors import InputError
+from tffair.vectors import unit_rows
 
 CROSS_AGE_YEARS = 20
 _TIE = 1e-6  # Equal cosines can differ by this much in float32.

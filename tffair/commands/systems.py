@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tffair.audit.comparisons import ListedPairs, Scored, unit_rows
+from tffair.audit.comparisons import ListedPairs, Scored
 from tffair.audit.report import Trial, audit, check
 from tffair.audit.settings import AuditSettings
 from tffair.commands import scope
@@ -21,6 +21,7 @@ from tffair.data.protocol import Protocol
 from tffair.data.scores import ScoreTable, read_scores
 from tffair.data.sources import ReadSettings
 from tffair.errors import InputError
+from tffair.vectors import unit_rows
 
 Flags = Mapping[str, Any]
 Sources = Mapping[str, Any]  # By name: a path, or data in memory.

@@ -4,17 +4,16 @@ import keras
 import numpy as np
 
 from tffair.layers.adaptive import Adaptive
+from tffair.vectors import unit_rows
 
 SIMILARITY = "similarity/"
-_EPSILON = 1e-12
 _PAPERS_TAU = -0.2
 _SHARE_OF_LOWEST = 0.75
 
 
 def similarity(table: np.ndarray) -> float:
     """The mean cosine over all pairs of groups in `table` [groups, ...]."""
-    vectors = table.reshape(len(table), -1).astype(float)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + _EPSILON
+    vectors = unit_rows(table.reshape(len(table), -1).astype(float))
     return float((vectors @ vectors.T)[np.triu_indices(len(table), 1)].mean())
 
 

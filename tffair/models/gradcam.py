@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tffair.audit.comparisons import unit_rows
 from tffair.data import images
 from tffair.data.index import Index
 from tffair.data.pipeline import map_files
 from tffair.data.splits import by_hash
 from tffair.layers.adaptive import Inputs, in_label_order
 from tffair.models.encoder import Encoder
+from tffair.vectors import unit_rows
 
 _PEOPLE, _IMAGES = 100, 4
 _FEWEST_IN_BACKDROP = 20

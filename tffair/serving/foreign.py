@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.audit.comparisons import unit_rows
 from tffair.data import degrade, images
 from tffair.data.embeddings import Embeddings
 from tffair.data.pipeline import map_files
 from tffair.errors import InputError
 from tffair.serving.loading import Embedder, load_saved_model
 from tffair.serving.settings import ForeignSettings
+from tffair.vectors import unit_rows
 
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import unit_rows
 from tffair.audit.identification import leave_one_out
 from tffair.console import say
 from tffair.data import images
@@ -26,6 +25,7 @@ from tffair.training.optimisation import make_optimiser
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
+from tffair.vectors import unit_rows
 
 _VALIDATION_IMAGES = 4000
 
