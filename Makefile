@@ -2,16 +2,20 @@
 PYTHON ?= python3.11 python3.10 python3 python
 BIN := .venv/bin
 READY := .venv/.installed
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal --max-worker-restart 0
 # The install compiles nothing, so without a cache each process would compile TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint wheel-check
+.PHONY: demo test quick lint wheel-check
 
 demo: $(READY)
 	$(BIN)/python -m launch.train --method=dal --out=runs/demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 --dist loadfile --max-worker-restart 0
+	$(PYTEST)
+
+quick: $(READY)
+	$(PYTEST) -m 'not slow'
 
 lint: $(READY)
 	$(BIN)/ruff check .

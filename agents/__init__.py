@@ -1,1 +1,5 @@
-"""The home of reinforcement-learning code, and the only package that may import TF-Agents."""
+"""RL-RBN's decision process, its DQN and its callback.
+
+Only this package imports TF-Agents, and it imports nothing from tffair. `space`, `values` and `callback` load
+without TF-Agents, so following a policy does not need it.
+"""

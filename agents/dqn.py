@@ -1,19 +1,39 @@
 """Stage 2: fits a DQN to the collected transitions."""
 
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
 import keras
 import numpy as np
 import tensorflow as tf
 
 from agents import environment
-from agents.library import DqnAgent, TFUniformReplayBuffer, common, networks, specs, time_step, trajectory
-from agents.space import ACTIONS, Space
+from agents.library import (
+    DqnAgent,
+    PolicySaver,
+    TFUniformReplayBuffer,
+    common,
+    networks,
+    specs,
+    time_step,
+    trajectory,
+)
+from agents.space import ACTIONS, Space, State
 from agents.values import Table
-from tffair.methods.rlrbn_settings import RlRbnSettings
 
 _TARGET_PERIOD = 10
 
 
-def train_dqn(space: Space, table: Table, settings: RlRbnSettings, seed: int) -> tuple[DqnAgent, np.ndarray]:
+class DqnSettings(NamedTuple):
+    discount: float
+    hidden_units: int
+    learning_rate: float
+    steps: int
+
+
+def train_dqn(space: Space, table: Table, settings: DqnSettings, seed: int) -> tuple[DqnAgent, np.ndarray]:
     """Returns the agent, and its Q [states, actions] for the table's states."""
     keras.utils.set_random_seed(seed)
     observation, action = map(
@@ -26,7 +46,7 @@ def train_dqn(space: Space, table: Table, settings: RlRbnSettings, seed: int) ->
     # The output is linear: the paper's last ReLU would forbid the negative values that rewards can add up to.
     layers = [keras.layers.Dense(settings.hidden_units, "relu"), keras.layers.Dense(len(ACTIONS))]
     network = networks.Sequential([keras.layers.Lambda(one_hot), *layers], observation)
-    rate = keras.optimizers.schedules.CosineDecay(settings.dqn_rate, settings.dqn_steps)
+    rate = keras.optimizers.schedules.CosineDecay(settings.learning_rate, settings.steps)
     agent = DqnAgent(
         time_step.time_step_spec(observation),
         action,
@@ -50,8 +70,23 @@ def train_dqn(space: Space, table: Table, settings: RlRbnSettings, seed: int) ->
 
         tf.while_loop(lambda done: done < steps, step, [0], parallel_iterations=1)
 
-    train(tf.constant(settings.dqn_steps))
+    train(tf.constant(settings.steps))
     return agent, network(tf.constant(table.states, tf.int32))[0].numpy()
+
+
+def greedy_actions(agent: DqnAgent, states: Sequence[State]) -> list[int]:
+    return (
+        agent.policy.action(time_step.restart(tf.constant(states, tf.int32), len(states)))
+        .action.numpy()
+        .tolist()
+    )
+
+
+def save_network(agent: DqnAgent, folder: Path) -> None:
+    with warnings.catch_warnings():
+        # It says that loading will need TensorFlow Probability, which TF-Agents imports.
+        warnings.filterwarnings("ignore", "Encoding a StructuredValue")
+        PolicySaver(agent.policy, train_step=agent.train_step_counter).save(str(folder))
 
 
 def _replay_buffer(agent: DqnAgent, table: Table) -> TFUniformReplayBuffer:

@@ -5,14 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from agents.library import py_environment, specs, time_step
-from agents.space import ACTIONS, KEEP, Space, State
-from tffair.audit.gaps import Gaps
-from tffair.methods.rlrbn_settings import RlRbnSettings
+from agents.space import ACTIONS, KEEP, Gaps, Route, Space, State
 
 _EPISODE_STEPS = 8
-
-# Every group's level in each of the probes that have been trained since the warm-up.
-Route = tuple[tuple[int, ...], ...]
 
 
 class Network(Protocol):
@@ -20,7 +15,7 @@ class Network(Protocol):
         """Trains along `route` and measures. Asking again costs nothing."""
 
     def release(self, route: Route) -> None:
-        """Learns that no more probes will start from the end of `route`."""
+        """Learns that no more rollouts will start from the end of `route`."""
 
 
 class Position(NamedTuple):
@@ -39,16 +34,16 @@ def action_spec() -> specs.BoundedArraySpec:
 class MarginEnvironment(py_environment.PyEnvironment):
     """An episode starts at the warmed-up network, and moves one group's margin; episodes take groups in turn.
 
-    A step trains one probe. Its reward is the fall in |inter gap| + |intra gap|: since before the probe, as
-    in the paper, or with `relative` against keeping the margin, which cancels what training does anyway.
-    With `together` the other groups take the same action, so that their episodes can reuse the probe.
+    A step trains one rollout. Its reward is the fall in |inter gap| + |intra gap|: since before the rollout,
+    as in the paper, or with `relative` against keeping the margin, which cancels what training does anyway.
+    With `together` the other groups take the same action, so that their episodes can reuse the rollout.
     `set_state` rewinds, so that sibling actions start from one snapshot.
     """
 
-    def __init__(self, space: Space, network: Network, settings: RlRbnSettings) -> None:
+    def __init__(self, space: Space, network: Network, relative: bool = True, together: bool = True) -> None:
         super().__init__(handle_auto_reset=True)
         self.space, self.network = space, network
-        self._relative, self._together = settings.relative, settings.together
+        self._relative, self._together = relative, together
         self._position = Position(-1, ())
 
     def observation_spec(self) -> specs.BoundedArraySpec:

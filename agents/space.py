@@ -1,15 +1,27 @@
-"""The states and actions of the margin decision process."""
+"""The states, actions and rules of the margin decision process."""
 
 import dataclasses
 import itertools
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 KEEP, UP, DOWN = ACTIONS = range(3)
 ACTION_NAMES = ("keep", "up", "down")
 BINS = 4
+
+
+class Similarity(NamedTuple):
+    """d_inter and d_intra, or their gaps. Both are cosines: a high `inter` is bad, a high `intra` good."""
+
+    inter: float
+    intra: float
+
+
+Gaps = Mapping[str, Similarity]  # By group.
+# Every group's level in each of the rollouts that have been trained since the warm-up.
+Route = tuple[tuple[int, ...], ...]
 
 
 class State(NamedTuple):
@@ -65,6 +77,15 @@ class Space:
 
     def effective(self, level: int, action: int) -> int:
         return KEEP if self.move(level, action) == level else action
+
+
+class Rule(Protocol):
+    """Chooses the action for the group of that number, at that level of the grid."""
+
+    @property
+    def space(self) -> Space: ...
+
+    def action(self, group: int, level: int, inter_gap: float) -> int: ...
 
 
 def stand_in(state: State, visited: Collection[State], nearest: bool) -> State | None:

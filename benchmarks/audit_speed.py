@@ -17,8 +17,8 @@ import pandas as pd
 
 import tffair
 from launch import cli
-from tffair.audit.comparisons import row_blocks
-from tffair.vectors import unit_rows
+from tffair.audit.sections import Report
+from tffair.matching.metrics import row_blocks, unit_rows
 
 _IMAGES, _DIMENSIONS, _EACH, _GROUPS = 40_000, 512, 10, 4
 _DISTRACTORS, _PROBES = 1_000_000, 4_000
@@ -40,7 +40,7 @@ def _product(vectors: np.ndarray) -> None:
         vectors[rows] @ vectors[rows.start :].T
 
 
-def _audit(**flags: Any) -> dict[str, Any]:
+def _audit(**flags: Any) -> Report:
     with contextlib.redirect_stdout(io.StringIO()):
         return tffair.evaluate(**flags)
 

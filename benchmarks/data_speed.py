@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.large import apart, drawn_faces, peak, write_set
 from launch import cli
-from tffair.data.sources import load_index
+from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 
 _ROWS, _EACH, _STREAMED = 1_300_000, 46, 100_000
@@ -30,8 +30,8 @@ def _index(path: Path) -> str:
 def _pipelines(folder: Path) -> str:
     import tensorflow as tf
 
-    from tffair.data.augment import AugmentSettings
-    from tffair.data.pipeline import training_batches
+    from tffair.data.pipeline.augment import AugmentSettings
+    from tffair.data.pipeline.batches import training_batches
 
     def plan() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for rows in np.resize(np.random.default_rng(0).permutation(_STREAMED), (10**4, _BATCH)):

@@ -15,9 +15,10 @@ _ROUNDS = {"Training step": 11, "Inference": 19}
 
 def _tasks(bench: Bench) -> dict[str, Task]:
     batch, embed = bench.batch, tf.function(bench.trainer.encoder, autograph=False)
+    told = {"groups": batch["group"]} if bench.trainer.encoder.estimated_groups() else {}
     return {
         "Training step": bench.bare_step(),
-        "Inference": lambda: embed(batch["image"], groups=batch["group"])["embedding"].numpy(),
+        "Inference": lambda: embed(batch["image"], **told)["embedding"].numpy(),
     }
 
 

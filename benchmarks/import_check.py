@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from launch import cli
-from tffair.data import images
+from tffair.data.pipeline import decoding
+from tffair.matching.metrics import unit_rows
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.insightface import read_weights
 from tffair.models.weights import named_weights
 from tffair.serving.folding import fold
-from tffair.vectors import unit_rows
 
 _TOLERANCE = 1e-4
 
@@ -33,7 +33,9 @@ def import_check(python: str) -> int:
         for form in ("imported", "folded"):
             if form == "folded":
                 fold(encoder)
-            ours = encoder(images.fit_and_scale(example["pixels"], settings.input_size))["embedding"].numpy()
+            ours = encoder(decoding.fit_and_scale(example["pixels"], settings.input_size))[
+                "embedding"
+            ].numpy()
             theirs = example["embeddings"]
             raw, unit = np.abs(ours - theirs).max(), np.abs(unit_rows(ours) - unit_rows(theirs)).max()
             print(f"IResNet-{depth}, {form}: off by at most {raw:.1e}, and {unit:.1e} at unit length.")

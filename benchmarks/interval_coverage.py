@@ -1,21 +1,22 @@
 """How often the 95% intervals hold the truth, when some people are harder than others.
 
 A score is its group's mean plus unit normal noise, so the true rates are known. Part of that noise belongs to
-each person of the pair, and part to the couple. Naive intervals take the pairs as independent.
+each person of the pair, and part to the identity pair. Naive intervals take the pairs as independent.
 """
 
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from launch import cli
-from tffair.audit import differences, intervals, rates
-from tffair.audit.comparisons import ListedPairs, Scored
-from tffair.audit.tally import Count, pool
+from tffair.audit import differences, rates, sections
+from tffair.audit.pairs import ListedPairs, Scored
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counts import ErrorCount, pool
 
 FMR, FNMR = np.array([0.01, 0.015, 0.02, 0.03]), np.array([0.05, 0.06, 0.08, 0.12])
 _OF_PERSON, _OF_COUPLE = {"genuine": 0.4, "impostor": 0.1}, 0.2  # Shares of the variance.
@@ -74,24 +75,27 @@ def _truth() -> dict[str, float]:
 def _claims(one: ListedPairs, other: ListedPairs) -> Iterator[tuple[str, str, list, float]]:
     """Each interval's name, whose it is, its ends, and the true value. The threshold is 0."""
     (point,), change = rates.operating_points(one, [0]), differences.of_rates(one, 0, other, 0)
-    for kind, true in (("fnmr", FNMR), ("fmr", FMR)):
-        counts = [[group[key] for key in rates.KINDS[kind]] for group in point["groups"].values()]
-        naive = [Count.independent(errors, pairs) for errors, pairs in counts]
+    for keys, true in ((sections.FNMR, FNMR), (sections.FMR, FMR)):
+        kind = keys.rate
+        naive = [
+            ErrorCount.independent(each[keys.errors], each[keys.pairs]) for each in point["groups"].values()
+        ]
         for n, group in enumerate(point["groups"].values()):
-            rest, gap = np.delete(true, n).mean(), group[f"{kind}_gap"]
+            rest, gap = np.delete(true, n).mean(), group[keys.gap]
             others = pool(naive[:n] + naive[n + 1 :])
-            yield kind, "ours", group[f"{kind}_interval"], true[n]
+            yield kind, "ours", group[keys.interval], true[n]
             yield kind, "naive", intervals.wilson(naive[n]), true[n]
             yield f"{kind} gap", "ours", gap["difference_interval"], true[n] - rest
             yield f"{kind} gap", "naive", intervals.difference(naive[n], others), true[n] - rest
             yield f"{kind} ratio", "ours", gap["ratio_interval"], true[n] / rest
             yield f"{kind} ratio", "naive", intervals.ratio(naive[n], others), true[n] / rest
     gain = np.mean(special.ndtr(special.ndtri(FNMR) - _GAIN) - FNMR)
-    for kind, value in (("fnmr", gain), ("fmr", 0), ("fnmr_at_equal_fmr", gain)):
-        yield f"paired {kind}", "ours", change[kind]["interval"], value
+    changes: dict[sections.Measure, float] = {"fnmr": gain, "fmr": 0, "fnmr_at_equal_fmr": gain}
+    for measure, value in changes.items():
+        yield f"paired {measure}", "ours", change[measure]["interval"], value
     for name, value in _truth().items():
         if name in point:
-            yield name, "ours", point[f"{name}_interval"], value
+            yield name, "ours", cast(dict, point)[f"{name}_interval"], value
 
 
 def coverage(design: Design, trials: int) -> pd.DataFrame:

@@ -7,16 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from agents.environment import MarginEnvironment, Route
-from agents.learning import fit_policy
-from agents.policy import SavedPolicy
-from agents.search import collect
-from agents.space import Space
-from tffair.audit.gaps import Gaps, Similarity
-from tffair.methods.rlrbn_settings import RlRbnSettings
+from agents.environment import MarginEnvironment
+from agents.space import Gaps, Route, Similarity, Space
+from tffair.methods.rlrbn.learning import fit_policy
+from tffair.methods.rlrbn.policy import SavedPolicy
+from tffair.methods.rlrbn.search import collect
+from tffair.methods.rlrbn.settings import RlRbnSettings
 
 SPACE = Space(("B", "C", "D"), "A", 0.15, (0.15, 0.25, 0.35, 0.45), edges=(0.03, 0.05, 0.07))
-PROBES = 10  # As many as the default budget allows.
+ROLLOUTS = 10  # As many as the default budget allows.
 _SLOPE = 0.02
 _EPOCHS = 12
 
@@ -46,10 +45,12 @@ class PlantedNetwork:
 
 
 def steer(
-    network: PlantedNetwork, settings: RlRbnSettings, probes: int | None, folder: Path
+    network: PlantedNetwork, settings: RlRbnSettings, rollouts: int | None, folder: Path
 ) -> dict[str, float]:
     """Learns a policy and follows it under fresh noise. `found`: the share of groups that hold their best."""
-    transitions = list(collect(MarginEnvironment(SPACE, network, settings), probes))
+    transitions = list(
+        collect(MarginEnvironment(SPACE, network, settings.relative, settings.together), rollouts)
+    )
     fit_policy(settings, SPACE, transitions, network.seed, {"head": "cosface"}, folder)
     policy, fresh = SavedPolicy(folder), PlantedNetwork(network.best, network.noise, network.seed + 1000)
     route: Route = (SPACE.start,)
@@ -77,7 +78,7 @@ def main() -> None:
                 best = tuple(np.random.default_rng(seed).integers(len(SPACE.grid), size=len(SPACE.groups)))
                 with tempfile.TemporaryDirectory() as folder:
                     result = steer(
-                        PlantedNetwork(best, noise, seed), settings, PROBES, Path(folder, "policy")
+                        PlantedNetwork(best, noise, seed), settings, ROLLOUTS, Path(folder, "policy")
                     )
                 rows.append({"recipe": name, "noise": noise, **result})
     print(pd.DataFrame(rows).groupby(["recipe", "noise"], sort=False).mean().round(2).to_string())

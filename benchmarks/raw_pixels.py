@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from launch import cli
-from tffair.audit.report import Trial, audit
-from tffair.audit.summary import summarise
-from tffair.data import images
+from tffair.audit.report import ScoredSet, audit
+from tffair.audit.reporting.summary import summarise
 from tffair.data.index import Index
-from tffair.data.pipeline import map_files
+from tffair.data.pipeline import decoding
+from tffair.data.pipeline.batches import map_files
+from tffair.matching.metrics import unit_rows
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
-from tffair.vectors import unit_rows
 
 
 def raw_pixels(**flags: Any) -> None:
@@ -21,11 +21,11 @@ def raw_pixels(**flags: Any) -> None:
     size, protocol = job.recipe.encoder.input_size, job.protocol
 
     def embed(index: Index) -> np.ndarray:
-        pixels = map_files(lambda contents: images.decode_batch(contents, size), index.files(), "Reading")
+        pixels = map_files(lambda contents: decoding.decode_batch(contents, size), index.files(), "Reading")
         rows = pixels.reshape(len(pixels), -1)
         return unit_rows(rows - rows.mean(axis=1, keepdims=True))
 
-    report = audit(Trial.of(protocol, embed), job.recipe.audit)
+    report = audit(ScoredSet.of(protocol, embed), job.recipe.audit)
     print("\n".join(summarise({"data": protocol.describe(), **report})))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.large import apart, drawn_faces, peak, write_set
 from benchmarks.timing import Bench, take_turns
 from launch import cli
-from tffair.data.checks import check_images
+from tffair.data.pipeline.checks import check_images
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 
@@ -34,7 +34,7 @@ def _measure(manifest: Path) -> dict[str, float]:
         "Classes": len(job.config["label_maps"]["identity"]),
         "Images": len(job.train),
         **dict(
-            zip(("Preparing, s", "Checking images, s", "Dealing an epoch, s"), np.diff(times), strict=True)
+            zip(("Preparing, s", "Checking images, s", "Sampling an epoch, s"), np.diff(times), strict=True)
         ),
         "A step, s": statistics.median(steps),
         "Peak memory, GB": peak(),

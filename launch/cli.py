@@ -9,9 +9,11 @@ from absl import flags
 
 from tffair.console import quiet_libraries
 from tffair.errors import TffairError
-from tffair.settings import Option, Settings
+from tffair.settings import Option, Settings, options_of
 
-_DEFINE = {
+Groups = Iterable[type[Settings]]
+
+_DEFINE: dict[type, Callable[..., object]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
@@ -20,14 +22,21 @@ _DEFINE = {
 
 
 def _define(option: Option, values: flags.FlagValues) -> None:
-    define: Callable = flags.DEFINE_string if option.many else _DEFINE[option.kind]  # type: ignore[assignment]
-    doc, choices = option.field.metadata["doc"], option.field.metadata["choices"]
-    default: Any = option.field.default
-    if choices is not None:
-        doc += f" {'Any' if option.many else 'One'} of: {', '.join(choices)}."
-    if default not in (None, ()):
-        doc += f" Default: {','.join(map(str, default)) if option.many else default}."
-    define(option.flag, None, doc, flag_values=values)
+    doc = option.doc
+    if option.choices is not None:
+        doc += f" {'Any' if option.many else 'One'} of: {', '.join(option.choices)}."
+    if option.default not in (None, ()):
+        doc += f" Default: {','.join(map(str, option.default)) if option.many else option.default}."
+    _DEFINE[str if option.many else option.kind](option.flag, None, doc, flag_values=values)
+
+
+def _peek(argv: Sequence[str], names: Iterable[str]) -> dict[str, str | None]:
+    """The values of these flags alone, which may stand in a flagfile."""
+    values = flags.FlagValues()
+    for name in names:
+        flags.DEFINE_string(name, None, "", flag_values=values)
+    values(["", *argv], known_only=True)
+    return values.flag_values_dict()
 
 
 def run(
@@ -36,33 +45,33 @@ def run(
     *,
     paths: Mapping[str, str],
     required: Sequence[str] = (),
-    settings: Iterable[type[Settings]] = (),
+    settings: Groups | Callable[[Mapping[str, Any]], Groups] = (),
     status: Callable[[Any], int] = lambda result: 0,
 ) -> int:
     """Calls `command` with the flags that were given, and returns the exit status.
 
-    `paths` maps the flags that are not settings to their help. `status` judges the command's result.
+    `paths` maps the flags that are not settings to their help. Where plug-ins add flags, `settings` is a
+    function of `--plugins` and the paths. `status` judges the command's result.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # A group's name may not fit the console's encoding.
+        # A group's name may not fit the console's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     name = f"tffair {command.__name__}"
     argv = list(sys.argv[1:] if argv is None else argv)
     values = flags.FlagValues()
-    for flag, doc in paths.items():
-        flags.DEFINE_string(flag, None, doc + " Required." * (flag in required), flag_values=values)
-    for group in settings:
-        for option in group.options():
-            _define(option, values)
-    if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(argv):
-        print(f"{name}: {sys.modules[command.__module__].__doc__}\n")
-        for flag in values:
-            print(flags.text_wrap(f"--{flag}: {values[flag].help}", 100, " " * 6, "  "))
-        print("  --flagfile: A file with one flag on each line.")
-        return 0
     quiet_libraries()
     try:
+        for flag, doc in paths.items():
+            flags.DEFINE_string(flag, None, doc + " Required." * (flag in required), flag_values=values)
+        groups = settings(_peek(argv, ["plugins", *paths])) if callable(settings) else settings
+        for option in options_of(groups).values():
+            _define(option, values)
+        if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(argv):
+            print(f"{name}: {sys.modules[command.__module__].__doc__}\n")
+            for flag in values:
+                print(flags.text_wrap(f"--{flag}: {values[flag].help}", 100, " " * 6, "  "))
+            print("  --flagfile: A file with one flag on each line.")
+            return 0
         if stray := values([name, *argv])[1:]:
             raise flags.Error(f"Unexpected argument {stray[0]!r}. Write flags as --name=value.")
         given = {flag: values[flag].value for flag in values if values[flag].present}

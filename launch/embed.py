@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from launch import cli
 from tffair.commands.embed import SETTINGS, embed
-from tffair.data.sources import DATA_HELP
+from tffair.data.readers.sources import DATA_HELP
 from tffair.serving.settings import MODEL_HELP
 
 

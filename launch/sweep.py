@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from launch import cli
-from tffair.commands.sweep import SETTINGS, sweep
+from tffair.commands.sweep import sweep, sweep_settings
 
 
 def _status(result: Mapping[str, Any]) -> int:
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "spec": "A TOML file of settings and seeds.",
         "out": "The folder for the runs and the summary. Default: runs/SPEC.",
     }
-    return cli.run(sweep, argv, paths=paths, required=["spec"], settings=SETTINGS, status=_status)
+    return cli.run(sweep, argv, paths=paths, required=["spec"], settings=sweep_settings, status=_status)
 
 
 if __name__ == "__main__":

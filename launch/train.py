@@ -4,12 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.train import SETTINGS, train
+from tffair.commands.train import train
+from tffair.training.request import training_settings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     paths = {"out": "The run folder. Default: runs/DATA-METHOD-seedN."}
-    return cli.run(train, argv, paths=paths, settings=SETTINGS)
+    return cli.run(train, argv, paths=paths, settings=training_settings)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,33 @@
+# The harness sets the libraries' threads, so it comes before any of them.
+from tests import harness
+
+# isort: split
 import functools
+import gc
 import os
+import sys
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
 
-import launch  # noqa: F401  Quiets TensorFlow.
 import tffair
+from tffair import discovery, registry
+from tffair.models import backbones
+from tffair.sweeps import processes
+from tffair.training import running
+from tffair.training.devices import DeviceSettings, make_strategy
+from tffair.training.job import prepare_job
+from tffair.training.loop import batches_from, build_trainer
+from tffair.training.recipe import Recipe
+from tffair.training.request import Request
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,19 +46,82 @@ TINY = {
 
 
 def pytest_configure():
-    import tensorflow as tf
-
     cpu = tf.config.list_physical_devices("CPU")[0]
-    tf.config.set_visible_devices([], "GPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
+    # TensorFlow would wrap each eager op, at each new shape, in a graph of its own.
+    context.ensure_initialized()
+    pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, False)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"shared_run", "prepared", "train_weights", "released"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """One for all the test processes."""
+    return tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _isolated(tmp_path_factory):
+def _isolated(shared_folder):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        (shared_folder / "cache").mkdir(exist_ok=True)
+        patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
+        patch.setenv("PYTHONPATH", str(harness.ROOT))
         yield
+
+
+@pytest.fixture
+def real_small():
+    """Puts the real small backbone back."""
+    with mock.patch.dict(backbones.BACKBONES, small=harness.SMALL):
+        yield
+
+
+@pytest.fixture
+def optimised():
+    """TensorFlow rewrites graphs, as it does for users."""
+    harness.optimise_graphs(True)
+    yield
+    harness.optimise_graphs(False)
+
+
+@pytest.fixture
+def harnessed_workers(monkeypatch):
+    program = f"import tests.harness, runpy; runpy.run_module({processes.WORKER[-1]!r}, run_name='__main__')"
+    monkeypatch.setattr(processes, "WORKER", [sys.executable, "-c", program])
+
+
+@pytest.fixture
+def no_plugins():
+    """Undoes whatever the test registers or imports from a folder of its own."""
+    path = list(sys.path)
+    with (
+        mock.patch.dict(registry.METHODS),
+        mock.patch.dict(registry.MODULES),
+        mock.patch.dict(backbones.BACKBONES),
+    ):
+        yield
+    for name, module in list(sys.modules.items()):
+        if str(Path(vars(module).get("__file__") or "").parent) in set(sys.path) - set(path):
+            del sys.modules[name]
+    sys.path[:] = path
+    discovery._load_installed.cache_clear()
+
+
+@pytest.fixture
+def examples(no_plugins):
+    """The example plug-ins' files, loaded."""
+    files = [str(file) for file in sorted(harness.ROOT.glob("examples/*.py"))]
+    discovery.load_plugins(files)
+    return files
 
 
 @pytest.fixture(scope="session")
@@ -50,17 +131,72 @@ def tiny():
 
 
 @pytest.fixture(scope="session")
-def dal_run(tmp_path_factory):
-    """A finished run. Copy it before changing it."""
-    folder = tmp_path_factory.mktemp("runs") / "dal"
-    tffair.train(out=folder, method="dal", **TINY)
-    return folder
+def shared_run(shared_folder):
+    """Trains a run once for all the test processes. Copy it before changing it."""
+
+    def train(name, **flags):
+        with FileLock(shared_folder / f"{name}.lock"):
+            if not (shared_folder / name / "report.json").exists():
+                tffair.train(out=shared_folder / name, **flags)
+        return shared_folder / name
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def dal_run(shared_run):
+    return shared_run("dal", **TINY, method="dal")
+
+
+@pytest.fixture(scope="session")
+def plain_run(shared_folder, train_weights):
+    """It has checkpoints, but no export and no report."""
+    with FileLock(shared_folder / "plain.lock"):
+        return train_weights(shared_folder / "plain", **TINY)
+
+
+@pytest.fixture(scope="session")
+def all_methods():
+    """A gentle rate keeps rounding from being amplified, so other devices can be held to this run."""
+    search = {"rlrbn_budget": 2, "rlrbn_probe_steps": 1, "rlrbn_dqn_steps": 100}
+    return {
+        **TINY,
+        **search,
+        "method": "gac,rlrbn,dal",
+        "gac_classifier_length": 10,
+        "gac_tau": -0.9,
+        "learning_rate": 0.01,
+        "batch_size": 14,
+    }
+
+
+@pytest.fixture(scope="session")
+def all_methods_run(shared_run, all_methods):
+    return shared_run("all-methods", **all_methods)
+
+
+@pytest.fixture(scope="session")
+def train_weights():
+    """Trains as `train` does, and stops before the export and the audit."""
+
+    class Trained(Exception):
+        pass
+
+    def stop(job, run):
+        raise Trained
+
+    def train(out, **flags):
+        try:
+            running.complete_run(Request.of(out, flags), stop)
+        except Trained:
+            return out
+
+    return train
 
 
 @pytest.fixture(scope="session")
 def saved_state():
     """Reads every weight and optimiser slot of a run's newest checkpoint."""
-    import tensorflow as tf
 
     def read(run):
         reader = tf.train.load_checkpoint(str(max((run / "checkpoints").glob("epoch-*")) / "state"))
@@ -70,29 +206,9 @@ def saved_state():
 
 
 @pytest.fixture(scope="session")
-def one_block():
-    """Tracing is what takes the time, so under this patch one block stands for the small backbone."""
-    from tffair.models import backbones
-
-    small = backbones.Backbone(functools.partial(backbones._iresnet, blocks=[1], widths=[8]))
-    return lambda: mock.patch.dict(backbones.BACKBONES, small=small)
-
-
-@pytest.fixture(scope="module")
-def one_block_module(one_block):
-    with one_block():
-        yield
-
-
-@pytest.fixture(scope="session")
-def prepared(one_block):
+def prepared():
     """Returns the job and the trainer of a tiny run, without a run folder."""
-    from tffair.training.devices import DeviceSettings, make_strategy
-    from tffair.training.job import prepare_job
-    from tffair.training.loop import build_trainer
-    from tffair.training.recipe import Recipe
 
-    @one_block()
     def prepare(devices=1, xla=False, **flags):
         job = prepare_job(Recipe.from_flags({**TINY, **flags}))
         strategy = make_strategy(DeviceSettings(devices), job.recipe.sampler.batch_size)
@@ -104,8 +220,8 @@ def prepared(one_block):
 @pytest.fixture(scope="session")
 def trained(prepared):
     """Takes some steps, and returns the weights before and after them, and the last step's logs."""
-    from tffair.training.loop import batches_from
 
+    @functools.cache
     def train(steps=3, **flags):
         job, trainer = prepared(**flags)
         if hasattr(trainer.optimizer, "loss_scale"):
@@ -148,7 +264,6 @@ def make_images(tmp_path, rng):
 @pytest.fixture(scope="session")
 def on_replicas():
     """Runs `function` on logical CPUs, cutting each array at `cuts`. Returns each replica's result."""
-    import tensorflow as tf
 
     def run(make_function, arrays, cuts):
         devices = [f"CPU:{n}" for n in range(len(cuts) + 1)]

@@ -1,6 +1,6 @@
 """Train, audit and serve face encoders that work across demographic groups and across age.
 
-The public API is `__all__` here and in `tffair.layers`. Every other name may change.
+The public API is `__all__` here, in `tffair.layers` and in `tffair.plugins`. Every other name may change.
 """
 
 import importlib
@@ -37,7 +37,9 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def __getattr__(name: str) -> Any:
-    """Imports the commands, and TensorFlow with them, on first use."""
+    """Imports the commands and the public modules, and TensorFlow with them, on first use."""
+    if name in ("layers", "plugins"):
+        return importlib.import_module(f"tffair.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'tffair' has no attribute {name!r}")
     return getattr(importlib.import_module(f"tffair.commands.{name}"), name)

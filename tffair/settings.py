@@ -2,19 +2,20 @@
 
 import dataclasses
 import difflib
+import functools
 import math
 import numbers
 import os
 import types
 import typing
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from tffair.errors import InputError
 
 S = TypeVar("S", bound="Settings")
 
-_KINDS = {bool: bool, int: numbers.Integral, float: numbers.Real, str: (str, os.PathLike)}
+_KINDS: dict[type, Any] = {bool: bool, int: numbers.Integral, float: numbers.Real, str: (str, os.PathLike)}
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
 
 
@@ -27,24 +28,37 @@ def setting(
     above: float | None = None,
     below: float | None = None,
     flag: str | None = None,
+    names: Literal["file", "run"] | None = None,
 ) -> Any:
-    """Declares a field with its help text and its valid range. In a tuple, the range holds for each item."""
+    """Declares a field with its help text and its valid range. In a tuple, the range holds for each item.
+
+    `flag` replaces the flag's usual name. A setting that `names` a file or a run may change when a run
+    resumes, since files move. In a sweep, one that names a run may refer to an earlier setting as "@NAME".
+    """
     rules = {"doc": doc, "choices": choices, "at_least": at_least, "above": above, "below": below}
-    return dataclasses.field(default=default, metadata={**rules, "flag": flag})
+    return dataclasses.field(default=default, metadata={**rules, "flag": flag, "names": names})
 
 
 @dataclasses.dataclass(frozen=True)
 class Option:
-    """One field of a `Settings` class, seen as a flag."""
+    """The field `name` of a `Settings` class, seen as a flag. `owner` is the class that first declared it."""
 
+    name: str
+    owner: type
     flag: str
-    field: dataclasses.Field
+    default: Any
     kind: type
     many: bool
+    doc: str = ""
+    choices: Collection[str] | None = None
+    at_least: float | None = None
+    above: float | None = None
+    below: float | None = None
+    names: str | None = None
 
     def clean(self, value: Any) -> Any:
         """Returns `value` in the field's type, or raises an error that names the flag."""
-        if value is None and self.field.default is None:
+        if value is None and self.default is None:
             return None
         if not self.many:
             return self._clean_item(value)
@@ -52,67 +66,105 @@ class Option:
             value = [item.strip() for item in value.split(",") if item.strip()]
         return tuple(map(self._clean_item, value if isinstance(value, Iterable) else [value]))
 
-    def _clean_item(self, value: Any) -> Any:
-        problem = f"--{self.flag} must be {{}}, not {value!r}."
+    def _clean_item(self, given: Any) -> Any:
+        def refuse(wanted: str) -> InputError:
+            return InputError(f"--{self.flag} must be {wanted}, not {given!r}.")
+
         try:
-            if not isinstance(value, _KINDS[self.kind]) and not (self.many and isinstance(value, str)):  # type: ignore[arg-type]
-                raise ValueError(value)
-            value = self.kind(value)
+            if not isinstance(given, _KINDS[self.kind]) and not (self.many and isinstance(given, str)):
+                raise ValueError(given)
+            value = self.kind(given)
             if self.kind is float and not math.isfinite(value):
-                raise ValueError(value)
+                raise ValueError(given)
         except ValueError:
-            raise InputError(problem.replace("{}", _KIND_NAMES[self.kind], 1)) from None
-        rules = self.field.metadata
-        if rules["choices"] is not None and value not in rules["choices"]:
-            wanted = "one of " + ", ".join(rules["choices"])
-        elif rules["at_least"] is not None and value < rules["at_least"]:
-            wanted = f"at least {rules['at_least']}"
-        elif rules["above"] is not None and value <= rules["above"]:
-            wanted = f"above {rules['above']}"
-        elif rules["below"] is not None and value >= rules["below"]:
-            wanted = f"below {rules['below']}"
-        else:
-            return value
-        raise InputError(problem.replace("{}", wanted, 1))
+            raise refuse(_KIND_NAMES[self.kind]) from None
+        if self.choices is not None and value not in self.choices:
+            raise refuse("one of " + ", ".join(self.choices))
+        if self.at_least is not None and value < self.at_least:
+            raise refuse(f"at least {self.at_least}")
+        if self.above is not None and value <= self.above:
+            raise refuse(f"above {self.above}")
+        if self.below is not None and value >= self.below:
+            raise refuse(f"below {self.below}")
+        return value
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Base of every group of settings. A field's flag is `PREFIX` followed by its name, unless set."""
+    """Base of every group of settings. Subclasses are frozen dataclasses too.
+
+    A field's flag is its name after the `PREFIX` of the class that first declares it. So a subclass shares
+    the flags that it inherits, and may give them other defaults.
+    """
 
     PREFIX: ClassVar[str] = ""
 
     def __post_init__(self) -> None:
         for option in self.options():
-            object.__setattr__(self, option.field.name, option.clean(getattr(self, option.field.name)))
+            object.__setattr__(self, option.name, option.clean(getattr(self, option.name)))
 
     @classmethod
-    def options(cls) -> list[Option]:
-        options = []
-        for field in dataclasses.fields(cls):
-            kind: Any = field.type
-            if isinstance(kind, types.UnionType):
-                kind = typing.get_args(kind)[0]
-            many = typing.get_origin(kind) is tuple
-            item = typing.get_args(kind)[0] if many else kind
-            options.append(Option(field.metadata["flag"] or cls.PREFIX + field.name, field, item, many))
-        return options
+    def options(cls) -> tuple[Option, ...]:
+        return _options(cls)  # type: ignore[arg-type]  # mypy takes a dataclass's class for unhashable.
 
     @classmethod
     def from_flags(cls: type[S], flags: Mapping[str, Any]) -> S:
         """Builds the settings from those entries of `flags` that belong to this class."""
-        return cls(**{o.field.name: flags[o.flag] for o in cls.options() if o.flag in flags})
+        return cls(**{option.name: flags[option.flag] for option in cls.options() if option.flag in flags})
 
     def as_flags(self) -> dict[str, Any]:
         """Returns every field under its flag's name, in JSON's types."""
-        values = {option.flag: getattr(self, option.field.name) for option in self.options()}
-        return {flag: list(value) if isinstance(value, tuple) else value for flag, value in values.items()}
+        return in_json_types({option.flag: getattr(self, option.name) for option in self.options()})
+
+
+@functools.cache
+def _options(group: Any) -> tuple[Option, ...]:
+    if "__dataclass_fields__" not in vars(group) and vars(group).get("__annotations__"):
+        raise InputError(f"{group.__name__} needs the decorator @dataclasses.dataclass(frozen=True).")
+    annotations, options = typing.get_type_hints(group), []
+    for field in dataclasses.fields(group):
+        kind = annotations[field.name]
+        if typing.get_origin(kind) in (typing.Union, types.UnionType):
+            kind, *_ = (each for each in typing.get_args(kind) if each is not types.NoneType)
+        many = typing.get_origin(kind) is tuple
+        kind = typing.get_args(kind)[0] if many else kind
+        if kind not in _KINDS or field.default is dataclasses.MISSING:
+            raise InputError(
+                f"{group.__name__}.{field.name} needs a default, and one of the types bool, int, float and "
+                "str, or a tuple of one of them."
+            )
+        lineage = [each for each in group.__mro__ if field.name in getattr(each, "__dataclass_fields__", ())]
+        declarations = [each.__dataclass_fields__[field.name].metadata for each in lineage]
+        flag = declarations[-1].get("flag") or lineage[-1].PREFIX + field.name
+        rules = {**next(filter(None, declarations), {}), "flag": flag}
+        options.append(Option(field.name, lineage[-1], default=field.default, kind=kind, many=many, **rules))
+    return tuple(options)
+
+
+def options_of(groups: Iterable[type[Settings]]) -> dict[str, Option]:
+    """Each flag once. Where heirs of one class declare other rules, each applies its own when it is built."""
+    options: dict[str, Option] = {}
+    for option in (option for group in groups for option in group.options()):
+        first = options.setdefault(option.flag, option)
+        if (first.owner, first.kind, first.many) != (option.owner, option.kind, option.many):
+            raise InputError(
+                f"The flag --{option.flag} is declared twice, by {first.owner.__name__} and by "
+                f"{option.owner.__name__}. Give the plug-in's settings a PREFIX, or rename the field."
+            )
+        rules = ("choices", "at_least", "above", "below")
+        disputed: dict[str, Any] = {key: None for key in rules if getattr(first, key) != getattr(option, key)}
+        options[option.flag] = dataclasses.replace(first, **disputed) if disputed else first
+    return options
 
 
 def clean_flags(flags: Mapping[str, Any], groups: Iterable[type[Settings]]) -> dict[str, Any]:
     """Validates each of `flags` against `groups`. A value of None counts as not given."""
-    options = {option.flag: option for group in groups for option in group.options()}
+    options = options_of(groups)
     for flag in flags.keys() - options.keys():
         close = difflib.get_close_matches(flag, options, n=1)
         raise InputError(f"There is no setting --{flag}." + (f" Did you mean --{close[0]}?" if close else ""))
     return {flag: options[flag].clean(value) for flag, value in flags.items() if value is not None}
+
+
+def in_json_types(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {flag: list(value) if isinstance(value, tuple) else value for flag, value in flags.items()}

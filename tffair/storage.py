@@ -13,8 +13,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tffair.errors import InputError
+from tffair.formats import Format
 
-FORMAT = 1
 PARTIAL_PREFIX = ".partial-"
 _LOCK = ".lock"
 
@@ -76,26 +76,20 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, **content}, indent=2, ensure_ascii=False, allow_nan=False)
+def write_json(path: Path, kind: Format, content: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": kind.number, **content}, indent=2, ensure_ascii=False, allow_nan=False)
     with staged(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, kind: Format) -> Any:
+    """Returns the file's mapping as it is stored, in the format that its `format` entry gives."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Restore it from a copy.") from None
-    check_format(content.get("format") if isinstance(content, dict) else None, path)
+    kind.check(content.get("format") if isinstance(content, dict) else None, path)
     return content
-
-
-def check_format(number: object, path: Path) -> None:
-    if not isinstance(number, int):
-        raise InputError(f"{path} has no format number, so tffair did not write it.")
-    if number > FORMAT:
-        raise InputError(f"{path} has format {number}, and this tffair reads up to {FORMAT}. Upgrade tffair.")
 
 
 def output_folder(out: str | os.PathLike) -> Path:
@@ -105,3 +99,10 @@ def output_folder(out: str | os.PathLike) -> Path:
     if not nearest.is_dir():
         raise InputError(f"--out={folder} must be a folder, but {nearest} is a file.")
     return folder
+
+
+def output_file(out: str | os.PathLike, suffix: str) -> Path:
+    file = Path(out).expanduser()
+    if file.suffix != suffix or file.is_dir():
+        raise InputError(f"--out must name a file that ends in {suffix}, not {file}.")
+    return file

@@ -4,20 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agents.environment import MarginEnvironment, Position
-from agents.sampling import Plan
-from agents.search import collect
 from agents.space import DOWN, KEEP, UP, State, stand_in
 from benchmarks.planted_margins import SPACE, PlantedNetwork
-from tffair.methods.rlrbn_settings import RlRbnSettings
+from tffair.methods.rlrbn.rollouts import Plan
+from tffair.methods.rlrbn.search import collect
+from tffair.methods.rlrbn.settings import RlRbnSettings
 
 
 @pytest.mark.parametrize("relative", [False, True])
 def test_the_environment_meets_its_specs(relative):
     from tf_agents.environments.utils import validate_py_environment
 
-    environment = MarginEnvironment(
-        SPACE, PlantedNetwork((0, 2, 3), noise=0.01), RlRbnSettings(relative=relative)
-    )
+    environment = MarginEnvironment(SPACE, PlantedNetwork((0, 2, 3), noise=0.01), relative=relative)
     validate_py_environment(environment, episodes=4)
     assert len({environment.reset().observation[0] for _ in range(3)}) == 3
 
@@ -25,7 +23,7 @@ def test_the_environment_meets_its_specs(relative):
 @pytest.mark.parametrize(("relative", "drift"), [(True, 0), (False, 0.009)])
 def test_a_worked_step(relative, drift):
     """C starts two steps from its best, at a gap of 0.08. Training alone takes 0.009 off, and a step 0.02."""
-    environment = MarginEnvironment(SPACE, PlantedNetwork((0, 2, 3)), RlRbnSettings(relative=relative))
+    environment = MarginEnvironment(SPACE, PlantedNetwork((0, 2, 3)), relative=relative)
     for action, gain, reached in [(KEEP, 0, [1, 0, 3]), (UP, 0.02, [1, 1, 2]), (DOWN, 0, [1, 0, 3])]:
         environment.set_state(Position(1, ()))
         step = environment.step(action)
@@ -36,13 +34,13 @@ def test_a_worked_step(relative, drift):
 @given(st.tuples(*[st.integers(0, 3)] * 3), st.integers(0, 99), st.none() | st.integers(0, 40), st.booleans())
 def test_the_search_keeps_its_budget_and_expands_each_state_whole_and_once(best, seed, budget, together):
     network = PlantedNetwork(best, 0.01, seed)
-    transitions = list(collect(MarginEnvironment(SPACE, network, RlRbnSettings(together=together)), budget))
-    states, probes = {t.state for t in transitions}, len(network.trained) - 1
+    transitions = list(collect(MarginEnvironment(SPACE, network, together=together), budget))
+    states, rollouts = {t.state for t in transitions}, len(network.trained) - 1
     assert sorted(t[:2] for t in transitions) == [(state, a) for state in sorted(states) for a in range(3)]
     if budget is None:
         assert {t.next_state for t in transitions} <= states
     else:
-        assert probes <= max(budget, 4)
+        assert rollouts <= max(budget, 4)
     if budget is None or budget >= (10 if together else 28):
         assert len({state[:2] for state in states}) == 12
     assert network.released == network.trained - {()}
@@ -51,18 +49,18 @@ def test_the_search_keeps_its_budget_and_expands_each_state_whole_and_once(best,
 @pytest.mark.parametrize("length", [(12, 78), (72, 69), (20, 5000)])
 def test_the_default_plan_tries_every_margin_within_its_budget(length):
     plan = Plan.fit(RlRbnSettings(), SPACE, length, panel_batches=12.5)
-    assert plan.most_probes >= 10
-    assert plan.cost(4 + plan.most_probes) <= RlRbnSettings().budget * np.prod(length)
+    assert plan.most_rollouts >= 10
+    assert plan.cost(4 + plan.most_rollouts) <= RlRbnSettings().budget * np.prod(length)
 
 
 def test_the_full_search_probes_for_whole_epochs_without_limit():
     plan = Plan.fit(RlRbnSettings(budget=0), SPACE, (20, 5000), panel_batches=12.5)
-    assert (plan.probe_steps, plan.most_probes) == (5000, None)
+    assert (plan.rollout_steps, plan.most_rollouts) == (5000, None)
 
 
 @pytest.mark.parametrize(("together", "levels"), [(True, (1, 1, 1)), (False, (0, 1, 0))])
 def test_a_probe_moves_all_groups_or_one(together, levels):
-    environment = MarginEnvironment(SPACE, PlantedNetwork((0, 2, 3)), RlRbnSettings(together=together))
+    environment = MarginEnvironment(SPACE, PlantedNetwork((0, 2, 3)), together=together)
     assert environment.after(Position(1, ()), UP) == Position(1, (levels,))
 
 

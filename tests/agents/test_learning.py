@@ -1,16 +1,13 @@
-import json
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from agents.dqn import train_dqn
-from agents.policy import SavedPolicy, ThresholdRule
+from agents.dqn import DqnSettings, train_dqn
 from agents.space import DOWN, KEEP, UP, State, Transition
 from agents.values import Table, compare, value_iteration
-from benchmarks.planted_margins import PROBES, SPACE, PlantedNetwork, steer
-from tffair import InputError
-from tffair.methods.rlrbn_settings import RlRbnSettings
+from benchmarks.planted_margins import ROLLOUTS, SPACE, PlantedNetwork, steer
+from tffair.methods.rlrbn.policy import SavedPolicy, ThresholdRule, _ask_network
+from tffair.methods.rlrbn.settings import RlRbnSettings
 
 LOW, HIGH, UNSEEN = State(0, 0, 0), State(0, 1, 0), State(0, 2, 0)
 # Going up costs 1, and then pays 2 at every step. Going further pays 3 once.
@@ -25,33 +22,31 @@ def test_value_iteration_on_a_worked_example():
     np.testing.assert_allclose(value_iteration(Table.of(DELAYED, True), 0.5), WORKED, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_dqn_learns_the_same_values_and_a_myopic_choice_is_caught():
     table = Table.of(DELAYED, True)
-    np.testing.assert_allclose(train_dqn(SPACE, table, RlRbnSettings(), seed=0)[1], WORKED, atol=0.02)
+    np.testing.assert_allclose(
+        train_dqn(SPACE, table, DqnSettings(0.5, 64, 0.02, 2000), seed=0)[1], WORKED, atol=0.02
+    )
     assert compare(table.rewards, WORKED)["agreement"] == 0
 
 
 @pytest.mark.parametrize(("seed", "best"), enumerate([(0, 2, 3), (3, 1, 0), (1, 1, 2)]))
+@pytest.mark.slow
 def test_the_agent_finds_each_groups_planted_margin(tmp_path, seed, best):
-    result = steer(PlantedNetwork(best, 0.003, seed), RlRbnSettings(), PROBES, tmp_path / "policy")
+    result = steer(PlantedNetwork(best, 0.003, seed), RlRbnSettings(), ROLLOUTS, tmp_path / "policy")
     assert (result["found"], result["agreement"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_policy_is_a_saved_model_that_keeps_the_margin_where_it_has_not_been(tmp_path):
     folder = tmp_path / "policy [1]"
     steer(PlantedNetwork((3, 3, 3)), RlRbnSettings(unvisited="keep"), 4, folder)
     policy = SavedPolicy(folder)
     assert policy.space == SPACE
     assert [state for state in SPACE.states() if policy.decide(state) == UP] == policy.visited
+    assert _ask_network(folder, policy.visited) == policy.description["actions"]
     assert "action" in tf.saved_model.load(str(folder.rename(tmp_path / "plain"))).signatures
-
-
-@pytest.mark.parametrize("damage", ["saved_model.pb", "variables/variables.index", "policy.json"])
-def test_a_damaged_policy_is_named(tmp_path, damage):
-    steer(PlantedNetwork((3, 3, 3)), RlRbnSettings(dqn_steps=1), 4, tmp_path / "p")
-    (tmp_path / "p" / damage).write_text(json.dumps({"format": 1}))
-    with pytest.raises(InputError, match="is damaged"):
-        SavedPolicy(tmp_path / "p")
 
 
 def test_the_threshold_rule_follows_the_sign():

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tffair.vectors import unit_rows
+from tffair.matching.metrics import unit_rows
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.audit import findings
-from tffair.vectors import unit_rows
+from tffair.audit.reporting import findings
+from tffair.matching.metrics import unit_rows
 
 SAME = np.arange(6000) % 2 == 0
 

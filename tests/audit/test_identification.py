@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 import tffair
-from tffair.audit import comparisons, geometry
+from tffair.audit import geometry
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.identification import leave_one_out
-from tffair.vectors import unit_rows
+from tffair.matching import metrics
+from tffair.matching.metrics import unit_rows
 
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(comparisons, "_BLOCK_SCORES", 400)
+    monkeypatch.setattr(metrics, "_BLOCK_SCORES", 400)
 
 
 def search(table, x):

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.interval_coverage import Design, coverage
-from tffair.audit import inequality, intervals
-from tffair.audit.tally import Classes, Count, Tally, count_listed
+from tffair.audit import inequality
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counts import Classes, ErrorCount, ErrorCounter, count_listed
 
-independent = Count.independent
+independent = ErrorCount.independent
 
 
 def variance_by_loop(couples, errors):
@@ -48,11 +49,11 @@ def test_counting_all_impostors_in_chunks_equals_listing_them(seed):
     rng = np.random.default_rng(seed)
     people, classes = np.sort(rng.integers(8, size=25)), Classes(rng.integers(-1, 2, size=25), ["a", "b"])
     first, second = np.nonzero(people[:, None] < people)
-    wrong, tally = rng.random(len(first)) < 0.1 * people[first], Tally(people, classes)
+    wrong, counter = rng.random(len(first)) < 0.1 * people[first], ErrorCounter(people, classes)
     for rows in (wrong & (people[first] < 3), wrong & (people[first] >= 3)):
-        tally.add(first[rows], second[rows])
+        counter.add(first[rows], second[rows])
     for name, count in count_listed(people, classes, first, second, wrong).items():
-        assert tally.counts()[name] == pytest.approx(count, abs=1e-9)
+        assert counter.counts()[name] == pytest.approx(count, abs=1e-9)
 
 
 @pytest.mark.parametrize("errors", [0, 1, 17, 100])
@@ -70,7 +71,7 @@ def test_no_error_among_many_pairs_of_few_people_proves_little():
 def test_freedom_is_low_when_one_person_makes_the_variance():
     images, spread = np.arange(2000), np.arange(2000) % 20 == 0
     lone, many = (
-        count_listed(images // 20, Classes.whole(2000), images, images, wrong)["all"].freedom
+        count_listed(images // 20, Classes.whole(2000), images, images, wrong)["all"].degrees_of_freedom
         for wrong in (spread | (images < 20), (images % 20 < images // 20 % 5))
     )
     assert lone < 5 < 90 < many
@@ -100,6 +101,7 @@ def test_equal_groups_are_seldom_said_to_differ(rng):
     assert np.mean(fair) >= 0.9
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_the_truth_where_naive_ones_do_not(monkeypatch):
     monkeypatch.setattr(inequality, "at_threshold", lambda *_: {})  # Slow, and left to the benchmark.
     found = coverage(Design(people=200, fewest_images=5, most_images=5, listed=1500), trials=800)

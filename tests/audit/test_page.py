@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.audit import charts
+from tffair.audit.reporting import charts
 
 NAMES = {
     "a": "<script>document.title=1</script>",

@@ -7,15 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tffair
-from tffair.audit import all_pairs, comparisons, rates
+from tffair.audit import all_pairs, rates
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import ListedPairs, Scored, allowed_errors
+from tffair.audit.pairs import ListedPairs, Scored, allowed_errors
+from tffair.matching import metrics
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _small_blocks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(comparisons, "_BLOCK_SCORES", 300)
+        patch.setattr(metrics, "_BLOCK_SCORES", 300)
         patch.setattr(all_pairs, "_CHUNK_ROWS", 5)
         yield
 

@@ -7,8 +7,8 @@ import pytest
 
 import tffair
 from launch import evaluate
-from tffair.audit import findings
 from tffair.audit.gate import gate
+from tffair.audit.reporting import findings
 
 TEST = "aabb", [0, 10, 40, 100]  # Genuine pairs are 10 and 60 degrees apart; impostors 30, 40, 90 and 100.
 

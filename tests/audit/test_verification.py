@@ -6,12 +6,12 @@ from sklearn.model_selection import KFold
 
 import tffair
 from tffair.audit import inequality
-from tffair.audit.tally import Count
+from tffair.audit.statistics.counts import ErrorCount
 from tffair.audit.verification import kfold_errors
 
 
 def counts(*rates, pairs=100_000):
-    return [Count.independent(round(rate * pairs), pairs) for rate in rates]
+    return [ErrorCount.independent(round(rate * pairs), pairs) for rate in rates]
 
 
 @given(st.integers(0, 10_000), st.integers(2, 10))

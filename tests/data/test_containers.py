@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 import tffair
 from tffair import InputError
-from tffair.data import contents, packs
-from tffair.data.pairs import read_pairs
-from tffair.data.recordio import RecordFile
-from tffair.data.sources import ReadSettings, load_index
+from tffair.data.images import image_bytes
+from tffair.data.readers import packs
+from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.recordio import RecordFile
+from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 
 MAGIC = bytes.fromhex("0a23d7ce")
@@ -52,7 +53,7 @@ def test_worked_frames_are_read(tmp_path):
     ranges = bytes.fromhex("0a23d7ce20000000 02000000 00000000" + "00" * 16 + "00008040 0000c040")
     index = load(write(tmp_path, {1: image, 0: ranges}).parent)
     assert index.table[["path", "identity"]].to_numpy().tolist() == [["train.rec#1", "3"]]
-    assert contents.stored(index.files()[0]) == b"abcde"
+    assert image_bytes.stored(index.files()[0]) == b"abcde"
 
 
 @given(
@@ -139,7 +140,7 @@ FLAGS = [True, False] * 5
 def test_packs_in_every_form_give_the_same_pairs(tmp_path, pack, protocol):
     (tmp_path / "a.bin").write_bytes(pickle.dumps(pack, protocol))
     pairs = read_pairs(tmp_path / "a.bin", None)
-    assert [contents.stored(file) for file in pairs.images.files()] == IMAGES
+    assert [image_bytes.stored(file) for file in pairs.images.files()] == IMAGES
     people = pairs.images.column("identity")
     assert list(pairs.same) == FLAGS == list(people[pairs.first] == people[pairs.second])
 
@@ -189,13 +190,13 @@ def test_the_fields_own_files_give_their_source_images_embeddings(real_data, dal
         assert (served.embed(load(folder / name).files()) == served.embed(list(originals))).all()
 
 
-def test_a_recordio_set_trains_and_is_scored_on_a_pack(tiny, make_images, one_block, tmp_path):
+@pytest.mark.slow
+def test_a_recordio_set_trains_and_is_scored_on_a_pack(tiny, make_images, tmp_path):
     folder = make_images([f"{n}.jpg" for n in range(48)])
     images = [(folder / f"{n}.jpg").read_bytes() for n in range(48)]
     data = write(tmp_path, {key: record(key // 4, image) for key, image in enumerate(images)})
     (pack := tmp_path / "a.bin").write_bytes(pickle.dumps((images[:20], FLAGS)))
-    with one_block():
-        report = tffair.train(out=tmp_path / "run", data=data, pairs=pack, **{**tiny, "epochs": 1})
+    report = tffair.train(out=tmp_path / "run", data=data, pairs=pack, **{**tiny, "epochs": 1})
     assert (report["pairs"]["count"], report["intervals"]["allow_for_shared_people"]) == (10, False)
     assert "cannot be checked that none of them train" in " ".join(report["notes"])
     alone = tffair.evaluate(model=tmp_path / "run", pairs=pack, out=tmp_path / "audit")

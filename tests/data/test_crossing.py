@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.data.crossing import regroup
-from tffair.data.manifest import read_manifest
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.manifest import read_manifest
 
 
 @pytest.fixture
@@ -42,10 +42,10 @@ def test_two_spellings_of_one_value_are_refused(manifest, twin):
         regroup(read_manifest(manifest), ["race", "gender"])
 
 
-def test_evaluate_finds_the_runs_test_people_whatever_its_groups(manifest, tiny, one_block, tmp_path):
+@pytest.mark.slow
+def test_evaluate_finds_the_runs_test_people_whatever_its_groups(manifest, tiny, tmp_path):
     flags = {flag: value for flag, value in tiny.items() if "synthetic" not in flag}
-    with one_block():
-        report = tffair.train(out=tmp_path / "run", data=manifest, group_by="race,gender", **flags)
+    report = tffair.train(out=tmp_path / "run", data=manifest, group_by="race,gender", **flags)
     same, coarse = (
         tffair.evaluate(model=tmp_path / "run", data=manifest, group_by=by) for by in (None, "race")
     )

@@ -5,9 +5,9 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.data import landmarks
-from tffair.data.pairs import read_pairs
-from tffair.data.sources import ReadSettings, load_index
+from tffair.data.readers import landmarks
+from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 
 FACE = np.array([[7, 9], [16, 9], [12, 14], [8, 19], [15, 19]])

@@ -8,10 +8,11 @@ import tensorflow as tf
 from PIL import Image
 
 from tffair import InputError
-from tffair.data import contents, images
-from tffair.data.augment import AugmentSettings, augment
-from tffair.data.checks import check_images
-from tffair.data.pipeline import map_files, training_batches
+from tffair.data.images import image_bytes
+from tffair.data.pipeline import decoding
+from tffair.data.pipeline.augment import AugmentSettings, augment
+from tffair.data.pipeline.batches import map_files, training_batches
+from tffair.data.pipeline.checks import check_images
 
 NONE = AugmentSettings(flip=False, shift=0, zoom=0, rotation=0, colour=0, grey=0)
 SEED = tf.constant([1, 2], tf.int64)
@@ -34,19 +35,19 @@ def test_decoding_agrees_with_pillow(codec, mode, rng):
     Image.fromarray(rng.integers(256, size=(24, 20, 3), dtype=np.uint8)).convert(mode).save(file, codec)
     expected = (np.asarray(Image.open(file).convert("RGB")) - 127.5) / 128
     np.testing.assert_allclose(
-        images.decode_batch(tf.constant([file.getvalue()]), (24, 20))[0], expected, atol=0.01
+        decoding.decode_batch(tf.constant([file.getvalue()]), (24, 20))[0], expected, atol=0.01
     )
 
 
 def test_a_square_crop_becomes_the_standard_narrow_one(rng):
     pixels = rng.integers(256, size=(1, 112, 112, 3), dtype=np.uint8)
-    np.testing.assert_allclose(images.fit_and_scale(pixels, (112, 96)), (pixels[:, :, 8:104] - 127.5) / 128)
+    np.testing.assert_allclose(decoding.fit_and_scale(pixels, (112, 96)), (pixels[:, :, 8:104] - 127.5) / 128)
 
 
 def test_shrinking_agrees_with_pillow(rng):
     pixels = rng.integers(256, size=(48, 48, 3), dtype=np.uint8)
     expected = (np.asarray(Image.fromarray(pixels).resize((20, 20), Image.BILINEAR)) - 127.5) / 128
-    np.testing.assert_allclose(images.fit_and_scale(pixels[None], (20, 20))[0], expected, atol=0.01)
+    np.testing.assert_allclose(decoding.fit_and_scale(pixels[None], (20, 20))[0], expected, atol=0.01)
 
 
 @pytest.fixture
@@ -95,14 +96,14 @@ def test_a_workers_share_is_its_part_of_the_batch_and_reads_no_other(make_images
 def test_deterministic_training_still_reads_ahead(make_images, monkeypatch):
     tf.config.experimental.enable_op_determinism()
     files = [str(make_images([f"{n}.png"]) / f"{n}.png") for n in range(3)]
-    read, last_was_read = contents.servable_again, threading.Event()
+    read, last_was_read = image_bytes.servable_again, threading.Event()
 
     def watched(batch):
         if batch == files[-1:]:
             last_was_read.set()
         return read(batch)
 
-    monkeypatch.setattr(contents, "servable_again", watched)
+    monkeypatch.setattr(image_bytes, "servable_again", watched)
     plan = [([row], np.zeros((2, 2))) for row in range(3)]
     stream = iter(training_batches(files, {}, [lambda: plan], 1, (24, 24), NONE))
     next(stream)
@@ -126,7 +127,7 @@ def test_a_broken_image_is_named(make_images, kept):
     with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg: it is damaged"):
         check_images(files)
     with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg: it is damaged"):
-        map_files(lambda contents: images.decode_batch(contents, (8, 8)), files, "")
+        map_files(lambda contents: decoding.decode_batch(contents, (8, 8)), files, "")
 
 
 @pytest.mark.parametrize("size", [(16, 16), (16, 12), (8, 8)])
@@ -134,5 +135,5 @@ def test_training_scales_every_grey_level_exactly_as_serving_does(size):
     ramp = np.arange(256, dtype=np.uint8).reshape(16, 16, 1)
     encoded = tf.stack([tf.io.encode_png(ramp), tf.io.encode_png(255 - ramp)])
     np.testing.assert_array_equal(
-        images.decode_plain_batch(encoded, size), images.decode_batch(encoded, size)
+        decoding.decode_plain_batch(encoded, size), decoding.decode_batch(encoded, size)
     )

@@ -7,10 +7,10 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
-from tffair.commands import prepare
-from tffair.data import alignment, landmarks
-from tffair.data.detection import central
-from tffair.data.manifest import read_manifest
+from tffair.data.images import alignment, crops
+from tffair.data.images.detection import central
+from tffair.data.readers import landmarks
+from tffair.data.readers.manifest import read_manifest
 
 TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
@@ -81,8 +81,8 @@ def test_an_interrupted_preparation_resumes(manifest, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return alignment.align(image, *arguments)
 
-    monkeypatch.setattr(prepare, "_BATCH", 1)
-    monkeypatch.setattr(prepare, "align", align)
+    monkeypatch.setattr(crops, "_BATCH", 1)
+    monkeypatch.setattr(crops, "align", align)
     with pytest.raises(KeyboardInterrupt):
         tffair.prepare(data=manifest, out=out, detect=False)
     with pytest.raises(InputError, match="is not complete"):

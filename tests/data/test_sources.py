@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tffair import InputError
-from tffair.data.sources import load_index
+from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 
 CLEAN = "path,identity,group,age,split\na/1.png,007,NA,3.5,train\na/2.png,007,,,train\nb/1.png,7,Süd,40,val\n"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tffair import InputError
 from tffair.data.index import Index
 from tffair.data.sampler import Sampler, SamplerSettings
-from tffair.data.subsets import SubsetSettings, group_sizes, miniature, subset
+from tffair.data.subsets import SubsetSettings, group_sizes, share_of_each_group, subset
 
 SIZES = {"A": 80, "B": 30, "C: x": 30, "D": 25, "": 5}
 ROWS = [(f"{group}{n}", group) for group, size in SIZES.items() for n in range(size)] * 2
@@ -46,7 +46,7 @@ def test_a_subset_has_its_size_and_ignores_the_order_of_rows(shares, people):
 
 @pytest.mark.parametrize("balance", [False, True])
 def test_a_miniature_keeps_small_groups_and_is_all_that_its_sampler_deals(rng, balance):
-    people = miniature(TRAIN, 0.35)
+    people = share_of_each_group(TRAIN, 0.35)
     assert TRAIN.person_groups()[people].value_counts().sort_index().tolist() == [5, 28, 10, 10, 10]
     rows = Sampler(TRAIN, SamplerSettings(balance_groups=balance), only=people).batches(9, rng)
     assert set(TRAIN.column("identity")[np.ravel(rows)]) == set(people)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tffair import InputError
-from tffair.data.pairs import read_pairs
-from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_index, synthetic_pairs
+from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.sources import synthetic_index
+from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_pairs
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 

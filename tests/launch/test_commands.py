@@ -9,6 +9,10 @@ import pytest
 
 import tffair
 from launch import embed, evaluate, export, gradcam, prepare, sweep, train
+from tests import harness
+from tffair.commands.sweep import sweep_settings
+from tffair.settings import options_of
+from tffair.training.request import training_settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,7 +21,9 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=ROOT)
 
 
+@pytest.mark.slow
 def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
+    """This run is as a user's: the real small backbone, without the harness."""
     (tmp_path / "flags").write_text("".join(f"--{flag}={value}\n" for flag, value in tiny.items()))
     flags = [f"--flagfile={tmp_path / 'flags'}", "--method=arcface", f"--out={tmp_path / 'run'}"]
     done = python("-m", "launch.train", *flags)
@@ -30,13 +36,15 @@ def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
     assert len(done.stdout.splitlines()) < 20
 
 
+@pytest.mark.slow
 def test_a_new_process_divides_the_cpu_for_the_devices_flag(tiny, tmp_path):
     program = (
         "import sys; from launch import train; from tffair.training import loop;"
         "loop.fit = lambda *_: sys.exit(); train.main(sys.argv[1:])"
     )
-    flags = [f"--{flag}={value}" for flag, value in {**tiny, "devices": 2, "out": tmp_path}.items()]
-    assert "on 2 x CPU" in python("-c", program, *flags).stderr
+    flags = [f"--{flag}={value}" for flag, value in {**tiny, "devices": 2, "out": tmp_path / "run"}.items()]
+    harness.status(harness.start(program, *flags, log=tmp_path / "log"))
+    assert "on 2 x CPU" in (tmp_path / "log").read_text()
 
 
 def test_the_other_commands_write_their_files(dal_run, tmp_path):
@@ -85,7 +93,8 @@ def test_a_mistake_ends_with_one_line_and_a_status(command, flags, message, dal_
 def test_help_lists_every_setting(command, capsys):
     assert command.main(["--help"]) == 0
     listed = set(re.findall(r"^  --(\w+):", capsys.readouterr().out, re.MULTILINE))
-    assert {option.flag for group in command.SETTINGS for option in group.options()} < listed
+    groups = {train: training_settings({}), sweep: sweep_settings({})}.get(command) or command.SETTINGS
+    assert options_of(groups).keys() < listed
 
 
 def test_the_program_names_its_commands():
@@ -96,7 +105,7 @@ def test_the_program_names_its_commands():
 
 def test_the_public_api_loads_tensorflow_only_on_use():
     assert all(callable(getattr(tffair, name)) for name in tffair.__all__)
-    imports = "import sys, tffair, tffair.audit.report, tffair.audit.decorrelation, tffair.audit.summary"
+    imports = "import sys, tffair, tffair.audit.report, tffair.audit.reporting.summary"
     assert python("-c", imports + "; print('tensorflow' in sys.modules)").stdout == "False\n"
 
 

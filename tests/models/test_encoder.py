@@ -1,13 +1,18 @@
+import hashlib
+import json
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from scipy import signal
 
+from tests import harness
 from tffair.models.backbones import BACKBONES
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import named_weights
 
+INTERFACE = json.loads((harness.ROOT / "tests/released/interface-1.json").read_text())
 INSIGHTFACE = {
     "iresnet18": 24_025_600,
     "iresnet34": 34_139_328,
@@ -16,22 +21,34 @@ INSIGHTFACE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BACKBONES)
-def test_backbone(name):
-    settings = EncoderSettings(backbone=name, embedding_size=512)
-    encoder = Encoder(settings)
+def test_a_backbone_has_its_released_weights_and_arithmetic(name, real_small):
+    """Checkpoints store the weights by name, and the optimiser's state in their order."""
+    encoder, released = Encoder(EncoderSettings(name, 32, 4)), INTERFACE["backbones"][name]
     weights = named_weights([encoder])
-    assert len(weights) == len(encoder.weights)
-    assert encoder(tf.zeros([1, *settings.input_size, 3]))["embedding"].shape == (1, 512)
-    if name in INSIGHTFACE:
-        assert (
-            sum(w.shape.num_elements() for n, w in weights.items() if "moving" not in n) == INSIGHTFACE[name]
+    names = {id(weight): key for key, weight in weights.items()}
+    listing = [(names[id(weight)], weight.shape.as_list()) for weight in encoder.weights]
+    assert hashlib.sha256(json.dumps(listing).encode()).hexdigest() == released["weights"]
+    for key, weight in weights.items():
+        drawn = np.random.default_rng(list(key.encode())).random(weight.shape, np.float32) - 0.5
+        weight.assign(
+            1 + drawn if key.endswith(("gamma", "variance")) else drawn / np.sqrt(np.prod(weight.shape[:-1]))
         )
+    image = np.random.default_rng(0).random((1, *encoder.settings.input_size, 3), np.float32)
+    np.testing.assert_allclose(encoder(image)["embedding"][0], released["embedding"], atol=1e-4)
+
+    if name in INSIGHTFACE:
+        inside = sum(
+            w.shape.num_elements() for n, w in weights.items() if "backbone" in n and "moving" not in n
+        )
+        assert encoder.backbone.output_shape == (None, 2, 2, 512)
+        assert inside + (7 * 7 * 512 + 3) * 512 == INSIGHTFACE[name]  # With the dense layer at 112x112.
         assert not weights["encoder/features/gamma"].trainable
     if name == "dal64":
         assert sum(isinstance(layer, keras.layers.Conv2D) for layer in encoder.backbone.layers) == 64
-        assert encoder.backbone.input_shape == (None, 112, 96, 3)
-        assert encoder.backbone.output_shape == (None, 7, 6, 512)
+        assert EncoderSettings(name).input_size == (112, 96)
+        assert encoder.backbone.compute_output_shape((None, 112, 96, 3)).as_list() == [None, 7, 6, 512]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +57,7 @@ def small():
 
 
 def test_a_strided_convolution_pads_both_sides(small, rng):
-    x = rng.normal(size=(20, 20, 16)).astype(np.float32)
+    x = rng.normal(size=(20, 20, 8)).astype(np.float32)
     pad, conv = (small.backbone.get_layer(name) for name in ("layer1.0.conv2.pad", "layer1.0.conv2"))
     kernel = conv.kernel.numpy()[..., 0]
     expected = signal.correlate(np.pad(x, [(1, 1), (1, 1), (0, 0)]), kernel, "valid")[::2, ::2, 0]
@@ -57,7 +74,7 @@ def test_a_shortcut_takes_every_second_pixel_without_a_strided_kernel(small, rng
 
 @pytest.mark.parametrize("side", [5, 6])
 def test_a_shortcuts_gradient_is_zero_at_the_skipped_pixels(small, side):
-    maps, expected = tf.ones([2, side, side, 16]), np.zeros([2, side, side, 16])
+    maps, expected = tf.ones([2, side, side, 8]), np.zeros([2, side, side, 8])
     with tf.GradientTape() as tape:
         tape.watch(maps)
         kept = small.backbone.get_layer("layer1.0.downsample.0.subsample")(maps)

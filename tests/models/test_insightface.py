@@ -4,7 +4,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
 
 from tffair import InputError
-from tffair.data import images
+from tffair.data.pipeline import decoding
 from tffair.training import loop
 
 SHAPES = {
@@ -61,17 +61,14 @@ def channels_first(x, t):
 
 
 @pytest.mark.parametrize("method", ["cosface", "gac"])
-def test_a_run_starts_with_the_imported_networks_embeddings(
-    tensors, prepared, one_block, rng, tmp_path, method
-):
+def test_a_run_starts_with_the_imported_networks_embeddings(tensors, prepared, rng, tmp_path, method):
     stored = {f"module.{name}": each for name, each in tensors.items()}
     save_file({**stored, "module.bn1.num_batches_tracked": np.array(7)}, tmp_path / "w.safetensors")
     job, trainer = prepared(method=method, init=str(tmp_path / "w.safetensors"))
     job.methods[-1].start = lambda encoder: None  # GAC's classifier is not trained here.
-    with one_block():
-        loop.start(trainer.encoder, job)
+    loop.start(trainer.encoder, job)
     pixels = rng.integers(256, size=(1, 20, 20, 3), dtype=np.uint8)
-    found = trainer.encoder(images.fit_and_scale(pixels, (20, 20)))["embedding"][0]
+    found = trainer.encoder(decoding.fit_and_scale(pixels, (20, 20)))["embedding"][0]
     np.testing.assert_allclose(
         found, channels_first(pixels[0].transpose(2, 0, 1) / 127.5 - 1, tensors), atol=1e-4
     )

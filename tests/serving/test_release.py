@@ -1,9 +1,11 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,53 +13,94 @@ from google.protobuf import text_format
 from tensorflow_serving.config import model_server_config_pb2
 
 import tffair
-from tffair import methods
+from tffair import registry
+from tffair.layers import BatchNorm, winograd
+from tffair.models.backbones import BACKBONES
 from tffair.models.weights import named_weights
-from tffair.serving import release, versions
+from tffair.serving import exporting, release, versions
 from tffair.serving.folding import fold
-from tffair.serving.saved_model import fused_embedding, write_saved_model
-from tffair.training import run_folder
+from tffair.serving.saved_model import write_saved_model
 from tffair.training.recipe import Recipe
 
 ROOT = Path(__file__).parents[2]
+LABELS = {"group": ["a", "b"]}
+DEEPER = ("iresnet34", "iresnet50", "iresnet100")  # These only repeat the blocks of IResNet-18 more often.
 
 
-def encoder_of(method, **flags):
+def encoder_of(method="cosface", **flags):
     """Every weight is random, so that no BatchNorm is close to doing nothing."""
     recipe = Recipe.from_flags({"method": method, "image_size": 20, "embedding_size": 8, **flags})
-    encoder, rng = recipe.make_encoder({"group": ["a", "b"]}), np.random.default_rng(0)
+    encoder, rng = recipe.make_encoder(LABELS), np.random.default_rng(0)
     for name, weight in named_weights([encoder]).items():
-        drawn = rng.normal(0, 0.2, weight.shape)
+        drawn = rng.normal(0, min(0.2, np.prod(weight.shape[:-1]) ** -0.5), weight.shape)
         weight.assign(np.exp(drawn) if name.endswith(("gamma", "variance")) else drawn)
     return encoder
 
 
-def test_every_methods_export_runs_in_the_servers_loader_without_tffair(one_block, tmp_path):
+@pytest.mark.slow
+def test_every_registered_methods_export_runs_in_the_servers_loader_without_tffair(examples, tmp_path):
     """Set TFFAIR_SERVER_PYTHON to load them in another TensorFlow."""
-    with one_block():
-        kinds = {tuple(named_weights([encoder_of(name)])): name for name in methods.METHODS}
-        assert len(kinds) == 3  # Heads and margins leave the encoder as it is.
-        expected = {}
-        for method in (*kinds.values(), "gac,rlrbn,dal"):
-            encoder = encoder_of(method)
-            requests, scaled = release.sample_requests(encoder)
-            expected[tmp_path / method] = fused_embedding(encoder, scaled, "sum").numpy(), set(requests)
-            fold(encoder)
-            write_saved_model(encoder, "sum", {}, tmp_path / method)
-            release.write_warm_up(tmp_path / method, requests)
-            assert release.unservable_ops(tmp_path / method) == []
-    command = [os.environ.get("TFFAIR_SERVER_PYTHON", sys.executable), ROOT / ".ci/replay.py", *expected]
+    kinds = {}
+    for name in registry.METHODS:
+        (method,) = Recipe.from_flags({"method": name}).make_methods()[-1:]
+        kinds[(method.variant(LABELS), *map(type, method.refiners()))] = {"method": name}
+    assert len(kinds) == 3  # Heads and margins leave the encoder as it is.
+    samples = {}
+    for number, flags in enumerate([*kinds.values(), {"method": "gac,rlrbn,dal"}, {"backbone": "plain"}]):
+        encoder, folder = encoder_of(**flags), tmp_path / str(number)
+        samples[folder] = release.Sample.of(encoder, "sum")
+        fold(encoder)
+        write_saved_model(encoder, "sum", {}, folder)
+        release.write_warm_up(folder, samples[folder].requests)
+        assert release.unservable_ops(folder) == []
+    command = [os.environ.get("TFFAIR_SERVER_PYTHON", sys.executable), ROOT / ".ci/replay.py", *samples]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    for replies, (embeddings, signatures) in zip(json.loads(done.stdout), expected.values(), strict=True):
-        assert set(replies) == signatures
+    for replies, (requests, expected) in zip(json.loads(done.stdout), samples.values(), strict=True):
+        assert replies.keys() == requests.keys()
         for name, reply in replies.items():
-            np.testing.assert_allclose(reply, embeddings[1:] if name == "pixels" else embeddings, atol=1e-4)
+            np.testing.assert_allclose(reply, expected[1:] if name == "pixels" else expected, atol=1e-4)
 
 
-def test_folding_leaves_only_the_batch_norms_before_a_convolution(one_block):
-    with one_block():
-        encoder = encoder_of("cosface")
+def assert_folds(encoder, rng):
+    images = rng.standard_normal((2, *encoder.settings.input_size, 3), "f")
+    expected = encoder(images)["embedding"]
+    fold(encoder)
+    np.testing.assert_allclose(encoder(images)["embedding"], expected, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*(name for name in BACKBONES if name not in DEEPER), "plain"])
+def test_every_registered_backbone_folds_to_the_same_embeddings(examples, real_small, rng, name):
+    assert_folds(encoder_of(backbone=name), rng)
+
+
+class Standardised(keras.layers.Conv2D):
+    def convolution_op(self, inputs, kernel):
+        return super().convolution_op(inputs, kernel / tf.math.reduce_std(kernel, [0, 1, 2]))
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        lambda: keras.layers.Conv2D(3, 3),
+        lambda: keras.layers.Conv2D(3, 3, activation="relu"),
+        lambda: keras.layers.Conv2DTranspose(3, 3),
+        lambda: keras.layers.DepthwiseConv2D(3),
+        lambda: Standardised(3, 3),
+        lambda: lambda x: (conv := keras.layers.Conv2D(3, 1))(conv(x)),
+        lambda: lambda x: (norm := BatchNorm())(keras.layers.Conv2D(3, 1)(norm(x))),
+        lambda: keras.Sequential([keras.layers.Conv2D(3, 3), keras.layers.BatchNormalization()]),
+        lambda: keras.layers.GlobalAveragePooling2D(),
+    ],
+)
+def test_folding_changes_nothing_whatever_comes_before_a_batch_norm(no_plugins, rng, before):
+    registry.register_backbone("odd")(lambda images: BatchNorm()(before()(images)))
+    assert_folds(encoder_of(backbone="odd"), rng)
+
+
+def test_folding_leaves_only_the_batch_norms_before_a_convolution():
+    encoder = encoder_of("cosface")
     fold(encoder)
     assert [name for name in named_weights([encoder]) if "variance" in name] == [
         "encoder/backbone/layer1.0.bn1/moving_variance"
@@ -65,9 +108,8 @@ def test_folding_leaves_only_the_batch_norms_before_a_convolution(one_block):
 
 
 @pytest.mark.parametrize("slope", [-0.5, 1.5])
-def test_folding_keeps_any_slope_of_prelu(one_block, rng, slope):
-    with one_block():
-        encoder = encoder_of("cosface")
+def test_folding_keeps_any_slope_of_prelu(rng, slope):
+    encoder = encoder_of("cosface")
     encoder.backbone.get_layer("prelu").alpha[0, 0, 3].assign(slope)
     images = rng.standard_normal((2, 20, 20, 3), "f")
     expected = encoder(images)["embedding"]
@@ -75,8 +117,10 @@ def test_folding_keeps_any_slope_of_prelu(one_block, rng, slope):
     np.testing.assert_allclose(encoder(images)["embedding"], expected, atol=1e-4)
 
 
-def test_only_an_export_that_asks_for_it_has_winograds_products(dal_run, tmp_path):
+def test_only_an_export_that_asks_for_it_has_winograds_products(dal_run, tmp_path, monkeypatch):
     """The export checks its own embeddings."""
+    monkeypatch.setattr(winograd, "_FEWEST_CHANNELS", 8)
+    monkeypatch.setattr(winograd, "_HIGHEST_COST", 99)
     graphs = (dal_run / "encoder", tffair.export(run=dal_run, out=tmp_path, winograd=True))
     assert [b"BatchMatMul" in (graph / "saved_model.pb").read_bytes() for graph in graphs] == [False, True]
 
@@ -88,11 +132,15 @@ def test_ops_that_the_server_lacks_are_found_inside_functions(tmp_path):
     assert release.unservable_ops(tmp_path) == ["PyFunc", "forced XLA"]
 
 
-def test_an_export_that_fails_its_check_leaves_nothing(dal_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "fold", lambda encoder: encoder.fc.kernel.assign(-encoder.fc.kernel))
+def test_an_export_that_fails_its_check_is_neither_kept_nor_audited(dal_run, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "fold", lambda encoder: encoder.fc.kernel.assign(-encoder.fc.kernel))
     with pytest.raises(tffair.TffairError, match="differs from the run's encoder"):
         tffair.export(run=dal_run, out=tmp_path)
     assert not list(tmp_path.iterdir())
+    run = shutil.copytree(dal_run, tmp_path / "run", ignore=shutil.ignore_patterns("encoder", "report.*"))
+    with pytest.raises(tffair.TffairError, match="differs from the run's encoder"):
+        tffair.train(out=run, method="dal", **tiny)
+    assert not [*run.glob("encoder"), *run.glob("report.*"), *run.glob(".partial*")]
 
 
 def test_a_version_that_appears_meanwhile_is_not_overwritten(tmp_path, monkeypatch):

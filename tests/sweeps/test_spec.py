@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from tffair import InputError
-from tffair.commands.train import SETTINGS
-from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_index
+from tffair.data.readers.sources import synthetic_index
+from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.sweeps.spec import read_spec
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
@@ -16,7 +16,7 @@ SPECS = sorted((Path(__file__).parents[2] / "benchmarks/specs").rglob("*.toml"))
 def read(tmp_path):
     def runs(text, **overrides):
         (file := tmp_path / "spec.toml").write_bytes(text.encode())
-        return read_spec(file, Path("out"), overrides, SETTINGS).runs
+        return read_spec(file, Path("out"), overrides, Recipe.groups()).runs
 
     return runs
 
@@ -89,7 +89,7 @@ def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
     races = dict(zip("ABCD", ["Caucasian", "Indian", "Asian", "African"], strict=True))
     table = index.table.assign(path=index.files(), group=index.table["group"].map(races))
     table.to_csv(manifest := tmp_path / "labels.csv", index=False)
-    runs = [run for run in read_spec(file, tmp_path, {}, SETTINGS).runs if run.seed == 0]
+    runs = [run for run in read_spec(file, tmp_path, {}, Recipe.groups()).runs if run.seed == 0]
     assert len({Recipe.from_flags(run.flags) for run in runs}) == len(runs) > 1
     for run in runs:
         flags = {flag: value for flag, value in run.flags.items() if not flag.startswith(("pair", "init"))}

@@ -7,7 +7,7 @@ import pytest
 
 import tffair
 from launch import sweep
-from tffair import InputError, storage
+from tffair import InputError, formats, storage
 from tffair.sweeps import processes
 from tffair.sweeps.spec import Run
 
@@ -49,13 +49,16 @@ def test_runs_share_the_gpus_wait_for_their_source_and_outlive_a_killed_one(tmp_
     assert processes.is_finished(tmp_path / "e")
 
 
-def test_a_sweep_skips_resumes_and_reports_a_failure(dal_run, tiny, tmp_path, capsys):
+def test_a_sweep_skips_resumes_and_reports_a_failure(
+    harnessed_workers, dal_run, tiny, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(processes, "check", lambda runs: None)
     (spec := tmp_path / "spec.toml").write_text(
         'seeds = [0]\nfigures = ["dal.probe.r2", "nothing"]\n'
         '[settings]\ndone = { method = "dal" }\n"=1+1" = { method = "dal" }\nwild = { learning_rate = 1e20 }'
     )
     out = tmp_path / "out"
-    storage.write_json(out / "sweep.json", {"seconds": {"=1+1-seed0": 600}})
+    storage.write_json(out / "sweep.json", formats.SWEEP, {"seconds": {"=1+1-seed0": 600}})
     done, cut = (shutil.copytree(dal_run, out / f"{name}-seed0") for name in ("done", "=1+1"))
     for name in ("report.json", "encoder", "checkpoints/epoch-2"):
         storage.remove(cut / name)

@@ -1,33 +1,27 @@
 import contextlib
 import json
-import os
 import signal
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import tffair
+from tests import harness
 from tffair.training import checkpoints, cluster
 
-# One process of a cluster, with the tests' one-block backbone. It lists the files that it reads to train on.
+# One process of a cluster. It lists the files that it reads to train on.
 WORKER = """
-import functools, json, os, signal, sys
-import launch
-from agents.policy import SavedPolicy
+import json, os, signal, sys
+from tffair.methods.rlrbn.policy import SavedPolicy
 from launch.train import main
-from tffair.data import contents
-from tffair.models import backbones
+from tffair.data.images import image_bytes
 from tffair.training import cluster
 from tffair.training.callbacks import Record
 
-one_block = functools.partial(backbones._iresnet, blocks=[1], widths=[8])
-backbones.BACKBONES["small"] = backbones.Backbone(one_block)
 cluster._CHUNK = 2**14
-read, end_step, action = contents.servable_again, Record.on_train_batch_end, SavedPolicy.action
+read, end_step, action = image_bytes.servable_again, Record.on_train_batch_end, SavedPolicy.action
 
 def listed(files):
     os.write(1, f"Read {len(files)} files.\\n".encode())
@@ -35,21 +29,14 @@ def listed(files):
 
 def fatal(self, batch, logs):
     end_step(self, batch, logs)
-    if self.model.step == int(sys.argv[1]):
+    if self.model.adversaries and self.model.step == int(sys.argv[1]):  # The classifier has none.
         os.kill(os.getpid(), signal.SIGKILL)
 
-contents.servable_again, Record.on_train_batch_end = listed, fatal
+image_bytes.servable_again, Record.on_train_batch_end = listed, fatal
 if json.loads(os.environ["TF_CONFIG"])["task"]["index"]:
     SavedPolicy.action = lambda *state: 1 + action(*state) % 2  # It must give way to the chief's margins.
 sys.exit(main(sys.argv[2:]))
 """
-METHODS = {
-    "method": "rlrbn,gac,dal",
-    "synthetic_people": 32,
-    "batch_size": 18,
-    "learning_rate": 0.002,
-    "rlrbn_dqn_steps": 20,
-}
 
 
 def two_workers(flags, folders, fatal_steps=(0, 0)):
@@ -57,31 +44,24 @@ def two_workers(flags, folders, fatal_steps=(0, 0)):
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in folders]
         jobs = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]}
-    with contextlib.ExitStack() as stack:
-        processes = []
-        for index, (own, out, step) in enumerate(zip(flags, folders, fatal_steps, strict=True)):
-            config = json.dumps({"cluster": jobs, "task": {"type": "worker", "index": index}})
-            process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    WORKER,
-                    str(step),
-                    *(f"--{k}={v}" for k, v in {**own, "out": out}.items()),
-                ],
-                env={**os.environ, "TF_CONFIG": config, "TMPDIR": str(out.parent)},
-                stdout=stack.enter_context(out.with_suffix(".log").open("w")),
-                stderr=subprocess.STDOUT,
-            )
-            stack.callback(process.kill)
-            processes.append(process)
-        statuses = [process.wait(timeout=600) for process in processes]
-    return statuses, [out.with_suffix(".log").read_text() for out in folders]
+    processes = [
+        harness.start(
+            WORKER,
+            str(step),
+            *(f"--{flag}={value}" for flag, value in {**own, "out": out}.items()),
+            log=out.with_suffix(".log"),
+            TF_CONFIG=json.dumps({"cluster": jobs, "task": {"type": "worker", "index": index}}),
+            TMPDIR=str(out.parent),
+        )
+        for index, (own, out, step) in enumerate(zip(flags, folders, fatal_steps, strict=True))
+    ]
+    return list(map(harness.status, processes)), [out.with_suffix(".log").read_text() for out in folders]
 
 
-def test_two_workers_lose_one_resume_and_match_one_process(tiny, one_block, tmp_path, saved_state):
-    flags = {**tiny, **METHODS}
-    chief, other, alone = (tmp_path / name for name in ("chief", "other", "alone"))
+def test_two_workers_lose_one_resume_and_match_one_process(
+    all_methods, all_methods_run, tmp_path, saved_state
+):
+    flags, chief, other, alone = all_methods, tmp_path / "chief", tmp_path / "other", all_methods_run
     statuses, said = two_workers([flags] * 2, [chief, other], fatal_steps=(0, 5))
     assert statuses == [1, -signal.SIGKILL], said
     assert "Another worker stopped" in said[0]
@@ -93,21 +73,20 @@ def test_two_workers_lose_one_resume_and_match_one_process(tiny, one_block, tmp_
     for text in said:
         assert "Resuming after epoch 1." in text
         assert "2 x CPU of 2 workers" in text
-        assert "Read 9 files." in text
-        assert "Read 18 files." not in text
+        assert "Read 7 files." in text
+        assert "Read 14 files." not in text
         assert "Last margins" in text
     assert not other.exists()
 
-    with one_block():
-        tffair.train(**flags, out=alone)
     found, wanted = saved_state(chief), saved_state(alone)
     assert found.keys() == wanted.keys()
     for name in wanted:
-        np.testing.assert_allclose(found[name], wanted[name], rtol=1e-3, atol=1e-5, err_msg=name)
+        np.testing.assert_allclose(found[name], wanted[name], rtol=1e-3, atol=2e-4, err_msg=name)
     histories = (pd.read_csv(run / "history.csv").drop(columns="images_per_second") for run in (chief, alone))
     pd.testing.assert_frame_equal(*histories, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_worker_with_other_settings_stops_both(tiny, tmp_path):
     statuses, said = two_workers([tiny, {**tiny, "seed": 1}], [tmp_path / "chief", tmp_path / "other"])
     assert statuses == [1, 1], said

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tffair import InputError
-from tffair.methods import METHODS
+from tffair.registry import METHODS
 from tffair.settings import clean_flags
 from tffair.training.recipe import PRESETS, Recipe
 

@@ -1,8 +1,6 @@
 import json
 import shutil
 import signal
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -10,6 +8,7 @@ import pytest
 from filelock import FileLock
 
 import tffair
+from tests import harness
 from tffair.training import checkpoints, recipe
 from tffair.training.trainer import Trainer
 
@@ -48,10 +47,8 @@ def test_a_run_killed_while_saving_stepping_and_exporting_ends_as_an_unbroken_on
     flags = {**tiny, "method": "dal", "out": str(tmp_path)}
     kills = [("checkpoint", "write", 2), ("step", "on_train_batch_end", 2), ("export", "save", 1)]
     for kill, epochs_saved in zip(kills, (1, 1, 2), strict=True):
-        victim = subprocess.run(
-            [sys.executable, "-c", VICTIM, json.dumps([*kill, flags])], capture_output=True
-        )
-        assert victim.returncode == -signal.SIGKILL, victim.stderr.decode()
+        victim = harness.start(VICTIM, json.dumps([*kill, flags]), log=tmp_path.with_suffix(".log"))
+        assert harness.status(victim) == -signal.SIGKILL, tmp_path.with_suffix(".log").read_text()
         assert checkpoints.last_epoch(tmp_path / "checkpoints") == epochs_saved
     assert not (tmp_path / "encoder").exists()
     assert tffair.train(**flags) == json.loads((dal_run / "report.json").read_text())

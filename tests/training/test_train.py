@@ -6,7 +6,13 @@ import pandas as pd
 import pytest
 
 import tffair
+from tffair.audit.report import ScoredSet, audit
+from tffair.audit.settings import AuditSettings
+from tffair.matching.metrics import unit_rows
 from tffair.models.weights import named_weights
+from tffair.training import loop
+from tffair.training.job import prepare_job
+from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
 FAST = {"image_size": 20, "embedding_size": 16, "batch_size": 8, "epochs": 1}
@@ -32,13 +38,20 @@ def test_a_run_folder_has_its_parts(dal_run):
     assert list((dal_run / "logs").glob("events.*"))
 
 
-def test_training_learns_to_tell_unseen_people_apart(tmp_path):
+@pytest.mark.slow
+def test_training_learns_to_tell_unseen_people_apart(optimised, tmp_path):
     data = {"synthetic_people": 100, "synthetic_held_out": 10, "synthetic_size": 24, "image_size": 20}
-    blind = tffair.train(out=tmp_path / "blind", epochs=1, learning_rate=1e-9, **data)
-    taught = tffair.train(out=tmp_path / "taught", epochs=14, **data)
+    job = prepare_job(Recipe.from_flags(data))
+    untrained = loop.extractor(job.recipe.make_encoder({}))
+    blind = audit(
+        ScoredSet.of(job.protocol, lambda index: unit_rows(untrained(index)["embedding"])),
+        AuditSettings(post_hoc=False),
+    )
+    taught = tffair.train(out=tmp_path, epochs=14, **data)
     assert taught["pairs"]["accuracy"] > blind["pairs"]["accuracy"] + 0.1
 
 
+@pytest.mark.slow
 def test_a_manifest_with_gaps_trains_and_its_export_finds_the_same_test_people(people, tmp_path, capsys):
     files = sorted(path.relative_to(people) for path in people.glob("*/*"))
     table = pd.DataFrame({"path": files, "identity": [file.parent for file in files]})
@@ -97,10 +110,10 @@ def test_a_broken_image_in_any_split_is_named_before_anything_is_written(people,
     assert not (tmp_path / "run").exists()
 
 
-def test_init_starts_from_another_runs_encoder(dal_run, people, tmp_path):
+def test_init_starts_from_another_runs_encoder(dal_run, people, train_weights, tmp_path):
     with pytest.raises(tffair.InputError, match="--image_size=20 --embedding_size=16"):
         tffair.train(out=tmp_path / "run", data=people, init=dal_run)
-    tffair.train(out=tmp_path / "run", data=people, init=dal_run, learning_rate=1e-12, seed=5, **FAST)
+    train_weights(tmp_path / "run", data=people, init=dal_run, learning_rate=1e-12, seed=5, **FAST)
     source, tuned = (named_weights([RunFolder(run).load_encoder()]) for run in (dal_run, tmp_path / "run"))
     for name in ("encoder/fc/kernel", "encoder/backbone/conv1/kernel"):
         np.testing.assert_allclose(tuned[name], source[name], atol=1e-6)
@@ -113,6 +126,7 @@ def test_a_newer_format_is_refused(dal_run, tmp_path):
         tffair.export(run=run, out=tmp_path / "models")
 
 
+@pytest.mark.slow
 def test_fgnet_trains_and_its_export_reproduces_the_report(real_data, tmp_path):
     report = tffair.train(
         out=tmp_path, data=real_data / "fgnet/images", method="dal", steps_per_epoch=2, **FAST

@@ -43,7 +43,7 @@ def test_triplets_are_mined_over_the_global_batch(trained):
 
 
 @pytest.mark.parametrize("devices", [1, 2])
-def test_xla_gives_the_same_weights(trained, reference, devices):
+def test_xla_gives_the_same_weights(trained, reference, optimised, devices):
     assert_same_update(trained(**METHODS, xla=True, devices=devices), reference, 1e-2)
 
 

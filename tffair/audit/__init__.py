@@ -1,1 +1,1 @@
-"""Measures of an encoder from its embeddings. Nothing here imports TensorFlow."""
+"""Error rates and identification, from embeddings or scores. Nothing here imports TensorFlow."""

@@ -7,18 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.audit.comparisons import (
-    BINS,
-    Adjust,
-    Pairs,
-    Scored,
-    Survey,
-    allowed_errors,
-    just_above,
-    row_blocks,
-)
-from tffair.audit.tally import Classes, Tally
+from tffair.audit.pairs import BINS, Adjust, Pairs, Scored, Survey, allowed_errors, just_above
+from tffair.audit.statistics.counts import Classes, ErrorCounter
 from tffair.errors import InputError
+from tffair.matching.metrics import row_blocks
 
 MOST_GENUINE_PAIRS = 50_000_000
 _CHUNK_ROWS = 256
@@ -97,8 +89,8 @@ class AllPairs(Pairs):
                 yield Scored(*map(np.concatenate, zip(*found, strict=True)))
                 found = []
 
-    def impostor_tally(self, classes: Classes) -> Tally:
-        return Tally(self.people, classes)
+    def impostor_counter(self, classes: Classes) -> ErrorCounter:
+        return ErrorCounter(self.people, classes)
 
     def impostors_between_groups(self) -> np.ndarray:
         sizes = np.bincount(self.groups.codes + 1, minlength=len(self.groups.names) + 1)[1:]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from tffair.audit.tally import Classes
-from tffair.data.crossing import JOIN, crossed, usable_columns
-from tffair.data.nuisance import AGE_GROUPS
+from tffair.audit.statistics.counts import Classes
+from tffair.data.bands import AGE_GROUPS
+from tffair.data.readers.grouping import JOIN, crossed, usable_columns
 from tffair.errors import InputError
 
 _MOST_ATTRIBUTES = 3
@@ -23,7 +23,7 @@ def crossings(images: pd.DataFrame, attributes: Sequence[str], source: str) -> d
     ]
     if len(names) > _MOST_ATTRIBUTES:
         raise InputError(f"--attributes takes up to {_MOST_ATTRIBUTES} columns, not {len(names)}.")
-    ranks = images.assign(age=AGE_GROUPS.bins(images["age"].to_numpy()))
+    ranks = images.assign(age=AGE_GROUPS.codes(images["age"].to_numpy()))
     if "age" in names:
         images = images.assign(age=AGE_GROUPS.labels(images["age"].to_numpy()))
     columns, found = [*(["group"] if (images["group"] != "").any() else []), *names], {}

@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import Adjust, Pairs, Scored, cosines
+from tffair.audit.pairs import Adjust, Pairs, Scored
+from tffair.matching.metrics import cosines
 
 _PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 20, 100
 _SAMPLE = 500_000

@@ -1,12 +1,11 @@
 """A pass or a fail for a user's CI."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from tffair.audit.rates import KINDS
+from tffair.audit.sections import KINDS, Gate, GateFailure, OperatingPoint
 
 
-def gate(points: Sequence[Mapping[str, Any]], max_ratio: float) -> dict[str, Any]:
+def gate(points: Sequence[OperatingPoint], max_ratio: float) -> Gate:
     """Holds each group's rates to `max_ratio` times the rate of all the groups' pairs together.
 
     Impostors from two different groups are left out of that rate: they are so much easier that with them,
@@ -14,11 +13,22 @@ def gate(points: Sequence[Mapping[str, Any]], max_ratio: float) -> dict[str, Any
     """
     failures = []
     for point in points:
-        for kind, keys in KINDS.items():
-            rated = {name: group for name, group in point["groups"].items() if kind in group}
-            errors, pairs = (sum(group[key] for group in rated.values()) for key in keys)
+        for kind in KINDS:
+            rated = {name: group for name, group in point["groups"].items() if kind.rate in group}
+            errors, pairs = (sum(group[key] for group in rated.values()) for key in (kind.errors, kind.pairs))
             for name, group in rated.items():
-                if errors and (ratio := group[keys[0]] * pairs / (group[keys[1]] * errors)) > max_ratio:
-                    where = {"threshold": point["threshold"], "group": name, "measure": kind}
-                    failures.append({**where, "rate": group[kind], "overall": errors / pairs, "ratio": ratio})
+                if (
+                    errors
+                    and (ratio := group[kind.errors] * pairs / (group[kind.pairs] * errors)) > max_ratio
+                ):
+                    failures.append(
+                        GateFailure(
+                            threshold=point["threshold"],
+                            group=name,
+                            measure=kind.rate,
+                            rate=group[kind.rate],
+                            overall=errors / pairs,
+                            ratio=ratio,
+                        )
+                    )
     return {"max_ratio": max_ratio, "passed": not failures, "failures": failures}

@@ -1,39 +1,43 @@
 """Where people's images lie around their centres: by group (Wang and Deng, 2020), and by age."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from tffair.audit.all_pairs import AllPairs
-from tffair.data.nuisance import AGE_GROUPS
+from tffair.audit.sections import Angles, CentreSimilarity, Report
+from tffair.data.bands import AGE_GROUPS
 from tffair.data.splits import by_hash
-from tffair.vectors import unit_rows
+from tffair.matching.metrics import unit_rows
 
 
 def _degrees(cosines: np.ndarray) -> np.ndarray:
     return np.degrees(np.arccos(np.clip(cosines.astype(float), -1, 1)))
 
 
-def diagnose(pairs: AllPairs) -> dict[str, Any]:
+def diagnose(pairs: AllPairs) -> Report:
     """The sections `angles` and `centre_by_age`. People with one image are left out."""
     starts = np.flatnonzero(np.diff(pairs.people, prepend=-1))
     centres = unit_rows(np.add.reduceat(pairs.embeddings, starts))
     cosines = np.einsum("nd,nd->n", pairs.embeddings, centres[pairs.people]).astype(float)
     images = pairs.images[["identity", "group", "age"]].assign(person=pairs.people, cosine=cosines)
     images = images[np.bincount(pairs.people)[pairs.people] > 1]
-    sections = {"angles": _angles(images, centres), "centre_by_age": _by_age(images)}
-    return {name: section for name, section in sections.items() if section}
+    sections = Report()
+    if angles := _angles(images, centres):
+        sections["angles"] = angles
+    if by_age := _by_age(images):
+        sections["centre_by_age"] = by_age
+    return sections
 
 
-def _angles(images: pd.DataFrame, centres: np.ndarray) -> dict[str, Any]:
+def _angles(images: pd.DataFrame, centres: np.ndarray) -> dict[str, Angles]:
     """The nearest of more people is nearer, so each group gives as many as the smallest has."""
     groups = {
         name: rows
         for name, rows in images[images["group"] != ""].groupby("group")
         if rows["person"].nunique() > 1
     }
-    count, section = min((rows["person"].nunique() for rows in groups.values()), default=0), {}
+    count = min((rows["person"].nunique() for rows in groups.values()), default=0)
+    section: dict[str, Angles] = {}
     for name, rows in groups.items():
         people = rows.drop_duplicates("identity").set_index("identity", drop=False)
         chosen = people.loc[by_hash(people.index)[:count]]
@@ -47,13 +51,13 @@ def _angles(images: pd.DataFrame, centres: np.ndarray) -> dict[str, Any]:
     return section
 
 
-def _by_age(images: pd.DataFrame) -> dict[str, Any]:
+def _by_age(images: pd.DataFrame) -> dict[str, CentreSimilarity]:
     aged = images.dropna(subset="age")
     return {
-        AGE_GROUPS.classes[code]: {
+        AGE_GROUPS.names[code]: {
             "similarity": float(rows["cosine"].mean()),
             "images": len(rows),
             "people": rows["person"].nunique(),
         }
-        for code, rows in aged.groupby(AGE_GROUPS.bins(aged["age"].to_numpy()))
+        for code, rows in aged.groupby(AGE_GROUPS.codes(aged["age"].to_numpy()))
     }

@@ -1,15 +1,15 @@
 """Rank-1 identification. A tie with another person's image is a miss."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from tffair.audit import intervals
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import row_blocks
-from tffair.audit.tally import count_groups
+from tffair.audit.sections import Search
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counts import count_groups
 from tffair.errors import InputError
-from tffair.vectors import unit_rows
+from tffair.matching.metrics import row_blocks, unit_rows
 
 CROSS_AGE_YEARS = 20
 _TIE = 1e-6  # Equal cosines can differ by this much in float32.
@@ -17,7 +17,7 @@ _TIE = 1e-6  # Equal cosines can differ by this much in float32.
 
 def _search(
     pairs: AllPairs, probes: np.ndarray, mates: np.ndarray, rivals: np.ndarray, prefix: str = ""
-) -> dict[str, Any]:
+) -> Search:
     """Each of the images `probes` scores `mates` against its own person, and `rivals` against others."""
     if not len(probes):
         return {}
@@ -30,19 +30,17 @@ def _search(
         }
         for count in (overall, *groups.values())
     ]
-    return {
-        **entries[0],
-        **({f"{prefix}groups": dict(zip(groups, entries[1:], strict=True))} if groups else {}),
-    }
+    by_group = {f"{prefix}groups": dict(zip(groups, entries[1:], strict=True))} if groups else {}
+    return cast(Search, {**entries[0], **by_group})
 
 
-def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> dict[str, Any]:
+def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> Search:
     """Searches for each image among all the others. `rivals` come from the pairs' survey.
 
     `rank1` counts the probes whose person has another image. `cross_age_rank1` first removes the person's own
     images that are less than `CROSS_AGE_YEARS` away from the probe, and keeps everyone else's.
     """
-    ages, genuine, section = pairs.images["age"].to_numpy(), pairs.genuine, {}
+    ages, genuine, section = pairs.images["age"].to_numpy(), pairs.genuine, Search()
     distant = genuine.take(np.abs(ages[genuine.first] - ages[genuine.second]) >= CROSS_AGE_YEARS)
     for prefix, (first, second, scores) in (("", genuine), ("cross_age_", distant)):
         mates = np.full(len(ages), -np.inf, scores.dtype)
@@ -53,7 +51,7 @@ def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> dict[str, Any]:
     return section
 
 
-def youngest_against_oldest(pairs: AllPairs) -> dict[str, Any]:
+def youngest_against_oldest(pairs: AllPairs) -> Search:
     """MORPH's protocol: the gallery is each person's youngest image, and the probes are their oldest."""
     ages = pairs.images["age"].dropna()
     people = ages.groupby(pairs.people[ages.index])
@@ -70,7 +68,7 @@ def youngest_against_oldest(pairs: AllPairs) -> dict[str, Any]:
     return _search(pairs, probes, mates, rivals)
 
 
-def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> dict[str, Any]:
+def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Search:
     """MegaFace's protocol: in each ordered genuine pair, one image joins the distractors, and one probes.
 
     `distractors` [M, D] are read a block at a time, so they may be mapped from a file.
@@ -88,4 +86,4 @@ def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> dict[str, Any
         rivals[used] = np.maximum(rivals[used], (probing @ block.T).max(axis=1, initial=-np.inf))
     probes = np.r_[first, second]
     section = _search(pairs, probes, np.r_[scores, scores], rivals[probes])
-    return section and {**section, "distractors": len(distractors)}
+    return {**section, "distractors": len(distractors)} if section else {}

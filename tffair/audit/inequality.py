@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tffair.audit import intervals
-from tffair.audit.tally import Count, pool
+from tffair.audit.sections import Gap, Inequality, Spread
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counts import ErrorCount, pool
 
 Summary = Callable[[np.ndarray], np.ndarray]
 
@@ -35,7 +36,7 @@ def _deviation(rates: np.ndarray, ddof: int) -> np.ndarray:
     return np.std(rates[..., 0, :], axis=-1, ddof=ddof)
 
 
-def _entry(name: str, summary: Summary, *counts: Sequence[Count]) -> dict[str, Any]:
+def _entry(name: str, summary: Summary, *counts: Sequence[ErrorCount]) -> Any:
     """The value and its interval, or nothing if a zero rate leaves it undefined."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         value = float(summary(np.array([[count.rate for count in row] for row in counts])))
@@ -44,7 +45,7 @@ def _entry(name: str, summary: Summary, *counts: Sequence[Count]) -> dict[str, A
         return {name: value, f"{name}_interval": intervals.of_summary(summary, counts)}
 
 
-def at_threshold(fmr: Sequence[Count], fnmr: Sequence[Count]) -> dict[str, Any]:
+def at_threshold(fmr: Sequence[ErrorCount], fnmr: Sequence[ErrorCount]) -> Inequality:
     """The summaries of both rates weigh them equally."""
     gap, (low, high) = _entry("", _range, fmr, fnmr).values()
     return {
@@ -57,7 +58,7 @@ def at_threshold(fmr: Sequence[Count], fnmr: Sequence[Count]) -> dict[str, Any]:
     }
 
 
-def of_accuracies(errors: Sequence[Count], ddof: int) -> dict[str, Any]:
+def of_accuracies(errors: Sequence[ErrorCount], ddof: int) -> Spread:
     """The mean, the standard deviation and the skewed error ratio, which is 1 when no group errs."""
     return {
         "average": 1 - float(np.mean([count.rate for count in errors])),
@@ -67,16 +68,16 @@ def of_accuracies(errors: Sequence[Count], ddof: int) -> dict[str, Any]:
     }
 
 
-def gaps(counts: Mapping[str, Count], looks: int) -> dict[str, dict[str, Any]]:
-    """Each group's rate against that of the other groups together. `looks` is how many such gaps are read."""
-    found = {}
+def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
+    """Each group's rate against the other groups' together. `comparisons` is how many such gaps are read."""
+    found: dict[str, Gap] = {}
     for name, own in counts.items():
         rest = pool(count for other, count in counts.items() if other != name)
         found[name] = {
             "difference": own.rate - rest.rate,
             "difference_interval": intervals.difference(own, rest),
-            "beyond_noise": intervals.excludes_zero(intervals.difference(own, rest, looks)),
+            "beyond_noise": intervals.excludes_zero(intervals.difference(own, rest, comparisons)),
         }
         if rest.errors:
-            found[name].update(ratio=own.rate / rest.rate, ratio_interval=intervals.ratio(own, rest))
+            found[name].update({"ratio": own.rate / rest.rate, "ratio_interval": intervals.ratio(own, rest)})
     return found

@@ -1,15 +1,15 @@
 """Remedies that change the scores instead of the model. Each is fitted on the val people."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tffair.audit import differences, faircal, rates
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.comparisons import Adjust, ListedPairs, Pairs, allowed_errors
+from tffair.audit.pairs import Adjust, ListedPairs, Pairs, allowed_errors
+from tffair.audit.sections import Remedy
 
-Remedy = Callable[[Pairs], Adjust]
+Rescoring = Callable[[Pairs], Adjust]
 _FEWEST_ERRORS = 5
 
 
@@ -24,7 +24,7 @@ def _within(pairs: Pairs, code: int) -> Pairs:
 
 def group_shifts(validation: Pairs, target: float, threshold: float) -> dict[str, float]:
     """How far above `threshold` each group's own threshold lies. A group with too few pairs has none."""
-    counts = validation.impostor_tally(validation.groups).counts()
+    counts = validation.impostor_counter(validation.groups).counts()
     return {
         name: _within(validation, code).survey([target]).thresholds[0] - threshold
         for code, (name, count) in enumerate(counts.items())
@@ -32,7 +32,7 @@ def group_shifts(validation: Pairs, target: float, threshold: float) -> dict[str
     }
 
 
-def _shifting(shifts: dict[str, float]) -> Remedy:
+def _shifting(shifts: dict[str, float]) -> Rescoring:
     """A pair's score falls by the mean of its images' shifts. An image without one takes their average."""
 
     def remedy(pairs: Pairs) -> Adjust:
@@ -45,9 +45,9 @@ def _shifting(shifts: dict[str, float]) -> Remedy:
 
 def baselines(
     scored: Pairs, validation: Pairs, target: float, threshold: float, clusters: int | None, notes: list[str]
-) -> dict[str, Any]:
+) -> dict[str, Remedy]:
     """Each remedy's operating point, with the threshold for `target` set anew, and its `change` from none."""
-    remedies: dict[str, tuple[Remedy, dict[str, Any]]] = {}
+    remedies: dict[str, tuple[Rescoring, Remedy]] = {}
     shifts = group_shifts(validation, target, threshold)
     if len(shifts) > 1:
         remedies["group_shifts"] = _shifting(shifts), {"shifts": shifts}
@@ -58,7 +58,7 @@ def baselines(
         model = faircal.FairCal(validation, clusters)
         remedies["faircal"] = model.adjustment, {"clusters": model.clusters}
 
-    section = {}
+    section: dict[str, Remedy] = {}
     for name, (remedy, facts) in remedies.items():
         (own,) = validation.adjusted(remedy(validation)).survey([target]).thresholds
         adjusted = scored.adjusted(remedy(scored))

@@ -6,43 +6,41 @@ from typing import Any
 
 import numpy as np
 
-from tffair.audit import inequality, intervals
-from tffair.audit.comparisons import Pairs
-from tffair.audit.tally import Classes, Count, count_listed
+from tffair.audit import inequality
+from tffair.audit.pairs import Pairs
+from tffair.audit.sections import FMR, FNMR, KINDS, Division, ErrorKind, Inequality, OperatingPoint, Rates
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counts import Classes, ErrorCount, count_listed
 
-KINDS = {
-    "fmr": ("false_matches", "impostor_pairs"),
-    "fnmr": ("false_non_matches", "genuine_pairs"),
-}
 MOST_MATRIX_GROUPS = 40
 _AGE_GAPS = (0, 5, 10, 20, 30, np.inf)
 
-Counts = dict[str, Count]  # By kind of error.
+Counts = dict[ErrorKind, ErrorCount]
 
 
 def operating_points(
     pairs: Pairs, thresholds: Sequence[float], crossings: Mapping[str, Classes] = {}
-) -> list[dict[str, Any]]:
+) -> list[OperatingPoint]:
     """The rates over all pairs, within each group, and within each class of the `crossings`."""
     divisions = [Classes.whole(len(pairs.people)), pairs.groups, *crossings.values()]
-    tallies = [[pairs.impostor_tally(classes) for classes in divisions] for _ in thresholds]
+    counters = [[pairs.impostor_counter(classes) for classes in divisions] for _ in thresholds]
     with_matrix = 1 < len(pairs.groups.names) <= MOST_MATRIX_GROUPS
     matrices: list[Any] = [0] * len(thresholds)
     for chunk in pairs.false_matches(min(thresholds)):
         for n, threshold in enumerate(thresholds):
             wrong = chunk.take(chunk.accepted(threshold))
             matrices[n] += pairs.between_groups(wrong) if with_matrix else 0
-            for tally in tallies[n]:
-                tally.add(wrong.first, wrong.second)
+            for counter in counters[n]:
+                counter.add(wrong.first, wrong.second)
 
     points = []
-    for threshold, impostors, matrix in zip(thresholds, tallies, matrices, strict=True):
+    for threshold, impostors, matrix in zip(thresholds, counters, matrices, strict=True):
         rejected = ~pairs.genuine.accepted(threshold)
         overall, groups, *crossed = (
-            by_class(tally.counts(), count_listed(pairs.people, classes, *pairs.genuine[:2], rejected))
-            for tally, classes in zip(impostors, divisions, strict=True)
+            _by_kind(counter.counts(), count_listed(pairs.people, classes, *pairs.genuine[:2], rejected))
+            for counter, classes in zip(impostors, divisions, strict=True)
         )
-        point = {"threshold": threshold, **_entry(overall["all"]), **_division(groups)}
+        point: OperatingPoint = {"threshold": threshold, **_entry(overall["all"]), **_division(groups)}
         if with_matrix:
             point["fmr_matrix"] = _matrix(pairs.groups.names, matrix, pairs.impostors_between_groups())
         if crossings:
@@ -53,20 +51,20 @@ def operating_points(
     return points
 
 
-def by_class(impostor: Mapping[str, Count], genuine: Mapping[str, Count]) -> dict[str, Counts]:
-    return {name: {"fmr": impostor[name], "fnmr": genuine[name]} for name in impostor}
+def _by_kind(impostor: Mapping[str, ErrorCount], genuine: Mapping[str, ErrorCount]) -> dict[str, Counts]:
+    return {name: {FMR: impostor[name], FNMR: genuine[name]} for name in impostor}
 
 
-def _entry(counts: Counts) -> dict[str, Any]:
-    entry: dict[str, Any] = {"people": max(count.people for count in counts.values())}
+def _entry(counts: Counts) -> Rates:
+    entry = Rates(people=max(count.people for count in counts.values()))
     for kind, count in counts.items():
         if count.pairs:
-            entry.update({kind: count.rate, f"{kind}_interval": intervals.wilson(count)})
-        entry.update(zip(KINDS[kind], (count.errors, count.pairs), strict=True))
+            entry[kind.rate], entry[kind.interval] = count.rate, intervals.wilson(count)
+        entry[kind.errors], entry[kind.pairs] = count.errors, count.pairs
     return entry
 
 
-def _division(classes: Mapping[str, Counts]) -> dict[str, Any]:
+def _division(classes: Mapping[str, Counts]) -> Division:
     """Each class's rates and its gaps to the others, and the summaries."""
     if not classes:
         return {}
@@ -75,15 +73,15 @@ def _division(classes: Mapping[str, Counts]) -> dict[str, Any]:
         rated = {name: counts[kind] for name, counts in classes.items() if counts[kind].pairs}
         if len(rated) > 1:
             # Two groups have one gap between them.
-            looks = len(KINDS) * (len(rated) if len(rated) > 2 else 1)
-            for name, gap in inequality.gaps(rated, looks).items():
-                entries[name][f"{kind}_gap"] = gap
+            comparisons = len(KINDS) * (len(rated) if len(rated) > 2 else 1)
+            for name, gap in inequality.gaps(rated, comparisons).items():
+                entries[name][kind.gap] = gap
     both = [counts.values() for counts in classes.values() if all(count.pairs for count in counts.values())]
-    summaries = inequality.at_threshold(*zip(*both, strict=True)) if len(both) > 1 else {}
+    summaries: Inequality = inequality.at_threshold(*zip(*both, strict=True)) if len(both) > 1 else {}
     return {"groups": entries, **summaries}
 
 
-def _matrix(names: Sequence[str], wrong: np.ndarray, impostors: np.ndarray) -> dict[str, Any]:
+def _matrix(names: Sequence[str], wrong: np.ndarray, impostors: np.ndarray) -> dict[str, dict[str, Rates]]:
     return {
         one: {
             other: {"fmr": errors / pairs, "false_matches": errors, "impostor_pairs": pairs}
@@ -94,11 +92,11 @@ def _matrix(names: Sequence[str], wrong: np.ndarray, impostors: np.ndarray) -> d
     }
 
 
-def _by_age_gap(pairs: Pairs, rejected: np.ndarray) -> dict[str, Any]:
+def _by_age_gap(pairs: Pairs, rejected: np.ndarray) -> dict[str, Rates]:
     ages, (first, second, _) = pairs.images["age"].to_numpy(), pairs.genuine
     gaps, whole, section = np.abs(ages[first] - ages[second]), Classes.whole(len(ages)), {}
     for low, high in itertools.pairwise(_AGE_GAPS):
         if (rows := (gaps >= low) & (gaps < high)).any():
             (count,) = count_listed(pairs.people, whole, first[rows], second[rows], rejected[rows]).values()
-            section[f"{low} to under {high}" if high < np.inf else f"{low} or more"] = _entry({"fnmr": count})
+            section[f"{low} to under {high}" if high < np.inf else f"{low} or more"] = _entry({FNMR: count})
     return section

@@ -1,27 +1,28 @@
 """Puts the measures together as the sections of `report.json`."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from tffair.audit import cautions, differences, geometry, identification, rates
+from tffair.audit import differences, geometry, identification, rates, warnings
 from tffair.audit.all_pairs import AllPairs, count_images
-from tffair.audit.comparisons import ListedPairs, Pairs, Scored, cosines
 from tffair.audit.crossings import crossings
+from tffair.audit.pairs import ListedPairs, Pairs, Scored
+from tffair.audit.sections import Comparison, Distributions, Histograms, OperatingPoint, Report
 from tffair.audit.settings import AuditSettings
 from tffair.audit.verification import pair_accuracy
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
+from tffair.matching.metrics import cosines
 
 Embed = Callable[[Index], np.ndarray]
 _SCORED, _VALIDATION = "all pairs of the scored people", "all pairs of the val people"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Trial:
+class ScoredSet:
     """One system's scores: the pairs to rate, those that set thresholds, and the people to search among."""
 
     scored: Pairs
@@ -29,7 +30,7 @@ class Trial:
     people: AllPairs | None = None
 
     @classmethod
-    def of(cls, protocol: Protocol, embed: Embed) -> "Trial":
+    def of(cls, protocol: Protocol, embed: Embed) -> "ScoredSet":
         """The rates are the pair list's if there is one, and otherwise those of all pairs of the people."""
         people, validation = (
             None if index is None else AllPairs(index.table, embed(index), description)
@@ -63,21 +64,26 @@ def check(protocol: Protocol, settings: AuditSettings) -> None:
     crossings(protocol.rated.table, settings.attributes, protocol.rated.source)
 
 
-def audit(trial: Trial, settings: AuditSettings, distractors: np.ndarray | None = None) -> dict[str, Any]:
+def audit(scored_set: ScoredSet, settings: AuditSettings, distractors: np.ndarray | None = None) -> Report:
     """Thresholds for target rates come from the validation pairs, or else from the scored ones."""
-    scored, validation, people, targets = trial.scored, trial.validation, trial.people, settings.targets
+    scored, validation, people, targets = (
+        scored_set.scored,
+        scored_set.validation,
+        scored_set.people,
+        settings.targets,
+    )
     crossed = crossings(scored.images, settings.attributes, "the data")
-    report: dict[str, Any] = {}
+    report = Report()
     notes: list[str] = []
     if isinstance(scored, ListedPairs) and len(scored.same) >= scored.folds:
         report["pairs"] = pair_accuracy(scored, settings.std_ddof, notes)
 
     survey, calibration = scored.survey(() if validation else targets), validation or scored
     fitted = validation.survey(targets).thresholds if validation and targets else survey.thresholds
-    origins: list[dict[str, Any]] = [
+    origins: list[OperatingPoint] = [
         {"target_fmr": t, "threshold_from": calibration.description} for t in targets
     ]
-    origins += [{"threshold_from": "the user"}] * len(settings.threshold)
+    origins += [OperatingPoint(threshold_from="the user")] * len(settings.threshold)
     points = rates.operating_points(scored, [*fitted, *settings.threshold], crossed)
     report["operating_points"] = [
         {**origin, "scored": scored.description, **point}
@@ -87,16 +93,12 @@ def audit(trial: Trial, settings: AuditSettings, distractors: np.ndarray | None 
 
     if people is not None:
         rivals = (survey if people is scored else people.survey()).rivals
-        searches = {
-            "youngest_against_oldest": identification.youngest_against_oldest(people),
-            "among_distractors": distractors is not None
-            and identification.among_distractors(people, distractors),
-        }
-        if section := identification.leave_one_out(people, rivals):
-            report["identification"] = {
-                **section,
-                **{name: found for name, found in searches.items() if found},
-            }
+        if search := identification.leave_one_out(people, rivals):
+            report["identification"] = search
+            if across_ages := identification.youngest_against_oldest(people):
+                search["youngest_against_oldest"] = across_ages
+            if distractors is not None:
+                search["among_distractors"] = identification.among_distractors(people, distractors)
         report.update(geometry.diagnose(people))
     if settings.post_hoc and validation and targets and len(scored.groups.names) > 1:
         from tffair.audit.post_hoc import baselines  # scikit-learn is slow to import.
@@ -104,23 +106,23 @@ def audit(trial: Trial, settings: AuditSettings, distractors: np.ndarray | None 
         if section := baselines(scored, validation, targets[0], fitted[0], settings.faircal_clusters, notes):
             report["post_hoc"] = section
     report["distributions"] = _distributions(scored, survey.histograms)
-    return {**report, "notes": [*cautions.of(report, calibration.impostors), *notes]}
+    return {**report, "notes": [*warnings.of(report, calibration.impostors), *notes]}
 
 
-def _distributions(scored: Pairs, impostor: np.ndarray) -> dict[str, Any]:
+def _distributions(scored: Pairs, impostor: np.ndarray) -> Distributions:
     overall, *groups = (
-        {"genuine": own.tolist(), "impostor": others.tolist()}
+        Histograms(genuine=own.tolist(), impostor=others.tolist())
         for own, others in zip(scored.histograms(scored.genuine), impostor, strict=True)
     )
-    named = dict(zip(scored.groups.names, groups, strict=True))
-    return {"range": scored.edges[[0, -1]].tolist(), **overall, **({"groups": named} if named else {})}
+    section: Distributions = {"range": scored.edges[[0, -1]].tolist(), **overall}
+    if groups:
+        section["groups"] = dict(zip(scored.groups.names, groups, strict=True))
+    return section
 
 
-def compare(
-    one: Trial, its_report: Mapping[str, Any], other: Trial, their_report: Mapping[str, Any]
-) -> dict[str, Any]:
+def compare(one: ScoredSet, its_report: Report, other: ScoredSet, their_report: Report) -> Comparison:
     """Paired differences, `other` less `one`, in the shape of a report."""
-    section: dict[str, Any] = {
+    section: Comparison = {
         "operating_points": [
             differences.of_rates(one.scored, ours["threshold"], other.scored, theirs["threshold"])
             for ours, theirs in zip(

@@ -1,12 +1,12 @@
 """Accuracy on a pair list, by the procedure of the field's tables."""
 
-from typing import Any
-
 import numpy as np
 
-from tffair.audit import inequality, intervals
-from tffair.audit.comparisons import ListedPairs
-from tffair.audit.tally import Classes, Count, count_listed
+from tffair.audit import inequality
+from tffair.audit.pairs import ListedPairs
+from tffair.audit.sections import Accuracy, PairAccuracy
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counts import Classes, ErrorCount, count_listed
 
 _DISTANCES = np.arange(400) * 0.01
 
@@ -45,14 +45,14 @@ def mistakes(pairs: ListedPairs) -> tuple[np.ndarray, np.ndarray, list[str]]:
 
 def count_mistakes(
     pairs: ListedPairs, together: np.ndarray, apart: np.ndarray, names: list[str]
-) -> tuple[Count, dict[str, Count]]:
+) -> tuple[ErrorCount, dict[str, ErrorCount]]:
     people, listed = pairs.people, pairs.listed[:2]
     groups = count_listed(people, pairs.groups, *listed, apart)
     overall = count_listed(people, Classes.whole(len(people)), *listed, together)["all"]
     return overall, {name: groups[name] for name in names}
 
 
-def _entry(count: Count) -> dict[str, Any]:
+def _entry(count: ErrorCount) -> Accuracy:
     return {
         "accuracy": 1 - count.rate,
         "accuracy_interval": intervals.complement(count),
@@ -60,7 +60,7 @@ def _entry(count: Count) -> dict[str, Any]:
     }
 
 
-def pair_accuracy(pairs: ListedPairs, ddof: int, notes: list[str]) -> dict[str, Any]:
+def pair_accuracy(pairs: ListedPairs, ddof: int, notes: list[str]) -> PairAccuracy:
     """The report's `pairs` section."""
     if any(part.all() or not part.any() for part in np.array_split(pairs.same, pairs.folds)):
         notes.append("Some folds of the pair list hold one kind of pair only, which distorts its accuracy.")
@@ -68,11 +68,11 @@ def pair_accuracy(pairs: ListedPairs, ddof: int, notes: list[str]) -> dict[str, 
     for name in pairs.groups.names:
         if name not in groups:
             notes.append(f"Group {name} has too few pairs of both kinds in the list to be given an accuracy.")
-    section = {**_entry(overall), "folds": pairs.folds}
+    section: PairAccuracy = {**_entry(overall), "folds": pairs.folds}
     if groups:
         section["groups"] = {name: _entry(count) for name, count in groups.items()}
     if len(groups) > 1:
-        section.update(inequality.of_accuracies(list(groups.values()), ddof))
+        section = {**section, **inequality.of_accuracies(list(groups.values()), ddof)}
         if "ser" not in section:
             notes.append("A group has no wrong pair, so the skewed error ratio is undefined.")
     return section

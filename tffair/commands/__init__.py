@@ -1,1 +1,1 @@
-"""The library call behind each command."""
+"""One function for each command. Each checks its flags and calls the library."""

@@ -1,64 +1,23 @@
 """Train a grid of settings and seeds, and compare them. Flags of train override the spec's shared flags."""
 
-import collections
-import dataclasses
 import os
-import re
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from tffair import storage
-from tffair.commands import train
-from tffair.data.tables import write_table
-from tffair.errors import InputError
-from tffair.settings import Settings, clean_flags, setting
-from tffair.sweeps import page, processes, summary
-from tffair.sweeps.spec import Spec, read_spec
-from tffair.training.run_folder import RunFolder
-
-_RECORD = "sweep.json"
-_SAVE_SECONDS = 10
+from tffair.settings import Settings, clean_flags
+from tffair.sweeps import processes
+from tffair.sweeps.running import SweepSettings, run_states, run_sweep
+from tffair.sweeps.spec import load_spec_plugins, read_spec
+from tffair.training.request import training_settings
 
 
-@dataclasses.dataclass(frozen=True)
-class SweepSettings(Settings):
-    dry_run: bool = setting(False, "Check every setting and list the runs, but train nothing.")
-    gpus: tuple[str, ...] = setting(
-        (), "Train a run on each at once, such as 0,1. 0+1,2+3 gives each run two."
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if wrong := [slot for slot in self.gpus if not re.fullmatch(r"[0-9]+(\+[0-9]+)*", slot)]:
-            raise InputError(f"--gpus takes GPUs' numbers, such as 0,1 or 0+1,2+3, not {wrong[0]!r}.")
-
-
-SETTINGS = (SweepSettings, *train.SETTINGS)
-
-
-class _Clock:
-    """Each run's seconds, over all attempts. They are saved as they pass, so a kill loses few."""
-
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        self.seconds = collections.defaultdict(
-            float, storage.read_json(file)["seconds"] if file.exists() else {}
-        )
-        self.save()
-
-    def save(self) -> None:
-        storage.write_json(self._file, {"seconds": self.seconds})
-        self._saved = time.monotonic()
-
-    def charge(self, seconds: Mapping[Path, float]) -> None:
-        for folder, more in seconds.items():
-            self.seconds[folder.name] += more
-        if time.monotonic() - self._saved > _SAVE_SECONDS:
-            self.save()
+def sweep_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
+    """The classes of settings, once the plug-ins of `flags` and of their spec are loaded."""
+    if flags.get("spec"):
+        load_spec_plugins(Path(flags["spec"]).expanduser())
+    return [SweepSettings, *training_settings({"plugins": flags.get("plugins")})]
 
 
 def sweep(*, spec: str | os.PathLike, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, Any]:
@@ -66,60 +25,16 @@ def sweep(*, spec: str | os.PathLike, out: str | os.PathLike | None = None, **fl
 
     A failed run raises nothing: its state is "failed", and it has a `reason`. A dry run has no summary.
     """
-    flags = clean_flags(flags, SETTINGS)
+    flags = clean_flags(flags, sweep_settings({**flags, "spec": spec}))
     own, file = SweepSettings.from_flags(flags), Path(spec).expanduser()
     folder = storage.output_folder(Path("runs", file.stem) if out is None else out)
-    overrides = {flag: value for flag, value in flags.items() if flag not in own.as_flags()}
-    planned = read_spec(file, folder, overrides, train.SETTINGS)
+    overrides = {flag: value for flag, value in flags.items() if flag not in (*own.as_flags(), "plugins")}
+    planned = read_spec(file, folder, overrides, training_settings({}))
     processes.check(planned.runs)
     if own.dry_run:
-        runs = _states(planned, {})
+        runs = run_states(planned, {})
         print("\n".join(f"{run['state']:11} {run['folder']}" for run in runs))
         return {"runs": runs}
-
-    with storage.claimed(folder, _RECORD, "sweeping"):
-        clock = _Clock(folder / _RECORD)
-        try:
-            failures = processes.train_all(planned.runs, own.gpus or [None], clock.charge)
-        finally:
-            clock.save()
-        runs = _states(planned, failures)
-        failed = [run for run in runs if run["state"] == "failed"]
-        table, notes = _measure(planned, clock.seconds)
-        write_table(table.assign(format=storage.FORMAT), folder / "summary.csv")
-        page.write_summary(folder / "summary.html", f"Sweep: {file.stem}", table, failed, notes)
-    said = [*page.lines(table), *(f"Note: {note}" for note in notes)]
-    said += [f"Failed: {run['setting']}, seed {run['seed']}. {run['reason']}" for run in failed]
-    print("\n".join([*said, f"Summary: {folder / 'summary.html'}"]))
-    return {"runs": runs, "summary": table}
-
-
-def _states(planned: Spec, failures: Mapping[Path, str]) -> list[dict[str, Any]]:
-    def state(folder: Path) -> dict[str, str]:
-        if folder in failures:
-            return {"state": "failed", "reason": failures[folder]}
-        if processes.is_finished(folder):
-            return {"state": "finished"}
-        return {"state": "interrupted" if RunFolder(folder).exists() else "new"}
-
-    return [{"setting": r.label, "seed": r.seed, "folder": r.folder, **state(r.folder)} for r in planned.runs]
-
-
-def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame, list[str]]:
-    results, scored = [], {}
-    for run in planned.runs:
-        if processes.is_finished(run.folder):
-            report = storage.read_json(RunFolder(run.folder).report)
-            cost = {summary.MINUTES: seconds[run.folder.name] / 60} if run.folder.name in seconds else {}
-            results.append((run, {**summary.figures_of(report, planned.figures), **cost}))
-            scored[run.label] = report["data"]
-    table = summary.summarise(results)
-    notes = [f"No report has the figure {key}." for key in planned.figures if key not in set(table["figure"])]
-    notes += [
-        f"{label} was scored on other data than {baseline}, so their differences mix both changes."
-        for label, baseline in {run.label: run.baseline for run, _ in results}.items()
-        if scored[label] != scored.get(baseline, scored[label])
-    ]
-    if any(data["synthetic"] for data in scored.values()):
-        notes.append("The faces are drawn, so this says nothing about real people.")
-    return table, notes
+    results = run_sweep(planned, own, folder, f"Sweep: {file.stem}")
+    print("\n".join([*results.lines, f"Summary: {folder / 'summary.html'}"]))
+    return {"runs": results.runs, "summary": results.summary}

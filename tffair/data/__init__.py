@@ -1,1 +1,1 @@
-"""From files to batches: the index, its readers, splits, the sampler and the pipeline."""
+"""The index of images, its splits, the sampler and the protocols. None of this imports TensorFlow."""

@@ -6,15 +6,21 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from tffair.data import contents
-
 SPLITS = ("train", "val", "test")
 MAX_AGE = 130
+RECORDS, PACK = ".rec", ".bin"
+
+
+class ImageCounts(TypedDict):
+    images: int
+    people: int
+    without_group: int
+    without_age: int
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,7 +89,7 @@ class Index:
         groups = counts.reset_index().drop_duplicates("identity").set_index("identity")["group"]
         return groups.reindex(self.names("identity"), fill_value="")
 
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> ImageCounts:
         return {
             "images": len(self),
             "people": int(self.table["identity"].nunique()),
@@ -93,9 +99,15 @@ class Index:
 
     def fingerprint(self) -> str:
         """A digest of the labels and the files' sizes. It survives moving or copying the data."""
-        sizes = list(map(functools.lru_cache(1)(_size), map(contents.holder, self.files())))
+        sizes = list(map(functools.lru_cache(1)(_size), map(holder, self.files())))
         text = self.table.sort_index(axis=1).to_csv(index=False, lineterminator="\n")
         return hashlib.sha256(f"{text}{sizes}".encode(errors="surrogateescape")).hexdigest()
+
+
+def holder(file: str) -> str:
+    """The file on disk that holds an image. `file` is a path, or `CONTAINER#KEY` in RecordIO or a pack."""
+    path, _, key = file.rpartition("#")
+    return path if path[-4:].lower() in (RECORDS, PACK) and key.isdecimal() and len(key) < 19 else file
 
 
 def _size(file: str) -> int:

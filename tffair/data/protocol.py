@@ -1,28 +1,13 @@
 """Who is scored: the data's split and pair list, read together and checked."""
 
 import dataclasses
-from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from tffair.data.index import Index
-from tffair.data.pairs import PairList, read_pairs
-from tffair.data.sources import DATA_HELP
+from tffair.data.pairs import PairList
 from tffair.data.splits import MAX_HELD_OUT, divide_people
-from tffair.data.synthetic.dataset import synthetic_pairs
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
-
-
-@dataclasses.dataclass(frozen=True)
-class SourceSettings(Settings):
-    data: str | None = setting(None, DATA_HELP)
-    pairs: str | None = setting(
-        None, "A pair list of LFW's or CALFW's form, a folder of RFW's, or a .bin pack."
-    )
-    pair_images: str | None = setting(None, "The folder of the pair list's images, if --data lacks them.")
-    group_by: tuple[str, ...] = setting(
-        (), "The manifest's columns whose crossing makes the groups, such as race,gender. Default: group."
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,18 +21,6 @@ class SplitSettings(Settings):
         super().__post_init__()
         if self.val_share + self.test_share >= 1:
             raise InputError("--val_share and --test_share must add up to less than 1.")
-
-
-def load_pairs(source: SourceSettings, index: Index | None, split: str) -> PairList | None:
-    """The list that `--pairs` names, or else the synthetic set's own for `split`."""
-    if source.pairs is not None:
-        folder = None if source.pair_images is None else Path(source.pair_images).expanduser()
-        return read_pairs(Path(source.pairs).expanduser(), index, folder)
-    if source.pair_images is not None:
-        raise InputError("--pair_images needs --pairs.")
-    if index is not None and index.synthetic and synthetic_pairs(index, split).exists():
-        return read_pairs(synthetic_pairs(index, split), index)
-    return None
 
 
 def listed_people(pairs: PairList | None, index: Index) -> list[str]:
@@ -64,6 +37,20 @@ def hold_out(index: Index, pairs: PairList | None, settings: SplitSettings) -> I
             "Use a list of held-out people, or move them to the test split."
         )
     return index
+
+
+class ScoredData(TypedDict, total=False):
+    """A report's `data` section. A source that names no images has `pairs` in place of their counts."""
+
+    source: str
+    synthetic: bool
+    split: str
+    images: int
+    people: int
+    without_group: int
+    without_age: int
+    pairs: int
+    pair_list: str
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -114,13 +101,14 @@ class Protocol:
         """Every image to embed, once."""
         return list(dict.fromkeys(file for part in self.images() for file in part.files()))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> ScoredData:
         scored = self.images()[0]
-        counts = scored.counts() if scored.identified else {"pairs": len(scored) // 2}
-        return {
-            "source": scored.source,
-            "synthetic": scored.synthetic,
-            "split": "pair list" if self.people is None else self.split,
-            **counts,
-            **({} if self.pairs is None else {"pair_list": self.pairs.path.name}),
-        }
+        split = "pair list" if self.people is None else self.split
+        described = ScoredData(source=scored.source, synthetic=scored.synthetic, split=split)
+        if scored.identified:
+            described.update(scored.counts())
+        else:
+            described["pairs"] = len(scored) // 2
+        if self.pairs is not None:
+            described["pair_list"] = self.pairs.path.name
+        return described

@@ -39,7 +39,7 @@ class SamplerSettings(Settings):
 
 
 class Sampler:
-    """Deals the rows of an index into batches.
+    """Samples the rows of an index into batches.
 
     A pass cuts each person's shuffled images into runs of `images_per_person`, filling a short run with
     others of their images, and shuffles the runs. With balancing, each group has passes of its own, so small
@@ -47,7 +47,7 @@ class Sampler:
     """
 
     def __init__(self, index: Index, settings: SamplerSettings, only: Collection[str] | None = None) -> None:
-        """With `only`, other people's rows are never dealt."""
+        """With `only`, other people's rows are never sampled."""
         self._settings = settings
         self._people = index.codes("identity", index.names("identity"))
         self._sizes = np.bincount(self._people)

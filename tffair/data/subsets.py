@@ -11,7 +11,7 @@ from tffair.data.splits import by_hash
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
-_FEWEST_IN_MINIATURE = 10
+_FEWEST_IN_SHARE = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,13 +47,13 @@ def group_sizes(index: Index) -> dict[str, int]:
     return {group: int(sizes.get(group, 0)) for group in index.names("group")}
 
 
-def miniature(train: Index, share: float) -> list[str]:
+def share_of_each_group(train: Index, share: float) -> list[str]:
     """That share of each group's people, but not so few that a small group drops out."""
     group_of = train.person_groups()
     return [
         name
         for _, members in group_of.groupby(group_of)
-        for name in by_hash(members.index)[: max(round(share * len(members)), _FEWEST_IN_MINIATURE)]
+        for name in by_hash(members.index)[: max(round(share * len(members)), _FEWEST_IN_SHARE)]
     ]
 
 

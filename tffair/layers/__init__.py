@@ -2,7 +2,7 @@
 
 from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate, static_shapes
 from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
-from tffair.layers.heads import ArcFaceHead, CosFaceHead, NormalisedSoftmaxHead, SoftmaxHead
+from tffair.layers.heads import ArcFaceHead, CosFaceHead, MarginHead, NormalisedSoftmaxHead, SoftmaxHead
 from tffair.layers.normalisation import BatchNorm
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "BatchNorm",
     "ChannelGate",
     "CosFaceHead",
+    "MarginHead",
     "NormalisedSoftmaxHead",
     "ResidualFactorisation",
     "SoftmaxHead",

@@ -3,7 +3,10 @@
 import keras
 import tensorflow as tf
 
+from tffair.layers.base import serialisable
 
+
+@serialisable
 class PReLU(keras.layers.PReLU):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if self.compute_dtype != "float32":

@@ -17,6 +17,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tffair.layers.base import one_for_each_row, serialisable
 from tffair.layers.winograd import conv2d
 
 Inputs = Sequence[tf.Tensor]
@@ -67,6 +68,7 @@ class Adaptive(keras.layers.Layer):
         return {**super().get_config(), "groups": self.groups, "neutral": self.neutral}
 
 
+@serialisable
 class AdaptiveConv2D(Adaptive):
     """Convolves a row of group g with `kernel * mask[g]`, without bias, after padding by `size // 2`.
 
@@ -101,6 +103,7 @@ class AdaptiveConv2D(Adaptive):
         self.add_table(shape, lambda: tf.random.normal(shape, stddev=deviation))
 
     def call(self, inputs: Inputs) -> tf.Tensor:
+        inputs = inputs[0], one_for_each_row(inputs[1], "labels")
         if _STATIC.get():
             return self._by_taps(*inputs)
         return self._by_groups(inputs) if self.presorted else in_label_order(self._by_groups, *inputs)
@@ -156,10 +159,11 @@ class _Gate(Adaptive):
         self.add_table(shape, lambda: tf.random.uniform(shape, -limit, limit))
 
     def call(self, inputs: Inputs) -> tf.Tensor:
-        maps, labels = inputs
+        maps, labels = inputs[0], one_for_each_row(inputs[1], "labels")
         return maps * self.for_rows((2 if self.neutral else 1) * tf.sigmoid(self.table), labels)
 
 
+@serialisable
 class ChannelGate(_Gate):
     """Multiplies each channel of a row of group g by `sigmoid(table[g])`, or with `neutral` by twice that."""
 
@@ -167,6 +171,7 @@ class ChannelGate(_Gate):
         return [1, 1, channels]
 
 
+@serialisable
 class SpatialGate(_Gate):
     """Like `ChannelGate`, with a factor for each position that all channels share."""
 

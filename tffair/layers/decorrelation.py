@@ -5,9 +5,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tffair.layers.base import serialisable
 from tffair.layers.replicas import global_mean
 
 
+@serialisable
 class ResidualFactorisation(keras.layers.Layer):
     """Splits x [B, D] into `(identity, nuisance)`, both [B, D].
 
@@ -30,6 +32,7 @@ class ResidualFactorisation(keras.layers.Layer):
         return inputs - nuisance, nuisance
 
 
+@serialisable
 class BatchCanonicalCorrelation(keras.layers.Layer):
     """BCCA: maps `(a [B, D], b [B, E])` to the correlation of one learned projection of each.
 
@@ -56,6 +59,7 @@ class BatchCanonicalCorrelation(keras.layers.Layer):
             )
             for name, shape in zip(("projection_a", "projection_b"), input_shape, strict=True)
         ]
+        self.built = True  # Or loading a saved model would build it twice, and keep both sets of weights.
 
     def call(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         centred = self._centred(inputs)

@@ -6,6 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tffair.layers.base import one_for_each_row, serialisable
+
 _COSINE_LIMIT = 1 - 1e-6  # The slope of arccos is infinite at 1 and -1.
 
 
@@ -24,6 +26,7 @@ class _Head(keras.layers.Layer):
         return {**super().get_config(), "classes": self.classes}
 
 
+@serialisable
 class SoftmaxHead(_Head):
     """Plain logits, `x W + b`. It takes labels and groups only so that heads are interchangeable."""
 
@@ -37,14 +40,15 @@ class SoftmaxHead(_Head):
         return embeddings @ self.kernel + self.bias
 
 
-class _MarginHead(_Head):
+class MarginHead(_Head):
     """Logits `scale * cos(x, W_j)`, with the true class's cosine lowered by the margin of the row's group.
 
     `margins` is a non-trainable variable [groups + 1], so it can be assigned without retracing. Its last
     entry serves rows of group -1, and all rows when no groups are passed. Without labels there is no margin.
+    A subclass defines `penalise`.
     """
 
-    DEFAULT_MARGIN: float
+    DEFAULT_MARGIN = 0.0
 
     def __init__(
         self, classes: int, scale: float = 64.0, margin: float | None = None, groups: int = 0, **kwargs: Any
@@ -69,19 +73,23 @@ class _MarginHead(_Head):
         cosines = tf.math.l2_normalize(embeddings, axis=1) @ tf.math.l2_normalize(self.kernel, axis=0)
         if labels is None:
             return self.scale * cosines
-        margin = self.margins[-1] if groups is None else tf.gather(self.margins, groups % (self.groups + 1))
-        is_target = tf.one_hot(labels, self.classes, dtype=cosines.dtype)
+        margin = self.margins[-1]
+        if groups is not None:
+            margin = tf.gather(self.margins, one_for_each_row(groups, "groups") % (self.groups + 1))
+        is_target = tf.one_hot(one_for_each_row(labels, "labels"), self.classes, dtype=cosines.dtype)
         target = tf.reduce_sum(cosines * is_target, axis=1)
         return self.scale * (cosines + is_target * (self.penalise(target, margin) - target)[:, None])
 
     def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
+        """Maps the true classes' cosines [B] and their margins, [B] or a scalar, to the lowered cosines."""
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "scale": self.scale, "margin": self.margin, "groups": self.groups}
 
 
-class CosFaceHead(_MarginHead):
+@serialisable
+class CosFaceHead(MarginHead):
     """The true class's cosine c becomes `c - m`."""
 
     DEFAULT_MARGIN = 0.35
@@ -90,7 +98,8 @@ class CosFaceHead(_MarginHead):
         return cosine - margin
 
 
-class ArcFaceHead(_MarginHead):
+@serialisable
+class ArcFaceHead(MarginHead):
     """The true class's cosine c becomes `cos(arccos(c) + m)`.
 
     Where the angle would pass pi and the formula would rise again, it becomes `c - m sin(m)` instead.
@@ -104,6 +113,7 @@ class ArcFaceHead(_MarginHead):
         return tf.where(cosine > tf.cos(math.pi - margin), rotated, cosine - margin * tf.sin(margin))
 
 
+@serialisable
 class NormalisedSoftmaxHead(ArcFaceHead):
     """Scaled cosines. Its margins start at 0; one that is raised acts on the angle, as in ArcFace."""
 

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tffair.layers.base import serialisable
 from tffair.layers.replicas import global_moments, replica_count
 
 _FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
@@ -23,6 +24,7 @@ def frozen_statistics() -> Iterator[None]:
         _FROZEN.reset(token)
 
 
+@serialisable
 class BatchNorm(keras.layers.Layer):
     """Normalises the last axis of [B, C] or [B, H, W, C] by the moments of the global batch.
 

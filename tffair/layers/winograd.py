@@ -14,6 +14,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tffair.layers.base import serialisable
+
 _POINTS = (0, 1, -1, 0.5, -2)  # With infinity. They round better than the usual 2 and -2.
 _TILE, _SPAN = 4, 6
 # The changes of basis cost side * (channels + filters), and the saving is channels * filters.
@@ -74,6 +76,7 @@ def conv2d(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.
     return tf.nn.conv2d(maps, kernel, stride, padding)
 
 
+@serialisable
 class Conv2D(keras.layers.Conv2D):
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         return conv2d(inputs, kernel, self.strides[0], self.padding.upper())

@@ -10,16 +10,16 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.pipeline import Batch
+from tffair.data.pipeline.batches import Batch
 from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import group_sizes
 from tffair.errors import InputError
-from tffair.models.adaptation import Adaptation
-from tffair.models.encoder import Encoder, EncoderSettings, Features
+from tffair.models.encoder import Encoder, EncoderSettings, Features, Variant
 from tffair.settings import Settings
 
 Logs = dict[str, tf.Tensor]
 Objective = Callable[[Features, Batch], tuple[tf.Tensor, Logs]]
+Sections = Mapping[str, Mapping[str, Any]]  # Of the report, by key. Each method types its own.
 Extract = Callable[[Index], dict[str, np.ndarray]]
 
 
@@ -42,7 +42,15 @@ class Adversary:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Setup:
-    """What a method is told about its run. `head` is prepared and built before the others."""
+    """What a method is told about its run.
+
+    Attributes:
+        train: The images that are trained on. `labels` have an entry for each.
+        validation: The val people's images.
+        scores_validation: Whether the report scores the val people, not the test people.
+        length: The epochs, and the steps in each.
+        head: The run's identity loss, which is prepared and built before the other methods.
+    """
 
     train: Index
     validation: Index
@@ -55,7 +63,7 @@ class Setup:
     head: "Method"
 
 
-class Sandbox(Protocol):
+class RolloutTrainer(Protocol):
     """A throwaway copy of the run's model. Its rate falls tenfold as its warm-up ends, and then stays."""
 
     def train(self, source: Path | None, steps: range, adjust: Callable[[], None], target: Path) -> None:
@@ -67,13 +75,13 @@ class Sandbox(Protocol):
     def embed(self, index: Index) -> np.ndarray: ...
 
 
-class Workshop(Protocol):
+class AuxiliaryTraining(Protocol):
     """Training that a method can order before the run's own, on the run's data and devices."""
 
-    def sandbox(self, warm_steps: int, share: float) -> Sandbox:
+    def rollout_trainer(self, warm_steps: int, share: float) -> RolloutTrainer:
         """It sees only `share` of each group's people."""
 
-    def train_aside(
+    def train_side_model(
         self, name: str, task: "Method", settings: EncoderSettings, epochs: int
     ) -> tuple[Encoder, Extract]:
         """Trains another encoder on `task` alone, with balanced groups, resumably in the subfolder `name`."""
@@ -92,13 +100,12 @@ def require_groups(train: Index, method: str) -> dict[str, int]:
 
 
 class Method:
-    """Base of the methods.
+    """Base of the methods. Only `loss` must be defined.
 
     Attributes:
         SETTINGS: The class of its settings.
         PRESETS: For each preset, the flags that this method changes.
         WITH_INIT: The flags that it changes when the run starts from another's encoder.
-        IS_HEAD: Whether it is the identity loss, of which a run has one.
         PICTURES: The files that its `review` may draw. They enter the report's page, so they show no face.
         labels: Integer columns that it adds to each batch, one entry a training row.
         label_maps: What those integers stand for.
@@ -106,10 +113,9 @@ class Method:
         layers: Its parts that are trained with the encoder but not served.
     """
 
-    SETTINGS: ClassVar[type[Settings]]
+    SETTINGS: ClassVar[type[Settings]] = Settings
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     WITH_INIT: ClassVar[Mapping[str, Any]] = {}
-    IS_HEAD: ClassVar[bool] = False
     PICTURES: ClassVar[Sequence[str]] = ()
 
     def __init__(self, settings: Any) -> None:
@@ -121,28 +127,29 @@ class Method:
         self.adversary: Adversary | None = None
 
     @classmethod
-    def preset(cls, name: str, head: str) -> Mapping[str, Any]:
+    def preset(cls, name: str, head: type["Method"]) -> Mapping[str, Any]:
+        """The flags that it changes in the preset `name`, in a run with this `head`."""
         return cls.PRESETS.get(name, {})
 
     @classmethod
-    def refuse(cls, others: Sequence[str]) -> str | None:
-        """The reason why it cannot join the methods of these names, if there is one."""
+    def refuse(cls, others: Sequence[type["Method"]]) -> str | None:
+        """The reason why it cannot join a run's other methods, if there is one."""
         return None
+
+    def prepare(self, setup: Setup) -> list[str]:
+        """Checks that the data suits the method, and sets the labels. Returns notes for the user."""
+        return []
+
+    def before_training(self, folder: Path, auxiliary: AuxiliaryTraining) -> None:
+        """Does its own stages in the run folder, resumably."""
 
     def refiners(self) -> list[keras.layers.Layer]:
         """New layers that become part of the served encoder; see `Encoder`."""
         return []
 
-    def adaptation(self, label_maps: Mapping[str, Sequence[str]]) -> Adaptation | None:
-        """How it changes the backbone, given all methods' `label_maps`."""
+    def variant(self, label_maps: Mapping[str, Sequence[str]]) -> Variant | None:
+        """Its own kind of encoder, if it has one, given all methods' `label_maps`."""
         return None
-
-    def prepare(self, setup: Setup) -> list[str]:
-        """Checks that the data suits the method, and sets the labels. Returns notes for the user."""
-        raise NotImplementedError
-
-    def before_training(self, folder: Path, workshop: Workshop) -> None:
-        """Does its own stages in the run folder, resumably."""
 
     def build(self, embedding_size: int) -> None:
         """Builds `layers` and `adversary`, under the distribution strategy."""
@@ -158,12 +165,12 @@ class Method:
         """They run before an epoch's history and checkpoint are written."""
         return []
 
-    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> dict[str, Any]:
-        """Returns sections for the report from the trained run's folder, where it may add pictures."""
+    def diagnose(self, extract: Extract, known: Index, unseen: Index) -> Sections:
+        """Returns sections for the report. They may be fitted on `known` people and measured on `unseen`."""
         return {}
 
-    def diagnose(self, extract: Extract, known: Index, unseen: Index) -> dict[str, Any]:
-        """Returns sections for the report. They may be fitted on `known` people and measured on `unseen`."""
+    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
+        """Returns sections for the report from the trained run's folder, where it may add pictures."""
         return {}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:

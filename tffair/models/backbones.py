@@ -6,7 +6,6 @@ Layer names are stored in checkpoints, so they never change. The IResNets' follo
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -14,7 +13,6 @@ import tensorflow as tf
 from tffair.layers.activation import PReLU
 from tffair.layers.normalisation import BatchNorm
 from tffair.layers.winograd import Conv2D
-from tffair.models.adaptation import Adapter
 
 _WIDTHS = (64, 128, 256, 512)
 
@@ -44,19 +42,30 @@ def _iresnet_block(x: tf.Tensor, filters: int, stride: int, name: str, conv: Cal
     return keras.layers.Add(name=f"{name}.add")([x, y])
 
 
-def _iresnet(
-    x: tf.Tensor, adapter: Adapter | None = None, *, blocks: Sequence[int], widths: Sequence[int] = _WIDTHS
-) -> tf.Tensor:
-    def gate(x: tf.Tensor, site: str) -> tf.Tensor:
-        return x if adapter is None else adapter.gate(x, site)
+class Hooks:
+    """The places at which a method may change an IResNet while it is connected. These change nothing."""
 
-    x = gate(_prelu(BatchNorm(name="bn1")(_conv(gate(x, "image"), widths[0], "conv1")), "prelu"), "stem")
+    def conv(self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1) -> tf.Tensor:
+        """A 3x3 convolution in a stage's block of that number."""
+        return _conv(x, filters, name, stride=stride)
+
+    def after(self, site: str, x: tf.Tensor) -> tf.Tensor:
+        """The maps that leave "image", "stem", each of "layer1" to "layer4", and the closing "bn2"."""
+        return x
+
+
+def _iresnet(
+    x: tf.Tensor, hooks: Hooks | None = None, *, blocks: Sequence[int], widths: Sequence[int] = _WIDTHS
+) -> tf.Tensor:
+    hooks = hooks or Hooks()
+    x = _conv(hooks.after("image", x), widths[0], "conv1")
+    x = hooks.after("stem", _prelu(BatchNorm(name="bn1")(x), "prelu"))
     for stage, (count, filters) in enumerate(zip(blocks, widths, strict=True), start=1):
         for block in range(count):
-            conv: Any = adapter.conv if adapter is not None and adapter.adapts(block) else _conv
+            conv = functools.partial(hooks.conv, block)
             x = _iresnet_block(x, filters, 2 if block == 0 else 1, f"layer{stage}.{block}", conv)
-        x = gate(x, f"layer{stage}")
-    return gate(BatchNorm(name="bn2")(x), "bn2")
+        x = hooks.after(f"layer{stage}", x)
+    return hooks.after("bn2", BatchNorm(name="bn2")(x))
 
 
 def _dal_unit(x: tf.Tensor, filters: int, name: str) -> tf.Tensor:
@@ -78,19 +87,23 @@ def _dal64(x: tf.Tensor) -> tf.Tensor:
 
 @dataclasses.dataclass(frozen=True)
 class Backbone:
-    """If it `adapts`, `connect` takes an `Adapter` after the images."""
+    """If it `takes_hooks`, `connect` accepts `Hooks` after the images."""
 
     connect: Callable[..., tf.Tensor]
     height: int = 112
     width: int = 112
-    adapts: bool = True
+    takes_hooks: bool = False
+
+
+def iresnet(blocks: Sequence[int], widths: Sequence[int] = _WIDTHS, side: int = 112) -> Backbone:
+    return Backbone(functools.partial(_iresnet, blocks=blocks, widths=widths), side, side, takes_hooks=True)
 
 
 BACKBONES = {
-    "small": Backbone(functools.partial(_iresnet, blocks=(1, 1, 1, 1), widths=(16, 32, 64, 128)), 48, 48),
-    "iresnet18": Backbone(functools.partial(_iresnet, blocks=(2, 2, 2, 2))),
-    "iresnet34": Backbone(functools.partial(_iresnet, blocks=(3, 4, 6, 3))),
-    "iresnet50": Backbone(functools.partial(_iresnet, blocks=(3, 4, 14, 3))),
-    "iresnet100": Backbone(functools.partial(_iresnet, blocks=(3, 13, 30, 3))),
-    "dal64": Backbone(_dal64, 112, 96, adapts=False),
+    "small": iresnet((1, 1, 1, 1), widths=(16, 32, 64, 128), side=48),
+    "iresnet18": iresnet((2, 2, 2, 2)),
+    "iresnet34": iresnet((3, 4, 6, 3)),
+    "iresnet50": iresnet((3, 4, 14, 3)),
+    "iresnet100": iresnet((3, 13, 30, 3)),
+    "dal64": Backbone(_dal64, 112, 96),
 }

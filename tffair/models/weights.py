@@ -1,5 +1,7 @@
-"""Names for weights that depend only on layer names, not on Keras's scopes or on Python's object graph."""
+"""Names for weights that depend only on layers' names and order, not on Keras's scopes or its counters."""
 
+import collections
+import re
 from collections.abc import Iterable
 
 import keras
@@ -7,12 +9,36 @@ import tensorflow as tf
 
 
 def named_weights(layers: Iterable[keras.layers.Layer]) -> dict[str, tf.Variable]:
-    """Returns the weights under names such as `encoder/backbone/layer1.0.conv1/kernel`."""
+    """Returns every weight, at any depth, under a name such as `encoder/backbone/layer1.0.conv1/kernel`."""
     named = {}
-    for layer in layers:
-        if isinstance(layer, keras.Model):
-            own = named_weights(layer.layers)
-        else:
-            own = {weight.name.rpartition("/")[2].removesuffix(":0"): weight for weight in layer.weights}
-        named.update({f"{layer.name}/{name}": weight for name, weight in own.items()})
+    for path, layer in named_layers(layers).items():
+        # Keras offers `layers` on models only.
+        children = list(layer._flatten_layers(include_self=False, recursive=False))
+        theirs = named_weights(children)
+        inherited = {id(weight) for weight in theirs.values()}
+        own = [weight for weight in layer.weights if id(weight) not in inherited]
+        names = _distinct(weight.name.rpartition("/")[2].removesuffix(":0") for weight in own)
+        for name, weight in (*zip(names, own, strict=True), *theirs.items()):
+            named[f"{path}/{name}"] = weight
     return named
+
+
+def named_layers(layers: Iterable[keras.layers.Layer]) -> dict[str, keras.layers.Layer]:
+    layers = list(layers)
+    return dict(zip(_distinct(map(_stem, layers)), layers, strict=True))
+
+
+def _stem(layer: keras.layers.Layer) -> str:
+    """Keras calls an unnamed layer after its class and a counter, which differs from process to process."""
+    stem = re.sub(r"_\d+$", "", layer.name)
+    automatic = {type(layer).__name__.lower().replace("_", ""), "model"}
+    return stem if stem.replace("_", "").removeprefix("private") in automatic else layer.name
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Repeats are numbered in their order: dense, dense#2, dense#3."""
+    seen, distinct = collections.Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return distinct

@@ -1,6 +1,7 @@
 """Folds BatchNorm into the neighbouring weights, for inference.
 
 One before a padded convolution cannot be folded, since the padding would not be shifted with the rest.
+Layers are recognised by their exact class, since a plug-in's subclass may compute something else.
 """
 
 import keras
@@ -9,6 +10,7 @@ import tensorflow as tf
 from tffair.layers.activation import PReLU
 from tffair.layers.adaptive import AdaptiveConv2D
 from tffair.layers.normalisation import BatchNorm
+from tffair.layers.winograd import Conv2D
 from tffair.models.encoder import Encoder
 
 
@@ -37,17 +39,28 @@ def _affine(layer: BatchNorm) -> tuple[tf.Tensor, tf.Tensor]:
     return scale, layer.beta - scale * layer.moving_mean
 
 
+def _can_absorb(layer: keras.layers.Layer) -> bool:
+    """Whether the layer is linear in a kernel whose last axis is the filters, and feeds one other layer."""
+    if type(layer) in (keras.layers.Conv2D, Conv2D):
+        linear = layer.activation is keras.activations.linear and layer.data_format == "channels_last"
+    else:
+        linear = type(layer) is AdaptiveConv2D
+    return linear and len(layer.inbound_nodes) == len(layer.outbound_nodes) == 1
+
+
 def fold(encoder: Encoder) -> None:
     """Changes the float32 `encoder` in place. It gives the same embeddings, but can no longer train."""
     backbone, fc, replacements = encoder.backbone, encoder.fc, {}
     for layer in backbone.layers:
-        if isinstance(layer, PReLU) and tf.reduce_max(layer.alpha) <= 1:
+        if type(layer) is PReLU and tf.reduce_max(layer.alpha) <= 1:
             replacements[layer.name] = _Larger(layer)
-        if not isinstance(layer, BatchNorm):
+        if type(layer) is not BatchNorm or len(layer.inbound_nodes) > 1:
             continue
         before, (scale, shift) = layer.inbound_nodes[0].inbound_layers, _affine(layer)
-        if isinstance(before, keras.layers.Conv2D | AdaptiveConv2D) and len(before.outbound_nodes) == 1:
+        if _can_absorb(before):
             before.kernel.assign(before.kernel * scale)
+            if getattr(before, "use_bias", False):
+                before.bias.assign(before.bias * scale)
             replacements[layer.name] = _Bias(shift, layer.name)
         elif layer is backbone.layers[-1]:
             scale, shift = (tf.tile(each, [fc.kernel.shape[0] // len(each)]) for each in (scale, shift))
@@ -61,5 +74,6 @@ def fold(encoder: Encoder) -> None:
     fc.kernel.assign(fc.kernel * scale)
     fc.bias.assign(fc.bias * scale + shift)
     encoder.features = keras.layers.Identity(name="features", dtype="float32")
-    if encoder.adaptation is not None:
-        fold(encoder.classifier)
+    for inner in encoder.layers:
+        if isinstance(inner, Encoder):
+            fold(inner)

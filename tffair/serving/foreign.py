@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.data import degrade, images
-from tffair.data.embeddings import Embeddings
-from tffair.data.pipeline import map_files
+from tffair.data.pipeline import decoding, degrade
+from tffair.data.pipeline.batches import map_files
+from tffair.data.readers.embeddings import Embeddings
 from tffair.errors import InputError
+from tffair.matching.metrics import unit_rows
 from tffair.serving.loading import Embedder, load_saved_model
 from tffair.serving.settings import ForeignSettings
-from tffair.vectors import unit_rows
 
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
@@ -123,24 +123,24 @@ class ForeignEncoder(Embedder):
         mean, std = (0.0, 1.0) if graph.scales_itself else (127.5, 127.5)
         self._mean, self._std = list(settings.input_mean) or [mean], list(settings.input_std) or [std]
         if is_float:
-            self.facts.update(input_mean=self._mean, input_std=self._std)
+            self.facts["input_mean"], self.facts["input_std"] = self._mean, self._std
         self._decode = tf.function(
-            lambda contents: images.grey_levels(images.decode_batch(contents, self._size)),
+            lambda image_bytes: decoding.grey_levels(decoding.decode_batch(image_bytes, self._size)),
             autograph=False,
             input_signature=[tf.TensorSpec([None], tf.string)],
         )
 
-    def _input(self, contents: tf.Tensor) -> np.ndarray:
+    def _input(self, image_bytes: tf.Tensor) -> np.ndarray:
         settings, dtype = self._settings, self._graph.dtype
         if dtype == "string":
-            return contents.numpy()
-        pixels = self._decode(contents).numpy()[..., :: -1 if settings.input_order == "bgr" else 1]
+            return image_bytes.numpy()
+        pixels = self._decode(image_bytes).numpy()[..., :: -1 if settings.input_order == "bgr" else 1]
         pixels = pixels.round() if dtype == "uint8" else (pixels - self._mean) / self._std
         return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2) if self._channels_first else pixels, dtype)
 
-    def _run(self, contents: tf.Tensor) -> np.ndarray:
+    def _run(self, image_bytes: tf.Tensor) -> np.ndarray:
         """A model with a fixed batch size gets its last batch filled with repeats."""
-        batch = self._input(contents)
+        batch = self._input(image_bytes)
         size = self._graph.shape[0] or len(batch)
         places = np.arange(-(-len(batch) // size) * size).reshape(-1, size) % len(batch)
         try:
@@ -159,11 +159,11 @@ class ForeignEncoder(Embedder):
     def embed(
         self, files: Sequence[str], groups: Sequence[str] | None = None, change: degrade.Change | None = None
     ) -> np.ndarray:
-        def embed(contents: tf.Tensor) -> np.ndarray:
-            contents = contents if change is None else degrade.changed(contents, change)
-            views = [self._run(contents)]
+        def embed(image_bytes: tf.Tensor) -> np.ndarray:
+            image_bytes = image_bytes if change is None else degrade.changed(image_bytes, change)
+            views = [self._run(image_bytes)]
             if self._mirror != "none":
-                views.append(self._run(degrade.changed(contents, np.fliplr)))
+                views.append(self._run(degrade.changed(image_bytes, np.fliplr)))
             return np.hstack(views) if self._mirror == "concat" else np.sum(views, axis=0)
 
         found = map_files(embed, files, "Embedding")

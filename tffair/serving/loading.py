@@ -1,18 +1,19 @@
 """Embeds image files through an exported encoder's serving signature."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tffair import storage
-from tffair.data import degrade
-from tffair.data.pipeline import map_files
+from tffair import formats, storage
+from tffair.audit.sections import ModelFacts
+from tffair.data.pipeline import degrade
+from tffair.data.pipeline.batches import map_files
 from tffair.errors import InputError
-from tffair.serving.saved_model import DESCRIPTION
+from tffair.serving.metadata import METADATA, ExportMetadata, TrainedOn
 
 
 class Embedder:
@@ -24,9 +25,9 @@ class Embedder:
         trained_on: How to recognise its training data and find the held-out people, if that is known.
     """
 
-    facts: dict[str, Any]
+    facts: ModelFacts
     groups: Sequence[str] = ()
-    trained_on: dict[str, Any] | None = None
+    trained_on: TrainedOn | None = None
 
     def embed(
         self, files: Sequence[str], groups: Sequence[str] | None = None, change: degrade.Change | None = None
@@ -47,21 +48,30 @@ def load_saved_model(folder: Path) -> Any:
 
 class ServedEncoder(Embedder):
     def __init__(self, folder: Path) -> None:
-        self.description = described = storage.read_json(folder / DESCRIPTION)
-        self.facts = {key: described[key] for key in ("method", "backbone", "mirror", "dimensions")}
-        self.facts["trained_on_synthetic"] = described["trained_on"]["synthetic"]
-        self.groups, self.trained_on = described.get("groups", []), described["trained_on"]
+        metadata: ExportMetadata = storage.read_json(folder / METADATA, formats.EXPORT)
+        self.groups, self.trained_on = metadata.get("groups", []), metadata["trained_on"]
+        self.facts = ModelFacts(
+            method=metadata["method"],
+            backbone=metadata["backbone"],
+            mirror=metadata["mirror"],
+            dimensions=metadata["dimensions"],
+            trained_on_synthetic=metadata["trained_on"]["synthetic"],
+        )
         self._model = load_saved_model(folder)
+
+    def answer(self, signature: str, inputs: Mapping[str, Any]) -> np.ndarray:
+        tensors = {name: tf.convert_to_tensor(values) for name, values in inputs.items()}
+        return self._model.signatures[signature](**tensors)["embedding"].numpy()
 
     def embed(
         self, files: Sequence[str], groups: Sequence[str] | None = None, change: degrade.Change | None = None
     ) -> np.ndarray:
-        serve = self._model.signatures["serving_default" if groups is None else "known_groups"]
+        signature = "serving_default" if groups is None else "known_groups"
         waiting = iter(groups or ())
 
-        def embed(contents: tf.Tensor) -> tf.Tensor:
-            contents = contents if change is None else degrade.changed(contents, change)
-            told = {"group": tf.constant(list(itertools.islice(waiting, len(contents))))} if groups else {}
-            return serve(image_bytes=contents, **told)["embedding"]
+        def embed(image_bytes: tf.Tensor) -> np.ndarray:
+            image_bytes = image_bytes if change is None else degrade.changed(image_bytes, change)
+            told = {"group": list(itertools.islice(waiting, len(image_bytes)))} if groups else {}
+            return self.answer(signature, {"image_bytes": image_bytes, **told})
 
         return map_files(embed, files, "Embedding")

@@ -1,8 +1,9 @@
 """What makes a SavedModel fit for the server: warm-up requests, and a check through the server's loader."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -11,32 +12,49 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tffair import storage
-from tffair.data import images
+from tffair.data.pipeline import decoding
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.errors import TffairError
 from tffair.models.encoder import Encoder
-from tffair.serving.saved_model import fused_embedding
 
 WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _TOLERANCE = 1e-3
 
 Requests = Mapping[str, Mapping[str, np.ndarray]]  # Each signature's inputs.
+Answer = Callable[[str, Mapping[str, np.ndarray]], np.ndarray]  # A signature's embeddings for its inputs.
 
 
-def sample_requests(encoder: Encoder) -> tuple[Requests, np.ndarray]:
-    """A request of drawn faces for each signature, and those faces as the encoder takes them."""
-    rng, size, encoded = np.random.default_rng(0), encoder.settings.input_size, []
-    for side, kind in ((112, "JPEG"), (96, "PNG")):
-        (pixels,) = draw_photos(draw_person(0, 1.0, 1, rng), side, rng)
-        Image.fromarray(pixels).save(file := io.BytesIO(), kind)
-        encoded.append(file.getvalue())
-    contents = np.array(encoded, object)
-    requests = {"serving_default": {"image_bytes": contents}, "pixels": {"image": pixels[None]}}
-    if encoder.adaptation is not None:
-        requests["known_groups"] = {"image_bytes": contents, "group": np.array([b"", b""], object)}
-    return requests, images.decode_batch(contents, size).numpy()
+class Sample(NamedTuple):
+    """A request of drawn faces for each signature, and the embeddings that the encoder gives those faces."""
+
+    requests: Requests
+    expected: np.ndarray
+
+    @classmethod
+    def of(cls, encoder: Encoder, mirror: str) -> "Sample":
+        rng, encoded = np.random.default_rng(0), []
+        for side, kind in ((112, "JPEG"), (96, "PNG")):
+            (pixels,) = draw_photos(draw_person(0, 1.0, 1, rng), side, rng)
+            Image.fromarray(pixels).save(file := io.BytesIO(), kind)
+            encoded.append(file.getvalue())
+        image_bytes = np.array(encoded, object)
+        requests = {"serving_default": {"image_bytes": image_bytes}, "pixels": {"image": pixels[None]}}
+        for name, signature in encoder.extra_signatures().items():
+            blanks = {key: tf.fill([len(encoded)], blank).numpy() for key, blank in signature.blanks.items()}
+            requests[name] = {"image_bytes": image_bytes, **blanks}
+        scaled = decoding.decode_batch(image_bytes, encoder.settings.input_size)
+        return cls(requests, encoder.fused(scaled, mirror).numpy())
+
+    def verify(self, answer: Answer) -> None:
+        """Holds each signature of an export to the encoder."""
+        for name, inputs in self.requests.items():
+            found = answer(name, inputs)
+            if not (error := np.abs(found - self.expected[-len(found) :]).max()) < _TOLERANCE:
+                raise TffairError(
+                    f"The export's {name} differs from the run's encoder by {error:.2g}, so it was not kept."
+                )
 
 
 def write_warm_up(folder: Path, requests: Requests) -> None:
@@ -64,20 +82,15 @@ def unservable_ops(folder: Path) -> list[str]:
     return sorted(found)
 
 
-def verify(folder: Path, requests: Requests, reference: Encoder, scaled: np.ndarray, mirror: str) -> None:
-    """Loads the model in a session, as the server does, and holds each signature to the `reference`."""
+def verify_as_served(folder: Path, sample: Sample) -> None:
+    """Checks the model's ops, and its answers when it is loaded in a session, as the server loads it."""
     if ops := unservable_ops(folder):
-        raise TffairError(
-            f"The export needs {', '.join(ops)}, which TF Serving lacks. No version was written."
-        )
-    expected = fused_embedding(reference, scaled, mirror).numpy()
+        raise TffairError(f"The export needs {', '.join(ops)}, which TF Serving lacks, so it was not kept.")
     with storage.plainly_named(folder) as path, tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
-        for name, inputs in requests.items():
+
+        def answer(name: str, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
             feed = {signatures[name].inputs[key].name: values for key, values in inputs.items()}
-            found = session.run(signatures[name].outputs["embedding"].name, feed)
-            if not (error := np.abs(found - expected[-len(found) :]).max()) < _TOLERANCE:
-                raise TffairError(
-                    f"The export's {name} differs from the run's encoder by {error:.2g}. "
-                    "No version was written."
-                )
+            return session.run(signatures[name].outputs["embedding"].name, feed)
+
+        sample.verify(answer)

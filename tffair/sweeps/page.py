@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tffair.audit import charts
-from tffair.audit.page import address, write_page
+from tffair.audit.reporting import charts
+from tffair.audit.reporting.page import address, write_page
 from tffair.sweeps.summary import ACCURACY, FNMR, FNMR_GAP, MINUTES, SPREAD, is_rate
 
 _MOST_DRAWN = 30

@@ -9,12 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tffair import registry
 from tffair.console import say
 from tffair.errors import InputError, TffairError
 from tffair.sweeps.spec import Run
 from tffair.training.run_folder import RunFolder
 
-WORKER = [sys.executable, "-m", "tffair.sweeps.worker"]
+WORKER = [sys.executable, "-m", "tffair.commands.sweep_worker"]
 _POLL_SECONDS = 0.2
 
 
@@ -29,6 +30,19 @@ def log_of(run: Run) -> Path:
 def _environment(gpus: str | None) -> dict[str, str]:
     visible = {} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus.replace("+", ",")}
     return {**os.environ, "PYTHONIOENCODING": "utf-8:backslashreplace", "TF_CONFIG": "{}", **visible}
+
+
+def _task(runs: Sequence[Run], **work: Any) -> str:
+    """A worker imports the plug-ins that its runs use, from where this process found them."""
+    modules = {}
+    for run in runs:
+        modules.update(registry.modules_for(run.flags.get("method", ()), run.flags.get("backbone", "")))
+    if local := [part for part, module in modules.items() if module == "__main__"]:
+        raise InputError(
+            f"{local[0]} is registered by the running script, which a sweep's processes cannot import. "
+            "Move it to a module, and name that with --plugins."
+        )
+    return json.dumps({**work, "plugins": modules, "path": list(map(str, sys.path))})
 
 
 def _last_line(text: str) -> str:
@@ -48,7 +62,7 @@ def check(runs: Sequence[Run]) -> None:
         for run in runs
         if run is first[run.label] or run.folder.exists()
     ]
-    task = json.dumps({"check": tasks})
+    task = _task(runs, check=tasks)
     done = subprocess.run(WORKER, input=task, capture_output=True, encoding="utf-8", env=_environment(""))
     if done.returncode:
         raise TffairError(f"The check of the settings died (status {done.returncode}): {done.stderr[-2000:]}")
@@ -64,7 +78,7 @@ def _start(run: Run, gpus: str | None) -> subprocess.Popen:
         )
     assert process.stdin
     with process.stdin as pipe:
-        pipe.write(json.dumps({"train": {**run.flags, "out": str(run.folder)}}).encode())
+        pipe.write(_task([run], train={**run.flags, "out": str(run.folder)}).encode())
     return process
 
 

@@ -1,25 +1,26 @@
 """Reads a sweep's spec, and lays out its runs: each setting, in each cell of the grid, with each seed."""
 
+import contextlib
 import dataclasses
 import difflib
 import hashlib
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import tomli
 
-from tffair.data.tables import read_text
+from tffair.data.readers.tables import read_text
+from tffair.discovery import load_plugins
 from tffair.errors import InputError
-from tffair.settings import Settings, clean_flags
+from tffair.settings import Settings, clean_flags, options_of
 
 MOST_RUNS = 10_000
 _KINDS = {"seeds": list, "baseline": str, "figures": list, "flags": dict, "grid": dict, "settings": dict}
 _KIND_NAMES = {list: "a list in brackets", str: "text in quotes", dict: "a [section]"}
-_REFERRING = ("init", "policy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +43,23 @@ class Spec:
 
 def read_spec(path: Path, out: Path, overrides: Mapping[str, Any], groups: Iterable[type[Settings]]) -> Spec:
     """`overrides` outrank the spec's shared flags. `groups` are the settings that `train` takes."""
+    with _opened(path) as content:
+        return Spec(_runs(content, out, overrides, list(groups)), content.get("figures", []))
+
+
+def load_spec_plugins(path: Path) -> None:
+    """Their flags must be known before the spec's runs can be laid out."""
+    with _opened(path) as content:
+        for flags in (content.get("flags", {}), *content.get("settings", {}).values()):
+            load_plugins(flags.get("plugins"))
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[dict[str, Any]]:
+    """Yields the spec's content, and adds its path to any error."""
     text = read_text(path)
     try:
-        content = _checked(tomli.loads(text))
-        return Spec(_runs(content, out, overrides, list(groups)), content.get("figures", []))
+        yield _checked(tomli.loads(text))
     except tomli.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except InputError as error:
@@ -92,6 +106,7 @@ def _runs(
         raise InputError(f"The baseline {unknown[0]!r} is not among the [settings].")
 
     cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    referring = [flag for flag, option in options_of(groups).items() if option.names == "run"]
     runs: dict[Path, Run] = {}
     for seed, cell, (name, flags) in itertools.product(seeds, cells, settings.items()):
         label = _label(name, cell)
@@ -100,7 +115,7 @@ def _runs(
         except InputError as error:
             raise InputError(f"In {label}: {error}") from None
         needs = []
-        for flag in _REFERRING:
+        for flag in referring:
             if flags.get(flag, "").startswith("@"):
                 needs.append(_folder(out, _label(flags[flag][1:], cell), seed))
                 if needs[-1] not in runs:

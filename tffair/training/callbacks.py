@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tffair import storage
+from tffair import formats, storage
 from tffair.console import progress
 from tffair.errors import DivergedError
 from tffair.training import checkpoints, cluster
@@ -133,7 +133,9 @@ class Record(keras.callbacks.Callback):
             "learning_rate": float(self.model.optimizer.learning_rate.numpy()),
             "images_per_second": self.params["steps"] * self._batch_size / self._seconds,
         }
-        self._rows.append({"epoch": epoch + 1, "step": self.model.step, **figures, "format": storage.FORMAT})
+        self._rows.append(
+            {"epoch": epoch + 1, "step": self.model.step, **figures, "format": formats.HISTORY.number}
+        )
         with storage.staged(self._run.history) as partial:
             pd.DataFrame(self._rows).to_csv(partial, index=False)
         with self._writer.as_default(step=self.model.step):

@@ -8,7 +8,7 @@ from typing import Any
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
 from tffair.models import insightface
-from tffair.models.adaptation import Adaptation
+from tffair.models.encoder import Variant
 from tffair.models.weights import named_weights
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
@@ -26,9 +26,9 @@ def weights(recipe: Recipe) -> Mapping[str, Any]:
         return insightface.read_weights(path, recipe.encoder)
 
 
-def check(recipe: Recipe, adaptation: Adaptation | None, protocol: Protocol) -> tuple[Any, list[str]]:
+def check(recipe: Recipe, variant: Variant | None, protocol: Protocol) -> tuple[Any, list[str]]:
     """Refuses a start that does not fit. Returns what identifies it, and notes."""
-    path, adapted = _path(recipe), None
+    path, theirs = _path(recipe), None
     if path.suffix.lower() == insightface.SUFFIX:
         weights(recipe)
         origin: Any = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -40,21 +40,16 @@ def check(recipe: Recipe, adaptation: Adaptation | None, protocol: Protocol) -> 
         )
     else:
         source = RunFolder.finished(path)
-        adapted, origin, notes = _adaptation_of(source, recipe), source.config, source.overlap(protocol)
-    if adapted is not None and adapted != adaptation:
-        raise InputError(
-            f"--init={path} has weights for the groups {', '.join(adapted.groups)}. Only a run "
-            "with those groups, and its adaptive parts, placement, start and classifier, can start from it."
-        )
-    if adapted is None and adaptation is not None and not adaptation.neutral:
-        raise InputError(
-            "Masks and gates that start as the paper's would ruin --init. Leave out --gac_start."
-        )
+        theirs, origin, notes = _variant_of(source, recipe), source.config, source.overlap(protocol)
+    if theirs is not None and theirs != variant:
+        raise InputError(f"--init={path} {theirs.describe_heirs()}")
+    if theirs is None and variant is not None and (reason := variant.refuse_plain_start()):
+        raise InputError(reason)
     return origin, notes
 
 
-def _adaptation_of(source: RunFolder, recipe: Recipe) -> Adaptation | None:
-    trained = Recipe.from_flags(source.config["settings"])
+def _variant_of(source: RunFolder, recipe: Recipe) -> Variant | None:
+    trained = source.recipe()
     theirs, ours = trained.encoder, recipe.encoder
     if any(
         getattr(theirs, name) != getattr(ours, name) for name in ("backbone", "input_size", "embedding_size")
@@ -63,4 +58,4 @@ def _adaptation_of(source: RunFolder, recipe: Recipe) -> Adaptation | None:
             f"--init={source.path} has another encoder. To start from it, set --backbone={theirs.backbone} "
             f"--image_size={theirs.input_size[0]} --embedding_size={theirs.embedding_size}."
         )
-    return trained.adaptation(source.config["label_maps"])
+    return trained.variant(source.config["label_maps"])

@@ -8,23 +8,26 @@ from typing import Any
 
 import numpy as np
 
+from tffair import registry
 from tffair.audit.report import check
-from tffair.data import checks
-from tffair.data.crossing import regroup
-from tffair.data.index import SPLITS, Index
-from tffair.data.protocol import Protocol, hold_out, listed_people, load_pairs
+from tffair.audit.sections import Report
+from tffair.data.index import Index
+from tffair.data.pipeline import checks
+from tffair.data.protocol import Protocol, hold_out, listed_people
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.sources import SYNTHETIC, load_index, load_pairs
 from tffair.data.sampler import Sampler
-from tffair.data.sources import SYNTHETIC, load_index
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
 from tffair.methods.base import Method, Setup
 from tffair.training import init
+from tffair.training.config import RunConfig
 from tffair.training.recipe import Recipe
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
-    """A recipe with its data. `index` has everyone, divided; `train` has the rows that the sampler deals."""
+    """A recipe with its data. `index` has everyone, divided; `train` has the rows that are sampled."""
 
     recipe: Recipe
     index: Index
@@ -32,8 +35,11 @@ class Job:
     sampler: Sampler
     methods: list[Method]
     protocol: Protocol
-    config: dict[str, Any]
+    config: RunConfig
     notes: list[str]
+
+    def remarks(self, report: Report) -> list[str]:
+        return [line for method in self.methods for line in method.summarise(report)]
 
 
 def prepare_job(recipe: Recipe) -> Job:
@@ -79,19 +85,23 @@ def prepare_job(recipe: Recipe) -> Job:
             [pairs.images.fingerprint(), np.c_[pairs.first, pairs.second].tolist()]
         )
     if recipe.run.init is not None:
-        origin, remarks = init.check(recipe, recipe.adaptation(label_maps(methods)), protocol)
+        origin, remarks = init.check(recipe, recipe.variant(label_maps(methods)), protocol)
         fingerprints["init"], notes = _digest(origin), notes + remarks
-    config = {
+    config: RunConfig = {
         "settings": recipe.as_flags(),
         "fingerprints": fingerprints,
         "data": {
             "layout": index.layout,
             "synthetic": index.synthetic,
-            **{name: (train if name == "train" else index.split(name)).counts() for name in SPLITS},
+            "train": train.counts(),
+            "val": index.split("val").counts(),
+            "test": index.split("test").counts(),
             "listed_people": [] if undivided.is_split else listed,
         },
         "label_maps": label_maps(methods),
     }
+    if modules := registry.modules_for(recipe.run.method, recipe.encoder.backbone):
+        config["plugins"] = modules
     return Job(recipe, index, train, Sampler(train, recipe.sampler), methods, protocol, config, notes)
 
 

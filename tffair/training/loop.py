@@ -11,10 +11,12 @@ import tensorflow as tf
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.identification import leave_one_out
 from tffair.console import say
-from tffair.data import images
 from tffair.data.index import Index
-from tffair.data.pipeline import map_files, training_batches
+from tffair.data.pipeline import decoding
+from tffair.data.pipeline.batches import map_files, training_batches
 from tffair.data.splits import sample_rows
+from tffair.errors import InputError
+from tffair.matching.metrics import unit_rows
 from tffair.methods.base import Extract, Method
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
@@ -25,7 +27,6 @@ from tffair.training.optimisation import make_optimiser
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
-from tffair.vectors import unit_rows
 
 _VALIDATION_IMAGES = 4000
 
@@ -41,6 +42,11 @@ def build_trainer(
             # Each part's start is the same whatever else is in the model, so comparisons change one thing.
             keras.utils.set_random_seed((recipe.run.seed + 1) % 2**32)
             method.build(recipe.encoder.embedding_size)
+            if not all(layer.built for layer in method.layers):
+                raise InputError(
+                    f"{type(method).__name__}.build must call each of its layers once, so that their weights "
+                    "exist before training starts."
+                )
         optimiser = make_optimiser(recipe.optimiser, epochs * steps, recipe.run.precision)
         return Trainer(encoder, methods, optimiser, recipe.optimiser.weight_decay, xla)
 
@@ -125,8 +131,8 @@ def extractor(encoder: Encoder) -> Extract:
     widths: dict[str, int] = {}
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-    def joined(contents: tf.Tensor) -> tf.Tensor:
-        features = encoder(images.decode_batch(contents, encoder.settings.input_size))
+    def joined(image_bytes: tf.Tensor) -> tf.Tensor:
+        features = encoder(decoding.decode_batch(image_bytes, encoder.settings.input_size))
         widths.update({name: feature.shape[1] for name, feature in features.items()})
         return tf.concat(list(features.values()), axis=1)
 

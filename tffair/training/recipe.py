@@ -4,19 +4,19 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tffair import methods
+from tffair import registry
 from tffair.audit.settings import AuditSettings
-from tffair.data.augment import AugmentSettings
-from tffair.data.protocol import SourceSettings, SplitSettings
+from tffair.data.pipeline.augment import AugmentSettings
+from tffair.data.protocol import SplitSettings
+from tffair.data.readers.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.data.sampler import SamplerSettings
-from tffair.data.sources import SYNTHETIC, ReadSettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.errors import InputError
 from tffair.methods.base import Method
-from tffair.models.adaptation import Adaptation
-from tffair.models.encoder import Encoder, EncoderSettings
+from tffair.models.encoder import Encoder, EncoderSettings, Variant
 from tffair.serving.settings import ServingSettings
-from tffair.settings import Settings, setting
+from tffair.settings import Settings, clean_flags, setting
 from tffair.training.optimisation import OptimiserSettings
 
 # The small preset is the settings' own defaults.
@@ -46,12 +46,12 @@ _SMALL_EPOCHS = (5, 100)
 @dataclasses.dataclass(frozen=True)
 class RunSettings(Settings):
     method: tuple[str, ...] = setting(
-        (methods.DEFAULT_HEAD,), "At most one head, and the methods to add to it.", choices=methods.METHODS
+        (registry.DEFAULT_HEAD,), "At most one head, and the methods to add to it.", choices=registry.METHODS
     )
     preset: str = setting("small", "The recipe that other flags override.", choices=PRESETS)
     seed: int = setting(0, "Seed of the weights, batches, augmentation and dropout.", at_least=0, below=2**32)
     init: str | None = setting(
-        None, "A finished run, or insightface's weights as .safetensors, to start from."
+        None, "A finished run, or insightface's weights as .safetensors, to start from.", names="run"
     )
     precision: str = setting(
         "float32", "Arithmetic of the backbone.", choices=("float32", "mixed_float16", "mixed_bfloat16")
@@ -60,7 +60,7 @@ class RunSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "method", methods.complete(self.method))
+        object.__setattr__(self, "method", registry.complete(self.method))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,19 +86,22 @@ class Recipe:
     @classmethod
     def groups(cls) -> list[type[Settings]]:
         """Every class of settings that a recipe can hold."""
-        return [*cls._core().values(), *dict.fromkeys(method.SETTINGS for method in methods.METHODS.values())]
+        return [
+            *cls._core().values(),
+            *dict.fromkeys(method.SETTINGS for method in registry.METHODS.values()),
+        ]
 
     @classmethod
     def from_flags(cls, flags: Mapping[str, Any]) -> "Recipe":
         """Lays `flags` over their preset. A head's own values outrank those of the methods added to it."""
         run = RunSettings.from_flags(flags)
-        chosen = [methods.METHODS[name] for name in run.method]
+        chosen = [registry.METHODS[name] for name in run.method]
         resolved = {"data": SYNTHETIC, **PRESETS[run.preset]}
         if run.preset == "small" and flags.get("data", SYNTHETIC) == SYNTHETIC:
             resolved.update(_SMALL_SYNTHETIC)
         for method in reversed(chosen):
-            resolved.update(method.preset(run.preset, run.method[0]))
-            resolved.update({} if run.init is None else method.WITH_INIT)
+            own = {**method.preset(run.preset, chosen[0]), **({} if run.init is None else method.WITH_INIT)}
+            resolved.update(clean_flags(own, cls.groups()))
         resolved.update(flags)
         core = {name: group.from_flags(resolved) for name, group in cls._core().items()}
         return cls(**core, method_settings=tuple(method.SETTINGS.from_flags(resolved) for method in chosen))
@@ -126,11 +129,17 @@ class Recipe:
 
     def make_methods(self) -> list[Method]:
         chosen = zip(self.run.method, self.method_settings, strict=True)
-        return [methods.METHODS[name](settings) for name, settings in chosen]
+        return [registry.METHODS[name](settings) for name, settings in chosen]
 
-    def adaptation(self, label_maps: Mapping[str, Sequence[str]]) -> Adaptation | None:
-        return next(filter(None, (method.adaptation(label_maps) for method in self.make_methods())), None)
+    def variant(self, label_maps: Mapping[str, Sequence[str]]) -> Variant | None:
+        variants = list(filter(None, (method.variant(label_maps) for method in self.make_methods())))
+        if len(variants) > 1:
+            raise InputError(
+                f"Two of --method={','.join(self.run.method)} each need their own kind of encoder."
+            )
+        return variants[0] if variants else None
 
     def make_encoder(self, label_maps: Mapping[str, Sequence[str]]) -> Encoder:
         refiners = [layer for method in self.make_methods() for layer in method.refiners()]
-        return Encoder(self.encoder, refiners, self.adaptation(label_maps))
+        variant = self.variant(label_maps)
+        return Encoder(self.encoder, refiners) if variant is None else variant.build(self.encoder, refiners)

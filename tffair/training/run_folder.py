@@ -5,24 +5,27 @@ import functools
 import importlib.metadata
 import platform
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from tffair import __version__, storage
+from tffair import __version__, formats, registry, storage
+from tffair.audit.sections import Report
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
-from tffair.serving.folding import fold
-from tffair.serving.saved_model import write_saved_model
+from tffair.serving.exporting import export_for_audit
+from tffair.serving.loading import ServedEncoder
+from tffair.serving.metadata import ExportMetadata, TrainedOn
+from tffair.settings import options_of
 from tffair.training import checkpoints, cluster
+from tffair.training.config import RunConfig
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 
-_LOCATIONS = ("data", "labels", "pairs", "pair_images", "init", "policy")
 _LIBRARIES = ("tensorflow", "keras", "tensorflow-addons", "tf-agents", "numpy")
 
 
@@ -57,27 +60,33 @@ class RunFolder:
         return self.encoder.exists() and self.report.exists()
 
     @functools.cached_property
-    def config(self) -> dict[str, Any]:
-        return storage.read_json(self.config_file)
+    def config(self) -> RunConfig:
+        return storage.read_json(self.config_file, formats.RUN)
+
+    def read_report(self) -> Report:
+        return storage.read_json(self.report, formats.REPORT)
+
+    def require_plugins(self) -> None:
+        registry.require(self.config.get("plugins", {}), str(self.path))
+
+    def recipe(self) -> Recipe:
+        self.require_plugins()
+        return Recipe.from_flags(self.config["settings"])
 
     @contextlib.contextmanager
-    def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
+    def claim(self, config: RunConfig) -> Iterator[None]:
         """Takes the folder for writing. It must be new, empty, or a run of the same settings and data."""
         with storage.claimed(self.path, self.config_file.name, "training"):
             if self.exists():
                 self.require_same(config)
             else:
-                versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-                versions.update(tffair=__version__, python=platform.python_version())
-                storage.write_json(self.config_file, {"versions": versions, **config})
+                storage.write_json(self.config_file, formats.RUN, {"versions": _versions(), **config})
             storage.remove_partial(self.path)
             storage.remove_partial(self.checkpoints)
             yield
 
     @contextlib.contextmanager
-    def claim_among(
-        self, strategy: tf.distribute.Strategy, config: Mapping[str, Any]
-    ) -> Iterator["RunFolder"]:
+    def claim_among(self, strategy: tf.distribute.Strategy, config: RunConfig) -> Iterator["RunFolder"]:
         """Yields the folder that this worker writes: the chief claims this one, and the others copy it."""
         if cluster.place(strategy) == 0:
             with self.claim(config):
@@ -94,20 +103,21 @@ class RunFolder:
                 raise InputError(f"This worker differs from the chief: {changes}. Give both one command.")
             yield copy
 
-    def require_same(self, config: Mapping[str, Any]) -> None:
+    def require_same(self, config: RunConfig) -> None:
         if changes := self._changes(config):
             raise InputError(
                 f"{self.path} holds another run: {changes}. "
                 "Repeat its command to resume it, or choose another --out."
             )
 
-    def _changes(self, config: Mapping[str, Any]) -> str:
+    def _changes(self, config: RunConfig) -> str:
         """Files are compared by fingerprint, so they may move. Settings newer than the run pass."""
         stored, wanted = self.config["settings"], config["settings"]
+        locations = {flag for flag, option in options_of(Recipe.groups()).items() if option.names}
         changes = [
             f"--{flag} was {_show(stored[flag])} and is now {_show(wanted[flag])}"
             for flag in stored.keys() & wanted.keys()
-            if stored[flag] != wanted[flag] and flag not in _LOCATIONS
+            if stored[flag] != wanted[flag] and flag not in locations
         ]
         changes += [
             f"the content of --{name} differs"
@@ -126,12 +136,12 @@ class RunFolder:
     def load_encoder(self) -> Encoder:
         """The encoder of the newest checkpoint, in float32."""
         with precision_policy("float32"):
-            encoder = Recipe.from_flags(self.config["settings"]).make_encoder(self.config["label_maps"])
+            encoder = self.recipe().make_encoder(self.config["label_maps"])
         checkpoints.restore_weights(named_weights([encoder]), self.checkpoints)
         return encoder
 
     @property
-    def trained_on(self) -> dict[str, Any]:
+    def trained_on(self) -> TrainedOn:
         """What `evaluate` needs to find the people who were held out."""
         settings, data = self.config["settings"], self.config["data"]
         division = {
@@ -141,22 +151,37 @@ class RunFolder:
         }
         return {
             "synthetic": data["synthetic"],
-            "fingerprint": self.config["fingerprints"]["data"],
+            "fingerprint": str(self.config["fingerprints"]["data"]),
             "settings": division,
             "group_by": settings.get("group_by", []),
             "listed_people": data["listed_people"],
         }
 
-    def export(self, folder: Path, mirror: str | None = None) -> None:
-        settings, encoder = self.config["settings"], self.load_encoder()
-        fold(encoder)
-        description = {
-            "tffair": __version__,
-            "method": settings["method"],
-            "backbone": settings["backbone"],
-            "trained_on": self.trained_on,
-        }
-        write_saved_model(encoder, mirror or settings["mirror"], description, folder)
+    @property
+    def origin(self) -> ExportMetadata:
+        """What an export records of the run."""
+        settings = self.config["settings"]
+        return ExportMetadata(
+            tffair=__version__,
+            method=settings["method"],
+            backbone=settings["backbone"],
+            trained_on=self.trained_on,
+        )
+
+    @property
+    def mirror(self) -> str:
+        return self.config["settings"]["mirror"]
+
+    def export(self, folder: Path, mirror: str | None = None) -> ServedEncoder:
+        return export_for_audit(self.load_encoder(), mirror or self.mirror, self.origin, folder)
+
+
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return {**versions, "tffair": __version__, "python": platform.python_version()}
 
 
 def _show(value: Any) -> str:

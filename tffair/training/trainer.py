@@ -7,14 +7,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tffair.data.pipeline import Batch
+from tffair.data.pipeline.batches import Batch
 from tffair.layers.adaptive import static_shapes
 from tffair.layers.normalisation import frozen_statistics
 from tffair.layers.replicas import replica_count
 from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
-from tffair.models.encoder import ROUTE, Encoder, Features
-from tffair.models.weights import named_weights
+from tffair.models.encoder import Encoder, Features
+from tffair.models.weights import named_layers, named_weights
 from tffair.training import shares
 from tffair.training.devices import kind
 
@@ -55,10 +55,11 @@ class Trainer(keras.Model):
         )
 
     def named_optimisers(self) -> dict[str, keras.optimizers.Optimizer]:
-        return {
-            "optimiser": self.optimizer,
-            **{f"{a.layer.name}_optimiser": a.optimiser for a in self.adversaries},
+        names = named_layers(adversary.layer for adversary in self.adversaries)
+        theirs = {
+            f"{name}_optimiser": each.optimiser for name, each in zip(names, self.adversaries, strict=True)
         }
+        return {"optimiser": self.optimizer, **theirs}
 
     def momentum_of(self, weight: tf.Variable) -> tf.Variable:
         sgd: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
@@ -86,11 +87,13 @@ class Trainer(keras.Model):
             for objective in self.objectives:
                 loss, own = objective(features, batch)
                 logs.update(own, loss=logs["loss"] + loss)
+            logs["loss"] = sum(self.losses, logs["loss"])  # Keras's regularisers, in a plug-in's layers.
             share = logs["loss"] / replica_count()
             if scales:
                 share = self.optimizer.get_scaled_loss(share)
         weights = self.trainable_variables
-        gradients = tape.gradient(share, weights)
+        gradients = tape.gradient(share, weights, unconnected_gradients="zero")
+        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]  # A gather's is sparse.
         if scales:
             gradients = self.optimizer.get_unscaled_gradients(gradients)
         decay = self.weight_decay / replica_count()
@@ -114,13 +117,7 @@ class Trainer(keras.Model):
     def _features(self, batch: Batch) -> Features:
         on_cpu = kind(self.distribute_strategy) == "CPU"
         with static_shapes() if self.xla else by_winograd(on_cpu):
-            return self.encoder(
-                batch["image"],
-                training=True,
-                seed=batch["seed"][0],
-                slots=batch["slot"],
-                groups=batch.get(ROUTE),
-            )
+            return self.encoder.training_features(batch)
 
     def _compiled(self, gradients: Gradients) -> Gradients:
         if not self.xla:

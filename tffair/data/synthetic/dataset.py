@@ -13,7 +13,6 @@ from PIL import Image
 from tffair import storage
 from tffair.console import progress
 from tffair.data.index import SPLITS, Index
-from tffair.data.manifest import read_manifest
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, draw_person
 from tffair.errors import InputError
@@ -53,8 +52,8 @@ class SyntheticSettings(Settings):
         return np.diff(bounds, prepend=0)
 
 
-def synthetic_index(settings: SyntheticSettings) -> Index:
-    """Draws the set, unless the cache has it."""
+def synthetic_manifest(settings: SyntheticSettings) -> Path:
+    """Draws the set, unless the cache has it, and returns its manifest."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tffair"
     key = hashlib.sha256(f"{_VERSION} {settings.as_flags()}".encode()).hexdigest()[:12]
     folder = cache / f"synthetic-{key}"
@@ -64,8 +63,7 @@ def synthetic_index(settings: SyntheticSettings) -> Index:
             storage.remove_partial(cache)
             with storage.staged(folder) as partial:
                 _write(settings, partial)
-    index = read_manifest(folder / "labels.csv")
-    return dataclasses.replace(index, source="synthetic", layout="synthetic drawn faces", synthetic=True)
+    return folder / "labels.csv"
 
 
 def synthetic_pairs(index: Index, split: str) -> Path:

@@ -1,0 +1,60 @@
+"""Programs written against commit 1943c74 keep working. interface-1.json lists what they may use."""
+
+import importlib
+import inspect
+import json
+import math
+import pkgutil
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tffair.settings import options_of
+
+RELEASED = json.loads(Path(__file__).with_name("interface-1.json").read_text())
+
+
+@pytest.mark.parametrize("command", sorted({key.split()[0] for key in RELEASED["flags"]}))
+def test_every_released_flag_takes_the_values_that_it_took(command):
+    assert command in importlib.import_module("launch.__main__").COMMANDS
+    with mock.patch("launch.cli.run") as run:
+        importlib.import_module(f"launch.{command}").main([])
+    now = run.call_args.kwargs
+    options = options_of(now["settings"]({}) if callable(now["settings"]) else now["settings"])
+    flags = {
+        key.split(" --")[1]: rules for key, rules in RELEASED["flags"].items() if key.startswith(command)
+    }
+    assert set(now.get("required", ())) <= {flag for flag, rules in flags.items() if rules.get("required")}
+    for flag, rules in flags.items():
+        if flag in now["paths"]:
+            assert rules["type"] == "str", flag
+            continue
+        option = options[flag]
+        assert option.kind.__name__ == rules["type"], flag
+        assert option.many >= rules["many"], flag
+        assert option.choices is None or set(rules["choices"]) <= set(option.choices), flag
+        for bound, sign in (("at_least", 1), ("above", 1), ("below", -1)):
+            if (limit := getattr(option, bound)) is not None:
+                assert sign * limit <= sign * rules.get(bound, -sign * math.inf), flag
+
+
+@pytest.mark.parametrize("name", RELEASED["signatures"])
+def test_every_released_call_still_binds(name):
+    module, _, attribute = name.partition(":")
+    assert attribute.split(".")[0] in importlib.import_module(module).__all__
+    now = dict(inspect.signature(pkgutil.resolve_name(name)).parameters)
+    places = list(now)
+    for place, (parameter, kind, *default) in enumerate(RELEASED["signatures"][name]):
+        found = now.pop(parameter)
+        assert found.kind.name == kind
+        assert kind != "POSITIONAL_OR_KEYWORD" or places[place] == parameter
+        assert default in ([], [found.default])
+    assert all(
+        added.default is not added.empty or added.kind.name.startswith("VAR") for added in now.values()
+    )
+
+
+@pytest.mark.parametrize("name", RELEASED["errors"])
+def test_every_released_error_is_still_caught_by_its_bases(name):
+    assert set(RELEASED["errors"][name]) <= {base.__name__ for base in pkgutil.resolve_name(name).__mro__}

@@ -1,0 +1,32 @@
+"""Failures to find or align a face, by group. Later audits never see those images."""
+
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counts import Classes, ErrorCount, count_groups
+from tffair.data.index import Index
+
+
+class FailureRate(TypedDict):
+    images: int
+    failed: int
+    rate: float
+    rate_interval: list[float]
+
+
+class Failures(FailureRate):
+    groups: dict[str, FailureRate]
+
+
+def count_failures(index: Index, failed: np.ndarray) -> Failures:
+    def entry(count: ErrorCount) -> FailureRate:
+        return FailureRate(
+            images=count.pairs, failed=count.errors, rate=count.rate, rate_interval=intervals.wilson(count)
+        )
+
+    rows, people = np.arange(len(index)), pd.factorize(index.table["identity"])[0]
+    overall, groups = count_groups(people, Classes.of(index.table["group"]), rows, rows, failed)
+    return {**entry(overall), "groups": {name: entry(count) for name, count in groups.items()}}

@@ -1,0 +1,59 @@
+"""Writes reports, summaries and model cards: each one file, without scripts, outside resources or faces."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from tffair import __version__, formats, storage
+from tffair.audit.identification import CROSS_AGE_YEARS
+from tffair.audit.reporting import charts, findings
+from tffair.audit.sections import Report
+
+
+def address(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def write_page(target: Path, **values: Any) -> None:
+    """Fills in the template of the `target`'s name."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tffair.audit.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["thousands"] = "{:,}".format
+    environment.globals.update(
+        say=findings,
+        format=formats.PAGE.number,
+        version=__version__,
+        years=CROSS_AGE_YEARS,
+        most_drawn=charts.MOST_GROUPS,
+    )
+    with storage.staged(target) as partial:
+        partial.write_text(environment.get_template(target.name).render(values), encoding="utf-8")
+
+
+def write_report(
+    folder: Path,
+    report: Report,
+    *,
+    history: pd.DataFrame | None = None,
+    pictures: Sequence[Path] = (),
+    remarks: Sequence[str] = (),
+) -> None:
+    """Writes the page, and then `report.json`. From training come its history, plots and methods' remarks."""
+    write_page(
+        folder / "report.html",
+        title=f"Fairness audit on {findings.subject(report)}",
+        report=report,
+        charts={name: address(svg, "svg+xml") for name, svg in charts.draw(report, history).items()},
+        pictures={file.name: address(file.read_bytes(), "png") for file in pictures},
+        remarks=remarks,
+    )
+    storage.write_json(folder / "report.json", formats.REPORT, report)

@@ -1,0 +1,47 @@
+"""A report's main figures, for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from tffair.audit.identification import CROSS_AGE_YEARS
+from tffair.audit.reporting import findings
+from tffair.audit.sections import Report
+
+
+def summarise(report: Report) -> list[str]:
+    lines = [f"Results on {findings.subject(report)}"]
+    if found := report.get("identification"):
+        across = found.get("cross_age_rank1")
+        suffix = "" if across is None else f"; across {CROSS_AGE_YEARS} years or more {across:.1%}"
+        lines.append(f"Rank-1 {found['rank1']:.1%}{suffix}")
+        if known := report.get("known_groups"):
+            lines[-1] += f"; with known groups {known['identification']['rank1']:.1%}"
+        if crowd := found.get("among_distractors"):
+            lines[-1] += f"; among {crowd['distractors']:,} distractors {crowd['rank1']:.1%}"
+    columns = {}
+    if pairs := report.get("pairs"):
+        columns[f"{pairs['folds']}-fold accuracy"] = _column(pairs, "accuracy")
+        if known := report.get("known_groups"):
+            columns["with known groups"] = _column(known["pairs"], "accuracy")
+    point = report["operating_points"][0]
+    columns.update(FMR=_column(point, "fmr"), FNMR=_column(point, "fnmr"))
+    names = ["all pairs", *(f"group {name}" for name in point.get("groups", ()))]
+    lines += (
+        pd.DataFrame(columns, index=names).to_string(na_rep="-", float_format=findings.percent).splitlines()
+    )
+    lines.append(f"FMR and FNMR at {findings.origin(point)}")
+    if "intervals" in report:
+        lines += findings.worst_served(point)
+    for other in report.get("comparisons", ()):
+        lines.append(f"{other['name']} against {report['model']['name']}:")
+        lines += [f"  {sentence}" for sentence in findings.of_comparison(other)]
+        lines += [f"  Note: {note}" for note in other["report"]["notes"] if note not in report["notes"]]
+    lines += [f"Note: {note}" for note in report["notes"]]
+    return lines + (findings.of_gate(report["gate"]) if "gate" in report else [])
+
+
+def _column(section: Mapping[str, Any], key: str) -> pd.Series:
+    groups = {f"group {name}": group.get(key) for name, group in section.get("groups", {}).items()}
+    return pd.Series({"all pairs": section.get(key), **groups}, dtype=float)

@@ -1,0 +1,242 @@
+"""The sections of `report.json`. Each method types its own sections in its package.
+
+Rates are fractions, and an interval is its two ends. An entry that the data cannot support is left out.
+"""
+
+from typing import Literal, NamedTuple, TypedDict
+
+from tffair.data.index import ImageCounts
+from tffair.data.protocol import ScoredData
+
+Interval = list[float]
+OpenInterval = list[float | None]  # An end without a bound is None.
+
+
+class Gap(TypedDict, total=False):
+    """A group's rate against that of the other groups together."""
+
+    difference: float
+    difference_interval: Interval
+    beyond_noise: bool
+    ratio: float
+    ratio_interval: OpenInterval
+
+
+class Rates(TypedDict, total=False):
+    people: int
+    fmr: float
+    fmr_interval: Interval
+    false_matches: int
+    impostor_pairs: int
+    fmr_gap: Gap
+    fnmr: float
+    fnmr_interval: Interval
+    false_non_matches: int
+    genuine_pairs: int
+    fnmr_gap: Gap
+    # Only under blur and noise.
+    accuracy: float
+    accuracy_interval: Interval
+
+
+class ErrorKind(NamedTuple):
+    """The keys of `Rates` for one kind of error."""
+
+    rate: Literal["fmr", "fnmr"]
+    interval: Literal["fmr_interval", "fnmr_interval"]
+    errors: Literal["false_matches", "false_non_matches"]
+    pairs: Literal["impostor_pairs", "genuine_pairs"]
+    gap: Literal["fmr_gap", "fnmr_gap"]
+
+
+FMR = ErrorKind("fmr", "fmr_interval", "false_matches", "impostor_pairs", "fmr_gap")
+FNMR = ErrorKind("fnmr", "fnmr_interval", "false_non_matches", "genuine_pairs", "fnmr_gap")
+KINDS = (FMR, FNMR)
+
+
+class Inequality(TypedDict, total=False):
+    inequity_rate: float
+    inequity_rate_interval: Interval
+    garbe: float
+    garbe_interval: Interval
+    fmr_max_over_geomean: float
+    fmr_max_over_geomean_interval: Interval
+    fnmr_max_over_geomean: float
+    fnmr_max_over_geomean_interval: Interval
+    fdr: float
+    fdr_interval: Interval
+
+
+class Division(Inequality, total=False):
+    """The rates within each class of one attribute, and how unequal they are."""
+
+    groups: dict[str, Rates]
+
+
+class Change(TypedDict):
+    """A second system's figure less the first's, on the same pairs."""
+
+    difference: float
+    interval: Interval
+    beyond_noise: bool
+
+
+Measure = Literal["accuracy", "fnmr_at_equal_fmr", "fnmr", "fmr"]
+
+
+class Changes(TypedDict, total=False):
+    accuracy: Change
+    fnmr_at_equal_fmr: Change
+    fnmr: Change
+    fmr: Change
+    groups: dict[str, "Changes"]
+
+
+class OperatingPoint(Rates, Division, total=False):
+    """The rates at one threshold: over all pairs, and by group."""
+
+    target_fmr: float
+    threshold_from: str
+    scored: str
+    threshold: float
+    fmr_matrix: dict[str, dict[str, Rates]]
+    crossings: dict[str, Division]
+    age_gaps: dict[str, Rates]
+
+
+class Remedy(OperatingPoint, total=False):
+    """A post-hoc baseline, with its `change` from the scores as they are."""
+
+    shifts: dict[str, float]
+    clusters: int
+    change: Changes
+
+
+class Degraded(OperatingPoint, total=False):
+    """The rates under one `level` of blur or noise."""
+
+    level: float
+
+
+class Accuracy(TypedDict, total=False):
+    accuracy: float
+    accuracy_interval: Interval
+    count: int
+
+
+class Spread(TypedDict, total=False):
+    """Of the groups' accuracies."""
+
+    average: float
+    std: float
+    std_interval: Interval
+    std_ddof: int
+    ser: float
+    ser_interval: Interval
+
+
+class PairAccuracy(Accuracy, Spread, total=False):
+    folds: int
+    groups: dict[str, Accuracy]
+
+
+class Search(TypedDict, total=False):
+    """Rank-1 of one protocol. Leave-one-out also has the cross-age entries and the other two protocols."""
+
+    rank1: float
+    rank1_interval: Interval
+    probes: int
+    groups: dict[str, "Search"]
+    cross_age_rank1: float
+    cross_age_rank1_interval: Interval
+    cross_age_probes: int
+    cross_age_groups: dict[str, "Search"]
+    distractors: int
+    youngest_against_oldest: "Search"
+    among_distractors: "Search"
+
+
+class Angles(TypedDict):
+    within: float
+    between: float
+    people: int
+
+
+class CentreSimilarity(TypedDict):
+    similarity: float
+    images: int
+    people: int
+
+
+class Histograms(TypedDict, total=False):
+    genuine: list[int]
+    impostor: list[int]
+
+
+class Distributions(Histograms, total=False):
+    range: list[float]
+    groups: dict[str, Histograms]
+
+
+class IntervalFacts(TypedDict):
+    level: float
+    allow_for_shared_people: bool
+
+
+class GateFailure(TypedDict):
+    threshold: float
+    group: str
+    measure: Literal["fmr", "fnmr"]
+    rate: float
+    overall: float
+    ratio: float
+
+
+class Gate(TypedDict):
+    max_ratio: float
+    passed: bool
+    failures: list[GateFailure]
+
+
+class ModelFacts(TypedDict, total=False):
+    """Our models have a `method`. Any other system has a `kind`."""
+
+    name: str
+    kind: str
+    method: list[str]
+    backbone: str
+    mirror: str
+    dimensions: int
+    trained_on_synthetic: bool
+    input: str
+    input_mean: list[float]
+    input_std: list[float]
+
+
+class Comparison(TypedDict, total=False):
+    """A further system's own `report`, and its differences from the first system."""
+
+    name: str
+    operating_points: list[Changes]
+    pairs: Changes
+    report: "Report"
+
+
+class Report(TypedDict, total=False):
+    format: int
+    model: ModelFacts
+    data: ScoredData
+    pairs: PairAccuracy
+    operating_points: list[OperatingPoint]
+    intervals: IntervalFacts
+    identification: Search
+    angles: dict[str, Angles]
+    centre_by_age: dict[str, CentreSimilarity]
+    post_hoc: dict[str, Remedy]
+    distributions: Distributions
+    notes: list[str]
+    known_groups: "Report"
+    robustness: dict[str, list[Degraded]]
+    comparisons: list[Comparison]
+    gate: Gate
+    training: ImageCounts

@@ -1,0 +1,1 @@
+"""Error counts, their variance, and intervals for rates and their differences."""

@@ -1,0 +1,95 @@
+"""95% intervals for a rate, for a gap between rates, and for a summary of many."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import special
+
+from tffair.audit.statistics.counts import ErrorCount
+
+_TAIL = 0.025
+_DRAWS = 2000
+_HALVINGS = 12
+
+
+def _quantile(degrees: float, comparisons: int) -> float:
+    """Student's, since the variance is estimated from the people. Bonferroni's, for several `comparisons`."""
+    return float(special.stdtrit(degrees, 1 - _TAIL / comparisons))
+
+
+def wilson(count: ErrorCount, comparisons: int = 1) -> list[float]:
+    """Wilson's score interval, on the count's effective size."""
+    p, reach = count.rate, _quantile(count.degrees_of_freedom, comparisons) ** 2 / count.effective_size
+    half = math.sqrt(reach * p * (1 - p) + reach**2 / 4)
+    low, high = ((p + reach / 2 + sign * half) / (1 + reach) for sign in (-1, 1))
+    return [low if p > 0 else 0.0, high if p < 1 else 1.0]
+
+
+def complement(count: ErrorCount) -> list[float]:
+    """The interval of the share that is right."""
+    return [1 - end for end in reversed(wilson(count))]
+
+
+def difference(one: ErrorCount, other: ErrorCount, comparisons: int = 1) -> list[float]:
+    """Newcombe's interval for one rate less another, on different people."""
+    (low, high), (other_low, other_high), gap = (
+        wilson(one, comparisons),
+        wilson(other, comparisons),
+        one.rate - other.rate,
+    )
+    return [
+        gap - math.hypot(one.rate - low, other_high - other.rate),
+        gap + math.hypot(high - one.rate, other.rate - other_low),
+    ]
+
+
+def ratio(one: ErrorCount, other: ErrorCount) -> list[float | None]:
+    """The factors k for which Newcombe's interval for `one` less k times `other` holds zero."""
+
+    def lowest(top: ErrorCount, bottom: ErrorCount) -> float:
+        low, high, product = wilson(top)[0], wilson(bottom)[1], top.rate * bottom.rate
+        a, c = high * (2 * bottom.rate - high), low * (2 * top.rate - low)
+        return c / (product + math.sqrt(max(product**2 - a * c, 0))) if c else 0.0
+
+    inverse = lowest(other, one)
+    return [lowest(one, other), 1 / inverse if inverse else None]
+
+
+def paired(change: ErrorCount, comparisons: int = 1) -> list[float]:
+    """For a count of differences on the same pairs. One more difference, of either sign, is allowed for."""
+    half = _quantile(max(change.people - 1, 1), comparisons) * math.sqrt(change.variance + 1) / change.pairs
+    return [max(change.rate - half, -1.0), min(change.rate + half, 1.0)]
+
+
+def excludes_zero(interval: Sequence[float]) -> bool:
+    return interval[0] > 0 or interval[1] < 0
+
+
+def of_summary(
+    summary: Callable[[np.ndarray], np.ndarray], counts: Sequence[Sequence[ErrorCount]]
+) -> list[float]:
+    """For a measure of inequality, which maps rates [..., kinds, groups] to a value that grows with the gaps.
+
+    The upper end is a quantile over plausible rates. But noise alone widens gaps, so such draws would never
+    admit that the groups are equal. For the lower end, the gaps shrink until noise seldom gives as much
+    as was seen.
+    """
+    rates, sizes, degrees = (
+        np.array([[getattr(count, key) for count in row] for row in counts])
+        for key in ("rate", "effective_size", "degrees_of_freedom")
+    )
+    observed, rng, shape = float(summary(rates)), np.random.default_rng(0), (_DRAWS, *rates.shape)
+    plausible = rng.beta(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, shape)
+    high = float(np.quantile(summary(plausible), 1 - _TAIL))
+
+    centre = np.average(rates, axis=1, weights=sizes, keepdims=True)
+    # On the arcsine scale, a rate's noise depends on nothing but its size.
+    noise = rng.standard_t(np.clip(degrees, 1, 1e6), shape) / (2 * np.sqrt(sizes))
+    low, kept = 0.0, 1.0
+    for _ in range(_HALVINGS):
+        middle = (low + kept) / 2
+        angles = np.arcsin(np.sqrt(centre + middle * (rates - centre))) + noise
+        often = np.mean(~(summary(np.sin(np.clip(angles, 0, np.pi / 2)) ** 2) < observed)) >= _TAIL
+        low, kept = (low, middle) if often else (middle, kept)
+    return [min(float(summary(centre + low * (rates - centre))), observed), max(high, observed)]

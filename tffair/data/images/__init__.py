@@ -1,0 +1,1 @@
+"""Images as pixels, through Pillow: reading, finding a face, and aligning it."""

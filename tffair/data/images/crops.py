@@ -1,0 +1,124 @@
+"""Aligns a set of photographs into a folder of crops, resumably."""
+
+import concurrent.futures
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from tffair import formats, storage
+from tffair.console import progress
+from tffair.data.images import image_bytes
+from tffair.data.images.alignment import align
+from tffair.data.images.detection import Detector
+from tffair.data.index import Index, holder
+from tffair.data.readers import landmarks
+from tffair.data.readers.sources import PREPARED
+from tffair.data.readers.tables import write_table
+from tffair.errors import InputError
+from tffair.settings import Settings, setting
+
+Counts = TypeVar("Counts", bound=Mapping[str, Any])
+_BATCH = 64
+_NO_FACE, _NO_LANDMARKS, _MISFIT = "no face found", "no landmarks", "landmarks do not fit a face"
+
+
+@dataclasses.dataclass(frozen=True)
+class PrepareSettings(Settings):
+    size: str = setting("112x112", "The crops' height and width.", choices=("112x112", "112x96"))
+    detect: bool = setting(True, "Find the face in images that have no landmarks, with the mtcnn extra.")
+
+
+def write_crops(
+    index: Index, settings: PrepareSettings, folder: Path, count: Callable[[Index, np.ndarray], Counts]
+) -> Counts:
+    """Writes the crops and their tables. `count` is told which images failed; its result is kept too."""
+    if not index.identified:
+        raise InputError(f"{index.source} is a pack, whose images are aligned already.")
+    if index.layout != "CSV manifest" and index.root.resolve() in folder.resolve().parents:
+        raise InputError(f"--out={folder} lies inside {index.root}, where the crops would be taken for data.")
+    points, names, files = landmarks.given(index), _crop_names(index), index.files()
+    lacking = np.isnan(points[:, 0, 0])
+    detect = Detector() if settings.detect and lacking.any() else None
+    record, request = folder / PREPARED, {"size": settings.size, "data": index.fingerprint()}
+
+    def make(row: int) -> str:
+        given = None if lacking[row] else points[row]
+        try:
+            return _make(files[row], given, detect, int(settings.size[4:]), folder / names[row])
+        except image_bytes.UnreadableError as error:
+            return f"unreadable: {error.reason}"
+
+    with storage.claimed(folder, PREPARED, "preparing"):
+        if record.exists() and not request.items() <= storage.read_json(record, formats.PREPARED).items():
+            raise InputError(
+                f"{folder} was prepared from other data or at another size. Choose another --out."
+            )
+        storage.write_json(record, formats.PREPARED, request)
+        causes = _make_all(
+            make, [row for row, name in enumerate(names) if not (folder / name).exists()], len(index)
+        )
+        counts, failed = count(index, causes != ""), causes != ""
+        table = index.table.drop(columns=landmarks.COLUMNS, errors="ignore")
+        write_table(
+            table[["path", "identity", "group"]].assign(cause=causes)[failed], folder / "failures.csv"
+        )
+        storage.write_json(record, formats.PREPARED, {**request, **counts})
+        if failed.all():
+            raise InputError(f"No image could be aligned. The first, {files[0]}: {causes[0]}")
+        known = table.assign(path=names).loc[~failed, (table.notna() & (table != "")).any()]
+        write_table(known, folder / "labels.csv")
+    return counts
+
+
+def _make_all(make: Callable[[int], str], waiting: list[int], total: int) -> np.ndarray:
+    """Each row's cause of failure, or ""."""
+    causes = np.full(total, "", object)
+    with (
+        concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
+        progress("Aligning", total, total - len(waiting), keep=True) as bar,
+    ):
+        for start in range(0, len(waiting), _BATCH):
+            rows = waiting[start : start + _BATCH]
+            causes[rows] = list(pool.map(make, rows))
+            bar.update(len(rows))
+    return causes
+
+
+def _make(
+    file: str,
+    points: np.ndarray | None,
+    detect: Callable[[Image.Image], Any] | None,
+    width: int,
+    target: Path,
+) -> str:
+    """Writes one crop, or says why not."""
+    image = image_bytes.picture(file)
+    if points is None and (detect is None or (points := detect(image)) is None):
+        return _NO_LANDMARKS if detect is None else _NO_FACE
+    if (crop := align(image, points, width)) is None:
+        return _MISFIT
+    with storage.staged(target) as partial:
+        crop.save(partial, "JPEG", quality=95, subsampling=0, icc_profile=None)
+    return ""
+
+
+def _crop_names(index: Index) -> list[str]:
+    """Names keep their folders and stems, so pair lists still find them, and always lie under `images`."""
+
+    def stem(path: str) -> str:
+        file = holder(path)
+        name = re.sub(r"\.[^./]*$", "", path) if file == path else f"{file}/{path[len(file) + 1 :]}"
+        return "/".join(part.replace(":", "") for part in name.split("/") if part.strip(".:"))
+
+    paths = index.table["path"]
+    stems = paths.map(stem).str.removeprefix("images/")
+    twins = stems.str.casefold().duplicated(keep=False)
+    marks = paths[twins].map(lambda path: hashlib.sha256(os.fsencode(path)).hexdigest()[:8])
+    return ("images/" + stems.where(~twins, marks + "/" + stems[twins]) + ".jpg").tolist()

@@ -1,0 +1,1 @@
+"""Decoding, augmentation and tf.data. This is the only part of `tffair.data` that imports TensorFlow."""

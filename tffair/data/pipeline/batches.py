@@ -1,0 +1,106 @@
+"""tf.data pipelines. They stream from the files, so memory does not grow with the images.
+
+With deterministic ops on, one generator or stateful Python function anywhere in a dataset makes all of it
+run one batch at a time, without reading ahead. So every Python function here is stateless.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tffair.console import progress
+from tffair.data.images import image_bytes
+from tffair.data.pipeline import decoding
+from tffair.data.pipeline.augment import AugmentSettings, augment
+from tffair.data.pipeline.checks import check_images
+
+Batch = dict[str, tf.Tensor]
+Plan = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
+_READ_BATCH = 64
+# More batches than cores, or a core idles while its finished batch waits its turn. The cap bounds memory.
+_IN_FLIGHT = min(2 * (os.cpu_count() or 1), 16)
+
+
+def training_batches(
+    files: Sequence[str],
+    labels: Mapping[str, np.ndarray],
+    plans: Sequence[Plan],
+    batch_size: int,
+    size: decoding.Size,
+    augmentation: AugmentSettings,
+    share: slice = slice(None),
+) -> tf.data.Dataset:
+    """Loads the batches of `plans` in order. Each yields `(rows [B], seeds [2, 2])`, the same at every call.
+
+    A batch has `image`, each of `labels`, the rows' places `slot`, and `seed` [B, 2] for the model's use.
+    Every entry leads with the batch axis, so that it can be divided among devices.
+    Only the `share` of each batch is read.
+    """
+    slots = range(batch_size)[share]
+    columns = {name: tf.constant(values) for name, values in labels.items()}
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        return np.array(image_bytes.servable_again([files[row] for row in rows.tolist()]), object)
+
+    @tf.autograph.experimental.do_not_convert
+    def load(rows: tf.Tensor, seeds: tf.Tensor) -> Batch:
+        rows = rows[share]
+        batch = {name: tf.gather(values, rows) for name, values in columns.items()}
+        encoded = tf.numpy_function(read, [rows], tf.string, stateful=False)
+        batch["image"] = _image_loader(size, augmentation, slots)(
+            tf.ensure_shape(encoded, [len(slots)]), seeds[0]
+        )
+        return {**batch, "slot": tf.range(batch_size)[share], "seed": tf.tile(seeds[1:], [len(slots), 1])}
+
+    def draw(number: int) -> list[np.ndarray]:
+        return [np.array(column, np.int64) for column in zip(*plans[number](), strict=True)]
+
+    @tf.autograph.experimental.do_not_convert
+    def planned(number: tf.Tensor) -> tf.data.Dataset:
+        rows, seeds = tf.numpy_function(draw, [number], [tf.int64] * 2, stateful=False)
+        shaped = tf.ensure_shape(rows, [None, batch_size]), tf.ensure_shape(seeds, [None, 2, 2])
+        return tf.data.Dataset.from_tensor_slices(shaped)
+
+    dataset = tf.data.Dataset.range(len(plans)).flat_map(planned)
+    options = tf.data.Options()
+    # Closing the stream can wait up to a minute for the tuner.
+    options.autotune.enabled = False
+    # Its rewrites find nothing to gain here, and take a second each time that a stream starts.
+    options.experimental_optimization.apply_default_optimizations = False
+    loaded = dataset.map(load, num_parallel_calls=_IN_FLIGHT, deterministic=True)
+    return loaded.prefetch(2).with_options(options)
+
+
+@functools.lru_cache(8)
+def _image_loader(
+    size: decoding.Size, augmentation: AugmentSettings, slots: range
+) -> Callable[..., tf.Tensor]:
+    """It is traced once, though RL-RBN's search starts a stream for every rollout."""
+
+    @tf.function(autograph=False)
+    def load_images(encoded: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        return augment(decoding.decode_plain_batch(encoded, size), seed, augmentation, slots.start)
+
+    return load_images
+
+
+def map_files(
+    function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
+) -> np.ndarray:
+    """Applies `function` to batches of the files' bytes, the short last one too, and stacks the results."""
+    results = []
+    with progress(label, len(files)) as bar:
+        for start in range(0, len(files), _READ_BATCH):
+            batch = files[start : start + _READ_BATCH]
+            try:
+                results.append(
+                    np.asarray(function(tf.constant([image_bytes.servable(file) for file in batch])))
+                )
+            except (tf.errors.InvalidArgumentError, image_bytes.UnreadableError):
+                check_images(files[start:])
+                raise
+            bar.update(len(batch))
+    return np.concatenate(results)

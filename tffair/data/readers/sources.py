@@ -1,0 +1,139 @@
+"""Recognises what `--data` and `--pairs` name, and reads them."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from tffair.data.index import PACK, RECORDS, Index
+from tffair.data.pairs import PairList
+from tffair.data.readers import landmarks, side_table
+from tffair.data.readers.containers import read_pack, read_recordio
+from tffair.data.readers.folders import read_folder
+from tffair.data.readers.manifest import read_manifest
+from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
+from tffair.errors import InputError
+from tffair.settings import Settings, setting
+
+SYNTHETIC = "synthetic"
+DATA_HELP = "synthetic, a CSV manifest, a RecordIO set, or a folder of images."
+PREPARED = "prepare.json"
+_MORPH_TABLE = "morph_2008_noncommercial.csv"
+_MORPH_COLUMNS = {"photo": "path", "id_num": "identity", "race": "group"}
+
+
+@dataclasses.dataclass(frozen=True)
+class SourceSettings(Settings):
+    data: str | None = setting(None, DATA_HELP, names="file")
+    pairs: str | None = setting(
+        None, "A pair list of LFW's or CALFW's form, a folder of RFW's, or a .bin pack.", names="file"
+    )
+    pair_images: str | None = setting(
+        None, "The folder of the pair list's images, if --data lacks them.", names="file"
+    )
+    group_by: tuple[str, ...] = setting(
+        (), "The manifest's columns whose crossing makes the groups, such as race,gender. Default: group."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadSettings(Settings):
+    labels: str | None = setting(
+        None,
+        "A table that adds columns to --data by identity or path, a .lst of groups, or a _lmk.txt.",
+        names="file",
+    )
+    columns: tuple[str, ...] = setting((), "Other names for columns, such as identity:subject,path:file.")
+    skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """From the file's names to ours."""
+        pairs = [[part.strip().lower() for part in each.split(":", 1)] for each in self.columns]
+        if any(len(pair) < 2 or not all(pair) for pair in pairs) or len({p[1] for p in pairs}) < len(pairs):
+            raise InputError(
+                "Write --columns as OURS:YOURS, such as identity:subject, and use a column once."
+            )
+        return {theirs: ours for ours, theirs in pairs}
+
+
+def load_index(
+    data: str | os.PathLike | Any,
+    synthetic: SyntheticSettings,
+    labels_only: bool = False,
+    reading: ReadSettings = ReadSettings(),
+) -> Index:
+    """`data` may also be a manifest in memory. With `labels_only`, a manifest's images need not be there."""
+    side = None if reading.labels is None else Path(reading.labels).expanduser()
+    is_landmarks = side is not None and side.name.lower().endswith("lmk.txt")
+    renames = reading.renames if side is None or is_landmarks else {}
+    if isinstance(data, str | os.PathLike) and os.fspath(data) == SYNTHETIC:
+        index = synthetic_index(synthetic)
+    else:
+        source = _main_file(data) if isinstance(data, str | os.PathLike) else data
+        suffix = source.suffix.lower() if isinstance(source, Path) else ""
+        if isinstance(source, Path) and source.is_dir():
+            index = _read_tree(source)
+        elif suffix == RECORDS:
+            index, side = read_recordio(source), side or side_table.list_beside(source)
+        elif suffix == PACK:
+            index = read_pack(source)[0]
+        else:
+            is_morph = isinstance(source, Path) and source.name.lower() == _MORPH_TABLE
+            names, renames = renames or (_MORPH_COLUMNS if is_morph else {}), {}
+            index = read_manifest(source, labels_only, names, reading.skip_unreadable)
+    if renames:
+        raise InputError(f"--columns renames a table's columns, but {index.source} is no table.")
+    if side is None:
+        return index
+    if is_landmarks:
+        return dataclasses.replace(index, table=landmarks.from_lists(index, [side]))
+    return side_table.with_labels(index, side, reading.renames)
+
+
+def load_pairs(source: SourceSettings, index: Index | None, split: str) -> PairList | None:
+    """The list that `--pairs` names, or else the synthetic set's own for `split`."""
+    if source.pairs is not None:
+        folder = None if source.pair_images is None else Path(source.pair_images).expanduser()
+        return read_pairs(Path(source.pairs).expanduser(), index, folder)
+    if source.pair_images is not None:
+        raise InputError("--pair_images needs --pairs.")
+    if index is not None and index.synthetic and synthetic_pairs(index, split).exists():
+        return read_pairs(synthetic_pairs(index, split), index)
+    return None
+
+
+def synthetic_index(settings: SyntheticSettings) -> Index:
+    index = read_manifest(synthetic_manifest(settings))
+    return dataclasses.replace(index, source="synthetic", layout="synthetic drawn faces", synthetic=True)
+
+
+def _main_file(data: str | os.PathLike) -> Path:
+    """The manifest or RecordIO file that a folder stands for, or else the path itself."""
+    path = Path(data).expanduser()
+    if not data or not path.exists():
+        raise InputError(f"--data={data} does not exist. Give {DATA_HELP}")
+    if path.is_file():
+        return path.with_suffix(RECORDS) if path.suffix == ".idx" else path
+    files = {file.name.lower(): file for file in path.iterdir() if not file.name.startswith(".")}
+    if (path / PREPARED).exists() and "labels.csv" not in files:
+        raise InputError(f"{path} is not complete. Repeat its prepare command to finish it.")
+    records = [name for name in files if name.endswith(RECORDS)]
+    for name in ("labels.csv", _MORPH_TABLE, "train.rec", *records[: len(records) == 1]):
+        if name in files and files[name].is_file():
+            return files[name]
+    if records:
+        raise InputError(
+            f"{path} has several RecordIO files. Name one, such as --data={files[min(records)]}."
+        )
+    return path
+
+
+def _read_tree(root: Path) -> Index:
+    """RFW's test set has its images in `data`, and its landmarks in `txts` beside that."""
+    for base in (root / "test", root, *[root.parent] * (root.name == "data")):
+        if (base / "data").is_dir() and (lists := sorted(base.glob("txts/*/*_lmk.txt"))):
+            index = read_folder(base / "data")
+            return dataclasses.replace(index, table=landmarks.from_lists(index, lists), layout="RFW")
+    return read_folder(root)

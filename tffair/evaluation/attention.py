@@ -1,0 +1,26 @@
+"""Sets several runs' Grad-CAM maps side by side, on the people whom the first run's audit scores."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tffair.errors import InputError
+from tffair.evaluation.splits import find_protocol, open_data, own_splits
+from tffair.methods.gac.gradcam import backdrop, group_maps, sample
+from tffair.methods.gac.plots import draw_attention
+from tffair.training.run_folder import RunFolder
+
+
+def compare_attention(runs: Sequence[RunFolder], flags: Mapping[str, Any], picture: Path) -> None:
+    if not runs or "data" not in flags:
+        raise InputError("Grad-CAM needs --runs and --data.")
+    trained_on = runs[0].trained_on
+    index = open_data(flags["data"], flags, trained_on)
+    protocol = find_protocol(index, flags, own_splits(index, trained_on), trained_on)
+    if protocol.people is None or not (people := sample(protocol.people)):
+        raise InputError(f"Nobody to score in {flags['data']} has both a group and two images.")
+    distinct = len({run.path.name for run in runs}) == len(runs)
+    maps = {
+        run.path.name if distinct else str(run.path): group_maps(run.load_encoder(), people) for run in runs
+    }
+    draw_attention(maps, backdrop(people), people.synthetic, picture)

@@ -1,0 +1,103 @@
+"""Puts a model through a protocol."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from tffair import formats
+from tffair.audit import rates
+from tffair.audit.pairs import ListedPairs
+from tffair.audit.report import ScoredSet, audit
+from tffair.audit.sections import Accuracy, Degraded, ModelFacts, Rates, Report
+from tffair.audit.settings import AuditSettings
+from tffair.audit.verification import pair_accuracy
+from tffair.data.protocol import Protocol, ScoredData
+from tffair.settings import Settings, setting
+
+if TYPE_CHECKING:
+    from tffair.serving.loading import Embedder
+
+
+@dataclasses.dataclass(frozen=True)
+class RobustnessSettings(Settings):
+    blur: tuple[float, ...] = setting(
+        (), "Also score under Gaussian blur of these deviations, in the files' pixels.", above=0, below=101
+    )
+    noise: tuple[float, ...] = setting(
+        (), "Also score under Gaussian noise of these deviations, in grey levels of 255.", above=0, below=256
+    )
+
+
+def _scored_set(protocol: Protocol, embeddings: np.ndarray) -> ScoredSet:
+    """`embeddings` has a row for each of the protocol's files."""
+    rows = {file: row for row, file in enumerate(protocol.files())}
+    return ScoredSet.of(protocol, lambda index: embeddings[[rows[file] for file in index.files()]])
+
+
+def assemble(model: ModelFacts, data: ScoredData, found: Report, notes: Sequence[str]) -> Report:
+    """The report of an audit that `found` this."""
+    return {
+        "format": formats.REPORT.number,
+        "model": model,
+        "data": data,
+        **found,
+        "notes": [*notes, *found["notes"]],
+    }
+
+
+def measure(
+    served: "Embedder",
+    protocol: Protocol,
+    settings: AuditSettings,
+    notes: Sequence[str],
+    distractors: np.ndarray | None = None,
+) -> tuple[ScoredSet, Report]:
+    """Returns the scores and the report. A model that can be told the groups is scored both ways."""
+    files = protocol.files()
+    embeddings = served.embed(files)
+    scored_set = _scored_set(protocol, embeddings)
+    found = audit(scored_set, settings, distractors)
+    groups = {
+        file: group
+        for part in protocol.images()
+        for file, group in zip(part.files(), part.column("group"), strict=True)
+        if group in served.groups
+    }
+    if known := [row for row, file in enumerate(files) if file in groups]:
+        embeddings[known] = served.embed([files[row] for row in known], [groups[files[row]] for row in known])
+        told = audit(_scored_set(protocol, embeddings), dataclasses.replace(settings, post_hoc=False))
+        kept = {
+            key: part for key, part in told.items() if key in ("pairs", "operating_points", "identification")
+        }
+        found["known_groups"] = cast(Report, kept)
+    facts: ModelFacts = {**served.facts, "dimensions": embeddings.shape[1]}
+    return scored_set, assemble(facts, protocol.describe(), found, notes)
+
+
+def robustness(
+    served: "Embedder", protocol: Protocol, clean: ScoredSet, threshold: float, settings: RobustnessSettings
+) -> dict[str, list[Degraded]]:
+    """For each kind and level: the rates at the clean images' `threshold`, and the pair list's accuracy."""
+    from tffair.data.pipeline import degrade
+
+    def step(scored_set: ScoredSet, level: float) -> Degraded:
+        (found,) = rates.operating_points(scored_set.scored, [threshold])
+        if isinstance(scored_set.scored, ListedPairs):
+            section = pair_accuracy(scored_set.scored, 1, [])
+            places: list[tuple[Rates, Accuracy]] = [(found, section)]
+            places += [(found["groups"][name], part) for name, part in section.get("groups", {}).items()]
+            for place, part in places:
+                place["accuracy"], place["accuracy_interval"] = part["accuracy"], part["accuracy_interval"]
+        return {"level": level, **found}
+
+    rated = dataclasses.replace(protocol, validation=None, people=None if protocol.pairs else protocol.people)
+    sections = {}
+    for kind, change in (("blur", degrade.blur), ("noise", degrade.noise)):
+        if levels := sorted(set(getattr(settings, kind))):
+            scored_sets = (
+                _scored_set(rated, served.embed(rated.files(), change=change(level))) for level in levels
+            )
+            sections[kind] = [step(clean, 0), *map(step, scored_sets, levels)]
+    return sections

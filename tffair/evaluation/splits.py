@@ -1,0 +1,100 @@
+"""Settles who is scored, given the flags and what is known of the model's training."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tffair.console import say
+from tffair.data.index import SPLITS, Index
+from tffair.data.pairs import PairList
+from tffair.data.protocol import Protocol, SplitSettings
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.sources import ReadSettings, SourceSettings, load_index, load_pairs
+from tffair.data.splits import divide_people
+from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.errors import InputError
+from tffair.serving.metadata import TrainedOn
+from tffair.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationSplitSettings(Settings):
+    split: str | None = setting(
+        None,
+        "The people to score. Default: test, or all if the data has no splits and did not train the model.",
+        choices=(*SPLITS, "all"),
+    )
+
+
+def open_data(
+    data: Any, flags: Mapping[str, Any], trained_on: TrainedOn | None, labels_only: bool = False
+) -> Index:
+    """Synthetic data takes the flags that the model was trained with, unless others are given."""
+    inherited = trained_on["settings"] if trained_on else {}
+    synthetic = SyntheticSettings.from_flags({**inherited, **flags})
+    index = load_index(data, synthetic, labels_only, ReadSettings.from_flags(flags))
+    say(f"Data: {index.source} ({index.layout}).")
+    return index
+
+
+def own_splits(index: Index | None, trained_on: TrainedOn | None) -> np.ndarray | None:
+    """If this data trained the model, each image's split in that run."""
+    if index is None or not trained_on or index.fingerprint() != trained_on["fingerprint"]:
+        return None
+    shares, grouped = (
+        SplitSettings.from_flags(trained_on["settings"]),
+        regroup(index, trained_on.get("group_by", ())),
+    )
+    return divide_people(grouped, shares.val_share, shares.test_share, trained_on["listed_people"]).column(
+        "split"
+    )
+
+
+def find_protocol(
+    index: Index | None,
+    flags: Mapping[str, Any],
+    splits: np.ndarray | None,
+    trained_on: TrainedOn | None = None,
+) -> Protocol:
+    """With a run's own `splits`, this repeats its division of people and its groups."""
+    source = SourceSettings.from_flags(flags)
+    if index is None:
+        if source.group_by:
+            raise InputError("--group_by needs --data.")
+        return _protocol(None, load_pairs(source, None, "all"), "all", flags)
+    known = trained_on or TrainedOn()
+    if splits is not None and not index.is_split:
+        index = dataclasses.replace(index, table=index.table.assign(split=splits))
+    index = regroup(index, source.group_by or (() if splits is None else known.get("group_by", ())))
+    split = flags.get("split") or ("test" if index.is_split else "all")
+    if split != "all":
+        shares = SplitSettings.from_flags(known.get("settings", {}))
+        index = divide_people(index, shares.val_share, shares.test_share)
+    return _protocol(index, load_pairs(source, index, split), split, flags)
+
+
+def _protocol(index: Index | None, pairs: PairList | None, split: str, flags: Mapping[str, Any]) -> Protocol:
+    if not flags.get("skip_unreadable"):
+        return Protocol.of(index, pairs, split)
+    from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
+
+    if index is not None and split != "all":
+        index = index.take(np.isin(index.column("split"), [split, "val"]))
+    index, pairs, notes = skip_unreadable(index, pairs)
+    return dataclasses.replace(Protocol.of(index, pairs, split), notes=tuple(notes))
+
+
+def seen_in_training(index: Index | None, protocol: Protocol, splits: np.ndarray | None) -> list[str]:
+    """A note, if scored people are in the run's own train split, or failing that in the data's."""
+    if index is None:
+        return []
+    trained = index.take((index.column("split") if splits is None else splits) == "train").names("identity")
+    if not (seen := len(set(trained) & protocol.names())):
+        return []
+    if splits is None:
+        return [
+            f"{seen} scored people are in the train split. If the model saw them, the figures are too good."
+        ]
+    return [f"The model was trained on some of the scored people ({seen}), so the figures are too good."]

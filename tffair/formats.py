@@ -1,0 +1,39 @@
+"""The newest format of each kind of stored file.
+
+Raise a kind's number when an older release would misread it or a reader must tell the two apart. Its reader
+then has to open every earlier format too, and tests/released needs an example of each that was released.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from tffair.errors import InputError
+
+
+class Format(NamedTuple):
+    kind: str
+    number: int
+
+    def check(self, stored: object, path: Path) -> None:
+        """Refuses a file whose `stored` number is missing, or newer than this release knows."""
+        if not isinstance(stored, int):
+            raise InputError(f"{path} has no format number, so tffair did not write it.")
+        if stored > self.number:
+            raise InputError(
+                f"{path} has format {stored}, and this tffair reads {self.kind} up to format {self.number}. "
+                "Upgrade tffair."
+            )
+
+
+RUN = Format("runs", 1)  # config.json, which also speaks for the checkpoints beside it.
+HISTORY = Format("histories", 1)
+REPORT = Format("reports", 1)
+PAGE = Format("pages", 1)
+POLICY = Format("policies", 2)  # 2 adds the table of actions.
+ROLLOUTS = Format("records of a search", 1)
+TRANSITIONS = Format("transitions", 1)
+EXPORT = Format("exports", 1)
+EMBEDDINGS = Format("embeddings", 1)
+SWEEP = Format("sweeps", 1)
+SWEEP_SUMMARY = Format("sweep summaries", 1)
+PREPARED = Format("prepared folders", 1)

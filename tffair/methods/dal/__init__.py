@@ -1,0 +1,1 @@
+"""DAL: decorrelated adversarial learning, which splits age from identity."""

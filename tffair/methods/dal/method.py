@@ -1,0 +1,163 @@
+"""Decorrelated adversarial learning (Wang, Gong, Li and Liu, CVPR 2019).
+
+The embedding x is split into x_age = R(x) and x_id = x - x_age. The encoder minimises
+
+    identity loss(x_id) + nuisance_weight * cross-entropy(head(x_age), age group)
+                        + correlation_weight * |rho(x_id, x_age)|
+
+while an adversary moves rho's two projections to maximise |rho|. Any column can take the place of age.
+
+In a short run, the cheapest way to lower rho is to switch R off, and the paper's loss finds it. The small
+preset therefore departs from the paper: it holds x_age constant inside rho, and has a larger epsilon.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from tffair.data.index import Index
+from tffair.data.pipeline.batches import Batch
+from tffair.data.splits import sample_rows
+from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
+from tffair.layers.replicas import global_mean
+from tffair.methods.base import Adversary, Extract, Logs, Method, Sections, Setup
+from tffair.methods.dal import diagnostics
+from tffair.methods.dal.nuisance import Nuisance
+from tffair.models.encoder import Features
+from tffair.settings import Settings, setting
+
+_PART = "factorisation"
+_DIAGNOSTIC_IMAGES = 4000
+
+
+@dataclasses.dataclass(frozen=True)
+class DalSettings(Settings):
+    PREFIX = "dal_"
+
+    ablation: str = setting(
+        "full",
+        "identity: the identity loss only; age: plus the nuisance loss; full: plus decorrelation.",
+        choices=("identity", "age", "full"),
+    )
+    nuisance: str = setting("age", "The manifest's column to take out of the embedding.")
+    nuisance_weight: float = setting(0.5, "Weight of the nuisance loss (lambda 1).", at_least=0)
+    correlation_weight: float = setting(2.0, "Weight of the correlation (lambda 2).", at_least=0)
+    penalty: str = setting("square", "The function of rho that is fought over.", choices=("abs", "square"))
+    epsilon: float = setting(0.01, "Added to both variances in rho.", above=0)
+    detach: bool = setting(True, "Hold the nuisance part constant inside rho.")
+    maximise_steps: int = setting(1, "Adversary steps in a cycle.", at_least=1)
+    minimise_steps: int = setting(1, "Encoder steps in a cycle.", at_least=1)
+    adversary_rate: float = setting(0.1, "The adversary's Adam learning rate.", above=0)
+
+
+class Dal(Method):
+    """With both weights at zero nothing is added, and training is exactly the identity head's."""
+
+    SETTINGS = DalSettings
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {
+            "backbone": "dal64",
+            "dropout": 0,
+            "margin": 0.35,
+            "batch_size": 512,
+            "epochs": 40,
+            "rate_drops": (0.55, 0.825, 0.95),
+            "mirror": "concat",
+            "dal_nuisance_weight": 0.1,
+            "dal_correlation_weight": 0.1,
+            "dal_penalty": "abs",
+            "dal_epsilon": 1e-6,
+            "dal_detach": False,
+            "dal_maximise_steps": 20,
+            "dal_minimise_steps": 50,
+            "dal_adversary_rate": 0.01,
+        }
+    }
+
+    def __init__(self, settings: DalSettings) -> None:
+        super().__init__(settings)
+        self._nuisance_weight = settings.nuisance_weight if settings.ablation != "identity" else 0
+        self._correlation_weight = settings.correlation_weight if settings.ablation == "full" else 0
+        self._factorises = bool(self._nuisance_weight or self._correlation_weight)
+        self._penalty = tf.abs if settings.penalty == "abs" else tf.square
+
+    def refiners(self) -> list[keras.layers.Layer]:
+        return [ResidualFactorisation(dtype="float32", name=_PART)] if self._factorises else []
+
+    def prepare(self, setup: Setup) -> list[str]:
+        train = setup.train
+        self._nuisance = Nuisance.fit(train, self.settings.nuisance.strip().lower())
+        self.labels = {"nuisance": self._nuisance.codes(train)}
+        self.label_maps = {"nuisance": list(self._nuisance.classes)}
+        unknown = (self.labels["nuisance"] < 0).sum()
+        note = f"{unknown} training images have no {self._nuisance.column}; they skip only its loss."
+        return [note] if unknown else []
+
+    def build(self, embedding_size: int) -> None:
+        if not self._factorises:
+            return
+        part = tf.zeros([1, embedding_size])
+        dense = [(embedding_size, "relu"), (embedding_size, "relu"), (len(self._nuisance.classes), None)]
+        self._head = keras.Sequential(
+            [keras.layers.Dense(*spec, dtype="float32", name=f"dense{n}") for n, spec in enumerate(dense, 1)],
+            name="nuisance_head",
+        )
+        self._head(part)
+        self.layers = [self._head]
+        if self._correlation_weight:
+            self._bcca = BatchCanonicalCorrelation(self.settings.epsilon, name="bcca")
+            self._bcca((part, part))
+            self.adversary = Adversary(
+                self._bcca,
+                keras.optimizers.Adam(self.settings.adversary_rate, jit_compile=False),
+                self._adversary_loss,
+                steps=self.settings.maximise_steps,
+                period=self.settings.minimise_steps,
+            )
+
+    def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
+        if not self._factorises:
+            return tf.constant(0.0), {}
+        known, labels = batch["nuisance"] >= 0, tf.maximum(batch["nuisance"], 0)
+        logits = self._head(features[_PART])
+        right = tf.cast(tf.argmax(logits, axis=1, output_type=labels.dtype) == labels, tf.float32)
+        logs = {
+            "nuisance_loss": global_mean(
+                tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), known
+            ),
+            "nuisance_accuracy": global_mean(right, known),
+            "nuisance_active": tf.reduce_mean(global_mean(tf.cast(features[_PART] > 0, tf.float32))),
+        }
+        loss = self._nuisance_weight * logs["nuisance_loss"]
+        if self._correlation_weight:
+            nuisance = tf.stop_gradient(features[_PART]) if self.settings.detach else features[_PART]
+            parts = (features["embedding"], nuisance)
+            rho = self._bcca(parts)
+            loss += self._correlation_weight * self._penalty(rho)
+            logs.update(rho=tf.abs(rho), nuisance_variance=self._bcca.variances(parts)[1])
+        return loss, logs
+
+    def _adversary_loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
+        rho = self._bcca((features["embedding"], features[_PART]))
+        return -self._penalty(rho), {"adversary_rho": tf.abs(rho)}
+
+    def diagnose(self, extract: Extract, known: Index, unseen: Index) -> Sections:
+        def parts(index: Index) -> diagnostics.Parts:
+            index = sample_rows(index, _DIAGNOSTIC_IMAGES)
+            features = extract(index)
+            return diagnostics.Parts(
+                identity=features["embedding"],
+                nuisance=features.get(_PART),
+                people=index.column("identity"),
+                classes=self._nuisance.codes(index),
+                targets=self._nuisance.targets(index),
+            )
+
+        found = diagnostics.diagnose(parts(known), parts(unseen))
+        return {"dal": {"nuisance": self._nuisance.column, "ablation": self.settings.ablation, **found}}
+
+    def summarise(self, report: Mapping[str, Any]) -> list[str]:
+        return diagnostics.summarise(report["dal"]) if "dal" in report else []

@@ -1,0 +1,154 @@
+"""GAC's encoder: a backbone with weights for each group, and a classifier that chooses among them."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+
+import keras
+import tensorflow as tf
+
+from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate, in_label_order
+from tffair.models.backbones import BACKBONES, Hooks
+from tffair.models.encoder import Encoder, EncoderSettings, ExtraSignature, Features
+from tffair.models.weights import named_weights
+
+_GATES = {"channel": ChannelGate, "spatial": SpatialGate}
+PARTS = ("kernel", *_GATES)
+ROUTE = "route"  # The batch's column of the groups whose weights its images take.
+GROUP_SCORES = "group_scores"
+
+
+@dataclasses.dataclass(frozen=True)
+class Adaptation:
+    """The `Variant` of an adaptive encoder. `classifier` is the backbone that estimates the group."""
+
+    groups: tuple[str, ...]
+    parts: frozenset[str]
+    by_hand: bool
+    neutral: bool
+    classifier: str
+
+    def build(self, settings: EncoderSettings, refiners: Sequence[keras.layers.Layer] = ()) -> Encoder:
+        return AdaptiveEncoder(settings, refiners, self)
+
+    def refuse_plain_start(self) -> str | None:
+        if self.neutral:
+            return None
+        return "Masks and gates that start as the paper's would ruin --init. Leave out --gac_start."
+
+    def describe_heirs(self) -> str:
+        return (
+            f"has weights for the groups {', '.join(self.groups)}. Only a run with those groups, and its "
+            "adaptive parts, placement, start and classifier, can start from it."
+        )
+
+
+def classifier_settings(encoder: EncoderSettings, backbone: str, groups: int) -> EncoderSettings:
+    """For an encoder of the same images, whose embedding is a score for each group."""
+    return EncoderSettings(backbone, encoder.input_size[0], groups, dropout=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class _AdaptiveHooks(Hooks):
+    """Puts an adaptation's layers into a backbone. Rows come sorted by their `labels`."""
+
+    adaptation: Adaptation
+    labels: tf.Tensor
+
+    def conv(self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1) -> tf.Tensor:
+        """By hand, only each stage's first block has masks."""
+        if "kernel" not in self.adaptation.parts or (self.adaptation.by_hand and block):
+            return super().conv(block, x, filters, name, stride)
+        count, neutral = len(self.adaptation.groups), self.adaptation.neutral
+        layer = AdaptiveConv2D(filters, count, stride=stride, presorted=True, neutral=neutral, name=name)
+        return layer((x, self.labels))
+
+    def after(self, site: str, x: tf.Tensor) -> tf.Tensor:
+        """By hand, each stage's end is gated. Otherwise also the image and the stem, and the last stage's
+        gate follows the closing BatchNorm."""
+        if site.startswith("layer") if self.adaptation.by_hand else site != "layer4":
+            for part, gate in _GATES.items():
+                if part in self.adaptation.parts:
+                    layer = gate(len(self.adaptation.groups), self.adaptation.neutral, name=f"{site}.{part}")
+                    x = layer((x, self.labels))
+        return x
+
+
+class AdaptiveEncoder(Encoder):
+    """Each image passes through its group's weights.
+
+    A frozen `classifier` estimates the group where none is given, and its scores are then among the features.
+    """
+
+    def __init__(
+        self, settings: EncoderSettings, refiners: Sequence[keras.layers.Layer], adaptation: Adaptation
+    ) -> None:
+        images, labels = keras.Input((*settings.input_size, 3)), keras.Input((), dtype=tf.int32)
+        maps = BACKBONES[settings.backbone].connect(images, _AdaptiveHooks(adaptation, labels))
+        super().__init__(settings, refiners, keras.Model((images, labels), maps, name="backbone"))
+        self.adaptation = adaptation
+        # It comes last, so that the other layers draw the starting weights of a plain encoder.
+        own = classifier_settings(settings, adaptation.classifier, len(adaptation.groups))
+        self.classifier = Encoder(own, name="classifier")
+        self.classifier.trainable = False
+
+    def load_classifier(self, trained: Encoder) -> None:
+        weights = named_weights(trained.layers)
+        for name, weight in named_weights(self.classifier.layers).items():
+            weight.assign(weights[name])
+
+    def estimate(self, images: tf.Tensor) -> tf.Tensor:
+        """Each image's likeliest group, int32 [B]."""
+        return _likeliest(self.classifier(images, training=False)["embedding"])
+
+    def call(
+        self,
+        images: tf.Tensor,
+        training: bool = False,
+        seed: tf.Tensor | None = None,
+        slots: tf.Tensor | None = None,
+        groups: tf.Tensor | None = None,
+    ) -> Features:
+        estimates = {}
+        if groups is None:
+            estimates[GROUP_SCORES] = self.classifier(images, training=False)["embedding"]
+            groups = _likeliest(estimates[GROUP_SCORES])
+        maps = in_label_order(functools.partial(self.backbone, training=training), images, groups)
+        return {**self.project(maps, training, seed, slots), **estimates}
+
+    def training_features(self, batch: Mapping[str, tf.Tensor], **per_image: tf.Tensor) -> Features:
+        return super().training_features(batch, groups=batch[ROUTE])
+
+    def fused(self, images: tf.Tensor, mirror: str, **per_image: tf.Tensor) -> tf.Tensor:
+        """Both views take the weights of one group: the given `groups`, or else the image's estimate."""
+        return super().fused(images, mirror, **(per_image or {"groups": self.estimate(images)}))
+
+    def extra_signatures(self) -> dict[str, ExtraSignature]:
+        def embed(images: tf.Tensor, mirror: str, group: tf.Tensor) -> tf.Tensor:
+            return self.fused(images, mirror, groups=self._told_or_estimated(images, group))
+
+        return {"known_groups": ExtraSignature({"group": b""}, embed)}
+
+    def estimated_groups(self) -> list[str]:
+        return list(self.adaptation.groups)
+
+    def _told_or_estimated(self, images: tf.Tensor, told: tf.Tensor) -> tf.Tensor:
+        """Numbers the groups that are `told` by name. The classifier runs only if one of them is empty."""
+        names = self.adaptation.groups
+        matches = told[:, None] == tf.constant(names)
+        known = tf.reduce_any(matches, axis=1)
+        checks = [
+            tf.Assert(tf.size(told) == tf.shape(images)[0], ["Give one group for each image."]),
+            tf.Assert(
+                tf.reduce_all(known | (told == "")), [f"A group must be empty or one of: {', '.join(names)}."]
+            ),
+        ]
+        with tf.control_dependencies(checks):
+            numbers = tf.argmax(matches, axis=1, output_type=tf.int32)
+        return tf.cond(
+            tf.reduce_all(known), lambda: numbers, lambda: tf.where(known, numbers, self.estimate(images))
+        )
+
+
+def _likeliest(scores: tf.Tensor) -> tf.Tensor:
+    return tf.argmax(scores, axis=1, output_type=tf.int32)

@@ -1,0 +1,1 @@
+"""RL-RBN and M-RBN: race-balanced networks, which give each group its own margin."""

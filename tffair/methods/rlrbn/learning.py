@@ -1,0 +1,118 @@
+"""Runs the search and fits the DQN, from wherever an earlier process left off.
+
+This loads TF-Agents, so the method imports it only when it has a policy to learn.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from agents import dqn, values
+from agents.environment import MarginEnvironment
+from agents.space import ACTION_NAMES, Space, Transition
+from tffair import formats, storage
+from tffair.console import progress, say
+from tffair.methods.base import AuxiliaryTraining, Setup
+from tffair.methods.rlrbn.gaps import Panel
+from tffair.methods.rlrbn.policy import DESCRIPTION, Checks, Coverage, PolicyFile, SearchCost
+from tffair.methods.rlrbn.rollouts import Plan, SamplingNetwork
+from tffair.methods.rlrbn.search import collect
+from tffair.methods.rlrbn.settings import RlRbnSettings
+
+
+def search(
+    settings: RlRbnSettings,
+    setup: Setup,
+    space: Space,
+    panel: Panel,
+    auxiliary: AuxiliaryTraining,
+    set_margins: Callable[[Mapping[str, float]], None],
+    folder: Path,
+) -> tuple[Space, list[Transition], SearchCost]:
+    """Returns the space with its bins, the transitions, and what they cost."""
+    batch = setup.sampler.batch_size
+    plan = Plan.fit(settings, space, setup.length, len(panel.index) / batch)
+
+    def advance(stretches: int) -> None:
+        bar.update(plan.cost(stretches) * batch - bar.n)
+
+    rollout_trainer = auxiliary.rollout_trainer(plan.warm_steps, settings.people_share)
+    network = SamplingNetwork(rollout_trainer, set_margins, panel, space, plan, folder, advance)
+    limit = "until no state is new" if plan.most_rollouts is None else f"within {settings.budget:g} of a run"
+    say(
+        f"{'Resuming the search' if network.stretches else 'Searching'} for a margin policy, {limit}: "
+        f"{plan.warm_steps} steps of warm-up, then rollouts of {plan.rollout_steps}."
+    )
+    total = 0 if plan.most_rollouts is None else int(settings.budget * plan.run_steps) * batch
+    transitions = []
+    with progress("Searching", total, plan.cost(network.stretches) * batch, keep=True) as bar:
+        space = dataclasses.replace(space, edges=network.pilot_edges())
+        environment = MarginEnvironment(space, network, settings.relative, settings.together)
+        for transition in collect(environment, plan.most_rollouts):
+            transitions.append(transition)
+            listed = [_in_words(space, each) for each in transitions]
+            storage.write_json(
+                folder / "transitions.json",
+                formats.TRANSITIONS,
+                {"edges": space.edges, "transitions": listed},
+            )
+        bar.total = bar.n
+    storage.remove(network.snapshots)
+    cost: SearchCost = {
+        "warm_up_steps": plan.warm_steps,
+        "probe_steps": plan.rollout_steps,
+        "probes": network.rollouts,
+        "cost": plan.cost(network.stretches) / plan.run_steps,
+    }
+    return space, transitions, cost
+
+
+def _in_words(space: Space, transition: Transition) -> dict[str, Any]:
+    state, action, reward, reached = transition
+    return {
+        "group": space.groups[state.group],
+        "margin": space.grid[state.level],
+        "bin": state.bin,
+        "action": ACTION_NAMES[action],
+        "reward": reward,
+        "next_margin": space.grid[reached.level],
+        "next_bin": reached.bin,
+    }
+
+
+def fit_policy(
+    settings: RlRbnSettings,
+    space: Space,
+    transitions: Sequence[Transition],
+    seed: int,
+    details: PolicyFile,
+    folder: Path,
+) -> None:
+    """Trains the DQN, checks it against value iteration, and saves it in `folder` with `details`."""
+    table = values.Table.of(transitions, settings.unvisited == "nearest")
+    own = dqn.DqnSettings(settings.discount, settings.hidden_units, settings.dqn_rate, settings.dqn_steps)
+    agent, learned = dqn.train_dqn(space, table, own, seed)
+    coverage: Coverage = {
+        "transitions": len(transitions),
+        "states": len(space.states()),
+        "visited_states": len(table.states),
+        "margins": len(space.groups) * len(space.grid),
+        "visited_margins": len({state[:2] for state in table.states}),
+    }
+    checks: Checks = {
+        "value_iteration": values.compare(learned, values.value_iteration(table, settings.discount)),
+        "agreement_without_discount": values.compare(learned, table.rewards)["agreement"],
+    }
+    described: PolicyFile = {
+        "space": dataclasses.asdict(space),
+        "visited": table.states,
+        "actions": dqn.greedy_actions(agent, table.states),
+        **details,
+        "unvisited": settings.unvisited,
+        "coverage": coverage,
+        "checks": checks,
+    }
+    with storage.staged(folder) as partial:
+        dqn.save_network(agent, partial)
+        storage.write_json(partial / DESCRIPTION, formats.POLICY, described)

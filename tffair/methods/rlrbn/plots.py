@@ -1,0 +1,64 @@
+"""The run folder's pictures of a policy and of what it did."""
+
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from agents.space import ACTION_NAMES, BINS, Space, State
+from tffair.audit.reporting import figures
+from tffair.methods.rlrbn.margins import column
+from tffair.methods.rlrbn.policy import SavedPolicy
+
+_ACTION_COLOURS = ("#bbbbbb", "#ee9944", "#66aadd")
+_MARKERS = "os^Dv<>P"
+_PANELS_A_ROW = 3
+
+
+@matplotlib.rc_context(figures.STYLE)
+def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
+    """A table for each group, with a row for each margin and a column for each bin."""
+    space = policy.space
+    columns, rows = min(len(space.groups), _PANELS_A_ROW), -(-len(space.groups) // _PANELS_A_ROW)
+    figure = Figure((max(3.8 * columns, 6.5), (1.2 + 0.5 * len(space.grid)) * rows + 0.8))
+    for number, group in enumerate(space.groups):
+        axes = figure.add_subplot(rows, columns, number + 1, title=f"Group {group}", ylabel="Margin")
+        colours = np.zeros((*space.shape[1:], 4))
+        for level, bin_ in np.ndindex(*space.shape[1:]):
+            state = State(number, level, bin_)
+            action, visited = policy.decide(state), state in policy.visited
+            colours[level, bin_] = matplotlib.colors.to_rgba(_ACTION_COLOURS[action], 1 if visited else 0.25)
+            name = ACTION_NAMES[action]
+            axes.text(bin_, level, name if visited else f"({name})", ha="center", va="center")
+        axes.imshow(colours, origin="lower", aspect="auto")
+        axes.set_yticks(range(len(space.grid)), [f"{margin:g}" for margin in space.grid])
+        axes.set_xticks(np.arange(BINS) - 0.5, [f"{edge:.3f}" for edge in (0, *space.edges)])
+        axes.set_xlabel(f"|d_inter gap| to group {space.anchor}")
+    figure.supxlabel("Pale and in brackets: a state that the search did not visit.", fontsize="medium")
+    figures.save(figure, "The policy's action in each state", synthetic, file)
+
+
+@matplotlib.rc_context(figures.STYLE)
+def draw_margins(history: pd.DataFrame, space: Space, synthetic: bool, file: Path) -> None:
+    labels = {
+        "": "Margin",
+        "inter": "d_inter gap\n(above 0: more alike)",
+        "intra": "d_intra gap\n(above 0: tighter)",
+    }
+    figure = Figure((8, 7.5))
+    panels = figure.subplots(len(labels), sharex=True)
+    for axes, (gap, label) in zip(panels, labels.items(), strict=True):
+        for number, group in enumerate((space.anchor, *space.groups)):
+            # Hollow markers of different shapes keep groups with one margin apart.
+            style = {"marker": _MARKERS[number % len(_MARKERS)], "fillstyle": "none", "markersize": 7}
+            name = f"Group {group}" + ("" if number else " (anchor)")
+            axes.plot(history["epoch"], history[column(group, gap)], label=name, **style)
+        axes.set_ylabel(label)
+        axes.grid(alpha=0.3)
+    panels[-1].set_xlabel("Epoch")
+    panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figures.save(figure, "Margins, and gaps to the anchor on val people", synthetic, file)

@@ -1,0 +1,113 @@
+"""Training that a method can order before the run's own: a throwaway copy of the model, or a side model."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tffair import storage
+from tffair.console import say
+from tffair.data.index import Index
+from tffair.data.sampler import Sampler
+from tffair.data.subsets import share_of_each_group
+from tffair.methods.base import Extract, Method
+from tffair.models.encoder import Encoder, EncoderSettings
+from tffair.models.weights import named_weights
+from tffair.training import callbacks, checkpoints, loop
+from tffair.training.devices import precision_policy
+from tffair.training.job import Job
+from tffair.training.run_folder import RunFolder
+from tffair.training.trainer import Trainer
+
+_FIRST_STREAM = 2**31  # Above every epoch's number, so that these batches are not the run's.
+_SETTLES_AT = 0.9
+
+
+class RolloutTrainer:
+    """Implements `methods.base.RolloutTrainer`. Nothing is built until it is used.
+
+    It builds the job's methods anew, so it must be done with before the run's own trainer is built.
+    """
+
+    def __init__(self, auxiliary: "AuxiliaryTraining", warm_steps: int, share: float) -> None:
+        job = auxiliary.job
+        optimiser = dataclasses.replace(
+            job.recipe.optimiser, epochs=1, steps_per_epoch=warm_steps, rate_drops=(_SETTLES_AT,)
+        )
+        self._job = dataclasses.replace(
+            job,
+            recipe=dataclasses.replace(job.recipe, optimiser=optimiser),
+            sampler=Sampler(job.train, job.recipe.sampler, only=share_of_each_group(job.train, share)),
+        )
+        self._auxiliary = auxiliary
+
+    @functools.cached_property
+    def trainer(self) -> Trainer:
+        trainer = loop.build_trainer(
+            self._job.recipe, self._job.methods, self._auxiliary.strategy, self._auxiliary.xla
+        )
+        loop.start(trainer.encoder, self._job)
+        return trainer
+
+    @functools.cached_property
+    def _extract(self) -> Extract:
+        return loop.extractor(self.trainer.encoder)
+
+    def train(self, source: Path | None, steps: range, adjust: Callable[[], None], target: Path) -> None:
+        trainer = self.trainer
+        if source is not None:
+            checkpoints.restore(trainer, source)
+        adjust()
+        trainer.step = steps.start
+        batches = loop.batches_for(self._job, trainer, {_FIRST_STREAM + steps.start: steps})
+        guard = callbacks.StopOnDivergence(self._auxiliary.run)
+        trainer.fit(batches, steps_per_epoch=len(steps), callbacks=[guard], verbose=0)
+        storage.remove(target)
+        checkpoints.save(trainer, target, 1)
+
+    def embed(self, index: Index) -> np.ndarray:
+        return self._extract(index)["embedding"]
+
+
+@dataclasses.dataclass(frozen=True)
+class AuxiliaryTraining:
+    """Implements `methods.base.AuxiliaryTraining`."""
+
+    job: Job
+    run: RunFolder
+    strategy: tf.distribute.Strategy
+    xla: bool = False
+
+    def run_stages(self) -> None:
+        """Lets each method do its stages."""
+        for method in self.job.methods:
+            method.before_training(self.run.path, self)
+
+    def rollout_trainer(self, warm_steps: int, share: float) -> RolloutTrainer:
+        return RolloutTrainer(self, warm_steps, share)
+
+    def train_side_model(
+        self, name: str, task: Method, settings: EncoderSettings, epochs: int
+    ) -> tuple[Encoder, Extract]:
+        job, main, side = self.job, self.job.recipe, RunFolder(self.run.path / name)
+        recipe = dataclasses.replace(
+            main,
+            run=dataclasses.replace(main.run, method=main.run.method[:1], init=None),
+            method_settings=main.method_settings[:1],
+            encoder=settings,
+            sampler=dataclasses.replace(main.sampler, balance_groups=True, images_per_person=1),
+            optimiser=dataclasses.replace(main.optimiser, epochs=epochs),
+        )
+        if checkpoints.last_epoch(side.checkpoints) < epochs:
+            say(f"Training the {name}: {settings.backbone} backbone, {epochs} epochs.")
+            groups = job.train.person_groups()
+            sampler = Sampler(job.train, recipe.sampler, only=groups.index[groups != ""])
+            own = dataclasses.replace(job, recipe=recipe, index=job.train, sampler=sampler, methods=[task])
+            loop.fit(own, side, self.strategy, self.xla)
+        with precision_policy("float32"):
+            encoder = Encoder(settings)
+        checkpoints.restore_weights(named_weights([encoder]), side.checkpoints)
+        return encoder, loop.extractor(encoder)

@@ -1,0 +1,39 @@
+"""A run's `config.json`."""
+
+from typing import Any, TypedDict
+
+from tffair.data.index import ImageCounts
+
+
+class RunData(TypedDict):
+    """`listed_people` joined the test split because the pair list names them."""
+
+    layout: str
+    synthetic: bool
+    train: ImageCounts
+    val: ImageCounts
+    test: ImageCounts
+    listed_people: list[str]
+
+
+class RunConfig(TypedDict, total=False):
+    """What identifies a run.
+
+    Attributes:
+        versions: Those of Python and the libraries when the run began.
+        flags: The flags that were given.
+        settings: Every flag that shapes the result, with its resolved value.
+        fingerprints: For each flag that names a file or a run, a digest of what was read there.
+        label_maps: For each column of labels, the names that its integers stand for.
+        plugins: For each part that a plug-in supplies, such as "--method=centre", that plug-in's module.
+            A run without any lacks the entry.
+    """
+
+    format: int
+    versions: dict[str, str]
+    flags: dict[str, Any]
+    settings: dict[str, Any]
+    fingerprints: dict[str, str | None]
+    data: RunData
+    label_maps: dict[str, list[str]]
+    plugins: dict[str, str]

@@ -1,0 +1,57 @@
+"""What a `train` command asks for: a recipe, devices and a run folder."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tffair import discovery, storage
+from tffair.settings import Settings, clean_flags, in_json_types
+from tffair.training.devices import DeviceSettings
+from tffair.training.job import prepare_job
+from tffair.training.recipe import Recipe
+from tffair.training.run_folder import RunFolder
+
+
+def training_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
+    """Every class of settings that `train` takes, once the plug-ins that `flags` lead to are loaded."""
+    discovery.load_plugins(flags.get("plugins"))
+    if flags.get("out") and (run := RunFolder(Path(flags["out"]).expanduser())).exists():
+        run.require_plugins()
+    return [*Recipe.groups(), DeviceSettings, discovery.PluginSettings]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """`given` has those of the user's flags that shape the result, in JSON's types."""
+
+    run: RunFolder
+    recipe: Recipe
+    hardware: DeviceSettings
+    given: dict[str, Any]
+
+    @classmethod
+    def of(cls, out: str | os.PathLike | None, flags: Mapping[str, Any]) -> "Request":
+        flags = clean_flags(flags, training_settings({**flags, "out": out}))
+        hardware = DeviceSettings.from_flags(flags)
+        for flag in (*hardware.as_flags(), "plugins"):
+            flags.pop(flag, None)
+        recipe, given = Recipe.from_flags(flags), in_json_types(flags)
+        run = RunFolder(storage.output_folder(_default_folder(recipe) if out is None else out))
+        if run.exists() and run.config["flags"] == given:
+            # The same command resumes with the run's own settings, even if the defaults have changed.
+            recipe = run.recipe()
+        return cls(run, recipe, hardware, given)
+
+    def check_data(self) -> None:
+        """Raises what training would for the data and the folder, without opening an image or writing."""
+        job = prepare_job(self.recipe)
+        if self.run.exists():
+            self.run.require_same(job.config)
+
+
+def _default_folder(recipe: Recipe) -> Path:
+    data = Path(str(recipe.source.data)).absolute()
+    name = data.parent.name if data.stem in ("labels", "images", "train") else data.stem
+    return Path("runs", "-".join([name, *recipe.run.method, f"seed{recipe.run.seed}"]))

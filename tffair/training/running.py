@@ -1,0 +1,72 @@
+"""Takes a run from its request to its report, or on from where it stopped."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tffair.audit.sections import Report
+from tffair.console import say
+from tffair.data.pipeline.checks import check_images
+from tffair.training import checkpoints, cluster, devices, loop
+from tffair.training.auxiliary import AuxiliaryTraining
+from tffair.training.job import Job, prepare_job
+from tffair.training.request import Request
+from tffair.training.run_folder import RunFolder
+
+
+class Outcome(NamedTuple):
+    """`remarks` are the methods' lines about the report. Only the chief has written the run folder."""
+
+    report: Report
+    remarks: list[str]
+    is_chief: bool
+
+
+def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> Outcome:
+    """The chief calls `finish` after the last epoch, to write the run's export and report."""
+    recipe, xla = request.recipe, request.hardware.xla
+    strategy = devices.make_strategy(request.hardware, recipe.sampler.batch_size)
+    tf.config.experimental.enable_op_determinism()
+    job = prepare_job(recipe)
+    unused = sorted(request.given.keys() - job.recipe.as_flags().keys())
+    _announce(job, [f"--{flag} has no effect on this run." for flag in unused])
+    if not (request.run.report.exists() or recipe.reading.skip_unreadable):
+        check_images(
+            list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
+        )
+
+    is_chief = cluster.place(strategy) == 0
+    with (
+        cluster.naming_lost_workers(strategy),
+        request.run.claim_among(strategy, {"flags": request.given, **job.config}) as run,
+    ):
+        epochs, steps = job.recipe.length
+        if checkpoints.last_epoch(run.checkpoints) < epochs:
+            AuxiliaryTraining(job, run, strategy, xla).run_stages()
+            say(
+                f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
+                f"in {recipe.run.precision}{' with XLA' if xla else ''}: "
+                f"{recipe.encoder.backbone} backbone at "
+                f"{'x'.join(map(str, recipe.encoder.input_size))}, {epochs} epochs of {steps} steps."
+            )
+            loop.fit(job, run, strategy, xla)
+        if is_chief and not run.has_results():
+            finish(job, run)
+        cluster.copy_from_chief(strategy, run.path, [run.report])
+        report = run.read_report()
+    return Outcome(report, job.remarks(report), is_chief)
+
+
+def _announce(job: Job, notes: list[str]) -> None:
+    data = job.config["data"]
+    splits = {"train": data["train"], "val": data["val"], "test": data["test"]}
+    sizes = "; ".join(f"{name} {counts['people']} / {counts['images']}" for name, counts in splits.items())
+    say(f"Data: {job.index.source} ({job.index.layout}). People / images: {sizes}.")
+    if data["train"]["without_group"] or data["train"]["without_age"]:
+        say(
+            f"Training images without a group: {data['train']['without_group']}; "
+            f"without an age: {data['train']['without_age']}. They still train."
+        )
+    for note in job.notes + notes:
+        say(f"Note: {note}")
