@@ -51,16 +51,22 @@ def pytest_configure():
     # TensorFlow would wrap each eager op, at each new shape, in a graph of its own.
     context.ensure_initialized()
     pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, False)
+    tf.random.set_seed(0)  # Once a test has made ops deterministic, random ones need a seed.
 
 
 def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # Or pytest would spend ten seconds on collecting the dead graphs.
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"shared_run", "prepared", "train_weights", "released"} & set(item.fixturenames):
             item.add_marker("slow")
+    items.sort(key=lambda item: "two_workers" not in item.name)  # The longest must not be left to the end.
 
 
 @pytest.fixture(scope="session")

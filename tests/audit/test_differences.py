@@ -59,6 +59,7 @@ def test_a_shift_of_all_scores_is_no_gain_at_equal_fmr(rng):
     assert change["fnmr_at_equal_fmr"]["interval"][0] < 0 < change["fnmr_at_equal_fmr"]["interval"][1]
 
 
+@pytest.mark.slow
 def test_equally_good_models_differ_at_their_thresholds_but_not_at_equal_fmr(rng):
     changes = [
         compared(*(scores(noise).drop(columns="group") for noise in rng.normal(size=(2, 6000))), fmr=0.005)

@@ -61,6 +61,7 @@ def browse(page, tmp_path, width):
     return json.loads(unescape(re.search("<body>(.*)</body>", done.stdout, re.DOTALL)[1]))
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_the_page_fits_a_phone(folder, tmp_path):
     seen = browse(folder / "report.html", tmp_path, 380)
     assert all(name in seen["text"] for name in NAMES.values())

@@ -104,6 +104,7 @@ def test_the_gate_sets_the_status_and_still_writes_the_report(crowd, tmp_path):
         tffair.evaluate(embeddings=x, data=table.drop(columns="group"), max_ratio=2)
 
 
+@pytest.mark.slow
 def test_scores_and_embeddings_are_audited_without_tensorflow(crowd, tmp_path):
     table, x = crowd()
     table.assign(split=np.where(table["gender"] == "f", "val", "test")).to_csv(

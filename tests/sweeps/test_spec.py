@@ -84,6 +84,7 @@ def test_a_mistake_is_named(read, text, message):
 
 
 @pytest.mark.parametrize("file", SPECS, ids=lambda file: file.stem)
+@pytest.mark.slow
 def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
     index = synthetic_index(SyntheticSettings.from_flags({**tiny, "synthetic_people": 60}))
     races = dict(zip("ABCD", ["Caucasian", "Indian", "Asian", "African"], strict=True))
