@@ -19,9 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     several = " Several, joined by commas, are compared with the first."
     paths = {
         "model": MODEL_HELP + several,
-        "embeddings": "An .npz with path and embedding, or an .npy in the order of --data." + several,
+        "embeddings": "An .npz, .npy or table of embeddings, with paths or in the order of --data." + several,
         "scores": "A table with the columns score and same, and perhaps group, identity_a and identity_b."
         + several,
+        "genuine": "In place of --scores: a file of the genuine pairs' scores, one a line.",
+        "impostor": "Likewise, the impostor pairs' scores.",
         "distractors": "For rank-1 among other people: a folder of their images, or their .npz or .npy.",
         "out": "The folder for report.html and report.json. Without it, only the summary is printed.",
     }

@@ -7,12 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks import uneven_coverage
 from benchmarks.interval_coverage import Design, coverage
 from tffair.audit import inequality
-from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import Classes, ErrorCount, ErrorCounter, count_listed
+from tffair.audit.statistics import counting, intervals
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counts import ErrorCount
 
 independent = ErrorCount.independent
+
+
+def count_listed(people, classes, first, second, wrong, by_people=False):
+    return counting.count(counting.Design(people, classes, (first, second), by_people), first, second, wrong)
 
 
 def variance_by_loop(couples, errors):
@@ -44,15 +50,16 @@ def test_the_variance_of_a_list_equals_a_loop_over_couples(seed, signed):
         )
 
 
-@given(st.integers(0, 10_000))
-def test_counting_all_impostors_in_chunks_equals_listing_them(seed):
+@given(st.integers(0, 10_000), st.booleans())
+def test_counting_all_impostors_in_chunks_equals_listing_them(seed, by_people):
     rng = np.random.default_rng(seed)
     people, classes = np.sort(rng.integers(8, size=25)), Classes(rng.integers(-1, 2, size=25), ["a", "b"])
     first, second = np.nonzero(people[:, None] < people)
-    wrong, counter = rng.random(len(first)) < 0.1 * people[first], ErrorCounter(people, classes)
+    wrong = rng.random(len(first)) < 0.1 * people[first]
+    counter = counting.Design(people, classes, by_people=by_people).counter()
     for rows in (wrong & (people[first] < 3), wrong & (people[first] >= 3)):
         counter.add(first[rows], second[rows])
-    for name, count in count_listed(people, classes, first, second, wrong).items():
+    for name, count in count_listed(people, classes, first, second, wrong, by_people).items():
         assert counter.counts()[name] == pytest.approx(count, abs=1e-9)
 
 
@@ -107,3 +114,11 @@ def test_the_intervals_cover_the_truth_where_naive_ones_do_not(monkeypatch):
     found = coverage(Design(people=200, fewest_images=5, most_images=5, listed=1500), trials=800)
     assert found.loc[["fnmr", "fmr", "fnmr gap", "fmr gap"], "ours"].between(93, 98).all(), found
     assert found.loc["fnmr", "naive"] < 88
+
+
+@pytest.mark.slow
+def test_a_dominant_person_makes_no_false_gap(monkeypatch):
+    monkeypatch.setattr(uneven_coverage, "_IMPOSTORS", 500)
+    found = uneven_coverage.coverage(lambda _: np.r_[80, np.full(119, 4)], trials=150)
+    assert found.loc["FNMR of group 0 is covered", "ours"] >= 90, found
+    assert found.loc["false FNMR gap", "ours"] <= 8 < 20 < found.loc["false FNMR gap", "residuals"], found

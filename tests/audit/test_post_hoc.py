@@ -45,9 +45,9 @@ def test_nothing_is_fitted_on_the_test_people(halves, report, rng):
 def test_beta_calibration_recovers_its_own_model(rng):
     u = rng.uniform(0.05, 0.95, 200_000)
     same = rng.random(len(u)) < special.expit(3 * np.log(u) - 1.5 * np.log(1 - u) + 0.5)
-    assert faircal.fit_beta(2 * u - 1, same, np.ones(len(u))) == pytest.approx([3, 1.5, 0.5], abs=0.1)
+    assert faircal.fit_beta(u, same, np.ones(len(u))) == pytest.approx([3, 1.5, 0.5], abs=0.1)
     same = rng.random(len(u)) < special.expit(4 * np.log(u) + np.log(1 - u) + 3)
-    a, b, _ = faircal.fit_beta(2 * u - 1, same, np.ones(len(u)))
+    a, b, _ = faircal.fit_beta(u, same, np.ones(len(u)))
     assert a > b == 0
 
 
@@ -58,3 +58,12 @@ def test_faircal_weighs_a_pairs_two_clusters_by_their_sizes(crowd):
     a, b, c, sizes = model._table[[0, 2]].T
     expected = np.average(special.expit(a * np.log(0.8) - b * np.log(0.2) + c), weights=sizes)
     assert 1 + model.adjustment(pairs)(np.array([0.6]), first, second) == pytest.approx(expected, rel=1e-5)
+
+
+def test_faircal_does_not_learn_how_many_images_a_val_person_has(crowd):
+    table, x = crowd(people=120)
+    rows = np.r_[np.arange(len(table)), np.repeat(np.flatnonzero(table["identity"] == "p0"), 30)]
+    models = [faircal.FairCal(AllPairs(table.iloc[each], x[each]), 1) for each in (rows[: len(table)], rows)]
+    first = np.array([0])
+    even, uneven = (1 + each.adjustment(AllPairs(table, x))(np.array([0.5]), first, first) for each in models)
+    assert uneven == pytest.approx(even, abs=0.1)

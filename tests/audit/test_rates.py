@@ -60,7 +60,9 @@ def test_all_pairs_give_what_their_list_gives(crowd):
     np.testing.assert_allclose(*ends, rtol=1e-4, atol=1e-6)
     one, other = (pairs.survey() for pairs in found)
     assert (one.histograms == other.histograms).all()
-    assert np.sort(one.rivals) == pytest.approx(np.sort(other.rivals))
+    people = found[0].people
+    scores = np.where(people[:, None] == people, -1, found[0].embeddings @ found[0].embeddings.T)
+    assert one.rivals == pytest.approx(scores.max(axis=1))
 
 
 def test_the_reports_counts_equal_a_loop_over_pairs(crowd):

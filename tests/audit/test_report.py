@@ -82,14 +82,13 @@ def test_the_summary_names_who_is_served_worst(crowd, capsys):
 
 
 def test_the_gate_fails_only_past_its_multiple():
-    groups = {
-        name: {"fnmr": errors / 100, "false_non_matches": errors, "genuine_pairs": 100, "false_matches": 0}
-        for name, errors in (("a", 10), ("b", 30))
-    }
-    points = [{"threshold": 0.5, "groups": groups}]
+    scores = np.r_[np.arange(100) >= 10, np.arange(100) >= 30, np.zeros(20)].astype(float)
+    groups = np.repeat(list("abab"), [100, 100, 10, 10])
+    table = {"score": scores, "same": np.arange(220) < 200, "group": groups}
+    points = tffair.evaluate(scores=table, threshold=0.5)["operating_points"]
     assert gate(points, 1.5)["passed"]
     (failure,) = gate(points, 1.49)["failures"]
-    assert (failure["group"], failure["ratio"], failure["overall"]) == ("b", 1.5, 0.2)
+    assert (failure["group"], failure["ratio"], failure["overall"]) == ("b", pytest.approx(1.5), 0.2)
 
 
 def test_the_gate_sets_the_status_and_still_writes_the_report(crowd, tmp_path):
@@ -121,3 +120,16 @@ def test_scores_and_embeddings_are_audited_without_tensorflow(crowd, tmp_path):
     assert "0" in done.stdout.splitlines(), done.stderr
     assert done.stdout.endswith("0 False\n"), done.stderr
     assert "FairCal" in (tmp_path / "audit/report.html").read_text()
+
+
+def test_a_pass_cautions_about_a_group_that_sets_the_overall_rate():
+    rows = [("big", 0.9, 0, 900), ("big", 0.1, 0, 8100), ("small", 0.9, 0, 5), ("small", 0.1, 0, 995)]
+    rows += [("big", 0.9, 1, 50), ("small", 0.9, 1, 50)]
+    columns = {
+        name: np.repeat([row[n] for row in rows], [row[3] for row in rows])
+        for n, name in enumerate(("group", "score", "same"))
+    }
+    found = tffair.evaluate(scores=columns, threshold=0.5, max_ratio=1.25)["gate"]
+    assert found["passed"]
+    (caution,) = found["cautions"]
+    assert "FMR of group big is 20 times the others'" in caution

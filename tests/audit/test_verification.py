@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold
 import tffair
 from tffair.audit import inequality
 from tffair.audit.statistics.counts import ErrorCount
-from tffair.audit.verification import kfold_errors
+from tffair.audit.verification import kfold_errors, stretches
 
 
 def counts(*rates, pairs=100_000):
@@ -21,7 +21,7 @@ def test_kfold_errors_equal_the_plain_loop(seed, folds):
     scores = np.round(rng.normal(0.3 * same, 0.2), 2)
     right = np.array([(2 - 2 * scores < distance) == same for distance in np.arange(0, 4, 0.01)])
     expected = [~right[right[:, fit].sum(axis=1).argmax(), test] for fit, test in KFold(folds).split(same)]
-    assert (kfold_errors(scores, same, folds) == np.concatenate(expected)).all()
+    assert (kfold_errors(scores, same, stretches(43, folds)) == np.concatenate(expected)).all()
 
 
 def test_scores_of_another_scale_are_about_as_accurate(rng):
@@ -67,11 +67,12 @@ def test_a_zero_rate_leaves_ratios_undefined():
 
 
 def test_sorted_lists_and_thin_groups_are_said_in_words():
-    same = np.arange(20) < 10
-    report = tffair.evaluate(scores={"score": same * 0.5, "same": same, "group": ["thin"] + ["big"] * 19})
+    same = np.arange(300) < 150
+    report = tffair.evaluate(scores={"score": same * 0.5, "same": same, "group": ["thin"] + ["big"] * 299})
     assert list(report["pairs"]["groups"]) == ["big"]
-    assert "one kind of pair only" in report["notes"][-2]
-    assert "Group thin" in report["notes"][-1]
+    assert report["pairs"]["accuracy"] == 1
+    assert "one kind of pair only" in " ".join(report["notes"])
+    assert "no pair accuracy for group thin" in " ".join(report["notes"])
 
 
 @pytest.mark.parametrize(

@@ -203,3 +203,12 @@ def test_a_recordio_set_trains_and_is_scored_on_a_pack(tiny, make_images, tmp_pa
     assert (alone["pairs"], alone["data"]["pairs"]) == (report["pairs"], 10)
     with pytest.raises(InputError, match="Give it as --pairs"):
         tffair.train(out=tmp_path / "other", data=pack)
+
+
+def test_a_list_one_level_up_gives_the_groups_if_it_names_the_same_people(tmp_path):
+    (folder := tmp_path / "records").mkdir()
+    write(folder, {0: record(0, b"x"), 1: record(1, b"x")})
+    for people, groups in (((0, 1), ["2", "3"]), ((0, 7), [])):
+        (tmp_path / "a.lst").write_text("".join(f"x/{n}.jpg {p} {n + 2}\n" for n, p in enumerate(people)))
+        assert load(folder).names("group") == groups
+        assert load(folder, labels="").names("group") == []

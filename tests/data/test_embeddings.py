@@ -39,7 +39,7 @@ def test_rows_are_matched_by_path_whatever_their_order_and_length(rng, tmp_path)
         ({"embedding": np.r_[X[1:], X[:1] * np.nan], "path": PATHS}, "faces/39.jpg is NaN"),
         ({"embedding": np.r_[X[1:], X[:1] * 0]}, "row 39 is NaN, infinite or all zeros"),
         ({"embedding": X[:, 0]}, "one row for each image"),
-        ({"features": X}, "array named embedding, but has: features"),
+        ({"one": X, "other": X}, "--array"),
         ({"embedding": X, "path": PATHS.astype(object)}, "pickled objects are not loaded"),
         ({"embedding": X, "format": 99}, "format"),
     ],

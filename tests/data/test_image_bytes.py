@@ -93,7 +93,8 @@ def test_unreadable_images_are_named_before_training_or_skipped_and_counted(spoi
 def test_evaluate_and_embed_skip_them_with_their_pairs(spoilt, dal_run):
     (spoilt / "pairs.txt").write_text("a0 1 2\na0 2 3\na2 1 a1 1\na2 1 a1 2\n" * 5)
     report = tffair.evaluate(model=dal_run, data=spoilt, pairs=spoilt / "pairs.txt", skip_unreadable=True)
-    assert (report["data"]["images"], report["pairs"]["count"]) == (34, 10)
+    assert (report["data"]["images"], report["pairs"]["count"]) == (4, 10)
+    assert report["data"]["searched_people"] == 12
     assert "Skipped 10 of 20 pairs, which have an unreadable image." in report["notes"]
     assert len(tffair.embed(model=dal_run, data=spoilt, skip_unreadable=True)["path"]) == 34
     kept = checks.skip_unreadable(None, read_pairs(spoilt / "pairs.txt", None))[1]

@@ -121,3 +121,57 @@ def test_other_column_names_are_mapped(make_images):
             load(root, columns=given)
     report = tffair.evaluate(scores={"cos": [0.9, 0.1], "label": [1, 0]}, columns="score:cos,same:label")
     assert report["operating_points"][0]["fnmr"] == 0
+
+
+@pytest.mark.parametrize("part", ["", "images", "images/test"])
+def test_rfw_keeps_its_landmarks_as_it_unpacks(rfw, part):
+    (rfw / "images").mkdir()
+    (rfw / "test").rename(rfw / "images/test")
+    assert (landmarks.given(load(rfw / part)) == FACE + np.repeat([0, 1], 4)[:, None, None]).all()
+
+
+def test_cplfws_root_gives_its_aligned_images_alone(make_images):
+    names = [f"Made_Up{person}_{n}.jpg" for person in "ABC" for n in (1, 2)]
+    index = load(
+        make_images([f"{folder}/{name}" for folder in ("images", "aligned images") for name in names])
+    )
+    assert (index.root.name, len(index), index.counts()["people"]) == ("aligned images", 6, 3)
+
+
+def test_cfps_protocol_finds_its_images(make_images):
+    root = make_images(
+        [f"Data/Images/00{p}/{pose}/01.jpg" for p in (1, 2) for pose in ("frontal", "profile")]
+    )
+    for fold in ("01", "02"):
+        (folder := root / "Protocol/Split/FP" / fold).mkdir(parents=True)
+        (folder / "same.txt").write_text("1,1\n")
+        (folder / "diff.txt").write_text("1,2\n")
+    for kind, pose in (("F", "frontal"), ("P", "profile")):
+        lines = [f"{p} ../Data/Images/00{p}/{pose}/01.jpg\n" for p in (1, 2)]
+        (root / f"Protocol/Pair_list_{kind}.txt").write_text("".join(lines))
+    for index in (None, load(root / "Data/Images", layout="person/pose")):
+        pairs = read_pairs(root, index)
+        assert (list(pairs.same), pairs.folds) == ([True, False] * 2, 2)
+        assert [path[-18:] for path in pairs.images.column("path")[pairs.second[:2]]] == [
+            "001/profile/01.jpg",
+            "002/profile/01.jpg",
+        ]
+
+
+def test_bfws_table_gives_people_groups_and_folds(tmp_path):
+    rows = [
+        f"{fold},{group}/n{fold}/1.jpg,{group}/n{fold + 9 * (1 - same)}/2.jpg,"
+        f"{same},0,0,{group},{group},{score}"
+        for fold in (1, 2)
+        for group, scores in (("asian_females", (0.6, 0.9)), ("white_males", (0.1, 0.9)))
+        for same, score in enumerate(scores)
+    ]
+    (file := tmp_path / "bfw.csv").write_text(
+        "\n".join(["fold,p1,p2,label,id1,id2,att1,att2,senet50", *rows])
+    )
+    with pytest.raises(InputError, match="--columns=score:senet50"):
+        tffair.evaluate(scores=file)
+    report = tffair.evaluate(scores=file, columns="score:senet50", threshold=0.5)
+    groups = report["operating_points"][0]["groups"]
+    assert {name: each["fmr"] for name, each in groups.items()} == {"asian_females": 1, "white_males": 0}
+    assert (report["data"]["people"], report["pairs"]["folds"]) == (8, 2)

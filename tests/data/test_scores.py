@@ -50,7 +50,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(file, text):
         ("\n0.", "\n-9.", "look like distances. Add --distances"),
         ("0,b", "0,B", "both 'b' and 'B'"),
         (",a\n0.25,0,a", ",\xe9\n0.25,0,e\u0301", r"both '\\xe9' and 'e\\u0301'"),
-        ("same", "label", "needs a header with the columns score and same"),
+        ("same", "verdict", "needs a header with the columns score and same"),
         ("group", "group_a", "Fill in group_b too"),
     ],
 )

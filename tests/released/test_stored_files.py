@@ -22,6 +22,7 @@ from tffair.methods.rlrbn.policy import PolicyFile, SavedPolicy
 from tffair.serving.metadata import ExportMetadata
 from tffair.training import loop
 from tffair.training.config import RunConfig
+from tffair.training.run_folder import RunFolder
 
 
 @pytest.fixture
@@ -45,10 +46,15 @@ def leaves(part, key=""):
 
 
 def assert_keeps(found, stored, tolerance):
-    """Every stored key keeps its value. Notes are prose, and a score may cross into the next bin."""
+    """Every stored key keeps its value. Notes are prose, and a score may cross into the next bin.
+
+    Intervals and FairCal only keep their keys: the first release's were wrong for uneven counts of images.
+    """
     found = leaves(found)
     for key, value in leaves(stored).items():
-        if "/notes/" not in key:
+        if "interval/" in key or "/faircal/" in key:
+            assert key in found
+        elif "/notes/" not in key:
             slack = 2 if "/distributions/" in key else tolerance
             is_number = type(value) in (int, float)
             assert found[key] == (pytest.approx(value, abs=slack, rel=tolerance) if is_number else value), key
@@ -97,7 +103,12 @@ def test_an_interrupted_search_resumes_to_the_same_policy(released):
 
 @pytest.mark.parametrize("name", ["of-export", "of-embeddings"])
 def test_stored_exports_and_embeddings_give_their_stored_reports(released, name):
-    assert_keeps(tffair.evaluate(**released["evaluate"][name]), read(f"{name}/report.json"), 1e-4)
+    report = tffair.evaluate(**released["evaluate"][name])
+    if "gate" in report:  # The first release's gate overlooked the other attributes.
+        report["gate"]["failures"] = [
+            each for each in report["gate"]["failures"] if each["attribute"] == "group"
+        ]
+    assert_keeps(report, read(f"{name}/report.json"), 1e-4)
 
 
 def test_a_sweep_keeps_its_runs_and_its_summary(released):
@@ -149,3 +160,14 @@ def test_the_declared_types_describe_stored_and_new_files(released, all_methods_
         assert_has_type(read(run / "encoder/assets.extra/tffair.json"), ExportMetadata, "export")
     for name in released["evaluate"]:
         assert_has_type(read(f"{name}/report.json"), Report, name)
+
+
+@pytest.mark.parametrize(
+    ("layout", "reading"), [("folder of groups", ("group/person", None)), ("RecordIO", (None, ""))]
+)
+def test_a_run_reads_its_data_as_its_release_did(released, layout, reading):
+    config = read("finished/config.json")
+    config["data"].update(layout=layout, train={"images": 5, "without_group": 5})
+    Path("finished/config.json").write_text(json.dumps(config))
+    found = RunFolder(Path("finished")).recipe().reading
+    assert (found.layout, found.labels) == reading

@@ -122,3 +122,42 @@ def test_a_run_is_compared_with_a_foreign_model_under_blur_and_noise(dal_run, da
     assert clean["groups"] == faint["groups"] != strong["groups"]
     assert theirs["robustness"]["noise"][1]["fnmr"] > clean["fnmr"] == theirs["operating_points"][0]["fnmr"]
     assert "Blur and noise" in (tmp_path / "audit/report.html").read_text()
+
+
+def test_the_euclidean_metric_keeps_lengths_and_the_file_remembers_it(data, pixels, tmp_path):
+    model, out = write_onnx(tmp_path / "a.onnx"), tmp_path / "e.npz"
+    found = tffair.embed(model=model, data=data, metric="euclidean", out=out)["embedding"]
+    np.testing.assert_allclose(found, projected((pixels.transpose(0, 3, 1, 2) - 127.5) / 127.5), atol=1e-4)
+    assert tffair.evaluate(embeddings=out, data=data)["metric"] == "euclidean"
+
+
+def test_each_image_can_be_standardised(data, pixels, tmp_path):
+    expected = projected(tf.image.per_image_standardization(pixels).numpy().transpose(0, 3, 1, 2))
+    assert_embeds(write_onnx(tmp_path / "a.onnx"), data, expected, input_standardise=True)
+
+
+@pytest.mark.parametrize(("step", "warned"), [("Mul", True), ("Div", True), ("Max", False)])
+def test_a_graph_that_may_scale_its_input_is_doubted(data, tmp_path, step, warned):
+    report = tffair.evaluate(model=write_onnx(tmp_path / "a.onnx", first=(step, ["x", "mean"])), data=data)
+    assert ("--input_mean" in " ".join(report["notes"])) == warned
+
+
+def test_a_keras_model_and_a_function_are_audited_like_their_embeddings(data, pixels):
+    dense = tf.keras.layers.Dense(5, use_bias=False, kernel_initializer=tf.constant_initializer(WEIGHTS))
+    model = tf.keras.Sequential([tf.keras.Input((8, 6, 3)), tf.keras.layers.Flatten(), dense])
+    report = tffair.evaluate(model=[model, projected], data=data, input_size="8,6", threshold=0.1)
+    table = {"identity": [path[:2] for path in PATHS]}
+    wanted = tffair.evaluate(embeddings=projected(pixels - 127.5), data=table, threshold=0.1)
+    for found in (report, report["comparisons"][0]["report"]):
+        assert found["distributions"] == wanted["distributions"]
+
+
+def test_compared_models_take_their_own_preprocessing(data, tmp_path):
+    model = write_onnx(tmp_path / "a.onnx")
+    report = tffair.evaluate(model=[model, model], data=data, model_flags=";--input_order=bgr")
+    alone = tffair.evaluate(model=model, data=data, input_order="bgr")
+    assert (
+        report["comparisons"][0]["report"]["distributions"]
+        == alone["distributions"]
+        != report["distributions"]
+    )

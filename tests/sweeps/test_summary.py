@@ -36,7 +36,8 @@ def test_intervals_are_students_and_differences_pair_the_shared_seeds():
     [
         ({0: 0.9}, "too few seeds"),
         ({7: 0.9, 8: 0.8}, "too few seeds"),
-        ({0: 0.5, 1: 0.6}, "within noise"),
+        ({0: 0.5, 1: 0.6}, "seeds tie"),
+        ({0: 0.5062, 1: 0.6062}, "seeds tie"),
         ({0: 0.6, 1: 0.61}, "within noise"),
         ({0: 0.4, 1: 0.501}, "worse"),
     ],

@@ -75,7 +75,7 @@ def test_a_manifest_with_gaps_trains_and_its_export_finds_the_same_test_people(p
     again = tffair.evaluate(model=run / "encoder", data=flags["data"])
     assert (again["identification"], again["data"]["people"]) == (
         report["identification"],
-        report["data"]["people"],
+        report["data"]["searched_people"],
     )
     assert (
         tffair.evaluate(model=run, pairs=flags["pairs"])["pairs"]["accuracy"] == report["pairs"]["accuracy"]

@@ -7,31 +7,54 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.audit.pairs import BINS, Adjust, Pairs, Scored, Survey, allowed_errors, just_above
-from tffair.audit.statistics.counts import Classes, ErrorCounter
+from tffair.audit.pairs import (
+    BINS,
+    SAMPLE,
+    Adjust,
+    Cut,
+    Pairs,
+    Scored,
+    Survey,
+    allowed_errors,
+    cuts_by_count,
+    cuts_by_weight,
+)
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import Design
 from tffair.errors import InputError
-from tffair.matching.metrics import row_blocks
+from tffair.matching.metrics import COSINE, Metric, row_blocks
 
 MOST_GENUINE_PAIRS = 50_000_000
 _CHUNK_ROWS = 256
 
 
 class AllPairs(Pairs):
-    """Every unordered pair of unit `embeddings`. It reorders the images, so that a person's are together."""
+    """Every unordered pair of prepared `embeddings`. It puts a person's images together."""
 
     embeddings: np.ndarray
 
-    def __init__(self, images: pd.DataFrame, embeddings: np.ndarray, description: str = "") -> None:
+    def __init__(
+        self,
+        images: pd.DataFrame,
+        embeddings: np.ndarray,
+        description: str = "",
+        metric: Metric = COSINE,
+        by_people: bool = False,
+    ) -> None:
         order = np.argsort(pd.factorize(images["identity"])[0], kind="stable")
-        super().__init__(images.iloc[order].reset_index(drop=True), embeddings[order], description)
-        self._sizes = count_images(images, description)
+        super().__init__(
+            images.iloc[order].reset_index(drop=True), embeddings[order], description, metric, by_people
+        )
+        self._sizes = images_of_each(images, description)
         self._ends = np.cumsum(self._sizes)[self.people]
         self.impostors = int(len(order) ** 2 - np.sum(self._sizes**2)) // 2
+        self.edges = np.linspace(*metric.score_range(embeddings), BINS + 1)
         self._adjust: Adjust | None = None
         parts = []
         for end, size in zip(np.cumsum(self._sizes), self._sizes, strict=True):
             own, (first, second) = self.embeddings[end - size : end], _triangle(size)
-            parts.append((first + int(end - size), second + int(end - size), (own @ own.T)[first, second]))
+            scores = metric.matrix(own, own)[first, second]
+            parts.append((first + int(end - size), second + int(end - size), scores))
         self.genuine = Scored(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _rows(self) -> Iterator[tuple[int, int, np.ndarray]]:
@@ -42,7 +65,7 @@ class AllPairs(Pairs):
         count = len(self.people)
         for rows in row_blocks(count, count):
             offset = self._ends[rows.start]
-            block = self.embeddings[rows] @ self.embeddings[offset:].T
+            block = self.metric.matrix(self.embeddings[rows], self.embeddings[offset:])
             for row, (image, start) in zip(
                 block, enumerate(self._ends[rows].tolist(), rows.start), strict=True
             ):
@@ -54,28 +77,31 @@ class AllPairs(Pairs):
                 )
 
     def survey(self, targets: Sequence[float] = ()) -> Survey:
-        errors = [allowed_errors(fmr, self.impostors) for fmr in targets]
-        keep, count, codes = max(errors, default=0) + 1, len(self.people), self.groups.codes
-        top, filled, floor = np.empty(keep + keep // 2 + count, self.embeddings.dtype), 0, -np.inf
-        rivals = np.full(count, -np.inf, top.dtype)
-        # The last axis has a bin to spare for a score of 1. The middle one marks pairs within a group.
-        counts = np.zeros((len(self.groups.names) + 1, 2, BINS + 1), np.int64)
+        count, codes, people = len(self.people), self.groups.codes, len(self._sizes)
+        shares = 1 / self._sizes[self.people] if self.by_people else None
+        highest: _HighestByCount | _HighestByWeight = (
+            _HighestByWeight([fmr * people * (people - 1) / 2 for fmr in targets])
+            if self.by_people
+            else _HighestByCount(
+                [allowed_errors(fmr, self.impostors) for fmr in targets], count, self.embeddings.dtype
+            )
+        )
+        rivals = np.full(count, -np.inf, self.embeddings.dtype)
+        # The last axis has a bin to spare for the highest score. The middle one marks pairs within a group.
+        counts = np.zeros((len(self.groups.names) + 1, 2, BINS + 1), float if self.by_people else np.int64)
         shift = functools.lru_cache(4)(lambda code: (codes == code) * (BINS + 1))
         for image, start, scores in self._rows():
-            high = scores[scores > floor]
-            top[filled : filled + len(high)], filled = high, filled + len(high)
-            if filled > len(top) - count:
-                top[:filled].partition(filled - keep)
-                top[:keep], filled, floor = top[filled - keep : filled], keep, top[filled - keep]
+            weights = None if shares is None else shares[image] * shares[start:]
+            highest.add(scores, weights)
             if len(scores) and not self._adjust:
                 np.maximum(rivals[start:], scores, out=rivals[start:])
                 rivals[image] = max(rivals[image], scores.max())
-                cells = (scores * (BINS // 2) + BINS // 2).astype(np.intp)
+                cells = self.bins(scores)
                 cells += shift(codes[image])[start:]
-                counts[codes[image]] += np.bincount(cells, minlength=counts[0].size).reshape(2, -1)
+                counts[codes[image]] += np.bincount(cells, weights, counts[0].size).reshape(2, -1)
         counts[..., -2] += counts[..., -1]
         histograms = np.vstack([counts.sum(axis=(0, 1)), counts[:-1, 1]])[:, :-1]
-        return Survey(list(just_above(top[:filled], errors)), histograms, rivals)
+        return Survey(highest.cuts(), histograms, rivals)
 
     def false_matches(self, threshold: float) -> Iterator[Scored]:
         lowest = self.embeddings.dtype.type(threshold)
@@ -89,8 +115,15 @@ class AllPairs(Pairs):
                 yield Scored(*map(np.concatenate, zip(*found, strict=True)))
                 found = []
 
-    def impostor_counter(self, classes: Classes) -> ErrorCounter:
-        return ErrorCounter(self.people, classes)
+    def sample_impostors(self, most: int = SAMPLE) -> Scored:
+        """Random pairs. The second image is drawn from the other people's, so even a dominant person gets
+        some.
+        """
+        rng, count = np.random.default_rng(0), len(self.people)
+        others = count - self._sizes[self.people]
+        first = rng.choice(count, min(most, 10 * self.impostors), p=others / others.sum())
+        second = (self._ends[first] + rng.integers(others[first])) % count
+        return Scored(first, second, self.metric.of_pairs(self.embeddings, first, second))
 
     def impostors_between_groups(self) -> np.ndarray:
         sizes = np.bincount(self.groups.codes + 1, minlength=len(self.groups.names) + 1)[1:]
@@ -103,8 +136,57 @@ class AllPairs(Pairs):
         other._adjust = adjust
         return other
 
+    def _impostor_design(self, classes: Classes) -> Design:
+        return Design(self.people, classes, by_people=self.by_people)
 
-def count_images(images: pd.DataFrame, description: str) -> np.ndarray:
+
+class _HighestByCount:
+    """Keeps as many of the highest scores as the cuts for these numbers of `errors` need."""
+
+    def __init__(self, errors: Sequence[int], longest_row: int, dtype: np.dtype) -> None:
+        self._errors, self._keep, self._room = errors, max(errors, default=0) + 1, longest_row
+        self._top = np.empty(self._keep + self._keep // 2 + longest_row, dtype)
+        self._filled, self._floor = 0, -np.inf
+
+    def add(self, scores: np.ndarray, weights: np.ndarray | None) -> None:
+        high, top, keep = scores[scores > self._floor], self._top, self._keep
+        filled = self._filled + len(high)
+        top[self._filled : filled], self._filled = high, filled
+        if filled > len(top) - self._room:
+            top[:filled].partition(filled - keep)
+            top[:keep], self._filled, self._floor = top[filled - keep : filled], keep, top[filled - keep]
+
+    def cuts(self) -> list[Cut]:
+        return cuts_by_count(self._top[: self._filled], self._errors)
+
+
+class _HighestByWeight:
+    """The same, for cuts that accept these `allowed` weights."""
+
+    def __init__(self, allowed: Sequence[float]) -> None:
+        self._allowed, self._floor = allowed, -np.inf if allowed else np.inf
+        self._parts: list[tuple[np.ndarray, np.ndarray]] = []
+        self._size, self._limit = 0, SAMPLE
+
+    def add(self, scores: np.ndarray, weights: np.ndarray | None) -> None:
+        assert weights is not None
+        high = np.flatnonzero(scores > self._floor)
+        self._parts.append((scores[high], weights[high]))
+        self._size += len(high)
+        if self._size > self._limit:
+            scores, weights = map(np.concatenate, zip(*self._parts, strict=True))
+            if weights.sum() > max(self._allowed) * (1 + 1e-6):
+                self._floor = cuts_by_weight(scores, weights, [max(self._allowed)])[0].score
+            kept = scores >= self._floor
+            self._parts, self._size = [(scores[kept], weights[kept])], int(kept.sum())
+            self._limit = 2 * self._size + SAMPLE
+
+    def cuts(self) -> list[Cut]:
+        scores, weights = map(np.concatenate, zip(*self._parts, strict=True))
+        return cuts_by_weight(scores, weights, self._allowed)
+
+
+def images_of_each(images: pd.DataFrame, description: str) -> np.ndarray:
     """Each person's number of images. Genuine pairs are held in memory, so too many are refused."""
     sizes = np.bincount(pd.factorize(images["identity"])[0])
     if (pairs := int(np.sum(sizes * (sizes - 1))) // 2) > MOST_GENUINE_PAIRS:

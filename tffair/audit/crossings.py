@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from tffair.audit.statistics.counts import Classes
-from tffair.data.bands import AGE_GROUPS
-from tffair.data.readers.grouping import JOIN, crossed, usable_columns
+from tffair.audit.statistics.classes import Classes
+from tffair.data.readers.grouping import JOIN, Attribute, crossed
 from tffair.errors import InputError
 
 _MOST_ATTRIBUTES = 3
@@ -15,28 +14,26 @@ _MOST_CLASSES = 200
 
 
 def crossings(images: pd.DataFrame, attributes: Sequence[str], source: str) -> dict[str, Classes]:
-    """Every combination of the group and the `attributes`, but the group alone. Age is cut into groups."""
-    names = [
-        name
-        for name in usable_columns(images, attributes, "attributes", source, ages=True)
-        if name != "group"
-    ]
-    if len(names) > _MOST_ATTRIBUTES:
-        raise InputError(f"--attributes takes up to {_MOST_ATTRIBUTES} columns, not {len(names)}.")
-    ranks = images.assign(age=AGE_GROUPS.codes(images["age"].to_numpy()))
-    if "age" in names:
-        images = images.assign(age=AGE_GROUPS.labels(images["age"].to_numpy()))
-    columns, found = [*(["group"] if (images["group"] != "").any() else []), *names], {}
-    for size in range(1, len(columns) + 1):
-        for chosen in itertools.combinations(columns, size):
+    """Every combination of the group and the `attributes`, but the group alone."""
+    asked = {each.column: each for each in map(Attribute.parse, attributes) if each.column != "group"}
+    if len(asked) > _MOST_ATTRIBUTES:
+        raise InputError(f"--attributes takes up to {_MOST_ATTRIBUTES} columns, not {len(asked)}.")
+    if asked and (images["group"] != "").any():
+        asked = {"group": Attribute("group", None), **asked}
+    labels, found = {name: each.labels(images, "attributes", source) for name, each in asked.items()}, {}
+    for size in range(1, len(labels) + 1):
+        for chosen in itertools.combinations(labels, size):
             if chosen == ("group",):
                 continue
-            labels = crossed(images, chosen)
-            order = labels[labels != ""].reindex(ranks.sort_values(list(chosen)).index).dropna().unique()
-            classes = found[JOIN.join(chosen)] = Classes(pd.Index(order).get_indexer(labels), list(order))
+            classes = found[JOIN.join(chosen)] = Classes(*crossed([labels[name] for name in chosen]))
             if not 0 < len(classes.names) <= _MOST_CLASSES:
+                advice = (
+                    f"Name fewer columns, or cut a number into bands, as in {chosen[-1]}:10:20."
+                    if classes.names
+                    else "Fill in that column."
+                )
                 raise InputError(
                     f"--attributes needs 1 to {_MOST_CLASSES} classes of {JOIN.join(chosen)} among the "
-                    f"scored images, and {source} has {len(classes.names)}. Name fewer or coarser columns."
+                    f"scored images, and {source} has {len(classes.names)}. {advice}"
                 )
     return found

@@ -9,7 +9,7 @@ from tffair.audit import verification
 from tffair.audit.pairs import ListedPairs, Pairs
 from tffair.audit.sections import Change, Changes, Measure
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import Classes, ErrorCount, count_listed
+from tffair.audit.statistics.counts import ErrorCount
 
 
 def _section(
@@ -33,29 +33,36 @@ def _section(
     return section
 
 
+def of_rates(one: Pairs, threshold: float, other: Pairs, other_threshold: float) -> Changes:
+    """Each system is at its own threshold, which is given as a score."""
+    divisions = [one.whole, one.groups]
+    counters = [one.impostor_design(classes).counter() for classes in divisions]
+    baseline = one.impostor_design(one.whole).counter()
+    for old, new in zip(one.false_matches(threshold), other.false_matches(other_threshold), strict=True):
+        baseline.add(old.first, old.second)
+        if isinstance(one, ListedPairs) and isinstance(other, ListedPairs):
+            (first, second, _), signs = one.impostor_changes(threshold, other, other_threshold)
+        else:  # A pair that both accept cancels out in its identity pair's sum.
+            first, second = np.r_[old.first, new.first], np.r_[old.second, new.second]
+            signs = np.repeat([-1.0, 1.0], [len(old.first), len(new.first)])
+        for counter in counters:
+            counter.add(first, second, signs)
+    change = one.genuine.accepted(threshold).astype(np.int8) - other.genuine.accepted(other_threshold)
+    overall, groups = (
+        _by_measure(counter.counts(), one.count_genuine(classes, change))
+        for counter, classes in zip(counters, divisions, strict=True)
+    )
+    fmr, doubt = baseline.counts()["all"].rate, intervals.paired(overall["all"]["fmr"])
+    return {
+        "fnmr_at_equal_fmr": _at_equal_fmr(one, threshold, other, fmr, doubt),
+        **_section(overall["all"], groups),
+    }
+
+
 def _by_measure(
     impostor: Mapping[str, ErrorCount], genuine: Mapping[str, ErrorCount]
 ) -> dict[str, dict[Measure, ErrorCount]]:
     return {name: {"fmr": impostor[name], "fnmr": genuine[name]} for name in impostor}
-
-
-def of_rates(one: Pairs, threshold: float, other: Pairs, other_threshold: float) -> Changes:
-    """Each system is at its own threshold."""
-    divisions = [Classes.whole(len(one.people)), one.groups]
-    counters, accepted = [one.impostor_counter(classes) for classes in divisions], 0
-    for old, new in zip(one.false_matches(threshold), other.false_matches(other_threshold), strict=True):
-        accepted += len(old.first)
-        signs = np.repeat([-1.0, 1.0], [len(old.first), len(new.first)])
-        for counter in counters:
-            counter.add(np.r_[old.first, new.first], np.r_[old.second, new.second], signs)
-    change = one.genuine.accepted(threshold).astype(np.int8) - other.genuine.accepted(other_threshold)
-    overall, groups = (
-        _by_measure(counter.counts(), count_listed(one.people, classes, *one.genuine[:2], change))
-        for counter, classes in zip(counters, divisions, strict=True)
-    )
-    baseline = accepted / one.impostors
-    equal = _at_equal_fmr(one, threshold, other, baseline, intervals.paired(overall["all"]["fmr"]))
-    return {"fnmr_at_equal_fmr": equal, **_section(overall["all"], groups)}
 
 
 def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change: list[float]) -> Change:
@@ -68,19 +75,25 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
     thresholds = other.survey([fmr + doubt, fmr, max(fmr - doubt, 0)]).thresholds
     lenient, equal, strict = (~other.genuine.accepted(each) for each in thresholds)
     gains = equal.astype(np.int8) - ~one.genuine.accepted(threshold)
-    count = count_listed(one.people, Classes.whole(len(one.people)), *one.genuine[:2], gains)["all"]
+    count = one.count_genuine(one.whole, gains)["all"]
     (low, high), gap = intervals.paired(count), count.rate
+    low_fnmr, fnmr, high_fnmr = (
+        one.count_genuine(one.whole, each)["all"].rate for each in (lenient, equal, strict)
+    )
     # Without a stricter threshold to try, nothing limits how many more would be rejected.
-    most = strict.mean() if fmr > doubt else 1
+    most = high_fnmr if fmr > doubt else 1
     interval = [
-        max(gap - math.hypot(gap - low, equal.mean() - lenient.mean()), -1.0),
-        min(gap + math.hypot(high - gap, most - equal.mean()), 1.0),
+        max(gap - math.hypot(gap - low, fnmr - low_fnmr), -1.0),
+        min(gap + math.hypot(high - gap, most - fnmr), 1.0),
     ]
     return {"difference": gap, "interval": interval, "beyond_noise": intervals.excludes_zero(interval)}
 
 
 def of_accuracy(one: ListedPairs, other: ListedPairs) -> Changes:
-    (together, apart, names), theirs = verification.mistakes(one), verification.mistakes(other)
-    gains = together.astype(np.int8) - theirs[0], apart.astype(np.int8) - theirs[1]
-    overall, groups = verification.count_mistakes(one, *gains, names)
-    return _section({"accuracy": overall}, {name: {"accuracy": count} for name, count in groups.items()})
+    ours, theirs = verification.mistakes(one), verification.mistakes(other)
+    gains = ours._replace(together=ours.together - theirs.together, apart=ours.apart - theirs.apart)
+    overall, groups = verification.count_mistakes(one, gains)
+    return _section(
+        {} if overall is None else {"accuracy": overall},
+        {name: {"accuracy": count} for name, count in groups.items()},
+    )

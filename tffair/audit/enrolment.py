@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import Classes, ErrorCount, count_groups
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import count_images
+from tffair.audit.statistics.counts import ErrorCount
 from tffair.data.index import Index
 
 
@@ -28,5 +30,5 @@ def count_failures(index: Index, failed: np.ndarray) -> Failures:
         )
 
     rows, people = np.arange(len(index)), pd.factorize(index.table["identity"])[0]
-    overall, groups = count_groups(people, Classes.of(index.table["group"]), rows, rows, failed)
+    overall, groups = count_images(people, Classes.of(index.table["group"]), rows, failed)
     return {**entry(overall), "groups": {name: entry(count) for name, count in groups.items()}}

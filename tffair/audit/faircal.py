@@ -9,26 +9,25 @@ from sklearn.linear_model import LogisticRegression
 
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import Adjust, Pairs, Scored
-from tffair.matching.metrics import cosines
 
 _PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 20, 100
 _SAMPLE = 500_000
 _FEWEST_PAIRS = 30
 _EDGE = 1e-6
-_DECIMALS = 3
+_DECIMALS = 4
 
 
-def _features(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    share = np.clip((scores + 1) / 2, _EDGE, 1 - _EDGE)
+def _features(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    share = np.clip(shares, _EDGE, 1 - _EDGE)
     return np.log(share), -np.log(1 - share)
 
 
-def fit_beta(scores: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Beta calibration: a, b and c in log-odds = a ln u - b ln(1 - u) + c, where u = (1 + cosine) / 2.
+def fit_beta(shares: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Beta calibration: a, b and c in log-odds = a ln u - b ln(1 - u) + c, where u is one of `shares`.
 
     A term whose coefficient is negative is dropped, so that a higher score is never less likely.
     """
-    cases, places = np.unique(np.round(scores.astype(float), _DECIMALS) + 1j * same, return_inverse=True)
+    cases, places = np.unique(np.round(shares.astype(float), _DECIMALS) + 1j * same, return_inverse=True)
     features, labels, weights = (
         np.column_stack(_features(cases.real)),
         cases.imag,
@@ -43,12 +42,9 @@ def fit_beta(scores: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.nd
 
 def _sample(pairs: AllPairs) -> tuple[Scored, np.ndarray]:
     """Genuine pairs and random impostor pairs, and which are which."""
-    rng = np.random.default_rng(0)
-    genuine = pairs.genuine.take(rng.permutation(len(pairs.genuine.scores))[:_SAMPLE])
-    first, second = rng.integers(len(pairs.people), size=(2, min(_SAMPLE, 20 * len(pairs.people) ** 2)))
-    apart = pairs.people[first] != pairs.people[second]
-    impostors = first[apart], second[apart], cosines(pairs.embeddings, first[apart], second[apart])
-    same = np.repeat([True, False], [len(genuine.scores), apart.sum()])
+    genuine = pairs.genuine.take(np.random.default_rng(0).permutation(len(pairs.genuine.scores))[:_SAMPLE])
+    impostors = pairs.sample_impostors(_SAMPLE)
+    same = np.repeat([True, False], [len(genuine.scores), len(impostors.scores)])
     return Scored(*map(np.concatenate, zip(genuine, impostors, strict=True))), same
 
 
@@ -57,19 +53,32 @@ class FairCal:
         fitting = int(np.clip((validation.people.max() + 1) // _PEOPLE_A_CLUSTER, 2, _MOST_CLUSTERS))
         self.clusters = min(clusters or fitting, len(validation.people))
         pairs, same = _sample(validation)
-        # Both kinds of pair weigh the same, as in the balanced lists for which the method was made.
-        weights = np.where(same, 1, same.sum() / np.sum(~same))
+        self._low, self._high = validation.metric.score_range(validation.embeddings)
+        shares = self._shares(pairs.scores)
+        # The method was made for lists that give each kind of pair, and each person, about the same weight.
+        # Otherwise a cluster's calibrator would learn how many images its val people happen to have.
+        owners = validation.people[pairs.first[same]]
+        weights = np.full(len(same), len(np.unique(owners)) / np.sum(~same))
+        weights[same] = 1 / np.bincount(owners)[owners]
+        weights *= same.sum() / weights[same].sum()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # Fewer distinct embeddings than clusters.
             self._means = KMeans(self.clusters, n_init=1, random_state=0).fit(validation.embeddings)
-        shared, fits, sizes = fit_beta(pairs.scores, same, weights), [], []
+        shared, fits, sizes = fit_beta(shares, same, weights), [], []
         first, second = self._means.labels_[pairs.first], self._means.labels_[pairs.second]
         for cluster in range(self.clusters):
             rows = (first == cluster) | (second == cluster)
             thin = min(np.sum(rows & same), np.sum(rows & ~same)) < _FEWEST_PAIRS
-            fits.append(shared if thin else fit_beta(pairs.scores[rows], same[rows], weights[rows]))
+            own = shared if thin else fit_beta(shares[rows], same[rows], weights[rows])
+            # A calibrator that rests on few people is noisy, so it is drawn towards the shared one.
+            people = len(np.unique(owners[rows[same]]))
+            fits.append(shared + (own - shared) * people / (people + _PEOPLE_A_CLUSTER))
             sizes.append(max(weights[rows].sum(), 1))
         self._table = np.column_stack([fits, sizes])
+
+    def _shares(self, scores: np.ndarray) -> np.ndarray:
+        """From 0 to 1: for cosines, (1 + cosine) / 2."""
+        return (scores - self._low) / (self._high - self._low)
 
     def adjustment(self, pairs: Pairs) -> Adjust:
         """Gives a pair the mean of its two clusters' probabilities, weighted by their sizes.
@@ -80,7 +89,7 @@ class FairCal:
         table = self._table[self._means.predict(pairs.embeddings)].T.astype(pairs.embeddings.dtype, order="C")
 
         def adjust(scores: np.ndarray, *images: np.ndarray | int | slice) -> np.ndarray:
-            (low, high), doubt, total = _features(scores), 0, 0
+            (low, high), doubt, total = _features(self._shares(scores)), 0, 0
             for a, b, c, size in (table[:, rows] for rows in images):
                 doubt, total = (
                     doubt + size / (1 + np.exp(np.minimum(a * low + b * high + c, 80))),

@@ -15,10 +15,17 @@ def _degrees(cosines: np.ndarray) -> np.ndarray:
 
 
 def diagnose(pairs: AllPairs) -> Report:
-    """The sections `angles` and `centre_by_age`. People with one image are left out."""
+    """The sections `angles` and `centre_by_age`. People with one image are left out.
+
+    Vectors that are compared by distance have no origin of their own, so their angles are taken from their
+    mean.
+    """
+    vectors = pairs.embeddings
+    if pairs.metric.is_distance:
+        vectors = unit_rows(vectors - vectors.mean(axis=0))
     starts = np.flatnonzero(np.diff(pairs.people, prepend=-1))
-    centres = unit_rows(np.add.reduceat(pairs.embeddings, starts))
-    cosines = np.einsum("nd,nd->n", pairs.embeddings, centres[pairs.people]).astype(float)
+    centres = unit_rows(np.add.reduceat(vectors, starts))
+    cosines = np.einsum("nd,nd->n", vectors, centres[pairs.people]).astype(float)
     images = pairs.images[["identity", "group", "age"]].assign(person=pairs.people, cosine=cosines)
     images = images[np.bincount(pairs.people)[pairs.people] > 1]
     sections = Report()

@@ -7,12 +7,11 @@ import numpy as np
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.sections import Search
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import count_groups
+from tffair.audit.statistics.counting import count_images
 from tffair.errors import InputError
-from tffair.matching.metrics import row_blocks, unit_rows
+from tffair.matching.metrics import row_blocks
 
 CROSS_AGE_YEARS = 20
-_TIE = 1e-6  # Equal cosines can differ by this much in float32.
 
 
 def _search(
@@ -21,7 +20,8 @@ def _search(
     """Each of the images `probes` scores `mates` against its own person, and `rivals` against others."""
     if not len(probes):
         return {}
-    overall, groups = count_groups(pairs.people, pairs.groups, probes, probes, mates <= rivals + _TIE)
+    missed = mates <= rivals + pairs.metric.tie(pairs.embeddings)
+    overall, groups = count_images(pairs.people, pairs.groups, probes, missed, pairs.by_people)
     entries = [
         {
             f"{prefix}rank1": 1 - count.rate,
@@ -61,7 +61,7 @@ def youngest_against_oldest(pairs: AllPairs) -> Search:
         return {}
     mates, rivals, enrolled = np.empty(len(probes)), np.empty(len(probes)), pairs.embeddings[gallery]
     for rows in row_blocks(len(probes), len(gallery)):
-        scores = pairs.embeddings[probes[rows]] @ enrolled.T
+        scores = pairs.metric.matrix(pairs.embeddings[probes[rows]], enrolled)
         mates[rows] = scores[:, rows].diagonal()
         np.fill_diagonal(scores[:, rows], -np.inf)
         rivals[rows] = scores.max(axis=1)
@@ -82,8 +82,10 @@ def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Search:
     used = np.union1d(first, second)
     probing, rivals = embeddings[used], np.full(len(embeddings), -np.inf)
     for rows in row_blocks(len(distractors), max(probing.shape)):
-        block = unit_rows(np.asarray(distractors[rows], embeddings.dtype))
-        rivals[used] = np.maximum(rivals[used], (probing @ block.T).max(axis=1, initial=-np.inf))
+        block = pairs.metric.prepare(distractors[rows])
+        rivals[used] = np.maximum(
+            rivals[used], pairs.metric.matrix(probing, block).max(axis=1, initial=-np.inf)
+        )
     probes = np.r_[first, second]
     section = _search(pairs, probes, np.r_[scores, scores], rivals[probes])
     return {**section, "distractors": len(distractors)} if section else {}

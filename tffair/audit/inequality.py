@@ -1,6 +1,7 @@
 """How unequal the groups' error rates are. A summary maps rates [..., kinds, groups] to values [...]."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -71,8 +72,12 @@ def of_accuracies(errors: Sequence[ErrorCount], ddof: int) -> Spread:
 def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
     """Each group's rate against the other groups' together. `comparisons` is how many such gaps are read."""
     found: dict[str, Gap] = {}
-    for name, own in counts.items():
-        rest = pool(count for other, count in counts.items() if other != name)
+    listed = list(counts.values())
+    before, after = (
+        list(itertools.accumulate(order, lambda *two: pool(two))) for order in (listed, listed[::-1])
+    )
+    for place, (name, own) in enumerate(counts.items()):
+        rest = pool([*before[:place][-1:], *after[: len(listed) - 1 - place][-1:]])
         found[name] = {
             "difference": own.rate - rest.rate,
             "difference_interval": intervals.difference(own, rest),

@@ -1,6 +1,7 @@
 """Scored pairs: what the measures need of them, and a list of them."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -8,9 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit.statistics.counts import Classes, ErrorCounter
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import Design, IndependentDesign, count
+from tffair.audit.statistics.counts import ErrorCount
+from tffair.matching.metrics import COSINE, Metric
 
 BINS = 200
+SAMPLE = 200_000
 
 # Maps the scores of pairs, and the rows of their two images, to new scores. The rows may be broadcast.
 Adjust = Callable[[np.ndarray, np.ndarray | int, np.ndarray | slice], np.ndarray]
@@ -27,32 +32,61 @@ class Scored(NamedTuple):
         return Scored(self.first[rows], self.second[rows], self.scores[rows])
 
     def accepted(self, threshold: float) -> np.ndarray:
-        return self.scores.astype(float) >= threshold
+        return self.scores.astype(float, copy=False) >= threshold
+
+    def sample(self) -> "Scored":
+        size = len(self.scores)
+        return self if size <= SAMPLE else self.take(np.random.default_rng(0).integers(size, size=SAMPLE))
+
+
+class Cut(NamedTuple):
+    """The lowest threshold that meets a target FMR. Just below it, `ties` impostor pairs or more have
+    `score`.
+    """
+
+    threshold: float
+    score: float
+    ties: int
 
 
 class Survey(NamedTuple):
     """What one pass over the impostor pairs finds.
 
     Attributes:
-        thresholds: For each target FMR, the lowest threshold that meets it.
-        histograms: Counts [1 + groups, bins] between `Pairs.edges`: of all pairs, then within each group.
-        rivals: Each image's best score against another person.
+        cuts: One for each target FMR.
+        histograms: Weights [1 + groups, bins] between `Pairs.edges`: of all pairs, then within each group.
+        rivals: Each image's best score against another person. A list of pairs has none.
     """
 
-    thresholds: list[float]
+    cuts: list[Cut]
     histograms: np.ndarray
     rivals: np.ndarray
+
+    @property
+    def thresholds(self) -> list[float]:
+        return [cut.threshold for cut in self.cuts]
 
 
 def allowed_errors(fmr: float, impostors: int) -> int:
     return min(math.floor(round(fmr * impostors, 9)), impostors - 1)
 
 
-def just_above(top: np.ndarray, errors: Sequence[int]) -> Iterator[float]:
-    """For each k, the lowest threshold that accepts at most k of the scores. It reorders them."""
-    for k in errors:
-        top.partition(-1 - k)
-        yield float(np.nextafter(top[-1 - k], top.dtype.type(np.inf)))
+def _cut_at(score: np.floating, top: np.ndarray) -> Cut:
+    return Cut(float(np.nextafter(score, top.dtype.type(np.inf))), float(score), int(np.sum(top == score)))
+
+
+def cuts_by_count(top: np.ndarray, errors: Sequence[int]) -> list[Cut]:
+    """For each k, the cut that accepts at most k of the scores. It reorders them."""
+    if errors:
+        top.partition([-1 - k for k in errors])
+    return [_cut_at(top[-1 - k], top) for k in errors]
+
+
+def cuts_by_weight(top: np.ndarray, weights: np.ndarray, allowed: Sequence[float]) -> list[Cut]:
+    """For each weight, the cut that accepts at most so much."""
+    order = np.argsort(-top)
+    places = np.searchsorted(np.cumsum(weights[order]), np.multiply(allowed, 1 + 1e-9), side="right")
+    return [_cut_at(top[order[min(place, len(top) - 1)]], top) for place in places]
 
 
 class Pairs:
@@ -60,21 +94,35 @@ class Pairs:
 
     Attributes:
         images: A row for each image, with `identity`, `group` and `age`, as in an index.
-        embeddings: Their unit rows, unless only the scores are known.
-        people: Their persons' codes.
+        embeddings: Their rows as `metric` prepares them, unless only the scores are known.
+        by_people: Whether each identity pair weighs the same, in place of each pair of images.
+        people: The images' persons' codes.
+        whole, groups: All the images as one class, and by group.
         impostors: The number of impostor pairs.
-        identified: Whether the identities are known. If not, no two pairs share a person.
+        edges: Those of the histograms' bins.
+        identified: Whether the identities are known. If not, no two pairs are taken to share a person.
     """
 
     genuine: Scored
     impostors: int
+    edges: np.ndarray
     identified = True
 
-    def __init__(self, images: pd.DataFrame, embeddings: np.ndarray | None, description: str) -> None:
+    def __init__(
+        self,
+        images: pd.DataFrame,
+        embeddings: np.ndarray | None,
+        description: str,
+        metric: Metric,
+        by_people: bool,
+    ) -> None:
         self.images, self.embeddings, self.description = images, embeddings, description
+        self.metric, self.by_people = metric, by_people
         self.people = pd.factorize(images["identity"])[0]
-        self.groups = Classes.of(images["group"])
-        self.edges = np.linspace(-1, 1, BINS + 1)
+        self.whole, self.groups = Classes.whole(len(images)), Classes.of(images["group"])
+        # Designs depend on the labels alone, so every threshold and every adjusted copy shares them.
+        self.genuine_design = functools.cache(lambda classes: self.design(classes, self.genuine))
+        self.impostor_design = functools.cache(self._impostor_design)
 
     def survey(self, targets: Sequence[float] = ()) -> Survey:
         raise NotImplementedError
@@ -83,7 +131,7 @@ class Pairs:
         """Chunks that depend on the images alone. Each holds all the false matches of its identity pairs."""
         raise NotImplementedError
 
-    def impostor_counter(self, classes: Classes) -> ErrorCounter:
+    def sample_impostors(self) -> Scored:
         raise NotImplementedError
 
     def impostors_between_groups(self) -> np.ndarray:
@@ -94,23 +142,47 @@ class Pairs:
         """The same pairs with other scores, which are for thresholds and rates only."""
         raise NotImplementedError
 
+    def _impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+        raise NotImplementedError
+
+    def design(self, classes: Classes, pairs: Scored) -> Design | IndependentDesign:
+        if not self.identified:
+            return IndependentDesign(classes, pairs[:2])
+        return Design(self.people, classes, pairs[:2], self.by_people)
+
+    def count_genuine(self, classes: Classes, wrong: np.ndarray) -> dict[str, ErrorCount]:
+        return count(self.genuine_design(classes), *self.genuine[:2], wrong)
+
+    def weights(self, pairs: Scored) -> np.ndarray | None:
+        """With `by_people`, one over the number of `pairs` that each one's identity pair has."""
+        if not (self.by_people and self.identified):
+            return None
+        one, other = self.people[pairs.first], self.people[pairs.second]
+        codes = pd.factorize(np.minimum(one, other) * len(self.people) + np.maximum(one, other))[0]
+        return 1 / np.bincount(codes)[codes]
+
     def between_groups(self, pairs: Scored) -> np.ndarray:
         """Symmetric counts [groups, groups]."""
-        size, codes = len(self.groups.names) + 1, self.groups.codes + 1
+        size, codes = len(self.groups.names) + 1, self.groups.codes.astype(np.int32) + 1
         cells = np.bincount(codes[pairs.first] * size + codes[pairs.second], minlength=size**2)
         directed = cells.reshape(size, size)[1:, 1:]
         return directed + directed.T - np.diag(directed.diagonal())
 
+    def bins(self, scores: np.ndarray) -> np.ndarray:
+        """From 0 to `BINS`. The last is for the highest edge, and belongs to the bin below it."""
+        scale = float(BINS / (self.edges[-1] - self.edges[0]))
+        return (scores * scale - float(self.edges[0]) * scale).astype(np.intp)
+
     def histograms(self, pairs: Scored) -> np.ndarray:
-        """Counts [1 + groups, bins]: of all `pairs`, then of those within each group."""
-        rows, groups = len(self.groups.names) + 1, self.groups.of_pairs(*pairs[:2]) + 1
-        cells = groups * BINS + np.searchsorted(self.edges[1:-1], pairs.scores, side="right")
-        counts = np.bincount(cells, minlength=rows * BINS).reshape(rows, BINS)
+        """Weights [1 + groups, bins]: of all `pairs`, then of those within each group."""
+        rows, cells = len(self.groups.names) + 1, self.bins(pairs.scores).clip(0, BINS - 1)
+        cells += (self.groups.of_pairs(*pairs[:2]).astype(np.int32) + 1) * BINS
+        counts = np.bincount(cells, self.weights(pairs), rows * BINS).reshape(rows, BINS)
         return np.vstack([counts.sum(axis=0), counts[1:]])
 
 
 class ListedPairs(Pairs):
-    """`listed` is in the protocol's order, which `folds` cuts."""
+    """`listed` is in the protocol's order. `folds` is a number of stretches, or each pair's fold."""
 
     def __init__(
         self,
@@ -120,29 +192,40 @@ class ListedPairs(Pairs):
         description: str,
         *,
         embeddings: np.ndarray | None = None,
-        folds: int = 10,
+        folds: int | np.ndarray = 10,
         identified: bool = True,
+        metric: Metric = COSINE,
+        by_people: bool = False,
     ) -> None:
-        super().__init__(images, embeddings, description)
+        super().__init__(images, embeddings, description, metric, by_people)
         self.listed, self.same, self.folds, self.identified = listed, same, folds, identified
         self.genuine, self._impostor = listed.take(same), listed.take(~same)
-        self.impostors = int(np.sum(~same))
-        self.is_cosine = embeddings is not None or bool(np.abs(listed.scores).max() <= 1.001)
-        if not self.is_cosine:
-            self.edges = np.linspace(listed.scores.min(), listed.scores.max(), BINS + 1)
+        self.impostors = len(self._impostor.scores)
+        low, high = float(listed.scores.min()), float(listed.scores.max())
+        self.is_cosine = metric is COSINE and max(-low, high) <= 1.001
+        self.is_cosine |= metric.name == "similarity" and _look_like_cosines(listed.sample().scores)
+        self.edges = np.linspace(*((-1, 1) if self.is_cosine else (low, high + (low == high))), BINS + 1)
 
     def survey(self, targets: Sequence[float] = ()) -> Survey:
-        rivals, scores = np.full(len(self.people), -np.inf), self._impostor.scores
-        for images in self._impostor[:2]:
-            np.maximum.at(rivals, images, scores)
-        thresholds = just_above(scores.copy(), [allowed_errors(fmr, self.impostors) for fmr in targets])
-        return Survey(list(thresholds), self.histograms(self._impostor), rivals)
+        scores, weights = self._impostor.scores, self.weights(self._impostor) if targets else None
+        if weights is None:
+            cuts = cuts_by_count(scores.copy(), [allowed_errors(fmr, self.impostors) for fmr in targets])
+        else:
+            cuts = cuts_by_weight(scores, weights, [fmr * weights.sum() for fmr in targets])
+        return Survey(cuts, self.histograms(self._impostor), np.empty(0))
 
     def false_matches(self, threshold: float) -> Iterator[Scored]:
         yield self._impostor.take(self._impostor.accepted(threshold))
 
-    def impostor_counter(self, classes: Classes) -> ErrorCounter:
-        return ErrorCounter(self.people, classes, self._impostor[:2])
+    def impostor_changes(
+        self, threshold: float, other: "ListedPairs", theirs: float
+    ) -> tuple[Scored, np.ndarray]:
+        """The impostor pairs that only one of two systems accepts, with 1 where that is `other`, or -1."""
+        signs = other._impostor.accepted(theirs).astype(float) - self._impostor.accepted(threshold)
+        return self._impostor.take(signs != 0), signs[signs != 0]
+
+    def sample_impostors(self) -> Scored:
+        return self._impostor.sample()
 
     def impostors_between_groups(self) -> np.ndarray:
         return self.between_groups(self._impostor)
@@ -152,3 +235,13 @@ class ListedPairs(Pairs):
         other.listed = self.listed._replace(scores=adjust(self.listed.scores, *self.listed[:2]))
         other.genuine, other._impostor = other.listed.take(self.same), other.listed.take(~self.same)
         return other
+
+    def _impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+        return self.design(classes, self._impostor)
+
+
+def _look_like_cosines(scores: np.ndarray) -> bool:
+    """Whether they lie in -1 to 1, some below zero, and spread widely enough for the field's grid of 400."""
+    if not -1.001 <= scores.min() < 0 < scores.max() <= 1.001:
+        return False
+    return bool(np.histogram(scores, 400, (-1.001, 1.001))[0].max() <= 0.04 * len(scores))

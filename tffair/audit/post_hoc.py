@@ -1,5 +1,6 @@
 """Remedies that change the scores instead of the model. Each is fitted on the val people."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -16,15 +17,23 @@ _FEWEST_ERRORS = 5
 def _within(pairs: Pairs, code: int) -> Pairs:
     if isinstance(pairs, ListedPairs):
         rows = pairs.groups.of_pairs(*pairs.listed[:2]) == code
-        return ListedPairs(pairs.images, pairs.listed.take(rows), pairs.same[rows], pairs.description)
+        return ListedPairs(
+            pairs.images,
+            pairs.listed.take(rows),
+            pairs.same[rows],
+            pairs.description,
+            identified=pairs.identified,
+            metric=pairs.metric,
+            by_people=pairs.by_people,
+        )
     assert isinstance(pairs, AllPairs)
     rows = pairs.groups.codes == code
-    return AllPairs(pairs.images[rows], pairs.embeddings[rows])
+    return AllPairs(pairs.images[rows], pairs.embeddings[rows], "", pairs.metric, pairs.by_people)
 
 
 def group_shifts(validation: Pairs, target: float, threshold: float) -> dict[str, float]:
     """How far above `threshold` each group's own threshold lies. A group with too few pairs has none."""
-    counts = validation.impostor_counter(validation.groups).counts()
+    counts = validation.impostor_design(validation.groups).counter().counts()
     return {
         name: _within(validation, code).survey([target]).thresholds[0] - threshold
         for code, (name, count) in enumerate(counts.items())
@@ -36,7 +45,13 @@ def _shifting(shifts: dict[str, float]) -> Rescoring:
     """A pair's score falls by the mean of its images' shifts. An image without one takes their average."""
 
     def remedy(pairs: Pairs) -> Adjust:
-        each = pairs.images["group"].map(shifts).fillna(np.mean(list(shifts.values())))
+        each = (
+            pairs.images["group"]
+            .astype(object)
+            .map(shifts)
+            .astype(float)
+            .fillna(np.mean(list(shifts.values())))
+        )
         halves = each.to_numpy(pairs.genuine.scores.dtype) / 2
         return lambda scores, first, second: scores - (halves[first] + halves[second])
 
@@ -50,7 +65,10 @@ def baselines(
     remedies: dict[str, tuple[Rescoring, Remedy]] = {}
     shifts = group_shifts(validation, target, threshold)
     if len(shifts) > 1:
-        remedies["group_shifts"] = _shifting(shifts), {"shifts": shifts}
+        remedies["group_shifts"] = (
+            _shifting(shifts),
+            {"shifts": {name: scored.metric.shown(shift) for name, shift in shifts.items()}},
+        )
     if thin := [name for name in scored.groups.names if name not in shifts]:
         outcome = "They take the others' mean shift." if len(shifts) > 1 else "That baseline is left out."
         notes.append(f"The val people are too few to shift the threshold of: {', '.join(thin)}. {outcome}")
@@ -62,6 +80,9 @@ def baselines(
     for name, (remedy, facts) in remedies.items():
         (own,) = validation.adjusted(remedy(validation)).survey([target]).thresholds
         adjusted = scored.adjusted(remedy(scored))
+        if name == "faircal":
+            adjusted.metric = copy.copy(scored.metric)
+            adjusted.metric.is_distance = False  # Its scores are probabilities, whatever it began with.
         (point,) = rates.operating_points(adjusted, [own])
         change = differences.of_rates(scored, threshold, adjusted, own)
         section[name] = {**facts, "target_fmr": target, **point, "change": change}

@@ -1,16 +1,18 @@
 """False match and false non-match rates at one threshold that all groups share."""
 
+import decimal
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from tffair.audit import inequality
 from tffair.audit.pairs import Pairs
-from tffair.audit.sections import FMR, FNMR, KINDS, Division, ErrorKind, Inequality, OperatingPoint, Rates
+from tffair.audit.sections import FMR, FNMR, KINDS, Division, ErrorKind, OperatingPoint, Rates
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import Classes, ErrorCount, count_listed
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import count
+from tffair.audit.statistics.counts import ErrorCount, pool
 
 MOST_MATRIX_GROUPS = 40
 _AGE_GAPS = (0, 5, 10, 20, 30, np.inf)
@@ -21,64 +23,96 @@ Counts = dict[ErrorKind, ErrorCount]
 def operating_points(
     pairs: Pairs, thresholds: Sequence[float], crossings: Mapping[str, Classes] = {}
 ) -> list[OperatingPoint]:
-    """The rates over all pairs, within each group, and within each class of the `crossings`."""
-    divisions = [Classes.whole(len(pairs.people)), pairs.groups, *crossings.values()]
-    counters = [[pairs.impostor_counter(classes) for classes in divisions] for _ in thresholds]
-    with_matrix = 1 < len(pairs.groups.names) <= MOST_MATRIX_GROUPS
-    matrices: list[Any] = [0] * len(thresholds)
+    """The rates over all pairs, within each group, and within each class of the `crossings`.
+
+    `thresholds` are scores. The points have them as the user sees them.
+    """
+    divisions = [pairs.whole, pairs.groups, *crossings.values()]
+    counters = [[pairs.impostor_design(classes).counter() for classes in divisions] for _ in thresholds]
+    # The matrix counts pairs of images, so it would disagree with rates that weigh people.
+    with_matrix = 1 < len(pairs.groups.names) <= MOST_MATRIX_GROUPS and not pairs.by_people
+    matrices = np.zeros((len(thresholds), *[len(pairs.groups.names) * with_matrix] * 2), np.int64)
+    lowest_accepted = [np.inf] * len(thresholds)
     for chunk in pairs.false_matches(min(thresholds)):
         for n, threshold in enumerate(thresholds):
             wrong = chunk.take(chunk.accepted(threshold))
+            lowest_accepted[n] = float(wrong.scores.astype(float).min(initial=lowest_accepted[n]))
             matrices[n] += pairs.between_groups(wrong) if with_matrix else 0
             for counter in counters[n]:
                 counter.add(wrong.first, wrong.second)
 
+    # Every gap in a point is a chance to be fooled by noise. Two classes have one gap between them.
+    comparisons = len(KINDS) * sum(size if (size := len(each.names)) > 2 else size // 2 for each in divisions)
+    rejections = [~pairs.genuine.accepted(threshold) for threshold in thresholds]
+    between = pairs.impostors_between_groups() if with_matrix else None
     points = []
-    for threshold, impostors, matrix in zip(thresholds, counters, matrices, strict=True):
-        rejected = ~pairs.genuine.accepted(threshold)
+    for n, (threshold, rejected) in enumerate(zip(thresholds, rejections, strict=True)):
         overall, groups, *crossed = (
-            _by_kind(counter.counts(), count_listed(pairs.people, classes, *pairs.genuine[:2], rejected))
-            for counter, classes in zip(impostors, divisions, strict=True)
+            _division(pairs, classes, counter.counts(), pairs.count_genuine(classes, rejected), comparisons)
+            for counter, classes in zip(counters[n], divisions, strict=True)
         )
-        point: OperatingPoint = {"threshold": threshold, **_entry(overall["all"]), **_division(groups)}
-        if with_matrix:
-            point["fmr_matrix"] = _matrix(pairs.groups.names, matrix, pairs.impostors_between_groups())
+        limit = float(pairs.genuine.scores[~rejected].astype(float).min(initial=lowest_accepted[n]))
+        point: OperatingPoint = {
+            "threshold": pairs.metric.shown(threshold),
+            "printed_threshold": pairs.metric.shown(_short(threshold, limit)),
+            **overall["groups"]["all"],
+            **groups,
+        }
+        if between is not None:
+            point["fmr_matrix"] = _matrix(pairs.groups.names, matrices[n], between)
         if crossings:
-            point["crossings"] = dict(zip(crossings, map(_division, crossed), strict=True))
+            point["crossings"] = dict(zip(crossings, crossed, strict=True))
         if gaps := _by_age_gap(pairs, rejected):
             point["age_gaps"] = gaps
         points.append(point)
     return points
 
 
-def _by_kind(impostor: Mapping[str, ErrorCount], genuine: Mapping[str, ErrorCount]) -> dict[str, Counts]:
-    return {name: {FMR: impostor[name], FNMR: genuine[name]} for name in impostor}
+def _short(threshold: float, lowest_accepted: float) -> float:
+    """The threshold rounded up to four decimals or four digits, or to as many as decide every pair alike."""
+    exact = decimal.Decimal(repr(float(threshold)))
+    leading = exact.adjusted() if abs(exact) > 1e-30 else 0
+    for places in range(max(4, 3 - leading), 18 - leading):
+        rounded = float(exact.scaleb(places).to_integral_value(decimal.ROUND_CEILING).scaleb(-places))
+        if threshold <= rounded <= lowest_accepted:
+            return rounded
+    return threshold
 
 
 def _entry(counts: Counts) -> Rates:
-    entry = Rates(people=max(count.people for count in counts.values()))
-    for kind, count in counts.items():
-        if count.pairs:
-            entry[kind.rate], entry[kind.interval] = count.rate, intervals.wilson(count)
-        entry[kind.errors], entry[kind.pairs] = count.errors, count.pairs
+    entry = Rates(people=max(each.people for each in counts.values()))
+    for kind, each in counts.items():
+        if each.pairs:
+            entry[kind.rate], entry[kind.interval] = each.rate, intervals.wilson(each)
+        entry[kind.errors], entry[kind.pairs] = each.errors, each.pairs
     return entry
 
 
-def _division(classes: Mapping[str, Counts]) -> Division:
+def _division(
+    pairs: Pairs,
+    classes: Classes,
+    impostor: Mapping[str, ErrorCount],
+    genuine: Mapping[str, ErrorCount],
+    comparisons: int,
+) -> Division:
     """Each class's rates and its gaps to the others, and the summaries."""
-    if not classes:
+    if not classes.names:
         return {}
-    entries = {name: _entry(counts) for name, counts in classes.items()}
-    for kind in KINDS:
-        rated = {name: counts[kind] for name, counts in classes.items() if counts[kind].pairs}
+    by_class = {name: {FMR: impostor[name], FNMR: genuine[name]} for name in classes.names}
+    entries = {name: _entry(counts) for name, counts in by_class.items()}
+    for kind, design in ((FMR, pairs.impostor_design(classes)), (FNMR, pairs.genuine_design(classes))):
+        rated = {name: counts[kind] for name, counts in by_class.items() if counts[kind].pairs}
+        for name, share in design.largest_shares().items():
+            if name in rated:
+                entries[name][kind.largest_share] = share
         if len(rated) > 1:
-            # Two groups have one gap between them.
-            comparisons = len(KINDS) * (len(rated) if len(rated) > 2 else 1)
             for name, gap in inequality.gaps(rated, comparisons).items():
                 entries[name][kind.gap] = gap
-    both = [counts.values() for counts in classes.values() if all(count.pairs for count in counts.values())]
-    summaries: Inequality = inequality.at_threshold(*zip(*both, strict=True)) if len(both) > 1 else {}
-    return {"groups": entries, **summaries}
+    division = Division(groups=entries)
+    if len(entries) > 1:
+        division["within_groups"] = _entry({FMR: pool(impostor.values()), FNMR: pool(genuine.values())})
+    both = [counts.values() for counts in by_class.values() if all(each.pairs for each in counts.values())]
+    return {**division, **inequality.at_threshold(*zip(*both, strict=True))} if len(both) > 1 else division
 
 
 def _matrix(names: Sequence[str], wrong: np.ndarray, impostors: np.ndarray) -> dict[str, dict[str, Rates]]:
@@ -93,10 +127,13 @@ def _matrix(names: Sequence[str], wrong: np.ndarray, impostors: np.ndarray) -> d
 
 
 def _by_age_gap(pairs: Pairs, rejected: np.ndarray) -> dict[str, Rates]:
-    ages, (first, second, _) = pairs.images["age"].to_numpy(), pairs.genuine
-    gaps, whole, section = np.abs(ages[first] - ages[second]), Classes.whole(len(ages)), {}
+    ages = pairs.images["age"].to_numpy()
+    if np.isnan(ages).all():
+        return {}
+    gaps, section = np.abs(ages[pairs.genuine.first] - ages[pairs.genuine.second]), {}
     for low, high in itertools.pairwise(_AGE_GAPS):
         if (rows := (gaps >= low) & (gaps < high)).any():
-            (count,) = count_listed(pairs.people, whole, first[rows], second[rows], rejected[rows]).values()
-            section[f"{low} to under {high}" if high < np.inf else f"{low} or more"] = _entry({FNMR: count})
+            part = pairs.genuine.take(rows)
+            found = count(pairs.design(pairs.whole, part), *part[:2], rejected[rows])["all"]
+            section[f"{low} to under {high}" if high < np.inf else f"{low} or more"] = _entry({FNMR: found})
     return section

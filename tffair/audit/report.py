@@ -6,16 +6,18 @@ from collections.abc import Callable
 import numpy as np
 
 from tffair.audit import differences, geometry, identification, rates, warnings
-from tffair.audit.all_pairs import AllPairs, count_images
+from tffair.audit.all_pairs import AllPairs, images_of_each
 from tffair.audit.crossings import crossings
+from tffair.audit.duplicates import count_duplicates
 from tffair.audit.pairs import ListedPairs, Pairs, Scored
 from tffair.audit.sections import Comparison, Distributions, Histograms, OperatingPoint, Report
 from tffair.audit.settings import AuditSettings
+from tffair.audit.statistics.classes import Classes
 from tffair.audit.verification import pair_accuracy
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
-from tffair.matching.metrics import cosines
+from tffair.matching.metrics import COSINE, Metric
 
 Embed = Callable[[Index], np.ndarray]
 _SCORED, _VALIDATION = "all pairs of the scored people", "all pairs of the val people"
@@ -30,17 +32,22 @@ class ScoredSet:
     people: AllPairs | None = None
 
     @classmethod
-    def of(cls, protocol: Protocol, embed: Embed) -> "ScoredSet":
-        """The rates are the pair list's if there is one, and otherwise those of all pairs of the people."""
+    def of(
+        cls, protocol: Protocol, embed: Embed, metric: Metric = COSINE, by_people: bool = False
+    ) -> "ScoredSet":
+        """The rates are the pair list's if there is one, and otherwise those of all pairs of the people.
+
+        `embed` gives rows as the `metric` prepares them.
+        """
         people, validation = (
-            None if index is None else AllPairs(index.table, embed(index), description)
+            None if index is None else AllPairs(index.table, embed(index), description, metric, by_people)
             for index, description in ((protocol.people, _SCORED), (protocol.validation, _VALIDATION))
         )
         if (pairs := protocol.pairs) is None:
             assert people is not None
             return cls(people, validation, people)
         embeddings = embed(pairs.images)
-        scores = Scored(pairs.first, pairs.second, cosines(embeddings, pairs.first, pairs.second))
+        scores = Scored(pairs.first, pairs.second, metric.of_pairs(embeddings, pairs.first, pairs.second))
         listed = ListedPairs(
             pairs.images.table,
             scores,
@@ -49,18 +56,26 @@ class ScoredSet:
             embeddings=embeddings,
             folds=pairs.folds,
             identified=pairs.images.identified,
+            metric=metric,
+            by_people=by_people,
         )
         return cls(listed, validation, people)
 
 
-def check(protocol: Protocol, settings: AuditSettings) -> None:
+def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) -> None:
     """Raises what an audit of embeddings would, before any are computed."""
     for threshold in settings.threshold:
-        if abs(threshold) > 1:
-            raise InputError(f"--threshold is a cosine, from -1 to 1, not {threshold:g}.")
+        if metric is COSINE and abs(threshold) > 1.001:
+            raise InputError(
+                f"--threshold is a cosine, from -1 to 1, not {threshold:g}. For a distance, set "
+                "--metric=euclidean."
+            )
+        if metric.is_distance and threshold < -0.001:
+            raise InputError(f"--threshold is a distance, which cannot be {threshold:g}.")
+    Classes.of(protocol.rated.table["group"])
     for index in (protocol.people, protocol.validation):
         if index is not None:
-            count_images(index.table, index.source)
+            images_of_each(index.table, index.source)
     crossings(protocol.rated.table, settings.attributes, protocol.rated.source)
 
 
@@ -73,18 +88,24 @@ def audit(scored_set: ScoredSet, settings: AuditSettings, distractors: np.ndarra
         settings.targets,
     )
     crossed = crossings(scored.images, settings.attributes, "the data")
-    report = Report()
-    notes: list[str] = []
-    if isinstance(scored, ListedPairs) and len(scored.same) >= scored.folds:
+    report = Report(metric=scored.metric.name, weight=settings.weight)
+    notes = list(warnings.of_scores(scored))
+    if duplicates := count_duplicates(scored):
+        report["duplicate_images"] = duplicates.copies
+        notes.append(duplicates.describe())
+    if isinstance(scored, ListedPairs):
         report["pairs"] = pair_accuracy(scored, settings.std_ddof, notes)
 
     survey, calibration = scored.survey(() if validation else targets), validation or scored
-    fitted = validation.survey(targets).thresholds if validation and targets else survey.thresholds
+    cuts = validation.survey(targets).cuts if validation and targets else survey.cuts
+    fitted = [cut.threshold for cut in cuts]
+    for cut, target in zip(cuts, targets, strict=True):
+        notes += warnings.of_ties(cut, target, calibration)
     origins: list[OperatingPoint] = [
         {"target_fmr": t, "threshold_from": calibration.description} for t in targets
     ]
     origins += [OperatingPoint(threshold_from="the user")] * len(settings.threshold)
-    points = rates.operating_points(scored, [*fitted, *settings.threshold], crossed)
+    points = rates.operating_points(scored, [*fitted, *map(scored.metric.shown, settings.threshold)], crossed)
     report["operating_points"] = [
         {**origin, "scored": scored.description, **point}
         for origin, point in zip(origins, points, strict=True)
@@ -106,15 +127,16 @@ def audit(scored_set: ScoredSet, settings: AuditSettings, distractors: np.ndarra
         if section := baselines(scored, validation, targets[0], fitted[0], settings.faircal_clusters, notes):
             report["post_hoc"] = section
     report["distributions"] = _distributions(scored, survey.histograms)
-    return {**report, "notes": [*warnings.of(report, calibration.impostors), *notes]}
+    return {**report, "notes": [*notes, *warnings.of(report, calibration.impostors)]}
 
 
 def _distributions(scored: Pairs, impostor: np.ndarray) -> Distributions:
+    order = slice(None, None, -1 if scored.metric.is_distance else 1)  # The bins rise in what the user sees.
     overall, *groups = (
-        Histograms(genuine=own.tolist(), impostor=others.tolist())
+        Histograms(genuine=own[order].tolist(), impostor=others[order].tolist())
         for own, others in zip(scored.histograms(scored.genuine), impostor, strict=True)
     )
-    section: Distributions = {"range": scored.edges[[0, -1]].tolist(), **overall}
+    section: Distributions = {"range": scored.metric.shown(scored.edges[[0, -1]])[order].tolist(), **overall}
     if groups:
         section["groups"] = dict(zip(scored.groups.names, groups, strict=True))
     return section
@@ -124,7 +146,12 @@ def compare(one: ScoredSet, its_report: Report, other: ScoredSet, their_report: 
     """Paired differences, `other` less `one`, in the shape of a report."""
     section: Comparison = {
         "operating_points": [
-            differences.of_rates(one.scored, ours["threshold"], other.scored, theirs["threshold"])
+            differences.of_rates(
+                one.scored,
+                one.scored.metric.shown(ours["threshold"]),
+                other.scored,
+                other.scored.metric.shown(theirs["threshold"]),
+            )
             for ours, theirs in zip(
                 its_report["operating_points"], their_report["operating_points"], strict=True
             )

@@ -29,11 +29,13 @@ class Rates(TypedDict, total=False):
     false_matches: int
     impostor_pairs: int
     fmr_gap: Gap
+    fmr_largest_share: float  # Of the pairs, that one person takes part in.
     fnmr: float
     fnmr_interval: Interval
     false_non_matches: int
     genuine_pairs: int
     fnmr_gap: Gap
+    fnmr_largest_share: float
     # Only under blur and noise.
     accuracy: float
     accuracy_interval: Interval
@@ -47,10 +49,13 @@ class ErrorKind(NamedTuple):
     errors: Literal["false_matches", "false_non_matches"]
     pairs: Literal["impostor_pairs", "genuine_pairs"]
     gap: Literal["fmr_gap", "fnmr_gap"]
+    largest_share: Literal["fmr_largest_share", "fnmr_largest_share"]
 
 
-FMR = ErrorKind("fmr", "fmr_interval", "false_matches", "impostor_pairs", "fmr_gap")
-FNMR = ErrorKind("fnmr", "fnmr_interval", "false_non_matches", "genuine_pairs", "fnmr_gap")
+FMR = ErrorKind("fmr", "fmr_interval", "false_matches", "impostor_pairs", "fmr_gap", "fmr_largest_share")
+FNMR = ErrorKind(
+    "fnmr", "fnmr_interval", "false_non_matches", "genuine_pairs", "fnmr_gap", "fnmr_largest_share"
+)
 KINDS = (FMR, FNMR)
 
 
@@ -71,6 +76,7 @@ class Division(Inequality, total=False):
     """The rates within each class of one attribute, and how unequal they are."""
 
     groups: dict[str, Rates]
+    within_groups: Rates  # All the classes' own pairs together.
 
 
 class Change(TypedDict):
@@ -99,6 +105,7 @@ class OperatingPoint(Rates, Division, total=False):
     threshold_from: str
     scored: str
     threshold: float
+    printed_threshold: float  # Shorter, with the same decision on every scored pair.
     fmr_matrix: dict[str, dict[str, Rates]]
     crossings: dict[str, Division]
     age_gaps: dict[str, Rates]
@@ -137,6 +144,7 @@ class Spread(TypedDict, total=False):
 
 class PairAccuracy(Accuracy, Spread, total=False):
     folds: int
+    thresholds: str  # Those that were tried: insightface's "grid", or the scores' own "ranks".
     groups: dict[str, Accuracy]
 
 
@@ -169,8 +177,8 @@ class CentreSimilarity(TypedDict):
 
 
 class Histograms(TypedDict, total=False):
-    genuine: list[int]
-    impostor: list[int]
+    genuine: list[float]
+    impostor: list[float]
 
 
 class Distributions(Histograms, total=False):
@@ -183,7 +191,20 @@ class IntervalFacts(TypedDict):
     allow_for_shared_people: bool
 
 
-class GateFailure(TypedDict):
+class _AddedToFailure(TypedDict, total=False):
+    """The first release's reports lack these, and those of `_AddedToGate`."""
+
+    printed_threshold: float
+    attribute: str
+
+
+class _AddedToGate(TypedDict, total=False):
+    obstacles: list[str]
+    cautions: list[str]
+    attributes: list[str]
+
+
+class GateFailure(_AddedToFailure):
     threshold: float
     group: str
     measure: Literal["fmr", "fnmr"]
@@ -192,7 +213,9 @@ class GateFailure(TypedDict):
     ratio: float
 
 
-class Gate(TypedDict):
+class Gate(_AddedToGate):
+    """It passes without `failures` and without `obstacles`, which say why something could not be judged."""
+
     max_ratio: float
     passed: bool
     failures: list[GateFailure]
@@ -211,6 +234,7 @@ class ModelFacts(TypedDict, total=False):
     input: str
     input_mean: list[float]
     input_std: list[float]
+    input_standardise: bool
 
 
 class Comparison(TypedDict, total=False):
@@ -226,6 +250,9 @@ class Report(TypedDict, total=False):
     format: int
     model: ModelFacts
     data: ScoredData
+    metric: str
+    weight: str
+    duplicate_images: int
     pairs: PairAccuracy
     operating_points: list[OperatingPoint]
     intervals: IntervalFacts

@@ -14,7 +14,12 @@ class AuditSettings(Settings):
     )
     threshold: tuple[float, ...] = setting((), "Thresholds to report rates at.")
     attributes: tuple[str, ...] = setting(
-        (), "Up to three more columns, such as gender,age. Rates are given for each, and for every crossing."
+        (), "Up to three more columns, such as gender,age or age:12:40, to audit alone and crossed."
+    )
+    weight: str = setting(
+        "pairs",
+        "What counts equally in the rates, thresholds and rank-1: each pair of images, or each person.",
+        choices=("pairs", "people"),
     )
     std_ddof: int = setting(
         1, "The accuracies' STD: 1 for the sample form, 0 for the population's.", at_least=0, below=2
@@ -25,6 +30,10 @@ class AuditSettings(Settings):
     )
 
     @property
+    def by_people(self) -> bool:
+        return self.weight == "people"
+
+    @property
     def targets(self) -> tuple[float, ...]:
         return self.fmr or (() if self.threshold else _DEFAULT_FMR)
 
@@ -33,6 +42,7 @@ class AuditSettings(Settings):
 class GateSettings(Settings):
     max_ratio: float | None = setting(
         None,
-        "End with status 3 if a group's FMR or FNMR exceeds this multiple of the overall rate.",
+        "End with status 3 if any audited group's FMR or FNMR exceeds this multiple of the rate within "
+        "groups.",
         at_least=1,
     )

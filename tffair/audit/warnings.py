@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tffair.audit.pairs import allowed_errors
+from tffair.audit.pairs import Cut, Pairs, allowed_errors
 from tffair.audit.rates import MOST_MATRIX_GROUPS
-from tffair.audit.sections import KINDS, Histograms, OperatingPoint, Rates, Report
+from tffair.audit.sections import FMR, FNMR, KINDS, Division, OperatingPoint, Rates, Report
+from tffair.data.readers.grouping import JOIN
 
-CHANCE = 0.05  # How near to one half the area under the ROC curve counts as guessing.
+_NEAR_CHANCE = 0.7  # An area under the ROC curve. Any encoder in use is above 0.9.
+_DOMINANT = 0.3
 _FEW_ERRORS = 10
 _FEW_PEOPLE = 30
 _NAMED = 6
@@ -19,19 +21,68 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + more
 
 
-def _area(distributions: Histograms) -> float:
-    genuine, impostor = np.array([distributions["genuine"], distributions["impostor"]], float)
-    return genuine @ (np.cumsum(impostor) - impostor / 2) / (genuine.sum() * impostor.sum())
+def divisions(point: OperatingPoint) -> dict[str, Division]:
+    """By name, the groups and every other attribute or crossing that has two classes or more."""
+    found = {"group": point, **point.get("crossings", {})}
+    return {name: division for name, division in found.items() if len(division.get("groups", ())) > 1}
+
+
+def outside_scores(point: OperatingPoint) -> str | None:
+    if point["fmr"] == 0 and point["fnmr"] == 1:
+        return "rejects every pair"
+    return "accepts every pair" if point["fmr"] == 1 and point["fnmr"] == 0 else None
+
+
+def area_under_roc(genuine: np.ndarray, impostor: np.ndarray) -> float:
+    """How often a genuine pair scores above an impostor pair, with a tie as a half."""
+    ordered, probes = np.sort(impostor), np.sort(genuine)
+    below = np.searchsorted(ordered, probes, "left").mean() + np.searchsorted(ordered, probes, "right").mean()
+    return float(below / 2 / len(ordered))
+
+
+def of_scores(scored: Pairs) -> Iterator[str]:
+    area = area_under_roc(scored.genuine.sample().scores, scored.sample_impostors().scores)
+    if area < _NEAR_CHANCE:
+        yield (
+            f"The result is near chance: a genuine pair beats an impostor pair only {area:.0%} of the time. "
+            "The model may be weak or wrongly fed (check its input flags and the faces' alignment), or the "
+            "scores or embeddings are not in the order of their labels. Until that is ruled out, do not "
+            "trust any gap."
+        )
+
+
+def of_ties(cut: Cut, target: float, calibration: Pairs) -> Iterator[str]:
+    if cut.ties > max(allowed_errors(target, calibration.impostors) / 2, 1):
+        yield (
+            f"Impostor pairs tie at the score {calibration.metric.shown(cut.score):g}: at least {cut.ties:,} "
+            f"of them. No threshold gives an FMR of {target:g}, so the next stricter one is used."
+        )
+
+
+def _of_dominant_people(point: OperatingPoint, weight: str) -> Iterator[str]:
+    parts: dict[str, Rates] = {} if point.get("groups") else {"the": point}
+    for attribute, division in {"group": point, **point.get("crossings", {})}.items():
+        if JOIN not in attribute:
+            parts.update({f"{attribute} {name}'s": part for name, part in division.get("groups", {}).items()})
+    found = [
+        f"{part[kind.largest_share]:.0%} of {name} {kind.pairs.replace('_', ' ')}"
+        for name, part in parts.items()
+        for kind, people_in_a_pair in ((FNMR, 1), (FMR, 2))
+        if part.get(kind.largest_share, 0) > max(_DOMINANT, 2.5 * people_in_a_pair / max(part["people"], 1))
+    ]
+    if found:
+        yield (
+            f"One person dominates a rate, by being in {listing(found)}. Such a rate says much about that "
+            "person and little about the rest, and its interval is wide."
+            + " --weight=people lets every person count equally."
+            * (weight == "pairs")
+        )
 
 
 def of(report: Report, calibration_pairs: int) -> Iterator[str]:
     first = report["operating_points"][0]
     groups: Mapping[str, Rates] = first.get("groups", {})
-    if _area(report["distributions"]) < 0.5 + CHANCE:
-        yield (
-            "Genuine pairs score no higher than impostors. Either the model is guessing, or the scores or "
-            "embeddings are not in the order of their labels."
-        )
+    yield from _of_dominant_people(first, report["weight"])
     if not report["intervals"]["allow_for_shared_people"]:
         yield (
             "The identities are unknown, so the intervals assume independent pairs. They are too narrow if "
@@ -51,10 +102,16 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
                 "of one kind, and a rate of zero leaves ratios undefined."
             )
     for point in report["operating_points"]:
-        yield from _of_point(point, calibration_pairs)
+        yield from _of_point(point, calibration_pairs, report["metric"])
 
 
-def _of_point(point: OperatingPoint, calibration_pairs: int) -> Iterator[str]:
+def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Iterator[str]:
+    if side := outside_scores(point):
+        hint = " If it is a distance, set --metric=euclidean." * (
+            "target_fmr" not in point and metric in ("cosine", "similarity")
+        )
+        yield f"The threshold {point['printed_threshold']} lies outside the scores: it {side}.{hint}"
+        return
     if (
         "target_fmr" in point
         and (errors := allowed_errors(point["target_fmr"], calibration_pairs)) < _FEW_ERRORS
@@ -75,8 +132,8 @@ def _of_point(point: OperatingPoint, calibration_pairs: int) -> Iterator[str]:
     if thin:
         undefined = len(groups) > 1 and "inequity_rate" not in point
         yield (
-            f"Thin data at threshold {point['threshold']:.4f}: fewer than {_FEW_ERRORS} errors stand behind "
-            f"{'; and '.join(thin)}."
+            f"Thin data at threshold {point['printed_threshold']}: fewer than {_FEW_ERRORS} errors stand "
+            f"behind {'; and '.join(thin)}."
             + " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
             * undefined
         )

@@ -12,10 +12,10 @@ from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.evaluation.embedding import embed_data
 from tffair.evaluation.models import open_model
-from tffair.serving.settings import ForeignSettings, FusionSettings
+from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags
 
-SETTINGS = (ReadSettings, FusionSettings, ForeignSettings, SyntheticSettings, PluginSettings)
+SETTINGS = (ReadSettings, MetricSettings, FusionSettings, ForeignSettings, SyntheticSettings, PluginSettings)
 
 
 def embed(
@@ -23,6 +23,7 @@ def embed(
 ) -> dict[str, np.ndarray]:
     """Returns `path` (text) and `embedding` (float32, unit rows) in index order, and writes them to `out`.
 
+    With `metric="euclidean"` the rows keep their lengths, and `metric` says so.
     On the data that trained the model, `split` says how that run divided the images.
     Each keyword is the command's flag of that name.
     """

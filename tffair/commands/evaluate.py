@@ -10,10 +10,18 @@ from tffair.audit.settings import AuditSettings, GateSettings
 from tffair.errors import InputError
 from tffair.evaluation.of_images import PEOPLE, EmbeddingsEvaluator, ModelEvaluator
 from tffair.evaluation.of_scores import ScoresEvaluator
-from tffair.evaluation.systems import name_systems
+from tffair.evaluation.systems import SystemSettings, name_systems, score_files
 from tffair.settings import clean_flags
 
-SETTINGS = (*PEOPLE, AuditSettings, GateSettings, *ModelEvaluator.SETTINGS, *ScoresEvaluator.SETTINGS)
+SETTINGS = (
+    *PEOPLE,
+    AuditSettings,
+    GateSettings,
+    *ModelEvaluator.SETTINGS,
+    *EmbeddingsEvaluator.SETTINGS,
+    *ScoresEvaluator.SETTINGS,
+    SystemSettings,
+)
 
 
 def evaluate(
@@ -23,20 +31,27 @@ def evaluate(
     scores: Any = None,
     data: Any = None,
     distractors: Any = None,
+    genuine: Any = None,
+    impostor: Any = None,
     out: str | os.PathLike | None = None,
     **flags: Any,
 ) -> Report:
     """Audits `model`, `embeddings` or `scores`. Returns the report, also written to the folder `out`.
 
-    Each keyword is the command's flag of that name. Besides a path, `embeddings` and `distractors` take an
-    array, and `scores` and `data` a DataFrame or a mapping of columns. In a list, each is compared
-    with the first.
+    Each keyword is the command's flag of that name. Besides a path, `model` takes a Keras model or a
+    function, `embeddings`, `distractors`, `genuine` and `impostor` an array, and `scores` and `data` a
+    DataFrame or a mapping of columns. In a list, each is compared with the first.
     """
     flags = clean_flags(flags, SETTINGS)
-    inputs = {ModelEvaluator: model, EmbeddingsEvaluator: embeddings, ScoresEvaluator: scores}
-    if len(kinds := [kind for kind, given in inputs.items() if given is not None]) != 1:
-        raise InputError("Give one of --model, --embeddings and --scores.")
-    evaluator = kinds[0](name_systems(inputs[kinds[0]], kinds[0].KIND), data, distractors, flags)
+    if scores is None and genuine is None and flags.pop("distances", False):
+        flags.setdefault("metric", ("euclidean",))
+    files = score_files(genuine, impostor)
+    inputs = {ModelEvaluator: model, EmbeddingsEvaluator: embeddings, ScoresEvaluator: files or scores}
+    if len(kinds := [kind for kind, given in inputs.items() if given is not None]) != 1 or (
+        files and scores is not None
+    ):
+        raise InputError("Give one of --model, --embeddings and --scores, or else --genuine with --impostor.")
+    evaluator = kinds[0](files or name_systems(inputs[kinds[0]], kinds[0].KIND), data, distractors, flags)
     folder = None if out is None else storage.output_folder(out)
     if folder is not None and (folder / "config.json").exists() and (folder / "checkpoints").exists():
         raise InputError(f"--out={folder} is a run folder, whose own report would be lost. Choose another.")

@@ -8,6 +8,7 @@ from tffair.audit.enrolment import Failures, count_failures
 from tffair.audit.reporting import findings
 from tffair.console import say
 from tffair.data.images.crops import PrepareSettings, write_crops
+from tffair.data.readers.grouping import regroup
 from tffair.data.readers.sources import ReadSettings
 from tffair.evaluation.splits import open_data
 from tffair.settings import clean_flags
@@ -21,7 +22,7 @@ def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
     Each keyword is the command's flag of that name.
     """
     flags, folder = clean_flags(flags, SETTINGS), storage.output_folder(out)
-    index = open_data(data, flags, None)
+    index = regroup(open_data(data, flags, None), ())
     failures = write_crops(index, PrepareSettings.from_flags(flags), folder, count_failures)
     for note in index.notes:
         say(f"Note: {note}")

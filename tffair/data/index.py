@@ -34,11 +34,13 @@ class Index:
         source: The data's name in messages.
         layout: How the source was read, in words.
         synthetic: Whether the faces are drawn.
+        in_folder_order: Whether the rows' order is only how we sort a folder's names.
         identified: Whether the identities are real. In a pack they only tell the two kinds of pair apart.
         notes: What the user should know about the reading.
     """
 
     ROW: ClassVar[str] = "Row"  # A column for numbering the rows. Those of users are in lower case.
+    AGE_TEXT: ClassVar[str] = "Age"  # The ages as they were written, if they are not all numbers of years.
 
     table: pd.DataFrame
     root: Path
@@ -47,6 +49,7 @@ class Index:
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     identified: bool = True
+    in_folder_order: bool = False
 
     def __post_init__(self) -> None:
         blanks = {"group": "", "age": np.nan, "split": ""}

@@ -8,8 +8,6 @@ import numpy as np
 from tffair.data.index import Index
 from tffair.errors import InputError
 
-FORMS = "'name i j' for one person or 'name1 i name2 j' for two"
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PairList:
@@ -26,7 +24,7 @@ class PairList:
     def of(cls, path: Path, index: Index, rows: np.ndarray, same: np.ndarray, folds: int) -> "PairList":
         """`rows` [N, 2] are the pairs' places in `index`."""
         if same.all() or not same.any():
-            raise InputError(f"{path} needs both kinds of pair: {FORMS}.")
+            raise InputError(f"{path} needs both kinds of pair, genuine and impostor.")
         if len(same) < folds:
             raise InputError(f"{path} has {len(same)} pairs, too few for {folds} folds.")
         used, positions = np.unique(np.ravel(rows), return_inverse=True)

@@ -51,6 +51,7 @@ class ScoredData(TypedDict, total=False):
     without_age: int
     pairs: int
     pair_list: str
+    searched_people: int
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -102,13 +103,16 @@ class Protocol:
         return list(dict.fromkeys(file for part in self.images() for file in part.files()))
 
     def describe(self) -> ScoredData:
-        scored = self.images()[0]
-        split = "pair list" if self.people is None else self.split
-        described = ScoredData(source=scored.source, synthetic=scored.synthetic, split=split)
+        """The people whose pairs give the rates. With a pair list, rank-1 may be among others."""
+        scored, searched = self.rated, [] if self.people is None else self.people.names("identity")
+        split = self.split if set(scored.names("identity")) <= set(searched) else "pair list"
+        described = ScoredData(source=scored.source, synthetic=self.images()[0].synthetic, split=split)
         if scored.identified:
             described.update(scored.counts())
         else:
-            described["pairs"] = len(scored) // 2
+            described["pairs"] = 0 if self.pairs is None else len(self.pairs.same)
+        if searched and searched != scored.names("identity"):
+            described["searched_people"] = len(searched)
         if self.pairs is not None:
             described["pair_list"] = self.pairs.path.name
         return described

@@ -42,3 +42,13 @@ def divide_people(
 def sample_rows(index: Index, limit: int) -> Index:
     """At most `limit` rows, evenly spaced."""
     return index.take(np.linspace(0, len(index), min(limit, len(index)), endpoint=False).astype(int))
+
+
+def choose_val_people(index: Index, share: float) -> list[str]:
+    """That share of each group's people, by the hash of their names."""
+    groups = index.person_groups()
+    return [
+        name
+        for _, members in groups.groupby(groups)
+        for name in by_hash(members.index)[: round(share * len(members))]
+    ]

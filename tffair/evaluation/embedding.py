@@ -8,7 +8,7 @@ import numpy as np
 
 from tffair.console import say
 from tffair.data.index import Index
-from tffair.data.pipeline.checks import skip_unreadable
+from tffair.data.pipeline.checks import alignment_notes, skip_unreadable
 from tffair.evaluation.splits import open_data, own_splits
 from tffair.serving.loading import Embedder
 
@@ -23,7 +23,14 @@ def embed_data(model: Embedder, data: Any, flags: Mapping[str, Any]) -> tuple[In
         index = readable or index
         for note in notes:
             say(f"Note: {note}")
-    arrays = {"path": index.column("path").astype(str), "embedding": model.embed(index.files())}
+    arrays = {
+        "path": index.column("path").astype(str),
+        "embedding": model.embed(index.files()).astype(np.float32),
+    }
+    for note in (*model.notes, *alignment_notes(index)):
+        say(f"Note: {note}")
+    if model.metric.is_distance:
+        arrays["metric"] = np.array(model.metric.name)
     if splits is not None:
         arrays["split"] = index.column("split").astype(str)
     return index, arrays

@@ -14,6 +14,7 @@ from tffair.audit.sections import Accuracy, Degraded, ModelFacts, Rates, Report
 from tffair.audit.settings import AuditSettings
 from tffair.audit.verification import pair_accuracy
 from tffair.data.protocol import Protocol, ScoredData
+from tffair.matching.metrics import Metric
 from tffair.settings import Settings, setting
 
 if TYPE_CHECKING:
@@ -30,10 +31,12 @@ class RobustnessSettings(Settings):
     )
 
 
-def _scored_set(protocol: Protocol, embeddings: np.ndarray) -> ScoredSet:
+def _scored_set(protocol: Protocol, embeddings: np.ndarray, metric: Metric, by_people: bool) -> ScoredSet:
     """`embeddings` has a row for each of the protocol's files."""
     rows = {file: row for row, file in enumerate(protocol.files())}
-    return ScoredSet.of(protocol, lambda index: embeddings[[rows[file] for file in index.files()]])
+    return ScoredSet.of(
+        protocol, lambda index: embeddings[[rows[file] for file in index.files()]], metric, by_people
+    )
 
 
 def assemble(model: ModelFacts, data: ScoredData, found: Report, notes: Sequence[str]) -> Report:
@@ -57,7 +60,7 @@ def measure(
     """Returns the scores and the report. A model that can be told the groups is scored both ways."""
     files = protocol.files()
     embeddings = served.embed(files)
-    scored_set = _scored_set(protocol, embeddings)
+    scored_set = _scored_set(protocol, embeddings, served.metric, settings.by_people)
     found = audit(scored_set, settings, distractors)
     groups = {
         file: group
@@ -67,13 +70,16 @@ def measure(
     }
     if known := [row for row, file in enumerate(files) if file in groups]:
         embeddings[known] = served.embed([files[row] for row in known], [groups[files[row]] for row in known])
-        told = audit(_scored_set(protocol, embeddings), dataclasses.replace(settings, post_hoc=False))
+        told = audit(
+            _scored_set(protocol, embeddings, served.metric, settings.by_people),
+            dataclasses.replace(settings, post_hoc=False),
+        )
         kept = {
             key: part for key, part in told.items() if key in ("pairs", "operating_points", "identification")
         }
         found["known_groups"] = cast(Report, kept)
     facts: ModelFacts = {**served.facts, "dimensions": embeddings.shape[1]}
-    return scored_set, assemble(facts, protocol.describe(), found, notes)
+    return scored_set, assemble(facts, protocol.describe(), found, [*notes, *served.notes])
 
 
 def robustness(
@@ -88,7 +94,7 @@ def robustness(
             section = pair_accuracy(scored_set.scored, 1, [])
             places: list[tuple[Rates, Accuracy]] = [(found, section)]
             places += [(found["groups"][name], part) for name, part in section.get("groups", {}).items()]
-            for place, part in places:
+            for place, part in (each for each in places if "accuracy" in each[1]):
                 place["accuracy"], place["accuracy_interval"] = part["accuracy"], part["accuracy_interval"]
         return {"level": level, **found}
 
@@ -97,7 +103,13 @@ def robustness(
     for kind, change in (("blur", degrade.blur), ("noise", degrade.noise)):
         if levels := sorted(set(getattr(settings, kind))):
             scored_sets = (
-                _scored_set(rated, served.embed(rated.files(), change=change(level))) for level in levels
+                _scored_set(
+                    rated,
+                    served.embed(rated.files(), change=change(level)),
+                    served.metric,
+                    clean.scored.by_people,
+                )
+                for level in levels
             )
             sections[kind] = [step(clean, 0), *map(step, scored_sets, levels)]
     return sections

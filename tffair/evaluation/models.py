@@ -1,5 +1,6 @@
 """Opens what `--model` names."""
 
+import functools
 import os
 import tempfile
 from collections.abc import Mapping
@@ -17,9 +18,33 @@ from tffair.serving.versions import newest_version
 from tffair.training.run_folder import RunFolder
 
 
-def open_model(model: str | os.PathLike, flags: Mapping[str, Any]) -> Embedder:
+def open_model(model: Any, flags: Mapping[str, Any]) -> Embedder:
     """Always loads an export, so that what is measured is what would be served."""
-    path, mirror = Path(model).expanduser(), flags.get("mirror")
+    mirror, metric = flags.get("mirror"), flags.get("metric")
+    foreign = functools.partial(
+        ForeignEncoder, settings=ForeignSettings.from_flags(flags), mirror=mirror or "none", metric=metric
+    )
+    if not isinstance(model, str | os.PathLike):
+        if not callable(model):
+            raise InputError(
+                f"A model must be a path, a Keras model or a function, not {type(model).__name__}."
+            )
+        return foreign(model)
+    path = Path(model).expanduser()
+    if (own := _open_own(path, mirror, flags)) is not None:
+        if metric not in (None, "cosine"):
+            raise InputError(
+                f"{path} is one of tffair's own models, which are scored by cosine. With several models, "
+                "--metric takes one for each."
+            )
+        return own
+    path = path / str(version) if (version := newest_version(path)) else path
+    if not ((path.is_file() and path.suffix.lower() == ".onnx") or (path / "saved_model.pb").is_file()):
+        raise InputError(f"{path} is neither a run folder nor a SavedModel's folder nor an .onnx file.")
+    return foreign(path)
+
+
+def _open_own(path: Path, mirror: str | None, flags: Mapping[str, Any]) -> Embedder | None:
     if not path.exists():
         raise InputError(f"--model={path} does not exist. {MODEL_HELP}")
     run = RunFolder(path)
@@ -40,11 +65,9 @@ def open_model(model: str | os.PathLike, flags: Mapping[str, Any]) -> Embedder:
                 f"For --mirror={mirror}, give --model the run folder."
             )
         return served
-    if not ((path.is_file() and path.suffix.lower() == ".onnx") or (path / "saved_model.pb").is_file()):
-        raise InputError(f"{path} is neither a run folder nor a SavedModel's folder nor an .onnx file.")
-    return ForeignEncoder(path, ForeignSettings.from_flags(flags), mirror or "none")
+    return None
 
 
-def seen_by_name(path: Path, model: Embedder, protocol: Protocol) -> list[str]:
+def seen_by_name(path: Any, model: Embedder, protocol: Protocol) -> list[str]:
     """A note, if `path` is a run that trained on people with the names of scored people."""
     return RunFolder(path).overlap(protocol) if model.trained_on and RunFolder(path).exists() else []

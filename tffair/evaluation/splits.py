@@ -9,10 +9,10 @@ import numpy as np
 from tffair.console import say
 from tffair.data.index import SPLITS, Index
 from tffair.data.pairs import PairList
-from tffair.data.protocol import Protocol, SplitSettings
+from tffair.data.protocol import Protocol, SplitSettings, listed_people
 from tffair.data.readers.grouping import regroup
 from tffair.data.readers.sources import ReadSettings, SourceSettings, load_index, load_pairs
-from tffair.data.splits import divide_people
+from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.serving.metadata import TrainedOn
@@ -25,6 +25,13 @@ class EvaluationSplitSettings(Settings):
         None,
         "The people to score. Default: test, or all if the data has no splits and did not train the model.",
         choices=(*SPLITS, "all"),
+    )
+    val_share: float | None = setting(
+        None,
+        "In data without val people: the share of people who set thresholds and fit remedies, and are not "
+        "scored.",
+        above=0,
+        below=1,
     )
 
 
@@ -61,8 +68,8 @@ def find_protocol(
     """With a run's own `splits`, this repeats its division of people and its groups."""
     source = SourceSettings.from_flags(flags)
     if index is None:
-        if source.group_by:
-            raise InputError("--group_by needs --data.")
+        for flag in {"group_by", "val_share"} & flags.keys():
+            raise InputError(f"--{flag} needs --data.")
         return _protocol(None, load_pairs(source, None, "all"), "all", flags)
     known = trained_on or TrainedOn()
     if splits is not None and not index.is_split:
@@ -72,7 +79,30 @@ def find_protocol(
     if split != "all":
         shares = SplitSettings.from_flags(known.get("settings", {}))
         index = divide_people(index, shares.val_share, shares.test_share)
-    return _protocol(index, load_pairs(source, index, split), split, flags)
+    pairs = load_pairs(source, index, split)
+    if share := flags.get("val_share"):
+        index, split = _with_val_people(index, pairs, split, share), "test"
+    return _protocol(index, pairs, split, flags)
+
+
+def _with_val_people(index: Index, pairs: PairList | None, split: str, share: float) -> Index:
+    """Takes the val people from among those who would be scored, except anyone whom a pair list names."""
+    if split != "all" and len(index.split("val")):
+        raise InputError(
+            f"--val_share makes val people, but {index.source} has some. Leave it out, or add --split=all."
+        )
+    scored = np.full(len(index), True) if split == "all" else index.column("split") == split
+    free = index.take(scored & ~index.table["identity"].isin(listed_people(pairs, index)).to_numpy())
+    val = index.table["identity"].isin(choose_val_people(free, share)).to_numpy()
+    if index.table["identity"][val].nunique() < 2:
+        listed = " who are not in the pair list" * (pairs is not None)
+        raise InputError(
+            f"--val_share={share:g} gives fewer than two val people, of the {free.counts()['people']} in "
+            f"{index.source}{listed}."
+        )
+    return dataclasses.replace(
+        index, table=index.table.assign(split=np.select([val, scored], ["val", "test"], "train"))
+    )
 
 
 def _protocol(index: Index | None, pairs: PairList | None, split: str, flags: Mapping[str, Any]) -> Protocol:

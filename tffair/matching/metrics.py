@@ -1,6 +1,7 @@
-"""How embeddings are compared."""
+"""How embeddings are compared. A score is higher for faces that are more alike, so a distance is negated."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,91 @@ def row_blocks(count: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-def cosines(embeddings: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    blocks = row_blocks(len(first), embeddings.shape[1])
-    return np.concatenate(
-        [np.einsum("nd,nd->n", embeddings[first[n]], embeddings[second[n]]) for n in blocks]
+class Metric:
+    """By itself, the scale of scores that someone else computed. Its subclasses compare embeddings.
+
+    Attributes:
+        name: What a report calls it.
+        is_distance: Whether users see scores and thresholds negated, as distances.
+    """
+
+    def __init__(self, name: str, is_distance: bool = False) -> None:
+        self.name, self.is_distance = name, is_distance
+
+    def shown(self, value: Any) -> Any:
+        """Turns a score into what the user sees, or the reverse."""
+        return 0 - value if self.is_distance else value
+
+    def prepare(self, vectors: np.ndarray) -> np.ndarray:
+        """A model's vectors in the form that the methods below take."""
+        raise NotImplementedError
+
+    def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def of_pairs(self, embeddings: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        blocks = row_blocks(len(first), embeddings.shape[1])
+        return np.concatenate([self.rowwise(embeddings[first[n]], embeddings[second[n]]) for n in blocks])
+
+    def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
+        """Bounds that no pair's score passes."""
+        raise NotImplementedError
+
+    def tie(self, embeddings: np.ndarray) -> float:
+        """How far apart rounding can put two equal scores."""
+        low, high = self.score_range(embeddings)
+        return 5e-7 * (high - low)
+
+
+class _Cosine(Metric):
+    def prepare(self, vectors: np.ndarray) -> np.ndarray:
+        return unit_rows(np.asarray(vectors, np.float32))
+
+    def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return rows @ columns.T
+
+    def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.einsum("nd,nd->n", one, other)
+
+    def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
+        return -1.0, 1.0
+
+
+class _Euclidean(Metric):
+    """It works in float64, since short distances between long vectors are small differences of large sums."""
+
+    def prepare(self, vectors: np.ndarray) -> np.ndarray:
+        return np.asarray(vectors, np.float64)
+
+    def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        squares = rows @ columns.T
+        squares *= -2
+        squares += np.einsum("nd,nd->n", rows, rows)[:, None]
+        squares += np.einsum("nd,nd->n", columns, columns)
+        return np.negative(np.sqrt(np.maximum(squares, 0, out=squares), out=squares), out=squares)
+
+    def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return -np.linalg.norm(one - other, axis=1)
+
+    def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
+        radius = np.linalg.norm(embeddings - embeddings.mean(axis=0), axis=1).max()
+        return -2 * float(radius) or -1.0, 0.0
+
+
+COSINE, EUCLIDEAN = _Cosine("cosine"), _Euclidean("euclidean", is_distance=True)
+METRICS: dict[str, Metric] = {"cosine": COSINE, "euclidean": EUCLIDEAN}
+
+
+def uneven_lengths(vectors: np.ndarray) -> str | None:
+    """A warning for vectors that are about to lose their lengths, if those lengths differ."""
+    lengths = np.linalg.norm(vectors[:: len(vectors) // 10_000 + 1].astype(float), axis=1)
+    if np.ptp(lengths) <= 0.01 * lengths.mean():
+        return None
+    return (
+        f"The embeddings have lengths from {lengths.min():.3g} to {lengths.max():.3g}, which the cosine "
+        "ignores. If the model is deployed with Euclidean distance, as dlib's is, these are not its error "
+        "rates: set --metric=euclidean. Set --metric=cosine to confirm the cosine."
     )

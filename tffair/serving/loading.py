@@ -13,6 +13,7 @@ from tffair.audit.sections import ModelFacts
 from tffair.data.pipeline import degrade
 from tffair.data.pipeline.batches import map_files
 from tffair.errors import InputError
+from tffair.matching.metrics import COSINE, Metric
 from tffair.serving.metadata import METADATA, ExportMetadata, TrainedOn
 
 
@@ -22,17 +23,21 @@ class Embedder:
     Attributes:
         facts: What a report says of it.
         groups: The groups that it can be told.
+        metric: How its embeddings are compared.
+        notes: What a reader of its results should know, including what it noticed while embedding.
         trained_on: How to recognise its training data and find the held-out people, if that is known.
     """
 
     facts: ModelFacts
     groups: Sequence[str] = ()
+    metric: Metric = COSINE
+    notes: Sequence[str] = ()
     trained_on: TrainedOn | None = None
 
     def embed(
         self, files: Sequence[str], groups: Sequence[str] | None = None, change: degrade.Change | None = None
     ) -> np.ndarray:
-        """Returns float32 unit rows [len(files), D]. An empty entry of `groups` leaves it to the model."""
+        """Returns rows [len(files), D] for its `metric`. An empty entry of `groups` is left to the model."""
         raise NotImplementedError
 
 

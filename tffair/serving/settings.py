@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from tffair.matching.metrics import METRICS
 from tffair.settings import Settings, setting
 
 FUSIONS = ("sum", "concat", "none")
@@ -23,6 +24,16 @@ class FusionSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class MetricSettings(Settings):
+    metric: str | None = setting(
+        None,
+        "How a foreign model's embeddings are compared. With euclidean they keep their lengths. Default: "
+        "cosine.",
+        choices=METRICS,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class GraphSettings(Settings):
     winograd: bool = setting(
         False, "Write wide convolutions as matrix products: faster on some CPUs, and not meant for a GPU."
@@ -39,6 +50,9 @@ class ForeignSettings(Settings):
         "Default: 127.5 for both, or no scaling if an ONNX graph begins with its own.",
     )
     input_std: tuple[float, ...] = setting((), "See --input_mean.", above=0)
+    input_standardise: bool = setting(
+        False, "Scale each image by its own mean and deviation, as FaceNet does."
+    )
     input_order: str = setting("rgb", "A foreign model's order of channels.", choices=("rgb", "bgr"))
     input_size: tuple[int, ...] = setting(
         (112,), "Height, or height,width, where a foreign model leaves them open.", at_least=1, below=4097

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tffair.audit.reporting import charts
+from tffair.audit.reporting import charts, labels
 from tffair.audit.reporting.page import address, write_page
 from tffair.sweeps.summary import ACCURACY, FNMR, FNMR_GAP, MINUTES, SPREAD, is_rate
 
@@ -73,7 +73,8 @@ def _plot(summary: pd.DataFrame) -> bytes | None:
     if shown[1] == FNMR:
         axes.invert_yaxis()
     # Matplotlib hides a label that begins with an underscore.
-    figure.legend(marks, [" " + charts.printable(name, 50) for name in settings], loc="outside right upper")
+    names = labels.short(list(settings), 50)
+    figure.legend(marks, [f" {names[name]}" for name in settings], loc="outside right upper")
     return charts.svg(figure)
 
 

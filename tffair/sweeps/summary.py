@@ -21,6 +21,7 @@ _DIRECTIONS = {
     "rank-1": 1,
     "cross-age rank-1": 1,
 }
+_TIE = 1e-9
 _COLUMNS = ["setting", "figure", "seeds", "mean", "sd", "low", "high", "baseline", "paired_seeds"]
 _COLUMNS += ["difference", "difference_sd", "difference_low", "difference_high", "verdict"]
 
@@ -71,15 +72,19 @@ def figures_of(report: Mapping[str, Any], extra: Sequence[str]) -> dict[str, flo
 
 
 def _estimate(values: pd.Series) -> list[float]:
-    """The mean, the standard deviation, and Student's 95% interval. One value gives the mean alone."""
+    """The mean, the standard deviation, and Student's 95% interval.
+
+    Seeds that tie do not show that there is no noise, only that the figure is coarse. So they give no
+    interval.
+    """
     mean, count = values.mean(), len(values)
-    half = stats.t.ppf(0.975, count - 1) * values.sem() if count > 1 else np.nan
+    half = stats.t.ppf(0.975, count - 1) * values.sem() if values.std() > _TIE * max(abs(mean), 1) else np.nan
     return [mean, values.std(), mean - half, mean + half]
 
 
-def _verdict(figure: str, low: float, high: float) -> str:
+def _verdict(figure: str, deviation: float, low: float, high: float) -> str:
     if np.isnan(low):
-        return "too few seeds"
+        return "too few seeds" if np.isnan(deviation) else "seeds tie"
     if low <= 0 <= high:
         return "within noise"
     rise = 1 if low > 0 else -1
@@ -100,6 +105,6 @@ def summarise(results: Sequence[tuple[Run, Mapping[str, float]]]) -> pd.DataFram
             if baseline != label and figure in tables.get(baseline, ()):
                 differences = (column - tables[baseline][figure]).dropna()
                 estimate = _estimate(differences)
-                row += [baseline, len(differences), *estimate, _verdict(figure, *estimate[2:])]
+                row += [baseline, len(differences), *estimate, _verdict(figure, *estimate[1:])]
             rows.append(dict(zip(_COLUMNS, row, strict=False)))
     return pd.DataFrame(rows, columns=_COLUMNS).astype({"paired_seeds": "Int64"})

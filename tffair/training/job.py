@@ -15,7 +15,7 @@ from tffair.data.index import Index
 from tffair.data.pipeline import checks
 from tffair.data.protocol import Protocol, hold_out, listed_people
 from tffair.data.readers.grouping import regroup
-from tffair.data.readers.sources import SYNTHETIC, load_index, load_pairs
+from tffair.data.readers.sources import SYNTHETIC, label_doubts, load_index, load_pairs
 from tffair.data.sampler import Sampler
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
@@ -47,7 +47,10 @@ def prepare_job(recipe: Recipe) -> Job:
     grouped = regroup(undivided, recipe.source.group_by)
     pairs = load_pairs(recipe.source, grouped, recipe.run.split)
     index = hold_out(grouped, pairs, recipe.split)
-    notes, listed = list(index.notes), listed_people(pairs, index)
+    notes, listed = (
+        [*index.notes, *label_doubts(undivided, recipe.source, recipe.reading, recipe.audit.attributes)],
+        listed_people(pairs, index),
+    )
     if recipe.reading.skip_unreadable:
         readable, pairs, skipped = checks.skip_unreadable(index, pairs)
         index, notes = readable or index, notes + skipped

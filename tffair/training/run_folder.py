@@ -71,7 +71,17 @@ class RunFolder:
 
     def recipe(self) -> Recipe:
         self.require_plugins()
-        return Recipe.from_flags(self.config["settings"])
+        return Recipe.from_flags({**self.config["settings"], **self._older_reading()})
+
+    def _older_reading(self) -> dict[str, str]:
+        """For a run of the first release: the flags that read its data as that release did."""
+        data, settings = self.config["data"], self.config["settings"]
+        if "layout" in settings:
+            return {}
+        if data["layout"] == "RecordIO" and settings["labels"] is None:
+            return {"labels": ""} if data["train"]["without_group"] == data["train"]["images"] else {}
+        layouts = {"folder of people": "person", "folder of groups": "group/person"}
+        return {"layout": layouts[data["layout"]]} if data["layout"] in layouts else {}
 
     @contextlib.contextmanager
     def claim(self, config: RunConfig) -> Iterator[None]:

@@ -118,7 +118,7 @@ def test_alike_layers_merge_with_their_momenta_and_can_part_again(prepared, rng,
         ({"synthetic_shares": (1, 0, 0, 0)}, "GAC needs two groups or more"),
         ({"backbone": "dal64"}, "GAC needs one of the backbones"),
         ({"images_per_person": 1}, "--images_per_person=2 or more"),
-        ({"group_by": "race"}, "--group_by can use group, pose"),
+        ({"group_by": "race"}, "--group_by can use group, age, pose"),
         ({"gac_parts": "kernels"}, "one of kernel, channel, spatial"),
     ],
 )

@@ -13,12 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 from scipy import special
 
-from tffair.audit.reporting import figures
+from tffair.audit.reporting import figures, labels
 from tffair.audit.sections import FMR, FNMR, Histograms, OperatingPoint, Rates, Report
+from tffair.matching.metrics import METRICS
 
 MOST_GROUPS = 10
 _ALL = "All pairs"
-_LONGEST_LABEL = 28
+_LONGEST_LABEL = 34
 _DET_TICKS = np.array([1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
 STYLE: dict[Any, Any] = {
     **figures.STYLE,
@@ -30,11 +31,6 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def printable(name: str, longest: int) -> str:
-    short = name if len(name) <= longest else name[: longest - 1] + "…"
-    return "".join(char if char.isprintable() else " " for char in short)
-
-
 def svg(figure: Figure) -> bytes:
     with io.BytesIO() as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -42,8 +38,26 @@ def svg(figure: Figure) -> bytes:
         return file.getvalue()
 
 
-def _label(name: str) -> str:
-    return "Group " + printable(name, _LONGEST_LABEL)
+def _labels(report: Report) -> dict[str, str]:
+    shown = _shown(report["operating_points"][0])
+    return {name: f"Group {label}" for name, label in labels.short(shown, _LONGEST_LABEL).items()}
+
+
+def _legend(figure: Figure, axes: Axes) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
+
+
+def _is_distance(report: Report) -> bool:
+    return report["metric"] in METRICS and METRICS[report["metric"]].is_distance
+
+
+def _apart(places: np.ndarray, gap: float) -> list[int]:
+    """Which of the rising `places` get a tick, so that no two are nearer than `gap`."""
+    kept = [0]
+    for n, place in enumerate(places):
+        if place - places[kept[-1]] >= gap:
+            kept.append(n)
+    return kept
 
 
 def _shown(point: OperatingPoint) -> dict[str, str]:
@@ -55,7 +69,8 @@ def _shown(point: OperatingPoint) -> dict[str, str]:
 
 def _rates(report: Report) -> Figure:
     point = report["operating_points"][0]
-    rows = [(_label(name), point["groups"][name], colour) for name, colour in _shown(point).items()]
+    names = _labels(report)
+    rows = [(names[name], point["groups"][name], colour) for name, colour in _shown(point).items()]
     rows.append((_ALL, point, "black"))
     figure = Figure((10, 0.9 + 0.3 * len(rows)))
     titles = {FNMR: "Genuine pairs rejected (FNMR)", FMR: "Impostor pairs accepted (FMR)"}
@@ -76,35 +91,40 @@ def _rates(report: Report) -> Figure:
 def _curves(report: Report) -> list[tuple[str, Histograms, Rates, str]]:
     """For each group with both kinds of pair, and then for all: a label, its histograms, rates and colour."""
     point, counts = report["operating_points"][0], report["distributions"]
+    names = _labels(report)
     curves = [
-        (_label(g), counts["groups"][g], point["groups"][g], colour) for g, colour in _shown(point).items()
+        (names[g], counts["groups"][g], point["groups"][g], colour) for g, colour in _shown(point).items()
     ]
     return [curve for curve in (*curves, (_ALL, counts, point, "black")) if {"fmr", "fnmr"} <= set(curve[2])]
 
 
 def _det(report: Report) -> Figure:
-    figure = Figure((8, 4.8))
+    figure = Figure((10, 4.8))
     axes = figure.add_subplot(xlabel="FMR", ylabel="FNMR")
+    order = slice(None, None, -1 if _is_distance(report) else 1)
     for label, counts, rates, colour in _curves(report):
-        fnmr, passed = (np.cumsum(each) / sum(each) for each in (counts["genuine"], counts["impostor"]))
+        fnmr, passed = (
+            np.cumsum(each[order]) / sum(each) for each in (counts["genuine"], counts["impostor"])
+        )
         style = ":" if label == _ALL else "-"
         axes.plot(special.ndtri(1 - passed), special.ndtri(fnmr), style, color=colour, label=label)
         axes.plot(special.ndtri(rates["fmr"]), special.ndtri(rates["fnmr"]), "o", color=colour)
     limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(
-            special.ndtri(_DET_TICKS), [f"{100 * tick:g}%" for tick in _DET_TICKS], fontsize="small"
-        )
+    for axis, (low, high), most in ((axes.xaxis, limits["xlim"], 9), (axes.yaxis, limits["ylim"], 20)):
+        ticks = _DET_TICKS[_apart(special.ndtri(_DET_TICKS), (high - low) / most)]
+        axis.set_ticks(special.ndtri(ticks), [f"{100 * tick:g}%" for tick in ticks], fontsize="small")
         axis.set_minor_locator(NullLocator())
     axes.set(**limits)
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside right upper")
+    _legend(figure, axes)
     return figure
 
 
 def _distributions(report: Report) -> Figure:
     figure, whole = Figure((10, 3.8)), report["distributions"]
-    axes = figure.add_subplot(xlabel="Score", ylabel="Share of pairs", yticks=[])
+    axes = figure.add_subplot(
+        xlabel="Distance" if _is_distance(report) else "Score", ylabel="Share of pairs", yticks=[]
+    )
     # Two bins at a time, which is steadier to the eye.
     (low, high), curves = whole["range"], _curves(report)
     middles = np.linspace(low, high, len(whole["genuine"]) + 1)[1::2]
@@ -115,7 +135,7 @@ def _distributions(report: Report) -> Figure:
             axes.plot(middles, shown, style, color=colour, label=name)
     axes.axvline(report["operating_points"][0]["threshold"], color="grey", label="Threshold")
     axes.set_ylim(0)
-    figure.legend(loc="outside right upper")
+    _legend(figure, axes)
     return figure
 
 
@@ -128,19 +148,19 @@ def _panels(count: int, **shared: Any) -> tuple[Figure, Iterator[Axes]]:
 def _robustness(report: Report) -> Figure:
     figure, panels = _panels(len(report["robustness"]))
     figure.set_size_inches(10, 3.4)
-    measure: Literal["accuracy", "fnmr"] = "accuracy" if "pairs" in report else "fnmr"
+    measure: Literal["accuracy", "fnmr"] = "accuracy" if "accuracy" in report.get("pairs", ()) else "fnmr"
     for axes, (kind, steps) in zip(panels, report["robustness"].items(), strict=True):
-        levels, lines = [step["level"] for step in steps], []
+        levels = [step["level"] for step in steps]
         for name, colour in _shown(report["operating_points"][0]).items():
             values = [step["groups"][name].get(measure, np.nan) for step in steps]
-            lines += axes.plot(levels, values, "o-", color=colour, label=_label(name))
-        lines += axes.plot(levels, [step[measure] for step in steps], "k:", label=_ALL)
+            axes.plot(levels, values, "o-", color=colour, label=_labels(report)[name])
+        axes.plot(levels, [step[measure] for step in steps], "k:", label=_ALL)
         unit = "pixels" if kind == "blur" else "grey levels"
         axes.set(
             xlabel=f"Gaussian {kind} (standard deviation in {unit})", ylabel=measure.replace("fnmr", "FNMR")
         )
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(handles=lines, loc="outside right upper")
+    _legend(figure, axes)
     return figure
 
 

@@ -1,7 +1,7 @@
 """A report's conclusions in words, for the terminal and the page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tffair.audit.enrolment import Failures
@@ -11,12 +11,16 @@ from tffair.audit.sections import (
     Change,
     Changes,
     Comparison,
+    ErrorKind,
     Gate,
+    GateFailure,
     Measure,
     OperatingPoint,
+    Rates,
     Report,
 )
-from tffair.audit.warnings import listing
+from tffair.audit.warnings import divisions, listing, outside_scores
+from tffair.data.readers.grouping import JOIN
 
 MEASURES: dict[Measure, str] = {
     "accuracy": "Accuracy",
@@ -25,7 +29,14 @@ MEASURES: dict[Measure, str] = {
     "fmr": "FMR",
 }
 REMEDIES = {"group_shifts": "Per-group threshold shifts", "faircal": "FairCal"}
-_HARMS = {FNMR: "is wrongly rejected most", FMR: "is wrongly accepted most"}
+_HARMS = {FNMR: "wrongly rejected", FMR: "wrongly accepted"}
+_METRICS = {
+    "cosine": "cosine: a pair matches at or above the threshold",
+    "euclidean": "Euclidean distance: a pair matches at or below the threshold",
+    "similarity": "the given similarities: a pair matches at or above the threshold",
+    "negated distance": "the given distances, negated: a pair matches at or above the threshold",
+}
+_MOST_FAILURES = 8
 
 
 def _digits(number: float, sign: str = "") -> str:
@@ -51,30 +62,79 @@ def span(interval: Sequence[Any], show: Any = percent) -> str:
 
 def origin(point: OperatingPoint) -> str:
     target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
-    return f"threshold {point['threshold']:.4f}, set {target} {point['threshold_from']}"
+    threshold = point.get("printed_threshold", point["threshold"])
+    return f"threshold {threshold}, set {target} {point['threshold_from']}"
 
 
 def worst_served(point: OperatingPoint) -> list[str]:
-    """For each kind of error: who has most of it, by how much, and how sure that is."""
+    """For each attribute and kind of error: who has most of it, by how much, and how sure that is.
+
+    A crossing of attributes is mentioned only where its gap exceeds the noise.
+    """
+    if side := outside_scores(point):
+        return [f"The threshold {side}, so this report says nothing about fairness."]
     sentences = []
-    for kind, harm in _HARMS.items():
-        rated = {name: group for name, group in point.get("groups", {}).items() if kind.gap in group}
-        if not rated:
-            continue
-        name = max(rated, key=lambda name: rated[name][kind.rate])
-        worst, gap = rated[name], rated[name][kind.gap]
-        rate = (
-            f"{MEASURES[kind.rate]} {percent(worst[kind.rate])} (95% interval {span(worst[kind.interval])})"
-        )
-        if len({group[kind.rate] for group in rated.values()}) == 1:
-            sentences.append(f"Every group has the same rate: {rate}.")
-            continue
-        size = "while the others have no error"
-        if "ratio" in gap:
-            size = f"{plain(gap['ratio'])} times the others' ({span(gap['ratio_interval'], plain)})"
-        sure = "exceeds the noise" if gap["beyond_noise"] else "could be noise"
-        sentences.append(f"Group {name} {harm}: {rate}, {size}. This gap {sure}.")
+    for attribute, division in divisions(point).items():
+        for kind in _HARMS:
+            rated = {name: part for name, part in division["groups"].items() if kind.gap in part}
+            sure = [
+                name
+                for name, part in rated.items()
+                if part[kind.gap]["beyond_noise"] and part[kind.gap]["difference"] > 0
+            ]
+            if sure or (rated and JOIN not in attribute):
+                sentences.append(_worst(attribute, kind, rated, sure))
     return sentences or ["There are not two groups to compare, so this report says nothing about fairness."]
+
+
+def _worst(attribute: str, kind: ErrorKind, rated: Mapping[str, Rates], sure: Sequence[str]) -> str:
+    """A thin class may have the highest rate by chance, so one whose gap is `sure` goes first."""
+    name = max(sure or rated, key=lambda name: rated[name][kind.rate])
+    worst, gap, rates = rated[name], rated[name][kind.gap], {part[kind.rate] for part in rated.values()}
+    rate = f"{MEASURES[kind.rate]} {percent(worst[kind.rate])} (95% interval {span(worst[kind.interval])})"
+    if len(rates) == 1:
+        return (
+            f"Every {'group' if attribute == 'group' else 'class of ' + attribute} has the same rate: {rate}."
+        )
+    size = "while the others have no error"
+    if "ratio" in gap:
+        size = f"{plain(gap['ratio'])} times the others' ({span(gap['ratio_interval'], plain)})"
+    subject = f"Group {name}" if attribute == "group" else f"By {attribute}, the class {name}"
+    most = "most" if worst[kind.rate] == max(rates) else "more than the rest"
+    verdict = "exceeds the noise" if sure else "could be noise"
+    return f"{subject} is {_HARMS[kind]} {most}: {rate}, {size}. This gap {verdict}."
+
+
+def scoring(report: Report) -> str:
+    """The metric, and the weights if they are unusual. A report of the first release names neither."""
+    rule = _METRICS[report.get("metric", "cosine")]
+    return f"Scored by {rule}." + " Every person counts equally." * (report.get("weight") == "people")
+
+
+def _two_fmrs(point: OperatingPoint) -> str:
+    """Says why the FMR over all pairs differs from the one within groups, if it does."""
+    within = point.get("within_groups", {})
+    if "fmr" not in within or within["impostor_pairs"] == point["impostor_pairs"]:
+        return ""
+    return (
+        f"Within groups the FMR is {percent(within['fmr'])}. Over all pairs it is {percent(point['fmr'])}, "
+        "because those include impostors who are not in one group."
+    )
+
+
+def two_overall_rates(point: OperatingPoint) -> str:
+    """Why the rates over all pairs may lie outside those of every class."""
+    beyond = [
+        name
+        for name, division in divisions(point).items()
+        if JOIN not in name
+        and point["fnmr"] > max(part.get("fnmr", 0) for part in division["groups"].values())
+    ]
+    of_fnmr = (
+        f"The FNMR over all pairs is above that of every {listing(beyond)} class, because it includes "
+        "genuine pairs whose two images are not in one class."
+    )
+    return " ".join(filter(None, [_two_fmrs(point), of_fnmr * bool(beyond)]))
 
 
 def changes(section: Changes) -> list[str]:
@@ -104,15 +164,27 @@ def of_comparison(comparison: Comparison) -> list[str]:
     return changes(comparison.get("pairs", {})) + changes(comparison["operating_points"][0])
 
 
+def _of_failure(failure: GateFailure, max_ratio: float) -> str:
+    attribute = failure["attribute"]
+    classes = "groups" if attribute == "group" else f"{attribute} classes"
+    return (
+        f"Gate failed: at threshold {failure['printed_threshold']}, {attribute} {failure['group']}'s "
+        f"{MEASURES[failure['measure']]} of {percent(failure['rate'])} is {plain(failure['ratio'])} times "
+        f"the {percent(failure['overall'])} within all {classes} together, and the limit is {max_ratio:g}."
+    )
+
+
 def of_gate(gate: Gate) -> list[str]:
     if gate["passed"]:
-        return [f"Gate passed: no group's error exceeds {gate['max_ratio']:g} times the overall rate."]
-    return [
-        f"Gate failed: at threshold {failure['threshold']:.4f}, group {failure['group']}'s "
-        f"{MEASURES[failure['measure']]} of {percent(failure['rate'])} is {plain(failure['ratio'])} times "
-        f"the overall {percent(failure['overall'])}, and the limit is {gate['max_ratio']:g}."
-        for failure in gate["failures"]
-    ]
+        return [
+            f"Gate passed: by {listing(gate['attributes'])}, no measured error rate exceeds "
+            f"{gate['max_ratio']:g} times the rate within all the groups together.",
+            *(f"Caution: {caution}" for caution in gate["cautions"][:_MOST_FAILURES]),
+        ]
+    failures = [_of_failure(each, gate["max_ratio"]) for each in gate["failures"][:_MOST_FAILURES]]
+    if (more := len(gate["failures"]) - _MOST_FAILURES) > 0:
+        failures.append(f"report.json lists {more} more failures.")
+    return failures + [f"Gate not passed: {obstacle}" for obstacle in gate["obstacles"]]
 
 
 def subject(report: Report) -> str:
@@ -120,7 +192,8 @@ def subject(report: Report) -> str:
     if "pairs" in data:
         return f"{data['source']}: {data['pairs']:,} scored pairs"
     faces = "synthetic faces" if data["synthetic"] else data["source"]
-    return f"{faces}: {data['people']:,} people ({data['split']}), {data['images']:,} images"
+    searched = f"; rank-1 is among {data['searched_people']:,} people" if "searched_people" in data else ""
+    return f"{faces}: {data['people']:,} people ({data['split']}), {data['images']:,} images{searched}"
 
 
 def system(report: Report) -> str:

@@ -21,7 +21,7 @@ def summarise(report: Report) -> list[str]:
         if crowd := found.get("among_distractors"):
             lines[-1] += f"; among {crowd['distractors']:,} distractors {crowd['rank1']:.1%}"
     columns = {}
-    if pairs := report.get("pairs"):
+    if (pairs := report.get("pairs")) and pairs.keys() & {"accuracy", "groups"}:
         columns[f"{pairs['folds']}-fold accuracy"] = _column(pairs, "accuracy")
         if known := report.get("known_groups"):
             columns["with known groups"] = _column(known["pairs"], "accuracy")
@@ -31,11 +31,14 @@ def summarise(report: Report) -> list[str]:
     lines += (
         pd.DataFrame(columns, index=names).to_string(na_rep="-", float_format=findings.percent).splitlines()
     )
-    lines.append(f"FMR and FNMR at {findings.origin(point)}")
+    lines.append(f"FMR and FNMR at {findings.origin(point)}. {findings.scoring(report)}")
+    lines += filter(None, [findings.two_overall_rates(point)])
     if "intervals" in report:
         lines += findings.worst_served(point)
     for other in report.get("comparisons", ()):
         lines.append(f"{other['name']} against {report['model']['name']}:")
+        if (theirs := findings.scoring(other["report"])) != findings.scoring(report):
+            lines.append(f"  {theirs}")
         lines += [f"  {sentence}" for sentence in findings.of_comparison(other)]
         lines += [f"  Note: {note}" for note in other["report"]["notes"] if note not in report["notes"]]
     lines += [f"Note: {note}" for note in report["notes"]]

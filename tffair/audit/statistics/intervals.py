@@ -58,7 +58,8 @@ def ratio(one: ErrorCount, other: ErrorCount) -> list[float | None]:
 
 def paired(change: ErrorCount, comparisons: int = 1) -> list[float]:
     """For a count of differences on the same pairs. One more difference, of either sign, is allowed for."""
-    half = _quantile(max(change.people - 1, 1), comparisons) * math.sqrt(change.variance + 1) / change.pairs
+    variance = max(change.variance, change.uneven_variance) + change.squared_weight / change.weight
+    half = _quantile(max(change.people - 1, 1), comparisons) * math.sqrt(variance) / change.weight
     return [max(change.rate - half, -1.0), min(change.rate + half, 1.0)]
 
 

@@ -73,6 +73,7 @@ def write_crops(
         if failed.all():
             raise InputError(f"No image could be aligned. The first, {files[0]}: {causes[0]}")
         known = table.assign(path=names).loc[~failed, (table.notna() & (table != "")).any()]
+        known = known.rename(columns={Index.AGE_TEXT: "age"})
         write_table(known, folder / "labels.csv")
     return counts
 
@@ -120,5 +121,9 @@ def _crop_names(index: Index) -> list[str]:
     paths = index.table["path"]
     stems = paths.map(stem).str.removeprefix("images/")
     twins = stems.str.casefold().duplicated(keep=False)
-    marks = paths[twins].map(lambda path: hashlib.sha256(os.fsencode(path)).hexdigest()[:8])
-    return ("images/" + stems.where(~twins, marks + "/" + stems[twins]) + ".jpg").tolist()
+    return [
+        f"images/{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}/{name}.jpg"
+        if twin
+        else f"images/{name}.jpg"
+        for path, name, twin in zip(paths, stems, twins, strict=True)
+    ]

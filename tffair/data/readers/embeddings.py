@@ -1,6 +1,8 @@
 """Embeddings as a file."""
 
 import dataclasses
+import posixpath
+import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -12,21 +14,41 @@ import pandas as pd
 
 from tffair import formats, storage
 from tffair.data.index import Index
+from tffair.data.readers.cells import IMAGE_NAME, to_numbers
+from tffair.data.readers.grids import Grid, read_frame
 from tffair.data.readers.manifest import clean_paths
+from tffair.data.readers.tables import widest
 from tffair.errors import InputError
 
-SUFFIXES = (".npz", ".npy")
+_VECTORS = ("embedding", "embeddings")
+_PATHS = (
+    "path",
+    "paths",
+    "file",
+    "files",
+    "filename",
+    "filenames",
+    "file_name",
+    "image",
+    "images",
+    "image_paths",
+)
+_LABELS = ("identity", "label", "id", "group", "age", "split")
 _BLOCK_ROWS = 4096
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Embeddings:
-    """Rows [N, D] of any length. `splits` is how the model's own run divided these images, if it did."""
+    """Rows [N, D] of any length. `splits` is how the model's own run divided these images, if it did.
+
+    `metric` is the one that `embed` wrote them for, unless that was the cosine.
+    """
 
     name: str
     vectors: np.ndarray
     paths: np.ndarray | None = None
     splits: np.ndarray | None = None
+    metric: str | None = None
 
     def __post_init__(self) -> None:
         name, vectors = self.name, self.vectors
@@ -47,10 +69,13 @@ class Embeddings:
                     "Embed that image again, or leave it out."
                 )
 
+    def has_paths_of(self, index: Index) -> bool:
+        return self.paths is not None and bool((index.table["path"] != "").any())
+
     def rows_for(self, index: Index) -> np.ndarray:
         """Each image's row: by its path if both sides have paths, and otherwise by its place."""
         mismatch = f"The embeddings of {self.name} do not match {index.source}"
-        if self.paths is None or not index.names("path"):
+        if not self.has_paths_of(index):
             if len(self.vectors) != len(index):
                 raise InputError(
                     f"{mismatch}: there are {len(self.vectors)} of them, for {len(index)} images. "
@@ -61,6 +86,13 @@ class Embeddings:
         if not paths.is_unique:
             raise InputError(f"{self.name} has the path {paths[paths.duplicated()][0]!r} twice. Keep one.")
         rows = paths.get_indexer(index.column("path"))
+        if (rows < 0).all() and (shared := posixpath.commonprefix(list(paths)).split("/")[:-1]):
+            # They may start from a folder above the data's.
+            shorter = (paths.str[len("/".join(shared[:depth])) + 1 :] for depth in range(1, len(shared) + 1))
+            rows = max(
+                (each.get_indexer(index.column("path")) for each in shorter),
+                key=lambda found: np.sum(found >= 0),
+            )
         if (rows < 0).any():
             raise InputError(
                 f"{mismatch}: {np.sum(rows < 0)} of its {len(index)} images have no embedding, such as "
@@ -70,33 +102,105 @@ class Embeddings:
         return rows
 
 
-def read_embeddings(source: Path | Any, name: str) -> Embeddings:
-    """Reads an .npz with `embedding` and perhaps `path`, an .npy (mapped, not loaded), or their arrays."""
+def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> Embeddings:
+    """Reads an .npz, an .npy (mapped, not loaded), a table, or their like in memory. `array` picks among
+    several.
+    """
+    if isinstance(source, Path) and source.suffix.lower() not in (".npz", ".npy"):
+        return _of_table(_read_numbers(source), name)
+    if isinstance(source, pd.DataFrame):
+        return _of_table(source, name)
     try:
         stored = np.load(source, mmap_mode="r") if isinstance(source, Path) else source
-        if isinstance(stored, pd.DataFrame) or not hasattr(stored, "keys"):
-            arrays = {"embedding": np.asarray(stored)}
-        else:
-            arrays = {
-                key: np.asarray(stored[key])
-                for key in ("embedding", "path", "split", "format")
-                if key in stored
-            }
+        if not hasattr(stored, "keys"):
+            return Embeddings(name, np.asarray(stored))
+        keys = {key.lower(): key for key in stored}
+        wanted = [key for key in ([array.lower()] if array else _VECTORS) if key in keys]
+        found = {keys[key]: np.asarray(stored[keys[key]]) for key in wanted or ([] if array else keys)}
+        found = (
+            found
+            if wanted
+            else {key: each for key, each in found.items() if each.ndim == 2 and each.dtype.kind == "f"}
+        )
+        path_key = next((keys[key] for key in _PATHS if key in keys), None)
+        paths, splits, metric = (
+            np.asarray(stored[key]).astype(str) if key in keys.values() else None
+            for key in (path_key, "split", "metric")
+        )
+        number = np.asarray(stored["format"]).tolist() if "format" in keys.values() else 1
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if isinstance(error, InputError):
+            raise
         raise InputError(
             f"Cannot read {name} as NumPy arrays. Give a whole .npz or .npy file, and save paths as text "
             "(dtype=str): pickled objects are not loaded."
         ) from None
-    if "embedding" not in arrays:
-        raise InputError(f"{name} needs an array named embedding, but has: {', '.join(stored.keys())}.")
-    if "format" in arrays:
-        formats.EMBEDDINGS.check(arrays["format"].tolist(), Path(name))
-    paths, splits = (arrays[key].astype(str) if key in arrays else None for key in ("path", "split"))
-    return Embeddings(name, arrays["embedding"], paths, splits)
+    formats.EMBEDDINGS.check(number, Path(name))
+    if len(found) != 1:
+        advice = (
+            "Name the one with the embeddings with --array."
+            if found or array
+            else "None is a matrix of floats."
+        )
+        raise InputError(f"{name} has the arrays {', '.join(keys.values())}. {advice}")
+    (vectors,) = found.values()
+    return Embeddings(name, vectors, paths, splits, None if metric is None else str(metric))
+
+
+def _read_numbers(path: Path) -> pd.DataFrame:
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return read_frame(path)
+    grid = Grid(path)
+    head, start, rows = widest(grid.heads())
+    if len(rows) < 2:
+        raise InputError(f"{path} must hold a row of numbers for each image.")
+    top, is_number = rows.iloc[0], [n for n in rows if to_numbers(rows[n].iloc[1:]).notna().all()]
+    # pandas heads its columns 0, 1, 2 and so on.
+    has_header = to_numbers(top[is_number]).isna().any() or list(top[is_number]) == list(
+        map(str, range(len(is_number)))
+    )
+    table = grid.body(head, start + has_header, rows.shape[1], list(rows), is_number)
+    for n in is_number:
+        table[n] = to_numbers(table[n])
+    return table.set_axis(list(top), axis=1) if has_header else table
+
+
+def _of_table(table: pd.DataFrame, name: str) -> Embeddings:
+    """Its numbers are the embeddings, or else one column of lists. A column of file names gives the paths."""
+    table = table.loc[
+        :, [str(column).strip().lower() not in ("", "unnamed: 0", "index", *_LABELS) for column in table]
+    ]
+    text = [cells for _, cells in table.items() if len(cells) and isinstance(cells.iloc[0], str)]
+    paths = [
+        cells.to_numpy(str)
+        for cells in text
+        if str(cells.name).lower() in _PATHS or re.fullmatch(IMAGE_NAME, cells.iloc[0])
+    ]
+    lists = [cells for _, cells in table.items() if len(cells) and np.ndim(cells.iloc[0]) == 1]
+    if len(lists) == 1 and lists[0].map(np.shape).nunique() == 1:
+        return Embeddings(name, np.stack(lists[0].tolist()), *paths[:1])
+    vectors = table.select_dtypes("number").to_numpy()
+    if (
+        vectors.size
+        and 0
+        < (whole := (vectors == np.floor(vectors)).all(axis=0) & (np.ptp(vectors, axis=0) > 0)).sum()
+        < len(whole) / 2
+    ):
+        raise InputError(
+            f"In {name}, the numeric column {whole.argmax() + 1} holds whole numbers only, so it looks like "
+            "a label and not part of an embedding. Remove it, or head it identity."
+        )
+    return Embeddings(name, vectors, *paths[:1])
 
 
 def write_embeddings(file: Path, arrays: Mapping[str, np.ndarray], synthetic: bool) -> None:
     with storage.staged(file) as partial, partial.open("wb") as opened:
-        np.savez(opened, format=formats.EMBEDDINGS.number, synthetic=synthetic, **arrays)
+        # A file for the cosine is one that the first release reads rightly, so it keeps that format.
+        np.savez(
+            opened,
+            format=formats.EMBEDDINGS.number if "metric" in arrays else 1,
+            synthetic=synthetic,
+            **arrays,
+        )

@@ -15,6 +15,8 @@ _PATTERNS = {
     "AgeDB": r"\d+_(?P<identity>.+)_(?P<age>\d+)_(?P<gender>[MF])",
     "CACD": r"(?P<age>\d{2})_(?P<identity>.*[a-z].*)_\d{4}",
     "LFW": r"(?P<identity>\D.*)_\d{4}",
+    "CPLFW": r"(?P<identity>\D.*)_\d{1,2}",
+    "Yale": r"(?P<identity>subject\d+)",
 }
 SETS = ", ".join(_PATTERNS)
 

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers import tables
+from tffair.data.readers.cells import is_blank_number, refuse_rows, to_numbers
+from tffair.data.readers.grids import read_text
 from tffair.errors import InputError
 
 COLUMNS = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
@@ -22,10 +23,10 @@ def given(index: Index) -> np.ndarray:
             f"{index.source} has the landmarks {', '.join(present)}, but needs x1, y1 to x5, y5."
         )
     cells = index.table.set_index("path").rename_axis("image")
-    numbers, blank = cells[COLUMNS].apply(tables.to_numbers), cells[COLUMNS].apply(tables.is_blank_number)
+    numbers, blank = cells[COLUMNS].apply(to_numbers), cells[COLUMNS].apply(is_blank_number)
     for name in COLUMNS:
         wrong = ~np.isfinite(numbers[name]) & ~blank.all(axis=1)
-        tables.refuse_rows(index.source, cells[name], wrong, "is no number; give all ten or none")
+        refuse_rows(index.source, cells[name], wrong, "is no number; give all ten or none")
     return numbers.to_numpy().reshape(-1, 5, 2)
 
 
@@ -36,7 +37,7 @@ def from_lists(index: Index, lists: list[Path]) -> pd.DataFrame:
     """
     rows = {}
     for path in lists:
-        for line, text in enumerate(tables.read_text(path).split("\n"), start=1):
+        for line, text in enumerate(read_text(path).split("\n"), start=1):
             if not (fields := re.split(r"\t" if "\t" in text else r"\s+", text.strip()))[0]:
                 continue
             if len(fields) != 12:

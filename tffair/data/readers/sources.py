@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tffair.data.index import PACK, RECORDS, Index
 from tffair.data.pairs import PairList
-from tffair.data.readers import landmarks, side_table
+from tffair.data.readers import grouping, landmarks, side_table
 from tffair.data.readers.containers import read_pack, read_recordio
 from tffair.data.readers.folders import read_folder
 from tffair.data.readers.manifest import read_manifest
@@ -27,13 +28,15 @@ _MORPH_COLUMNS = {"photo": "path", "id_num": "identity", "race": "group"}
 class SourceSettings(Settings):
     data: str | None = setting(None, DATA_HELP, names="file")
     pairs: str | None = setting(
-        None, "A pair list of LFW's or CALFW's form, a folder of RFW's, or a .bin pack.", names="file"
+        None,
+        "A list of pairs by file name or in LFW's or CALFW's form, RFW's or CFP's folder, or a .bin pack.",
+        names="file",
     )
     pair_images: str | None = setting(
         None, "The folder of the pair list's images, if --data lacks them.", names="file"
     )
     group_by: tuple[str, ...] = setting(
-        (), "The manifest's columns whose crossing makes the groups, such as race,gender. Default: group."
+        (), "The columns whose crossing makes the groups, such as race,gender or age:12. Default: group."
     )
 
 
@@ -44,7 +47,13 @@ class ReadSettings(Settings):
         "A table that adds columns to --data by identity or path, a .lst of groups, or a _lmk.txt.",
         names="file",
     )
-    columns: tuple[str, ...] = setting((), "Other names for columns, such as identity:subject,path:file.")
+    columns: tuple[str, ...] = setting(
+        (), "Other names for columns, or their numbers, such as identity:subject,path:1."
+    )
+    layout: str | None = setting(
+        None, "What a folder's levels stand for, such as group/person or split/person/pose."
+    )
+    missing: tuple[str, ...] | None = setting(None, "Labels that mean unknown, such as NA.")
     skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
 
     @property
@@ -65,7 +74,7 @@ def load_index(
     reading: ReadSettings = ReadSettings(),
 ) -> Index:
     """`data` may also be a manifest in memory. With `labels_only`, a manifest's images need not be there."""
-    side = None if reading.labels is None else Path(reading.labels).expanduser()
+    side = Path(reading.labels).expanduser() if reading.labels else None
     is_landmarks = side is not None and side.name.lower().endswith("lmk.txt")
     renames = reading.renames if side is None or is_landmarks else {}
     if isinstance(data, str | os.PathLike) and os.fspath(data) == SYNTHETIC:
@@ -74,9 +83,11 @@ def load_index(
         source = _main_file(data) if isinstance(data, str | os.PathLike) else data
         suffix = source.suffix.lower() if isinstance(source, Path) else ""
         if isinstance(source, Path) and source.is_dir():
-            index = _read_tree(source)
+            index = _read_tree(source, reading.layout)
         elif suffix == RECORDS:
-            index, side = read_recordio(source), side or side_table.list_beside(source)
+            index = read_recordio(source)
+            if reading.labels is None:
+                side = side_table.list_near(source, index.table["identity"].unique())
         elif suffix == PACK:
             index = read_pack(source)[0]
         else:
@@ -85,11 +96,24 @@ def load_index(
             index = read_manifest(source, labels_only, names, reading.skip_unreadable)
     if renames:
         raise InputError(f"--columns renames a table's columns, but {index.source} is no table.")
-    if side is None:
-        return index
-    if is_landmarks:
-        return dataclasses.replace(index, table=landmarks.from_lists(index, [side]))
-    return side_table.with_labels(index, side, reading.renames)
+    if reading.layout is not None and not index.in_folder_order:
+        raise InputError(
+            f"--layout describes a folder of images, but {index.source} is read as: {index.layout}."
+        )
+    if side is not None and is_landmarks:
+        index = dataclasses.replace(index, table=landmarks.from_lists(index, [side]))
+    elif side is not None:
+        index = side_table.with_labels(index, side, reading.renames)
+    return grouping.without_markers(index, reading.missing) if reading.missing else index
+
+
+def label_doubts(
+    index: Index, source: SourceSettings, reading: ReadSettings, attributes: Sequence[str]
+) -> list[str]:
+    """Notes on the labels that an audit will use. `index` still has its own groups."""
+    return list(
+        grouping.doubts(index, [*(source.group_by or ["group"]), *attributes], reading.missing is not None)
+    )
 
 
 def load_pairs(source: SourceSettings, index: Index | None, split: str) -> PairList | None:
@@ -127,13 +151,22 @@ def _main_file(data: str | os.PathLike) -> Path:
         raise InputError(
             f"{path} has several RecordIO files. Name one, such as --data={files[min(records)]}."
         )
-    return path
+    # BUPT's RecordIO edition has its records in a folder beside its list.
+    below = (
+        [file for name in files if name.endswith(".lst") for file in path.glob(f"*/*{RECORDS}")]
+        if len(files) < 20
+        else []
+    )
+    return below[0] if len(set(below)) == 1 else path
 
 
-def _read_tree(root: Path) -> Index:
-    """RFW's test set has its images in `data`, and its landmarks in `txts` beside that."""
-    for base in (root / "test", root, *[root.parent] * (root.name == "data")):
-        if (base / "data").is_dir() and (lists := sorted(base.glob("txts/*/*_lmk.txt"))):
-            index = read_folder(base / "data")
+def _read_tree(root: Path, layout: str | None) -> Index:
+    """RFW's test set has its images in `data`, and its landmarks in `txts` beside that, perhaps some folders
+    down.
+    """
+    inside = [path / "test" for path in (root, root / "images", root / "RFW", root / "RFW/images")]
+    for base in (*inside, root, *[root.parent] * (root.name == "data")):
+        if layout is None and (base / "data").is_dir() and (lists := sorted(base.glob("txts/*/*_lmk.txt"))):
+            index = read_folder(base / "data", "group/person")
             return dataclasses.replace(index, table=landmarks.from_lists(index, lists), layout="RFW")
-    return read_folder(root)
+    return read_folder(root, layout)

@@ -1,184 +1,175 @@
-"""Text files and delimited tables as people save them."""
+"""Tables as people save them: finds the header, or works out the columns of a table without one."""
 
-import array
-import csv
-import itertools
 import re
-import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from tffair import storage
+from tffair.data.readers.grids import Grid, Head
 from tffair.errors import InputError
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 20
 _FORMULA = r"'*[=+@-](?![\d.]+$)"
+_OURS = (
+    "path",
+    "identity",
+    "group",
+    "age",
+    "split",
+    "score",
+    "same",
+    "identity_a",
+    "identity_b",
+    "group_a",
+    "group_b",
+)
+
+# Names the columns of a table without a header, from its first rows. It gives None if it cannot be sure.
+Guess = Callable[[pd.DataFrame], Sequence[str] | None]
 
 
-def read_text(path: Path) -> str:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8').")
-    return text
+class Columns(NamedTuple):
+    """What a reader needs of a table.
 
+    Attributes:
+        required: The sets of names, of which the header must hold one.
+        renames: From the file's names, or its columns' numbers, to ours.
+        aliases: Maps a header's names to ours, after `renames`.
+        guess: For a table without a header.
+        wanted: Whether a column is read at all.
+        numbers: The columns that become floats, if all their cells are plainly numbers.
+    """
 
-def table_of(
-    source: Path | Any, name: str, required: Collection[str], renames: Mapping[str, str] = {}
-) -> pd.DataFrame:
-    """Reads a file, or gives a DataFrame or a mapping of columns the form that their file would have."""
-    if isinstance(source, Path):
-        return read_table(source, required, renames)
-    try:
-        frame = pd.DataFrame(source).convert_dtypes()
-    except (ValueError, TypeError) as error:
-        raise InputError(f"Cannot make a table of {name}: {error}.") from None
-    names = _renamed([str(column).strip().lower() for column in frame], renames)
-    _require_renamed(name, names, renames)
-    if not set(required) <= set(names) or frame.empty:
-        raise InputError(f"There must be rows in {name}, and the columns {' and '.join(required)}.")
-    refuse_repeats(name, names)
-    text = (
-        frame.astype("string")
-        .fillna("")
-        .astype(str)
-        .set_axis(names, axis=1)
-        .drop(columns="", errors="ignore")
-    )
-    return text.apply(lambda cells: cells.str.strip()).set_axis(pd.RangeIndex(len(frame), name="row"))
+    required: Sequence[Collection[str]]
+    renames: Mapping[str, str] = {}
+    aliases: Callable[[list[str]], list[str]] = list
+    guess: Guess = lambda rows: None
+    wanted: Callable[[str], bool] = bool
+    numbers: Collection[str] = ()
 
+    def named(self, cells: Sequence[str]) -> list[str]:
+        """A column whose name another takes is left without one."""
+        lowered = (cell.lower() for cell in cells)
+        return self.aliases(
+            [self.renames.get(name, "" if name in self.renames.values() else name) for name in lowered]
+        )
 
-def refuse_repeats(source: Path | str, names: list[str]) -> None:
-    if repeated := sorted({name for name in names if name and names.count(name) > 1}):
-        raise InputError(f"{source} has the column {repeated[0]!r} twice. Remove or rename one.")
-
-
-def _renamed(names: list[str], renames: Mapping[str, str]) -> list[str]:
-    """A column whose name another takes is left without one."""
-    return [renames.get(name, "" if name in renames.values() else name) for name in names]
-
-
-def _require_renamed(source: Path | str, names: list[str], renames: Mapping[str, str]) -> None:
-    if absent := [theirs for theirs, ours in renames.items() if ours not in names]:
-        raise InputError(f"{source} has no column {absent[0]!r}, which --columns names.")
+    def fit(self, names: Collection[str]) -> bool:
+        return any(set(needed) <= set(names) for needed in self.required)
 
 
 def read_table(
-    path: Path, required: Collection[str], renames: Mapping[str, str] = {}, one_of: Collection[str] = ()
+    source: Path | Any,
+    name: str,
+    columns: Columns,
+    compact: bool = False,
+    watch: Callable[[pd.DataFrame], None] = lambda chunk: None,
 ) -> pd.DataFrame:
-    """Reads a table of stripped text, indexed by line number, with lower-case column names.
+    """Reads a file, a DataFrame or a mapping of columns as stripped text, with lower-case column names.
 
-    The header is the first line that holds the `required` names, and `one_of` the others if there are any.
-    That also settles the separator.
+    The index is the line or row. With `compact` the text is categorical. `watch` sees each stretch of a long
+    file.
     """
-    text = read_text(path).split("\n")
-    separator, header_line, names = _find_header(text, path, required, renames, one_of)
-    refuse_repeats(path, names)
-    _require_renamed(path, names, renames)
-    # One flat list of shared strings takes a fraction of the memory of a list for each row.
-    lines, flat, width = array.array("q"), list[str](), len(names)
-    for line, cells in _rows(text, separator, path, strict=True):
-        if line <= header_line or not any(cells):
-            continue
-        if len(cells) != width:
-            if any(cells[width:]):
-                raise InputError(
-                    f"{path}, line {line}: more values than the header's {width} columns. "
-                    f"Put quotes around a value that contains {separator!r}."
-                )
-            cells = (cells + [""] * width)[:width]
-        lines.append(line)
-        flat.extend(map(sys.intern, cells))
-    if not lines:
-        raise InputError(f"{path} has a header but no rows.")
-    if any("'" in line for line in text):
-        flat = [cell[1:] if cell[:1] == "'" and re.match(_FORMULA, cell[1:]) else cell for cell in flat]
-    return pd.DataFrame({name: flat[n::width] for n, name in enumerate(names) if name}, np.array(lines))
-
-
-def _rows(
-    text: list[str], separator: str, path: Path, strict: bool = False
-) -> Iterator[tuple[int, list[str]]]:
-    ended = (line + "\n" for line in text)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
-    line = 1
     try:
-        for cells in reader:
-            yield line, list(map(str.strip, cells))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}. Look for a stray or unclosed quote.") from None
-
-
-def _find_header(
-    text: list[str],
-    path: Path,
-    required: Collection[str],
-    renames: Mapping[str, str],
-    one_of: Collection[str],
-) -> tuple[str, int, list[str]]:
-    for separator in _SEPARATORS:
-        for line, cells in itertools.islice(_rows(text, separator, path), _HEADER_WITHIN):
-            names = _renamed([cell.lower() for cell in cells], renames)
-            if set(required) <= set(names) and (not one_of or set(one_of) & set(names)):
-                return separator, line, names
-    start = next((line.strip() for line in text if line.strip()), "")[:80]
-    theirs = {ours: name for name, ours in renames.items()}
-    wanted = (" or " if one_of else " and ").join(theirs.get(name, name) for name in one_of or required)
-    raise InputError(
-        f"{path} needs a header with the columns {wanted}, but it begins {start!r}. "
-        "--columns maps other names."
+        grid = Grid(source if isinstance(source, Path) else pd.DataFrame(source))
+    except (ValueError, TypeError) as error:
+        raise (
+            error if isinstance(error, InputError) else InputError(f"Cannot make a table of {name}: {error}.")
+        ) from None
+    head, start, names = _find_header(grid.heads(), name, columns)
+    if absent := [theirs for theirs, ours in columns.renames.items() if ours not in names]:
+        raise InputError(f"{name} has no column {absent[0]!r}, which --columns names.")
+    wanted = {n: each for n, each in enumerate(names) if each and columns.wanted(each)}
+    numbers = [n for n, each in wanted.items() if each in columns.numbers]
+    table = grid.body(
+        head, start, len(names), wanted, numbers, compact, lambda chunk: watch(chunk.rename(columns=wanted))
     )
+    if table.empty:
+        raise InputError(f"{name} has a header but no rows.")
+    table = table.rename(columns=wanted)
+    for repeated in table.columns[table.columns.duplicated()].unique():
+        copies = table[repeated].astype(object)
+        if repeated in _OURS and copies.ne(copies.iloc[:, 0], axis=0).any(axis=None):
+            raise InputError(f"{name} has the column {repeated!r} twice. Remove or rename one.")
+    table = table.set_axis(_numbered(list(table)), axis=1)
+    return table if compact else table.apply(_without_guards)
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """A repeated column that nobody needs is kept as note.1, as pandas would call it."""
+    return [f"{name}.{count}" if (count := names[:n].count(name)) else name for n, name in enumerate(names)]
+
+
+def _without_guards(cells: pd.Series) -> pd.Series:
+    if cells.dtype == float or not (guarded := cells.str.startswith("'")).any():
+        return cells
+    return cells.mask(
+        guarded, cells[guarded].map(lambda cell: cell[1:] if re.match(_FORMULA, cell[1:]) else cell)
+    )
+
+
+def _find_header(heads: Sequence[Head], name: str, columns: Columns) -> tuple[Head, int, list[str]]:
+    """The header is the first line that holds the required names. That also settles the separator."""
+    for head in heads:
+        for line, cells in enumerate(head.rows, start=1):
+            names = columns.named(cells)
+            by_position = columns.renames and all(map(str.isdecimal, columns.renames))
+            is_title = (
+                len(cells) > 1
+                and head.separator == " "
+                and any(len(row) != len(cells) for row in head.rows[line:] if row)
+            )
+            if columns.fit(names) and not is_title and not (by_position and head.separator):
+                while not names[-1] and not cells[len(names) - 1]:
+                    names.pop()
+                return head, line, names
+    if found := _without_header(heads, columns):
+        return found
+    start = next(
+        (" ".join(cells) if len(heads) == 1 else ",".join(cells) for cells in heads[0].rows if any(cells)), ""
+    )[:80]
+    theirs = {ours: each for each, ours in columns.renames.items()}
+    wanted = ", or ".join(
+        " and ".join(theirs.get(each, each) for each in needed) for needed in columns.required
+    )
+    example = ",".join(f"{each}:{n}" for n, each in enumerate(columns.required[0], start=1))
+    raise InputError(
+        f"{name} needs a header with the columns {wanted}, but it begins {start!r}. --columns maps other "
+        f"names, or for a table without a header the columns' numbers, as in --columns={example}."
+    )
+
+
+def widest(heads: Sequence[Head]) -> tuple[Head, int, pd.DataFrame]:
+    """The separator that cuts the last lines evenly into several cells, the lines above them, and their
+    cells.
+    """
+
+    def even_part(head: Head) -> tuple[Head, int, pd.DataFrame]:
+        rows = [row[: max((n + 1 for n, cell in enumerate(row) if cell), default=0)] for row in head.rows]
+        width = max(map(len, rows[len(rows) // 2 :]), default=0) or max(map(len, rows), default=0)
+        start = next((n for n, row in enumerate(rows) if len(row) == width), 0)
+        return head, start, pd.DataFrame([row for row in rows[start:] if row], dtype=object).fillna("")
+
+    # A comma may be a decimal one, so the other separators go first.
+    parts = sorted(map(even_part, heads), key=lambda part: {",": 1, " ": 2}.get(part[0].separator, 0))
+    return next((part for part in parts if part[2].shape[1] > 1), parts[0])
+
+
+def _without_header(heads: Sequence[Head], columns: Columns) -> tuple[Head, int, list[str]] | None:
+    head, start, rows = widest(heads)
+    if rows.empty or (columns.renames and not all(map(str.isdecimal, columns.renames))):
+        return None
+    numbers = [str(n + 1) for n in range(rows.shape[1])]
+    names = (
+        [columns.renames.get(number, "") for number in numbers] if columns.renames else columns.guess(rows)
+    )
+    return (head, start, list(names)) if names and columns.fit(names) else None
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Puts an apostrophe before text that a spreadsheet would run as a formula. `read_table` takes it off."""
-    table = table.replace(f"^(?={_FORMULA})", "'", regex=True)
+    table = table.astype(object).replace(f"^(?={_FORMULA})", "'", regex=True)
     with storage.staged(path) as partial:
         table.to_csv(partial, index=False, lineterminator="\n")
-
-
-def to_numbers(cells: pd.Series) -> pd.Series:
-    """Parses text with a decimal point or comma. Anything else becomes NaN."""
-    codes, distinct = pd.factorize(cells)
-    plain = pd.Series(distinct, dtype=object).str.translate(str.maketrans(",\N{MINUS SIGN}", ".-"))
-    # `to_numeric` can be off in the last digit, which would move a score across a threshold that equals it.
-    numbers = plain.where(pd.to_numeric(plain, errors="coerce").notna()).to_numpy(float)
-    return pd.Series(numbers[codes], cells.index, name=cells.name)
-
-
-def is_blank_number(cells: pd.Series) -> pd.Series:
-    """Marks the ways in which R, pandas, SQL and spreadsheets write a missing number."""
-    return cells.str.lower().isin(["", "na", "n/a", "#n/a", "nan", "null", "none", "-"])
-
-
-def refuse_twins(path: Path | str, cells: pd.Series) -> None:
-    """Refuses two spellings of one label, which would silently become two groups."""
-    spellings = cells.drop_duplicates()
-    plain = spellings.str.normalize("NFKC").str.casefold().str.rstrip(".").str.split().str.join(" ")
-    if (twins := plain.duplicated()).any():
-        second = twins.argmax()
-        first = (plain == plain.iloc[second]).argmax()
-        both = spellings.iloc[[first, second]]
-        show = ascii if both.str.normalize("NFC").nunique() == 1 else repr  # Else they would look the same.
-        raise InputError(
-            f"The column {cells.name!r} of {path} has both {' and '.join(map(show, both))}. Spell them alike."
-        )
-
-
-def refuse_rows(path: Path | str, cells: pd.Series, wrong: pd.Series, problem: str) -> None:
-    """Raises an error that names the first line marked `wrong`, if there is one."""
-    if wrong.any():
-        first = wrong.argmax()
-        place = f"{cells.index.name or 'line'} {cells.index[first]}"
-        more = f" {wrong.sum() - 1} more rows have this fault." if wrong.sum() > 1 else ""
-        raise InputError(f"{path}, {place}: the {cells.name} {cells.iloc[first]!r} {problem}.{more}")

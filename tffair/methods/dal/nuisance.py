@@ -6,7 +6,8 @@ import numpy as np
 
 from tffair.data.bands import AGE_GROUPS, Bands
 from tffair.data.index import Index
-from tffair.data.readers import tables
+from tffair.data.readers.cells import is_blank_number, to_numbers
+from tffair.data.readers.grouping import Attribute
 from tffair.errors import InputError
 
 _NUMERIC_CLASSES = 8
@@ -25,10 +26,18 @@ class Nuisance:
     @classmethod
     def fit(cls, train: Index, column: str) -> "Nuisance":
         """Age has DAL's eight groups. Other numbers are cut at their octiles, and text is taken as it is."""
-        usable = [name for name in train.table if name not in ("path", "identity", "split")]
+        usable = [name for name in train.table if name not in ("path", "identity", "split", Index.AGE_TEXT)]
         if column not in usable:
             raise InputError(
                 f"--dal_nuisance must be one of {', '.join(usable)} for this data, not {column!r}."
+            )
+        if column == "age" and Index.AGE_TEXT in train.table:
+            written = Attribute("age", None).labels(train.table, "dal_nuisance", train.source)
+            train, column = (
+                dataclasses.replace(
+                    train, table=train.table.assign(**{Index.AGE_TEXT: written.astype(object)})
+                ),
+                Index.AGE_TEXT,
             )
         numbers = _numbers(train, column)
         known, cells = numbers[np.isfinite(numbers)], train.table[column]
@@ -37,7 +46,7 @@ class Nuisance:
         elif (
             cells[np.isfinite(numbers) | cells.str.fullmatch(_NUMBER_WITH_SIGNS)].nunique() > _NUMERIC_CLASSES
         ):
-            stray = cells[~np.isfinite(numbers) & ~tables.is_blank_number(cells)]
+            stray = cells[~np.isfinite(numbers) & ~is_blank_number(cells)]
             if len(stray):
                 raise InputError(
                     f"The column {column!r} of {train.source} holds numbers, but also {stray.iloc[0]!r}. "
@@ -71,4 +80,4 @@ class Nuisance:
 
 
 def _numbers(index: Index, column: str) -> np.ndarray:
-    return index.column(column) if column == "age" else tables.to_numbers(index.table[column]).to_numpy()
+    return index.column(column) if column == "age" else to_numbers(index.table[column]).to_numpy()

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tffair.audit.reporting import labels
 from tffair.audit.reporting.figures import STYLE, save
 
 
@@ -47,7 +48,7 @@ def draw_attention(
     for panels, (name, row) in zip(grid, maps.items(), strict=True):
         panels[0].set_ylabel(name)
         for axes, (group, values) in zip(panels, row.items(), strict=True):
-            axes.set_title(f"Group {group}", fontsize="medium")
+            axes.set_title(f"Group {labels.for_png(row, 16)[group]}", fontsize="medium")
             if backdrop is not None:
                 axes.imshow(backdrop, cmap="gray", **place)
             alpha = 1 if backdrop is None else 0.65

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from agents.space import ACTION_NAMES, BINS, Space, State
-from tffair.audit.reporting import figures
+from tffair.audit.reporting import figures, labels
 from tffair.methods.rlrbn.margins import column
 from tffair.methods.rlrbn.policy import SavedPolicy
 
@@ -22,10 +22,11 @@ _PANELS_A_ROW = 3
 def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
     """A table for each group, with a row for each margin and a column for each bin."""
     space = policy.space
+    names = labels.for_png([space.anchor, *space.groups], 20)
     columns, rows = min(len(space.groups), _PANELS_A_ROW), -(-len(space.groups) // _PANELS_A_ROW)
     figure = Figure((max(3.8 * columns, 6.5), (1.2 + 0.5 * len(space.grid)) * rows + 0.8))
     for number, group in enumerate(space.groups):
-        axes = figure.add_subplot(rows, columns, number + 1, title=f"Group {group}", ylabel="Margin")
+        axes = figure.add_subplot(rows, columns, number + 1, title=f"Group {names[group]}", ylabel="Margin")
         colours = np.zeros((*space.shape[1:], 4))
         for level, bin_ in np.ndindex(*space.shape[1:]):
             state = State(number, level, bin_)
@@ -36,29 +37,34 @@ def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
         axes.imshow(colours, origin="lower", aspect="auto")
         axes.set_yticks(range(len(space.grid)), [f"{margin:g}" for margin in space.grid])
         axes.set_xticks(np.arange(BINS) - 0.5, [f"{edge:.3f}" for edge in (0, *space.edges)])
-        axes.set_xlabel(f"|d_inter gap| to group {space.anchor}")
+        axes.set_xlabel(f"|d_inter gap| to group {names[space.anchor]}")
     figure.supxlabel("Pale and in brackets: a state that the search did not visit.", fontsize="medium")
     figures.save(figure, "The policy's action in each state", synthetic, file)
 
 
 @matplotlib.rc_context(figures.STYLE)
 def draw_margins(history: pd.DataFrame, space: Space, synthetic: bool, file: Path) -> None:
-    labels = {
+    names = labels.for_png([space.anchor, *space.groups], 20)
+    titles = {
         "": "Margin",
         "inter": "d_inter gap\n(above 0: more alike)",
         "intra": "d_intra gap\n(above 0: tighter)",
     }
     figure = Figure((8, 7.5))
-    panels = figure.subplots(len(labels), sharex=True)
-    for axes, (gap, label) in zip(panels, labels.items(), strict=True):
+    panels = figure.subplots(len(titles), sharex=True)
+    for axes, (gap, label) in zip(panels, titles.items(), strict=True):
         for number, group in enumerate((space.anchor, *space.groups)):
             # Hollow markers of different shapes keep groups with one margin apart.
             style = {"marker": _MARKERS[number % len(_MARKERS)], "fillstyle": "none", "markersize": 7}
-            name = f"Group {group}" + ("" if number else " (anchor)")
+            name = f"Group {names[group]}" + ("" if number else " (anchor)")
             axes.plot(history["epoch"], history[column(group, gap)], label=name, **style)
         axes.set_ylabel(label)
         axes.grid(alpha=0.3)
     panels[-1].set_xlabel("Epoch")
     panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=4 if max(map(len, names.values())) < 8 else 2,
+    )
     figures.save(figure, "Margins, and gaps to the anchor on val people", synthetic, file)

@@ -1,0 +1,283 @@
+"""Counts errors, with a variance that allows for comparisons which share a person.
+
+An identity pair i is two people, or for genuine comparisons one. It has m_i comparisons of images, of which
+e_i are errors. When people are weighted equally, both are divided by m_i.
+
+    p   = sum_i e_i / sum_i m_i             the error rate
+    r_i = e_i - p m_i                       an identity pair's residual
+    M_k = sum_{i with k} m_i                the comparisons of person k
+    R_k = sum_{i with k} r_i                that person's residual
+    h_k = M_k / sum_i m_i                   that person's leverage
+
+The first estimate of Var(sum_i e_i) is from the residuals (Fogliato, Patil and Perona, 2023):
+
+    S = sum_i r_i^2
+    C = sum_k [(R_k / max(1 - h_k, 1/4))^2 - sum_{i with k} r_i^2]
+    variance = S + max(C, 0)
+
+Without its divisor, C is the sum of r_i r_j over the different i and j that share a person. The divisor is
+the jackknife's correction: a person's own comparisons pull p towards them, which shrinks their residual.
+
+That fails when a few people have most of the comparisons. Each gives one draw of their residual, and one who
+sets p has almost none. So there is a second estimate, from the variance s^2 of the people's own true rates:
+
+    uneven variance = s^2 [sum_k M_k^2 - (sum_k M_k)^2 / people]
+
+It is zero when all have equally many comparisons. An interval uses the larger of the first estimate, and the
+second plus the variance of independent comparisons.
+"""
+
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counts import ErrorCount
+
+# Until several people have erred, s^2 leans on this guess: people's rates vary by 1.4 times their mean.
+_PRIOR_SQUARED_VARIATION, _PRIOR_PEOPLE = 2.0, 3.0
+_TINY = 1e-300
+
+
+class Counter(Protocol):
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> "Counter":
+        """Counts wrong pairs of images. All those of one identity pair must come in one call.
+
+        Signs of 1 and -1 count the difference between two systems.
+        """
+
+    def counts(self) -> dict[str, ErrorCount]: ...
+
+
+class Design:
+    """Who is compared with whom within each of `classes`: the `listed` pairs, or all impostors.
+
+    A member is a person within one class. Each sum over identity pairs is an array [2, 1 + classes]: the
+    plain sum, and the sum that counts an identity pair once for each of its people.
+    """
+
+    def __init__(
+        self,
+        people: np.ndarray,
+        classes: Classes,
+        listed: tuple[np.ndarray, np.ndarray] | None = None,
+        by_people: bool = False,
+    ) -> None:
+        self.classes, self.by_people, self._width = classes, by_people, len(classes.names) + 1
+        member, keys = pd.factorize(people.astype(np.int64) * self._width + classes.codes + 1)
+        self._member, self.class_of = member.astype(np.int32), (keys % self._width).astype(np.int16)
+        self._images = np.bincount(self._member, classes.codes >= 0)
+        if listed is None:
+            self._listed, present = None, np.sign(self._images)
+            n: np.ndarray = present if by_people else self._images
+            self.member_sizes = n * (self.by_class(n)[self.class_of] - n)
+            self.weight = self.by_class(self.member_sizes) / 2
+            self.pairs = (self.by_class(self._images) ** 2 - self.by_class(self._images**2)) / 2
+            self.squared_sizes = np.outer([0.5, 1], self.by_class(n**2) ** 2 - self.by_class(n**4))
+            shares: np.ndarray = present / np.maximum(self._images, 1) if by_people else n
+            self.squared_weight = (self.by_class(shares) ** 2 - self.by_class(shares**2)) / 2
+        else:
+            self._listed = self.by_identity_pair(*listed, np.ones(len(listed[0]), np.int32))
+            table = self._listed.tocoo(copy=False)
+            sizes = np.ones(table.nnz) if by_people else table.data.astype(float)
+            self.member_sizes, self.squared_sizes = self.by_member(table, sizes), self.sums(table, sizes**2)
+            classes_of_pairs = self.class_of[table.row]
+            self.weight, self.pairs, self.squared_weight = (
+                np.bincount(classes_of_pairs, each, self._width).astype(float)
+                for each in (sizes, table.data, sizes**2 / table.data)
+            )
+
+    def counter(self) -> Counter:
+        return _ClusteredCounter(self)
+
+    def largest_shares(self) -> dict[str, float]:
+        """For each class, the share of its weight that its heaviest person takes part in."""
+        largest = np.zeros(self._width)
+        np.maximum.at(largest, self.class_of, self.member_sizes)
+        return dict(zip(self.classes.names, (largest / np.maximum(self.weight, 1))[1:].tolist(), strict=True))
+
+    def sizes(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """The numbers of comparisons between these members, the lower of each two first."""
+        return self._images[one] * self._images[other] if self._listed is None else self._listed[one, other]
+
+    def by_identity_pair(self, first: np.ndarray, second: np.ndarray, values: np.ndarray) -> sparse.csr_array:
+        within = self.classes.of_pairs(first, second) >= 0
+        a, b, size = self._member[first[within]], self._member[second[within]], len(self.class_of)
+        return sparse.csr_array((values[within], (np.minimum(a, b), np.maximum(a, b))), shape=(size, size))
+
+    def by_class(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.class_of, values, self._width)
+
+    def by_member(self, table: sparse.coo_array, values: np.ndarray) -> np.ndarray:
+        size, partnered = len(self.class_of), values * (table.row != table.col)
+        return np.bincount(table.row, values, size) + np.bincount(table.col, partnered, size)
+
+    def sums(self, table: sparse.coo_array, values: np.ndarray) -> np.ndarray:
+        classes = self.class_of[table.row]
+        once, partnered = (
+            np.bincount(classes, each, self._width) for each in (values, values * (table.row != table.col))
+        )
+        return np.array([once, once + partnered])
+
+
+class _ClusteredCounter:
+    """Errors arrive before p is known, so it keeps the parts of sum r^2 = sum (e^2 - 2 p e m + p^2 m^2)."""
+
+    def __init__(self, design: Design) -> None:
+        self._design, width = design, len(design.weight)
+        self._raw_errors, self._errors = np.zeros((2, width))
+        self._errors_squared, self._errors_by_size = np.zeros((2, 2, width))
+        # Each member's errors, and their magnitudes, which differ when two systems are compared.
+        self._member_errors, self._member_magnitudes = np.zeros((2, len(design.class_of)))
+
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> Counter:
+        design = self._design
+        table = design.by_identity_pair(
+            first, second, np.ones(len(first)) if signs is None else signs
+        ).tocoo()
+        if table.nnz:
+            errors, sizes = table.data, design.sizes(table.row, table.col)
+            self._raw_errors += design.sums(table, errors)[0]
+            if design.by_people:
+                errors, sizes = errors / sizes, np.ones(table.nnz)
+            self._errors += design.sums(table, errors)[0]
+            self._errors_squared += design.sums(table, errors**2)
+            self._errors_by_size += design.sums(table, errors * sizes)
+            self._member_errors += design.by_member(table, errors)
+            self._member_magnitudes += design.by_member(table, np.abs(errors))
+        return self
+
+    def counts(self) -> dict[str, ErrorCount]:
+        design = self._design
+        weight, sizes = np.maximum(design.weight, 1), design.member_sizes
+        rate = self._errors / weight  # p
+        squares, squares_by_person = (  # S, and the sum over k of the sum of r_i^2
+            self._errors_squared - 2 * rate * self._errors_by_size + rate**2 * design.squared_sizes
+        )
+        residuals = self._member_errors - rate[design.class_of] * sizes  # R_k
+        leverages = sizes / weight[design.class_of]  # h_k
+        person_squares = (residuals / np.maximum(1 - leverages, 0.25)) ** 2
+        covariances = design.by_class(person_squares) - squares_by_person  # C
+        variance = np.maximum(squares, 0) + np.maximum(covariances, 0)
+
+        people = design.by_class(sizes > 0)
+        between_people, typical_rate = self._variance_between_people()
+        unevenness = np.maximum(
+            design.by_class(sizes**2) - design.by_class(sizes) ** 2 / np.maximum(people, 1), 0
+        )
+        uneven_variance = between_people * unevenness
+        uneven_factor = uneven_variance / (typical_rate * (1 - typical_rate))
+
+        # Satterthwaite's rule, 2 / Var(log of the effective size). A person's influence on that logarithm is
+        # their share of the variance less their share of the errors. What the second estimate explains is
+        # sure.
+        influences = self._share(person_squares) - self._share(np.abs(self._member_errors))
+        explained = uneven_factor * np.abs(rate) * (1 - np.abs(rate)) / np.maximum(variance, 1e-12)
+        doubt = design.by_class(influences**2) * np.maximum(1 - explained, 0) ** 2
+        degrees = np.clip(2 / np.maximum(doubt, 1e-12), 1, np.maximum(people - 1, 1))
+
+        whole = [each.round().astype(int) for each in (self._raw_errors, design.pairs, people)]
+        sums = [self._errors, design.weight, design.squared_weight, design.squared_sizes[0]]
+        columns = (
+            each[1:].tolist() for each in (*whole, *sums, variance, uneven_variance, uneven_factor, degrees)
+        )
+        return dict(zip(design.classes.names, map(ErrorCount, *columns), strict=True))
+
+    def _variance_between_people(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns s^2, and the typical person's rate, for each class. No person counts for more than one.
+
+        By the method of moments: a person's own rate varies by s^2, plus the noise of their M_k comparisons.
+        """
+        design = self._design
+        sizes, of_class = design.member_sizes, design.class_of
+        rates, magnitudes = (
+            each / np.maximum(sizes, 1) for each in (self._member_errors, self._member_magnitudes)
+        )
+        # People with few comparisons say little about s^2, and those with one say nothing.
+        weights = np.maximum(sizes - 1, 0) / (sizes + 9)
+        total = np.maximum(design.by_class(weights), _TINY)
+        mean = design.by_class(weights * rates) / total
+        noise = (magnitudes - rates**2) / np.maximum(sizes - 1, 1)
+        excess = (rates - mean[of_class]) ** 2 - noise
+        measured = design.by_class(weights * excess) / total
+        # One standard error is added, since an estimate that is too low costs more than one that is too high.
+        measured += np.sqrt(design.by_class((weights * (excess - measured[of_class])) ** 2)) / total
+
+        half_an_error = 0.5 / np.maximum(
+            design.by_class(np.minimum(sizes, self._typical_size()[of_class])), 1
+        )
+        level = np.clip(design.by_class(weights * magnitudes) / total, half_an_error, 1 - half_an_error)
+        prior = np.minimum(
+            _PRIOR_SQUARED_VARIATION * np.minimum(level, 1 - level) ** 2, level * (1 - level) / 2
+        )
+        erring = design.by_class((weights > 0) & (magnitudes > 0))
+        return (erring * np.maximum(measured, 0) + _PRIOR_PEOPLE * prior) / (erring + _PRIOR_PEOPLE), level
+
+    def _typical_size(self) -> np.ndarray:
+        """The geometric mean of M_k."""
+        design = self._design
+        logs, people = np.log(np.maximum(design.member_sizes, 1)), design.by_class(design.member_sizes > 0)
+        return np.exp(design.by_class(logs) / np.maximum(people, 1))
+
+    def _share(self, values: np.ndarray) -> np.ndarray:
+        return values / np.maximum(self._design.by_class(values), 1e-12)[self._design.class_of]
+
+
+class IndependentDesign:
+    """Listed pairs whose people are unknown, and so are taken to be all different."""
+
+    def __init__(self, classes: Classes, listed: tuple[np.ndarray, np.ndarray]) -> None:
+        self.classes = classes
+        self.pairs = self.by_class(*listed)
+
+    def counter(self) -> Counter:
+        return _IndependentCounter(self)
+
+    def largest_shares(self) -> dict[str, float]:
+        return {}
+
+    def by_class(self, first: np.ndarray, second: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(self.classes.of_pairs(first, second) + 1, values, len(self.classes.names) + 1)[1:]
+
+
+class _IndependentCounter:
+    def __init__(self, design: IndependentDesign) -> None:
+        self._design = design
+        self._errors, self._squares = np.zeros((2, len(design.pairs)))
+
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> Counter:
+        """A pair on which both systems err must not be passed."""
+        self._errors += self._design.by_class(first, second, signs)
+        self._squares += self._design.by_class(first, second)
+        return self
+
+    def counts(self) -> dict[str, ErrorCount]:
+        pairs = self._design.pairs
+        variance = self._squares - self._errors**2 / np.maximum(pairs, 1)
+        columns = self._errors.astype(int).tolist(), pairs.tolist(), variance.tolist()
+        return dict(zip(self._design.classes.names, map(ErrorCount.independent, *columns), strict=True))
+
+
+def count(
+    design: Design | IndependentDesign, first: np.ndarray, second: np.ndarray, wrong: np.ndarray
+) -> dict[str, ErrorCount]:
+    """`wrong` has an entry for each of the design's listed pairs: true or false, or the difference of two
+    such.
+    """
+    errs = np.flatnonzero(wrong)
+    return design.counter().add(first[errs], second[errs], wrong[errs].astype(float)).counts()
+
+
+def count_images(
+    people: np.ndarray, groups: Classes, images: np.ndarray, wrong: np.ndarray, by_people: bool = False
+) -> tuple[ErrorCount, dict[str, ErrorCount]]:
+    """For errors of single `images`, such as probes: the count over all, and that of each group which has
+    any.
+    """
+    overall, found = (
+        count(Design(people, classes, (images, images), by_people), images, images, wrong)
+        for classes in (Classes.whole(len(people)), groups)
+    )
+    return overall["all"], {name: each for name, each in found.items() if each.pairs}
