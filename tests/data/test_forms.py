@@ -116,3 +116,19 @@ def test_folders_of_splits_give_the_splits(make_images):
         [f"{split}/{split}{person}/1.jpg" for split in ("Train", "valid") for person in range(2)]
     )
     assert list(read_folder(root).table["split"]) == ["train", "train", "val", "val"]
+
+
+@pytest.mark.parametrize("cell", ["", "n/a", "#DIV/0!"])
+@pytest.mark.parametrize("row", [1, 30])
+def test_a_faulty_cell_does_not_drop_its_dimension(tmp_path, cell, row):
+    table = pd.DataFrame(X).add_prefix("e").astype(object)
+    table.loc[row, "e2"] = cell
+    table.to_csv(tmp_path / "e.csv", index=False)
+    for source in (table, tmp_path / "e.csv"):
+        with pytest.raises(InputError, match=r"column e2 .* is not a number"):
+            errors(embeddings=source, data=LABELS)
+
+
+def test_embeddings_with_decimal_commas(tmp_path, clean):
+    pd.DataFrame(X).to_csv(tmp_path / "e.csv", index=False, header=False, sep=";", decimal=",")
+    assert errors(embeddings=tmp_path / "e.csv", data=LABELS) == clean

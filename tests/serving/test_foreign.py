@@ -28,14 +28,14 @@ def projected(inputs):
     return inputs.reshape(len(inputs), -1) @ WEIGHTS
 
 
-def write_onnx(path, shape=("batch", 3, 8, 6), outputs=("y",), first=("Identity", ["x"])):
+def write_onnx(path, shape=("batch", 3, 8, 6), outputs=("y",), first=("Identity", ["x"]), mean=100):
     graph = helper.make_graph(
         [helper.make_node(*first, ["fed"]), helper.make_node("Flatten", ["fed"], ["flat"])]
         + [helper.make_node("MatMul", ["flat", "w"], [name]) for name in outputs],
         "encoder",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
-        [numpy_helper.from_array(WEIGHTS, "w"), numpy_helper.from_array(np.float32([100]), "mean")],
+        [numpy_helper.from_array(WEIGHTS, "w"), numpy_helper.from_array(np.float32([mean]), "mean")],
     )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path)
     return path
@@ -136,9 +136,14 @@ def test_each_image_can_be_standardised(data, pixels, tmp_path):
     assert_embeds(write_onnx(tmp_path / "a.onnx"), data, expected, input_standardise=True)
 
 
-@pytest.mark.parametrize(("step", "warned"), [("Mul", True), ("Div", True), ("Max", False)])
-def test_a_graph_that_may_scale_its_input_is_doubted(data, tmp_path, step, warned):
-    report = tffair.evaluate(model=write_onnx(tmp_path / "a.onnx", first=(step, ["x", "mean"])), data=data)
+@pytest.mark.parametrize(
+    ("step", "by", "warned"),
+    [("Mul", 1 / 255, True), ("Div", 128, True), ("Mul", 0.5, False), ("Max", 0, False)],
+)
+def test_a_graph_that_may_scale_its_input_is_doubted(data, tmp_path, step, by, warned):
+    report = tffair.evaluate(
+        model=write_onnx(tmp_path / "a.onnx", first=(step, ["x", "mean"]), mean=by), data=data
+    )
     assert ("--input_mean" in " ".join(report["notes"])) == warned
 
 
@@ -161,3 +166,8 @@ def test_compared_models_take_their_own_preprocessing(data, tmp_path):
         == alone["distributions"]
         != report["distributions"]
     )
+
+
+def test_images_that_look_unaligned_are_doubted(make_images, tmp_path):
+    report = tffair.evaluate(model=write_onnx(tmp_path / "a.onnx"), data=make_images(PATHS, (20, 40)))
+    assert "do not look like aligned crops" in " ".join(report["notes"])

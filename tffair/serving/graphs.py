@@ -14,6 +14,7 @@ from tffair.serving.loading import load_saved_model
 from tffair.serving.settings import ForeignSettings
 
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+_MILD = 0.1  # A factor above this cannot be meant to bring grey levels of up to 255 near 1.
 _ONLY_MOVES = ("Identity", "Cast", "Transpose")
 _SCALINGS = {"Sub": "Sub", "Mul": "Mul", "Div": "Div", "RealDiv": "Div", "Add": "Add", "AddV2": "Add"}
 
@@ -78,7 +79,7 @@ def onnx_graph(path: Path, settings: ForeignSettings) -> Graph:
     options.log_severity_level = 4
     try:
         session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-        nodes = onnx.load(str(path), "protobuf", load_external_data=False).graph.node
+        graph = onnx.load(str(path), "protobuf", load_external_data=False).graph
     except Exception as error:  # Their errors have no base class of their own.
         raise InputError(f"Cannot load {path} as an ONNX model: {str(error).strip()}") from None
     inputs = {each.name: each for each in session.get_inputs()}
@@ -91,7 +92,7 @@ def onnx_graph(path: Path, settings: ForeignSettings) -> Graph:
         dtype,
         shape,
         lambda batch: session.run([output], {name: batch})[0],
-        _first_onnx_step(nodes, name),
+        _first_onnx_step(graph, name),
     )
 
 
@@ -114,12 +115,21 @@ def callable_graph(model: Callable[..., Any], settings: ForeignSettings) -> Grap
     return Graph("Keras", dtype, shape, run, _first_tensorflow_step(traced))
 
 
-def _first_onnx_step(nodes: Sequence[Any], value: str) -> str | None:
-    for node in nodes:
-        if value in node.input:
-            if node.op_type not in _ONLY_MOVES:
-                return _SCALINGS.get(node.op_type)
+def _first_onnx_step(graph: Any, value: str) -> str | None:
+    from onnx import numpy_helper
+
+    for node in graph.node:
+        if value not in node.input:
+            continue
+        if node.op_type in _ONLY_MOVES:
             value = node.output[0]
+            continue
+        for stored in graph.initializer if node.op_type in ("Mul", "Div") else ():
+            if stored.name in node.input and not stored.external_data:
+                size = np.abs(numpy_helper.to_array(stored)).max()
+                if size > _MILD if node.op_type == "Mul" else size < 1 / _MILD:
+                    return None
+        return _SCALINGS.get(node.op_type)
     return None
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 
 from tffair import formats, storage
 from tffair.data.index import Index
-from tffair.data.readers.cells import IMAGE_NAME, to_numbers
+from tffair.data.readers.cells import IMAGE_NAME, refuse_rows, to_numbers
 from tffair.data.readers.grids import Grid, read_frame
 from tffair.data.readers.manifest import clean_paths
 from tffair.data.readers.tables import widest
@@ -149,6 +149,21 @@ def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> 
     return Embeddings(name, vectors, paths, splits, None if metric is None else str(metric))
 
 
+def _mostly_numbers(cells: pd.Series) -> bool:
+    return bool(to_numbers(cells.astype(str)).notna().mean() >= 0.5)
+
+
+def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A column with a faulty cell must not pass for text, which would drop it from the embeddings."""
+    table = table.copy(deep=False)
+    for n, (column, cells) in enumerate(table.items()):
+        if cells.dtype.kind == "O" and str(column).lower() not in _PATHS and _mostly_numbers(cells[:100]):
+            numbers = to_numbers(cells.astype(str))
+            refuse_rows(name, cells.rename(f"value of column {column}"), numbers.isna(), "is not a number")
+            table.isetitem(n, numbers)
+    return table
+
+
 def _read_numbers(path: Path) -> pd.DataFrame:
     if path.suffix.lower() in (".parquet", ".pq"):
         return read_frame(path)
@@ -156,14 +171,12 @@ def _read_numbers(path: Path) -> pd.DataFrame:
     head, start, rows = widest(grid.heads())
     if len(rows) < 2:
         raise InputError(f"{path} must hold a row of numbers for each image.")
-    top, is_number = rows.iloc[0], [n for n in rows if to_numbers(rows[n].iloc[1:]).notna().all()]
+    top, is_number = rows.iloc[0], [n for n in rows if _mostly_numbers(rows[n].iloc[1:])]
     # pandas heads its columns 0, 1, 2 and so on.
     has_header = to_numbers(top[is_number]).isna().any() or list(top[is_number]) == list(
         map(str, range(len(is_number)))
     )
     table = grid.body(head, start + has_header, rows.shape[1], list(rows), is_number)
-    for n in is_number:
-        table[n] = to_numbers(table[n])
     return table.set_axis(list(top), axis=1) if has_header else table
 
 
@@ -172,6 +185,7 @@ def _of_table(table: pd.DataFrame, name: str) -> Embeddings:
     table = table.loc[
         :, [str(column).strip().lower() not in ("", "unnamed: 0", "index", *_LABELS) for column in table]
     ]
+    table = _with_numbers(table, name)
     text = [cells for _, cells in table.items() if len(cells) and isinstance(cells.iloc[0], str)]
     paths = [
         cells.to_numpy(str)
