@@ -38,8 +38,9 @@ def test_thin_data_and_an_unreachable_target_are_said_in_words(on_circle, crowd)
     table, x = crowd(people=300)
     assert notes(tffair.evaluate(embeddings=x, data=table, threshold=0.75)) == ""
     assert "leaves ratios such as the inequity rate undefined" in notes(
-        tffair.evaluate(embeddings=x, data=table, threshold=0.99)
+        tffair.evaluate(embeddings=x, data=table, threshold=0.9)
     )
+    assert "it rejects every pair" in notes(tffair.evaluate(embeddings=x, data=table, threshold=0.99))
 
 
 def test_a_missed_target_is_said_in_words(crowd):
