@@ -97,6 +97,8 @@ class AllPairs(Pairs):
                 np.maximum(rivals[start:], scores, out=rivals[start:])
                 rivals[image] = max(rivals[image], scores.max())
                 cells = self.bins(scores)
+                if not self.metric.is_geometric:
+                    cells.clip(0, BINS, out=cells)
                 cells += shift(codes[image])[start:]
                 counts[codes[image]] += np.bincount(cells, weights, counts[0].size).reshape(2, -1)
         counts[..., -2] += counts[..., -1]

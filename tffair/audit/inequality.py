@@ -69,6 +69,16 @@ def of_accuracies(errors: Sequence[ErrorCount], ddof: int) -> Spread:
     }
 
 
+def worst_ratio(rates: Sequence[float] | np.ndarray, pooled: float) -> float:
+    """The highest of the groups' `rates` over the overall rate. It is 1 when no group errs.
+
+    The overall rate is their `pooled` one or their mean, whichever is lower. With the pooled rate alone, a
+    group that has most of the pairs would pass with any gap.
+    """
+    overall = min(pooled, float(np.mean(rates)))
+    return float(max(rates) / overall) if overall else 1.0
+
+
 def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
     """Each group's rate against the other groups' together. `comparisons` is how many such gaps are read."""
     found: dict[str, Gap] = {}

@@ -25,7 +25,10 @@ class Metric:
     Attributes:
         name: What a report calls it.
         is_distance: Whether users see scores and thresholds negated, as distances.
+        is_geometric: Whether the rows are points in a space, so that scores have bounds and angles a meaning.
     """
+
+    is_geometric = True
 
     def __init__(self, name: str, is_distance: bool = False) -> None:
         self.name, self.is_distance = name, is_distance
@@ -49,7 +52,7 @@ class Metric:
         return np.concatenate([self.rowwise(embeddings[first[n]], embeddings[second[n]]) for n in blocks])
 
     def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
-        """Bounds that no pair's score passes."""
+        """Bounds that no pair's score passes, or that few pass if the metric is not geometric."""
         raise NotImplementedError
 
     def tie(self, embeddings: np.ndarray) -> float:
@@ -93,6 +96,34 @@ class _Euclidean(Metric):
         return -2 * float(radius) or -1.0, 0.0
 
 
+class _Dot(Metric):
+    """A remedy's score. A row is a face's probe vector followed by its gallery vector."""
+
+    is_geometric = False
+
+    def prepare(self, vectors: np.ndarray) -> np.ndarray:
+        return np.asarray(vectors, np.float32)
+
+    def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return sides(rows)[0] @ sides(columns)[1].T
+
+    def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.einsum("nd,nd->n", sides(one)[0], sides(other)[1])
+
+    def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
+        sample = embeddings[:: len(embeddings) // 1000 + 1]
+        scores = self.matrix(sample, sample)
+        low, high = float(scores.min()), float(scores.max())
+        return low, high if high > low else low + 1
+
+
+def sides(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The probe and the gallery vectors in rows for `DOT`."""
+    half = rows.shape[1] // 2
+    return rows[:, :half], rows[:, half:]
+
+
+DOT = _Dot("dot")
 COSINE, EUCLIDEAN = _Cosine("cosine"), _Euclidean("euclidean", is_distance=True)
 METRICS: dict[str, Metric] = {"cosine": COSINE, "euclidean": EUCLIDEAN}
 

@@ -1,0 +1,52 @@
+"""What `debias` is asked for."""
+
+import dataclasses
+
+from tffair.data.splits import MAX_HELD_OUT
+from tffair.errors import InputError
+from tffair.matching.remedies.remedy import PARTS
+from tffair.settings import Settings, setting
+
+_SHIFTS = {"none": (), "inferred": ("inferred_shift",), "known": ("inferred_shift", "known_shift")}
+
+
+@dataclasses.dataclass(frozen=True)
+class DebiasSettings(Settings):
+    fmr: tuple[float, ...] = setting(
+        (0.001,), "Target false match rates. Each gets a threshold, and the first decides.", above=0, below=1
+    )
+    max_ratio: float = setting(
+        1.25, "No group's FMR should exceed this multiple of the overall rate within groups.", at_least=1
+    )
+    group_use: str = setting(
+        "inferred",
+        "The most that the served system may do with groups: nothing, estimate them internally, or be told "
+        "them.",
+        choices=_SHIFTS,
+    )
+    remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=PARTS)
+    nuisance: str | None = setting(
+        None, "A column that varies within people and should not matter. Default: age, if it is known."
+    )
+    group_by: tuple[str, ...] = setting(
+        (), "The columns whose crossing makes the groups, such as race,gender or age:12. Default: group."
+    )
+    attributes: tuple[str, ...] = setting(
+        (), "Up to three more columns to audit. They do not affect the choice."
+    )
+    test_share: float = setting(
+        0.5, f"Without a split column: the share of test people, at most {MAX_HELD_OUT}.", above=0, below=1
+    )
+    seed: int = setting(0, "Gives another division of the people, and other folds.", at_least=0)
+    post_hoc: bool = setting(True, "Also report FairCal and thresholds for known groups, as baselines.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.fmr:
+            raise InputError("--fmr is empty. Give a rate such as 0.001.")
+        for name in set(self.remedies) & set(_SHIFTS["known"]) - set(_SHIFTS[self.group_use]):
+            raise InputError(f"--remedies={name} needs --group_use={name.removesuffix('_shift')}.")
+
+    @property
+    def allowed_parts(self) -> set[str]:
+        return set(self.remedies or PARTS) - (set(_SHIFTS["known"]) - set(_SHIFTS[self.group_use]))

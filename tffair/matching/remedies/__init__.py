@@ -1,0 +1,1 @@
+"""Remedies that change the scores of a frozen encoder. They are small parts, which combine."""

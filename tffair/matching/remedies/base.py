@@ -1,0 +1,130 @@
+"""What a remedy's parts take and give. Their arithmetic is written once, for NumPy, TensorFlow and ONNX."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+# Float32 rows of any library. They have the operators + - * / and @, and constants stand on their right.
+Rows = Any
+
+
+class Ops(NamedTuple):
+    """The rest of the arithmetic. `row_sum` gives a column, and `join` puts rows side by side."""
+
+    exp: Callable[[Rows], Rows]
+    sqrt: Callable[[Rows], Rows]
+    maximum: Callable[[Rows, Any], Rows]
+    minimum: Callable[[Rows, Any], Rows]
+    row_sum: Callable[[Rows], Rows]
+    join: Callable[[Sequence[Rows]], Rows]
+
+    def unit(self, rows: Rows) -> Rows:
+        return rows / self.sqrt(self.maximum(self.row_sum(rows * rows), 1e-24))
+
+    def clip(self, rows: Rows, low: float, high: float) -> Rows:
+        return self.minimum(self.maximum(rows, low), high)
+
+
+NUMPY = Ops(np.exp, np.sqrt, np.maximum, np.minimum, lambda rows: rows.sum(axis=1, keepdims=True), np.hstack)
+
+
+class Faces(NamedTuple):
+    """Faces on their way through a remedy. The faces a and b score
+
+        s (weight_a + weight_b) / 2 - (offset_a + offset_b) / 2,
+
+    where s is their vectors' dot product, or with `is_distance` minus half their squared distance.
+
+    Attributes:
+        embedding: The vectors before any part changed them.
+        group: One-hot rows, where the groups are told. A row of zeros is a face of unknown group.
+    """
+
+    embedding: Rows
+    vector: Rows
+    is_distance: bool
+    group: Rows | None = None
+    weight: Rows | None = None
+    offset: Rows | None = None
+
+    def take(self, rows: np.ndarray) -> "Faces":
+        return Faces._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
+
+    def with_vector(self, vector: Rows, ops: Ops) -> "Faces":
+        return self._replace(vector=vector if self.is_distance else ops.unit(vector))
+
+    def with_offset(self, offset: Rows) -> "Faces":
+        return self._replace(offset=offset if self.offset is None else self.offset + offset)
+
+    def sides(self, ops: Ops = NUMPY) -> tuple[Rows, Rows]:
+        """The probe and the gallery vectors, whose dot product is the score."""
+        probe = gallery = self.vector
+        squares = ops.row_sum(probe * probe)
+        one = squares * 0.0 + 1.0
+        if self.is_distance:
+            probe, gallery = ops.join([probe, squares * -0.5, one]), ops.join([gallery, one, squares * -0.5])
+        if self.weight is not None:
+            half = self.weight * 0.5
+            probe, gallery = ops.join([probe * half, probe]), ops.join([gallery, gallery * half])
+        if self.offset is not None:
+            half = self.offset * -0.5
+            probe, gallery = ops.join([probe, half, one]), ops.join([gallery, one, half])
+        return probe, gallery
+
+    def scores(self, others: "Faces") -> np.ndarray:
+        return self.sides()[0] @ others.sides()[1].T
+
+
+class Labels(NamedTuple):
+    """What is known of the faces that a part is fitted on.
+
+    Attributes:
+        people: Each face's person, numbered from 0 without a gap.
+        groups: Its group's number, or -1.
+        nuisance: Terms [N, K] of something that should not matter, with NaN where it is unknown.
+    """
+
+    people: np.ndarray
+    groups: np.ndarray
+    group_count: int
+    nuisance: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        return Labels(
+            pd.factorize(self.people[rows])[0], self.groups[rows], self.group_count, self.nuisance[rows]
+        )
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each person's add up to 1."""
+        return 1 / np.bincount(self.people)[self.people]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Part:
+    """One step of a remedy. Its fields are float32 arrays, and none of them is a person's embedding.
+
+    Attributes:
+        NAME: What flags, reports and stored runs call it.
+        DOES: What it does, in words.
+    """
+
+    NAME: ClassVar[str]
+    DOES: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for name, value in self.arrays().items():
+            object.__setattr__(self, name, np.ascontiguousarray(value, np.float32))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @classmethod
+    def fit(cls, faces: Faces, labels: Labels) -> "Part":
+        raise NotImplementedError
+
+    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+        raise NotImplementedError

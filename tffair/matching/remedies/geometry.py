@@ -1,0 +1,66 @@
+"""Parts that move the vectors."""
+
+import dataclasses
+
+import numpy as np
+
+from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part
+from tffair.matching.remedies.regression import principal_axes, within_people
+
+_SHRINKAGE = 2  # In the mean variance within people.
+_NUISANCE_AXES = 2
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Centring(Part):
+    NAME = "centre"
+    DOES = "subtracts the mean face, and compares directions from there"
+
+    mean: np.ndarray
+
+    @classmethod
+    def fit(cls, faces: Faces, labels: Labels) -> "Centring":
+        return cls(np.average(faces.vector, axis=0, weights=labels.weights))
+
+    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+        return faces._replace(is_distance=False).with_vector(faces.vector - self.mean, ops)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Damping(Part):
+    """Takes away these `shares` of the vectors' components along the `axes`."""
+
+    axes: np.ndarray
+    shares: np.ndarray
+
+    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+        return faces.with_vector(faces.vector - faces.vector @ self.axes @ (self.axes * self.shares).T, ops)
+
+
+class Whitening(_Damping):
+    """Within-class covariance normalisation, shrunk towards doing nothing."""
+
+    NAME = "whiten"
+    DOES = "damps the directions in which one person's images differ most"
+
+    @classmethod
+    def fit(cls, faces: Faces, labels: Labels) -> "Whitening":
+        axes, variances = principal_axes(*within_people(faces.vector, labels.people))
+        return cls(axes, 1 - np.sqrt(_SHRINKAGE / (variances + _SHRINKAGE)))
+
+
+class NuisanceRemoval(_Damping):
+    """Regresses each person's changes on the changes of the nuisance, and removes the fit's leading axes."""
+
+    NAME = "nuisance"
+    DOES = "removes the directions in which a person's images move with a nuisance, such as age"
+
+    @classmethod
+    def fit(cls, faces: Faces, labels: Labels) -> "NuisanceRemoval":
+        known = np.isfinite(labels.nuisance).all(axis=1)
+        changes, weights = within_people(faces.vector[known], labels.people[known])
+        terms, _ = within_people(labels.nuisance[known], labels.people[known])
+        roots = np.sqrt(weights)[:, None]
+        explained = terms @ np.linalg.lstsq(terms * roots, changes * roots, rcond=1e-6)[0]
+        axes, variances = (each[..., :_NUISANCE_AXES] for each in principal_axes(explained, weights))
+        return cls(axes, variances > 1e-6)
