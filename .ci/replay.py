@@ -1,4 +1,4 @@
-"""Loads exports as TF Serving does, replays their warm-up requests, and prints the embeddings as JSON.
+"""Loads exports as TF Serving does, replays their warm-up requests, and prints the outputs as JSON.
 
 It needs only TensorFlow, of any version from 2.15, and the messages of tensorflow-serving-api.
 """
@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 
-def replay(folder: str) -> dict[str, list]:
+def replay(folder: str) -> dict[str, dict]:
     records = tf.data.TFRecordDataset(f"{folder}/assets.extra/tf_serving_warmup_requests").as_numpy_iterator()
     requests = [prediction_log_pb2.PredictionLog.FromString(each).predict_log.request for each in records]
     replies = {}
@@ -21,8 +21,10 @@ def replay(folder: str) -> dict[str, list]:
             feed = {
                 signature.inputs[name].name: tf.make_ndarray(each) for name, each in request.inputs.items()
             }
-            (output,) = signature.outputs.values()
-            replies[request.model_spec.signature_name] = session.run(output.name, feed).tolist()
+            outputs = session.run({name: each.name for name, each in signature.outputs.items()}, feed)
+            replies[request.model_spec.signature_name] = {
+                name: each.tolist() for name, each in outputs.items()
+            }
     return replies
 
 

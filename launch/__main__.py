@@ -5,11 +5,13 @@ import sys
 
 COMMANDS = {
     "prepare": "align photographs into crops, and count the failures by group",
+    "debias": "close a frozen encoder's gap with a remedy, and test it on other people",
+    "verify": "decide whether two images show one person",
     "train": "train an encoder, export it and score it on people it never saw",
     "sweep": "train a grid of settings and seeds, and compare them",
     "evaluate": "score an encoder on a data set or a pair list",
     "embed": "write the embeddings of a set of images",
-    "export": "write a run's encoder as the next version for TF Serving",
+    "export": "write a run as the next version for TF Serving, or as ONNX",
     "gradcam": "draw where encoders look, group by group",
 }
 

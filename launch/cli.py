@@ -47,11 +47,13 @@ def run(
     required: Sequence[str] = (),
     settings: Groups | Callable[[Mapping[str, Any]], Groups] = (),
     status: Callable[[Any], int] = lambda result: 0,
+    arguments: str | None = None,
 ) -> int:
     """Calls `command` with the flags that were given, and returns the exit status.
 
     `paths` maps the flags that are not settings to their help. Where plug-ins add flags, `settings` is a
-    function of `--plugins` and the paths. `status` judges the command's result.
+    function of `--plugins` and the paths. `status` judges the command's result. `arguments` is the keyword
+    that takes whatever is no flag.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A group's name may not fit the console's encoding.
@@ -72,13 +74,13 @@ def run(
                 print(flags.text_wrap(f"--{flag}: {values[flag].help}", 100, " " * 6, "  "))
             print("  --flagfile: A file with one flag on each line.")
             return 0
-        if stray := values([name, *argv])[1:]:
+        if (stray := values([name, *argv])[1:]) and arguments is None:
             raise flags.Error(f"Unexpected argument {stray[0]!r}. Write flags as --name=value.")
         given = {flag: values[flag].value for flag in values if values[flag].present}
         for flag in (*required, *(given.keys() & paths.keys())):
             if not given.get(flag):
                 raise flags.Error(f"--{flag} is needed: {paths[flag]}")
-        return status(command(**given))
+        return status(command(**given, **({arguments: stray} if arguments else {})))
     except (flags.Error, TffairError, OSError) as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 2 if isinstance(error, flags.Error) else 1

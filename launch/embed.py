@@ -5,13 +5,18 @@ from collections.abc import Sequence
 
 from launch import cli
 from tffair.commands.embed import SETTINGS, embed
-from tffair.data.readers.sources import DATA_HELP
+from tffair.data.readers.sources import ANY_IMAGES_HELP
 from tffair.serving.settings import MODEL_HELP
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    paths = {"model": MODEL_HELP, "data": DATA_HELP, "out": "The .npz file to write."}
-    return cli.run(embed, argv, paths=paths, required=list(paths), settings=SETTINGS)
+    paths = {
+        "model": MODEL_HELP,
+        "data": ANY_IMAGES_HELP,
+        "embeddings": "For a debias run, in place of images: its encoder's embeddings.",
+        "out": "The .npz file to write.",
+    }
+    return cli.run(embed, argv, paths=paths, required=["model", "out"], settings=SETTINGS)
 
 
 if __name__ == "__main__":

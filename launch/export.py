@@ -8,7 +8,10 @@ from tffair.commands.export import SETTINGS, export
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    paths = {"run": "A finished run folder.", "out": "The folder of versions. Default: saved_models/RUN."}
+    paths = {
+        "run": "A folder that train or debias has finished.",
+        "out": "The folder of versions, or an .onnx file. Default: saved_models/RUN.",
+    }
     return cli.run(export, argv, paths=paths, required=["run"], settings=SETTINGS)
 
 

@@ -9,7 +9,7 @@ from tffair.commands.prepare import SETTINGS, prepare
 
 def main(argv: Sequence[str] | None = None) -> int:
     paths = {
-        "data": "A folder of photographs, or a manifest, perhaps with the landmarks x1, y1 to x5, y5.",
+        "data": "A photograph, a folder or list of them, or a manifest, perhaps with landmarks in x1 to y5.",
         "out": "The folder for the crops and labels.csv.",
     }
     return cli.run(prepare, argv, paths=paths, required=list(paths), settings=SETTINGS)

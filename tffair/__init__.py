@@ -10,26 +10,32 @@ from typing import TYPE_CHECKING, Any
 from tffair.errors import DivergedError, InputError, TffairError
 
 if TYPE_CHECKING:
+    from tffair.commands.debias import debias
     from tffair.commands.embed import embed
     from tffair.commands.evaluate import evaluate
     from tffair.commands.export import export
     from tffair.commands.gradcam import gradcam
+    from tffair.commands.load import load
     from tffair.commands.prepare import prepare
     from tffair.commands.sweep import sweep
     from tffair.commands.train import train
+    from tffair.commands.verify import verify
 
 __version__ = "0.1.0"
 __all__ = [
     "DivergedError",
     "InputError",
     "TffairError",
+    "debias",
     "embed",
     "evaluate",
     "export",
     "gradcam",
+    "load",
     "prepare",
     "sweep",
     "train",
+    "verify",
 ]
 
 # TensorFlow reads this once, on import, and leaves its faster CPU kernels off on AMD without it.

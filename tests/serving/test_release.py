@@ -59,7 +59,7 @@ def test_every_registered_methods_export_runs_in_the_servers_loader_without_tffa
     for replies, (requests, expected) in zip(json.loads(done.stdout), samples.values(), strict=True):
         assert replies.keys() == requests.keys()
         for name, reply in replies.items():
-            np.testing.assert_allclose(reply, expected[1:] if name == "pixels" else expected, atol=1e-4)
+            np.testing.assert_allclose(reply["embedding"], expected[name]["embedding"], atol=1e-4)
 
 
 def assert_folds(encoder, rng):

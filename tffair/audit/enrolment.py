@@ -29,6 +29,7 @@ def count_failures(index: Index, failed: np.ndarray) -> Failures:
             images=count.pairs, failed=count.errors, rate=count.rate, rate_interval=intervals.wilson(count)
         )
 
-    rows, people = np.arange(len(index)), pd.factorize(index.table["identity"])[0]
+    rows = np.arange(len(index))
+    people = pd.factorize(index.table["identity"])[0] if index.names("identity") else rows
     overall, groups = count_images(people, Classes.of(index.table["group"]), rows, failed)
     return {**entry(overall), "groups": {name: entry(count) for name, count in groups.items()}}

@@ -1,7 +1,8 @@
 """Puts the measures together as the sections of `report.json`."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,6 +63,15 @@ class ScoredSet:
         return cls(listed, validation, people)
 
 
+class Calibration(NamedTuple):
+    """A threshold, as a score, for each target FMR. They were set on `impostors` pairs of the `source`."""
+
+    targets: Sequence[float]
+    thresholds: Sequence[float]
+    source: str
+    impostors: int
+
+
 def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) -> None:
     """Raises what an audit of embeddings would, before any are computed."""
     for threshold in settings.threshold:
@@ -79,14 +89,15 @@ def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) 
     crossings(protocol.rated.table, settings.attributes, protocol.rated.source)
 
 
-def audit(scored_set: ScoredSet, settings: AuditSettings, distractors: np.ndarray | None = None) -> Report:
-    """Thresholds for target rates come from the validation pairs, or else from the scored ones."""
-    scored, validation, people, targets = (
-        scored_set.scored,
-        scored_set.validation,
-        scored_set.people,
-        settings.targets,
-    )
+def audit(
+    scored_set: ScoredSet,
+    settings: AuditSettings,
+    distractors: np.ndarray | None = None,
+    calibration: Calibration | None = None,
+) -> Report:
+    """Without a `calibration`, thresholds are set on the validation pairs, or else on the scored ones."""
+    scored, validation, people = scored_set.scored, scored_set.validation, scored_set.people
+    targets = () if calibration else settings.targets
     crossed = crossings(scored.images, settings.attributes, "the data")
     report = Report(metric=scored.metric.name, weight=settings.weight)
     notes = list(warnings.of_scores(scored))
@@ -96,13 +107,16 @@ def audit(scored_set: ScoredSet, settings: AuditSettings, distractors: np.ndarra
     if isinstance(scored, ListedPairs):
         report["pairs"] = pair_accuracy(scored, settings.std_ddof, notes)
 
-    survey, calibration = scored.survey(() if validation else targets), validation or scored
+    survey, setters = scored.survey(() if validation else targets), validation or scored
     cuts = validation.survey(targets).cuts if validation and targets else survey.cuts
-    fitted = [cut.threshold for cut in cuts]
     for cut, target in zip(cuts, targets, strict=True):
-        notes += warnings.of_ties(cut, target, calibration)
+        notes += warnings.of_ties(cut, target, setters)
+    calibration = calibration or Calibration(
+        targets, [cut.threshold for cut in cuts], setters.description, setters.impostors
+    )
+    fitted = calibration.thresholds
     origins: list[OperatingPoint] = [
-        {"target_fmr": t, "threshold_from": calibration.description} for t in targets
+        {"target_fmr": target, "threshold_from": calibration.source} for target in calibration.targets
     ]
     origins += [OperatingPoint(threshold_from="the user")] * len(settings.threshold)
     points = rates.operating_points(scored, [*fitted, *map(scored.metric.shown, settings.threshold)], crossed)
@@ -120,8 +134,15 @@ def audit(scored_set: ScoredSet, settings: AuditSettings, distractors: np.ndarra
                 search["youngest_against_oldest"] = across_ages
             if distractors is not None:
                 search["among_distractors"] = identification.among_distractors(people, distractors)
-        report.update(geometry.diagnose(people))
-    if settings.post_hoc and validation and targets and len(scored.groups.names) > 1:
+        if people.metric.is_geometric:
+            report.update(geometry.diagnose(people))
+    if (
+        settings.post_hoc
+        and scored.metric.is_geometric
+        and validation
+        and targets
+        and len(scored.groups.names) > 1
+    ):
         from tffair.audit.post_hoc import baselines  # scikit-learn is slow to import.
 
         if section := baselines(scored, validation, targets[0], fitted[0], settings.faircal_clusters, notes):

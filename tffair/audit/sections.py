@@ -235,6 +235,7 @@ class ModelFacts(TypedDict, total=False):
     input_mean: list[float]
     input_std: list[float]
     input_standardise: bool
+    remedy: list[str]
 
 
 class Comparison(TypedDict, total=False):
@@ -244,6 +245,49 @@ class Comparison(TypedDict, total=False):
     operating_points: list[Changes]
     pairs: Changes
     report: "Report"
+
+
+class CandidateFigures(TypedDict, total=False):
+    """A remedy in cross-validation. `standard_error` is that of its FNMR less the original's."""
+
+    parts: list[str]
+    fnmr: float
+    standard_error: float
+    ratio: float
+    group_fmrs: dict[str, float]
+    meets_limit: bool
+
+
+Verdict = Literal["closed", "narrowed", "unproven", "remains", "no_gap", "opened", "no_groups"]
+
+
+class GapOutcome(TypedDict, total=False):
+    """What became of the gap in FMR on the test people.
+
+    `group` is the one that the verdict is about, and `change` is that of its lead over the best served group.
+    A ratio is the highest FMR over the overall rate. `unjudged` groups have too few pairs to count.
+    """
+
+    verdict: Verdict
+    group: str
+    ratio_before: float
+    ratio_after: float
+    change: Change
+    unjudged: list[str]
+
+
+class Debiasing(TypedDict):
+    """The first of the `candidates` is to do nothing. `operating_points` are after less before."""
+
+    parts: list[str]
+    group_use: str
+    max_ratio: float
+    fitted_on: ImageCounts
+    folds: int
+    repeats: int
+    candidates: list[CandidateFigures]
+    gap: GapOutcome
+    operating_points: list[Changes]
 
 
 class Report(TypedDict, total=False):
@@ -267,3 +311,5 @@ class Report(TypedDict, total=False):
     comparisons: list[Comparison]
     gate: Gate
     training: ImageCounts
+    debias: Debiasing
+    before: "Report"

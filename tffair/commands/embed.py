@@ -7,29 +7,54 @@ import numpy as np
 
 from tffair import storage
 from tffair.data.readers.embeddings import write_embeddings
-from tffair.data.readers.sources import ReadSettings
+from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
-from tffair.evaluation.embedding import embed_data
+from tffair.errors import InputError
+from tffair.evaluation.embedding import embed_images, embed_saved
 from tffair.evaluation.models import open_model
+from tffair.evaluation.saved import ArraySettings
 from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags
 
-SETTINGS = (ReadSettings, MetricSettings, FusionSettings, ForeignSettings, SyntheticSettings, PluginSettings)
+SETTINGS = (
+    ReadSettings,
+    MetricSettings,
+    FusionSettings,
+    ForeignSettings,
+    ArraySettings,
+    SyntheticSettings,
+    PluginSettings,
+)
 
 
 def embed(
-    *, model: str | os.PathLike, data: str | os.PathLike, out: str | os.PathLike | None = None, **flags: Any
+    *,
+    model: str | os.PathLike,
+    data: Any = None,
+    out: str | os.PathLike | None = None,
+    embeddings: Any = None,
+    **flags: Any,
 ) -> dict[str, np.ndarray]:
     """Returns `path` (text) and `embedding` (float32, unit rows) in index order, and writes them to `out`.
 
-    With `metric="euclidean"` the rows keep their lengths, and `metric` says so.
+    With `metric="euclidean"` the rows keep their lengths, and `metric` says so. A debias run gives `probe`
+    and `gallery` in place of `embedding`, and also takes its encoder's `embeddings` in place of images.
     On the data that trained the model, `split` says how that run divided the images.
     Each keyword is the command's flag of that name.
     """
     flags, target = clean_flags(flags, SETTINGS), None if out is None else storage.output_file(out, ".npz")
-    index, arrays = embed_data(open_model(model, flags), data, flags)
+    if data is None and embeddings is None:
+        raise InputError(f"--data is needed: {ANY_IMAGES_HELP}")
+    opened = open_model(model, flags)
+    arrays, synthetic = (
+        embed_images(opened, data, flags)
+        if embeddings is None
+        else embed_saved(opened, embeddings, data, flags)
+    )
     if target is not None:
-        write_embeddings(target, arrays, index.synthetic)
-        print(f"{len(index)} embeddings of {arrays['embedding'].shape[1]} dimensions: {target}")
+        write_embeddings(target, arrays, synthetic)
+        count, dimensions = arrays["probe" if "probe" in arrays else "embedding"].shape
+        kind = "probe and gallery vectors" if "probe" in arrays else "embeddings"
+        print(f"{count} {kind} of {dimensions} dimensions: {target}")
     return arrays

@@ -1,6 +1,7 @@
 """Audit an encoder, its saved embeddings or its scores, or compare several on the same data."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from tffair import storage
@@ -8,9 +9,11 @@ from tffair.audit.reporting.summary import summarise
 from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings, GateSettings
 from tffair.errors import InputError
+from tffair.evaluation.models import open_remedied
 from tffair.evaluation.of_images import PEOPLE, EmbeddingsEvaluator, ModelEvaluator
 from tffair.evaluation.of_scores import ScoresEvaluator
 from tffair.evaluation.systems import SystemSettings, name_systems, score_files
+from tffair.serving.remedied.run import DebiasRun
 from tffair.settings import clean_flags
 
 SETTINGS = (
@@ -40,20 +43,33 @@ def evaluate(
 
     Each keyword is the command's flag of that name. Besides a path, `model` takes a Keras model or a
     function, `embeddings`, `distractors`, `genuine` and `impostor` an array, and `scores` and `data` a
-    DataFrame or a mapping of columns. In a list, each is compared with the first.
+    DataFrame or a mapping of columns. In a list, each is compared with the first. With a debias run
+    as `model`, the `embeddings` pass through its remedy.
     """
     flags = clean_flags(flags, SETTINGS)
     if scores is None and genuine is None and flags.pop("distances", False):
         flags.setdefault("metric", ("euclidean",))
-    files = score_files(genuine, impostor)
+    files, remedy = score_files(genuine, impostor), None
+    if embeddings is not None and isinstance(model, str | os.PathLike):
+        remedy = open_remedied(
+            Path(model).expanduser(), {"metric": next(iter(flags.get("metric", ())), None)}
+        )
+        model = None if remedy else model
     inputs = {ModelEvaluator: model, EmbeddingsEvaluator: embeddings, ScoresEvaluator: files or scores}
     if len(kinds := [kind for kind, given in inputs.items() if given is not None]) != 1 or (
         files and scores is not None
     ):
-        raise InputError("Give one of --model, --embeddings and --scores, or else --genuine with --impostor.")
+        raise InputError(
+            "Give one of --model, --embeddings and --scores, or else --genuine with --impostor. Only a "
+            "debias run takes --embeddings beside --model."
+        )
     evaluator = kinds[0](files or name_systems(inputs[kinds[0]], kinds[0].KIND), data, distractors, flags)
+    if isinstance(evaluator, EmbeddingsEvaluator):
+        evaluator.model = remedy
     folder = None if out is None else storage.output_folder(out)
-    if folder is not None and (folder / "config.json").exists() and (folder / "checkpoints").exists():
+    if folder is not None and (
+        DebiasRun.is_at(folder) or ((folder / "config.json").exists() and (folder / "checkpoints").exists())
+    ):
         raise InputError(f"--out={folder} is a run folder, whose own report would be lost. Choose another.")
 
     report = evaluator.report()

@@ -1,4 +1,4 @@
-"""Export a run's encoder as the next version for TF Serving."""
+"""Export a run as the next version for TF Serving, or a debias run as an ONNX file."""
 
 import os
 from collections.abc import Sequence
@@ -6,11 +6,14 @@ from pathlib import Path
 
 from tffair import storage
 from tffair.discovery import PluginSettings, load_plugins
-from tffair.serving.exporting import CARD, export_version
-from tffair.serving.settings import FusionSettings, GraphSettings
-from tffair.training.run_folder import RunFolder
+from tffair.errors import InputError
+from tffair.evaluation.models import open_remedied
+from tffair.serving.metadata import CARD
+from tffair.serving.remedied.exporting import export_remedy
+from tffair.serving.remedied.run import DebiasRun
+from tffair.serving.settings import FormatSettings, FusionSettings, GraphSettings
 
-SETTINGS = (FusionSettings, GraphSettings, PluginSettings)
+SETTINGS = (FormatSettings, FusionSettings, GraphSettings, PluginSettings)
 
 
 def export(
@@ -20,23 +23,38 @@ def export(
     mirror: str | None = None,
     winograd: bool = False,
     plugins: str | Sequence[str] = (),
+    format: str | None = None,
 ) -> Path:
-    """Writes the finished `run`'s encoder as the next integer version under `out`; returns its folder.
+    """Writes the finished `run` as the next integer version under `out`; returns its folder.
 
-    `out` defaults to `saved_models/<the run's name>`.
+    `out` defaults to `saved_models/<the run's name>`. For ONNX it may name the file, which is returned.
     """
-    fusion, graph = FusionSettings(mirror), GraphSettings(winograd)
-    load_plugins(plugins)
-    source = RunFolder.finished(Path(run).expanduser())
-    name = source.path.resolve().name
-    version = export_version(
-        source.load_encoder(),
-        fusion.mirror or source.mirror,
-        source.origin,
-        storage.output_folder(Path("saved_models", name) if out is None else out),
-        name=name,
-        report=source.read_report() if source.report.exists() else None,
-        winograd=graph.winograd,
-    )
-    print(f"SavedModel: {version}\nModel card: {version / CARD}")
-    return version
+    fusion, graph, kind = FusionSettings(mirror), GraphSettings(winograd), FormatSettings(format).format
+    source = Path(run).expanduser()
+    base = Path("saved_models", source.resolve().name) if out is None else Path(out).expanduser()
+    if DebiasRun.is_at(source):
+        remedied = open_remedied(source, {"mirror": fusion.mirror})
+        assert isinstance(remedied, DebiasRun)
+        if graph.winograd:
+            raise InputError("--winograd does not apply to a debias run, whose encoder is exported already.")
+        exported, card = export_remedy(remedied, kind, base)
+    else:
+        from tffair.serving.exporting import export_version  # A remedy in ONNX needs no TensorFlow.
+        from tffair.training.run_folder import RunFolder
+
+        load_plugins(plugins)
+        trained = RunFolder.finished(source)
+        if kind == "onnx":
+            raise InputError(f"{source} is a trained run, and --format=onnx takes only debias runs.")
+        exported = export_version(
+            trained.load_encoder(),
+            fusion.mirror or trained.mirror,
+            trained.origin,
+            storage.output_folder(base),
+            name=source.resolve().name,
+            report=trained.read_report() if trained.report.exists() else None,
+            winograd=graph.winograd,
+        )
+        card = exported / CARD
+    print(f"{'ONNX' if exported.is_file() else 'SavedModel'}: {exported}\nModel card: {card}")
+    return exported

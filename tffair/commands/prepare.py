@@ -22,7 +22,7 @@ def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
     Each keyword is the command's flag of that name.
     """
     flags, folder = clean_flags(flags, SETTINGS), storage.output_folder(out)
-    index = regroup(open_data(data, flags, None), ())
+    index = regroup(open_data(data, flags, None, anonymous=True), ())
     failures = write_crops(index, PrepareSettings.from_flags(flags), folder, count_failures)
     for note in index.notes:
         say(f"Note: {note}")

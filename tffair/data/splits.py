@@ -11,18 +11,18 @@ from tffair.data.index import Index
 MAX_HELD_OUT = 2000
 
 
-def by_hash(people: Iterable[str]) -> list[str]:
-    """An arbitrary order that depends on nothing but the names."""
-    return sorted(people, key=lambda name: hashlib.sha256(name.encode()).digest())
+def by_hash(people: Iterable[str], seed: int = 0) -> list[str]:
+    """An arbitrary order that depends on nothing but the names and the `seed`."""
+    return sorted(people, key=lambda name: hashlib.sha256(f"{seed or ''}{name}".encode()).digest())
 
 
 def divide_people(
-    index: Index, val_share: float, test_share: float, test_people: Collection[str] = ()
+    index: Index, val_share: float, test_share: float, test_people: Collection[str] = (), seed: int = 0
 ) -> Index:
     """Fills in `split`, unless the data has its own.
 
     Each group gives the same shares of its people, up to `MAX_HELD_OUT` people a split in all. People are
-    ranked by a hash of their name, so no seed and no row order enters. `test_people` join the test split.
+    ranked by a hash of their name, so no row order enters. `test_people` join the test split.
     """
     if index.is_split:
         return index
@@ -30,7 +30,7 @@ def divide_people(
     val_share, test_share = (min(share, MAX_HELD_OUT / len(groups)) for share in (val_share, test_share))
     split = {}
     for _, members in groups.groupby(groups):
-        people = by_hash(members.index)
+        people = by_hash(members.index, seed)
         test_end = round(test_share * len(people))
         val_end = test_end + round(val_share * len(people))
         for rank, person in enumerate(people):

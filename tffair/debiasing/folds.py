@@ -16,7 +16,7 @@ from tffair.matching.remedies.base import Labels
 
 FOLDS = 4
 _SLOTS, _REPEATS = 16_000, (2, 4)
-_FEWEST_ERRORS, _FEWEST_PEOPLE = 5, 8
+FEWEST_ERRORS, FEWEST_IN_A_GROUP = 5, 8
 _MARGIN, _SMALLEST_SHARE = 4, 0.001  # Of impostor pairs, so many times the target's share are kept.
 
 
@@ -28,6 +28,7 @@ class Folds:
         spans: For each fold, its slots.
         weights, group_weights: Each slot's share of its person's images: of all, and of those in its group.
         pairs, group_pairs: The numbers of pairs of two people: in all, and within each group.
+        impostors: The number of impostor pairs of images, in one division.
         errors: How many false matches the target FMR leaves each group, in one division.
         judged: Which groups have enough of them, and enough people, for their rates to mean something.
     """
@@ -59,9 +60,11 @@ class Folds:
             for each in (self.group_weights, np.ones(len(slots)))
         )
         self.group_pairs = _pairs(people).sum(axis=0).round()
+        within = sum(_pairs(np.array(len(rows))) for rows in self.rows[:FOLDS])
+        self.impostors = int(within - _pairs(sizes).sum())
         self.errors = fmr * _pairs(images).sum(axis=0) / self.repeats
-        enough_people = people.sum(axis=0).round() >= _FEWEST_PEOPLE * self.repeats
-        self.judged = (self.errors >= _FEWEST_ERRORS) & enough_people & (self.group_pairs > 0)
+        enough_people = people.sum(axis=0).round() >= FEWEST_IN_A_GROUP * self.repeats
+        self.judged = (self.errors >= FEWEST_ERRORS) & enough_people & (self.group_pairs > 0)
 
     def by_group(self, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(groups + 1, weights, self.labels.group_count + 1)[1:]
@@ -82,7 +85,7 @@ def _pairs(count: np.ndarray) -> np.ndarray:
 
 
 class Figures(NamedTuple):
-    """A threshold for each target. At the first: the FNMR of each person who has one, and the groups' FMRs."""
+    """A threshold for each target. At the first: the people's FNMRs and the groups' FMRs."""
 
     thresholds: list[float]
     fnmrs: np.ndarray
@@ -105,13 +108,13 @@ class HeldOutScores:
             genuine.append((first + span.start, second + span.start, block[first, second]))
             chances = folds.weights[span] / folds.weights[span].sum()
             drawn = rng.choice(len(block), (2, min(SAMPLE // len(blocks), 4 * block.size)), p=chances)
-            first, second = drawn[:, ~same[tuple(drawn)]]
+            first, second = (each[~same[drawn[0], drawn[1]]] for each in drawn)
             sample.append((first + span.start, second + span.start, block[first, second]))
             block[same | np.tri(len(block), dtype=bool)] = -np.inf
         self._genuine, self._sample = _joined(genuine), _joined(sample)
 
     def highest(self, offsets: np.ndarray, of_each_group: bool = False) -> Scored:
-        """The impostor pairs that any threshold near the targets' accepts, with their scores before the shift.
+        """The impostor pairs that a threshold near the targets' accepts, with their scores before the shift.
 
         With `of_each_group`, also the highest of a group that has few among those.
         """
@@ -121,7 +124,7 @@ class HeldOutScores:
         for block, span in zip(self._blocks, self.folds.spans, strict=True):
             scores = block - halves[span, None] - halves[span] if halves.any() else block
             kept = scores >= np.float32(floor)
-            for group in np.flatnonzero(self.folds.judged) if of_each_group else ():
+            for group in np.flatnonzero(self.folds.judged & of_each_group):
                 if len(rows := np.flatnonzero(self.folds.groups[span] == group)) > 1:
                     own = (slice(rows[0], rows[-1] + 1),) * 2
                     rank = int(self._share * _pairs(np.array(len(rows)))) + 2

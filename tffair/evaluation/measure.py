@@ -1,24 +1,23 @@
 """Puts a model through a protocol."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from tffair import formats
 from tffair.audit import rates
 from tffair.audit.pairs import ListedPairs
-from tffair.audit.report import ScoredSet, audit
+from tffair.audit.report import Calibration, ScoredSet, audit
 from tffair.audit.sections import Accuracy, Degraded, ModelFacts, Rates, Report
 from tffair.audit.settings import AuditSettings
 from tffair.audit.verification import pair_accuracy
+from tffair.data.index import Index
 from tffair.data.protocol import Protocol, ScoredData
 from tffair.matching.metrics import Metric
+from tffair.serving.embedder import Change, Embedder
 from tffair.settings import Settings, setting
-
-if TYPE_CHECKING:
-    from tffair.serving.loading import Embedder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +38,19 @@ def _scored_set(protocol: Protocol, embeddings: np.ndarray, metric: Metric, by_p
     )
 
 
+def _groups_by_file(protocol: Protocol, groups_of: Callable[[Index], Any]) -> dict[str, str]:
+    """`groups_of` gives each image's group, or None."""
+    parts = ((part.files(), groups_of(part)) for part in protocol.images())
+    return {
+        file: group for files, groups in parts if groups for file, group in zip(files, groups, strict=True)
+    }
+
+
+def _embed(served: Embedder, protocol: Protocol, change: Change | None = None) -> np.ndarray:
+    files, needed = protocol.files(), _groups_by_file(protocol, served.needed_groups)
+    return served.embed(files, [needed[file] for file in files] if needed else None, change)
+
+
 def assemble(model: ModelFacts, data: ScoredData, found: Report, notes: Sequence[str]) -> Report:
     """The report of an audit that `found` this."""
     return {
@@ -51,24 +63,19 @@ def assemble(model: ModelFacts, data: ScoredData, found: Report, notes: Sequence
 
 
 def measure(
-    served: "Embedder",
+    served: Embedder,
     protocol: Protocol,
     settings: AuditSettings,
     notes: Sequence[str],
     distractors: np.ndarray | None = None,
+    calibration: Calibration | None = None,
 ) -> tuple[ScoredSet, Report]:
     """Returns the scores and the report. A model that can be told the groups is scored both ways."""
-    files = protocol.files()
-    embeddings = served.embed(files)
+    files, embeddings = protocol.files(), _embed(served, protocol)
     scored_set = _scored_set(protocol, embeddings, served.metric, settings.by_people)
-    found = audit(scored_set, settings, distractors)
-    groups = {
-        file: group
-        for part in protocol.images()
-        for file, group in zip(part.files(), part.column("group"), strict=True)
-        if group in served.groups
-    }
-    if known := [row for row, file in enumerate(files) if file in groups]:
+    found = audit(scored_set, settings, distractors, calibration)
+    groups = _groups_by_file(protocol, lambda part: part.column("group").tolist())
+    if known := [row for row, file in enumerate(files) if groups[file] in served.groups]:
         embeddings[known] = served.embed([files[row] for row in known], [groups[files[row]] for row in known])
         told = audit(
             _scored_set(protocol, embeddings, served.metric, settings.by_people),
@@ -78,12 +85,12 @@ def measure(
             key: part for key, part in told.items() if key in ("pairs", "operating_points", "identification")
         }
         found["known_groups"] = cast(Report, kept)
-    facts: ModelFacts = {**served.facts, "dimensions": embeddings.shape[1]}
+    facts: ModelFacts = {**served.facts, "dimensions": served.facts.get("dimensions", embeddings.shape[1])}
     return scored_set, assemble(facts, protocol.describe(), found, [*notes, *served.notes])
 
 
 def robustness(
-    served: "Embedder", protocol: Protocol, clean: ScoredSet, threshold: float, settings: RobustnessSettings
+    served: Embedder, protocol: Protocol, clean: ScoredSet, threshold: float, settings: RobustnessSettings
 ) -> dict[str, list[Degraded]]:
     """For each kind and level: the rates at the clean images' `threshold`, and the pair list's accuracy."""
     from tffair.data.pipeline import degrade
@@ -105,7 +112,7 @@ def robustness(
             scored_sets = (
                 _scored_set(
                     rated,
-                    served.embed(rated.files(), change=change(level)),
+                    _embed(served, rated, change(level)),
                     served.metric,
                     clean.scored.by_people,
                 )

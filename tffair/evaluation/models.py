@@ -1,63 +1,110 @@
-"""Opens what `--model` names."""
+"""Opens what `--model` names. Only encoders need TensorFlow, so it is imported where one is opened."""
 
-import functools
 import os
 import tempfile
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tffair import formats, storage
+from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
-from tffair.serving.foreign import ForeignEncoder
-from tffair.serving.loading import Embedder, ServedEncoder
-from tffair.serving.metadata import METADATA
+from tffair.evaluation.splits import seen_in_training
+from tffair.serving.embedder import Embedder
+from tffair.serving.metadata import METADATA, is_audit_of, thresholds_of
+from tffair.serving.remedied.run import DebiasRun
+from tffair.serving.remedied.served import OnnxExport, SavedModelExport
+from tffair.serving.remedied.system import Remedied
 from tffair.serving.settings import MODEL_HELP, ForeignSettings
 from tffair.serving.versions import newest_version
-from tffair.training.run_folder import RunFolder
 
 
 def open_model(model: Any, flags: Mapping[str, Any]) -> Embedder:
-    """Always loads an export, so that what is measured is what would be served."""
-    mirror, metric = flags.get("mirror"), flags.get("metric")
-    foreign = functools.partial(
-        ForeignEncoder, settings=ForeignSettings.from_flags(flags), mirror=mirror or "none", metric=metric
-    )
+    """Always loads an encoder's export, so that what is measured is what would be served."""
     if not isinstance(model, str | os.PathLike):
         if not callable(model):
             raise InputError(
                 f"A model must be a path, a Keras model or a function, not {type(model).__name__}."
             )
-        return foreign(model)
+        return _open_foreign(model, flags)
     path = Path(model).expanduser()
-    if (own := _open_own(path, mirror, flags)) is not None:
-        if metric not in (None, "cosine"):
+    if not path.exists():
+        raise InputError(f"--model={path} does not exist. {MODEL_HELP}")
+    if (remedied := open_remedied(path, flags)) is not None:
+        return remedied
+    if (own := _open_own(path, flags)) is not None:
+        if flags.get("metric") not in (None, "cosine"):
             raise InputError(
                 f"{path} is one of tffair's own models, which are scored by cosine. With several models, "
                 "--metric takes one for each."
             )
         return own
-    path = path / str(version) if (version := newest_version(path)) else path
-    if not ((path.is_file() and path.suffix.lower() == ".onnx") or (path / "saved_model.pb").is_file()):
+    if not (_is_onnx(path := _newest(path)) or (path / "saved_model.pb").is_file()):
         raise InputError(f"{path} is neither a run folder nor a SavedModel's folder nor an .onnx file.")
-    return foreign(path)
+    return _open_foreign(path, flags)
 
 
-def _open_own(path: Path, mirror: str | None, flags: Mapping[str, Any]) -> Embedder | None:
-    if not path.exists():
-        raise InputError(f"--model={path} does not exist. {MODEL_HELP}")
-    run = RunFolder(path)
+def _is_onnx(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() == ".onnx"
+
+
+def _newest(path: Path) -> Path:
+    return path / str(version) if (version := newest_version(path)) else path
+
+
+def _open_foreign(source: Any, flags: Mapping[str, Any]) -> Embedder:
+    from tffair.serving.foreign import ForeignEncoder
+
+    settings = ForeignSettings.from_flags(flags)
+    return ForeignEncoder(source, settings, flags.get("mirror") or "none", flags.get("metric"))
+
+
+def open_remedied(path: Path, flags: Mapping[str, Any]) -> Remedied | None:
+    """A debias run or its export, if `path` is one."""
+    model: Remedied | None = None
+    if DebiasRun.is_at(path):
+        model = DebiasRun(path)
+    elif _is_onnx(path):
+        model = OnnxExport.open(path)
+    elif (described := (path := _newest(path)) / METADATA).is_file():
+        metadata = storage.read_json(described, formats.EXPORT)
+        if "remedy" in metadata:
+            is_saved_model = (path / "saved_model.pb").exists()
+            model = (
+                SavedModelExport(path, metadata) if is_saved_model else OnnxExport.open(path / "model.onnx")
+            )
+    if model is not None:
+        own = {"metric": model.metadata["remedy"]["metric"], "mirror": model.facts.get("mirror", "none")}
+        for flag in (flag for flag, value in own.items() if flags.get(flag) not in (None, value)):
+            raise InputError(
+                f"{path} was fitted with --{flag}={own[flag]}, and works with no other. Leave it out."
+            )
+    return model
+
+
+def _open_own(path: Path, flags: Mapping[str, Any]) -> Embedder | None:
+    from tffair.serving.loading import ServedEncoder
+    from tffair.training.run_folder import RunFolder
+
+    run, mirror = RunFolder(path), flags.get("mirror")
     # Other libraries save a config.json beside their models too.
     if run.exists() and not (path / "saved_model.pb").exists():
         if run.encoder.exists() and mirror in (None, run.mirror):
-            return ServedEncoder(run.encoder)
-        with tempfile.TemporaryDirectory() as folder:
-            load_plugins(flags.get("plugins"))
-            return RunFolder.finished(path).export(Path(folder, "encoder"), mirror)
-    if version := newest_version(path):
-        path /= str(version)
-    if (path / METADATA).is_file():
+            served = ServedEncoder(run.encoder)
+            if run.report.exists() and is_audit_of(report := run.read_report(), run.mirror):
+                served.thresholds = thresholds_of(report)
+            return served
+        load_plugins(flags.get("plugins"))
+        folder = tempfile.TemporaryDirectory()
+        served = RunFolder.finished(path).export(Path(folder.name, "encoder"), mirror)
+        weakref.finalize(served, folder.cleanup)
+        return served
+    if ((path := _newest(path)) / METADATA).is_file():
         served = ServedEncoder(path)
         if mirror not in (None, served.facts["mirror"]):
             raise InputError(
@@ -68,6 +115,13 @@ def _open_own(path: Path, mirror: str | None, flags: Mapping[str, Any]) -> Embed
     return None
 
 
-def seen_by_name(path: Any, model: Embedder, protocol: Protocol) -> list[str]:
-    """A note, if `path` is a run that trained on people with the names of scored people."""
-    return RunFolder(path).overlap(protocol) if model.trained_on and RunFolder(path).exists() else []
+def seen_before(
+    path: Any, model: Embedder | None, index: Index | None, protocol: Protocol, splits: np.ndarray | None
+) -> list[str]:
+    """A note, if the model at `path` may have learnt from scored people. `splits` are its own."""
+    by_name = model.overlap(protocol.rated) if isinstance(model, DebiasRun) else []
+    if model is not None and model.trained_on and not isinstance(model, Remedied):
+        from tffair.training.run_folder import RunFolder
+
+        by_name = RunFolder(Path(path)).overlap(protocol) if RunFolder(Path(path)).exists() else []
+    return by_name if by_name and splits is None else seen_in_training(index, protocol, splits) or by_name

@@ -1,31 +1,31 @@
 """The evaluators of systems that embed a data set's images: models, and their saved embeddings."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tffair.audit.report import ScoredSet, audit, check
+from tffair.audit.report import Calibration, ScoredSet, audit, check
 from tffair.audit.sections import ModelFacts
 from tffair.audit.settings import AuditSettings
-from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.readers.embeddings import Embeddings, read_embeddings
+from tffair.data.readers.embeddings import read_embeddings
 from tffair.data.readers.folders import find_images
-from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts
+from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
 from tffair.evaluation import splits
 from tffair.evaluation.evaluator import Audited, Evaluator
-from tffair.evaluation.folder_order import match_folder
 from tffair.evaluation.measure import RobustnessSettings, assemble, measure, robustness
+from tffair.evaluation.models import open_model, seen_before
+from tffair.evaluation.saved import ArraySettings, Matched, labels_for, numbered
 from tffair.evaluation.systems import System, name_systems
-from tffair.matching.metrics import Metric, uneven_lengths
+from tffair.matching.metrics import Metric
+from tffair.serving.embedder import Embedder
+from tffair.serving.remedied.system import Remedied
 from tffair.serving.settings import ForeignSettings, FusionSettings
-from tffair.settings import Settings, setting
 
 PEOPLE = (SourceSettings, ReadSettings, splits.EvaluationSplitSettings, SyntheticSettings)
 
@@ -39,11 +39,12 @@ class _ImageEvaluator(Evaluator):
             check(protocol, AuditSettings.from_flags(system.flags), metric)
         self.check_gate(protocol.rated)
 
-    def data_notes(self, index: Index | None) -> list[str]:
-        if index is None:
-            return []
-        source, reading = SourceSettings.from_flags(self.flags), ReadSettings.from_flags(self.flags)
-        return [*index.notes, *label_doubts(index, source, reading, self.flags.get("attributes", ()))]
+    def as_served(self, system: System, model: Embedder | None) -> tuple[AuditSettings, Calibration | None]:
+        """A remedy on its own is audited as it was fitted: by people, and at its own thresholds."""
+        if model is None or model.calibration is None or len(self.systems) > 1:
+            return AuditSettings.from_flags(system.flags), None
+        settings = AuditSettings.from_flags({"weight": "people", **system.flags})
+        return settings, None if settings.fmr or settings.threshold else model.calibration
 
     def open_distractors(self, protocol: Protocol) -> Sequence[np.ndarray | Path | None]:
         """For each system: its distractors' embeddings, or the folder of their images."""
@@ -70,8 +71,7 @@ class ModelEvaluator(_ImageEvaluator):
     EACH = (FusionSettings, ForeignSettings)
 
     def audit_each(self) -> Iterator[Audited]:
-        from tffair.data.pipeline.checks import alignment_notes
-        from tffair.evaluation.models import open_model, seen_by_name  # Only models need TensorFlow.
+        from tffair.data.pipeline.checks import alignment_notes  # Only images need TensorFlow.
 
         if self.data is None and "pairs" not in self.flags:
             raise InputError("There is nothing to score. Give --data, --pairs or both.")
@@ -81,16 +81,14 @@ class ModelEvaluator(_ImageEvaluator):
         own_splits = functools.cache(lambda model: splits.own_splits(index, model.trained_on))
         protocol = splits.find_protocol(index, self.flags, own_splits(models[0]), trained_on)
         self.check(protocol, [model.metric for model in models])
-        shared = [*self.data_notes(index), *protocol.notes, *alignment_notes(protocol.rated)]
+        shared = [*splits.data_notes(index, self.flags), *protocol.notes, *alignment_notes(protocol.rated)]
         for system, model, crowd in zip(self.systems, models, self.open_distractors(protocol), strict=True):
-            seen = seen_by_name(system.source, model, protocol)
-            if own_splits(model) is not None or not seen:
-                seen = splits.seen_in_training(index, protocol, own_splits(model))
+            seen = seen_before(system.source, model, index, protocol, own_splits(model))
             if isinstance(crowd, Path):
-                crowd = model.embed([str(crowd / image) for image in find_images(crowd)])
-            scored, report = measure(
-                model, protocol, AuditSettings.from_flags(system.flags), [*shared, *seen], crowd
-            )
+                files = [str(crowd / image) for image in find_images(crowd)]
+                crowd = model.embed(files, [""] * len(files) if isinstance(model, Remedied) else None)
+            settings, calibration = self.as_served(system, model)
+            scored, report = measure(model, protocol, settings, [*shared, *seen], crowd, calibration)
             threshold = model.metric.shown(report["operating_points"][0]["threshold"])
             if section := robustness(
                 model, protocol, scored, threshold, RobustnessSettings.from_flags(self.flags)
@@ -99,69 +97,35 @@ class ModelEvaluator(_ImageEvaluator):
             yield Audited(scored, report)
 
 
-@dataclasses.dataclass(frozen=True)
-class ArraySettings(Settings):
-    array: str | None = setting(
-        None, "The array that holds the embeddings, if an .npz has several that could."
-    )
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Matched:
-    """Saved embeddings, with the row that each image of the data has in them."""
-
-    stored: Embeddings
-    rows: np.ndarray
-    metric: Metric
-    notes: list[str]
-
-    @classmethod
-    def of(cls, system: System, index: Index) -> "_Matched":
-        stored = read_embeddings(system.source, system.name, system.flags.get("array"))
-        rows, notes = stored.rows_for(index), list[str]()
-        if index.in_folder_order and not stored.has_paths_of(index):
-            rows, notes = match_folder(stored, index, names_matter="pairs" in system.flags)
-        if spare := len(stored.vectors) - len(rows):
-            notes.append(
-                f"{spare} embeddings of {stored.name} match no image of {index.source}, and are left out."
-            )
-        if not (system.flags["metric"] or stored.metric):
-            notes += filter(None, [uneven_lengths(stored.vectors)])
-        return cls(stored, rows, system.metric(stored.metric), notes)
-
-    @property
-    def splits(self) -> np.ndarray | None:
-        return None if self.stored.splits is None else self.stored.splits[self.rows]
-
-    def embed(self, part: Index) -> np.ndarray:
-        return self.metric.prepare(self.stored.vectors[self.rows[part.column(Index.ROW)]])
-
-
 class EmbeddingsEvaluator(_ImageEvaluator):
     KIND = "embeddings"
     SETTINGS = (*PEOPLE, ArraySettings)
     EACH = (ArraySettings,)
     BUT = ("pair_images", "skip_unreadable")
 
+    model: Embedder | None = None  # A remedy that the embeddings pass through.
+
     def audit_each(self) -> Iterator[Audited]:
-        data, first = self.data, self.systems[0].source
-        if data is None and isinstance(first, Path) and first.suffix.lower() != ".npy":
-            data = first  # It may hold the identities too.
-        if data is None:
-            raise InputError("--embeddings needs --data, which says who each image shows.")
-        index = splits.open_data(data, self.flags, None, labels_only=True)
-        matched = [_Matched.of(system, index) for system in self.systems]
-        numbered = dataclasses.replace(index, table=index.table.assign(**{Index.ROW: np.arange(len(index))}))
-        protocol = splits.find_protocol(numbered, self.flags, matched[0].splits)
+        trained_on = None if self.model is None else self.model.trained_on
+        data = labels_for(self.systems[0].source, self.data)
+        index = splits.open_data(data, self.flags, trained_on, labels_only=True)
+        matched = [Matched.of(system, index, self.model) for system in self.systems]
+        own = splits.own_splits(index, trained_on)
+        divisions = [each.splits if own is None else own for each in matched]
+        protocol = splits.find_protocol(numbered(index), self.flags, divisions[0], trained_on)
         if not protocol.rated.identified:
             raise InputError("A pack's images are not in --data, so it needs --model, not --embeddings.")
         self.check(protocol, [each.metric for each in matched])
-        shared = self.data_notes(index)
-        for system, each, crowd in zip(self.systems, matched, self.open_distractors(protocol), strict=True):
+        shared, crowds = splits.data_notes(index, self.flags), self.open_distractors(protocol)
+        for system, each, division, crowd in zip(self.systems, matched, divisions, crowds, strict=True):
             if isinstance(crowd, Path):
                 raise InputError("With --embeddings, --distractors must be a file of embeddings too.")
-            settings = AuditSettings.from_flags(system.flags)
-            notes = [*shared, *splits.seen_in_training(index, protocol, each.splits), *each.notes]
-            scored = ScoredSet.of(protocol, each.embed, each.metric, settings.by_people)
             facts = ModelFacts(kind="embeddings", dimensions=each.stored.vectors.shape[1])
-            yield Audited(scored, assemble(facts, protocol.describe(), audit(scored, settings, crowd), notes))
+            if self.model is not None:
+                facts = self.model.facts
+                crowd = None if crowd is None else self.model.of_embeddings(crowd, [""] * len(crowd))
+            settings, calibration = self.as_served(system, self.model)
+            notes = [*shared, *seen_before(None, self.model, index, protocol, division), *each.notes]
+            scored = ScoredSet.of(protocol, each.embed, each.metric, settings.by_people)
+            found = audit(scored, settings, crowd, calibration)
+            yield Audited(scored, assemble(facts, protocol.describe(), found, notes))

@@ -11,7 +11,7 @@ from tffair.data.index import SPLITS, Index
 from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, SplitSettings, listed_people
 from tffair.data.readers.grouping import regroup
-from tffair.data.readers.sources import ReadSettings, SourceSettings, load_index, load_pairs
+from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
 from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
@@ -36,14 +36,25 @@ class EvaluationSplitSettings(Settings):
 
 
 def open_data(
-    data: Any, flags: Mapping[str, Any], trained_on: TrainedOn | None, labels_only: bool = False
+    data: Any,
+    flags: Mapping[str, Any],
+    trained_on: TrainedOn | None,
+    labels_only: bool = False,
+    anonymous: bool = False,
 ) -> Index:
     """Synthetic data takes the flags that the model was trained with, unless others are given."""
     inherited = trained_on["settings"] if trained_on else {}
     synthetic = SyntheticSettings.from_flags({**inherited, **flags})
-    index = load_index(data, synthetic, labels_only, ReadSettings.from_flags(flags))
+    index = load_index(data, synthetic, labels_only, ReadSettings.from_flags(flags), anonymous)
     say(f"Data: {index.source} ({index.layout}).")
     return index
+
+
+def data_notes(index: Index | None, flags: Mapping[str, Any]) -> list[str]:
+    if index is None:
+        return []
+    source, reading = SourceSettings.from_flags(flags), ReadSettings.from_flags(flags)
+    return [*index.notes, *label_doubts(index, source, reading, flags.get("attributes", ()))]
 
 
 def own_splits(index: Index | None, trained_on: TrainedOn | None) -> np.ndarray | None:
@@ -54,9 +65,8 @@ def own_splits(index: Index | None, trained_on: TrainedOn | None) -> np.ndarray 
         SplitSettings.from_flags(trained_on["settings"]),
         regroup(index, trained_on.get("group_by", ())),
     )
-    return divide_people(grouped, shares.val_share, shares.test_share, trained_on["listed_people"]).column(
-        "split"
-    )
+    listed, seed = trained_on["listed_people"], trained_on.get("division_seed", 0)
+    return divide_people(grouped, shares.val_share, shares.test_share, listed, seed).column("split")
 
 
 def find_protocol(

@@ -128,6 +128,10 @@ COSINE, EUCLIDEAN = _Cosine("cosine"), _Euclidean("euclidean", is_distance=True)
 METRICS: dict[str, Metric] = {"cosine": COSINE, "euclidean": EUCLIDEAN}
 
 
+def has_unit_length(vectors: np.ndarray) -> bool:
+    return bool(np.abs(np.linalg.norm(vectors[:1000].astype(float), axis=1) - 1).max() < 1e-3)
+
+
 def uneven_lengths(vectors: np.ndarray) -> str | None:
     """A warning for vectors that are about to lose their lengths, if those lengths differ."""
     lengths = np.linalg.norm(vectors[:: len(vectors) // 10_000 + 1].astype(float), axis=1)

@@ -9,17 +9,14 @@ from tffair import formats, storage
 from tffair.audit.reporting.page import write_page
 from tffair.audit.sections import Report
 from tffair.console import say
-from tffair.errors import InputError
 from tffair.layers.winograd import by_winograd
 from tffair.models.encoder import Encoder
 from tffair.serving import release
 from tffair.serving.folding import fold
 from tffair.serving.loading import ServedEncoder
-from tffair.serving.metadata import METADATA, ExportMetadata
+from tffair.serving.metadata import CARD, METADATA, ExportMetadata, is_audit_of, thresholds_of
 from tffair.serving.saved_model import write_saved_model
 from tffair.serving.versions import next_version
-
-CARD = Path("assets.extra", "model_card.html")
 
 
 def export_for_audit(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> ServedEncoder:
@@ -30,6 +27,7 @@ def export_for_audit(encoder: Encoder, mirror: str, origin: ExportMetadata, fold
         write_saved_model(encoder, mirror, origin, partial)
         served = ServedEncoder(partial)
         sample.verify(served.answer)
+    served.folder = folder
     return served
 
 
@@ -44,18 +42,21 @@ def export_version(
     winograd: bool,
 ) -> Path:
     """Writes the next version under `base`, with warm-up requests and a model card. Returns its folder."""
-    if (base / "saved_model.pb").exists():
-        raise InputError(f"--out={base} is itself a SavedModel. Name the folder that holds the versions.")
-    audited = report is not None and "intervals" in report and report["model"]["mirror"] == mirror
-    sample = release.Sample.of(encoder, mirror)
+    report = report if report is not None and is_audit_of(report, mirror) else None
+    if report is not None:
+        thresholds = thresholds_of(report)
+        origin = {**origin, "threshold": thresholds[0]["threshold"], "thresholds": thresholds}
+    sample = release.Sample.of(encoder, mirror, with_verify=report is not None)
     fold(encoder)
     with next_version(base) as draft:
         with by_winograd(winograd):
             write_saved_model(encoder, mirror, origin, draft.path)
         release.write_warm_up(draft.path, sample.requests)
         metadata = storage.read_json(draft.path / METADATA, formats.EXPORT)
-        write_page(draft.path / CARD, title=f"Model card: {name}", model=metadata, report=audited and report)
+        write_page(draft.path / CARD, title=f"Model card: {name}", model=metadata, report=report)
         release.verify_as_served(draft.path, sample)
-    if not audited:
-        say("Note: The run has no audit with this --mirror, so the model card gives no threshold.")
+    if report is None:
+        say(
+            "Note: The run has no audit with this --mirror, so the export has no threshold and cannot verify."
+        )
     return draft.path

@@ -1,19 +1,20 @@
 """Embeds image files through a model that tffair did not export."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tffair.data.pipeline import decoding, degrade
-from tffair.data.pipeline.batches import map_files
 from tffair.data.readers.embeddings import Embeddings
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, uneven_lengths
+from tffair.serving.embedder import Change, Embedder
+from tffair.serving.feed import Feed, mirrored
 from tffair.serving.graphs import callable_graph, onnx_graph, saved_model_graph
-from tffair.serving.loading import Embedder
+from tffair.serving.loading import copy_saved_model, embed_files
 from tffair.serving.settings import ForeignSettings
 
 
@@ -42,7 +43,9 @@ class ForeignEncoder(Embedder):
             )
         else:
             path, graph = "The model", callable_graph(source, settings)
-        self._path, self._graph, self._settings, self._mirror = path, graph, settings, mirror
+        self._source, self._path, self._settings = source, path, settings
+        self.graph, self.mirror = graph, mirror
+        self.feed: Feed | None = None
         self.metric, self._checks_lengths, self.notes = METRICS[metric or "cosine"], metric is None, []
         self.facts = {"kind": graph.kind, "mirror": mirror, "input": "encoded images"}
         if graph.dtype == "string" and len(graph.shape) == 1:
@@ -53,17 +56,19 @@ class ForeignEncoder(Embedder):
                 f"{path} takes {graph.dtype} of shape {list(graph.shape)}. An encoder must take encoded "
                 "images [batch], or float or uint8 images [batch, 3, H, W] or [batch, H, W, 3]."
             )
-        self._channels_first = graph.shape[1] == 3
-        height, width = graph.shape[2:] if self._channels_first else graph.shape[1:3]
+        channels_first = graph.shape[1] == 3
+        height, width = graph.shape[2:] if channels_first else graph.shape[1:3]
         size = settings.input_size or ForeignSettings().input_size
-        self._size = height or size[0], width or size[-1]
-        self.facts["input"] = f"{self._size[0]}x{self._size[1]} {settings.input_order.upper()} {graph.dtype}"
+        height, width = height or size[0], width or size[-1]
+        self.facts["input"] = f"{height}x{width} {settings.input_order.upper()} {graph.dtype}"
         mean, std = (0.0, 1.0) if (graph.kind, graph.first_step) == ("ONNX", "Sub") else (127.5, 127.5)
-        self._mean, self._std = list(settings.input_mean) or [mean], list(settings.input_std) or [std]
+        means, stds = list(settings.input_mean) or [mean], list(settings.input_std) or [std]
+        is_bgr, standardise = settings.input_order == "bgr", settings.input_standardise
+        self.feed = Feed(graph.dtype, (height, width), channels_first, is_bgr, standardise, means, stds)
         if is_float and settings.input_standardise:
             self.facts["input_standardise"] = True
         elif is_float:
-            self.facts["input_mean"], self.facts["input_std"] = self._mean, self._std
+            self.facts["input_mean"], self.facts["input_std"] = means, stds
             if graph.first_step and not (settings.input_mean or settings.input_std):
                 fed = (
                     "plain grey levels"
@@ -75,33 +80,26 @@ class ForeignEncoder(Embedder):
                     f"fed {fed}. Say what it expects with --input_mean and --input_std, which are 0 and 1 "
                     "for plain grey levels."
                 ]
-        self._decode = tf.function(
-            lambda image_bytes: decoding.grey_levels(decoding.decode_batch(image_bytes, self._size)),
-            autograph=False,
-            input_signature=[tf.TensorSpec([None], tf.string)],
-        )
 
-    def _input(self, image_bytes: tf.Tensor) -> np.ndarray:
-        settings, dtype = self._settings, self._graph.dtype
-        if dtype == "string":
-            return image_bytes.numpy()
-        pixels = self._decode(image_bytes).numpy()[..., :: -1 if settings.input_order == "bgr" else 1]
-        if dtype == "uint8":
-            pixels = pixels.round()
-        elif settings.input_standardise:  # As FaceNet does, with a floor under a flat image's deviation.
-            deviation = np.maximum(pixels.std((1, 2, 3), keepdims=True), pixels[0].size ** -0.5)
-            pixels = (pixels - pixels.mean((1, 2, 3), keepdims=True)) / deviation
-        else:
-            pixels = (pixels - self._mean) / self._std
-        return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2) if self._channels_first else pixels, dtype)
+    def _fused(self, image_bytes: tf.Tensor, run: Callable[[tf.Tensor], Any]) -> tf.Tensor:
+        views = [run(view(image_bytes)) for view in self._views]
+        # Either way a distance keeps the scale that it has without fusion.
+        return tf.concat(views, 1) / 2**0.5 if self.mirror == "concat" else tf.reduce_mean(views, axis=0)
 
-    def _run(self, image_bytes: tf.Tensor) -> np.ndarray:
+    @functools.cached_property
+    def _views(self) -> list[Callable[[tf.Tensor], tf.Tensor]]:
+        feed: Any = self.feed or tf.identity
+        views = [lambda encoded: feed(encoded), lambda encoded: feed(mirrored(encoded))]
+        spec = [tf.TensorSpec([None], tf.string)]
+        return [tf.function(view, spec, autograph=False) for view in views[: 1 + (self.mirror != "none")]]
+
+    def _run(self, fed: tf.Tensor) -> np.ndarray:
         """A model with a fixed batch size gets its last batch filled with repeats."""
-        batch = self._input(image_bytes)
-        size = self._graph.shape[0] or len(batch)
+        batch = fed.numpy()
+        size = self.graph.shape[0] or len(batch)
         places = np.arange(-(-len(batch) // size) * size).reshape(-1, size) % len(batch)
         try:
-            outputs = np.concatenate([self._graph.run(batch[rows]) for rows in places])
+            outputs = np.concatenate([self.graph.run(batch[rows]) for rows in places])
         except Exception as error:
             raise InputError(
                 f"{self._path} fails on its input ({self.facts['input']}): {str(error).strip()}"
@@ -114,18 +112,36 @@ class ForeignEncoder(Embedder):
         return outputs[: len(batch)].reshape(len(batch), -1).astype(np.float32)
 
     def embed(
-        self, files: Sequence[str], groups: Sequence[str] | None = None, change: degrade.Change | None = None
+        self, files: Sequence[str], groups: Sequence[str] | None = None, change: Change | None = None
     ) -> np.ndarray:
-        def embed(image_bytes: tf.Tensor) -> np.ndarray:
-            image_bytes = image_bytes if change is None else degrade.changed(image_bytes, change)
-            views = [self._run(image_bytes)]
-            if self._mirror != "none":
-                views.append(self._run(degrade.changed(image_bytes, np.fliplr)))
-            # Either way a distance keeps the scale that it has without fusion.
-            return np.hstack(views) / 2**0.5 if self._mirror == "concat" else np.mean(views, axis=0)
-
-        found = map_files(embed, files, "Embedding")
+        found = embed_files(lambda image_bytes: self._fused(image_bytes, self._run), files, None, change)
         vectors = Embeddings(f"the output of {self._path}", found, np.array(files)).vectors
         if self._checks_lengths and (note := uneven_lengths(vectors)):
             self.notes, self._checks_lengths = [*self.notes, note], False
         return self.metric.prepare(vectors)
+
+    def traced(self, image_bytes: tf.Tensor) -> tf.Tensor:
+        """A SavedModel's vectors, inside a graph. One with a fixed batch size gets an image at a time."""
+
+        def run(batch: tf.Tensor) -> tf.Tensor:
+            return tf.cast(tf.reshape(self.graph.run(batch), [tf.shape(batch)[0], -1]), tf.float32)
+
+        def one_by_one(batch: tf.Tensor) -> tf.Tensor:
+            copies = self.graph.shape[0]
+            return tf.map_fn(
+                lambda each: run(tf.stack([each] * (copies or 1)))[0], batch, fn_output_signature=tf.float32
+            )
+
+        return self._fused(image_bytes, one_by_one if self.graph.shape[0] else run)
+
+    def store(self, folder: Path) -> tuple[str, Mapping[str, Any]] | None:
+        if not isinstance(self._source, Path):
+            return None
+        if self._source.is_dir():
+            copy_saved_model(self._source, folder / (name := "encoder"))
+        else:
+            import onnx  # An optional extra.
+
+            # Weights that lie in files of their own go into the one file.
+            onnx.save(onnx.load(self._source, "protobuf"), folder / (name := "encoder.onnx"))
+        return name, {**self._settings.as_flags(), "mirror": self.mirror}

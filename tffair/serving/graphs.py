@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tffair.errors import InputError
 from tffair.serving.loading import load_saved_model
+from tffair.serving.onnx_files import onnx_session
 from tffair.serving.settings import ForeignSettings
 
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
@@ -24,7 +25,7 @@ class Graph:
     """A model's one input, with None for an open dimension, and a function from it to the embeddings.
 
     `first_step` is the graph's first arithmetic on its input, if that may be a scaling of its own, such as
-    "Sub".
+    "Sub". `parts` is a SavedModel as it is loaded, or the names of an ONNX graph's input and output.
     """
 
     kind: str
@@ -32,6 +33,7 @@ class Graph:
     shape: Sequence[int | None]
     run: Callable[[np.ndarray], Any]
     first_step: str | None = None
+    parts: Any = None
 
 
 def _only_input(path: Path, names: Collection[str]) -> str:
@@ -64,24 +66,14 @@ def saved_model_graph(path: Path, settings: ForeignSettings) -> Graph:
         "SavedModel",
         inputs[name].dtype.name,
         [None] if inputs[name].shape.rank is None else inputs[name].shape.as_list(),
-        lambda batch: model.signatures[settings.signature](**{name: tf.constant(batch)})[output],
+        lambda batch: model.signatures[settings.signature](**{name: tf.convert_to_tensor(batch)})[output],
         _first_tensorflow_step(model.signatures[settings.signature]),
+        model,
     )
 
 
 def onnx_graph(path: Path, settings: ForeignSettings) -> Graph:
-    try:
-        import onnx
-        import onnxruntime
-    except ImportError:
-        raise InputError(f"Reading {path} needs the onnx extra: pip install 'tffair[onnx]'.") from None
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    try:
-        session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-        graph = onnx.load(str(path), "protobuf", load_external_data=False).graph
-    except Exception as error:  # Their errors have no base class of their own.
-        raise InputError(f"Cannot load {path} as an ONNX model: {str(error).strip()}") from None
+    session = onnx_session(path)
     inputs = {each.name: each for each in session.get_inputs()}
     name = _only_input(path, inputs)
     output = _output(path, [each.name for each in session.get_outputs()], settings.output_name)
@@ -92,7 +84,8 @@ def onnx_graph(path: Path, settings: ForeignSettings) -> Graph:
         dtype,
         shape,
         lambda batch: session.run([output], {name: batch})[0],
-        _first_onnx_step(graph, name),
+        _first_onnx_step(path, name),
+        (name, output),
     )
 
 
@@ -115,9 +108,10 @@ def callable_graph(model: Callable[..., Any], settings: ForeignSettings) -> Grap
     return Graph("Keras", dtype, shape, run, _first_tensorflow_step(traced))
 
 
-def _first_onnx_step(graph: Any, value: str) -> str | None:
-    from onnx import numpy_helper
+def _first_onnx_step(path: Path, value: str) -> str | None:
+    from onnx import load, numpy_helper
 
+    graph = load(str(path), "protobuf", load_external_data=False).graph
     for node in graph.node:
         if value not in node.input:
             continue

@@ -1,7 +1,8 @@
 """Embeds image files through an exported encoder's serving signature."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +14,8 @@ from tffair.audit.sections import ModelFacts
 from tffair.data.pipeline import degrade
 from tffair.data.pipeline.batches import map_files
 from tffair.errors import InputError
-from tffair.matching.metrics import COSINE, Metric
-from tffair.serving.metadata import METADATA, ExportMetadata, TrainedOn
-
-
-class Embedder:
-    """A model, ours or foreign.
-
-    Attributes:
-        facts: What a report says of it.
-        groups: The groups that it can be told.
-        metric: How its embeddings are compared.
-        notes: What a reader of its results should know, including what it noticed while embedding.
-        trained_on: How to recognise its training data and find the held-out people, if that is known.
-    """
-
-    facts: ModelFacts
-    groups: Sequence[str] = ()
-    metric: Metric = COSINE
-    notes: Sequence[str] = ()
-    trained_on: TrainedOn | None = None
-
-    def embed(
-        self, files: Sequence[str], groups: Sequence[str] | None = None, change: degrade.Change | None = None
-    ) -> np.ndarray:
-        """Returns rows [len(files), D] for its `metric`. An empty entry of `groups` is left to the model."""
-        raise NotImplementedError
+from tffair.serving.embedder import Change, Embedder
+from tffair.serving.metadata import METADATA, ExportMetadata
 
 
 def load_saved_model(folder: Path) -> Any:
@@ -51,9 +28,41 @@ def load_saved_model(folder: Path) -> Any:
         ) from None
 
 
+def copy_saved_model(source: Path, target: Path) -> None:
+    """Leaves behind whatever else lies in its folder."""
+    target.mkdir()
+    shutil.copyfile(source / "saved_model.pb", target / "saved_model.pb")
+    for part in ("variables", "assets"):
+        if (source / part).is_dir():
+            shutil.copytree(source / part, target / part, copy_function=shutil.copyfile)
+
+
+def call_signature(model: Any, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    tensors = {name: tf.convert_to_tensor(values) for name, values in inputs.items()}
+    return {name: output.numpy() for name, output in model.signatures[signature](**tensors).items()}
+
+
+def embed_files(
+    embed: Callable[..., np.ndarray],
+    files: Sequence[str],
+    groups: Sequence[str] | None,
+    change: Change | None,
+) -> np.ndarray:
+    """`embed` takes a batch's `image_bytes`, and its `group` if there are `groups`."""
+    waiting = iter(groups or ())
+
+    def of_batch(image_bytes: tf.Tensor) -> np.ndarray:
+        image_bytes = image_bytes if change is None else degrade.changed(image_bytes, change)
+        told = {"group": list(itertools.islice(waiting, len(image_bytes)))} if groups else {}
+        return embed(image_bytes=image_bytes, **told)
+
+    return map_files(of_batch, files, "Embedding")
+
+
 class ServedEncoder(Embedder):
     def __init__(self, folder: Path) -> None:
         metadata: ExportMetadata = storage.read_json(folder / METADATA, formats.EXPORT)
+        self.folder, self.metadata, self.thresholds = folder, metadata, metadata.get("thresholds", ())
         self.groups, self.trained_on = metadata.get("groups", []), metadata["trained_on"]
         self.facts = ModelFacts(
             method=metadata["method"],
@@ -62,21 +71,24 @@ class ServedEncoder(Embedder):
             dimensions=metadata["dimensions"],
             trained_on_synthetic=metadata["trained_on"]["synthetic"],
         )
-        self._model = load_saved_model(folder)
+        self.model = load_saved_model(folder)
 
-    def answer(self, signature: str, inputs: Mapping[str, Any]) -> np.ndarray:
-        tensors = {name: tf.convert_to_tensor(values) for name, values in inputs.items()}
-        return self._model.signatures[signature](**tensors)["embedding"].numpy()
+    def answer(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        return call_signature(self.model, signature, inputs)
 
     def embed(
-        self, files: Sequence[str], groups: Sequence[str] | None = None, change: degrade.Change | None = None
+        self, files: Sequence[str], groups: Sequence[str] | None = None, change: Change | None = None
     ) -> np.ndarray:
         signature = "serving_default" if groups is None else "known_groups"
-        waiting = iter(groups or ())
+        return embed_files(
+            lambda **inputs: self.answer(signature, inputs)["embedding"], files, groups, change
+        )
 
-        def embed(image_bytes: tf.Tensor) -> np.ndarray:
-            image_bytes = image_bytes if change is None else degrade.changed(image_bytes, change)
-            told = {"group": list(itertools.islice(waiting, len(image_bytes)))} if groups else {}
-            return self.answer(signature, {"image_bytes": image_bytes, **told})
+    def traced(self, image_bytes: tf.Tensor) -> tf.Tensor:
+        return self.model.signatures["serving_default"](image_bytes=image_bytes)["embedding"]
 
-        return map_files(embed, files, "Embedding")
+    def store(self, folder: Path) -> tuple[str, Mapping[str, Any]]:
+        copy_saved_model(self.folder, folder / "encoder")
+        (folder / "encoder" / METADATA).parent.mkdir()
+        shutil.copyfile(self.folder / METADATA, folder / "encoder" / METADATA)
+        return "encoder", {}

@@ -17,47 +17,60 @@ from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.errors import TffairError
 from tffair.models.encoder import Encoder
+from tffair.serving.agreement import require_close
 
 WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
-_TOLERANCE = 1e-3
 
-Requests = Mapping[str, Mapping[str, np.ndarray]]  # Each signature's inputs.
-Answer = Callable[[str, Mapping[str, np.ndarray]], np.ndarray]  # A signature's embeddings for its inputs.
+Arrays = Mapping[str, np.ndarray]
+Answer = Callable[[str, Arrays], Arrays]  # A signature's outputs for its inputs.
+
+
+def drawn_faces(*sides: int) -> tuple[np.ndarray, np.ndarray]:
+    """A JPEG and a PNG file of these sizes, and the PNG's pixels as a batch of one."""
+    rng, encoded = np.random.default_rng(0), []
+    for side, kind in zip(sides, ("JPEG", "PNG"), strict=True):
+        (pixels,) = draw_photos(draw_person(0, 1.0, 1, rng), side, rng)
+        Image.fromarray(pixels).save(file := io.BytesIO(), kind)
+        encoded.append(file.getvalue())
+    return np.array(encoded, object), pixels[None]
 
 
 class Sample(NamedTuple):
-    """A request of drawn faces for each signature, and the embeddings that the encoder gives those faces."""
+    """A request for each signature, and the outputs that the run gives for it."""
 
-    requests: Requests
-    expected: np.ndarray
+    requests: Mapping[str, Arrays]
+    expected: Mapping[str, Arrays]
 
     @classmethod
-    def of(cls, encoder: Encoder, mirror: str) -> "Sample":
-        rng, encoded = np.random.default_rng(0), []
-        for side, kind in ((112, "JPEG"), (96, "PNG")):
-            (pixels,) = draw_photos(draw_person(0, 1.0, 1, rng), side, rng)
-            Image.fromarray(pixels).save(file := io.BytesIO(), kind)
-            encoded.append(file.getvalue())
-        image_bytes = np.array(encoded, object)
-        requests = {"serving_default": {"image_bytes": image_bytes}, "pixels": {"image": pixels[None]}}
+    def of(cls, encoder: Encoder, mirror: str, with_verify: bool = False) -> "Sample":
+        image_bytes, pixels = drawn_faces(112, 96)
+        embeddings = encoder.fused(
+            decoding.decode_batch(image_bytes, encoder.settings.input_size), mirror
+        ).numpy()
+        requests = {"serving_default": {"image_bytes": image_bytes}, "pixels": {"image": pixels}}
         for name, signature in encoder.extra_signatures().items():
-            blanks = {key: tf.fill([len(encoded)], blank).numpy() for key, blank in signature.blanks.items()}
+            blanks = {
+                key: tf.fill([len(image_bytes)], blank).numpy() for key, blank in signature.blanks.items()
+            }
             requests[name] = {"image_bytes": image_bytes, **blanks}
-        scaled = decoding.decode_batch(image_bytes, encoder.settings.input_size)
-        return cls(requests, encoder.fused(scaled, mirror).numpy())
+        expected = {
+            name: {"embedding": embeddings[1:] if name == "pixels" else embeddings} for name in requests
+        }
+        if with_verify:
+            requests["verify"] = {"image_a": image_bytes[:1], "image_b": image_bytes[1:]}
+            expected["verify"] = {"score": embeddings[:1] @ embeddings[1]}
+        return cls(requests, expected)
 
     def verify(self, answer: Answer) -> None:
-        """Holds each signature of an export to the encoder."""
+        """Holds each signature of an export to the run."""
         for name, inputs in self.requests.items():
             found = answer(name, inputs)
-            if not (error := np.abs(found - self.expected[-len(found) :]).max()) < _TOLERANCE:
-                raise TffairError(
-                    f"The export's {name} differs from the run's encoder by {error:.2g}, so it was not kept."
-                )
+            for output, expected in self.expected[name].items():
+                require_close(name, found[output], expected)
 
 
-def write_warm_up(folder: Path, requests: Requests) -> None:
+def write_warm_up(folder: Path, requests: Mapping[str, Arrays]) -> None:
     with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
         for signature, inputs in requests.items():
             log = prediction_log_pb2.PredictionLog()
@@ -89,8 +102,8 @@ def verify_as_served(folder: Path, sample: Sample) -> None:
     with storage.plainly_named(folder) as path, tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def
 
-        def answer(name: str, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        def answer(name: str, inputs: Arrays) -> Arrays:
             feed = {signatures[name].inputs[key].name: values for key, values in inputs.items()}
-            return session.run(signatures[name].outputs["embedding"].name, feed)
+            return session.run({key: each.name for key, each in signatures[name].outputs.items()}, feed)
 
         sample.verify(answer)

@@ -34,6 +34,15 @@ class MetricSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class FormatSettings(Settings):
+    format: str | None = setting(
+        None,
+        "Default: savedmodel, or onnx for a debias run on an ONNX encoder.",
+        choices=("savedmodel", "onnx"),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class GraphSettings(Settings):
     winograd: bool = setting(
         False, "Write wide convolutions as matrix products: faster on some CPUs, and not meant for a GPU."

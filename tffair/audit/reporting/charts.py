@@ -39,7 +39,7 @@ def svg(figure: Figure) -> bytes:
 
 
 def _labels(report: Report) -> dict[str, str]:
-    shown = _shown(report["operating_points"][0])
+    shown = shown_groups(report["operating_points"][0])
     return {name: f"Group {label}" for name, label in labels.short(shown, _LONGEST_LABEL).items()}
 
 
@@ -60,7 +60,7 @@ def _apart(places: np.ndarray, gap: float) -> list[int]:
     return kept
 
 
-def _shown(point: OperatingPoint) -> dict[str, str]:
+def shown_groups(point: OperatingPoint) -> dict[str, str]:
     """Each drawn group's colour. Of many groups, those with the most errors are drawn."""
     groups = point.get("groups", {})
     worst = sorted(groups, key=lambda name: -groups[name].get("fnmr", 0) - groups[name].get("fmr", 0))
@@ -70,7 +70,7 @@ def _shown(point: OperatingPoint) -> dict[str, str]:
 def _rates(report: Report) -> Figure:
     point = report["operating_points"][0]
     names = _labels(report)
-    rows = [(names[name], point["groups"][name], colour) for name, colour in _shown(point).items()]
+    rows = [(names[name], point["groups"][name], colour) for name, colour in shown_groups(point).items()]
     rows.append((_ALL, point, "black"))
     figure = Figure((10, 0.9 + 0.3 * len(rows)))
     titles = {FNMR: "Genuine pairs rejected (FNMR)", FMR: "Impostor pairs accepted (FMR)"}
@@ -93,7 +93,8 @@ def _curves(report: Report) -> list[tuple[str, Histograms, Rates, str]]:
     point, counts = report["operating_points"][0], report["distributions"]
     names = _labels(report)
     curves = [
-        (names[g], counts["groups"][g], point["groups"][g], colour) for g, colour in _shown(point).items()
+        (names[g], counts["groups"][g], point["groups"][g], colour)
+        for g, colour in shown_groups(point).items()
     ]
     return [curve for curve in (*curves, (_ALL, counts, point, "black")) if {"fmr", "fnmr"} <= set(curve[2])]
 
@@ -151,7 +152,7 @@ def _robustness(report: Report) -> Figure:
     measure: Literal["accuracy", "fnmr"] = "accuracy" if "accuracy" in report.get("pairs", ()) else "fnmr"
     for axes, (kind, steps) in zip(panels, report["robustness"].items(), strict=True):
         levels = [step["level"] for step in steps]
-        for name, colour in _shown(report["operating_points"][0]).items():
+        for name, colour in shown_groups(report["operating_points"][0]).items():
             values = [step["groups"][name].get(measure, np.nan) for step in steps]
             axes.plot(levels, values, "o-", color=colour, label=_labels(report)[name])
         axes.plot(levels, [step[measure] for step in steps], "k:", label=_ALL)

@@ -33,6 +33,7 @@ _HARMS = {FNMR: "wrongly rejected", FMR: "wrongly accepted"}
 _METRICS = {
     "cosine": "cosine: a pair matches at or above the threshold",
     "euclidean": "Euclidean distance: a pair matches at or below the threshold",
+    "dot": "the remedy's dot product: a pair matches at or above the threshold",
     "similarity": "the given similarities: a pair matches at or above the threshold",
     "negated distance": "the given distances, negated: a pair matches at or above the threshold",
 }

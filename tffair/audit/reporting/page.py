@@ -10,7 +10,7 @@ import pandas as pd
 
 from tffair import __version__, formats, storage
 from tffair.audit.identification import CROSS_AGE_YEARS
-from tffair.audit.reporting import charts, findings
+from tffair.audit.reporting import before_after, charts, findings, outcome
 from tffair.audit.sections import Report
 
 
@@ -18,8 +18,8 @@ def address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def write_page(target: Path, **values: Any) -> None:
-    """Fills in the template of the `target`'s name."""
+def write_page(target: Path, template: str | None = None, **values: Any) -> None:
+    """Fills in the `template`, or else that of the `target`'s name."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tffair.audit.reporting"),
         autoescape=True,
@@ -30,13 +30,14 @@ def write_page(target: Path, **values: Any) -> None:
     environment.filters["thousands"] = "{:,}".format
     environment.globals.update(
         say=findings,
+        outcome=outcome,
         format=formats.PAGE.number,
         version=__version__,
         years=CROSS_AGE_YEARS,
         most_drawn=charts.MOST_GROUPS,
     )
     with storage.staged(target) as partial:
-        partial.write_text(environment.get_template(target.name).render(values), encoding="utf-8")
+        partial.write_text(environment.get_template(template or target.name).render(values), encoding="utf-8")
 
 
 def write_report(
@@ -48,11 +49,15 @@ def write_report(
     remarks: Sequence[str] = (),
 ) -> None:
     """Writes the page, and then `report.json`. From training come its history, plots and methods' remarks."""
+    drawn = charts.draw(report, history)
+    if "debias" in report:
+        drawn["before_after"] = before_after.draw(report)
+        before_after.save(report, folder / "before_after.png")
     write_page(
         folder / "report.html",
         title=f"Fairness audit on {findings.subject(report)}",
         report=report,
-        charts={name: address(svg, "svg+xml") for name, svg in charts.draw(report, history).items()},
+        charts={name: address(svg, "svg+xml") for name, svg in drawn.items()},
         pictures={file.name: address(file.read_bytes(), "png") for file in pictures},
         remarks=remarks,
     )

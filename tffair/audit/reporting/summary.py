@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tffair.audit.identification import CROSS_AGE_YEARS
-from tffair.audit.reporting import findings
+from tffair.audit.reporting import findings, outcome
 from tffair.audit.sections import Report
 
 
@@ -48,3 +48,19 @@ def summarise(report: Report) -> list[str]:
 def _column(section: Mapping[str, Any], key: str) -> pd.Series:
     groups = {f"group {name}": group.get(key) for name, group in section.get("groups", {}).items()}
     return pd.Series({"all pairs": section.get(key), **groups}, dtype=float)
+
+
+def summarise_debiasing(report: Report) -> list[str]:
+    points = {"before": report["before"]["operating_points"][0], "after": report["operating_points"][0]}
+    columns = {
+        f"{rate.upper()} {when}": _column(point, rate)
+        for rate in ("fmr", "fnmr")
+        for when, point in points.items()
+    }
+    return [
+        f"Results on {findings.subject(report)}",
+        *pd.DataFrame(columns).to_string(na_rep="-", float_format=findings.percent).splitlines(),
+        *outcome.sentences(report),
+        f"The remedy is at {findings.origin(points['after'])}. Every person counts equally.",
+        *(f"Note: {note}" for note in report["notes"]),
+    ]

@@ -41,11 +41,15 @@ def write_crops(
     """Writes the crops and their tables. `count` is told which images failed; its result is kept too."""
     if not index.identified:
         raise InputError(f"{index.source} is a pack, whose images are aligned already.")
-    if index.layout != "CSV manifest" and index.root.resolve() in folder.resolve().parents:
+    if index.in_folder_order and index.root.resolve() in folder.resolve().parents:
         raise InputError(f"--out={folder} lies inside {index.root}, where the crops would be taken for data.")
     points, names, files = landmarks.given(index), _crop_names(index), index.files()
     lacking = np.isnan(points[:, 0, 0])
-    detect = Detector() if settings.detect and lacking.any() else None
+    detect = None
+    if settings.detect and lacking.any():
+        detect = Detector(
+            "Some images have no landmarks, and finding them", "With --nodetect they count as failures."
+        )
     record, request = folder / PREPARED, {"size": settings.size, "data": index.fingerprint()}
 
     def make(row: int) -> str:

@@ -20,13 +20,13 @@ def central(faces: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 class Detector:
-    def __init__(self) -> None:
+    def __init__(self, purpose: str, otherwise: str) -> None:
+        """The two texts make the error for a missing extra."""
         try:
             from mtcnn import MTCNN
         except ImportError:
             raise InputError(
-                "Some images have no landmarks, and finding them needs the mtcnn extra: "
-                "pip install 'tffair[mtcnn]'. With --nodetect they count as failures."
+                f"{purpose} needs the mtcnn extra: pip install 'tffair[mtcnn]'. {otherwise}"
             ) from None
         self._network, self._lock = MTCNN(), threading.Lock()
 

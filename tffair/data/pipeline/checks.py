@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tffair.console import progress
 from tffair.data.images import image_bytes
+from tffair.data.images.faces import LARGEST_ODD_CROP
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.pipeline import decoding
@@ -15,7 +16,6 @@ from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 
 _BATCH, _SAMPLE, _NAMED = 256, 100, 3
-_LARGEST_ODD_CROP = 160
 
 
 def unreadable(files: Sequence[str]) -> dict[str, str]:
@@ -92,7 +92,7 @@ def alignment_notes(index: Index) -> list[str]:
         except image_bytes.UnreadableError:
             continue
         width, height = max(sizes)
-        usual = height <= _LARGEST_ODD_CROP or height % 112 == 0 or height % 128 == 0
+        usual = height <= LARGEST_ODD_CROP or height % 112 == 0 or height % 128 == 0
         if len(sizes) > 1 or not usual or not 0.75 * height <= width <= height:
             seen = "differ in size" if len(sizes) > 1 else f"are {width}x{height} pixels"
             return [

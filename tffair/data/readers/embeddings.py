@@ -19,6 +19,7 @@ from tffair.data.readers.grids import Grid, read_frame
 from tffair.data.readers.manifest import clean_paths
 from tffair.data.readers.tables import widest
 from tffair.errors import InputError
+from tffair.matching.metrics import COSINE, DOT, Metric, sides
 
 _VECTORS = ("embedding", "embeddings")
 _PATHS = (
@@ -41,7 +42,8 @@ _BLOCK_ROWS = 4096
 class Embeddings:
     """Rows [N, D] of any length. `splits` is how the model's own run divided these images, if it did.
 
-    `metric` is the one that `embed` wrote them for, unless that was the cosine.
+    `metric` is the one that `embed` wrote them for, unless that was the cosine. With "dot", a row is a probe
+    vector followed by a gallery vector.
     """
 
     name: str
@@ -127,6 +129,8 @@ def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> 
             np.asarray(stored[key]).astype(str) if key in keys.values() else None
             for key in (path_key, "split", "metric")
         )
+        if str(metric) == DOT.name and {"probe", "gallery"} <= keys.keys() and not array:
+            found = {"probe and gallery": np.hstack([stored["probe"], stored["gallery"]])}
         number = np.asarray(stored["format"]).tolist() if "format" in keys.values() else 1
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
@@ -146,6 +150,8 @@ def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> 
         )
         raise InputError(f"{name} has the arrays {', '.join(keys.values())}. {advice}")
     (vectors,) = found.values()
+    if array and str(metric) == DOT.name:
+        raise InputError(f"{name} holds a remedy's vectors, which are scored together. Leave --array out.")
     return Embeddings(name, vectors, paths, splits, None if metric is None else str(metric))
 
 
@@ -209,12 +215,16 @@ def _of_table(table: pd.DataFrame, name: str) -> Embeddings:
     return Embeddings(name, vectors, *paths[:1])
 
 
+def as_arrays(rows: np.ndarray, metric: Metric) -> dict[str, np.ndarray]:
+    """A model's rows as a file has them."""
+    named = (
+        dict(zip(("probe", "gallery"), sides(rows), strict=True)) if metric is DOT else {"embedding": rows}
+    )
+    arrays = {name: np.ascontiguousarray(each, np.float32) for name, each in named.items()}
+    return arrays if metric is COSINE else {**arrays, "metric": np.array(metric.name)}
+
+
 def write_embeddings(file: Path, arrays: Mapping[str, np.ndarray], synthetic: bool) -> None:
+    """Gives the file the oldest format that can hold it, so that older releases read what they can."""
     with storage.staged(file) as partial, partial.open("wb") as opened:
-        # A file for the cosine is one that the first release reads rightly, so it keeps that format.
-        np.savez(
-            opened,
-            format=formats.EMBEDDINGS.number if "metric" in arrays else 1,
-            synthetic=synthetic,
-            **arrays,
-        )
+        np.savez(opened, format=1 + ("metric" in arrays) + ("probe" in arrays), synthetic=synthetic, **arrays)

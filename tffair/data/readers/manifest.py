@@ -121,31 +121,43 @@ def _label_array(source: Any, name: str) -> Any:
     return source
 
 
+def with_checked_paths(table: pd.DataFrame, root: Path, name: str, may_lack: bool) -> pd.DataFrame:
+    files = clean_paths(table["path"])
+    refuse_rows(name, files, files.duplicated(), "is listed twice; keep one row for each image")
+    if not may_lack:
+        folder = "the working folder" if root == Path() else "the manifest's folder"
+        refuse_rows(name, files, _absent(root, files), f"is not a file; paths are relative to {folder}")
+    return table.assign(path=files)
+
+
 def read_manifest(
-    source: Path | Any, labels_only: bool = False, renames: Mapping[str, str] = {}, may_lack: bool = False
+    source: Path | Any,
+    labels_only: bool = False,
+    renames: Mapping[str, str] = {},
+    may_lack: bool = False,
+    anonymous: bool = False,
 ) -> Index:
     """`source` is a file, a DataFrame, a mapping of columns or an array of identities.
 
     With `labels_only` it needs no images and no paths, and with `may_lack` some images may be missing.
+    With `anonymous` it needs no identities.
     """
     is_file = isinstance(source, Path)
     name, root = (str(source), source.parent) if is_file else ("the data table", Path())
-    columns = Columns([("identity",) if labels_only else ("path", "identity")], renames, guess=_guess)
+    required = ("identity",) if labels_only else ("path",) if anonymous else ("path", "identity")
+    columns = Columns([required], renames, guess=_guess)
     table = read_table(_label_array(source, name), name, columns)
     for column in table.filter(["path", "identity"]):
         refuse_rows(name, table[column], table[column] == "", "is empty; every row needs one")
 
     if "path" in table:
-        table["path"] = files = clean_paths(table["path"])
-        refuse_rows(name, files, files.duplicated(), "is listed twice; keep one row for each image")
+        table = with_checked_paths(table, root, name, labels_only or may_lack)
     else:
         table["path"] = ""
-    if not (labels_only or may_lack):
-        folder = "the manifest's folder" if is_file else "the working folder"
-        problem = f"is not a file; paths are relative to {folder}"
-        refuse_rows(name, table["path"], _absent(root, table["path"]), problem)
 
-    table = clean_labels(name, table)
+    table, layout = clean_labels(name, table), "CSV manifest" if is_file else "table"
+    if "identity" not in table:
+        return Index(table.assign(identity=""), root, name, f"{layout}, without identities")
     if "split" in table:
         refuse_two_splits(name, table)
-    return Index(table, root, source=name, layout="CSV manifest" if is_file else "table")
+    return Index(table, root, source=name, layout=layout)

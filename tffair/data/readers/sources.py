@@ -11,6 +11,7 @@ from tffair.data.pairs import PairList
 from tffair.data.readers import grouping, landmarks, side_table
 from tffair.data.readers.containers import read_pack, read_recordio
 from tffair.data.readers.folders import read_folder
+from tffair.data.readers.loose import read_loose
 from tffair.data.readers.manifest import read_manifest
 from tffair.data.readers.pair_lists import read_pairs
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
@@ -19,6 +20,9 @@ from tffair.settings import Settings, setting
 
 SYNTHETIC = "synthetic"
 DATA_HELP = "synthetic, a CSV manifest, a RecordIO set, or a folder of images."
+ANY_IMAGES_HELP = (
+    "An image, a list of paths, a folder of images, a CSV manifest, a RecordIO set, or synthetic."
+)
 PREPARED = "prepare.json"
 _MORPH_TABLE = "morph_2008_noncommercial.csv"
 _MORPH_COLUMNS = {"photo": "path", "id_num": "identity", "race": "group"}
@@ -72,8 +76,12 @@ def load_index(
     synthetic: SyntheticSettings,
     labels_only: bool = False,
     reading: ReadSettings = ReadSettings(),
+    anonymous: bool = False,
 ) -> Index:
-    """`data` may also be a manifest in memory. With `labels_only`, a manifest's images need not be there."""
+    """`data` may also be a manifest in memory. With `labels_only`, a manifest's images need not be there.
+
+    With `anonymous`, the identities need not be known.
+    """
     side = Path(reading.labels).expanduser() if reading.labels else None
     is_landmarks = side is not None and side.name.lower().endswith("lmk.txt")
     renames = reading.renames if side is None or is_landmarks else {}
@@ -82,7 +90,9 @@ def load_index(
     else:
         source = _main_file(data) if isinstance(data, str | os.PathLike) else data
         suffix = source.suffix.lower() if isinstance(source, Path) else ""
-        if isinstance(source, Path) and source.is_dir():
+        if anonymous and not reading.layout and (loose := read_loose(source, reading.skip_unreadable)):
+            index = loose
+        elif isinstance(source, Path) and source.is_dir():
             index = _read_tree(source, reading.layout)
         elif suffix == RECORDS:
             index = read_recordio(source)
@@ -93,7 +103,7 @@ def load_index(
         else:
             is_morph = isinstance(source, Path) and source.name.lower() == _MORPH_TABLE
             names, renames = renames or (_MORPH_COLUMNS if is_morph else {}), {}
-            index = read_manifest(source, labels_only, names, reading.skip_unreadable)
+            index = read_manifest(source, labels_only, names, reading.skip_unreadable, anonymous)
     if renames:
         raise InputError(f"--columns renames a table's columns, but {index.source} is no table.")
     if reading.layout is not None and not index.in_folder_order:

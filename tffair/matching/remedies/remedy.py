@@ -12,11 +12,15 @@ from tffair.matching.remedies.cohort import CohortNormalisation
 from tffair.matching.remedies.geometry import Centring, NuisanceRemoval, Whitening
 from tffair.matching.remedies.shifts import InferredShift, KnownShift
 
-# In the order in which they act.
-PARTS: dict[str, type[Part]] = {
-    part.NAME: part
-    for part in (Centring, Whitening, NuisanceRemoval, CohortNormalisation, InferredShift, KnownShift)
-}
+_IN_ORDER: list[type[Part]] = [
+    Centring,
+    Whitening,
+    NuisanceRemoval,
+    CohortNormalisation,
+    InferredShift,
+    KnownShift,
+]
+PARTS = {part.NAME: part for part in _IN_ORDER}
 
 
 def fit_parts(names: Sequence[str], faces: Faces, labels: Labels) -> list[Part]:
@@ -60,9 +64,15 @@ class Remedy:
     parts: Sequence[Part] = ()
 
     @property
-    def needed_groups(self) -> Sequence[str]:
-        """The groups that it must be told, if any."""
-        return self.groups if any(isinstance(part, KnownShift) for part in self.parts) else ()
+    def group_use(self) -> str:
+        """Whether it is told each face's group, estimates it, or does neither."""
+        kinds = set(map(type, self.parts))
+        return "known" if KnownShift in kinds else "inferred" if InferredShift in kinds else "none"
+
+    @property
+    def dimensions(self) -> int:
+        """Those of a probe or a gallery vector."""
+        return self.rows(self.origin[None], [""]).shape[1] // 2
 
     def faces(self, embeddings: Rows, group: Rows | None = None, ops: Ops = NUMPY) -> Faces:
         vector = embeddings - self.origin if self.metric.is_distance else ops.unit(embeddings)
@@ -74,7 +84,7 @@ class Remedy:
     def rows(self, embeddings: np.ndarray, groups: Sequence[str] | None = None) -> np.ndarray:
         """Each face's probe vector and then its gallery vector, as the metric `DOT` takes them."""
         told = None
-        if self.needed_groups:
+        if self.group_use == "known":
             told = self.one_hot(group_numbers(self.groups, groups, len(embeddings)))
         blocks = (
             self.faces(np.asarray(embeddings[rows], np.float32), None if told is None else told[rows])

@@ -1,0 +1,23 @@
+"""`python -m launch.debias`, or `tffair debias`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+from tffair.commands.debias import SETTINGS, debias
+from tffair.data.readers.sources import DATA_HELP
+from tffair.serving.settings import MODEL_HELP
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {
+        "model": MODEL_HELP,
+        "embeddings": "In place of --model: an .npz, .npy or table, with paths or in the order of --data.",
+        "data": DATA_HELP,
+        "out": "A new folder for the run.",
+    }
+    return cli.run(debias, argv, paths=paths, required=["out"], settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

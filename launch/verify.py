@@ -1,0 +1,20 @@
+"""`python -m launch.verify`, or `tffair verify`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+from tffair.commands.verify import SETTINGS, verify
+from tffair.serving.settings import MODEL_HELP
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {
+        "model": MODEL_HELP,
+        "embeddings": "For a debias run: its encoder's embeddings, in which the images are looked up.",
+    }
+    return cli.run(verify, argv, paths=paths, required=["model"], settings=SETTINGS, arguments="images")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

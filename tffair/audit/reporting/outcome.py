@@ -1,0 +1,129 @@
+"""What a `debias` run found, in words, for the terminal, the report and the model card."""
+
+from collections.abc import Sequence
+
+from tffair.audit.inequality import worst_ratio
+from tffair.audit.reporting.findings import MEASURES, percent, plain, points, span
+from tffair.audit.sections import FMR, FNMR, CandidateFigures, OperatingPoint, Report
+from tffair.audit.warnings import listing
+from tffair.matching.remedies.remedy import PARTS
+
+GROUP_USES = {
+    "none": "The remedy needs no group labels, and estimates none.",
+    "inferred": "The remedy needs no group labels. It estimates each face's group internally.",
+    "known": "The remedy must be told each face's group.",
+}
+
+
+def name(parts: Sequence[str]) -> str:
+    return " + ".join(parts) or "do nothing"
+
+
+def steps(parts: Sequence[str]) -> list[str]:
+    return [f"The part {each} {PARTS[each].DOES}." for each in parts]
+
+
+def chosen(report: Report) -> CandidateFigures:
+    return next(each for each in report["debias"]["candidates"] if each["parts"] == report["debias"]["parts"])
+
+
+def of_choice(report: Report) -> list[str]:
+    """Says so when no candidate met the limit, or none beat the original."""
+    section, own = report["debias"], chosen(report)
+    original, limit = section["candidates"][0], f"the limit of {section['max_ratio']:g}"
+    count, people = len(section["candidates"]), section["fitted_on"]["people"]
+    among = f"among {count} candidates cross-validated on {people:,} people"
+    sentences = [
+        f"Chose {name(own['parts'])}, {among}. {GROUP_USES[section['group_use']]}"
+        if own["parts"]
+        else f"No remedy beats the original, {among}. The run decides as the encoder does."
+    ]
+    if not own["meets_limit"]:
+        sentences.append(
+            f"No candidate meets {limit} in cross-validation. This one is among the nearest, with a group "
+            f"at {plain(own['ratio'])} times the overall FMR."
+        )
+    if own["parts"] and original["fnmr"] - own["fnmr"] <= own["standard_error"]:
+        sentences.append(
+            f"It was chosen for its more even FMRs. In cross-validation its FNMR of {percent(own['fnmr'])} "
+            f"does not beat the original's {percent(original['fnmr'])}."
+        )
+    return sentences
+
+
+def _against_others(point: OperatingPoint, group: str) -> str:
+    gap = point["groups"][group]["fmr_gap"]
+    if "ratio" not in gap:
+        return f"{percent(point['groups'][group]['fmr'])}, where the others have no false match"
+    return f"{plain(gap['ratio'])} times the others' (95% interval {span(gap['ratio_interval'], plain)})"
+
+
+def of_gap(report: Report) -> list[str]:
+    gap, limit = report["debias"]["gap"], report["debias"]["max_ratio"]
+    if gap["verdict"] == "no_groups":
+        return ["There are not two groups with enough test pairs, so this report says nothing about a gap."]
+    lead = {
+        "closed": "The gap in FMR is closed to within the limit.",
+        "narrowed": "The gap in FMR is narrower, but the limit is not met on the test people.",
+        "unproven": "The original has a gap in FMR, and the test people do not show that it narrowed.",
+        "remains": "A gap in FMR remains, beyond the limit, and its change could be noise.",
+        "no_gap": "The test people show no gap in FMR beyond both the noise and the limit, before or after.",
+        "opened": "The remedy widens a gap in FMR beyond the limit. Do not deploy it.",
+    }[gap["verdict"]]
+    sentences = [
+        f"{lead} The highest group's FMR was {plain(gap['ratio_before'])} times the overall rate within "
+        "groups and is now "
+        f"{plain(gap['ratio_after'])}; the limit is {limit:g}."
+    ]
+    if "group" in gap:
+        was, now = (
+            _against_others(each["operating_points"][0], gap["group"]) for each in (report["before"], report)
+        )
+        sentences.append(f"The FMR of group {gap['group']} was {was}, and is now {now}.")
+    if gap["unjudged"]:
+        sentences.append(f"This leaves out groups with too few test pairs: {listing(gap['unjudged'])}.")
+    return sentences
+
+
+def of_accuracy(report: Report) -> str:
+    was, now = report["before"]["operating_points"][0], report["operating_points"][0]
+    change = report["debias"]["operating_points"][0]["fnmr_at_equal_fmr"]
+    way = (
+        "within the noise"
+        if not change["beyond_noise"]
+        else "better, beyond the noise"
+        if change["difference"] < 0
+        else "worse, beyond the noise"
+    )
+    return (
+        f"Over all pairs, the FNMR went from {percent(was['fnmr'])} to {percent(now['fnmr'])}, and the FMR "
+        f"from {percent(was['fmr'])} to {percent(now['fmr'])}. "
+        f"At equal FMR the FNMR changes by {points(change['difference'])} points "
+        f"({span(change['interval'], points)}): {way}."
+    )
+
+
+def who_gains_and_pays(report: Report) -> list[str]:
+    was, now = (each["operating_points"][0].get("groups", {}) for each in (report["before"], report))
+    found: dict[bool, list[str]] = {True: [], False: []}
+    for group, changes in report["debias"]["operating_points"][0].get("groups", {}).items():
+        for kind in (FMR, FNMR):
+            if (change := changes.get(kind.rate)) and change["beyond_noise"]:
+                rates = f"{percent(was[group][kind.rate])} to {percent(now[group][kind.rate])}"
+                found[change["difference"] < 0].append(f"group {group} ({MEASURES[kind.rate]} {rates})")
+    return [
+        f"Who {verb}: {'; '.join(found[gains]) or 'no group, beyond the noise'}."
+        for verb, gains in (("gains", True), ("pays", False))
+        if was
+    ]
+
+
+def sentences(report: Report) -> list[str]:
+    changes = [of_accuracy(report), *who_gains_and_pays(report)] if report["debias"]["parts"] else []
+    return [*of_gap(report), *changes, *of_choice(report)]
+
+
+def ratio(point: OperatingPoint, unjudged: Sequence[str]) -> str:
+    """The highest group's FMR over the overall rate, as the limit has it."""
+    rates = [part["fmr"] for group, part in point.get("groups", {}).items() if group not in unjudged]
+    return plain(worst_ratio(rates, point["within_groups"]["fmr"])) if len(rates) > 1 else "-"

@@ -1,0 +1,139 @@
+"""One `debias` run: divides the people, fits a remedy, tests it, and writes the folder."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tffair import __version__, storage
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.report import ScoredSet, audit, check, compare
+from tffair.audit.sections import Debiasing, ModelFacts, Report
+from tffair.audit.settings import AuditSettings
+from tffair.audit.warnings import listing
+from tffair.console import say
+from tffair.debiasing.division import Division, divide
+from tffair.debiasing.fitting import Fitted, fit_remedy
+from tffair.debiasing.folds import FOLDS
+from tffair.debiasing.original import Original
+from tffair.debiasing.sample import labels_of
+from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.verdict import judge
+from tffair.evaluation.measure import assemble
+from tffair.evaluation.splits import data_notes
+from tffair.matching.metrics import has_unit_length
+from tffair.serving.metadata import ExportMetadata, RemedyMetadata, Threshold
+from tffair.serving.remedied.run import DebiasRun
+
+
+def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Report:
+    """The `folder` appears when everything is in it."""
+    from tffair.audit.reporting.page import write_report  # Matplotlib is slow to import.
+
+    division = divide(original, settings)
+    auditing = AuditSettings(attributes=settings.attributes, weight="people")
+    check(division.test, auditing, original.metric)
+    needs_nuisance = settings.nuisance or ("age" if "nuisance" in settings.remedies else None)
+    labels = labels_of(division.fitting, needs_nuisance)
+    embeddings = original.embed(division.fitting)
+    fitted = fit_remedy(embeddings, labels, division.fitting.names("group"), original.metric, settings)
+    with storage.staged(folder) as partial:
+        partial.mkdir()
+        encoder = None if original.model is None else original.model.store(partial)
+        run = DebiasRun.write(
+            partial,
+            fitted.remedy,
+            _metadata(original, division, fitted, embeddings, takes_images=encoder is not None),
+            encoder=encoder,
+            settings=settings.as_flags(),
+            people=division.fitting.names("identity"),
+        )
+        say(f"Testing on {len(division.test.rated.names('identity')):,} other people.")
+        report = _test(original, run, division, fitted, embeddings, settings, auditing)
+        report["model"] = {"name": folder.name, **report["model"]}
+        write_report(partial, report)
+    return report
+
+
+def _metadata(
+    original: Original, division: Division, fitted: Fitted, embeddings: np.ndarray, takes_images: bool
+) -> ExportMetadata:
+    remedy = fitted.remedy
+    thresholds = [
+        Threshold(threshold=each, target_fmr=target)
+        for target, each in zip(fitted.after.targets, fitted.after.thresholds, strict=True)
+    ]
+    metadata = ExportMetadata(
+        tffair=__version__,
+        trained_on=division.trained_on,
+        dimensions=remedy.dimensions,
+        threshold=thresholds[0]["threshold"],
+        thresholds=thresholds,
+        remedy=RemedyMetadata(
+            parts=[part.NAME for part in remedy.parts],
+            group_use=remedy.group_use,
+            groups=list(remedy.groups) if remedy.group_use != "none" else [],
+            takes="images" if takes_images else "embeddings",
+            encoder=original.facts,
+            metric=original.metric.name,
+            dimensions=embeddings.shape[1],
+            unit_length=has_unit_length(embeddings),
+            impostor_pairs=fitted.after.impostors,
+        ),
+    )
+    estimated = [
+        *(original.model.groups if original.model else ()),
+        *list(remedy.groups) * (remedy.group_use == "inferred"),
+    ]
+    return {**metadata, "groups": list(dict.fromkeys(estimated))} if estimated else metadata
+
+
+def _test(
+    original: Original,
+    run: DebiasRun,
+    division: Division,
+    fitted: Fitted,
+    fitting_embeddings: np.ndarray,
+    settings: DebiasSettings,
+    auditing: AuditSettings,
+) -> Report:
+    """The remedy is the one that was read back from the `run`."""
+    test, people = division.test, division.test.rated
+    embeddings = original.embed(people)
+    groups = people.table["group"].where(people.table["group"].isin(run.told), "").tolist()
+    was = ScoredSet.of(test, lambda _: embeddings, original.metric, by_people=True)
+    now = ScoredSet.of(test, lambda _: run.of_embeddings(embeddings, groups), run.metric, by_people=True)
+    notes = [*data_notes(original.index, original.flags), *division.notes, *original.notes(test)]
+    facts: ModelFacts = {"name": original.system.name, **original.facts, "dimensions": embeddings.shape[1]}
+    before = assemble(facts, test.describe(), audit(was, auditing, calibration=fitted.before), notes)
+    if settings.post_hoc and len(was.scored.groups.names) > 1:
+        from tffair.audit.post_hoc import baselines  # scikit-learn is slow to import.
+
+        fitting = AllPairs(division.fitting.table, fitting_embeddings, "", original.metric, by_people=True)
+        target, threshold = settings.fmr[0], fitted.before.thresholds[0]
+        before["post_hoc"] = baselines(was.scored, fitting, target, threshold, None, before["notes"])
+
+    if thin := sorted({*fitted.unjudged, *set(people.names("group")) - set(fitted.remedy.groups)}):
+        notes.append(
+            f"The fitting people are too few to measure an FMR of {settings.fmr[0]:g} in: {listing(thin)}. "
+            "The choice did not hold them to the limit. Add people, or try a higher --fmr."
+        )
+    if original.model and not run.takes_images:
+        notes.append(
+            "A model in memory cannot be stored, so the run takes its embeddings in place of images."
+        )
+    after = assemble(run.facts, test.describe(), audit(now, auditing, calibration=run.calibration), notes)
+    changes = compare(was, before, now, after)["operating_points"]
+    after["debias"] = Debiasing(
+        parts=run.metadata["remedy"]["parts"],
+        group_use=fitted.remedy.group_use,
+        max_ratio=settings.max_ratio,
+        fitted_on=division.fitting.counts(),
+        folds=FOLDS,
+        repeats=fitted.repeats,
+        candidates=fitted.candidates,
+        gap=judge(
+            before["operating_points"][0], after["operating_points"][0], changes[0], settings.max_ratio
+        ),
+        operating_points=changes,
+    )
+    return {**after, "before": before}

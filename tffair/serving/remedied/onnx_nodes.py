@@ -1,0 +1,78 @@
+"""Writes arithmetic on arrays as ONNX nodes, in any opset from 9."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, helper, numpy_helper
+
+from tffair.matching.remedies.base import Ops
+
+FIRST_OPSET = 9
+
+
+@dataclasses.dataclass(frozen=True)
+class Value:
+    """A tensor in a graph that is being written."""
+
+    writer: "Writer"
+    name: str
+
+    def __add__(self, other: Any) -> "Value":
+        return self.writer("Add", self, other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.writer("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.writer("Mul", self, other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.writer("Div", self, other)
+
+    def __matmul__(self, other: Any) -> "Value":
+        return self.writer("MatMul", self, other)
+
+    def reshape(self, *shape: int) -> "Value":
+        return self.writer("Reshape", self, np.array(shape, np.int64))
+
+    def take(self, places: Any, axis: int) -> "Value":
+        return self.writer("Gather", self, np.array(places, np.int64), axis=axis)
+
+    def named(self, name: str) -> None:
+        self.writer.nodes.append(helper.make_node("Identity", [self.name], [name]))
+
+
+class Writer:
+    """Calling it adds a node. Inputs other than a `Value` become constants: float32, or int64 as they are."""
+
+    def __init__(self, opset: int, scope: str) -> None:
+        self.opset, self._scope = opset, scope
+        self.nodes: list[NodeProto] = []
+
+    def __call__(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
+        names = [(each if isinstance(each, Value) else self._constant(each)).name for each in inputs]
+        output = f"{self._scope}/{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return Value(self, output)
+
+    def _constant(self, given: Any) -> Value:
+        is_whole = isinstance(given, np.ndarray) and given.dtype == np.int64
+        return self(
+            "Constant", value=numpy_helper.from_array(given if is_whole else np.asarray(given, np.float32))
+        )
+
+    def row_sum(self, rows: Value) -> Value:
+        return (
+            self("ReduceSum", rows, axes=[1])
+            if self.opset < 13
+            else self("ReduceSum", rows, np.array([1], np.int64))
+        )
+
+    @property
+    def ops(self) -> Ops:
+        exp, sqrt, maximum, minimum = (
+            functools.partial(self, kind) for kind in ("Exp", "Sqrt", "Max", "Min")
+        )
+        return Ops(exp, sqrt, maximum, minimum, self.row_sum, lambda parts: self("Concat", *parts, axis=1))
