@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from filelock import FileLock
@@ -19,7 +20,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
 
 import tffair
-from tffair import discovery, registry
+from tffair import discovery, formats, registry, storage
 from tffair.models import backbones
 from tffair.sweeps import processes
 from tffair.training import running
@@ -282,3 +283,37 @@ def on_replicas():
         return strategy.experimental_local_results(strategy.run(function, args=shares))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """Makes labels and embeddings. Group b's people look alike, and age moves every face along one axis."""
+
+    def make(people=240, images=4, seed=0, alike=0.6, spread=1.0, width=24):
+        rng, person = np.random.default_rng(seed), np.repeat(np.arange(people), images)
+        centres = rng.normal(size=(people, width))
+        centres[1::2] = spread * centres[1::2] + alike
+        age = rng.integers(1, 80, len(person))
+        vectors = centres[person] + 0.55 * rng.normal(size=(len(person), width))
+        vectors[:, 0] += 2 * (np.log1p(age) - 3.4)
+        table = pd.DataFrame(
+            {
+                "path": [f"p{each}/{n}.png" for n, each in enumerate(person)],
+                "identity": [f"p{each}" for each in person],
+                "group": np.array(["a", "b"])[person % 2],
+                "age": age,
+                "split": np.where(person // 2 % 2, "test", "train"),
+            }
+        )
+        return table, vectors.astype(np.float32)
+
+    return make
+
+
+@pytest.fixture
+def without_pages(monkeypatch):
+    """Reports are written as JSON alone, which saves the time that their charts take."""
+    monkeypatch.setattr(
+        "tffair.audit.reporting.page.write_report",
+        lambda folder, report: storage.write_json(folder / "report.json", formats.REPORT, report),
+    )

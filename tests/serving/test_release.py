@@ -146,7 +146,7 @@ def test_an_export_that_fails_its_check_is_neither_kept_nor_audited(dal_run, tin
 def test_a_version_that_appears_meanwhile_is_not_overwritten(tmp_path, monkeypatch):
     (tmp_path / "1").mkdir()
     (tmp_path / "1/theirs").touch()
-    monkeypatch.setattr(versions, "newest_version", lambda base, seen=iter([0, 1]): next(seen))  # noqa: B008
+    monkeypatch.setattr(versions, "newest_version", lambda base, prefix, seen=iter([0, 1]): next(seen))  # noqa: B008
     with versions.next_version(tmp_path) as draft:
         draft.path.mkdir()
         (draft.path / "ours").touch()

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 HEIGHT = 112
-_TEMPLATE = np.array(
+TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
 _MOST_MISFIT = 20  # The landmarks' root mean square distance from the template, in its pixels.
@@ -12,7 +12,7 @@ _MOST_MISFIT = 20  # The landmarks' root mean square distance from the template,
 
 def similarity(points: np.ndarray, width: int) -> tuple[complex, complex] | None:
     """The least-squares a and b that take x + iy to a (x + iy) + b, if the points fit a face at all."""
-    source, target = points @ [1, 1j], _TEMPLATE @ [1, 1j] - (HEIGHT - width) / 2
+    source, target = points @ [1, 1j], TEMPLATE @ [1, 1j] - (HEIGHT - width) / 2
     centred = source - source.mean()
     if not (spread := np.vdot(centred, centred).real):
         return None

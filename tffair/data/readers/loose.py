@@ -52,7 +52,7 @@ def read_loose(source: Path | Any, may_lack: bool) -> Index | None:
 
 def _lines(file: Path, most: int | None = None) -> pd.Series:
     """By their numbers, from the first that names an image. A title or a header may stand above it."""
-    lines = pd.Series(read_text(file, most).split("\n"), dtype=object).str.strip(" \t,;").str.strip('"')
+    lines = pd.Series(read_text(file, most).split("\n"), dtype=object).str.rstrip(" \t,;").str.strip('" ')
     lines.index = pd.RangeIndex(1, len(lines) + 1, name="line")
     return lines[lines.str.fullmatch(IMAGE_NAME).cummax() & (lines != "")]
 

@@ -84,10 +84,12 @@ def _absent(root: Path, paths: pd.Series) -> pd.Series:
 
 
 def _guess(rows: pd.DataFrame) -> Sequence[str] | None:
-    """An image and its person in either order, or the people's numbers alone."""
+    """An image and its person in either order, the images alone, or the people's numbers alone."""
     is_image = [rows[n].str.fullmatch(IMAGE_NAME).all() for n in rows]
     if sorted(is_image) == [False, True]:
         return ["path" if each else "identity" for each in is_image]
+    if is_image == [True]:
+        return ["path"]
     return ["identity"] if rows.shape[1] == 1 and rows[0].str.isdecimal().all() else None
 
 

@@ -1,0 +1,62 @@
+"""LFW and FG-NET with several encoders' embeddings, and a quiet `debias`, for the benchmarks of remedies."""
+
+import contextlib
+import functools
+import io
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import tffair
+from tffair.audit.sections import Report
+from tffair.data.readers.embeddings import read_embeddings
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.sources import load_index
+from tffair.data.synthetic.dataset import SyntheticSettings
+
+FOLDER_HELP = "The folder of real test data, which docs/development.md describes."
+ENCODERS = {
+    "dlib": ("dlib", "euclidean"),
+    "MobileFaceNet": ("mobilefacenet", "cosine"),
+    "dlib by cosine": ("dlib", "cosine"),
+    "pixels": (None, "cosine"),
+}
+_SETS = {"FG-NET": ("fgnet", "fgnet/images", ["age:12"], 0.01), "LFW": ("lfw", "lfw/labels.csv", [], 0.001)}
+
+
+class RealSet(NamedTuple):
+    """`table` has the groups, and LFW's own split."""
+
+    table: pd.DataFrame
+    embeddings: np.ndarray
+    metric: str
+    fmr: float
+
+    def debias(self, table: pd.DataFrame, **flags: Any) -> Report:
+        """On the rows of `table`, which are some of its own with any labels."""
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
+            given = {"embeddings": self.embeddings[table.index], "metric": self.metric, "fmr": self.fmr}
+            return tffair.debias(data=table, out=Path(folder, "run"), **given, **flags)
+
+
+@functools.cache
+def real_set(folder: str, name: str, encoder: str) -> RealSet:
+    (stem, place, group_by, fmr), (prefix, metric) = _SETS[name], ENCODERS[encoder]
+    index = regroup(load_index(Path(folder, place), SyntheticSettings()), group_by)
+    if prefix is None:
+        pixels = np.array(
+            [Image.open(file).convert("L").resize((24, 24)) for file in index.files()], np.float32
+        )
+        embeddings = (pixels - pixels.mean(axis=(1, 2), keepdims=True)).reshape(len(index), -1)
+    else:
+        stored = read_embeddings(Path(folder, "encoders", f"{prefix}_{stem}.npz"), encoder)
+        embeddings = stored.vectors[stored.rows_for(index)]
+    return RealSet(index.table, embeddings, metric, fmr)

@@ -1,0 +1,304 @@
+import json
+import subprocess
+import sys
+
+import faiss
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+import tffair
+from launch import debias as launch_debias
+from launch import evaluate as launch_evaluate
+from launch import verify as launch_verify
+from tffair import InputError
+from tffair.audit.reporting import outcome
+from tffair.debiasing import sample
+
+NAME = "<i>$b$</i>"
+
+
+@pytest.fixture(scope="module")
+def fair(planted, tmp_path_factory):
+    """A folder with the inputs and the run, and its report. The data has no split."""
+    folder, (table, vectors) = tmp_path_factory.mktemp("fair"), planted(people=400, images=3, spread=0.8)
+    table.drop(columns="split").replace({"group": {"b": NAME}}).to_csv(folder / "labels.csv", index=False)
+    np.savez(folder / "e.npz", path=table["path"].to_numpy(str), embedding=vectors)
+    inputs = {"embeddings": folder / "e.npz", "data": folder / "labels.csv"}
+    return (
+        folder,
+        inputs,
+        tffair.debias(**inputs, metric="euclidean", fmr=[0.01, 0.05], seed=3, out=folder / "run"),
+    )
+
+
+@pytest.fixture
+def run(tmp_path, without_pages):
+    def debias(table, vectors, **flags):
+        out = tmp_path / str(len(list(tmp_path.iterdir())))
+        flags = {"fmr": 0.01, "metric": "cosine", "post_hoc": False, **flags}
+        return tffair.debias(embeddings=vectors, data=table, out=out, **flags), out
+
+    return debias
+
+
+def by_people(table, accepted):
+    """The FMR and the FNMR, with each pair of people and each person counting once."""
+    a, b = np.triu_indices(len(table), 1)
+    people = table["identity"].to_numpy()
+    means = pd.Series(accepted[a, b]).groupby([people[a], people[b]]).mean()
+    same = np.array([one == other for one, other in means.index])
+    return means[~same].mean(), 1 - means[same].mean()
+
+
+def test_a_planted_gap_is_closed_and_both_audits_equal_a_recount(fair):
+    _, inputs, report = fair
+    assert report["debias"]["gap"]["verdict"] == "closed"
+    assert report["debias"]["operating_points"][0]["fnmr_at_equal_fmr"]["difference"] < 0
+    arrays = tffair.embed(model=fair[0] / "run", **inputs)
+    test = arrays["split"] == "test"
+    table, vectors = pd.read_csv(inputs["data"])[test], np.load(inputs["embeddings"])["embedding"][test]
+    scores = arrays["probe"][test] @ arrays["gallery"][test].T
+    for was, now in zip(report["before"]["operating_points"], report["operating_points"], strict=True):
+        for point, accepted in (
+            (was, cdist(vectors, vectors) <= was["threshold"]),
+            (now, scores >= now["threshold"]),
+        ):
+            assert (point["fmr"], point["fnmr"]) == pytest.approx(by_people(table, accepted))
+            assert point["fmr"] == pytest.approx(point["target_fmr"], rel=0.4)
+            own = (table["group"] == "a").to_numpy()
+            assert point["groups"]["a"]["fmr"] == pytest.approx(
+                by_people(table[own], accepted[own][:, own])[0]
+            )
+
+
+def test_the_page_opens_with_the_outcome_and_lists_every_candidate(fair):
+    folder, _, report = fair
+    page = (folder / "run/report.html").read_text()
+    assert json.loads((folder / "run/report.json").read_text()) == report
+    assert page.index("Who pays") < page.index("FairCal") < page.index("Audit of the remedied system")
+    assert NAME not in page and "&lt;i&gt;$b$&lt;/i&gt;" in page
+    assert len(report["debias"]["candidates"]) == 24
+    assert all(f">{outcome.name(each['parts'])}</th>" in page for each in report["debias"]["candidates"])
+    assert (folder / "run/before_after.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_and_its_gate_find_the_runs_people_and_thresholds(fair, tmp_path):
+    folder, inputs, report = fair
+    again = tffair.evaluate(model=folder / "run", **inputs)
+    assert (again["operating_points"], again["notes"]) == (report["operating_points"], report["notes"])
+    assert "too good" in " ".join(tffair.evaluate(model=folder / "run", **inputs, split="all")["notes"])
+    fewer = {**inputs, "data": pd.read_csv(inputs["data"])[4:]}
+    assert "was fitted on" in " ".join(tffair.evaluate(model=folder / "run", **fewer)["notes"])
+
+    flags = [f"--{flag}={value}" for flag, value in {"model": folder / "run", **inputs}.items()]
+    assert [launch_evaluate.main([*flags, f"--max_ratio={limit}"]) for limit in (1, 2)] == [3, 0]
+
+    tffair.embed(model=folder / "run", **inputs, out=tmp_path / "fixed.npz")
+    point = report["operating_points"][0]
+    stored = tffair.evaluate(
+        embeddings=tmp_path / "fixed.npz", data=inputs["data"], threshold=point["threshold"], weight="people"
+    )
+    assert stored["operating_points"][0]["groups"] == point["groups"]
+
+
+def test_faiss_finds_the_same_matches_by_inner_product(fair):
+    folder, inputs, report = fair
+    arrays, matcher = (
+        tffair.embed(model=folder / "run", embeddings=inputs["embeddings"]),
+        tffair.load(folder / "run"),
+    )
+    assert list(arrays["path"]) == list(pd.read_csv(inputs["data"])["path"])
+    vectors, index = np.load(inputs["embeddings"])["embedding"], faiss.IndexFlatIP(arrays["gallery"].shape[1])
+    index.add(arrays["gallery"])
+    assert matcher.threshold == report["operating_points"][0]["threshold"]
+    ends, _, found = index.range_search(arrays["probe"][:20], matcher.threshold)
+    for n in range(20):
+        assert set(found[ends[n] : ends[n + 1]]) == set(np.flatnonzero(matcher.verify(vectors[n], vectors)))
+    assert 50 < len(found) < 400
+
+
+def test_verify_looks_two_images_up_in_the_embeddings(fair, capsys):
+    folder, inputs, _ = fair
+    flags = [f"--model={folder / 'run'}", f"--embeddings={inputs['embeddings']}"]
+    for other, decision in (("p0/1.png", "match"), ("p1/3.png", "no match")):
+        assert launch_verify.main([*flags, "p0/0.png", other]) == 0
+        assert capsys.readouterr().out.endswith(f"Decision: {decision}\n")
+    assert launch_verify.main([*flags, "p0/0.png"]) == 1
+    assert "Give two images" in capsys.readouterr().err
+
+
+def test_nothing_of_the_test_people_reaches_the_remedy(planted, run, rng):
+    table, vectors = planted(people=80)
+    test = (table["split"] == "test").to_numpy()
+    other = np.where(test[:, None], rng.normal(5, 3, vectors.shape), vectors).astype("f")
+    relabelled = table.assign(group=table["group"].mask(test, "c"), age=table["age"].mask(test, 5))
+    (one, first), (two, second) = run(table, vectors), run(relabelled, other)
+    assert one["debias"]["parts"] and one["debias"]["candidates"] == two["debias"]["candidates"]
+    assert one["operating_points"][0]["threshold"] == two["operating_points"][0]["threshold"]
+    np.testing.assert_equal(dict(np.load(first / "remedy.npz")), dict(np.load(second / "remedy.npz")))
+
+
+def test_the_order_of_the_rows_does_not_matter(planted, run, rng):
+    table, vectors = planted(people=80)
+    order = rng.permutation(len(table))
+    (one, _), (two, _) = (
+        run(table.iloc[rows].drop(columns="split"), vectors[rows], remedies="cohort")
+        for rows in (slice(None), order)
+    )
+    assert one["debias"]["candidates"] == two["debias"]["candidates"]
+
+
+def test_it_says_so_when_nothing_meets_the_limit(planted, run, capsys):
+    report, _ = run(*planted(), remedies="whiten")
+    assert not any(each["meets_limit"] for each in report["debias"]["candidates"])
+    assert report["debias"]["gap"]["verdict"] == "remains"
+    assert "No candidate meets the limit of 1.25" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+def test_it_says_so_when_nothing_beats_the_original_and_then_decides_alike(planted, run, capsys, metric):
+    table, vectors = planted(alike=0)
+    report, _ = run(table, vectors[:, 1:], remedies="whiten,inferred_shift", metric=metric, max_ratio=2)
+    assert report["debias"]["parts"] == []
+    assert "No remedy beats the original" in capsys.readouterr().out
+    assert report["operating_points"][0]["groups"] == report["before"]["operating_points"][0]["groups"]
+
+
+def test_random_groups_are_not_called_a_closed_gap(planted, run):
+    verdicts = [
+        run(*planted(people=100, alike=0, seed=seed), remedies="inferred_shift,whiten", max_ratio=1.05)[0][
+            "debias"
+        ]["gap"]["verdict"]
+        for seed in range(10)
+    ]
+    assert verdicts.count("no_gap") >= 9
+
+
+def test_the_use_of_groups_is_as_the_flag_allows(planted, run):
+    table, vectors = planted(people=120)
+    for use, shifts in {
+        "none": set(),
+        "inferred": {"inferred_shift"},
+        "known": {"inferred_shift", "known_shift"},
+    }.items():
+        report, _ = run(table.drop(columns="age"), vectors, group_use=use)
+        assert {
+            part for each in report["debias"]["candidates"] for part in each["parts"] if "shift" in part
+        } == shifts
+
+
+def test_a_known_shift_must_be_told_the_groups(planted, run):
+    table, vectors = planted()
+    report, out = run(
+        table.rename(columns={"group": "kind"}),
+        vectors,
+        group_use="known",
+        remedies="known_shift",
+        group_by="kind",
+    )
+    assert report["debias"]["group_use"] == "known"
+    again = tffair.evaluate(model=out, embeddings=vectors, data=table.rename(columns={"group": "kind"}))
+    assert again["operating_points"] == report["operating_points"]
+    matcher = tffair.load(out)
+    assert matcher.score(vectors[0], vectors[1], "b", "b") < matcher.score(vectors[0], vectors[1], "a", "a")
+    with pytest.raises(InputError, match="must be told each face's group"):
+        matcher.embed(vectors)
+    with pytest.raises(InputError, match="knows the groups a, b, but not 'B'"):
+        matcher.embed(vectors, "B")
+
+
+@pytest.mark.parametrize("groups", [[""], ["a"], ["a"] * 19 + ["b"]])
+def test_without_two_groups_to_judge_it_only_lowers_the_fnmr(planted, tmp_path, groups):
+    table, vectors = planted(people=80)
+    table["group"] = np.resize(np.repeat(groups, 8), len(table))
+    report = tffair.debias(embeddings=vectors, data=table, fmr=0.01, out=tmp_path / "run")
+    assert report["debias"]["gap"]["verdict"] == "no_groups" and report["debias"]["parts"]
+    assert "says nothing about a gap" in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_nuisance_may_be_any_column(planted, run):
+    table, vectors = planted(people=80)
+    table = table.assign(light=np.where(table["age"] < 15, "dim", "bright")).drop(columns="age")
+    report, _ = run(table, vectors, nuisance="Light", remedies="nuisance", max_ratio=9)
+    assert report["debias"]["parts"] == ["nuisance"]
+
+
+def test_a_large_set_gives_up_images_before_people(planted, run, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_IMAGES", 150)
+    for people, expected in ((80, (40, 120)), (200, (50, 150))):
+        counts = run(*planted(people, images=6), remedies="centre")[0]["debias"]["fitted_on"]
+        assert (counts["people"], counts["images"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        (lambda table: table[:80], {}, "10 people outside the test split"),
+        (lambda table: table.assign(split="train"), {}, r"0 people with 0 images to score \(split: test"),
+        (lambda table: table.assign(group=table["identity"]), {}, "at most 50"),
+        (lambda table: table.drop(columns="age"), {"remedies": "nuisance"}, "--nuisance=age varies"),
+        (None, {"nuisance": "pose"}, "but not 'pose'"),
+        (None, {"remedies": "inferred_shift", "group_use": "none"}, "needs --group_use=inferred"),
+        (None, {"test_share": 0.3}, "divided already"),
+        (None, {"input_order": "bgr"}, "does not apply to --embeddings"),
+        (None, {"model": "a.onnx"}, "either --model or --embeddings"),
+        (None, {"attributes": "colour"}, "but not 'colour'"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_nothing(planted, run, tmp_path, change, flags, message):
+    table, vectors = planted()
+    table = change(table) if change else table
+    with pytest.raises(InputError, match=message):
+        run(table, vectors[: len(table)], **flags)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_run_is_never_overwritten_or_given_the_wrong_embeddings(fair, capsys):
+    folder, inputs, _ = fair
+    model, vectors = folder / "run", np.load(inputs["embeddings"])["embedding"]
+    assert launch_debias.main([f"--embeddings={inputs['embeddings']}", f"--out={model}"]) == 1
+    assert "has files in it" in capsys.readouterr().err
+    fixed = tffair.embed(model=model, embeddings=vectors)
+    for message, call in {
+        "own report would be lost": lambda: tffair.evaluate(model=model, **inputs, out=model),
+        "24 dimensions, not 5": lambda: tffair.embed(model=model, embeddings=vectors[:, :5]),
+        "have length 1": lambda: tffair.embed(
+            model=model, embeddings=vectors / np.linalg.norm(vectors, axis=1)[:, None]
+        ),
+        "a remedy's vectors already": lambda: tffair.embed(model=model, embeddings=fixed),
+        "holds no encoder": lambda: tffair.load(model).embed("a.jpg"),
+        "fitted with --metric=euclidean": lambda: tffair.load(model, metric="cosine"),
+        "only for 0.01, 0.05": lambda: tffair.load(model, fmr=0.001),
+        "has a remedy already": lambda: tffair.debias(model=model, data=inputs["data"], out=folder / "new"),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+@pytest.mark.slow
+def test_from_embeddings_nothing_needs_tensorflow(fair, tmp_path):
+    inputs = {name: str(path) for name, path in fair[1].items()}
+    program = f"""
+import sys; sys.modules["tensorflow"] = sys.modules["keras"] = None
+import tffair
+tffair.debias(**{inputs}, fmr=0.01, remedies="cohort", out="run")
+for model in ("run", tffair.export(run="run", format="onnx")):
+    tffair.embed(model=model, **{inputs})
+    tffair.evaluate(model=model, **{inputs})
+    tffair.verify(model=model, embeddings={inputs["embeddings"]!r}, images=["p0/0.png", "p0/1.png"])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("encoder", "metric"), [("dlib", "euclidean"), ("mobilefacenet", "cosine")])
+def test_childrens_gap_on_fgnet_closes_and_a_third_fewer_are_rejected(real_data, run, encoder, metric):
+    vectors = real_data / f"encoders/{encoder}_fgnet.npz"
+    report, _ = run(real_data / "fgnet/images", vectors, group_by="age:12", metric=metric)
+    was, now = (each["operating_points"][0] for each in (report["before"], report))
+    assert was["groups"]["up to 12"]["fmr_gap"]["ratio"] > 50
+    assert 0.5 < now["groups"]["up to 12"]["fmr_gap"]["ratio"] < 2
+    assert now["fnmr"] < was["fnmr"] * 2 / 3
