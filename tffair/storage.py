@@ -34,6 +34,27 @@ def staged(target: Path) -> Iterator[Path]:
         remove(partial)
 
 
+def require_empty(folder: Path) -> None:
+    if any(not path.name.startswith(PARTIAL_PREFIX) for path in folder.glob("*")):
+        raise InputError(f"{folder} has files in it. Give --out a new or empty folder.")
+
+
+@contextlib.contextmanager
+def filled(folder: Path, marker: str) -> Iterator[Path]:
+    """Yields a hidden folder, whose contents move into the empty `folder` on success, with `marker` last.
+
+    Unlike `staged`, it never replaces `folder`, which may be a mounted volume.
+    """
+    (partial := folder / (PARTIAL_PREFIX + uuid.uuid4().hex)).mkdir(parents=True)
+    try:
+        yield partial
+        require_empty(folder)
+        for path in sorted(partial.iterdir(), key=lambda path: path.name == marker):
+            path.rename(folder / path.name)
+    finally:
+        remove(partial)
+
+
 @contextlib.contextmanager
 def claimed(folder: Path, marker: str, activity: str) -> Iterator[None]:
     """Makes this process the only writer of `folder`, which must be new, empty or hold the file `marker`."""

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -154,7 +155,9 @@ def test_it_says_so_when_nothing_meets_the_limit(planted, run, capsys):
     report, _ = run(*planted(), remedies="whiten")
     assert not any(each["meets_limit"] for each in report["debias"]["candidates"])
     assert report["debias"]["gap"]["verdict"] == "remains"
-    assert "No candidate meets the limit of 1.25" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "No candidate meets the limit of 1.25" in printed
+    assert re.search(r"FMRs differ beyond the noise, from \S+ in group a .* in group b", printed)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
@@ -302,3 +305,17 @@ def test_childrens_gap_on_fgnet_closes_and_a_third_fewer_are_rejected(real_data,
     assert was["groups"]["up to 12"]["fmr_gap"]["ratio"] > 50
     assert 0.5 < now["groups"]["up to 12"]["fmr_gap"]["ratio"] < 2
     assert now["fnmr"] < was["fnmr"] * 2 / 3
+
+
+def test_a_failure_while_writing_leaves_a_folder_that_can_be_used_again(
+    planted, tmp_path, without_pages, monkeypatch
+):
+    table, vectors = planted(people=40)
+    flags = {"embeddings": vectors, "data": table, "remedies": "centre", "out": tmp_path}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("tffair.debiasing.job.judge", lambda *_: 1 / 0)
+        tffair.debias(**flags)
+    assert list(tmp_path.iterdir()) == []
+    node = tmp_path.stat().st_ino
+    tffair.debias(**flags)
+    assert tffair.load(tmp_path).verify(vectors[0], vectors[0]) and tmp_path.stat().st_ino == node

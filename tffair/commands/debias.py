@@ -40,8 +40,7 @@ def debias(
     settings = DebiasSettings.from_flags(flags)
     if (model is None) == (embeddings is None):
         raise InputError("Give either --model or --embeddings.")
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} has files in it. Give --out a new or empty folder.")
+    storage.require_empty(folder)
     original = (
         OriginalEmbeddings(embeddings, data, flags) if model is None else OriginalModel(model, data, flags)
     )

@@ -22,11 +22,11 @@ from tffair.evaluation.measure import assemble
 from tffair.evaluation.splits import data_notes
 from tffair.matching.metrics import has_unit_length
 from tffair.serving.metadata import ExportMetadata, RemedyMetadata, Threshold
-from tffair.serving.remedied.run import DebiasRun
+from tffair.serving.remedied.run import RECORD, DebiasRun
 
 
 def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Report:
-    """The `folder` appears when everything is in it."""
+    """The `folder` becomes a run only when everything is in it."""
     from tffair.audit.reporting.page import write_report  # Matplotlib is slow to import.
 
     division = divide(original, settings)
@@ -36,8 +36,7 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Re
     labels = labels_of(division.fitting, needs_nuisance)
     embeddings = original.embed(division.fitting)
     fitted = fit_remedy(embeddings, labels, division.fitting.names("group"), original.metric, settings)
-    with storage.staged(folder) as partial:
-        partial.mkdir()
+    with storage.filled(folder, RECORD) as partial:
         encoder = None if original.model is None else original.model.store(partial)
         run = DebiasRun.write(
             partial,

@@ -35,7 +35,10 @@ class DebiasSettings(Settings):
         (), "Up to three more columns to audit. They do not affect the choice."
     )
     test_share: float = setting(
-        0.5, f"Without a split column: the share of test people, at most {MAX_HELD_OUT}.", above=0, below=1
+        0.5,
+        f"Without a split column: the share of test people, up to {MAX_HELD_OUT} people.",
+        above=0,
+        below=1,
     )
     seed: int = setting(0, "Gives another division of the people, and other folds.", at_least=0)
     post_hoc: bool = setting(True, "Also report FairCal and thresholds for known groups, as baselines.")

@@ -85,6 +85,25 @@ def of_gap(report: Report) -> list[str]:
     return sentences
 
 
+def what_remains(report: Report) -> list[str]:
+    """The limit is on the highest FMR alone, so groups can meet it and still differ."""
+    was, now = (each["operating_points"][0].get("groups", {}) for each in (report["before"], report))
+    sentences = []
+    for kind in (FMR, FNMR):
+        rated = [
+            name for name in now if kind.gap in now[name] and name not in report["debias"]["gap"]["unjudged"]
+        ]
+        if len(rated) > 1 and any(now[name][kind.gap]["beyond_noise"] for name in rated):
+            low, *_, high = (
+                f"{percent(now[name][kind.rate])} in group {name} (it was {percent(was[name][kind.rate])})"
+                for name in sorted(rated, key=lambda name: now[name][kind.rate])
+            )
+            sentences.append(
+                f"Afterwards the {MEASURES[kind.rate]}s differ beyond the noise, from {low} to {high}."
+            )
+    return sentences
+
+
 def of_accuracy(report: Report) -> str:
     was, now = report["before"]["operating_points"][0], report["operating_points"][0]
     change = report["debias"]["operating_points"][0]["fnmr_at_equal_fmr"]
@@ -120,7 +139,7 @@ def who_gains_and_pays(report: Report) -> list[str]:
 
 def sentences(report: Report) -> list[str]:
     changes = [of_accuracy(report), *who_gains_and_pays(report)] if report["debias"]["parts"] else []
-    return [*of_gap(report), *changes, *of_choice(report)]
+    return [*of_gap(report), *what_remains(report), *changes, *of_choice(report)]
 
 
 def ratio(point: OperatingPoint, unjudged: Sequence[str]) -> str:
