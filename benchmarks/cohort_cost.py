@@ -1,6 +1,7 @@
 """What distilling the cohort costs: the test people's FNMR with the exact cohort, and with its regression.
 
-Each threshold is set on the test people, so that every system is at the same FMR.
+Each threshold is set on the test people, so that every system is at the same FMR. "Likeness" is the highest
+cosine between a stored axis and a fitting person's mean, both taken from the mean of everyone.
 """
 
 import sys
@@ -16,7 +17,7 @@ from tffair.audit.rates import operating_points
 from tffair.data.index import Index
 from tffair.data.splits import divide_people
 from tffair.debiasing.sample import choose_images, labels_of
-from tffair.matching.metrics import DOT, METRICS
+from tffair.matching.metrics import DOT, METRICS, unit_rows
 from tffair.matching.remedies.cohort import CohortNormalisation, choose_cohort, normalised, top_statistics
 from tffair.matching.remedies.remedy import Remedy
 
@@ -31,12 +32,13 @@ def _fnmrs(faces: RealSet, seed: int) -> dict[str, float]:
     old, new = (plain.faces(faces.embeddings[each.column(Index.ROW)]) for each in (fitting, test))
     labels = labels_of(fitting, None)
     cohort, nearest = choose_cohort(labels)
+    part, means = CohortNormalisation.fit(old, labels), pd.DataFrame(old.vector).groupby(labels.people).mean()
     systems = {
         "original": new,
         "exact": normalised(new, *top_statistics(new.scores(old.take(cohort)), nearest)),
-        "distilled": CohortNormalisation.fit(old, labels)(new),
+        "distilled": part(new),
     }
-    found = {}
+    found = {"likeness": np.abs(unit_rows(means.to_numpy() - part.centre) @ part.axes).max()}
     for name, each in systems.items():
         pairs = AllPairs(test.table, DOT.prepare(np.hstack(each.sides())), "", DOT, by_people=True)
         found[name] = operating_points(pairs, pairs.survey([faces.fmr]).thresholds)[0]["fnmr"]
@@ -47,7 +49,7 @@ def cohort_cost(data: str) -> None:
     for name in ("FG-NET", "LFW"):
         for encoder in list(ENCODERS)[:2]:
             rates = pd.DataFrame(_fnmrs(real_set(data, name, encoder), seed) for seed in range(_DIVISIONS))
-            print(name, encoder, rates.mean().map("{:.2%}".format).to_dict(), flush=True)
+            print(name, encoder, rates.mean().map("{:.4f}".format).to_dict(), flush=True)
 
 
 if __name__ == "__main__":
