@@ -78,7 +78,7 @@ def test_export_takes_the_next_version_and_reproduces_the_report(dal_run, tmp_pa
     assert report["model"].pop("name") == "saved_models/dal"
     assert report == {key: json.loads(stored)[key] for key in report}
     cards = [(first.with_name(name) / "assets.extra/model_card.html").read_text() for name in ("9", "10")]
-    threshold = f"threshold {report['operating_points'][0]['threshold']:.4f}"
+    threshold = f"threshold {report['operating_points'][0]['printed_threshold']},"
     assert [(threshold in card, "no threshold" in card) for card in cards] == [(False, True), (True, False)]
     assert "versions do not mix" in cards[1]
     with pytest.raises(tffair.InputError, match="exported with --mirror=concat"):
