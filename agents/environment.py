@@ -3,16 +3,21 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import stats
 
 from agents.library import py_environment, specs, time_step
 from agents.space import ACTIONS, KEEP, Gaps, Route, Space, State
 
 _EPISODE_STEPS = 8
+_CONFIDENCE = 0.95
 
 
 class Network(Protocol):
-    def gaps(self, route: Route) -> Gaps:
-        """Trains along `route` and measures. Asking again costs nothing."""
+    def gaps(self, route: Route, repeat: int = 0) -> Gaps:
+        """Trains along `route` and measures. Asking again costs nothing.
+
+        Each further `repeat` trains the last rollout anew, on other batches.
+        """
 
     def release(self, route: Route) -> None:
         """Learns that no more rollouts will start from the end of `route`."""
@@ -36,14 +41,25 @@ class MarginEnvironment(py_environment.PyEnvironment):
 
     A step trains one rollout. Its reward is the fall in |inter gap| + |intra gap|: since before the rollout,
     as in the paper, or with `relative` against keeping the margin, which cancels what training does anyway.
-    With `together` the other groups take the same action, so that their episodes can reuse the rollout.
-    `set_state` rewinds, so that sibling actions start from one snapshot.
+    With `level` it is minus the size of the gap that the step leaves, which no round trip can gain from.
+    Rollouts are repeated, at most `repeats` times in all, until the actions' rewards differ beyond their
+    noise. With `together` the other groups take the same action, so that their episodes can reuse the
+    rollout. `set_state` rewinds, so that sibling actions start from one snapshot.
     """
 
-    def __init__(self, space: Space, network: Network, relative: bool = True, together: bool = True) -> None:
+    def __init__(
+        self,
+        space: Space,
+        network: Network,
+        relative: bool = True,
+        together: bool = True,
+        level: bool = False,
+        repeats: int = 1,
+    ) -> None:
         super().__init__(handle_auto_reset=True)
         self.space, self.network = space, network
-        self._relative, self._together = relative, together
+        self._relative, self._together, self._level, self._repeats = relative, together, level, repeats
+        self.is_clear: dict[Position, bool] = {}
         self._position = Position(-1, ())
 
     def observation_spec(self) -> specs.BoundedArraySpec:
@@ -70,14 +86,39 @@ class MarginEnvironment(py_environment.PyEnvironment):
         )
         return Position(position.group, (*position.route, tuple(levels)))
 
+    def rollouts_needed(self, position: Position) -> int:
+        """Of each action.
+
+        With two or more, `is_clear` says whether they told the best action from the worst.
+        """
+        for count in range(2, self._repeats + 1):
+            rewards = np.array(
+                [[self._reward(position, action, repeat) for repeat in range(count)] for action in ACTIONS]
+            )
+            worst, *_, best = rewards[np.argsort(rewards.mean(axis=1))]
+            self.is_clear[position] = bool(
+                np.mean(best - worst) > stats.t.ppf(_CONFIDENCE, count - 1) * stats.sem(best - worst)
+            )
+            if self.is_clear[position]:
+                return count
+        return self._repeats
+
+    def _reward(self, position: Position, action: int, repeat: int) -> float:
+        left = self._bias(self.after(position, action), repeat)
+        if self._level:
+            return -left
+        return (
+            self._bias(self.after(position, KEEP), repeat) if self._relative else self._bias(position)
+        ) - left
+
     def _reset(self) -> time_step.TimeStep:
         self._position = Position((self._position.group + 1) % len(self.space.groups), ())
         return time_step.restart(self._observation())
 
     def _step(self, action: np.ndarray) -> time_step.TimeStep:
-        reference = self.after(self._position, KEEP) if self._relative else self._position
+        count = self.rollouts_needed(self._position)
+        reward = np.mean([self._reward(self._position, int(action), repeat) for repeat in range(count)])
         self._position = self.after(self._position, int(action))
-        reward = self._bias(reference) - self._bias(self._position)
         # The process has no end of its own, so an episode is cut off and not terminated.
         make = time_step.transition if len(self._position.route) < _EPISODE_STEPS else time_step.truncation
         return make(self._observation(), reward)
@@ -88,6 +129,6 @@ class MarginEnvironment(py_environment.PyEnvironment):
     def _observation(self) -> np.ndarray:
         return np.array(self.observe(self._position), np.int32)
 
-    def _bias(self, position: Position) -> float:
-        gap = self.network.gaps(position.route)[self.space.groups[position.group]]
+    def _bias(self, position: Position, repeat: int = 0) -> float:
+        gap = self.network.gaps(position.route, repeat)[self.space.groups[position.group]]
         return abs(gap.inter) + abs(gap.intra)

@@ -13,7 +13,10 @@ BINS = 4
 
 
 class Similarity(NamedTuple):
-    """d_inter and d_intra, or their gaps. Both are cosines: a high `inter` is bad, a high `intra` good."""
+    """d_inter and d_intra, or their gaps. Both are cosines: a high `inter` is bad, a high `intra` good.
+
+    A gap in FMR takes the place of `inter`, and then `intra` is 0.
+    """
 
     inter: float
     intra: float
@@ -41,17 +44,21 @@ class Transition(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Space:
-    """`groups` are those whose margins move: all but the anchor. `edges` cut |d_inter's gap| into bins."""
+    """`groups` are those whose margins move: all but the anchor. `edges` cut the gap into bins.
+
+    The `gap` "similarity" is d_inter's, without its sign. "fmr" is the log of the FMR over the anchor's.
+    """
 
     groups: tuple[str, ...]
     anchor: str
     anchor_margin: float
     grid: tuple[float, ...]
     edges: tuple[float, ...] = ()
+    gap: str = "similarity"
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.groups), len(self.grid), BINS
+        return len(self.groups), len(self.grid), len(self.edges) + 1 if self.edges else BINS
 
     def states(self) -> list[State]:
         return [State(*state) for state in itertools.product(*map(range, self.shape))]
@@ -69,7 +76,9 @@ class Space:
         return {self.anchor: self.anchor_margin, **moving}
 
     def state(self, group: int, level: int, inter_gap: float) -> State:
-        return State(group, level, int(np.searchsorted(self.edges, abs(inter_gap))))
+        return State(
+            group, level, int(np.searchsorted(self.edges, inter_gap if self.gap == "fmr" else abs(inter_gap)))
+        )
 
     def move(self, level: int, action: int) -> int:
         """At either end of the grid, the step outwards stays where it is."""

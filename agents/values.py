@@ -24,7 +24,7 @@ class Table:
     goes_on: np.ndarray
 
     @classmethod
-    def of(cls, transitions: Sequence[Transition], nearest: bool) -> "Table":
+    def of(cls, transitions: Sequence[Transition], nearest: bool, level: bool = False) -> "Table":
         states = sorted({transition.state for transition in transitions})
         rewards = np.zeros((len(states), len(ACTIONS)))
         following = np.full(rewards.shape, -1)
@@ -32,6 +32,8 @@ class Table:
             rewards[states.index(state), action] = reward
             if (known := stand_in(reached, states, nearest)) is not None:
                 following[states.index(state), action] = states.index(known)
+        if level:  # The worst reward becomes 0, so that a state without a future is not a way out.
+            rewards -= rewards.min()
         return cls(states, rewards / (np.sqrt(np.mean(rewards**2)) or 1), following, following >= 0)
 
 

@@ -30,7 +30,7 @@ class PlantedNetwork:
     released: set[Route] = dataclasses.field(default_factory=set)
     trained: set[Route] = dataclasses.field(default_factory=set)
 
-    def gaps(self, route: Route) -> Gaps:
+    def gaps(self, route: Route, repeat: int = 0) -> Gaps:
         if route not in self.trained and route[:-1] in self.released:
             raise LookupError(f"The snapshot before {route} is gone.")
         self.trained.add(route)

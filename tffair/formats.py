@@ -25,14 +25,14 @@ class Format(NamedTuple):
             )
 
 
-RUN = Format("runs", 1)  # config.json, which also speaks for the checkpoints beside it.
+RUN = Format("runs", 2)  # config.json, and the checkpoints. 2 adds the architecture and the best epoch.
 HISTORY = Format("histories", 1)
 REPORT = Format("reports", 1)
 PAGE = Format("pages", 1)
 POLICY = Format("policies", 2)  # 2 adds the table of actions.
 ROLLOUTS = Format("records of a search", 1)
 TRANSITIONS = Format("transitions", 1)
-EXPORT = Format("exports", 2)  # 2 is for those with a remedy, which give probe and gallery vectors.
+EXPORT = Format("exports", 2)  # 2 is for those that do anything but map images to unit embeddings.
 EMBEDDINGS = Format("embeddings", 3)  # 2 adds the metric, and 3 has probe and gallery vectors.
 DEBIAS = Format("debias runs", 1)  # debias.json, which also speaks for remedy.npz.
 SWEEP = Format("sweeps", 1)

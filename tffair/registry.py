@@ -10,7 +10,9 @@ import tensorflow as tf
 from tffair import discovery
 from tffair.errors import InputError
 from tffair.methods import heads
+from tffair.methods.adaface import AdaFace
 from tffair.methods.base import Method
+from tffair.methods.cifp import Cifp
 from tffair.methods.dal.method import Dal
 from tffair.methods.gac.method import Gac
 from tffair.methods.rlrbn.method import RlRbn
@@ -26,6 +28,8 @@ METHODS: dict[str, type[Method]] = {
     "cosface": heads.CosFace,
     "arcface": heads.ArcFace,
     "triplet": heads.Triplet,
+    "adaface": AdaFace,
+    "cifp": Cifp,
     "gac": Gac,
     "mrbn": MRbn,
     "rlrbn": RlRbn,
@@ -35,7 +39,9 @@ DEFAULT_HEAD = "cosface"
 # For each flag that plug-ins extend, such as "--method=centre", the module that registered it.
 MODULES: dict[str, str] = {}
 
-_BUILT_IN = tuple(METHODS)
+# The first release left these names free, so a plug-in may take them over.
+_YIELDED = ("adaface", "cifp", "mobilefacenet")
+_BUILT_IN = tuple(name for name in METHODS if name not in _YIELDED)
 
 
 def register_method(name: str) -> Callable[[M], M]:
@@ -86,7 +92,10 @@ def _claim(flag: str, name: str, module: str, taken: Mapping[str, object]) -> No
         raise InputError(
             f"A {flag}'s name takes lower-case letters, digits, _ and -, and {name!r} does not fit."
         )
-    if name in taken and (owner := MODULES.get(f"--{flag}={name}", "tffair")) != module:
+    if (
+        name in taken
+        and (owner := MODULES.get(f"--{flag}={name}", module if name in _YIELDED else "tffair")) != module
+    ):
         raise InputError(
             f"{module} registers --{flag}={name}, which {owner} already has. Choose another name."
         )

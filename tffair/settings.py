@@ -15,6 +15,7 @@ from tffair.errors import InputError
 
 S = TypeVar("S", bound="Settings")
 
+NOT_A_FLAG = {"flag": False}  # The metadata of a field that the program fills in.
 _KINDS: dict[type, Any] = {bool: bool, int: numbers.Integral, float: numbers.Real, str: (str, os.PathLike)}
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
 
@@ -122,7 +123,7 @@ def _options(group: Any) -> tuple[Option, ...]:
     if "__dataclass_fields__" not in vars(group) and vars(group).get("__annotations__"):
         raise InputError(f"{group.__name__} needs the decorator @dataclasses.dataclass(frozen=True).")
     annotations, options = typing.get_type_hints(group), []
-    for field in dataclasses.fields(group):
+    for field in (each for each in dataclasses.fields(group) if each.metadata != NOT_A_FLAG):
         kind = annotations[field.name]
         if typing.get_origin(kind) in (typing.Union, types.UnionType):
             kind, *_ = (each for each in typing.get_args(kind) if each is not types.NoneType)

@@ -290,6 +290,14 @@ class Debiasing(TypedDict):
     operating_points: list[Changes]
 
 
+class Tuning(TypedDict):
+    """Of a run that started from a trained encoder. The changes are from the report's `before`."""
+
+    epochs: int
+    kept_epoch: int
+    operating_points: list[Changes]
+
+
 class Report(TypedDict, total=False):
     format: int
     model: ModelFacts
@@ -312,4 +320,5 @@ class Report(TypedDict, total=False):
     gate: Gate
     training: ImageCounts
     debias: Debiasing
+    tuning: Tuning
     before: "Report"

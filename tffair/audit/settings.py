@@ -37,6 +37,10 @@ class AuditSettings(Settings):
     def targets(self) -> tuple[float, ...]:
         return self.fmr or (() if self.threshold else _DEFAULT_FMR)
 
+    @property
+    def first_target(self) -> float:
+        return (self.fmr or _DEFAULT_FMR)[0]
+
 
 @dataclasses.dataclass(frozen=True)
 class GateSettings(Settings):

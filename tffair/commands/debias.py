@@ -7,13 +7,13 @@ from tffair import storage
 from tffair.audit.reporting.summary import summarise_debiasing
 from tffair.audit.sections import Report
 from tffair.data.readers.sources import ReadSettings
+from tffair.data.saved_embeddings import ArraySettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.job import run_debias
 from tffair.debiasing.original import OriginalEmbeddings, OriginalModel
 from tffair.debiasing.settings import DebiasSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
-from tffair.evaluation.saved import ArraySettings
 from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags
 

@@ -8,12 +8,12 @@ import numpy as np
 from tffair import storage
 from tffair.data.readers.embeddings import write_embeddings
 from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
+from tffair.data.saved_embeddings import ArraySettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
 from tffair.evaluation.embedding import embed_images, embed_saved
 from tffair.evaluation.models import open_model
-from tffair.evaluation.saved import ArraySettings
 from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags
 

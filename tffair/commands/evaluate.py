@@ -9,7 +9,7 @@ from tffair.audit.reporting.summary import summarise
 from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings, GateSettings
 from tffair.errors import InputError
-from tffair.evaluation.models import open_remedied
+from tffair.evaluation.models import open_for_embeddings
 from tffair.evaluation.of_images import PEOPLE, EmbeddingsEvaluator, ModelEvaluator
 from tffair.evaluation.of_scores import ScoresEvaluator
 from tffair.evaluation.systems import SystemSettings, name_systems, score_files
@@ -51,7 +51,7 @@ def evaluate(
         flags.setdefault("metric", ("euclidean",))
     files, remedy = score_files(genuine, impostor), None
     if embeddings is not None and isinstance(model, str | os.PathLike):
-        remedy = open_remedied(
+        remedy = open_for_embeddings(
             Path(model).expanduser(), {"metric": next(iter(flags.get("metric", ())), None)}
         )
         model = None if remedy else model
@@ -61,7 +61,7 @@ def evaluate(
     ):
         raise InputError(
             "Give one of --model, --embeddings and --scores, or else --genuine with --impostor. Only a "
-            "debias run takes --embeddings beside --model."
+            "debias run, or a run that was trained on embeddings, takes --embeddings beside --model."
         )
     evaluator = kinds[0](files or name_systems(inputs[kinds[0]], kinds[0].KIND), data, distractors, flags)
     if isinstance(evaluator, EmbeddingsEvaluator):

@@ -48,7 +48,7 @@ def export(
             raise InputError(f"{source} is a trained run, and --format=onnx takes only debias runs.")
         exported = export_version(
             trained.load_encoder(),
-            fusion.mirror or trained.mirror,
+            trained.fusion(fusion.mirror),
             trained.origin,
             storage.output_folder(base),
             name=source.resolve().name,

@@ -7,8 +7,9 @@ from typing import Any, TypedDict
 
 from tffair.commands import load
 from tffair.data.images.faces import faces_in
+from tffair.data.saved_embeddings import ArraySettings
 from tffair.errors import InputError
-from tffair.evaluation.saved import ArraySettings, look_up
+from tffair.evaluation.saved import look_up
 from tffair.settings import Settings, clean_flags, options_of, setting
 
 

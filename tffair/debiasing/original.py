@@ -9,9 +9,10 @@ import numpy as np
 from tffair.audit.sections import ModelFacts
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
+from tffair.data.saved_embeddings import ArraySettings, labels_for, numbered, refuse_remedied
 from tffair.errors import InputError
 from tffair.evaluation.models import open_model, seen_before
-from tffair.evaluation.saved import ArraySettings, Matched, labels_for, numbered, refuse_remedied
+from tffair.evaluation.saved import Matched
 from tffair.evaluation.splits import open_data, own_splits
 from tffair.evaluation.systems import System, name_systems
 from tffair.matching.metrics import Metric

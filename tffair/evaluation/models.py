@@ -1,8 +1,6 @@
 """Opens what `--model` names. Only encoders need TensorFlow, so it is imported where one is opened."""
 
 import os
-import tempfile
-import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,7 @@ from tffair.discovery import load_plugins
 from tffair.errors import InputError
 from tffair.evaluation.splits import seen_in_training
 from tffair.serving.embedder import Embedder
-from tffair.serving.metadata import METADATA, is_audit_of, thresholds_of
+from tffair.serving.metadata import METADATA
 from tffair.serving.remedied.run import DebiasRun
 from tffair.serving.remedied.served import OnnxExport, SavedModelExport
 from tffair.serving.remedied.system import Remedied
@@ -38,15 +36,27 @@ def open_model(model: Any, flags: Mapping[str, Any]) -> Embedder:
     if (remedied := open_remedied(path, flags)) is not None:
         return remedied
     if (own := _open_own(path, flags)) is not None:
-        if flags.get("metric") not in (None, "cosine"):
-            raise InputError(
-                f"{path} is one of tffair's own models, which are scored by cosine. With several models, "
-                "--metric takes one for each."
-            )
-        return own
+        return _with_its_metric(own, path, flags)
     if not (_is_onnx(path := _newest(path)) or (path / "saved_model.pb").is_file()):
         raise InputError(f"{path} is neither a run folder nor a SavedModel's folder nor an .onnx file.")
     return _open_foreign(path, flags)
+
+
+def _with_its_metric(own: Embedder, path: Path, flags: Mapping[str, Any]) -> Embedder:
+    if flags.get("metric") not in (None, own.metric.name):
+        raise InputError(
+            f"{path} is one of tffair's own models, and is scored by {own.metric.name}. With several models, "
+            "--metric takes one for each."
+        )
+    return own
+
+
+def open_for_embeddings(path: Path, flags: Mapping[str, Any]) -> Embedder | None:
+    """The model at `path`, if embeddings can pass through it."""
+    if (remedied := open_remedied(path, flags)) is not None or not path.is_dir():
+        return remedied
+    own = _open_own(path, {})
+    return None if own is None or own.takes_images else _with_its_metric(own, path, flags)
 
 
 def _is_onnx(path: Path) -> bool:
@@ -94,16 +104,8 @@ def _open_own(path: Path, flags: Mapping[str, Any]) -> Embedder | None:
     run, mirror = RunFolder(path), flags.get("mirror")
     # Other libraries save a config.json beside their models too.
     if run.exists() and not (path / "saved_model.pb").exists():
-        if run.encoder.exists() and mirror in (None, run.mirror):
-            served = ServedEncoder(run.encoder)
-            if run.report.exists() and is_audit_of(report := run.read_report(), run.mirror):
-                served.thresholds = thresholds_of(report)
-            return served
         load_plugins(flags.get("plugins"))
-        folder = tempfile.TemporaryDirectory()
-        served = RunFolder.finished(path).export(Path(folder.name, "encoder"), mirror)
-        weakref.finalize(served, folder.cleanup)
-        return served
+        return run.served(mirror)
     if ((path := _newest(path)) / METADATA).is_file():
         served = ServedEncoder(path)
         if mirror not in (None, served.facts["mirror"]):

@@ -13,6 +13,7 @@ from tffair.data.protocol import Protocol
 from tffair.data.readers.embeddings import read_embeddings
 from tffair.data.readers.folders import find_images
 from tffair.data.readers.sources import ReadSettings, SourceSettings
+from tffair.data.saved_embeddings import ArraySettings, labels_for, numbered
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
@@ -20,7 +21,7 @@ from tffair.evaluation import splits
 from tffair.evaluation.evaluator import Audited, Evaluator
 from tffair.evaluation.measure import RobustnessSettings, assemble, measure, robustness
 from tffair.evaluation.models import open_model, seen_before
-from tffair.evaluation.saved import ArraySettings, Matched, labels_for, numbered
+from tffair.evaluation.saved import Matched
 from tffair.evaluation.systems import System, name_systems
 from tffair.matching.metrics import Metric
 from tffair.serving.embedder import Embedder

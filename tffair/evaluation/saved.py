@@ -11,38 +11,11 @@ import pandas as pd
 from tffair.data.index import Index
 from tffair.data.readers.embeddings import Embeddings, read_embeddings
 from tffair.data.readers.manifest import clean_paths
+from tffair.data.saved_embeddings import match_rows, refuse_remedied
 from tffair.errors import InputError
-from tffair.evaluation.folder_order import match_folder
 from tffair.evaluation.systems import System, name_systems
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
-from tffair.settings import Settings, setting
-
-
-@dataclasses.dataclass(frozen=True)
-class ArraySettings(Settings):
-    array: str | None = setting(
-        None, "The array that holds the embeddings, if an .npz has several that could."
-    )
-
-
-def labels_for(embeddings: Any, data: Any) -> Any:
-    """`data`, or else the file of `embeddings`, which may hold the identities too."""
-    if data is None and not (isinstance(embeddings, Path) and embeddings.suffix.lower() != ".npy"):
-        raise InputError("--embeddings needs --data, which says who each image shows.")
-    return embeddings if data is None else data
-
-
-def numbered(index: Index) -> Index:
-    """Its parts can be given to `Matched.embed`."""
-    return dataclasses.replace(index, table=index.table.assign(**{Index.ROW: np.arange(len(index))}))
-
-
-def refuse_remedied(stored: Embeddings) -> None:
-    if stored.metric == DOT.name:
-        raise InputError(
-            f"{stored.name} holds a remedy's vectors already. Give the encoder's own embeddings."
-        )
 
 
 def read_one(embeddings: Any, array: str | None) -> Embeddings:
@@ -77,7 +50,7 @@ class Matched:
         stored = read_embeddings(system.source, system.name, system.flags.get("array"))
         if model is not None:
             return cls.through(model, stored, index, "pairs" in system.flags)
-        rows, notes = _match(stored, index, "pairs" in system.flags)
+        rows, notes = match_rows(stored, index, "pairs" in system.flags)
         if stored.metric == DOT.name:
             if system.flags["metric"]:
                 raise InputError(f"--metric does not apply to {stored.name}, which holds a remedy's vectors.")
@@ -91,7 +64,7 @@ class Matched:
         cls, model: Embedder, stored: Embeddings, index: Index, names_matter: bool = False
     ) -> "Matched":
         refuse_remedied(stored)
-        rows, notes = _match(stored, index, names_matter)
+        rows, notes = match_rows(stored, index, names_matter)
         return cls(stored, rows, model.metric, notes, model)
 
     @property
@@ -103,14 +76,3 @@ class Matched:
         if self.model is None:
             return self.metric.prepare(vectors)
         return self.model.of_embeddings(vectors, self.model.needed_groups(part))
-
-
-def _match(stored: Embeddings, index: Index, names_matter: bool) -> tuple[np.ndarray, list[str]]:
-    rows, notes = stored.rows_for(index), list[str]()
-    if index.in_folder_order and not stored.has_paths_of(index):
-        rows, notes = match_folder(stored, index, names_matter=names_matter)
-    if spare := len(stored.vectors) - len(rows):
-        notes.append(
-            f"{spare} embeddings of {stored.name} match no image of {index.source}, and are left out."
-        )
-    return rows, notes

@@ -1,15 +1,22 @@
-"""Ends a run: exports its encoder, audits that export, and adds each method's sections to the report."""
+"""Ends a run: exports its encoder, audits that export beside its start, and adds the methods' sections."""
 
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
+from tffair.audit.report import ScoredSet, audit, compare
 from tffair.audit.reporting.page import write_report
+from tffair.audit.sections import ModelFacts, Report, Tuning
+from tffair.audit.settings import AuditSettings
 from tffair.console import say
 from tffair.errors import InputError
-from tffair.evaluation.measure import measure
+from tffair.evaluation.measure import assemble, measure
 from tffair.serving.loading import ServedEncoder
-from tffair.training import loop
+from tffair.training.inputs import Held
 from tffair.training.job import Job
 from tffair.training.run_folder import RunFolder
 
@@ -17,26 +24,69 @@ from tffair.training.run_folder import RunFolder
 def export_and_audit(job: Job, run: RunFolder) -> None:
     say("Exporting the encoder and scoring the export.")
     served = ServedEncoder(run.encoder) if run.encoder.exists() else run.export(run.encoder)
-    _, report = measure(served, job.protocol, job.recipe.audit, job.notes)
+    if served.takes_images:
+        scores, report = measure(served, job.protocol, job.recipe.audit, job.notes)
+    else:
+        scores, report = _of_embeddings(job, served.of_embeddings, served.facts, job.recipe.audit, job.notes)
     report["training"] = job.config["data"]["train"]
+    if job.starts_trained:
+        _compare_with_start(job, run, scores, report)
+    if job.recipe.length[0]:
+        _add_sections(job, run, report)
+    pictures = [run.path / name for method in job.methods for name in method.PICTURES]
+    write_report(
+        run.path,
+        report,
+        history=pd.read_csv(run.history) if job.recipe.length[0] else None,
+        pictures=[file for file in pictures if file.exists()],
+        remarks=job.remarks(report),
+    )
 
+
+def _of_embeddings(
+    job: Job,
+    transform: Callable[[np.ndarray], np.ndarray],
+    facts: ModelFacts,
+    settings: AuditSettings,
+    notes: list[str],
+) -> tuple[ScoredSet, Report]:
+    saved = cast(Held, job.inputs)
+    scores = ScoredSet.of(
+        job.protocol, lambda part: transform(saved.of(part)), job.recipe.encoder.metric, settings.by_people
+    )
+    return scores, assemble(facts, job.protocol.describe(), audit(scores, settings), notes)
+
+
+def _compare_with_start(job: Job, run: RunFolder, scores: ScoredSet, report: Report) -> None:
+    settings, encoder = dataclasses.replace(job.recipe.audit, post_hoc=False), job.recipe.encoder
+    if job.init is None:
+        facts = ModelFacts(kind="embeddings", dimensions=encoder.embedding_size)
+        earlier, before = _of_embeddings(job, encoder.metric.prepare, facts, settings, [])
+    else:
+        say("Scoring the encoder that the run started from.")
+        start = job.init.as_served(run.origin)
+        earlier, before = measure(start, job.protocol, settings, [])
+        report["notes"] += start.notes
+    before["model"] = {
+        "name": Path(str(job.recipe.run.init or job.recipe.freezing.embeddings)).name,
+        **before["model"],
+    }
+    changes = compare(earlier, before, scores, report)["operating_points"]
+    report["tuning"] = Tuning(
+        epochs=job.recipe.length[0], kept_epoch=run.kept_epoch, operating_points=changes
+    )
+    report["before"] = before
+
+
+def _add_sections(job: Job, run: RunFolder, report: Report) -> None:
     # A tuning run must not touch the test people even to fit a diagnostic.
     unseen = job.index.split(job.recipe.run.split)
     known = job.index.take(~job.index.table["split"].isin(["test", job.recipe.run.split]).to_numpy())
     encoder = run.load_encoder()
-    extract = loop.extractor(encoder)
+    extract = job.inputs.extractor(encoder)
     added = [method.diagnose(extract, known, unseen) for method in job.methods if len(unseen)]
     added += [method.review(run.path, encoder, unseen) for method in job.methods]
     for key, section in (each for sections in added for each in sections.items()):
         if key in report:
             raise InputError(f"A method adds the section {key!r}, which the report already has. Rename it.")
         cast(dict[str, Any], report)[key] = section
-
-    pictures = [run.path / name for method in job.methods for name in method.PICTURES]
-    write_report(
-        run.path,
-        report,
-        history=pd.read_csv(run.history),
-        pictures=[file for file in pictures if file.exists()],
-        remarks=job.remarks(report),
-    )

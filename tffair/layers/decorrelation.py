@@ -16,20 +16,29 @@ class ResidualFactorisation(keras.layers.Layer):
     nuisance = ReLU(ReLU(x W1 + b1) W2 + b2), and identity = x - nuisance.
 
     W2 starts small and b2 positive, so the nuisance part starts near zero with every unit alive.
+    With `neutral`, W2 starts at zero and b2 at 1, and identity = x - nuisance + 1, so that it starts as x.
     """
+
+    def __init__(self, neutral: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.neutral = neutral
 
     def build(self, input_shape: tf.TensorShape) -> None:
         size = input_shape[-1]
         self.kernel1 = self.add_weight(name="kernel1", shape=[size, size], initializer="glorot_uniform")
         self.bias1 = self.add_weight(name="bias1", shape=[size], initializer="zeros")
         small = keras.initializers.VarianceScaling(0.05**2, "fan_avg", "uniform")
-        self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer=small)
-        self.bias2 = self.add_weight(name="bias2", shape=[size], initializer=keras.initializers.Constant(0.1))
+        starts = ("zeros", "ones") if self.neutral else (small, keras.initializers.Constant(0.1))
+        self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer=starts[0])
+        self.bias2 = self.add_weight(name="bias2", shape=[size], initializer=starts[1])
 
     def call(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         hidden = tf.nn.relu(inputs @ self.kernel1 + self.bias1)
         nuisance = tf.nn.relu(hidden @ self.kernel2 + self.bias2)
-        return inputs - nuisance, nuisance
+        return inputs - (nuisance - 1 if self.neutral else nuisance), nuisance
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "neutral": self.neutral}
 
 
 @serialisable

@@ -1,6 +1,7 @@
 """Identity heads. Each maps `(embeddings [B, D], labels [B], groups [B])` to float32 logits [B, classes]."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -70,15 +71,29 @@ class MarginHead(_Head):
     def call(
         self, embeddings: tf.Tensor, labels: tf.Tensor | None = None, groups: tf.Tensor | None = None
     ) -> tf.Tensor:
-        cosines = tf.math.l2_normalize(embeddings, axis=1) @ tf.math.l2_normalize(self.kernel, axis=0)
         if labels is None:
-            return self.scale * cosines
-        margin = self.margins[-1]
-        if groups is not None:
-            margin = tf.gather(self.margins, one_for_each_row(groups, "groups") % (self.groups + 1))
+            return self.scale * self.cosines_to_centres(embeddings)
+        return self.with_true_lowered(
+            self.cosines_to_centres(embeddings),
+            labels,
+            lambda true: self.penalise(true, self.margins_of(groups)),
+        )
+
+    def cosines_to_centres(self, embeddings: tf.Tensor) -> tf.Tensor:
+        return tf.math.l2_normalize(embeddings, axis=1) @ tf.math.l2_normalize(self.kernel, axis=0)
+
+    def margins_of(self, groups: tf.Tensor | None) -> tf.Tensor:
+        if groups is None:
+            return self.margins[-1]
+        return tf.gather(self.margins, one_for_each_row(groups, "groups") % (self.groups + 1))
+
+    def with_true_lowered(
+        self, cosines: tf.Tensor, labels: tf.Tensor, lower: Callable[[tf.Tensor], tf.Tensor]
+    ) -> tf.Tensor:
+        """Scales the `cosines`, once the true classes' [B] have been through `lower`."""
         is_target = tf.one_hot(one_for_each_row(labels, "labels"), self.classes, dtype=cosines.dtype)
         target = tf.reduce_sum(cosines * is_target, axis=1)
-        return self.scale * (cosines + is_target * (self.penalise(target, margin) - target)[:, None])
+        return self.scale * (cosines + is_target * (lower(target) - target)[:, None])
 
     def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
         """Maps the true classes' cosines [B] and their margins, [B] or a scalar, to the lowered cosines."""

@@ -12,6 +12,7 @@ from tffair.layers.base import serialisable
 from tffair.layers.replicas import global_moments, replica_count
 
 _FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
+_STORED = contextvars.ContextVar("stored_statistics", default=False)
 
 
 @contextlib.contextmanager
@@ -22,6 +23,16 @@ def frozen_statistics() -> Iterator[None]:
         yield
     finally:
         _FROZEN.reset(token)
+
+
+@contextlib.contextmanager
+def stored_statistics(on: bool = True) -> Iterator[None]:
+    """Inside, training calls use the moving averages, as inference does."""
+    token = _STORED.set(on)
+    try:
+        yield
+    finally:
+        _STORED.reset(token)
 
 
 @serialisable
@@ -56,6 +67,8 @@ class BatchNorm(keras.layers.Layer):
         self.moving_variance = add("moving_variance", "ones", trainable=False)
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if _STORED.get():  # A GPU has no deterministic gradient for the fused kernel in this mode.
+            return self._unfused(inputs, training=False)[0]
         if inputs.shape.rank == 4 and (not training or replica_count() == 1):
             outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
                 inputs,

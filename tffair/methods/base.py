@@ -49,6 +49,8 @@ class Setup:
         validation: The val people's images.
         scores_validation: Whether the report scores the val people, not the test people.
         length: The epochs, and the steps in each.
+        spare: The images of the train split's people who have too few to be trained on.
+        fmr: The report's first target.
         head: The run's identity loss, which is prepared and built before the other methods.
     """
 
@@ -61,15 +63,24 @@ class Setup:
     seed: int
     head_name: str
     head: "Method"
+    spare: Index | None = None
+    fmr: float = 0.001
 
 
 class RolloutTrainer(Protocol):
-    """A throwaway copy of the run's model. Its rate falls tenfold as its warm-up ends, and then stays."""
+    """A throwaway copy of the run's model. After its warm-up, its rate stays."""
 
-    def train(self, source: Path | None, steps: range, adjust: Callable[[], None], target: Path) -> None:
-        """Restores the snapshot `source`, calls `adjust`, trains, and saves the snapshot `target`.
+    def train(
+        self,
+        source: Path | None,
+        steps: range,
+        adjust: Callable[[], None],
+        target: Path | None,
+        repeat: int = 0,
+    ) -> None:
+        """Restores the snapshot `source`, calls `adjust`, trains, and saves any snapshot `target`.
 
-        The batches depend only on `steps`. Only the first call may go without a source.
+        The batches depend only on `steps` and `repeat`. Only the first call may go without a source.
         """
 
     def embed(self, index: Index) -> np.ndarray: ...
@@ -78,8 +89,11 @@ class RolloutTrainer(Protocol):
 class AuxiliaryTraining(Protocol):
     """Training that a method can order before the run's own, on the run's data and devices."""
 
-    def rollout_trainer(self, warm_steps: int, share: float) -> RolloutTrainer:
-        """It sees only `share` of each group's people."""
+    def rollout_trainer(self, warm_steps: int, share: float, settles: bool = True) -> RolloutTrainer:
+        """It sees only `share` of each group's people.
+
+        If it `settles`, its rate falls tenfold as the warm-up ends.
+        """
 
     def train_side_model(
         self, name: str, task: "Method", settings: EncoderSettings, epochs: int
@@ -104,18 +118,23 @@ class Method:
 
     Attributes:
         SETTINGS: The class of its settings.
-        PRESETS: For each preset, the flags that this method changes.
+        PRESETS: For each preset, the flags that this method changes. Those of "small" also serve "tune" and
+            "adapt", unless these have their own.
         WITH_INIT: The flags that it changes when the run starts from another's encoder.
+        INHERITED: The flags that give its weights their meaning. They default to those of the `--init` run.
         PICTURES: The files that its `review` may draw. They enter the report's page, so they show no face.
         labels: Integer columns that it adds to each batch, one entry a training row.
         label_maps: What those integers stand for.
         inputs: For each of its flags that names a file, what it read there. A resumed run must read the same.
+        also_measures: The images that it will extract as the run trains, besides the trained and the val
+            ones.
         layers: Its parts that are trained with the encoder but not served.
     """
 
     SETTINGS: ClassVar[type[Settings]] = Settings
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     WITH_INIT: ClassVar[Mapping[str, Any]] = {}
+    INHERITED: ClassVar[Sequence[str]] = ()
     PICTURES: ClassVar[Sequence[str]] = ()
 
     def __init__(self, settings: Any) -> None:
@@ -124,12 +143,13 @@ class Method:
         self.label_maps: dict[str, list[str]] = {}
         self.inputs: dict[str, Any] = {}
         self.layers: list[keras.layers.Layer] = []
+        self.also_measures: list[Index] = []
         self.adversary: Adversary | None = None
 
     @classmethod
     def preset(cls, name: str, head: type["Method"]) -> Mapping[str, Any]:
         """The flags that it changes in the preset `name`, in a run with this `head`."""
-        return cls.PRESETS.get(name, {})
+        return cls.PRESETS.get(name, {} if name == "paper" else cls.PRESETS.get("small", {}))
 
     @classmethod
     def refuse(cls, others: Sequence[type["Method"]]) -> str | None:
@@ -156,6 +176,9 @@ class Method:
 
     def start(self, encoder: Encoder) -> None:
         """Sets weights of the encoder before its first step."""
+
+    def adopt(self, extract: Extract, train: Index) -> None:
+        """Fits its own `layers` to an encoder that is trained already, before the first step."""
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         """Returns its term of the loss and scalars to log, all float32 and taken over the global batch."""

@@ -5,22 +5,44 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import keras
+import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from tffair import addons
+from tffair.data.index import Index
 from tffair.data.pipeline.batches import Batch
 from tffair.errors import InputError
 from tffair.layers import heads
 from tffair.layers.replicas import global_mean, global_rows
-from tffair.methods.base import Logs, Method, Setup
+from tffair.matching.metrics import unit_rows
+from tffair.methods.base import Extract, Logs, Method, Setup
+from tffair.methods.pairs import likeness, pair_loss
 from tffair.models.encoder import Features
 from tffair.settings import Settings, setting
+
+_LEVELS, _IMAGES_IN_A_CENTRE = 4, 4
+_PAIR_LEVELS, _PAIR_STEP = range(-4, 8), 0.03
+
+
+def _require_genuine_pairs(setup: Setup, user: str) -> None:
+    if setup.sampler.images_per_person < 2:
+        raise InputError(f"{user} needs genuine pairs in each batch: set --images_per_person=2 or more.")
 
 
 @dataclasses.dataclass(frozen=True)
 class HeadSettings(Settings):
     scale: float = setting(24.0, "Scale of the cosine logits.", above=0)
     margin: float = setting(0.25, "Margin: a cosine, an angle or a squared distance, by head.", at_least=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class ComparingSettings(HeadSettings):
+    compare: str = setting(
+        "centres",
+        "What a face is compared with: a learned centre for each person, or the batch's other faces.",
+        choices=("centres", "pairs"),
+    )
 
 
 class Head(Method):
@@ -62,22 +84,74 @@ class CosineHead(Softmax):
     BASE_MARGIN: ClassVar[float] = 0.15
     MARGIN_STEP: ClassVar[float] = 0.1
 
+    def default_grid(self) -> tuple[float, ...]:
+        """The margins that a group may have."""
+        return tuple(round(self.settings.margin + level * self.MARGIN_STEP, 6) for level in range(_LEVELS))
+
+    def adopt(self, extract: Extract, train: Index) -> None:
+        """Random centres would pull a good encoder apart, so each starts at its person's mean."""
+        kernel, people = getattr(self.layers[0], "kernel", None), self.label_maps["identity"]
+        if kernel is not None and kernel.shape[1:] == [len(people)]:
+            few = train.take((train.table.groupby("identity").cumcount() < _IMAGES_IN_A_CENTRE).to_numpy())
+            means = (
+                pd.DataFrame(unit_rows(extract(few)["embedding"]))
+                .groupby(few.codes("identity", people))
+                .mean()
+            )
+            kernel.assign(unit_rows(means.to_numpy(np.float32)).T)
+
     def make_layer(self, classes: int, groups: int) -> keras.layers.Layer:
         return self.LAYER(classes, self.settings.scale, self.settings.margin, groups, name="head")
 
 
+class _ComparingHead(CosineHead):
+    """With `--compare=pairs` it has no centres, which most people have too few images to learn."""
+
+    SETTINGS = ComparingSettings
+
+    @classmethod
+    def preset(cls, name: str, head: type[Method]) -> Mapping[str, Any]:
+        return {**({"compare": "pairs"} if name in ("tune", "adapt") else {}), **super().preset(name, head)}
+
+    def prepare(self, setup: Setup) -> list[str]:
+        notes, self._metric = super().prepare(setup), setup.encoder.metric
+        if self.settings.compare == "pairs":
+            _require_genuine_pairs(setup, "--compare=pairs")
+            self.labels["row"] = np.arange(len(setup.train), dtype=np.int32)
+        return notes
+
+    def default_grid(self) -> tuple[float, ...]:
+        """A margin on pairs moves the FMR strongly, and in either direction."""
+        if self.settings.compare == "centres":
+            return super().default_grid()
+        margins = (round(self.settings.margin + level * _PAIR_STEP, 6) for level in _PAIR_LEVELS)
+        return tuple(margin for margin in margins if margin >= 0)
+
+    def make_layer(self, classes: int, groups: int) -> keras.layers.Layer:
+        return super().make_layer(classes if self.settings.compare == "centres" else 1, groups)
+
+    def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
+        if self.settings.compare == "centres":
+            return super().loss(features, batch)
+        head, slots = self.layers[0], batch["slot"]
+        people, rows, groups = (global_rows(batch[name], slots) for name in ("identity", "row", "group"))
+        scores = likeness(global_rows(features["embedding"], slots), self._metric.is_distance)
+        loss = pair_loss(scores, people, rows, tf.gather(head.margins, groups % (head.groups + 1)), head)
+        return loss, {"identity_loss": loss}
+
+
 # The base margins and steps are those of Wang and Deng's cos, arc and soft variants.
-class CosFace(CosineHead):
+class CosFace(_ComparingHead):
     LAYER = heads.CosFaceHead
 
 
-class ArcFace(CosineHead):
+class ArcFace(_ComparingHead):
     LAYER = heads.ArcFaceHead
     BASE_MARGIN = 0.3
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"small": {"margin": 0.3}}
 
 
-class NormalisedSoftmax(CosineHead):
+class NormalisedSoftmax(_ComparingHead):
     LAYER = heads.NormalisedSoftmaxHead
     BASE_MARGIN, MARGIN_STEP = 0.0, 0.2
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"small": {"margin": 0}, "paper": {"margin": 0}}
@@ -91,10 +165,7 @@ class Triplet(Head):
     }
 
     def prepare(self, setup: Setup) -> list[str]:
-        if setup.sampler.images_per_person < 2:
-            raise InputError(
-                "The triplet loss needs genuine pairs in each batch: set --images_per_person=2 or more."
-            )
+        _require_genuine_pairs(setup, "The triplet loss")
         return super().prepare(setup)
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:

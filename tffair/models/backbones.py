@@ -1,6 +1,7 @@
 """Convolutional backbones: scaled images [B, H, W, 3] to a normalised feature map.
 
-Layer names are stored in checkpoints, so they never change. The IResNets' follow insightface's.
+Layer names are stored in checkpoints, so they never change. The IResNets' and MobileFaceNet's follow
+insightface's.
 """
 
 import dataclasses
@@ -11,14 +12,16 @@ import keras
 import tensorflow as tf
 
 from tffair.layers.activation import PReLU
+from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
 from tffair.layers.winograd import Conv2D
+from tffair.matching.metrics import Metric
 
 _WIDTHS = (64, 128, 256, 512)
 
 
 def _conv(x: tf.Tensor, filters: int, name: str, size: int = 3, stride: int = 1) -> tf.Tensor:
-    if size == 1:
+    if size == 1 and stride > 1:
         # On some Intel CPUs, oneDNN's gradient of a strided 1x1 convolution writes outside its buffer.
         # A pool of one pixel subsamples several times faster than a slice.
         x, stride = keras.layers.AveragePooling2D(1, stride, name=f"{name}.subsample")(x), 1
@@ -43,14 +46,19 @@ def _iresnet_block(x: tf.Tensor, filters: int, stride: int, name: str, conv: Cal
 
 
 class Hooks:
-    """The places at which a method may change an IResNet while it is connected. These change nothing."""
+    """The places at which a method may change a backbone while it is connected. These change nothing."""
 
-    def conv(self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1) -> tf.Tensor:
-        """A 3x3 convolution in a stage's block of that number."""
-        return _conv(x, filters, name, stride=stride)
+    def conv(
+        self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1, size: int = 3
+    ) -> tf.Tensor:
+        """A convolution without bias, padded by `size // 2`, in a stage's block of that number."""
+        return _conv(x, filters, name, size, stride)
 
     def after(self, site: str, x: tf.Tensor) -> tf.Tensor:
-        """The maps that leave "image", "stem", each of "layer1" to "layer4", and the closing "bn2"."""
+        """The maps that leave a site. A stage's name begins with "layer", and nothing bypasses its end.
+
+        An IResNet has "image", "stem", "layer1" to "layer4", and the closing "bn2".
+        """
         return x
 
 
@@ -85,14 +93,64 @@ def _dal64(x: tf.Tensor) -> tf.Tensor:
     return BatchNorm(name="bn")(x)
 
 
+def _mobile_unit(
+    x: tf.Tensor, name: str, conv: Callable[[tf.Tensor, str], tf.Tensor], linear: bool = False
+) -> tf.Tensor:
+    x = BatchNorm(name=f"{name}.layers.1")(conv(x, f"{name}.layers.0"))
+    return x if linear else _prelu(x, f"{name}.layers.2")
+
+
+def _grouped(x: tf.Tensor, name: str, groups: int, stride: int = 1) -> tf.Tensor:
+    x = keras.layers.ZeroPadding2D(1, name=f"{name}.pad")(x)
+    return GroupedConv2D(x.shape[-1], groups, (3, 3), stride, name=name)(x)
+
+
+def _mobilefacenet(x: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
+    """insightface's `mbf`. A method may replace the bottlenecks' 1x1 convolutions."""
+    hooks = hooks or Hooks()
+
+    def bottleneck(x: tf.Tensor, block: int, inner: int, filters: int, name: str) -> tf.Tensor:
+        y = _mobile_unit(x, f"{name}.layers.0", lambda x, name: hooks.conv(block, x, inner, name, size=1))
+        y = _mobile_unit(y, f"{name}.layers.1", lambda x, name: _grouped(x, name, inner, 1 if block else 2))
+        y = _mobile_unit(
+            y, f"{name}.layers.2", lambda x, name: hooks.conv(block, x, filters, name, size=1), True
+        )
+        return keras.layers.Add(name=f"{name}.add")([x, y]) if block else y
+
+    x = _mobile_unit(hooks.after("image", x), "layers.0", lambda x, name: _conv(x, 128, name, stride=2))
+    x = hooks.after("stem", _mobile_unit(x, "layers.1", functools.partial(_grouped, groups=64)))
+    for stage, (entry, count, filters) in enumerate([(128, 4, 128), (256, 6, 256), (512, 2, 256)], start=1):
+        x = bottleneck(x, 0, entry, filters, f"layers.{2 * stage}")
+        for block in range(count):
+            x = bottleneck(x, block + 1, filters, filters, f"layers.{2 * stage + 1}.layers.{block}")
+        x = hooks.after(f"layer{stage}", x)
+    x = _mobile_unit(x, "conv_sep", lambda x, name: _conv(x, 512, name, 1))
+    return _mobile_unit(
+        x, "features.layers.0", lambda x, name: GroupedConv2D(512, 512, x.shape[1:3], name=name)(x), True
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Backbone:
-    """If it `takes_hooks`, `connect` accepts `Hooks` after the images."""
+    """A network, and how it sits in an encoder.
+
+    Attributes:
+        takes_hooks: Whether `connect` accepts `Hooks` after its input.
+        input_shape: That of one input, if it is not an image.
+        metric: If it ends in an embedding of its own, how those are compared. It then has a layer
+            `Standardise`.
+        source: Makes the frozen encoder whose embeddings are its input.
+        frozen_stages: How many of its stages are held.
+    """
 
     connect: Callable[..., tf.Tensor]
     height: int = 112
     width: int = 112
     takes_hooks: bool = False
+    input_shape: tuple[int, ...] | None = None
+    metric: Metric | None = None
+    source: Callable[[], keras.Model] | None = None
+    frozen_stages: int = 0
 
 
 def iresnet(blocks: Sequence[int], widths: Sequence[int] = _WIDTHS, side: int = 112) -> Backbone:
@@ -106,4 +164,5 @@ BACKBONES = {
     "iresnet50": iresnet((3, 4, 14, 3)),
     "iresnet100": iresnet((3, 13, 30, 3)),
     "dal64": Backbone(_dal64, 112, 96),
+    "mobilefacenet": Backbone(_mobilefacenet, takes_hooks=True),
 }

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple, Protocol
 import keras
 import tensorflow as tf
 
+from tffair.layers.affine import Standardise
 from tffair.layers.normalisation import BatchNorm
 from tffair.layers.replicas import global_sum
-from tffair.models.backbones import BACKBONES
-from tffair.settings import Settings, setting
+from tffair.matching.metrics import COSINE, Metric
+from tffair.models.backbones import BACKBONES, Backbone
+from tffair.models.connecting import connect
+from tffair.settings import NOT_A_FLAG, Settings, setting
 
 Features = dict[str, tf.Tensor]
 _NOISE_LEVELS = 2**16
@@ -18,6 +21,8 @@ _NOISE_LEVELS = 2**16
 
 @dataclasses.dataclass(frozen=True)
 class EncoderSettings(Settings):
+    """The network that it is `built_on`, if any, takes the named backbone's place."""
+
     backbone: str = setting("small", "The network.", choices=BACKBONES)
     image_size: int | None = setting(
         None,
@@ -26,11 +31,24 @@ class EncoderSettings(Settings):
     )
     embedding_size: int = setting(128, "Dimensions of the embedding.", at_least=2)
     dropout: float = setting(0.15, "Dropout rate before the embedding.", at_least=0, below=1)
+    built_on: Backbone | None = dataclasses.field(default=None, compare=False, metadata=NOT_A_FLAG)
+
+    @property
+    def network(self) -> Backbone:
+        return self.built_on or BACKBONES[self.backbone]
+
+    @property
+    def metric(self) -> Metric:
+        return self.network.metric or COSINE
+
+    @property
+    def takes_images(self) -> bool:
+        return self.network.input_shape is None or self.network.source is not None
 
     @property
     def input_size(self) -> tuple[int, int]:
         """Height and width."""
-        backbone = BACKBONES[self.backbone]
+        backbone = self.network
         height = self.image_size or backbone.height
         return height, round(height * backbone.width / backbone.height)
 
@@ -40,7 +58,7 @@ class ExtraSignature(NamedTuple):
 
     Attributes:
         blanks: For each further input [B], the scalar with which it gives the default signature's result.
-        embed: Maps the scaled images, the mirror fusion and those inputs by name to unit embeddings.
+        embed: Maps the scaled images, the mirror fusion and those inputs by name to served embeddings.
     """
 
     blanks: Mapping[str, Any]
@@ -48,38 +66,53 @@ class ExtraSignature(NamedTuple):
 
 
 class Encoder(keras.Model):
-    """Maps scaled images [B, H, W, 3] to float32 features, among them the raw `embedding` [B, D].
+    """Maps scaled images [B, H, W, 3], or another encoder's embeddings, to float32 features.
 
-    `refiners` are the methods' layers. Each maps the embedding to `(new embedding, what it removed)`; the
-    second appears among the features under the layer's name.
+    Among those is the raw `embedding` [B, D]. `refiners` are the methods' layers. Each maps the embedding to
+    `(new embedding, what it removed)`; the second appears among the features under the layer's name.
+
+    A frozen `front` may come before the `backbone`. Where an argument is called `held`, it has passed that.
     """
 
     def __init__(
         self,
         settings: EncoderSettings,
         refiners: Sequence[keras.layers.Layer] = (),
-        backbone: keras.Model | None = None,
+        parts: tuple[keras.Model | None, keras.Model] | None = None,
         name: str = "encoder",
     ) -> None:
         super().__init__(name=name)
-        if backbone is None:
-            images = keras.Input((*settings.input_size, 3))
-            backbone = keras.Model(images, BACKBONES[settings.backbone].connect(images), name="backbone")
-        self.settings, self.backbone = settings, backbone
-        self.fc = keras.layers.Dense(settings.embedding_size, name="fc")
-        self.features = BatchNorm(learn_scale=False, dtype="float32", name="features")
+        self.settings = settings
+        self.front, self.backbone = parts or connect(settings.network, settings.input_size)
+        self.fc: Any = None
+        self.features: Any = None
+        if settings.network.metric is None:
+            self.fc = keras.layers.Dense(settings.embedding_size, name="fc")
+            self.features = BatchNorm(learn_scale=False, dtype="float32", name="features")
         self.refiners = list(refiners)
-        self.project(tf.zeros((1, *backbone.output_shape[1:])))
+        self.project(tf.zeros((1, *self.backbone.output_shape[1:])))
         self.built = True
 
+    @property
+    def standardiser(self) -> Standardise | None:
+        return next((layer for layer in self.backbone.layers if isinstance(layer, Standardise)), None)
+
+    def through_front(self, inputs: tf.Tensor) -> tf.Tensor:
+        return inputs if self.front is None else self.front(inputs, training=False)
+
     def call(
+        self, inputs: tf.Tensor, training: bool = False, is_held: bool = False, **more: tf.Tensor
+    ) -> Features:
+        return self.behind_front(inputs if is_held else self.through_front(inputs), training, **more)
+
+    def behind_front(
         self,
-        images: tf.Tensor,
+        held: tf.Tensor,
         training: bool = False,
         seed: tf.Tensor | None = None,
         slots: tf.Tensor | None = None,
     ) -> Features:
-        return self.project(self.backbone(images, training=training), training, seed, slots)
+        return self.project(self.backbone(held, training=training), training, seed, slots)
 
     def project(
         self,
@@ -99,33 +132,61 @@ class Encoder(keras.Model):
             noise = tf.random.stateless_uniform(shape, seed, 0, _NOISE_LEVELS, tf.int32, alg="philox")
             kept = tf.gather(noise, slots) >= round(self.settings.dropout * _NOISE_LEVELS)
             maps = maps * tf.cast(kept, maps.dtype) / (1 - self.settings.dropout)
-        x = self.fc(tf.reshape(maps, [-1, maps.shape[1:].num_elements()]))
-        features = {"embedding": self.features(x, training=training)}
+        x = tf.reshape(maps, [-1, maps.shape[1:].num_elements()])
+        x = tf.cast(x, tf.float32) if self.fc is None else self.features(self.fc(x), training=training)
+        features = {"embedding": x}
         for refiner in self.refiners:
             features["embedding"], features[refiner.name] = refiner(features["embedding"])
         return features
 
     def training_features(self, batch: Mapping[str, tf.Tensor], **per_image: tf.Tensor) -> Features:
-        return self(batch["image"], training=True, seed=batch["seed"][0], slots=batch["slot"], **per_image)
+        is_held, more = "held" in batch, {"seed": batch["seed"][0], "slots": batch["slot"], **per_image}
+        return self(batch["held" if is_held else "image"], training=True, is_held=is_held, **more)
 
-    def fused(self, images: tf.Tensor, mirror: str, **per_image: tf.Tensor) -> tf.Tensor:
-        """Joins the raw embeddings of the images and of their mirror images, then scales to unit length.
+    def fused(self, inputs: tf.Tensor, mirror: str, **given: tf.Tensor) -> tf.Tensor:
+        """The served embedding: the raw ones of the images and of their mirror images, joined.
 
-        `per_image` are a subclass's further arguments [B] to `call`, which both views share.
+        For the cosine it has unit length, and for a distance the scale that it started with. Embeddings have
+        no mirror images. What is `given` for each image goes to `shared_by_views`.
         """
-        if mirror == "none":
-            return tf.math.l2_normalize(self(images, **per_image)["embedding"], axis=1)
-        both = tf.concat([images, tf.reverse(images, [2])], axis=0)
-        twice = {name: tf.tile(values, [2]) for name, values in per_image.items()}
-        views = tf.split(self(both, **twice)["embedding"], 2)
-        return tf.math.l2_normalize(tf.add_n(views) if mirror == "sum" else tf.concat(views, axis=1), axis=1)
+        count = 1 if mirror == "none" or self.settings.network.input_shape else 2
+        held = self.through_front(
+            inputs if count == 1 else tf.concat([inputs, tf.reverse(inputs, [2])], axis=0)
+        )
+        shared = self.shared_by_views(held[: tf.shape(inputs)[0]], **given)
+        raw = self(held, is_held=True, **{name: tf.tile(each, [count]) for name, each in shared.items()})[
+            "embedding"
+        ]
+        if not self.settings.metric.is_distance:
+            views = tf.split(raw, count)
+            return tf.math.l2_normalize(
+                tf.add_n(views) if mirror == "sum" else tf.concat(views, axis=1), axis=1
+            )
+        assert self.standardiser is not None
+        views = tf.split(self.standardiser.undo(raw), count)
+        return tf.add_n(views) / count if mirror == "sum" else tf.concat(views, axis=1) / count**0.5
+
+    def shared_by_views(self, held: tf.Tensor, **given: tf.Tensor) -> dict[str, tf.Tensor]:
+        """A subclass's further arguments [B] to `behind_front`, for an image and its mirror image alike."""
+        return given
 
     def extra_signatures(self) -> dict[str, ExtraSignature]:
         return {}
 
     def estimated_groups(self) -> list[str]:
         """The groups that it estimates internally, which an export must declare."""
-        return []
+        return self.front.encoder.estimated_groups() if isinstance(self.front, Served) else []
+
+
+class Served(keras.Model):
+    """An encoder as it is served, to be the front of another."""
+
+    def __init__(self, encoder: Encoder, mirror: str) -> None:
+        super().__init__(name="source")
+        self.encoder, self.mirror, self.built = encoder, mirror, True
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        return self.encoder.fused(images, self.mirror)
 
 
 class Variant(Protocol):

@@ -1,7 +1,9 @@
-"""Reads the weights of insightface's IResNets, saved as safetensors under their own names."""
+"""Reads PyTorch weights that were saved as safetensors: insightface's, AdaFace's and CVLface's."""
 
 import math
+import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -12,6 +14,7 @@ from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import named_weights
 
 SUFFIX = ".safetensors"
+Tensors = dict[str, np.ndarray]
 _THEIRS = {
     "kernel": "weight",
     "alpha": "weight",
@@ -22,40 +25,106 @@ _THEIRS = {
     "moving_variance": "running_var",
 }
 _DEPTH_BY_THIRD_STAGE = {2: 18, 6: 34, 14: 50, 30: 100}
+_IR_FIRST = "input_layer.0.weight"
+_IR_NAMES = {
+    "input_layer": ("conv1", "bn1", "prelu"),
+    "res_layer": ("bn1", "conv1", "bn2", "prelu", "conv2", "bn3"),
+    "shortcut_layer": ("downsample.0", "downsample.1"),
+    "output_layer": ("bn2", None, None, "fc", "features"),
+}
+_MOBILE_NAMES = {"features.layers.2.": "fc.", "features.layers.3.": "features."}
+_EPSILON = 1e-5
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def _load(path: Path) -> tuple[Tensors, str]:
+    """Returns the tensors under the names of our layers, and the order of channels that is usual for them."""
     try:
-        tensors = load_file(path)
+        stored = load_file(path)
     except (OSError, TypeError, AttributeError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read {path} as safetensors of float32 or float16: {error}") from None
-    return {
-        name.removeprefix("module."): tensor
-        for name, tensor in tensors.items()
+    tensors = {
+        name.removeprefix("module."): each
+        for name, each in stored.items()
         if not name.endswith("num_batches_tracked")
+    }
+    if first := next((name for name in tensors if name.endswith(_IR_FIRST)), None):
+        prefix = first.removesuffix(_IR_FIRST)  # What lacks it belongs to the head.
+        own = {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
+        return _from_ir(own), "rgb" if prefix.endswith("net.") else "bgr"
+    for theirs, ours in _MOBILE_NAMES.items():
+        tensors = {name.replace(theirs, ours): each for name, each in tensors.items()}
+    if "conv_sep.layers.0.weight" in tensors and "fc.weight" in tensors:
+        tensors["fc.bias"] = np.zeros(len(tensors["fc.weight"]))
+    return tensors, "rgb"
+
+
+def _from_ir(tensors: Tensors) -> Tensors:
+    """Their first shortcut only subsamples, and their last BatchNorm has no weights.
+
+    Ours can do just that.
+    """
+    entries = sorted(
+        {0, *(int(found[1]) for name in tensors if (found := re.match(r"body\.(\d+)\.shortcut", name)))}
+    )
+
+    def rename(found: re.Match[str]) -> str:
+        block, names, place = found[1], _IR_NAMES[found[2]], int(found[3])
+        if place >= len(names) or names[place] is None:
+            return found[0]
+        if block is None:
+            return f"{names[place]}."
+        stage = int(np.searchsorted(entries, int(block), side="right"))
+        return f"layer{stage}.{int(block) - entries[stage - 1]}.{names[place]}."
+
+    pattern = rf"^(?:body\.(\d+)\.)?({'|'.join(_IR_NAMES)})\.(\d+)\."
+    renamed = {re.sub(pattern, rename, name): each for name, each in tensors.items()}
+    width, size = len(tensors[_IR_FIRST]), len(renamed.get("features.running_mean", ()))
+    neutral = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1 - _EPSILON}
+    return {
+        "layer1.0.downsample.0.weight": np.eye(width)[..., None, None],
+        **{f"layer1.0.downsample.1.{name}": np.full(width, value) for name, value in neutral.items()},
+        **{f"features.{name}": np.full(size, neutral[name]) for name in ("weight", "bias")},
+        **renamed,
     }
 
 
-def _advice(tensors: dict[str, np.ndarray]) -> str:
-    blocks = len({name.split(".")[1] for name in tensors if name.startswith("layer3.")})
-    if blocks not in _DEPTH_BY_THIRD_STAGE or np.ndim(tensors.get("fc.weight", 0)) != 2:
-        return "It must hold the state_dict of an insightface IResNet."
+def _encoder_flags(tensors: Tensors) -> dict[str, Any]:
+    if np.ndim(tensors.get("fc.weight", 0)) != 2:
+        return {}
     size, inputs = tensors["fc.weight"].shape
-    return (
-        f"It looks like --backbone=iresnet{_DEPTH_BY_THIRD_STAGE[blocks]} --embedding_size={size} "
-        f"--image_size={16 * math.isqrt(inputs // 512)}."
-    )
+    if (last := tensors.get("features.layers.0.layers.0.weight")) is not None:
+        return {"backbone": "mobilefacenet", "embedding_size": size, "image_size": 16 * last.shape[-1]}
+    blocks = len({name.split(".")[1] for name in tensors if name.startswith("layer3.")})
+    if blocks not in _DEPTH_BY_THIRD_STAGE:
+        return {}
+    return {
+        "backbone": f"iresnet{_DEPTH_BY_THIRD_STAGE[blocks]}",
+        "embedding_size": size,
+        "image_size": 16 * math.isqrt(inputs // 512),
+    }
 
 
-def read_weights(path: Path, settings: EncoderSettings) -> dict[str, np.ndarray]:
+def implied_flags(path: Path) -> dict[str, Any]:
+    tensors, order = _load(path)
+    return {**_encoder_flags(tensors), "input_order": order}
+
+
+def read_weights(path: Path, settings: EncoderSettings, is_bgr: bool = False) -> Tensors:
     """Returns the weights of a plain encoder of these `settings`, under its names."""
-    tensors, encoder, weights, used = _load(path), Encoder(settings), {}, set()
+    tensors, encoder, weights, used = _load(path)[0], Encoder(settings), Tensors(), set[str]()
     height, width, channels = encoder.backbone.output_shape[1:]
 
     def refuse(problem: str) -> InputError:
-        return InputError(
-            f"{path} does not fit the {settings.backbone} encoder: {problem}. {_advice(tensors)}"
+        flags = " ".join(f"--{flag}={value}" for flag, value in _encoder_flags(tensors).items())
+        advice = (
+            f"It looks like {flags}."
+            if flags
+            else (
+                "It must hold the state_dict of an insightface IResNet or MobileFaceNet, or of AdaFace's "
+                "or CVLface's IR network."
+            )
         )
+        return InputError(f"{path} does not fit the {settings.backbone} encoder: {problem}. {advice}")
 
     for ours, weight in named_weights([encoder]).items():
         *_, layer, kind = ours.split("/")
@@ -69,8 +138,8 @@ def read_weights(path: Path, settings: EncoderSettings) -> dict[str, np.ndarray]
             raise InputError(f"In {path}, the tensor {name} is not finite.")
         if name == "fc.weight":
             tensor = tensor.reshape(-1, channels, height, width)  # PyTorch flattens the channels first.
-        if name == "conv1.weight":
-            tensor = tensor * (128 / 127.5)  # Their input is divided by 127.5, and ours by 128.
+        if not used:  # The first kernel. Their input is divided by 127.5, and ours by 128.
+            tensor = tensor[:, :: -1 if is_bgr else 1] * (128 / 127.5)
         weights[ours] = (tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor).reshape(shape)
         used.add(name)
     if spare := sorted(tensors.keys() - used):

@@ -2,10 +2,13 @@
 
 import collections
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import keras
 import tensorflow as tf
+
+_FRONT, _BACKBONE = "encoder/front/", "encoder/backbone/"
 
 
 def named_weights(layers: Iterable[keras.layers.Layer]) -> dict[str, tf.Variable]:
@@ -42,3 +45,11 @@ def _distinct(names: Iterable[str]) -> list[str]:
         seen[name] += 1
         distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
     return distinct
+
+
+def assign_weights(encoder: keras.Model, values: Mapping[str, Any]) -> None:
+    """Sets the weights that have `values`, whether either side holds them in its front or in its backbone."""
+    either = {name.replace(_FRONT, _BACKBONE, 1): value for name, value in values.items()}
+    for name, weight in named_weights([encoder]).items():
+        if (name := name.replace(_FRONT, _BACKBONE, 1)) in either:
+            weight.assign(either[name])

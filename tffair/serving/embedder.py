@@ -31,6 +31,7 @@ class Embedder:
     """
 
     facts: ModelFacts
+    takes_images = True
     groups: Sequence[str] = ()
     told: Sequence[str] = ()
     metric: Metric = COSINE
@@ -47,7 +48,9 @@ class Embedder:
 
     def of_embeddings(self, vectors: np.ndarray, groups: Sequence[str] | None = None) -> np.ndarray:
         """The same rows, from the embeddings that its encoder gave."""
-        raise InputError("This model takes images. Only a debias run or its export takes embeddings.")
+        raise InputError(
+            "This model takes images. Embeddings are for a debias run, or a run that was trained on them."
+        )
 
     def needed_groups(self, index: Index) -> list[str] | None:
         """The images' groups, if it cannot embed them without."""

@@ -1,8 +1,10 @@
 """From a trained encoder to a checked export. Nothing gets its name before it has passed its check.
 
-Both functions fold the encoder in place, so it cannot train afterwards.
+The functions fold the encoder in place, so it cannot train afterwards.
 """
 
+import tempfile
+import weakref
 from pathlib import Path
 
 from tffair import formats, storage
@@ -28,6 +30,14 @@ def export_for_audit(encoder: Encoder, mirror: str, origin: ExportMetadata, fold
         served = ServedEncoder(partial)
         sample.verify(served.answer)
     served.folder = folder
+    return served
+
+
+def export_for_now(encoder: Encoder, mirror: str, origin: ExportMetadata) -> ServedEncoder:
+    """The same, in a folder that lasts as long as the result."""
+    folder = tempfile.TemporaryDirectory()
+    served = export_for_audit(encoder, mirror, origin, Path(folder.name, "encoder"))
+    weakref.finalize(served, folder.cleanup)
     return served
 
 

@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from tffair.layers.activation import PReLU
 from tffair.layers.adaptive import AdaptiveConv2D
+from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
 from tffair.layers.winograd import Conv2D
-from tffair.models.encoder import Encoder
+from tffair.models.encoder import Encoder, Served
 
 
 class _Bias(keras.layers.Layer):
@@ -44,14 +45,14 @@ def _can_absorb(layer: keras.layers.Layer) -> bool:
     if type(layer) in (keras.layers.Conv2D, Conv2D):
         linear = layer.activation is keras.activations.linear and layer.data_format == "channels_last"
     else:
-        linear = type(layer) is AdaptiveConv2D
+        linear = type(layer) in (AdaptiveConv2D, GroupedConv2D)
     return linear and len(layer.inbound_nodes) == len(layer.outbound_nodes) == 1
 
 
-def fold(encoder: Encoder) -> None:
-    """Changes the float32 `encoder` in place. It gives the same embeddings, but can no longer train."""
-    backbone, fc, replacements = encoder.backbone, encoder.fc, {}
-    for layer in backbone.layers:
+def _folded(network: keras.Model, fc: keras.layers.Dense | None) -> keras.Model:
+    """`fc` is the dense layer that follows the `network`, if one does."""
+    replacements = {}
+    for layer in network.layers:
         if type(layer) is PReLU and tf.reduce_max(layer.alpha) <= 1:
             replacements[layer.name] = _Larger(layer)
         if type(layer) is not BatchNorm or len(layer.inbound_nodes) > 1:
@@ -62,18 +63,26 @@ def fold(encoder: Encoder) -> None:
             if getattr(before, "use_bias", False):
                 before.bias.assign(before.bias * scale)
             replacements[layer.name] = _Bias(shift, layer.name)
-        elif layer is backbone.layers[-1]:
+        elif layer is network.layers[-1] and fc is not None:
             scale, shift = (tf.tile(each, [fc.kernel.shape[0] // len(each)]) for each in (scale, shift))
             fc.bias.assign_add(tf.linalg.matvec(fc.kernel, shift, transpose_a=True))
             fc.kernel.assign(fc.kernel * scale[:, None])
             replacements[layer.name] = keras.layers.Identity(name=layer.name, dtype="float32")
-    encoder.backbone = keras.models.clone_model(
-        backbone, clone_function=lambda x: replacements.get(x.name, x)
-    )
-    scale, shift = _affine(encoder.features)
-    fc.kernel.assign(fc.kernel * scale)
-    fc.bias.assign(fc.bias * scale + shift)
-    encoder.features = keras.layers.Identity(name="features", dtype="float32")
+    return keras.models.clone_model(network, clone_function=lambda x: replacements.get(x.name, x))
+
+
+def fold(encoder: Encoder) -> None:
+    """Changes the float32 `encoder` in place. It gives the same embeddings, but can no longer train."""
+    encoder.backbone = _folded(encoder.backbone, fc := encoder.fc)
+    if isinstance(encoder.front, Served):
+        fold(encoder.front.encoder)
+    elif encoder.front is not None:
+        encoder.front = _folded(encoder.front, None)
+    if fc is not None:
+        scale, shift = _affine(encoder.features)
+        fc.kernel.assign(fc.kernel * scale)
+        fc.bias.assign(fc.bias * scale + shift)
+        encoder.features = keras.layers.Identity(name="features", dtype="float32")
     for inner in encoder.layers:
         if isinstance(inner, Encoder):
             fold(inner)

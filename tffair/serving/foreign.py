@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tffair.data.pipeline import decoding
+from tffair.data.pipeline.feed import Feed, mirrored
 from tffair.data.readers.embeddings import Embeddings
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, uneven_lengths
 from tffair.serving.embedder import Change, Embedder
-from tffair.serving.feed import Feed, mirrored
 from tffair.serving.graphs import callable_graph, onnx_graph, saved_model_graph
 from tffair.serving.loading import copy_saved_model, embed_files
+from tffair.serving.onnx_files import copy_onnx
+from tffair.serving.release import drawn_faces
 from tffair.serving.settings import ForeignSettings
+
+_TOLERANCE, _HALF_TOLERANCE = 1e-3, 3e-2
 
 
 class ForeignEncoder(Embedder):
@@ -120,6 +125,33 @@ class ForeignEncoder(Embedder):
             self.notes, self._checks_lengths = [*self.notes, note], False
         return self.metric.prepare(vectors)
 
+    @functools.cached_property
+    def _example(self) -> tuple[tf.Tensor, np.ndarray]:
+        """Drawn faces as files, and their raw embeddings."""
+        image_bytes = tf.constant(drawn_faces(112, 96)[0])
+        return image_bytes, self._run(self._views[0](image_bytes))
+
+    @property
+    def dimensions(self) -> int:
+        """Without mirror fusion."""
+        return self._example[1].shape[1]
+
+    def require_same_as(self, converted: Callable[[tf.Tensor], np.ndarray]) -> None:
+        """Holds a network that takes scaled images to this model's raw embeddings."""
+        image_bytes, expected = self._example
+        assert self.feed is not None
+        found = converted(decoding.decode_batch(image_bytes, self.feed.size))
+        tolerance = _HALF_TOLERANCE if self.feed.dtype == "float16" else _TOLERANCE
+        if (
+            found.shape != expected.shape
+            or not np.abs(found - expected).max() <= tolerance * np.abs(expected).max()
+        ):
+            raise InputError(
+                f"{self._path} cannot be trained, because tffair's copy of it gives other embeddings. You "
+                "can "
+                "still embed the images with it, and give those to train --embeddings or to debias."
+            )
+
     def traced(self, image_bytes: tf.Tensor) -> tf.Tensor:
         """A SavedModel's vectors, inside a graph. One with a fixed batch size gets an image at a time."""
 
@@ -140,8 +172,5 @@ class ForeignEncoder(Embedder):
         if self._source.is_dir():
             copy_saved_model(self._source, folder / (name := "encoder"))
         else:
-            import onnx  # An optional extra.
-
-            # Weights that lie in files of their own go into the one file.
-            onnx.save(onnx.load(self._source, "protobuf"), folder / (name := "encoder.onnx"))
+            copy_onnx(self._source, folder / (name := "encoder.onnx"))
         return name, {**self._settings.as_flags(), "mirror": self.mirror}

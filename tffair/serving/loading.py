@@ -14,6 +14,7 @@ from tffair.audit.sections import ModelFacts
 from tffair.data.pipeline import degrade
 from tffair.data.pipeline.batches import map_files
 from tffair.errors import InputError
+from tffair.matching.metrics import METRICS, row_blocks
 from tffair.serving.embedder import Change, Embedder
 from tffair.serving.metadata import METADATA, ExportMetadata
 
@@ -71,6 +72,7 @@ class ServedEncoder(Embedder):
             dimensions=metadata["dimensions"],
             trained_on_synthetic=metadata["trained_on"]["synthetic"],
         )
+        self.metric, self.takes_images = METRICS[metadata.get("metric", "cosine")], "height" in metadata
         self.model = load_saved_model(folder)
 
     def answer(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -79,9 +81,24 @@ class ServedEncoder(Embedder):
     def embed(
         self, files: Sequence[str], groups: Sequence[str] | None = None, change: Change | None = None
     ) -> np.ndarray:
+        if not self.takes_images:
+            raise InputError(
+                "This model was trained on embeddings. Give it its encoder's --embeddings in place of images."
+            )
         signature = "serving_default" if groups is None else "known_groups"
-        return embed_files(
+        found = embed_files(
             lambda **inputs: self.answer(signature, inputs)["embedding"], files, groups, change
+        )
+        return self.metric.prepare(found) if self.metric.is_distance else found
+
+    def of_embeddings(self, vectors: np.ndarray, groups: Sequence[str] | None = None) -> np.ndarray:
+        if self.takes_images:
+            return super().of_embeddings(vectors, groups)
+        if vectors.shape[1] != (size := self.metadata["dimensions"]):
+            raise InputError(f"This model takes embeddings of {size} dimensions, not {vectors.shape[1]}.")
+        blocks = (np.asarray(vectors[rows], np.float32) for rows in row_blocks(len(vectors), 8 * size))
+        return self.metric.prepare(
+            np.vstack([self.answer("serving_default", {"embedding": each})["embedding"] for each in blocks])
         )
 
     def traced(self, image_bytes: tf.Tensor) -> tf.Tensor:

@@ -24,7 +24,10 @@ class TrainedOn(TypedDict, total=False):
 
 
 class Threshold(TypedDict, total=False):
-    """A pair matches at or above it. One that the user gave has no `target_fmr`."""
+    """A pair matches at or above it, or by distance at or below it.
+
+    One that the user gave has no `target_fmr`.
+    """
 
     threshold: float
     target_fmr: float
@@ -66,7 +69,8 @@ class RemedyMetadata(TypedDict):
 class ExportMetadata(TypedDict, total=False):
     """`tffair` is the version that wrote it. Only a model that estimates groups internally has `groups`.
 
-    `threshold` is the first of the `thresholds`, and the one that the graph decides by.
+    `threshold` is the first of the `thresholds`, and the one that the graph decides by. A model that takes
+    embeddings has no `height` and `width`. Without a `metric`, scores are dot products.
     """
 
     format: int
@@ -78,6 +82,7 @@ class ExportMetadata(TypedDict, total=False):
     height: int
     width: int
     mirror: str
+    metric: str
     dimensions: int
     threshold: float
     thresholds: list[Threshold]

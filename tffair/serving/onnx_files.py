@@ -24,3 +24,10 @@ def onnx_session(path: Path) -> Any:
         return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
     except Exception as error:  # Its errors have no base class of their own.
         raise InputError(f"Cannot load {path} as an ONNX model: {str(error).strip()}") from None
+
+
+def copy_onnx(source: Path, target: Path) -> None:
+    """Weights that lie in files of their own go into the one file."""
+    import onnx  # An optional extra.
+
+    onnx.save(onnx.load(source, "protobuf"), target, "protobuf")

@@ -44,22 +44,28 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, encoder: Encoder, mirror: str, with_verify: bool = False) -> "Sample":
-        image_bytes, pixels = drawn_faces(112, 96)
-        embeddings = encoder.fused(
-            decoding.decode_batch(image_bytes, encoder.settings.input_size), mirror
-        ).numpy()
-        requests = {"serving_default": {"image_bytes": image_bytes}, "pixels": {"image": pixels}}
+        settings, requests = encoder.settings, dict[str, Arrays]()
+        if settings.takes_images:
+            key, (given, pixels) = "image_bytes", drawn_faces(112, 96)
+            embeddings = encoder.fused(decoding.decode_batch(given, settings.input_size), mirror).numpy()
+            requests["pixels"] = {"image": pixels}
+        else:
+            key, given = (
+                "embedding",
+                np.random.default_rng(0).normal(size=(2, settings.embedding_size)).astype(np.float32),
+            )
+            embeddings = encoder.fused(tf.constant(given), mirror).numpy()
+        requests = {"serving_default": {key: given}, **requests}
         for name, signature in encoder.extra_signatures().items():
-            blanks = {
-                key: tf.fill([len(image_bytes)], blank).numpy() for key, blank in signature.blanks.items()
-            }
-            requests[name] = {"image_bytes": image_bytes, **blanks}
+            blanks = {own: tf.fill([len(given)], blank).numpy() for own, blank in signature.blanks.items()}
+            requests[name] = {key: given, **blanks}
         expected = {
             name: {"embedding": embeddings[1:] if name == "pixels" else embeddings} for name in requests
         }
         if with_verify:
-            requests["verify"] = {"image_a": image_bytes[:1], "image_b": image_bytes[1:]}
-            expected["verify"] = {"score": embeddings[:1] @ embeddings[1]}
+            stem, metric = key.removesuffix("_bytes"), settings.metric
+            requests["verify"] = {f"{stem}_a": given[:1], f"{stem}_b": given[1:]}
+            expected["verify"] = {"score": metric.shown(metric.rowwise(embeddings[:1], embeddings[1:]))}
         return cls(requests, expected)
 
     def verify(self, answer: Answer) -> None:

@@ -19,10 +19,10 @@ def traced(function: Callable[..., Mapping[str, tf.Tensor]], **inputs: Spec) -> 
     return tf.function(lambda **given: function(**given), autograph=False).get_concrete_function(**specs)
 
 
-def verifying(signature: Any, sides: tuple[str, str], threshold: float) -> Any:
+def verifying(signature: Any, sides: tuple[str, str], threshold: float, is_distance: bool = False) -> Any:
     """A signature that takes each of this one's inputs twice, as NAME_a and NAME_b, and decides on the pairs.
 
-    `sides` are the outputs whose dot product is the score.
+    `sides` are the outputs whose dot product, or distance, is the score.
     """
     specs = signature.structured_input_signature[1]
     stems = {name: name.removesuffix("_bytes") for name in specs}
@@ -34,8 +34,9 @@ def verifying(signature: Any, sides: tuple[str, str], threshold: float) -> Any:
         counts = tf.stack([tf.shape(each)[0] for each in given.values()])
         equal = tf.Assert(tf.reduce_all(counts == counts[0]), ["Every input needs one entry for each pair."])
         with tf.control_dependencies([equal]):
-            score = tf.reduce_sum(outputs[sides[0]][: counts[0]] * outputs[sides[1]][counts[0] :], axis=1)
-        return {"score": score, "decision": score >= threshold}
+            one, other = outputs[sides[0]][: counts[0]], outputs[sides[1]][counts[0] :]
+        score = tf.norm(one - other, axis=1) if is_distance else tf.reduce_sum(one * other, axis=1)
+        return {"score": score, "decision": score <= threshold if is_distance else score >= threshold}
 
     return traced(
         verify,
@@ -50,43 +51,58 @@ def _traced(embed: Callable[..., tf.Tensor], **inputs: Spec) -> Any:
 
 
 def _signatures(encoder: Encoder, mirror: str) -> dict[str, Any]:
-    size = encoder.settings.input_size
+    settings, size = encoder.settings, encoder.settings.input_size
 
-    def from_bytes(signature: ExtraSignature) -> Any:
+    def serving(signature: ExtraSignature) -> Any:
+        more: dict[str, Spec] = {
+            name: ([None], tf.constant(blank).dtype) for name, blank in signature.blanks.items()
+        }
+        if not settings.takes_images:
+            return _traced(
+                lambda embedding, **more: signature.embed(embedding, mirror, **more),
+                embedding=([None, settings.embedding_size], tf.float32),
+                **more,
+            )
         return _traced(
             lambda image_bytes, **more: signature.embed(
                 decoding.decode_batch(image_bytes, size), mirror, **more
             ),
             image_bytes=([None], tf.string),
-            **{name: ([None], tf.constant(blank).dtype) for name, blank in signature.blanks.items()},
+            **more,
         )
 
-    return {
-        "serving_default": from_bytes(ExtraSignature({}, encoder.fused)),
-        "pixels": _traced(
+    own = {"serving_default": ExtraSignature({}, encoder.fused), **encoder.extra_signatures()}
+    signatures = {name: serving(signature) for name, signature in own.items()}
+    if settings.takes_images:
+        signatures["pixels"] = _traced(
             lambda image: encoder.fused(decoding.fit_and_scale(image, size), mirror),
             image=([None, None, None, 3], tf.uint8),
-        ),
-        **{name: from_bytes(signature) for name, signature in encoder.extra_signatures().items()},
-    }
+        )
+    return signatures
 
 
 def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> None:
     """Writes the float32 `encoder` to `folder`. `origin` has the metadata that the encoder does not know."""
-    signatures, metadata = _signatures(encoder, mirror), origin.copy()
+    signatures, metadata, settings = _signatures(encoder, mirror), origin.copy(), encoder.settings
     if "threshold" in metadata:
         signatures["verify"] = verifying(
-            signatures["serving_default"], ("embedding",) * 2, metadata["threshold"]
+            signatures["serving_default"],
+            ("embedding",) * 2,
+            metadata["threshold"],
+            settings.metric.is_distance,
         )
     if groups := encoder.estimated_groups():
         metadata["groups"] = groups
-    metadata["height"], metadata["width"] = encoder.settings.input_size
+    if settings.takes_images:
+        metadata["height"], metadata["width"] = settings.input_size
+    if settings.metric.is_distance:
+        metadata["metric"] = settings.metric.name
+    if settings.takes_images and not settings.metric.is_distance:
+        metadata["format"] = 1  # Every release reads it.
     metadata["mirror"] = mirror
-    metadata["dimensions"] = signatures["pixels"].structured_outputs["embedding"].shape[1]
+    metadata["dimensions"] = signatures["serving_default"].structured_outputs["embedding"].shape[1]
     # Tracking the variables, not the Keras model, keeps other outputs and training graphs out of the file.
     root = tf.Module()
     root.weights = list(encoder.weights)
     tf.saved_model.save(root, str(folder), signatures=signatures)
-    storage.write_json(
-        folder / METADATA, formats.EXPORT, {"format": 1, **metadata}
-    )  # Every release reads it.
+    storage.write_json(folder / METADATA, formats.EXPORT, metadata)

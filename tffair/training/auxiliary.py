@@ -19,11 +19,13 @@ from tffair.models.weights import named_weights
 from tffair.training import callbacks, checkpoints, loop
 from tffair.training.devices import precision_policy
 from tffair.training.job import Job
+from tffair.training.recipe import FreezingSettings
 from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
 
 _FIRST_STREAM = 2**31  # Above every epoch's number, so that these batches are not the run's.
-_SETTLES_AT = 0.9
+_SETTLES_AT, _ENDLESS = 0.9, 2**30
+_ADAM_FROM_NOTHING = 0.005
 
 
 class RolloutTrainer:
@@ -32,11 +34,13 @@ class RolloutTrainer:
     It builds the job's methods anew, so it must be done with before the run's own trainer is built.
     """
 
-    def __init__(self, auxiliary: "AuxiliaryTraining", warm_steps: int, share: float) -> None:
+    def __init__(self, auxiliary: "AuxiliaryTraining", warm_steps: int, share: float, settles: bool) -> None:
         job = auxiliary.job
         optimiser = dataclasses.replace(
             job.recipe.optimiser, epochs=1, steps_per_epoch=warm_steps, rate_drops=(_SETTLES_AT,)
         )
+        if not settles:
+            optimiser = dataclasses.replace(optimiser, steps_per_epoch=_ENDLESS, warmup=0)
         self._job = dataclasses.replace(
             job,
             recipe=dataclasses.replace(job.recipe, optimiser=optimiser),
@@ -49,24 +53,32 @@ class RolloutTrainer:
         trainer = loop.build_trainer(
             self._job.recipe, self._job.methods, self._auxiliary.strategy, self._auxiliary.xla
         )
-        loop.start(trainer.encoder, self._job)
+        loop.start(trainer, self._job)
         return trainer
 
     @functools.cached_property
     def _extract(self) -> Extract:
-        return loop.extractor(self.trainer.encoder)
+        return self._job.inputs.extractor(self.trainer.encoder)
 
-    def train(self, source: Path | None, steps: range, adjust: Callable[[], None], target: Path) -> None:
+    def train(
+        self,
+        source: Path | None,
+        steps: range,
+        adjust: Callable[[], None],
+        target: Path | None,
+        repeat: int = 0,
+    ) -> None:
         trainer = self.trainer
         if source is not None:
             checkpoints.restore(trainer, source)
         adjust()
         trainer.step = steps.start
-        batches = loop.batches_for(self._job, trainer, {_FIRST_STREAM + steps.start: steps})
+        batches = loop.batches_for(self._job, trainer, {_FIRST_STREAM * (1 + repeat) + steps.start: steps})
         guard = callbacks.StopOnDivergence(self._auxiliary.run)
         trainer.fit(batches, steps_per_epoch=len(steps), callbacks=[guard], verbose=0)
-        storage.remove(target)
-        checkpoints.save(trainer, target, 1)
+        if target is not None:
+            storage.remove(target)
+            checkpoints.save(trainer, target, 1)
 
     def embed(self, index: Index) -> np.ndarray:
         return self._extract(index)["embedding"]
@@ -86,28 +98,41 @@ class AuxiliaryTraining:
         for method in self.job.methods:
             method.before_training(self.run.path, self)
 
-    def rollout_trainer(self, warm_steps: int, share: float) -> RolloutTrainer:
-        return RolloutTrainer(self, warm_steps, share)
+    def rollout_trainer(self, warm_steps: int, share: float, settles: bool = True) -> RolloutTrainer:
+        return RolloutTrainer(self, warm_steps, share, settles)
 
     def train_side_model(
         self, name: str, task: Method, settings: EncoderSettings, epochs: int
     ) -> tuple[Encoder, Extract]:
         job, main, side = self.job, self.job.recipe, RunFolder(self.run.path / name)
+        # It starts from nothing, whatever the run does.
+        rate = _ADAM_FROM_NOTHING if main.optimiser.optimiser == "adam" else main.optimiser.learning_rate
+        fresh = dataclasses.replace(
+            main.optimiser,
+            epochs=epochs,
+            learning_rate=rate,
+            start_decay=0,
+            batch_statistics=True,
+            keep="last",
+        )
         recipe = dataclasses.replace(
             main,
             run=dataclasses.replace(main.run, method=main.run.method[:1], init=None),
+            freezing=FreezingSettings(),
             method_settings=main.method_settings[:1],
             encoder=settings,
             sampler=dataclasses.replace(main.sampler, balance_groups=True, images_per_person=1),
-            optimiser=dataclasses.replace(main.optimiser, epochs=epochs),
+            optimiser=fresh,
         )
         if checkpoints.last_epoch(side.checkpoints) < epochs:
             say(f"Training the {name}: {settings.backbone} backbone, {epochs} epochs.")
             groups = job.train.person_groups()
             sampler = Sampler(job.train, recipe.sampler, only=groups.index[groups != ""])
-            own = dataclasses.replace(job, recipe=recipe, index=job.train, sampler=sampler, methods=[task])
+            own = dataclasses.replace(
+                job, recipe=recipe, index=job.train, sampler=sampler, methods=[task], init=None
+            )
             loop.fit(own, side, self.strategy, self.xla)
         with precision_policy("float32"):
             encoder = Encoder(settings)
         checkpoints.restore_weights(named_weights([encoder]), side.checkpoints)
-        return encoder, loop.extractor(encoder)
+        return encoder, job.inputs.extractor(encoder)

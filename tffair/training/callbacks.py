@@ -3,7 +3,6 @@
 import collections
 import math
 import time
-from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -85,18 +84,6 @@ class ProgressBar(keras.callbacks.Callback):
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-class Validation(keras.callbacks.Callback):
-    """Adds `measure`'s figures to the logs at five epochs, the last among them."""
-
-    def __init__(self, measure: Callable[[], Logs]) -> None:
-        super().__init__()
-        self._measure = measure
-
-    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        if (self.params["epochs"] - epoch - 1) % math.ceil(self.params["epochs"] / 5) == 0:
-            logs.update({f"val_{name}": value for name, value in self._measure().items()})
 
 
 class Record(keras.callbacks.Callback):

@@ -24,15 +24,29 @@ def last_epoch(folder: Path) -> int:
     return max(_by_epoch(folder), default=0)
 
 
+def exist(folder: Path) -> bool:
+    return bool(_by_epoch(folder))
+
+
 def _state(trainer: Trainer) -> tf.train.Checkpoint:
     return tf.train.Checkpoint(weights=trainer.named_weights(), **trainer.named_optimisers())
 
 
 def save(trainer: Trainer, folder: Path, epoch: int) -> None:
+    _write(_state(trainer), folder, epoch, _KEPT)
+
+
+def save_weights(weights: Mapping[str, tf.Variable], folder: Path, epoch: int) -> None:
+    """Saves just these, in place of any earlier epoch's."""
+    if epoch not in _by_epoch(folder):
+        _write(tf.train.Checkpoint(weights=dict(weights)), folder, epoch, 1)
+
+
+def _write(state: tf.train.Checkpoint, folder: Path, epoch: int, kept: int) -> None:
     """The checkpoint gets its name only when it is complete, and only then are older ones deleted."""
     with storage.staged(folder / f"{_PREFIX}{epoch}") as partial:
-        _state(trainer).write(str(partial / _STATE))
-    for old in list(_by_epoch(folder).values())[:-_KEPT]:
+        state.write(str(partial / _STATE))
+    for old in list(_by_epoch(folder).values())[:-kept]:
         old.rename(folder / (storage.PARTIAL_PREFIX + old.name))
     storage.remove_partial(folder)
 

@@ -16,6 +16,31 @@ class RunData(TypedDict):
     listed_people: list[str]
 
 
+class OnnxGraph(TypedDict):
+    """How the run's `backbone.onnx` is fed, and the names of its input and output."""
+
+    feed: dict[str, Any]
+    ends: list[str]
+
+
+class FrozenSource(TypedDict):
+    """The entries of a config that rebuild the encoder in front of an adapter."""
+
+    settings: dict[str, Any]
+    label_maps: dict[str, list[str]]
+    architecture: "Architecture"
+
+
+class Architecture(TypedDict, total=False):
+    """An encoder that its flags alone do not describe. An `adapter` without a `source` takes embeddings."""
+
+    metric: str
+    dimensions: int
+    onnx: OnnxGraph
+    adapter: bool
+    source: FrozenSource
+
+
 class RunConfig(TypedDict, total=False):
     """What identifies a run.
 
@@ -37,3 +62,4 @@ class RunConfig(TypedDict, total=False):
     data: RunData
     label_maps: dict[str, list[str]]
     plugins: dict[str, str]
+    architecture: Architecture

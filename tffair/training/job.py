@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,30 @@ from tffair.audit.sections import Report
 from tffair.data.index import Index
 from tffair.data.pipeline import checks
 from tffair.data.protocol import Protocol, hold_out, listed_people
+from tffair.data.readers.embeddings import read_embeddings
 from tffair.data.readers.grouping import regroup
 from tffair.data.readers.sources import SYNTHETIC, label_doubts, load_index, load_pairs
 from tffair.data.sampler import Sampler
+from tffair.data.saved_embeddings import match_rows, numbered, refuse_remedied
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
+from tffair.matching.metrics import uneven_lengths
 from tffair.methods.base import Method, Setup
-from tffair.training import init
-from tffair.training.config import RunConfig
+from tffair.models.connecting import connect
+from tffair.training.architecture import with_architecture
+from tffair.training.config import Architecture, RunConfig
+from tffair.training.init import Init, open_init
+from tffair.training.inputs import Held, Images
 from tffair.training.recipe import Recipe
+from tffair.training.validation import choosing_notes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
-    """A recipe with its data. `index` has everyone, divided; `train` has the rows that are sampled."""
+    """A recipe with its data. `index` has everyone, divided; `train` has the rows that are sampled.
+
+    `spare` has the train split's other people, who have too few images.
+    """
 
     recipe: Recipe
     index: Index
@@ -37,30 +48,53 @@ class Job:
     protocol: Protocol
     config: RunConfig
     notes: list[str]
+    spare: Index
+    inputs: Images | Held
+    init: Init | None
+
+    @property
+    def starts_trained(self) -> bool:
+        return self.recipe.run.init is not None or self.recipe.freezing.embeddings is not None
 
     def remarks(self, report: Report) -> list[str]:
-        return [line for method in self.methods for line in method.summarise(report)]
+        return [line for method in self.methods if self.recipe.length[0] for line in method.summarise(report)]
 
 
 def prepare_job(recipe: Recipe) -> Job:
-    undivided = load_index(recipe.source.data or SYNTHETIC, recipe.synthetic, reading=recipe.reading)
-    grouped = regroup(undivided, recipe.source.group_by)
+    _require_a_start(recipe)
+    takes_images, start = recipe.freezing.embeddings is None, open_init(recipe)
+    undivided = load_index(
+        recipe.source.data or SYNTHETIC, recipe.synthetic, not takes_images, recipe.reading
+    )
+    is_frozen = recipe.freezing.freeze or recipe.freezing.freeze_stages or not takes_images
+    grouped = regroup(numbered(undivided) if is_frozen else undivided, recipe.source.group_by)
     pairs = load_pairs(recipe.source, grouped, recipe.run.split)
     index = hold_out(grouped, pairs, recipe.split)
     notes, listed = (
         [*index.notes, *label_doubts(undivided, recipe.source, recipe.reading, recipe.audit.attributes)],
         listed_people(pairs, index),
     )
-    if recipe.reading.skip_unreadable:
+    if recipe.reading.skip_unreadable and takes_images:
         readable, pairs, skipped = checks.skip_unreadable(index, pairs)
         index, notes = readable or index, notes + skipped
     protocol = Protocol.of(index, pairs, recipe.run.split)
     check(protocol, recipe.audit)
 
-    notes += checks.alignment_notes(index)
+    if takes_images:
+        notes += checks.alignment_notes(index)
+        architecture = Architecture() if start is None else start.architecture()
+        recipe = with_architecture(recipe, architecture, Path() if start is None else start.onnx_file)
+        inputs: Images | Held = Images(recipe.encoder.input_size, recipe.augment)
+    else:
+        if pairs is not None and Index.ROW not in pairs.images.table:
+            raise InputError(
+                f"{pairs.path} has images outside --data, so it cannot be used with --embeddings."
+            )
+        inputs, architecture = _saved_embeddings(recipe, undivided, notes)
+        recipe = with_architecture(recipe, architecture, Path())
     if pairs is not None and not pairs.images.identified:
         notes.append(f"{pairs.path} names no people, so it cannot be checked that none of them train.")
-    train = _training_rows(index, recipe.sampler.min_images, notes)
+    train, spare = _training_rows(index, recipe.sampler.min_images, notes)
     if (chosen := subset(train, recipe.subset)) is not train:
         sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
         notes.append(f"Training on {chosen.counts()['people']} of {train.counts()['people']} people{sizes}.")
@@ -77,7 +111,10 @@ def prepare_job(recipe: Recipe) -> Job:
         seed=recipe.run.seed,
         head_name=recipe.run.method[0],
         head=methods[0],
+        spare=spare,
+        fmr=recipe.audit.first_target,
     )
+    notes += choosing_notes(recipe, index.split("val"))
     for method in methods:
         notes += method.prepare(setup)
 
@@ -87,9 +124,13 @@ def prepare_job(recipe: Recipe) -> Job:
         fingerprints["pairs"] = _digest(
             [pairs.images.fingerprint(), np.c_[pairs.first, pairs.second].tolist()]
         )
-    if recipe.run.init is not None:
-        origin, remarks = init.check(recipe, recipe.variant(label_maps(methods)), protocol)
-        fingerprints["init"], notes = _digest(origin), notes + remarks
+    if start is not None:
+        start.require_fit(recipe.variant(label_maps(methods)))
+        fingerprints["init"], notes = _digest(start.fingerprint()), notes + start.notes(protocol)
+    if isinstance(inputs, Held):
+        fingerprints["embeddings"] = hashlib.sha256(inputs.of(numbered(undivided)).tobytes()).hexdigest()
+    if recipe.freezing.freeze_stages:
+        connect(recipe.encoder.network, recipe.encoder.input_size)  # Refuses too many stages.
     config: RunConfig = {
         "settings": recipe.as_flags(),
         "fingerprints": fingerprints,
@@ -103,9 +144,41 @@ def prepare_job(recipe: Recipe) -> Job:
         },
         "label_maps": label_maps(methods),
     }
-    if modules := registry.modules_for(recipe.run.method, recipe.encoder.backbone):
+    theirs = start.plugins if start is not None and "source" in architecture else {}
+    if modules := {**theirs, **registry.modules_for(recipe.run.method, recipe.encoder.backbone)}:
         config["plugins"] = modules
-    return Job(recipe, index, train, Sampler(train, recipe.sampler), methods, protocol, config, notes)
+    if architecture:
+        config["architecture"] = architecture
+    sampler = Sampler(train, recipe.sampler)
+    return Job(recipe, index, train, sampler, methods, protocol, config, notes, spare, inputs, start)
+
+
+def _require_a_start(recipe: Recipe) -> None:
+    own, has_init = recipe.freezing, recipe.run.init is not None
+    if has_init and own.embeddings is not None:
+        raise InputError("Give --init or --embeddings, not both.")
+    if own.freeze and own.freeze_stages:
+        raise InputError("--freeze holds the whole encoder, and --freeze_stages a part of it. Give only one.")
+    needs = {
+        "--freeze": own.freeze,
+        "--freeze_stages": own.freeze_stages,
+        "--epochs=0": recipe.optimiser.epochs == 0,
+    }
+    for flag in (flag for flag, given in needs.items() if given and not has_init and own.embeddings is None):
+        raise InputError(f"{flag} needs a trained encoder. Name one with --init.")
+    if own.embeddings is not None and recipe.serving.mirror != "none":
+        raise InputError("Embeddings have no mirror images. Set --mirror=none.")
+
+
+def _saved_embeddings(recipe: Recipe, index: Index, notes: list[str]) -> tuple[Held, Architecture]:
+    name = str(recipe.freezing.embeddings)
+    refuse_remedied(stored := read_embeddings(Path(name).expanduser(), name, recipe.array.array))
+    rows, remarks = match_rows(stored, index, recipe.source.pairs is not None)
+    metric = recipe.metric.metric or stored.metric
+    notes += [*remarks, *filter(None, [None if metric else uneven_lengths(stored.vectors)])]
+    return Held(stored.vectors, rows), Architecture(
+        metric=metric or "cosine", dimensions=stored.vectors.shape[1], adapter=True
+    )
 
 
 def label_maps(methods: Sequence[Method]) -> dict[str, list[str]]:
@@ -116,11 +189,11 @@ def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _training_rows(index: Index, min_images: int, notes: list[str]) -> Index:
+def _training_rows(index: Index, min_images: int, notes: list[str]) -> tuple[Index, Index]:
+    """Those of the train split that are trained on, and the others."""
     everyone = index.split("train")
-    train = everyone.take(
-        everyone.table.groupby("identity")["path"].transform("size").to_numpy() >= min_images
-    )
+    has_enough = everyone.table.groupby("identity")["path"].transform("size").to_numpy() >= min_images
+    train = everyone.take(has_enough)
     if len(train) < len(everyone):
         notes.append(f"--min_images={min_images} leaves out {len(everyone) - len(train)} training images.")
     if train.counts()["people"] < 2:
@@ -128,4 +201,4 @@ def _training_rows(index: Index, min_images: int, notes: list[str]) -> Index:
             f"{index.source} has {train.counts()['people']} people to train on (--min_images={min_images}), "
             "and training needs two or more. Add people to the train split, or lower that flag."
         )
-    return train
+    return train, everyone.take(~has_enough)

@@ -1,6 +1,7 @@
 """Builds the trainer and its stream of batches, and runs `fit` from the newest checkpoint."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -8,27 +9,23 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.identification import leave_one_out
 from tffair.console import say
-from tffair.data.index import Index
-from tffair.data.pipeline import decoding
-from tffair.data.pipeline.batches import map_files, training_batches
 from tffair.data.splits import sample_rows
 from tffair.errors import InputError
-from tffair.matching.metrics import unit_rows
-from tffair.methods.base import Extract, Method
+from tffair.methods.base import Method
 from tffair.models.encoder import Encoder
-from tffair.models.weights import named_weights
-from tffair.training import callbacks, checkpoints, init, shares
+from tffair.models.weights import assign_weights
+from tffair.training import callbacks, checkpoints, shares
 from tffair.training.devices import precision_policy
+from tffair.training.inputs import Held
 from tffair.training.job import Job, label_maps
 from tffair.training.optimisation import make_optimiser
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
+from tffair.training.validation import validation
 
-_VALIDATION_IMAGES = 4000
+_STANDARDISING_IMAGES = 256
 
 
 def build_trainer(
@@ -48,7 +45,7 @@ def build_trainer(
                     "exist before training starts."
                 )
         optimiser = make_optimiser(recipe.optimiser, epochs * steps, recipe.run.precision)
-        return Trainer(encoder, methods, optimiser, recipe.optimiser.weight_decay, xla)
+        return Trainer(encoder, methods, optimiser, recipe.optimiser, xla)
 
 
 def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:
@@ -56,20 +53,22 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
     epochs, steps = recipe.length
     batch_size = recipe.sampler.batch_size
     trainer = build_trainer(recipe, job.methods, strategy, xla)
+    start(trainer, job, resumes=bool(done))
+    if not epochs:
+        checkpoints.save(trainer, run.checkpoints, 0)
+        return
     if done:
         say(f"Resuming after epoch {done}.")
         checkpoints.restore(trainer, run.checkpoints)
         trainer.step = done * steps
-    else:
-        start(trainer.encoder, job)
 
-    batches, extract = batches_from(job, trainer), extractor(trainer.encoder)
+    batches, extract = batches_from(job, trainer), job.inputs.extractor(trainer.encoder)
     with contextlib.closing(callbacks.ProgressBar(batch_size)) as bar:
         around = [
             callbacks.StopOnDivergence(run),
             *(callback for method in job.methods for callback in method.callbacks(extract)),
             callbacks.FollowChief(),
-            callbacks.Validation(_validation(extract, job.index.split("val"))),
+            *validation(recipe, job.index.split("val"), extract, run),
             bar,
             callbacks.Record(run, done, batch_size),
         ]
@@ -90,9 +89,9 @@ def batches_for(job: Job, trainer: Trainer, stretches: Mapping[int, range]) -> t
     recipe = job.recipe
     labels = {name: column for method in job.methods for name, column in method.labels.items()}
     plans = [functools.partial(_plan, job, *stretch, trainer.batches_in) for stretch in stretches.items()]
-    batch_size, size = recipe.sampler.batch_size, recipe.encoder.input_size
+    batch_size = recipe.sampler.batch_size
     share = shares.of_worker(trainer.distribute_strategy, batch_size)
-    return training_batches(job.train.files(), labels, plans, batch_size, size, recipe.augment, share)
+    return job.inputs.batches(job.train, labels, plans, batch_size, share)
 
 
 def _plan(
@@ -115,42 +114,44 @@ def _plan(
         yield batch
 
 
-def start(encoder: Encoder, job: Job) -> None:
+def start(trainer: Trainer, job: Job, resumes: bool = False) -> None:
     """Copies the weights that the `--init` encoder also has, and then lets the methods set theirs."""
-    if job.recipe.run.init is not None:
-        trained = init.weights(job.recipe)
-        for name, weight in named_weights([encoder]).items():
-            if name in trained:
-                weight.assign(trained[name])
+    encoder = trainer.encoder
+    if job.init is not None:
+        assign_weights(encoder, job.init.weights())
+    is_adapter = encoder.settings.network.input_shape is not None
+    trained = (
+        []
+        if job.init is None or is_adapter
+        else [*encoder.backbone.weights, *(encoder.fc.weights if encoder.fc else ())]
+    )
     for method in job.methods:
         method.start(encoder)
+    trainer.mark_start(trained)
+    if job.starts_trained and not resumes:
+        extract, standardiser = job.inputs.extractor(encoder), encoder.standardiser
+        if standardiser is not None and standardiser.radius.numpy() == 1:
+            standardiser.fit(extract(sample_rows(job.train, _STANDARDISING_IMAGES))["embedding"])
+        for method in job.methods if job.recipe.length[0] else ():
+            method.adopt(extract, job.train)
 
 
-def extractor(encoder: Encoder) -> Extract:
-    """Returns a function from images to the encoder's raw features, without mirror fusion."""
-    widths: dict[str, int] = {}
+def with_frozen_features(job: Job, run: RunFolder) -> Job:
+    """The same job, fed what the frozen part of its encoder gives."""
+    network = job.recipe.encoder.network
+    if network.source is None and not network.frozen_stages:
+        return job
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-    def joined(image_bytes: tf.Tensor) -> tf.Tensor:
-        features = encoder(decoding.decode_batch(image_bytes, encoder.settings.input_size))
-        widths.update({name: feature.shape[1] for name, feature in features.items()})
-        return tf.concat(list(features.values()), axis=1)
+    def encoder() -> Encoder:
+        assert job.init is not None
+        with precision_policy("float32"):
+            made = Encoder(job.recipe.encoder)
+        assign_weights(made, job.init.weights())
+        return made
 
-    def extract(index: Index) -> dict[str, np.ndarray]:
-        rows = map_files(joined, index.files(), "Measuring")
-        return dict(zip(widths, np.split(rows, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True))
-
-    return extract
-
-
-def _validation(extract: Extract, people: Index) -> Callable[[], dict[str, float]]:
-    people = sample_rows(people, _VALIDATION_IMAGES)
-    names = people.names("identity")
-    if not 2 <= len(names) < len(people):
-        return dict
-
-    def measure() -> dict[str, float]:
-        pairs = AllPairs(people.table, unit_rows(np.nan_to_num(extract(people)["embedding"])))
-        return {"rank1": leave_one_out(pairs, pairs.survey().rivals)["rank1"]}
-
-    return measure
+    parts = [
+        job.train,
+        job.index.split("val"),
+        *(part for method in job.methods for part in method.also_measures),
+    ]
+    return dataclasses.replace(job, inputs=Held.cached(encoder, parts, run.features))

@@ -2,22 +2,41 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import keras
 import tensorflow as tf
 
 from tffair.settings import Settings, setting
 
+_SECOND_DECAY = 0.999
+
 
 @dataclasses.dataclass(frozen=True)
 class OptimiserSettings(Settings):
-    epochs: int | None = setting(None, "Length of the run. The small preset fits it to the data.", at_least=1)
+    epochs: int | None = setting(
+        None,
+        "Length of the run. The small preset fits it to the data. 0 only imports and audits.",
+        at_least=0,
+    )
     steps_per_epoch: int | None = setting(
         None, "Steps between checkpoints. Default: one pass over the images.", at_least=1
     )
-    learning_rate: float = setting(0.1, "SGD's highest learning rate.", above=0)
-    momentum: float = setting(0.9, "SGD's momentum.", at_least=0, below=1)
+    optimiser: str = setting(
+        "sgd", "Adam's step in a trained backbone is relative to each tensor's size.", choices=("sgd", "adam")
+    )
+    learning_rate: float = setting(0.1, "The highest learning rate.", above=0)
+    momentum: float = setting(0.9, "SGD's momentum, or Adam's first decay rate.", at_least=0, below=1)
     weight_decay: float = setting(0.002, "L2 coefficient, added to every weight's gradient.", at_least=0)
+    start_decay: float = setting(
+        0.0, "The same, for the distance of the encoder's weights from their start.", at_least=0
+    )
+    batch_statistics: bool = setting(
+        True, "BatchNorm trains on a batch's moments. Otherwise it keeps those that it has."
+    )
+    keep: str = setting(
+        "last", "The epoch to export: the last, or the best on the val people.", choices=("last", "best")
+    )
     warmup: float = setting(0.05, "Share of the run over which the rate rises.", at_least=0, below=1)
     rate_drops: tuple[float, ...] = setting(
         (),
@@ -66,9 +85,47 @@ class Sgd(keras.optimizers.SGD):
         return self.momentums[self._index_dict[self._var_key(variable)]]
 
 
+class Adam(keras.optimizers.Optimizer):
+    """Adam in one pass over each weight, with a factor on the rate for some of them."""
+
+    def __init__(self, learning_rate: LearningRate, momentum: float) -> None:
+        super().__init__("adam", jit_compile=False)
+        self._learning_rate, self.momentum = self._build_learning_rate(learning_rate), momentum
+
+    def build(self, var_list: Sequence[tf.Variable]) -> None:
+        super().build(var_list)
+        if not hasattr(self, "momentums"):
+            self.momentums = [self.add_variable_from_reference(each, "m") for each in var_list]
+            self.velocities = [self.add_variable_from_reference(each, "v") for each in var_list]
+            self.factors = self.add_variable([len(var_list)], initializer="ones", name="factors")
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable) -> None:
+        place, steps = self._index_dict[self._var_key(variable)], tf.cast(self.iterations + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self.momentums[place].handle,
+            v=self.velocities[place].handle,
+            beta1_power=float(self.momentum) ** steps,
+            beta2_power=_SECOND_DECAY**steps,
+            lr=self.learning_rate * self.factors[place],
+            beta1=float(self.momentum),
+            beta2=_SECOND_DECAY,
+            epsilon=1e-8,
+            grad=gradient,
+        )
+
+    def momentum_of(self, variable: tf.Variable) -> tf.Variable:
+        return self.momentums[self._index_dict[self._var_key(variable)]]
+
+
 def make_optimiser(
     settings: OptimiserSettings, total_steps: int, precision: str
 ) -> keras.optimizers.Optimizer:
-    """SGD without Keras's `weight_decay`, which is decoupled: about ten times weaker than the papers'."""
-    sgd = Sgd(LearningRate(settings, total_steps), settings.momentum, jit_compile=False)
-    return keras.mixed_precision.LossScaleOptimizer(sgd) if precision == "mixed_float16" else sgd
+    """Without Keras's `weight_decay`, which is decoupled: about ten times weaker than the papers'."""
+    rate = LearningRate(settings, max(total_steps, 1))
+    plain = (
+        Adam(rate, settings.momentum)
+        if settings.optimiser == "adam"
+        else Sgd(rate, settings.momentum, jit_compile=False)
+    )
+    return keras.mixed_precision.LossScaleOptimizer(plain) if precision == "mixed_float16" else plain

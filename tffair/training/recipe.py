@@ -10,15 +10,30 @@ from tffair.data.pipeline.augment import AugmentSettings
 from tffair.data.protocol import SplitSettings
 from tffair.data.readers.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.data.sampler import SamplerSettings
+from tffair.data.saved_embeddings import ArraySettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
-from tffair.serving.settings import ServingSettings
+from tffair.serving.settings import ForeignSettings, MetricSettings, ServingSettings
 from tffair.settings import Settings, clean_flags, setting
 from tffair.training.optimisation import OptimiserSettings
 
+_ONLY_MIRRORING = dict.fromkeys(
+    [f"augment_{name}" for name in ("shift", "zoom", "rotation", "colour", "grey")], 0
+)
+_FROM_A_GOOD_ENCODER = {
+    "optimiser": "adam",
+    "weight_decay": 0,
+    "dropout": 0,
+    "batch_statistics": False,
+    "keep": "best",
+    "scale": 32,
+    "margin": 0.15,
+    "images_per_person": 2,
+    "max_images": 4,
+}
 # The small preset is the settings' own defaults.
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
@@ -35,7 +50,17 @@ PRESETS: dict[str, dict[str, Any]] = {
         "warmup": 0,
         "weight_decay": 5e-4,
         "rate_drops": (0.4, 0.65, 0.75),
-        **dict.fromkeys([f"augment_{name}" for name in ("shift", "zoom", "rotation", "colour", "grey")], 0),
+        **_ONLY_MIRRORING,
+    },
+    "tune": {**_FROM_A_GOOD_ENCODER, **_ONLY_MIRRORING, "learning_rate": 0.001, "epochs": 3, "warmup": 0.1},
+    "adapt": {
+        **_FROM_A_GOOD_ENCODER,
+        "learning_rate": 0.002,
+        "start_decay": 0.1,
+        "warmup": 0,
+        "batch_size": 256,
+        "epochs": 16,
+        "steps_per_epoch": 25,
     },
 }
 _SMALL_SYNTHETIC = {"image_size": 32, "epochs": 12}
@@ -48,10 +73,14 @@ class RunSettings(Settings):
     method: tuple[str, ...] = setting(
         (registry.DEFAULT_HEAD,), "At most one head, and the methods to add to it.", choices=registry.METHODS
     )
-    preset: str = setting("small", "The recipe that other flags override.", choices=PRESETS)
+    preset: str = setting(
+        "small",
+        "The recipe that other flags override. With --init it is tune, and on frozen embeddings adapt.",
+        choices=PRESETS,
+    )
     seed: int = setting(0, "Seed of the weights, batches, augmentation and dropout.", at_least=0, below=2**32)
     init: str | None = setting(
-        None, "A finished run, or insightface's weights as .safetensors, to start from.", names="run"
+        None, "A finished run, an .onnx encoder, or weights as .safetensors, to start from.", names="run"
     )
     precision: str = setting(
         "float32", "Arithmetic of the backbone.", choices=("float32", "mixed_float16", "mixed_bfloat16")
@@ -64,8 +93,26 @@ class RunSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class FreezingSettings(Settings):
+    embeddings: str | None = setting(
+        None, "An encoder's saved embeddings of --data, to train on in place of the images.", names="file"
+    )
+    freeze: bool = setting(False, "Hold the whole --init encoder, and train an adapter on its embeddings.")
+    freeze_stages: int = setting(
+        0, "Hold only this many of its first stages, and train the rest.", at_least=0
+    )
+    adapter_units: int = setting(
+        128, "Width of the adapter's hidden layer; 0 for a linear adapter.", at_least=0
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class Recipe:
     run: RunSettings
+    freezing: FreezingSettings
+    metric: MetricSettings
+    array: ArraySettings
+    foreign: ForeignSettings
     source: SourceSettings
     reading: ReadSettings
     split: SplitSettings
@@ -110,21 +157,31 @@ class Recipe:
         """Fills in the steps and epochs that were left to the data."""
         steps = self.optimiser.steps_per_epoch or max(images_per_pass // self.sampler.batch_size, 1)
         fitted = round(_SMALL_IMAGES / (steps * self.sampler.batch_size))
-        epochs = self.optimiser.epochs or min(max(fitted, _SMALL_EPOCHS[0]), _SMALL_EPOCHS[1])
+        if (epochs := self.optimiser.epochs) is None:
+            epochs = min(max(fitted, _SMALL_EPOCHS[0]), _SMALL_EPOCHS[1])
         optimiser = dataclasses.replace(self.optimiser, steps_per_epoch=steps, epochs=epochs)
         return dataclasses.replace(self, optimiser=optimiser)
 
     @property
     def length(self) -> tuple[int, int]:
         """The epochs and the steps in each, once `with_length` has settled them."""
-        assert self.optimiser.epochs and self.optimiser.steps_per_epoch
+        assert self.optimiser.epochs is not None and self.optimiser.steps_per_epoch
         return self.optimiser.epochs, self.optimiser.steps_per_epoch
 
     def as_flags(self) -> dict[str, Any]:
         """The settings that have an effect on this run."""
-        groups = [getattr(self, name) for name in self._core()] + list(self.method_settings)
-        if self.source.data != SYNTHETIC:
-            groups.remove(self.synthetic)
+        freezing, init = self.freezing, (self.run.init or "").lower()
+        applies = {
+            "synthetic": self.source.data == SYNTHETIC,
+            "freezing": init or freezing.embeddings,
+            "metric": init.endswith(".onnx") or freezing.embeddings,
+            "array": freezing.embeddings,
+            "foreign": init.endswith((".onnx", ".safetensors")),
+            "encoder": not (init.endswith(".onnx") or freezing.embeddings),
+            "augment": not (freezing.embeddings or freezing.freeze or freezing.freeze_stages),
+        }
+        groups = [getattr(self, name) for name in self._core() if applies.get(name, True)]
+        groups += self.method_settings
         return {flag: value for group in groups for flag, value in group.as_flags().items()}
 
     def make_methods(self) -> list[Method]:

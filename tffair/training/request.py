@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tffair import discovery, storage
+from tffair.data.saved_embeddings import labels_for
 from tffair.settings import Settings, clean_flags, in_json_types
+from tffair.training import init
 from tffair.training.devices import DeviceSettings
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
@@ -37,7 +39,7 @@ class Request:
         hardware = DeviceSettings.from_flags(flags)
         for flag in (*hardware.as_flags(), "plugins"):
             flags.pop(flag, None)
-        recipe, given = Recipe.from_flags(flags), in_json_types(flags)
+        recipe, given = Recipe.from_flags({**_implied_flags(flags), **flags}), in_json_types(flags)
         run = RunFolder(storage.output_folder(_default_folder(recipe) if out is None else out))
         if run.exists() and run.config["flags"] == given:
             # The same command resumes with the run's own settings, even if the defaults have changed.
@@ -49,6 +51,32 @@ class Request:
         job = prepare_job(self.recipe)
         if self.run.exists():
             self.run.require_same(job.config)
+
+
+def _implied_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults of a run that starts from a trained encoder, or from its embeddings."""
+    if "embeddings" in flags:
+        data = labels_for(Path(flags["embeddings"]), flags.get("data"))
+        implied: dict[str, Any] = {"preset": "adapt", "mirror": "none", "data": str(data)}
+    elif "init" in flags:
+        path = Path(flags["init"]).expanduser()
+        implied = init.kind_of(path).implied_flags(path)
+        is_frozen = {**implied, **flags}.get("freeze") and not flags.get("freeze_stages")
+        implied["preset"] = "adapt" if is_frozen else "tune"
+        # In the first release these flags were always SGD's, which needs a batch's statistics to be stable.
+        if (
+            flags.keys() & {"learning_rate", "momentum"}
+            and "optimiser" not in flags
+            and not is_frozen
+            and path.suffix.lower() != ".onnx"
+        ):
+            implied.update(optimiser="sgd", batch_statistics=True)
+    else:
+        return {}
+    size = flags.get("batch_size", 4)
+    if flags.get("images_per_person", 1 if size % 2 or size < 4 else 2) == 1:
+        implied.update(images_per_person=1, compare="centres")
+    return implied
 
 
 def _default_folder(recipe: Recipe) -> Path:

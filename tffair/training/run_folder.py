@@ -17,11 +17,13 @@ from tffair.data.protocol import Protocol
 from tffair.errors import InputError
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
-from tffair.serving.exporting import export_for_audit
+from tffair.serving.exporting import export_for_audit, export_for_now
 from tffair.serving.loading import ServedEncoder
-from tffair.serving.metadata import ExportMetadata, TrainedOn
+from tffair.serving.metadata import ExportMetadata, TrainedOn, is_audit_of, thresholds_of
+from tffair.serving.onnx_files import copy_onnx
 from tffair.settings import options_of
 from tffair.training import checkpoints, cluster
+from tffair.training.architecture import name_of, with_architecture
 from tffair.training.config import RunConfig
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
@@ -34,6 +36,9 @@ class RunFolder:
         self.path = path
         self.config_file = path / "config.json"
         self.checkpoints = path / "checkpoints"
+        self.best = self.checkpoints / "best"
+        self.onnx = path / "backbone.onnx"
+        self.features = path / "features.npy"
         self.history = path / "history.csv"
         self.logs = path / "logs"
         self.encoder = path / "encoder"
@@ -46,7 +51,7 @@ class RunFolder:
         if not run.exists():
             raise InputError(f"{path} is not a run folder: it has no config.json.")
         done, epochs = checkpoints.last_epoch(run.checkpoints), run.config["settings"]["epochs"]
-        if done < epochs:
+        if done < epochs or not checkpoints.exist(run.checkpoints):
             raise InputError(
                 f"{path} has a checkpoint for {done} of its {epochs} epochs. "
                 "Repeat its train command to finish it."
@@ -71,7 +76,13 @@ class RunFolder:
 
     def recipe(self) -> Recipe:
         self.require_plugins()
-        return Recipe.from_flags({**self.config["settings"], **self._older_reading()})
+        recipe = Recipe.from_flags({**self.config["settings"], **self._older_reading()})
+        return with_architecture(recipe, self.config.get("architecture", {}), self.onnx)
+
+    def keep_onnx(self, source: Path) -> None:
+        if not self.onnx.exists():
+            with storage.staged(self.onnx) as partial:
+                copy_onnx(source, partial)
 
     def _older_reading(self) -> dict[str, str]:
         """For a run of the first release: the flags that read its data as that release did."""
@@ -93,6 +104,7 @@ class RunFolder:
                 storage.write_json(self.config_file, formats.RUN, {"versions": _versions(), **config})
             storage.remove_partial(self.path)
             storage.remove_partial(self.checkpoints)
+            storage.remove_partial(self.best)
             yield
 
     @contextlib.contextmanager
@@ -143,11 +155,20 @@ class RunFolder:
         note = f"{len(seen)} scored people have the name of someone whom {self.path} trained on."
         return [note + " If they are the same people, the figures are too good."] if seen else []
 
+    @property
+    def _kept(self) -> Path:
+        return self.best if checkpoints.exist(self.best) else self.checkpoints
+
+    @property
+    def kept_epoch(self) -> int:
+        """The best if the run chose one, and otherwise the newest."""
+        return checkpoints.last_epoch(self._kept)
+
     def load_encoder(self) -> Encoder:
-        """The encoder of the newest checkpoint, in float32."""
+        """That of the kept epoch, in float32."""
         with precision_policy("float32"):
             encoder = self.recipe().make_encoder(self.config["label_maps"])
-        checkpoints.restore_weights(named_weights([encoder]), self.checkpoints)
+        checkpoints.restore_weights(named_weights([encoder]), self._kept)
         return encoder
 
     @property
@@ -174,7 +195,7 @@ class RunFolder:
         return ExportMetadata(
             tffair=__version__,
             method=settings["method"],
-            backbone=settings["backbone"],
+            backbone=name_of(self.config.get("architecture", {}), settings.get("backbone")),
             trained_on=self.trained_on,
         )
 
@@ -182,8 +203,26 @@ class RunFolder:
     def mirror(self) -> str:
         return self.config["settings"]["mirror"]
 
+    def fusion(self, mirror: str | None) -> str:
+        """The `mirror` fusion if the encoder can have it, and by default its own."""
+        if mirror not in (None, self.mirror) and "adapter" in self.config.get("architecture", {}):
+            raise InputError(
+                f"{self.path} was fitted with --mirror={self.mirror}, and works with no other. Leave it out."
+            )
+        return mirror or self.mirror
+
     def export(self, folder: Path, mirror: str | None = None) -> ServedEncoder:
-        return export_for_audit(self.load_encoder(), mirror or self.mirror, self.origin, folder)
+        return export_for_audit(self.load_encoder(), self.fusion(mirror), self.origin, folder)
+
+    def served(self, mirror: str | None) -> ServedEncoder:
+        """Its own export with its thresholds, or one that is made for now with another `mirror` fusion."""
+        if not (self.encoder.exists() and mirror in (None, self.mirror)):
+            mirror = self.finished(self.path).fusion(mirror)
+            return export_for_now(self.load_encoder(), mirror, self.origin)
+        served = ServedEncoder(self.encoder)
+        if self.report.exists() and is_audit_of(report := self.read_report(), self.mirror):
+            served.thresholds = thresholds_of(report)
+        return served
 
 
 def _versions() -> dict[str, str]:

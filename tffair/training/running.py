@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tffair import storage
 from tffair.audit.sections import Report
 from tffair.console import say
 from tffair.data.pipeline.checks import check_images
 from tffair.training import checkpoints, cluster, devices, loop
+from tffair.training.architecture import has_onnx
 from tffair.training.auxiliary import AuxiliaryTraining
 from tffair.training.job import Job, prepare_job
 from tffair.training.request import Request
@@ -31,7 +33,9 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
     job = prepare_job(recipe)
     unused = sorted(request.given.keys() - job.recipe.as_flags().keys())
     _announce(job, [f"--{flag} has no effect on this run." for flag in unused])
-    if not (request.run.report.exists() or recipe.reading.skip_unreadable):
+    if job.recipe.encoder.takes_images and not (
+        request.run.report.exists() or recipe.reading.skip_unreadable
+    ):
         check_images(
             list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
         )
@@ -42,15 +46,25 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
         request.run.claim_among(strategy, {"flags": request.given, **job.config}) as run,
     ):
         epochs, steps = job.recipe.length
+        if job.init is not None and has_onnx(job.config.get("architecture", {})):
+            run.keep_onnx(job.init.onnx_file)
+        if not epochs and not checkpoints.exist(run.checkpoints):
+            loop.fit(job, run, strategy, xla)
         if checkpoints.last_epoch(run.checkpoints) < epochs:
-            AuxiliaryTraining(job, run, strategy, xla).run_stages()
+            fed, encoder = loop.with_frozen_features(job, run), job.recipe.encoder
+            AuxiliaryTraining(fed, run, strategy, xla).run_stages()
+            size = (
+                "x".join(map(str, encoder.input_size))
+                if encoder.takes_images
+                else f"{encoder.embedding_size} dimensions"
+            )
             say(
                 f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
                 f"in {recipe.run.precision}{' with XLA' if xla else ''}: "
-                f"{recipe.encoder.backbone} backbone at "
-                f"{'x'.join(map(str, recipe.encoder.input_size))}, {epochs} epochs of {steps} steps."
+                f"{run.origin['backbone']} backbone at {size}, {epochs} epochs of {steps} steps."
             )
-            loop.fit(job, run, strategy, xla)
+            loop.fit(fed, run, strategy, xla)
+        storage.remove(run.features)
         if is_chief and not run.has_results():
             finish(job, run)
         cluster.copy_from_chief(strategy, run.path, [run.report])

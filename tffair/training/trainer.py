@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tffair.data.pipeline.batches import Batch
 from tffair.layers.adaptive import static_shapes
-from tffair.layers.normalisation import frozen_statistics
+from tffair.layers.normalisation import frozen_statistics, stored_statistics
 from tffair.layers.replicas import replica_count
 from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
@@ -17,6 +18,7 @@ from tffair.models.encoder import Encoder, Features
 from tffair.models.weights import named_layers, named_weights
 from tffair.training import shares
 from tffair.training.devices import kind
+from tffair.training.optimisation import Adam, OptimiserSettings
 
 Gradients = Callable[[Batch], tuple[list[tf.Tensor], Logs]]
 
@@ -33,7 +35,7 @@ class Trainer(keras.Model):
         encoder: Encoder,
         methods: Sequence[Method],
         optimiser: keras.optimizers.Optimizer,
-        weight_decay: float,
+        settings: OptimiserSettings,
         xla: bool = False,
     ) -> None:
         super().__init__(name="trainer")
@@ -41,11 +43,12 @@ class Trainer(keras.Model):
         self.heads = [layer for method in methods for layer in method.layers]
         self.objectives = [method.loss for method in methods]
         self.adversaries = [method.adversary for method in methods if method.adversary is not None]
-        self.weight_decay = weight_decay
+        self.settings = settings
+        self._start_of: Callable[[tf.Variable], Any] = lambda weight: None
         self.xla = xla
         self.step = 0
         self.compile(optimizer=optimiser)
-        getattr(optimiser, "inner_optimizer", optimiser).build(self.trainable_variables)
+        self._plain_optimiser.build(self.trainable_variables)
         for adversary in self.adversaries:
             adversary.optimiser.build(adversary.layer.trainable_variables)
 
@@ -61,9 +64,26 @@ class Trainer(keras.Model):
         }
         return {"optimiser": self.optimizer, **theirs}
 
+    @property
+    def _plain_optimiser(self) -> Any:
+        return getattr(self.optimizer, "inner_optimizer", self.optimizer)
+
     def momentum_of(self, weight: tf.Variable) -> tf.Variable:
-        sgd: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
-        return sgd.momentum_of(weight)
+        return self._plain_optimiser.momentum_of(weight)
+
+    def mark_start(self, trained: Sequence[tf.Variable]) -> None:
+        """Notes the weights as they stand. Adam's steps in the `trained` ones are scaled by their size.
+
+        An imported network's tensors differ in size by orders of magnitude, so no one step suits them all.
+        """
+        if self.settings.start_decay:
+            starts = {id(weight): tf.constant(weight.numpy()) for weight in self.encoder.trainable_variables}
+            self._start_of = lambda weight: starts.get(id(weight))
+        if isinstance(self._plain_optimiser, Adam):
+            sizes = {id(weight): float(np.sqrt(np.mean(weight.numpy() ** 2))) for weight in trained}
+            self._plain_optimiser.factors.assign(
+                [sizes.get(id(each)) or 1.0 for each in self.trainable_variables]
+            )
 
     def batches_in(self, step: int) -> int:
         """How many batches the adversaries take before `step`."""
@@ -96,8 +116,14 @@ class Trainer(keras.Model):
         gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]  # A gather's is sparse.
         if scales:
             gradients = self.optimizer.get_unscaled_gradients(gradients)
-        decay = self.weight_decay / replica_count()
-        return [gradient + decay * weight for gradient, weight in zip(gradients, weights, strict=True)], logs
+        return [self._decayed(*each) for each in zip(gradients, weights, strict=True)], logs
+
+    def _decayed(self, gradient: tf.Tensor, weight: tf.Variable) -> tf.Tensor:
+        if self.settings.weight_decay:
+            gradient += self.settings.weight_decay / replica_count() * weight
+        if (start := self._start_of(weight)) is not None:
+            gradient += self.settings.start_decay / replica_count() * (weight - start)
+        return gradient
 
     def _adversary_step(self, adversary: Adversary, batch: Batch) -> Logs:
         weights = adversary.layer.trainable_variables
@@ -116,7 +142,10 @@ class Trainer(keras.Model):
 
     def _features(self, batch: Batch) -> Features:
         on_cpu = kind(self.distribute_strategy) == "CPU"
-        with static_shapes() if self.xla else by_winograd(on_cpu):
+        with (
+            static_shapes() if self.xla else by_winograd(on_cpu),
+            stored_statistics(not self.settings.batch_statistics),
+        ):
             return self.encoder.training_features(batch)
 
     def _compiled(self, gradients: Gradients) -> Gradients:

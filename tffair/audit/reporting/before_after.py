@@ -1,4 +1,4 @@
-"""The picture of each group's error rates before and after a remedy."""
+"""The picture of each group's error rates before and after a remedy or a fine-tuning."""
 
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -39,7 +39,8 @@ def _figure(report: Report, shorten: Callable[[Collection[str], int], dict[str, 
         axes.set_yticks(range(len(names) + 1), [*(f"Group {label}" for label in names.values()), "All pairs"])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.locator_params("x", nbins=5)
-    panels[0].axvline(points["After"]["target_fmr"], color="#c27c00", linestyle="--", label="Target FMR")
+    if "target_fmr" in points["After"]:
+        panels[0].axvline(points["After"]["target_fmr"], color="#c27c00", linestyle="--", label="Target FMR")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
@@ -51,5 +52,6 @@ def draw(report: Report) -> bytes:
 
 @matplotlib.rc_context(charts.STYLE)
 def save(report: Report, file: Path) -> None:
-    heading = f"Before and after on {report['data']['people']:,} test people, with 95% intervals"
+    people = f" on {report['data']['people']:,} held-out people" if "people" in report["data"] else ""
+    heading = f"Before and after{people}, with 95% intervals"
     figures.save(_figure(report, labels.for_png), heading, report["data"]["synthetic"], file)

@@ -1,10 +1,10 @@
-"""What a `debias` run found, in words, for the terminal, the report and the model card."""
+"""What `debias` or a fine-tuning did to an encoder, in words."""
 
 from collections.abc import Sequence
 
 from tffair.audit.inequality import worst_ratio
 from tffair.audit.reporting.findings import MEASURES, percent, plain, points, span
-from tffair.audit.sections import FMR, FNMR, CandidateFigures, OperatingPoint, Report
+from tffair.audit.sections import FMR, FNMR, CandidateFigures, Changes, OperatingPoint, Report
 from tffair.audit.warnings import listing
 from tffair.matching.remedies.remedy import PARTS
 
@@ -104,9 +104,13 @@ def what_remains(report: Report) -> list[str]:
     return sentences
 
 
+def changes(report: Report) -> list[Changes]:
+    return (report["debias"] if "debias" in report else report["tuning"])["operating_points"]
+
+
 def of_accuracy(report: Report) -> str:
     was, now = report["before"]["operating_points"][0], report["operating_points"][0]
-    change = report["debias"]["operating_points"][0]["fnmr_at_equal_fmr"]
+    change = changes(report)[0]["fnmr_at_equal_fmr"]
     way = (
         "within the noise"
         if not change["beyond_noise"]
@@ -125,9 +129,9 @@ def of_accuracy(report: Report) -> str:
 def who_gains_and_pays(report: Report) -> list[str]:
     was, now = (each["operating_points"][0].get("groups", {}) for each in (report["before"], report))
     found: dict[bool, list[str]] = {True: [], False: []}
-    for group, changes in report["debias"]["operating_points"][0].get("groups", {}).items():
+    for group, own in changes(report)[0].get("groups", {}).items():
         for kind in (FMR, FNMR):
-            if (change := changes.get(kind.rate)) and change["beyond_noise"]:
+            if (change := own.get(kind.rate)) and change["beyond_noise"]:
                 rates = f"{percent(was[group][kind.rate])} to {percent(now[group][kind.rate])}"
                 found[change["difference"] < 0].append(f"group {group} ({MEASURES[kind.rate]} {rates})")
     return [
@@ -138,8 +142,27 @@ def who_gains_and_pays(report: Report) -> list[str]:
 
 
 def sentences(report: Report) -> list[str]:
-    changes = [of_accuracy(report), *who_gains_and_pays(report)] if report["debias"]["parts"] else []
-    return [*of_gap(report), *what_remains(report), *changes, *of_choice(report)]
+    effects = [of_accuracy(report), *who_gains_and_pays(report)] if report["debias"]["parts"] else []
+    return [*of_gap(report), *what_remains(report), *effects, *of_choice(report)]
+
+
+def of_tuning(report: Report) -> list[str]:
+    """How a run's encoder compares with the one that it started from."""
+    epochs, kept = report["tuning"]["epochs"], report["tuning"]["kept_epoch"]
+    if not epochs:
+        lead = "The encoder was imported, and not trained."
+    elif not kept:
+        lead = "Every epoch did worse than the start on the val people, so the run keeps its start."
+    else:
+        lead = f"The run keeps epoch {kept} of {epochs}."
+    lines = [lead, of_accuracy(report), *who_gains_and_pays(report)]
+    was, now = (each.get("identification", {}) for each in (report["before"], report))
+    if "cross_age_rank1" in now:
+        lines.append(
+            f"Rank-1 across ages went from {percent(was['cross_age_rank1'])} to "
+            f"{percent(now['cross_age_rank1'])}."
+        )
+    return lines
 
 
 def ratio(point: OperatingPoint, unjudged: Sequence[str]) -> str:

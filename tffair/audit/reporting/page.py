@@ -50,7 +50,7 @@ def write_report(
 ) -> None:
     """Writes the page, and then `report.json`. From training come its history, plots and methods' remarks."""
     drawn = charts.draw(report, history)
-    if "debias" in report:
+    if "before" in report:
         drawn["before_after"] = before_after.draw(report)
         before_after.save(report, folder / "before_after.png")
     write_page(

@@ -35,6 +35,9 @@ def summarise(report: Report) -> list[str]:
     lines += filter(None, [findings.two_overall_rates(point)])
     if "intervals" in report:
         lines += findings.worst_served(point)
+    if "tuning" in report:
+        lines.append(f"Against its start, {report['before']['model']['name']}:")
+        lines += [f"  {sentence}" for sentence in outcome.of_tuning(report)]
     for other in report.get("comparisons", ()):
         lines.append(f"{other['name']} against {report['model']['name']}:")
         if (theirs := findings.scoring(other["report"])) != findings.scoring(report):

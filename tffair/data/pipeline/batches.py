@@ -6,7 +6,7 @@ run one batch at a time, without reading ahead. So every Python function here is
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -33,26 +33,40 @@ def training_batches(
     augmentation: AugmentSettings,
     share: slice = slice(None),
 ) -> tf.data.Dataset:
-    """Loads the batches of `plans` in order. Each yields `(rows [B], seeds [2, 2])`, the same at every call.
-
-    A batch has `image`, each of `labels`, the rows' places `slot`, and `seed` [B, 2] for the model's use.
-    Every entry leads with the batch axis, so that it can be divided among devices.
-    Only the `share` of each batch is read.
-    """
+    """The `planned_batches` of these files, each with an `image`."""
     slots = range(batch_size)[share]
-    columns = {name: tf.constant(values) for name, values in labels.items()}
 
     def read(rows: np.ndarray) -> np.ndarray:
         return np.array(image_bytes.servable_again([files[row] for row in rows.tolist()]), object)
+
+    def load_images(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
+        encoded = tf.ensure_shape(tf.numpy_function(read, [rows], tf.string, stateful=False), [len(slots)])
+        return {"image": _image_loader(size, augmentation, slots)(encoded, seed)}
+
+    return planned_batches(load_images, labels, plans, batch_size, share)
+
+
+def planned_batches(
+    load_inputs: Callable[[tf.Tensor, tf.Tensor], Batch],
+    labels: Mapping[str, np.ndarray],
+    plans: Sequence[Plan],
+    batch_size: int,
+    share: slice,
+) -> tf.data.Dataset:
+    """Loads the batches of `plans` in order. Each yields `(rows [B], seeds [2, 2])`, the same at every call.
+
+    A batch has what `load_inputs` gives for the rows and a seed, each of `labels`, the rows' places `slot`,
+    and `seed` [B, 2] for the model's use. Every entry leads with the batch axis, so that it can be divided
+    among devices. Only the `share` of each batch is read.
+    """
+    slots = range(batch_size)[share]
+    columns = {name: tf.constant(values) for name, values in labels.items()}
 
     @tf.autograph.experimental.do_not_convert
     def load(rows: tf.Tensor, seeds: tf.Tensor) -> Batch:
         rows = rows[share]
         batch = {name: tf.gather(values, rows) for name, values in columns.items()}
-        encoded = tf.numpy_function(read, [rows], tf.string, stateful=False)
-        batch["image"] = _image_loader(size, augmentation, slots)(
-            tf.ensure_shape(encoded, [len(slots)]), seeds[0]
-        )
+        batch.update(load_inputs(rows, seeds[0]))
         return {**batch, "slot": tf.range(batch_size)[share], "seed": tf.tile(seeds[1:], [len(slots), 1])}
 
     def draw(number: int) -> list[np.ndarray]:
@@ -87,20 +101,22 @@ def _image_loader(
     return load_images
 
 
-def map_files(
+def each_batch(
     function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
-) -> np.ndarray:
-    """Applies `function` to batches of the files' bytes, the short last one too, and stacks the results."""
-    results = []
+) -> Iterator[np.ndarray]:
+    """Applies `function` to batches of the files' bytes, the short last one too."""
     with progress(label, len(files)) as bar:
         for start in range(0, len(files), _READ_BATCH):
             batch = files[start : start + _READ_BATCH]
             try:
-                results.append(
-                    np.asarray(function(tf.constant([image_bytes.servable(file) for file in batch])))
-                )
+                yield np.asarray(function(tf.constant([image_bytes.servable(file) for file in batch])))
             except (tf.errors.InvalidArgumentError, image_bytes.UnreadableError):
                 check_images(files[start:])
                 raise
             bar.update(len(batch))
-    return np.concatenate(results)
+
+
+def map_files(
+    function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
+) -> np.ndarray:
+    return np.concatenate(list(each_batch(function, files, label)))

@@ -43,6 +43,11 @@ class DalSettings(Settings):
         choices=("identity", "age", "full"),
     )
     nuisance: str = setting("age", "The manifest's column to take out of the embedding.")
+    start: str = setting(
+        "paper",
+        "The nuisance part starts small and random, or as no change at all.",
+        choices=("paper", "neutral"),
+    )
     nuisance_weight: float = setting(0.5, "Weight of the nuisance loss (lambda 1).", at_least=0)
     correlation_weight: float = setting(2.0, "Weight of the correlation (lambda 2).", at_least=0)
     penalty: str = setting("square", "The function of rho that is fought over.", choices=("abs", "square"))
@@ -57,7 +62,10 @@ class Dal(Method):
     """With both weights at zero nothing is added, and training is exactly the identity head's."""
 
     SETTINGS = DalSettings
+    INHERITED = ("dal_start",)
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "tune": {"dal_start": "neutral"},
+        "adapt": {"dal_start": "neutral"},
         "paper": {
             "backbone": "dal64",
             "dropout": 0,
@@ -74,7 +82,7 @@ class Dal(Method):
             "dal_maximise_steps": 20,
             "dal_minimise_steps": 50,
             "dal_adversary_rate": 0.01,
-        }
+        },
     }
 
     def __init__(self, settings: DalSettings) -> None:
@@ -85,7 +93,8 @@ class Dal(Method):
         self._penalty = tf.abs if settings.penalty == "abs" else tf.square
 
     def refiners(self) -> list[keras.layers.Layer]:
-        return [ResidualFactorisation(dtype="float32", name=_PART)] if self._factorises else []
+        neutral = self.settings.start == "neutral"
+        return [ResidualFactorisation(neutral, dtype="float32", name=_PART)] if self._factorises else []
 
     def prepare(self, setup: Setup) -> list[str]:
         train = setup.train

@@ -26,7 +26,11 @@ class Nuisance:
     @classmethod
     def fit(cls, train: Index, column: str) -> "Nuisance":
         """Age has DAL's eight groups. Other numbers are cut at their octiles, and text is taken as it is."""
-        usable = [name for name in train.table if name not in ("path", "identity", "split", Index.AGE_TEXT)]
+        usable = [
+            name
+            for name in train.table
+            if name not in ("path", "identity", "split", Index.ROW, Index.AGE_TEXT)
+        ]
         if column not in usable:
             raise InputError(
                 f"--dal_nuisance must be one of {', '.join(usable)} for this data, not {column!r}."

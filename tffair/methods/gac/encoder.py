@@ -8,7 +8,9 @@ import keras
 import tensorflow as tf
 
 from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate, in_label_order
-from tffair.models.backbones import BACKBONES, Hooks
+from tffair.layers.normalisation import BatchNorm
+from tffair.models.backbones import BACKBONES, Backbone, Hooks
+from tffair.models.connecting import connect
 from tffair.models.encoder import Encoder, EncoderSettings, ExtraSignature, Features
 from tffair.models.weights import named_weights
 
@@ -16,6 +18,7 @@ _GATES = {"channel": ChannelGate, "spatial": SpatialGate}
 PARTS = ("kernel", *_GATES)
 ROUTE = "route"  # The batch's column of the groups whose weights its images take.
 GROUP_SCORES = "group_scores"
+_PROBE_UNITS = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +46,17 @@ class Adaptation:
         )
 
 
+def _probe(x: tf.Tensor) -> tf.Tensor:
+    return keras.layers.Dense(_PROBE_UNITS, "relu", name="hidden")(BatchNorm(epsilon=1e-8, name="bn")(x))
+
+
 def classifier_settings(encoder: EncoderSettings, backbone: str, groups: int) -> EncoderSettings:
-    """For an encoder of the same images, whose embedding is a score for each group."""
-    return EncoderSettings(backbone, encoder.input_size[0], groups, dropout=0)
+    """For an encoder whose embedding is a score for each group. It reads what the adaptive layers read."""
+    network, size = encoder.network, encoder.input_size
+    shape = connect(network, size)[1].input_shape[1:] if network.frozen_stages else network.input_shape
+    plain = Backbone(_probe) if network.input_shape else BACKBONES[backbone]
+    own = Backbone(plain.connect, *size, input_shape=shape)
+    return EncoderSettings(backbone, None, groups, dropout=0, built_on=own)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,12 +66,14 @@ class _AdaptiveHooks(Hooks):
     adaptation: Adaptation
     labels: tf.Tensor
 
-    def conv(self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1) -> tf.Tensor:
+    def conv(
+        self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1, size: int = 3
+    ) -> tf.Tensor:
         """By hand, only each stage's first block has masks."""
         if "kernel" not in self.adaptation.parts or (self.adaptation.by_hand and block):
-            return super().conv(block, x, filters, name, stride)
+            return super().conv(block, x, filters, name, stride, size)
         count, neutral = len(self.adaptation.groups), self.adaptation.neutral
-        layer = AdaptiveConv2D(filters, count, stride=stride, presorted=True, neutral=neutral, name=name)
+        layer = AdaptiveConv2D(filters, count, size, stride, presorted=True, neutral=neutral, name=name)
         return layer((x, self.labels))
 
     def after(self, site: str, x: tf.Tensor) -> tf.Tensor:
@@ -83,9 +96,9 @@ class AdaptiveEncoder(Encoder):
     def __init__(
         self, settings: EncoderSettings, refiners: Sequence[keras.layers.Layer], adaptation: Adaptation
     ) -> None:
-        images, labels = keras.Input((*settings.input_size, 3)), keras.Input((), dtype=tf.int32)
-        maps = BACKBONES[settings.backbone].connect(images, _AdaptiveHooks(adaptation, labels))
-        super().__init__(settings, refiners, keras.Model((images, labels), maps, name="backbone"))
+        labels = keras.Input((), dtype=tf.int32)
+        hooks = _AdaptiveHooks(adaptation, labels)
+        super().__init__(settings, refiners, connect(settings.network, settings.input_size, hooks, [labels]))
         self.adaptation = adaptation
         # It comes last, so that the other layers draw the starting weights of a plain encoder.
         own = classifier_settings(settings, adaptation.classifier, len(adaptation.groups))
@@ -97,13 +110,13 @@ class AdaptiveEncoder(Encoder):
         for name, weight in named_weights(self.classifier.layers).items():
             weight.assign(weights[name])
 
-    def estimate(self, images: tf.Tensor) -> tf.Tensor:
+    def estimate(self, held: tf.Tensor) -> tf.Tensor:
         """Each image's likeliest group, int32 [B]."""
-        return _likeliest(self.classifier(images, training=False)["embedding"])
+        return _likeliest(self.classifier(held, training=False)["embedding"])
 
-    def call(
+    def behind_front(
         self,
-        images: tf.Tensor,
+        held: tf.Tensor,
         training: bool = False,
         seed: tf.Tensor | None = None,
         slots: tf.Tensor | None = None,
@@ -111,34 +124,36 @@ class AdaptiveEncoder(Encoder):
     ) -> Features:
         estimates = {}
         if groups is None:
-            estimates[GROUP_SCORES] = self.classifier(images, training=False)["embedding"]
+            estimates[GROUP_SCORES] = self.classifier(held, training=False)["embedding"]
             groups = _likeliest(estimates[GROUP_SCORES])
-        maps = in_label_order(functools.partial(self.backbone, training=training), images, groups)
+        maps = in_label_order(functools.partial(self.backbone, training=training), held, groups)
         return {**self.project(maps, training, seed, slots), **estimates}
 
     def training_features(self, batch: Mapping[str, tf.Tensor], **per_image: tf.Tensor) -> Features:
         return super().training_features(batch, groups=batch[ROUTE])
 
-    def fused(self, images: tf.Tensor, mirror: str, **per_image: tf.Tensor) -> tf.Tensor:
-        """Both views take the weights of one group: the given `groups`, or else the image's estimate."""
-        return super().fused(images, mirror, **(per_image or {"groups": self.estimate(images)}))
+    def shared_by_views(self, held: tf.Tensor, **given: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Both views take the weights of one group: that in `groups` or `told`, or else the image's estimate."""
+        if "told" in given:
+            return {"groups": self._told_or_estimated(held, given["told"])}
+        return given or {"groups": self.estimate(held)}
 
     def extra_signatures(self) -> dict[str, ExtraSignature]:
         def embed(images: tf.Tensor, mirror: str, group: tf.Tensor) -> tf.Tensor:
-            return self.fused(images, mirror, groups=self._told_or_estimated(images, group))
+            return self.fused(images, mirror, told=group)
 
         return {"known_groups": ExtraSignature({"group": b""}, embed)}
 
     def estimated_groups(self) -> list[str]:
-        return list(self.adaptation.groups)
+        return list(dict.fromkeys([*self.adaptation.groups, *super().estimated_groups()]))
 
-    def _told_or_estimated(self, images: tf.Tensor, told: tf.Tensor) -> tf.Tensor:
+    def _told_or_estimated(self, held: tf.Tensor, told: tf.Tensor) -> tf.Tensor:
         """Numbers the groups that are `told` by name. The classifier runs only if one of them is empty."""
         names = self.adaptation.groups
         matches = told[:, None] == tf.constant(names)
         known = tf.reduce_any(matches, axis=1)
         checks = [
-            tf.Assert(tf.size(told) == tf.shape(images)[0], ["Give one group for each image."]),
+            tf.Assert(tf.size(told) == tf.shape(held)[0], ["Give one group for each image."]),
             tf.Assert(
                 tf.reduce_all(known | (told == "")), [f"A group must be empty or one of: {', '.join(names)}."]
             ),
@@ -146,7 +161,7 @@ class AdaptiveEncoder(Encoder):
         with tf.control_dependencies(checks):
             numbers = tf.argmax(matches, axis=1, output_type=tf.int32)
         return tf.cond(
-            tf.reduce_all(known), lambda: numbers, lambda: tf.where(known, numbers, self.estimate(images))
+            tf.reduce_all(known), lambda: numbers, lambda: tf.where(known, numbers, self.estimate(held))
         )
 
 

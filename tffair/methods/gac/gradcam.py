@@ -77,6 +77,7 @@ def image_maps(encoder: Encoder, scaled: np.ndarray, targets: np.ndarray) -> np.
         return tf.math.divide_no_nan(maps, tf.reduce_max(maps, axis=[1, 2], keepdims=True))
 
     def one_batch(x: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+        x = encoder.through_front(x)
         if not isinstance(encoder, AdaptiveEncoder):
             return explain(x, wanted)
 
@@ -90,6 +91,8 @@ def image_maps(encoder: Encoder, scaled: np.ndarray, targets: np.ndarray) -> np.
 
 def group_maps(encoder: Encoder, index: Index) -> dict[str, np.ndarray]:
     """Each group's mean map. An image's target is the centre of its person's other images."""
+    if encoder.settings.network.input_shape:
+        raise InputError("Grad-CAM needs feature maps, and a run on frozen embeddings trains none.")
     size, people = encoder.settings.input_size, index.column("identity")
     scaled = map_files(lambda image_bytes: decoding.decode_batch(image_bytes, size), index.files(), "Reading")
     unit = unit_rows(_in_batches(lambda x: encoder(x)["embedding"], scaled))

@@ -72,6 +72,9 @@ class Gac(Method):
             "learning_rate": 0.03,
             "weight_decay": 0.006,
         },
+        # These change nothing else, so a plain run with the same preset differs only in what GAC adds.
+        "tune": {"gac_classifier_length": 1},
+        "adapt": {"gac_classifier_length": 0.25},
         "paper": {
             "backbone": "iresnet50",
             "balance_groups": True,
@@ -93,13 +96,14 @@ class Gac(Method):
 
     def prepare(self, setup: Setup) -> list[str]:
         self._setup, train, own = setup, setup.train, self.settings
+        self._classifier: Encoder | None = None
         self._groups = list(require_groups(train, "GAC"))
         if len(self._groups) > _MOST_GROUPS:
             raise InputError(
                 f"GAC takes up to {_MOST_GROUPS} groups, and {train.source} has {len(self._groups)}. "
                 "Check the group column, or --group_by."
             )
-        if own.parts and setup.encoder.backbone not in RESNETS:
+        if own.parts and not setup.encoder.network.takes_hooks:
             raise InputError(f"GAC needs one of the backbones {', '.join(RESNETS)}. Set --backbone.")
         if own.bias_weight and setup.sampler.images_per_person < 2:
             raise InputError(
@@ -136,7 +140,7 @@ class Gac(Method):
             self.labels[ROUTE][estimated] = extract(setup.train.take(estimated))["embedding"].argmax(axis=1)
 
     def start(self, encoder: Encoder) -> None:
-        if isinstance(encoder, AdaptiveEncoder):
+        if isinstance(encoder, AdaptiveEncoder) and self._classifier is not None:
             encoder.load_classifier(self._classifier)
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
@@ -172,7 +176,7 @@ class Gac(Method):
         thetas = pd.DataFrame({layer.name: history[merging.SIMILARITY + layer.name] for layer in layers})
         merged = [layer.name for layer in layers if merging.is_merged(layer)]
         plots.draw_similarity(thetas, self._tau, merged, synthetic, folder / "similarity.png")
-        if people := gradcam.sample(unseen):
+        if encoder.settings.network.input_shape is None and (people := gradcam.sample(unseen)):
             maps = {"GAC": gradcam.group_maps(encoder, people)}
             plots.draw_attention(maps, None, synthetic, folder / "gradcam.png")
         ends = {

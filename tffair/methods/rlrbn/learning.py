@@ -14,7 +14,7 @@ from agents.space import ACTION_NAMES, Space, Transition
 from tffair import formats, storage
 from tffair.console import progress, say
 from tffair.methods.base import AuxiliaryTraining, Setup
-from tffair.methods.rlrbn.gaps import Panel
+from tffair.methods.rlrbn.gaps import FmrPanel, Panel
 from tffair.methods.rlrbn.policy import DESCRIPTION, Checks, Coverage, PolicyFile, SearchCost
 from tffair.methods.rlrbn.rollouts import Plan, SamplingNetwork
 from tffair.methods.rlrbn.search import collect
@@ -25,7 +25,7 @@ def search(
     settings: RlRbnSettings,
     setup: Setup,
     space: Space,
-    panel: Panel,
+    panel: Panel | FmrPanel,
     auxiliary: AuxiliaryTraining,
     set_margins: Callable[[Mapping[str, float]], None],
     folder: Path,
@@ -37,7 +37,7 @@ def search(
     def advance(stretches: int) -> None:
         bar.update(plan.cost(stretches) * batch - bar.n)
 
-    rollout_trainer = auxiliary.rollout_trainer(plan.warm_steps, settings.people_share)
+    rollout_trainer = auxiliary.rollout_trainer(plan.warm_steps, settings.people_share, settings.settle)
     network = SamplingNetwork(rollout_trainer, set_margins, panel, space, plan, folder, advance)
     limit = "until no state is new" if plan.most_rollouts is None else f"within {settings.budget:g} of a run"
     say(
@@ -48,7 +48,9 @@ def search(
     transitions = []
     with progress("Searching", total, plan.cost(network.stretches) * batch, keep=True) as bar:
         space = dataclasses.replace(space, edges=network.pilot_edges())
-        environment = MarginEnvironment(space, network, settings.relative, settings.together)
+        environment = MarginEnvironment(
+            space, network, settings.relative, settings.together, settings.level, settings.repeats
+        )
         for transition in collect(environment, plan.most_rollouts):
             transitions.append(transition)
             listed = [_in_words(space, each) for each in transitions]
@@ -65,6 +67,8 @@ def search(
         "probes": network.rollouts,
         "cost": plan.cost(network.stretches) / plan.run_steps,
     }
+    if environment.is_clear:
+        cost["clear_share"] = sum(environment.is_clear.values()) / len(environment.is_clear)
     return space, transitions, cost
 
 
@@ -90,7 +94,7 @@ def fit_policy(
     folder: Path,
 ) -> None:
     """Trains the DQN, checks it against value iteration, and saves it in `folder` with `details`."""
-    table = values.Table.of(transitions, settings.unvisited == "nearest")
+    table = values.Table.of(transitions, settings.unvisited == "nearest", settings.level)
     own = dqn.DqnSettings(settings.discount, settings.hidden_units, settings.dqn_rate, settings.dqn_steps)
     agent, learned = dqn.train_dqn(space, table, own, seed)
     coverage: Coverage = {

@@ -12,7 +12,6 @@ from tffair.methods.base import Extract, Logs, Method, Setup, require_groups
 from tffair.methods.heads import CosineHead
 from tffair.models.encoder import Features
 
-_LEVELS = 4
 MEAN_COLUMN = "margin_mean"
 
 
@@ -44,8 +43,7 @@ class GroupMargins(Method):
         assert isinstance(setup.head, CosineHead)
         self._head, self.sizes = setup.head, require_groups(setup.train, self.NAME)
         self.base_margin = setup.head.settings.margin
-        steps = (level * setup.head.MARGIN_STEP for level in range(_LEVELS))
-        self.default_grid = tuple(round(self.base_margin + step, 6) for step in steps)
+        self.default_grid = setup.head.default_grid()
         return []
 
     def margins(self) -> dict[str, float]:

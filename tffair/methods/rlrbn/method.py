@@ -15,7 +15,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.methods.base import AuxiliaryTraining, Extract, Sections, Setup
 from tffair.methods.rlrbn import plots
-from tffair.methods.rlrbn.gaps import Panel
+from tffair.methods.rlrbn.gaps import FmrPanel, Panel
 from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
 from tffair.methods.rlrbn.policy import Checks, Coverage, PolicyFile, SavedPolicy, SearchCost, ThresholdRule
 from tffair.methods.rlrbn.settings import RlRbnSettings
@@ -23,6 +23,13 @@ from tffair.models.encoder import Encoder
 
 _POLICY = "policy"
 _FEW_PEOPLE = 20
+_ON_THE_FMR = {
+    "rlrbn_gap": "fmr",
+    "rlrbn_threshold": 0.1,
+    "rlrbn_level": True,
+    "rlrbn_settle": False,
+    "rlrbn_people_share": 1,
+}
 
 
 class GroupEnd(TypedDict):
@@ -35,6 +42,7 @@ class RlRbnSection(TypedDict, total=False):
     """The report's `rlrbn`. The controls have no policy, and so lack the last four."""
 
     control: str
+    gap: str
     anchor: str
     grid: list[float]
     val_people: int
@@ -53,6 +61,8 @@ class RlRbn(GroupMargins):
     SETTINGS = RlRbnSettings
     PICTURES = ("margins.png", "policy.png")
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "tune": {**_ON_THE_FMR, "rlrbn_val_people": 300, "epochs": 8},
+        "adapt": {**_ON_THE_FMR, "rlrbn_val_people": 1500, "rlrbn_budget": 0, "rlrbn_repeats": 4},
         "paper": {
             "rlrbn_val_people": 500,
             "rlrbn_val_images": 100,
@@ -65,7 +75,7 @@ class RlRbn(GroupMargins):
             "rlrbn_hidden_units": 10,
             "rlrbn_dqn_rate": 1e-4,
             "rlrbn_dqn_steps": 200_000,
-        }
+        },
     }
 
     def prepare(self, setup: Setup) -> list[str]:
@@ -82,13 +92,23 @@ class RlRbn(GroupMargins):
         if anchor not in self.sizes:
             raise InputError(f"--rlrbn_anchor must be one of {', '.join(self.sizes)}, not {anchor!r}.")
         others = tuple(group for group in self.sizes if group != anchor)
-        self._space = Space(others, anchor, self.base_margin, settings.grid or self.default_grid)
+        self._space = Space(
+            others, anchor, self.base_margin, settings.grid or self.default_grid, gap=settings.gap
+        )
         if self._given is not None:
             self._given.require_fit(self._space, setup.head_name)
 
-        self._panel = Panel(
-            setup.validation, list(self.sizes), anchor, settings.val_people, settings.val_images
-        )
+        self._panel: Panel | FmrPanel
+        if settings.gap == "fmr":
+            unseen = [setup.validation, *filter(None, [setup.spare])]
+            self._panel = FmrPanel(
+                unseen, list(self.sizes), anchor, settings.val_people, setup.encoder.metric, setup.fmr
+            )
+        else:
+            self._panel = Panel(
+                setup.validation, list(self.sizes), anchor, settings.val_people, settings.val_images
+            )
+        self.also_measures = [self._panel.index]
         if self._panel.people < _FEW_PEOPLE:
             notes.append(f"RL-RBN has only {self._panel.people} val people a group, so its gaps are noisy.")
         if setup.scores_validation and self._common is None:
@@ -156,6 +176,7 @@ class RlRbn(GroupMargins):
         last, synthetic = history.iloc[-1], self._setup.train.synthetic
         section: RlRbnSection = {
             "control": self.settings.control,
+            "gap": space.gap,
             "anchor": space.anchor,
             "grid": list(space.grid),
             "val_people": self._panel.people,
@@ -195,4 +216,9 @@ class RlRbn(GroupMargins):
                 f"{seen['margins']} margins. The DQN agrees with value iteration in "
                 f"{checked['agreement']:.0%} of them."
             )
+            if "clear_share" in section["search"]:
+                lines.append(
+                    f"The rewards exceeded their noise in {section['search']['clear_share']:.0%} of the "
+                    "states."
+                )
         return lines

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from agents.space import ACTION_NAMES, BINS, Space, State
+from agents.space import ACTION_NAMES, Space, State
 from tffair.audit.reporting import figures, labels
 from tffair.methods.rlrbn.margins import column
 from tffair.methods.rlrbn.policy import SavedPolicy
@@ -36,8 +36,10 @@ def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
             axes.text(bin_, level, name if visited else f"({name})", ha="center", va="center")
         axes.imshow(colours, origin="lower", aspect="auto")
         axes.set_yticks(range(len(space.grid)), [f"{margin:g}" for margin in space.grid])
-        axes.set_xticks(np.arange(BINS) - 0.5, [f"{edge:.3f}" for edge in (0, *space.edges)])
-        axes.set_xlabel(f"|d_inter gap| to group {names[space.anchor]}")
+        is_fmr = space.gap == "fmr"
+        ticks = [f"{np.exp(edge):.2f}" if is_fmr else f"{edge:.3f}" for edge in space.edges]
+        axes.set_xticks(np.arange(space.shape[2]) - 0.5, ["0", *ticks])
+        axes.set_xlabel(f"{'FMR over that of' if is_fmr else '|d_inter gap| to'} group {names[space.anchor]}")
     figure.supxlabel("Pale and in brackets: a state that the search did not visit.", fontsize="medium")
     figures.save(figure, "The policy's action in each state", synthetic, file)
 
@@ -50,7 +52,9 @@ def draw_margins(history: pd.DataFrame, space: Space, synthetic: bool, file: Pat
         "inter": "d_inter gap\n(above 0: more alike)",
         "intra": "d_intra gap\n(above 0: tighter)",
     }
-    figure = Figure((8, 7.5))
+    if space.gap == "fmr":
+        titles = {"": "Margin", "inter": "Log of the FMR\nover the anchor's"}
+    figure = Figure((8, 2.5 * len(titles)))
     panels = figure.subplots(len(titles), sharex=True)
     for axes, (gap, label) in zip(panels, titles.items(), strict=True):
         for number, group in enumerate((space.anchor, *space.groups)):
@@ -67,4 +71,4 @@ def draw_margins(history: pd.DataFrame, space: Space, synthetic: bool, file: Pat
         loc="outside lower center",
         ncols=4 if max(map(len, names.values())) < 8 else 2,
     )
-    figures.save(figure, "Margins, and gaps to the anchor on val people", synthetic, file)
+    figures.save(figure, "Margins, and gaps to the anchor on people not trained on", synthetic, file)

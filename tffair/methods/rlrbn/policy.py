@@ -17,7 +17,7 @@ DESCRIPTION = "policy.json"
 
 @dataclasses.dataclass(frozen=True)
 class ThresholdRule:
-    """Raises a margin while the group's people are closer together than the anchor's, and the reverse."""
+    """Raises a margin while the group's people are more alike than the anchor's, and the reverse."""
 
     space: Space
     threshold: float
@@ -26,13 +26,17 @@ class ThresholdRule:
         return UP if inter_gap > self.threshold else DOWN if inter_gap < -self.threshold else KEEP
 
 
-class SearchCost(TypedDict):
-    """`probes` counts the rollouts, and `cost` is the search's steps as a share of the run's."""
+class SearchCost(TypedDict, total=False):
+    """`probes` counts the rollouts, and `cost` is the search's steps as a share of the run's.
+
+    With repeated rollouts, `clear_share` is that of the states whose rewards exceeded their noise.
+    """
 
     warm_up_steps: int
     probe_steps: int
     probes: int
     cost: float
+    clear_share: float
 
 
 class Coverage(TypedDict):
@@ -113,6 +117,7 @@ class SavedPolicy:
         flags = {
             f"--method=rlrbn,{self.head}": self.head != head,
             f"--rlrbn_anchor={own.anchor}": own.anchor != space.anchor,
+            f"--rlrbn_gap={own.gap}": own.gap != space.gap,
             f"--margin={own.anchor_margin:g}": own.anchor_margin != space.anchor_margin,
             f"--rlrbn_grid={','.join(map(str, own.grid))}": own.grid != space.grid,
         }

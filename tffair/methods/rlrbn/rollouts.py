@@ -10,12 +10,13 @@ import numpy as np
 from agents.space import BINS, Gaps, Route, Similarity, Space
 from tffair import formats, storage
 from tffair.methods.base import RolloutTrainer
-from tffair.methods.rlrbn.gaps import Panel
+from tffair.methods.rlrbn.gaps import FmrPanel, Panel
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
 _PILOT_STRETCHES = 4
 _FORWARD_COST = 1 / 3  # Of a forward and backward pass.
 _SHORTEST_PROBE = 4
+_FMR_RATIOS = (1 / 1.4, 1 / 1.1, 1.1, 1.4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +42,12 @@ class Plan:
         left = max(int(settings.budget * epochs * steps) - _PILOT_STRETCHES * (stretch + measure), 0)
         # The grid's ends have two actions, and all groups share the first rollout that keeps their margin.
         needed = (1 if settings.together else len(space.groups)) * (3 * len(space.grid) - 3) + 1
-        rollout = settings.probe_steps or min(max(left // needed - measure, _SHORTEST_PROBE), steps)
-        return cls(epochs * steps, stretch, rollout, measure, left // (rollout + measure))
+        rollout = settings.probe_steps or min(
+            max(left // (needed * settings.repeats) - measure, _SHORTEST_PROBE), steps
+        )
+        return cls(
+            epochs * steps, stretch, rollout, measure, left // ((rollout + measure) * settings.repeats)
+        )
 
     @property
     def warm_steps(self) -> int:
@@ -67,7 +72,7 @@ class SamplingNetwork:
         self,
         rollout_trainer: RolloutTrainer,
         set_margins: Callable[[Mapping[str, float]], None],
-        panel: Panel,
+        panel: Panel | FmrPanel,
         space: Space,
         plan: Plan,
         folder: Path,
@@ -77,12 +82,12 @@ class SamplingNetwork:
         self._space, self._plan, self._on_stretch = space, plan, on_stretch
         self._record, self.snapshots = folder / "probes.json", folder / "snapshots"
         self._warm_up = (space.start,) * _PILOT_STRETCHES
-        self._measured: dict[Route, Gaps] = {}
+        self._measured: dict[tuple[Route, int], Gaps] = {}
         for rollout in (
             storage.read_json(self._record, formats.ROLLOUTS)["probes"] if self._record.exists() else ()
         ):
             gaps = {group: Similarity(**gap) for group, gap in rollout["gaps"].items()}
-            self._measured[tuple(map(tuple, rollout["levels"]))] = gaps
+            self._measured[tuple(map(tuple, rollout["levels"])), rollout.get("repeat", 0)] = gaps
 
     @property
     def stretches(self) -> int:
@@ -93,37 +98,48 @@ class SamplingNetwork:
         return self.stretches - _PILOT_STRETCHES
 
     def pilot_edges(self) -> tuple[float, ...]:
-        """The quartiles of the gaps that the warm-up, with its fixed margins, went through."""
+        """The quartiles of the gaps that the warm-up, with its fixed margins, went through.
+
+        A ratio of FMRs has a meaning of its own, so its edges are fixed.
+        """
         pilot = [self._reach(self._warm_up[: n + 1]) for n in range(_PILOT_STRETCHES)]
+        if self._space.gap == "fmr":
+            return tuple(np.log(_FMR_RATIOS).tolist())
         sizes = [abs(gaps[group].inter) for gaps in pilot for group in self._space.groups]
         return tuple(np.quantile(sizes, np.arange(1, BINS) / BINS).tolist())
 
-    def gaps(self, route: Route) -> Gaps:
-        return self._reach(self._warm_up + route)
+    def gaps(self, route: Route, repeat: int = 0) -> Gaps:
+        return self._reach(self._warm_up + route, repeat)
 
     def release(self, route: Route) -> None:
         storage.remove(self._snapshot(self._warm_up + route))
 
     def _snapshot(self, whole: Route) -> Path:
-        return self.snapshots / str([*self._measured, whole].index(whole))
+        return self.snapshots / str([*self._measured, (whole, 0)].index((whole, 0)))
 
-    def _reach(self, whole: Route) -> Gaps:
-        if whole in self._measured:
-            return self._measured[whole]
+    def _reach(self, whole: Route, repeat: int = 0) -> Gaps:
+        """Later rollouts go on from the first of the repeats."""
+        if (whole, repeat) in self._measured:
+            return self._measured[whole, repeat]
         source = None
         if before := whole[:-1]:
             self._reach(before)
             source = self._snapshot(before)
         steps = range(self._plan.steps(len(before)), self._plan.steps(len(whole)))
         margins = self._space.margins(whole[-1])
-        self._rollout_trainer.train(source, steps, lambda: self._set_margins(margins), self._snapshot(whole))
-        self._measured[whole] = self._panel.gaps(self._rollout_trainer.embed(self._panel.index))
+        target = None if repeat else self._snapshot(whole)
+        self._rollout_trainer.train(source, steps, lambda: self._set_margins(margins), target, repeat)
+        self._measured[whole, repeat] = self._panel.gaps(self._rollout_trainer.embed(self._panel.index))
         rollouts = [
-            {"levels": levels, "gaps": {group: gap._asdict() for group, gap in gaps.items()}}
-            for levels, gaps in self._measured.items()
+            {
+                "levels": levels,
+                "repeat": number,
+                "gaps": {group: gap._asdict() for group, gap in gaps.items()},
+            }
+            for (levels, number), gaps in self._measured.items()
         ]
         storage.write_json(self._record, formats.ROLLOUTS, {"groups": self._space.groups, "probes": rollouts})
         if source is not None and len(whole) <= _PILOT_STRETCHES:
             storage.remove(source)
         self._on_stretch(self.stretches)
-        return self._measured[whole]
+        return self._measured[whole, repeat]

@@ -20,10 +20,18 @@ class RlRbnSettings(Settings):
         "In the policy's place. threshold: a plain rule; common: the --policy run's mean margin for all.",
         choices=("none", "threshold", "common"),
     )
+    gap: str = setting(
+        "similarity",
+        "The gap to close: the paper's, in how people cluster, or the measured one in FMR.",
+        choices=("similarity", "fmr"),
+    )
     threshold: float = setting(0.01, "The gap beyond which the threshold rule moves a margin.", at_least=0)
     anchor: str | None = setting(None, "The group that keeps --margin. Default: the one with most people.")
     grid: tuple[float, ...] = setting(
-        (), "The other groups' margins. Default: four, from --margin up.", at_least=0, below=1.5
+        (),
+        "The other groups' margins. Default: four from --margin up, or a fine grid with --compare=pairs.",
+        at_least=0,
+        below=1.5,
     )
     val_people: int = setting(60, "Most val people of each group to measure on.", at_least=FEWEST_PEOPLE)
     val_images: int = setting(4, "Most images of each of them.", at_least=2)
@@ -36,6 +44,11 @@ class RlRbnSettings(Settings):
     people_share: float = setting(0.3, "The share of the training people that the search sees.", above=0)
     together: bool = setting(True, "A rollout moves all groups' margins alike, and serves them all.")
     relative: bool = setting(True, "Reward an action against keeping the margin, not against the start.")
+    level: bool = setting(False, "Reward a small gap, not a falling one. It outranks --rlrbn_relative.")
+    repeats: int = setting(
+        1, "Most times that a rollout is run, while the rewards are within their noise.", at_least=1
+    )
+    settle: bool = setting(True, "Rollouts train at a tenth of the warm-up's rate.")
     unvisited: str = setting(
         "nearest",
         "In a state never visited: act as in the nearest bin, or keep.",

@@ -21,7 +21,7 @@ from tffair.serving.remedied.run import DebiasRun
 from tffair.serving.remedied.served import ONNX_KEY, OnnxExport
 
 if TYPE_CHECKING:
-    from tffair.serving.feed import Feed
+    from tffair.data.pipeline.feed import Feed
     from tffair.serving.foreign import ForeignEncoder
 
 _OPSET, _IR_VERSION = 13, 7

@@ -87,7 +87,7 @@ class OnnxExport(_Export):
         return dict(zip(names, self._session.run(None, inputs), strict=True))
 
     def _from_bytes(self, **inputs: Any) -> Mapping[str, np.ndarray]:
-        from tffair.serving.feed import Feed  # Only images need TensorFlow.
+        from tffair.data.pipeline.feed import Feed  # Only images need TensorFlow.
 
         size = self.metadata["height"], self.metadata["width"]
         feed = Feed("float32", size, True, False, False, [127.5], [127.5])

@@ -25,7 +25,10 @@ class Feed(NamedTuple):
         return (3 * self.size[0] * self.size[1]) ** -0.5
 
     def __call__(self, image_bytes: tf.Tensor) -> tf.Tensor:
-        pixels = decoding.grey_levels(decoding.decode_batch(image_bytes, self.size))
+        return self.of_scaled(decoding.decode_batch(image_bytes, self.size))
+
+    def of_scaled(self, images: tf.Tensor) -> tf.Tensor:
+        pixels = decoding.grey_levels(images)
         if self.is_bgr:
             pixels = pixels[..., ::-1]
         if self.dtype == "uint8":

@@ -1,0 +1,43 @@
+"""A grouped convolution that has a gradient on CPUs, and needs no XLA."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+class GroupedConv2D(keras.layers.Layer):
+    """Without padding or bias. The kernel is [height, width, channels of a group, filters].
+
+    It convolves each channel with its group's filters, depthwise, and then adds up each group's channels.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        groups: int,
+        size: Sequence[int],
+        stride: int = 1,
+        dilations: Sequence[int] = (1, 1),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters, self.groups, self.size = filters, groups, tuple(size)
+        self.stride, self.dilations = stride, tuple(dilations)
+
+    def build(self, input_shape: tf.TensorShape) -> None:
+        shape = [*self.size, input_shape[-1] // self.groups, self.filters]
+        self.kernel = self.add_weight(name="kernel", shape=shape, initializer="he_normal")
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        channels, filters = self.kernel.shape[2], self.filters // self.groups
+        kernel = tf.transpose(tf.reshape(self.kernel, [-1, channels, self.groups, filters]), [0, 2, 1, 3])
+        kernel = tf.reshape(kernel, [*self.size, -1, filters])
+        maps = tf.nn.depthwise_conv2d(
+            inputs, kernel, [1, self.stride, self.stride, 1], "VALID", dilations=self.dilations
+        )
+        if channels == 1:
+            return maps
+        sums = tf.reduce_sum(tf.reshape(maps, [-1, channels, filters]), axis=1)
+        return tf.reshape(sums, [-1, *maps.shape[1:3], self.filters])

@@ -1,0 +1,41 @@
+"""An identity loss on the pairs of a batch."""
+
+import tensorflow as tf
+
+from tffair.layers.heads import MarginHead
+
+_EXCLUDED = -1e4
+
+
+def likeness(embeddings: tf.Tensor, is_distance: bool) -> tf.Tensor:
+    """The cosines [B, B]. For a distance d it is 1 - d² / 2D, which is the cosine at the standard radius."""
+    if not is_distance:
+        unit = tf.math.l2_normalize(embeddings, axis=1)
+        return tf.matmul(unit, unit, transpose_b=True)
+    halves = tf.reduce_sum(tf.square(embeddings), axis=1) / 2
+    return (
+        1
+        + (tf.matmul(embeddings, embeddings, transpose_b=True) - halves[:, None] - halves)
+        / embeddings.shape[1]
+    )
+
+
+def pair_loss(
+    scores: tf.Tensor, people: tf.Tensor, rows: tf.Tensor, margins: tf.Tensor, head: MarginHead
+) -> tf.Tensor:
+    """The mean over genuine pairs g of log(1 + sum over impostor pairs i of exp(s (c_i + m_i - c_g)) / B).
+
+    Every genuine pair meets every impostor pair, as it does under one shared threshold. An impostor pair's m
+    is what the `head` would take off its score at the mean of its faces' `margins`. So a group's margin
+    lowers its own false matches, which a margin on its genuine pairs does not.
+    """
+    same, flat = people[:, None] == people, tf.reshape(scores, [-1])
+    lowered = head.penalise(flat, tf.reshape(margins[:, None] + margins, [-1]) / 2)
+    raised = tf.where(tf.reshape(same, [-1]), _EXCLUDED, head.scale * (2 * flat - lowered))
+    level = tf.reduce_logsumexp(raised) - tf.math.log(tf.cast(tf.size(people), scores.dtype))
+    genuine = tf.cast(same & (rows[:, None] != rows), scores.dtype)  # The sampler may repeat an image.
+    partners = tf.reduce_sum(genuine, axis=1)
+    losses = tf.reduce_sum(genuine * tf.nn.softplus(level - head.scale * scores), axis=1) / tf.maximum(
+        partners, 1
+    )
+    return tf.reduce_sum(losses) / tf.maximum(tf.reduce_sum(tf.sign(partners)), 1)

@@ -1,0 +1,1 @@
+"""Turns a convolutional encoder in an ONNX file into Keras layers that can be trained."""

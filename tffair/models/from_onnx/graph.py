@@ -1,0 +1,96 @@
+"""Walks an ONNX graph, and connects a layer or two for each node."""
+
+import collections
+from pathlib import Path
+from typing import Any
+
+import onnx
+import tensorflow as tf
+from onnx import numpy_helper
+
+from tffair.data.pipeline.feed import Feed
+from tffair.errors import InputError
+from tffair.models.backbones import Hooks
+from tffair.models.from_onnx import weighted
+from tffair.models.from_onnx.nodes import TO_KERAS, Function, Node, Unsupported, is_constant
+from tffair.models.from_onnx.operators import OPERATORS
+
+_ENDS_OF_A_STAGE = ("Add", "Relu", "PRelu", "LeakyRelu", "Clip", "HardSwish")
+
+
+class OnnxNetwork:
+    """The part of the `file` between an input and an output. `feed` prepares that input."""
+
+    def __init__(self, file: Path, feed: Feed, input_name: str, output_name: str) -> None:
+        self._file, self._feed, self._input, self._output = file, feed, input_name, output_name
+        self._model = onnx.load(file, "protobuf")
+        needed, self._nodes = {self._output}, list[onnx.NodeProto]()
+        for node in reversed(self._model.graph.node):
+            if needed.intersection(node.output):
+                self._nodes.insert(0, node)
+                needed.update(node.input)
+        declared = next(each for each in self._model.graph.input if each.name == self._input)
+        self._batch = max(declared.type.tensor_type.shape.dim[0].dim_value, 1)
+        self._refuse_unknown_operators()
+
+    def _refuse_unknown_operators(self) -> None:
+        """Any operator may work on constants, since ONNX Runtime computes those."""
+        varying, unknown = {self._input}, set()
+        for node in self._nodes:
+            if node.op_type != "Shape" and varying.intersection(node.input):
+                varying.update(node.output)
+                if node.domain not in ("", "ai.onnx") or node.op_type not in (*OPERATORS, "Conv"):
+                    unknown.add(node.op_type)
+        if unknown:
+            raise InputError(
+                f"{self._file} cannot be trained, because tffair does not convert its operators "
+                f"{', '.join(sorted(unknown))}. "
+                "You can still embed the images with it, and give those to train --embeddings or to debias."
+            )
+
+    def connect(self, images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
+        """From scaled images to embeddings [B, D]. The layers start with the file's weights."""
+        hooks, feed = hooks or Hooks(), self._feed
+        values: dict[str, Any] = {
+            each.name: numpy_helper.to_array(each) for each in self._model.graph.initializer
+        }
+        values[self._input] = Function(
+            lambda x: tf.transpose(tf.cast(feed.of_scaled(x), tf.float32), TO_KERAS),
+            name="feed",
+            dtype="float32",
+        )([images])
+        waiting = collections.Counter(name for node in self._nodes for name in node.input)
+        counts, live, side, stage, convolutions = collections.Counter[str](), {self._input}, None, 0, 0
+        for proto in self._nodes:
+            counts[kind := proto.op_type] += 1
+            inputs = [values[name] if name else None for name in proto.input]
+            node = Node(proto, inputs, f"{kind.lower()}{counts[kind]}", self._model, self._batch)
+            outputs = self._converted(node, hooks, convolutions // 2)
+            values.update(zip(proto.output, outputs, strict=False))
+            waiting.subtract(proto.input)
+            live = {
+                name
+                for name in (*live, *proto.output)
+                if waiting[name] > 0 and not is_constant(values.get(name))
+            }
+            convolutions += kind == "Conv"
+            # A stage begins where the maps have a new size, and nothing else is carried along.
+            is_end = kind in _ENDS_OF_A_STAGE and counts["Conv"] and live == {proto.output[0]}
+            if is_end and len(outputs[0].shape) == 4 and outputs[0].shape[1] != side:
+                side, stage, convolutions = outputs[0].shape[1], stage + 1, 0
+                values[proto.output[0]] = hooks.after(f"layer.{stage}", outputs[0])
+        output = values[self._output]
+        return Function(lambda x: tf.reshape(x, [-1, x.shape[1:].num_elements()]), name="embedding")([output])
+
+    def _converted(self, node: Node, hooks: Hooks, block: int) -> list[Any]:
+        kind = node.proto.op_type
+        try:
+            if all(map(is_constant, node.inputs)):
+                return node.on_zeros()
+            found = weighted.convolution(node, hooks, block) if kind == "Conv" else OPERATORS[kind](node)
+        except Unsupported as error:
+            raise InputError(
+                f"{self._file} cannot be trained, because of its {kind} node "
+                f"{node.proto.name or node.proto.output[0]!r}: {error}."
+            ) from None
+        return found if isinstance(found, list) else [found]

@@ -1,0 +1,90 @@
+"""The operators with weights that train."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from tffair.layers.activation import PReLU
+from tffair.layers.affine import Bias
+from tffair.layers.grouped import GroupedConv2D
+from tffair.layers.normalisation import BatchNorm
+from tffair.models.backbones import Hooks
+from tffair.models.from_onnx.nodes import Node, Unsupported
+
+
+def _holding(output: Any, **weights: np.ndarray) -> Any:
+    """Sets these weights of the layer that gave the `output`."""
+    for name, values in weights.items():
+        weight = getattr(output._keras_history.layer, name)
+        weight.assign(np.reshape(values, weight.shape).astype(np.float32))
+    return output
+
+
+def _biased(x: Any, bias: np.ndarray | None, node: Node) -> Any:
+    return x if bias is None else _holding(Bias(name=f"{node.name}.bias")(x), bias=bias)
+
+
+def paddings(node: Node, spans: Any) -> list[tuple[int, int]]:
+    """Before and after each side, for a window that `spans` so many pixels."""
+    mode, pads = node.get("auto_pad", "NOTSET"), node.get("pads", [0] * 4)
+    if not mode.startswith("SAME"):
+        return list(zip(pads[:2], pads[2:], strict=True))
+    sides, strides = np.array(node.shape()[2:]), np.array(node.get("strides", [1, 1]))
+    totals = np.maximum((-(-sides // strides) - 1) * strides + spans - sides, 0).tolist()
+    return [(total // 2, total - total // 2)[:: 1 if mode == "SAME_UPPER" else -1] for total in totals]
+
+
+def convolution(node: Node, hooks: Hooks, block: int) -> Any:
+    x, kernel, groups = node.inputs[0], node.constant(1), node.get("group", 1)
+    if kernel.ndim != 4:
+        raise Unsupported("it is not two-dimensional")
+    filters, _, *size = kernel.shape
+    strides, dilations = node.get("strides", [1, 1]), node.get("dilations", [1, 1])
+    pads = paddings(node, (np.array(size) - 1) * dilations + 1)
+    is_usual = size in ([1, 1], [3, 3]) and pads == [(size[0] // 2,) * 2] * 2 and dilations == [1, 1]
+    if groups == 1 and is_usual and strides[0] == strides[1] and x.shape[1] > 1:
+        x = hooks.conv(block, x, filters, node.name, strides[0], size[0])
+        return _biased(_holding(x, kernel=kernel.transpose(2, 3, 1, 0)), node.constant(2), node)
+    if np.any(pads):
+        x = keras.layers.ZeroPadding2D(pads, name=f"{node.name}.pad")(x)
+    if size == [1, 1] and strides != [1, 1]:  # oneDNN can crash in the gradient of a strided 1x1 convolution.
+        x, strides = keras.layers.AveragePooling2D(1, strides, name=f"{node.name}.subsample")(x), [1, 1]
+    if (max(strides) > 1 and max(dilations) > 1) or (groups > 1 and strides[0] != strides[1]):
+        raise Unsupported(f"it has the strides {strides}, with the dilations {dilations} and {groups} groups")
+    if groups == 1:
+        layer = keras.layers.Conv2D(
+            filters, size, strides, dilation_rate=dilations, use_bias=False, name=node.name
+        )
+        return _biased(_holding(layer(x), kernel=kernel.transpose(2, 3, 1, 0)), node.constant(2), node)
+    x = GroupedConv2D(filters, groups, size, strides[0], dilations, name=node.name)(x)
+    return _biased(_holding(x, kernel=kernel.transpose(2, 3, 1, 0)), node.constant(2), node)
+
+
+def dense(node: Node) -> Any:
+    x, kernel, bias = node.inputs[0], node.constant(1), node.constant(2)
+    if len(x.shape) == 4 or kernel.ndim != 2 or node.get("transA"):
+        raise Unsupported("it is no product of rows with a matrix")
+    kernel = (kernel.T if node.get("transB") else kernel) * node.get("alpha", 1)
+    x = _holding(keras.layers.Dense(kernel.shape[1], use_bias=False, name=node.name)(x), kernel=kernel)
+    return _biased(
+        x, None if bias is None else np.broadcast_to(bias.ravel(), x.shape[-1]) * node.get("beta", 1), node
+    )
+
+
+def batch_norm(node: Node) -> Any:
+    if len(node.shape()) not in (2, 4):
+        raise Unsupported(f"its input has {len(node.shape())} axes")
+    values = {
+        name: node.constant(n)
+        for n, name in enumerate(("gamma", "beta", "moving_mean", "moving_variance"), 1)
+    }
+    return _holding(BatchNorm(epsilon=node.get("epsilon", 1e-5), name=node.name)(node.inputs[0]), **values)
+
+
+def prelu(node: Node) -> Any:
+    x, slope = node.inputs[0], node.constant(1)
+    if slope.size not in (1, x.shape[-1]):
+        raise Unsupported("it has other slopes than one for each channel")
+    layer = PReLU(shared_axes=list(range(1, len(x.shape) - 1)) or None, name=node.name)
+    return _holding(layer(x), alpha=np.broadcast_to(slope.ravel(), x.shape[-1]))

@@ -1,0 +1,77 @@
+"""Gives a recipe the network that a run's `architecture` describes."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+import tensorflow as tf
+
+from tffair.data.pipeline.feed import Feed
+from tffair.errors import InputError
+from tffair.layers.affine import Standardise
+from tffair.matching.metrics import METRICS
+from tffair.models.adapter import adapter
+from tffair.models.backbones import Backbone, Hooks
+from tffair.models.encoder import EncoderSettings, Served
+from tffair.training.config import Architecture
+from tffair.training.recipe import Recipe
+
+
+def with_architecture(recipe: Recipe, architecture: Architecture, onnx_file: Path) -> Recipe:
+    """The `onnx_file` is opened only when a network needs it."""
+    encoder, stages = dataclasses.replace(recipe.encoder, built_on=None), recipe.freezing.freeze_stages
+    if architecture:
+        network = (
+            _adapter(recipe, architecture, onnx_file)
+            if "adapter" in architecture
+            else _onnx(architecture, onnx_file)
+        )
+        encoder = EncoderSettings(embedding_size=architecture["dimensions"], dropout=0, built_on=network)
+    if stages:
+        if not encoder.network.takes_hooks or encoder.network.input_shape:
+            raise InputError(
+                "This encoder has no stages to hold. Leave out --freeze_stages, or use --freeze."
+            )
+        encoder = dataclasses.replace(
+            encoder, built_on=dataclasses.replace(encoder.network, frozen_stages=stages)
+        )
+    return dataclasses.replace(recipe, encoder=encoder)
+
+
+def has_onnx(architecture: Architecture) -> bool:
+    return "onnx" in (architecture["source"]["architecture"] if "source" in architecture else architecture)
+
+
+def name_of(architecture: Architecture, backbone: str | None) -> str:
+    """What reports call the backbone."""
+    if source := architecture.get("source"):
+        return f"frozen {name_of(source['architecture'], source['settings'].get('backbone'))}"
+    return "adapter" if "adapter" in architecture else "ONNX" if "onnx" in architecture else str(backbone)
+
+
+def _onnx(architecture: Architecture, file: Path) -> Backbone:
+    graph, metric = architecture["onnx"], METRICS[architecture["metric"]]
+    feed = Feed(**graph["feed"])
+
+    def connect(images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
+        from tffair.models.from_onnx.graph import OnnxNetwork  # It needs the onnx extra.
+
+        return Standardise(metric.is_distance)(OnnxNetwork(file, feed, *graph["ends"]).connect(images, hooks))
+
+    return Backbone(connect, *feed.size, takes_hooks=True, metric=metric)
+
+
+def _adapter(recipe: Recipe, architecture: Architecture, onnx_file: Path) -> Backbone:
+    metric = METRICS[architecture["metric"]]
+    connect = functools.partial(adapter, metric=metric, units=recipe.freezing.adapter_units)
+    network = Backbone(connect, takes_hooks=True, input_shape=(architecture["dimensions"],), metric=metric)
+    if not (source := architecture.get("source")):
+        return network
+    inner = with_architecture(Recipe.from_flags(source["settings"]), source["architecture"], onnx_file)
+    height, width = inner.encoder.input_size
+    return dataclasses.replace(
+        network,
+        height=height,
+        width=width,
+        source=lambda: Served(inner.make_encoder(source["label_maps"]), recipe.serving.mirror),
+    )

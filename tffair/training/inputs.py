@@ -1,0 +1,133 @@
+"""The seam between the data and the loop: images, or the features that a frozen part has given for them."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tffair import storage
+from tffair.data.index import Index
+from tffair.data.pipeline import decoding
+from tffair.data.pipeline.augment import AugmentSettings
+from tffair.data.pipeline.batches import Batch, Plan, each_batch, map_files, planned_batches, training_batches
+from tffair.methods.base import Extract
+from tffair.models.encoder import Encoder, Features
+
+Labels = Mapping[str, np.ndarray]
+_NUMBERS_AT_ONCE = 2**21
+
+
+@dataclasses.dataclass(frozen=True)
+class Images:
+    size: tuple[int, int]
+    augmentation: AugmentSettings
+
+    def batches(
+        self, train: Index, labels: Labels, plans: Sequence[Plan], size: int, share: slice
+    ) -> tf.data.Dataset:
+        return training_batches(train.files(), labels, plans, size, self.size, self.augmentation, share)
+
+    def extractor(self, encoder: Encoder) -> Extract:
+        """From images to the encoder's raw features, without mirror fusion."""
+        return _extractor(
+            lambda encoded: encoder(decoding.decode_batch(encoded, self.size)),
+            tf.TensorSpec([None], tf.string),
+            lambda function, index: map_files(function, index.files(), "Measuring"),
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Held:
+    """`places` says which of the `features` belongs to each row of a `numbered` index."""
+
+    features: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def cached(cls, encoder: Callable[[], Encoder], parts: Sequence[Index], file: Path) -> "Held":
+        """What the encoder's front gives for the images of the `parts`.
+
+        It is computed unless the `file` has it.
+        """
+        files = {
+            row: name
+            for part in parts
+            for row, name in zip(part.column(Index.ROW), part.files(), strict=True)
+        }
+        if not file.exists():
+            _write_features(encoder(), list(files.values()), file)
+        places = np.full(max(files) + 1, len(files))
+        places[list(files)] = range(len(files))
+        return cls(np.load(file, mmap_mode="r"), places)
+
+    def of(self, index: Index) -> np.ndarray:
+        return self._read(index.column(Index.ROW))
+
+    def _read(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.features[self.places[rows]], np.float32)
+
+    def batches(
+        self, train: Index, labels: Labels, plans: Sequence[Plan], size: int, share: slice
+    ) -> tf.data.Dataset:
+        numbers, shape = train.column(Index.ROW), [len(range(size)[share]), *self.features.shape[1:]]
+
+        def load(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
+            held = tf.numpy_function(
+                lambda rows: self._read(numbers[rows]), [rows], tf.float32, stateful=False
+            )
+            return {"held": tf.ensure_shape(held, shape)}
+
+        return planned_batches(load, labels, plans, size, share)
+
+    def extractor(self, encoder: Encoder) -> Extract:
+        step = max(_NUMBERS_AT_ONCE // self.features[0].size, 1)
+
+        def apply(function: Callable[..., tf.Tensor], index: Index) -> np.ndarray:
+            rows = index.column(Index.ROW)
+            return np.concatenate(
+                [function(self._read(rows[n : n + step])) for n in range(0, len(rows), step)]
+            )
+
+        return _extractor(
+            lambda held: encoder(held, is_held=True), tf.TensorSpec([None, *self.features.shape[1:]]), apply
+        )
+
+
+def _extractor(
+    compute: Callable[[tf.Tensor], Features],
+    spec: tf.TensorSpec,
+    apply: Callable[[Callable, Index], np.ndarray],
+) -> Extract:
+    widths: dict[str, int] = {}
+
+    @tf.function(input_signature=[spec], autograph=False)
+    def joined(inputs: tf.Tensor) -> tf.Tensor:
+        features = compute(inputs)
+        widths.update({name: feature.shape[1] for name, feature in features.items()})
+        return tf.concat(list(features.values()), axis=1)
+
+    def extract(index: Index) -> dict[str, np.ndarray]:
+        rows = apply(joined, index)
+        return dict(zip(widths, np.split(rows, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True))
+
+    return extract
+
+
+def _write_features(encoder: Encoder, files: Sequence[str], target: Path) -> None:
+    """An .npy file, a batch at a time, since feature maps may not fit in memory."""
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def front(encoded: tf.Tensor) -> tf.Tensor:
+        return encoder.through_front(decoding.decode_batch(encoded, encoder.settings.input_size))
+
+    header = {
+        "descr": "<f4",
+        "fortran_order": False,
+        "shape": (len(files), *encoder.backbone.input_shape[1:]),
+    }
+    with storage.staged(target) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for features in each_batch(front, files, "Computing the frozen features"):
+            file.write(features.tobytes())
