@@ -74,7 +74,8 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
     doubt = (change[1] - change[0]) / 2
     thresholds = other.survey([fmr + doubt, fmr, max(fmr - doubt, 0)]).thresholds
     lenient, equal, strict = (~other.genuine.accepted(each) for each in thresholds)
-    gains = equal.astype(np.int8) - ~one.genuine.accepted(threshold)
+    # Both take the most lenient threshold with that FMR, or an unchanged system would seem to gain.
+    gains = equal.astype(np.int8) - ~one.genuine.accepted(min(threshold, *one.survey([fmr]).thresholds))
     count = one.count_genuine(one.whole, gains)["all"]
     (low, high), gap = intervals.paired(count), count.rate
     low_fnmr, fnmr, high_fnmr = (

@@ -65,7 +65,7 @@ class Dal(Method):
     INHERITED = ("dal_start",)
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "tune": {"dal_start": "neutral"},
-        "adapt": {"dal_start": "neutral"},
+        "adapt": {"dal_start": "neutral", "start_decay": 1, "max_images": 0},
         "paper": {
             "backbone": "dal64",
             "dropout": 0,

@@ -133,7 +133,7 @@ class AdaptiveEncoder(Encoder):
         return super().training_features(batch, groups=batch[ROUTE])
 
     def shared_by_views(self, held: tf.Tensor, **given: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Both views take the weights of one group: that in `groups` or `told`, or else the image's estimate."""
+        """Both views take the weights of one group: that in `groups` or `told`, or else the estimate."""
         if "told" in given:
             return {"groups": self._told_or_estimated(held, given["told"])}
         return given or {"groups": self.estimate(held)}

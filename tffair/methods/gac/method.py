@@ -73,8 +73,9 @@ class Gac(Method):
             "weight_decay": 0.006,
         },
         # These change nothing else, so a plain run with the same preset differs only in what GAC adds.
-        "tune": {"gac_classifier_length": 1},
-        "adapt": {"gac_classifier_length": 0.25},
+        # In so few steps the groups' weights hardly part, so merging would undo every layer.
+        "tune": {"gac_classifier_length": 1, "gac_placement": "all"},
+        "adapt": {"gac_placement": "all"},
         "paper": {
             "backbone": "iresnet50",
             "balance_groups": True,

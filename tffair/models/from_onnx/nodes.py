@@ -27,7 +27,7 @@ class Function(keras.layers.Layer):
         self._function = function
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        return self._function(*inputs)
+        return self._function(*tf.nest.flatten(inputs))
 
 
 def is_constant(value: Any) -> bool:
