@@ -66,7 +66,7 @@ def test_a_run_starts_with_the_imported_networks_embeddings(tensors, prepared, r
     save_file({**stored, "module.bn1.num_batches_tracked": np.array(7)}, tmp_path / "w.safetensors")
     job, trainer = prepared(method=method, init=str(tmp_path / "w.safetensors"))
     job.methods[-1].start = lambda encoder: None  # GAC's classifier is not trained here.
-    loop.start(trainer.encoder, job)
+    loop.start(trainer, job)
     pixels = rng.integers(256, size=(1, 20, 20, 3), dtype=np.uint8)
     found = trainer.encoder(decoding.fit_and_scale(pixels, (20, 20)))["embedding"][0]
     np.testing.assert_allclose(

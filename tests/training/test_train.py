@@ -10,7 +10,6 @@ from tffair.audit.report import ScoredSet, audit
 from tffair.audit.settings import AuditSettings
 from tffair.matching.metrics import unit_rows
 from tffair.models.weights import named_weights
-from tffair.training import loop
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
@@ -42,7 +41,7 @@ def test_a_run_folder_has_its_parts(dal_run):
 def test_training_learns_to_tell_unseen_people_apart(optimised, tmp_path):
     data = {"synthetic_people": 100, "synthetic_held_out": 10, "synthetic_size": 24, "image_size": 20}
     job = prepare_job(Recipe.from_flags(data))
-    untrained = loop.extractor(job.recipe.make_encoder({}))
+    untrained = job.inputs.extractor(job.recipe.make_encoder({}))
     blind = audit(
         ScoredSet.of(job.protocol, lambda index: unit_rows(untrained(index)["embedding"])),
         AuditSettings(post_hoc=False),

@@ -1,8 +1,9 @@
 """Cross-validates every candidate remedy, and chooses one."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ import numpy as np
 from tffair.audit.inequality import worst_ratio
 from tffair.debiasing.equalising import equalising_shifts
 from tffair.debiasing.folds import Figures, Folds, HeldOutScores
+from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import Faces, Labels, Part
 from tffair.matching.remedies.remedy import PARTS, apply_parts, fit_parts
 from tffair.matching.remedies.shifts import InferredShift, KnownShift, Shift
 
 # A candidate has at most one part from each stage, and perhaps a shift.
-_STAGES = (("centre",), ("whiten", "nuisance"), ("cohort",))
+_STAGES = ((*ADAPTERS, "centre"), ("whiten", "nuisance"), ("cohort",))
 _SHIFTS: tuple[type[InferredShift | KnownShift], ...] = (InferredShift, KnownShift)
 _NEAR = 1.05  # If no candidate meets the limit, those within this factor of the lowest ratio compete.
 
@@ -33,24 +35,29 @@ class Candidate(NamedTuple):
         return float(self.figures.fnmrs.mean())
 
     @property
-    def complexity(self) -> tuple[bool, int, bool]:
-        """Needing labels is the greatest burden. Of equally many parts, those without groups are simpler."""
-        return KnownShift.NAME in self.parts, len(self.parts), InferredShift.NAME in self.parts
+    def complexity(self) -> tuple[bool, bool, int, bool]:
+        """The greatest burden is needing labels, then a network, then more parts, then estimating groups."""
+        uses = {PARTS[name].GROUP_USE for name in self.parts}
+        return "known" in uses, bool(ADAPTERS.keys() & self.parts), len(self.parts), "inferred" in uses
 
     def meets(self, limit: float) -> bool:
         return self.ratio is None or self.ratio <= limit
 
-    def fit(self, faces: Faces, labels: Labels) -> list[Part]:
+    def fit(self, faces: Faces, labels: Labels, trained: Callable[[str], Part] | None = None) -> list[Part]:
         return [
             dataclasses.replace(part, sizes=np.c_[self.shifts]) if isinstance(part, Shift) else part
-            for part in fit_parts(self.parts, faces, labels)
+            for part in fit_parts(self.parts, faces, labels, trained)
         ]
 
 
 def cross_validate(
-    faces: Faces, folds: Folds, allowed: Collection[str], targets: Sequence[float]
+    faces: Faces,
+    folds: Folds,
+    allowed: Collection[str],
+    targets: Sequence[float],
+    trained: Callable[[np.ndarray, str], Part] | None = None,
 ) -> Iterator[Candidate]:
-    """The first candidate is to do nothing."""
+    """The first candidate is to do nothing. `trained` gives the adapter of a name for some of the rows."""
     comparable = folds.judged.sum() > 1
     trainings = [folds.training(fold) for fold in range(len(folds.rows))]
     divisions = [
@@ -77,7 +84,8 @@ def cross_validate(
     ):
         names, blocks = tuple(name for name in PARTS if name in chosen), []
         for rows, labels, held in divisions:
-            remedied = apply_parts(fit_parts(names, faces.take(rows), labels), faces.take(held))
+            parts = fit_parts(names, faces.take(rows), labels, trained and functools.partial(trained, rows))
+            remedied = apply_parts(parts, faces.take(held))
             blocks.append(remedied.scores(remedied))
         scores = HeldOutScores(folds, blocks, targets)
         yield candidate(names, scores.figures(np.zeros(len(folds.people))))

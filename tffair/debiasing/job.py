@@ -35,7 +35,7 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Re
     needs_nuisance = settings.nuisance or ("age" if "nuisance" in settings.remedies else None)
     labels = labels_of(division.fitting, needs_nuisance)
     embeddings = original.embed(division.fitting)
-    fitted = fit_remedy(embeddings, labels, division.fitting.names("group"), original.metric, settings)
+    fitted = fit_remedy(embeddings, division.fitting, labels, original.metric, settings)
     with storage.filled(folder, RECORD) as partial:
         encoder = None if original.model is None else original.model.store(partial)
         run = DebiasRun.write(

@@ -4,10 +4,12 @@ import dataclasses
 
 from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
+from tffair.matching.remedies.adapters import ADAPTERS
+from tffair.matching.remedies.base import GROUP_USES
 from tffair.matching.remedies.remedy import PARTS
 from tffair.settings import Settings, setting
 
-_SHIFTS = {"none": (), "inferred": ("inferred_shift",), "known": ("inferred_shift", "known_shift")}
+_FITTED = [name for name in PARTS if name not in ADAPTERS]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,9 +24,12 @@ class DebiasSettings(Settings):
         "inferred",
         "The most that the served system may do with groups: nothing, estimate them internally, or be told "
         "them.",
-        choices=_SHIFTS,
+        choices=GROUP_USES,
     )
-    remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=PARTS)
+    remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=_FITTED)
+    trained: tuple[str, ...] = setting(
+        (), "Also try adapters that these methods train. Each takes a minute or two.", choices=ADAPTERS
+    )
     nuisance: str | None = setting(
         None, "A column that varies within people and should not matter. Default: age, if it is known."
     )
@@ -47,9 +52,13 @@ class DebiasSettings(Settings):
         super().__post_init__()
         if not self.fmr:
             raise InputError("--fmr is empty. Give a rate such as 0.001.")
-        for name in set(self.remedies) & set(_SHIFTS["known"]) - set(_SHIFTS[self.group_use]):
-            raise InputError(f"--remedies={name} needs --group_use={name.removesuffix('_shift')}.")
+        for flag, names in {"remedies": self.remedies, "trained": self.trained}.items():
+            for name in set(names) - self.allowed_parts:
+                raise InputError(f"--{flag}={name} needs --group_use={PARTS[name].GROUP_USE}.")
 
     @property
     def allowed_parts(self) -> set[str]:
-        return set(self.remedies or PARTS) - (set(_SHIFTS["known"]) - set(_SHIFTS[self.group_use]))
+        uses = GROUP_USES[: GROUP_USES.index(self.group_use) + 1]
+        return {
+            name for name in (*(self.remedies or _FITTED), *self.trained) if PARTS[name].GROUP_USE in uses
+        }

@@ -123,7 +123,10 @@ def seen_before(
     """A note, if the model at `path` may have learnt from scored people. `splits` are its own."""
     by_name = model.overlap(protocol.rated) if isinstance(model, DebiasRun) else []
     if model is not None and model.trained_on and not isinstance(model, Remedied):
+        from tffair.serving.loading import ServedEncoder
         from tffair.training.run_folder import RunFolder
 
-        by_name = RunFolder(Path(path)).overlap(protocol) if RunFolder(Path(path)).exists() else []
+        assert isinstance(model, ServedEncoder)
+        run = RunFolder(model.folder.parent if path is None else Path(path))
+        by_name = run.overlap(protocol) if run.exists() else []
     return by_name if by_name and splits is None else seen_in_training(index, protocol, splits) or by_name

@@ -37,7 +37,6 @@ def connect(
     That `also` takes the hooks' inputs.
     """
     first = keras.Input(network.input_shape or (*size, 3))
-    front = None if network.source is None else network.source()
     if network.frozen_stages:
         cutting = _Cutting(network.frozen_stages, hooks or Hooks())
         last = network.connect(first, cutting)
@@ -48,6 +47,8 @@ def connect(
         front, first = keras.Model(first, cutting.cut[0], name="front"), cutting.cut[1]
     else:
         last = network.connect(first) if hooks is None else network.connect(first, hooks)
+        # It comes second, so that an adapter draws the starting weights that it would on saved embeddings.
+        front = None if network.source is None else network.source()
     if front is not None:
         front.trainable = False
     return front, keras.Model((first, *also) if also else first, last, name="backbone")

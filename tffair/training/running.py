@@ -1,14 +1,17 @@
 """Takes a run from its request to its report, or on from where it stopped."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tffair import storage
 from tffair.audit.sections import Report
 from tffair.console import say
 from tffair.data.pipeline.checks import check_images
+from tffair.models.weights import named_weights
 from tffair.training import checkpoints, cluster, devices, loop
 from tffair.training.architecture import has_onnx
 from tffair.training.auxiliary import AuxiliaryTraining
@@ -45,31 +48,46 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
         cluster.naming_lost_workers(strategy),
         request.run.claim_among(strategy, {"flags": request.given, **job.config}) as run,
     ):
-        epochs, steps = job.recipe.length
-        if job.init is not None and has_onnx(job.config.get("architecture", {})):
-            run.keep_onnx(job.init.onnx_file)
-        if not epochs and not checkpoints.exist(run.checkpoints):
-            loop.fit(job, run, strategy, xla)
-        if checkpoints.last_epoch(run.checkpoints) < epochs:
-            fed, encoder = loop.with_frozen_features(job, run), job.recipe.encoder
-            AuxiliaryTraining(fed, run, strategy, xla).run_stages()
-            size = (
-                "x".join(map(str, encoder.input_size))
-                if encoder.takes_images
-                else f"{encoder.embedding_size} dimensions"
-            )
-            say(
-                f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
-                f"in {recipe.run.precision}{' with XLA' if xla else ''}: "
-                f"{run.origin['backbone']} backbone at {size}, {epochs} epochs of {steps} steps."
-            )
-            loop.fit(fed, run, strategy, xla)
-        storage.remove(run.features)
+        _train(job, run, strategy, xla)
         if is_chief and not run.has_results():
             finish(job, run)
         cluster.copy_from_chief(strategy, run.path, [run.report])
         report = run.read_report()
     return Outcome(report, job.remarks(report), is_chief)
+
+
+def trained_weights(folder: Path, flags: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Trains a run on one device, without an export or a report. Returns its encoder's weights by name."""
+    request = Request.of(folder, flags)
+    strategy = devices.make_strategy(devices.DeviceSettings(1), request.recipe.sampler.batch_size)
+    tf.config.experimental.enable_op_determinism()
+    job = prepare_job(request.recipe)
+    with request.run.claim({"flags": request.given, **job.config}):
+        _train(job, request.run, strategy, xla=False)
+    return {name: weight.numpy() for name, weight in named_weights([request.run.load_encoder()]).items()}
+
+
+def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:
+    recipe, (epochs, steps) = job.recipe, job.recipe.length
+    if job.init is not None and has_onnx(job.config.get("architecture", {})):
+        run.keep_onnx(job.init.onnx_file)
+    if not epochs and not checkpoints.exist(run.checkpoints):
+        loop.fit(job, run, strategy, xla)
+    if checkpoints.last_epoch(run.checkpoints) < epochs:
+        fed, encoder = loop.with_frozen_features(job, run), job.recipe.encoder
+        AuxiliaryTraining(fed, run, strategy, xla).run_stages()
+        size = (
+            "x".join(map(str, encoder.input_size))
+            if encoder.takes_images
+            else f"{encoder.embedding_size} dimensions"
+        )
+        say(
+            f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
+            f"in {recipe.run.precision}{' with XLA' if xla else ''}: "
+            f"{run.origin['backbone']} backbone at {size}, {epochs} epochs of {steps} steps."
+        )
+        loop.fit(fed, run, strategy, xla)
+    storage.remove(run.features)
 
 
 def _announce(job: Job, notes: list[str]) -> None:

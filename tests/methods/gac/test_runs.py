@@ -12,11 +12,13 @@ import tensorflow as tf
 from PIL import Image
 
 import tffair
+from tffair.data.pipeline.augment import AugmentSettings
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.serving.loading import ServedEncoder
 from tffair.training import loop
 from tffair.training.auxiliary import AuxiliaryTraining
+from tffair.training.inputs import Images
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
@@ -56,7 +58,9 @@ def test_the_label_changes_the_embedding_and_the_default_follows_the_estimate(ru
     files = people.files()
     told = np.stack([served.embed(files, [group] * len(files)) for group in "ABCD"])
     assert np.abs(told[1:] - told[0]).max(axis=2).min() > 1e-4
-    estimates = loop.extractor(RunFolder(run).load_encoder())(people)["group_scores"].argmax(axis=1)
+    encoder = RunFolder(run).load_encoder()
+    extract = Images(encoder.settings.input_size, AugmentSettings()).extractor(encoder)
+    estimates = extract(people)["group_scores"].argmax(axis=1)
     assert len(set(estimates)) > 1
     default = served.embed(files)
     np.testing.assert_allclose(default, told[estimates, range(len(files))], atol=1e-5)
@@ -121,7 +125,7 @@ def test_estimated_labels_are_the_classifiers(run, flags, prepared):
     job, trainer = prepared(**{**flags, "method": "gac", "gac_labels": "estimated"})
     given = job.methods[1].labels["route"].copy()
     AuxiliaryTraining(job, RunFolder(run), trainer.distribute_strategy).run_stages()
-    scores = loop.extractor(RunFolder(run).load_encoder())(job.train)["group_scores"]
+    scores = job.inputs.extractor(RunFolder(run).load_encoder())(job.train)["group_scores"]
     np.testing.assert_array_equal(job.methods[1].labels["route"], scores.argmax(axis=1))
     assert 0.4 < np.mean(given == scores.argmax(axis=1)) < 1
 
@@ -130,7 +134,7 @@ def test_a_converted_encoder_starts_with_the_plain_ones_outputs(run, plain_run, 
     own = {"method": "gac", "gac_parts": "kernel,channel,spatial", "init": str(plain_run)}
     job, trainer = prepared(**{**flags, **own})
     AuxiliaryTraining(job, RunFolder(run), trainer.distribute_strategy).run_stages()
-    loop.start(trainer.encoder, job)
+    loop.start(trainer, job)
     images = rng.normal(size=(5, 20, 20, 3)).astype(np.float32)
     expected = RunFolder(plain_run).load_encoder()(images)["embedding"]
     for groups in (None, tf.constant([3, 0, 1, 2, 0])):

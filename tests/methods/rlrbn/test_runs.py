@@ -51,8 +51,8 @@ def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, train_weig
     trained, real_train, real_save = [], RolloutTrainer.train, checkpoints.save
     stops = {2, 8}
 
-    def train(rollout_trainer, source, steps, adjust, target):
-        real_train(rollout_trainer, source, steps, adjust, target)
+    def train(rollout_trainer, source, steps, adjust, target, repeat):
+        real_train(rollout_trainer, source, steps, adjust, target, repeat)
         if len(trained) in stops:
             stops.remove(len(trained))
             raise KeyboardInterrupt

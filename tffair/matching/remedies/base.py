@@ -9,6 +9,7 @@ import pandas as pd
 
 # Float32 rows of any library. They have the operators + - * / and @, and constants stand on their right.
 Rows = Any
+GROUP_USES = ("none", "inferred", "known")
 
 
 class Ops(NamedTuple):
@@ -110,10 +111,12 @@ class Part:
     Attributes:
         NAME: What flags, reports and stored runs call it.
         DOES: What it does, in words.
+        GROUP_USE: What it does with groups when it is served: one of `GROUP_USES`.
     """
 
     NAME: ClassVar[str]
     DOES: ClassVar[str]
+    GROUP_USE: ClassVar[str] = "none"
 
     def __post_init__(self) -> None:
         for name, value in self.arrays().items():

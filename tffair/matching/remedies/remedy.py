@@ -1,13 +1,14 @@
 """A whole remedy: from an encoder's embeddings to probe and gallery vectors."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from tffair.errors import InputError
 from tffair.matching.metrics import Metric, row_blocks
-from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
+from tffair.matching.remedies.adapters import ADAPTERS
+from tffair.matching.remedies.base import GROUP_USES, NUMPY, Faces, Labels, Ops, Part, Rows
 from tffair.matching.remedies.cohort import CohortNormalisation
 from tffair.matching.remedies.geometry import Centring, NuisanceRemoval, Whitening
 from tffair.matching.remedies.shifts import InferredShift, KnownShift
@@ -20,15 +21,17 @@ _IN_ORDER: list[type[Part]] = [
     InferredShift,
     KnownShift,
 ]
-PARTS = {part.NAME: part for part in _IN_ORDER}
+PARTS = {**ADAPTERS, **{part.NAME: part for part in _IN_ORDER}}
 
 
-def fit_parts(names: Sequence[str], faces: Faces, labels: Labels) -> list[Part]:
-    """Each is fitted on what the earlier ones give."""
+def fit_parts(
+    names: Sequence[str], faces: Faces, labels: Labels, trained: Callable[[str], Part] | None = None
+) -> list[Part]:
+    """Each is fitted on what the earlier ones give. An adapter comes first, and is `trained` elsewhere."""
     parts: list[Part] = []
     for name in names:
         faces = apply_parts(parts[-1:], faces)
-        parts.append(PARTS[name].fit(faces, labels))
+        parts.append(trained(name) if trained and name in ADAPTERS else PARTS[name].fit(faces, labels))
     return parts
 
 
@@ -66,8 +69,7 @@ class Remedy:
     @property
     def group_use(self) -> str:
         """Whether it is told each face's group, estimates it, or does neither."""
-        kinds = set(map(type, self.parts))
-        return "known" if KnownShift in kinds else "inferred" if InferredShift in kinds else "none"
+        return max((part.GROUP_USE for part in self.parts), key=GROUP_USES.index, default="none")
 
     @property
     def dimensions(self) -> int:

@@ -27,6 +27,7 @@ class Shift(Part):
 class KnownShift(Shift):
     NAME = "known_shift"
     DOES = "shifts a score by the two faces' groups, which it must be told"
+    GROUP_USE = "known"
 
     @classmethod
     def fit(cls, faces: Faces, labels: Labels) -> "KnownShift":
@@ -42,6 +43,7 @@ class InferredShift(Shift):
 
     NAME = "inferred_shift"
     DOES = "shifts a score by the two faces' groups, which it estimates internally"
+    GROUP_USE = "inferred"
 
     slopes: np.ndarray
     intercepts: np.ndarray
