@@ -1,48 +1,73 @@
-"""Hold imported IResNet weights to PyTorch's own outputs, in the encoder and in its folded form."""
+"""Hold imported weights to PyTorch's outputs, and imported ONNX files to ONNX Runtime's, folded or not."""
 
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnxruntime
+from PIL import Image
 
+from benchmarks.real_sets import FOLDER_HELP
 from launch import cli
 from tffair.data.pipeline import decoding
-from tffair.matching.metrics import unit_rows
-from tffair.models.encoder import Encoder, EncoderSettings
-from tffair.models.insightface import read_weights
-from tffair.models.weights import named_weights
+from tffair.models.weights import assign_weights
 from tffair.serving.folding import fold
+from tffair.training.architecture import with_architecture
+from tffair.training.init import open_init
+from tffair.training.request import Request
 
 _TOLERANCE = 1e-4
+_NETWORKS = ("iresnet18", "iresnet50", "mobilefacenet", "adaface", "cvlface")
 
 
-def import_check(python: str) -> int:
-    worst = 0.0
-    for depth in (18, 50):
+def _by_runtime(file: Path, pixels: np.ndarray) -> np.ndarray:
+    session = onnxruntime.InferenceSession(file)
+    name, scaled = session.get_inputs()[0].name, pixels.transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
+    return np.vstack([session.run(None, {name: each[None]})[0] for each in scaled])
+
+
+def _error(name: str, file: Path, pixels: np.ndarray, expected: np.ndarray, **flags: Any) -> float:
+    """In the raw embeddings of the encoder that `--init` starts with."""
+    recipe = Request.of(None, {"init": file, **flags}).recipe
+    start = open_init(recipe)
+    assert start is not None
+    encoder = with_architecture(recipe, start.architecture(), file).make_encoder({})
+    assign_weights(encoder, start.weights())
+    scaled = decoding.fit_and_scale(pixels, encoder.settings.input_size)
+    errors = [np.abs(encoder(scaled)["embedding"] - expected).max()]
+    fold(encoder)
+    errors.append(np.abs(encoder(scaled)["embedding"] - expected).max())
+    print(
+        f"{name}, {file.name}: off by at most {errors[0]:.1e}, and {errors[1]:.1e} when folded.", flush=True
+    )
+    return max(errors)
+
+
+def import_check(python: str, data: str) -> int:
+    files = sorted(Path(data, "fgnet", "images").iterdir())[::50]
+    faces, dlib = (
+        np.stack([Image.open(each).convert("RGB") for each in files]),
+        Path(data, "encoders", "dlib112.onnx"),
+    )
+    errors = [_error("dlib", dlib, faces, _by_runtime(dlib, faces), metric="euclidean")]
+    for name in _NETWORKS:
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(
-                [python, Path(__file__).with_name("torch_iresnet.py"), folder, str(depth)], check=True
-            )
+            subprocess.run([python, Path(__file__).with_name("torch_networks.py"), folder, name], check=True)
             example = dict(np.load(Path(folder, "example.npz")))
-            settings = EncoderSettings(f"iresnet{depth}", embedding_size=512)
-            encoder, weights = Encoder(settings), read_weights(Path(folder, "weights.safetensors"), settings)
-        for name, weight in named_weights([encoder]).items():
-            weight.assign(weights[name])
-        for form in ("imported", "folded"):
-            if form == "folded":
-                fold(encoder)
-            ours = encoder(decoding.fit_and_scale(example["pixels"], settings.input_size))[
-                "embedding"
-            ].numpy()
-            theirs = example["embeddings"]
-            raw, unit = np.abs(ours - theirs).max(), np.abs(unit_rows(ours) - unit_rows(theirs)).max()
-            print(f"IResNet-{depth}, {form}: off by at most {raw:.1e}, and {unit:.1e} at unit length.")
-            worst = max(worst, raw)
-    return int(not worst < _TOLERANCE)
+            pixels = example["pixels"]
+            errors.append(_error(name, Path(folder, "weights.safetensors"), pixels, example["embeddings"]))
+            errors += [
+                _error(name, file, pixels, _by_runtime(file, pixels)) for file in Path(folder).glob("*.onnx")
+            ]
+    return int(not max(errors) < _TOLERANCE)
 
 
 if __name__ == "__main__":
-    paths = {"python": "The interpreter of an environment with torch, numpy and safetensors."}
-    sys.exit(cli.run(import_check, None, paths=paths, required=["python"], status=int))
+    paths = {
+        "python": "The interpreter of an environment with torch, safetensors and onnxscript.",
+        "data": FOLDER_HELP,
+    }
+    sys.exit(cli.run(import_check, None, paths=paths, required=list(paths), status=int))

@@ -1,15 +1,20 @@
-"""Does the agent find a best margin that was planted for each group? No network is trained."""
+"""Does the agent find a best margin that was planted for each group, and if not, why? No encoder trains."""
 
 import dataclasses
+import itertools
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from agents import values
 from agents.environment import MarginEnvironment
-from agents.space import Gaps, Route, Similarity, Space
+from agents.space import KEEP, Gaps, Route, Similarity, Space, State, Transition, stand_in
 from tffair.methods.rlrbn.learning import fit_policy
+from tffair.methods.rlrbn.method import RlRbn
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
@@ -35,7 +40,7 @@ class PlantedNetwork:
             raise LookupError(f"The snapshot before {route} is gone.")
         self.trained.add(route)
         levels = route[-1] if route else SPACE.start
-        rng = np.random.default_rng([self.seed, len(route), *np.ravel(route).astype(int)])
+        rng = np.random.default_rng([self.seed, len(route), *np.ravel(route).astype(int), repeat])
         sizes = 0.01 + _SLOPE * np.abs(np.subtract(levels, self.best)) + 0.03 * 0.7 ** len(route)
         sizes += self.noise * rng.standard_normal(len(sizes))
         return {group: Similarity(size, -0.01) for group, size in zip(SPACE.groups, sizes, strict=True)}
@@ -44,44 +49,88 @@ class PlantedNetwork:
         self.released.add(route)
 
 
+def _follow(decide: Callable[[State], int], network: PlantedNetwork) -> np.ndarray:
+    """Each group's last levels [4, groups], under fresh noise."""
+    fresh, route = PlantedNetwork(network.best, network.noise, network.seed + 1000), [SPACE.start]
+    for _ in range(_EPOCHS):
+        gaps = fresh.gaps(tuple(route))
+        states = (SPACE.state(n, route[-1][n], gaps[group].inter) for n, group in enumerate(SPACE.groups))
+        route.append(tuple(SPACE.move(state.level, decide(state)) for state in states))
+    return np.array(route[-4:])
+
+
+def _search(network: PlantedNetwork, settings: RlRbnSettings, rollouts: int | None) -> list[Transition]:
+    rules = settings.relative, settings.together, settings.level, settings.repeats
+    return list(collect(MarginEnvironment(SPACE, network, *rules), rollouts))
+
+
 def steer(
     network: PlantedNetwork, settings: RlRbnSettings, rollouts: int | None, folder: Path
 ) -> dict[str, float]:
-    """Learns a policy and follows it under fresh noise. `found`: the share of groups that hold their best."""
-    transitions = list(
-        collect(MarginEnvironment(SPACE, network, settings.relative, settings.together), rollouts)
+    """Learns a policy and follows it. `found` is the share of groups that hold their best margin."""
+    fit_policy(
+        settings, SPACE, _search(network, settings, rollouts), network.seed, {"head": "cosface"}, folder
     )
-    fit_policy(settings, SPACE, transitions, network.seed, {"head": "cosface"}, folder)
-    policy, fresh = SavedPolicy(folder), PlantedNetwork(network.best, network.noise, network.seed + 1000)
-    route: Route = (SPACE.start,)
-    for _ in range(_EPOCHS):
-        gaps = fresh.gaps(route)
-        moves = (
-            SPACE.move(level, policy.action(number, level, gaps[group].inter))
-            for number, (group, level) in enumerate(zip(SPACE.groups, route[-1], strict=True))
-        )
-        route += (tuple(moves),)
-    found = np.all(np.equal(route[-3:], network.best), axis=0)
+    policy = SavedPolicy(folder)
+    found = np.all(_follow(policy.decide, network)[1:] == network.best, axis=0)
     return {"found": found.mean(), **policy.description["checks"]["value_iteration"]}
 
 
+def solve(network: PlantedNetwork, settings: RlRbnSettings) -> dict[str, float]:
+    """The same for the exact solution after a full search. `lead` is its best action's over the next best."""
+    table = values.Table.of(_search(network, settings, None), True, settings.level)
+    exact = values.value_iteration(table, settings.discount)
+
+    def decide(state: State) -> int:
+        known = stand_in(state, table.states, nearest=True)
+        return KEEP if known is None else int(exact[table.states.index(known)].argmax())
+
+    levels = _follow(decide, network)
+    leads = [row.max() - row[row < row.max() - 1e-9].max() for row in exact if np.ptp(row) > 1e-9]
+    return {
+        "found": np.all(levels[1:] == network.best, axis=0).mean(),
+        "alternates": np.all(np.diff(levels, axis=0), axis=0).mean(),
+        "lead": float(np.median(leads)),
+    }
+
+
+def _planted(noise: float, seed: int) -> PlantedNetwork:
+    return PlantedNetwork(
+        tuple(np.random.default_rng(seed).integers(len(SPACE.grid), size=len(SPACE.groups))), noise, seed
+    )
+
+
+def _show(rows: list[dict[str, Any]], *keys: str) -> None:
+    print(pd.DataFrame(rows).groupby(list(keys), sort=False).mean().round(3).to_string(), flush=True)
+
+
 def main() -> None:
-    recipes = {
-        "default": RlRbnSettings(),
-        "discount 0": RlRbnSettings(discount=0),
-        "the paper's reward and discount": RlRbnSettings(relative=False, discount=0.99, dqn_steps=6000),
+    paper = RlRbnSettings.from_flags(RlRbn.PRESETS["paper"])
+    rewards = {
+        "the paper's": paper,
+        "discount 0.5": dataclasses.replace(paper, discount=0.5),
+        "and the level": dataclasses.replace(paper, discount=0.5, level=True),
+        "and repeats": dataclasses.replace(paper, discount=0.5, level=True, repeats=4),
+    }
+    cases = itertools.product(rewards.items(), (0, 0.01), range(20))
+    rows = [
+        {"reward": name, "noise": noise, **solve(_planted(noise, seed), own)}
+        for (name, own), noise, seed in cases
+    ]
+    _show(rows, "reward", "noise")
+
+    wide = dataclasses.replace(paper, hidden_units=64, dqn_rate=0.02, dqn_steps=6000)
+    networks = {
+        "the paper's": paper,
+        "discount 0.5": rewards["discount 0.5"],
+        "64 units, a higher rate": wide,
+        "both": dataclasses.replace(wide, discount=0.5),
     }
     rows = []
-    for name, settings in recipes.items():
-        for noise in (0, 0.005, 0.01):
-            for seed in range(10):
-                best = tuple(np.random.default_rng(seed).integers(len(SPACE.grid), size=len(SPACE.groups)))
-                with tempfile.TemporaryDirectory() as folder:
-                    result = steer(
-                        PlantedNetwork(best, noise, seed), settings, ROLLOUTS, Path(folder, "policy")
-                    )
-                rows.append({"recipe": name, "noise": noise, **result})
-    print(pd.DataFrame(rows).groupby(["recipe", "noise"], sort=False).mean().round(2).to_string())
+    for (name, own), seed in itertools.product(networks.items(), range(2)):
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append({"dqn": name, **steer(_planted(0, seed), own, None, Path(folder, "policy"))})
+    _show(rows, "dqn")
 
 
 if __name__ == "__main__":

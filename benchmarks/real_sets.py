@@ -1,11 +1,12 @@
 """LFW and FG-NET with several encoders' embeddings, and a quiet `debias`, for the benchmarks of remedies."""
 
 import contextlib
+import dataclasses
 import functools
 import io
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,10 @@ from PIL import Image
 
 import tffair
 from tffair.audit.sections import Report
+from tffair.data.index import Index
 from tffair.data.readers.embeddings import read_embeddings
 from tffair.data.readers.grouping import regroup
+from tffair.data.readers.saved_embeddings import numbered
 from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 
@@ -28,13 +31,18 @@ ENCODERS = {
 _SETS = {"FG-NET": ("fgnet", "fgnet/images", ["age:12"], 0.01), "LFW": ("lfw", "lfw/labels.csv", [], 0.001)}
 
 
-class RealSet(NamedTuple):
-    """`table` has the groups, and LFW's own split."""
+@dataclasses.dataclass(frozen=True)
+class RealSet:
+    """`index` has the groups, and LFW's own split. Its rows are numbered as those of the `embeddings`."""
 
-    table: pd.DataFrame
+    index: Index
     embeddings: np.ndarray
     metric: str
     fmr: float
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.index.table.drop(columns=Index.ROW)
 
     def debias(self, table: pd.DataFrame, **flags: Any) -> Report:
         """On the rows of `table`, which are some of its own with any labels."""
@@ -59,4 +67,4 @@ def real_set(folder: str, name: str, encoder: str) -> RealSet:
     else:
         stored = read_embeddings(Path(folder, "encoders", f"{prefix}_{stem}.npz"), encoder)
         embeddings = stored.vectors[stored.rows_for(index)]
-    return RealSet(index.table, embeddings, metric, fmr)
+    return RealSet(numbered(index), embeddings, metric, fmr)

@@ -7,7 +7,7 @@ import sys
 
 import torch
 from torch import nn
-from torch_iresnet import iresnet
+from torch_networks import iresnet
 
 _BATCH, _SCALE, _MARGIN = 32, 24, 0.25
 

@@ -11,7 +11,7 @@ from tffair.serving.settings import MODEL_HELP
 def main(argv: Sequence[str] | None = None) -> int:
     paths = {
         "model": MODEL_HELP,
-        "embeddings": "For a debias run: its encoder's embeddings, in which the images are looked up.",
+        "embeddings": "For a debias run, or a run on embeddings: the file in which the images are looked up.",
     }
     return cli.run(verify, argv, paths=paths, required=["model"], settings=SETTINGS, arguments="images")
 

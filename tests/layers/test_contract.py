@@ -81,7 +81,9 @@ def test_every_registered_cosine_head_lowers_only_the_true_class_by_its_groups_m
     for name in names:
         head = registry.METHODS[name]
         layer = head(head.SETTINGS()).make_layer(3, groups=2)
-        before = layer(*HEAD_INPUTS)
+        layer(X)
+        start, before = layer.get_weights(), layer(*HEAD_INPUTS)
+        layer.set_weights(start)  # AdaFace keeps running moments.
         layer.margins.assign_add([0, 0.1, 0])
         lowered = np.outer(HEAD_INPUTS[2] == 1, [0, 1, 0])
         np.testing.assert_array_equal(np.sign((before - layer(*HEAD_INPUTS)).numpy().round(4)), lowered, name)

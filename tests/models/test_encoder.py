@@ -8,7 +8,6 @@ import tensorflow as tf
 from scipy import signal
 
 from tests import harness
-from tffair.models.backbones import BACKBONES
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import named_weights
 
@@ -22,7 +21,7 @@ INSIGHTFACE = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.parametrize("name", INTERFACE["backbones"])
 def test_a_backbone_has_its_released_weights_and_arithmetic(name, real_small):
     """Checkpoints store the weights by name, and the optimiser's state in their order."""
     encoder, released = Encoder(EncoderSettings(name, 32, 4)), INTERFACE["backbones"][name]

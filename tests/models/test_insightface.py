@@ -5,6 +5,9 @@ from safetensors.numpy import save_file
 
 from tffair import InputError
 from tffair.data.pipeline import decoding
+from tffair.models import insightface
+from tffair.models.encoder import Encoder, EncoderSettings
+from tffair.models.weights import assign_weights
 from tffair.training import loop
 
 SHAPES = {
@@ -100,3 +103,30 @@ def test_other_files_are_refused(prepared, tmp_path, name, message):
     (tmp_path / name).write_bytes(b"PK\3\4" * 9)
     with pytest.raises(InputError, match=message):
         prepared(init=str(tmp_path / name))
+
+
+@pytest.mark.parametrize(("prefix", "channels"), [("model.", [2, 1, 0]), ("model.net.", [0, 1, 2])])
+def test_adafaces_and_cvlfaces_networks_are_imported(tensors, prefix, channels, rng, tmp_path):
+    inside = ["bn1", "conv1", "bn2", "prelu", "conv2", "bn3"]
+    places = {
+        **{name: f"input_layer.{n}" for n, name in enumerate(["conv1", "bn1", "prelu"])},
+        **{f"layer1.0.{name}": f"body.0.res_layer.{n}" for n, name in enumerate(inside)},
+        **{name: f"output_layer.{n}" for n, name in {0: "bn2", 3: "fc", 4: "features"}.items()},
+    }
+    lacking = {
+        "layer1.0.downsample.0.weight": np.eye(8)[..., None, None],
+        **{f"layer1.0.downsample.1.{name}": np.ones(8) for name in ("weight", "running_var")},
+        **{f"layer1.0.downsample.1.{name}": np.zeros(8) for name in ("bias", "running_mean")},
+        "features.weight": np.ones(16),
+        "features.bias": np.zeros(16),
+    }
+    named = {name: name.rpartition(".") for name in tensors.keys() - lacking.keys()}
+    stored = {f"{prefix}{places[layer]}.{kind}": tensors[name] for name, (layer, _, kind) in named.items()}
+    save_file({**stored, "head.kernel": np.ones(3)}, file := tmp_path / "w.safetensors")
+    encoder = Encoder(EncoderSettings("small", 20, 16))
+    is_bgr = insightface.implied_flags(file)["input_order"] == "bgr"
+    assign_weights(encoder, insightface.read_weights(file, encoder.settings, is_bgr))
+    pixels = rng.integers(256, size=(1, 20, 20, 3), dtype=np.uint8)
+    expected = channels_first(pixels[0].transpose(2, 0, 1)[channels] / 127.5 - 1, {**tensors, **lacking})
+    found = encoder(decoding.fit_and_scale(pixels, (20, 20)))["embedding"][0]
+    np.testing.assert_allclose(found, expected, atol=1e-4)

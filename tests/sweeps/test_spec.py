@@ -1,7 +1,9 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from tests.models.onnx_graphs import Graph, iresnet
 from tffair import InputError
 from tffair.data.readers.sources import synthetic_index
 from tffair.data.synthetic.dataset import SyntheticSettings
@@ -90,11 +92,17 @@ def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
     races = dict(zip("ABCD", ["Caucasian", "Indian", "Asian", "African"], strict=True))
     table = index.table.assign(path=index.files(), group=index.table["group"].map(races))
     table.to_csv(manifest := tmp_path / "labels.csv", index=False)
+    encoder, vectors = iresnet(Graph()).save(tmp_path / "m.onnx"), tmp_path / "e.npy"
+    np.save(vectors, np.random.default_rng(0).normal(size=(len(table), 8)))
     runs = [run for run in read_spec(file, tmp_path, {}, Recipe.groups()).runs if run.seed == 0]
-    assert len({Recipe.from_flags(run.flags) for run in runs}) == len(runs) > 1
+    preset = {} if "papers" in file.parts else {"preset": "adapt", "mirror": "none"}
+    assert len({Recipe.from_flags({**preset, **run.flags}) for run in runs}) == len(runs) > 1
     for run in runs:
         flags = {flag: value for flag, value in run.flags.items() if not flag.startswith(("pair", "init"))}
         if not run.needs:
             small = {"data": manifest, "train_people": 20} if "data" in flags else tiny
+            if "papers" not in file.parts:
+                start = {"init": str(encoder)} if "init" in run.flags else {"embeddings": str(vectors)}
+                flags = {**flags, **start, **preset}
             job = prepare_job(Recipe.from_flags({**flags, **small}))
             assert run.flags.keys() <= job.recipe.as_flags().keys()

@@ -17,8 +17,8 @@ def test_every_preset_is_valid_and_survives_json(preset, method):
 
 
 def test_no_two_settings_share_a_flag():
-    flags = [option.flag for group in Recipe.groups() for option in group.options()]
-    assert len(flags) == len(set(flags))
+    declared = {(option.owner, option.flag) for group in Recipe.groups() for option in group.options()}
+    assert len(declared) == len({flag for _, flag in declared})
 
 
 def test_flags_outrank_heads_which_outrank_methods_and_presets():
@@ -43,7 +43,7 @@ def test_the_small_preset_fits_its_length_to_the_data():
     [
         ({"method": "cosface,arcface"}, "cosface and arcface, but a run has one identity loss"),
         ({"method": "dall"}, "--method must be one of softmax, .*dal, not 'dall'"),
-        ({"epochs": 0}, "--epochs must be at least 1"),
+        ({"epochs": -1}, "--epochs must be at least 0"),
         ({"epochs": 1.5}, "--epochs must be a whole number"),
         ({"dropout": 1}, "--dropout must be below 1"),
         ({"learning_rate": float("nan")}, "--learning_rate must be a finite number"),

@@ -24,7 +24,7 @@ def people(make_images):
 
 def test_a_run_folder_has_its_parts(dal_run):
     config, report = (json.loads((dal_run / name).read_text()) for name in ("config.json", "report.json"))
-    assert config["format"] == report["format"] == 1
+    assert (config["format"], report["format"]) == (2, 1)
     assert config["label_maps"]["group"] == list("ABCD")
     assert config["versions"]["tensorflow"].startswith("2.15")
     assert report["data"]["synthetic"]
@@ -111,7 +111,7 @@ def test_a_broken_image_in_any_split_is_named_before_anything_is_written(people,
 
 def test_init_starts_from_another_runs_encoder(dal_run, people, train_weights, tmp_path):
     with pytest.raises(tffair.InputError, match="--image_size=20 --embedding_size=16"):
-        tffair.train(out=tmp_path / "run", data=people, init=dal_run)
+        tffair.train(out=tmp_path / "run", data=people, init=dal_run, embedding_size=32)
     train_weights(tmp_path / "run", data=people, init=dal_run, learning_rate=1e-12, seed=5, **FAST)
     source, tuned = (named_weights([RunFolder(run).load_encoder()]) for run in (dal_run, tmp_path / "run"))
     for name in ("encoder/fc/kernel", "encoder/backbone/conv1/kernel"):

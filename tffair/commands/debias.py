@@ -6,8 +6,8 @@ from typing import Any
 from tffair import storage
 from tffair.audit.reporting.summary import summarise_debiasing
 from tffair.audit.sections import Report
+from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.data.readers.sources import ReadSettings
-from tffair.data.saved_embeddings import ArraySettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.job import run_debias
 from tffair.debiasing.original import OriginalEmbeddings, OriginalModel

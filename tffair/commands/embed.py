@@ -7,8 +7,8 @@ import numpy as np
 
 from tffair import storage
 from tffair.data.readers.embeddings import write_embeddings
+from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
-from tffair.data.saved_embeddings import ArraySettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
@@ -39,7 +39,7 @@ def embed(
     """Returns `path` (text) and `embedding` (float32, unit rows) in index order, and writes them to `out`.
 
     With `metric="euclidean"` the rows keep their lengths, and `metric` says so. A debias run gives `probe`
-    and `gallery` in place of `embedding`, and also takes its encoder's `embeddings` in place of images.
+    and `gallery` in place of `embedding`. It, or a run on embeddings, also takes the encoder's `embeddings`.
     On the data that trained the model, `split` says how that run divided the images.
     Each keyword is the command's flag of that name.
     """

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from tffair.commands import load
 from tffair.data.images.faces import faces_in
-from tffair.data.saved_embeddings import ArraySettings
+from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.errors import InputError
 from tffair.evaluation.saved import look_up
 from tffair.settings import Settings, clean_flags, options_of, setting
@@ -33,7 +33,7 @@ class Verification(TypedDict):
 def verify(
     *, model: Any, images: Sequence[str | os.PathLike], embeddings: Any = None, **flags: Any
 ) -> Verification:
-    """Compares two `images`. With a debias run and its encoder's `embeddings`, they are paths in that file.
+    """Compares two `images`. With the `embeddings` that a run was made from, they are paths in that file.
 
     Each other keyword is the command's flag of that name.
     """

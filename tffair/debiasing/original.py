@@ -9,7 +9,7 @@ import numpy as np
 from tffair.audit.sections import ModelFacts
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.saved_embeddings import ArraySettings, labels_for, numbered, refuse_remedied
+from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered, refuse_remedied
 from tffair.errors import InputError
 from tffair.evaluation.models import open_model, seen_before
 from tffair.evaluation.saved import Matched

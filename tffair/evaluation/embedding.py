@@ -8,7 +8,7 @@ import numpy as np
 
 from tffair.console import say
 from tffair.data.readers.embeddings import as_arrays
-from tffair.data.saved_embeddings import numbered
+from tffair.data.readers.saved_embeddings import numbered
 from tffair.evaluation.saved import Matched, read_one
 from tffair.evaluation.splits import open_data, own_splits
 from tffair.serving.embedder import Embedder

@@ -12,8 +12,8 @@ from tffair.audit.settings import AuditSettings
 from tffair.data.protocol import Protocol
 from tffair.data.readers.embeddings import read_embeddings
 from tffair.data.readers.folders import find_images
+from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered
 from tffair.data.readers.sources import ReadSettings, SourceSettings
-from tffair.data.saved_embeddings import ArraySettings, labels_for, numbered
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError

@@ -11,7 +11,7 @@ import pandas as pd
 from tffair.data.index import Index
 from tffair.data.readers.embeddings import Embeddings, read_embeddings
 from tffair.data.readers.manifest import clean_paths
-from tffair.data.saved_embeddings import match_rows, refuse_remedied
+from tffair.data.readers.saved_embeddings import match_rows, refuse_remedied
 from tffair.errors import InputError
 from tffair.evaluation.systems import System, name_systems
 from tffair.matching.metrics import DOT, Metric, uneven_lengths

@@ -19,8 +19,17 @@ class ResidualFactorisation(keras.layers.Layer):
     With `neutral`, W2 starts at zero and b2 at 1, and identity = x - nuisance + 1, so that it starts as x.
     """
 
-    def __init__(self, neutral: bool = False, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(
+        self,
+        trainable: bool = True,
+        name: str | None = None,
+        dtype: Any = None,
+        dynamic: bool = False,
+        *,
+        neutral: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(trainable, name, dtype, dynamic, **kwargs)
         self.neutral = neutral
 
     def build(self, input_shape: tf.TensorShape) -> None:

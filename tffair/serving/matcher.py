@@ -19,8 +19,8 @@ Groups = str | Sequence[str] | None
 class Matcher:
     """What `tffair.load` returns. Its methods take faces in any of three forms, one or a list of them:
 
-    paths of aligned crops; their pixels as uint8 RGB [H, W, 3]; or, for a debias run, the encoder's
-    embeddings. Only a remedy that must be told the groups uses `groups`.
+    paths of aligned crops; their pixels as uint8 RGB [H, W, 3]; or, for a debias run or a run on
+    embeddings, the encoder's embeddings. Only a remedy that must be told the groups uses `groups`.
     """
 
     def __init__(self, model: Embedder, threshold: float | None, fmr: float | None) -> None:

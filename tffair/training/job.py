@@ -17,9 +17,9 @@ from tffair.data.pipeline import checks
 from tffair.data.protocol import Protocol, hold_out, listed_people
 from tffair.data.readers.embeddings import read_embeddings
 from tffair.data.readers.grouping import regroup
+from tffair.data.readers.saved_embeddings import match_rows, numbered, refuse_remedied
 from tffair.data.readers.sources import SYNTHETIC, label_doubts, load_index, load_pairs
 from tffair.data.sampler import Sampler
-from tffair.data.saved_embeddings import match_rows, numbered, refuse_remedied
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
 from tffair.matching.metrics import uneven_lengths

@@ -8,9 +8,9 @@ from tffair import registry
 from tffair.audit.settings import AuditSettings
 from tffair.data.pipeline.augment import AugmentSettings
 from tffair.data.protocol import SplitSettings
+from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.data.readers.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.data.sampler import SamplerSettings
-from tffair.data.saved_embeddings import ArraySettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError

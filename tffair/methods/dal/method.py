@@ -94,7 +94,9 @@ class Dal(Method):
 
     def refiners(self) -> list[keras.layers.Layer]:
         neutral = self.settings.start == "neutral"
-        return [ResidualFactorisation(neutral, dtype="float32", name=_PART)] if self._factorises else []
+        return (
+            [ResidualFactorisation(neutral=neutral, dtype="float32", name=_PART)] if self._factorises else []
+        )
 
     def prepare(self, setup: Setup) -> list[str]:
         train = setup.train
