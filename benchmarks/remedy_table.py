@@ -63,7 +63,7 @@ def count(scores: np.ndarray, people: pd.DataFrame, fmr: float, worse: str) -> d
     }
 
 
-def _scores(arrays: Mapping[str, np.ndarray], metric: str) -> np.ndarray:
+def scores_of(arrays: Mapping[str, np.ndarray], metric: str) -> np.ndarray:
     if "probe" in arrays:
         return arrays["probe"].astype(float) @ arrays["gallery"].T
     vectors = arrays["embedding"].astype(float)
@@ -111,7 +111,7 @@ def _rows(name: str, encoder: str, out: Path) -> Iterator[dict[str, Any]]:
     vectors = faces.embeddings[test.index]
 
     def row(system: str, arrays: Mapping[str, np.ndarray], **more: Any) -> dict[str, Any]:
-        figures = count(_scores(arrays, faces.metric), test, faces.fmr, worse)
+        figures = count(scores_of(arrays, faces.metric), test, faces.fmr, worse)
         return {"set": name, "encoder": encoder, "system": system, **figures, **more}
 
     runs = _trained(name, encoder, out)

@@ -7,6 +7,7 @@ COMMANDS = {
     "prepare": "align photographs into crops, and count the failures by group",
     "debias": "close a frozen encoder's gap with a remedy, and test it on other people",
     "verify": "decide whether two images show one person",
+    "search": "give each probe its candidates in a gallery, or none",
     "train": "train an encoder, export it and score it on people it never saw",
     "sweep": "train a grid of settings and seeds, and compare them",
     "evaluate": "score an encoder on a data set or a pair list",

@@ -13,7 +13,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     paths = {
         "model": MODEL_HELP,
         "data": ANY_IMAGES_HELP,
-        "embeddings": "For a debias run, or a run on embeddings: its encoder's embeddings, in place of images.",
+        "embeddings": "For a debias run, or a run on embeddings: its encoder's, in place of images.",
         "out": "The .npz file to write.",
     }
     return cli.run(embed, argv, paths=paths, required=["model", "out"], settings=SETTINGS)

@@ -8,11 +8,13 @@ from launch import cli
 from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.serving.settings import MODEL_HELP
 
-_GATE_FAILED = 3
+_GATE_FAILED, _TOO_LITTLE_DATA = 3, 4
 
 
 def _status(report: Mapping[str, Any]) -> int:
-    return _GATE_FAILED if "gate" in report and not report["gate"]["passed"] else 0
+    if (gate := report.get("gate")) is None or gate["passed"]:
+        return 0
+    return _TOO_LITTLE_DATA if gate["strict"] and gate["outcome"] == "too_little_data" else _GATE_FAILED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         + several,
         "genuine": "In place of --scores: a file of the genuine pairs' scores, one a line.",
         "impostor": "Likewise, the impostor pairs' scores.",
-        "distractors": "For rank-1 among other people: a folder of their images, or their .npz or .npy.",
+        "distractors": (
+            "Other people for the searches' galleries: a folder of their images, or their .npz or .npy."
+        ),
         "out": "The folder for report.html and report.json. Without it, only the summary is printed.",
     }
     return cli.run(evaluate, argv, paths=paths, settings=SETTINGS, status=_status)

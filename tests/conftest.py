@@ -315,5 +315,5 @@ def without_pages(monkeypatch):
     """Reports are written as JSON alone, which saves the time that their charts take."""
     monkeypatch.setattr(
         "tffair.audit.reporting.page.write_report",
-        lambda folder, report: storage.write_json(folder / "report.json", formats.REPORT, report),
+        lambda folder, report, **_: storage.write_json(folder / "report.json", formats.REPORT, report),
     )

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tffair.commands.gradcam import gradcam
     from tffair.commands.load import load
     from tffair.commands.prepare import prepare
+    from tffair.commands.search import search
     from tffair.commands.sweep import sweep
     from tffair.commands.train import train
     from tffair.commands.verify import verify
@@ -33,6 +34,7 @@ __all__ = [
     "gradcam",
     "load",
     "prepare",
+    "search",
     "sweep",
     "train",
     "verify",

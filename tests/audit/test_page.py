@@ -24,7 +24,7 @@ _PROBE = """<iframe src="report.html" width="{width}" height="700" onload="
     text: page.body.innerText,
     tags: all.map(node => node.localName),
     drawn: [...page.images].map(image => image.naturalWidth),
-    fold: page.images[0].getBoundingClientRect().bottom,
+    fold: page.getElementById('summary').getBoundingClientRect().bottom,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   }})"></iframe>"""
 
@@ -66,7 +66,7 @@ def test_names_stay_text_and_the_page_fits_a_phone(folder, tmp_path):
     seen = browse(folder / "report.html", tmp_path, 380)
     assert all(name in seen["text"] for name in NAMES.values())
     assert "script" not in seen["tags"]
-    assert len(seen["drawn"]) == 3
+    assert len(seen["drawn"]) == 4
     assert all(seen["drawn"])
     assert seen["overflow"] == 0
     for heading in (
@@ -82,7 +82,8 @@ def test_names_stay_text_and_the_page_fits_a_phone(folder, tmp_path):
 def test_a_runs_page_opens_with_its_verdict_and_ends_with_its_training(dal_run, tmp_path):
     seen = browse(dal_run / "report.html", tmp_path, 1100)
     assert (
-        seen["text"].index("wrongly rejected most")
+        seen["text"].index("What to do next")
+        < seen["text"].index("wrongly rejected most")
         < seen["text"].index("Curves")
         < seen["text"].index("Training")
     )
@@ -100,7 +101,7 @@ def test_training_plots_leave_out_bookkeeping_and_join_sparse_figures():
 
 def test_the_page_refers_to_nothing_outside_and_holds_only_charts(folder):
     sources = re.findall(r'<\w[^<>]* (?:src|href)="([^,"]*)', (folder / "report.html").read_text())
-    assert sources == ["data:image/svg+xml;base64"] * 3
+    assert sources == ["data:image/svg+xml;base64"] * 4
 
 
 @pytest.mark.parametrize(

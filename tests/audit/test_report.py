@@ -9,6 +9,7 @@ import tffair
 from launch import evaluate
 from tffair.audit.gate import gate
 from tffair.audit.reporting import findings
+from tffair.audit.settings import GateSettings
 
 TEST = "aabb", [0, 10, 40, 100]  # Genuine pairs are 10 and 60 degrees apart; impostors 30, 40, 90 and 100.
 
@@ -86,9 +87,9 @@ def test_the_gate_fails_only_past_its_multiple():
     scores = np.r_[np.arange(100) >= 10, np.arange(100) >= 30, np.zeros(20)].astype(float)
     groups = np.repeat(list("abab"), [100, 100, 10, 10])
     table = {"score": scores, "same": np.arange(220) < 200, "group": groups}
-    points = tffair.evaluate(scores=table, threshold=0.5)["operating_points"]
-    assert gate(points, 1.5)["passed"]
-    (failure,) = gate(points, 1.49)["failures"]
+    report = tffair.evaluate(scores=table, threshold=0.5)
+    assert gate(report, GateSettings(1.5))["passed"]
+    (failure,) = gate(report, GateSettings(1.49))["failures"]
     assert (failure["group"], failure["ratio"], failure["overall"]) == ("b", pytest.approx(1.5), 0.2)
 
 

@@ -115,7 +115,8 @@ def test_a_sweep_keeps_its_runs_and_its_summary(released):
     """One of its runs started from the other and reused the policy, so both fingerprints must still match."""
     stored = pd.read_csv("sweep/summary.csv")
     assert [run["state"] for run in tffair.sweep(spec="spec.toml", out="sweep")["runs"]] == ["finished"] * 2
-    pd.testing.assert_frame_equal(pd.read_csv("sweep/summary.csv")[stored.columns], stored)
+    now = stored[["setting", "figure"]].merge(pd.read_csv("sweep/summary.csv"))
+    pd.testing.assert_frame_equal(now[stored.columns], stored)
     assert_same_embeddings("sweep/plain-seed0", "plain.npz")
 
 

@@ -68,3 +68,21 @@ def test_names_stay_text_in_the_page_and_its_plot(tmp_path):
     text = file.read_text("utf-8")
     assert "<b>" not in text and "<i>" not in text and "+20.00" in text
     assert "_&lt;b&gt;$\\frac$" in base64.b64decode(re.search('base64,([^"]+)', text)[1]).decode()
+
+
+def test_the_page_leads_with_the_fmr_gap_in_words_and_has_no_empty_column(tmp_path):
+    def figures(fmr, **more):
+        point = {"fnmr": 0.1, "groups": {"a": {"fmr": fmr}, "b": {"fmr": 0.001}}}
+        return summary.figures_of(
+            {"operating_points": [point], **more}, ["dal.probe.r2", "operating_points.0.groups.a.fmr"]
+        )
+
+    settings = {"plain": figures(0.004), "dal": figures(0.002, dal={"probe": {"r2": 0.5}})}
+    table = summary.summarise([(Run(label, 0, Path(), {}, "plain"), own) for label, own in settings.items()])
+    page.write_summary(tmp_path / "summary.html", "Sweep", table, [], [], "pdf")
+    differences, means = (tmp_path / "summary.html").read_text("utf-8").split("<h2>")[1:]
+    assert "FMR gap: highest group less lowest" in differences and "-0.20" in differences
+    assert "FMR, group a, threshold 1" in means and "DAL probe R²" in means
+    assert "DAL probe" not in differences
+    assert r"dal & 10.00\% & 0.10\% & 2.000" in (tmp_path / "tables/means.tex").read_text("utf-8")
+    assert (tmp_path / "charts/settings.pdf").exists()

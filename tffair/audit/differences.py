@@ -7,8 +7,10 @@ import numpy as np
 
 from tffair.audit import verification
 from tffair.audit.pairs import ListedPairs, Pairs
-from tffair.audit.sections import Change, Changes, Measure
+from tffair.audit.searches import Searches
+from tffair.audit.sections import SEARCH_KINDS, Change, Changes, Measure
 from tffair.audit.statistics import intervals
+from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount
 
 
@@ -88,6 +90,17 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
         min(gap + math.hypot(high - gap, most - fnmr), 1.0),
     ]
     return {"difference": gap, "interval": interval, "beyond_noise": intervals.excludes_zero(interval)}
+
+
+def of_searches(one: Searches, threshold: float, other: Searches, other_threshold: float) -> Changes:
+    def by_class(classes: Classes) -> dict[str, dict[Measure, ErrorCount]]:
+        counts = {
+            kind: other.count_errors(kind, classes, other_threshold, (one, threshold))
+            for kind in SEARCH_KINDS
+        }
+        return {name: {kind.rate: own[name] for kind, own in counts.items()} for name in classes.names}
+
+    return _section(by_class(one.people.whole)["all"], by_class(one.people.groups))
 
 
 def of_accuracy(one: ListedPairs, other: ListedPairs) -> Changes:

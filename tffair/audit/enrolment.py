@@ -1,26 +1,15 @@
 """Failures to find or align a face, by group. Later audits never see those images."""
 
-from typing import TypedDict
-
 import numpy as np
 import pandas as pd
 
+from tffair.audit.inequality import gaps
+from tffair.audit.sections import FailureRate, Failures
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count_images
 from tffair.audit.statistics.counts import ErrorCount
 from tffair.data.index import Index
-
-
-class FailureRate(TypedDict):
-    images: int
-    failed: int
-    rate: float
-    rate_interval: list[float]
-
-
-class Failures(FailureRate):
-    groups: dict[str, FailureRate]
 
 
 def count_failures(index: Index, failed: np.ndarray) -> Failures:
@@ -32,4 +21,7 @@ def count_failures(index: Index, failed: np.ndarray) -> Failures:
     rows = np.arange(len(index))
     people = pd.factorize(index.table["identity"])[0] if index.names("identity") else rows
     overall, groups = count_images(people, Classes.of(index.table["group"]), rows, failed)
-    return {**entry(overall), "groups": {name: entry(count) for name, count in groups.items()}}
+    entries = {name: entry(count) for name, count in groups.items()}
+    for name, gap in gaps(groups, len(groups)).items() if len(groups) > 1 else ():
+        entries[name]["gap"] = gap
+    return {**entry(overall), "groups": entries}

@@ -10,6 +10,7 @@ from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counting import count_images
 from tffair.errors import InputError
 from tffair.matching.metrics import row_blocks
+from tffair.matching.nearest import nearest
 
 CROSS_AGE_YEARS = 20
 
@@ -68,24 +69,24 @@ def youngest_against_oldest(pairs: AllPairs) -> Search:
     return _search(pairs, probes, mates, rivals)
 
 
+def require_same_size(pairs: AllPairs, distractors: np.ndarray | None) -> None:
+    if distractors is not None and distractors.shape[1] != pairs.embeddings.shape[1]:
+        raise InputError(
+            f"The distractors have {distractors.shape[1]} dimensions, and the scored embeddings "
+            f"{pairs.embeddings.shape[1]}. Embed both with one model."
+        )
+
+
 def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Search:
     """MegaFace's protocol: in each ordered genuine pair, one image joins the distractors, and one probes.
 
     `distractors` [M, D] are read a block at a time, so they may be mapped from a file.
     """
     embeddings, (first, second, scores) = pairs.embeddings, pairs.genuine
-    if distractors.shape[1] != embeddings.shape[1]:
-        raise InputError(
-            f"The distractors have {distractors.shape[1]} dimensions, and the scored embeddings "
-            f"{embeddings.shape[1]}. Embed both with one model."
-        )
+    require_same_size(pairs, distractors)
     used = np.union1d(first, second)
     probing, rivals = embeddings[used], np.full(len(embeddings), -np.inf)
-    for rows in row_blocks(len(distractors), max(probing.shape)):
-        block = pairs.metric.prepare(distractors[rows])
-        rivals[used] = np.maximum(
-            rivals[used], pairs.metric.matrix(probing, block).max(axis=1, initial=-np.inf)
-        )
+    rivals[used] = nearest(pairs.metric, probing, distractors, 1).scores[:, 0]
     probes = np.r_[first, second]
     section = _search(pairs, probes, np.r_[scores, scores], rivals[probes])
     return {**section, "distractors": len(distractors)} if section else {}

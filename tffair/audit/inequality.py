@@ -92,6 +92,8 @@ def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
             "difference": own.rate - rest.rate,
             "difference_interval": intervals.difference(own, rest),
             "beyond_noise": intervals.excludes_zero(intervals.difference(own, rest, comparisons)),
+            "share": own.weight / (own.weight + rest.weight),
+            "ratio_bounds": [intervals.ratio(own, rest, comparisons)[0], intervals.ratio(own, rest)[1]],
         }
         if rest.errors:
             found[name].update({"ratio": own.rate / rest.rate, "ratio_interval": intervals.ratio(own, rest)})

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tffair.audit import inequality
-from tffair.audit.pairs import Pairs
-from tffair.audit.sections import FMR, FNMR, KINDS, Division, ErrorKind, OperatingPoint, Rates
+from tffair.audit.pairs import ListedPairs, Pairs, allowed_errors, cuts_by_count
+from tffair.audit.sections import FMR, FNMR, KINDS, Division, ErrorKind, FoldRates, OperatingPoint, Rates
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count
@@ -54,7 +54,7 @@ def operating_points(
         limit = float(pairs.genuine.scores[~rejected].astype(float).min(initial=lowest_accepted[n]))
         point: OperatingPoint = {
             "threshold": pairs.metric.shown(threshold),
-            "printed_threshold": pairs.metric.shown(_short(threshold, limit)),
+            "printed_threshold": pairs.metric.shown(short_threshold(threshold, limit)),
             **overall["groups"]["all"],
             **groups,
         }
@@ -68,7 +68,7 @@ def operating_points(
     return points
 
 
-def _short(threshold: float, lowest_accepted: float) -> float:
+def short_threshold(threshold: float, lowest_accepted: float) -> float:
     """The threshold rounded up to four decimals or four digits, or to as many as decide every pair alike."""
     exact = decimal.Decimal(repr(float(threshold)))
     leading = exact.adjusted() if abs(exact) > 1e-30 else 0
@@ -79,13 +79,48 @@ def _short(threshold: float, lowest_accepted: float) -> float:
     return threshold
 
 
-def _entry(counts: Counts) -> Rates:
+def entry_of(counts: Counts) -> Rates:
     entry = Rates(people=max(each.people for each in counts.values()))
     for kind, each in counts.items():
         if each.pairs:
             entry[kind.rate], entry[kind.interval] = each.rate, intervals.wilson(each)
         entry[kind.errors], entry[kind.pairs] = each.errors, each.pairs
     return entry
+
+
+def with_gaps(by_class: Mapping[str, Counts], comparisons: int) -> Division:
+    """Each class's rates and its gaps to the others, and the rates of all of them together."""
+    entries, pooled = {name: entry_of(counts) for name, counts in by_class.items()}, {}
+    for kind in next(iter(by_class.values())):
+        own = {name: counts[kind] for name, counts in by_class.items()}
+        rated, pooled[kind] = {name: each for name, each in own.items() if each.pairs}, pool(own.values())
+        for name, gap in inequality.gaps(rated, comparisons).items() if len(rated) > 1 else ():
+            entries[name][kind.gap] = gap
+    return (
+        Division(groups=entries, within_groups=entry_of(pooled))
+        if len(entries) > 1
+        else Division(groups=entries)
+    )
+
+
+def of_folds(pairs: ListedPairs, targets: Sequence[float]) -> list[FoldRates]:
+    """Nothing unless the list names its folds, and each has both kinds of pair."""
+    if isinstance(pairs.folds, int) or not targets:
+        return []
+    fnmrs = []
+    for fold in range(pairs.folds.max() + 1):
+        genuine, impostor = (
+            pairs.listed.scores[(pairs.folds == fold) & kind] for kind in (pairs.same, ~pairs.same)
+        )
+        if not (len(genuine) and len(impostor)):
+            return []
+        cuts = cuts_by_count(impostor, [allowed_errors(fmr, len(impostor)) for fmr in targets])
+        fnmrs.append([np.mean(genuine <= cut.score) for cut in cuts])
+    return [
+        FoldRates(target_fmr=fmr, folds=len(own), fnmr=float(own.mean()), fnmr_std=float(own.std(ddof=1)))
+        for fmr, own in zip(targets, np.transpose(fnmrs), strict=True)
+        if len(own) > 1
+    ]
 
 
 def _division(
@@ -95,22 +130,14 @@ def _division(
     genuine: Mapping[str, ErrorCount],
     comparisons: int,
 ) -> Division:
-    """Each class's rates and its gaps to the others, and the summaries."""
     if not classes.names:
         return {}
     by_class = {name: {FMR: impostor[name], FNMR: genuine[name]} for name in classes.names}
-    entries = {name: _entry(counts) for name, counts in by_class.items()}
+    division = with_gaps(by_class, comparisons)
     for kind, design in ((FMR, pairs.impostor_design(classes)), (FNMR, pairs.genuine_design(classes))):
-        rated = {name: counts[kind] for name, counts in by_class.items() if counts[kind].pairs}
         for name, share in design.largest_shares().items():
-            if name in rated:
-                entries[name][kind.largest_share] = share
-        if len(rated) > 1:
-            for name, gap in inequality.gaps(rated, comparisons).items():
-                entries[name][kind.gap] = gap
-    division = Division(groups=entries)
-    if len(entries) > 1:
-        division["within_groups"] = _entry({FMR: pool(impostor.values()), FNMR: pool(genuine.values())})
+            if by_class[name][kind].pairs:
+                division["groups"][name][kind.largest_share] = share
     both = [counts.values() for counts in by_class.values() if all(each.pairs for each in counts.values())]
     return {**division, **inequality.at_threshold(*zip(*both, strict=True))} if len(both) > 1 else division
 
@@ -135,5 +162,5 @@ def _by_age_gap(pairs: Pairs, rejected: np.ndarray) -> dict[str, Rates]:
         if (rows := (gaps >= low) & (gaps < high)).any():
             part = pairs.genuine.take(rows)
             found = count(pairs.design(pairs.whole, part), *part[:2], rejected[rows])["all"]
-            section[f"{low} to under {high}" if high < np.inf else f"{low} or more"] = _entry({FNMR: found})
+            section[f"{low} to under {high}" if high < np.inf else f"{low} or more"] = entry_of({FNMR: found})
     return section

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tffair.audit import differences, geometry, identification, rates, warnings
+from tffair.audit import differences, geometry, identification, open_set, rates, warnings
 from tffair.audit.all_pairs import AllPairs, images_of_each
 from tffair.audit.crossings import crossings
 from tffair.audit.duplicates import count_duplicates
 from tffair.audit.pairs import ListedPairs, Pairs, Scored
+from tffair.audit.searches import Searches
 from tffair.audit.sections import Comparison, Distributions, Histograms, OperatingPoint, Report
 from tffair.audit.settings import AuditSettings
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.verification import pair_accuracy
+from tffair.data.galleries import are_separate_trials
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
@@ -24,13 +26,17 @@ Embed = Callable[[Index], np.ndarray]
 _SCORED, _VALIDATION = "all pairs of the scored people", "all pairs of the val people"
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class ScoredSet:
-    """One system's scores: the pairs to rate, those that set thresholds, and the people to search among."""
+    """One system's scores: the pairs to rate, those that set thresholds, and the people to search among.
+
+    An audit leaves its open-set `searches` here, for comparisons.
+    """
 
     scored: Pairs
     validation: Pairs | None = None
     people: AllPairs | None = None
+    searches: Searches | None = None
 
     @classmethod
     def of(
@@ -86,6 +92,10 @@ def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) 
     for index in (protocol.people, protocol.validation):
         if index is not None:
             images_of_each(index.table, index.source)
+    if protocol.people is not None:
+        open_set.check(protocol.people.table, protocol.people.source, settings)
+    elif settings.fpir:
+        raise InputError("--fpir needs --data, with people to enrol and to search for.")
     crossings(protocol.rated.table, settings.attributes, protocol.rated.source)
 
 
@@ -106,6 +116,8 @@ def audit(
         notes.append(duplicates.describe())
     if isinstance(scored, ListedPairs):
         report["pairs"] = pair_accuracy(scored, settings.std_ddof, notes)
+        if by_fold := rates.of_folds(scored, targets):
+            report["folds"] = by_fold
 
     survey, setters = scored.survey(() if validation else targets), validation or scored
     cuts = validation.survey(targets).cuts if validation and targets else survey.cuts
@@ -119,14 +131,15 @@ def audit(
         {"target_fmr": target, "threshold_from": calibration.source} for target in calibration.targets
     ]
     origins += [OperatingPoint(threshold_from="the user")] * len(settings.threshold)
-    points = rates.operating_points(scored, [*fitted, *map(scored.metric.shown, settings.threshold)], crossed)
+    thresholds = [*fitted, *map(scored.metric.shown, settings.threshold)]
+    points = rates.operating_points(scored, thresholds, crossed)
     report["operating_points"] = [
         {**origin, "scored": scored.description, **point}
         for origin, point in zip(origins, points, strict=True)
     ]
     report["intervals"] = {"level": 0.95, "allow_for_shared_people": scored.identified}
 
-    if people is not None:
+    if people is not None and not are_separate_trials(people.images):
         rivals = (survey if people is scored else people.survey()).rivals
         if search := identification.leave_one_out(people, rivals):
             report["identification"] = search
@@ -136,6 +149,14 @@ def audit(
                 search["among_distractors"] = identification.among_distractors(people, distractors)
         if people.metric.is_geometric:
             report.update(geometry.diagnose(people))
+    if people is not None:
+        identification.require_same_size(people, distractors)
+        strangers = validation if isinstance(validation, AllPairs) else None
+        scored_set.searches, sections = open_set.search(
+            people, strangers, distractors, settings, thresholds[0]
+        )
+        report.update(sections)
+        notes += report["searching"]["notes"] * report["searching"]["asked_for"]
     if (
         settings.post_hoc
         and scored.metric.is_geometric
@@ -178,6 +199,16 @@ def compare(one: ScoredSet, its_report: Report, other: ScoredSet, their_report: 
             )
         ]
     }
+    if one.searches is not None and other.searches is not None:
+        section["open_set"] = [
+            differences.of_searches(
+                one.searches,
+                one.scored.metric.shown(ours["threshold"]),
+                other.searches,
+                other.scored.metric.shown(theirs["threshold"]),
+            )
+            for ours, theirs in zip(its_report["open_set"], their_report["open_set"], strict=True)
+        ]
     if "pairs" in its_report:
         assert isinstance(one.scored, ListedPairs) and isinstance(other.scored, ListedPairs)
         section["pairs"] = differences.of_accuracy(one.scored, other.scored)

@@ -3,23 +3,30 @@
 Rates are fractions, and an interval is its two ends. An entry that the data cannot support is left out.
 """
 
-from typing import Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from tffair.data.index import ImageCounts
 from tffair.data.protocol import ScoredData
 
 Interval = list[float]
 OpenInterval = list[float | None]  # An end without a bound is None.
+NestedReport = Any  # A `Report`. Over the recursive type, mypy takes exponential time.
 
 
 class Gap(TypedDict, total=False):
-    """A group's rate against that of the other groups together."""
+    """A group's rate against that of the other groups together.
+
+    For the gate: `share` is the group's weight in the overall rate, and `ratio_bounds` is the ratio's
+    interval with a lower end that allows for how many gaps are read.
+    """
 
     difference: float
     difference_interval: Interval
     beyond_noise: bool
     ratio: float
     ratio_interval: OpenInterval
+    share: float
+    ratio_bounds: OpenInterval
 
 
 class Rates(TypedDict, total=False):
@@ -36,6 +43,17 @@ class Rates(TypedDict, total=False):
     genuine_pairs: int
     fnmr_gap: Gap
     fnmr_largest_share: float
+    # Only for searches.
+    fpir: float
+    fpir_interval: Interval
+    false_positives: int
+    non_mated_searches: int
+    fpir_gap: Gap
+    fnir: float
+    fnir_interval: Interval
+    false_negatives: int
+    mated_searches: int
+    fnir_gap: Gap
     # Only under blur and noise.
     accuracy: float
     accuracy_interval: Interval
@@ -44,19 +62,23 @@ class Rates(TypedDict, total=False):
 class ErrorKind(NamedTuple):
     """The keys of `Rates` for one kind of error."""
 
-    rate: Literal["fmr", "fnmr"]
-    interval: Literal["fmr_interval", "fnmr_interval"]
-    errors: Literal["false_matches", "false_non_matches"]
-    pairs: Literal["impostor_pairs", "genuine_pairs"]
-    gap: Literal["fmr_gap", "fnmr_gap"]
-    largest_share: Literal["fmr_largest_share", "fnmr_largest_share"]
+    rate: Literal["fmr", "fnmr", "fpir", "fnir"]
+    interval: Literal["fmr_interval", "fnmr_interval", "fpir_interval", "fnir_interval"]
+    errors: Literal["false_matches", "false_non_matches", "false_positives", "false_negatives"]
+    pairs: Literal["impostor_pairs", "genuine_pairs", "non_mated_searches", "mated_searches"]
+    gap: Literal["fmr_gap", "fnmr_gap", "fpir_gap", "fnir_gap"]
+
+    @property
+    def largest_share(self) -> Literal["fmr_largest_share", "fnmr_largest_share"]:
+        """Only pairs have it."""
+        return "fmr_largest_share" if self.rate == "fmr" else "fnmr_largest_share"
 
 
-FMR = ErrorKind("fmr", "fmr_interval", "false_matches", "impostor_pairs", "fmr_gap", "fmr_largest_share")
-FNMR = ErrorKind(
-    "fnmr", "fnmr_interval", "false_non_matches", "genuine_pairs", "fnmr_gap", "fnmr_largest_share"
-)
-KINDS = (FMR, FNMR)
+FMR = ErrorKind("fmr", "fmr_interval", "false_matches", "impostor_pairs", "fmr_gap")
+FNMR = ErrorKind("fnmr", "fnmr_interval", "false_non_matches", "genuine_pairs", "fnmr_gap")
+FPIR = ErrorKind("fpir", "fpir_interval", "false_positives", "non_mated_searches", "fpir_gap")
+FNIR = ErrorKind("fnir", "fnir_interval", "false_negatives", "mated_searches", "fnir_gap")
+KINDS, SEARCH_KINDS = (FMR, FNMR), (FPIR, FNIR)
 
 
 class Inequality(TypedDict, total=False):
@@ -87,7 +109,7 @@ class Change(TypedDict):
     beyond_noise: bool
 
 
-Measure = Literal["accuracy", "fnmr_at_equal_fmr", "fnmr", "fmr"]
+Measure = Literal["accuracy", "fnmr_at_equal_fmr", "fnmr", "fmr", "fnir", "fpir"]
 
 
 class Changes(TypedDict, total=False):
@@ -95,6 +117,8 @@ class Changes(TypedDict, total=False):
     fnmr_at_equal_fmr: Change
     fnmr: Change
     fmr: Change
+    fnir: Change
+    fpir: Change
     groups: dict[str, "Changes"]
 
 
@@ -102,6 +126,7 @@ class OperatingPoint(Rates, Division, total=False):
     """The rates at one threshold: over all pairs, and by group."""
 
     target_fmr: float
+    target_fpir: float
     threshold_from: str
     scored: str
     threshold: float
@@ -164,6 +189,56 @@ class Search(TypedDict, total=False):
     among_distractors: "Search"
 
 
+class GalleryFacts(TypedDict):
+    """With several `galleries`, the counts are their means. `groups` counts people."""
+
+    chosen_by: str
+    galleries: int
+    entries: int
+    people: int
+    distractors: int
+    groups: dict[str, int]
+
+
+class SearchCurve(TypedDict, total=False):
+    """The rates at each of the section's `thresholds`, and the FPIR for each of its `sizes`."""
+
+    fpir: list[float]
+    fnir: list[float]
+    fpir_by_size: list[float]
+
+
+class Searching(SearchCurve, total=False):
+    """What surrounds the points of `open_set`. `rank1` is that of the mated searches, without a threshold."""
+
+    gallery: GalleryFacts
+    asked_for: bool
+    rank: int
+    rank1: float
+    at_pair_threshold: OperatingPoint
+    thresholds: list[float]
+    sizes: list[int]
+    groups: dict[str, SearchCurve]
+    notes: list[str]
+
+
+class FoldRates(TypedDict):
+    """Each fold has its own threshold for the target, as in IJB-A's tables."""
+
+    target_fmr: float
+    folds: int
+    fnmr: float
+    fnmr_std: float
+
+
+class About(TypedDict, total=False):
+    date: str
+    tffair: str
+    model_sha256: str
+    data_sha256: str
+    intended_use: str
+
+
 class Angles(TypedDict):
     within: float
     between: float
@@ -198,7 +273,29 @@ class _AddedToFailure(TypedDict, total=False):
     attribute: str
 
 
+Outcome = Literal["met", "not_met", "too_little_data"]
+
+
+class GateCheck(TypedDict, total=False):
+    """One figure against its limit. With a `group` it is that class's rate over the overall rate."""
+
+    measure: str
+    attribute: str
+    group: str
+    threshold: float
+    limit: float
+    value: float
+    interval: Interval
+    outcome: Outcome
+    more_people: int
+
+
 class _AddedToGate(TypedDict, total=False):
+    max_ratio: float
+    outcome: Outcome
+    strict: bool
+    checks: list[GateCheck]
+    more_people: int
     obstacles: list[str]
     cautions: list[str]
     attributes: list[str]
@@ -207,16 +304,18 @@ class _AddedToGate(TypedDict, total=False):
 class GateFailure(_AddedToFailure):
     threshold: float
     group: str
-    measure: Literal["fmr", "fnmr"]
+    measure: Literal["fmr", "fnmr", "fpir", "fnir"]
     rate: float
     overall: float
     ratio: float
 
 
 class Gate(_AddedToGate):
-    """It passes without `failures` and without `obstacles`, which say why something could not be judged."""
+    """`passed` goes by the measured figures, unless it is `strict`, and `outcome` by their intervals.
 
-    max_ratio: float
+    `failures` are the measured ratios past the limit. `obstacles` say why something could not be judged.
+    """
+
     passed: bool
     failures: list[GateFailure]
 
@@ -243,8 +342,9 @@ class Comparison(TypedDict, total=False):
 
     name: str
     operating_points: list[Changes]
+    open_set: list[Changes]
     pairs: Changes
-    report: "Report"
+    report: NestedReport
 
 
 class CandidateFigures(TypedDict, total=False):
@@ -276,7 +376,11 @@ class GapOutcome(TypedDict, total=False):
     unjudged: list[str]
 
 
-class Debiasing(TypedDict):
+class _OfSearches(TypedDict, total=False):
+    open_set: list[Changes]
+
+
+class Debiasing(_OfSearches):
     """The first of the `candidates` is to do nothing. `operating_points` are after less before."""
 
     parts: list[str]
@@ -290,7 +394,7 @@ class Debiasing(TypedDict):
     operating_points: list[Changes]
 
 
-class Tuning(TypedDict):
+class Tuning(_OfSearches):
     """Of a run that started from a trained encoder. The changes are from the report's `before`."""
 
     epochs: int
@@ -298,8 +402,23 @@ class Tuning(TypedDict):
     operating_points: list[Changes]
 
 
+class FailureRate(TypedDict, total=False):
+    images: int
+    failed: int
+    rate: float
+    rate_interval: Interval
+    gap: Gap
+
+
+class Failures(FailureRate, total=False):
+    """The images in which `prepare` found no face."""
+
+    groups: dict[str, FailureRate]
+
+
 class Report(TypedDict, total=False):
     format: int
+    about: About
     model: ModelFacts
     data: ScoredData
     metric: str
@@ -309,16 +428,20 @@ class Report(TypedDict, total=False):
     operating_points: list[OperatingPoint]
     intervals: IntervalFacts
     identification: Search
+    open_set: list[OperatingPoint]
+    searching: Searching
+    folds: list[FoldRates]
+    enrolment: Failures
     angles: dict[str, Angles]
     centre_by_age: dict[str, CentreSimilarity]
     post_hoc: dict[str, Remedy]
     distributions: Distributions
     notes: list[str]
-    known_groups: "Report"
+    known_groups: NestedReport
     robustness: dict[str, list[Degraded]]
     comparisons: list[Comparison]
     gate: Gate
     training: ImageCounts
     debias: Debiasing
     tuning: Tuning
-    before: "Report"
+    before: NestedReport

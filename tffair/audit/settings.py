@@ -2,13 +2,40 @@
 
 import dataclasses
 
+from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
-_DEFAULT_FMR = (0.01, 0.001)
+_DEFAULT_FMR, DEFAULT_FPIR = (0.01, 0.001), 0.01
 
 
 @dataclasses.dataclass(frozen=True)
-class AuditSettings(Settings):
+class SearchSettings(Settings):
+    fpir: tuple[float, ...] = setting(
+        (),
+        "Target shares of strangers for whom a search finds someone. Without these or thresholds: 0.01.",
+        above=0,
+        below=1,
+    )
+    unenrolled_share: float = setting(
+        0.5,
+        "Without a role column: the share of the people who are left out of the gallery.",
+        above=0,
+        below=1,
+    )
+    gallery_seed: int = setting(0, "Gives another such division.", at_least=0)
+    search_rank: int = setting(
+        1, "A search succeeds if its mate is among so many candidates.", at_least=1, below=101
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class DocumentSettings(Settings):
+    intended_use: str | None = setting(None, "Your statement of what the system is for, to head the report.")
+    charts: str = setting("svg", "The format of the files in the folder charts.", choices=("svg", "pdf"))
+
+
+@dataclasses.dataclass(frozen=True)
+class AuditSettings(DocumentSettings, SearchSettings):
     fmr: tuple[float, ...] = setting(
         (), "Target false match rates. Without these or thresholds: 0.01 and 0.001.", above=0, below=1
     )
@@ -38,6 +65,10 @@ class AuditSettings(Settings):
         return self.fmr or (() if self.threshold else _DEFAULT_FMR)
 
     @property
+    def search_targets(self) -> tuple[float, ...]:
+        return self.fpir or (() if self.threshold else (DEFAULT_FPIR,))
+
+    @property
     def first_target(self) -> float:
         return (self.fmr or _DEFAULT_FMR)[0]
 
@@ -49,4 +80,38 @@ class GateSettings(Settings):
         "End with status 3 if any audited group's FMR or FNMR exceeds this multiple of the rate within "
         "groups.",
         at_least=1,
+    )
+    max_fmr: float | None = setting(
+        None, "The same if the overall FMR at the first threshold exceeds this.", above=0, below=1
+    )
+    max_fnmr: float | None = setting(None, "Likewise for the overall FNMR.", above=0, below=1)
+    max_fpir: float | None = setting(None, "Likewise for the searches' FPIR.", above=0, below=1)
+    max_fnir: float | None = setting(None, "Likewise for the searches' FNIR.", above=0, below=1)
+    strict: bool = setting(
+        False,
+        "Judge by the intervals: status 0 if the limits are surely met, 3 if surely not, and otherwise 4.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.strict and not self.has_limits:
+            raise InputError("--strict needs a limit, such as --max_ratio=1.25.")
+
+    @property
+    def overall(self) -> dict[str, float]:
+        """The limits on overall rates, by the rates' names."""
+        limits = {"fmr": self.max_fmr, "fnmr": self.max_fnmr, "fpir": self.max_fpir, "fnir": self.max_fnir}
+        return {rate: limit for rate, limit in limits.items() if limit is not None}
+
+    @property
+    def has_limits(self) -> bool:
+        return self.max_ratio is not None or bool(self.overall)
+
+
+@dataclasses.dataclass(frozen=True)
+class WorstPairSettings(Settings):
+    worst_pairs: int = setting(
+        0,
+        "Write so many of the worst false matches, and of the false non-matches, to worst_pairs.csv.",
+        at_least=0,
     )

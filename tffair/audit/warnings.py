@@ -11,7 +11,7 @@ from tffair.data.readers.grouping import JOIN
 
 _NEAR_CHANCE = 0.7  # An area under the ROC curve. Any encoder in use is above 0.9.
 _DOMINANT = 0.3
-_FEW_ERRORS = 10
+FEW_ERRORS = 10
 _FEW_PEOPLE = 30
 _NAMED = 6
 
@@ -28,6 +28,8 @@ def divisions(point: OperatingPoint) -> dict[str, Division]:
 
 
 def outside_scores(point: OperatingPoint) -> str | None:
+    if "fmr" not in point:
+        return None
     if point["fmr"] == 0 and point["fnmr"] == 1:
         return "rejects every pair"
     return "accepts every pair" if point["fmr"] == 1 and point["fnmr"] == 0 else None
@@ -96,9 +98,9 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
         yield f"There is no FMR matrix for more than {MOST_MATRIX_GROUPS} groups."
     for name, crossing in first.get("crossings", {}).items():
         classes = crossing["groups"].values()
-        if few := sum(min(part[kind.errors] for kind in KINDS) < _FEW_ERRORS for part in classes):
+        if few := sum(min(part[kind.errors] for kind in KINDS) < FEW_ERRORS for part in classes):
             yield (
-                f"Thin data by {name}: {few} of {len(classes)} classes have fewer than {_FEW_ERRORS} errors "
+                f"Thin data by {name}: {few} of {len(classes)} classes have fewer than {FEW_ERRORS} errors "
                 "of one kind, and a rate of zero leaves ratios undefined."
             )
     for point in report["operating_points"]:
@@ -114,7 +116,7 @@ def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Ite
         return
     if (
         "target_fmr" in point
-        and (errors := allowed_errors(point["target_fmr"], calibration_pairs)) < _FEW_ERRORS
+        and (errors := allowed_errors(point["target_fmr"], calibration_pairs)) < FEW_ERRORS
     ):
         verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
         yield f"An FMR of {point['target_fmr']:g} {verdict} {calibration_pairs} impostor pairs."
@@ -126,13 +128,13 @@ def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Ite
     groups, thin = point.get("groups", {}), []
     for kind in KINDS:
         if few := [
-            name for name, part in (groups or {"all pairs": point}).items() if part[kind.errors] < _FEW_ERRORS
+            name for name, part in (groups or {"all pairs": point}).items() if part[kind.errors] < FEW_ERRORS
         ]:
             thin.append(f"the {kind.rate.upper()} of {listing(few)}")
     if thin:
         undefined = len(groups) > 1 and "inequity_rate" not in point
         yield (
-            f"Thin data at threshold {point['printed_threshold']}: fewer than {_FEW_ERRORS} errors stand "
+            f"Thin data at threshold {point['printed_threshold']}: fewer than {FEW_ERRORS} errors stand "
             f"behind {'; and '.join(thin)}."
             + " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
             * undefined

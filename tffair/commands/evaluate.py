@@ -7,7 +7,9 @@ from typing import Any
 from tffair import storage
 from tffair.audit.reporting.summary import summarise
 from tffair.audit.sections import Report
-from tffair.audit.settings import AuditSettings, GateSettings
+from tffair.audit.settings import AuditSettings, GateSettings, WorstPairSettings
+from tffair.audit.worst_pairs import worst_pairs
+from tffair.data.readers.tables import write_table
 from tffair.errors import InputError
 from tffair.evaluation.models import open_for_embeddings
 from tffair.evaluation.of_images import PEOPLE, EmbeddingsEvaluator, ModelEvaluator
@@ -20,6 +22,7 @@ SETTINGS = (
     *PEOPLE,
     AuditSettings,
     GateSettings,
+    WorstPairSettings,
     *ModelEvaluator.SETTINGS,
     *EmbeddingsEvaluator.SETTINGS,
     *ScoresEvaluator.SETTINGS,
@@ -43,8 +46,8 @@ def evaluate(
 
     Each keyword is the command's flag of that name. Besides a path, `model` takes a Keras model or a
     function, `embeddings`, `distractors`, `genuine` and `impostor` an array, and `scores` and `data` a
-    DataFrame or a mapping of columns. In a list, each is compared with the first. With a debias run
-    as `model`, the `embeddings` pass through its remedy.
+    DataFrame or a mapping of columns. In a list, each is compared with the first. With a debias run,
+    or a run on embeddings, as `model`, the `embeddings` pass through it.
     """
     flags = clean_flags(flags, SETTINGS)
     if scores is None and genuine is None and flags.pop("distances", False):
@@ -71,12 +74,19 @@ def evaluate(
         DebiasRun.is_at(folder) or ((folder / "config.json").exists() and (folder / "checkpoints").exists())
     ):
         raise InputError(f"--out={folder} is a run folder, whose own report would be lost. Choose another.")
+    if (worst := flags.get("worst_pairs")) and folder is None:
+        raise InputError("--worst_pairs needs --out, the folder for its file.")
 
-    report = evaluator.report()
+    scores_of_first, report = evaluator.report()
     print("\n".join(summarise(report)))
     if folder is not None:
         from tffair.audit.reporting.page import write_report  # Matplotlib is slow to import.
 
-        write_report(folder, report)
+        write_report(folder, report, chart_format=flags.get("charts", "svg"))
+        if worst:
+            pairs = scores_of_first.scored
+            threshold = pairs.metric.shown(report["operating_points"][0]["threshold"])
+            write_table(worst_pairs(pairs, threshold, worst), folder / "worst_pairs.csv")
+            print(f"Worst pairs: {folder / 'worst_pairs.csv'}")
         print(f"Report: {folder / 'report.html'}")
     return report

@@ -4,8 +4,9 @@ import os
 from typing import Any
 
 from tffair import storage
-from tffair.audit.enrolment import Failures, count_failures
+from tffair.audit.enrolment import count_failures
 from tffair.audit.reporting import findings
+from tffair.audit.sections import Failures
 from tffair.console import say
 from tffair.data.images.crops import PrepareSettings, write_crops
 from tffair.data.readers.grouping import regroup

@@ -2,13 +2,20 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from tffair import discovery, registry
+from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.commands.train import train
 from tffair.console import quiet_libraries
+from tffair.data.readers.sources import SYNTHETIC
 from tffair.errors import TffairError
+from tffair.settings import clean_flags
 from tffair.training.request import Request
+
+_PATHS = ("data", "pairs", "embeddings", "distractors")
 
 
 def _problems(runs: list[dict[str, Any]]) -> list[str]:
@@ -23,6 +30,18 @@ def _problems(runs: list[dict[str, Any]]) -> list[str]:
     return [f"In {label}: {problem}" for problem, label in found.items()]
 
 
+def _problems_of_audits(audits: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for name, flags in audits.items():
+        paths = {flag: Path(str(flags[flag])).expanduser() for flag in _PATHS if flag in flags}
+        try:
+            clean_flags({flag: value for flag, value in flags.items() if flag not in paths}, SETTINGS)
+        except TffairError as error:
+            yield f"In the audit {name}: {error}"
+        for flag, path in paths.items():
+            if not path.exists() and flags[flag] != SYNTHETIC:
+                yield f"In the audit {name}: --{flag}={path} does not exist."
+
+
 def main() -> str | None:
     """Returns the message to exit with, if something is wrong."""
     quiet_libraries()
@@ -31,9 +50,11 @@ def main() -> str | None:
         discovery.extend_path(task["path"])
         registry.require(task["plugins"], "The sweep")
         if "check" in task:
-            print("\n".join(_problems(task["check"])), end="")
+            print("\n".join([*_problems(task["check"]), *_problems_of_audits(task["audits"])]), end="")
         else:
             train(**task["train"])
+            for flags in task["audits"]:
+                evaluate(**flags)
     except (TffairError, OSError) as error:
         return f"\n{error}"  # A progress bar may have left its line open.
     return None

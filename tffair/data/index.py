@@ -37,10 +37,13 @@ class Index:
         in_folder_order: Whether the rows' order is only how we sort a folder's names.
         identified: Whether the identities are real. In a pack they only tell the two kinds of pair apart.
         notes: What the user should know about the reading.
+        template_pairs: The list of pairs of templates that comes with the set, if one does.
+        of_templates: Whether a row stands for a template, and not for an image.
     """
 
     ROW: ClassVar[str] = "Row"  # A column for numbering the rows. Those of users are in lower case.
     AGE_TEXT: ClassVar[str] = "Age"  # The ages as they were written, if they are not all numbers of years.
+    LANDMARKS: ClassVar[list[str]] = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
 
     table: pd.DataFrame
     root: Path
@@ -50,6 +53,8 @@ class Index:
     notes: tuple[str, ...] = ()
     identified: bool = True
     in_folder_order: bool = False
+    template_pairs: Path | None = None
+    of_templates: bool = False
 
     def __post_init__(self) -> None:
         blanks = {"group": "", "age": np.nan, "split": ""}

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import TypedDict
 
+from tffair.data.galleries import roles_of
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.splits import MAX_HELD_OUT, divide_people
@@ -52,6 +53,7 @@ class ScoredData(TypedDict, total=False):
     pairs: int
     pair_list: str
     searched_people: int
+    templates: int
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,9 +76,11 @@ class Protocol:
         people = index if split == "all" else index.split(split)
         count = people.counts()["people"]
         if pairs is None and (count < 2 or len(people) == count):
+            roles_of(people.table, index.source)  # An empty gallery is the likelier cause.
+            unit = "templates" if index.of_templates else "images"
             raise InputError(
-                f"{index.source} has {count} people with {len(people)} images to score (split: {split}). "
-                "Scoring needs two people or more, and two images of one of them. Add people, "
+                f"{index.source} has {count} people with {len(people)} {unit} to score (split: {split}). "
+                f"Scoring needs two people or more, and two {unit} of one of them. Add people, "
                 "put more in that split (the split column, or --test_share and --val_share), or give --pairs."
             )
         validation = index.split("val")
@@ -109,6 +113,8 @@ class Protocol:
         described = ScoredData(source=scored.source, synthetic=self.images()[0].synthetic, split=split)
         if scored.identified:
             described.update(scored.counts())
+            if scored.of_templates:
+                described["templates"] = described.pop("images")
         else:
             described["pairs"] = 0 if self.pairs is None else len(self.pairs.same)
         if searched and searched != scored.names("identity"):

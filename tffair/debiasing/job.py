@@ -18,6 +18,7 @@ from tffair.debiasing.original import Original
 from tffair.debiasing.sample import labels_of
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.verdict import judge
+from tffair.evaluation import provenance
 from tffair.evaluation.measure import assemble
 from tffair.evaluation.splits import data_notes
 from tffair.matching.metrics import has_unit_length
@@ -30,7 +31,8 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Re
     from tffair.audit.reporting.page import write_report  # Matplotlib is slow to import.
 
     division = divide(original, settings)
-    auditing = AuditSettings(attributes=settings.attributes, weight="people")
+    shared = {flag: value for flag, value in settings.as_flags().items() if flag not in ("fmr", "post_hoc")}
+    auditing = AuditSettings.from_flags({**shared, "weight": "people"})
     check(division.test, auditing, original.metric)
     needs_nuisance = settings.nuisance or ("age" if "nuisance" in settings.remedies else None)
     labels = labels_of(division.fitting, needs_nuisance)
@@ -49,7 +51,10 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Re
         say(f"Testing on {len(division.test.rated.names('identity')):,} other people.")
         report = _test(original, run, division, fitted, embeddings, settings, auditing)
         report["model"] = {"name": folder.name, **report["model"]}
-        write_report(partial, report)
+        data = provenance.of_data(division.test, division.test.files() if original.model else ())
+        provenance.stamp(report, provenance.of_files(run.stored_files()), data, settings.intended_use)
+        provenance.add_enrolment(report, original.index)
+        write_report(partial, report, chart_format=settings.charts)
     return report
 
 
@@ -121,7 +126,8 @@ def _test(
             "A model in memory cannot be stored, so the run takes its embeddings in place of images."
         )
     after = assemble(run.facts, test.describe(), audit(now, auditing, calibration=run.calibration), notes)
-    changes = compare(was, before, now, after)["operating_points"]
+    comparison = compare(was, before, now, after)
+    changes = comparison["operating_points"]
     after["debias"] = Debiasing(
         parts=run.metadata["remedy"]["parts"],
         group_use=fitted.remedy.group_use,
@@ -134,5 +140,6 @@ def _test(
             before["operating_points"][0], after["operating_points"][0], changes[0], settings.max_ratio
         ),
         operating_points=changes,
+        open_set=comparison["open_set"],
     )
     return {**after, "before": before}

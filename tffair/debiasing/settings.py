@@ -2,18 +2,19 @@
 
 import dataclasses
 
+from tffair.audit.settings import DocumentSettings, SearchSettings
 from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
 from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import GROUP_USES
 from tffair.matching.remedies.remedy import PARTS
-from tffair.settings import Settings, setting
+from tffair.settings import setting
 
 _FITTED = [name for name in PARTS if name not in ADAPTERS]
 
 
 @dataclasses.dataclass(frozen=True)
-class DebiasSettings(Settings):
+class DebiasSettings(DocumentSettings, SearchSettings):
     fmr: tuple[float, ...] = setting(
         (0.001,), "Target false match rates. Each gets a threshold, and the first decides.", above=0, below=1
     )

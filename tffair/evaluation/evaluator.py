@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from tffair.audit.gate import gate
 from tffair.audit.report import ScoredSet, compare
 from tffair.audit.sections import Report
-from tffair.audit.settings import AuditSettings, GateSettings
+from tffair.audit.settings import AuditSettings, GateSettings, WorstPairSettings
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.evaluation.systems import System, SystemSettings, with_flags
@@ -39,7 +39,7 @@ class Evaluator:
         self, systems: Sequence[System], data: Any, distractors: Any, flags: Mapping[str, Any]
     ) -> None:
         applicable = {
-            *options_of([AuditSettings, GateSettings, SystemSettings, *self.SETTINGS]),
+            *options_of([AuditSettings, GateSettings, WorstPairSettings, SystemSettings, *self.SETTINGS]),
             *self.ALSO,
         } - {*self.BUT}
         given = {**flags, "data": data, "distractors": distractors}
@@ -54,7 +54,7 @@ class Evaluator:
             distractors,
             flags,
         )
-        self.max_ratio = GateSettings.from_flags(flags).max_ratio
+        self.limits = GateSettings.from_flags(flags)
         if len({len(system.flags.get("threshold", ())) for system in self.systems}) > 1:
             raise InputError("With --model_flags, every system needs equally many thresholds.")
 
@@ -70,11 +70,15 @@ class Evaluator:
         raise NotImplementedError
 
     def check_gate(self, rated: Index) -> None:
-        if self.max_ratio is not None and len(rated.names("group")) < 2 and not self.flags.get("attributes"):
+        if (
+            self.limits.max_ratio is not None
+            and len(rated.names("group")) < 2
+            and not self.flags.get("attributes")
+        ):
             raise InputError(f"--max_ratio compares groups, but {rated.source} has fewer than two to score.")
 
-    def report(self) -> Report:
-        """The first system's report, with each other's comparison to it, and the gate."""
+    def report(self) -> Audited:
+        """The first system's scores and report, with each other's comparison to it, and the gate."""
         audited = zip(self.systems, self.audit_each(), strict=True)
         first, (scored, report) = next(audited)
         report["model"] = {"name": first.name, **report["model"]}
@@ -82,6 +86,6 @@ class Evaluator:
             report.setdefault("comparisons", []).append(
                 {"name": system.name, **compare(scored, report, *theirs), "report": theirs.report}
             )
-        if self.max_ratio is not None:
-            report["gate"] = gate(report["operating_points"], self.max_ratio)
-        return report
+        if self.limits.has_limits:
+            report["gate"] = gate(report, self.limits)
+        return Audited(scored, report)

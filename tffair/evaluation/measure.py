@@ -82,7 +82,9 @@ def measure(
             dataclasses.replace(settings, post_hoc=False),
         )
         kept = {
-            key: part for key, part in told.items() if key in ("pairs", "operating_points", "identification")
+            key: part
+            for key, part in told.items()
+            if key in ("pairs", "operating_points", "identification", "open_set")
         }
         found["known_groups"] = cast(Report, kept)
     facts: ModelFacts = {**served.facts, "dimensions": served.facts.get("dimensions", embeddings.shape[1])}

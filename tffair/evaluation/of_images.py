@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tffair.audit.report import Calibration, ScoredSet, audit, check
+from tffair.audit.report import Calibration, Embed, ScoredSet, audit, check
 from tffair.audit.sections import ModelFacts
 from tffair.audit.settings import AuditSettings
 from tffair.data.protocol import Protocol
@@ -15,12 +15,14 @@ from tffair.data.readers.folders import find_images
 from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered
 from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.data.templates import TemplateSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
-from tffair.evaluation import splits
+from tffair.evaluation import provenance, splits
 from tffair.evaluation.evaluator import Audited, Evaluator
 from tffair.evaluation.measure import RobustnessSettings, assemble, measure, robustness
 from tffair.evaluation.models import open_model, seen_before
+from tffair.evaluation.pooled import Pooled
 from tffair.evaluation.saved import Matched
 from tffair.evaluation.systems import System, name_systems
 from tffair.matching.metrics import Metric
@@ -28,7 +30,7 @@ from tffair.serving.embedder import Embedder
 from tffair.serving.remedied.system import Remedied
 from tffair.serving.settings import ForeignSettings, FusionSettings
 
-PEOPLE = (SourceSettings, ReadSettings, splits.EvaluationSplitSettings, SyntheticSettings)
+PEOPLE = (SourceSettings, ReadSettings, splits.EvaluationSplitSettings, SyntheticSettings, TemplateSettings)
 
 
 class _ImageEvaluator(Evaluator):
@@ -40,9 +42,11 @@ class _ImageEvaluator(Evaluator):
             check(protocol, AuditSettings.from_flags(system.flags), metric)
         self.check_gate(protocol.rated)
 
-    def as_served(self, system: System, model: Embedder | None) -> tuple[AuditSettings, Calibration | None]:
+    def as_served(
+        self, system: System, model: Embedder | None, protocol: Protocol
+    ) -> tuple[AuditSettings, Calibration | None]:
         """A remedy on its own is audited as it was fitted: by people, and at its own thresholds."""
-        if model is None or model.calibration is None or len(self.systems) > 1:
+        if model is None or model.calibration is None or len(self.systems) > 1 or protocol.rated.of_templates:
             return AuditSettings.from_flags(system.flags), None
         settings = AuditSettings.from_flags({"weight": "people", **system.flags})
         return settings, None if settings.fmr or settings.threshold else model.calibration
@@ -80,21 +84,32 @@ class ModelEvaluator(_ImageEvaluator):
         trained_on = models[0].trained_on
         index = None if self.data is None else splits.open_data(self.data, self.flags, trained_on)
         own_splits = functools.cache(lambda model: splits.own_splits(index, model.trained_on))
-        protocol = splits.find_protocol(index, self.flags, own_splits(models[0]), trained_on)
+        templates, division, skipped = splits.as_templates(index, self.flags, own_splits(models[0]))
+        protocol = splits.find_protocol(
+            templates.index if templates else index, self.flags, division, trained_on
+        )
         self.check(protocol, [model.metric for model in models])
-        shared = [*splits.data_notes(index, self.flags), *protocol.notes, *alignment_notes(protocol.rated)]
+        shared = [*splits.data_notes(index, self.flags), *skipped, *protocol.notes]
+        shared += alignment_notes(templates.images if templates else protocol.rated)
+        data = provenance.of_data(protocol, templates.images.files() if templates else protocol.files())
         for system, model, crowd in zip(self.systems, models, self.open_distractors(protocol), strict=True):
             seen = seen_before(system.source, model, index, protocol, own_splits(model))
             if isinstance(crowd, Path):
                 files = [str(crowd / image) for image in find_images(crowd)]
                 crowd = model.embed(files, [""] * len(files) if isinstance(model, Remedied) else None)
-            settings, calibration = self.as_served(system, model)
+            settings, calibration = self.as_served(system, model, protocol)
+            digest, model = (
+                provenance.of_files(model.stored_files()),
+                Pooled(model, templates) if templates else model,
+            )
             scored, report = measure(model, protocol, settings, [*shared, *seen], crowd, calibration)
             threshold = model.metric.shown(report["operating_points"][0]["threshold"])
             if section := robustness(
                 model, protocol, scored, threshold, RobustnessSettings.from_flags(self.flags)
             ):
                 report["robustness"] = section
+            provenance.stamp(report, digest, data, settings.intended_use)
+            provenance.add_enrolment(report, index)
             yield Audited(scored, report)
 
 
@@ -113,7 +128,11 @@ class EmbeddingsEvaluator(_ImageEvaluator):
         matched = [Matched.of(system, index, self.model) for system in self.systems]
         own = splits.own_splits(index, trained_on)
         divisions = [each.splits if own is None else own for each in matched]
-        protocol = splits.find_protocol(numbered(index), self.flags, divisions[0], trained_on)
+        templates, first, _ = splits.as_templates(index, self.flags, divisions[0])
+        protocol = splits.find_protocol(
+            numbered(templates.index if templates else index), self.flags, first, trained_on
+        )
+        labels = provenance.of_data(protocol)
         if not protocol.rated.identified:
             raise InputError("A pack's images are not in --data, so it needs --model, not --embeddings.")
         self.check(protocol, [each.metric for each in matched])
@@ -125,8 +144,17 @@ class EmbeddingsEvaluator(_ImageEvaluator):
             if self.model is not None:
                 facts = self.model.facts
                 crowd = None if crowd is None else self.model.of_embeddings(crowd, [""] * len(crowd))
-            settings, calibration = self.as_served(system, self.model)
+            settings, calibration = self.as_served(system, self.model, protocol)
             notes = [*shared, *seen_before(None, self.model, index, protocol, division), *each.notes]
-            scored = ScoredSet.of(protocol, each.embed, each.metric, settings.by_people)
+            embed: Embed = each.embed
+            if templates:
+                embed = functools.partial(each.pool, templates)
+            scored = ScoredSet.of(protocol, embed, each.metric, settings.by_people)
             found = audit(scored, settings, crowd, calibration)
-            yield Audited(scored, assemble(facts, protocol.describe(), found, notes))
+            report = assemble(facts, protocol.describe(), found, notes)
+            files = [system.source] if isinstance(system.source, Path) else []
+            files += self.model.stored_files() if self.model and files else []
+            digest = provenance.of_files(files) or provenance.of_arrays(each.stored.vectors)
+            provenance.stamp(report, digest, labels, settings.intended_use)
+            provenance.add_enrolment(report, index)
+            yield Audited(scored, report)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tffair.audit.pairs import ListedPairs, Scored
 from tffair.audit.report import ScoredSet, audit
-from tffair.audit.settings import AuditSettings
+from tffair.audit.settings import AuditSettings, SearchSettings
 from tffair.audit.statistics.classes import refuse_many_groups
 from tffair.audit.warnings import area_under_roc
 from tffair.console import say
@@ -20,11 +20,12 @@ from tffair.data.readers.scores import ScoreTable, read_scores
 from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts
 from tffair.data.splits import choose_val_people
 from tffair.errors import InputError
+from tffair.evaluation import provenance
 from tffair.evaluation.evaluator import Audited, Evaluator
 from tffair.evaluation.measure import assemble
 from tffair.evaluation.systems import System
 from tffair.matching.metrics import METRICS, Metric
-from tffair.settings import Settings, setting
+from tffair.settings import Settings, options_of, setting
 
 _SIMILARITY, _NEGATED = Metric("similarity"), Metric("negated distance")
 _REVERSED = 0.45  # An area under the ROC curve below this is no longer guessing.
@@ -44,6 +45,7 @@ class ScoresEvaluator(Evaluator):
     SETTINGS = (ScoreSettings,)
     EACH = (ScoreSettings,)
     ALSO = ("group_by", "columns", "missing", "val_share")
+    BUT = (*options_of([SearchSettings]), "max_fpir", "max_fnir")
 
     def audit_each(self) -> Iterator[Audited]:
         metrics = [_metric(system) for system in self.systems]
@@ -70,6 +72,7 @@ class ScoresEvaluator(Evaluator):
             raise InputError(
                 f"--weight=people needs the columns identity_a and identity_b, which {images.source} lacks."
             )
+        labels = provenance.of_scored_pairs(images, first.first, first.second, first.same)
         if len(test) >= _MANY_PAIRS:
             say(f"Auditing {len(test):,} pairs.")
 
@@ -90,7 +93,9 @@ class ScoresEvaluator(Evaluator):
                 _listed(labelled, test, "the scored pairs", metric, settings),
                 _listed(labelled, val, "the val pairs", metric, settings) if val.any() else None,
             )
-            yield Audited(scored, assemble({"kind": "scores"}, described, audit(scored, settings), own))
+            report = assemble({"kind": "scores"}, described, audit(scored, settings), own)
+            provenance.stamp(report, provenance.of_arrays(table.scores), labels, settings.intended_use)
+            yield Audited(scored, report)
 
     def _read(self, system: System, metric: Metric) -> ScoreTable:
         reading, group_by = ReadSettings.from_flags(self.flags), self.flags.get("group_by", ())

@@ -12,6 +12,7 @@ from tffair.data.index import Index
 from tffair.data.readers.embeddings import Embeddings, read_embeddings
 from tffair.data.readers.manifest import clean_paths
 from tffair.data.readers.saved_embeddings import match_rows, refuse_remedied
+from tffair.data.templates import Templates
 from tffair.errors import InputError
 from tffair.evaluation.systems import System, name_systems
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
@@ -72,7 +73,18 @@ class Matched:
         return None if self.stored.splits is None else self.stored.splits[self.rows]
 
     def embed(self, part: Index) -> np.ndarray:
+        return self.metric.prepare(self._unscaled(part)) if self.model is None else self._unscaled(part)
+
+    def pool(self, templates: Templates, part: Index) -> np.ndarray:
+        """For a `part` of the templates' index. Both it and their images are `numbered`."""
+        return templates.pool(
+            part.column(Index.ROW), lambda rows: self._unscaled(templates.images.take(rows)), self.metric
+        )
+
+    def _unscaled(self, part: Index) -> np.ndarray:
         vectors = self.stored.vectors[self.rows[part.column(Index.ROW)]]
-        if self.model is None:
-            return self.metric.prepare(vectors)
-        return self.model.of_embeddings(vectors, self.model.needed_groups(part))
+        return (
+            vectors
+            if self.model is None
+            else self.model.of_embeddings(vectors, self.model.needed_groups(part))
+        )

@@ -11,9 +11,11 @@ from tffair.data.index import SPLITS, Index
 from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, SplitSettings, listed_people
 from tffair.data.readers.grouping import regroup
+from tffair.data.readers.saved_embeddings import numbered
 from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
 from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.data.templates import Templates, TemplateSettings
 from tffair.errors import InputError
 from tffair.serving.metadata import TrainedOn
 from tffair.settings import Settings, setting
@@ -95,6 +97,26 @@ def find_protocol(
     return _protocol(index, pairs, split, flags)
 
 
+def as_templates(
+    index: Index | None, flags: Mapping[str, Any], splits: np.ndarray | None
+) -> tuple[Templates | None, np.ndarray | None, list[str]]:
+    """If the audit is of templates: them, each one's entry of the images' `splits`, and notes."""
+    settings, notes = TemplateSettings.from_flags(flags), list[str]()
+    if index is None and settings.templates:
+        raise InputError("--templates needs --data, with a column named template.")
+    if index is None or not settings.apply_to(index):
+        return None, splits, notes
+    index = numbered(index)
+    if flags.get("skip_unreadable"):
+        from tffair.data.pipeline.checks import skip_unreadable
+
+        readable, _, notes = skip_unreadable(index, None)
+        index = readable or index
+    templates = Templates.of(index, settings.quality)
+    firsts = index.column(Index.ROW)[templates.weights.indices[templates.weights.indptr[:-1]]]
+    return templates, None if splits is None else splits[firsts], notes
+
+
 def _with_val_people(index: Index, pairs: PairList | None, split: str, share: float) -> Index:
     """Takes the val people from among those who would be scored, except anyone whom a pair list names."""
     if split != "all" and len(index.split("val")):
@@ -116,7 +138,7 @@ def _with_val_people(index: Index, pairs: PairList | None, split: str, share: fl
 
 
 def _protocol(index: Index | None, pairs: PairList | None, split: str, flags: Mapping[str, Any]) -> Protocol:
-    if not flags.get("skip_unreadable"):
+    if not flags.get("skip_unreadable") or (index is not None and index.of_templates):
         return Protocol.of(index, pairs, split)
     from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
 

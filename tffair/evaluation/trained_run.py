@@ -14,6 +14,7 @@ from tffair.audit.sections import ModelFacts, Report, Tuning
 from tffair.audit.settings import AuditSettings
 from tffair.console import say
 from tffair.errors import InputError
+from tffair.evaluation import provenance
 from tffair.evaluation.measure import assemble, measure
 from tffair.serving.loading import ServedEncoder
 from tffair.training.inputs import Held
@@ -29,6 +30,9 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
     else:
         scores, report = _of_embeddings(job, served.of_embeddings, served.facts, job.recipe.audit, job.notes)
     report["training"] = job.config["data"]["train"]
+    data = provenance.of_data(job.protocol, job.protocol.files() if served.takes_images else ())
+    provenance.stamp(report, provenance.of_files(served.stored_files()), data, job.recipe.audit.intended_use)
+    provenance.add_enrolment(report, job.index)
     if job.starts_trained:
         _compare_with_start(job, run, scores, report)
     if job.recipe.length[0]:
@@ -40,6 +44,7 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
         history=pd.read_csv(run.history) if job.recipe.length[0] else None,
         pictures=[file for file in pictures if file.exists()],
         remarks=job.remarks(report),
+        chart_format=job.recipe.audit.charts,
     )
 
 
@@ -71,10 +76,12 @@ def _compare_with_start(job: Job, run: RunFolder, scores: ScoredSet, report: Rep
         "name": Path(str(job.recipe.run.init or job.recipe.freezing.embeddings)).name,
         **before["model"],
     }
-    changes = compare(earlier, before, scores, report)["operating_points"]
+    changes = compare(earlier, before, scores, report)
     report["tuning"] = Tuning(
-        epochs=job.recipe.length[0], kept_epoch=run.kept_epoch, operating_points=changes
+        epochs=job.recipe.length[0], kept_epoch=run.kept_epoch, operating_points=changes["operating_points"]
     )
+    if "open_set" in changes:
+        report["tuning"]["open_set"] = changes["open_set"]
     report["before"] = before
 
 

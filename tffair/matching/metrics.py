@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _BLOCK_SCORES = 16_000_000
+_LONG_LIST, _GATHERING_COST = 1_000_000, 60  # A pair by itself costs as much as so many in a matrix product.
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -44,12 +45,25 @@ class Metric:
     def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def against(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """The `matrix` of prepared rows with a model's vectors."""
+        return self.matrix(rows, self.prepare(vectors))
+
     def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def of_pairs(self, embeddings: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if len(first) > _LONG_LIST and len(embeddings) ** 2 < _GATHERING_COST * len(first):
+            return self._from_matrix(embeddings, first, second)
         blocks = row_blocks(len(first), embeddings.shape[1])
         return np.concatenate([self.rowwise(embeddings[first[n]], embeddings[second[n]]) for n in blocks])
+
+    def _from_matrix(self, embeddings: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        scores = np.empty(len(first), embeddings.dtype)
+        for rows in row_blocks(len(embeddings), len(embeddings)):
+            if len(own := np.flatnonzero((first >= rows.start) & (first < rows.stop))):
+                scores[own] = self.matrix(embeddings[rows], embeddings)[first[own] - rows.start, second[own]]
+        return scores
 
     def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
         """Bounds that no pair's score passes, or that few pass if the metric is not geometric."""
@@ -67,6 +81,12 @@ class _Cosine(Metric):
 
     def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return rows @ columns.T
+
+    def against(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        vectors = np.asarray(vectors, np.float32)
+        scores = rows @ vectors.T
+        scores /= np.maximum(np.sqrt(np.einsum("nd,nd->n", vectors, vectors)), 1e-12)
+        return scores
 
     def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.einsum("nd,nd->n", one, other)

@@ -16,6 +16,13 @@ from tffair.serving.metadata import Threshold, TrainedOn
 Change = Callable[[np.ndarray], np.ndarray]  # Of an image's grey levels.
 
 
+def files_of(model: Path, with_graph: bool = True) -> list[Path]:
+    """The file itself, or a SavedModel's graph and weights."""
+    if model.is_file():
+        return [model]
+    return [model / "saved_model.pb"] * with_graph + sorted((model / "variables").glob("variables.data-*"))
+
+
 class Embedder:
     """A model, ours or foreign.
 
@@ -51,6 +58,16 @@ class Embedder:
         raise InputError(
             "This model takes images. Embeddings are for a debias run, or a run that was trained on them."
         )
+
+    def unscaled(
+        self, files: Sequence[str], groups: Sequence[str] | None = None, change: Change | None = None
+    ) -> np.ndarray:
+        """The same rows with the lengths that the model gave them, for pooling."""
+        return self.embed(files, groups, change)
+
+    def stored_files(self) -> list[Path]:
+        """Those that identify it: its weights, and whatever else differs between two such models."""
+        return []
 
     def needed_groups(self, index: Index) -> list[str] | None:
         """The images' groups, if it cannot embed them without."""

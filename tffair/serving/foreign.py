@@ -13,10 +13,10 @@ from tffair.data.pipeline.feed import Feed, mirrored
 from tffair.data.readers.embeddings import Embeddings
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, uneven_lengths
-from tffair.serving.embedder import Change, Embedder
+from tffair.serving.embedder import Change, Embedder, files_of
 from tffair.serving.graphs import callable_graph, onnx_graph, saved_model_graph
 from tffair.serving.loading import copy_saved_model, embed_files
-from tffair.serving.onnx_files import copy_onnx
+from tffair.serving.onnx_files import copy_onnx, external_files
 from tffair.serving.release import drawn_faces
 from tffair.serving.settings import ForeignSettings
 
@@ -119,11 +119,21 @@ class ForeignEncoder(Embedder):
     def embed(
         self, files: Sequence[str], groups: Sequence[str] | None = None, change: Change | None = None
     ) -> np.ndarray:
+        return self.metric.prepare(self.unscaled(files, groups, change))
+
+    def unscaled(
+        self, files: Sequence[str], groups: Sequence[str] | None = None, change: Change | None = None
+    ) -> np.ndarray:
         found = embed_files(lambda image_bytes: self._fused(image_bytes, self._run), files, None, change)
         vectors = Embeddings(f"the output of {self._path}", found, np.array(files)).vectors
         if self._checks_lengths and (note := uneven_lengths(vectors)):
             self.notes, self._checks_lengths = [*self.notes, note], False
-        return self.metric.prepare(vectors)
+        return vectors
+
+    def stored_files(self) -> list[Path]:
+        if not isinstance(self._source, Path):
+            return []
+        return files_of(self._source) + (external_files(self._source) if self._source.is_file() else [])
 
     @functools.cached_property
     def _example(self) -> tuple[tf.Tensor, np.ndarray]:

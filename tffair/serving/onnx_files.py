@@ -31,3 +31,12 @@ def copy_onnx(source: Path, target: Path) -> None:
     import onnx  # An optional extra.
 
     onnx.save(onnx.load(source, "protobuf"), target, "protobuf")
+
+
+def external_files(model: Path) -> list[Path]:
+    """Those beside it that hold its weights."""
+    import onnx  # An optional extra.
+
+    tensors = onnx.load(model, "protobuf", load_external_data=False).graph.initializer
+    places = {entry.value for each in tensors for entry in each.external_data if entry.key == "location"}
+    return [model.parent / place for place in sorted(places)]

@@ -4,27 +4,29 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tffair.audit.reporting import charts, labels
+from tffair.audit.reporting import figures, findings, latex
 from tffair.audit.reporting.page import address, write_page
-from tffair.sweeps.summary import ACCURACY, FNMR, FNMR_GAP, MINUTES, SPREAD, is_rate
+from tffair.sweeps.names import in_words, is_shown_as_rate
+from tffair.sweeps.summary import ACCURACY, FMR_GAP, FMR_RATIO, FNMR, FNMR_GAP, MINUTES, SPREAD, is_rate
 
 _MOST_DRAWN = 30
-# What is plotted: the first of these for which there are figures.
-_AXES = {
-    (SPREAD, ACCURACY): ("Spread of the groups' accuracies", "Pair accuracy"),
-    (FNMR_GAP, FNMR): ("Highest FNMR of a group, less the lowest", "FNMR"),
-}
+_PANELS = (
+    (FMR_GAP, FNMR),
+    (SPREAD, ACCURACY),
+    (FNMR_GAP, FNMR),
+)  # The first two that have figures are drawn.
+_FIRST = (FNMR, FMR_GAP, FMR_RATIO)
+_COLUMNS_ON_A_SCREEN = 5
 
 
 def _number(figure: str, value: float, sign: str = "") -> str:
-    if is_rate(figure):
-        return f"{100 * value:{sign}.2f}" + "%" * (not sign)
+    if is_rate(figure) or is_shown_as_rate(figure):
+        return findings.points(value) if sign else findings.percent(value)
     return f"{value:{sign},.{1 if figure == MINUTES else 3}f}"
 
 
@@ -47,49 +49,88 @@ def _tables(summary: pd.DataFrame) -> tuple[dict[str, Any], dict[str, Any]]:
     return means, differences
 
 
-@matplotlib.rc_context(charts.STYLE)
-def _plot(summary: pd.DataFrame) -> bytes | None:
+def _plot(summary: pd.DataFrame) -> figures.Drawing | None:
     by_figure = {name: rows.set_index("setting") for name, rows in summary.groupby("figure")}
-    if (shown := next((pair for pair in _AXES if by_figure.keys() >= set(pair)), None)) is None:
-        return None
-    across, up = (by_figure[name] for name in shown)
-    settings = across.index.intersection(up.index, sort=False)[:_MOST_DRAWN]
-    figure = Figure((9.5, max(4.5, 0.25 * len(settings))))
-    axes = figure.add_subplot(xlabel=_AXES[shown][0], ylabel=_AXES[shown][1])
-    marks = []
-    for n, setting in enumerate(settings):
-        x, y = across.loc[setting], up.loc[setting]
-        axes.plot(
-            [x.low, x.high, np.nan, *[x["mean"]] * 2],
-            [*[y["mean"]] * 2, np.nan, y.low, y.high],
-            color=f"C{n % 10}",
-            alpha=0.4,
-            linewidth=1,
-        )
-        marks += axes.plot(x["mean"], y["mean"], "os^"[n // 10], color=f"C{n % 10}", zorder=3)
-    axes.set_xlim(left=max(axes.get_xlim()[0], 0))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
-    if shown[1] == FNMR:
-        axes.invert_yaxis()
-    # Matplotlib hides a label that begins with an underscore.
-    names = labels.short(list(settings), 50)
-    figure.legend(marks, [f" {names[name]}" for name in settings], loc="outside right upper")
-    return charts.svg(figure)
+    panels = [pair for pair in _PANELS if by_figure.keys() >= set(pair)][:2]
+    settings = list(summary["setting"].unique()[:_MOST_DRAWN])
+    styles = {
+        name: {"color": f"C{n % 10}", "marker": "os^"[n // 10], "linestyle": ""}
+        for n, name in enumerate(settings)
+    }
+
+    def draw(shorten: figures.Shorten) -> Figure:
+        figure = Figure((10, max(4, 0.25 * len(settings))))
+        for axes, shown in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            across, up = (by_figure[name] for name in shown)
+            for setting in (each for each in settings if each in across.index and each in up.index):
+                x, y = across.loc[setting], up.loc[setting]
+                cross = [x.low, x.high, np.nan, *[x["mean"]] * 2], [*[y["mean"]] * 2, np.nan, y.low, y.high]
+                axes.plot(*cross, color=styles[setting]["color"], alpha=0.4, linewidth=1)
+                axes.plot(x["mean"], y["mean"], zorder=3, **styles[setting])
+            axes.set(
+                xlabel=in_words(shown[0]), ylabel=in_words(shown[1]), xlim=(max(axes.get_xlim()[0], 0), None)
+            )
+            axes.locator_params("x", nbins=4)
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_formatter(PercentFormatter(1))
+            if shown[1] == FNMR:
+                axes.invert_yaxis()
+        names = shorten(settings, 36)
+        figures.legend(figure, {names[name]: style for name, style in styles.items()})
+        return figure
+
+    return draw if panels else None
+
+
+def _columns(rows: Mapping[str, Any]) -> list[str]:
+    """The figures that some row has."""
+    found = dict.fromkeys(figure for row in rows.values() for figure in row["cells"])
+    return sorted(found, key=lambda figure: _FIRST.index(figure) if figure in _FIRST else len(_FIRST))
+
+
+def _stretches(rows: Mapping[str, Any]) -> list[list[str]]:
+    columns = _columns(rows)
+    count = -(-len(columns) // _COLUMNS_ON_A_SCREEN)
+    return [each.tolist() for each in np.array_split(np.array(columns, object), count)] if count else []
+
+
+def _for_print(rows: Mapping[str, Any]) -> pd.DataFrame:
+    def text(cell: Mapping[str, str] | None) -> str | None:
+        return cell["value"] + f" ({cell['interval']})" * bool(cell["interval"]) if cell else None
+
+    columns = {
+        in_words(figure): [text(row["cells"].get(figure)) for row in rows.values()]
+        for figure in _columns(rows)
+    }
+    return pd.DataFrame({"setting": list(rows), **columns})
 
 
 def write_summary(
-    file: Path, title: str, summary: pd.DataFrame, failures: Sequence[Mapping[str, Any]], notes: Sequence[str]
+    file: Path,
+    title: str,
+    summary: pd.DataFrame,
+    failures: Sequence[Mapping[str, Any]],
+    notes: Sequence[str],
+    chart_format: str = "svg",
 ) -> None:
+    """Beside the page go the folders `tables` and `charts`."""
     means, differences = _tables(summary)
-    plot = _plot(summary)
+    drawn = figures.write_charts(file.parent / "charts", {"settings": _plot(summary)}, chart_format)
+    of_means = ["seeds", "mean", "sd", "low", "high"]
+    changes = summary.dropna(subset="difference").drop(columns=of_means)
+    latex.write_tables(
+        file.parent / "tables",
+        {"means": summary[["setting", "figure", *of_means]], "differences": changes},
+        {"means": _for_print(means), "differences": _for_print(differences)},
+    )
     write_page(
         file,
         title=title,
-        figures=list(summary["figure"].unique()),
+        stretches=_stretches,
+        in_words=in_words,
         means=means,
         differences=differences,
-        plot=plot and address(plot, "svg+xml"),
+        plot=address(drawn["settings"], "svg+xml") if drawn else None,
         drawn=_MOST_DRAWN,
         failures=failures,
         notes=notes,

@@ -23,6 +23,11 @@ def is_finished(folder: Path) -> bool:
     return RunFolder(folder).has_results()
 
 
+def is_done(run: Run) -> bool:
+    """Whether it has its further audits too."""
+    return is_finished(run.folder) and all(run.report_of(name).exists() for name in run.audits)
+
+
 def log_of(run: Run) -> Path:
     return run.folder.parent / "logs" / f"{run.folder.name}.log"
 
@@ -62,7 +67,7 @@ def check(runs: Sequence[Run]) -> None:
         for run in runs
         if run is first[run.label] or run.folder.exists()
     ]
-    task = _task(runs, check=tasks)
+    task = _task(runs, check=tasks, audits=runs[0].audits)
     done = subprocess.run(WORKER, input=task, capture_output=True, encoding="utf-8", env=_environment(""))
     if done.returncode:
         raise TffairError(f"The check of the settings died (status {done.returncode}): {done.stderr[-2000:]}")
@@ -78,7 +83,12 @@ def _start(run: Run, gpus: str | None) -> subprocess.Popen:
         )
     assert process.stdin
     with process.stdin as pipe:
-        pipe.write(_task([run], train={**run.flags, "out": str(run.folder)}).encode())
+        audits = [
+            {**flags, "model": str(run.folder), "out": str(run.report_of(name).parent)}
+            for name, flags in run.audits.items()
+            if not run.report_of(name).exists()
+        ]
+        pipe.write(_task([run], train={**run.flags, "out": str(run.folder)}, audits=audits).encode())
     return process
 
 
@@ -95,7 +105,7 @@ def train_all(
 
     A slot names its GPUs. `charge` is told, again and again, the seconds that runs took since its last call.
     """
-    waiting = [run for run in runs if not is_finished(run.folder)]
+    waiting = [run for run in runs if not is_done(run)]
     total, failures, then = len(waiting), {}, time.monotonic()
     busy: dict[int, tuple[Run, subprocess.Popen]] = {}
     try:
@@ -120,7 +130,7 @@ def train_all(
             for slot, (run, process) in list(busy.items()):
                 if (status := process.poll()) is not None:
                     del busy[slot]
-                    if not is_finished(run.folder):
+                    if not is_done(run):
                         failures[run.folder] = _failure(run, status)
                         say(f"Failed: {run.label}, seed {run.seed}. {failures[run.folder]}")
     finally:

@@ -15,7 +15,7 @@ from tffair.data.readers.tables import write_table
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 from tffair.sweeps import page, processes, summary
-from tffair.sweeps.spec import Spec
+from tffair.sweeps.spec import Run, Spec
 from tffair.training.run_folder import RunFolder
 
 _RECORD = "sweep.json"
@@ -75,30 +75,36 @@ def run_sweep(planned: Spec, settings: SweepSettings, folder: Path, title: str) 
         failed = [run for run in runs if run["state"] == "failed"]
         table, notes = _measure(planned, clock.seconds)
         write_table(table.assign(format=formats.SWEEP_SUMMARY.number), folder / "summary.csv")
-        page.write_summary(folder / "summary.html", title, table, failed, notes)
+        page.write_summary(
+            folder / "summary.html", title, table, failed, notes, planned.runs[0].flags.get("charts", "svg")
+        )
     lines = [*page.lines(table), *(f"Note: {note}" for note in notes)]
     lines += [f"Failed: {run['setting']}, seed {run['seed']}. {run['reason']}" for run in failed]
     return Results(runs, table, lines)
 
 
 def run_states(planned: Spec, failures: Mapping[Path, str]) -> list[dict[str, Any]]:
-    def state(folder: Path) -> dict[str, str]:
+    def state(run: Run) -> dict[str, str]:
+        folder = run.folder
         if folder in failures:
             return {"state": "failed", "reason": failures[folder]}
-        if processes.is_finished(folder):
+        if processes.is_done(run):
             return {"state": "finished"}
         return {"state": "interrupted" if RunFolder(folder).exists() else "new"}
 
-    return [{"setting": r.label, "seed": r.seed, "folder": r.folder, **state(r.folder)} for r in planned.runs]
+    return [{"setting": r.label, "seed": r.seed, "folder": r.folder, **state(r)} for r in planned.runs]
 
 
 def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame, list[str]]:
     results, scored = [], {}
     for run in planned.runs:
-        if processes.is_finished(run.folder):
+        if processes.is_done(run):
             report = RunFolder(run.folder).read_report()
+            audits = {name: storage.read_json(run.report_of(name), formats.REPORT) for name in run.audits}
             cost = {summary.MINUTES: seconds[run.folder.name] / 60} if run.folder.name in seconds else {}
-            results.append((run, {**summary.figures_of(report, planned.figures), **cost}))
+            results.append(
+                (run, {**summary.figures_of({**report, "audits": audits}, planned.figures), **cost})
+            )
             scored[run.label] = report["data"]
     table = summary.summarise(results)
     notes = [f"No report has the figure {key}." for key in planned.figures if key not in set(table["figure"])]

@@ -19,7 +19,15 @@ from tffair.errors import InputError
 from tffair.settings import Settings, clean_flags, options_of
 
 MOST_RUNS = 10_000
-_KINDS = {"seeds": list, "baseline": str, "figures": list, "flags": dict, "grid": dict, "settings": dict}
+_KINDS = {
+    "seeds": list,
+    "baseline": str,
+    "figures": list,
+    "flags": dict,
+    "grid": dict,
+    "settings": dict,
+    "audits": dict,
+}
 _KIND_NAMES = {list: "a list in brackets", str: "text in quotes", dict: "a [section]"}
 
 
@@ -33,6 +41,10 @@ class Run:
     flags: Mapping[str, Any]
     baseline: str
     needs: tuple[Path, ...] = ()
+    audits: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+
+    def report_of(self, audit: str) -> Path:
+        return self.folder / "audits" / audit / "report.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +94,11 @@ def _checked(content: dict[str, Any]) -> dict[str, Any]:
     for name, flags in content.get("settings", {}).items():
         if not isinstance(flags, dict):
             raise InputError(f"Write the setting {name!r} as a section, [settings.{name}], with its flags.")
+    for name, flags in content.get("audits", {}).items():
+        if not (isinstance(flags, dict) and re.fullmatch("[a-z0-9_-]+", name)):
+            raise InputError(
+                f"Write the audit {name!r} as a section, [audits.NAME], with a plain lower-case name."
+            )
     if not all(isinstance(figure, str) for figure in content.get("figures", [])):
         raise InputError('figures must be keys of report.json, such as "dal.probe.r2".')
     return content
@@ -124,7 +141,7 @@ def _runs(
         if (folder := _folder(out, label, seed)) in runs:
             raise InputError(f"{label} with seed {seed} comes twice. Remove the repeated value.")
         against = _label(baselines[name], cell if len(settings) > 1 else cells[0])
-        runs[folder] = Run(label, seed, folder, flags, against, tuple(needs))
+        runs[folder] = Run(label, seed, folder, flags, against, tuple(needs), content.get("audits", {}))
     return list(runs.values())
 
 

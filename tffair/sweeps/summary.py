@@ -10,6 +10,7 @@ from scipy import stats
 from tffair.sweeps.spec import Run
 
 ACCURACY, SPREAD, FNMR, FNMR_GAP, MINUTES = "accuracy", "spread", "FNMR", "FNMR gap", "minutes"
+FMR_GAP, FMR_RATIO = "FMR gap", "FMR ratio"
 # 1 where more is better. The figures of groups follow their kind's.
 _DIRECTIONS = {
     ACCURACY: 1,
@@ -18,6 +19,8 @@ _DIRECTIONS = {
     FNMR: -1,
     FNMR_GAP: -1,
     "FMR": -1,
+    FMR_GAP: -1,
+    FMR_RATIO: -1,
     "rank-1": 1,
     "cross-age rank-1": 1,
 }
@@ -31,13 +34,13 @@ def direction(figure: str) -> int:
 
 
 def is_rate(figure: str) -> bool:
-    return direction(figure) != 0 and figure != "SER"
+    return direction(figure) != 0 and figure not in ("SER", FMR_RATIO)
 
 
 def _range(figure: str) -> tuple[float, float]:
     if is_rate(figure):
         return 0, 1
-    return {"SER": 1, MINUTES: 0}.get(figure, -np.inf), np.inf
+    return {"SER": 1, FMR_RATIO: 1, MINUTES: 0}.get(figure, -np.inf), np.inf
 
 
 def _numbers(part: Any, key: str = "") -> Iterator[tuple[str, float]]:
@@ -52,7 +55,7 @@ def figures_of(report: Mapping[str, Any], extra: Sequence[str]) -> dict[str, flo
     """Error rates are those of the first operating point. What the report lacks is left out."""
     numbers, point = dict(_numbers(report)), "operating_points.0"
     groups = (report.get("operating_points") or [{}])[0].get("groups", {})
-    rates = [group["fnmr"] for group in groups.values() if "fnmr" in group]
+    rates, fmrs = ([group[key] for group in groups.values() if key in group] for key in ("fnmr", "fmr"))
     found = {
         ACCURACY: numbers.get("pairs.average", numbers.get("pairs.accuracy")),
         SPREAD: numbers.get("pairs.std"),
@@ -64,6 +67,8 @@ def figures_of(report: Mapping[str, Any], extra: Sequence[str]) -> dict[str, flo
         FNMR: numbers.get(f"{point}.fnmr"),
         FNMR_GAP: max(rates) - min(rates) if len(rates) > 1 else None,
         "FMR": numbers.get(f"{point}.fmr"),
+        FMR_GAP: max(fmrs) - min(fmrs) if len(fmrs) > 1 else None,
+        FMR_RATIO: max(fmrs) / min(fmrs) if len(fmrs) > 1 and min(fmrs) else None,
         "rank-1": numbers.get("identification.rank1"),
         "cross-age rank-1": numbers.get("identification.cross_age_rank1"),
         **{key: numbers.get(key) for key in extra},

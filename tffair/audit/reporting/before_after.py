@@ -1,26 +1,26 @@
 """The picture of each group's error rates before and after a remedy or a fine-tuning."""
 
-from collections.abc import Callable, Collection
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tffair.audit.reporting import charts, figures, labels
+from tffair.audit.reporting import figures, labels
+from tffair.audit.reporting.cast import shown_groups
 from tffair.audit.sections import FMR, FNMR, Report
 
 _STYLES = {"Before": ("#8891a1", -0.19), "After": ("#2a62b8", 0.19)}
 _TITLES = {FMR: "Impostor pairs accepted (FMR)", FNMR: "Genuine pairs rejected (FNMR)"}
 
 
-def _figure(report: Report, shorten: Callable[[Collection[str], int], dict[str, str]]) -> Figure:
+def figure(report: Report, shorten: figures.Shorten) -> Figure:
     points = dict(
         zip(_STYLES, (each["operating_points"][0] for each in (report["before"], report)), strict=True)
     )
-    names = shorten(charts.shown_groups(points["Before"]), 28)
-    figure = Figure((10, 1.5 + 0.55 * (len(names) + 1)))
-    panels = figure.subplots(1, 2, sharey=True)
+    names = shorten(shown_groups(points["Before"]), 28)
+    drawn = Figure((10, 1.5 + 0.55 * (len(names) + 1)))
+    panels = drawn.subplots(1, 2, sharey=True)
     for axes, (kind, title) in zip(panels, _TITLES.items(), strict=True):
         for when, (colour, offset) in _STYLES.items():
             parts = [*(points[when]["groups"][name] for name in names), points[when]]
@@ -41,17 +41,12 @@ def _figure(report: Report, shorten: Callable[[Collection[str], int], dict[str, 
         axes.locator_params("x", nbins=5)
     if "target_fmr" in points["After"]:
         panels[0].axvline(points["After"]["target_fmr"], color="#c27c00", linestyle="--", label="Target FMR")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    return figure
+    drawn.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return drawn
 
 
-@matplotlib.rc_context(charts.STYLE)
-def draw(report: Report) -> bytes:
-    return charts.svg(_figure(report, labels.short))
-
-
-@matplotlib.rc_context(charts.STYLE)
+@matplotlib.rc_context(figures.CHART_STYLE)
 def save(report: Report, file: Path) -> None:
     people = f" on {report['data']['people']:,} held-out people" if "people" in report["data"] else ""
     heading = f"Before and after{people}, with 95% intervals"
-    figures.save(_figure(report, labels.for_png), heading, report["data"]["synthetic"], file)
+    figures.save(figure(report, labels.for_png), heading, report["data"]["synthetic"], file)

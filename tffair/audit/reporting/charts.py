@@ -1,54 +1,22 @@
-"""The charts of `report.html`, as SVG. They are drawn from the report alone."""
+"""The charts of an audit. They are drawn from the report alone, and show every system in it."""
 
-import io
-import warnings
-from collections.abc import Iterator
-from typing import Any, Literal
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, PercentFormatter
 from scipy import special
 
-from tffair.audit.reporting import figures, labels
-from tffair.audit.sections import FMR, FNMR, Histograms, OperatingPoint, Rates, Report
-from tffair.matching.metrics import METRICS
+from tffair.audit.reporting import before_after, figures
+from tffair.audit.reporting.cast import Cast, Line, is_distance
+from tffair.audit.sections import FMR, FNMR, Histograms, Rates, Report
 
-MOST_GROUPS = 10
-_ALL = "All pairs"
-_LONGEST_LABEL = 34
 _DET_TICKS = np.array([1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
-STYLE: dict[Any, Any] = {
-    **figures.STYLE,
-    "svg.fonttype": "none",  # The browser sets the text, so names in any script show.
-    "svg.hashsalt": "tffair",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
-
-
-def svg(figure: Figure) -> bytes:
-    with io.BytesIO() as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-        return file.getvalue()
-
-
-def _labels(report: Report) -> dict[str, str]:
-    shown = shown_groups(report["operating_points"][0])
-    return {name: f"Group {label}" for name, label in labels.short(shown, _LONGEST_LABEL).items()}
-
-
-def _legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
-
-
-def _is_distance(report: Report) -> bool:
-    return report["metric"] in METRICS and METRICS[report["metric"]].is_distance
 
 
 def _apart(places: np.ndarray, gap: float) -> list[int]:
@@ -60,56 +28,33 @@ def _apart(places: np.ndarray, gap: float) -> list[int]:
     return kept
 
 
-def shown_groups(point: OperatingPoint) -> dict[str, str]:
-    """Each drawn group's colour. Of many groups, those with the most errors are drawn."""
-    groups = point.get("groups", {})
-    worst = sorted(groups, key=lambda name: -groups[name].get("fnmr", 0) - groups[name].get("fmr", 0))
-    return {name: f"C{n}" for n, name in enumerate(sorted(worst[:MOST_GROUPS]))}
-
-
-def _rates(report: Report) -> Figure:
-    point = report["operating_points"][0]
-    names = _labels(report)
-    rows = [(names[name], point["groups"][name], colour) for name, colour in shown_groups(point).items()]
-    rows.append((_ALL, point, "black"))
-    figure = Figure((10, 0.9 + 0.3 * len(rows)))
+def _rates(cast: Cast) -> Figure:
     titles = {FNMR: "Genuine pairs rejected (FNMR)", FMR: "Impostor pairs accepted (FMR)"}
-    for axes, (kind, title) in zip(figure.subplots(1, 2, sharey=True), titles.items(), strict=True):
-        for place, (_, part, colour) in enumerate(rows):
-            if kind.rate in part:
-                axes.plot(part[kind.interval], [place] * 2, color=colour, linewidth=2)
-                axes.plot(part[kind.rate], place, "o", color=colour, clip_on=False)
-        axes.set_title(title, fontsize="medium")
-        axes.set(xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
-        axes.set_yticks(range(len(rows)), [row[0] for row in rows])
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.locator_params("x", nbins=5)
-        axes.grid(axis="x", alpha=0.3)
-    return figure
+    return cast.rates(titles, lambda report: report["operating_points"][0])
 
 
-def _curves(report: Report) -> list[tuple[str, Histograms, Rates, str]]:
-    """For each group with both kinds of pair, and then for all: a label, its histograms, rates and colour."""
-    point, counts = report["operating_points"][0], report["distributions"]
-    names = _labels(report)
-    curves = [
-        (names[g], counts["groups"][g], point["groups"][g], colour)
-        for g, colour in shown_groups(point).items()
-    ]
-    return [curve for curve in (*curves, (_ALL, counts, point, "black")) if {"fmr", "fnmr"} <= set(curve[2])]
+def _curves(cast: Cast, report: Report) -> list[tuple[Line, Histograms, Rates]]:
+    """For each group with both kinds of pair, and then for all."""
+    counts, point = report["distributions"], report["operating_points"][0]
+    curves = [(line, line.part(counts), line.part(point)) for line in cast.lines]
+    return [curve for curve in curves if {"fmr", "fnmr"} <= set(curve[2])]
 
 
-def _det(report: Report) -> Figure:
+def _det(cast: Cast) -> Figure:
     figure = Figure((10, 4.8))
     axes = figure.add_subplot(xlabel="FMR", ylabel="FNMR")
-    order = slice(None, None, -1 if _is_distance(report) else 1)
-    for label, counts, rates, colour in _curves(report):
-        fnmr, passed = (
-            np.cumsum(each[order]) / sum(each) for each in (counts["genuine"], counts["impostor"])
-        )
-        style = ":" if label == _ALL else "-"
-        axes.plot(special.ndtri(1 - passed), special.ndtri(fnmr), style, color=colour, label=label)
-        axes.plot(special.ndtri(rates["fmr"]), special.ndtri(rates["fnmr"]), "o", color=colour)
+    for system in cast.systems:
+        order = slice(None, None, -1 if is_distance(system.report) else 1)
+        for line, counts, rates in _curves(cast, system.report):
+            fnmr, passed = (
+                np.cumsum(each[order]) / sum(each) for each in (counts["genuine"], counts["impostor"])
+            )
+            axes.plot(
+                *special.ndtri(np.round([1 - passed, fnmr], 12)), linestyle=system.dashes, color=line.colour
+            )
+            axes.plot(
+                special.ndtri(rates["fmr"]), special.ndtri(rates["fnmr"]), system.marker, color=line.colour
+            )
     limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
     for axis, (low, high), most in ((axes.xaxis, limits["xlim"], 9), (axes.yaxis, limits["ylim"], 20)):
         ticks = _DET_TICKS[_apart(special.ndtri(_DET_TICKS), (high - low) / most)]
@@ -117,26 +62,63 @@ def _det(report: Report) -> Figure:
         axis.set_minor_locator(NullLocator())
     axes.set(**limits)
     axes.grid(alpha=0.3)
-    _legend(figure, axes)
+    cast.legend(figure)
     return figure
 
 
-def _distributions(report: Report) -> Figure:
-    figure, whole = Figure((10, 3.8)), report["distributions"]
-    axes = figure.add_subplot(
-        xlabel="Distance" if _is_distance(report) else "Score", ylabel="Share of pairs", yticks=[]
+def _distributions(cast: Cast) -> Figure:
+    """A panel for each system, since their scores have different scales."""
+    figure = Figure((10, 1.4 + 2.2 * len(cast.systems)))
+    for axes, system in zip(
+        figure.subplots(len(cast.systems), squeeze=False)[:, 0], cast.systems, strict=True
+    ):
+        whole, curves = system.report["distributions"], _curves(cast, system.report)
+        axes.set(
+            xlabel="Distance" if is_distance(system.report) else "Score", ylabel="Share of pairs", yticks=[]
+        )
+        axes.set_title(system.label * (len(cast.systems) > 1), fontsize="medium")
+        # Two bins at a time, which is steadier to the eye.
+        middles = np.linspace(whole["range"][0], whole["range"][1], len(whole["genuine"]) + 1)[1::2]
+        for line, counts, _ in curves[:-1] or curves:
+            for bins, style in ((counts["genuine"], "-"), (counts["impostor"], "--")):
+                shares = np.reshape(bins, (-1, 2)).sum(axis=1) / sum(bins)
+                axes.plot(
+                    middles,
+                    np.where(np.convolve(shares, [1, 1, 1], "same"), shares, np.nan),
+                    style,
+                    color=line.colour,
+                )
+        axes.axvline(system.report["operating_points"][0]["threshold"], color="grey")
+        axes.set_ylim(0)
+    keys = {line.label: {"color": line.colour} for line, *_ in curves[:-1] or curves}
+    figures.legend(figure, {**keys, "Threshold": {"color": "grey"}})
+    return figure
+
+
+def _searches(cast: Cast) -> Figure:
+    figure = Figure((10, 3.9))
+    curves, sizes = figure.subplots(1, 2)
+    for system, line in itertools.product(cast.systems, cast.lines):
+        section, style = system.report["searching"], {"color": line.colour, "linestyle": system.dashes}
+        own, point = line.part(section), line.part(system.report["open_set"][0])
+        if {"fpir", "fnir"} <= own.keys():
+            curves.plot(own["fpir"], own["fnir"], **style)
+            curves.plot(point["fpir"], point["fnir"], system.marker, color=line.colour)
+        if "fpir_by_size" in own:
+            sizes.plot(section["sizes"], own["fpir_by_size"], **style)
+    curves.set(xlabel="FPIR", ylabel="FNIR", ylim=(0, None))
+    curves.set_xscale("log", nonpositive="mask")
+    curves.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
+    curves.xaxis.set_minor_formatter(NullFormatter())
+    sizes.set(
+        xlabel="Entries in the gallery", ylabel="FPIR at the first threshold", xlim=(0, None), ylim=(0, None)
     )
-    # Two bins at a time, which is steadier to the eye.
-    (low, high), curves = whole["range"], _curves(report)
-    middles = np.linspace(low, high, len(whole["genuine"]) + 1)[1::2]
-    for label, counts, _, colour in curves[:-1] or curves:
-        for bins, style, name in ((counts["genuine"], "-", label), (counts["impostor"], "--", None)):
-            shares = np.reshape(bins, (-1, 2)).sum(axis=1) / sum(bins)
-            shown = np.where(np.convolve(shares, [1, 1, 1], "same"), shares, np.nan)
-            axes.plot(middles, shown, style, color=colour, label=name)
-    axes.axvline(report["operating_points"][0]["threshold"], color="grey", label="Threshold")
-    axes.set_ylim(0)
-    _legend(figure, axes)
+    sizes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    sizes.xaxis.set_major_formatter("{x:,.0f}")
+    for axes in (curves, sizes):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(alpha=0.3)
+    cast.legend(figure, "All searches")
     return figure
 
 
@@ -146,22 +128,25 @@ def _panels(count: int, **shared: Any) -> tuple[Figure, Iterator[Axes]]:
     return figure, (figure.add_subplot(rows, columns, n + 1, **shared) for n in range(count))
 
 
-def _robustness(report: Report) -> Figure:
+def _robustness(cast: Cast) -> Figure:
+    report = cast.systems[0].report
     figure, panels = _panels(len(report["robustness"]))
     figure.set_size_inches(10, 3.4)
-    measure: Literal["accuracy", "fnmr"] = "accuracy" if "accuracy" in report.get("pairs", ()) else "fnmr"
-    for axes, (kind, steps) in zip(panels, report["robustness"].items(), strict=True):
-        levels = [step["level"] for step in steps]
-        for name, colour in shown_groups(report["operating_points"][0]).items():
-            values = [step["groups"][name].get(measure, np.nan) for step in steps]
-            axes.plot(levels, values, "o-", color=colour, label=_labels(report)[name])
-        axes.plot(levels, [step[measure] for step in steps], "k:", label=_ALL)
+    measure = "accuracy" if "accuracy" in report.get("pairs", ()) else "fnmr"
+    for axes, kind in zip(panels, report["robustness"], strict=True):
+        for system, line in itertools.product(cast.systems, cast.lines):
+            steps = system.report["robustness"][kind]
+            levels, values = (
+                [step["level"] for step in steps],
+                [line.part(step).get(measure, np.nan) for step in steps],
+            )
+            axes.plot(levels, values, marker=system.marker, linestyle=system.dashes, color=line.colour)
         unit = "pixels" if kind == "blur" else "grey levels"
         axes.set(
             xlabel=f"Gaussian {kind} (standard deviation in {unit})", ylabel=measure.replace("fnmr", "FNMR")
         )
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _legend(figure, axes)
+    cast.legend(figure)
     return figure
 
 
@@ -177,11 +162,19 @@ def _training(history: pd.DataFrame) -> Figure:
     return figure
 
 
-@matplotlib.rc_context(STYLE)
-def draw(report: Report, history: pd.DataFrame | None) -> dict[str, bytes]:
-    charts = {"rates": _rates(report), "det": _det(report), "distributions": _distributions(report)}
-    if "robustness" in report:
-        charts["robustness"] = _robustness(report)
-    if history is not None:
-        charts["training"] = _training(history)
-    return {name: svg(figure) for name, figure in charts.items()}
+def drawings(report: Report, history: pd.DataFrame | None) -> dict[str, figures.Drawing | None]:
+    """Every kind of chart, with None for one that this report lacks."""
+
+    def of(draw: Callable[[Cast], Figure], applies: bool = True) -> figures.Drawing | None:
+        return (lambda shorten: draw(Cast.of(report, shorten))) if applies else None
+
+    has_curves = any(report.get("searching", {}).get("fpir", ()))
+    return {
+        "rates": of(_rates),
+        "det": of(_det),
+        "distributions": of(_distributions),
+        "searches": of(_searches, has_curves),
+        "robustness": of(_robustness, "robustness" in report),
+        "training": None if history is None else lambda _: _training(history),
+        "before_after": functools.partial(before_after.figure, report) if "before" in report else None,
+    }

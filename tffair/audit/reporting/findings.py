@@ -4,16 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tffair.audit.enrolment import Failures
 from tffair.audit.sections import (
     FMR,
+    FNIR,
     FNMR,
+    FPIR,
     Change,
     Changes,
     Comparison,
     ErrorKind,
-    Gate,
-    GateFailure,
+    Failures,
     Measure,
     OperatingPoint,
     Rates,
@@ -27,9 +27,16 @@ MEASURES: dict[Measure, str] = {
     "fnmr_at_equal_fmr": "FNMR at equal FMR",
     "fnmr": "FNMR",
     "fmr": "FMR",
+    "fnir": "FNIR",
+    "fpir": "FPIR",
 }
 REMEDIES = {"group_shifts": "Per-group threshold shifts", "faircal": "FairCal"}
-_HARMS = {FNMR: "wrongly rejected", FMR: "wrongly accepted"}
+_HARMS = {
+    FNMR: "wrongly rejected",
+    FMR: "wrongly accepted",
+    FNIR: "missed in searches",
+    FPIR: "wrongly found in searches",
+}
 _METRICS = {
     "cosine": "cosine: a pair matches at or above the threshold",
     "euclidean": "Euclidean distance: a pair matches at or below the threshold",
@@ -37,7 +44,6 @@ _METRICS = {
     "similarity": "the given similarities: a pair matches at or above the threshold",
     "negated distance": "the given distances, negated: a pair matches at or above the threshold",
 }
-_MOST_FAILURES = 8
 
 
 def _digits(number: float, sign: str = "") -> str:
@@ -63,6 +69,7 @@ def span(interval: Sequence[Any], show: Any = percent) -> str:
 
 def origin(point: OperatingPoint) -> str:
     target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
+    target = f"for FPIR {point['target_fpir']:g} on" if "target_fpir" in point else target
     threshold = point.get("printed_threshold", point["threshold"])
     return f"threshold {threshold}, set {target} {point['threshold_from']}"
 
@@ -152,7 +159,7 @@ def changes(section: Changes) -> list[str]:
         )
         detail = "".join(f"; {way} for {listing(names)}" for way, names in gains.items() if names)
         amount = f"{points(change['difference'])} points ({span(change['interval'], points)})"
-        where = " at each one's threshold" * (kind in ("fmr", "fnmr"))
+        where = " at each one's threshold" * (kind in ("fmr", "fnmr", "fpir", "fnir"))
         sentences.append(f"{MEASURES[kind]}{where} {amount}: {verdict}{detail}.")
     return sentences
 
@@ -165,27 +172,33 @@ def of_comparison(comparison: Comparison) -> list[str]:
     return changes(comparison.get("pairs", {})) + changes(comparison["operating_points"][0])
 
 
-def _of_failure(failure: GateFailure, max_ratio: float) -> str:
-    attribute = failure["attribute"]
-    classes = "groups" if attribute == "group" else f"{attribute} classes"
-    return (
-        f"Gate failed: at threshold {failure['printed_threshold']}, {attribute} {failure['group']}'s "
-        f"{MEASURES[failure['measure']]} of {percent(failure['rate'])} is {plain(failure['ratio'])} times "
-        f"the {percent(failure['overall'])} within all {classes} together, and the limit is {max_ratio:g}."
+def were_searches_asked_for(report: Report) -> bool:
+    return "searching" in report and report["searching"]["asked_for"]
+
+
+def of_gallery(report: Report) -> str:
+    gallery = report["searching"]["gallery"]
+    size = f"{gallery['people']:,} people"
+    if gallery["groups"]:
+        size += f" ({listing([f'{count:,} {name}' for name, count in gallery['groups'].items()])})"
+    size += f" in {gallery['entries']:,} entries" * (gallery["entries"] != gallery["people"])
+    size += f" and {gallery['distractors']:,} distractors" * bool(gallery["distractors"])
+    lead = (
+        f"The {gallery['galleries']} galleries hold on average"
+        if gallery["galleries"] > 1
+        else "The gallery holds"
     )
+    return f"{lead} {size}, chosen by {gallery['chosen_by']}."
 
 
-def of_gate(gate: Gate) -> list[str]:
-    if gate["passed"]:
-        return [
-            f"Gate passed: by {listing(gate['attributes'])}, no measured error rate exceeds "
-            f"{gate['max_ratio']:g} times the rate within all the groups together.",
-            *(f"Caution: {caution}" for caution in gate["cautions"][:_MOST_FAILURES]),
-        ]
-    failures = [_of_failure(each, gate["max_ratio"]) for each in gate["failures"][:_MOST_FAILURES]]
-    if (more := len(gate["failures"]) - _MOST_FAILURES) > 0:
-        failures.append(f"report.json lists {more} more failures.")
-    return failures + [f"Gate not passed: {obstacle}" for obstacle in gate["obstacles"]]
+def of_pair_threshold(report: Report) -> list[str]:
+    point = report["searching"]["at_pair_threshold"]
+    if "fpir" not in point:
+        return []
+    return [
+        f"At the threshold for single pairs, {percent(point['fpir'])} of strangers' searches find someone "
+        f"(95% interval {span(point['fpir_interval'])})."
+    ]
 
 
 def subject(report: Report) -> str:
@@ -194,7 +207,8 @@ def subject(report: Report) -> str:
         return f"{data['source']}: {data['pairs']:,} scored pairs"
     faces = "synthetic faces" if data["synthetic"] else data["source"]
     searched = f"; rank-1 is among {data['searched_people']:,} people" if "searched_people" in data else ""
-    return f"{faces}: {data['people']:,} people ({data['split']}), {data['images']:,} images{searched}"
+    size = f"{data['templates']:,} templates" if "templates" in data else f"{data['images']:,} images"
+    return f"{faces}: {data['people']:,} people ({data['split']}), {size}{searched}"
 
 
 def system(report: Report) -> str:

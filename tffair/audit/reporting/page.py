@@ -10,7 +10,18 @@ import pandas as pd
 
 from tffair import __version__, formats, storage
 from tffair.audit.identification import CROSS_AGE_YEARS
-from tffair.audit.reporting import before_after, charts, findings, outcome
+from tffair.audit.reporting import (
+    before_after,
+    cast,
+    charts,
+    figures,
+    findings,
+    latex,
+    limits,
+    opening,
+    outcome,
+    tables,
+)
 from tffair.audit.sections import Report
 
 
@@ -31,10 +42,12 @@ def write_page(target: Path, template: str | None = None, **values: Any) -> None
     environment.globals.update(
         say=findings,
         outcome=outcome,
+        limits=limits,
+        opening=opening,
         format=formats.PAGE.number,
         version=__version__,
         years=CROSS_AGE_YEARS,
-        most_drawn=charts.MOST_GROUPS,
+        most_drawn=cast.MOST_GROUPS,
     )
     with storage.staged(target) as partial:
         partial.write_text(environment.get_template(template or target.name).render(values), encoding="utf-8")
@@ -47,11 +60,15 @@ def write_report(
     history: pd.DataFrame | None = None,
     pictures: Sequence[Path] = (),
     remarks: Sequence[str] = (),
+    chart_format: str = "svg",
 ) -> None:
-    """Writes the page, and then `report.json`. From training come its history, plots and methods' remarks."""
-    drawn = charts.draw(report, history)
+    """Writes the charts, the tables, the page, and last `report.json`.
+
+    From training come its history, its plots and the methods' remarks.
+    """
+    drawn = figures.write_charts(folder / "charts", charts.drawings(report, history), chart_format)
+    latex.write_tables(folder / "tables", tables.tables(report))
     if "before" in report:
-        drawn["before_after"] = before_after.draw(report)
         before_after.save(report, folder / "before_after.png")
     write_page(
         folder / "report.html",

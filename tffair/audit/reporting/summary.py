@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tffair.audit.identification import CROSS_AGE_YEARS
-from tffair.audit.reporting import findings, outcome
+from tffair.audit.reporting import findings, limits, outcome
 from tffair.audit.sections import Report
 
 
@@ -35,6 +35,15 @@ def summarise(report: Report) -> list[str]:
     lines += filter(None, [findings.two_overall_rates(point)])
     if "intervals" in report:
         lines += findings.worst_served(point)
+    lines += [
+        f"At FMR {each['target_fmr']:g} in each of {each['folds']} folds, the FNMR is "
+        f"{findings.percent(each['fnmr'])}, "
+        f"with a standard deviation of {findings.percent(each['fnmr_std'])}."
+        for each in report.get("folds", ())
+    ]
+    lines += _of_searches(report)
+    if failures := report.get("enrolment"):
+        lines += ["Failures to find a face:", *(f"  {line}" for line in findings.of_failures(failures))]
     if "tuning" in report:
         lines.append(f"Against its start, {report['before']['model']['name']}:")
         lines += [f"  {sentence}" for sentence in outcome.of_tuning(report)]
@@ -43,9 +52,29 @@ def summarise(report: Report) -> list[str]:
         if (theirs := findings.scoring(other["report"])) != findings.scoring(report):
             lines.append(f"  {theirs}")
         lines += [f"  {sentence}" for sentence in findings.of_comparison(other)]
+        if findings.were_searches_asked_for(report):
+            lines += [f"  {sentence}" for sentence in findings.changes(other["open_set"][0])]
         lines += [f"  Note: {note}" for note in other["report"]["notes"] if note not in report["notes"]]
     lines += [f"Note: {note}" for note in report["notes"]]
-    return lines + (findings.of_gate(report["gate"]) if "gate" in report else [])
+    return lines + (
+        [*limits.of_status(report["gate"]), " ".join(limits.verdict(report))] if "gate" in report else []
+    )
+
+
+def _of_searches(report: Report) -> list[str]:
+    if "searching" not in report:
+        return []
+    lines = [" ".join([findings.of_gallery(report), *findings.of_pair_threshold(report)])]
+    if findings.were_searches_asked_for(report):
+        point = report["open_set"][0]
+        table = pd.DataFrame({rate.upper(): _column(point, rate) for rate in ("fpir", "fnir")})
+        table = table.rename(index={"all pairs": "all searches"})
+        lines += table.to_string(na_rep="-", float_format=findings.percent).splitlines()
+        lines += [
+            f"FPIR and FNIR at {findings.origin(point)}.",
+            *findings.worst_served(point) * ("groups" in point),
+        ]
+    return lines
 
 
 def _column(section: Mapping[str, Any], key: str) -> pd.Series:
@@ -65,5 +94,6 @@ def summarise_debiasing(report: Report) -> list[str]:
         *pd.DataFrame(columns).to_string(na_rep="-", float_format=findings.percent).splitlines(),
         *outcome.sentences(report),
         f"The remedy is at {findings.origin(points['after'])}. Every person counts equally.",
+        *_of_searches(report),
         *(f"Note: {note}" for note in report["notes"]),
     ]

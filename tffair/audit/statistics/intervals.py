@@ -44,11 +44,15 @@ def difference(one: ErrorCount, other: ErrorCount, comparisons: int = 1) -> list
     ]
 
 
-def ratio(one: ErrorCount, other: ErrorCount) -> list[float | None]:
+def ratio(one: ErrorCount, other: ErrorCount, comparisons: int = 1) -> list[float | None]:
     """The factors k for which Newcombe's interval for `one` less k times `other` holds zero."""
 
     def lowest(top: ErrorCount, bottom: ErrorCount) -> float:
-        low, high, product = wilson(top)[0], wilson(bottom)[1], top.rate * bottom.rate
+        low, high, product = (
+            wilson(top, comparisons)[0],
+            wilson(bottom, comparisons)[1],
+            top.rate * bottom.rate,
+        )
         a, c = high * (2 * bottom.rate - high), low * (2 * top.rate - low)
         return c / (product + math.sqrt(max(product**2 - a * c, 0))) if c else 0.0
 

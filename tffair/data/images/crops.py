@@ -125,6 +125,9 @@ def _crop_names(index: Index) -> list[str]:
     paths = index.table["path"]
     stems = paths.map(stem).str.removeprefix("images/")
     twins = stems.str.casefold().duplicated(keep=False)
+    if (repeated := paths.duplicated(keep=False)).any():  # Templates may take other faces from one image.
+        faces = index.table.filter(landmarks.COLUMNS)[repeated].astype(str).sum(axis=1).astype(str)
+        paths = paths.mask(repeated, paths + faces)
     return [
         f"images/{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}/{name}.jpg"
         if twin

@@ -63,6 +63,9 @@ class Embeddings:
             raise InputError(f"{name} has {len(vectors)} embeddings, but {self.paths.size} paths.")
         for start in range(0, len(vectors), _BLOCK_ROWS):
             block = vectors[start : start + _BLOCK_ROWS]
+            # One pass clears nearly every block of a large gallery.
+            if np.isfinite(squares := np.einsum("nd,nd->n", block, block)).all() and squares.all():
+                continue
             if (wrong := ~np.isfinite(block).all(axis=1) | ~block.any(axis=1)).any():
                 row = start + wrong.argmax()
                 image = f"row {row}" if self.paths is None else self.paths[row]
@@ -85,6 +88,8 @@ class Embeddings:
                 )
             return np.arange(len(index))
         paths = pd.Index(clean_paths(pd.Series(self.paths)))
+        if np.array_equal(paths, index.column("path")):
+            return np.arange(len(index))
         if not paths.is_unique:
             raise InputError(f"{self.name} has the path {paths[paths.duplicated()][0]!r} twice. Keep one.")
         rows = paths.get_indexer(index.column("path"))

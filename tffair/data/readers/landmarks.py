@@ -11,7 +11,7 @@ from tffair.data.readers.cells import is_blank_number, refuse_rows, to_numbers
 from tffair.data.readers.grids import read_text
 from tffair.errors import InputError
 
-COLUMNS = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
+COLUMNS = Index.LANDMARKS
 
 
 def given(index: Index) -> np.ndarray:

@@ -125,7 +125,8 @@ def _label_array(source: Any, name: str) -> Any:
 
 def with_checked_paths(table: pd.DataFrame, root: Path, name: str, may_lack: bool) -> pd.DataFrame:
     files = clean_paths(table["path"])
-    refuse_rows(name, files, files.duplicated(), "is listed twice; keep one row for each image")
+    repeated = table.filter(["template"]).assign(path=files).duplicated()  # Templates may share an image.
+    refuse_rows(name, files, repeated, "is listed twice; keep one row for each image")
     if not may_lack:
         folder = "the working folder" if root == Path() else "the manifest's folder"
         refuse_rows(name, files, _absent(root, files), f"is not a file; paths are relative to {folder}")

@@ -11,9 +11,11 @@ from tffair.data.pairs import PairList
 from tffair.data.readers import grouping, landmarks, side_table
 from tffair.data.readers.containers import read_pack, read_recordio
 from tffair.data.readers.folders import read_folder
+from tffair.data.readers.ijb import read_ijb
 from tffair.data.readers.loose import read_loose
 from tffair.data.readers.manifest import read_manifest
 from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.template_pairs import read_template_pairs
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
@@ -33,7 +35,8 @@ class SourceSettings(Settings):
     data: str | None = setting(None, DATA_HELP, names="file")
     pairs: str | None = setting(
         None,
-        "A list of pairs by file name or in LFW's or CALFW's form, RFW's or CFP's folder, or a .bin pack.",
+        "A list of pairs by file name or in LFW's or CALFW's form, RFW's or CFP's folder, or a .bin pack. "
+        "With --templates, a list of pairs of templates.",
         names="file",
     )
     pair_images: str | None = setting(
@@ -90,7 +93,9 @@ def load_index(
     else:
         source = _main_file(data) if isinstance(data, str | os.PathLike) else data
         suffix = source.suffix.lower() if isinstance(source, Path) else ""
-        if anonymous and not reading.layout and (loose := read_loose(source, reading.skip_unreadable)):
+        if isinstance(source, Path) and not reading.layout and (ijb := read_ijb(source)):
+            index = ijb
+        elif anonymous and not reading.layout and (loose := read_loose(source, reading.skip_unreadable)):
             index = loose
         elif isinstance(source, Path) and source.is_dir():
             index = _read_tree(source, reading.layout)
@@ -128,6 +133,9 @@ def label_doubts(
 
 def load_pairs(source: SourceSettings, index: Index | None, split: str) -> PairList | None:
     """The list that `--pairs` names, or else the synthetic set's own for `split`."""
+    if index is not None and index.of_templates:
+        listed = index.template_pairs if source.pairs is None else Path(source.pairs).expanduser()
+        return None if listed is None else read_template_pairs(listed, index)
     if source.pairs is not None:
         folder = None if source.pair_images is None else Path(source.pair_images).expanduser()
         return read_pairs(Path(source.pairs).expanduser(), index, folder)

@@ -14,7 +14,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS
 from tffair.matching.remedies.remedy import Remedy
-from tffair.serving.embedder import Change
+from tffair.serving.embedder import Change, files_of
 from tffair.serving.metadata import METADATA, ExportMetadata
 from tffair.serving.remedied.system import Remedied
 from tffair.serving.settings import ForeignSettings
@@ -90,6 +90,9 @@ class DebiasRun(Remedied):
 
     def _of_embeddings(self, vectors: np.ndarray, groups: Sequence[str] | None) -> np.ndarray:
         return self.remedy.rows(vectors, groups)
+
+    def stored_files(self) -> list[Path]:
+        return [self.path / ARRAYS, *(files_of(self.encoder_path) if self.encoder_path else ())]
 
     def sample_embeddings(self) -> np.ndarray:
         """Two that belong to nobody, for checking an export."""

@@ -11,7 +11,7 @@ from tffair.data.readers.grouping import regroup
 from tffair.errors import InputError
 from tffair.matching.metrics import DOT, METRICS, has_unit_length
 from tffair.matching.remedies.remedy import group_numbers
-from tffair.serving.embedder import Change, Embedder
+from tffair.serving.embedder import Change, Embedder, files_of
 from tffair.serving.metadata import ExportMetadata
 
 HELD_OUT_PAIRS = "the pairs held out in cross-validation"
@@ -42,6 +42,9 @@ class Remedied(Embedder):
 
     def _of_embeddings(self, vectors: np.ndarray, groups: Sequence[str] | None) -> np.ndarray:
         raise NotImplementedError
+
+    def stored_files(self) -> list[Path]:
+        return files_of(self.path)
 
     def _checked(self, groups: Sequence[str] | None, count: int) -> Sequence[str] | None:
         if not self.told:

@@ -1,0 +1,29 @@
+"""`python -m launch.search`, or `tffair search`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+from tffair.commands.search import SETTINGS, search
+from tffair.serving.settings import MODEL_HELP
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    paths = {
+        "model": f"{MODEL_HELP} Stored vectors need none.",
+        "gallery": (
+            "The enrolled faces: a folder, list or manifest of aligned crops, or an .npz or .npy of vectors."
+        ),
+        "probes": "The faces to search for, likewise, or one image.",
+        "strangers": (
+            "Faces of people who are not enrolled, to set the threshold on. Default: the gallery's own."
+        ),
+        "gallery_labels": "For stored vectors: a manifest with their identities, and any templates.",
+        "probes_labels": "Likewise for the probes.",
+        "out": "A .csv file for the candidates, or a folder for candidates.csv.",
+    }
+    return cli.run(search, argv, paths=paths, required=["gallery", "probes", "out"], settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

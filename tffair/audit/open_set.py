@@ -1,0 +1,188 @@
+"""Open-set identification: FPIR and FNIR by the probe's group, at thresholds that all groups share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tffair.audit import rates
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.pairs import cuts_by_weight
+from tffair.audit.searches import Searches, rivals_in, weights_of
+from tffair.audit.sections import (
+    FNIR,
+    FPIR,
+    SEARCH_KINDS,
+    GalleryFacts,
+    OperatingPoint,
+    Rates,
+    Report,
+    SearchCurve,
+    Searching,
+)
+from tffair.audit.settings import AuditSettings, SearchSettings
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.warnings import FEW_ERRORS, listing
+from tffair.data.galleries import Gallery, galleries_of, given_roles
+from tffair.errors import InputError
+
+_VALIDATION, _SCORED = "the val people as strangers", "the scored strangers"
+_CURVE_POINTS, _SIZES, _TOLERANCE = 60, 12, 0.01
+
+
+def check(table: pd.DataFrame, source: str, settings: SearchSettings) -> None:
+    """Raises what the searches of these people would."""
+    galleries = galleries_of(table, source, settings.unenrolled_share, settings.gallery_seed)
+    people = table["identity"].to_numpy()
+    if settings.fpir and all(set(people[probes]) <= set(people[entries]) for entries, probes in galleries):
+        raise InputError(
+            f"Every probe of {source} has a mate in the gallery, so --fpir cannot be measured. Add probes of "
+            "people who are not enrolled."
+        )
+
+
+def search(
+    people: AllPairs,
+    validation: AllPairs | None,
+    distractors: np.ndarray | None,
+    settings: AuditSettings,
+    pair_threshold: float,
+) -> tuple[Searches, Report]:
+    """Returns the sections `open_set` and `searching`. `pair_threshold` is the first one for single pairs."""
+    galleries = galleries_of(people.images, "the data", settings.unenrolled_share, settings.gallery_seed)
+    searches = Searches.of(people, galleries, distractors, settings.search_rank)
+    strangers, mated = searches.of_kind(FPIR), searches.of_kind(FNIR)
+    if validation is not None and settings.search_targets:
+        source, (tops, weights) = _VALIDATION, _as_strangers(validation, people, galleries, distractors)
+    else:
+        source, tops, weights = _SCORED, searches.rivals[strangers, 0], searches.weights(strangers)
+    targets = settings.search_targets if len(tops) else ()
+    fitted = [cut.threshold for cut in cuts_by_weight(tops, weights, targets)]
+    thresholds = [*fitted, *map(people.metric.shown, settings.threshold)]
+    origins = [OperatingPoint(target_fpir=target, threshold_from=source) for target in targets]
+    origins += [OperatingPoint(threshold_from="the user")] * len(settings.threshold)
+    if not thresholds:
+        thresholds, origins = [pair_threshold], [OperatingPoint(threshold_from="the audit of single pairs")]
+    points: list[OperatingPoint] = [
+        {**origin, **_point(searches, threshold)}
+        for origin, threshold in zip(origins, thresholds, strict=True)
+    ]
+    gallery = _facts(people, galleries, distractors, settings)
+    section: Searching = {
+        "gallery": gallery,
+        "asked_for": bool(settings.fpir) or given_roles(people.images, "the data") is not None,
+        "rank": settings.search_rank,
+        "at_pair_threshold": _point(searches, pair_threshold),
+        **_curves(searches, thresholds[0], gallery["entries"] + gallery["distractors"]),
+        "notes": list(_warnings(points, len(tops))),
+    }
+    if mated.any():
+        section["rank1"] = float(searches.weights(mated) @ (searches.returned(1)[mated] > -np.inf))
+    return searches, {"open_set": points, "searching": section}
+
+
+def _as_strangers(
+    validation: AllPairs, people: AllPairs, galleries: Sequence[Gallery], distractors: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their best scores and weights. They search the scored gallery, since a threshold holds for one size."""
+    roles = given_roles(validation.images, "the data")
+    rows = (
+        roles == "probe" if roles is not None and "probe" in roles else np.full(len(validation.people), True)
+    )
+    probes = validation.embeddings[rows]
+    tops = [rivals_in(people, each.entries, distractors, probes, None, 1).scores[:, 0] for each in galleries]
+    return np.concatenate(tops), weights_of(np.tile(validation.people[rows], len(tops)), people.by_people)
+
+
+def _point(searches: Searches, threshold: float) -> OperatingPoint:
+    people = searches.people
+
+    def by_class(classes: Classes) -> dict[str, rates.Counts]:
+        counts = {kind: searches.count_errors(kind, classes, threshold) for kind in SEARCH_KINDS}
+        return {name: {kind: own[name] for kind, own in counts.items()} for name in classes.names}
+
+    scores, groups = np.r_[searches.mates, searches.rivals[:, 0]], len(people.groups.names)
+    lowest_accepted = scores[scores >= threshold].min(initial=np.inf)
+    point: OperatingPoint = {
+        "threshold": people.metric.shown(threshold),
+        "printed_threshold": people.metric.shown(rates.short_threshold(threshold, lowest_accepted)),
+        **rates.entry_of(by_class(people.whole)["all"]),
+    }
+    comparisons = len(SEARCH_KINDS) * (groups if groups > 2 else 1)
+    point = {**point, **rates.with_gaps(by_class(people.groups), comparisons)} if groups else point
+    searchers = pd.Series(people.people[searches.probes])
+    point["people"] = searchers.nunique()
+    for code, name in enumerate(people.groups.names):
+        point["groups"][name]["people"] = searchers[people.groups.codes[searches.probes] == code].nunique()
+    return point
+
+
+def _facts(
+    people: AllPairs, galleries: Sequence[Gallery], distractors: np.ndarray | None, settings: SearchSettings
+) -> GalleryFacts:
+    enrolled = pd.concat(people.images.iloc[each.entries].drop_duplicates("identity") for each in galleries)
+    has_roles, count = given_roles(people.images, "the data") is not None, len(galleries)
+    return GalleryFacts(
+        chosen_by="the column role" if has_roles else f"a random division with seed {settings.gallery_seed}",
+        galleries=count,
+        entries=round(sum(len(each.entries) for each in galleries) / count),
+        people=round(len(enrolled) / count),
+        distractors=0 if distractors is None else len(distractors),
+        groups={name: round(int((enrolled["group"] == name).sum()) / count) for name in people.groups.names},
+    )
+
+
+def _curves(searches: Searches, threshold: float, size: int) -> Searching:
+    """The FPIR of a smaller gallery is the exact mean over its random subsets of the entries."""
+    strangers, tops, returned = (
+        searches.of_kind(FPIR),
+        searches.rivals[:, 0],
+        searches.returned(searches.rank),
+    )
+    if not strangers.any():
+        return {}
+    shares = np.geomspace(0.5 / strangers.sum(), 1, _CURVE_POINTS)
+    thresholds = np.unique(np.quantile(tops[strangers], 1 - shares, method="nearest"))
+    hits, known = (searches.rivals >= threshold).sum(axis=1), searches.rivals.shape[1]
+    sizes = np.unique(np.geomspace(1, size, _SIZES).round().astype(int))
+    chances = stats.hypergeom.sf(0, size, np.minimum(np.arange(known + 1), size)[:, None], sizes)
+    # Only the first rivals are known. Sizes at which further ones would matter are left out.
+    doubt = np.mean(hits[strangers] == known) * (1 - chances[-1]) * (size > known)
+    sure = doubt <= _TOLERANCE * chances[hits[strangers]].mean(axis=0)
+
+    def curve(members: np.ndarray) -> SearchCurve:
+        found = SearchCurve()
+        if (rows := members & strangers).any():
+            found["fpir"] = (searches.weights(rows) @ (tops[rows, None] >= thresholds)).tolist()
+            found["fpir_by_size"] = (searches.weights(rows) @ chances[hits[rows]][:, sure]).tolist()
+        if (rows := members & ~strangers).any():
+            found["fnir"] = (searches.weights(rows) @ (returned[rows, None] < thresholds)).tolist()
+        return found
+
+    groups = searches.people.groups
+    return {
+        "thresholds": searches.people.metric.shown(thresholds).tolist(),
+        "sizes": sizes[sure].tolist(),
+        **curve(np.ones(len(tops), bool)),
+        "groups": {name: curve(groups.codes[searches.probes] == n) for n, name in enumerate(groups.names)},
+    }
+
+
+def _warnings(points: Sequence[OperatingPoint], setters: int) -> Iterator[str]:
+    first = points[0]
+    if "fpir" not in first:
+        yield "Every probe has a mate in the gallery, so there is no FPIR."
+    if "fnir" not in first:
+        yield "No probe has a mate in the gallery, so there is no FNIR."
+    for target in (point["target_fpir"] for point in points if "target_fpir" in point):
+        if (errors := int(target * setters + 1e-9)) < FEW_ERRORS:
+            verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
+            yield f"An FPIR of {target:g} {verdict} {setters:,} searches by strangers."
+    groups: Mapping[str, Rates] = first.get("groups") or {"everyone": first}
+    thin = {
+        kind: [name for name, part in groups.items() if part[kind.errors] < FEW_ERRORS]
+        for kind in SEARCH_KINDS
+    }
+    if said := [f"the {kind.rate.upper()} of {listing(names)}" for kind, names in thin.items() if names]:
+        yield f"Thin data in the searches: fewer than {FEW_ERRORS} errors stand behind {'; and '.join(said)}."

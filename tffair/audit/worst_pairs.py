@@ -1,0 +1,69 @@
+"""The worst false matches and false non-matches, for an engineer to look at."""
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit.pairs import ListedPairs, Pairs, Scored
+
+# A label is doubted only where the model itself so seldom errs. Otherwise its worst errors, which often fall
+# on one group, would be explained away.
+_RARE_COUPLES, _RARE_GENUINE = 0.02, 0.02
+
+
+def _first(pairs: Scored, keys: np.ndarray, count: int) -> Scored:
+    return pairs.take(np.argsort(keys, kind="stable")[:count])
+
+
+def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
+    """At most `count` of each kind, worst first. The `threshold` is a score."""
+    genuine, matches = pairs.genuine, pairs.genuine.take(np.arange(0))
+    usual, copied = np.quantile(genuine.scores, [0.25, 0.999])
+    couples = 0  # Of people, who somewhere score as one person usually does.
+    for chunk in pairs.false_matches(threshold):
+        both = Scored(*map(np.concatenate, zip(matches, chunk, strict=True)))
+        matches, close = _first(both, -both.scores, count), chunk.take(chunk.scores >= usual)
+        couples += np.unique(np.sort(pairs.people[np.array(close[:2])], axis=0), axis=1).shape[1]
+    is_rare = pairs.identified and usual >= threshold and couples <= _RARE_COUPLES * (pairs.people.max() + 1)
+    alike = matches.scores >= (usual if is_rare else copied)
+
+    rejected = genuine.take(~genuine.accepted(threshold))
+    rejected = _first(rejected, rejected.scores, count)
+    typical, strange = np.quantile(pairs.sample_impostors().scores, [0.75, 0.95])
+    is_rare = np.mean(genuine.scores <= strange) < _RARE_GENUINE
+    unlike, odd = (rejected.scores <= typical) & is_rare, _odd_ones_out(pairs, strange) & is_rare
+
+    def doubts(errors: Scored, doubted: np.ndarray, reason: str) -> np.ndarray:
+        blame = [f"image {side} is unlike its person's other images" for side in "ab"]
+        return np.select([odd[errors.first], odd[errors.second], doubted], [*blame, reason], "")
+
+    tables = [
+        _table(pairs, matches, "false match", doubts(matches, alike, "they score as one person does")),
+        _table(pairs, rejected, "false non-match", doubts(rejected, unlike, "they score as strangers do")),
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _odd_ones_out(pairs: Pairs, strange: float) -> np.ndarray:
+    """Marks the images that score as strangers against their own person, unlike that person's others."""
+    first, second, scores = pairs.genuine
+    medians = pd.Series(np.r_[scores, scores]).groupby(np.r_[first, second]).median()
+    of_people = medians.groupby(pairs.people[medians.index]).transform("max")
+    return np.isin(np.arange(len(pairs.people)), medians.index[(medians <= strange) & (of_people > strange)])
+
+
+def _table(pairs: Pairs, errors: Scored, kind: str, doubts: np.ndarray) -> pd.DataFrame:
+    table = pd.DataFrame({"kind": kind, "score": pairs.metric.shown(errors.scores)})
+    if isinstance(pairs, ListedPairs) and pairs.embeddings is None:  # A score file names no images.
+        table["pair"] = _places(pairs.listed, errors) + 1
+    for column in ("path", "identity", "group"):
+        if column in pairs.images and (column != "identity" or pairs.identified):
+            cells = pairs.images[column].to_numpy()
+            table[f"{column}_a"], table[f"{column}_b"] = cells[errors.first], cells[errors.second]
+    return table.assign(likely_wrong_label=doubts)
+
+
+def _places(listed: Scored, some: Scored) -> np.ndarray:
+    near = np.flatnonzero(np.isin(listed.scores, some.scores))
+    ours, theirs = pd.DataFrame(some._asdict()), pd.DataFrame(listed.take(near)._asdict())
+    ours, theirs = (each.assign(copy=each.groupby(list(each)).cumcount()) for each in (ours, theirs))
+    return ours.merge(theirs.assign(place=near), how="left")["place"].to_numpy()

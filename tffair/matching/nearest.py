@@ -1,0 +1,62 @@
+"""Finds each probe's best-scoring entries in a gallery, exactly, a block at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tffair.matching.metrics import Metric, row_blocks
+
+_PROBES_AT_ONCE, _FIRST_BLOCK = 2048, 512
+
+
+class Nearest(NamedTuple):
+    """[probes, count], best first. Past the last entry, a score is -inf and its row -1."""
+
+    scores: np.ndarray
+    rows: np.ndarray
+
+    def joined(self, other: "Nearest", offset: int) -> "Nearest":
+        """With those of a further gallery, whose rows follow from `offset`."""
+        scores, rows = np.c_[self.scores, other.scores], np.c_[self.rows, other.rows + offset]
+        order = np.argsort(-scores, axis=1, kind="stable")[:, : self.scores.shape[1]]
+        return Nearest(*(np.take_along_axis(each, order, axis=1) for each in (scores, rows)))
+
+
+def nearest(
+    metric: Metric,
+    probes: np.ndarray,
+    gallery: np.ndarray,
+    count: int,
+    people: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Nearest:
+    """The `probes` are prepared. The `gallery` need not be, and may be mapped from a file.
+
+    Given the `people` of both, a probe's own entries are passed over. Of equal scores the earlier row wins.
+    """
+    found = Nearest(np.full((len(probes), count), -np.inf, probes.dtype), np.full((len(probes), count), -1))
+    first = max(_FIRST_BLOCK, count)  # A short first block sets a floor that spares the others most work.
+    later = row_blocks(len(gallery) - first, max(min(len(probes), _PROBES_AT_ONCE), 4 * gallery.shape[1]))
+    blocks = [slice(0, first), *(slice(first + each.start, first + each.stop) for each in later)]
+    for start in range(0, len(probes) if len(gallery) else 0, _PROBES_AT_ONCE):
+        own = slice(start, start + _PROBES_AT_ONCE)
+        for block in blocks:
+            scores = metric.against(probes[own], gallery[block])
+            if people is not None:
+                scores[people[0][own, None] == people[1][block]] = -np.inf
+            _take_in(Nearest(found.scores[own], found.rows[own]), scores, block.start)
+    return found
+
+
+def _take_in(best: Nearest, scores: np.ndarray, offset: int) -> None:
+    count = best.scores.shape[1]
+    higher = scores > best.scores[:, -1:]
+    if np.count_nonzero(higher) > 4 * best.scores.size:
+        higher &= scores >= np.partition(scores, -count, axis=1)[:, -count, None]
+    probe, column = np.divmod(np.flatnonzero(higher), scores.shape[1])
+    changed = np.unique(probe)
+    owners = np.r_[np.repeat(changed, count), probe]
+    values = np.r_[best.scores[changed].ravel(), scores[probe, column]]
+    rows = np.r_[best.rows[changed].ravel(), column + offset]
+    order = np.lexsort([-values, owners])
+    kept = order[np.searchsorted(owners[order], changed)[:, None] + np.arange(count)]
+    best.scores[changed], best.rows[changed] = values[kept], rows[kept]
