@@ -10,11 +10,11 @@ from tffair import storage
 from tffair.console import say
 from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.data.readers.tables import write_table
-from tffair.data.templates import TemplateSettings
 from tffair.discovery import PluginSettings
 from tffair.evaluation import searching
 from tffair.evaluation.face_sets import open_face_set
 from tffair.evaluation.models import open_model
+from tffair.evaluation.templates import TemplateSettings
 from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags
 

@@ -52,7 +52,7 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Re
         report = _test(original, run, division, fitted, embeddings, settings, auditing)
         report["model"] = {"name": folder.name, **report["model"]}
         data = provenance.of_data(division.test, division.test.files() if original.model else ())
-        provenance.stamp(report, provenance.of_files(run.stored_files()), data, settings.intended_use)
+        provenance.stamp(report, provenance.of_files(run.contents()), data, settings.intended_use)
         provenance.add_enrolment(report, original.index)
         write_report(partial, report, chart_format=settings.charts)
     return report

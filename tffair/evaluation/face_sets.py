@@ -14,8 +14,8 @@ from tffair.data.readers.embeddings import Embeddings, read_embeddings
 from tffair.data.readers.saved_embeddings import match_rows, numbered
 from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.data.templates import Templates, TemplateSettings
 from tffair.errors import InputError
+from tffair.evaluation.templates import Templates, TemplateSettings
 from tffair.matching.metrics import DOT, METRICS, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
 

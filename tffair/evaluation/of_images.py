@@ -15,7 +15,6 @@ from tffair.data.readers.folders import find_images
 from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered
 from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.data.templates import TemplateSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
 from tffair.evaluation import provenance, splits
@@ -25,6 +24,7 @@ from tffair.evaluation.models import open_model, seen_before
 from tffair.evaluation.pooled import Pooled
 from tffair.evaluation.saved import Matched
 from tffair.evaluation.systems import System, name_systems
+from tffair.evaluation.templates import TemplateSettings
 from tffair.matching.metrics import Metric
 from tffair.serving.embedder import Embedder
 from tffair.serving.remedied.system import Remedied
@@ -99,7 +99,7 @@ class ModelEvaluator(_ImageEvaluator):
                 crowd = model.embed(files, [""] * len(files) if isinstance(model, Remedied) else None)
             settings, calibration = self.as_served(system, model, protocol)
             digest, model = (
-                provenance.of_files(model.stored_files()),
+                provenance.of_files(model.contents()),
                 Pooled(model, templates) if templates else model,
             )
             scored, report = measure(model, protocol, settings, [*shared, *seen], crowd, calibration)
@@ -152,8 +152,8 @@ class EmbeddingsEvaluator(_ImageEvaluator):
             scored = ScoredSet.of(protocol, embed, each.metric, settings.by_people)
             found = audit(scored, settings, crowd, calibration)
             report = assemble(facts, protocol.describe(), found, notes)
-            files = [system.source] if isinstance(system.source, Path) else []
-            files += self.model.stored_files() if self.model and files else []
+            files: list[Path | bytes] = [system.source] if isinstance(system.source, Path) else []
+            files += self.model.contents() if self.model and files else []
             digest = provenance.of_files(files) or provenance.of_arrays(each.stored.vectors)
             provenance.stamp(report, digest, labels, settings.intended_use)
             provenance.add_enrolment(report, index)

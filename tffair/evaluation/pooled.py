@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.templates import Templates
+from tffair.evaluation.templates import Templates
 from tffair.serving.embedder import Change, Embedder
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -25,14 +26,14 @@ def _digest(chunks: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def _contents(files: Iterable[Path]) -> Iterator[bytes]:
+def _contents(files: Iterable[Path | bytes]) -> Iterator[bytes]:
     for file in files:
-        with file.open("rb") as opened:
+        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file) as opened:
             while chunk := opened.read(_CHUNK_BYTES):
                 yield chunk
 
 
-def of_files(files: Iterable[Path]) -> str | None:
+def of_files(files: Iterable[Path | bytes]) -> str | None:
     """The SHA-256 of the files, one after the other. A model in memory has none."""
     return _digest(_contents(files)) if (files := list(files)) else None
 

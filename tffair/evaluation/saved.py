@@ -12,9 +12,9 @@ from tffair.data.index import Index
 from tffair.data.readers.embeddings import Embeddings, read_embeddings
 from tffair.data.readers.manifest import clean_paths
 from tffair.data.readers.saved_embeddings import match_rows, refuse_remedied
-from tffair.data.templates import Templates
 from tffair.errors import InputError
 from tffair.evaluation.systems import System, name_systems
+from tffair.evaluation.templates import Templates
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
 

@@ -15,8 +15,8 @@ from tffair.data.readers.saved_embeddings import numbered
 from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
 from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.data.templates import Templates, TemplateSettings
 from tffair.errors import InputError
+from tffair.evaluation.templates import Templates, TemplateSettings
 from tffair.serving.metadata import TrainedOn
 from tffair.settings import Settings, setting
 

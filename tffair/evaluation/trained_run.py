@@ -31,7 +31,7 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
         scores, report = _of_embeddings(job, served.of_embeddings, served.facts, job.recipe.audit, job.notes)
     report["training"] = job.config["data"]["train"]
     data = provenance.of_data(job.protocol, job.protocol.files() if served.takes_images else ())
-    provenance.stamp(report, provenance.of_files(served.stored_files()), data, job.recipe.audit.intended_use)
+    provenance.stamp(report, provenance.of_files(served.contents()), data, job.recipe.audit.intended_use)
     provenance.add_enrolment(report, job.index)
     if job.starts_trained:
         _compare_with_start(job, run, scores, report)

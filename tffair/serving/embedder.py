@@ -16,11 +16,11 @@ from tffair.serving.metadata import Threshold, TrainedOn
 Change = Callable[[np.ndarray], np.ndarray]  # Of an image's grey levels.
 
 
-def files_of(model: Path, with_graph: bool = True) -> list[Path]:
+def files_of(model: Path) -> list[Path]:
     """The file itself, or a SavedModel's graph and weights."""
     if model.is_file():
         return [model]
-    return [model / "saved_model.pb"] * with_graph + sorted((model / "variables").glob("variables.data-*"))
+    return [model / "saved_model.pb", *sorted((model / "variables").glob("variables.data-*"))]
 
 
 class Embedder:
@@ -65,8 +65,8 @@ class Embedder:
         """The same rows with the lengths that the model gave them, for pooling."""
         return self.embed(files, groups, change)
 
-    def stored_files(self) -> list[Path]:
-        """Those that identify it: its weights, and whatever else differs between two such models."""
+    def contents(self) -> Sequence[Path | bytes]:
+        """The files or bytes that identify it."""
         return []
 
     def needed_groups(self, index: Index) -> list[str] | None:

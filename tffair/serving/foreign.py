@@ -130,7 +130,7 @@ class ForeignEncoder(Embedder):
             self.notes, self._checks_lengths = [*self.notes, note], False
         return vectors
 
-    def stored_files(self) -> list[Path]:
+    def contents(self) -> Sequence[Path | bytes]:
         if not isinstance(self._source, Path):
             return []
         return files_of(self._source) + (external_files(self._source) if self._source.is_file() else [])

@@ -15,7 +15,7 @@ from tffair.data.pipeline import degrade
 from tffair.data.pipeline.batches import map_files
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, row_blocks
-from tffair.serving.embedder import Change, Embedder, files_of
+from tffair.serving.embedder import Change, Embedder
 from tffair.serving.metadata import METADATA, ExportMetadata
 
 
@@ -101,8 +101,9 @@ class ServedEncoder(Embedder):
             np.vstack([self.answer("serving_default", {"embedding": each})["embedding"] for each in blocks])
         )
 
-    def stored_files(self) -> list[Path]:
-        return files_of(self.folder, with_graph=False)  # Two exports of one encoder name their nodes apart.
+    def contents(self) -> Sequence[Path | bytes]:
+        """The files differ between a run's encoder and its exports, and the weights do not."""
+        return [weight.numpy().tobytes() for weight in self.model.weights]
 
     def traced(self, image_bytes: tf.Tensor) -> tf.Tensor:
         return self.model.signatures["serving_default"](image_bytes=image_bytes)["embedding"]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tffair.data.images.alignment import HEIGHT, TEMPLATE
 from tffair.data.index import Index
 from tffair.data.readers import template_pairs
 from tffair.data.readers.cells import refuse_rows, to_flags, to_numbers
+from tffair.data.readers.landmarks import HEIGHT, TEMPLATE
 from tffair.data.readers.manifest import clean_paths
 from tffair.data.readers.tables import Columns, read_table
 from tffair.errors import InputError

@@ -12,6 +12,11 @@ from tffair.data.readers.grids import read_text
 from tffair.errors import InputError
 
 COLUMNS = Index.LANDMARKS
+# Where ArcFace's crops have them.
+HEIGHT = 112
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
 
 
 def given(index: Index) -> np.ndarray:

@@ -29,7 +29,7 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
         raise InputError(f"Cannot read {path}: it does not exist.")
     if path.suffix.lower() == PACK:
         images, same = read_pack(path)
-        return PairList.of(path, images, np.arange(len(images)), same, 10)
+        return PairList.of(path, images, np.arange(len(images)).reshape(-1, 2), same, 10)
     home = path.parent
     if cfp := pair_text.find_cfp(path.absolute()):
         (entries, folds), home = pair_text.parse_cfp(cfp), cfp.parents[2] / "Data"

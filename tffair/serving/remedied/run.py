@@ -91,7 +91,7 @@ class DebiasRun(Remedied):
     def _of_embeddings(self, vectors: np.ndarray, groups: Sequence[str] | None) -> np.ndarray:
         return self.remedy.rows(vectors, groups)
 
-    def stored_files(self) -> list[Path]:
+    def contents(self) -> Sequence[Path | bytes]:
         return [self.path / ARRAYS, *(files_of(self.encoder_path) if self.encoder_path else ())]
 
     def sample_embeddings(self) -> np.ndarray:

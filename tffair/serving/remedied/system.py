@@ -43,7 +43,7 @@ class Remedied(Embedder):
     def _of_embeddings(self, vectors: np.ndarray, groups: Sequence[str] | None) -> np.ndarray:
         raise NotImplementedError
 
-    def stored_files(self) -> list[Path]:
+    def contents(self) -> Sequence[Path | bytes]:
         return files_of(self.path)
 
     def _checked(self, groups: Sequence[str] | None, count: int) -> Sequence[str] | None:

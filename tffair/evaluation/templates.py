@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from tffair.data.index import Index
+from tffair.data.readers.cells import to_numbers
 from tffair.errors import InputError
 from tffair.matching.metrics import Metric, row_blocks
 from tffair.settings import Settings, setting
@@ -83,7 +84,7 @@ def _quality(images: Index) -> np.ndarray:
     cells = images.table.get("quality")
     if cells is None or (cells == "").all():
         return np.ones(len(images))
-    numbers = pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce").to_numpy(float)
+    numbers = to_numbers(cells).to_numpy(float)
     if (wrong := ~(np.isfinite(numbers) & (numbers >= 0))).any():
         raise InputError(
             f"In {images.source}, the template {images.table['template'][wrong.argmax()]!r} has the quality "
