@@ -8,7 +8,7 @@ import pandas as pd
 
 from tffair.audit import open_set
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.sections import SEARCH_KINDS, OperatingPoint
+from tffair.audit.sections import SEARCH_KINDS, OperatingPoint, Rates
 from tffair.audit.settings import AuditSettings
 from tffair.matching.metrics import unit_rows
 
@@ -38,10 +38,11 @@ def fpir_coverage() -> None:
         threshold = np.median(
             [_trial(rng, *design, AuditSettings(fpir=(0.05,)))["threshold"] for _ in range(9)]
         )
-        points = [_trial(rng, *design, AuditSettings(threshold=(threshold,))) for _ in range(_TRIALS)]
+        points = [_trial(rng, *design, AuditSettings(threshold=(float(threshold),))) for _ in range(_TRIALS)]
         for kind in SEARCH_KINDS:
             found = []
-            for parts in (points, *([point["groups"][group] for point in points] for group in "ab")):
+            for group in ("", "a", "b"):
+                parts: list[Rates] = [point["groups"][group] if group else point for point in points]
                 truth = np.mean([part[kind.rate] for part in parts])
                 low, high = np.transpose([part[kind.interval] for part in parts])
                 found.append(f"{np.mean((low <= truth) & (truth <= high)):.1%} (rate {truth:.1%})")

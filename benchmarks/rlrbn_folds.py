@@ -7,6 +7,7 @@ import contextlib
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,12 @@ def rlrbn_folds(data: str) -> None:
         )
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
             table.to_csv(labels := Path(folder, "labels.csv"), index=False)
-            flags = {"data": labels, "fmr": faces.fmr, "post_hoc": False, "out": Path(folder, "run")}
+            flags: dict[str, Any] = {
+                "data": labels,
+                "fmr": faces.fmr,
+                "post_hoc": False,
+                "out": Path(folder, "run"),
+            }
             tffair.train(
                 embeddings=Path(data, "encoders", "mobilefacenet_lfw.npz"), method="rlrbn", seed=fold, **flags
             )

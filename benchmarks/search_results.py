@@ -5,6 +5,7 @@ import io
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -22,12 +23,13 @@ def search_results(data: str) -> None:
         faces = real_set(data, "LFW", encoder)
         fitting = faces.table[faces.table["split"] != "val"]
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            run, shared = Path(folder, "run"), {"metric": faces.metric, "fmr": faces.fmr, "post_hoc": False}
+            run = Path(folder, "run")
+            shared: dict[str, Any] = {"metric": faces.metric, "fmr": faces.fmr, "post_hoc": False}
             tffair.debias(embeddings=faces.embeddings[fitting.index], data=fitting, out=run, **shared)
             shared.update(embeddings=faces.embeddings, data=faces.table, fpir=_FPIR, weight="people")
             for seed in range(_SEEDS):
                 for system, model in {"before": None, "after": run}.items():
-                    report = tffair.evaluate(model=model, gallery_seed=seed, **shared)
+                    report: Any = tffair.evaluate(model=model, gallery_seed=seed, **shared)
                     point, searching = report["open_set"][0], report["searching"]
                     row = {
                         f"{rate} {name}": 100 * part[rate]

@@ -103,6 +103,6 @@ def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
             small = {"data": manifest, "train_people": 20} if "data" in flags else tiny
             if "papers" not in file.parts:
                 start = {"init": str(encoder)} if "init" in run.flags else {"embeddings": str(vectors)}
-                flags = {**flags, **start, **preset}
+                flags = {**flags, **start, **preset, "mrbn_margins": ()}
             job = prepare_job(Recipe.from_flags({**flags, **small}))
             assert run.flags.keys() <= job.recipe.as_flags().keys()

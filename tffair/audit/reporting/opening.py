@@ -13,6 +13,10 @@ _HARMS = {
     FPIR: "false finds in searches",
     FNIR: "misses in searches",
 }
+_SEARCHES = {
+    FPIR: "found someone for {} of strangers' faces (the false positive identification rate, FPIR)",
+    FNIR: "missed {} of enrolled people's (the false negative identification rate, FNIR)",
+}
 
 
 def tested(report: Report) -> str:
@@ -90,13 +94,16 @@ def found(report: Report) -> Iterator[str]:
             "No gap between the groups is larger than chance could explain. That does not show that they are "
             "equal."
         )
-    if "fpir" in (search := report.get("searching", {}).get("at_pair_threshold", {})):
-        gallery = report["searching"]["gallery"]
+    if "searching" in report:
+        search, gallery = report["searching"]["at_pair_threshold"], report["searching"]["gallery"]
+        said = [
+            words.format(percent(search[kind.rate]))
+            for kind, words in _SEARCHES.items()
+            if kind.rate in search
+        ]
+        size = gallery["people"] + gallery["distractors"]
         yield (
-            f"In a search of a gallery of {gallery['people'] + gallery['distractors']:,} enrolled people, "
-            "the same "
-            f"threshold finds someone for {percent(search['fpir'])} of searches by strangers, who are not in "
-            "it."
+            f"In searches of a gallery of {size:,} enrolled people, the same threshold {', and '.join(said)}."
         )
     if failures := report.get("enrolment"):
         yield (
