@@ -77,3 +77,10 @@ def test_other_pairs_cannot_be_compared(rng):
     for other, message in ((table[:-1], "5999 pairs, not 6000"), (table[::-1], "pair 1 has other labels")):
         with pytest.raises(tffair.InputError, match=message):
             compared(table, other)
+
+
+@pytest.mark.parametrize("threshold", np.linspace(0.7, 0.95, 6))
+def test_a_system_does_not_beat_itself_at_equal_fmr(crowd, threshold):
+    table, x = crowd(people=12)
+    (compared,) = tffair.evaluate(embeddings=[x, x], data=table, threshold=threshold)["comparisons"]
+    assert compared["operating_points"][0]["fnmr_at_equal_fmr"]["difference"] == 0

@@ -141,3 +141,11 @@ def test_dlibs_rates_at_its_own_threshold(real_data):
     groups = report["operating_points"][0]["groups"]
     found = [100 * groups[name][kind] for name in ("female", "male") for kind in ("fmr", "fnmr")]
     assert found == pytest.approx([1.4637, 1.9451, 1.0727, 0.5600], abs=5e-5)
+
+
+def test_a_person_in_two_groups_weighs_as_one_in_each_groups_histogram(crowd):
+    table, x = crowd(images=6)
+    report = tffair.evaluate(embeddings=x, data=table, group_by="age:40", weight="people", threshold=0.5)
+    for name, part in report["operating_points"][0]["groups"].items():
+        bins = report["distributions"]["groups"][name]["genuine"]
+        assert sum(bins[:150]) / sum(bins) == pytest.approx(part["fnmr"])

@@ -84,5 +84,5 @@ def test_the_page_leads_with_the_fmr_gap_in_words_and_has_no_empty_column(tmp_pa
     assert "FMR gap: highest group less lowest" in differences and "-0.20" in differences
     assert "FMR, group a, threshold 1" in means and "DAL probe R²" in means
     assert "DAL probe" not in differences
-    assert r"dal & 10.00\% & 0.10\% & 2.000" in (tmp_path / "tables/means.tex").read_text("utf-8")
+    assert r"dal & 10.00\% & 0.10\% \\" in (tmp_path / "tables/means.tex").read_text("utf-8")
     assert (tmp_path / "charts/settings.pdf").exists()

@@ -103,3 +103,16 @@ def test_a_dry_run_writes_nothing_and_a_folder_takes_one_sweep(tmp_path, monkeyp
         tffair.sweep(spec=spec, out=out)
     with pytest.raises(InputError, match="--gpus takes"):
         tffair.sweep(spec=spec, gpus="cuda:0")
+
+
+@pytest.mark.slow
+def test_a_further_audit_runs_for_each_run_and_is_checked_first(tiny, harnessed_workers, tmp_path):
+    spec, flags = tmp_path / "spec.toml", {**tiny, "out": tmp_path / "sweep"}
+    text = 'seeds = [0]\nfigures = ["audits.other.open_set.0.fpir"]\n'
+    text += '[audits.other]\ndata = "{}"\nthreshold = -1\n'
+    spec.write_text(text.format("absent"))
+    with pytest.raises(tffair.InputError, match="In the audit other: --data=absent does not exist"):
+        tffair.sweep(spec=spec, **flags)
+    spec.write_text(text.format("synthetic"))
+    summary = tffair.sweep(spec=spec, **flags)["summary"].set_index("figure")
+    assert summary["mean"]["audits.other.open_set.0.fpir"] == 1

@@ -13,7 +13,7 @@ from tests import harness
 from tests.models.onnx_graphs import Graph, iresnet
 from tests.training.test_resume import VICTIM
 from tffair.models.weights import named_weights
-from tffair.training import checkpoints
+from tffair.training import checkpoints, loop
 from tffair.training.run_folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -181,3 +181,15 @@ def test_a_start_that_cannot_work_is_refused_before_anything_is_written(
     with pytest.raises(tffair.InputError, match=message):
         tffair.train(**{**tiny, **flags}, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_adams_first_step_is_scaled_by_a_tensors_size_or_by_gacs_rate(prepared, inputs):
+    flags = {"method": "gac", "gac_rate": 30, "preset": "tune", "warmup": 0, "learning_rate": 0.001}
+    job, trainer = prepared(init=str(inputs / "m.onnx"), mirror="none", **flags)
+    loop.start(trainer, job)
+    before = {name: weight.numpy() for name, weight in trainer.named_weights().items()}
+    trainer.fit(loop.batches_from(job, trainer), steps_per_epoch=1, verbose=0)
+    steps = {name: np.abs(weight - before[name]).max() for name, weight in trainer.named_weights().items()}
+    kernel = "encoder/backbone/conv2/kernel"
+    assert steps[kernel] == pytest.approx(0.001 * np.sqrt(np.mean(before[kernel] ** 2)), rel=0.01)
+    assert steps["encoder/backbone/conv2/table"] == pytest.approx(0.03, rel=0.01)

@@ -153,12 +153,13 @@ class Pairs:
     def count_genuine(self, classes: Classes, wrong: np.ndarray) -> dict[str, ErrorCount]:
         return count(self.genuine_design(classes), *self.genuine[:2], wrong)
 
-    def weights(self, pairs: Scored) -> np.ndarray | None:
-        """With `by_people`, one over the number of `pairs` that each one's identity pair has."""
+    def weights(self, pairs: Scored, classes: np.ndarray | int = 0) -> np.ndarray | None:
+        """With `by_people`, one over the number of `pairs` that each one's identity pair has in its class."""
         if not (self.by_people and self.identified):
             return None
         one, other = self.people[pairs.first], self.people[pairs.second]
-        codes = pd.factorize(np.minimum(one, other) * len(self.people) + np.maximum(one, other))[0]
+        couples = np.minimum(one, other) * len(self.people) + np.maximum(one, other)
+        codes = pd.factorize(couples * (len(self.groups.names) + 1) + classes)[0]
         return 1 / np.bincount(codes)[codes]
 
     def between_groups(self, pairs: Scored) -> np.ndarray:
@@ -177,8 +178,8 @@ class Pairs:
         """Weights [1 + groups, bins]: of all `pairs`, then of those within each group."""
         rows, cells = len(self.groups.names) + 1, self.bins(pairs.scores).clip(0, BINS - 1)
         cells += (self.groups.of_pairs(*pairs[:2]).astype(np.int32) + 1) * BINS
-        counts = np.bincount(cells, self.weights(pairs), rows * BINS).reshape(rows, BINS)
-        return np.vstack([counts.sum(axis=0), counts[1:]])
+        counts = np.bincount(cells, self.weights(pairs, cells // BINS), rows * BINS).reshape(rows, BINS)
+        return np.vstack([np.bincount(cells % BINS, self.weights(pairs), BINS), counts[1:]])
 
 
 class ListedPairs(Pairs):

@@ -177,6 +177,10 @@ class Method:
     def start(self, encoder: Encoder) -> None:
         """Sets weights of the encoder before its first step."""
 
+    def rates(self, encoder: Encoder) -> list[tuple[tf.Variable, float]]:
+        """The encoder's weights for which Adam takes a multiple of its usual step."""
+        return []
+
     def adopt(self, extract: Extract, train: Index) -> None:
         """Fits its own `layers` to an encoder that is trained already, before the first step."""
 

@@ -21,7 +21,7 @@ _PANELS = (
     (FNMR_GAP, FNMR),
 )  # The first two that have figures are drawn.
 _FIRST = (FNMR, FMR_GAP, FMR_RATIO)
-_COLUMNS_ON_A_SCREEN = 5
+_COLUMNS_ON_A_SCREEN, _COLUMNS_ON_PAPER = 5, 2
 
 
 def _number(figure: str, value: float, sign: str = "") -> str:
@@ -88,21 +88,21 @@ def _columns(rows: Mapping[str, Any]) -> list[str]:
     return sorted(found, key=lambda figure: _FIRST.index(figure) if figure in _FIRST else len(_FIRST))
 
 
-def _stretches(rows: Mapping[str, Any]) -> list[list[str]]:
+def _stretches(rows: Mapping[str, Any], most: int = _COLUMNS_ON_A_SCREEN) -> list[list[str]]:
     columns = _columns(rows)
-    count = -(-len(columns) // _COLUMNS_ON_A_SCREEN)
+    count = -(-len(columns) // most)
     return [each.tolist() for each in np.array_split(np.array(columns, object), count)] if count else []
 
 
-def _for_print(rows: Mapping[str, Any]) -> pd.DataFrame:
-    def text(cell: Mapping[str, str] | None) -> str | None:
-        return cell["value"] + f" ({cell['interval']})" * bool(cell["interval"]) if cell else None
+def _for_print(rows: Mapping[str, Any]) -> list[pd.DataFrame]:
+    def column(figure: str) -> list[str | None]:
+        cells = (row["cells"].get(figure) for row in rows.values())
+        return [cell and cell["value"] + f" ({cell['interval']})" * bool(cell["interval"]) for cell in cells]
 
-    columns = {
-        in_words(figure): [text(row["cells"].get(figure)) for row in rows.values()]
-        for figure in _columns(rows)
-    }
-    return pd.DataFrame({"setting": list(rows), **columns})
+    return [
+        pd.DataFrame({"setting": list(rows), **{in_words(figure): column(figure) for figure in stretch}})
+        for stretch in _stretches(rows, _COLUMNS_ON_PAPER)
+    ]
 
 
 def write_summary(

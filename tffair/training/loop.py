@@ -127,7 +127,7 @@ def start(trainer: Trainer, job: Job, resumes: bool = False) -> None:
     )
     for method in job.methods:
         method.start(encoder)
-    trainer.mark_start(trained)
+    trainer.mark_start(trained, [each for method in job.methods for each in method.rates(encoder)])
     if job.starts_trained and not resumes:
         extract, standardiser = job.inputs.extractor(encoder), encoder.standardiser
         if standardiser is not None and standardiser.radius.numpy() == 1:

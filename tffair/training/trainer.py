@@ -71,16 +71,20 @@ class Trainer(keras.Model):
     def momentum_of(self, weight: tf.Variable) -> tf.Variable:
         return self._plain_optimiser.momentum_of(weight)
 
-    def mark_start(self, trained: Sequence[tf.Variable]) -> None:
+    def mark_start(
+        self, trained: Sequence[tf.Variable], rates: Sequence[tuple[tf.Variable, float]] = ()
+    ) -> None:
         """Notes the weights as they stand. Adam's steps in the `trained` ones are scaled by their size.
 
         An imported network's tensors differ in size by orders of magnitude, so no one step suits them all.
+        Those with `rates` are scaled by these.
         """
         if self.settings.start_decay:
             starts = {id(weight): tf.constant(weight.numpy()) for weight in self.encoder.trainable_variables}
             self._start_of = lambda weight: starts.get(id(weight))
         if isinstance(self._plain_optimiser, Adam):
             sizes = {id(weight): float(np.sqrt(np.mean(weight.numpy() ** 2))) for weight in trained}
+            sizes.update({id(weight): rate for weight, rate in rates})
             self._plain_optimiser.factors.assign(
                 [sizes.get(id(each)) or 1.0 for each in self.trainable_variables]
             )

@@ -180,7 +180,7 @@ def of_gallery(report: Report) -> str:
     gallery = report["searching"]["gallery"]
     size = f"{gallery['people']:,} people"
     if gallery["groups"]:
-        size += f" ({listing([f'{count:,} {name}' for name, count in gallery['groups'].items()])})"
+        size += f" ({listing([f'{name}: {count:,}' for name, count in gallery['groups'].items()])})"
     size += f" in {gallery['entries']:,} entries" * (gallery["entries"] != gallery["people"])
     size += f" and {gallery['distractors']:,} distractors" * bool(gallery["distractors"])
     lead = (

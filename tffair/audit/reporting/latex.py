@@ -1,7 +1,7 @@
 """Writes a table as CSV and as LaTeX. In both, users' text stays text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +78,9 @@ def to_latex(table: pd.DataFrame) -> str:
 
 
 def write_tables(
-    folder: Path, tables: Mapping[str, pd.DataFrame], for_print: Mapping[str, pd.DataFrame] = {}
+    folder: Path, tables: Mapping[str, pd.DataFrame], for_print: Mapping[str, Sequence[pd.DataFrame]]
 ) -> None:
-    """NAME.csv and NAME.tex for each that has rows. The second may take another table, `for_print`."""
+    """NAME.csv for each that has rows, and NAME.tex with its parts `for_print`."""
     for name, table in tables.items():
         files = folder / f"{name}.csv", folder / f"{name}.tex"
         if table.empty:
@@ -89,4 +89,4 @@ def write_tables(
             continue
         write_table(table, files[0])
         with storage.staged(files[1]) as partial:
-            partial.write_text(to_latex(for_print.get(name, table)), encoding="utf-8")
+            partial.write_text("\n".join(map(to_latex, for_print[name])), encoding="utf-8")

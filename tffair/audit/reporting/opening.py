@@ -35,6 +35,7 @@ def tested(report: Report) -> str:
     system = {"scores": "the scores in", "embeddings": "the face vectors in"}.get(
         report["model"].get("kind", ""), ""
     )
+    system = "the remedied system" if "remedy" in report["model"] else system
     name = report["model"].get("name", "the encoder of this run")
     name = name if name.startswith("the ") else f"{system} {name}"
     sentences = [

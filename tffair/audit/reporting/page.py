@@ -67,7 +67,10 @@ def write_report(
     From training come its history, its plots and the methods' remarks.
     """
     drawn = figures.write_charts(folder / "charts", charts.drawings(report, history), chart_format)
-    latex.write_tables(folder / "tables", tables.tables(report))
+    listed = tables.tables(report)
+    latex.write_tables(
+        folder / "tables", listed, {name: [tables.for_print(each)] for name, each in listed.items()}
+    )
     if "before" in report:
         before_after.save(report, folder / "before_after.png")
     write_page(

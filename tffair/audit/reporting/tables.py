@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tffair.audit.reporting import findings
-from tffair.audit.sections import Inequality, Report
+from tffair.audit.sections import KINDS, SEARCH_KINDS, Inequality, Report
 
 Row = dict[str, Any]
 _SEARCHES = {
@@ -126,3 +126,10 @@ def tables(report: Report) -> dict[str, pd.DataFrame]:
         for own in (report["debias"]["candidates"] if "debias" in report else ())
     ]
     return {name: pd.DataFrame(own) for name, own in rows.items()}
+
+
+def for_print(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the counts and the labels that all rows share, so that it fits a page."""
+    shared = [name for name in table.filter(["system", "attribute"]) if table[name].nunique() == 1]
+    counts = [key for kind in (*KINDS, *SEARCH_KINDS) for key in (kind.errors, kind.pairs)]
+    return table.drop(columns=[*shared, *counts], errors="ignore").replace({"group": {"": "All"}})

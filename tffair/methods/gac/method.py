@@ -144,6 +144,10 @@ class Gac(Method):
         if isinstance(encoder, AdaptiveEncoder) and self._classifier is not None:
             encoder.load_classifier(self._classifier)
 
+    def rates(self, encoder: Encoder) -> list[tuple[tf.Variable, float]]:
+        layers = merging.adaptive_layers(encoder.backbone)
+        return [(layer.table, self.settings.rate) for layer in layers if self.settings.rate != 1]
+
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         own, embeddings = self.settings, features["embedding"]
         if not own.bias_weight:

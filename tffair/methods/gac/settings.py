@@ -30,6 +30,8 @@ class GacSettings(Settings):
     )
     merge_every: int = setting(1, "Epochs between merges.", at_least=1)
 
+    rate: float = setting(1.0, "With Adam: the masks' and gates' rate, as a multiple of the run's.", above=0)
+
     bias_weight: float = setting(0.1, "Weight of the de-biasing loss (lambda).", at_least=0)
     bias_form: str = setting(
         "person", "Penalise each person, or only each group's mean.", choices=("person", "group")
