@@ -17,6 +17,7 @@ from tffair.formats import Format
 
 PARTIAL_PREFIX = ".partial-"
 _LOCK = ".lock"
+_HEAD_BYTES = 1024
 
 
 @contextlib.contextmanager
@@ -127,3 +128,17 @@ def output_file(out: str | os.PathLike, suffix: str) -> Path:
     if file.suffix != suffix or file.is_dir():
         raise InputError(f"--out must name a file that ends in {suffix}, not {file}.")
     return file
+
+
+def begins_with(file: Path, mark: bytes) -> bool:
+    """Whether the `mark` is near its start."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return mark in opened.read(_HEAD_BYTES)
+
+
+def require_replaceable(file: Path, mark: bytes | None) -> None:
+    """Refuses a file that lacks the `mark`, which ours have. Without one, any file is refused."""
+    if file.exists() and not (mark and begins_with(file, mark)):
+        raise InputError(f"{file} exists, and tffair did not write it. Move it, or choose another --out.")

@@ -156,3 +156,20 @@ def test_a_score_files_worst_pairs_have_their_numbers(tmp_path, without_pages):
     scores = {"score": [0.9, 0.6, 0.2, 0.8, 0.1, 0.6], "same": [1, 0, 1, 0, 0, 0]}
     tffair.evaluate(scores=scores, threshold=0.5, worst_pairs=5, out=tmp_path)
     assert pd.read_csv(tmp_path / "worst_pairs.csv")["pair"].tolist() == [4, 2, 6, 3]
+
+
+@pytest.mark.parametrize(
+    "name", ["report.html", "report.json", "charts/det.pdf", "tables/limits.tex", "worst_pairs.csv"]
+)
+def test_a_users_own_file_is_not_replaced_and_ours_is(name, tmp_path):
+    flags = {"scores": {"score": [0.9, 0.1], "same": [1, 0]}, "worst_pairs": 1, "out": tmp_path}
+    (file := tmp_path / name).parent.mkdir(exist_ok=True)
+    file.write_text("mine")
+    with pytest.raises(tffair.InputError, match="tffair did not write it"):
+        tffair.evaluate(**flags)
+    assert file.read_text() == "mine"
+    if name == "worst_pairs.csv":
+        file.unlink()
+        tffair.evaluate(**flags)
+        tffair.evaluate(**flags, charts="pdf")
+        assert {each.suffix for each in tmp_path.glob("charts/*")} == {".pdf"}

@@ -89,3 +89,12 @@ def test_a_search_that_cannot_work_names_the_cause(change, message, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     with pytest.raises(tffair.InputError, match=message):
         tffair.search(**{"gallery": np.eye(4), "probes": np.eye(4), **change})
+
+
+def test_only_an_earlier_table_of_candidates_is_replaced(tmp_path):
+    flags = {"gallery": np.eye(4), "probes": np.eye(4), "out": tmp_path / "found.csv"}
+    for _ in range(2):
+        tffair.search(**flags)
+    flags["out"].write_text("path,identity")
+    with pytest.raises(tffair.InputError, match="did not write it"):
+        tffair.search(**flags)

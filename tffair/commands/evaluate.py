@@ -80,8 +80,11 @@ def evaluate(
     scores_of_first, report = evaluator.report()
     print("\n".join(summarise(report)))
     if folder is not None:
-        from tffair.audit.reporting.page import write_report  # Matplotlib is slow to import.
+        from tffair.audit.reporting.page import require_room, write_report  # Matplotlib is slow to import.
 
+        require_room(folder, report)
+        if worst:
+            storage.require_replaceable(folder / "worst_pairs.csv", b"kind,score,")
         write_report(folder, report, chart_format=flags.get("charts", "svg"))
         if worst:
             pairs = scores_of_first.scored

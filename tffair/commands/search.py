@@ -87,4 +87,6 @@ def search(
 
 def _table_in(out: Path) -> Path:
     """A folder gets a file of the usual name."""
-    return storage.output_file(out, ".csv") if out.suffix else storage.output_folder(out) / "candidates.csv"
+    file = storage.output_file(out, ".csv") if out.suffix else storage.output_folder(out) / "candidates.csv"
+    storage.require_replaceable(file, b"probe,rank,candidate,")
+    return file

@@ -1,6 +1,7 @@
 """Writes reports, summaries and model cards: each one file, without scripts, outside resources or faces."""
 
 import base64
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,20 @@ def write_page(target: Path, template: str | None = None, **values: Any) -> None
     )
     with storage.staged(target) as partial:
         partial.write_text(environment.get_template(template or target.name).render(values), encoding="utf-8")
+
+
+def require_room(folder: Path, report: Report) -> None:
+    """Refuses a folder in which the `report` would replace a file of the user's own."""
+    storage.require_replaceable(folder / "report.html", b'name="tffair-format"')
+    storage.require_replaceable(folder / "report.json", b'  "format": ')
+    if not storage.begins_with(folder / "report.html", b'name="tffair-files"'):
+        names = {
+            "tables": (tables.tables(report), ("csv", "tex")),
+            "charts": (charts.drawings(report, None), ("svg", "pdf")),
+        }
+        for place, (stems, suffixes) in names.items():
+            for stem, suffix in itertools.product(stems, suffixes):
+                storage.require_replaceable(folder / place / f"{stem}.{suffix}", None)
 
 
 def write_report(
