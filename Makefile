@@ -1,8 +1,10 @@
-# `make PYTHON=/path/to/python ...` chooses the interpreter that builds .venv.
-PYTHON ?= python3.11 python3.10 python3 python
-BIN := .venv/bin
-READY := .venv/.installed
+# `make PYTHON=/path/to/python ...` chooses the interpreter that builds .venv, and VENV another folder for it.
+PYTHON ?= python3.11 python3.10 python3.13 python3.12 python3 python
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal --max-worker-restart 0
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # The install compiles nothing, so without a cache each process would compile TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -23,19 +25,19 @@ lint: $(READY)
 	$(BIN)/mypy
 
 wheel-check: $(READY)
-	bash .ci/check-install wheel
+	bash .ci/check-install wheel $(VENV)
 
 $(READY): pyproject.toml setup.cfg constraints.txt
-	@for python in $(BIN)/python $(PYTHON); do \
-	  if "$$python" -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 10), (3, 11)])' 2>/dev/null; then \
-	    [ -x $(BIN)/pip ] && [ "$$python" = $(BIN)/python ] && exit 0; \
-	    [ "$$python" = $(BIN)/python ] && continue; \
-	    echo "Building .venv with $$python"; exec "$$python" -m venv --clear .venv; \
+	@[ -x $(BIN)/pip ] && $(BIN)/python -c '' 2>/dev/null && exit 0; \
+	for python in $(PYTHON); do \
+	  if "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then \
+	    echo "Building $(VENV) with $$python"; exec "$$python" -m venv --clear $(VENV); \
 	  fi; \
 	done; \
-	echo "tffair needs Python 3.10 or 3.11, as TensorFlow 2.15 does, and found neither (tried: $(PYTHON))." >&2; \
-	echo "Install one, or name it: make PYTHON=/path/to/python3.11 $(MAKECMDGOALS)" >&2; \
+	echo "tffair needs Python 3.10 or later, and found none (tried: $(PYTHON))." >&2; \
+	echo "Install one, or name it: make PYTHON=/path/to/python $(MAKECMDGOALS)" >&2; \
 	exit 1
 	@echo "Installing the pinned packages; this takes a few minutes."
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-deps tf-agents gym
 	@touch $@

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-import keras
+import tensorflow as tf
 
 from agents.space import Gaps, Rule
 
@@ -19,7 +19,7 @@ class Margins(Protocol):
         """Measures the encoder as it stands, and adds the gaps to the epoch's `logs`."""
 
 
-class MarginCallback(keras.callbacks.Callback):
+class MarginCallback(tf.keras.callbacks.Callback):
     """After each epoch, measures the groups' gaps and lets `rule` move their margins for the next.
 
     Its only state is the head's margin variable. Moving that needs no retracing, and the checkpoint holds it,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -35,7 +34,7 @@ class DqnSettings(NamedTuple):
 
 def train_dqn(space: Space, table: Table, settings: DqnSettings, seed: int) -> tuple[DqnAgent, np.ndarray]:
     """Returns the agent, and its Q [states, actions] for the table's states."""
-    keras.utils.set_random_seed(seed)
+    tf.keras.utils.set_random_seed(seed)
     observation, action = map(
         specs.from_spec, (environment.observation_spec(space), environment.action_spec())
     )
@@ -44,14 +43,14 @@ def train_dqn(space: Space, table: Table, settings: DqnSettings, seed: int) -> t
         return tf.concat([tf.one_hot(states[..., n], size) for n, size in enumerate(space.shape)], axis=-1)
 
     # The output is linear: the paper's last ReLU would forbid the negative values that rewards can add up to.
-    layers = [keras.layers.Dense(settings.hidden_units, "relu"), keras.layers.Dense(len(ACTIONS))]
-    network = networks.Sequential([keras.layers.Lambda(one_hot), *layers], observation)
-    rate = keras.optimizers.schedules.CosineDecay(settings.learning_rate, settings.steps)
+    layers = [tf.keras.layers.Dense(settings.hidden_units, "relu"), tf.keras.layers.Dense(len(ACTIONS))]
+    network = networks.Sequential([tf.keras.layers.Lambda(one_hot), *layers], observation)
+    rate = tf.keras.optimizers.schedules.CosineDecay(settings.learning_rate, settings.steps)
     agent = DqnAgent(
         time_step.time_step_spec(observation),
         action,
         network,
-        keras.optimizers.Adam(rate, jit_compile=False),
+        tf.keras.optimizers.Adam(rate, jit_compile=False),
         target_update_period=_TARGET_PERIOD,
         td_errors_loss_fn=common.element_wise_squared_loss,
         gamma=settings.discount,
@@ -60,7 +59,7 @@ def train_dqn(space: Space, table: Table, settings: DqnSettings, seed: int) -> t
     agent.initialize()
     replay = _replay_buffer(agent, table)
     everything = replay.as_dataset(table.rewards.size, num_steps=2, single_deterministic_pass=True)
-    (experience, _), *_ = everything
+    experience, _ = everything.take(1).get_single_element()  # An iterator would start tf.data's tuner.
 
     @tf.function(autograph=False)
     def train(steps: tf.Tensor) -> None:

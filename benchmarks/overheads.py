@@ -7,10 +7,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from benchmarks.timing import Bench, ratio, take_turns
 from launch import cli
+from tffair.stack import keras
 from tffair.training import callbacks, loop
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder

@@ -5,10 +5,9 @@ tffair train --plugins=examples/centre_loss.py --method=arcface,centre --centre_
 
 import dataclasses
 
-import keras
 import tensorflow as tf
 
-from tffair.plugins import Method, Settings, Setup, global_mean, register_method, setting
+from tffair.plugins import Method, Settings, Setup, global_mean, keras, register_method, setting
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,11 +8,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tffair.layers import ArcFaceHead
-from tffair.plugins import CosineHead, HeadSettings, register_head, setting
+from tffair.plugins import CosineHead, HeadSettings, keras, register_head, setting
 
 
 class CombinedMarginLayer(ArcFaceHead):

@@ -3,11 +3,10 @@
 tffair train --plugins=examples/plain_backbone.py --backbone=plain
 """
 
-import keras
 import tensorflow as tf
 
 from tffair.layers import BatchNorm
-from tffair.plugins import register_backbone
+from tffair.plugins import keras, register_backbone
 
 
 @register_backbone("plain", height=48, width=48)

@@ -1,8 +1,12 @@
 """What the commands share: absl flags made from the settings, and short errors."""
 
+import contextlib
 import io
+import os
+import signal
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -11,14 +15,39 @@ from tffair.console import quiet_libraries
 from tffair.errors import TffairError
 from tffair.settings import Option, Settings, options_of
 
+# TensorFlow reads this on import. Set it to 0 to see TensorFlow's own log.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
 Groups = Iterable[type[Settings]]
 
+_INTERRUPTED = 130
 _DEFINE: dict[type, Callable[..., object]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
 }
+
+
+@contextlib.contextmanager
+def starting(command: str) -> Iterator[None]:
+    """For a command's imports, which take seconds.
+
+    Ctrl-C ends the process at once. As an exception, a library might swallow it or call it a failed import.
+    """
+
+    def stop(*_: object) -> None:
+        print(f"tffair {command}: interrupted.", file=sys.stderr, flush=True)
+        os._exit(_INTERRUPTED)
+
+    with contextlib.ExitStack() as undo:
+        is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if is_usual and threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, stop))
+        try:
+            yield
+        except TffairError as error:
+            sys.exit(f"tffair {command}: {error}")
 
 
 def _define(option: Option, values: flags.FlagValues) -> None:
@@ -84,6 +113,9 @@ def run(
     except (flags.Error, TffairError, OSError) as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 2 if isinstance(error, flags.Error) else 1
+    except MemoryError as error:
+        print(f"{name}: There is not enough memory. {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(f"{name}: interrupted.", file=sys.stderr)
-        return 130
+        return _INTERRUPTED

@@ -4,12 +4,14 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.debias import SETTINGS, debias
-from tffair.data.readers.sources import DATA_HELP
-from tffair.serving.settings import MODEL_HELP
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("debias"):
+        from tffair.commands.debias import SETTINGS, debias
+        from tffair.data.readers.sources import DATA_HELP
+        from tffair.serving.settings import MODEL_HELP
+
     paths = {
         "model": MODEL_HELP,
         "embeddings": "In place of --model: an .npz, .npy or table, with paths or in the order of --data.",

@@ -4,12 +4,14 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.embed import SETTINGS, embed
-from tffair.data.readers.sources import ANY_IMAGES_HELP
-from tffair.serving.settings import MODEL_HELP
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("embed"):
+        from tffair.commands.embed import SETTINGS, embed
+        from tffair.data.readers.sources import ANY_IMAGES_HELP
+        from tffair.serving.settings import MODEL_HELP
+
     paths = {
         "model": MODEL_HELP,
         "data": ANY_IMAGES_HELP,

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from launch import cli
-from tffair.commands.evaluate import SETTINGS, evaluate
-from tffair.serving.settings import MODEL_HELP
 
 _GATE_FAILED, _TOO_LITTLE_DATA = 3, 4
 
@@ -18,6 +16,10 @@ def _status(report: Mapping[str, Any]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("evaluate"):
+        from tffair.commands.evaluate import SETTINGS, evaluate
+        from tffair.serving.settings import MODEL_HELP
+
     several = " Several, joined by commas, are compared with the first."
     paths = {
         "model": MODEL_HELP + several,

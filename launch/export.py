@@ -4,10 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.export import SETTINGS, export
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("export"):
+        from tffair.commands.export import SETTINGS, export
+
     paths = {
         "run": "A folder that train or debias has finished.",
         "out": "The folder of versions, or an .onnx file. Default: saved_models/RUN.",

@@ -4,10 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.prepare import SETTINGS, prepare
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("prepare"):
+        from tffair.commands.prepare import SETTINGS, prepare
+
     paths = {
         "data": "A photograph, a folder or list of them, or a manifest, perhaps with landmarks in x1 to y5.",
         "out": "The folder for the crops and labels.csv.",

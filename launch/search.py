@@ -4,11 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.search import SETTINGS, search
-from tffair.serving.settings import MODEL_HELP
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("search"):
+        from tffair.commands.search import SETTINGS, search
+        from tffair.serving.settings import MODEL_HELP
+
     paths = {
         "model": f"{MODEL_HELP} Stored vectors need none.",
         "gallery": (

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from launch import cli
-from tffair.commands.sweep import sweep, sweep_settings
 
 
 def _status(result: Mapping[str, Any]) -> int:
@@ -13,6 +12,9 @@ def _status(result: Mapping[str, Any]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("sweep"):
+        from tffair.commands.sweep import sweep, sweep_settings
+
     paths = {
         "spec": "A TOML file of settings and seeds.",
         "out": "The folder for the runs and the summary. Default: runs/SPEC.",

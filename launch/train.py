@@ -4,11 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.train import train
-from tffair.training.request import training_settings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("train"):
+        from tffair.commands.train import train
+        from tffair.training.request import training_settings
+
     paths = {"out": "The run folder. Default: runs/DATA-METHOD-seedN."}
     return cli.run(train, argv, paths=paths, settings=training_settings)
 

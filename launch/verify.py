@@ -4,11 +4,13 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
-from tffair.commands.verify import SETTINGS, verify
-from tffair.serving.settings import MODEL_HELP
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("verify"):
+        from tffair.commands.verify import SETTINGS, verify
+        from tffair.serving.settings import MODEL_HELP
+
     paths = {
         "model": MODEL_HELP,
         "embeddings": "For a debias run, or a run on embeddings: the file in which the images are looked up.",

@@ -9,8 +9,7 @@ import os
 import sys
 from pathlib import Path
 
-import launch  # noqa: F401  Quiets TensorFlow.
-import tffair  # noqa: F401  Turns on oneDNN.
+import launch.cli  # noqa: F401  Quiets TensorFlow, and configures it through tffair.
 
 # Two test processes share two cores, so further threads would only spin.
 os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"], "1"))
@@ -39,7 +38,7 @@ optimise_graphs(False)
 def start(program, *arguments, log, **environment):
     """Runs the code `program` in a process in which TensorFlow is imported already, but has run nothing."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "launch.train"])
+    context.set_forkserver_preload([__name__, "tffair.commands.train"])
     process = context.Process(target=_run, args=(program, arguments, log, {**os.environ, **environment}))
     process.start()
     return process

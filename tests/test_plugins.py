@@ -2,7 +2,6 @@ import json
 import shutil
 import sys
 
-import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +11,7 @@ import tffair
 from launch import export, train
 from tests import harness
 from tffair import InputError, plugins, registry
+from tffair.stack import keras
 from tffair.training.recipe import Recipe
 
 OUTSIDE = {

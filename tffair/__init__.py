@@ -4,9 +4,9 @@ The public API is `__all__` here, in `tffair.layers` and in `tffair.plugins`. Ev
 """
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
+from tffair import stack
 from tffair.errors import DivergedError, InputError, TffairError
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ __all__ = [
     "verify",
 ]
 
-# TensorFlow reads this once, on import, and leaves its faster CPU kernels off on AMD without it.
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+stack.configure()
 
 
 def __getattr__(name: str) -> Any:

@@ -11,3 +11,9 @@ class InputError(TffairError, ValueError):
 
 class DivergedError(TffairError, ArithmeticError):
     """Training produced a loss or a weight that is not finite."""
+
+
+class MissingEntryError(InputError, KeyError):
+    """A stored file lacks an entry that tffair wrote."""
+
+    __str__ = Exception.__str__  # KeyError's would quote the message.

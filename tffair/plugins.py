@@ -9,6 +9,7 @@ from tffair.methods.base import Adversary, Method, Setup
 from tffair.methods.heads import CosineHead, Head, HeadSettings
 from tffair.registry import register_backbone, register_head, register_method
 from tffair.settings import Settings, setting
+from tffair.stack import keras
 
 __all__ = [
     "Adversary",
@@ -20,6 +21,7 @@ __all__ = [
     "Setup",
     "global_mean",
     "global_rows",
+    "keras",
     "register_backbone",
     "register_head",
     "register_method",

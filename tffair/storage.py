@@ -1,23 +1,26 @@
 """Writes that a kill cannot leave half done, and JSON files that carry a format number."""
 
 import contextlib
+import errno
+import hashlib
+import io
 import json
 import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from tffair.errors import InputError
-from tffair.formats import Format
+from tffair.errors import InputError, MissingEntryError
+from tffair.formats import REPORT, Format
 
 PARTIAL_PREFIX = ".partial-"
 _LOCK = ".lock"
-_HEAD_BYTES = 1024
+_HEAD_BYTES, _CHUNK_BYTES = 1024, 2**22
 
 
 @contextlib.contextmanager
@@ -85,6 +88,32 @@ def plainly_named(folder: Path) -> Iterator[Path]:
         yield link
 
 
+@contextlib.contextmanager
+def naming_a_full_disk(folder: Path) -> Iterator[None]:
+    """Each library has an error of its own for that, with the system's words somewhere in it."""
+    try:
+        yield
+    except Exception as error:
+        for number in (errno.ENOSPC, errno.EDQUOT):
+            if os.strerror(number) in str(error):
+                raise OSError(
+                    number,
+                    f"{os.strerror(number)} while writing {folder}. What was saved before is intact. "
+                    "Free some space, and repeat the command.",
+                ) from error
+        raise
+
+
+def digest(files: Iterable[Path | bytes]) -> str:
+    """The SHA-256 of the files, one after the other."""
+    total = hashlib.sha256()
+    for file in files:
+        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file) as opened:
+            while chunk := opened.read(_CHUNK_BYTES):
+                total.update(chunk)
+    return total.hexdigest()
+
+
 def remove_partial(folder: Path) -> None:
     """Deletes what killed writers left in `folder`. The caller must be the folder's only writer."""
     for path in folder.glob(PARTIAL_PREFIX + "*"):
@@ -104,10 +133,27 @@ def write_json(path: Path, kind: Format, content: Mapping[str, Any]) -> None:
         partial.write_text(text + "\n", encoding="utf-8")
 
 
+class _Entries(dict):
+    """A mapping from a file, which it names if an entry is missing."""
+
+    file: Path
+
+    def __missing__(self, key: str) -> None:
+        raise MissingEntryError(
+            f"{self.file} is damaged: it lacks the entry {key!r}. Restore it from a copy."
+        )
+
+
 def read_json(path: Path, kind: Format) -> Any:
     """Returns the file's mapping as it is stored, in the format that its `format` entry gives."""
+
+    def entries(pairs: Mapping[str, Any]) -> _Entries:
+        (made := _Entries(pairs)).file = path
+        return made
+
     try:
-        content = json.loads(path.read_bytes())
+        # Reports are handed to users, so they stay plain.
+        content = json.loads(path.read_bytes(), object_hook=None if kind is REPORT else entries)
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Restore it from a copy.") from None
     kind.check(content.get("format") if isinstance(content, dict) else None, path)

@@ -1,9 +1,12 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import tffair
 from tffair import InputError
+from tffair.data.readers.embeddings import read_embeddings, require_replaceable, write_embeddings
 
 PATHS = np.array([f"faces/{n}.jpg" for n in range(40)])
 TABLE = pd.DataFrame({"path": PATHS, "identity": np.arange(40) // 4})
@@ -56,3 +59,27 @@ def test_a_runs_saved_embeddings_give_its_own_report(dal_run, tiny, tmp_path):
     saved = tffair.evaluate(embeddings=tmp_path / "x.npz", data="synthetic", **synthetic)
     own = tffair.evaluate(model=dal_run, data="synthetic")
     assert (saved["pairs"], saved["identification"]) == (own["pairs"], own["identification"])
+
+
+@pytest.mark.parametrize("rows", [10**13, 10**30])
+def test_a_file_that_claims_more_than_memory_is_named(rows, tmp_path):
+    with zipfile.ZipFile(tmp_path / "e.npz", "w") as archive, archive.open("embedding.npy", "w") as entry:
+        np.lib.format.write_array_header_1_0(
+            entry, {"descr": "<f4", "fortran_order": False, "shape": (rows, 512)}
+        )
+    with pytest.raises(InputError, match=r"e\.npz"):
+        read_embeddings(tmp_path / "e.npz", "e.npz")
+
+
+def test_only_a_file_as_embed_left_it_may_be_replaced(tmp_path):
+    write_embeddings(file := tmp_path / "e.npz", {"embedding": np.eye(2)}, False)
+    require_replaceable(file)
+    for change in (
+        lambda: np.savez(file, **dict(np.load(file)), mine=1),
+        lambda: np.savez(file, embedding=1),
+        file.touch,
+    ):
+        change()
+        with pytest.raises(InputError, match="did not write it"):
+            require_replaceable(file)
+        file.unlink()

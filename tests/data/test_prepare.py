@@ -117,3 +117,27 @@ def test_the_detector_finds_lfws_faces_and_none_in_a_blank(real_data, tmp_path):
         (crop,) = (tmp_path / "crops").rglob(photo.name)
         # Those crops come from another detector's landmarks.
         assert correlation(crop, real_data / "lfw/images" / photo.parent.name / photo.name) > 0.65
+
+
+def test_a_second_preparation_keeps_what_was_added_to_its_tables(manifest, tmp_path, monkeypatch, capsys):
+    flags, labels = (
+        {"data": manifest, "out": tmp_path / "crops", "detect": False},
+        tmp_path / "crops/labels.csv",
+    )
+    tffair.prepare(**flags)
+    edited = pd.read_csv(labels).assign(camera="left").to_csv(index=False)
+    labels.write_text(edited)
+    tffair.prepare(**flags)
+    assert sorted(file.name for file in labels.parent.glob("*.csv")) == ["failures.csv", "labels.csv"]
+    monkeypatch.setattr(crops, "Detector", lambda *_: lambda image: TEMPLATE)
+    tffair.prepare(**{**flags, "detect": True})
+    assert labels.read_text() == edited
+    assert "labels-2.csv" in capsys.readouterr().out
+    assert [len(pd.read_csv(labels.with_name(name))) for name in ("labels-2.csv", "failures.csv")] == [5, 2]
+
+
+def test_a_preparation_does_not_resume_on_changed_images_of_the_same_sizes(manifest, tmp_path):
+    tffair.prepare(data=manifest, out=tmp_path / "crops", detect=False)
+    (manifest.parent / "b/4.png").write_text("no photo")
+    with pytest.raises(InputError, match="prepared from other data"):
+        tffair.prepare(data=manifest, out=tmp_path / "crops", detect=False)

@@ -1,11 +1,15 @@
 import json
+import os
+import pkgutil
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli
 
 import tffair
 from launch import embed, evaluate, export, gradcam, prepare, sweep, train
@@ -17,8 +21,11 @@ from tffair.training.request import training_settings
 ROOT = Path(__file__).parents[2]
 
 
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, cwd=ROOT)
+def python(*arguments, first=None):
+    """The folder `first` leads Python's path."""
+    environment = os.environ | ({} if first is None else {"PYTHONPATH": f"{first}{os.pathsep}{ROOT}"})
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, cwd=first or ROOT, env=environment)
 
 
 @pytest.mark.slow
@@ -28,7 +35,10 @@ def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
     flags = [f"--flagfile={tmp_path / 'flags'}", "--method=arcface", f"--out={tmp_path / 'run'}"]
     done = python("-m", "launch.train", *flags)
     assert done.returncode == 0, done.stderr
-    lines = [line for line in done.stderr.splitlines() if line.strip() and not line.startswith("Epoch")]
+    # The current TensorFlow mentions oneDNN before it reads its log level.
+    lines = [
+        line for line in done.stderr.splitlines() if not re.search(r"^\s*$|^Epoch|oneDNN|InitializeLog", line)
+    ]
     assert len(lines) == 3, done.stderr
     assert "on 1 x CPU in float32" in lines[1]
     assert re.search(r"Epoch 2/2: 100%.* [\d.]+ images/s", done.stderr)
@@ -93,7 +103,9 @@ def test_a_mistake_ends_with_one_line_and_a_status(command, flags, message, dal_
 def test_help_lists_every_setting(command, capsys):
     assert command.main(["--help"]) == 0
     listed = set(re.findall(r"^  --(\w+):", capsys.readouterr().out, re.MULTILINE))
-    groups = {train: training_settings({}), sweep: sweep_settings({})}.get(command) or command.SETTINGS
+    groups = {train: training_settings({}), sweep: sweep_settings({})}.get(command) or pkgutil.resolve_name(
+        command.__name__.replace("launch", "tffair.commands") + ":SETTINGS"
+    )
     assert options_of(groups).keys() < listed
 
 
@@ -116,4 +128,29 @@ def test_make_says_when_no_python_fits(tmp_path):
         ["make", "demo", "PYTHON=no-such-python"], capture_output=True, text=True, cwd=tmp_path
     )
     assert done.returncode != 0
-    assert "needs Python 3.10 or 3.11" in done.stderr
+    assert "needs Python 3.10 or later" in done.stderr
+
+
+def test_the_script_runs_behind_another_package_called_launch(tmp_path):
+    (tmp_path / "launch").mkdir()
+    (tmp_path / "launch/__init__.py").write_text("raise SystemExit('ROS')")
+    assert "ROS" in python("-m", "launch", first=tmp_path).stderr
+    module = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]["tffair"].split(":")[0]
+    assert "--gallery" in python("-m", module, "search", "--help", first=tmp_path).stdout
+
+
+@pytest.mark.slow
+def test_another_package_called_agents_is_named(tmp_path):
+    (tmp_path / "agents.py").touch()
+    done = python("-m", "tffair", "train", first=tmp_path)
+    assert done.returncode == 1
+    assert re.match("tffair train: Another package called agents .*agents.py", done.stderr.splitlines()[-1])
+    assert "Traceback" not in done.stderr
+
+
+def test_ctrl_c_during_the_imports_ends_with_one_line(tmp_path):
+    (tmp_path / "numpy.py").write_text(
+        f"import signal\ntry: signal.raise_signal({signal.SIGINT:d})\nexcept BaseException: raise ImportError"
+    )
+    done = python("-m", "launch.train", first=tmp_path)
+    assert (done.returncode, done.stderr) == (130, "tffair train: interrupted.\n")

@@ -1,8 +1,8 @@
-import keras
 import numpy as np
 import tensorflow as tf
 
 from tffair.layers.activation import PReLU
+from tffair.stack import keras
 
 
 def test_prelu_is_keras_own(rng):

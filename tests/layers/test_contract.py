@@ -1,12 +1,12 @@
 """One harness for every public layer."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tffair import layers, registry
 from tffair.plugins import CosineHead
+from tffair.stack import keras
 from tffair.training.devices import precision_policy
 
 X = tf.constant(np.random.default_rng(0).normal(size=(6, 4)), tf.float32)

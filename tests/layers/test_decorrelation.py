@@ -1,9 +1,9 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tffair.layers import BatchCanonicalCorrelation, ResidualFactorisation
+from tffair.stack import keras
 
 
 def test_factorisation_follows_its_formula(rng):

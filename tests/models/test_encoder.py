@@ -1,7 +1,6 @@
 import hashlib
 import json
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +9,7 @@ from scipy import signal
 from tests import harness
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import named_weights
+from tffair.stack import keras
 
 INTERFACE = json.loads((harness.ROOT / "tests/released/interface-1.json").read_text())
 INSIGHTFACE = {

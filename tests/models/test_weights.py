@@ -1,7 +1,7 @@
-import keras
 import tensorflow as tf
 
 from tffair.models.weights import named_weights
+from tffair.stack import keras
 
 
 class Excite(keras.layers.Layer):

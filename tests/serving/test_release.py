@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -20,6 +19,7 @@ from tffair.models.weights import named_weights
 from tffair.serving import exporting, release, versions
 from tffair.serving.folding import fold
 from tffair.serving.saved_model import write_saved_model
+from tffair.stack import keras
 from tffair.training.recipe import Recipe
 
 ROOT = Path(__file__).parents[2]

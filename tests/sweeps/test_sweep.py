@@ -1,12 +1,15 @@
 import json
 import shutil
 import sys
+import time
 
 import pandas as pd
 import pytest
+from filelock import FileLock
 
 import tffair
 from launch import sweep
+from tests import harness
 from tffair import InputError, formats, storage
 from tffair.sweeps import processes
 from tffair.sweeps.spec import Run
@@ -14,7 +17,7 @@ from tffair.sweeps.spec import Run
 # Stands in for training. The first two runs each wait for the other to start.
 _WORKER = """
 import json, os, pathlib, sys, time
-flags = json.load(sys.stdin)["train"]
+flags = json.loads(input())["train"]
 out = pathlib.Path(flags["out"])
 (out / "encoder").mkdir(parents=True)
 deadline = time.time() + 60
@@ -116,3 +119,20 @@ def test_a_further_audit_runs_for_each_run_and_is_checked_first(tiny, harnessed_
     spec.write_text(text.format("synthetic"))
     summary = tffair.sweep(spec=spec, **flags)["summary"].set_index("figure")
     assert summary["mean"]["audits.other.open_set.0.fpir"] == 1
+
+
+@pytest.mark.slow
+def test_the_worker_of_a_killed_sweep_lets_go_of_its_run(tiny, tmp_path):
+    program = (
+        "import json, sys, tffair; from tffair.sweeps import processes;"
+        "processes.check = lambda runs: None; tffair.sweep(**json.loads(sys.argv[1]))"
+    )
+    (spec := tmp_path / "spec.toml").write_text("seeds = [0]")
+    flags = {**tiny, "steps_per_epoch": 20_000, "spec": str(spec), "out": str(tmp_path / "out")}
+    killed, run = harness.start(program, json.dumps(flags), log=tmp_path / "log"), tmp_path / "out/run-seed0"
+    while not (run / "config.json").exists():
+        assert killed.is_alive(), (tmp_path / "log").read_text()
+        time.sleep(0.1)
+    killed.kill()
+    with FileLock(run / ".lock", timeout=30):
+        assert not (run / "checkpoints").exists()

@@ -193,3 +193,12 @@ def test_adams_first_step_is_scaled_by_a_tensors_size_or_by_gacs_rate(prepared, 
     kernel = "encoder/backbone/conv2/kernel"
     assert steps[kernel] == pytest.approx(0.001 * np.sqrt(np.mean(before[kernel] ** 2)), rel=0.01)
     assert steps["encoder/backbone/conv2/table"] == pytest.approx(0.03, rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["embeddings", "onnx"])
+def test_the_onnx_export_embeds_as_the_run(kind, kinds, run_of, tmp_path):
+    given = {flag: kinds[kind][flag] for flag in ("embeddings", "data") if flag in kinds[kind]}
+    models = run_of(kind), tffair.export(run=run_of(kind), out=tmp_path / "model.onnx")
+    expected, found = (tffair.embed(model=model, **{"data": "synthetic", **given}) for model in models)
+    assert found.keys() == expected.keys()
+    np.testing.assert_allclose(found["embedding"], expected["embedding"], rtol=1e-3, atol=1e-4)

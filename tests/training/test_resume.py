@@ -15,7 +15,7 @@ from tffair.training.trainer import Trainer
 # Kills itself at the n-th call of a function. The files that the call wrote are first cut in half.
 VICTIM = """
 import json, os, pathlib, signal, sys
-import launch, tffair, tensorflow as tf
+import launch.cli, tffair, tensorflow as tf
 from tffair.training.callbacks import Record
 
 owner, name, calls, flags = json.loads(sys.argv[1])

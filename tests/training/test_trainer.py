@@ -1,9 +1,9 @@
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from scipy.special import log_softmax
 
+from tffair.stack import keras
 from tffair.training.loop import batches_from
 from tffair.training.optimisation import LearningRate, OptimiserSettings, make_optimiser
 

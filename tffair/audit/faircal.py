@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import Adjust, Pairs, Scored
+from tffair.stack import logistic_regression
 
 _PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 20, 100
 _SAMPLE = 500_000
@@ -34,7 +34,7 @@ def fit_beta(shares: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.nd
         np.bincount(places, weights),
     )
     for terms in ([0, 1], [0], [1]):
-        fitted = LogisticRegression(C=100, solver="newton-cholesky").fit(features[:, terms], labels, weights)
+        fitted = logistic_regression(0.01, solver="newton-cholesky").fit(features[:, terms], labels, weights)
         if (fitted.coef_ >= 0).all():
             return np.r_[np.bincount(terms, fitted.coef_[0], 2), fitted.intercept_]
     return np.array([0, 0, np.log(weights[labels == 1].sum() / weights[labels == 0].sum())])

@@ -1,12 +1,13 @@
 """Embed a set of images."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tffair import storage
-from tffair.data.readers.embeddings import write_embeddings
+from tffair.data.readers.embeddings import require_replaceable, write_embeddings
 from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
@@ -46,6 +47,13 @@ def embed(
     flags, target = clean_flags(flags, SETTINGS), None if out is None else storage.output_file(out, ".npz")
     if data is None and embeddings is None:
         raise InputError(f"--data is needed: {ANY_IMAGES_HELP}")
+    if target is not None:
+        require_replaceable(target)
+        if (
+            isinstance(embeddings, str | os.PathLike)
+            and Path(embeddings).expanduser().resolve() == target.resolve()
+        ):
+            raise InputError(f"--out={target} would replace --embeddings. Choose another.")
     opened = open_model(model, flags)
     arrays, synthetic = (
         embed_images(opened, data, flags)

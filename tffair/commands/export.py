@@ -1,4 +1,4 @@
-"""Export a run as the next version for TF Serving, or a debias run as an ONNX file."""
+"""Export a run as the next version for TF Serving, or as an ONNX file."""
 
 import os
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from tffair.serving.metadata import CARD
 from tffair.serving.remedied.exporting import export_remedy
 from tffair.serving.remedied.run import DebiasRun
 from tffair.serving.settings import FormatSettings, FusionSettings, GraphSettings
+from tffair.serving.versions import goes_as_onnx
 
 SETTINGS = (FormatSettings, FusionSettings, GraphSettings, PluginSettings)
 
@@ -32,29 +33,38 @@ def export(
     fusion, graph, kind = FusionSettings(mirror), GraphSettings(winograd), FormatSettings(format).format
     source = Path(run).expanduser()
     base = Path("saved_models", source.resolve().name) if out is None else Path(out).expanduser()
-    if DebiasRun.is_at(source):
-        remedied = open_remedied(source, {"mirror": fusion.mirror})
-        assert isinstance(remedied, DebiasRun)
-        if graph.winograd:
-            raise InputError("--winograd does not apply to a debias run, whose encoder is exported already.")
-        exported, card = export_remedy(remedied, kind, base)
-    else:
-        from tffair.serving.exporting import export_version  # A remedy in ONNX needs no TensorFlow.
-        from tffair.training.run_folder import RunFolder
-
-        load_plugins(plugins)
-        trained = RunFolder.finished(source)
-        if kind == "onnx":
-            raise InputError(f"{source} is a trained run, and --format=onnx takes only debias runs.")
-        exported = export_version(
-            trained.load_encoder(),
-            trained.fusion(fusion.mirror),
-            trained.origin,
-            storage.output_folder(base),
-            name=source.resolve().name,
-            report=trained.read_report() if trained.report.exists() else None,
-            winograd=graph.winograd,
-        )
-        card = exported / CARD
+    with storage.naming_a_full_disk(base):
+        if DebiasRun.is_at(source):
+            remedied = open_remedied(source, {"mirror": fusion.mirror})
+            assert isinstance(remedied, DebiasRun)
+            if graph.winograd:
+                raise InputError(
+                    "--winograd does not apply to a debias run, whose encoder is exported already."
+                )
+            exported, card = export_remedy(remedied, kind, base)
+        else:
+            load_plugins(plugins)
+            exported, card = _export_trained(
+                source, base, goes_as_onnx(kind, base), fusion.mirror, graph.winograd
+            )
     print(f"{'ONNX' if exported.is_file() else 'SavedModel'}: {exported}\nModel card: {card}")
     return exported
+
+
+def _export_trained(
+    source: Path, out: Path, is_onnx: bool, mirror: str | None, winograd: bool
+) -> tuple[Path, Path]:
+    from tffair.serving.exporting import export_onnx, export_version  # A remedy in ONNX needs no TensorFlow.
+    from tffair.training.run_folder import RunFolder
+
+    run, name = RunFolder.finished(source), source.resolve().name
+    if is_onnx and winograd:
+        raise InputError("--winograd applies only to a SavedModel.")
+    encoder, report = run.load_encoder(), run.read_report() if run.report.exists() else None
+    if is_onnx:
+        return export_onnx(encoder, run.served(mirror), run.origin, out, name=name, report=report)
+    base = storage.output_folder(out)
+    folder = export_version(
+        encoder, run.fusion(mirror), run.origin, base, name=name, report=report, winograd=winograd
+    )
+    return folder, folder / CARD

@@ -24,12 +24,12 @@ def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
     """
     flags, folder = clean_flags(flags, SETTINGS), storage.output_folder(out)
     index = regroup(open_data(data, flags, None, anonymous=True), ())
-    failures = write_crops(index, PrepareSettings.from_flags(flags), folder, count_failures)
+    failures, tables = write_crops(index, PrepareSettings.from_flags(flags), folder, count_failures)
     for note in index.notes:
         say(f"Note: {note}")
     files = [
-        f"Manifest: {folder / 'labels.csv'}",
-        *[f"Failures: {folder / 'failures.csv'}"] * bool(failures["failed"]),
+        f"Manifest: {tables['labels']}",
+        *[f"Failures: {tables['failures']}"] * bool(failures["failed"]),
     ]
     print("\n".join([*findings.of_failures(failures), *files]))
     return failures

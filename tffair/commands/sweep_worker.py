@@ -1,7 +1,9 @@
-"""What runs in a sweep's own processes. Standard input has the task, as JSON."""
+"""What runs in a sweep's own processes. Standard input has the task, as a line of JSON."""
 
 import json
+import os
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -42,16 +44,23 @@ def _problems_of_audits(audits: dict[str, dict[str, Any]]) -> Iterator[str]:
                 yield f"In the audit {name}: --{flag}={path} does not exist."
 
 
+def _end_with_the_sweep() -> None:
+    """A killed sweep cannot stop its workers, but the system closes its end of their pipes."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
 def main() -> str | None:
     """Returns the message to exit with, if something is wrong."""
     quiet_libraries()
-    task = json.load(sys.stdin)
+    task = json.loads(sys.stdin.readline())
     try:
         discovery.extend_path(task["path"])
         registry.require(task["plugins"], "The sweep")
         if "check" in task:
             print("\n".join([*_problems(task["check"]), *_problems_of_audits(task["audits"])]), end="")
         else:
+            threading.Thread(target=_end_with_the_sweep, daemon=True).start()
             train(**task["train"])
             for flags in task["audits"]:
                 evaluate(**flags)

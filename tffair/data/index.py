@@ -4,12 +4,14 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar, TypedDict
 
 import numpy as np
 import pandas as pd
+
+from tffair import storage
 
 SPLITS = ("train", "val", "test")
 MAX_AGE = 130
@@ -123,3 +125,9 @@ def _size(file: str) -> int:
         return os.stat(file).st_size
     except OSError:
         return -1
+
+
+def digest_of_images(files: Iterable[str]) -> str:
+    """Unlike a fingerprint, it reads every file. It passes over those that cannot be opened."""
+    held = dict.fromkeys(map(holder, files))
+    return storage.digest(Path(file) for file in held if os.path.isfile(file) and os.access(file, os.R_OK))

@@ -85,7 +85,7 @@ def _metadata(
         ),
     )
     estimated = [
-        *(original.model.groups if original.model else ()),
+        *(original.model.estimates if original.model else ()),
         *list(remedy.groups) * (remedy.group_use == "inferred"),
     ]
     return {**metadata, "groups": list(dict.fromkeys(estimated))} if estimated else metadata

@@ -53,7 +53,7 @@ def _with_its_metric(own: Embedder, path: Path, flags: Mapping[str, Any]) -> Emb
 
 def open_for_embeddings(path: Path, flags: Mapping[str, Any]) -> Embedder | None:
     """The model at `path`, if embeddings can pass through it."""
-    if (remedied := open_remedied(path, flags)) is not None or not path.is_dir():
+    if (remedied := open_remedied(path, flags)) is not None or not (path.is_dir() or _is_onnx(path)):
         return remedied
     own = _open_own(path, {})
     return None if own is None or own.takes_images else _with_its_metric(own, path, flags)
@@ -98,7 +98,7 @@ def open_remedied(path: Path, flags: Mapping[str, Any]) -> Remedied | None:
 
 
 def _open_own(path: Path, flags: Mapping[str, Any]) -> Embedder | None:
-    from tffair.serving.loading import ServedEncoder
+    from tffair.serving.loading import OnnxEncoder, ServedEncoder
     from tffair.training.run_folder import RunFolder
 
     run, mirror = RunFolder(path), flags.get("mirror")
@@ -106,15 +106,20 @@ def _open_own(path: Path, flags: Mapping[str, Any]) -> Embedder | None:
     if run.exists() and not (path / "saved_model.pb").exists():
         load_plugins(flags.get("plugins"))
         return run.served(mirror)
-    if ((path := _newest(path)) / METADATA).is_file():
+    path = _newest(path)
+    served: ServedEncoder | None = None
+    if (path / METADATA).is_file() and (path / "model.onnx").is_file():
+        path /= "model.onnx"
+    if _is_onnx(path):
+        served = OnnxEncoder.open(path)
+    elif (path / METADATA).is_file():
         served = ServedEncoder(path)
-        if mirror not in (None, served.facts["mirror"]):
-            raise InputError(
-                f"{path} was exported with --mirror={served.facts['mirror']}, which is in its graph. "
-                f"For --mirror={mirror}, give --model the run folder."
-            )
-        return served
-    return None
+    if served is not None and mirror not in (None, served.facts["mirror"]):
+        raise InputError(
+            f"{path} was exported with --mirror={served.facts['mirror']}, which is in its graph. "
+            f"For --mirror={mirror}, give --model the run folder."
+        )
+    return served
 
 
 def seen_before(

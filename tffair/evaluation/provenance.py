@@ -2,8 +2,7 @@
 
 import datetime
 import hashlib
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,8 +15,6 @@ from tffair.data.index import Index, holder
 from tffair.data.protocol import Protocol
 from tffair.data.readers.sources import PREPARED
 
-_CHUNK_BYTES = 2**22
-
 
 def _digest(chunks: Iterable[Any]) -> str:
     digest = hashlib.sha256()
@@ -26,16 +23,9 @@ def _digest(chunks: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def _contents(files: Iterable[Path | bytes]) -> Iterator[bytes]:
-    for file in files:
-        with file.open("rb") if isinstance(file, Path) else io.BytesIO(file) as opened:
-            while chunk := opened.read(_CHUNK_BYTES):
-                yield chunk
-
-
 def of_files(files: Iterable[Path | bytes]) -> str | None:
     """The SHA-256 of the files, one after the other. A model in memory has none."""
-    return _digest(_contents(files)) if (files := list(files)) else None
+    return storage.digest(files) if (files := list(files)) else None
 
 
 def of_arrays(*arrays: np.ndarray) -> str:

@@ -1,9 +1,9 @@
 """PReLU in fewer passes over the maps than Keras's."""
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.base import serialisable
+from tffair.stack import keras
 
 
 @serialisable

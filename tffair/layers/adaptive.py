@@ -14,11 +14,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.base import one_for_each_row, serialisable
 from tffair.layers.winograd import conv2d
+from tffair.stack import keras
 
 Inputs = Sequence[tf.Tensor]
 _STATIC = contextvars.ContextVar("static_shapes", default=False)
@@ -34,16 +34,19 @@ def static_shapes() -> Iterator[None]:
         _STATIC.reset(token)
 
 
+def traces_for_xla() -> bool:
+    return _STATIC.get()
+
+
 def in_label_order(function: Callable[[Inputs], tf.Tensor], rows: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     """Applies `function` to the rows and labels sorted by label, and restores the order of its result."""
 
     def move(values: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-        # Unlike a gather, a scatter has a dense gradient.
-        return tf.ensure_shape(tf.scatter_nd(places[:, None], values, tf.shape(values)), values.shape)
+        # Along a later axis, a gather has a dense gradient. A deterministic scatter would leave the GPU.
+        return tf.ensure_shape(tf.gather(values[None], places, axis=1)[0], values.shape)
 
     order = tf.argsort(labels, stable=True)
-    places = tf.math.invert_permutation(order)
-    return move(function((move(rows, places), tf.gather(labels, order))), order)
+    return move(function((move(rows, order), tf.gather(labels, order))), tf.math.invert_permutation(order))
 
 
 class Adaptive(keras.layers.Layer):
@@ -104,7 +107,7 @@ class AdaptiveConv2D(Adaptive):
 
     def call(self, inputs: Inputs) -> tf.Tensor:
         inputs = inputs[0], one_for_each_row(inputs[1], "labels")
-        if _STATIC.get():
+        if traces_for_xla():
             return self._by_taps(*inputs)
         return self._by_groups(inputs) if self.presorted else in_label_order(self._by_groups, *inputs)
 

@@ -1,8 +1,9 @@
 """Two small layers for networks that start from another's embeddings."""
 
-import keras
 import numpy as np
 import tensorflow as tf
+
+from tffair.stack import keras
 
 
 class Bias(keras.layers.Layer):

@@ -1,7 +1,8 @@
 """What the public layers share."""
 
-import keras
 import tensorflow as tf
+
+from tffair.stack import keras
 
 # Lets `keras.models.load_model` find a layer without `custom_objects`. Saved models store this package name.
 serialisable = keras.saving.register_keras_serializable("tffair")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.base import serialisable
 from tffair.layers.replicas import global_mean
+from tffair.stack import keras
 
 
 @serialisable

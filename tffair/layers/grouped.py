@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
+
+from tffair.stack import keras
 
 
 class GroupedConv2D(keras.layers.Layer):

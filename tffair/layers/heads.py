@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.base import one_for_each_row, serialisable
+from tffair.stack import keras
 
 _COSINE_LIMIT = 1 - 1e-6  # The slope of arccos is infinite at 1 and -1.
 

@@ -5,11 +5,11 @@ import contextvars
 from collections.abc import Iterator
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.base import serialisable
 from tffair.layers.replicas import global_moments, replica_count
+from tffair.stack import keras
 
 _FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
 _STORED = contextvars.ContextVar("stored_statistics", default=False)

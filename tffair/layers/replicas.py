@@ -12,7 +12,12 @@ def replica_count() -> int:
 
 def global_sum(values: tf.Tensor) -> tf.Tensor:
     """Adds up `values` over the replicas."""
-    return values if replica_count() == 1 else _all_sum(values)
+    if replica_count() == 1:
+        return values
+    if values.dtype.is_floating:
+        return _all_sum(values)
+    # The GPUs of several machines cannot add up int32, and float64 holds it exactly.
+    return tf.cast(_all_sum(tf.cast(values, tf.float64)), values.dtype)
 
 
 @tf.custom_gradient

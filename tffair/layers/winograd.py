@@ -10,11 +10,11 @@ import contextvars
 import math
 from collections.abc import Iterator
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from tffair.layers.base import serialisable
+from tffair.stack import keras
 
 _POINTS = (0, 1, -1, 0.5, -2)  # With infinity. They round better than the usual 2 and -2.
 _TILE, _SPAN = 4, 6

@@ -5,13 +5,13 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.heads import MarginHead
 from tffair.layers.replicas import global_mean, global_sum
 from tffair.methods.heads import CosineHead, HeadSettings
 from tffair.settings import setting
+from tffair.stack import keras
 
 _EPSILON = 1e-3
 

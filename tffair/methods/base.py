@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -16,6 +15,7 @@ from tffair.data.subsets import group_sizes
 from tffair.errors import InputError
 from tffair.models.encoder import Encoder, EncoderSettings, Features, Variant
 from tffair.settings import Settings
+from tffair.stack import keras
 
 Logs = dict[str, tf.Tensor]
 Objective = Callable[[Features, Batch], tuple[tf.Tensor, Logs]]

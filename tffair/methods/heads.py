@@ -4,12 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tffair import addons
 from tffair.data.index import Index
 from tffair.data.pipeline.batches import Batch
 from tffair.errors import InputError
@@ -18,8 +16,10 @@ from tffair.layers.replicas import global_mean, global_rows
 from tffair.matching.metrics import unit_rows
 from tffair.methods.base import Extract, Logs, Method, Setup
 from tffair.methods.pairs import likeness, pair_loss
+from tffair.methods.triplets import semihard_triplet_loss
 from tffair.models.encoder import Features
 from tffair.settings import Settings, setting
+from tffair.stack import keras
 
 _LEVELS, _IMAGES_IN_A_CENTRE = 4, 4
 _PAIR_LEVELS, _PAIR_STEP = range(-4, 8), 0.03
@@ -170,6 +170,6 @@ class Triplet(Head):
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         embeddings = global_rows(tf.math.l2_normalize(features["embedding"], axis=1), batch["slot"])
-        people = global_rows(tf.cast(batch["identity"], tf.float32), batch["slot"])
-        loss = addons.semihard_triplet_loss(tf.cast(people, tf.int32), embeddings, self.settings.margin)
+        people = global_rows(batch["identity"], batch["slot"])
+        loss = semihard_triplet_loss(people, embeddings, self.settings.margin)
         return loss, {"identity_loss": loss}

@@ -1,11 +1,11 @@
 """The network that is trained on frozen embeddings."""
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.affine import Bias, Standardise
 from tffair.matching.metrics import Metric
 from tffair.models.backbones import Hooks
+from tffair.stack import keras
 
 
 def adapter(x: tf.Tensor, hooks: Hooks | None = None, *, metric: Metric, units: int) -> tf.Tensor:

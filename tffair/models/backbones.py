@@ -8,14 +8,15 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.activation import PReLU
 from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
+from tffair.layers.pooling import MaxPool2D
 from tffair.layers.winograd import Conv2D
 from tffair.matching.metrics import Metric
+from tffair.stack import keras
 
 _WIDTHS = (64, 128, 256, 512)
 
@@ -84,7 +85,7 @@ def _dal_unit(x: tf.Tensor, filters: int, name: str) -> tf.Tensor:
 def _dal64(x: tf.Tensor) -> tf.Tensor:
     """Four stages, each one unit and a 2x2 max-pool, then 3, 4, 10 and 3 residual blocks of three units."""
     for stage, (count, filters) in enumerate(zip((3, 4, 10, 3), _WIDTHS, strict=True), start=1):
-        x = keras.layers.MaxPool2D(name=f"stage{stage}.pool")(_dal_unit(x, filters, f"stage{stage}.entry"))
+        x = MaxPool2D(name=f"stage{stage}.pool")(_dal_unit(x, filters, f"stage{stage}.entry"))
         for block in range(count):
             y = x
             for unit in range(3):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 
 from tffair.errors import InputError
 from tffair.models.backbones import Backbone, Hooks
+from tffair.stack import keras
 
 
 class _Cutting(Hooks):

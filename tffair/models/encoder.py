@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.affine import Standardise
@@ -14,6 +13,7 @@ from tffair.matching.metrics import COSINE, Metric
 from tffair.models.backbones import BACKBONES, Backbone
 from tffair.models.connecting import connect
 from tffair.settings import NOT_A_FLAG, Settings, setting
+from tffair.stack import keras
 
 Features = dict[str, tf.Tensor]
 _NOISE_LEVELS = 2**16

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import keras
 import tensorflow as tf
+
+from tffair.stack import keras
 
 _FRONT, _BACKBONE = "encoder/front/", "encoder/backbone/"
 

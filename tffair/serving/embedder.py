@@ -28,7 +28,8 @@ class Embedder:
 
     Attributes:
         facts: What a report says of it.
-        groups: The groups that it estimates, and can be told instead.
+        estimates: The groups that it estimates internally.
+        groups: Those that it can be told instead.
         told: The groups that it must be told, if any.
         metric: How its rows are compared.
         notes: What a reader of its results should know, including what it noticed while embedding.
@@ -39,6 +40,7 @@ class Embedder:
 
     facts: ModelFacts
     takes_images = True
+    estimates: Sequence[str] = ()
     groups: Sequence[str] = ()
     told: Sequence[str] = ()
     metric: Metric = COSINE

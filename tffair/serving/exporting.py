@@ -14,11 +14,13 @@ from tffair.console import say
 from tffair.layers.winograd import by_winograd
 from tffair.models.encoder import Encoder
 from tffair.serving import release
+from tffair.serving.agreement import require_close
 from tffair.serving.folding import fold
-from tffair.serving.loading import ServedEncoder
+from tffair.serving.loading import OnnxEncoder, ServedEncoder
 from tffair.serving.metadata import CARD, METADATA, ExportMetadata, is_audit_of, thresholds_of
-from tffair.serving.saved_model import write_saved_model
-from tffair.serving.versions import next_version
+from tffair.serving.onnx_files import onnx_session, require_onnx, save_described
+from tffair.serving.saved_model import describe, write_saved_model
+from tffair.serving.versions import next_version, place_onnx
 
 
 def export_for_audit(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> ServedEncoder:
@@ -52,10 +54,7 @@ def export_version(
     winograd: bool,
 ) -> Path:
     """Writes the next version under `base`, with warm-up requests and a model card. Returns its folder."""
-    report = report if report is not None and is_audit_of(report, mirror) else None
-    if report is not None:
-        thresholds = thresholds_of(report)
-        origin = {**origin, "threshold": thresholds[0]["threshold"], "thresholds": thresholds}
+    origin, report = _with_thresholds(origin, report, mirror)
     sample = release.Sample.of(encoder, mirror, with_verify=report is not None)
     fold(encoder)
     with next_version(base) as draft:
@@ -63,10 +62,54 @@ def export_version(
             write_saved_model(encoder, mirror, origin, draft.path)
         release.write_warm_up(draft.path, sample.requests)
         metadata = storage.read_json(draft.path / METADATA, formats.EXPORT)
-        write_page(draft.path / CARD, title=f"Model card: {name}", model=metadata, report=report)
+        write_page(
+            draft.path / CARD, title=f"Model card: {name}", model=metadata, report=report, is_onnx=False
+        )
         release.verify_as_served(draft.path, sample)
-    if report is None:
+    return draft.path
+
+
+def export_onnx(
+    encoder: Encoder,
+    saved: ServedEncoder,
+    origin: ExportMetadata,
+    out: Path,
+    *,
+    name: str,
+    report: Report | None,
+) -> tuple[Path, Path]:
+    """Returns the file and its card. It is held to `saved`, the same encoder's SavedModel."""
+    require_onnx("--format=onnx", "tf2onnx")
+    from tffair.serving.to_onnx import convert
+
+    mirror = saved.metadata["mirror"]
+    origin, report = _with_thresholds(origin, report, mirror)
+    metadata = describe(encoder, mirror, origin, saved.metadata["dimensions"])
+    inputs = release.Sample.of(encoder, mirror).requests["serving_default"]
+    fold(encoder)
+
+    def write(file: Path) -> ExportMetadata:
+        save_described(convert(encoder, mirror), metadata, file)
+        written = OnnxEncoder(file, metadata, onnx_session(file))
+        require_close(
+            "output", *(each.answer("serving_default", inputs)["embedding"] for each in (written, saved))
+        )
+        return metadata
+
+    def write_card(file: Path, metadata: ExportMetadata) -> None:
+        write_page(file, title=f"Model card: {name}", model=metadata, report=report, is_onnx=True)
+
+    return place_onnx(out, write, write_card)
+
+
+def _with_thresholds(
+    origin: ExportMetadata, report: Report | None, mirror: str
+) -> tuple[ExportMetadata, Report | None]:
+    """Both as they are for an export with this `mirror` fusion."""
+    if report is None or not is_audit_of(report, mirror):
         say(
             "Note: The run has no audit with this --mirror, so the export has no threshold and cannot verify."
         )
-    return draft.path
+        return origin, None
+    thresholds = thresholds_of(report)
+    return {**origin, "threshold": thresholds[0]["threshold"], "thresholds": thresholds}, report

@@ -4,7 +4,6 @@ One before a padded convolution cannot be folded, since the padding would not be
 Layers are recognised by their exact class, since a plug-in's subclass may compute something else.
 """
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.activation import PReLU
@@ -13,6 +12,7 @@ from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
 from tffair.layers.winograd import Conv2D
 from tffair.models.encoder import Encoder, Served
+from tffair.stack import keras
 
 
 class _Bias(keras.layers.Layer):

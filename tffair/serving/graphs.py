@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -13,6 +12,7 @@ from tffair.errors import InputError
 from tffair.serving.loading import load_saved_model
 from tffair.serving.onnx_files import onnx_session
 from tffair.serving.settings import ForeignSettings
+from tffair.stack import keras
 
 _ONNX_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 _MILD = 0.1  # A factor above this cannot be meant to bring grey levels of up to 255 near 1.

@@ -13,10 +13,12 @@ from tffair import formats, storage
 from tffair.audit.sections import ModelFacts
 from tffair.data.pipeline import degrade
 from tffair.data.pipeline.batches import map_files
+from tffair.data.pipeline.feed import Feed
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, row_blocks
 from tffair.serving.embedder import Change, Embedder
 from tffair.serving.metadata import METADATA, ExportMetadata
+from tffair.serving.onnx_files import description_of, onnx_session
 
 
 def load_saved_model(folder: Path) -> Any:
@@ -62,9 +64,13 @@ def embed_files(
 
 class ServedEncoder(Embedder):
     def __init__(self, folder: Path) -> None:
-        metadata: ExportMetadata = storage.read_json(folder / METADATA, formats.EXPORT)
+        self._describe(folder, storage.read_json(folder / METADATA, formats.EXPORT))
+        self.model = load_saved_model(folder)
+
+    def _describe(self, folder: Path, metadata: ExportMetadata) -> None:
         self.folder, self.metadata, self.thresholds = folder, metadata, metadata.get("thresholds", ())
-        self.groups, self.trained_on = metadata.get("groups", []), metadata["trained_on"]
+        self.groups = self.estimates = metadata.get("groups", [])
+        self.trained_on = metadata["trained_on"]
         self.facts = ModelFacts(
             method=metadata["method"],
             backbone=metadata["backbone"],
@@ -73,7 +79,6 @@ class ServedEncoder(Embedder):
             trained_on_synthetic=metadata["trained_on"]["synthetic"],
         )
         self.metric, self.takes_images = METRICS[metadata.get("metric", "cosine")], "height" in metadata
-        self.model = load_saved_model(folder)
 
     def answer(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         return call_signature(self.model, signature, inputs)
@@ -113,3 +118,33 @@ class ServedEncoder(Embedder):
         (folder / "encoder" / METADATA).parent.mkdir()
         shutil.copyfile(self.folder / METADATA, folder / "encoder" / METADATA)
         return "encoder", {}
+
+
+class OnnxEncoder(ServedEncoder):
+    """A trained run's ONNX export. It has only the default signature, so it cannot be told a group."""
+
+    def __init__(self, file: Path, metadata: ExportMetadata, session: Any) -> None:
+        self._describe(file.parent, metadata)
+        self._file, self._session, self.groups = file, session, ()
+
+    @classmethod
+    def open(cls, file: Path) -> "OnnxEncoder | None":
+        """None for a file that tffair did not write."""
+        metadata = description_of(session := onnx_session(file), file)
+        return None if metadata is None else cls(file, metadata, session)
+
+    def answer(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        if self.takes_images:
+            feed = Feed.as_insightface((self.metadata["height"], self.metadata["width"]))
+            fed = {"image": feed(tf.constant(inputs["image_bytes"])).numpy()}
+        else:
+            fed = {"features": inputs["embedding"]}
+        return {"embedding": self._session.run(None, fed)[0]}
+
+    def contents(self) -> Sequence[Path | bytes]:
+        return [self._file]
+
+    def store(self, folder: Path) -> tuple[str, Mapping[str, Any]]:
+        """It is opened again as a foreign model, whose mirror fusion is already in its graph."""
+        shutil.copyfile(self._file, folder / "encoder.onnx")
+        return "encoder.onnx", {"input_mean": [127.5], "input_std": [127.5], "mirror": "none"}

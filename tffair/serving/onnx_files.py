@@ -1,17 +1,39 @@
-"""Opens an ONNX file, with the onnx extra."""
+"""Opens and describes ONNX files, with the onnx extra."""
 
+import importlib.util
+import json
 from pathlib import Path
 from typing import Any
 
+from tffair import formats
 from tffair.errors import InputError
+from tffair.serving.metadata import ExportMetadata
+
+_KEY = "tffair"  # Among an ONNX file's metadata.
 
 
-def require_onnx(purpose: str) -> None:
-    try:
-        import onnx  # noqa: F401
-        import onnxruntime  # noqa: F401
-    except ImportError:
-        raise InputError(f"{purpose} needs the onnx extra: pip install 'tffair[onnx]'.") from None
+def require_onnx(purpose: str, *further: str) -> None:
+    if any(importlib.util.find_spec(name) is None for name in ("onnx", "onnxruntime", *further)):
+        raise InputError(f"{purpose} needs the onnx extra: pip install 'tffair[onnx]'.")
+
+
+def save_described(model: Any, metadata: ExportMetadata, file: Path) -> None:
+    import onnx  # An optional extra.
+
+    text = json.dumps({**metadata, "format": formats.EXPORT.number})
+    onnx.helper.set_model_props(
+        model, {**{each.key: each.value for each in model.metadata_props}, _KEY: text}
+    )
+    onnx.save(model, file, "protobuf")
+
+
+def description_of(session: Any, path: Path) -> ExportMetadata | None:
+    """None for a file that tffair did not write."""
+    if (text := session.get_modelmeta().custom_metadata_map.get(_KEY)) is None:
+        return None
+    metadata = json.loads(text)
+    formats.EXPORT.check(metadata.get("format"), path)
+    return metadata
 
 
 def onnx_session(path: Path) -> Any:

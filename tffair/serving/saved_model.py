@@ -81,26 +81,27 @@ def _signatures(encoder: Encoder, mirror: str) -> dict[str, Any]:
     return signatures
 
 
-def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> None:
-    """Writes the float32 `encoder` to `folder`. `origin` has the metadata that the encoder does not know."""
-    signatures, metadata, settings = _signatures(encoder, mirror), origin.copy(), encoder.settings
-    if "threshold" in metadata:
-        signatures["verify"] = verifying(
-            signatures["serving_default"],
-            ("embedding",) * 2,
-            metadata["threshold"],
-            settings.metric.is_distance,
-        )
+def describe(encoder: Encoder, mirror: str, origin: ExportMetadata, dimensions: int) -> ExportMetadata:
+    """Adds what the encoder knows of itself to the metadata of its `origin`."""
+    metadata, settings = origin.copy(), encoder.settings
     if groups := encoder.estimated_groups():
         metadata["groups"] = groups
     if settings.takes_images:
         metadata["height"], metadata["width"] = settings.input_size
     if settings.metric.is_distance:
         metadata["metric"] = settings.metric.name
-    if settings.takes_images and not settings.metric.is_distance:
+    return {**metadata, "mirror": mirror, "dimensions": dimensions}
+
+
+def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> None:
+    """Writes the float32 `encoder` to `folder`."""
+    signatures, is_distance = _signatures(encoder, mirror), encoder.settings.metric.is_distance
+    default = signatures["serving_default"]
+    metadata = describe(encoder, mirror, origin, default.structured_outputs["embedding"].shape[1])
+    if "threshold" in metadata:
+        signatures["verify"] = verifying(default, ("embedding",) * 2, metadata["threshold"], is_distance)
+    if encoder.settings.takes_images and not is_distance:
         metadata["format"] = 1  # Every release reads it.
-    metadata["mirror"] = mirror
-    metadata["dimensions"] = signatures["serving_default"].structured_outputs["embedding"].shape[1]
     # Tracking the variables, not the Keras model, keeps other outputs and training graphs out of the file.
     root = tf.Module()
     root.weights = list(encoder.weights)

@@ -37,7 +37,7 @@ class MetricSettings(Settings):
 class FormatSettings(Settings):
     format: str | None = setting(
         None,
-        "Default: savedmodel, or onnx for a debias run on an ONNX encoder.",
+        "Default: savedmodel, or onnx for an .onnx file, and for a debias run on an ONNX encoder.",
         choices=("savedmodel", "onnx"),
     )
 

@@ -1,13 +1,15 @@
-"""TF Serving's layout: one folder a version, named by an integer."""
+"""Where exports go. In TF Serving's layout, each version is a folder that is named by an integer."""
 
 import contextlib
 import dataclasses
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tffair import storage
+from tffair import formats, storage
+from tffair.audit.reporting.page import PAGE_MARK
 from tffair.errors import InputError
+from tffair.serving.metadata import CARD, METADATA, ExportMetadata
 
 
 def newest_version(base: Path, prefix: str = "") -> int:
@@ -41,3 +43,32 @@ def next_version(base: Path, prefix: str = "") -> Iterator[Draft]:
                     raise
     finally:
         storage.remove(partial)
+
+
+def goes_as_onnx(kind: str | None, out: Path, by_default: bool = False) -> bool:
+    """Settles `--format` with `--out`."""
+    if out.suffix.lower() != ".onnx":
+        return kind == "onnx" if kind else by_default
+    if kind not in (None, "onnx"):
+        raise InputError(f"--out={out} names an ONNX file, so it needs --format=onnx.")
+    if out.exists():
+        raise InputError(f"--out={out} exists. Choose another.")
+    return True
+
+
+def place_onnx(
+    out: Path, write: Callable[[Path], ExportMetadata], write_card: Callable[[Path, ExportMetadata], None]
+) -> tuple[Path, Path]:
+    """Writes the file `out`, or the next version under the folder `out`. Returns the file and its card."""
+    if out.suffix.lower() == ".onnx":
+        storage.require_replaceable(card := out.with_suffix(".card.html"), PAGE_MARK)
+        with storage.staged(out) as partial:
+            write_card(card, write(partial))
+        return out, card
+    with next_version(storage.output_folder(out), "onnx-") as draft:
+        draft.path.mkdir(parents=True)
+        storage.write_json(
+            draft.path / METADATA, formats.EXPORT, metadata := write(draft.path / "model.onnx")
+        )
+        write_card(draft.path / CARD, metadata)
+    return draft.path / "model.onnx", draft.path / CARD

@@ -47,7 +47,7 @@ def _task(runs: Sequence[Run], **work: Any) -> str:
             f"{local[0]} is registered by the running script, which a sweep's processes cannot import. "
             "Move it to a module, and name that with --plugins."
         )
-    return json.dumps({**work, "plugins": modules, "path": list(map(str, sys.path))})
+    return json.dumps({**work, "plugins": modules, "path": list(map(str, sys.path))}) + "\n"
 
 
 def _last_line(text: str) -> str:
@@ -82,13 +82,14 @@ def _start(run: Run, gpus: str | None) -> subprocess.Popen:
             WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=_environment(gpus)
         )
     assert process.stdin
-    with process.stdin as pipe:
-        audits = [
-            {**flags, "model": str(run.folder), "out": str(run.report_of(name).parent)}
-            for name, flags in run.audits.items()
-            if not run.report_of(name).exists()
-        ]
-        pipe.write(_task([run], train={**run.flags, "out": str(run.folder)}, audits=audits).encode())
+    audits = [
+        {**flags, "model": str(run.folder), "out": str(run.report_of(name).parent)}
+        for name, flags in run.audits.items()
+        if not run.report_of(name).exists()
+    ]
+    # The pipe stays open, and the worker stops when this process's end closes it.
+    process.stdin.write(_task([run], train={**run.flags, "out": str(run.folder)}, audits=audits).encode())
+    process.stdin.flush()
     return process
 
 
@@ -129,6 +130,7 @@ def train_all(
             charge({run.folder: elapsed for run, _ in busy.values()})
             for slot, (run, process) in list(busy.items()):
                 if (status := process.poll()) is not None:
+                    process.communicate()
                     del busy[slot]
                     if not is_done(run):
                         failures[run.folder] = _failure(run, status)
@@ -136,5 +138,5 @@ def train_all(
     finally:
         for _, process in busy.values():
             process.kill()
-            process.wait()
+            process.communicate()
     return failures

@@ -4,7 +4,6 @@ import collections
 import math
 import time
 
-import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
@@ -12,6 +11,7 @@ import tensorflow as tf
 from tffair import formats, storage
 from tffair.console import progress
 from tffair.errors import DivergedError
+from tffair.stack import keras
 from tffair.training import checkpoints, cluster
 from tffair.training.run_folder import RunFolder
 

@@ -1,5 +1,6 @@
 """Checkpoints. Weights are stored under their own names, so they restore on any number of devices."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,7 +16,8 @@ _KEPT = 2
 
 
 def _by_epoch(folder: Path) -> dict[int, Path]:
-    found = {int(path.name.removeprefix(_PREFIX)): path for path in folder.glob(_PREFIX + "[0-9]*")}
+    matches = ((re.fullmatch(_PREFIX + "(0|[1-9][0-9]*)", path.name), path) for path in folder.glob("*"))
+    found = {int(match[1]): path for match, path in matches if match and path.is_dir()}
     return dict(sorted(found.items()))
 
 
@@ -52,20 +54,25 @@ def _write(state: tf.train.Checkpoint, folder: Path, epoch: int, kept: int) -> N
 
 
 def restore(trainer: Trainer, folder: Path) -> None:
-    _read(_state(trainer), folder).assert_existing_objects_matched()
+    _read(_state(trainer), folder)
 
 
 def restore_weights(weights: Mapping[str, tf.Variable], folder: Path) -> None:
     """Restores just these from the newest checkpoint."""
-    _read(tf.train.Checkpoint(weights=dict(weights)), folder).assert_existing_objects_matched()
+    _read(tf.train.Checkpoint(weights=dict(weights)), folder)
 
 
-def _read(state: tf.train.Checkpoint, folder: Path) -> tf.train.Checkpoint:
+def _read(state: tf.train.Checkpoint, folder: Path) -> None:
     newest = _by_epoch(folder)[last_epoch(folder)]
     try:
         with storage.plainly_named(newest) as path:
-            return state.read(str(path / _STATE)).expect_partial()
+            state.read(str(path / _STATE)).expect_partial().assert_existing_objects_matched()
     except (tf.errors.OpError, RuntimeError, IndexError):
         raise InputError(
             f"The checkpoint {newest} is damaged. Delete it, and train will resume from the one before."
         ) from None
+    except (AssertionError, ValueError) as error:
+        raise InputError(
+            f"The checkpoint {newest} is not of the network that the run's config.json describes. "
+            "If that file was changed, restore it from a copy."
+        ) from error

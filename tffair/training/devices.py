@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
-import keras
 import tensorflow as tf
 
 from tffair.console import say
 from tffair.errors import InputError, TffairError
 from tffair.settings import Settings, setting
+from tffair.stack import keras
 from tffair.training import cluster
 
 

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -15,6 +14,7 @@ from tffair.errors import InputError
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder
 from tffair.models.weights import assign_weights
+from tffair.stack import keras
 from tffair.training import callbacks, checkpoints, shares
 from tffair.training.devices import precision_policy
 from tffair.training.inputs import Held

@@ -4,10 +4,10 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 
 from tffair.settings import Settings, setting
+from tffair.stack import keras
 
 _SECOND_DECAY = 0.999
 
@@ -72,6 +72,11 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
 class Sgd(keras.optimizers.SGD):
     """Keras's update and state, in one pass over each weight instead of five."""
 
+    def build(self, var_list: Sequence[tf.Variable]) -> None:
+        super().build(var_list)
+        places = {id(copy.handle): place for place, each in enumerate(var_list) for copy in _copies(each)}
+        self.place_of = lambda variable: places[id(_copies(variable)[0].handle)]
+
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable) -> None:
         tf.raw_ops.ResourceApplyKerasMomentum(
             var=variable.handle,
@@ -82,25 +87,25 @@ class Sgd(keras.optimizers.SGD):
         )
 
     def momentum_of(self, variable: tf.Variable) -> tf.Variable:
-        return self.momentums[self._index_dict[self._var_key(variable)]]
+        return self.momentums[self.place_of(variable)]
 
 
-class Adam(keras.optimizers.Optimizer):
+def _copies(variable: tf.Variable) -> Sequence[tf.Variable]:
+    """One for each device. An update is given such a copy, and not the variable that the model has."""
+    return variable.values if isinstance(variable, tf.distribute.DistributedValues) else [variable]
+
+
+class Adam(Sgd):
     """Adam in one pass over each weight, with a factor on the rate for some of them."""
-
-    def __init__(self, learning_rate: LearningRate, momentum: float) -> None:
-        super().__init__("adam", jit_compile=False)
-        self._learning_rate, self.momentum = self._build_learning_rate(learning_rate), momentum
 
     def build(self, var_list: Sequence[tf.Variable]) -> None:
         super().build(var_list)
-        if not hasattr(self, "momentums"):
-            self.momentums = [self.add_variable_from_reference(each, "m") for each in var_list]
+        if not hasattr(self, "velocities"):
             self.velocities = [self.add_variable_from_reference(each, "v") for each in var_list]
             self.factors = self.add_variable([len(var_list)], initializer="ones", name="factors")
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable) -> None:
-        place, steps = self._index_dict[self._var_key(variable)], tf.cast(self.iterations + 1, tf.float32)
+        place, steps = self.place_of(variable), tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=self.momentums[place].handle,
@@ -114,18 +119,11 @@ class Adam(keras.optimizers.Optimizer):
             grad=gradient,
         )
 
-    def momentum_of(self, variable: tf.Variable) -> tf.Variable:
-        return self.momentums[self._index_dict[self._var_key(variable)]]
-
 
 def make_optimiser(
     settings: OptimiserSettings, total_steps: int, precision: str
 ) -> keras.optimizers.Optimizer:
     """Without Keras's `weight_decay`, which is decoupled: about ten times weaker than the papers'."""
     rate = LearningRate(settings, max(total_steps, 1))
-    plain = (
-        Adam(rate, settings.momentum)
-        if settings.optimiser == "adam"
-        else Sgd(rate, settings.momentum, jit_compile=False)
-    )
+    plain = (Adam if settings.optimiser == "adam" else Sgd)(rate, settings.momentum, jit_compile=False)
     return keras.mixed_precision.LossScaleOptimizer(plain) if precision == "mixed_float16" else plain

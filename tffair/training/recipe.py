@@ -18,6 +18,7 @@ from tffair.methods.base import Method
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
 from tffair.serving.settings import ForeignSettings, MetricSettings, ServingSettings
 from tffair.settings import Settings, clean_flags, setting
+from tffair.training.hardware import best_precision
 from tffair.training.optimisation import OptimiserSettings
 
 _ONLY_MIRRORING = dict.fromkeys(
@@ -83,13 +84,17 @@ class RunSettings(Settings):
         None, "A finished run, an .onnx encoder, or weights as .safetensors, to start from.", names="run"
     )
     precision: str = setting(
-        "float32", "Arithmetic of the backbone.", choices=("float32", "mixed_float16", "mixed_bfloat16")
+        "float32",
+        "Arithmetic of the backbone. auto takes a mixed type where the hardware has instructions for it.",
+        choices=("float32", "mixed_float16", "mixed_bfloat16", "auto"),
     )
     split: str = setting("test", "The people whom the report scores. Tune on val.", choices=("test", "val"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "method", registry.complete(self.method))
+        if self.precision == "auto":  # An adapter would gain no time, and lose the embeddings' last digits.
+            object.__setattr__(self, "precision", "float32" if self.preset == "adapt" else best_precision())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tffair import __version__, formats, registry, storage
+from tffair import __version__, formats, registry, stack, storage
 from tffair.audit.sections import Report
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
@@ -27,8 +27,6 @@ from tffair.training.architecture import name_of, with_architecture
 from tffair.training.config import RunConfig
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
-
-_LIBRARIES = ("tensorflow", "keras", "tensorflow-addons", "tf-agents", "numpy")
 
 
 class RunFolder:
@@ -146,6 +144,8 @@ class RunFolder:
             for name in self.config["fingerprints"].keys() | config["fingerprints"].keys()
             if self.config["fingerprints"].get(name) != config["fingerprints"].get(name)
         ]
+        if not changes and len({each["images"] for each in (self.config, config) if "images" in each}) > 1:
+            changes.append("the content of an image differs")
         return "; ".join(sorted(changes))
 
     def overlap(self, protocol: Protocol) -> list[str]:
@@ -227,7 +227,7 @@ class RunFolder:
 
 def _versions() -> dict[str, str]:
     versions = {}
-    for name in _LIBRARIES:
+    for name in stack.LIBRARIES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[name] = importlib.metadata.version(name)
     return {**versions, "tffair": __version__, "python": platform.python_version()}

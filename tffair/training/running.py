@@ -10,11 +10,13 @@ import tensorflow as tf
 from tffair import storage
 from tffair.audit.sections import Report
 from tffair.console import say
-from tffair.data.pipeline.checks import check_images
+from tffair.data.index import digest_of_images
+from tffair.data.pipeline.checks import check_images, naming_lost_images
 from tffair.models.weights import named_weights
-from tffair.training import checkpoints, cluster, devices, loop
+from tffair.training import checkpoints, cluster, devices, hardware, loop
 from tffair.training.architecture import has_onnx
 from tffair.training.auxiliary import AuxiliaryTraining
+from tffair.training.config import RunConfig
 from tffair.training.job import Job, prepare_job
 from tffair.training.request import Request
 from tffair.training.run_folder import RunFolder
@@ -31,22 +33,27 @@ class Outcome(NamedTuple):
 def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> Outcome:
     """The chief calls `finish` after the last epoch, to write the run's export and report."""
     recipe, xla = request.recipe, request.hardware.xla
+    for note in hardware.gpu_notes():
+        say(f"Note: {note}")
     strategy = devices.make_strategy(request.hardware, recipe.sampler.batch_size)
     tf.config.experimental.enable_op_determinism()
     job = prepare_job(recipe)
     unused = sorted(request.given.keys() - job.recipe.as_flags().keys())
     _announce(job, [f"--{flag} has no effect on this run." for flag in unused])
-    if job.recipe.encoder.takes_images and not (
-        request.run.report.exists() or recipe.reading.skip_unreadable
-    ):
-        check_images(
-            list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
-        )
+    config: RunConfig = {"flags": request.given, **job.config}
+    if job.recipe.encoder.takes_images:
+        files = list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
+        if not (request.run.report.exists() or recipe.reading.skip_unreadable):
+            check_images(files)
+        if not job.index.synthetic:
+            config["images"] = digest_of_images(files)
 
     is_chief = cluster.place(strategy) == 0
     with (
         cluster.naming_lost_workers(strategy),
-        request.run.claim_among(strategy, {"flags": request.given, **job.config}) as run,
+        storage.naming_a_full_disk(request.run.path),
+        naming_lost_images(job.train.files() if job.recipe.encoder.takes_images else []),
+        request.run.claim_among(strategy, config) as run,
     ):
         _train(job, run, strategy, xla)
         if is_chief and not run.has_results():

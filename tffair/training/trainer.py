@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -16,6 +15,7 @@ from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
 from tffair.models.encoder import Encoder, Features
 from tffair.models.weights import named_layers, named_weights
+from tffair.stack import keras
 from tffair.training import shares
 from tffair.training.devices import kind
 from tffair.training.optimisation import Adam, OptimiserSettings

@@ -2,7 +2,6 @@
 
 import math
 
-import keras
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -14,6 +13,7 @@ from tffair.data.index import Index
 from tffair.data.splits import by_hash, sample_rows
 from tffair.methods.base import Extract
 from tffair.models.weights import named_weights
+from tffair.stack import keras
 from tffair.training import checkpoints
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder

@@ -14,6 +14,7 @@ from tffair import storage
 from tffair.audit.reporting import labels
 
 # Without math parsing, a group's name stays text.
+PNG_MARK = "Drawn by tffair"
 STYLE: dict[Any, Any] = {"text.parse_math": False, "figure.constrained_layout.use": True, "savefig.dpi": 120}
 CHART_STYLE: dict[Any, Any] = {
     **STYLE,
@@ -32,7 +33,7 @@ Drawing = Callable[[Shorten], Figure]
 def save(figure: Figure, heading: str, synthetic: bool, file: Path) -> None:
     figure.suptitle(heading + (" (synthetic faces)" if synthetic else ""))
     with storage.staged(file) as partial:
-        figure.savefig(partial, format="png")
+        figure.savefig(partial, format="png", metadata={"Software": PNG_MARK})
 
 
 def legend(figure: Figure, keys: Mapping[str, Mapping[str, Any]]) -> None:

@@ -25,6 +25,8 @@ from tffair.audit.reporting import (
 )
 from tffair.audit.sections import Report
 
+PAGE_MARK = b'name="tffair-format"'
+
 
 def address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
@@ -56,7 +58,7 @@ def write_page(target: Path, template: str | None = None, **values: Any) -> None
 
 def require_room(folder: Path, report: Report) -> None:
     """Refuses a folder in which the `report` would replace a file of the user's own."""
-    storage.require_replaceable(folder / "report.html", b'name="tffair-format"')
+    storage.require_replaceable(folder / "report.html", PAGE_MARK)
     storage.require_replaceable(folder / "report.json", b'  "format": ')
     if not storage.begins_with(folder / "report.html", b'name="tffair-files"'):
         names = {

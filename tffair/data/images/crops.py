@@ -3,21 +3,24 @@
 import concurrent.futures
 import dataclasses
 import hashlib
+import itertools
 import os
 import re
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from tffair import formats, storage
-from tffair.console import progress
+from tffair.console import progress, say
 from tffair.data.images import image_bytes
 from tffair.data.images.alignment import align
 from tffair.data.images.detection import Detector
-from tffair.data.index import Index, holder
+from tffair.data.index import Index, digest_of_images, holder
 from tffair.data.readers import landmarks
 from tffair.data.readers.sources import PREPARED
 from tffair.data.readers.tables import write_table
@@ -37,8 +40,11 @@ class PrepareSettings(Settings):
 
 def write_crops(
     index: Index, settings: PrepareSettings, folder: Path, count: Callable[[Index, np.ndarray], Counts]
-) -> Counts:
-    """Writes the crops and their tables. `count` is told which images failed; its result is kept too."""
+) -> tuple[Counts, dict[str, Path]]:
+    """Writes the crops and their tables. `count` is told which images failed; its result is kept too.
+
+    Returns that result, and the files of the tables `labels` and `failures`.
+    """
     if not index.identified:
         raise InputError(f"{index.source} is a pack, whose images are aligned already.")
     if index.in_folder_order and index.root.resolve() in folder.resolve().parents:
@@ -50,7 +56,10 @@ def write_crops(
         detect = Detector(
             "Some images have no landmarks, and finding them", "With --nodetect they count as failures."
         )
-    record, request = folder / PREPARED, {"size": settings.size, "data": index.fingerprint()}
+    record, request = (
+        folder / PREPARED,
+        {"size": settings.size, "data": index.fingerprint(), "images": digest_of_images(files)},
+    )
 
     def make(row: int) -> str:
         given = None if lacking[row] else points[row]
@@ -60,26 +69,49 @@ def write_crops(
             return f"unreadable: {error.reason}"
 
     with storage.claimed(folder, PREPARED, "preparing"):
-        if record.exists() and not request.items() <= storage.read_json(record, formats.PREPARED).items():
+        earlier = storage.read_json(record, formats.PREPARED) if record.exists() else {}
+        if any(earlier.get(key, value) != value for key, value in request.items()):
             raise InputError(
                 f"{folder} was prepared from other data or at another size. Choose another --out."
             )
-        storage.write_json(record, formats.PREPARED, request)
+        written = dict(earlier.get("tables", {}))
+        storage.write_json(record, formats.PREPARED, {**request, "tables": written})
         causes = _make_all(
             make, [row for row, name in enumerate(names) if not (folder / name).exists()], len(index)
         )
         counts, failed = count(index, causes != ""), causes != ""
         table = index.table.drop(columns=landmarks.COLUMNS, errors="ignore")
-        write_table(
-            table[["path", "identity", "group"]].assign(cause=causes)[failed], folder / "failures.csv"
-        )
-        storage.write_json(record, formats.PREPARED, {**request, **counts})
+        tables = {"failures": table[["path", "identity", "group"]].assign(cause=causes)[failed]}
+        if not failed.all():
+            known = table.assign(path=names).loc[~failed, (table.notna() & (table != "")).any()]
+            tables["labels"] = known.rename(columns={Index.AGE_TEXT: "age"})
+        places = {
+            name: _write_beside_edits(each, folder / f"{name}.csv", written) for name, each in tables.items()
+        }
+        storage.write_json(record, formats.PREPARED, {**request, "tables": written, **counts})
         if failed.all():
             raise InputError(f"No image could be aligned. The first, {files[0]}: {causes[0]}")
-        known = table.assign(path=names).loc[~failed, (table.notna() & (table != "")).any()]
-        known = known.rename(columns={Index.AGE_TEXT: "age"})
-        write_table(known, folder / "labels.csv")
-    return counts
+    return counts, places
+
+
+def _write_beside_edits(table: pd.DataFrame, file: Path, written: dict[str, str]) -> Path:
+    """Never replaces a file that someone has changed. `written` has the digests of ours, by name."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(table, draft := Path(folder, file.name))
+        digest = storage.digest([draft])
+    names = (f"{file.stem}-{number}.csv" for number in itertools.count(2))
+    for target in map(file.with_name, itertools.chain([file.name], names)):
+        if not target.exists() or storage.digest([target]) in (digest, written.get(target.name)):
+            write_table(table, target)
+            written[target.name] = digest
+            break
+        if written.get(target.name) == digest:
+            break
+    if target != file:
+        say(
+            f"Note: {file} differs from what prepare wrote, so it is kept. This run's table is {target.name}."
+        )
+    return target
 
 
 def _make_all(make: Callable[[int], str], waiting: list[int], total: int) -> np.ndarray:

@@ -5,7 +5,6 @@ import math
 
 import tensorflow as tf
 
-from tffair import addons
 from tffair.settings import Settings, setting
 
 
@@ -30,7 +29,7 @@ def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first
     if settings.flip:
         images = _by_row(draws[:, 0] > 0, tf.reverse(images, [2]), images)
     if settings.shift or settings.zoom or settings.rotation:
-        images = addons.warp(images, _similarities(draws[:, 1:5], images.shape[1], images.shape[2], settings))
+        images = _warp(images, _similarities(draws[:, 1:5], images.shape[1], images.shape[2], settings))
     if settings.colour:
         amounts = settings.colour * draws[:, None, None, 5:11]
         brightness, contrast, saturation, tint = tf.split(amounts, [1, 1, 1, 3], axis=-1)
@@ -44,6 +43,18 @@ def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first
 def _by_row(chosen: tf.Tensor, changed: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
     """Copies whole images, where `tf.where` would decide pixel by pixel."""
     return tf.raw_ops.Select(condition=chosen, x=changed, y=images)
+
+
+def _warp(images: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
+    """Each row of `transforms` [B, 8] maps an image's output points to its input points."""
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=transforms,
+        output_shape=images.shape[1:3],
+        fill_value=0.0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )
 
 
 def _grey(images: tf.Tensor) -> tf.Tensor:

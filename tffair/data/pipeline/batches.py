@@ -5,7 +5,6 @@ run one batch at a time, without reading ahead. So every Python function here is
 """
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -16,12 +15,11 @@ from tffair.data.images import image_bytes
 from tffair.data.pipeline import decoding
 from tffair.data.pipeline.augment import AugmentSettings, augment
 from tffair.data.pipeline.checks import check_images
+from tffair.data.pipeline.streams import IN_FLIGHT, untuned
 
 Batch = dict[str, tf.Tensor]
 Plan = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 _READ_BATCH = 64
-# More batches than cores, or a core idles while its finished batch waits its turn. The cap bounds memory.
-_IN_FLIGHT = min(2 * (os.cpu_count() or 1), 16)
 
 
 def training_batches(
@@ -79,13 +77,7 @@ def planned_batches(
         return tf.data.Dataset.from_tensor_slices(shaped)
 
     dataset = tf.data.Dataset.range(len(plans)).flat_map(planned)
-    options = tf.data.Options()
-    # Closing the stream can wait up to a minute for the tuner.
-    options.autotune.enabled = False
-    # Its rewrites find nothing to gain here, and take a second each time that a stream starts.
-    options.experimental_optimization.apply_default_optimizations = False
-    loaded = dataset.map(load, num_parallel_calls=_IN_FLIGHT, deterministic=True)
-    return loaded.prefetch(2).with_options(options)
+    return untuned(dataset.map(load, num_parallel_calls=IN_FLIGHT, deterministic=True).prefetch(2))
 
 
 @functools.lru_cache(8)

@@ -1,6 +1,8 @@
 """Finds the images that cannot be read, and those that are plainly not aligned crops."""
 
+import contextlib
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,6 +14,7 @@ from tffair.data.images.faces import LARGEST_ODD_CROP
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.pipeline import decoding
+from tffair.data.pipeline.streams import IN_FLIGHT, untuned
 from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 
@@ -34,13 +37,9 @@ def unreadable(files: Sequence[str]) -> dict[str, str]:
             yield np.array([read(row) for row in range(start, min(start + _BATCH, len(files)))], object)
 
     numbered = tf.data.Dataset.from_generator(batches, output_signature=tf.TensorSpec([None], tf.string))
-    shapes = (
-        numbered.unbatch()
-        .enumerate()
-        .map(lambda row, x: (row, tf.shape(decoding.decode(x))), tf.data.AUTOTUNE)
-    )
+    shapes = numbered.unbatch().enumerate().map(lambda row, x: (row, tf.shape(decoding.decode(x))), IN_FLIGHT)
     with progress("Checking images", len(files)) as bar:
-        for rows, _ in shapes.ignore_errors().batch(_BATCH).as_numpy_iterator():
+        for rows, _ in untuned(shapes.ignore_errors().batch(_BATCH)).as_numpy_iterator():
             readable[rows] = True
             bar.update(len(rows))
     return {files[row]: reasons.get(row, "it is damaged.") for row in np.flatnonzero(~readable).tolist()}
@@ -51,6 +50,20 @@ def check_images(files: Sequence[str]) -> None:
         named = " ".join(f"Cannot read {file}: {reason}" for file, reason in list(broken.items())[:_NAMED])
         more = f" Nor {len(broken) - _NAMED} more." if len(broken) > _NAMED else ""
         raise InputError(f"{named}{more} Replace or remove each, or add --skip_unreadable.")
+
+
+@contextlib.contextmanager
+def naming_lost_images(files: Sequence[str]) -> Iterator[None]:
+    """For checked `files` that a pipeline reads later. A pipeline buries their errors in its own."""
+    advice = "It could be read when the run began. Restore it, and repeat the command to resume."
+    try:
+        yield
+    except (tf.errors.UnknownError, tf.errors.InvalidArgumentError) as error:
+        if found := re.search(r"UnreadableError: (.+)", error.message):
+            raise InputError(f"{found[1]} {advice}") from None
+        for file, reason in unreadable(files if "Decode" in error.message else []).items():
+            raise InputError(f"Cannot read {file}: {reason} {advice}") from None
+        raise
 
 
 def _note(index: Index, lost: np.ndarray) -> str:

@@ -19,6 +19,10 @@ class Feed(NamedTuple):
     mean: Sequence[float]
     std: Sequence[float]
 
+    @classmethod
+    def as_insightface(cls, size: tuple[int, int]) -> "Feed":
+        return cls("float32", size, True, False, False, [127.5], [127.5])
+
     @property
     def least_deviation(self) -> float:
         """FaceNet's floor under a flat image's deviation."""

@@ -36,6 +36,8 @@ _PATHS = (
 )
 _LABELS = ("identity", "label", "id", "group", "age", "split")
 _BLOCK_ROWS = 4096
+_ALWAYS_WRITTEN = {"format", "synthetic"}
+_WRITTEN = {*_ALWAYS_WRITTEN, "path", "embedding", "probe", "gallery", "metric", "split"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -139,6 +141,11 @@ def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> 
         number = np.asarray(stored["format"]).tolist() if "format" in keys.values() else 1
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+    except (MemoryError, OverflowError) as error:
+        raise InputError(
+            f"{name} claims to hold more than fits in memory. It may be damaged. If it is not, save its "
+            f"embeddings as an .npy file, which is read a part at a time. ({error})"
+        ) from None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if isinstance(error, InputError):
             raise
@@ -227,6 +234,15 @@ def as_arrays(rows: np.ndarray, metric: Metric) -> dict[str, np.ndarray]:
     )
     arrays = {name: np.ascontiguousarray(each, np.float32) for name, each in named.items()}
     return arrays if metric is COSINE else {**arrays, "metric": np.array(metric.name)}
+
+
+def require_replaceable(file: Path) -> None:
+    """Refuses anything but a file as `write_embeddings` left it."""
+    if file.exists() and zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as stored:
+            if _ALWAYS_WRITTEN <= {name.removesuffix(".npy") for name in stored.namelist()} <= _WRITTEN:
+                return
+    storage.require_replaceable(file, None)
 
 
 def write_embeddings(file: Path, arrays: Mapping[str, np.ndarray], synthetic: bool) -> None:

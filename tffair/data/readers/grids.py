@@ -172,7 +172,7 @@ class Grid:
                 *(len(row) for each in self.heads() if each.separator == separator for row in each.rows),
             ),
         )
-        types: dict[int, Any] = dict.fromkeys(wanted, "category" if compact else object)
+        types: dict[int, Any] = dict.fromkeys(wanted, object)
         types.update(dict.fromkeys(numbers, float))
         chunks = []
         try:
@@ -183,6 +183,10 @@ class Grid:
                     beyond := np.any([~np.isin(chunk[n].to_numpy("S1"), [b"", b" "]) for n in spare], axis=0)
                 ).any():
                     raise self._too_long(chunk.index[beyond.argmax()] + start + 1, width, separator)
+                for n in set(wanted) - set(numbers) if compact else ():
+                    # Asked for categories, pandas 3.1 would read 007 as a number.
+                    codes, texts = pd.factorize(chunk[n].to_numpy())
+                    chunk[n] = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object))
                 chunks.append(chunk[list(wanted)])
                 watch(chunks[-1])
         except pd.errors.EmptyDataError:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
 from tffair.matching.remedies.regression import centre_and_radius, fit_ridge, principal_axes
+from tffair.stack import logistic_regression
 
 _LARGEST_LOGIT = 40.0
 
@@ -50,8 +51,6 @@ class InferredShift(Shift):
 
     @classmethod
     def fit(cls, faces: Faces, labels: Labels) -> "InferredShift":
-        from sklearn.linear_model import LogisticRegression  # scikit-learn is slow to import.
-
         vectors, labels = faces.embedding[labels.groups >= 0], labels.take(labels.groups >= 0)
         slopes = np.zeros((vectors.shape[1], labels.group_count))
         intercepts, present = np.full(labels.group_count, -_LARGEST_LOGIT), np.unique(labels.groups)
@@ -59,7 +58,7 @@ class InferredShift(Shift):
             centre, radius = centre_and_radius(vectors, labels.weights)
             axes = principal_axes(vectors - centre, labels.weights)[0] / radius
             ridge = fit_ridge((vectors - centre) @ axes, 1.0 * (labels.groups[:, None] == present), labels)
-            model = LogisticRegression(C=10, max_iter=1000).fit(ridge.held_out, labels.groups, labels.weights)
+            model = logistic_regression(0.1, max_iter=1000).fit(ridge.held_out, labels.groups, labels.weights)
             # For two classes scikit-learn keeps the second one's logit alone.
             logits = np.pad(np.c_[model.coef_, model.intercept_], [(int(len(present) == 2), 0), (0, 0)]).T
             slopes[:, present] = axes @ ridge.slopes @ logits[:-1]

@@ -7,12 +7,13 @@ from typing import TypedDict
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 from tffair.matching.metrics import unit_rows
 from tffair.methods.dal.dpl import fit_dictionary_pairs
+from tffair.stack import logistic_regression
 
 _RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 # Mutes the directions whose variance is below average, which hardly move a cosine.
@@ -104,7 +105,7 @@ def predict_nuisance(known: Parts, unseen: Parts) -> Prediction:
     test = scaler.transform(unit_rows(unseen.identity.astype(float)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        classifier = LogisticRegression(C=0.1, max_iter=300).fit(fit, known.classes)
+        classifier = logistic_regression(10, max_iter=300).fit(fit, known.classes)
     scores = Prediction(
         accuracy=float(np.mean(classifier.predict(test) == unseen.classes)),
         majority_accuracy=float(np.bincount(unseen.classes).max() / len(unseen.classes)),

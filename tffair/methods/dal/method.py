@@ -15,7 +15,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import keras
 import tensorflow as tf
 
 from tffair.data.index import Index
@@ -28,6 +27,7 @@ from tffair.methods.dal import diagnostics
 from tffair.methods.dal.nuisance import Nuisance
 from tffair.models.encoder import Features
 from tffair.settings import Settings, setting
+from tffair.stack import keras
 
 _PART = "factorisation"
 _DIAGNOSTIC_IMAGES = 4000

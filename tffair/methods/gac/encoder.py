@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 
-import keras
 import tensorflow as tf
 
 from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate, in_label_order
@@ -13,6 +12,7 @@ from tffair.models.backbones import BACKBONES, Backbone, Hooks
 from tffair.models.connecting import connect
 from tffair.models.encoder import Encoder, EncoderSettings, ExtraSignature, Features
 from tffair.models.weights import named_weights
+from tffair.stack import keras
 
 _GATES = {"channel": ChannelGate, "spatial": SpatialGate}
 PARTS = ("kernel", *_GATES)

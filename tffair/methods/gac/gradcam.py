@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
@@ -13,9 +12,11 @@ from tffair.data.pipeline.batches import map_files
 from tffair.data.splits import by_hash
 from tffair.errors import InputError
 from tffair.layers.adaptive import Inputs, in_label_order
+from tffair.layers.normalisation import stored_statistics
 from tffair.matching.metrics import unit_rows
 from tffair.methods.gac.encoder import AdaptiveEncoder
 from tffair.models.encoder import Encoder
+from tffair.stack import keras
 
 _PEOPLE, _IMAGES = 100, 4
 _FEWEST_IN_BACKDROP = 20
@@ -69,7 +70,7 @@ def image_maps(encoder: Encoder, scaled: np.ndarray, targets: np.ndarray) -> np.
     tapped = keras.Model(encoder.backbone.input, [block.output, encoder.backbone.output])
 
     def explain(inputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, stored_statistics():
             activations, last = tapped(inputs)
             cosines = tf.math.l2_normalize(encoder.project(last)["embedding"], axis=1) * wanted
         weights = tf.reduce_mean(tape.gradient(cosines, activations), axis=[1, 2], keepdims=True)

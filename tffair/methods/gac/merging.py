@@ -1,10 +1,10 @@
 """GAC's automation module: layers whose groups stay alike share their weights."""
 
-import keras
 import numpy as np
 
 from tffair.layers.adaptive import Adaptive
 from tffair.matching.metrics import unit_rows
+from tffair.stack import keras
 
 SIMILARITY = "similarity/"
 _PAPERS_TAU = -0.2

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict
 
-import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
@@ -20,6 +19,7 @@ from tffair.methods.gac.debiasing import debiasing_loss
 from tffair.methods.gac.encoder import GROUP_SCORES, ROUTE, Adaptation, AdaptiveEncoder, classifier_settings
 from tffair.methods.gac.settings import RESNETS, GacSettings
 from tffair.models.encoder import Encoder, Features
+from tffair.stack import keras
 
 _MOST_GROUPS = 64
 _LOGIT_SCALE = 3.0  # The classifier's outputs leave a BatchNorm, so their variance is 1.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from tffair.data.pipeline.batches import Batch
@@ -11,6 +10,7 @@ from tffair.layers.replicas import global_mean
 from tffair.methods.base import Extract, Logs, Method, Setup, require_groups
 from tffair.methods.heads import CosineHead
 from tffair.models.encoder import Features
+from tffair.stack import keras
 
 MEAN_COLUMN = "margin_mean"
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict
 
-import keras
 import pandas as pd
 
 from agents.callback import MarginCallback
 from agents.space import Gaps, Rule, Space
-from tffair import formats, storage
+from tffair import formats, stack, storage
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.methods.base import AuxiliaryTraining, Extract, Sections, Setup
@@ -20,6 +19,7 @@ from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
 from tffair.methods.rlrbn.policy import Checks, Coverage, PolicyFile, SavedPolicy, SearchCost, ThresholdRule
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.models.encoder import Encoder
+from tffair.stack import keras
 
 _POLICY = "policy"
 _FEW_PEOPLE = 20
@@ -80,6 +80,7 @@ class RlRbn(GroupMargins):
 
     def prepare(self, setup: Setup) -> list[str]:
         notes, settings = super().prepare(setup), self.settings
+        stack.require_one_keras("RL-RBN")
         self._setup = setup
         self._given: SavedPolicy | None = None
         self._common: float | None = None
@@ -88,6 +89,8 @@ class RlRbn(GroupMargins):
             self._read_policy(Path(settings.policy).expanduser())
             if self._given is not None and self._given.space.anchor in self.sizes:
                 anchor = self._given.space.anchor
+        elif settings.control == "none":
+            stack.require_agents("Learning RL-RBN's policy")
         anchor = settings.anchor or anchor
         if anchor not in self.sizes:
             raise InputError(f"--rlrbn_anchor must be one of {', '.join(self.sizes)}, not {anchor!r}.")

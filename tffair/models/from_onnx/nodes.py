@@ -7,12 +7,13 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import onnx
 import onnxruntime
 import tensorflow as tf
 from onnx import helper, numpy_helper
+
+from tffair.stack import keras
 
 TO_KERAS, TO_ONNX = (0, 2, 3, 1), (0, 3, 1, 2)
 

@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
+from tffair.layers.pooling import max_pool
 from tffair.models.from_onnx import weighted
 from tffair.models.from_onnx.nodes import TO_KERAS, TO_ONNX, Node, Unsupported, is_constant
+from tffair.stack import keras
 
 
 def _elementwise(function: Callable[..., tf.Tensor], node: Node) -> Any:
@@ -176,7 +177,7 @@ def _pool(node: Node) -> Any:
 
     def compute(x: tf.Tensor) -> tf.Tensor:
         x = tf.pad(x, [(0, 0), *pads, (0, 0)], constant_values=x.dtype.min) if pads.any() else x
-        return tf.nn.max_pool2d(x, size, strides, "VALID")
+        return max_pool(x, size, strides)
 
     return node.apply(compute)
 

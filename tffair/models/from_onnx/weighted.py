@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 
 from tffair.layers.activation import PReLU
@@ -11,6 +10,7 @@ from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
 from tffair.models.backbones import Hooks
 from tffair.models.from_onnx.nodes import Node, Unsupported
+from tffair.stack import keras
 
 
 def _holding(output: Any, **weights: np.ndarray) -> Any:

@@ -5,11 +5,10 @@ from pathlib import Path
 from tffair import formats, storage
 from tffair.audit.reporting.page import write_page
 from tffair.console import say
-from tffair.errors import InputError
 from tffair.serving.metadata import CARD, METADATA, ExportMetadata
 from tffair.serving.onnx_files import require_onnx
 from tffair.serving.remedied.run import DebiasRun
-from tffair.serving.versions import next_version
+from tffair.serving.versions import goes_as_onnx, next_version, place_onnx
 
 
 def export_remedy(run: DebiasRun, kind: str | None, out: Path) -> tuple[Path, Path]:
@@ -17,16 +16,8 @@ def export_remedy(run: DebiasRun, kind: str | None, out: Path) -> tuple[Path, Pa
 
     `out` is the folder of versions, or an .onnx file.
     """
-    is_one_file, has_onnx = (
-        out.suffix.lower() == ".onnx",
-        run.encoder_path is not None and run.encoder_path.suffix == ".onnx",
-    )
-    is_onnx = kind == "onnx" if kind else has_onnx or is_one_file
-    if is_one_file and (not is_onnx or out.exists()):
-        raise InputError(
-            f"--out={out} "
-            + ("exists. Choose another." if is_onnx else "names an ONNX file, so it needs --format=onnx.")
-        )
+    has_onnx = run.encoder_path is not None and run.encoder_path.suffix == ".onnx"
+    is_onnx = goes_as_onnx(kind, out, has_onnx)
     with_encoder, report = run.takes_images and is_onnx == has_onnx, run.read_report()
     metadata = run.metadata.copy()
     metadata["remedy"] = {**metadata["remedy"], "takes": "images" if with_encoder else "embeddings"}
@@ -44,18 +35,12 @@ def export_remedy(run: DebiasRun, kind: str | None, out: Path) -> tuple[Path, Pa
     if is_onnx:
         require_onnx("--format=onnx")
         from tffair.serving.remedied.onnx_model import write_onnx
-    if is_one_file:
-        with storage.staged(out) as partial:
-            write_card(card := out.with_suffix(".card.html"), write_onnx(run, metadata, partial))
-        return out, card
-    with next_version(storage.output_folder(out), "onnx-" if is_onnx else "") as draft:
-        if is_onnx:
-            draft.path.mkdir(parents=True)
-            metadata = write_onnx(run, metadata, draft.path / "model.onnx")
-        else:
-            from tffair.serving.remedied.saved_model import write_saved_model  # ONNX may not need TensorFlow.
 
-            write_saved_model(run, with_encoder, draft.path)
+        return place_onnx(out, lambda file: write_onnx(run, metadata, file), write_card)
+    from tffair.serving.remedied.saved_model import write_saved_model  # ONNX may not need TensorFlow.
+
+    with next_version(storage.output_folder(out)) as draft:
+        write_saved_model(run, with_encoder, draft.path)
         storage.write_json(draft.path / METADATA, formats.EXPORT, metadata)
         write_card(draft.path / CARD, metadata)
-    return draft.path / "model.onnx" if is_onnx else draft.path, draft.path / CARD
+    return draft.path, draft.path / CARD

@@ -1,6 +1,5 @@
 """A debias run as one ONNX file: from images if the encoder is in ONNX too, and otherwise from embeddings."""
 
-import json
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,15 +9,15 @@ import onnx
 from onnx import TensorProto, compose, helper, version_converter
 from PIL import Image
 
-from tffair import formats
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.errors import InputError
 from tffair.serving.agreement import require_close
 from tffair.serving.metadata import ExportMetadata
+from tffair.serving.onnx_files import save_described
 from tffair.serving.remedied.onnx_nodes import FIRST_OPSET, Value, Writer
 from tffair.serving.remedied.run import DebiasRun
-from tffair.serving.remedied.served import ONNX_KEY, OnnxExport
+from tffair.serving.remedied.served import OnnxExport
 
 if TYPE_CHECKING:
     from tffair.data.pipeline.feed import Feed
@@ -145,8 +144,7 @@ def write_onnx(run: DebiasRun, metadata: ExportMetadata, file: Path) -> ExportMe
     )
     model.graph.CopyFrom(graph)
     model.ir_version = max(model.ir_version, _IR_VERSION)
-    model.metadata_props.add(key=ONNX_KEY, value=json.dumps({"format": formats.EXPORT.number, **metadata}))
-    onnx.save(model, file, "protobuf")
+    save_described(model, metadata, file)
     _check(run, file)
     return metadata
 

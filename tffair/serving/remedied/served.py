@@ -1,22 +1,18 @@
 """Opens the exports that hold a remedy, and embeds through their graphs."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tffair import formats
 from tffair.errors import InputError
 from tffair.matching.metrics import row_blocks
 from tffair.matching.remedies.remedy import group_numbers
 from tffair.serving.embedder import Change
 from tffair.serving.metadata import ExportMetadata
-from tffair.serving.onnx_files import onnx_session
+from tffair.serving.onnx_files import description_of, onnx_session
 from tffair.serving.remedied.system import Remedied
-
-ONNX_KEY = "tffair"  # Among an ONNX file's metadata.
 
 
 def _rows(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -72,13 +68,9 @@ class OnnxExport(_Export):
 
     @classmethod
     def open(cls, path: Path) -> "OnnxExport | None":
-        """None for a file that tffair did not write."""
-        session = onnx_session(path)
-        if (text := session.get_modelmeta().custom_metadata_map.get(ONNX_KEY)) is None:
-            return None
-        metadata = json.loads(text)
-        formats.EXPORT.check(metadata.get("format"), path)
-        return cls(path, metadata, session)
+        """None for a file that holds no remedy."""
+        metadata = description_of(session := onnx_session(path), path)
+        return cls(path, metadata, session) if metadata and "remedy" in metadata else None
 
     def answer(self, group: Sequence[str] | None = None, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         if group is not None:
@@ -89,8 +81,7 @@ class OnnxExport(_Export):
     def _from_bytes(self, **inputs: Any) -> Mapping[str, np.ndarray]:
         from tffair.data.pipeline.feed import Feed  # Only images need TensorFlow.
 
-        size = self.metadata["height"], self.metadata["width"]
-        feed = Feed("float32", size, True, False, False, [127.5], [127.5])
+        feed = Feed.as_insightface((self.metadata["height"], self.metadata["width"]))
         return self.answer(inputs.get("group"), image=feed(inputs["image_bytes"]).numpy())
 
     def _from_embeddings(self, **inputs: Any) -> Mapping[str, np.ndarray]:

@@ -1,0 +1,60 @@
+"""What the machine can do: its fastest safe arithmetic, and what is wrong with its GPUs."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import tensorflow as tf
+
+_CPU_INFO = Path("/proc/cpuinfo")
+_BFLOAT16_INSTRUCTIONS = {"avx512_bf16", "amx_bf16"}
+_FIRST_WITH_FLOAT16, _FIRST_WITH_BFLOAT16 = (7, 0), (8, 0)  # The tensor cores of Volta, and of Ampere.
+
+
+def _cards() -> dict[str, tuple[int, int]]:
+    """The compute capability of each kind of GPU that TensorFlow sees. Only NVIDIA's have one."""
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    return {each.get("device_name", "GPU"): each.get("compute_capability") or (0, 0) for each in details}
+
+
+def best_precision() -> str:
+    if cards := _cards():
+        if (oldest := min(cards.values())) >= _FIRST_WITH_BFLOAT16:
+            return "mixed_bfloat16"
+        return "mixed_float16" if oldest >= _FIRST_WITH_FLOAT16 else "float32"
+    flags = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
+    has_kernels = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return "mixed_bfloat16" if has_kernels and _BFLOAT16_INSTRUCTIONS.intersection(flags) else "float32"
+
+
+def gpu_notes() -> list[str]:
+    """What TensorFlow says only in its own log, which is hidden."""
+    if not (cards := _cards()):
+        return [
+            f"This machine has a GPU ({name}), but TensorFlow cannot use it, so the run is on the CPU. On "
+            "Linux, pip install 'tffair[gpu]' adds CUDA. TF_CPP_MIN_LOG_LEVEL=0 shows the cause."
+            for name in _installed_cards()[:1]
+        ]
+    names = tf.sysconfig.get_build_info().get("cuda_compute_capabilities", [])
+    built = [divmod(int(re.sub(r"\D", "", name)), 10) for name in names]
+    # A card runs the kernels of its own generation, up to its own minor version.
+    return [
+        f"TensorFlow {tf.__version__} has no kernels built for {name} (compute capability {major}.{minor}). "
+        "It compiles them first, which can take half an hour without any output, and may fail. "
+        "On Python 3.12 or later, tffair takes the newest TensorFlow."
+        for name, (major, minor) in cards.items()
+        if built and not any((major, 0) <= each <= (major, minor) for each in built)
+    ]
+
+
+def _installed_cards() -> list[str]:
+    """As NVIDIA's driver lists them, unless the user has hidden them all."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (program := shutil.which("nvidia-smi")):
+        return []
+    try:
+        listed = subprocess.run([program, "--list-gpus"], capture_output=True, text=True, timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return re.findall(r"^GPU \d+: (.+?) \(UUID", listed, re.MULTILINE)
