@@ -1,4 +1,4 @@
-"""Time IResNet-18's training step and its exported model against PyTorch's, taking turns."""
+"""Time IResNet-18's training step and its exports against PyTorch's, taking turns."""
 
 import statistics
 import subprocess
@@ -8,27 +8,50 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+import numpy as np
+import onnxruntime
 import tensorflow as tf
 
 from benchmarks.timing import IRESNET18, Bench, Task, ratio, take_turns
 from launch import cli
 from tffair.layers.winograd import by_winograd
+from tffair.models.encoder import Encoder
 from tffair.serving.folding import fold
 from tffair.serving.saved_model import write_saved_model
+from tffair.serving.to_onnx import convert
+from tffair.training.hardware import best_precision
 
-_STEPS, _BATCHES = 9, 19
+_STEPS, _BATCHES = 7, 11
 
 
 def _exported(bench: Bench, folder: Path, winograd: bool) -> Callable[[int], Any]:
     """Without mirror fusion, which would double the work."""
-    encoder = bench.job.recipe.make_encoder({})
-    fold(encoder)
     with by_winograd(winograd):
-        write_saved_model(encoder, "none", {}, folder)
+        write_saved_model(_folded(bench), "none", {}, folder)
     model = tf.saved_model.load(str(folder))
     pixels = tf.saturate_cast(127.5 * (bench.batch["image"] + 1), tf.uint8)
     return lambda count: model.signatures["pixels"](image=pixels[:count])["embedding"].numpy()
+
+
+def _folded(bench: Bench) -> Encoder:
+    fold(encoder := bench.job.recipe.make_encoder({}))
+    return encoder
+
+
+def _in_runtime(bench: Bench, model: bytes) -> Callable[[int], Any]:
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or it would slow the next turn.
+    session = onnxruntime.InferenceSession(model, options)
+    images = np.ascontiguousarray(np.transpose(bench.batch["image"], (0, 3, 1, 2)))
+    return lambda count: session.run(None, {"image": images[:count]})
+
+
+def _step_without_winograd(bench: Bench) -> Task:
+    with mock.patch("tffair.training.trainer.by_winograd", lambda allowed: by_winograd(False)):
+        (step := bench.bare_step())()
+    return step
 
 
 def _compare(tasks: dict[str, Task], rounds: int, images: int) -> None:
@@ -44,8 +67,13 @@ def speed(python: str) -> None:
     classes = len(bench.job.config["label_maps"]["identity"])
     command = [python, str(Path(__file__).with_name("torch_speed.py")), str(classes)]
     with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as torch,
         tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(
+            [*command, onnx_file := Path(folder, "torch.onnx")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as torch,
     ):
 
         def theirs(work: str) -> None:
@@ -55,16 +83,28 @@ def speed(python: str) -> None:
                 raise RuntimeError("PyTorch's process ended early.")
 
         size = bench.job.recipe.sampler.batch_size
-        _compare({"PyTorch's step": partial(theirs, "train"), "Our step": bench.bare_step()}, _STEPS, size)
+        steps: dict[str, Task] = {
+            "PyTorch's step": partial(theirs, "float32"),
+            "Our step": bench.bare_step(),
+            "Our step without Winograd's method": _step_without_winograd(bench),
+        }
+        if (mixed := best_precision()) == "mixed_bfloat16":
+            steps["PyTorch's step in bfloat16"] = partial(theirs, mixed)
+            steps["Our step in bfloat16"] = Bench.of({**IRESNET18, "precision": mixed}).bare_step()
+        _compare(steps, _STEPS, size)
         exports = {
-            name: _exported(bench, Path(folder, str(winograd)), winograd)
-            for name, winograd in {"Export": False, "Export with --winograd": True}.items()
+            "PyTorch's ONNX file": _in_runtime(bench, onnx_file.read_bytes()),
+            "Our ONNX file": _in_runtime(bench, convert(_folded(bench), "none").SerializeToString()),
+            "Our SavedModel": _exported(bench, Path(folder, "plain"), False),
+            "Our SavedModel with --winograd": _exported(bench, Path(folder, "winograd"), True),
         }
         batches = {name: partial(embed, size) for name, embed in exports.items()}
-        _compare({"PyTorch's inference": partial(theirs, "infer"), **batches}, _BATCHES, size)
-        _compare({f"{name}, one image": partial(embed, 1) for name, embed in exports.items()}, _BATCHES, 1)
+        _compare({**batches, "PyTorch's inference": partial(theirs, "infer")}, _BATCHES, size)
+        _compare(
+            {f"{name}, one image": partial(embed, 1) for name, embed in exports.items()}, 5 * _BATCHES, 1
+        )
 
 
 if __name__ == "__main__":
-    paths = {"python": "The interpreter of an environment with torch, numpy and safetensors."}
+    paths = {"python": "The interpreter of an environment with torch, numpy, onnx and safetensors."}
     sys.exit(cli.run(speed, None, paths=paths, required=["python"]))

@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,20 @@ def test_the_threshold_is_the_lowest_that_meets_the_target_despite_ties(crowd, s
         <= target * len(impostors) + 1e-9
         < np.sum(impostors >= lower)
     )
+
+
+@given(st.integers(0, 10_000), st.floats(0.001, 0.5), st.sampled_from([0, 10**6]))
+def test_the_survey_saves_the_second_pass_unless_there_is_too_much_to_keep(crowd, seed, target, room):
+    table, x = crowd(people=12, images=3, seed=seed)
+    pairs = AllPairs(table, x)
+    with mock.patch.object(all_pairs, "_MOST_KEPT", room):
+        (threshold,) = pairs.survey([target], []).thresholds
+    with mock.patch.object(pairs, "_blocks", wraps=pairs._blocks) as passes:
+        found = list(pairs.false_matches(threshold))
+    assert passes.call_count == (room == 0)
+    np.testing.assert_equal(found, list(AllPairs(table, x).false_matches(threshold)))
+    lower = threshold - 1  # Below whatever was kept.
+    np.testing.assert_equal(*(list(each.false_matches(lower)) for each in (pairs, AllPairs(table, x))))
 
 
 def test_all_pairs_give_what_their_list_gives(crowd):

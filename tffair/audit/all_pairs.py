@@ -1,5 +1,6 @@
 """All pairs of a set of embeddings, scored exactly, but never in memory at once."""
 
+import concurrent.futures
 import copy
 import functools
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ from tffair.matching.metrics import COSINE, Metric, row_blocks
 
 MOST_GENUINE_PAIRS = 50_000_000
 _CHUNK_ROWS = 256
+_MOST_KEPT, _SAMPLED_IMAGES, _ROOM = 16_000_000, 1000, 1.3
 
 
 class AllPairs(Pairs):
@@ -50,6 +52,7 @@ class AllPairs(Pairs):
         self.impostors = int(len(order) ** 2 - np.sum(self._sizes**2)) // 2
         self.edges = np.linspace(*metric.score_range(embeddings), BINS + 1)
         self._adjust: Adjust | None = None
+        self._kept: _FalseMatches | None = None
         parts = []
         for end, size in zip(np.cumsum(self._sizes), self._sizes, strict=True):
             own, (first, second) = self.embeddings[end - size : end], _triangle(size)
@@ -62,12 +65,10 @@ class AllPairs(Pairs):
 
         One row fits in the processor's cache, so the work on it is faster than on a block.
         """
-        count = len(self.people)
-        for rows in row_blocks(count, count):
+        for rows, block in self._blocks():
             offset = self._ends[rows.start]
-            block = self.metric.matrix(self.embeddings[rows], self.embeddings[offset:])
-            for row, (image, start) in zip(
-                block, enumerate(self._ends[rows].tolist(), rows.start), strict=True
+            for image, (row, start) in enumerate(
+                zip(block, self._ends[rows].tolist(), strict=True), rows.start
             ):
                 scores = row[start - offset :]
                 yield (
@@ -76,7 +77,35 @@ class AllPairs(Pairs):
                     self._adjust(scores, image, slice(start, None)) if self._adjust else scores,
                 )
 
-    def survey(self, targets: Sequence[float] = ()) -> Survey:
+    def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """The work on a block takes one core, so the next block is multiplied meanwhile."""
+
+        def product(rows: slice) -> tuple[slice, np.ndarray]:
+            return rows, self.metric.matrix(self.embeddings[rows], self.embeddings[self._ends[rows.start] :])
+
+        first, *later = row_blocks(len(self.people), len(self.people))
+        ready = product(first)
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            for rows in later:
+                coming = pool.submit(product, rows)
+                yield ready
+                ready = coming.result()
+        yield ready
+
+    def _below_the_cut(self, fmr: float) -> float:
+        """A guess from a sample of the images. If it is too high, that costs only time."""
+        rows = np.random.default_rng(0).permutation(len(self.people))[:_SAMPLED_IMAGES]
+        scores = self.metric.matrix(self.embeddings[rows], self.embeddings[rows])
+        scores = scores[self.people[rows, None] != self.people[rows]]
+        return (
+            float(np.quantile(scores, max(1 - _ROOM * fmr - 50 / len(scores), 0))) if len(scores) else np.inf
+        )
+
+    def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
+        kept = None
+        if counted_at is not None:
+            floor = min([*counted_at, self._below_the_cut(max(targets)) if targets else np.inf])
+            kept = _FalseMatches(floor, self.embeddings.dtype, len(self.people))
         count, codes, people = len(self.people), self.groups.codes, len(self._sizes)
         shares = 1 / self._sizes[self.people] if self.by_people else None
         highest: _HighestByCount | _HighestByWeight = (
@@ -93,6 +122,9 @@ class AllPairs(Pairs):
         for image, start, scores in self._rows():
             weights = None if shares is None else shares[image] * shares[start:]
             highest.add(scores, weights)
+            if kept is not None:
+                kept.add(image, start, scores)
+                kept = kept if kept.size <= _MOST_KEPT else None
             if len(scores) and not self._adjust:
                 np.maximum(rivals[start:], scores, out=rivals[start:])
                 rivals[image] = max(rivals[image], scores.max())
@@ -101,21 +133,20 @@ class AllPairs(Pairs):
                     cells.clip(0, BINS, out=cells)
                 cells += shift(codes[image])[start:]
                 counts[codes[image]] += np.bincount(cells, weights, counts[0].size).reshape(2, -1)
+        self._kept = kept or self._kept
         counts[..., -2] += counts[..., -1]
         histograms = np.vstack([counts.sum(axis=(0, 1)), counts[:-1, 1]])[:, :-1]
         return Survey(highest.cuts(), histograms, rivals)
 
     def false_matches(self, threshold: float) -> Iterator[Scored]:
-        lowest = self.embeddings.dtype.type(threshold)
-        if float(lowest) < threshold:
-            lowest = np.nextafter(lowest, type(lowest)(np.inf))
-        found = []
-        for image, start, scores in self._rows():
-            (places,) = np.nonzero(scores >= lowest)
-            found.append((np.full(len(places), image), places + start, scores[places]))
-            if image + 1 == start and (len(found) >= _CHUNK_ROWS or start == len(self.people)):
-                yield Scored(*map(np.concatenate, zip(*found, strict=True)))
-                found = []
+        if self._kept is not None and threshold >= self._kept.threshold:
+            yield from (chunk.take(np.flatnonzero(chunk.accepted(threshold))) for chunk in self._kept.chunks)
+            return
+        found = _FalseMatches(threshold, self.embeddings.dtype, len(self.people))
+        for row in self._rows():
+            found.add(*row)
+            if found.chunks:
+                yield found.chunks.pop()
 
     def sample_impostors(self, most: int = SAMPLE) -> Scored:
         """Random pairs. The second image is drawn from the other people's, so even a dominant person gets
@@ -135,11 +166,33 @@ class AllPairs(Pairs):
     def adjusted(self, adjust: Adjust) -> "AllPairs":
         other = copy.copy(self)
         other.genuine = self.genuine._replace(scores=adjust(self.genuine.scores, *self.genuine[:2]))
-        other._adjust = adjust
+        other._adjust, other._kept = adjust, None
         return other
 
     def _impostor_design(self, classes: Classes) -> Design:
         return Design(self.people, classes, by_people=self.by_people)
+
+
+class _FalseMatches:
+    """Gathers the rows' scores that reach a threshold into `chunks`, each of which ends with a person."""
+
+    def __init__(self, threshold: float, dtype: np.dtype, images: int) -> None:
+        self.threshold, self._images, self._lowest = threshold, images, dtype.type(threshold)
+        if float(self._lowest) < threshold:
+            self._lowest = np.nextafter(self._lowest, dtype.type(np.inf))
+        self.chunks: list[Scored] = []
+        self.size = 0
+        self._rows: list[tuple[np.ndarray, ...]] = []
+
+    def add(self, image: int, start: int, scores: np.ndarray) -> None:
+        (places,) = np.nonzero(scores >= self._lowest)
+        self._rows.append(
+            (np.full(len(places), image, np.int32), places.astype(np.int32) + start, scores[places])
+        )
+        self.size += len(places)
+        if image + 1 == start and (len(self._rows) >= _CHUNK_ROWS or start == self._images):
+            self.chunks.append(Scored(*map(np.concatenate, zip(*self._rows, strict=True))))
+            self._rows = []
 
 
 class _HighestByCount:

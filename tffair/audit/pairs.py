@@ -124,7 +124,8 @@ class Pairs:
         self.genuine_design = functools.cache(lambda classes: self.design(classes, self.genuine))
         self.impostor_design = functools.cache(self._impostor_design)
 
-    def survey(self, targets: Sequence[float] = ()) -> Survey:
+    def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
+        """`counted_at` announces `false_matches` there and at the cuts, which may save a second pass."""
         raise NotImplementedError
 
     def false_matches(self, threshold: float) -> Iterator[Scored]:
@@ -207,7 +208,7 @@ class ListedPairs(Pairs):
         self.is_cosine |= metric.name == "similarity" and _look_like_cosines(listed.sample().scores)
         self.edges = np.linspace(*((-1, 1) if self.is_cosine else (low, high + (low == high))), BINS + 1)
 
-    def survey(self, targets: Sequence[float] = ()) -> Survey:
+    def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
         scores, weights = self._impostor.scores, self.weights(self._impostor) if targets else None
         if weights is None:
             cuts = cuts_by_count(scores.copy(), [allowed_errors(fmr, self.impostors) for fmr in targets])

@@ -119,8 +119,12 @@ def audit(
         if by_fold := rates.of_folds(scored, targets):
             report["folds"] = by_fold
 
-    survey, setters = scored.survey(() if validation else targets), validation or scored
-    cuts = validation.survey(targets).cuts if validation and targets else survey.cuts
+    cuts, setters = validation.survey(targets).cuts if validation and targets else [], validation or scored
+    known = [*(cut.threshold for cut in cuts), *map(scored.metric.shown, settings.threshold)]
+    survey = scored.survey(
+        () if validation else targets, [*known, *(calibration.thresholds if calibration else ())]
+    )
+    cuts = cuts or survey.cuts
     for cut, target in zip(cuts, targets, strict=True):
         notes += warnings.of_ties(cut, target, setters)
     calibration = calibration or Calibration(

@@ -97,7 +97,7 @@ def export_onnx(
         return metadata
 
     def write_card(file: Path, metadata: ExportMetadata) -> None:
-        write_page(file, title=f"Model card: {name}", model=metadata, report=report, is_onnx=True)
+        write_page(file, CARD.name, title=f"Model card: {name}", model=metadata, report=report, is_onnx=True)
 
     return place_onnx(out, write, write_card)
 

@@ -8,20 +8,12 @@ import tensorflow as tf
 
 from tffair.layers.activation import PReLU
 from tffair.layers.adaptive import AdaptiveConv2D
+from tffair.layers.affine import Bias
 from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
 from tffair.layers.winograd import Conv2D
 from tffair.models.encoder import Encoder, Served
 from tffair.stack import keras
-
-
-class _Bias(keras.layers.Layer):
-    def __init__(self, bias: tf.Tensor, name: str) -> None:
-        super().__init__(name=name, dtype="float32")
-        self.bias = tf.Variable(bias, name="bias")
-
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(inputs, self.bias)
 
 
 class _Larger(keras.layers.Layer):
@@ -61,8 +53,12 @@ def _folded(network: keras.Model, fc: keras.layers.Dense | None) -> keras.Model:
         if _can_absorb(before):
             before.kernel.assign(before.kernel * scale)
             if getattr(before, "use_bias", False):
-                before.bias.assign(before.bias * scale)
-            replacements[layer.name] = _Bias(shift, layer.name)
+                before.bias.assign(before.bias * scale + shift)
+                replacements[layer.name] = keras.layers.Identity(name=layer.name, dtype="float32")
+            else:
+                replacements[layer.name] = bias = Bias(name=layer.name, dtype="float32")
+                bias(tf.zeros_like(shift)[None])
+                bias.bias.assign(shift)
         elif layer is network.layers[-1] and fc is not None:
             scale, shift = (tf.tile(each, [fc.kernel.shape[0] // len(each)]) for each in (scale, shift))
             fc.bias.assign_add(tf.linalg.matvec(fc.kernel, shift, transpose_a=True))

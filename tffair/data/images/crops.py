@@ -58,7 +58,7 @@ def write_crops(
         )
     record, request = (
         folder / PREPARED,
-        {"size": settings.size, "data": index.fingerprint(), "images": digest_of_images(files)},
+        {"size": settings.size, "data": index.fingerprint(), "digest": digest_of_images(files)},
     )
 
     def make(row: int) -> str:
