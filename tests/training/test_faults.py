@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tffair
-from tffair.training import checkpoints, loop
+from tffair.training import checkpoints, inputs, loop
 
 FLAGS = {"image_size": 20, "embedding_size": 8, "batch_size": 4, "epochs": 1, "steps_per_epoch": 8}
 
@@ -37,6 +37,7 @@ def test_an_image_that_is_lost_during_training_is_named(spoil, flags, tmp_path, 
         spoil(Path(job.train.files()[0]))
         fit(job, *more)
 
+    monkeypatch.setattr(inputs, "_NUMBERS_IN_MEMORY", 0)
     monkeypatch.setattr(loop, "fit", after_the_check)
     with pytest.raises(tffair.InputError, match=r"^Cannot read \S+jpg: [^\n]+ Restore it[^\n]+$"):
         tffair.train(**flags, out=tmp_path / "run")

@@ -4,6 +4,7 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 from tffair.stack import keras
+from tffair.training import inputs
 from tffair.training.loop import batches_from
 from tffair.training.optimisation import LearningRate, OptimiserSettings, make_optimiser
 
@@ -109,3 +110,11 @@ def test_learning_rates():
     assert [float(cosine(step)) for step in (0, 50, 100)] == pytest.approx([0.2, 1, 0], abs=1e-6)
     drops = LearningRate(OptimiserSettings(learning_rate=1, warmup=0, rate_drops=(0.55, 0.825)), 40)
     assert [float(drops(step)) for step in (0, 21, 22, 32, 33)] == pytest.approx([1, 1, 0.1, 0.1, 0.01])
+
+
+def test_images_in_memory_give_the_batches_that_their_files_give(prepared, monkeypatch):
+    job, trainer = prepared()
+    held = list(batches_from(job, trainer).as_numpy_iterator())
+    assert job.inputs._decoded
+    monkeypatch.setattr(inputs, "_NUMBERS_IN_MEMORY", 0)
+    np.testing.assert_equal(list(batches_from(job, trainer).as_numpy_iterator()), held)

@@ -1,6 +1,7 @@
 """The seam between the data and the loop: images, or the features that a frozen part has given for them."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -11,23 +12,44 @@ from tffair import storage
 from tffair.data.index import Index
 from tffair.data.pipeline import decoding
 from tffair.data.pipeline.augment import AugmentSettings
-from tffair.data.pipeline.batches import Batch, Plan, each_batch, map_files, planned_batches, training_batches
+from tffair.data.pipeline.batches import (
+    Batch,
+    Plan,
+    batches_from_memory,
+    each_batch,
+    gathered,
+    map_files,
+    planned_batches,
+    training_batches,
+)
 from tffair.methods.base import Extract
 from tffair.models.encoder import Encoder, Features
 
 Labels = Mapping[str, np.ndarray]
-_NUMBERS_AT_ONCE = 2**21
+_NUMBERS_AT_ONCE, _NUMBERS_IN_MEMORY = 2**21, 2**26
 
 
 @dataclasses.dataclass(frozen=True)
 class Images:
+    """A set that fits in 256 MB is decoded once. That matters to a small network, whose step is short."""
+
     size: tuple[int, int]
     augmentation: AugmentSettings
+    _decoded: dict[tuple[str, ...], np.ndarray] = dataclasses.field(
+        default_factory=dict, init=False, compare=False
+    )
 
     def batches(
         self, train: Index, labels: Labels, plans: Sequence[Plan], size: int, share: slice
     ) -> tf.data.Dataset:
-        return training_batches(train.files(), labels, plans, size, self.size, self.augmentation, share)
+        files = tuple(train.files())
+        if 3 * math.prod(self.size) * len(files) > _NUMBERS_IN_MEMORY:
+            return training_batches(files, labels, plans, size, self.size, self.augmentation, share)
+        if files not in self._decoded:
+            self._decoded[files] = map_files(
+                lambda each: decoding.decode_batch(each, self.size), files, "Reading"
+            )
+        return batches_from_memory(self._decoded[files], labels, plans, size, self.augmentation, share)
 
     def extractor(self, encoder: Encoder) -> Extract:
         """From images to the encoder's raw features, without mirror fusion."""
@@ -71,13 +93,10 @@ class Held:
     def batches(
         self, train: Index, labels: Labels, plans: Sequence[Plan], size: int, share: slice
     ) -> tf.data.Dataset:
-        numbers, shape = train.column(Index.ROW), [len(range(size)[share]), *self.features.shape[1:]]
+        places = tf.constant(self.places[train.column(Index.ROW)])
 
         def load(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
-            held = tf.numpy_function(
-                lambda rows: self._read(numbers[rows]), [rows], tf.float32, stateful=False
-            )
-            return {"held": tf.ensure_shape(held, shape)}
+            return {"held": gathered(self.features, tf.gather(places, rows))}
 
         return planned_batches(load, labels, plans, size, share)
 

@@ -1,4 +1,4 @@
-"""tf.data pipelines. They stream from the files, so memory does not grow with the images.
+"""tf.data pipelines. They stream from the files, unless all the images fit in a little memory.
 
 With deterministic ops on, one generator or stateful Python function anywhere in a dataset makes all of it
 run one batch at a time, without reading ahead. So every Python function here is stateless.
@@ -39,9 +39,34 @@ def training_batches(
 
     def load_images(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
         encoded = tf.ensure_shape(tf.numpy_function(read, [rows], tf.string, stateful=False), [len(slots)])
-        return {"image": _image_loader(size, augmentation, slots)(encoded, seed)}
+        return {"image": _augmenter(augmentation, slots.start)(_decoder(size)(encoded), seed)}
 
     return planned_batches(load_images, labels, plans, batch_size, share)
+
+
+def batches_from_memory(
+    scaled: np.ndarray,
+    labels: Mapping[str, np.ndarray],
+    plans: Sequence[Plan],
+    batch_size: int,
+    augmentation: AugmentSettings,
+    share: slice,
+) -> tf.data.Dataset:
+    """The same as `training_batches`, from images that are decoded and scaled already."""
+    slots = range(batch_size)[share]
+
+    def load_images(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
+        return {"image": _augmenter(augmentation, slots.start)(gathered(scaled, rows), seed)}
+
+    return planned_batches(load_images, labels, plans, batch_size, share)
+
+
+def gathered(array: np.ndarray, rows: tf.Tensor) -> tf.Tensor:
+    """Its rows as float32. The `array` stays out of the graph, so it may be large, or mapped from a file."""
+    found = tf.numpy_function(
+        lambda rows: np.asarray(array[rows], np.float32), [rows], tf.float32, stateful=False
+    )
+    return tf.ensure_shape(found, [rows.shape[0], *array.shape[1:]])
 
 
 def planned_batches(
@@ -81,16 +106,14 @@ def planned_batches(
 
 
 @functools.lru_cache(8)
-def _image_loader(
-    size: decoding.Size, augmentation: AugmentSettings, slots: range
-) -> Callable[..., tf.Tensor]:
+def _decoder(size: decoding.Size) -> Callable[..., tf.Tensor]:
     """It is traced once, though RL-RBN's search starts a stream for every rollout."""
+    return tf.function(functools.partial(decoding.decode_plain_batch, size=size), autograph=False)
 
-    @tf.function(autograph=False)
-    def load_images(encoded: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        return augment(decoding.decode_plain_batch(encoded, size), seed, augmentation, slots.start)
 
-    return load_images
+@functools.lru_cache(8)
+def _augmenter(augmentation: AugmentSettings, first: int) -> Callable[..., tf.Tensor]:
+    return tf.function(functools.partial(augment, settings=augmentation, first=first), autograph=False)
 
 
 def each_batch(
