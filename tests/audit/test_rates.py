@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tffair
-from tffair.audit import all_pairs, rates
+from tffair.audit import all_pairs, high_scores, rates
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import ListedPairs, Scored, allowed_errors
 from tffair.matching import metrics
@@ -18,7 +18,7 @@ from tffair.matching import metrics
 def _small_blocks():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(metrics, "_BLOCK_SCORES", 300)
-        patch.setattr(all_pairs, "_CHUNK_ROWS", 5)
+        patch.setattr(high_scores, "_CHUNK_ROWS", 5)
         yield
 
 
@@ -62,6 +62,16 @@ def test_the_survey_saves_the_second_pass_unless_there_is_too_much_to_keep(crowd
     np.testing.assert_equal(found, list(AllPairs(table, x).false_matches(threshold)))
     lower = threshold - 1  # Below whatever was kept.
     np.testing.assert_equal(*(list(each.false_matches(lower)) for each in (pairs, AllPairs(table, x))))
+
+
+@given(st.integers(0, 10_000), st.floats(0.001, 0.9), st.booleans(), st.floats(-1, 1))
+def test_the_cuts_do_not_depend_on_the_guess(crowd, seed, target, by_people, guess):
+    table, x = crowd(people=12, images=3, seed=seed)
+    pairs = AllPairs(table[:31], np.sign(x[:31]) / 4, by_people=by_people)
+    with mock.patch.object(pairs, "_below_the_cut", return_value=guess):
+        assert (
+            pairs.survey([target, target / 3], []).thresholds == pairs.survey([target, target / 3]).thresholds
+        )
 
 
 def test_all_pairs_give_what_their_list_gives(crowd):

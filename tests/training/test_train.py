@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import shutil
 
@@ -26,7 +27,7 @@ def test_a_run_folder_has_its_parts(dal_run):
     config, report = (json.loads((dal_run / name).read_text()) for name in ("config.json", "report.json"))
     assert (config["format"], report["format"]) == (2, 1)
     assert config["label_maps"]["group"] == list("ABCD")
-    assert config["versions"]["tensorflow"].startswith("2.15")
+    assert config["versions"]["tensorflow"] == importlib.metadata.version("tensorflow")
     assert report["data"]["synthetic"]
     assert report["data"]["people"] == 12
     assert {"accuracy", "groups", "average", "std", "ser"} <= report["pairs"].keys()

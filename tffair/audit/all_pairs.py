@@ -4,10 +4,12 @@ import concurrent.futures
 import copy
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tffair.audit.high_scores import FalseMatches, HighestByCount, HighestByWeight
 from tffair.audit.pairs import (
     BINS,
     SAMPLE,
@@ -26,7 +28,6 @@ from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, Metric, row_blocks
 
 MOST_GENUINE_PAIRS = 50_000_000
-_CHUNK_ROWS = 256
 _MOST_KEPT, _SAMPLED_IMAGES, _ROOM = 16_000_000, 1000, 1.3
 
 
@@ -49,10 +50,11 @@ class AllPairs(Pairs):
         )
         self._sizes = images_of_each(images, description)
         self._ends = np.cumsum(self._sizes)[self.people]
+        self._shares = 1 / self._sizes[self.people]
         self.impostors = int(len(order) ** 2 - np.sum(self._sizes**2)) // 2
         self.edges = np.linspace(*metric.score_range(embeddings), BINS + 1)
         self._adjust: Adjust | None = None
-        self._kept: _FalseMatches | None = None
+        self._kept: FalseMatches | None = None
         parts = []
         for end, size in zip(np.cumsum(self._sizes), self._sizes, strict=True):
             own, (first, second) = self.embeddings[end - size : end], _triangle(size)
@@ -102,26 +104,19 @@ class AllPairs(Pairs):
         )
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
-        kept = None
-        if counted_at is not None:
+        codes, count, kept = self.groups.codes, len(self.people), None
+        if counted_at is not None and _ROOM * max(targets, default=0) * self.impostors <= _MOST_KEPT:
             floor = min([*counted_at, self._below_the_cut(max(targets)) if targets else np.inf])
-            kept = _FalseMatches(floor, self.embeddings.dtype, len(self.people))
-        count, codes, people = len(self.people), self.groups.codes, len(self._sizes)
-        shares = 1 / self._sizes[self.people] if self.by_people else None
-        highest: _HighestByCount | _HighestByWeight = (
-            _HighestByWeight([fmr * people * (people - 1) / 2 for fmr in targets])
-            if self.by_people
-            else _HighestByCount(
-                [allowed_errors(fmr, self.impostors) for fmr in targets], count, self.embeddings.dtype
-            )
-        )
+            kept = FalseMatches(floor, self.embeddings.dtype, count)
+        highest = self._highest(targets) if kept is None else None
         rivals = np.full(count, -np.inf, self.embeddings.dtype)
         # The last axis has a bin to spare for the highest score. The middle one marks pairs within a group.
         counts = np.zeros((len(self.groups.names) + 1, 2, BINS + 1), float if self.by_people else np.int64)
         shift = functools.lru_cache(4)(lambda code: (codes == code) * (BINS + 1))
         for image, start, scores in self._rows():
-            weights = None if shares is None else shares[image] * shares[start:]
-            highest.add(scores, weights)
+            weights = self._weights(image, start)
+            if highest is not None:
+                highest.add(scores, weights)
             if kept is not None:
                 kept.add(image, start, scores)
                 kept = kept if kept.size <= _MOST_KEPT else None
@@ -136,13 +131,45 @@ class AllPairs(Pairs):
         self._kept = kept or self._kept
         counts[..., -2] += counts[..., -1]
         histograms = np.vstack([counts.sum(axis=(0, 1)), counts[:-1, 1]])[:, :-1]
-        return Survey(highest.cuts(), histograms, rivals)
+        return Survey(highest.cuts() if highest else self._cuts_from(kept, targets), histograms, rivals)
+
+    def _weights(self, image: int, start: int) -> np.ndarray | None:
+        return self._shares[image] * self._shares[start:] if self.by_people else None
+
+    def _allowed(self, targets: Sequence[float]) -> list[Any]:
+        """The weight, or the number, of the false matches that each target allows."""
+        couples = len(self._sizes) * (len(self._sizes) - 1) / 2
+        return [fmr * couples if self.by_people else allowed_errors(fmr, self.impostors) for fmr in targets]
+
+    def _highest(self, targets: Sequence[float]) -> HighestByCount | HighestByWeight:
+        if self.by_people:
+            return HighestByWeight(self._allowed(targets))
+        return HighestByCount(self._allowed(targets), len(self.people), self.embeddings.dtype)
+
+    def _cuts_from(self, kept: FalseMatches | None, targets: Sequence[float]) -> list[Cut]:
+        """It takes another pass if too few false matches were kept, or none."""
+        if not (allowed := self._allowed(targets)):
+            return []
+        if kept is not None:
+            scores = np.concatenate([chunk.scores for chunk in kept.chunks])
+            if not self.by_people and len(scores) > max(allowed):
+                return cuts_by_count(scores, allowed)
+            if self.by_people:
+                weights = np.concatenate(
+                    [self._shares[one] * self._shares[other] for one, other, _ in kept.chunks]
+                )
+                if weights.sum() > max(allowed) * (1 + 1e-6):
+                    return cuts_by_weight(scores, weights, allowed)
+        highest = self._highest(targets)
+        for image, start, row in self._rows():
+            highest.add(row, self._weights(image, start))
+        return highest.cuts()
 
     def false_matches(self, threshold: float) -> Iterator[Scored]:
         if self._kept is not None and threshold >= self._kept.threshold:
             yield from (chunk.take(np.flatnonzero(chunk.accepted(threshold))) for chunk in self._kept.chunks)
             return
-        found = _FalseMatches(threshold, self.embeddings.dtype, len(self.people))
+        found = FalseMatches(threshold, self.embeddings.dtype, len(self.people))
         for row in self._rows():
             found.add(*row)
             if found.chunks:
@@ -171,74 +198,6 @@ class AllPairs(Pairs):
 
     def _impostor_design(self, classes: Classes) -> Design:
         return Design(self.people, classes, by_people=self.by_people)
-
-
-class _FalseMatches:
-    """Gathers the rows' scores that reach a threshold into `chunks`, each of which ends with a person."""
-
-    def __init__(self, threshold: float, dtype: np.dtype, images: int) -> None:
-        self.threshold, self._images, self._lowest = threshold, images, dtype.type(threshold)
-        if float(self._lowest) < threshold:
-            self._lowest = np.nextafter(self._lowest, dtype.type(np.inf))
-        self.chunks: list[Scored] = []
-        self.size = 0
-        self._rows: list[tuple[np.ndarray, ...]] = []
-
-    def add(self, image: int, start: int, scores: np.ndarray) -> None:
-        (places,) = np.nonzero(scores >= self._lowest)
-        self._rows.append(
-            (np.full(len(places), image, np.int32), places.astype(np.int32) + start, scores[places])
-        )
-        self.size += len(places)
-        if image + 1 == start and (len(self._rows) >= _CHUNK_ROWS or start == self._images):
-            self.chunks.append(Scored(*map(np.concatenate, zip(*self._rows, strict=True))))
-            self._rows = []
-
-
-class _HighestByCount:
-    """Keeps as many of the highest scores as the cuts for these numbers of `errors` need."""
-
-    def __init__(self, errors: Sequence[int], longest_row: int, dtype: np.dtype) -> None:
-        self._errors, self._keep, self._room = errors, max(errors, default=0) + 1, longest_row
-        self._top = np.empty(self._keep + self._keep // 2 + longest_row, dtype)
-        self._filled, self._floor = 0, -np.inf
-
-    def add(self, scores: np.ndarray, weights: np.ndarray | None) -> None:
-        high, top, keep = scores[scores > self._floor], self._top, self._keep
-        filled = self._filled + len(high)
-        top[self._filled : filled], self._filled = high, filled
-        if filled > len(top) - self._room:
-            top[:filled].partition(filled - keep)
-            top[:keep], self._filled, self._floor = top[filled - keep : filled], keep, top[filled - keep]
-
-    def cuts(self) -> list[Cut]:
-        return cuts_by_count(self._top[: self._filled], self._errors)
-
-
-class _HighestByWeight:
-    """The same, for cuts that accept these `allowed` weights."""
-
-    def __init__(self, allowed: Sequence[float]) -> None:
-        self._allowed, self._floor = allowed, -np.inf if allowed else np.inf
-        self._parts: list[tuple[np.ndarray, np.ndarray]] = []
-        self._size, self._limit = 0, SAMPLE
-
-    def add(self, scores: np.ndarray, weights: np.ndarray | None) -> None:
-        assert weights is not None
-        high = np.flatnonzero(scores > self._floor)
-        self._parts.append((scores[high], weights[high]))
-        self._size += len(high)
-        if self._size > self._limit:
-            scores, weights = map(np.concatenate, zip(*self._parts, strict=True))
-            if weights.sum() > max(self._allowed) * (1 + 1e-6):
-                self._floor = cuts_by_weight(scores, weights, [max(self._allowed)])[0].score
-            kept = scores >= self._floor
-            self._parts, self._size = [(scores[kept], weights[kept])], int(kept.sum())
-            self._limit = 2 * self._size + SAMPLE
-
-    def cuts(self) -> list[Cut]:
-        scores, weights = map(np.concatenate, zip(*self._parts, strict=True))
-        return cuts_by_weight(scores, weights, self._allowed)
 
 
 def images_of_each(images: pd.DataFrame, description: str) -> np.ndarray:
