@@ -28,7 +28,7 @@ from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, Metric, row_blocks
 
 MOST_GENUINE_PAIRS = 50_000_000
-_MOST_KEPT, _SAMPLED_IMAGES, _ROOM = 16_000_000, 1000, 1.3
+_MOST_KEPT, _SAMPLED_IMAGES, _ROOM = 16_000_000, 2000, 1.15
 
 
 class AllPairs(Pairs):

@@ -1,7 +1,6 @@
 """Scored pairs: what the measures need of them, and a list of them."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -121,8 +120,17 @@ class Pairs:
         self.people = pd.factorize(images["identity"])[0]
         self.whole, self.groups = Classes.whole(len(images)), Classes.of(images["group"])
         # Designs depend on the labels alone, so every threshold and every adjusted copy shares them.
-        self.genuine_design = functools.cache(lambda classes: self.design(classes, self.genuine))
-        self.impostor_design = functools.cache(self._impostor_design)
+        self._designs: dict[tuple[str, Classes], Design | IndependentDesign] = {}
+
+    def genuine_design(self, classes: Classes) -> Design | IndependentDesign:
+        if (key := ("genuine", classes)) not in self._designs:
+            self._designs[key] = self.design(classes, self.genuine)
+        return self._designs[key]
+
+    def impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+        if (key := ("impostor", classes)) not in self._designs:
+            self._designs[key] = self._impostor_design(classes)
+        return self._designs[key]
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
         """`counted_at` announces `false_matches` there and at the cuts, which may save a second pass."""
@@ -173,7 +181,9 @@ class Pairs:
     def bins(self, scores: np.ndarray) -> np.ndarray:
         """From 0 to `BINS`. The last is for the highest edge, and belongs to the bin below it."""
         scale = float(BINS / (self.edges[-1] - self.edges[0]))
-        return (scores * scale - float(self.edges[0]) * scale).astype(np.intp)
+        places = scores * scale
+        places -= float(self.edges[0]) * scale
+        return places.astype(np.intp)
 
     def histograms(self, pairs: Scored) -> np.ndarray:
         """Weights [1 + groups, bins]: of all `pairs`, then of those within each group."""
