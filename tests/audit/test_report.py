@@ -7,6 +7,8 @@ import pytest
 
 import tffair
 from launch import evaluate
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.duplicates import count_duplicates
 from tffair.audit.gate import gate
 from tffair.audit.reporting import findings
 from tffair.audit.settings import GateSettings
@@ -135,3 +137,8 @@ def test_a_pass_cautions_about_a_group_that_sets_the_overall_rate():
     assert found["passed"]
     (caution,) = found["cautions"]
     assert "FMR of group big is 20 times the others'" in caution
+
+
+def test_a_collapsed_encoders_rows_of_zeros_count_as_duplicates(crowd):
+    table, x = crowd(people=4, images=3)
+    assert count_duplicates(AllPairs(table, 0 * x)).copies == 11

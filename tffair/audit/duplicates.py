@@ -33,7 +33,7 @@ def count_duplicates(pairs: Pairs) -> Duplicates | None:
     """A pack stores an image again for each of its pairs, so there is nothing to learn without identities."""
     if (vectors := pairs.embeddings) is None or not pairs.identified:
         return None
-    scale = _STEPS / max(float(vectors.max()), -float(vectors.min()))
+    scale = _STEPS / (max(float(vectors.max()), -float(vectors.min())) or 1)
     multipliers = np.random.default_rng(0).integers(2**63, size=vectors.shape[1], dtype=np.int64)
     blocks = row_blocks(len(vectors), 16 * vectors.shape[1])
     digests = np.concatenate(
