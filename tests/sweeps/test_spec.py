@@ -95,13 +95,14 @@ def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
     encoder, vectors = iresnet(Graph()).save(tmp_path / "m.onnx"), tmp_path / "e.npy"
     np.save(vectors, np.random.default_rng(0).normal(size=(len(table), 8)))
     runs = [run for run in read_spec(file, tmp_path, {}, Recipe.groups()).runs if run.seed == 0]
-    preset = {} if "papers" in file.parts else {"preset": "adapt", "mirror": "none"}
+    adapts = "papers" not in file.parts and "data" in runs[0].flags
+    preset = {"preset": "adapt", "mirror": "none"} if adapts else {}
     assert len({Recipe.from_flags({**preset, **run.flags}) for run in runs}) == len(runs) > 1
     for run in runs:
         flags = {flag: value for flag, value in run.flags.items() if not flag.startswith(("pair", "init"))}
         if not run.needs:
             small = {"data": manifest, "train_people": 20} if "data" in flags else tiny
-            if "papers" not in file.parts:
+            if adapts:
                 start = {"init": str(encoder)} if "init" in run.flags else {"embeddings": str(vectors)}
                 flags = {**flags, **start, **preset, "mrbn_margins": ()}
             job = prepare_job(Recipe.from_flags({**flags, **small}))
