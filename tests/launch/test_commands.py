@@ -152,5 +152,10 @@ def test_ctrl_c_during_the_imports_ends_with_one_line(tmp_path):
     (tmp_path / "numpy.py").write_text(
         f"import signal\ntry: signal.raise_signal({signal.SIGINT:d})\nexcept BaseException: raise ImportError"
     )
-    done = python("-m", "launch.train", first=tmp_path)
+    # A suite that a shell started in the background ignores Ctrl-C, and so would its child.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        done = python("-m", "launch.train", first=tmp_path)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert (done.returncode, done.stderr) == (130, "tffair train: interrupted.\n")
