@@ -11,7 +11,7 @@ import tffair
 from tests import harness
 from tffair.training import checkpoints, cluster
 
-# One process of a cluster. The chief streams its images and lists them, and the other holds them in memory.
+# One process of a cluster. It lists the files that it reads to train on.
 WORKER = """
 import json, os, signal, sys
 from tffair.methods.rlrbn.policy import SavedPolicy
@@ -35,7 +35,7 @@ def fatal(self, batch, logs):
 image_bytes.servable_again, Record.on_train_batch_end = listed, fatal
 if json.loads(os.environ["TF_CONFIG"])["task"]["index"]:
     SavedPolicy.action = lambda *state: 1 + action(*state) % 2  # It must give way to the chief's margins.
-else:
+if not int(sys.argv[1]):  # Only a worker that is to be killed holds its images in memory. The rest stream.
     inputs._NUMBERS_IN_MEMORY = 0
 sys.exit(main(sys.argv[2:]))
 """
@@ -75,9 +75,9 @@ def test_two_workers_lose_one_resume_and_match_one_process(
     for text in said:
         assert "Resuming after epoch 1." in text
         assert "2 x CPU of 2 workers" in text
+        assert "Read 7 files." in text
+        assert "Read 14 files." not in text
         assert "Last margins" in text
-    assert "Read 7 files." in said[0]
-    assert "Read 14 files." not in said[0]
     assert not other.exists()
 
     found, wanted = saved_state(chief), saved_state(alone)
