@@ -1,4 +1,4 @@
-"""What commit 1943c74 stored opens whole, and gives the stored values. write_examples.py made the files.
+"""What commit 1943c74 stored opens whole, and gives the stored values. write_examples_1.py made the files.
 
 The tolerances allow for another processor's rounding.
 """

@@ -1,6 +1,6 @@
 """Writes format-1.tar.xz and interface-1.json. It runs on commit 1943c74 only, and is kept as their recipe.
 
-    PYTHONPATH=CHECKOUT_OF_1943c74 python tests/released/write_examples.py
+    PYTHONPATH=CHECKOUT_OF_1943c74 python tests/released/write_examples_1.py
 
 The faces are drawn. One narrow block stands for the small backbone, which keeps the files small.
 """
