@@ -29,7 +29,7 @@ def _trial(rng: np.random.Generator, people: int, uneven: bool, settings: AuditS
     scatter = rng.gamma(16, 0.035, people)[person, None] * rng.normal(size=(len(person), _DIMENSIONS))
     table = pd.DataFrame({"identity": person, "group": np.array(["a", "b"])[group[person]]})
     pairs = AllPairs(table, unit_rows(centres[person] + scatter).astype(np.float32))
-    return open_set.search(pairs, None, None, settings, 0.5)[1]["open_set"][0]
+    return open_set.search(pairs, None, None, settings, 0.5, None)[1]["open_set"][0]
 
 
 def fpir_coverage() -> None:

@@ -1,4 +1,4 @@
-"""LFW and FG-NET with several encoders' embeddings, and a quiet `debias`, for the benchmarks of remedies."""
+"""LFW, BFW and FG-NET with several encoders' embeddings, and a quiet `debias`."""
 
 import contextlib
 import dataclasses
@@ -28,12 +28,16 @@ ENCODERS = {
     "dlib by cosine": ("dlib", "cosine"),
     "pixels": (None, "cosine"),
 }
-_SETS = {"FG-NET": ("fgnet", "fgnet/images", ["age:12"], 0.01), "LFW": ("lfw", "lfw/labels.csv", [], 0.001)}
+_SETS = {
+    "FG-NET": ("fgnet", "fgnet/images", ["age:12"], 0.01),
+    "LFW": ("lfw", "lfw/labels.csv", [], 0.001),
+    "BFW": ("bfw", "bfw/labels.csv", [], 0.001),
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class RealSet:
-    """`index` has the groups, and LFW's own split. Its rows are numbered as those of the `embeddings`."""
+    """`index` has the groups, and the set's own split. Its rows are numbered as those of the `embeddings`."""
 
     index: Index
     embeddings: np.ndarray

@@ -98,7 +98,7 @@ def _single_parts(
     plain = Remedy(METRICS[faces.metric], vectors.mean(axis=0), people.names("group"))
     fitting = plain.faces(vectors, plain.one_hot(labels.groups))
     for name in (name for name in _PARTS if name != "nuisance" or labels.nuisance.size):
-        *_, alone = cross_validate(fitting, Folds(labels, faces.fmr, 0), {name}, [faces.fmr])
+        *_, alone = cross_validate(fitting, Folds(labels, faces.fmr, 0), {name}, faces.fmr)
         remedy = Remedy(plain.metric, plain.origin, plain.groups, alone.fit(fitting, labels))
         rows = remedy.rows(faces.embeddings[test.index], test["group"].tolist())
         yield name, dict(zip(("probe", "gallery"), np.hsplit(rows, 2), strict=True))

@@ -20,6 +20,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 Groups = Iterable[type[Settings]]
 
+FAILED = 3  # The command worked, and what it judged did not pass.
 _INTERRUPTED = 130
 _DEFINE: dict[type, Callable[..., object]] = {
     bool: flags.DEFINE_bool,
@@ -48,6 +49,10 @@ def starting(command: str) -> Iterator[None]:
             yield
         except TffairError as error:
             sys.exit(f"tffair {command}: {error}")
+
+
+def status_of_run(report: Mapping[str, Any]) -> int:
+    return FAILED if report.get("do_not_deploy") else 0
 
 
 def _define(option: Option, values: flags.FlagValues) -> None:

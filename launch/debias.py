@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "data": DATA_HELP,
         "out": "A new folder for the run.",
     }
-    return cli.run(debias, argv, paths=paths, required=["out"], settings=SETTINGS)
+    return cli.run(debias, argv, paths=paths, required=["out"], settings=SETTINGS, status=cli.status_of_run)
 
 
 if __name__ == "__main__":

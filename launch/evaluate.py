@@ -6,13 +6,19 @@ from typing import Any
 
 from launch import cli
 
-_GATE_FAILED, _TOO_LITTLE_DATA = 3, 4
+_TOO_LITTLE_DATA = 4
 
 
 def _status(report: Mapping[str, Any]) -> int:
-    if (gate := report.get("gate")) is None or gate["passed"]:
+    from tffair.audit.gate import is_past_limit
+
+    gate = report.get("gate")
+    if gate is None or gate["passed"]:
         return 0
-    return _TOO_LITTLE_DATA if gate["strict"] and gate["outcome"] == "too_little_data" else _GATE_FAILED
+    looks_broken = gate["obstacles"] or any(map(is_past_limit, gate["checks"]))
+    if gate["outcome"] == "not_met" or (looks_broken and not gate["strict"]):
+        return cli.FAILED
+    return _TOO_LITTLE_DATA
 
 
 def main(argv: Sequence[str] | None = None) -> int:

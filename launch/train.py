@@ -12,7 +12,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from tffair.training.request import training_settings
 
     paths = {"out": "The run folder. Default: runs/DATA-METHOD-seedN."}
-    return cli.run(train, argv, paths=paths, settings=training_settings)
+    return cli.run(train, argv, paths=paths, settings=training_settings, status=cli.status_of_run)
 
 
 if __name__ == "__main__":

@@ -32,9 +32,10 @@ PAGE = Format("pages", 1)
 POLICY = Format("policies", 2)  # 2 adds the table of actions.
 ROLLOUTS = Format("records of a search", 1)
 TRANSITIONS = Format("transitions", 1)
-EXPORT = Format("exports", 2)  # 2 is for those that do anything but map images to unit embeddings.
+# 2 is for those that do anything but map images to unit embeddings. 3 adds what they refuse.
+EXPORT = Format("exports", 3)
 EMBEDDINGS = Format("embeddings", 3)  # 2 adds the metric, and 3 has probe and gallery vectors.
-DEBIAS = Format("debias runs", 1)  # debias.json, which also speaks for remedy.npz.
+DEBIAS = Format("debias runs", 2)  # debias.json, which also speaks for remedy.npz. 2 adds the files' digest.
 SWEEP = Format("sweeps", 1)
 SWEEP_SUMMARY = Format("sweep summaries", 1)
 PREPARED = Format("prepared folders", 1)

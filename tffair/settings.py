@@ -167,5 +167,11 @@ def clean_flags(flags: Mapping[str, Any], groups: Iterable[type[Settings]]) -> d
     return {flag: options[flag].clean(value) for flag, value in flags.items() if value is not None}
 
 
+def refuse_flags(given: Mapping[str, Any], flags: Iterable[str], where: str) -> None:
+    """A flag is obeyed or refused, and never dropped."""
+    for flag in sorted(given.keys() & set(flags)):
+        raise InputError(f"--{flag} does not apply {where}. Leave it out.")
+
+
 def in_json_types(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {flag: list(value) if isinstance(value, tuple) else value for flag, value in flags.items()}

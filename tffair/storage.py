@@ -19,8 +19,9 @@ from tffair.errors import InputError, MissingEntryError
 from tffair.formats import REPORT, Format
 
 PARTIAL_PREFIX = ".partial-"
+LEDGER = ".tffair-written"  # See `outputs`.
 _LOCK = ".lock"
-_HEAD_BYTES, _CHUNK_BYTES = 1024, 2**22
+_CHUNK_BYTES = 2**22
 
 
 @contextlib.contextmanager
@@ -38,32 +39,46 @@ def staged(target: Path) -> Iterator[Path]:
         remove(partial)
 
 
-def require_empty(folder: Path) -> None:
-    if any(not path.name.startswith(PARTIAL_PREFIX) for path in folder.glob("*")):
-        raise InputError(f"{folder} has files in it. Give --out a new or empty folder.")
-
-
 @contextlib.contextmanager
-def filled(folder: Path, marker: str) -> Iterator[Path]:
-    """Yields a hidden folder, whose contents move into the empty `folder` on success, with `marker` last.
+def scratch(folder: Path) -> Iterator[Path]:
+    """Yields a free hidden path in a `folder` that other processes may be writing to, and then removes it.
 
-    Unlike `staged`, it never replaces `folder`, which may be a mounted volume.
+    A lock marks the path as in use. A kill releases the lock, so the next writer clears what was left.
     """
-    (partial := folder / (PARTIAL_PREFIX + uuid.uuid4().hex)).mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(folder)
+    partial = folder / (PARTIAL_PREFIX + uuid.uuid4().hex)
+    lock = partial.with_suffix(_LOCK)
     try:
-        yield partial
-        require_empty(folder)
-        for path in sorted(partial.iterdir(), key=lambda path: path.name == marker):
-            path.rename(folder / path.name)
+        with FileLock(lock):
+            try:
+                yield partial
+            finally:
+                remove(partial)
     finally:
-        remove(partial)
+        remove(lock)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Deletes each `scratch` path whose process has died."""
+    for lock in folder.glob(f"{PARTIAL_PREFIX}*{_LOCK}"):
+        try:
+            with FileLock(lock, timeout=0):
+                remove(lock.with_suffix(""))
+        except Timeout:
+            continue
+        remove(lock)
+
+
+def entries_of(folder: Path) -> list[Path]:
+    """Its files and folders, without those that only serve the writing."""
+    return [path for path in folder.glob("*") if not path.name.startswith((_LOCK, LEDGER, PARTIAL_PREFIX))]
 
 
 @contextlib.contextmanager
 def claimed(folder: Path, marker: str, activity: str) -> Iterator[None]:
     """Makes this process the only writer of `folder`, which must be new, empty or hold the file `marker`."""
-    strangers = (path for path in folder.glob("*") if not path.name.startswith((_LOCK, PARTIAL_PREFIX)))
-    if not (folder / marker).is_file() and any(strangers):
+    if not (folder / marker).is_file() and entries_of(folder):
         raise InputError(f"{folder} has other files in it. Give --out a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -94,12 +109,12 @@ def naming_a_full_disk(folder: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        for number in (errno.ENOSPC, errno.EDQUOT):
+        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             if os.strerror(number) in str(error):
                 raise OSError(
                     number,
                     f"{os.strerror(number)} while writing {folder}. What was saved before is intact. "
-                    "Free some space, and repeat the command.",
+                    "Free some space or raise the limit, and repeat the command.",
                 ) from error
         raise
 
@@ -127,10 +142,14 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def json_text(kind: Format, content: Mapping[str, Any]) -> str:
+    entries = {"format": kind.number, **content}
+    return json.dumps(entries, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
 def write_json(path: Path, kind: Format, content: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": kind.number, **content}, indent=2, ensure_ascii=False, allow_nan=False)
     with staged(path) as partial:
-        partial.write_text(text + "\n", encoding="utf-8")
+        partial.write_text(json_text(kind, content), encoding="utf-8")
 
 
 class _Entries(dict):
@@ -174,17 +193,3 @@ def output_file(out: str | os.PathLike, suffix: str) -> Path:
     if file.suffix != suffix or file.is_dir():
         raise InputError(f"--out must name a file that ends in {suffix}, not {file}.")
     return file
-
-
-def begins_with(file: Path, mark: bytes) -> bool:
-    """Whether the `mark` is near its start."""
-    if not file.is_file():
-        return False
-    with file.open("rb") as opened:
-        return mark in opened.read(_HEAD_BYTES)
-
-
-def require_replaceable(file: Path, mark: bytes | None) -> None:
-    """Refuses a file that lacks the `mark`, which ours have. Without one, any file is refused."""
-    if file.exists() and not (mark and begins_with(file, mark)):
-        raise InputError(f"{file} exists, and tffair did not write it. Move it, or choose another --out.")

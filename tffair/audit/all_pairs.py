@@ -60,7 +60,7 @@ class AllPairs(Pairs):
             own, (first, second) = self.embeddings[end - size : end], _triangle(size)
             scores = metric.matrix(own, own)[first, second]
             parts.append((first + int(end - size), second + int(end - size), scores))
-        self.genuine = Scored(*map(np.concatenate, zip(*parts, strict=True)))
+        self.genuine = Scored.joined(parts)
 
     def _rows(self) -> Iterator[tuple[int, int, np.ndarray]]:
         """Each image, where the later people's images start, and its scores against them.
@@ -105,7 +105,11 @@ class AllPairs(Pairs):
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
         codes, count, kept = self.groups.codes, len(self.people), None
-        if counted_at is not None and _ROOM * max(targets, default=0) * self.impostors <= _MOST_KEPT:
+        if (
+            counted_at is not None
+            and not self._adjust
+            and _ROOM * max(targets, default=0) * self.impostors <= _MOST_KEPT
+        ):
             floor = min([*counted_at, self._below_the_cut(max(targets)) if targets else np.inf])
             kept = FalseMatches(floor, self.embeddings.dtype, count)
         highest = self._highest(targets) if kept is None else None
@@ -183,7 +187,16 @@ class AllPairs(Pairs):
         others = count - self._sizes[self.people]
         first = rng.choice(count, min(most, 10 * self.impostors), p=others / others.sum())
         second = (self._ends[first] + rng.integers(others[first])) % count
-        return Scored(first, second, self.metric.of_pairs(self.embeddings, first, second))
+        scores = self.metric.of_pairs(self.embeddings, first, second)
+        return Scored(first, second, self._adjust(scores, first, second) if self._adjust else scores)
+
+    def highest_impostors(self, classes: Classes) -> np.ndarray:
+        codes = classes.codes
+        of_images = [
+            scores[codes[start:] == codes[image]].max(initial=-np.inf)
+            for image, start, scores in self._rows()
+        ]
+        return classes.maxima(codes, np.array(of_images))
 
     def impostors_between_groups(self) -> np.ndarray:
         sizes = np.bincount(self.groups.codes + 1, minlength=len(self.groups.names) + 1)[1:]

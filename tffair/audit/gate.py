@@ -1,4 +1,4 @@
-"""Holds a report to the user's limits: by its measured figures, and by their intervals."""
+"""Holds a report to the user's limits. It passes only what the figures' intervals show to be within them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from tffair.audit import warnings
 from tffair.audit.sections import (
+    FMR,
+    FPIR,
     KINDS,
     SEARCH_KINDS,
     Division,
@@ -16,6 +18,7 @@ from tffair.audit.sections import (
     GateFailure,
     OperatingPoint,
     Outcome,
+    Rates,
     Report,
 )
 from tffair.audit.settings import GateSettings
@@ -34,47 +37,57 @@ class _Compared(NamedTuple):
     division: Division
     kind: ErrorKind
 
+    def place(self, name: str) -> GateCheck:
+        return GateCheck(
+            measure=self.kind.rate,
+            attribute=self.attribute,
+            group=name,
+            threshold=self.point["printed_threshold"],
+        )
+
 
 def gate(report: Report, settings: GateSettings) -> Gate:
-    """Nothing passes unless there was something to judge."""
     people = report["operating_points"][0]["people"]
-    checks, obstacles = _of_overall_rates(report, settings, people)
-    section = Gate(passed=all(each["value"] <= each["limit"] * _ROUNDING for each in checks), failures=[])
-    section.update({"strict": settings.strict, "cautions": [], "attributes": []})
-    if (limit := settings.max_ratio) is not None:
-        compared = list(_comparisons(report, settings, obstacles))
-        checks += [check for each in compared for check in _of_ratios(each, limit, people)]
-        checks += _of_enrolment(report, limit)
-        section["max_ratio"] = limit
-        section["failures"] = [failure for each in compared for failure in _failures(each, limit)]
+    obstacles: list[str] = []
+    checks = list(_of_rates(report, settings, people, obstacles))
+    section = Gate(passed=False, failures=[], strict=settings.strict, cautions=[], attributes=[])
+    if settings.max_ratio is not None:
+        for compared in _comparisons(report, settings, obstacles):
+            ratios = list(_of_ratios(compared, settings.max_ratio, people))
+            checks += ratios
+            section["failures"] += [_failure(compared, each) for each in ratios if is_past_limit(each)]
+        checks += _of_enrolment(report, settings.max_ratio)
+        section["max_ratio"] = settings.max_ratio
         section["attributes"] = list(warnings.divisions(report["operating_points"][0]))
-        if not section["failures"]:
-            section["cautions"] += [caution for each in compared for caution in _cautions(each, limit)]
-    for rate, point in {
-        "fmr": report["operating_points"][0],
-        "fpir": report.get("open_set", [{}])[0],
-    }.items():
-        if rate in settings.overall and point.get("threshold_from", "").count("scored"):
-            section["cautions"].append(
-                f"The threshold was set on the scored people, so their {rate.upper()} is no test of it. Give "
-                "val people, or the deployed --threshold."
-            )
-    outcomes = {each["outcome"] for each in checks} | {"too_little_data" for _ in obstacles}
-    outcome: Outcome = (
-        "not_met" if "not_met" in outcomes else "met" if outcomes == {"met"} else "too_little_data"
-    )
-    section["passed"] &= not (section["failures"] or obstacles)
-    section["passed"] = outcome == "met" if settings.strict else section["passed"]
-    section.update({"outcome": outcome, "checks": checks, "obstacles": list(dict.fromkeys(obstacles))})
-    if outcome == "too_little_data" and (needed := _more_people(checks)):
+    section["outcome"] = _outcome(checks, obstacles)
+    section["passed"] = section["outcome"] == "met"
+    section["checks"] = checks
+    section["obstacles"] = list(dict.fromkeys(obstacles))
+    if section["outcome"] == "too_little_data" and (needed := _more_people(checks)):
         section["more_people"] = needed
     return section
+
+
+def excess(check: GateCheck) -> float:
+    """The measured figure over its limit."""
+    return math.inf if check["value"] is None else check["value"] / check["limit"]
+
+
+def is_past_limit(check: GateCheck) -> bool:
+    return excess(check) > _ROUNDING
+
+
+def _outcome(checks: Sequence[GateCheck], obstacles: Sequence[str]) -> Outcome:
+    outcomes = {each["outcome"] for each in checks}
+    if "not_met" in outcomes:
+        return "not_met"
+    return "met" if outcomes == {"met"} and not obstacles else "too_little_data"
 
 
 def _more_people(checks: Sequence[GateCheck]) -> int:
     """One figure past its limit would settle the matter. Otherwise all must be settled."""
     unsure = [each for each in checks if "more_people" in each]
-    past = [each["more_people"] for each in unsure if each["value"] > each["limit"]]
+    past = [each["more_people"] for each in unsure if is_past_limit(each)]
     return min(past) if past else max((each["more_people"] for each in unsure), default=0)
 
 
@@ -90,19 +103,50 @@ def _judged(value: float, low: float, high: float, limit: float, people: int) ->
     return {"outcome": "too_little_data", "more_people": round(more, 2 - len(str(more)))}
 
 
-def _of_overall_rates(
-    report: Report, settings: GateSettings, people: int
-) -> tuple[list[GateCheck], list[str]]:
-    checks, obstacles = list[GateCheck](), []
-    for kind in (kind for kind in (*KINDS, *SEARCH_KINDS) if kind.rate in settings.overall):
+def _of_rate(part: Rates, kind: ErrorKind, limit: float, people: int) -> GateCheck:
+    value = part[kind.rate]
+    low, high = part[kind.interval]
+    return {
+        "limit": limit,
+        "value": value,
+        "interval": [low, high],
+        **_judged(value, low, high, limit, people),
+    }
+
+
+def _of_rates(
+    report: Report, settings: GateSettings, people: int, obstacles: list[str]
+) -> Iterator[GateCheck]:
+    """A limit on false accepts holds within every class too, since real impostors resemble their victims."""
+    for kind in (*KINDS, *SEARCH_KINDS):
+        limit = settings.rate_limits.get(kind.rate)
+        if limit is None:
+            continue
         point = report["operating_points"][0] if kind in KINDS else report.get("open_set", [{}])[0]
         if kind.rate not in point:
             obstacles.append(f"There is no {kind.rate.upper()}, for want of {kind.pairs.replace('_', ' ')}.")
             continue
-        value, (low, high), limit = point[kind.rate], point[kind.interval], settings.overall[kind.rate]
-        figures = GateCheck(measure=kind.rate, threshold=point["printed_threshold"], limit=limit, value=value)
-        checks.append({**figures, "interval": [low, high], **_judged(value, low, high, limit, people)})
-    return checks, obstacles
+        threshold = point["printed_threshold"]
+        yield {"measure": kind.rate, "threshold": threshold, **_of_rate(point, kind, limit, people)}
+        if kind in (FMR, FPIR):
+            for compared in _by_attribute(point, kind, obstacles):
+                for name, part in compared.division["groups"].items():
+                    if kind.rate in part:
+                        yield {**compared.place(name), **_of_rate(part, kind, limit, people)}
+
+
+def _by_attribute(point: OperatingPoint, kind: ErrorKind, obstacles: list[str]) -> Iterator[_Compared]:
+    """Every group must be measured. Of another attribute two classes suffice, and a crossing is extra."""
+    for attribute, division in warnings.divisions(point).items():
+        lacking = [name for name, part in division["groups"].items() if kind.rate not in part]
+        too_few = len(division["groups"]) - len(lacking) < 2 and JOIN not in attribute
+        if lacking and (attribute == "group" or too_few):
+            both = " whose two images are both in it" if kind in KINDS else ""
+            obstacles.append(
+                f"There is no {kind.rate.upper()} for {attribute} {warnings.listing(lacking)}, "
+                f"for want of {kind.pairs.replace('_', ' ')}{both}."
+            )
+        yield _Compared(point, attribute, division, kind)
 
 
 def _comparisons(report: Report, settings: GateSettings, obstacles: list[str]) -> Iterator[_Compared]:
@@ -120,83 +164,44 @@ def _comparisons(report: Report, settings: GateSettings, obstacles: list[str]) -
                 f"The threshold {point['printed_threshold']} {side}, so it cannot tell groups apart."
             )
             continue
-        for attribute, division in warnings.divisions(point).items():
-            for kind in kinds:
-                lacking = [name for name, part in division["groups"].items() if kind.rate not in part]
-                # Every group must be measured. Of another attribute two classes suffice, and a crossing is
-                # extra.
-                too_few = len(division["groups"]) - len(lacking) < 2 and JOIN not in attribute
-                both = " whose two images are both in it" * (kind in KINDS)
-                if lacking and (attribute == "group" or too_few):
-                    obstacles.append(
-                        f"There is no {kind.rate.upper()} for {attribute} {warnings.listing(lacking)}, for "
-                        "want of "
-                        f"{kind.pairs.replace('_', ' ')}{both}."
-                    )
-                yield _Compared(point, attribute, division, kind)
+        for kind in kinds:
+            yield from _by_attribute(point, kind, obstacles)
 
 
-def _of_ratio(rate: float, overall: float, gap: Gap, limit: float, people: int) -> GateCheck:
-    """With the share w of the weight and r times the others' rate, a class has r / (w r + 1 - w)."""
-    share, (low, high) = gap["share"], gap["ratio_bounds"]
-    high = math.inf if high is None else high
-    bounds = [1 / share if end == math.inf else end / (share * end + 1 - share) for end in (low or 0, high)]
-    highest = limit * (1 - share) / (1 - share * limit) if share * limit < 1 else math.inf
-    judged = _judged(gap.get("ratio", math.inf), low or 0, high, highest, people)
-    return {"limit": limit, "value": rate / overall if overall else 1.0, "interval": bounds, **judged}
+def _of_ratio(rate: float, gap: Gap, limit: float, people: int) -> GateCheck:
+    value = gap.get("ratio", None if rate else 1.0)
+    low, high = gap["ratio_bounds"]
+    judged = _judged(
+        math.inf if value is None else value, low or 0, math.inf if high is None else high, limit, people
+    )
+    return {"is_ratio": True, "limit": limit, "value": value, "interval": [low, high], **judged}
 
 
 def _of_ratios(compared: _Compared, limit: float, people: int) -> Iterator[GateCheck]:
-    """Impostors from two different classes are left out of the overall rate.
-
-    They are so much easier that with them, equal groups would all fail.
-    """
-    point, attribute, division, kind = compared
-    for name, part in division["groups"].items():
+    kind = compared.kind
+    for name, part in compared.division["groups"].items():
         if kind.gap in part:
-            found = _of_ratio(
-                part[kind.rate], division["within_groups"][kind.rate], part[kind.gap], limit, people
-            )
-            place = GateCheck(attribute=attribute, group=name, threshold=point["printed_threshold"])
-            yield {"measure": kind.rate, **place, **found}
+            yield {**compared.place(name), **_of_ratio(part[kind.rate], part[kind.gap], limit, people)}
 
 
 def _of_enrolment(report: Report, limit: float) -> Iterator[GateCheck]:
     """Failures to find a face are often too few ever to show a limit met, so only a sure excess counts."""
-    groups = {
-        name: part for name, part in report.get("enrolment", {}).get("groups", {}).items() if "gap" in part
-    }
-    overall = sum(part["rate"] * part["gap"]["share"] for part in groups.values())
-    for name, part in groups.items():
-        if (found := _of_ratio(part["rate"], overall, part["gap"], limit, 0))["outcome"] == "not_met":
-            yield {"measure": NO_FACE, "attribute": "group", "group": name, **found}
+    for name, part in report.get("enrolment", {}).get("groups", {}).items():
+        if "gap" in part:
+            found = _of_ratio(part["rate"], part["gap"], limit, 0)
+            if found["outcome"] == "not_met":
+                yield {"measure": NO_FACE, "attribute": "group", "group": name, **found}
 
 
-def _failures(compared: _Compared, limit: float) -> Iterator[GateFailure]:
+def _failure(compared: _Compared, check: GateCheck) -> GateFailure:
     point, attribute, division, kind = compared
-    overall = division["within_groups"].get(kind.rate)
-    for name, part in division["groups"].items():
-        if overall and part.get(kind.rate, 0) / overall > limit * _ROUNDING:
-            yield GateFailure(
-                threshold=point["threshold"],
-                printed_threshold=point["printed_threshold"],
-                attribute=attribute,
-                group=name,
-                measure=kind.rate,
-                rate=part[kind.rate],
-                overall=overall,
-                ratio=part[kind.rate] / overall,
-            )
-
-
-def _cautions(compared: _Compared, limit: float) -> Iterator[str]:
-    """A class with most of the pairs sets the rate that it is held to, so it can pass with any gap."""
-    point, attribute, division, kind = compared
-    for name, part in division["groups"].items():
-        gap = part.get(kind.gap, Gap())
-        if gap.get("beyond_noise") and "ratio" in gap and (gap["ratio_interval"][0] or 0) > limit:
-            yield (
-                f"At threshold {point['printed_threshold']}, the {kind.rate.upper()} of {attribute} "
-                f"{name} is {gap['ratio']:.3g} times the others', beyond the noise. It meets the "
-                "limit only because its own pairs are part of the overall rate."
-            )
+    return GateFailure(
+        threshold=point["threshold"],
+        printed_threshold=point["printed_threshold"],
+        attribute=attribute,
+        group=check["group"],
+        measure=kind.rate,
+        rate=division["groups"][check["group"]][kind.rate],
+        overall=division["within_groups"][kind.rate],
+        ratio=check["value"],
+    )

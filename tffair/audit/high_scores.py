@@ -27,7 +27,7 @@ class FalseMatches:
         )
         self.size += len(places)
         if image + 1 == start and (len(self._rows) >= _CHUNK_ROWS or start == self._images):
-            self.chunks.append(Scored(*map(np.concatenate, zip(*self._rows, strict=True))))
+            self.chunks.append(Scored.joined(self._rows))
             self._rows = []
 
 

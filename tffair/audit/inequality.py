@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tffair.audit.sections import Gap, Inequality, Spread
+from tffair.audit.sections import Extremes, Gap, Inequality, Spread
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counts import ErrorCount, pool
 
@@ -69,14 +70,32 @@ def of_accuracies(errors: Sequence[ErrorCount], ddof: int) -> Spread:
     }
 
 
-def worst_ratio(rates: Sequence[float] | np.ndarray, pooled: float) -> float:
-    """The highest of the groups' `rates` over the overall rate. It is 1 when no group errs.
+def worst_ratio(rates: Sequence[float] | np.ndarray, weights: Sequence[float] | np.ndarray) -> float:
+    """The highest of a group's rate over that of the other groups together. It is 1 when no group errs."""
+    rates, weights = np.asarray(rates), np.asarray(weights)
+    ratios = [1.0]
+    for group in np.flatnonzero(rates):
+        others = np.average(np.delete(rates, group), weights=np.delete(weights, group))
+        ratios.append(float(rates[group] / others) if others else math.inf)
+    return max(ratios)
 
-    The overall rate is their `pooled` one or their mean, whichever is lower. With the pooled rate alone, a
-    group that has most of the pairs would pass with any gap.
-    """
-    overall = min(pooled, float(np.mean(rates)))
-    return float(max(rates) / overall) if overall else 1.0
+
+def bounded(ratio: float) -> float | None:
+    """JSON has no infinity."""
+    return None if ratio == math.inf else ratio
+
+
+def worst_against_best(counts: Mapping[str, ErrorCount]) -> Extremes:
+    best, *_, worst = sorted(counts, key=lambda name: counts[name].rate)
+    high, low = counts[worst], counts[best]
+    couples = math.comb(len(counts), 2)
+    return Extremes(
+        worst=worst,
+        best=best,
+        ratio=high.rate / low.rate if low.errors else None,
+        ratio_interval=intervals.ratio(high, low, couples),
+        beyond_noise=intervals.excludes_zero(intervals.difference(high, low, 2 * couples)),
+    )
 
 
 def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:

@@ -1,16 +1,18 @@
 """Open-set identification: FPIR and FNIR by the probe's group, at thresholds that all groups share."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tffair.audit import rates
+from tffair.audit import rates, safe_thresholds
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import cuts_by_weight
 from tffair.audit.searches import Searches, rivals_in, weights_of
 from tffair.audit.sections import (
+    BY_THE_USER,
     FNIR,
     FPIR,
     SEARCH_KINDS,
@@ -23,12 +25,37 @@ from tffair.audit.sections import (
 )
 from tffair.audit.settings import AuditSettings, SearchSettings
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.warnings import FEW_ERRORS, listing
+from tffair.audit.warnings import FEW_ERRORS, listing, of_shortfall
 from tffair.data.galleries import Gallery, galleries_of, given_roles
 from tffair.errors import InputError
 
 _VALIDATION, _SCORED = "the val people as strangers", "the scored strangers"
 _CURVE_POINTS, _SIZES, _TOLERANCE = 60, 12, 0.01
+
+
+class _Strangers(NamedTuple):
+    """Search n is for the image `rows[n]` of the `people`, who are not enrolled."""
+
+    source: str
+    people: AllPairs
+    rows: np.ndarray
+    best_scores: np.ndarray
+
+    def point_for(self, target: float, confidence: float | None) -> OperatingPoint:
+        people = self.people
+        point = OperatingPoint(target_fpir=target, threshold_from=self.source)
+        if confidence is None:
+            weights = weights_of(people.people[self.rows], people.by_people)
+            threshold = cuts_by_weight(self.best_scores, weights, [target])[0].threshold
+        else:
+            groups = Classes(people.groups.codes[self.rows], people.groups.names)
+            threshold, shortfall = safe_thresholds.for_searches(
+                self.best_scores, people.people[self.rows], groups, target, confidence
+            )
+            point["confidence"] = confidence
+            if shortfall:
+                point["too_few_people"] = shortfall
+        return {**point, "threshold": people.metric.shown(threshold)}
 
 
 def check(table: pd.DataFrame, source: str, settings: SearchSettings) -> None:
@@ -48,20 +75,24 @@ def search(
     distractors: np.ndarray | None,
     settings: AuditSettings,
     pair_threshold: float,
+    confidence: float | None,
 ) -> tuple[Searches, Report]:
-    """Returns the sections `open_set` and `searching`. `pair_threshold` is the first one for single pairs."""
+    """Returns the sections `open_set` and `searching`. `pair_threshold` is the first one for single pairs.
+
+    With a `confidence`, the thresholds hold every group's FPIR. Without, they are counted over all searches.
+    """
     galleries = galleries_of(people.images, "the data", settings.unenrolled_share, settings.gallery_seed)
     searches = Searches.of(people, galleries, distractors, settings.search_rank)
-    strangers, mated = searches.of_kind(FPIR), searches.of_kind(FNIR)
+    mated = searches.of_kind(FNIR)
     if validation is not None and settings.search_targets:
-        source, (tops, weights) = _VALIDATION, _as_strangers(validation, people, galleries, distractors)
+        strangers = _as_strangers(validation, people, galleries, distractors)
     else:
-        source, tops, weights = _SCORED, searches.rivals[strangers, 0], searches.weights(strangers)
-    targets = settings.search_targets if len(tops) else ()
-    fitted = [cut.threshold for cut in cuts_by_weight(tops, weights, targets)]
-    thresholds = [*fitted, *map(people.metric.shown, settings.threshold)]
-    origins = [OperatingPoint(target_fpir=target, threshold_from=source) for target in targets]
-    origins += [OperatingPoint(threshold_from="the user")] * len(settings.threshold)
+        rows = searches.of_kind(FPIR)
+        strangers = _Strangers(_SCORED, people, searches.probes[rows], searches.rivals[rows, 0])
+    targets = settings.search_targets if len(strangers.rows) else ()
+    origins = [strangers.point_for(target, confidence) for target in targets]
+    origins += [OperatingPoint(threshold=each, threshold_from=BY_THE_USER) for each in settings.threshold]
+    thresholds = [people.metric.shown(origin["threshold"]) for origin in origins]
     if not thresholds:
         thresholds, origins = [pair_threshold], [OperatingPoint(threshold_from="the audit of single pairs")]
     points: list[OperatingPoint] = [
@@ -75,7 +106,7 @@ def search(
         "rank": settings.search_rank,
         "at_pair_threshold": _point(searches, pair_threshold),
         **_curves(searches, thresholds[0], gallery["entries"] + gallery["distractors"]),
-        "notes": list(_warnings(points, len(tops))),
+        "notes": list(_warnings(points, len(strangers.rows))),
     }
     if mated.any():
         section["rank1"] = float(searches.weights(mated) @ (searches.returned(1)[mated] > -np.inf))
@@ -84,15 +115,15 @@ def search(
 
 def _as_strangers(
     validation: AllPairs, people: AllPairs, galleries: Sequence[Gallery], distractors: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Their best scores and weights. They search the scored gallery, since a threshold holds for one size."""
+) -> _Strangers:
+    """They search the scored gallery, since a threshold holds for one size."""
     roles = given_roles(validation.images, "the data")
     rows = (
         roles == "probe" if roles is not None and "probe" in roles else np.full(len(validation.people), True)
     )
     probes = validation.embeddings[rows]
     tops = [rivals_in(people, each.entries, distractors, probes, None, 1).scores[:, 0] for each in galleries]
-    return np.concatenate(tops), weights_of(np.tile(validation.people[rows], len(tops)), people.by_people)
+    return _Strangers(_VALIDATION, validation, np.tile(np.flatnonzero(rows), len(tops)), np.concatenate(tops))
 
 
 def _point(searches: Searches, threshold: float) -> OperatingPoint:
@@ -175,10 +206,14 @@ def _warnings(points: Sequence[OperatingPoint], setters: int) -> Iterator[str]:
         yield "Every probe has a mate in the gallery, so there is no FPIR."
     if "fnir" not in first:
         yield "No probe has a mate in the gallery, so there is no FNIR."
-    for target in (point["target_fpir"] for point in points if "target_fpir" in point):
-        if (errors := int(target * setters + 1e-9)) < FEW_ERRORS:
-            verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
-            yield f"An FPIR of {target:g} {verdict} {setters:,} searches by strangers."
+    for point in points:
+        if "too_few_people" in point:
+            yield of_shortfall(point)
+        elif "target_fpir" in point and "confidence" not in point:
+            target = point["target_fpir"]
+            if (errors := int(target * setters + 1e-9)) < FEW_ERRORS:
+                verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
+                yield f"An FPIR of {target:g} {verdict} {setters:,} searches by strangers."
     groups: Mapping[str, Rates] = first.get("groups") or {"everyone": first}
     thin = {
         kind: [name for name, part in groups.items() if part[kind.errors] < FEW_ERRORS]

@@ -27,6 +27,10 @@ class Scored(NamedTuple):
     second: np.ndarray
     scores: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[np.ndarray, ...]]) -> "Scored":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def take(self, rows: np.ndarray) -> "Scored":
         return Scored(self.first[rows], self.second[rows], self.scores[rows])
 
@@ -122,6 +126,15 @@ class Pairs:
         # Designs depend on the labels alone, so every threshold and every adjusted copy shares them.
         self._designs: dict[tuple[str, Classes], Design | IndependentDesign] = {}
 
+    def weighing_people(self) -> "Pairs":
+        """The same pairs, with equal weight for each identity pair."""
+        if self.by_people:
+            return self
+        other = copy.copy(self)
+        other.by_people = True
+        other._designs = {}
+        return other
+
     def genuine_design(self, classes: Classes) -> Design | IndependentDesign:
         if (key := ("genuine", classes)) not in self._designs:
             self._designs[key] = self.design(classes, self.genuine)
@@ -141,6 +154,10 @@ class Pairs:
         raise NotImplementedError
 
     def sample_impostors(self) -> Scored:
+        raise NotImplementedError
+
+    def highest_impostors(self, classes: Classes) -> np.ndarray:
+        """The highest score of an impostor pair within each class, or -inf."""
         raise NotImplementedError
 
     def impostors_between_groups(self) -> np.ndarray:
@@ -238,6 +255,10 @@ class ListedPairs(Pairs):
 
     def sample_impostors(self) -> Scored:
         return self._impostor.sample()
+
+    def highest_impostors(self, classes: Classes) -> np.ndarray:
+        first, second, scores = self._impostor
+        return classes.maxima(classes.of_pairs(first, second), scores)
 
     def impostors_between_groups(self) -> np.ndarray:
         return self.between_groups(self._impostor)

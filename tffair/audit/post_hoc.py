@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tffair.audit import differences, faircal, rates
+from tffair.audit import differences, faircal, rates, safe_thresholds
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import Adjust, ListedPairs, Pairs, allowed_errors
-from tffair.audit.sections import Remedy
+from tffair.audit.sections import OperatingPoint, Remedy
 
 Rescoring = Callable[[Pairs], Adjust]
 _FEWEST_ERRORS = 5
@@ -59,9 +59,17 @@ def _shifting(shifts: dict[str, float]) -> Rescoring:
 
 
 def baselines(
-    scored: Pairs, validation: Pairs, target: float, threshold: float, clusters: int | None, notes: list[str]
+    scored: Pairs, validation: Pairs, plain: OperatingPoint, clusters: int | None, notes: list[str]
 ) -> dict[str, Remedy]:
-    """Each remedy's operating point, with the threshold for `target` set anew, and its `change` from none."""
+    """Each remedy's operating point, and its `change` from the `plain` one. One rule sets all thresholds."""
+    target = plain["target_fmr"]
+    threshold = scored.metric.shown(plain["threshold"])
+
+    def threshold_on(pairs: Pairs) -> float:
+        if "confidence" in plain:
+            return safe_thresholds.for_pairs(pairs, [target], plain["confidence"])[0].threshold
+        return pairs.survey([target]).thresholds[0]
+
     remedies: dict[str, tuple[Rescoring, Remedy]] = {}
     shifts = group_shifts(validation, target, threshold)
     if len(shifts) > 1:
@@ -78,7 +86,7 @@ def baselines(
 
     section: dict[str, Remedy] = {}
     for name, (remedy, facts) in remedies.items():
-        (own,) = validation.adjusted(remedy(validation)).survey([target]).thresholds
+        own = threshold_on(validation.adjusted(remedy(validation)))
         adjusted = scored.adjusted(remedy(scored))
         if name == "faircal":
             adjusted.metric = copy.copy(scored.metric)

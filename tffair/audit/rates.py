@@ -90,17 +90,20 @@ def entry_of(counts: Counts) -> Rates:
 
 def with_gaps(by_class: Mapping[str, Counts], comparisons: int) -> Division:
     """Each class's rates and its gaps to the others, and the rates of all of them together."""
-    entries, pooled = {name: entry_of(counts) for name, counts in by_class.items()}, {}
+    entries = {name: entry_of(counts) for name, counts in by_class.items()}
+    if len(entries) < 2:
+        return Division(groups=entries)
+    pooled = {}
+    extremes = {}
     for kind in next(iter(by_class.values())):
         own = {name: counts[kind] for name, counts in by_class.items()}
-        rated, pooled[kind] = {name: each for name, each in own.items() if each.pairs}, pool(own.values())
-        for name, gap in inequality.gaps(rated, comparisons).items() if len(rated) > 1 else ():
-            entries[name][kind.gap] = gap
-    return (
-        Division(groups=entries, within_groups=entry_of(pooled))
-        if len(entries) > 1
-        else Division(groups=entries)
-    )
+        pooled[kind] = pool(own.values())
+        rated = {name: each for name, each in own.items() if each.pairs}
+        if len(rated) > 1:
+            extremes[str(kind.rate)] = inequality.worst_against_best(rated)
+            for name, gap in inequality.gaps(rated, comparisons).items():
+                entries[name][kind.gap] = gap
+    return Division(groups=entries, within_groups=entry_of(pooled), worst_against_best=extremes)
 
 
 def of_folds(pairs: ListedPairs, targets: Sequence[float]) -> list[FoldRates]:

@@ -1,18 +1,26 @@
 """Puts the measures together as the sections of `report.json`."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
-from tffair.audit import differences, geometry, identification, open_set, rates, warnings
+from tffair.audit import differences, geometry, identification, open_set, rates, safe_thresholds, warnings
 from tffair.audit.all_pairs import AllPairs, images_of_each
 from tffair.audit.crossings import crossings
 from tffair.audit.duplicates import count_duplicates
 from tffair.audit.pairs import ListedPairs, Pairs, Scored
 from tffair.audit.searches import Searches
-from tffair.audit.sections import Comparison, Distributions, Histograms, OperatingPoint, Report
+from tffair.audit.sections import (
+    BY_THE_USER,
+    Comparison,
+    Distributions,
+    Histograms,
+    OperatingPoint,
+    Report,
+    Threshold,
+)
 from tffair.audit.settings import AuditSettings
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.verification import pair_accuracy
@@ -69,25 +77,10 @@ class ScoredSet:
         return cls(listed, validation, people)
 
 
-class Calibration(NamedTuple):
-    """A threshold, as a score, for each target FMR. They were set on `impostors` pairs of the `source`."""
-
-    targets: Sequence[float]
-    thresholds: Sequence[float]
-    source: str
-    impostors: int
-
-
 def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) -> None:
     """Raises what an audit of embeddings would, before any are computed."""
     for threshold in settings.threshold:
-        if metric is COSINE and abs(threshold) > 1.001:
-            raise InputError(
-                f"--threshold is a cosine, from -1 to 1, not {threshold:g}. For a distance, set "
-                "--metric=euclidean."
-            )
-        if metric.is_distance and threshold < -0.001:
-            raise InputError(f"--threshold is a distance, which cannot be {threshold:g}.")
+        metric.require_on_scale(threshold)
     Classes.of(protocol.rated.table["group"])
     for index in (protocol.people, protocol.validation):
         if index is not None:
@@ -99,15 +92,33 @@ def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) 
     crossings(protocol.rated.table, settings.attributes, protocol.rated.source)
 
 
+def thresholds_to_serve(scored_set: ScoredSet, settings: AuditSettings, confidence: float) -> list[Threshold]:
+    """They are set on the val people, or else on the scored ones. Those that the user gave come last.
+
+    A pair list sets them only where there are no people to pair, since its impostors are few and chosen.
+    """
+    setters = scored_set.validation or scored_set.people or scored_set.scored
+    served = safe_thresholds.served_thresholds(setters, settings.targets, confidence, setters.description)
+    return [*served, *_given(settings)]
+
+
+def _given(settings: AuditSettings) -> list[Threshold]:
+    return [Threshold(threshold=each, threshold_from=BY_THE_USER) for each in settings.threshold]
+
+
 def audit(
     scored_set: ScoredSet,
     settings: AuditSettings,
     distractors: np.ndarray | None = None,
-    calibration: Calibration | None = None,
+    served: Sequence[Threshold] = (),
 ) -> Report:
-    """Without a `calibration`, thresholds are set on the validation pairs, or else on the scored ones."""
+    """The operating points are at the `served` thresholds, or else at the field's own.
+
+    The field's give the target FMR over all pairs of the val people, or else of the scored ones.
+    """
     scored, validation, people = scored_set.scored, scored_set.validation, scored_set.people
-    targets = () if calibration else settings.targets
+    shown = scored.metric.shown
+    targets = [each["target_fmr"] for each in served if "target_fmr" in each] if served else settings.targets
     crossed = crossings(scored.images, settings.attributes, "the data")
     report = Report(metric=scored.metric.name, weight=settings.weight)
     notes = list(warnings.of_scores(scored))
@@ -119,28 +130,22 @@ def audit(
         if by_fold := rates.of_folds(scored, targets):
             report["folds"] = by_fold
 
-    cuts, setters = validation.survey(targets).cuts if validation and targets else [], validation or scored
-    known = [*(cut.threshold for cut in cuts), *map(scored.metric.shown, settings.threshold)]
-    survey = scored.survey(
-        () if validation else targets, [*known, *(calibration.thresholds if calibration else ())]
-    )
-    cuts = cuts or survey.cuts
-    for cut, target in zip(cuts, targets, strict=True):
-        notes += warnings.of_ties(cut, target, setters)
-    calibration = calibration or Calibration(
-        targets, [cut.threshold for cut in cuts], setters.description, setters.impostors
-    )
-    fitted = calibration.thresholds
-    origins: list[OperatingPoint] = [
-        {"target_fmr": target, "threshold_from": calibration.source} for target in calibration.targets
+    setters = validation or scored
+    cuts = validation.survey(targets).cuts if validation and targets else []
+    known = [cut.threshold for cut in cuts] + [
+        shown(each["threshold"]) for each in served or _given(settings)
     ]
-    origins += [OperatingPoint(threshold_from="the user")] * len(settings.threshold)
-    thresholds = [*fitted, *map(scored.metric.shown, settings.threshold)]
-    points = rates.operating_points(scored, thresholds, crossed)
-    report["operating_points"] = [
-        {**origin, "scored": scored.description, **point}
-        for origin, point in zip(origins, points, strict=True)
-    ]
+    survey = scored.survey(() if validation else targets, known)
+    counted = []
+    for cut, target in zip(cuts or survey.cuts, targets, strict=True):
+        notes += [] if served else warnings.of_ties(cut, target, setters)
+        counted.append(
+            Threshold(threshold=shown(cut.threshold), target_fmr=target, threshold_from=setters.description)
+        )
+    report["operating_points"] = _points(scored, served or [*counted, *_given(settings)], crossed)
+    if served and counted:
+        report["all_pairs_points"] = _points(scored, counted, {})
+    first = report["operating_points"][0]
     report["intervals"] = {"level": 0.95, "allow_for_shared_people": scored.identified}
 
     if people is not None and not are_separate_trials(people.images):
@@ -157,7 +162,7 @@ def audit(
         identification.require_same_size(people, distractors)
         strangers = validation if isinstance(validation, AllPairs) else None
         scored_set.searches, sections = open_set.search(
-            people, strangers, distractors, settings, thresholds[0]
+            people, strangers, distractors, settings, shown(first["threshold"]), first.get("confidence")
         )
         report.update(sections)
         notes += report["searching"]["notes"] * report["searching"]["asked_for"]
@@ -170,10 +175,21 @@ def audit(
     ):
         from tffair.audit.post_hoc import baselines  # scikit-learn is slow to import.
 
-        if section := baselines(scored, validation, targets[0], fitted[0], settings.faircal_clusters, notes):
+        if section := baselines(scored, validation, first, settings.faircal_clusters, notes):
             report["post_hoc"] = section
     report["distributions"] = _distributions(scored, survey.histograms)
-    return {**report, "notes": [*notes, *warnings.of(report, calibration.impostors)]}
+    return {**report, "notes": [*notes, *warnings.of(report, setters.impostors)]}
+
+
+def _points(
+    scored: Pairs, thresholds: Sequence[Threshold], crossed: Mapping[str, Classes]
+) -> list[OperatingPoint]:
+    scores = [scored.metric.shown(each["threshold"]) for each in thresholds]
+    points = rates.operating_points(scored, scores, crossed)
+    return [
+        cast(OperatingPoint, {**origin, "scored": scored.description, **point})
+        for origin, point in zip(thresholds, points, strict=True)
+    ]
 
 
 def _distributions(scored: Pairs, impostor: np.ndarray) -> Distributions:

@@ -10,14 +10,15 @@ from tffair.data.protocol import ScoredData
 
 Interval = list[float]
 OpenInterval = list[float | None]  # An end without a bound is None.
+BY_THE_USER = "the user"  # A threshold's origin.
 NestedReport = Any  # A `Report`. Over the recursive type, mypy takes exponential time.
 
 
 class Gap(TypedDict, total=False):
     """A group's rate against that of the other groups together.
 
-    For the gate: `share` is the group's weight in the overall rate, and `ratio_bounds` is the ratio's
-    interval with a lower end that allows for how many gaps are read.
+    `share` is the group's weight among all the groups. For the gate, `ratio_bounds` is the ratio's interval
+    with a lower end that allows for how many gaps are read.
     """
 
     difference: float
@@ -94,11 +95,25 @@ class Inequality(TypedDict, total=False):
     fdr_interval: Interval
 
 
+class Extremes(TypedDict):
+    """The class with the highest rate against that with the lowest. The ratio is None if the lowest is 0.
+
+    The interval allows for the two having been picked from among all the classes.
+    """
+
+    worst: str
+    best: str
+    ratio: float | None
+    ratio_interval: OpenInterval
+    beyond_noise: bool
+
+
 class Division(Inequality, total=False):
     """The rates within each class of one attribute, and how unequal they are."""
 
     groups: dict[str, Rates]
     within_groups: Rates  # All the classes' own pairs together.
+    worst_against_best: dict[str, Extremes]  # By the name of a rate.
 
 
 class Change(TypedDict):
@@ -122,14 +137,31 @@ class Changes(TypedDict, total=False):
     groups: dict[str, "Changes"]
 
 
-class OperatingPoint(Rates, Division, total=False):
-    """The rates at one threshold: over all pairs, and by group."""
+class Shortfall(TypedDict):
+    """How many `people` each thin group had to set a threshold, and about how many each `needed`."""
 
+    people: dict[str, int]
+    needed: int
+
+
+class Threshold(TypedDict, total=False):
+    """A pair matches at or above it, or by distance at or below it. One that the user gave has no target.
+
+    With a `confidence`, it holds every group to its target. Without, it was counted over all pairs.
+    """
+
+    threshold: float
     target_fmr: float
     target_fpir: float
+    confidence: float
     threshold_from: str
+    too_few_people: Shortfall
+
+
+class OperatingPoint(Threshold, Rates, Division, total=False):
+    """The rates at one threshold: over all pairs, and by group."""
+
     scored: str
-    threshold: float
     printed_threshold: float  # Shorter, with the same decision on every scored pair.
     fmr_matrix: dict[str, dict[str, Rates]]
     crossings: dict[str, Division]
@@ -277,15 +309,19 @@ Outcome = Literal["met", "not_met", "too_little_data"]
 
 
 class GateCheck(TypedDict, total=False):
-    """One figure against its limit. With a `group` it is that class's rate over the overall rate."""
+    """One figure against its limit: a rate, or with `is_ratio` a class's rate over the other classes'.
 
+    A ratio is None if only this class has errors.
+    """
+
+    is_ratio: bool
     measure: str
     attribute: str
     group: str
     threshold: float
     limit: float
-    value: float
-    interval: Interval
+    value: float | None
+    interval: OpenInterval
     outcome: Outcome
     more_people: int
 
@@ -307,11 +343,11 @@ class GateFailure(_AddedToFailure):
     measure: Literal["fmr", "fnmr", "fpir", "fnir"]
     rate: float
     overall: float
-    ratio: float
+    ratio: float | None
 
 
 class Gate(_AddedToGate):
-    """`passed` goes by the measured figures, unless it is `strict`, and `outcome` by their intervals.
+    """It has `passed` if the `outcome`, which goes by the figures' intervals, is "met".
 
     `failures` are the measured ratios past the limit. `obstacles` say why something could not be judged.
     """
@@ -353,7 +389,7 @@ class CandidateFigures(TypedDict, total=False):
     parts: list[str]
     fnmr: float
     standard_error: float
-    ratio: float
+    ratio: float | None  # None if only one group has false matches.
     group_fmrs: dict[str, float]
     meets_limit: bool
 
@@ -365,13 +401,14 @@ class GapOutcome(TypedDict, total=False):
     """What became of the gap in FMR on the test people.
 
     `group` is the one that the verdict is about, and `change` is that of its lead over the best served group.
-    A ratio is the highest FMR over the overall rate. `unjudged` groups have too few pairs to count.
+    A ratio is the highest of a group's FMR over the others', or None if only one group has false matches.
+    `unjudged` groups have too few pairs to count.
     """
 
     verdict: Verdict
     group: str
-    ratio_before: float
-    ratio_after: float
+    ratio_before: float | None
+    ratio_after: float | None
     change: Change
     unjudged: list[str]
 
@@ -426,6 +463,8 @@ class Report(TypedDict, total=False):
     duplicate_images: int
     pairs: PairAccuracy
     operating_points: list[OperatingPoint]
+    all_pairs_points: list[OperatingPoint]
+    do_not_deploy: list[str]
     intervals: IntervalFacts
     identification: Search
     open_set: list[OperatingPoint]

@@ -29,6 +29,13 @@ class SearchSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class ConfidenceSettings(Settings):
+    confidence: float = setting(
+        0.8, "How sure a threshold is to hold every group to its target on new people.", at_least=0.5, below=1
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class DocumentSettings(Settings):
     intended_use: str | None = setting(None, "Your statement of what the system is for, to head the report.")
     charts: str = setting("svg", "The format of the files in the folder charts.", choices=("svg", "pdf"))
@@ -77,19 +84,18 @@ class AuditSettings(DocumentSettings, SearchSettings):
 class GateSettings(Settings):
     max_ratio: float | None = setting(
         None,
-        "End with status 3 if any audited group's FMR or FNMR exceeds this multiple of the rate within "
-        "groups.",
+        "Pass only if no group's FMR or FNMR can exceed this multiple of the other groups'.",
         at_least=1,
     )
     max_fmr: float | None = setting(
-        None, "The same if the overall FMR at the first threshold exceeds this.", above=0, below=1
+        None, "Likewise, hold every group's FMR at the first threshold to this.", above=0, below=1
     )
     max_fnmr: float | None = setting(None, "Likewise for the overall FNMR.", above=0, below=1)
-    max_fpir: float | None = setting(None, "Likewise for the searches' FPIR.", above=0, below=1)
-    max_fnir: float | None = setting(None, "Likewise for the searches' FNIR.", above=0, below=1)
+    max_fpir: float | None = setting(None, "Likewise for every group's FPIR in searches.", above=0, below=1)
+    max_fnir: float | None = setting(None, "Likewise for the overall FNIR in searches.", above=0, below=1)
     strict: bool = setting(
         False,
-        "Judge by the intervals: status 0 if the limits are surely met, 3 if surely not, and otherwise 4.",
+        "End with status 3 only if a limit is surely broken, and with 4 whenever the data cannot tell.",
     )
 
     def __post_init__(self) -> None:
@@ -98,14 +104,14 @@ class GateSettings(Settings):
             raise InputError("--strict needs a limit, such as --max_ratio=1.25.")
 
     @property
-    def overall(self) -> dict[str, float]:
-        """The limits on overall rates, by the rates' names."""
+    def rate_limits(self) -> dict[str, float]:
+        """By the rates' names."""
         limits = {"fmr": self.max_fmr, "fnmr": self.max_fnmr, "fpir": self.max_fpir, "fnir": self.max_fnir}
         return {rate: limit for rate, limit in limits.items() if limit is not None}
 
     @property
     def has_limits(self) -> bool:
-        return self.max_ratio is not None or bool(self.overall)
+        return self.max_ratio is not None or bool(self.rate_limits)
 
 
 @dataclasses.dataclass(frozen=True)

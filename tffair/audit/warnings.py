@@ -6,7 +6,8 @@ import numpy as np
 
 from tffair.audit.pairs import Cut, Pairs, allowed_errors
 from tffair.audit.rates import MOST_MATRIX_GROUPS
-from tffair.audit.sections import FMR, FNMR, KINDS, Division, OperatingPoint, Rates, Report
+from tffair.audit.sections import FMR, FNMR, KINDS, Division, OperatingPoint, Rates, Report, Threshold
+from tffair.audit.statistics.classes import WHOLE
 from tffair.data.readers.grouping import JOIN
 
 _NEAR_CHANCE = 0.7  # An area under the ROC curve. Any encoder in use is above 0.9.
@@ -107,24 +108,75 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
         yield from _of_point(point, calibration_pairs, report["metric"])
 
 
+def of_absent_groups(scored: Sequence[str], setting: Sequence[str]) -> list[str]:
+    """A note, if a scored group had nobody among the people who set a served threshold."""
+    absent = [name for name in scored if name not in setting]
+    if not absent:
+        return []
+    return [
+        f"Nobody of {listing(absent)} was among those who set the threshold, so it promises them nothing."
+    ]
+
+
+def broken_promises(point: OperatingPoint) -> Iterator[str]:
+    """A sentence, if an FMR is surely above the target that a served threshold promised."""
+    parts = {f"group {name}": part for name, part in point.get("groups", {}).items()} or {"all pairs": point}
+    above = [
+        f"{name} ({part['fmr']:.2g})"
+        for name, part in parts.items()
+        if "fmr" in part and part["fmr_interval"][0] > point["target_fmr"]
+    ]
+    if above:
+        yield (
+            f"On {point['scored']}, the threshold for FMR {point['target_fmr']:g} lets in more "
+            f"strangers than that, beyond the noise, for {listing(above)}."
+        )
+
+
+def _of_counted_threshold(point: OperatingPoint, calibration_pairs: int) -> Iterator[str]:
+    target = point["target_fmr"]
+    errors = allowed_errors(target, calibration_pairs)
+    if errors < FEW_ERRORS:
+        verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
+        yield f"An FMR of {target:g} {verdict} {calibration_pairs} impostor pairs."
+    elif point["fmr_interval"][0] > target:
+        yield (
+            f"The threshold for FMR {target:g} gives {point['fmr']:.2g} on "
+            f"{point['scored']}, whose impostors are harder than {point['threshold_from']}."
+        )
+
+
+def of_shortfall(threshold: Threshold) -> str:
+    shortfall = threshold["too_few_people"]
+    if "target_fmr" in threshold:
+        rate, who = f"FMR of {threshold['target_fmr']:g}", "people"
+    else:
+        rate, who = f"FPIR of {threshold['target_fpir']:g}", "strangers"
+    if list(shortfall["people"]) == [WHOLE]:
+        have, each = f"there are {shortfall['people'][WHOLE]:,}", ""
+    else:
+        have = listing([f"{name} has {people:,}" for name, people in shortfall["people"].items()])
+        each = " in each group"
+    return (
+        f"Too few {who} set the threshold to support an {rate} with {threshold['confidence']:.0%} "
+        f"confidence: {have}. About {shortfall['needed']:,}{each} would do. "
+        "So the threshold errs on the strict side, and probably rejects more people than it needs to."
+    )
+
+
 def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Iterator[str]:
+    if "too_few_people" in point:
+        yield of_shortfall(point)
     if side := outside_scores(point):
         hint = " If it is a distance, set --metric=euclidean." * (
             "target_fmr" not in point and metric in ("cosine", "similarity")
         )
         yield f"The threshold {point['printed_threshold']} lies outside the scores: it {side}.{hint}"
         return
-    if (
-        "target_fmr" in point
-        and (errors := allowed_errors(point["target_fmr"], calibration_pairs)) < FEW_ERRORS
-    ):
-        verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
-        yield f"An FMR of {point['target_fmr']:g} {verdict} {calibration_pairs} impostor pairs."
-    elif "target_fmr" in point and point["fmr_interval"][0] > point["target_fmr"]:
-        yield (
-            f"The threshold for FMR {point['target_fmr']:g} gives {point['fmr']:.2g} on "
-            f"{point['scored']}, whose impostors are harder than {point['threshold_from']}."
-        )
+    if "confidence" in point:
+        yield from broken_promises(point)
+    elif "target_fmr" in point:
+        yield from _of_counted_threshold(point, calibration_pairs)
     groups, thin = point.get("groups", {}), []
     for kind in KINDS:
         if few := [

@@ -20,7 +20,7 @@ def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
     usual, copied = np.quantile(genuine.scores, [0.25, 0.999])
     couples = 0  # Of people, who somewhere score as one person usually does.
     for chunk in pairs.false_matches(threshold):
-        both = Scored(*map(np.concatenate, zip(matches, chunk, strict=True)))
+        both = Scored.joined([matches, chunk])
         matches, close = _first(both, -both.scores, count), chunk.take(chunk.scores >= usual)
         couples += np.unique(np.sort(pairs.people[np.array(close[:2])], axis=0), axis=1).shape[1]
     is_rare = pairs.identified and usual >= threshold and couples <= _RARE_COUPLES * (pairs.people.max() + 1)

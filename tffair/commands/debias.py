@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tffair import storage
+from tffair import outputs, storage
 from tffair.audit.reporting.summary import summarise_debiasing
 from tffair.audit.sections import Report
 from tffair.data.readers.saved_embeddings import ArraySettings
@@ -14,6 +14,7 @@ from tffair.debiasing.original import OriginalEmbeddings, OriginalModel
 from tffair.debiasing.settings import DebiasSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
+from tffair.serving.remedied.run import RECORD
 from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags
 
@@ -40,7 +41,7 @@ def debias(
     settings = DebiasSettings.from_flags(flags)
     if (model is None) == (embeddings is None):
         raise InputError("Give either --model or --embeddings.")
-    storage.require_empty(folder)
+    outputs.require_empty(folder, RECORD)
     original = (
         OriginalEmbeddings(embeddings, data, flags) if model is None else OriginalModel(model, data, flags)
     )

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tffair import storage
-from tffair.data.readers.embeddings import require_replaceable, write_embeddings
+from tffair import outputs, storage
+from tffair.data.readers.embeddings import write_embeddings
 from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
 from tffair.evaluation.embedding import embed_images, embed_saved
-from tffair.evaluation.models import open_model
-from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
-from tffair.settings import clean_flags
+from tffair.evaluation.models import open_to_serve
+from tffair.serving.settings import ForceSettings, ForeignSettings, FusionSettings, MetricSettings
+from tffair.settings import clean_flags, refuse_flags
 
 SETTINGS = (
     ReadSettings,
@@ -24,6 +24,7 @@ SETTINGS = (
     FusionSettings,
     ForeignSettings,
     ArraySettings,
+    ForceSettings,
     SyntheticSettings,
     PluginSettings,
 )
@@ -41,20 +42,23 @@ def embed(
 
     With `metric="euclidean"` the rows keep their lengths, and `metric` says so. A debias run gives `probe`
     and `gallery` in place of `embedding`. It, or a run on embeddings, also takes the encoder's `embeddings`.
-    On the data that trained the model, `split` says how that run divided the images.
+    On the data that trained the model, `split` says how that run divided the images. `model_digest` and
+    `stage` say which model made the rows.
     Each keyword is the command's flag of that name.
     """
     flags, target = clean_flags(flags, SETTINGS), None if out is None else storage.output_file(out, ".npz")
     if data is None and embeddings is None:
         raise InputError(f"--data is needed: {ANY_IMAGES_HELP}")
+    if embeddings is None:
+        refuse_flags(flags, ["array"], "without --embeddings")
     if target is not None:
-        require_replaceable(target)
+        outputs.require_replaceable(target)
         if (
             isinstance(embeddings, str | os.PathLike)
             and Path(embeddings).expanduser().resolve() == target.resolve()
         ):
             raise InputError(f"--out={target} would replace --embeddings. Choose another.")
-    opened = open_model(model, flags)
+    opened = open_to_serve(model, flags)
     arrays, synthetic = (
         embed_images(opened, data, flags)
         if embeddings is None

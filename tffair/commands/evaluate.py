@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tffair import storage
+from tffair import outputs, storage
+from tffair.audit.paths import remove_paths
 from tffair.audit.reporting.summary import summarise
 from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings, GateSettings, WorstPairSettings
@@ -51,7 +52,7 @@ def evaluate(
     """
     flags = clean_flags(flags, SETTINGS)
     if scores is None and genuine is None and flags.pop("distances", False):
-        flags.setdefault("metric", ("euclidean",))
+        _settle_distances(flags)
     files, remedy = score_files(genuine, impostor), None
     if embeddings is not None and isinstance(model, str | os.PathLike):
         remedy = open_for_embeddings(
@@ -76,16 +77,24 @@ def evaluate(
         raise InputError(f"--out={folder} is a run folder, whose own report would be lost. Choose another.")
     if (worst := flags.get("worst_pairs")) and folder is None:
         raise InputError("--worst_pairs needs --out, the folder for its file.")
+    if folder is not None:
+        outputs.require_replaceable(folder / "report.html", folder / "report.json")
+    if folder is not None and worst:
+        outputs.require_replaceable(folder / "worst_pairs.csv")
 
     scores_of_first, report = evaluator.report()
+    sources = [system.source for system in evaluator.systems]
+    remove_paths(
+        report,
+        [*sources, model, data, distractors, genuine, impostor, flags.get("pairs"), flags.get("labels")],
+    )
     print("\n".join(summarise(report)))
     if folder is not None:
-        from tffair.audit.reporting.page import require_room, write_report  # Matplotlib is slow to import.
+        from tffair.audit.reporting import page  # Matplotlib is slow to import.
 
-        require_room(folder, report)
-        if worst:
-            storage.require_replaceable(folder / "worst_pairs.csv", b"kind,score,")
-        write_report(folder, report, chart_format=flags.get("charts", "svg"))
+        chart_format = flags.get("charts", "svg")
+        outputs.require_replaceable(*page.files_of_report(folder, report, chart_format))
+        page.write_report(folder, report, chart_format=chart_format)
         if worst:
             pairs = scores_of_first.scored
             threshold = pairs.metric.shown(report["operating_points"][0]["threshold"])
@@ -93,3 +102,12 @@ def evaluate(
             print(f"Worst pairs: {folder / 'worst_pairs.csv'}")
         print(f"Report: {folder / 'report.html'}")
     return report
+
+
+def _settle_distances(flags: dict[str, Any]) -> None:
+    """For embeddings, `--distances` is `--metric=euclidean`."""
+    if "cosine" in flags.setdefault("metric", ("euclidean",)):
+        raise InputError(
+            "--distances contradicts --metric=cosine. For a cosine distance d, leave it out and give the "
+            "threshold 1 - d."
+        )

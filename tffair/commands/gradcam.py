@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tffair import storage
-from tffair.audit.reporting.figures import PNG_MARK
+from tffair import outputs, storage
 from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings, load_plugins
@@ -24,7 +23,7 @@ def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, 
     The people are those whom `evaluate` would score for the first run. Each keyword is the command's flag.
     """
     flags, target = clean_flags(flags, SETTINGS), storage.output_file(out, ".png")
-    storage.require_replaceable(target, PNG_MARK.encode())
+    outputs.require_replaceable(target)
     load_plugins(flags.get("plugins"))
     paths = [Path(run).expanduser() for run in (runs.split(",") if isinstance(runs, str) else runs)]
     compare_attention([RunFolder.finished(path) for path in paths], flags, target)

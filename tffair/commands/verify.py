@@ -6,18 +6,14 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from tffair.commands import load
-from tffair.data.images.faces import faces_in
 from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.errors import InputError
-from tffair.evaluation.saved import look_up
-from tffair.settings import Settings, clean_flags, options_of, setting
+from tffair.evaluation.saved import look_up, read_for
+from tffair.settings import Settings, clean_flags, options_of, refuse_flags, setting
 
 
 @dataclasses.dataclass(frozen=True)
 class PairSettings(Settings):
-    align: bool | None = setting(
-        None, "Find and align the faces, with the mtcnn extra. Default: unless an image looks like a crop."
-    )
     groups: tuple[str, ...] = setting((), "The two faces' groups, for a remedy that must be told them.")
 
 
@@ -47,9 +43,16 @@ def verify(
         model, **{flag: flags[flag] for flag in flags.keys() & options_of(load.SETTINGS).keys()}
     )
     threshold, names = matcher.threshold, [os.path.expanduser(each) for each in images]  # noqa: PTH111
-    faces = (
-        faces_in(names, pair.align) if embeddings is None else look_up(embeddings, names, flags.get("array"))
-    )
+    if pair.groups and not matcher.model.told:
+        raise InputError(
+            "--groups does not apply, since this model is never told a face's group. Leave it out."
+        )
+    faces: Sequence[Any] = names
+    if embeddings is None:
+        refuse_flags(flags, ["array"], "without --embeddings")
+    else:
+        refuse_flags(flags, ["align"], "to --embeddings")
+        faces = look_up(read_for(matcher.model, embeddings, flags.get("array")), names)
     scores = matcher.score(faces[0], faces[1], *pair.groups)
     score, decision = float(scores[0]), bool(matcher.decide(scores)[0])
     print(f"Score: {score:.6g}\nThreshold: {threshold:.6g}\nDecision: {'match' if decision else 'no match'}")

@@ -23,7 +23,7 @@ _NEAR = 1.05  # If no candidate meets the limit, those within this factor of the
 
 
 class Candidate(NamedTuple):
-    """`ratio` is the highest group's FMR over the overall rate, if two groups can be judged."""
+    """`ratio` is the highest of a group's FMR over the others', if two groups can be judged."""
 
     parts: tuple[str, ...]
     figures: Figures
@@ -54,7 +54,7 @@ def cross_validate(
     faces: Faces,
     folds: Folds,
     allowed: Collection[str],
-    targets: Sequence[float],
+    target: float,
     trained: Callable[[np.ndarray, str], Part] | None = None,
 ) -> Iterator[Candidate]:
     """The first candidate is to do nothing. `trained` gives the adapter of a name for some of the rows."""
@@ -76,7 +76,7 @@ def cross_validate(
 
     def candidate(parts: tuple[str, ...], figures: Figures, shifts: np.ndarray | None = None) -> Candidate:
         rates, pairs = figures.group_fmrs[folds.judged], folds.group_pairs[folds.judged]
-        ratio = worst_ratio(rates, np.average(rates, weights=pairs)) if comparable else None
+        ratio = worst_ratio(rates, pairs) if comparable else None
         return Candidate(parts, figures, ratio, shifts)
 
     for chosen in itertools.product(
@@ -87,7 +87,7 @@ def cross_validate(
             parts = fit_parts(names, faces.take(rows), labels, trained and functools.partial(trained, rows))
             remedied = apply_parts(parts, faces.take(held))
             blocks.append(remedied.scores(remedied))
-        scores = HeldOutScores(folds, blocks, targets)
+        scores = HeldOutScores(folds, blocks, target)
         yield candidate(names, scores.figures(np.zeros(len(folds.people))))
         for name, members in memberships.items():
             shifts = equalising_shifts(scores, members)

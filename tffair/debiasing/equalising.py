@@ -1,4 +1,4 @@
-"""Finds the shifts at which the groups' false match rates meet."""
+"""Finds the shifts at which the groups' false match rates meet at the target."""
 
 import numpy as np
 from scipy import optimize, special
@@ -24,7 +24,7 @@ def equalising_shifts(scores: HeldOutScores, memberships: np.ndarray) -> np.ndar
 
 def _solve(scores: HeldOutScores, pairs: Scored, memberships: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Least squares on the logarithms of smoothed rates. A group with few errors pulls less."""
-    folds, target = scores.folds, scores.targets[0]
+    folds, target = scores.folds, scores.target
     weights, groups, own = folds.weigh(pairs)
     current = shifted(pairs, memberships @ start)
     (cut,) = cuts_by_weight(current, weights, [target])
@@ -34,12 +34,9 @@ def _solve(scores: HeldOutScores, pairs: Scored, memberships: np.ndarray, start:
 
     chances = np.minimum(_MOST_PAIRS / np.bincount(groups + 1)[groups + 1], 1)
     used = np.random.default_rng(0).random(len(chances)) < chances
-    pairs, groups, weights, own = (
-        pairs.take(used),
-        groups[used],
-        (weights / chances)[used],
-        (own / chances)[used],
-    )
+    pairs = pairs.take(used)
+    groups = groups[used]
+    own = (own / chances)[used]
     trust = np.sqrt(np.minimum(folds.errors[folds.judged], _MOST_ERRORS))
 
     def residuals(unknowns: np.ndarray) -> np.ndarray:
@@ -47,9 +44,7 @@ def _solve(scores: HeldOutScores, pairs: Scored, memberships: np.ndarray, start:
         excess = (shifted(pairs, memberships @ unknowns[1:] * scale) - cut.score) / scale - unknowns[0]
         accepted = special.expit(excess / _SMOOTHING)
         logs = np.log(folds.by_group(groups, own * accepted)[folds.judged] + 1e-200)
-        overall = np.log((weights @ accepted + 1e-200) / target)
-        gaps = trust * (logs - np.average(logs, weights=trust**2))
-        return np.r_[overall * _MOST_ERRORS**0.5, gaps, unknowns[1:] / _USUAL_SHIFT]
+        return np.r_[trust * (logs - np.log(target)), unknowns[1:] / _USUAL_SHIFT]
 
     found = optimize.least_squares(residuals, np.r_[0, start / scale], method="lm", xtol=1e-3, ftol=1e-3)
     return found.x[1:] * scale

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tffair.audit.report import Calibration
-from tffair.audit.sections import CandidateFigures
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.inequality import bounded
+from tffair.audit.safe_thresholds import served_thresholds
+from tffair.audit.sections import CandidateFigures, Threshold
 from tffair.console import say
 from tffair.data.index import Index
 from tffair.debiasing.choice import Candidate, choose, cross_validate, standard_error
 from tffair.debiasing.folds import Folds
+from tffair.debiasing.held_out import held_out_pairs
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.trained import Adapters
 from tffair.matching.metrics import Metric
@@ -20,11 +23,15 @@ from tffair.serving.remedied.system import HELD_OUT_PAIRS
 
 
 class Fitted(NamedTuple):
-    """`before` has the original's thresholds, and `after` the remedy's. Both come from the same pairs."""
+    """`before` has the original's thresholds, and `after` the remedy's.
+
+    One rule sets both, on the same pairs. `original_pairs` are those, as the original scores them.
+    """
 
     remedy: Remedy
-    before: Calibration
-    after: Calibration
+    original_pairs: AllPairs
+    before: list[Threshold]
+    after: list[Threshold]
     candidates: list[CandidateFigures]
     repeats: int
     unjudged: list[str]
@@ -33,6 +40,9 @@ class Fitted(NamedTuple):
 def fit_remedy(
     embeddings: np.ndarray, people: Index, labels: Labels, metric: Metric, settings: DebiasSettings
 ) -> Fitted:
+    original_pairs = AllPairs(
+        people.table, embeddings, "all pairs of the fitting people", metric, by_people=True
+    )
     embeddings, groups = np.asarray(embeddings, np.float32), people.names("group")
     plain = Remedy(metric, np.average(embeddings, axis=0, weights=labels.weights).astype(np.float32), groups)
     faces, folds = (
@@ -43,8 +53,10 @@ def fit_remedy(
     with Adapters(people, faces.vector, metric, settings) as adapters:
         on_everyone = {name: adapters.train(np.arange(len(people)), name) for name in settings.trained}
         say(f"Cross-validating the remedies on {labels.people.max() + 1:,} people.")
-        candidates = list(cross_validate(faces, folds, allowed, settings.fmr, adapters.train))
-    original, chosen = candidates[0], choose(candidates, settings.max_ratio)
+        candidates = list(cross_validate(faces, folds, allowed, settings.fmr[0], adapters.train))
+        original = candidates[0]
+        chosen = choose(candidates, settings.max_ratio)
+        held_out = held_out_pairs(chosen, faces, labels, people.table, settings.seed, adapters.train)
 
     def described(candidate: Candidate) -> CandidateFigures:
         figures = CandidateFigures(
@@ -56,16 +68,13 @@ def fit_remedy(
             },
             meets_limit=candidate.meets(settings.max_ratio),
         )
-        return figures if candidate.ratio is None else {**figures, "ratio": candidate.ratio}
+        return figures if candidate.ratio is None else {**figures, "ratio": bounded(candidate.ratio)}
 
-    # Doing nothing scores a pair at minus half its squared distance, where the audit has minus its distance.
-    own = [
-        -(max(-2 * each, 0) ** 0.5) if metric.is_distance else each for each in original.figures.thresholds
-    ]
     return Fitted(
         Remedy(metric, plain.origin, groups, chosen.fit(faces, labels, on_everyone.__getitem__)),
-        Calibration(settings.fmr, own, HELD_OUT_PAIRS, folds.impostors),
-        Calibration(settings.fmr, chosen.figures.thresholds, HELD_OUT_PAIRS, folds.impostors),
+        original_pairs,
+        served_thresholds(original_pairs, settings.fmr, settings.confidence, original_pairs.description),
+        served_thresholds(held_out, settings.fmr, settings.confidence, HELD_OUT_PAIRS),
         list(map(described, candidates)),
         folds.repeats,
         [groups[n] for n in np.flatnonzero(~folds.judged)],

@@ -20,6 +20,15 @@ FEWEST_ERRORS, FEWEST_IN_A_GROUP = 5, 8
 _MARGIN, _SMALLEST_SHARE = 4, 0.001  # Of impostor pairs, so many times the target's share are kept.
 
 
+def deal_people(labels: Labels, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each image's fold. Sorting the people before dealing makes the folds alike in groups and in pairs."""
+    has_pairs = np.bincount(labels.people) > 1
+    groups = pd.Series(labels.groups).groupby(labels.people).median().round()
+    order = np.lexsort([rng.random(len(groups)), groups, has_pairs])
+    place_in_order = order.argsort()
+    return place_in_order[labels.people] % count
+
+
 class Folds:
     """Repeated divisions of the people. The `labels` must be in the order of their groups.
 
@@ -28,7 +37,6 @@ class Folds:
         spans: For each fold, its slots.
         weights, group_weights: Each slot's share of its person's images: of all, and of those in its group.
         pairs, group_pairs: The numbers of pairs of two people: in all, and within each group.
-        impostors: The number of impostor pairs of images, in one division.
         errors: How many false matches the target FMR leaves each group, in one division.
         judged: Which groups have enough of them, and enough people, for their rates to mean something.
     """
@@ -36,13 +44,10 @@ class Folds:
     def __init__(self, labels: Labels, fmr: float, seed: int) -> None:
         self.labels, rng = labels, np.random.default_rng(seed)
         self.repeats = int(np.clip(_SLOTS // len(labels.people), *_REPEATS))
-        # Dealing the people out by group and by number of images makes the folds alike.
-        sizes = np.bincount(labels.people)
-        groups = pd.Series(labels.groups).groupby(labels.people).median()
         self.rows = []
         for _ in range(self.repeats):
-            folds = np.lexsort([rng.random(len(sizes)), groups.round(), sizes > 1]).argsort() % FOLDS
-            self.rows += [np.flatnonzero(folds[labels.people] == fold) for fold in range(FOLDS)]
+            folds = deal_people(labels, FOLDS, rng)
+            self.rows += [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
         ends = itertools.accumulate(map(len, self.rows), initial=0)
         self.spans = list(itertools.starmap(slice, itertools.pairwise(ends)))
 
@@ -60,8 +65,6 @@ class Folds:
             for each in (self.group_weights, np.ones(len(slots)))
         )
         self.group_pairs = _pairs(people).sum(axis=0).round()
-        within = sum(_pairs(np.array(len(rows))) for rows in self.rows[:FOLDS])
-        self.impostors = int(within - _pairs(sizes).sum())
         self.errors = fmr * _pairs(images).sum(axis=0) / self.repeats
         enough_people = people.sum(axis=0).round() >= FEWEST_IN_A_GROUP * self.repeats
         self.judged = (self.errors >= FEWEST_ERRORS) & enough_people & (self.group_pairs > 0)
@@ -85,9 +88,9 @@ def _pairs(count: np.ndarray) -> np.ndarray:
 
 
 class Figures(NamedTuple):
-    """A threshold for each target. At the first: the people's FNMRs and the groups' FMRs."""
+    """The lowest threshold at which no group's FMR is past the target, and the rates that it gives."""
 
-    thresholds: list[float]
+    threshold: float
     fnmrs: np.ndarray
     group_fmrs: np.ndarray
 
@@ -98,9 +101,11 @@ class HeldOutScores:
     In its methods, a pair's score is lowered by the mean of its slots' `offsets`.
     """
 
-    def __init__(self, folds: Folds, blocks: Sequence[np.ndarray], targets: Sequence[float]) -> None:
-        self.folds, self._blocks, self.targets = folds, blocks, targets
-        self._share = min(max(_MARGIN * max(targets), _SMALLEST_SHARE), 1)
+    def __init__(self, folds: Folds, blocks: Sequence[np.ndarray], target: float) -> None:
+        self.folds = folds
+        self.target = target
+        self._blocks = blocks
+        self._share = min(max(_MARGIN * target, _SMALLEST_SHARE), 1)
         rng, genuine, sample = np.random.default_rng(0), [], []
         for block, span in zip(blocks, folds.spans, strict=True):
             same = folds.people[span, None] == folds.people[span]
@@ -111,10 +116,10 @@ class HeldOutScores:
             first, second = (each[~same[drawn[0], drawn[1]]] for each in drawn)
             sample.append((first + span.start, second + span.start, block[first, second]))
             block[same | np.tri(len(block), dtype=bool)] = -np.inf
-        self._genuine, self._sample = _joined(genuine), _joined(sample)
+        self._genuine, self._sample = Scored.joined(genuine), Scored.joined(sample)
 
     def highest(self, offsets: np.ndarray, of_each_group: bool = False) -> Scored:
-        """The impostor pairs that a threshold near the targets' accepts, with their scores before the shift.
+        """The impostor pairs that a threshold near the target's accepts, with their scores before the shift.
 
         With `of_each_group`, also the highest of a group that has few among those.
         """
@@ -131,26 +136,25 @@ class HeldOutScores:
                     kept[own] |= scores[own] > np.partition(scores[own], -rank, axis=None)[-rank]
             first, second = np.divmod(np.flatnonzero(kept), len(block))
             found.append((first + span.start, second + span.start, block[first, second]))
-        return _joined(found)
+        return Scored.joined(found)
 
     def figures(self, offsets: np.ndarray) -> Figures:
         highest = self.highest(offsets)
-        scores, (weights, groups, own) = (
-            shifted(highest, offsets).astype(np.float32),
-            self.folds.weigh(highest),
-        )
-        thresholds = [cut.threshold for cut in cuts_by_weight(scores, weights, self.targets)]
-        rejected = pd.Series(shifted(self._genuine, offsets) < thresholds[0])
+        scores = shifted(highest, offsets).astype(np.float32)
+        weights, groups, own = self.folds.weigh(highest)
+        cuts = cuts_by_weight(scores, weights, [self.target])
+        for group in np.flatnonzero(self.folds.judged):
+            within = groups == group
+            if own[within].sum() > self.target:
+                cuts += cuts_by_weight(scores[within], own[within], [self.target])
+        threshold = max(cut.threshold for cut in cuts)
+        rejected = pd.Series(shifted(self._genuine, offsets) < threshold)
         return Figures(
-            thresholds,
+            threshold,
             rejected.groupby(self.folds.people[self._genuine.first]).mean().to_numpy(),
-            self.folds.by_group(groups, own * (scores >= thresholds[0])),
+            self.folds.by_group(groups, own * (scores >= threshold)),
         )
 
 
 def shifted(pairs: Scored, offsets: np.ndarray) -> np.ndarray:
     return pairs.scores - (offsets[pairs.first] + offsets[pairs.second]) / 2
-
-
-def _joined(parts: Sequence[tuple[np.ndarray, ...]]) -> Scored:
-    return Scored(*map(np.concatenate, zip(*parts, strict=True)))

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tffair import __version__, storage
-from tffair.audit.all_pairs import AllPairs
+from tffair import __version__, outputs
+from tffair.audit.objections import add_objections
+from tffair.audit.paths import remove_paths
 from tffair.audit.report import ScoredSet, audit, check, compare
 from tffair.audit.sections import Debiasing, ModelFacts, Report
 from tffair.audit.settings import AuditSettings
-from tffair.audit.warnings import listing
+from tffair.audit.warnings import listing, of_absent_groups
 from tffair.console import say
 from tffair.debiasing.division import Division, divide
 from tffair.debiasing.fitting import Fitted, fit_remedy
@@ -22,7 +23,8 @@ from tffair.evaluation import provenance
 from tffair.evaluation.measure import assemble
 from tffair.evaluation.splits import data_notes
 from tffair.matching.metrics import has_unit_length
-from tffair.serving.metadata import ExportMetadata, RemedyMetadata, Threshold
+from tffair.matching.profile import Profile
+from tffair.serving.metadata import ExportMetadata, FittedTo, RemedyMetadata
 from tffair.serving.remedied.run import RECORD, DebiasRun
 
 
@@ -36,24 +38,32 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Re
     check(division.test, auditing, original.metric)
     needs_nuisance = settings.nuisance or ("age" if "nuisance" in settings.remedies else None)
     labels = labels_of(division.fitting, needs_nuisance)
-    embeddings = original.embed(division.fitting)
+    unscaled = original.unscaled(division.fitting)
+    embeddings = original.metric.prepare(unscaled)
+    fitted_to = FittedTo(profile=Profile.fit(unscaled, labels.people, original.metric).as_json())
+    if original.origin is not None:
+        fitted_to["model_digest"] = original.origin.model_digest
     fitted = fit_remedy(embeddings, division.fitting, labels, original.metric, settings)
-    with storage.filled(folder, RECORD) as partial:
+    with outputs.filled(folder, RECORD) as partial:
         encoder = None if original.model is None else original.model.store(partial)
+        metadata = _metadata(original, division, fitted, embeddings, takes_images=encoder is not None)
         run = DebiasRun.write(
             partial,
             fitted.remedy,
-            _metadata(original, division, fitted, embeddings, takes_images=encoder is not None),
+            {**metadata, "fitted_to": fitted_to},
             encoder=encoder,
             settings=settings.as_flags(),
             people=division.fitting.names("identity"),
         )
         say(f"Testing on {len(division.test.rated.names('identity')):,} other people.")
-        report = _test(original, run, division, fitted, embeddings, settings, auditing)
+        report = _test(original, run, division, fitted, settings, auditing)
         report["model"] = {"name": folder.name, **report["model"]}
         data = provenance.of_data(division.test, division.test.files() if original.model else ())
-        provenance.stamp(report, provenance.of_files(run.contents()), data, settings.intended_use)
+        provenance.stamp(report, run.sha256, data, settings.intended_use)
         provenance.add_enrolment(report, original.index)
+        add_objections(report)
+        run.record_objections(report.get("do_not_deploy", []))
+        remove_paths(report, [original.system.source])
         write_report(partial, report, chart_format=settings.charts)
     return report
 
@@ -62,16 +72,11 @@ def _metadata(
     original: Original, division: Division, fitted: Fitted, embeddings: np.ndarray, takes_images: bool
 ) -> ExportMetadata:
     remedy = fitted.remedy
-    thresholds = [
-        Threshold(threshold=each, target_fmr=target)
-        for target, each in zip(fitted.after.targets, fitted.after.thresholds, strict=True)
-    ]
     metadata = ExportMetadata(
         tffair=__version__,
         trained_on=division.trained_on,
         dimensions=remedy.dimensions,
-        threshold=thresholds[0]["threshold"],
-        thresholds=thresholds,
+        thresholds=fitted.after,
         remedy=RemedyMetadata(
             parts=[part.NAME for part in remedy.parts],
             group_use=remedy.group_use,
@@ -81,7 +86,6 @@ def _metadata(
             metric=original.metric.name,
             dimensions=embeddings.shape[1],
             unit_length=has_unit_length(embeddings),
-            impostor_pairs=fitted.after.impostors,
         ),
     )
     estimated = [
@@ -96,27 +100,26 @@ def _test(
     run: DebiasRun,
     division: Division,
     fitted: Fitted,
-    fitting_embeddings: np.ndarray,
     settings: DebiasSettings,
     auditing: AuditSettings,
 ) -> Report:
     """The remedy is the one that was read back from the `run`."""
     test, people = division.test, division.test.rated
-    embeddings = original.embed(people)
+    embeddings = original.metric.prepare(original.unscaled(people))
     groups = people.table["group"].where(people.table["group"].isin(run.told), "").tolist()
     was = ScoredSet.of(test, lambda _: embeddings, original.metric, by_people=True)
     now = ScoredSet.of(test, lambda _: run.of_embeddings(embeddings, groups), run.metric, by_people=True)
     notes = [*data_notes(original.index, original.flags), *division.notes, *original.notes(test)]
     facts: ModelFacts = {"name": original.system.name, **original.facts, "dimensions": embeddings.shape[1]}
-    before = assemble(facts, test.describe(), audit(was, auditing, calibration=fitted.before), notes)
+    before = assemble(facts, test.describe(), audit(was, auditing, served=fitted.before), notes)
     if settings.post_hoc and len(was.scored.groups.names) > 1:
         from tffair.audit.post_hoc import baselines  # scikit-learn is slow to import.
 
-        fitting = AllPairs(division.fitting.table, fitting_embeddings, "", original.metric, by_people=True)
-        target, threshold = settings.fmr[0], fitted.before.thresholds[0]
-        before["post_hoc"] = baselines(was.scored, fitting, target, threshold, None, before["notes"])
+        plain = before["operating_points"][0]
+        before["post_hoc"] = baselines(was.scored, fitted.original_pairs, plain, None, before["notes"])
 
-    if thin := sorted({*fitted.unjudged, *set(people.names("group")) - set(fitted.remedy.groups)}):
+    notes += of_absent_groups(people.names("group"), fitted.remedy.groups)
+    if thin := fitted.unjudged:
         notes.append(
             f"The fitting people are too few to measure an FMR of {settings.fmr[0]:g} in: {listing(thin)}. "
             "The choice did not hold them to the limit. Add people, or try a higher --fmr."
@@ -125,7 +128,7 @@ def _test(
         notes.append(
             "A model in memory cannot be stored, so the run takes its embeddings in place of images."
         )
-    after = assemble(run.facts, test.describe(), audit(now, auditing, calibration=run.calibration), notes)
+    after = assemble(run.facts, test.describe(), audit(now, auditing, served=run.thresholds), notes)
     comparison = compare(was, before, now, after)
     changes = comparison["operating_points"]
     after["debias"] = Debiasing(

@@ -7,9 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tffair.audit.sections import ModelFacts
+from tffair.data.images.faces import require_crops
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
+from tffair.data.readers.embeddings import Origin
 from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered, refuse_remedied
+from tffair.data.readers.sources import ReadSettings
 from tffair.errors import InputError
 from tffair.evaluation.models import open_model, seen_before
 from tffair.evaluation.saved import Matched
@@ -19,7 +22,7 @@ from tffair.matching.metrics import Metric
 from tffair.serving.embedder import Embedder
 from tffair.serving.remedied.system import Remedied
 from tffair.serving.settings import ForeignSettings, FusionSettings
-from tffair.settings import Settings, options_of
+from tffair.settings import Settings, options_of, refuse_flags
 
 
 class Original:
@@ -38,21 +41,22 @@ class Original:
     splits: np.ndarray | None
     metric: Metric
     facts: ModelFacts
+    origin: Origin | None
     model: Embedder | None = None
 
     def __init__(self, given: Any, flags: Mapping[str, Any]) -> None:
-        for flag in sorted(flags.keys() & options_of(self.FOREIGN_TO_IT).keys()):
-            raise InputError(f"--{flag} does not apply to --{self.KIND}. Leave it out.")
+        refuse_flags(flags, options_of(self.FOREIGN_TO_IT), f"to --{self.KIND}")
         system, *more = name_systems(given, self.KIND)
         if more:
             raise InputError(f"debias takes one system, but --{self.KIND} names {1 + len(more)}.")
         self.system, self.flags = System(system.name, system.source, {"metric": None, **flags}), flags
 
     def usable(self, index: Index) -> Index:
-        """The images that `embed` can be given. Any that are left out get a note."""
+        """The images that `unscaled` can be given. Any that are left out get a note."""
         raise NotImplementedError
 
-    def embed(self, part: Index) -> np.ndarray:
+    def unscaled(self, part: Index) -> np.ndarray:
+        """The embeddings, with the lengths that the encoder gave them."""
         raise NotImplementedError
 
     def notes(self, protocol: Protocol) -> list[str]:
@@ -73,6 +77,8 @@ class OriginalModel(Original):
         self.index = open_data(data, flags, self.model.trained_on)
         self.splits = own_splits(self.index, self.model.trained_on)
         self.metric, self.facts = self.model.metric, self.model.facts
+        self.origin = self.model.origin
+        require_crops(self.index, ReadSettings.from_flags(flags))
 
     def usable(self, index: Index) -> Index:
         if not self.flags.get("skip_unreadable"):
@@ -82,17 +88,15 @@ class OriginalModel(Original):
         readable, _, notes = skip_unreadable(index, None)
         return dataclasses.replace(readable or index, notes=(*index.notes, *notes))
 
-    def embed(self, part: Index) -> np.ndarray:
-        return self.model.embed(part.files())
+    def unscaled(self, part: Index) -> np.ndarray:
+        return self.model.unscaled(part.files())
 
     def notes(self, protocol: Protocol) -> list[str]:
-        from tffair.data.pipeline.checks import alignment_notes
-
         known = self.splits is not None
         seen = seen_before(
             self.system.source, self.model, self.index if known else None, protocol, self.splits
         )
-        return [*seen, *alignment_notes(protocol.rated), *self.model.notes]
+        return [*seen, *self.model.notes]
 
 
 class OriginalEmbeddings(Original):
@@ -105,12 +109,13 @@ class OriginalEmbeddings(Original):
         refuse_remedied(self._matched.stored)
         self.splits, self.metric = self._matched.splits, self._matched.metric
         self.facts = ModelFacts(kind="embeddings")
+        self.origin = self._matched.stored.origin
 
     def usable(self, index: Index) -> Index:
         return numbered(index)
 
-    def embed(self, part: Index) -> np.ndarray:
-        return self._matched.embed(part)
+    def unscaled(self, part: Index) -> np.ndarray:
+        return self._matched.unscaled(part)
 
     def notes(self, protocol: Protocol) -> list[str]:
         known = self.splits is not None

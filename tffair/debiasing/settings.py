@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from tffair.audit.settings import DocumentSettings, SearchSettings
+from tffair.audit.settings import ConfidenceSettings, DocumentSettings, SearchSettings
 from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
 from tffair.matching.remedies.adapters import ADAPTERS
@@ -14,12 +14,15 @@ _FITTED = [name for name in PARTS if name not in ADAPTERS]
 
 
 @dataclasses.dataclass(frozen=True)
-class DebiasSettings(DocumentSettings, SearchSettings):
+class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
     fmr: tuple[float, ...] = setting(
-        (0.001,), "Target false match rates. Each gets a threshold, and the first decides.", above=0, below=1
+        (0.001,),
+        "Hold every group's FMR to these. Each gets a threshold, and the first decides.",
+        above=0,
+        below=1,
     )
     max_ratio: float = setting(
-        1.25, "No group's FMR should exceed this multiple of the overall rate within groups.", at_least=1
+        1.25, "No group's FMR should exceed this multiple of the other groups'.", at_least=1
     )
     group_use: str = setting(
         "inferred",
@@ -53,6 +56,8 @@ class DebiasSettings(DocumentSettings, SearchSettings):
         super().__post_init__()
         if not self.fmr:
             raise InputError("--fmr is empty. Give a rate such as 0.001.")
+        if self.nuisance and "nuisance" not in self.allowed_parts and "dal" not in self.trained:
+            raise InputError("--nuisance has no effect unless --remedies has nuisance, or --trained has dal.")
         for flag, names in {"remedies": self.remedies, "trained": self.trained}.items():
             for name in set(names) - self.allowed_parts:
                 raise InputError(f"--{flag}={name} needs --group_use={PARTS[name].GROUP_USE}.")

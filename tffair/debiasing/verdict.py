@@ -2,7 +2,7 @@
 
 import math
 
-from tffair.audit.inequality import worst_ratio
+from tffair.audit.inequality import bounded, worst_ratio
 from tffair.audit.sections import Change, Changes, GapOutcome, OperatingPoint
 from tffair.audit.statistics.intervals import excludes_zero
 from tffair.debiasing.folds import FEWEST_ERRORS, FEWEST_IN_A_GROUP
@@ -31,11 +31,14 @@ def judge(before: OperatingPoint, after: OperatingPoint, changes: Changes, limit
     if len(judged) < 2:
         return outcome
     was, now = ({name: point["groups"][name]["fmr"] for name in judged} for point in (before, after))
-    outcome["ratio_before"] = worst_ratio(list(was.values()), before["within_groups"]["fmr"] or math.inf)
-    outcome["ratio_after"] = worst_ratio(list(now.values()), after["within_groups"]["fmr"] or math.inf)
-    had_gap = outcome["ratio_before"] > limit and [name for name in judged if _is_surely_worse(before, name)]
-    has_gap = outcome["ratio_after"] > limit and [name for name in judged if _is_surely_worse(after, name)]
-    if has_gap and (not had_gap or outcome["ratio_after"] > outcome["ratio_before"]):
+    weights = [groups[name]["fmr_gap"]["share"] for name in judged]
+    ratio_before = worst_ratio(list(was.values()), weights)
+    ratio_after = worst_ratio(list(now.values()), weights)
+    outcome["ratio_before"] = bounded(ratio_before)
+    outcome["ratio_after"] = bounded(ratio_after)
+    had_gap = ratio_before > limit and [name for name in judged if _is_surely_worse(before, name)]
+    has_gap = ratio_after > limit and [name for name in judged if _is_surely_worse(after, name)]
+    if has_gap and (not had_gap or ratio_after > ratio_before):
         name = max(has_gap, key=now.__getitem__)
         change = _change_of_lead(changes, name, min(now, key=now.__getitem__))
         is_sure = change["beyond_noise"] and change["difference"] > 0
@@ -45,13 +48,9 @@ def judge(before: OperatingPoint, after: OperatingPoint, changes: Changes, limit
     name = max(had_gap, key=was.__getitem__)
     change = _change_of_lead(changes, name, min(was, key=was.__getitem__))
     outcome["group"], outcome["change"] = name, change
-    if not (
-        change["beyond_noise"]
-        and change["difference"] < 0
-        and outcome["ratio_after"] < outcome["ratio_before"]
-    ):
+    if not (change["beyond_noise"] and change["difference"] < 0 and ratio_after < ratio_before):
         return {**outcome, "verdict": "remains" if has_gap else "unproven"}
-    return {**outcome, "verdict": "closed" if outcome["ratio_after"] <= limit else "narrowed"}
+    return {**outcome, "verdict": "closed" if ratio_after <= limit else "narrowed"}
 
 
 def _is_surely_worse(point: OperatingPoint, name: str) -> bool:

@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tffair.audit.statistics.classes import Classes
+from tffair.data.images.faces import Aligner, as_crops
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import Embeddings, read_embeddings
-from tffair.data.readers.saved_embeddings import match_rows, numbered
+from tffair.data.readers.embeddings import Embeddings, Origin, read_embeddings
+from tffair.data.readers.saved_embeddings import match_rows, numbered, require_same_origin
 from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
+from tffair.evaluation.saved import metric_of
 from tffair.evaluation.templates import Templates, TemplateSettings
-from tffair.matching.metrics import DOT, METRICS, Metric, uneven_lengths
+from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
 
 _STORED = (".npz", ".npy")
@@ -27,9 +30,31 @@ class FaceSet(NamedTuple):
 
     vectors: np.ndarray
     metric: Metric
+    origin: Origin | None
     names: np.ndarray | None
-    identities: np.ndarray | None
     notes: list[str]
+    knows_metric: bool = True
+    identities: np.ndarray | None = None
+    groups: np.ndarray | None = None
+
+    def people(self) -> np.ndarray:
+        """A number for each row's person. Without identities, every row is another."""
+        return np.arange(len(self.vectors)) if self.identities is None else pd.factorize(self.identities)[0]
+
+    def classes(self) -> Classes:
+        if self.groups is None:
+            return Classes(np.full(len(self.vectors), -1), [])
+        return Classes.of(pd.Series(self.groups))
+
+    def named(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.names is None else self.names[rows]
+
+
+def is_stored(source: Any) -> bool:
+    """Whether it holds vectors, and not images."""
+    if isinstance(source, str | os.PathLike):
+        return Path(source).suffix.lower() in _STORED
+    return not (len(source) and _are_paths(source))
 
 
 def open_face_set(
@@ -43,8 +68,7 @@ def open_face_set(
         raise InputError(
             f"--{flag} is empty, so there is nothing to search {'for' if flag == 'probes' else 'in'}."
         )
-    is_stored = source.suffix.lower() in _STORED if isinstance(source, Path) else not _are_paths(source)
-    if is_stored:
+    if is_stored(source):
         stored = read_embeddings(
             source, str(source) if isinstance(source, Path) else f"the {flag}", flags.get("array")
         )
@@ -60,11 +84,11 @@ def open_face_set(
         found, index = found._replace(vectors=pooled, names=templates.index.column("path")), templates.index
     elif settings.templates:
         found.notes.append(f"--{flag} has no column named template, so each of its images stands alone.")
-    return (
-        found._replace(identities=index.column("identity"))
-        if index is not None and index.names("identity")
-        else found
-    )
+    if index is not None and index.names("identity"):
+        found = found._replace(identities=index.column("identity"))
+    if index is not None and index.names("group"):
+        found = found._replace(groups=index.column("group"))
+    return found
 
 
 def _are_paths(source: Any) -> bool:
@@ -95,14 +119,15 @@ def _of_images(
         raise InputError(
             f"--{flag} holds images, so --model is needed. Stored vectors are an .npz or an .npy."
         )
-    from tffair.data.pipeline.checks import alignment_notes, skip_unreadable  # Only images need TensorFlow.
+    from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
 
     index, notes = _index(source, flags, labels_only=False), list[str]()
     if flags.get("skip_unreadable"):
         readable, _, notes = skip_unreadable(index, None)
         index = readable or index
-    vectors = model.unscaled(index.files(), model.needed_groups(index))
-    return FaceSet(vectors, model.metric, index.column("path"), None, notes + alignment_notes(index)), index
+    with as_crops(index.files(), Aligner(flags.get("align"))) as files:
+        vectors = model.unscaled(files, model.needed_groups(index))
+    return FaceSet(vectors, model.metric, model.origin, index.column("path"), notes), index
 
 
 def _of_stored(
@@ -117,11 +142,23 @@ def _of_stored(
             stored.vectors if np.array_equal(rows, np.arange(len(stored.vectors))) else stored.vectors[rows]
         )
         stored = dataclasses.replace(stored, vectors=vectors, paths=paths)
-    if stored.metric == DOT.name:
-        return FaceSet(stored.vectors, DOT, stored.paths, None, notes), index
-    if model is not None and (model.metric is DOT or not model.takes_images):
+    if model is None:
+        named = flags.get("metric")
+        knows_metric = bool(named or stored.metric)
+        notes += filter(None, [None if knows_metric else uneven_lengths(stored.vectors)])
+        metric = metric_of(stored, named)
+        return FaceSet(stored.vectors, metric, stored.origin, stored.paths, notes, knows_metric), index
+    takes_embeddings = model.metric is DOT or not model.takes_images
+    has_passed = stored.metric == DOT.name or (stored.origin is not None and stored.origin == model.origin)
+    if takes_embeddings and not has_passed:
+        model.require_its_input(stored)
         vectors = model.of_embeddings(stored.vectors, None if index is None else model.needed_groups(index))
-        return FaceSet(vectors, model.metric, stored.paths, None, notes), index
-    named = stored.metric or flags.get("metric") or (model and model.metric.name)
-    notes += filter(None, [None if named else uneven_lengths(stored.vectors)])
-    return FaceSet(stored.vectors, METRICS[named or "cosine"], stored.paths, None, notes), index
+        return FaceSet(vectors, model.metric, model.origin, stored.paths, notes), index
+    require_same_origin("--model", model.origin, stored.name, stored.origin)
+    if stored.metric not in (None, model.metric.name) and not flags.get("metric"):
+        raise InputError(
+            f"{stored.name} was written for the {stored.metric} metric, but --model is scored by "
+            f"{model.metric.name}. Embed it with that model, or say which is meant with --metric."
+        )
+    metric = DOT if stored.metric == DOT.name else model.metric
+    return FaceSet(stored.vectors, metric, stored.origin, stored.paths, notes), index

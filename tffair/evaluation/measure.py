@@ -9,8 +9,8 @@ import numpy as np
 from tffair import formats
 from tffair.audit import rates
 from tffair.audit.pairs import ListedPairs
-from tffair.audit.report import Calibration, ScoredSet, audit
-from tffair.audit.sections import Accuracy, Degraded, ModelFacts, Rates, Report
+from tffair.audit.report import ScoredSet, audit
+from tffair.audit.sections import Accuracy, Degraded, ModelFacts, Rates, Report, Threshold
 from tffair.audit.settings import AuditSettings
 from tffair.audit.verification import pair_accuracy
 from tffair.data.index import Index
@@ -18,6 +18,9 @@ from tffair.data.protocol import Protocol, ScoredData
 from tffair.matching.metrics import Metric
 from tffair.serving.embedder import Change, Embedder
 from tffair.settings import Settings, setting
+
+# Gives the served thresholds, or none for an audit at the field's own.
+ThresholdRule = Callable[[ScoredSet], Sequence[Threshold]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,19 +71,17 @@ def measure(
     settings: AuditSettings,
     notes: Sequence[str],
     distractors: np.ndarray | None = None,
-    calibration: Calibration | None = None,
+    thresholds: ThresholdRule = lambda scores: (),
 ) -> tuple[ScoredSet, Report]:
     """Returns the scores and the report. A model that can be told the groups is scored both ways."""
     files, embeddings = protocol.files(), _embed(served, protocol)
     scored_set = _scored_set(protocol, embeddings, served.metric, settings.by_people)
-    found = audit(scored_set, settings, distractors, calibration)
+    found = audit(scored_set, settings, distractors, thresholds(scored_set))
     groups = _groups_by_file(protocol, lambda part: part.column("group").tolist())
     if known := [row for row, file in enumerate(files) if groups[file] in served.groups]:
         embeddings[known] = served.embed([files[row] for row in known], [groups[files[row]] for row in known])
-        told = audit(
-            _scored_set(protocol, embeddings, served.metric, settings.by_people),
-            dataclasses.replace(settings, post_hoc=False),
-        )
+        told_set = _scored_set(protocol, embeddings, served.metric, settings.by_people)
+        told = audit(told_set, dataclasses.replace(settings, post_hoc=False), served=thresholds(told_set))
         kept = {
             key: part
             for key, part in told.items()

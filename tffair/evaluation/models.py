@@ -1,13 +1,14 @@
 """Opens what `--model` names. Only encoders need TensorFlow, so it is imported where one is opened."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tffair import formats, storage
+from tffair.audit.objections import require_deployable
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.discovery import load_plugins
@@ -20,9 +21,51 @@ from tffair.serving.remedied.served import OnnxExport, SavedModelExport
 from tffair.serving.remedied.system import Remedied
 from tffair.serving.settings import MODEL_HELP, ForeignSettings
 from tffair.serving.versions import newest_version
+from tffair.settings import in_json_types, options_of, refuse_flags
 
 
 def open_model(model: Any, flags: Mapping[str, Any]) -> Embedder:
+    opened = open_among_others(model, flags)
+    require_obeyed([opened], flags)
+    return opened
+
+
+def open_to_serve(model: Any, flags: Mapping[str, Any]) -> Embedder:
+    """For deciding with it, and not for auditing it."""
+    opened = open_model(model, flags)
+    require_deployable(str(model), opened.objections, flags.get("force", False))
+    if "threshold" in flags:
+        _require_known_scale(opened, flags)
+    return opened
+
+
+def _require_known_scale(model: Embedder, flags: Mapping[str, Any]) -> None:
+    threshold = flags["threshold"]
+    if not model.knows_metric:
+        raise InputError(
+            f"The model does not say what --threshold={threshold:g} is. Add --metric=cosine if it is a "
+            "cosine, or --metric=euclidean if it is a distance, as dlib's is."
+        )
+    if isinstance(model, Remedied) and "metric" in flags:
+        raise InputError(
+            f"With a remedy, --threshold is on the remedy's own scale, and not on that of --metric="
+            f"{flags['metric']}. Leave out --threshold to use the run's, or --metric to confirm the scale."
+        )
+    model.metric.require_on_scale(threshold)
+
+
+def require_obeyed(models: Sequence[Embedder], flags: Mapping[str, Any]) -> None:
+    """Refuses a flag on how to feed a model, if it has no effect on any of the `models`."""
+    given = in_json_types(flags)
+    ignored = [
+        flag
+        for flag in options_of([ForeignSettings])
+        if flag in given and all(model.input_flags.get(flag) != given[flag] for model in models)
+    ]
+    refuse_flags(flags, ignored, "to this model, whose input is fixed in that respect")
+
+
+def open_among_others(model: Any, flags: Mapping[str, Any]) -> Embedder:
     """Always loads an encoder's export, so that what is measured is what would be served."""
     if not isinstance(model, str | os.PathLike):
         if not callable(model):

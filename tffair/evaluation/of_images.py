@@ -4,33 +4,43 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from tffair.audit.report import Calibration, Embed, ScoredSet, audit, check
-from tffair.audit.sections import ModelFacts
+from tffair.audit.report import Embed, ScoredSet, audit, check
+from tffair.audit.sections import BY_THE_USER, ModelFacts, Report, Threshold
 from tffair.audit.settings import AuditSettings
+from tffair.data.images.faces import require_crops
 from tffair.data.protocol import Protocol
-from tffair.data.readers.embeddings import read_embeddings
+from tffair.data.readers.embeddings import Embeddings, read_embeddings
 from tffair.data.readers.folders import find_images
-from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered
+from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered, require_same_origin
 from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
 from tffair.evaluation import provenance, splits
 from tffair.evaluation.evaluator import Audited, Evaluator
-from tffair.evaluation.measure import RobustnessSettings, assemble, measure, robustness
-from tffair.evaluation.models import open_model, seen_before
+from tffair.evaluation.measure import RobustnessSettings, ThresholdRule, assemble, measure, robustness
+from tffair.evaluation.models import open_among_others, require_obeyed, seen_before
 from tffair.evaluation.pooled import Pooled
 from tffair.evaluation.saved import Matched
 from tffair.evaluation.systems import System, name_systems
 from tffair.evaluation.templates import TemplateSettings
-from tffair.matching.metrics import Metric
+from tffair.matching.metrics import Metric, require_plausible_cosine
 from tffair.serving.embedder import Embedder
 from tffair.serving.remedied.system import Remedied
 from tffair.serving.settings import ForeignSettings, FusionSettings
 
 PEOPLE = (SourceSettings, ReadSettings, splits.EvaluationSplitSettings, SyntheticSettings, TemplateSettings)
+
+
+def _always(served: Sequence[Threshold]) -> ThresholdRule:
+    return lambda scores: served
+
+
+def _require_cosines(report: Report) -> None:
+    """For a system whose metric was only assumed."""
+    for point in report["operating_points"]:
+        if point["threshold_from"] == BY_THE_USER:
+            require_plausible_cosine(point["threshold"], point["fmr"])
 
 
 class _ImageEvaluator(Evaluator):
@@ -44,14 +54,15 @@ class _ImageEvaluator(Evaluator):
 
     def as_served(
         self, system: System, model: Embedder | None, protocol: Protocol
-    ) -> tuple[AuditSettings, Calibration | None]:
-        """A remedy on its own is audited as it was fitted: by people, and at its own thresholds."""
-        if model is None or model.calibration is None or len(self.systems) > 1 or protocol.rated.of_templates:
-            return AuditSettings.from_flags(system.flags), None
-        settings = AuditSettings.from_flags({"weight": "people", **system.flags})
-        return settings, None if settings.fmr or settings.threshold else model.calibration
+    ) -> tuple[AuditSettings, Sequence[Threshold]]:
+        """One of our models alone is audited at the thresholds that it serves, and a remedy by people."""
+        if model is None or len(self.systems) > 1 or protocol.rated.of_templates:
+            return AuditSettings.from_flags(system.flags), ()
+        weight = {"weight": "people"} if isinstance(model, Remedied) else {}
+        settings = AuditSettings.from_flags({**weight, **system.flags})
+        return settings, () if settings.fmr or settings.threshold else model.thresholds
 
-    def open_distractors(self, protocol: Protocol) -> Sequence[np.ndarray | Path | None]:
+    def open_distractors(self, protocol: Protocol) -> Sequence[Embeddings | Path | None]:
         """For each system: its distractors' embeddings, or the folder of their images."""
         if self.distractors is None:
             return [None] * len(self.systems)
@@ -65,7 +76,7 @@ class _ImageEvaluator(Evaluator):
             raise InputError(
                 "--distractors must be one folder of images, or a file of embeddings for each model."
             )
-        return [read_embeddings(each.source, each.name).vectors for each in given]
+        return [read_embeddings(each.source, each.name) for each in given]
 
 
 class ModelEvaluator(_ImageEvaluator):
@@ -76,11 +87,14 @@ class ModelEvaluator(_ImageEvaluator):
     EACH = (FusionSettings, ForeignSettings)
 
     def audit_each(self) -> Iterator[Audited]:
-        from tffair.data.pipeline.checks import alignment_notes  # Only images need TensorFlow.
-
         if self.data is None and "pairs" not in self.flags:
             raise InputError("There is nothing to score. Give --data, --pairs or both.")
-        models = [open_model(system.source, system.flags) for system in self.systems]
+        models = [open_among_others(system.source, system.flags) for system in self.systems]
+        require_obeyed(models, self.flags)
+        for system, model in zip(self.systems, models, strict=True):
+            require_obeyed(
+                [model], {flag: each for flag, each in system.flags.items() if flag not in self.flags}
+            )
         trained_on = models[0].trained_on
         index = None if self.data is None else splits.open_data(self.data, self.flags, trained_on)
         own_splits = functools.cache(lambda model: splits.own_splits(index, model.trained_on))
@@ -90,19 +104,24 @@ class ModelEvaluator(_ImageEvaluator):
         )
         self.check(protocol, [model.metric for model in models])
         shared = [*splits.data_notes(index, self.flags), *skipped, *protocol.notes]
-        shared += alignment_notes(templates.images if templates else protocol.rated)
+        require_crops(templates.images if templates else protocol.rated, ReadSettings.from_flags(self.flags))
         data = provenance.of_data(protocol, templates.images.files() if templates else protocol.files())
-        for system, model, crowd in zip(self.systems, models, self.open_distractors(protocol), strict=True):
+        for system, model, given in zip(self.systems, models, self.open_distractors(protocol), strict=True):
             seen = seen_before(system.source, model, index, protocol, own_splits(model))
-            if isinstance(crowd, Path):
-                files = [str(crowd / image) for image in find_images(crowd)]
+            crowd = None
+            if isinstance(given, Path):
+                files = [str(given / image) for image in find_images(given)]
                 crowd = model.embed(files, [""] * len(files) if isinstance(model, Remedied) else None)
-            settings, calibration = self.as_served(system, model, protocol)
-            digest, model = (
-                provenance.of_files(model.contents()),
-                Pooled(model, templates) if templates else model,
-            )
-            scored, report = measure(model, protocol, settings, [*shared, *seen], crowd, calibration)
+            elif given is not None:
+                require_same_origin("--model", model.origin, given.name, given.origin)
+                crowd = given.vectors
+            settings, served = self.as_served(system, model, protocol)
+            digest = provenance.of_files(model.contents())
+            knows_metric = model.knows_metric
+            model = Pooled(model, templates) if templates else model
+            scored, report = measure(model, protocol, settings, [*shared, *seen], crowd, _always(served))
+            if not knows_metric:
+                _require_cosines(report)
             threshold = model.metric.shown(report["operating_points"][0]["threshold"])
             if section := robustness(
                 model, protocol, scored, threshold, RobustnessSettings.from_flags(self.flags)
@@ -117,7 +136,7 @@ class EmbeddingsEvaluator(_ImageEvaluator):
     KIND = "embeddings"
     SETTINGS = (*PEOPLE, ArraySettings)
     EACH = (ArraySettings,)
-    BUT = ("pair_images", "skip_unreadable")
+    BUT = ("pair_images", "skip_unreadable", "aligned")
 
     model: Embedder | None = None  # A remedy that the embeddings pass through.
 
@@ -126,31 +145,41 @@ class EmbeddingsEvaluator(_ImageEvaluator):
         data = labels_for(self.systems[0].source, self.data)
         index = splits.open_data(data, self.flags, trained_on, labels_only=True)
         matched = [Matched.of(system, index, self.model) for system in self.systems]
-        own = splits.own_splits(index, trained_on)
-        divisions = [each.splits if own is None else own for each in matched]
+        divisions = [each.splits for each in matched]
         templates, first, _ = splits.as_templates(index, self.flags, divisions[0])
         protocol = splits.find_protocol(
-            numbered(templates.index if templates else index), self.flags, first, trained_on
+            numbered(templates.index if templates else index),
+            self.flags,
+            first,
+            trained_on or matched[0].stored.trained_on,
         )
         labels = provenance.of_data(protocol)
         if not protocol.rated.identified:
             raise InputError("A pack's images are not in --data, so it needs --model, not --embeddings.")
         self.check(protocol, [each.metric for each in matched])
         shared, crowds = splits.data_notes(index, self.flags), self.open_distractors(protocol)
-        for system, each, division, crowd in zip(self.systems, matched, divisions, crowds, strict=True):
-            if isinstance(crowd, Path):
+        for system, each, division, given in zip(self.systems, matched, divisions, crowds, strict=True):
+            if isinstance(given, Path):
                 raise InputError("With --embeddings, --distractors must be a file of embeddings too.")
+            crowd = None
+            if given is not None:
+                require_same_origin(each.stored.name, each.stored.origin, given.name, given.origin)
+                crowd = given.vectors
             facts = ModelFacts(kind="embeddings", dimensions=each.stored.vectors.shape[1])
             if self.model is not None:
                 facts = self.model.facts
-                crowd = None if crowd is None else self.model.of_embeddings(crowd, [""] * len(crowd))
-            settings, calibration = self.as_served(system, self.model, protocol)
+                if given is not None:
+                    self.model.require_its_input(given)
+                    crowd = self.model.of_embeddings(given.vectors, [""] * len(given.vectors))
+            settings, served = self.as_served(system, self.model, protocol)
             notes = [*shared, *seen_before(None, self.model, index, protocol, division), *each.notes]
             embed: Embed = each.embed
             if templates:
                 embed = functools.partial(each.pool, templates)
             scored = ScoredSet.of(protocol, embed, each.metric, settings.by_people)
-            found = audit(scored, settings, crowd, calibration)
+            found = audit(scored, settings, crowd, served)
+            if not (self.model or system.flags["metric"] or each.stored.metric):
+                _require_cosines(found)
             report = assemble(facts, protocol.describe(), found, notes)
             files: list[Path | bytes] = [system.source] if isinstance(system.source, Path) else []
             files += self.model.contents() if self.model and files else []

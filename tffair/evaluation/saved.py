@@ -11,25 +11,35 @@ import pandas as pd
 from tffair.data.index import Index
 from tffair.data.readers.embeddings import Embeddings, read_embeddings
 from tffair.data.readers.manifest import clean_paths
-from tffair.data.readers.saved_embeddings import match_rows, refuse_remedied
+from tffair.data.readers.saved_embeddings import match_rows
 from tffair.errors import InputError
+from tffair.evaluation.splits import own_splits
 from tffair.evaluation.systems import System, name_systems
 from tffair.evaluation.templates import Templates
-from tffair.matching.metrics import DOT, Metric, uneven_lengths
+from tffair.matching.metrics import DOT, METRICS, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
 
 
-def read_one(embeddings: Any, array: str | None) -> Embeddings:
-    """An encoder's own embeddings."""
+def read_for(model: Embedder, embeddings: Any, array: str | None) -> Embeddings:
+    """An encoder's own embeddings, which are to pass through the `model`."""
     system, *more = name_systems(embeddings, "embeddings")
     if more:
         raise InputError("--embeddings takes one file here.")
-    refuse_remedied(stored := read_embeddings(system.source, system.name, array))
+    stored = read_embeddings(system.source, system.name, array)
+    model.require_its_input(stored)
     return stored
 
 
-def look_up(embeddings: Any, paths: Sequence[str], array: str | None) -> list[np.ndarray]:
-    stored = read_one(embeddings, array)
+def metric_of(stored: Embeddings, named: str | None) -> Metric:
+    """That which `--metric` has `named`, or else the file's own, or else the cosine."""
+    if stored.metric != DOT.name:
+        return METRICS[named or stored.metric or "cosine"]
+    if named:
+        raise InputError(f"--metric does not apply to {stored.name}, which holds a remedy's vectors.")
+    return DOT
+
+
+def look_up(stored: Embeddings, paths: Sequence[str]) -> list[np.ndarray]:
     if stored.paths is None:
         raise InputError(f"{stored.name} has no paths, so no image can be looked up in it.")
     wanted = Index(clean_paths(pd.Series(paths)).to_frame("path"), Path(), "the pair", "")
@@ -44,47 +54,56 @@ class Matched:
     rows: np.ndarray
     metric: Metric
     notes: list[str]
+    splits: np.ndarray | None
     model: Embedder | None = None
 
     @classmethod
     def of(cls, system: System, index: Index, model: Embedder | None = None) -> "Matched":
         stored = read_embeddings(system.source, system.name, system.flags.get("array"))
         if model is not None:
+            model.require_its_input(stored)
             return cls.through(model, stored, index, "pairs" in system.flags)
         rows, notes = match_rows(stored, index, "pairs" in system.flags)
-        if stored.metric == DOT.name:
-            if system.flags["metric"]:
-                raise InputError(f"--metric does not apply to {stored.name}, which holds a remedy's vectors.")
-            return cls(stored, rows, DOT, notes)
         if not (system.flags["metric"] or stored.metric):
             notes += filter(None, [uneven_lengths(stored.vectors)])
-        return cls(stored, rows, system.metric(stored.metric), notes)
+        return cls(
+            stored, rows, metric_of(stored, system.flags["metric"]), notes, _splits(stored, rows, index)
+        )
 
     @classmethod
     def through(
         cls, model: Embedder, stored: Embeddings, index: Index, names_matter: bool = False
     ) -> "Matched":
-        refuse_remedied(stored)
         rows, notes = match_rows(stored, index, names_matter)
-        return cls(stored, rows, model.metric, notes, model)
-
-    @property
-    def splits(self) -> np.ndarray | None:
-        return None if self.stored.splits is None else self.stored.splits[self.rows]
+        splits = own_splits(index, model.trained_on)
+        return cls(
+            stored,
+            rows,
+            model.metric,
+            notes,
+            _splits(stored, rows, index) if splits is None else splits,
+            model,
+        )
 
     def embed(self, part: Index) -> np.ndarray:
-        return self.metric.prepare(self._unscaled(part)) if self.model is None else self._unscaled(part)
+        return self.metric.prepare(self.unscaled(part)) if self.model is None else self.unscaled(part)
 
     def pool(self, templates: Templates, part: Index) -> np.ndarray:
         """For a `part` of the templates' index. Both it and their images are `numbered`."""
         return templates.pool(
-            part.column(Index.ROW), lambda rows: self._unscaled(templates.images.take(rows)), self.metric
+            part.column(Index.ROW), lambda rows: self.unscaled(templates.images.take(rows)), self.metric
         )
 
-    def _unscaled(self, part: Index) -> np.ndarray:
+    def unscaled(self, part: Index) -> np.ndarray:
         vectors = self.stored.vectors[self.rows[part.column(Index.ROW)]]
         return (
             vectors
             if self.model is None
             else self.model.of_embeddings(vectors, self.model.needed_groups(part))
         )
+
+
+def _splits(stored: Embeddings, rows: np.ndarray, index: Index) -> np.ndarray | None:
+    """How the model that made the embeddings divided these images, if it did."""
+    splits = own_splits(index, stored.trained_on)
+    return stored.splits[rows] if splits is None and stored.splits is not None else splits

@@ -12,7 +12,7 @@ from absl import flags as absl_flags
 
 from tffair.data.readers.scores import TwoFiles
 from tffair.errors import InputError
-from tffair.matching.metrics import METRICS, Metric
+from tffair.matching.metrics import METRICS
 from tffair.settings import Option, Settings, setting
 
 
@@ -37,9 +37,6 @@ class System(NamedTuple):
     name: str
     source: Any
     flags: Mapping[str, Any] = {}
-
-    def metric(self, otherwise: str | None = None) -> Metric:
-        return METRICS[self.flags.get("metric") or otherwise or "cosine"]
 
 
 def name_systems(given: Any, flag: str) -> list[System]:

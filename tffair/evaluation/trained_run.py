@@ -8,14 +8,17 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from tffair.audit.report import ScoredSet, audit, compare
+from tffair.audit.objections import add_objections
+from tffair.audit.paths import remove_paths
+from tffair.audit.report import ScoredSet, audit, compare, thresholds_to_serve
 from tffair.audit.reporting.page import write_report
 from tffair.audit.sections import ModelFacts, Report, Tuning
 from tffair.audit.settings import AuditSettings
+from tffair.audit.warnings import of_absent_groups
 from tffair.console import say
 from tffair.errors import InputError
 from tffair.evaluation import provenance
-from tffair.evaluation.measure import assemble, measure
+from tffair.evaluation.measure import ThresholdRule, assemble, measure
 from tffair.serving.loading import ServedEncoder
 from tffair.training.inputs import Held
 from tffair.training.job import Job
@@ -26,17 +29,27 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
     say("Exporting the encoder and scoring the export.")
     served = ServedEncoder(run.encoder) if run.encoder.exists() else run.export(run.encoder)
     if served.takes_images:
-        scores, report = measure(served, job.protocol, job.recipe.audit, job.notes)
+        scores, report = measure(
+            served, job.protocol, job.recipe.audit, job.notes, thresholds=_rule(job, job.recipe.audit)
+        )
     else:
         scores, report = _of_embeddings(job, served.of_embeddings, served.facts, job.recipe.audit, job.notes)
     report["training"] = job.config["data"]["train"]
+    if job.protocol.validation is not None:
+        groups = job.protocol.rated.names("group")
+        report["notes"] += of_absent_groups(groups, job.protocol.validation.names("group"))
     data = provenance.of_data(job.protocol, job.protocol.files() if served.takes_images else ())
-    provenance.stamp(report, provenance.of_files(served.contents()), data, job.recipe.audit.intended_use)
+    provenance.stamp(report, served.sha256, data, job.recipe.audit.intended_use)
     provenance.add_enrolment(report, job.index)
     if job.starts_trained:
         _compare_with_start(job, run, scores, report)
     if job.recipe.length[0]:
         _add_sections(job, run, report)
+    add_objections(report)
+    recipe = job.recipe
+    remove_paths(
+        report, [recipe.run.init, recipe.freezing.embeddings, recipe.source.pairs, recipe.reading.labels]
+    )
     pictures = [run.path / name for method in job.methods for name in method.PICTURES]
     write_report(
         run.path,
@@ -46,6 +59,10 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
         remarks=job.remarks(report),
         chart_format=job.recipe.audit.charts,
     )
+
+
+def _rule(job: Job, settings: AuditSettings) -> ThresholdRule:
+    return lambda scores: thresholds_to_serve(scores, settings, job.recipe.promise.confidence)
 
 
 def _of_embeddings(
@@ -59,7 +76,8 @@ def _of_embeddings(
     scores = ScoredSet.of(
         job.protocol, lambda part: transform(saved.of(part)), job.recipe.encoder.metric, settings.by_people
     )
-    return scores, assemble(facts, job.protocol.describe(), audit(scores, settings), notes)
+    found = audit(scores, settings, served=_rule(job, settings)(scores))
+    return scores, assemble(facts, job.protocol.describe(), found, notes)
 
 
 def _compare_with_start(job: Job, run: RunFolder, scores: ScoredSet, report: Report) -> None:
@@ -70,7 +88,7 @@ def _compare_with_start(job: Job, run: RunFolder, scores: ScoredSet, report: Rep
     else:
         say("Scoring the encoder that the run started from.")
         start = job.init.as_served(run.origin)
-        earlier, before = measure(start, job.protocol, settings, [])
+        earlier, before = measure(start, job.protocol, settings, [], thresholds=_rule(job, settings))
         report["notes"] += start.notes
     before["model"] = {
         "name": Path(str(job.recipe.run.init or job.recipe.freezing.embeddings)).name,

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tffair.errors import InputError
+
 _BLOCK_SCORES = 16_000_000
+_MOST_ACCEPTED = 0.5
 _LONG_LIST, _GATHERING_COST = 1_000_000, 60  # A pair by itself costs as much as so many in a matrix product.
 
 
@@ -37,6 +40,16 @@ class Metric:
     def shown(self, value: Any) -> Any:
         """Turns a score into what the user sees, or the reverse."""
         return 0 - value if self.is_distance else value
+
+    def require_on_scale(self, threshold: float) -> None:
+        """Refuses a user's threshold that cannot be one of its scores."""
+        if self is COSINE and abs(threshold) > 1.001:
+            raise InputError(
+                f"--threshold is a cosine, from -1 to 1, not {threshold:g}. For a distance, set "
+                "--metric=euclidean."
+            )
+        if self.is_distance and threshold < -0.001:
+            raise InputError(f"--threshold is a distance, which cannot be {threshold:g}.")
 
     def prepare(self, vectors: np.ndarray) -> np.ndarray:
         """A model's vectors in the form that the methods below take."""
@@ -162,3 +175,12 @@ def uneven_lengths(vectors: np.ndarray) -> str | None:
         "ignores. If the model is deployed with Euclidean distance, as dlib's is, these are not its error "
         "rates: set --metric=euclidean. Set --metric=cosine to confirm the cosine."
     )
+
+
+def require_plausible_cosine(threshold: float, accepted: float) -> None:
+    """For a threshold whose scale nobody has stated. `accepted` is the share of strangers that it lets in."""
+    if accepted > _MOST_ACCEPTED:
+        raise InputError(
+            f"As a cosine, --threshold={threshold:g} accepts {accepted:.0%} of all pairs, so it is probably "
+            "something else. Add --metric=euclidean if it is a distance, as dlib's is, or --metric=cosine."
+        )

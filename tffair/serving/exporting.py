@@ -8,6 +8,7 @@ import weakref
 from pathlib import Path
 
 from tffair import formats, storage
+from tffair.audit.paths import remove_paths
 from tffair.audit.reporting.page import write_page
 from tffair.audit.sections import Report
 from tffair.console import say
@@ -52,10 +53,17 @@ def export_version(
     name: str,
     report: Report | None,
     winograd: bool,
+    audited: ServedEncoder | None = None,
 ) -> Path:
-    """Writes the next version under `base`, with warm-up requests and a model card. Returns its folder."""
+    """Writes the next version under `base`, with warm-up requests and a model card. Returns its folder.
+
+    It must agree with the `audited` encoder, for which the thresholds were set.
+    """
     origin, report = _with_thresholds(origin, report, mirror)
     sample = release.Sample.of(encoder, mirror, with_verify=report is not None)
+    if audited is not None and report is not None:
+        found = audited.answer("serving_default", sample.requests["serving_default"])
+        require_close("output", found["embedding"], sample.expected["serving_default"]["embedding"])
     fold(encoder)
     with next_version(base) as draft:
         with by_winograd(winograd):
@@ -88,7 +96,7 @@ def export_onnx(
     inputs = release.Sample.of(encoder, mirror).requests["serving_default"]
     fold(encoder)
 
-    def write(file: Path) -> ExportMetadata:
+    def write(file: Path, of_pairs: Path) -> ExportMetadata:
         save_described(convert(encoder, mirror), metadata, file)
         written = OnnxEncoder(file, metadata, onnx_session(file))
         require_close(
@@ -112,4 +120,5 @@ def _with_thresholds(
         )
         return origin, None
     thresholds = thresholds_of(report)
+    remove_paths(report)
     return {**origin, "threshold": thresholds[0]["threshold"], "thresholds": thresholds}, report

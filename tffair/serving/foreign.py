@@ -53,6 +53,8 @@ class ForeignEncoder(Embedder):
         self.feed: Feed | None = None
         self.metric, self._checks_lengths, self.notes = METRICS[metric or "cosine"], metric is None, []
         self.facts = {"kind": graph.kind, "mirror": mirror, "input": "encoded images"}
+        self.knows_metric = metric is not None
+        self._in_effect(["output_name", *(["signature"] if graph.kind == "SavedModel" else [])])
         if graph.dtype == "string" and len(graph.shape) == 1:
             return
         is_float = graph.dtype in ("float16", "float32", "float64")
@@ -70,6 +72,11 @@ class ForeignEncoder(Embedder):
         means, stds = list(settings.input_mean) or [mean], list(settings.input_std) or [std]
         is_bgr, standardise = settings.input_order == "bgr", settings.input_standardise
         self.feed = Feed(graph.dtype, (height, width), channels_first, is_bgr, standardise, means, stds)
+        self._in_effect(["input_order"])
+        if is_float:
+            self._in_effect(["input_mean", "input_std", "input_standardise"])
+        if (size[0], size[-1]) == (height, width):
+            self._in_effect(["input_size"])
         if is_float and settings.input_standardise:
             self.facts["input_standardise"] = True
         elif is_float:
@@ -85,6 +92,10 @@ class ForeignEncoder(Embedder):
                     f"fed {fed}. Say what it expects with --input_mean and --input_std, which are 0 and 1 "
                     "for plain grey levels."
                 ]
+
+    def _in_effect(self, flags: Sequence[str]) -> None:
+        values = self._settings.as_flags()
+        self.input_flags = {**self.input_flags, **{flag: values[flag] for flag in flags}}
 
     def _fused(self, image_bytes: tf.Tensor, run: Callable[[tf.Tensor], Any]) -> tf.Tensor:
         views = [run(view(image_bytes)) for view in self._views]

@@ -79,6 +79,11 @@ class ServedEncoder(Embedder):
             trained_on_synthetic=metadata["trained_on"]["synthetic"],
         )
         self.metric, self.takes_images = METRICS[metadata.get("metric", "cosine")], "height" in metadata
+        self.stage = "encoder" if self.takes_images else "adapter"
+        self.fitted_to = metadata.get("fitted_to")
+        self.objections = metadata.get("do_not_deploy", ())
+        if "model_sha256" in metadata:
+            self.sha256 = metadata["model_sha256"]
 
     def answer(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         return call_signature(self.model, signature, inputs)

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from tffair.audit.sections import ModelFacts, Report
+from tffair.audit.sections import ModelFacts, Report, Threshold
+from tffair.matching.profile import StoredProfile
 
 METADATA = Path("assets.extra", "tffair.json")
 CARD = Path("assets.extra", "model_card.html")
@@ -23,14 +24,11 @@ class TrainedOn(TypedDict, total=False):
     division_seed: int
 
 
-class Threshold(TypedDict, total=False):
-    """A pair matches at or above it, or by distance at or below it.
+class FittedTo(TypedDict, total=False):
+    """The embeddings that a remedy or an adapter takes. The digest is there if their encoder was known."""
 
-    One that the user gave has no `target_fmr`.
-    """
-
-    threshold: float
-    target_fmr: float
+    model_digest: str
+    profile: StoredProfile
 
 
 def thresholds_of(report: Report) -> list[Threshold]:
@@ -52,7 +50,6 @@ class RemedyMetadata(TypedDict):
         group_use: What it does with `groups`: "none", "inferred" or "known".
         takes: "images" if the encoder is there too, and otherwise "embeddings".
         metric, dimensions, unit_length: Of the encoder's embeddings.
-        impostor_pairs: How many set the thresholds.
     """
 
     parts: list[str]
@@ -63,14 +60,14 @@ class RemedyMetadata(TypedDict):
     metric: str
     dimensions: int
     unit_length: bool
-    impostor_pairs: int
 
 
 class ExportMetadata(TypedDict, total=False):
     """`tffair` is the version that wrote it. Only a model that estimates groups internally has `groups`.
 
     `threshold` is the first of the `thresholds`, and the one that the graph decides by. A model that takes
-    embeddings has no `height` and `width`. Without a `metric`, scores are dot products.
+    embeddings has no `height` and `width`. Without a `metric`, scores are dot products. `model_sha256` is
+    that of the run, so that the run and all its exports are known to give the same vectors.
     """
 
     format: int
@@ -87,3 +84,6 @@ class ExportMetadata(TypedDict, total=False):
     threshold: float
     thresholds: list[Threshold]
     remedy: RemedyMetadata
+    fitted_to: FittedTo
+    model_sha256: str
+    do_not_deploy: list[str]

@@ -8,10 +8,20 @@ import tensorflow as tf
 
 from tffair import formats, storage
 from tffair.data.pipeline import decoding
+from tffair.matching.profile import Profile
+from tffair.matching.remedies.base import Ops
 from tffair.models.encoder import Encoder, ExtraSignature
 from tffair.serving.metadata import METADATA, ExportMetadata
 
 Spec = tuple[Sequence[int | None], tf.DType]
+OPS = Ops(
+    tf.exp,
+    tf.sqrt,
+    tf.maximum,
+    tf.minimum,
+    lambda rows: tf.reduce_sum(rows, axis=1, keepdims=True),
+    lambda parts: tf.concat(parts, axis=1),
+)
 
 
 def traced(function: Callable[..., Mapping[str, tf.Tensor]], **inputs: Spec) -> Any:
@@ -19,10 +29,17 @@ def traced(function: Callable[..., Mapping[str, tf.Tensor]], **inputs: Spec) -> 
     return tf.function(lambda **given: function(**given), autograph=False).get_concrete_function(**specs)
 
 
-def verifying(signature: Any, sides: tuple[str, str], threshold: float, is_distance: bool = False) -> Any:
+def verifying(
+    signature: Any,
+    sides: tuple[str, str],
+    threshold: float,
+    profile: Profile | None,
+    is_distance: bool = False,
+) -> Any:
     """A signature that takes each of this one's inputs twice, as NAME_a and NAME_b, and decides on the pairs.
 
-    `sides` are the outputs whose dot product, or distance, is the score.
+    `sides` are the outputs whose dot product, or distance, is the score. Embeddings that do not fit the
+    `profile` match nothing.
     """
     specs = signature.structured_input_signature[1]
     stems = {name: name.removesuffix("_bytes") for name in specs}
@@ -36,7 +53,11 @@ def verifying(signature: Any, sides: tuple[str, str], threshold: float, is_dista
         with tf.control_dependencies([equal]):
             one, other = outputs[sides[0]][: counts[0]], outputs[sides[1]][counts[0] :]
         score = tf.norm(one - other, axis=1) if is_distance else tf.reduce_sum(one * other, axis=1)
-        return {"score": score, "decision": score <= threshold if is_distance else score >= threshold}
+        decision = score <= threshold if is_distance else score >= threshold
+        if profile is not None and "embedding" in specs:
+            for side in ("embedding_a", "embedding_b"):
+                decision &= profile.strangeness(given[side], OPS)[:, 0] < 1
+        return {"score": score, "decision": decision}
 
     return traced(
         verify,
@@ -99,8 +120,11 @@ def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, fol
     default = signatures["serving_default"]
     metadata = describe(encoder, mirror, origin, default.structured_outputs["embedding"].shape[1])
     if "threshold" in metadata:
-        signatures["verify"] = verifying(default, ("embedding",) * 2, metadata["threshold"], is_distance)
-    if encoder.settings.takes_images and not is_distance:
+        profile = Profile.of_json(metadata["fitted_to"]["profile"]) if "fitted_to" in metadata else None
+        signatures["verify"] = verifying(
+            default, ("embedding",) * 2, metadata["threshold"], profile, is_distance
+        )
+    if encoder.settings.takes_images and not is_distance and "do_not_deploy" not in metadata:
         metadata["format"] = 1  # Every release reads it.
     # Tracking the variables, not the Keras model, keeps other outputs and training graphs out of the file.
     root = tf.Module()

@@ -43,6 +43,11 @@ class FormatSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class ForceSettings(Settings):
+    force: bool = setting(False, "Use a run even though its own report says not to deploy it.")
+
+
+@dataclasses.dataclass(frozen=True)
 class GraphSettings(Settings):
     winograd: bool = setting(
         False, "Write wide convolutions as matrix products: faster on some CPUs, and not meant for a GPU."

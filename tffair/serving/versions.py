@@ -2,12 +2,10 @@
 
 import contextlib
 import dataclasses
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tffair import formats, storage
-from tffair.audit.reporting.page import PAGE_MARK
+from tffair import formats, outputs, storage
 from tffair.errors import InputError
 from tffair.serving.metadata import CARD, METADATA, ExportMetadata
 
@@ -31,9 +29,10 @@ def next_version(base: Path, prefix: str = "") -> Iterator[Draft]:
     """
     if (base / "saved_model.pb").exists():
         raise InputError(f"--out={base} is itself a SavedModel. Name the folder that holds the versions.")
-    draft = Draft(partial := base / (storage.PARTIAL_PREFIX + uuid.uuid4().hex))
-    try:
+    with storage.scratch(base) as partial:
+        draft = Draft(partial)
         yield draft
+        storage.remove(partial / CARD.with_name(storage.LEDGER))  # A version is never written again.
         while draft.path == partial:
             target = base / f"{prefix}{newest_version(base, prefix) + 1}"
             try:
@@ -41,8 +40,6 @@ def next_version(base: Path, prefix: str = "") -> Iterator[Draft]:
             except OSError:  # A folder with contents is never replaced, so another export may have won.
                 if not target.exists():
                     raise
-    finally:
-        storage.remove(partial)
 
 
 def goes_as_onnx(kind: str | None, out: Path, by_default: bool = False) -> bool:
@@ -57,18 +54,33 @@ def goes_as_onnx(kind: str | None, out: Path, by_default: bool = False) -> bool:
 
 
 def place_onnx(
-    out: Path, write: Callable[[Path], ExportMetadata], write_card: Callable[[Path, ExportMetadata], None]
+    out: Path,
+    write: Callable[[Path, Path], ExportMetadata],
+    write_card: Callable[[Path, ExportMetadata], None],
 ) -> tuple[Path, Path]:
-    """Writes the file `out`, or the next version under the folder `out`. Returns the file and its card."""
+    """Writes the file `out`, or the next version under the folder `out`. Returns the file and its card.
+
+    `write` is given a path for the file, and one for a second file that decides on pairs, if it has one.
+    """
     if out.suffix.lower() == ".onnx":
-        storage.require_replaceable(card := out.with_suffix(".card.html"), PAGE_MARK)
-        with storage.staged(out) as partial:
-            write_card(card, write(partial))
+        card = out.with_suffix(".card.html")
+        of_pairs = file_of_pairs(out)
+        outputs.require_replaceable(card, of_pairs)
+        with outputs.written(out) as partial, storage.scratch(out.parent) as second:
+            write_card(card, write(partial, second))
+            outputs.remove_if_ours(of_pairs)
+            if second.exists():
+                with outputs.written(of_pairs) as place:
+                    second.rename(place)
         return out, card
     with next_version(storage.output_folder(out), "onnx-") as draft:
-        draft.path.mkdir(parents=True)
-        storage.write_json(
-            draft.path / METADATA, formats.EXPORT, metadata := write(draft.path / "model.onnx")
-        )
+        file = draft.path / "model.onnx"
+        draft.path.mkdir()
+        metadata = write(file, file_of_pairs(file))
+        storage.write_json(draft.path / METADATA, formats.EXPORT, metadata)
         write_card(draft.path / CARD, metadata)
     return draft.path / "model.onnx", draft.path / CARD
+
+
+def file_of_pairs(onnx_file: Path) -> Path:
+    return onnx_file.with_suffix(".verify.onnx")

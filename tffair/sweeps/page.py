@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from tffair.audit.paths import without_folders
 from tffair.audit.reporting import figures, findings, latex
 from tffair.audit.reporting.page import address, write_page
 from tffair.sweeps.names import in_words, is_shown_as_rate
@@ -132,7 +133,7 @@ def write_summary(
         differences=differences,
         plot=address(drawn["settings"], "svg+xml") if drawn else None,
         drawn=_MOST_DRAWN,
-        failures=failures,
+        failures=[{**run, "reason": without_folders(run["reason"])} for run in failures],
         notes=notes,
     )
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tffair import formats, storage
+from tffair import formats, outputs, storage
 from tffair.data.readers.tables import write_table
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
@@ -66,6 +66,9 @@ class _Clock:
 
 def run_sweep(planned: Spec, settings: SweepSettings, folder: Path, title: str) -> Results:
     with storage.claimed(folder, _RECORD, "sweeping"):
+        # A sweep of an earlier release has no ledger. Its summary is kept under another name.
+        if (folder / storage.LEDGER).exists():
+            outputs.require_replaceable(folder / "summary.csv", folder / "summary.html")
         clock = _Clock(folder / _RECORD)
         try:
             failures = processes.train_all(planned.runs, settings.gpus or [None], clock.charge)

@@ -52,9 +52,11 @@ def _numbers(part: Any, key: str = "") -> Iterator[tuple[str, float]]:
 
 
 def figures_of(report: Mapping[str, Any], extra: Sequence[str]) -> dict[str, float]:
-    """Error rates are those of the first operating point. What the report lacks is left out."""
-    numbers, point = dict(_numbers(report)), "operating_points.0"
-    groups = (report.get("operating_points") or [{}])[0].get("groups", {})
+    """Error rates are at the first target over all pairs, as in papers. What is lacking is left out."""
+    numbers = dict(_numbers(report))
+    points = "all_pairs_points" if "all_pairs_points" in report else "operating_points"
+    point = f"{points}.0"
+    groups = (report.get(points) or [{}])[0].get("groups", {})
     rates, fmrs = ([group[key] for group in groups.values() if key in group] for key in ("fnmr", "fmr"))
     found = {
         ACCURACY: numbers.get("pairs.average", numbers.get("pairs.accuracy")),

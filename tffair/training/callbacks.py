@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tffair import formats, storage
+from tffair import formats, outputs
 from tffair.console import progress
 from tffair.errors import DivergedError
 from tffair.stack import keras
@@ -123,7 +123,7 @@ class Record(keras.callbacks.Callback):
         self._rows.append(
             {"epoch": epoch + 1, "step": self.model.step, **figures, "format": formats.HISTORY.number}
         )
-        with storage.staged(self._run.history) as partial:
+        with outputs.written(self._run.history) as partial:
             pd.DataFrame(self._rows).to_csv(partial, index=False)
         with self._writer.as_default(step=self.model.step):
             for name, value in figures.items():

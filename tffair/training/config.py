@@ -3,6 +3,7 @@
 from typing import Any, TypedDict
 
 from tffair.data.index import ImageCounts
+from tffair.serving.metadata import FittedTo
 
 
 class RunData(TypedDict):
@@ -53,6 +54,7 @@ class RunConfig(TypedDict, total=False):
         label_maps: For each column of labels, the names that its integers stand for.
         plugins: For each part that a plug-in supplies, such as "--method=centre", that plug-in's module.
             A run without any lacks the entry.
+        fitted_to: In a run on embeddings, how to recognise their encoder's.
     """
 
     format: int
@@ -65,3 +67,4 @@ class RunConfig(TypedDict, total=False):
     label_maps: dict[str, list[str]]
     plugins: dict[str, str]
     architecture: Architecture
+    fitted_to: FittedTo

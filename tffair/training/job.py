@@ -12,6 +12,7 @@ import numpy as np
 from tffair import registry
 from tffair.audit.report import check
 from tffair.audit.sections import Report
+from tffair.data.images.faces import require_crops
 from tffair.data.index import Index
 from tffair.data.pipeline import checks
 from tffair.data.protocol import Protocol, hold_out, listed_people
@@ -20,17 +21,22 @@ from tffair.data.readers.grouping import regroup
 from tffair.data.readers.saved_embeddings import match_rows, numbered, refuse_remedied
 from tffair.data.readers.sources import SYNTHETIC, label_doubts, load_index, load_pairs
 from tffair.data.sampler import Sampler
+from tffair.data.splits import sample_rows
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
-from tffair.matching.metrics import uneven_lengths
+from tffair.matching.metrics import METRICS, uneven_lengths
+from tffair.matching.profile import Profile
 from tffair.methods.base import Method, Setup
 from tffair.models.connecting import connect
+from tffair.serving.metadata import FittedTo
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, RunConfig
 from tffair.training.init import Init, open_init
 from tffair.training.inputs import Held, Images
 from tffair.training.recipe import Recipe
 from tffair.training.validation import choosing_notes
+
+_PROFILED_IMAGES = 5000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,8 +86,9 @@ def prepare_job(recipe: Recipe) -> Job:
     protocol = Protocol.of(index, pairs, recipe.run.split)
     check(protocol, recipe.audit)
 
+    fitted_to = None
     if takes_images:
-        notes += checks.alignment_notes(index)
+        require_crops(index, recipe.reading)
         architecture = Architecture() if start is None else start.architecture()
         recipe = with_architecture(recipe, architecture, Path() if start is None else start.onnx_file)
         inputs: Images | Held = Images(recipe.encoder.input_size, recipe.augment)
@@ -90,7 +97,7 @@ def prepare_job(recipe: Recipe) -> Job:
             raise InputError(
                 f"{pairs.path} has images outside --data, so it cannot be used with --embeddings."
             )
-        inputs, architecture = _saved_embeddings(recipe, undivided, notes)
+        inputs, architecture, fitted_to = _saved_embeddings(recipe, undivided, notes)
         recipe = with_architecture(recipe, architecture, Path())
     if pairs is not None and not pairs.images.identified:
         notes.append(f"{pairs.path} names no people, so it cannot be checked that none of them train.")
@@ -149,6 +156,8 @@ def prepare_job(recipe: Recipe) -> Job:
         config["plugins"] = modules
     if architecture:
         config["architecture"] = architecture
+    if fitted_to is not None:
+        config["fitted_to"] = fitted_to
     sampler = Sampler(train, recipe.sampler)
     return Job(recipe, index, train, sampler, methods, protocol, config, notes, spare, inputs, start)
 
@@ -170,15 +179,20 @@ def _require_a_start(recipe: Recipe) -> None:
         raise InputError("Embeddings have no mirror images. Set --mirror=none.")
 
 
-def _saved_embeddings(recipe: Recipe, index: Index, notes: list[str]) -> tuple[Held, Architecture]:
+def _saved_embeddings(recipe: Recipe, index: Index, notes: list[str]) -> tuple[Held, Architecture, FittedTo]:
     name = str(recipe.freezing.embeddings)
     refuse_remedied(stored := read_embeddings(Path(name).expanduser(), name, recipe.array.array))
     rows, remarks = match_rows(stored, index, recipe.source.pairs is not None)
     metric = recipe.metric.metric or stored.metric
     notes += [*remarks, *filter(None, [None if metric else uneven_lengths(stored.vectors)])]
-    return Held(stored.vectors, rows), Architecture(
-        metric=metric or "cosine", dimensions=stored.vectors.shape[1], adapter=True
-    )
+    architecture = Architecture(metric=metric or "cosine", dimensions=stored.vectors.shape[1], adapter=True)
+    sample = sample_rows(numbered(index), _PROFILED_IMAGES)
+    vectors = stored.vectors[rows[sample.column(Index.ROW)]]
+    profile = Profile.fit(vectors, sample.column("identity"), METRICS[architecture["metric"]])
+    fitted_to = FittedTo(profile=profile.as_json())
+    if stored.origin is not None:
+        fitted_to["model_digest"] = stored.origin.model_digest
+    return Held(stored.vectors, rows), architecture, fitted_to
 
 
 def label_maps(methods: Sequence[Method]) -> dict[str, list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tffair import registry
-from tffair.audit.settings import AuditSettings
+from tffair.audit.settings import AuditSettings, ConfidenceSettings
 from tffair.data.pipeline.augment import AugmentSettings
 from tffair.data.protocol import SplitSettings
 from tffair.data.readers.saved_embeddings import ArraySettings
@@ -129,6 +129,7 @@ class Recipe:
     optimiser: OptimiserSettings
     serving: ServingSettings
     audit: AuditSettings
+    promise: ConfidenceSettings
     method_settings: tuple[Settings, ...]
 
     @classmethod

@@ -28,6 +28,9 @@ from tffair.training.config import RunConfig
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 
+# What a run did if it is older than one of these flags.
+_BEFORE_THEIR_FLAGS = {"aligned": True}
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -74,7 +77,9 @@ class RunFolder:
 
     def recipe(self) -> Recipe:
         self.require_plugins()
-        recipe = Recipe.from_flags({**self.config["settings"], **self._older_reading()})
+        recipe = Recipe.from_flags(
+            {**_BEFORE_THEIR_FLAGS, **self.config["settings"], **self._older_reading()}
+        )
         return with_architecture(recipe, self.config.get("architecture", {}), self.onnx)
 
     def keep_onnx(self, source: Path) -> None:
@@ -111,7 +116,8 @@ class RunFolder:
         if cluster.place(strategy) == 0:
             with self.claim(config):
                 # Opening the lock file again could release the lock.
-                files = (path for path in self.path.rglob("[!.]*") if path.is_file())
+                files = [path for path in self.path.rglob("[!.]*") if path.is_file()]
+                files += self.path.glob(storage.LEDGER)
                 needed = (file for file in files if not {self.logs, self.encoder} & {*file.parents})
                 cluster.copy_from_chief(strategy, self.path, needed)
                 yield self
@@ -192,12 +198,15 @@ class RunFolder:
     def origin(self) -> ExportMetadata:
         """What an export records of the run."""
         settings = self.config["settings"]
-        return ExportMetadata(
+        origin = ExportMetadata(
             tffair=__version__,
             method=settings["method"],
             backbone=name_of(self.config.get("architecture", {}), settings.get("backbone")),
             trained_on=self.trained_on,
         )
+        if "fitted_to" in self.config:
+            origin["fitted_to"] = self.config["fitted_to"]
+        return origin
 
     @property
     def mirror(self) -> str:
@@ -216,13 +225,27 @@ class RunFolder:
 
     def served(self, mirror: str | None) -> ServedEncoder:
         """Its own export with its thresholds, or one that is made for now with another `mirror` fusion."""
-        if not (self.encoder.exists() and mirror in (None, self.mirror)):
+        report = self.read_report() if self.report.exists() else None
+        if self.encoder.exists() and mirror in (None, self.mirror):
+            served = ServedEncoder(self.encoder)
+            if report is not None:
+                self._require_audit_of(served, report)
+            if report is not None and is_audit_of(report, self.mirror):
+                served.thresholds = thresholds_of(report)
+        else:
             mirror = self.finished(self.path).fusion(mirror)
-            return export_for_now(self.load_encoder(), mirror, self.origin)
-        served = ServedEncoder(self.encoder)
-        if self.report.exists() and is_audit_of(report := self.read_report(), self.mirror):
-            served.thresholds = thresholds_of(report)
+            served = export_for_now(self.load_encoder(), mirror, self.origin)
+        if report is not None:
+            served.objections = report.get("do_not_deploy", ())
         return served
+
+    def _require_audit_of(self, served: ServedEncoder, report: Report) -> None:
+        """A report of the first release has no digest."""
+        if report.get("about", {}).get("model_sha256") not in (None, served.sha256):
+            raise InputError(
+                f"In {self.path}, the encoder is not the one that {self.report.name} set thresholds for: its "
+                "digest differs. Restore both from a copy."
+            )
 
 
 def _versions() -> dict[str, str]:

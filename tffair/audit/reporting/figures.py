@@ -10,11 +10,10 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tffair import storage
+from tffair import outputs
 from tffair.audit.reporting import labels
 
 # Without math parsing, a group's name stays text.
-PNG_MARK = "Drawn by tffair"
 STYLE: dict[Any, Any] = {"text.parse_math": False, "figure.constrained_layout.use": True, "savefig.dpi": 120}
 CHART_STYLE: dict[Any, Any] = {
     **STYLE,
@@ -32,8 +31,8 @@ Drawing = Callable[[Shorten], Figure]
 
 def save(figure: Figure, heading: str, synthetic: bool, file: Path) -> None:
     figure.suptitle(heading + (" (synthetic faces)" if synthetic else ""))
-    with storage.staged(file) as partial:
-        figure.savefig(partial, format="png", metadata={"Software": PNG_MARK})
+    with outputs.written(file) as partial:
+        figure.savefig(partial, format="png")
 
 
 def legend(figure: Figure, keys: Mapping[str, Mapping[str, Any]]) -> None:
@@ -55,12 +54,12 @@ def render(drawing: Drawing, kind: str = "svg") -> bytes:
 
 
 def write_charts(folder: Path, drawings: Mapping[str, Drawing | None], kind: str) -> dict[str, bytes]:
-    """Writes each as a file of that `kind`, and returns it as SVG. An earlier file of its name goes."""
+    """Writes each as a file of that `kind`, and returns it as SVG. Our earlier file of its name goes."""
     drawn = {name: render(drawing) for name, drawing in drawings.items() if drawing}
     for name, drawing in drawings.items():
         for suffix in ("svg", "pdf"):
-            storage.remove(folder / f"{name}.{suffix}")
+            outputs.remove_if_ours(folder / f"{name}.{suffix}")
         if drawing:
-            with storage.staged(folder / f"{name}.{kind}") as partial:
+            with outputs.written(folder / f"{name}.{kind}") as partial:
                 partial.write_bytes(drawn[name] if kind == "svg" else render(drawing, kind))
     return drawn

@@ -71,7 +71,51 @@ def origin(point: OperatingPoint) -> str:
     target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
     target = f"for FPIR {point['target_fpir']:g} on" if "target_fpir" in point else target
     threshold = point.get("printed_threshold", point["threshold"])
-    return f"threshold {threshold}, set {target} {point['threshold_from']}"
+    promise = (
+        f", to hold every group with {point['confidence']:.0%} confidence" if "confidence" in point else ""
+    )
+    return f"threshold {threshold}, set {target} {point['threshold_from']}{promise}"
+
+
+def worst_against_best(point: OperatingPoint) -> list[str]:
+    """For each kind of error: the worst group's own rate, against the best group's."""
+    sentences = []
+    for kind in _HARMS:
+        extremes = point.get("worst_against_best", {}).get(kind.rate)
+        if extremes is None or outside_scores(point):
+            continue
+        worst, best = extremes["worst"], extremes["best"]
+        high, low = (point["groups"][name][kind.rate] for name in (worst, best))
+        if high == low:
+            continue
+        against = f"and group {best} has none"
+        if extremes["ratio"] is not None:
+            doubt = span(extremes["ratio_interval"], plain)
+            against = (
+                f"{plain(extremes['ratio'])} times the {percent(low)} of group {best} (plausibly {doubt})"
+            )
+        noise = "exceeds the noise" if extremes["beyond_noise"] else "could be noise"
+        sentences.append(
+            f"The worst {MEASURES[kind.rate]} is the {percent(high)} of group {worst}, {against}. "
+            f"This gap {noise}."
+        )
+    return sentences + _past_the_target(point)
+
+
+def _past_the_target(point: OperatingPoint) -> list[str]:
+    """A threshold that was counted over all pairs does not give the groups its target."""
+    rates = [part["fmr"] for part in point.get("groups", {}).values() if "fmr" in part]
+    if "confidence" in point or max(rates, default=0) <= point.get("target_fmr", 1):
+        return []
+    return [
+        f"The target of {percent(point['target_fmr'])} is for all pairs, and the worst group has "
+        f"{plain(max(rates) / point['target_fmr'])} times that. "
+        "debias sets a threshold that holds every group."
+    ]
+
+
+def do_not_deploy(objections: Sequence[str]) -> list[str]:
+    return [" ".join(["Do not deploy it.", *objections])] if objections else []
 
 
 def worst_served(point: OperatingPoint) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from tffair import storage
+from tffair import outputs
 from tffair.audit.reporting import findings
 from tffair.data.readers.tables import write_table
 
@@ -85,8 +85,7 @@ def write_tables(
         files = folder / f"{name}.csv", folder / f"{name}.tex"
         if table.empty:
             for file in files:
-                storage.remove(file)
+                outputs.remove_if_ours(file)
             continue
         write_table(table, files[0])
-        with storage.staged(files[1]) as partial:
-            partial.write_text("\n".join(map(to_latex, for_print[name])), encoding="utf-8")
+        outputs.write_text(files[1], "\n".join(map(to_latex, for_print[name])))

@@ -1,8 +1,8 @@
 """What the gate found, in words."""
 
-from tffair.audit.gate import MOST_GROWTH, NO_FACE
-from tffair.audit.reporting.findings import MEASURES, percent, plain, span
-from tffair.audit.sections import Gate, GateCheck, GateFailure, Report
+from tffair.audit.gate import MOST_GROWTH, NO_FACE, excess, is_past_limit
+from tffair.audit.reporting.findings import percent, plain, span
+from tffair.audit.sections import Gate, GateCheck, Report
 from tffair.audit.warnings import listing
 
 OUTCOMES = {"met": "met", "not_met": "not met", "too_little_data": "too little data to tell"}
@@ -23,17 +23,21 @@ def name(check: GateCheck) -> str:
     return f"the rate of {_PLAIN[check['measure']]} for {check['attribute']} {check['group']}"
 
 
-def shown(check: GateCheck, value: float) -> str:
-    return f"{plain(value)}×" if "group" in check else percent(value)  # noqa: RUF001
+def shown(check: GateCheck, value: float | None) -> str:
+    if value is None:
+        return plain(value)
+    return f"{plain(value)}×" if check.get("is_ratio") else percent(value)  # noqa: RUF001
 
 
 def _of_check(check: GateCheck) -> str:
-    show, unit = (plain, " times the overall rate") if "group" in check else (percent, "")
-    return (
-        f"{name(check)} is {show(check['value'])}{unit} (plausibly {span(check['interval'], show)}), and the "
-        "limit is "
-        f"{show(check['limit'])}"
-    )
+    if not check.get("is_ratio"):
+        figure = f"{shown(check, check['value'])} (plausibly {span(check['interval'])})"
+        return f"{name(check)} is {figure}, and the limit is {percent(check['limit'])}"
+    figure = "above zero where the others' is zero"
+    if check["value"] is not None:
+        figure = f"{plain(check['value'])} times the others'"
+    doubt = span(check["interval"], plain)
+    return f"{name(check)} is {figure} (plausibly {doubt} times), and the limit is {check['limit']:g}"
 
 
 def more_people(report: Report) -> str:
@@ -54,7 +58,7 @@ def verdict(report: Report) -> list[str]:
     if gate["outcome"] == "met":
         return ["The stated limits are met, with room for the noise in the measurement."]
     checks = [each for each in gate["checks"] if each["outcome"] == gate["outcome"]]
-    checks.sort(key=lambda each: -each["value"] / each["limit"])
+    checks.sort(key=excess, reverse=True)
     example = [f"{'For one, ' * (len(checks) > 1)}{_of_check(each)}." for each in checks[:1]]
     example = [each[0].upper() + each[1:] for each in example]
     if gate["outcome"] == "not_met":
@@ -67,33 +71,20 @@ def verdict(report: Report) -> list[str]:
     ]
 
 
-def _of_failure(failure: GateFailure, max_ratio: float) -> str:
-    attribute = failure["attribute"]
-    classes = "groups" if attribute == "group" else f"{attribute} classes"
-    return (
-        f"at threshold {failure['printed_threshold']}, {attribute} {failure['group']}'s "
-        f"{MEASURES[failure['measure']]} of {percent(failure['rate'])} is {plain(failure['ratio'])} times "
-        f"the {percent(failure['overall'])} within all {classes} together, and the limit is {max_ratio:g}"
-    )
+def _where(check: GateCheck) -> str:
+    return f"at threshold {check['threshold']}, " if "threshold" in check else ""
 
 
 def of_status(gate: Gate) -> list[str]:
     """Why the command passes or fails."""
-    cautions = [f"Caution: {caution}" for caution in gate["cautions"][:_MOST]]
-    if gate["strict"]:
-        return [f"Gate {'passed' if gate['passed'] else 'not passed'}, on the strict reading.", *cautions]
-    if gate["passed"] and "max_ratio" in gate:
-        return [
-            f"Gate passed: by {listing(gate['attributes'])}, no measured error rate exceeds "
-            f"{gate['max_ratio']:g} times the rate within all the groups together.",
-            *cautions,
-        ]
     if gate["passed"]:
-        return ["Gate passed: no measured rate exceeds its limit.", *cautions]
-    reasons = [
-        _of_check(each) for each in gate["checks"] if "group" not in each and each["value"] > each["limit"]
+        by = f" by {listing(gate['attributes'])}" if gate["attributes"] else ""
+        return [f"Gate passed{by}: every figure is within its limit."]
+    past = sorted(filter(is_past_limit, gate["checks"]), key=excess, reverse=True)
+    lines = [f"Gate failed: {_where(each)}{_of_check(each)}." for each in past[:_MOST]]
+    if len(past) > _MOST:
+        lines.append(f"report.json lists {len(past) - _MOST} more failures.")
+    lines += [f"Gate not passed: {obstacle}" for obstacle in gate["obstacles"]]
+    return lines or [
+        "Gate not passed: no measured figure is past its limit, but the noise leaves room for one."
     ]
-    reasons += [_of_failure(each, gate["max_ratio"]) for each in gate["failures"]]
-    lines = [f"Gate failed: {reason}." for reason in reasons[:_MOST]]
-    lines += [f"report.json lists {len(reasons) - _MOST} more failures."] * (len(reasons) > _MOST)
-    return lines + [f"Gate not passed: {obstacle}" for obstacle in gate["obstacles"]]

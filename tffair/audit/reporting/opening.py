@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tffair.audit.reporting import findings, limits
 from tffair.audit.reporting.findings import percent
 from tffair.audit.sections import FMR, FNIR, FNMR, FPIR, ErrorKind, OperatingPoint, Report
-from tffair.audit.warnings import FEW_ERRORS, divisions, listing, outside_scores
+from tffair.audit.warnings import FEW_ERRORS, divisions, listing, of_shortfall, outside_scores
 
 _HARMS = {
     FMR: "false matches",
@@ -86,6 +86,8 @@ def found(report: Report) -> Iterator[str]:
         "one "
         "person (the false non-match rate, FNMR)."
     )
+    if "too_few_people" in point:
+        yield of_shortfall(point)
     if not divisions(point) or outside_scores(point):
         yield "No groups could be compared."
     elif gaps := _sure_gaps(report):
@@ -119,7 +121,7 @@ def against_limits(report: Report) -> list[str]:
     if "debias" in report:
         return [
             f"The remedy aimed to hold each group's FMR to {report['debias']['max_ratio']:g} times the "
-            "overall rate. The result is below. No other limit was stated."
+            "other groups'. The result is below. No other limit was stated."
         ]
     return ["No limits were stated, so this report neither passes nor fails the system."]
 
@@ -134,13 +136,13 @@ def next_steps(report: Report) -> Iterator[str]:
         )
     elif gate["outcome"] == "too_little_data":
         yield "Test on more people before you rely on the limits."
-    if any("group" not in each for each in broken):
+    if any(not each.get("is_ratio") for each in broken):
         yield (
             "Move the threshold if the other kind of error has room, or else use a better model or better "
             "images."
         )
     if "debias" not in report and (
-        any("group" in each for each in broken) or (_sure_gaps(report) and not gate)
+        any(each.get("is_ratio") for each in broken) or (_sure_gaps(report) and not gate)
     ):
         yield "Look at the worst errors with --worst_pairs. tffair debias may narrow a gap in false matches."
     search = report.get("searching", {}).get("at_pair_threshold", {})

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from tffair.audit.inequality import worst_ratio
+from tffair.audit.inequality import bounded, worst_ratio
+from tffair.audit.objections import objections_to
+from tffair.audit.reporting import findings
 from tffair.audit.reporting.findings import MEASURES, percent, plain, points, span
 from tffair.audit.sections import FMR, FNMR, CandidateFigures, Changes, OperatingPoint, Report
 from tffair.audit.warnings import listing
@@ -12,6 +14,14 @@ GROUP_USES = {
     "none": "The remedy needs no group labels, and estimates none.",
     "inferred": "The remedy needs no group labels. It estimates each face's group internally.",
     "known": "The remedy must be told each face's group.",
+}
+_VERDICTS = {
+    "closed": "The gap in FMR is closed to within the limit.",
+    "narrowed": "The gap in FMR is narrower, but the limit is not met on the test people.",
+    "unproven": "The original has a gap in FMR, and the test people do not show that it narrowed.",
+    "remains": "A gap in FMR remains, beyond the limit, and its change could be noise.",
+    "no_gap": "The test people show no gap in FMR beyond both the noise and the limit, before or after.",
+    "no_groups": "There are not two groups with enough test pairs, so this report says nothing about a gap.",
 }
 
 
@@ -41,7 +51,7 @@ def of_choice(report: Report) -> list[str]:
     if not own["meets_limit"]:
         sentences.append(
             f"No candidate meets {limit} in cross-validation. This one is among the nearest, with a group "
-            f"at {plain(own['ratio'])} times the overall FMR."
+            f"whose FMR over the others' is {plain(own['ratio'])}."
         )
     if own["parts"] and original["fnmr"] - own["fnmr"] <= own["standard_error"]:
         sentences.append(
@@ -58,22 +68,20 @@ def _against_others(point: OperatingPoint, group: str) -> str:
     return f"{plain(gap['ratio'])} times the others' (95% interval {span(gap['ratio_interval'], plain)})"
 
 
+def verdict(report: Report) -> str:
+    """The first thing to say of a debias run."""
+    objections = findings.do_not_deploy(objections_to(report))
+    return objections[0] if objections else _VERDICTS[report["debias"]["gap"]["verdict"]]
+
+
 def of_gap(report: Report) -> list[str]:
-    gap, limit = report["debias"]["gap"], report["debias"]["max_ratio"]
+    gap = report["debias"]["gap"]
     if gap["verdict"] == "no_groups":
-        return ["There are not two groups with enough test pairs, so this report says nothing about a gap."]
-    lead = {
-        "closed": "The gap in FMR is closed to within the limit.",
-        "narrowed": "The gap in FMR is narrower, but the limit is not met on the test people.",
-        "unproven": "The original has a gap in FMR, and the test people do not show that it narrowed.",
-        "remains": "A gap in FMR remains, beyond the limit, and its change could be noise.",
-        "no_gap": "The test people show no gap in FMR beyond both the noise and the limit, before or after.",
-        "opened": "The remedy widens a gap in FMR beyond the limit. Do not deploy it.",
-    }[gap["verdict"]]
+        return []
+    was, now = (ratio(each["operating_points"][0], gap["unjudged"]) for each in (report["before"], report))
     sentences = [
-        f"{lead} The highest group's FMR was {plain(gap['ratio_before'])} times the overall rate within "
-        "groups and is now "
-        f"{plain(gap['ratio_after'])}; the limit is {limit:g}."
+        f"The highest ratio of a group's FMR to the other groups' was {was}, and is now {now}. "
+        f"The limit is {report['debias']['max_ratio']:g}."
     ]
     if "group" in gap:
         was, now = (
@@ -166,6 +174,9 @@ def of_tuning(report: Report) -> list[str]:
 
 
 def ratio(point: OperatingPoint, unjudged: Sequence[str]) -> str:
-    """The highest group's FMR over the overall rate, as the limit has it."""
-    rates = [part["fmr"] for group, part in point.get("groups", {}).items() if group not in unjudged]
-    return plain(worst_ratio(rates, point["within_groups"]["fmr"])) if len(rates) > 1 else "-"
+    """The highest of a group's FMR over the other groups', as the limit has it."""
+    judged = [part for group, part in point.get("groups", {}).items() if group not in unjudged]
+    if len(judged) < 2:
+        return "-"
+    weights = [part["fmr_gap"]["share"] for part in judged]
+    return plain(bounded(worst_ratio([part["fmr"] for part in judged], weights)))

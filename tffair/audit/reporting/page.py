@@ -1,7 +1,6 @@
 """Writes reports, summaries and model cards: each one file, without scripts, outside resources or faces."""
 
 import base64
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from tffair import __version__, formats, storage
+from tffair import __version__, formats, outputs, storage
 from tffair.audit.identification import CROSS_AGE_YEARS
 from tffair.audit.reporting import (
     before_after,
@@ -24,8 +23,6 @@ from tffair.audit.reporting import (
     tables,
 )
 from tffair.audit.sections import Report
-
-PAGE_MARK = b'name="tffair-format"'
 
 
 def address(content: bytes, kind: str) -> str:
@@ -52,22 +49,19 @@ def write_page(target: Path, template: str | None = None, **values: Any) -> None
         years=CROSS_AGE_YEARS,
         most_drawn=cast.MOST_GROUPS,
     )
-    with storage.staged(target) as partial:
-        partial.write_text(environment.get_template(template or target.name).render(values), encoding="utf-8")
+    outputs.write_text(target, environment.get_template(template or target.name).render(values))
 
 
-def require_room(folder: Path, report: Report) -> None:
-    """Refuses a folder in which the `report` would replace a file of the user's own."""
-    storage.require_replaceable(folder / "report.html", PAGE_MARK)
-    storage.require_replaceable(folder / "report.json", b'  "format": ')
-    if not storage.begins_with(folder / "report.html", b'name="tffair-files"'):
-        names = {
-            "tables": (tables.tables(report), ("csv", "tex")),
-            "charts": (charts.drawings(report, None), ("svg", "pdf")),
-        }
-        for place, (stems, suffixes) in names.items():
-            for stem, suffix in itertools.product(stems, suffixes):
-                storage.require_replaceable(folder / place / f"{stem}.{suffix}", None)
+def files_of_report(folder: Path, report: Report, chart_format: str) -> list[Path]:
+    """Those that `write_report` writes for an audit."""
+    files = [folder / "report.html", folder / "report.json"]
+    for name, table in tables.tables(report).items():
+        if not table.empty:
+            files += [folder / "tables" / f"{name}.{suffix}" for suffix in ("csv", "tex")]
+    for name, drawing in charts.drawings(report, None).items():
+        if drawing:
+            files.append(folder / "charts" / f"{name}.{chart_format}")
+    return files
 
 
 def write_report(
@@ -98,4 +92,4 @@ def write_report(
         pictures={file.name: address(file.read_bytes(), "png") for file in pictures},
         remarks=remarks,
     )
-    storage.write_json(folder / "report.json", formats.REPORT, report)
+    outputs.write_text(folder / "report.json", storage.json_text(formats.REPORT, report))

@@ -11,15 +11,10 @@ from tffair.audit.sections import Report
 
 
 def summarise(report: Report) -> list[str]:
-    lines = [f"Results on {findings.subject(report)}"]
-    if found := report.get("identification"):
-        across = found.get("cross_age_rank1")
-        suffix = "" if across is None else f"; across {CROSS_AGE_YEARS} years or more {across:.1%}"
-        lines.append(f"Rank-1 {found['rank1']:.1%}{suffix}")
-        if known := report.get("known_groups"):
-            lines[-1] += f"; with known groups {known['identification']['rank1']:.1%}"
-        if crowd := found.get("among_distractors"):
-            lines[-1] += f"; among {crowd['distractors']:,} distractors {crowd['rank1']:.1%}"
+    lines = [
+        *findings.do_not_deploy(report.get("do_not_deploy", ())),
+        f"Results on {findings.subject(report)}",
+    ]
     columns = {}
     if (pairs := report.get("pairs")) and pairs.keys() & {"accuracy", "groups"}:
         columns[f"{pairs['folds']}-fold accuracy"] = _column(pairs, "accuracy")
@@ -31,6 +26,7 @@ def summarise(report: Report) -> list[str]:
     lines += (
         pd.DataFrame(columns, index=names).to_string(na_rep="-", float_format=findings.percent).splitlines()
     )
+    lines += findings.worst_against_best(point)
     lines.append(f"FMR and FNMR at {findings.origin(point)}. {findings.scoring(report)}")
     lines += filter(None, [findings.two_overall_rates(point)])
     if "intervals" in report:
@@ -41,6 +37,14 @@ def summarise(report: Report) -> list[str]:
         f"with a standard deviation of {findings.percent(each['fnmr_std'])}."
         for each in report.get("folds", ())
     ]
+    if found := report.get("identification"):
+        across = found.get("cross_age_rank1")
+        suffix = "" if across is None else f"; across {CROSS_AGE_YEARS} years or more {across:.1%}"
+        lines.append(f"Rank-1 {found['rank1']:.1%}{suffix}")
+        if known := report.get("known_groups"):
+            lines[-1] += f"; with known groups {known['identification']['rank1']:.1%}"
+        if crowd := found.get("among_distractors"):
+            lines[-1] += f"; among {crowd['distractors']:,} distractors {crowd['rank1']:.1%}"
     lines += _of_searches(report)
     if failures := report.get("enrolment"):
         lines += ["Failures to find a face:", *(f"  {line}" for line in findings.of_failures(failures))]
@@ -90,8 +94,10 @@ def summarise_debiasing(report: Report) -> list[str]:
         for when, point in points.items()
     }
     return [
+        outcome.verdict(report),
         f"Results on {findings.subject(report)}",
         *pd.DataFrame(columns).to_string(na_rep="-", float_format=findings.percent).splitlines(),
+        *findings.worst_against_best(points["after"]),
         *outcome.sentences(report),
         f"The remedy is at {findings.origin(points['after'])}. Every person counts equally.",
         *_of_searches(report),

@@ -9,6 +9,7 @@ import pandas as pd
 from tffair.errors import InputError
 
 MOST_GROUPS = 1000
+WHOLE = "all"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,11 +28,17 @@ class Classes:
 
     @classmethod
     def whole(cls, images: int) -> "Classes":
-        return cls(np.zeros(images, np.int8), ["all"])
+        return cls(np.zeros(images, np.int8), [WHOLE])
 
     def of_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         codes = self.codes[first]
         return np.where(codes == self.codes[second], codes, -1)
+
+    def maxima(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Each class's highest value, or -inf. `codes` has each value's class."""
+        found = np.full(len(self.names) + 1, -np.inf)
+        np.maximum.at(found, codes, values)
+        return found[:-1]
 
 
 def refuse_many_groups(count: int) -> None:

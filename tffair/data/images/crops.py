@@ -6,7 +6,6 @@ import hashlib
 import itertools
 import os
 import re
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,14 +20,16 @@ from tffair.data.images import image_bytes
 from tffair.data.images.alignment import align
 from tffair.data.images.detection import Detector
 from tffair.data.index import Index, digest_of_images, holder
+from tffair.data.jpeg import as_jpeg
 from tffair.data.readers import landmarks
 from tffair.data.readers.sources import PREPARED
-from tffair.data.readers.tables import write_table
+from tffair.data.readers.tables import csv_text
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
 Counts = TypeVar("Counts", bound=Mapping[str, Any])
 _BATCH = 64
+_END_OF_JPEG = b"\xff\xd9"
 _NO_FACE, _NO_LANDMARKS, _MISFIT = "no face found", "no landmarks", "landmarks do not fit a face"
 
 
@@ -68,7 +69,7 @@ def write_crops(
         except image_bytes.UnreadableError as error:
             return f"unreadable: {error.reason}"
 
-    with storage.claimed(folder, PREPARED, "preparing"):
+    with storage.claimed(folder, PREPARED, "preparing"), storage.naming_a_full_disk(folder):
         earlier = storage.read_json(record, formats.PREPARED) if record.exists() else {}
         if any(earlier.get(key, value) != value for key, value in request.items()):
             raise InputError(
@@ -76,9 +77,10 @@ def write_crops(
             )
         written = dict(earlier.get("tables", {}))
         storage.write_json(record, formats.PREPARED, {**request, "tables": written})
-        causes = _make_all(
-            make, [row for row, name in enumerate(names) if not (folder / name).exists()], len(index)
-        )
+        for place in {folder, *((folder / name).parent for name in names)}:
+            storage.remove_partial(place)
+        waiting = [row for row, name in enumerate(names) if not _is_whole(folder / name)]
+        causes = _make_all(make, waiting, len(index))
         counts, failed = count(index, causes != ""), causes != ""
         table = index.table.drop(columns=landmarks.COLUMNS, errors="ignore")
         tables = {"failures": table[["path", "identity", "group"]].assign(cause=causes)[failed]}
@@ -96,13 +98,13 @@ def write_crops(
 
 def _write_beside_edits(table: pd.DataFrame, file: Path, written: dict[str, str]) -> Path:
     """Never replaces a file that someone has changed. `written` has the digests of ours, by name."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_table(table, draft := Path(folder, file.name))
-        digest = storage.digest([draft])
+    content = csv_text(table).encode()
+    digest = storage.digest([content])
     names = (f"{file.stem}-{number}.csv" for number in itertools.count(2))
     for target in map(file.with_name, itertools.chain([file.name], names)):
         if not target.exists() or storage.digest([target]) in (digest, written.get(target.name)):
-            write_table(table, target)
+            with storage.staged(target) as partial:
+                partial.write_bytes(content)
             written[target.name] = digest
             break
         if written.get(target.name) == digest:
@@ -142,8 +144,13 @@ def _make(
     if (crop := align(image, points, width)) is None:
         return _MISFIT
     with storage.staged(target) as partial:
-        crop.save(partial, "JPEG", quality=95, subsampling=0, icc_profile=None)
+        partial.write_bytes(as_jpeg(crop))
     return ""
+
+
+def _is_whole(crop: Path) -> bool:
+    """Whether it is there, and has the marker that ends a JPEG."""
+    return crop.exists() and _END_OF_JPEG in crop.read_bytes()
 
 
 def _crop_names(index: Index) -> list[str]:

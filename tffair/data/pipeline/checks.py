@@ -1,4 +1,4 @@
-"""Finds the images that cannot be read, and those that are plainly not aligned crops."""
+"""Finds the images that cannot be read."""
 
 import contextlib
 import dataclasses
@@ -10,15 +10,13 @@ import tensorflow as tf
 
 from tffair.console import progress
 from tffair.data.images import image_bytes
-from tffair.data.images.faces import LARGEST_ODD_CROP
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.pipeline import decoding
 from tffair.data.pipeline.streams import IN_FLIGHT, untuned
-from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 
-_BATCH, _SAMPLE, _NAMED = 256, 100, 3
+_BATCH, _NAMED = 256, 3
 
 
 def unreadable(files: Sequence[str]) -> dict[str, str]:
@@ -94,21 +92,3 @@ def skip_unreadable(
         before, pairs = len(pairs.same), pairs.keeping(~lost)
         notes.append(f"Skipped {before - len(pairs.same)} of {before} pairs, which have an unreadable image.")
     return index, pairs, notes
-
-
-def alignment_notes(index: Index) -> list[str]:
-    """Aligned crops have one size, square or a little taller, and small or a multiple of 112 or 128."""
-    sizes = set()
-    for file in [] if index.synthetic else sample_rows(index, _SAMPLE).files():
-        try:
-            sizes.add(image_bytes.picture(file).size)
-        except image_bytes.UnreadableError:
-            continue
-        width, height = max(sizes)
-        usual = height <= LARGEST_ODD_CROP or height % 112 == 0 or height % 128 == 0
-        if len(sizes) > 1 or not usual or not 0.75 * height <= width <= height:
-            seen = "differ in size" if len(sizes) > 1 else f"are {width}x{height} pixels"
-            return [
-                f"The images {seen}, so they do not look like aligned crops. Align them with tffair prepare."
-            ]
-    return []

@@ -1,18 +1,19 @@
 """Embeddings as a file."""
 
 import dataclasses
+import json
 import posixpath
 import re
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tffair import formats, storage
+from tffair import formats, outputs
 from tffair.data.index import Index
 from tffair.data.readers.cells import IMAGE_NAME, refuse_rows, to_numbers
 from tffair.data.readers.grids import Grid, read_frame
@@ -36,8 +37,16 @@ _PATHS = (
 )
 _LABELS = ("identity", "label", "id", "group", "age", "split")
 _BLOCK_ROWS = 4096
-_ALWAYS_WRITTEN = {"format", "synthetic"}
-_WRITTEN = {*_ALWAYS_WRITTEN, "path", "embedding", "probe", "gallery", "metric", "split"}
+
+
+class Origin(NamedTuple):
+    """Which model made some vectors. Its `stage` is "encoder", "adapter" or "remedy"."""
+
+    model_digest: str
+    stage: str
+
+    def describe(self) -> str:
+        return f"the {self.stage} {self.model_digest[:12]}"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,7 +54,7 @@ class Embeddings:
     """Rows [N, D] of any length. `splits` is how the model's own run divided these images, if it did.
 
     `metric` is the one that `embed` wrote them for, unless that was the cosine. With "dot", a row is a probe
-    vector followed by a gallery vector.
+    vector followed by a gallery vector. `trained_on` is that of the model, which finds its held-out people.
     """
 
     name: str
@@ -53,6 +62,8 @@ class Embeddings:
     paths: np.ndarray | None = None
     splits: np.ndarray | None = None
     metric: str | None = None
+    origin: Origin | None = None
+    trained_on: Any = None
 
     def __post_init__(self) -> None:
         name, vectors = self.name, self.vectors
@@ -132,10 +143,12 @@ def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> 
             else {key: each for key, each in found.items() if each.ndim == 2 and each.dtype.kind == "f"}
         )
         path_key = next((keys[key] for key in _PATHS if key in keys), None)
-        paths, splits, metric = (
+        paths, splits, metric, digest, stage, trained_on = (
             np.asarray(stored[key]).astype(str) if key in keys.values() else None
-            for key in (path_key, "split", "metric")
+            for key in (path_key, "split", "metric", *Origin._fields, "trained_on")
         )
+        origin = None if digest is None else Origin(str(digest), str(stage))
+        training = None if trained_on is None else json.loads(str(trained_on))
         if str(metric) == DOT.name and {"probe", "gallery"} <= keys.keys() and not array:
             found = {"probe and gallery": np.hstack([stored["probe"], stored["gallery"]])}
         number = np.asarray(stored["format"]).tolist() if "format" in keys.values() else 1
@@ -164,7 +177,7 @@ def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> 
     (vectors,) = found.values()
     if array and str(metric) == DOT.name:
         raise InputError(f"{name} holds a remedy's vectors, which are scored together. Leave --array out.")
-    return Embeddings(name, vectors, paths, splits, None if metric is None else str(metric))
+    return Embeddings(name, vectors, paths, splits, None if metric is None else str(metric), origin, training)
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:
@@ -236,16 +249,7 @@ def as_arrays(rows: np.ndarray, metric: Metric) -> dict[str, np.ndarray]:
     return arrays if metric is COSINE else {**arrays, "metric": np.array(metric.name)}
 
 
-def require_replaceable(file: Path) -> None:
-    """Refuses anything but a file as `write_embeddings` left it."""
-    if file.exists() and zipfile.is_zipfile(file):
-        with zipfile.ZipFile(file) as stored:
-            if _ALWAYS_WRITTEN <= {name.removesuffix(".npy") for name in stored.namelist()} <= _WRITTEN:
-                return
-    storage.require_replaceable(file, None)
-
-
 def write_embeddings(file: Path, arrays: Mapping[str, np.ndarray], synthetic: bool) -> None:
     """Gives the file the oldest format that can hold it, so that older releases read what they can."""
-    with storage.staged(file) as partial, partial.open("wb") as opened:
+    with outputs.written(file) as partial, partial.open("wb") as opened:
         np.savez(opened, format=1 + ("metric" in arrays) + ("probe" in arrays), synthetic=synthetic, **arrays)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import Embeddings
+from tffair.data.readers.embeddings import Embeddings, Origin
 from tffair.data.readers.folder_order import match_folder
 from tffair.errors import InputError
 from tffair.matching.metrics import DOT
@@ -37,6 +37,15 @@ def refuse_remedied(stored: Embeddings) -> None:
     if stored.metric == DOT.name:
         raise InputError(
             f"{stored.name} holds a remedy's vectors already. Give the encoder's own embeddings."
+        )
+
+
+def require_same_origin(name: str, origin: Origin | None, other_name: str, other: Origin | None) -> None:
+    """Vectors can be compared only if one model made them. An origin that is unknown passes."""
+    if origin is not None and other is not None and origin != other:
+        raise InputError(
+            f"The vectors of {other_name} were made by {other.describe()}, and those of {name} by "
+            f"{origin.describe()}, so they cannot be compared. Embed both with one model."
         )
 
 

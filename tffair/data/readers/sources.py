@@ -62,6 +62,7 @@ class ReadSettings(Settings):
     )
     missing: tuple[str, ...] | None = setting(None, "Labels that mean unknown, such as NA.")
     skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
+    aligned: bool = setting(False, "The images are aligned crops, even if their sizes suggest photographs.")
 
     @property
     def renames(self) -> dict[str, str]:

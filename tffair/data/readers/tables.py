@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tffair import storage
+from tffair import outputs
 from tffair.data.readers.grids import Grid, Head
 from tffair.errors import InputError
 
@@ -168,8 +168,11 @@ def _without_header(heads: Sequence[Head], columns: Columns) -> tuple[Head, int,
     return (head, start, list(names)) if names and columns.fit(names) else None
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def csv_text(table: pd.DataFrame) -> str:
     """Puts an apostrophe before text that a spreadsheet would run as a formula. `read_table` takes it off."""
-    table = table.astype(object).replace(f"^(?={_FORMULA})", "'", regex=True)
-    with storage.staged(path) as partial:
-        table.to_csv(partial, index=False, lineterminator="\n")
+    guarded = table.astype(object).replace(f"^(?={_FORMULA})", "'", regex=True)
+    return guarded.to_csv(index=False, lineterminator="\n")
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    outputs.write_text(path, csv_text(table))

@@ -13,6 +13,7 @@ from PIL import Image
 from tffair import storage
 from tffair.console import progress
 from tffair.data.index import SPLITS, Index
+from tffair.data.jpeg import as_jpeg
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, draw_person
 from tffair.errors import InputError
@@ -87,7 +88,7 @@ def _write(settings: SyntheticSettings, folder: Path) -> None:
             (folder / name).mkdir(parents=True)
             for shot, pixels in enumerate(draw_photos(photos, settings.size, rng)):
                 path = f"{name}/{name}_{shot + 1:04d}.jpg"
-                Image.fromarray(pixels).save(folder / path, quality=95, subsampling=0)
+                (folder / path).write_bytes(as_jpeg(Image.fromarray(pixels)))
                 rows.append((path, name, GROUPS[group], photos.age[shot], split, photos.yaw[shot]))
             bar.update(settings.images)
     table = pd.DataFrame(rows, columns=["path", "identity", "group", "age", "split", "pose"])

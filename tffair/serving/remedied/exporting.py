@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tffair import formats, storage
+from tffair.audit.paths import remove_paths
 from tffair.audit.reporting.page import write_page
 from tffair.console import say
 from tffair.serving.metadata import CARD, METADATA, ExportMetadata
@@ -19,7 +20,10 @@ def export_remedy(run: DebiasRun, kind: str | None, out: Path) -> tuple[Path, Pa
     has_onnx = run.encoder_path is not None and run.encoder_path.suffix == ".onnx"
     is_onnx = goes_as_onnx(kind, out, has_onnx)
     with_encoder, report = run.takes_images and is_onnx == has_onnx, run.read_report()
+    remove_paths(report)
     metadata = run.metadata.copy()
+    metadata["threshold"] = run.thresholds[0]["threshold"]
+    metadata["model_sha256"] = report["about"]["model_sha256"]
     metadata["remedy"] = {**metadata["remedy"], "takes": "images" if with_encoder else "embeddings"}
     if run.takes_images and not with_encoder:
         other = "onnx" if has_onnx else "savedmodel"
@@ -36,7 +40,7 @@ def export_remedy(run: DebiasRun, kind: str | None, out: Path) -> tuple[Path, Pa
         require_onnx("--format=onnx")
         from tffair.serving.remedied.onnx_model import write_onnx
 
-        return place_onnx(out, lambda file: write_onnx(run, metadata, file), write_card)
+        return place_onnx(out, lambda file, of_pairs: write_onnx(run, metadata, file, of_pairs), write_card)
     from tffair.serving.remedied.saved_model import write_saved_model  # ONNX may not need TensorFlow.
 
     with next_version(storage.output_folder(out)) as draft:

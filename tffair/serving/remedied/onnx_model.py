@@ -1,20 +1,21 @@
-"""A debias run as one ONNX file: from images if the encoder is in ONNX too, and otherwise from embeddings."""
+"""A debias run as ONNX files: from images if the encoder is in ONNX too, and otherwise from embeddings."""
 
-import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, version_converter
-from PIL import Image
 
+from tffair.data.images.faces import Aligner, as_crops
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.errors import InputError
+from tffair.matching.remedies.remedy import group_numbers
 from tffair.serving.agreement import require_close
 from tffair.serving.metadata import ExportMetadata
-from tffair.serving.onnx_files import save_described
+from tffair.serving.onnx_files import onnx_session, save_described
 from tffair.serving.remedied.onnx_nodes import FIRST_OPSET, Value, Writer
 from tffair.serving.remedied.run import DebiasRun
 from tffair.serving.remedied.served import OnnxExport
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _OPSET, _IR_VERSION = 13, 7
 _INNER = "encoder/"
+_SIDES = ("_a", "_b")
 _tensor = helper.make_tensor_value_info
 
 
@@ -102,63 +104,125 @@ def _encoded(images: Value, encoder: "ForeignEncoder", inner: onnx.GraphProto, w
     return views
 
 
-def write_onnx(run: DebiasRun, metadata: ExportMetadata, file: Path) -> ExportMetadata:
-    """Returns the `metadata` as the file holds it. The file is checked against the run."""
-    width, encoder = metadata["remedy"]["dimensions"], None
-    if metadata["remedy"]["takes"] == "images":
-        from tffair.serving.foreign import ForeignEncoder  # Only images need TensorFlow.
+class _Draft:
+    """A graph that is being written, around the run's encoder if the export takes images."""
 
-        encoder = run.encoder
-        assert (
-            isinstance(encoder, ForeignEncoder) and encoder.feed is not None and run.encoder_path is not None
-        )
-        model, size = _load(run.encoder_path), encoder.feed.size
-        write, metadata = Writer(_opset(model), "tffair"), {**metadata, "height": size[0], "width": size[1]}
-        inputs = [_tensor("image", TensorProto.FLOAT, ["N", 3, *size])]
-        embeddings = _encoded(Value(write, "image"), encoder, model.graph, width)
-    else:
-        model = helper.make_model(
-            onnx.GraphProto(), opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
-        )
-        write, inputs = Writer(_OPSET, "tffair"), [_tensor("embedding", TensorProto.FLOAT, ["N", width])]
-        embeddings = Value(write, "embedding")
-    one_hot = None
-    if run.told:  # The last row is for -1.
-        inputs.append(_tensor("group", TensorProto.INT64, ["N"]))
-        one_hot = write("Gather", np.eye(len(run.told) + 1, len(run.told)), Value(write, "group"))
-    probe, gallery = run.remedy.faces(embeddings, one_hot, write.ops).sides(write.ops)
-    score = (probe @ gallery.take(0, axis=0).reshape(-1, 1)).reshape(-1)
-    decision = write("Greater", score, np.nextafter(np.float32(metadata["threshold"]), np.float32(-np.inf)))
-    outputs = []
-    for name, value in {"probe": probe, "gallery": gallery, "score": score, "decision": decision}.items():
+    def __init__(self, run: DebiasRun, takes_images: bool) -> None:
+        self._run = run
+        self._width = run.metadata["remedy"]["dimensions"]
+        self.encoder: ForeignEncoder | None = None
+        if takes_images:
+            self.encoder = cast("ForeignEncoder", run.encoder)
+            assert run.encoder_path is not None and self.encoder.feed is not None
+            self._model = _load(run.encoder_path)
+            self.face, self._shape = "image", [3, *self.encoder.feed.size]
+        else:
+            opsets = [helper.make_opsetid("", _OPSET)]
+            self._model = helper.make_model(onnx.GraphProto(), opset_imports=opsets, ir_version=_IR_VERSION)
+            self.face, self._shape = "embedding", [self._width]
+        self.write = Writer(_opset(self._model), "tffair")
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def faces(self, suffixes: Sequence[str]) -> Value:
+        return self._interleaved(self.face, suffixes, TensorProto.FLOAT, self._shape)
+
+    def _interleaved(self, stem: str, suffixes: Sequence[str], kind: int, shape: Sequence[int]) -> Value:
+        """Adds an input for each suffix, and joins them so that each row is followed by its partner."""
+        names = [stem + suffix for suffix in suffixes]
+        self._inputs += [_tensor(name, kind, ["N", *shape]) for name in names]
+        if len(names) == 1:
+            return Value(self.write, names[0])
+        columns = [Value(self.write, name).reshape(-1, 1, *shape) for name in names]
+        return self.write("Concat", *columns, axis=1).reshape(-1, *shape)
+
+    def sides(self, faces: Value, suffixes: Sequence[str]) -> tuple[Value, Value]:
+        """The probe and the gallery vectors."""
+        write, told = self.write, self._run.told
+        embeddings = faces
+        if self.encoder is not None:
+            embeddings = _encoded(faces, self.encoder, self._model.graph, self._width)
+        one_hot = None
+        if told:  # The last row is for -1.
+            groups = self._interleaved("group", suffixes, TensorProto.INT64, [])
+            one_hot = write("Gather", np.eye(len(told) + 1, len(told)), groups)
+        return self._run.remedy.faces(embeddings, one_hot, write.ops).sides(write.ops)
+
+    def give(self, name: str, value: Value, kind: int, *shape: int) -> None:
         value.named(name)
-        shape: list[str | int] = ["N"] if name in ("score", "decision") else ["N", metadata["dimensions"]]
-        outputs.append(_tensor(name, TensorProto.BOOL if name == "decision" else TensorProto.FLOAT, shape))
-    graph = helper.make_graph(
-        write.nodes,
-        "tffair",
-        inputs,
-        outputs,
-        model.graph.initializer,
-        sparse_initializer=model.graph.sparse_initializer,
-    )
-    model.graph.CopyFrom(graph)
-    model.ir_version = max(model.ir_version, _IR_VERSION)
-    save_described(model, metadata, file)
-    _check(run, file)
+        self._outputs.append(_tensor(name, kind, ["N", *shape]))
+
+    def save(self, metadata: ExportMetadata, file: Path) -> None:
+        model = self._model
+        graph = helper.make_graph(
+            self.write.nodes,
+            "tffair",
+            self._inputs,
+            self._outputs,
+            model.graph.initializer,
+            sparse_initializer=model.graph.sparse_initializer,
+        )
+        model.graph.CopyFrom(graph)
+        model.ir_version = max(model.ir_version, _IR_VERSION)
+        save_described(model, metadata, file)
+
+
+def write_onnx(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path) -> ExportMetadata:
+    """The `file` gives each face's vectors, and `of_pairs` decides. Both are checked against the run.
+
+    Returns the `metadata` as the files hold it.
+    """
+    takes_images = metadata["remedy"]["takes"] == "images"
+    draft = _Draft(run, takes_images)
+    if draft.encoder is not None and draft.encoder.feed is not None:
+        height, width = draft.encoder.feed.size
+        metadata = {**metadata, "height": height, "width": width}
+    probe, gallery = draft.sides(draft.faces([""]), [""])
+    draft.give("probe", probe, TensorProto.FLOAT, metadata["dimensions"])
+    draft.give("gallery", gallery, TensorProto.FLOAT, metadata["dimensions"])
+    draft.save(metadata, file)
+    _write_pairs(run, _Draft(run, takes_images), metadata, of_pairs)
+    _check(run, file, of_pairs)
     return metadata
 
 
-def _check(run: DebiasRun, file: Path) -> None:
+def _write_pairs(run: DebiasRun, draft: _Draft, metadata: ExportMetadata, file: Path) -> None:
+    write, width = draft.write, metadata["dimensions"]
+    faces = draft.faces(_SIDES)
+    probes, galleries = draft.sides(faces, _SIDES)
+    probe_a = probes.reshape(-1, 2, width).take(0, axis=1)
+    gallery_b = galleries.reshape(-1, 2, width).take(1, axis=1)
+    score = write.row_sum(probe_a * gallery_b).reshape(-1)
+    just_below = np.nextafter(np.float32(metadata["threshold"]), np.float32(-np.inf))
+    decision = write("Greater", score, just_below)
+    if draft.encoder is None and run.profile is not None:
+        strangeness = run.profile.strangeness(faces, write.ops).reshape(-1, 2)
+        worse = write("Max", strangeness.take(0, axis=1), strangeness.take(1, axis=1))
+        decision = write("And", decision, write("Less", worse, 1.0))
+    draft.give("score", score, TensorProto.FLOAT)
+    draft.give("decision", decision, TensorProto.BOOL)
+    draft.save(metadata, file)
+
+
+def _check(run: DebiasRun, file: Path, of_pairs: Path) -> None:
     served, groups = OnnxExport.open(file), run.told[:2] or None
     assert served is not None
     if not served.takes_images:
-        found, expected = (each.of_embeddings(run.sample_embeddings(), groups) for each in (served, run))
+        inputs = {"embedding": run.sample_embeddings()}
+        expected = run.of_embeddings(inputs["embedding"], groups)
     else:
-        rng, side = np.random.default_rng(0), max(served.metadata["height"], served.metadata["width"])
-        with tempfile.TemporaryDirectory() as folder:
-            files = [str(Path(folder, f"{n}.png")) for n in range(2)]
-            for name, pixels in zip(files, draw_photos(draw_person(0, 1.0, 2, rng), side, rng), strict=True):
-                Image.fromarray(pixels).save(name)
-            found, expected = (each.embed(files, groups) for each in (served, run))
-    require_close("output", found, expected)
+        height, width = served.metadata["height"], served.metadata["width"]
+        rng = np.random.default_rng(0)
+        photos = draw_photos(draw_person(0, 1.0, 2, rng), max(height, width), rng)
+        pixels = np.array([each[:height, :width] for each in photos])
+        with as_crops(list(pixels), Aligner(False)) as files:
+            expected = run.embed(files, groups)
+        inputs = {"image": (pixels.transpose(0, 3, 1, 2).astype(np.float32) - 127.5) / 127.5}
+    found = served.answer(groups, **inputs)
+    require_close("output", np.hstack([found["probe"], found["gallery"]]), expected)
+
+    if groups:
+        inputs["group"] = group_numbers(run.told, groups, 2)
+    pair = {name + side: rows[[n]] for name, rows in inputs.items() for n, side in enumerate(_SIDES)}
+    (score,) = onnx_session(of_pairs).run(["score"], pair)
+    require_close("score", score, run.metric.rowwise(expected[:1], expected[1:]))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tffair import formats, storage
+from tffair.audit.objections import objections_to
 from tffair.audit.sections import Report
 from tffair.data.index import Index
 from tffair.errors import InputError
@@ -24,12 +25,31 @@ if TYPE_CHECKING:
     from tffair.serving.loading import ServedEncoder
 
 RECORD, ARRAYS = "debias.json", "remedy.npz"
+_REPORT = "report.json"
+
+
+def _upgrade(record: Any, path: Path) -> None:
+    """Format 1 has its first threshold twice, and leaves the digest and the verdict to the report."""
+    system = record["system"]
+    if system.pop("threshold") != system["thresholds"][0]["threshold"]:
+        raise InputError(
+            f"In {path / RECORD}, threshold differs from the first of thresholds. Make them equal."
+        )
+    if (path / _REPORT).exists():
+        report = storage.read_json(path / _REPORT, formats.REPORT)
+        system["model_sha256"] = report["about"]["model_sha256"]
+        if objections := objections_to(report):
+            system["do_not_deploy"] = objections
 
 
 class DebiasRun(Remedied):
     def __init__(self, path: Path) -> None:
         self._record = storage.read_json(path / RECORD, formats.DEBIAS)
+        if self._record["format"] == 1:
+            _upgrade(self._record, path)
         super().__init__(path, self._record["system"])
+        if self._record["encoder"]:
+            self.input_flags = self._record["encoder"]["flags"]
         about = self.metadata["remedy"]
         try:
             with np.load(path / ARRAYS) as arrays:
@@ -38,6 +58,17 @@ class DebiasRun(Remedied):
                 )
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             raise InputError(f"{path / ARRAYS} is missing or damaged. Restore it from a copy.") from None
+        self._require_its_files()
+
+    def _require_its_files(self) -> None:
+        if self.encoder_path is not None and not all(map(Path.is_file, files_of(self.encoder_path))):
+            raise InputError(f"The encoder {self.encoder_path} is missing. Restore it from a copy.")
+        if "model_sha256" in self.metadata and storage.digest(self.contents()) != self.sha256:
+            files = ARRAYS if self.encoder_path is None else f"{ARRAYS} or {self.encoder_path.name}"
+            raise InputError(
+                f"In {self.path}, {files} is not the one that the thresholds were set for: its digest "
+                "differs. Restore it from a copy, or run debias again."
+            )
 
     @staticmethod
     def is_at(path: Path) -> bool:
@@ -56,14 +87,20 @@ class DebiasRun(Remedied):
     ) -> "DebiasRun":
         """`encoder` is as `Embedder.store` returns it, and `people` are those whom it was fitted on."""
         np.savez(path / ARRAYS, **remedy.arrays())
+        files = [path / ARRAYS, *(files_of(path / encoder[0]) if encoder else ())]
         record = {
-            "system": metadata,
+            "system": {**metadata, "model_sha256": storage.digest(files)},
             "encoder": encoder and {"file": encoder[0], "flags": encoder[1]},
             "settings": settings,
             "fitted_people": sorted(people),
         }
         storage.write_json(path / RECORD, formats.DEBIAS, record)
         return cls(path)
+
+    def record_objections(self, objections: Sequence[str]) -> None:
+        if objections:
+            self.objections = self.metadata["do_not_deploy"] = list(objections)
+            storage.write_json(self.path / RECORD, formats.DEBIAS, self._record)
 
     @property
     def encoder_path(self) -> Path | None:
@@ -75,8 +112,7 @@ class DebiasRun(Remedied):
         from tffair.serving.loading import ServedEncoder
 
         path, flags = self.encoder_path, self._record["encoder"]["flags"]
-        if path is None or not path.exists():
-            raise InputError(f"The encoder {path} is missing. Restore it from a copy.")
+        assert path is not None
         if (path / METADATA).is_file():
             return ServedEncoder(path)
         return ForeignEncoder(
@@ -101,7 +137,10 @@ class DebiasRun(Remedied):
         return origin + spread * np.random.default_rng(0).standard_normal((2, len(origin)), np.float32)
 
     def read_report(self) -> Report:
-        return storage.read_json(self.path / "report.json", formats.REPORT)
+        report = storage.read_json(self.path / _REPORT, formats.REPORT)
+        if report["about"]["model_sha256"] != self.sha256:
+            raise InputError(f"{self.path / _REPORT} is the report of another run. Restore it from a copy.")
+        return report
 
     def overlap(self, scored: Index) -> list[str]:
         """A note, if people to be scored have the names of people whom the remedy was fitted on."""

@@ -8,20 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.matching.metrics import sides
-from tffair.matching.remedies.base import Ops
 from tffair.serving import release
 from tffair.serving.foreign import ForeignEncoder
 from tffair.serving.remedied.run import DebiasRun
-from tffair.serving.saved_model import Spec, traced, verifying
-
-_OPS = Ops(
-    tf.exp,
-    tf.sqrt,
-    tf.maximum,
-    tf.minimum,
-    lambda rows: tf.reduce_sum(rows, axis=1, keepdims=True),
-    lambda parts: tf.concat(parts, axis=1),
-)
+from tffair.serving.saved_model import OPS, Spec, traced, verifying
 
 
 def _signatures(run: DebiasRun, with_encoder: bool) -> dict[str, Any]:
@@ -37,9 +27,7 @@ def _signatures(run: DebiasRun, with_encoder: bool) -> dict[str, Any]:
                 [tf.Assert(known, [f"A group must be empty or one of: {', '.join(run.told)}."])]
             ):
                 one_hot = tf.cast(matches[:, :-1], tf.float32)
-        probe, gallery = run.remedy.faces(tf.ensure_shape(embedding, [None, width]), one_hot, _OPS).sides(
-            _OPS
-        )
+        probe, gallery = run.remedy.faces(tf.ensure_shape(embedding, [None, width]), one_hot, OPS).sides(OPS)
         return {"probe": tf.identity(probe), "gallery": tf.identity(gallery)}
 
     def of_bytes(image_bytes: tf.Tensor, **group: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -54,7 +42,7 @@ def _signatures(run: DebiasRun, with_encoder: bool) -> dict[str, Any]:
     if with_encoder:
         main = traced(of_bytes, image_bytes=([None], tf.string), **told)
         signatures["pixels"] = traced(of_pixels, image=([None, None, None, 3], tf.uint8), **told)
-    verify = verifying(main, ("probe", "gallery"), run.metadata["threshold"])
+    verify = verifying(main, ("probe", "gallery"), run.thresholds[0]["threshold"], run.profile)
     return {"serving_default": main, **signatures, "verify": verify}
 
 

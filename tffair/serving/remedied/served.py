@@ -70,7 +70,13 @@ class OnnxExport(_Export):
     def open(cls, path: Path) -> "OnnxExport | None":
         """None for a file that holds no remedy."""
         metadata = description_of(session := onnx_session(path), path)
-        return cls(path, metadata, session) if metadata and "remedy" in metadata else None
+        if metadata is None or "remedy" not in metadata:
+            return None
+        if "probe" not in [each.name for each in session.get_outputs()]:
+            raise InputError(
+                f"{path} only decides on pairs. Give --model the file that was exported with it."
+            )
+        return cls(path, metadata, session)
 
     def answer(self, group: Sequence[str] | None = None, **inputs: np.ndarray) -> dict[str, np.ndarray]:
         if group is not None:

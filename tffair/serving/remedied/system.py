@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tffair.audit.report import Calibration
 from tffair.data.index import Index
 from tffair.data.readers.grouping import regroup
 from tffair.errors import InputError
@@ -21,19 +20,19 @@ class Remedied(Embedder):
     """A row is a face's probe vector followed by its gallery vector."""
 
     metric = DOT
+    stage = "remedy"
 
     def __init__(self, path: Path, metadata: ExportMetadata) -> None:
         self.path, self.metadata, remedy = path, metadata, metadata["remedy"]
-        self.trained_on, self.thresholds = metadata["trained_on"], metadata["thresholds"]
+        self.trained_on = metadata["trained_on"]
+        self.thresholds = [{**each, "threshold_from": HELD_OUT_PAIRS} for each in metadata["thresholds"]]
         self.told = remedy["groups"] if remedy["group_use"] == "known" else []
         self.takes_images = remedy["takes"] == "images"
         self.facts = {**remedy["encoder"], "remedy": remedy["parts"], "dimensions": metadata["dimensions"]}
-        self.calibration = Calibration(
-            [each["target_fmr"] for each in self.thresholds],
-            [each["threshold"] for each in self.thresholds],
-            HELD_OUT_PAIRS,
-            remedy["impostor_pairs"],
-        )
+        self.fitted_to = metadata.get("fitted_to")
+        self.objections = metadata.get("do_not_deploy", ())
+        if "model_sha256" in metadata:
+            self.sha256 = metadata["model_sha256"]
 
     def _of_images(
         self, files: Sequence[str], groups: Sequence[str] | None, change: Change | None

@@ -1,0 +1,77 @@
+"""What people who are enrolled twice do to a search's threshold: whom it still finds, and its true FPIR."""
+
+import contextlib
+import io
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import tffair
+from benchmarks.real_sets import ENCODERS, FOLDER_HELP, RealSet, real_set
+from launch import cli
+
+_GALLERIES = {"LFW": 600, "BFW": 400}
+_SEEDS = 10
+_TWICE = 0.05
+
+
+def _searches(faces: RealSet, size: int, seed: int) -> Iterator[dict[str, Any]]:
+    """The enrolled people have three images or more: an entry, a spare one, and up to three probes."""
+    table = faces.table.sample(frac=1, random_state=seed)
+    place = table.groupby("identity").cumcount()
+    enrolled = table["identity"][place == 2].iloc[:size]
+    is_enrolled = table["identity"].isin(enrolled)
+    first = table.index[is_enrolled & (place == 0)]
+    second = table.index[is_enrolled & (place == 1)]
+    probes = table.index[is_enrolled & place.between(2, 4)]
+    strangers = table.index[~is_enrolled & (place < (10 if size < 600 else 1))]
+    twice = round(_TWICE * size)
+    galleries = {
+        "clean": first,
+        "5% again, by the same photograph": first.append(first[:twice]),
+        "5% again, by another": first.append(second[:twice]),
+        "everyone twice": first.append(second),
+    }
+    people = faces.table["identity"].to_numpy()
+    for name, entries in galleries.items():
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            result = tffair.search(
+                gallery=faces.embeddings[entries],
+                probes=faces.embeddings[probes.append(strangers)],
+                metric=faces.metric,
+                candidates=1,
+            )
+        best = result["candidates"]["candidate"]
+        own = best.iloc[: len(probes)].dropna().astype(int)
+        yield {
+            "gallery": name,
+            "found": np.sum(people[entries[own]] == people[probes[own.index]]) / len(probes),
+            "fpir": best.iloc[len(probes) :].notna().mean(),
+            "listed": len(result["duplicates"]),
+        }
+
+
+def gallery_duplicates(data: str) -> None:
+    for name, size in _GALLERIES.items():
+        for encoder in list(ENCODERS)[:2]:
+            faces = real_set(data, name, encoder)
+            table = pd.DataFrame(
+                {**row, "seed": seed} for seed in range(_SEEDS) for row in _searches(faces, size, seed)
+            )
+            table["of clean"] = table["found"] / table.groupby("seed")["found"].transform("first")
+            table[["found", "fpir", "of clean"]] *= 100
+            wanted = {
+                "found": ["mean"],
+                "of clean": ["mean", "min"],
+                "fpir": ["mean", "max"],
+                "listed": ["mean"],
+            }
+            print(f"{name}, {encoder}, {size} people")
+            print(table.groupby("gallery", sort=False).agg(wanted).round(2).to_string(), flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(cli.run(gallery_duplicates, None, paths={"data": FOLDER_HELP}, required=["data"]))

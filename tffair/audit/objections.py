@@ -1,0 +1,32 @@
+"""Why a run must not be deployed, by its own report."""
+
+from collections.abc import Sequence
+
+from tffair.audit.sections import Report
+from tffair.audit.warnings import broken_promises
+from tffair.errors import InputError
+
+
+def objections_to(report: Report) -> list[str]:
+    """For a run's report, of any release. A pair list's impostors are chosen, so they test no promise."""
+    found = []
+    if "debias" in report and report["debias"]["gap"]["verdict"] == "opened":
+        found.append("The remedy widens a gap in FMR beyond the limit.")
+    if "pair_list" not in report["data"]:
+        for point in report["operating_points"]:
+            if "confidence" in point:
+                found += broken_promises(point)
+    return found
+
+
+def add_objections(report: Report) -> None:
+    if found := objections_to(report):
+        report["do_not_deploy"] = found
+
+
+def require_deployable(name: str, objections: Sequence[str], force: bool) -> None:
+    if objections and not force:
+        raise InputError(
+            f"The report of {name} says: Do not deploy it. {' '.join(objections)} "
+            "To use it all the same, add --force."
+        )
