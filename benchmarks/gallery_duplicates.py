@@ -3,7 +3,9 @@
 import contextlib
 import io
 import sys
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ _SEEDS = 10
 _TWICE = 0.05
 
 
-def _searches(faces: RealSet, size: int, seed: int) -> Iterator[dict[str, Any]]:
+def _searches(faces: RealSet, run: Path | None, size: int, seed: int) -> Iterator[dict[str, Any]]:
     """The enrolled people have three images or more: an entry, a spare one, and up to three probes."""
     table = faces.table.sample(frac=1, random_state=seed)
     place = table.groupby("identity").cumcount()
@@ -42,6 +44,7 @@ def _searches(faces: RealSet, size: int, seed: int) -> Iterator[dict[str, Any]]:
                 gallery=faces.embeddings[entries],
                 probes=faces.embeddings[probes.append(strangers)],
                 metric=faces.metric,
+                model=run,
                 candidates=1,
             )
         best = result["candidates"]["candidate"]
@@ -54,23 +57,34 @@ def _searches(faces: RealSet, size: int, seed: int) -> Iterator[dict[str, Any]]:
         }
 
 
+def _summary(faces: RealSet, run: Path | None, size: int) -> str:
+    table = pd.DataFrame(
+        {**row, "seed": seed} for seed in range(_SEEDS) for row in _searches(faces, run, size, seed)
+    )
+    table["of clean"] = table["found"] / table.groupby("seed")["found"].transform("first")
+    table[["found", "fpir", "of clean"]] *= 100
+    wanted = {"found": ["mean"], "of clean": ["mean", "min"], "fpir": ["mean", "max"], "listed": ["mean"]}
+    return table.groupby("gallery", sort=False).agg(wanted).round(2).to_string()
+
+
 def gallery_duplicates(data: str) -> None:
-    for name, size in _GALLERIES.items():
+    """The remedy is fitted on the other set, so that everyone here is new to it."""
+    for (name, size), other in zip(_GALLERIES.items(), reversed(_GALLERIES), strict=True):
         for encoder in list(ENCODERS)[:2]:
             faces = real_set(data, name, encoder)
-            table = pd.DataFrame(
-                {**row, "seed": seed} for seed in range(_SEEDS) for row in _searches(faces, size, seed)
-            )
-            table["of clean"] = table["found"] / table.groupby("seed")["found"].transform("first")
-            table[["found", "fpir", "of clean"]] *= 100
-            wanted = {
-                "found": ["mean"],
-                "of clean": ["mean", "min"],
-                "fpir": ["mean", "max"],
-                "listed": ["mean"],
-            }
-            print(f"{name}, {encoder}, {size} people")
-            print(table.groupby("gallery", sort=False).agg(wanted).round(2).to_string(), flush=True)
+            print(f"{name}, {encoder}, {size} people\n{_summary(faces, None, size)}", flush=True)
+            fitting = real_set(data, other, encoder)
+            with tempfile.TemporaryDirectory() as folder:
+                with contextlib.redirect_stdout(io.StringIO()):
+                    flags: dict[str, Any] = {"remedies": "cohort", "max_ratio": 99, "post_hoc": False}
+                    tffair.debias(
+                        embeddings=fitting.embeddings,
+                        data=fitting.table,
+                        metric=fitting.metric,
+                        out=folder,
+                        **flags,
+                    )
+                print(f"With the remedy cohort\n{_summary(faces, Path(folder), size)}", flush=True)
 
 
 if __name__ == "__main__":

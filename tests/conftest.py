@@ -20,7 +20,8 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
 
 import tffair
-from tffair import discovery, formats, registry, storage
+from tffair import discovery, formats, outputs, registry, storage
+from tffair.evaluation import trained_run  # noqa: F401  Before `without_pages` can reach it.
 from tffair.models import backbones
 from tffair.sweeps import processes
 from tffair.training import running
@@ -315,5 +316,7 @@ def without_pages(monkeypatch):
     """Reports are written as JSON alone, which saves the time that their charts take."""
     monkeypatch.setattr(
         "tffair.audit.reporting.page.write_report",
-        lambda folder, report, **_: storage.write_json(folder / "report.json", formats.REPORT, report),
+        lambda folder, report, **_: outputs.write_text(
+            folder / "report.json", storage.json_text(formats.REPORT, report)
+        ),
     )

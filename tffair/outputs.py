@@ -14,6 +14,7 @@ from tffair.console import say
 from tffair.errors import InputError
 from tffair.storage import LEDGER
 
+_BESIDE_A_PAGE = ("charts", "tables")  # Users copy these folders whole, so their ledger is the page's.
 _FILLED = "filled"  # In the ledger of a folder whose files are all one result.
 
 
@@ -25,10 +26,17 @@ def _mark(name: str, content: Path) -> str:
     return storage.digest([os.fsencode(name), *files])
 
 
+def _entry_of(path: Path) -> tuple[Path, str]:
+    """Its ledger, and its name there."""
+    if path.parent.name in _BESIDE_A_PAGE:
+        return path.parent.with_name(LEDGER), f"{path.parent.name}/{path.name}"
+    return path.with_name(LEDGER), path.name
+
+
 def _record(target: Path, content: Path) -> None:
     """It comes before the move, so that a kill never leaves a file of ours unrecorded."""
-    ledger = target.with_name(LEDGER)
-    mark = _mark(target.name, content)
+    ledger, name = _entry_of(target)
+    mark = _mark(name, content)
     if mark not in _marks_in(ledger):
         with ledger.open("a") as opened:
             opened.write(f"\n{mark}")
@@ -39,7 +47,8 @@ def _marks_in(ledger: Path) -> list[str]:
 
 
 def is_ours(path: Path) -> bool:
-    return path.exists() and _mark(path.name, path) in _marks_in(path.with_name(LEDGER))
+    ledger, name = _entry_of(path)
+    return path.exists() and _mark(name, path) in _marks_in(ledger)
 
 
 def require_replaceable(*files: Path) -> None:

@@ -159,7 +159,7 @@ def test_a_score_files_worst_pairs_have_their_numbers(tmp_path, without_pages):
 
 
 @pytest.mark.parametrize(
-    "name", ["report.html", "report.json", "charts/det.pdf", "tables/limits.tex", "worst_pairs.csv"]
+    "name", ["report.html", "report.json", "charts/det.svg", "tables/error_rates.tex", "worst_pairs.csv"]
 )
 def test_a_users_own_file_is_not_replaced_and_ours_is(name, tmp_path):
     flags = {"scores": {"score": [0.9, 0.1], "same": [1, 0]}, "worst_pairs": 1, "out": tmp_path}

@@ -24,12 +24,12 @@ def pairs(size, fnmrs=(0.1, 0.1)):
     ("size", "fnmrs", "limits", "outcome", "statuses"),
     [
         (5000, (0.1, 0.1), ["--max_ratio=1.25"], "met", (0, 0)),
-        (50, (0.1, 0.1), ["--max_ratio=1.25"], "too_little_data", (0, 4)),
+        (50, (0.1, 0.1), ["--max_ratio=1.25"], "too_little_data", (4, 4)),
         (50, (0.1, 0.2), ["--max_ratio=1.25"], "too_little_data", (3, 4)),
         (5000, (0.1, 0.2), ["--max_ratio=1.25"], "not_met", (3, 3)),
         (5000, (0.1, 0.1), ["--max_fmr=0.11", "--max_fnmr=0.11"], "met", (0, 0)),
         (5000, (0.1, 0.1), ["--max_fmr=0.09", "--max_ratio=1.25"], "not_met", (3, 3)),
-        (50, (0, 0), ["--max_fnmr=0.01"], "too_little_data", (0, 4)),
+        (50, (0, 0), ["--max_fnmr=0.01"], "too_little_data", (4, 4)),
     ],
 )
 def test_the_three_outcomes_and_their_statuses(
@@ -47,7 +47,7 @@ def test_the_three_outcomes_and_their_statuses(
         ((0.1, 0.1), {"max_ratio": 1.25}),
         ((0.1, 0.1), {"max_fnmr": 0.12}),
         ((0, 0), {"max_fnmr": 0.004}),
-        ((0.1, 0.24), {"max_ratio": 1.25}),
+        ((0.1, 0.18), {"max_ratio": 1.25}),
     ],
 )
 def test_about_as_many_more_people_as_it_asks_for_settle_the_matter(fnmrs, limit):
@@ -89,3 +89,54 @@ def test_failures_to_find_a_face_reach_the_report_and_the_outcome(crowd, tmp_pat
     assert report["enrolment"]["groups"]["c"]["failed"] == failed.sum()
     assert report["gate"]["outcome"] == "not_met"
     assert "rate of failures to find a face for group c" in (tmp_path / "audit/report.html").read_text()
+
+
+def blocks(*rows):
+    """Scores from rows of a group, a score, whether the pairs are genuine, and how many there are."""
+    counts = [row[3] for row in rows]
+    return {
+        name: np.repeat([row[n] for row in rows], counts) for n, name in enumerate(("group", "score", "same"))
+    }
+
+
+GENUINE = [
+    (group, score, 1, count) for group in ("big", "small") for score, count in ((0.9, 4500), (0.1, 500))
+]
+
+
+def test_a_group_with_most_of_the_pairs_is_compared_with_the_others():
+    rows = [("big", 0.9, 0, 900), ("big", 0.1, 0, 8100), ("small", 0.9, 0, 5), ("small", 0.1, 0, 995)]
+    found = tffair.evaluate(scores=blocks(*rows, *GENUINE), threshold=0.5, max_ratio=1.25)["gate"]
+    assert (found["passed"], found["outcome"]) == (False, "not_met")
+    (failure,) = found["failures"]
+    assert (failure["group"], failure["measure"], failure["ratio"]) == ("big", "fmr", pytest.approx(20))
+
+
+@pytest.mark.parametrize(("errors", "outcome"), [(0, "too_little_data"), (900, "not_met")])
+def test_a_ratio_to_no_errors_at_all_never_passes(errors, outcome, tmp_path):
+    rows = [("big", 0.9, 0, errors), ("big", 0.1, 0, 8100), ("small", 0.1, 0, 1000)]
+    found = tffair.evaluate(scores=blocks(*rows, *GENUINE), threshold=0.5, max_ratio=9, out=tmp_path)["gate"]
+    assert (found["passed"], found["outcome"]) == (False, outcome)
+
+
+def test_the_limit_on_false_matches_holds_for_every_group():
+    rows = [("big", 0.9, 0, 90), ("big", 0.1, 0, 90_000), ("small", 0.9, 0, 50), ("small", 0.1, 0, 950)]
+    report = tffair.evaluate(scores=blocks(*rows, *GENUINE), threshold=0.5, max_fmr=0.01)
+    outcomes = {each.get("group"): each["outcome"] for each in report["gate"]["checks"]}
+    assert outcomes == {None: "met", "big": "met", "small": "not_met"}
+    unmeasured = tffair.evaluate(scores=blocks(*rows[:2], *GENUINE), threshold=0.5, max_fmr=0.01)["gate"]
+    assert not unmeasured["passed"]
+    assert "no FMR for group small" in unmeasured["obstacles"][0]
+
+
+def test_childrens_false_matches_on_fgnet_fail_the_gate(real_data):
+    report = tffair.evaluate(
+        embeddings=real_data / "encoders/dlib_fgnet.npz",
+        data=real_data / "fgnet/images",
+        metric="euclidean",
+        group_by="age:12",
+        fmr=0.01,
+        max_ratio=2,
+    )
+    assert report["gate"]["outcome"] == "not_met"
+    assert max(each["ratio"] for each in report["gate"]["failures"]) > 50

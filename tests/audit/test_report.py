@@ -80,7 +80,11 @@ def test_the_summary_names_who_is_served_worst(crowd, capsys):
     assert rejected.startswith("Group c is wrongly rejected most")
     assert accepted.startswith("Group b is wrongly accepted most")
     assert accepted.endswith("This gap exceeds the noise.")
-    assert len(lines) < 15
+    assert len(lines) < 18
+    assert [line.split()[:2] for line in lines[3:6]] == [["group", name] for name in "abc"]
+    assert lines[6].startswith("The worst FNMR is the 66.11% of group c, and group b has none.")
+    assert lines[7].startswith("The worst FMR is the 6.64% of group b, 30.")
+    assert "the worst group has 6.64 times that" in lines[8]
     (point,) = tffair.evaluate(embeddings=x, data=table, group_by="gender", fmr=0.01)["operating_points"]
     assert all(sentence.endswith("could be noise.") for sentence in findings.worst_served(point))
 
@@ -90,9 +94,9 @@ def test_the_gate_fails_only_past_its_multiple():
     groups = np.repeat(list("abab"), [100, 100, 10, 10])
     table = {"score": scores, "same": np.arange(220) < 200, "group": groups}
     report = tffair.evaluate(scores=table, threshold=0.5)
-    assert gate(report, GateSettings(1.5))["passed"]
-    (failure,) = gate(report, GateSettings(1.49))["failures"]
-    assert (failure["group"], failure["ratio"], failure["overall"]) == ("b", pytest.approx(1.5), 0.2)
+    assert not gate(report, GateSettings(3))["failures"]
+    (failure,) = gate(report, GateSettings(2.99))["failures"]
+    assert (failure["group"], failure["ratio"], failure["overall"]) == ("b", pytest.approx(3), 0.2)
 
 
 def test_the_gate_sets_the_status_and_still_writes_the_report(crowd, tmp_path):
@@ -100,7 +104,7 @@ def test_the_gate_sets_the_status_and_still_writes_the_report(crowd, tmp_path):
     table.to_csv(tmp_path / "labels.csv", index=False)
     np.save(tmp_path / "x.npy", x)
     flags = [f"--embeddings={tmp_path / 'x.npy'}", f"--data={tmp_path / 'labels.csv'}"]
-    assert evaluate.main([*flags, "--max_ratio=3"]) == 0
+    assert evaluate.main([*flags, "--max_fmr=0.2"]) == 0
     assert evaluate.main([*flags, "--max_ratio=1.25", f"--out={tmp_path}"]) == 3
     assert "Gate failed" in (tmp_path / "report.html").read_text()
     with pytest.raises(tffair.InputError, match="fewer than two"):
@@ -124,19 +128,6 @@ def test_scores_and_embeddings_are_audited_without_tensorflow(crowd, tmp_path):
     assert "0" in done.stdout.splitlines(), done.stderr
     assert done.stdout.endswith("0 False\n"), done.stderr
     assert "FairCal" in (tmp_path / "audit/report.html").read_text()
-
-
-def test_a_pass_cautions_about_a_group_that_sets_the_overall_rate():
-    rows = [("big", 0.9, 0, 900), ("big", 0.1, 0, 8100), ("small", 0.9, 0, 5), ("small", 0.1, 0, 995)]
-    rows += [("big", 0.9, 1, 50), ("small", 0.9, 1, 50)]
-    columns = {
-        name: np.repeat([row[n] for row in rows], [row[3] for row in rows])
-        for n, name in enumerate(("group", "score", "same"))
-    }
-    found = tffair.evaluate(scores=columns, threshold=0.5, max_ratio=1.25)["gate"]
-    assert found["passed"]
-    (caution,) = found["cautions"]
-    assert "FMR of group big is 20 times the others'" in caution
 
 
 def test_a_collapsed_encoders_rows_of_zeros_count_as_duplicates(crowd):

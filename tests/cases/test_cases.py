@@ -79,10 +79,9 @@ def test_two_files_of_bare_scores_are_pointed_to_their_flags(run):
         run("scores-pyeer", "scores=genuine.txt,impostor.txt")
 
 
-def test_euclidean_vectors_scored_by_default_are_doubted(run):
-    said = notes(run(EUCLIDEAN, "embeddings=e.npy data=labels.csv threshold=0.6"))
-    assert "--metric=euclidean" in said
-    assert "outside the scores: it accepts every pair" in said
+def test_a_distance_is_not_taken_for_a_cosine(run):
+    with pytest.raises(InputError, match=r"accepts 100% of all pairs.*--metric=euclidean"):
+        run(EUCLIDEAN, "embeddings=e.npy data=labels.csv threshold=0.6")
 
 
 def test_bands_of_age_do_not_block_a_run(run):
@@ -107,7 +106,7 @@ def test_a_marker_of_a_missing_group_is_doubted_and_a_flag_settles_it(run):
     for data in ("labels.csv missing=NA", "labels_blank.csv"):
         report = run("group-NA", f"{flags} data={data}")
         assert rates(report) == {"f": (4.65, 32.22), "m": (3.93, 24.44)}
-        assert report["gate"]["passed"]
+        assert (report["gate"]["failures"], report["gate"]["outcome"]) == ([], "too_little_data")
 
 
 @pytest.mark.parametrize("file", ["scores.csv", "by_group.csv"])

@@ -6,7 +6,7 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.data.readers.embeddings import read_embeddings, require_replaceable, write_embeddings
+from tffair.data.readers.embeddings import read_embeddings
 
 PATHS = np.array([f"faces/{n}.jpg" for n in range(40)])
 TABLE = pd.DataFrame({"path": PATHS, "identity": np.arange(40) // 4})
@@ -69,17 +69,3 @@ def test_a_file_that_claims_more_than_memory_is_named(rows, tmp_path):
         )
     with pytest.raises(InputError, match=r"e\.npz"):
         read_embeddings(tmp_path / "e.npz", "e.npz")
-
-
-def test_only_a_file_as_embed_left_it_may_be_replaced(tmp_path):
-    write_embeddings(file := tmp_path / "e.npz", {"embedding": np.eye(2)}, False)
-    require_replaceable(file)
-    for change in (
-        lambda: np.savez(file, **dict(np.load(file)), mine=1),
-        lambda: np.savez(file, embedding=1),
-        file.touch,
-    ):
-        change()
-        with pytest.raises(InputError, match="did not write it"):
-            require_replaceable(file)
-        file.unlink()

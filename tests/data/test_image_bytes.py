@@ -1,3 +1,4 @@
+import contextlib
 import struct
 import zlib
 
@@ -9,11 +10,13 @@ from PIL import Image
 import tffair
 from tffair import InputError
 from tffair.data.images import image_bytes
+from tffair.data.images.faces import require_crops
 from tffair.data.pipeline import checks, decoding
 from tffair.data.pipeline.augment import AugmentSettings
 from tffair.data.pipeline.batches import training_batches
 from tffair.data.readers.folders import read_folder
 from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.sources import ReadSettings
 
 PLAIN = AugmentSettings(False, 0, 0, 0, 0, 0)
 GREY = np.add.outer(np.arange(24) * 6, np.arange(16) * 4).astype(np.uint8)
@@ -102,20 +105,22 @@ def test_evaluate_and_embed_skip_them_with_their_pairs(spoilt, dal_run):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "warns"),
+    ("sizes", "are_crops"),
     [
-        ([(112, 112)], 0),
-        ([(112, 92)], 0),
-        ([(224, 224)], 0),
-        ([(250, 250)], 1),
-        ([(96, 128)], 1),
-        ([(112, 112), (96, 96)], 1),
+        ([(112, 112)], True),
+        ([(112, 92)], True),
+        ([(224, 224)], True),
+        ([(112, 112), (96, 96)], True),
+        ([(250, 250)], False),
+        ([(224, 448)], False),
+        ([(112, 112), (224, 224)], False),
     ],
 )
-def test_loose_photographs_get_a_warning(make_images, sizes, warns):
+def test_loose_photographs_are_told_from_crops(make_images, sizes, are_crops):
     for n, size in enumerate(sizes):
         folder = make_images([f"p/{n}.png"], size)
-    assert sum("tffair prepare" in note for note in checks.alignment_notes(read_folder(folder))) == warns
+    with contextlib.nullcontext() if are_crops else pytest.raises(InputError, match="tffair prepare"):
+        require_crops(read_folder(folder), ReadSettings())
 
 
 def test_orl_trains_as_it_stands(real_data, trained):

@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tffair.audit.pairs import Scored
 from tffair.debiasing.choice import Candidate, choose, cross_validate
 from tffair.debiasing.folds import Figures, Folds
+from tffair.debiasing.held_out import held_out_pairs
 from tffair.debiasing.verdict import judge
 from tffair.matching.metrics import unit_rows
 from tffair.matching.remedies.base import Faces, Labels
@@ -44,13 +46,13 @@ def recount(faces, folds, threshold, shifts=(0, 0)):
 
 
 def test_the_cross_validated_figures_equal_a_recount_of_the_pairs(sample):
-    nothing, shifted = cross_validate(*sample, {"known_shift"}, [0.02])
+    nothing, shifted = cross_validate(*sample, {"known_shift"}, 0.02)
     for candidate, shifts in ((nothing, (0, 0)), (shifted, shifted.shifts)):
-        fmr, by_group, fnmr = recount(*sample, candidate.figures.thresholds[0], shifts)
-        assert fmr == pytest.approx(0.02, abs=2e-4)
+        fmr, by_group, fnmr = recount(*sample, candidate.figures.threshold, shifts)
+        assert max(fmr, *by_group) == pytest.approx(0.02, abs=4e-4)
         np.testing.assert_allclose(candidate.figures.group_fmrs, by_group, atol=3e-4)
         assert candidate.fnmr == pytest.approx(fnmr)
-    assert nothing.ratio > 1.5 and shifted.ratio < 1.05
+    assert nothing.ratio > 1.5 and shifted.ratio < 1.1
 
 
 def test_each_repeat_holds_every_person_out_once_and_whole(sample):
@@ -60,9 +62,33 @@ def test_each_repeat_holds_every_person_out_once_and_whole(sample):
         assert not set(folds.labels.people[rows]) & set(folds.labels.people[folds.training(fold)])
 
 
+def test_every_pair_is_scored_once_by_a_remedy_that_saw_neither_person(sample, monkeypatch):
+    faces, labels = sample[0], sample[1].labels
+    fits = []
+
+    def fit(candidate, fitting, *_):
+        """Its scores give away which fit made them."""
+        fits.append(fitting.vector)
+        offset = np.float32(-10 * (len(fits) - 1))
+        return [lambda faces, ops: faces.with_offset(np.full((len(faces.vector), 1), offset))]
+
+    monkeypatch.setattr(Candidate, "fit", fit)
+    table = pd.DataFrame({"identity": labels.people, "group": "", "row": np.arange(len(labels.people))})
+    pairs = held_out_pairs(candidate("", 0, 1), faces, labels, table, 0, print)
+    first, second, scores = Scored.joined(list(pairs.false_matches(-np.inf)))
+    assert len(scores) == np.sum(labels.people[:, None] < labels.people)
+    first, second = pairs.images["row"].to_numpy()[[first, second]]
+    cosines = np.sum(faces.vector[first] * faces.vector[second], axis=1)
+    numbers = np.round((scores - cosines) / 10).astype(int)
+    np.testing.assert_allclose(scores - 10 * numbers, cosines, atol=1e-4)
+    seen = np.array([np.isin(faces.vector[:, 0], each[:, 0]) for each in fits])
+    assert seen.mean() == pytest.approx(2 / 3)
+    assert not (seen[numbers, first] | seen[numbers, second]).any()
+
+
 def candidate(parts, fnmr, ratio, noise=0.0):
     return Candidate(
-        tuple(parts.split()), Figures([0], fnmr + noise * np.resize([1, -1], 100), np.zeros(2)), ratio
+        tuple(parts.split()), Figures(0, fnmr + noise * np.resize([1, -1], 100), np.zeros(2)), ratio
     )
 
 
@@ -91,7 +117,7 @@ def point(a, b, sure, pairs=10_000):
             "fmr": rate,
             "people": 50,
             "impostor_pairs": pairs,
-            "fmr_gap": {"difference": gap, "beyond_noise": sure},
+            "fmr_gap": {"difference": gap, "beyond_noise": sure, "share": 0.5},
         }
         for name, (rate, gap) in gaps.items()
     }

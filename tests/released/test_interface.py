@@ -1,4 +1,4 @@
-"""Programs written against commit 1943c74 keep working. interface-1.json lists what they may use."""
+"""Programs written against a release keep working. Each interface-N.json lists what they may use."""
 
 import importlib
 import inspect
@@ -12,7 +12,11 @@ import pytest
 
 from tffair.settings import options_of
 
-RELEASED = json.loads(Path(__file__).with_name("interface-1.json").read_text())
+RELEASES = [json.loads(file.read_text()) for file in sorted(Path(__file__).parent.glob("interface-*.json"))]
+RELEASED = {
+    part: {name: entry for release in RELEASES for name, entry in release[part].items()}
+    for part in ("flags", "signatures", "errors")
+}
 
 
 @pytest.mark.parametrize("command", sorted({key.split()[0] for key in RELEASED["flags"]}))
@@ -49,7 +53,7 @@ def test_every_released_call_still_binds(name):
         found = now.pop(parameter)
         assert found.kind.name == kind
         assert kind != "POSITIONAL_OR_KEYWORD" or places[place] == parameter
-        assert default in ([], [found.default])
+        assert default in ([], json.loads(json.dumps([found.default], default=str)))
     assert all(
         added.default is not added.empty or added.kind.name.startswith("VAR") for added in now.values()
     )

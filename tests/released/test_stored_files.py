@@ -104,11 +104,11 @@ def test_an_interrupted_search_resumes_to_the_same_policy(released):
 @pytest.mark.parametrize("name", ["of-export", "of-embeddings"])
 def test_stored_exports_and_embeddings_give_their_stored_reports(released, name):
     report = tffair.evaluate(**released["evaluate"][name])
-    if "gate" in report:  # The first release's gate overlooked the other attributes.
-        report["gate"]["failures"] = [
-            each for each in report["gate"]["failures"] if each["attribute"] == "group"
-        ]
-    assert_keeps(report, read(f"{name}/report.json"), 1e-4)
+    stored = read(f"{name}/report.json")
+    # The gate now compares a group with the others, so it finds every failure that it found, and more.
+    failures = [(each["group"], each["measure"]) for each in stored["gate"].pop("failures")]
+    assert set(failures) <= {(each["group"], each["measure"]) for each in report["gate"]["failures"]}
+    assert_keeps(report, stored, 1e-4)
 
 
 def test_a_sweep_keeps_its_runs_and_its_summary(released):

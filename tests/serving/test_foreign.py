@@ -168,6 +168,13 @@ def test_compared_models_take_their_own_preprocessing(data, tmp_path):
     )
 
 
-def test_images_that_look_unaligned_are_doubted(make_images, tmp_path):
-    report = tffair.evaluate(model=write_onnx(tmp_path / "a.onnx"), data=make_images(PATHS, (20, 40)))
-    assert "do not look like aligned crops" in " ".join(report["notes"])
+@pytest.mark.parametrize("command", ["evaluate", "embed", "debias", "train"])
+def test_a_set_of_photographs_is_refused(command, make_images, tmp_path):
+    model = {} if command == "train" else {"model": write_onnx(tmp_path / "a.onnx")}
+    data = make_images([f"p{n // 2}/{n}.png" for n in range(24)], (200, 250))
+    with pytest.raises(tffair.InputError, match=r"do not look like aligned crops.*--aligned"):
+        getattr(tffair, command)(
+            data=data, out=tmp_path / ("e.npz" if command == "embed" else "out"), **model
+        )
+    if command == "embed":
+        assert len(tffair.embed(data=data, aligned=True, **model)["embedding"]) == 24

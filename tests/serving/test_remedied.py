@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 import tffair
+from tests.serving.batches import assert_rows_are_independent, onnx_caller
 from tffair import InputError
 from tffair.debiasing import fitting
 from tffair.serving.metadata import CARD, METADATA
@@ -55,6 +56,7 @@ def debias(faces, tmp_path, monkeypatch):
             "remedies": parts,
             "group_use": "known",
             "post_hoc": False,
+            "max_ratio": 99,
             **flags,
         }
         return tffair.debias(model=model, out=tmp_path / "run", **flags), tmp_path / "run"
@@ -123,12 +125,17 @@ def test_one_onnx_file_holds_the_encoder_and_repeats_the_report(debias, faces, t
     inputs = {"image": (faces[2].transpose(0, 3, 1, 2).astype("f") - 127.5) / 127.5}
     if report["debias"]["group_use"] == "known":
         inputs["group"] = (np.array(faces[3]) == "b").astype(np.int64)
-    probe, gallery, score, decision = onnxruntime.InferenceSession(file.read_bytes()).run(None, inputs)
+    probe, gallery = onnxruntime.InferenceSession(file.read_bytes()).run(None, inputs)
     assert_repeats_the_report(report, {"probe": probe, "gallery": gallery})
-    np.testing.assert_allclose(score, probe @ gallery[0], atol=1e-3)
-    assert (
-        decision == (score >= report["operating_points"][0]["threshold"])
-    ).all() and 0 < decision.mean() < 1
+    onnx.checker.check_model(of_pairs := file.with_name("model.verify.onnx"), full_check=True)
+    pairs = {f"{name}_a": rows[:-1] for name, rows in inputs.items()}
+    pairs.update({f"{name}_b": rows[1:] for name, rows in inputs.items()})
+    score, decision = onnxruntime.InferenceSession(of_pairs.read_bytes()).run(None, pairs)
+    np.testing.assert_allclose(score, np.sum(probe[:-1] * gallery[1:], axis=1), atol=1e-3)
+    assert (decision == (score >= report["operating_points"][0]["threshold"])).all()
+    assert 0 < decision.mean() < 1
+    for model in (file, of_pairs):
+        assert_rows_are_independent(onnx_caller(model), inputs if model is file else pairs)
     for model in (run, file.parent):
         found = tffair.evaluate(model=model, data=faces[0], blur=1)
         assert found["operating_points"][0]["groups"] == report["operating_points"][0]["groups"]
@@ -164,7 +171,7 @@ def test_one_saved_model_holds_a_foreign_one_and_repeats_the_report(debias, face
         both.update(group_a=faces[3][:-1], group_b=faces[3][1:])
         with pytest.raises(tf.errors.InvalidArgumentError, match="one of: a, b"):
             call(folder, "serving_default", image_bytes=files[:1], group=["c"])
-    expected = tffair.load(run).verify(faces[2][:-1], faces[1][1:], faces[3][:-1], faces[3][1:])
+    expected = tffair.load(run, align=False).verify(faces[2][:-1], faces[1][1:], faces[3][:-1], faces[3][1:])
     assert (call(folder, "verify", **both)["decision"] == expected).all() and 0 < expected.mean() < 1
     assert (
         tffair.evaluate(model=folder, data=faces[0])["operating_points"][0]["groups"]
@@ -195,9 +202,9 @@ def test_without_an_encoder_the_exports_take_embeddings(debias, faces, tmp_path)
     )
     assert "estimates none" in (tmp_path / "a.card.html").read_text()
     metadata = json.loads((folder / METADATA).read_text())
-    assert metadata["thresholds"] == [
-        {"threshold": report["operating_points"][0]["threshold"], "target_fmr": 0.05}
-    ]
+    (stored,) = metadata["thresholds"]
+    assert stored.items() <= report["operating_points"][0].items()
+    assert (stored["threshold"], stored["target_fmr"]) == (metadata["threshold"], 0.05)
     assert "groups" not in metadata and "p0" not in json.dumps(metadata)
     with pytest.raises(InputError, match="exists"):
         tffair.export(run=run, out=tmp_path / "a.onnx")
@@ -233,9 +240,9 @@ def test_a_trained_runs_export_verifies_at_the_reports_threshold(dal_run, faces,
     points = json.loads((dal_run / "report.json").read_text())["operating_points"]
     folder = tffair.export(run=dal_run, out=tmp_path / "models")
     stored = json.loads((folder / METADATA).read_text())
-    assert stored["thresholds"] == [
-        {key: point[key] for key in ("threshold", "target_fmr")} for point in points
-    ]
+    for threshold, point in zip(stored["thresholds"], points, strict=True):
+        assert {"threshold", "target_fmr", "confidence"} <= threshold.keys()
+        assert threshold.items() <= point.items()
     assert stored["format"] == 1
     files = [file.read_bytes() for file in faces[1]]
     found = call(folder, "verify", image_a=files[:-1], image_b=files[1:])
@@ -270,9 +277,9 @@ def test_verify_takes_a_foreign_model_with_a_threshold(faces, tmp_path):
 def test_verify_says_when_there_is_no_face_or_no_detector(tmp_path, rng, monkeypatch):
     Image.new("RGB", (112, 112), "blue").save(tmp_path / "blank.png")
     Image.fromarray(rng.integers(256, size=(170, 200, 3), dtype=np.uint8)).save(tmp_path / "noise.png")
-    flags = {"model": write_onnx(tmp_path / "a.onnx"), "threshold": 0.5}
+    flags = {"model": write_onnx(tmp_path / "a.onnx"), "metric": "cosine", "threshold": 0.5}
     with pytest.raises(InputError, match=r"No face was found in .*blank.png or in .*noise.png"):
-        tffair.verify(images=[tmp_path / "blank.png", tmp_path / "noise.png"], **flags)
+        tffair.load(**flags).embed([tmp_path / "blank.png", tmp_path / "noise.png"])
     monkeypatch.setitem(sys.modules, "mtcnn", None)
     with pytest.raises(InputError, match=r"needs the mtcnn extra.*--noalign"):
         tffair.verify(images=[tmp_path / "noise.png"] * 2, **flags)

@@ -4,7 +4,6 @@ import pytest
 
 import tffair
 from launch import search
-from tffair.matching.metrics import unit_rows
 
 
 def test_each_probe_gets_its_candidates_in_order_or_none(tmp_path, capsys):
@@ -18,24 +17,70 @@ def test_each_probe_gets_its_candidates_in_order_or_none(tmp_path, capsys):
     assert "set for single pairs" in capsys.readouterr().err
 
 
+def people_and_strangers(rng, people, width=128, noise=0.7):
+    """Three images of each enrolled person, and one of each of 3,000 strangers."""
+    centres = rng.normal(size=(people + 3000, width))
+    images = centres + noise * rng.normal(size=(3, *centres.shape))
+    return images[:, :people], images[0, people:]
+
+
+def share_found(result, rows=slice(None)):
+    return result["candidates"].drop_duplicates("probe")["rank"].iloc[rows].notna().mean()
+
+
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
-@pytest.mark.parametrize("source", ["gallery", "strangers"])
-def test_the_threshold_gives_new_strangers_the_target_whatever_the_size(metric, source, rng):
-    for size in (1000, 4000):
-        people = np.repeat(np.arange(size // 2), 2)
-        gallery = rng.normal(size=(size // 2, 12))[people] + 0.5 * rng.normal(size=(size, 12))
-        probes, strangers = 1.25**0.5 * rng.normal(size=(2, 3000, 12))
-        given = {"strangers": strangers} if source == "strangers" else {"gallery_labels": people}
-        result = tffair.search(gallery=gallery, probes=probes, fpir=0.1, metric=metric, **given)
-        assert (result["candidates"]["rank"] == 1).sum() / 3000 == pytest.approx(0.1, abs=0.04)
-        assert not result["warnings"]
+@pytest.mark.parametrize(("source", "lowest"), [("gallery", 0.01), ("strangers", 0.08)])
+def test_the_threshold_holds_new_strangers_to_the_target_whatever_the_size(metric, source, lowest, rng):
+    for people in (500, 2000):
+        images, probes = people_and_strangers(rng, people)
+        given = {"gallery_labels": np.tile(np.arange(people), 2)}
+        if source == "strangers":
+            given = {"strangers": people_and_strangers(rng, 0)[1]}
+        result = tffair.search(gallery=np.vstack(images[:2]), probes=probes, fpir=0.1, metric=metric, **given)
+        assert lowest < share_found(result) < 0.11
+        assert not any("Too few" in each for each in result["warnings"])
 
 
-def test_a_small_gallery_warns_that_its_threshold_is_not_known_to_be_safe(rng):
-    gallery = unit_rows(rng.normal(size=(20, 64)))
-    result = tffair.search(gallery=gallery, probes=gallery[:3])
-    assert result["candidates"]["candidate"].tolist() == [0, 1, 2]
-    assert "not known to be safe" in result["warnings"][0]
+def test_every_groups_strangers_are_held_to_the_target(rng):
+    images, strangers = people_and_strangers(rng, 1000)
+    alike = 0.6 * rng.normal(size=128)
+    images[:, :300] += alike
+    labels = pd.DataFrame({"identity": np.arange(1000), "group": np.where(np.arange(1000) < 300, "a", "b")})
+    pooled, held = (
+        share_found(
+            tffair.search(gallery=images[0], probes=strangers + alike, fpir=0.05, metric="cosine", **given)
+        )
+        for given in ({}, {"gallery_labels": labels})
+    )
+    assert 0.01 < held < 0.05 < pooled
+
+
+@pytest.mark.parametrize(("photograph", "twice"), [(0, 3), (0, 30), (1, 30), (1, 600)])
+def test_people_who_are_enrolled_twice_do_not_move_the_threshold_and_are_listed(
+    photograph, twice, rng, tmp_path
+):
+    images, strangers = people_and_strangers(rng, 600, noise=1.0)
+    flags = {"probes": np.r_[images[2], strangers], "metric": "cosine", "out": tmp_path}
+    clean = tffair.search(gallery=images[0], **flags)
+    doubled = tffair.search(gallery=np.r_[images[0], images[photograph, :twice]], **flags)
+    assert share_found(doubled, slice(600)) >= 0.97 * share_found(clean, slice(600)) > 0.7
+    assert share_found(doubled, slice(600, None)) <= 0.01
+    listed = pd.read_csv(tmp_path / "candidates.duplicates.csv")
+    assert len(listed) == len(doubled["duplicates"])
+    assert np.sum(listed["entry_b"] - listed["entry_a"] == 600) >= 0.7 * twice
+    assert "enrolled twice" in " ".join(doubled["warnings"])
+
+
+@pytest.mark.parametrize("size", [5, 20])
+def test_a_small_gallery_says_how_many_would_do_and_errs_on_the_strict_side(size, rng):
+    rates = []
+    for _ in range(10):
+        images, strangers = people_and_strangers(rng, size)
+        result = tffair.search(gallery=images[0], probes=np.r_[images[0, :3], strangers], metric="cosine")
+        assert result["candidates"]["candidate"][:3].tolist() == [0, 1, 2]
+        assert f"there are {size}. About 161 would do" in result["warnings"][0]
+        rates.append(share_found(result, slice(3, None)))
+    assert np.median(rates) < 0.01
 
 
 def test_a_debias_run_searches_by_its_own_scores_and_not_at_its_own_threshold(
@@ -89,12 +134,3 @@ def test_a_search_that_cannot_work_names_the_cause(change, message, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     with pytest.raises(tffair.InputError, match=message):
         tffair.search(**{"gallery": np.eye(4), "probes": np.eye(4), **change})
-
-
-def test_only_an_earlier_table_of_candidates_is_replaced(tmp_path):
-    flags = {"gallery": np.eye(4), "probes": np.eye(4), "out": tmp_path / "found.csv"}
-    for _ in range(2):
-        tffair.search(**flags)
-    flags["out"].write_text("path,identity")
-    with pytest.raises(tffair.InputError, match="did not write it"):
-        tffair.search(**flags)

@@ -140,7 +140,9 @@ def _hold(
     support = {name: count.weight / needed for name, count in counts.items()}
     targets = {name: target * min(support[name], 1) for name in compared}
 
-    reachable = {name: each for name, each in targets.items() if _confidence(counts[name], each, confidence) > 1 - risk}
+    reachable = {
+        name: each for name, each in targets.items() if _confidence(counts[name], each, confidence) > 1 - risk
+    }
     threshold = _lowest_threshold(attempts, design, reachable, confidence)
     if unreachable := compared.keys() - reachable.keys():
         highest = dict(zip(design.classes.names, attempts.highest(design.classes), strict=True))
@@ -194,9 +196,12 @@ def _comparisons(count: ErrorCount) -> float:
 
 
 def _tail_scale(scores: np.ndarray) -> float:
-    """The mean excess of the highest scores. Rarer ones thin out faster, so it errs on the strict side."""
+    """The mean excess of the highest scores, or if few tie there, about that of a normal distribution.
+
+    Rarer scores thin out faster, so it errs on the strict side.
+    """
     start = np.quantile(scores, 1 - _TAIL_SHARE)
-    return float(np.mean(scores[scores >= start] - start))
+    return float(max(np.mean(scores[scores >= start] - start), scores.std() / 2))
 
 
 def _just_above(score: float | np.floating) -> float:

@@ -23,7 +23,7 @@ from tffair.evaluation import provenance
 from tffair.evaluation.measure import assemble
 from tffair.evaluation.splits import data_notes
 from tffair.matching.metrics import has_unit_length
-from tffair.matching.profile import Profile
+from tffair.matching.remedies.profile import Profile
 from tffair.serving.metadata import ExportMetadata, FittedTo, RemedyMetadata
 from tffair.serving.remedied.run import RECORD, DebiasRun
 

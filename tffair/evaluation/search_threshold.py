@@ -11,7 +11,7 @@ from tffair.audit.reporting.findings import percent
 from tffair.audit.safe_thresholds import SafeThreshold
 from tffair.audit.sections import Shortfall, Threshold
 from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
-from tffair.audit.statistics.classes import WHOLE, Classes
+from tffair.audit.statistics.classes import WHOLE
 from tffair.audit.warnings import of_shortfall
 from tffair.errors import InputError
 from tffair.evaluation.face_sets import FaceSet
@@ -62,30 +62,34 @@ class _SelfSearch:
         ranks = min(self_search.NEIGHBOURS, size)
         self._found = nearest(metric, probes, gallery.vectors, ranks, (people[self.rows], people))
         self._people = people[self.rows]
+        some = probes[:_USUAL_ENTRIES]
+        theirs = self._people[:_USUAL_ENTRIES]
+        self._usual = metric.matrix(some, some)[theirs[:, None] != theirs]
+        self._with_itself = metric.rowwise(probes[:_MOST_FITTED], probes[:_MOST_FITTED])
         self.tails = None
         others = size - round(np.bincount(people)[self._people].mean())
-        if others >= self_search.FEWEST_OTHERS:
-            some = probes[:_USUAL_ENTRIES]
-            theirs = self._people[:_USUAL_ENTRIES]
-            usual = metric.matrix(some, some)[theirs[:, None] != theirs]
+        if others >= self_search.FEWEST_OTHERS and len(self._usual):
             neighbours = self_search.without_copies(self._found.scores[:_MOST_FITTED], metric.tie(some))
-            self.tails = Tails.fit(neighbours, others, usual) if len(usual) else None
+            self.tails = Tails.fit(neighbours, self._with_itself, others, self._usual)
+
+    def _of_a_handful(self, fpir: float, confidence: float) -> SafeThreshold:
+        """Halfway from a stranger's usual score to a face's score with itself."""
+        if not len(self._usual):
+            raise InputError(
+                "A gallery of one person cannot set a threshold. Give --strangers or --threshold."
+            )
+        threshold = float(np.median(self._usual) + np.median(self._with_itself)) / 2
+        needed = self_search.strangers_needed(fpir, confidence, 1)
+        return SafeThreshold(
+            threshold, Shortfall(people={WHOLE: len(np.unique(self._people))}, needed=needed)
+        )
 
     def safe_threshold(self, fpir: float, confidence: float) -> SafeThreshold:
-        classes = self._gallery.classes()
-        codes = classes.codes[self.rows]
         if self.tails is None:
-            best = self._found.scores[:, 0]
-            if not np.isfinite(best).all():
-                raise InputError(
-                    "A gallery of one person cannot set a threshold. Give --strangers or --threshold."
-                )
-            return safe_thresholds.for_searches(
-                best, self._people, Classes(codes, classes.names), fpir, confidence
-            )
-
+            return self._of_a_handful(fpir, confidence)
+        classes = self._gallery.classes()
         people = pd.factorize(self._people[self.tails.rows])[0]
-        codes = codes[self.tails.rows]
+        codes = classes.codes[self.rows[self.tails.rows]]
         sizes = {
             code: len(np.unique(people[codes == code])) for code in np.unique(codes[codes >= 0]).tolist()
         }

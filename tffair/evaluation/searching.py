@@ -10,7 +10,7 @@ from tffair.errors import InputError
 from tffair.evaluation.face_sets import FaceSet
 from tffair.matching.metrics import require_plausible_cosine
 from tffair.matching.nearest import nearest
-from tffair.matching.profile import Profile
+from tffair.matching.remedies.profile import Profile
 from tffair.settings import Settings, setting
 
 _FEWEST_FOR_A_PROFILE = 100

@@ -8,7 +8,7 @@ import numpy as np
 from tffair.errors import InputError
 
 _BLOCK_SCORES = 16_000_000
-_MOST_ACCEPTED = 0.5
+_MOST_ACCEPTED = 0.8
 _LONG_LIST, _GATHERING_COST = 1_000_000, 60  # A pair by itself costs as much as so many in a matrix product.
 
 

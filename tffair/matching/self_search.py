@@ -2,9 +2,12 @@
 
 An entry's best matches among the others are what a stranger would get, unless its person is enrolled twice.
 Real galleries have more duplicates than the strangers' matches that a threshold allows, and no score tells
-the two apart. So the best matches are not counted. Each entry's next ones are fitted by the tail of a normal
-distribution, which is then followed upwards. Faces that resemble many others have higher tails, and these
-make the whole as heavy-tailed as it is in practice.
+the two apart. So the best matches are not counted, and each entry's next ones are fitted instead.
+
+Near a face, the share of strangers within a distance falls as a power of that distance. So with the closeness
+c = -log(ceiling - score), where the ceiling is a face's score with itself, that share falls by a factor of e
+in each `slope` of c. Each entry has a level and a slope of its own. Faces that resemble many others then make
+the whole as heavy-tailed as it is in practice.
 """
 
 import math
@@ -18,67 +21,77 @@ NEIGHBOURS = 96
 FEWEST_OTHERS = 10
 _PASSED_OVER = 2
 _FEWEST_RANKS, _MOST_RANKS = 8, 32
-_OWN_SLOPE = 0.3  # An entry's slope is its own by this share, and otherwise the mean of all.
+_OWN_SLOPE = 0.2  # An entry's slope is its own by this share, and otherwise the mean of all.
 _LINKING_FPIR = 0.05  # Two entries above the threshold for this are taken for one person.
 _ROUNDS = 4
-_ALLOWANCE = 1.5  # On real faces, the fitted tail has been too light by up to about this factor.
-_REACH = 16.0  # In slopes.
+_SURE = 10.0  # The logarithm of a count at which a stranger surely finds someone.
 _STEP = 1e-3
 _TINY = 1e-12
 
 
 class Tails(NamedTuple):
-    """Entry `rows[n]` reaches the score levels[n] + slopes[n] (x - z) as often as a normal does x."""
+    """Entry `rows[n]` expects exp(depth + (levels[n] - c) / slopes[n]) others to be closer than c."""
 
     rows: np.ndarray
     levels: np.ndarray
     slopes: np.ndarray
-    z: float
-    others: int
+    depth: float
+    ceilings: np.ndarray
 
     @classmethod
-    def fit(cls, neighbours: np.ndarray, others: int, usual_scores: np.ndarray) -> "Tails | None":
+    def fit(
+        cls, neighbours: np.ndarray, ceilings: np.ndarray, others: int, usual: np.ndarray
+    ) -> "Tails | None":
         """None if too few entries have enough neighbours who are other people.
 
         Args:
             neighbours: Each entry's best scores against the `others`, best first, and then -inf.
-            usual_scores: Those of pairs of entries at random, from which the first round starts.
+            ceilings: Each entry's score with itself.
+            usual: The scores of pairs of entries at random, from which the first round starts.
         """
-        middle, high = np.quantile(usual_scores, [0.5, 0.8])
-        linking = middle + (high - middle) * special.ndtri(_LINKING_FPIR / others) / special.ndtri(0.2)
+        ceiling = np.median(ceilings)
+        middle, high = np.quantile(_closeness(usual, ceiling), [0.5, 0.8])
+        rare = middle + (high - middle) * special.ndtri(_LINKING_FPIR / others) / special.ndtri(0.2)
+        linking = ceiling - math.exp(-rare)
+        ranks = np.arange(_PASSED_OVER, int(np.clip(others // 8, _FEWEST_RANKS, _MOST_RANKS)))
         tails = None
         for _ in range(_ROUNDS):
-            tails = cls._fit_below(linking, neighbours, others) or tails
+            tails = cls._fit_below(linking, neighbours, ceilings, ranks) or tails
             if tails is not None:
                 linking = tails.threshold_for(_LINKING_FPIR)
         return tails
 
     @classmethod
-    def _fit_below(cls, linking: float, neighbours: np.ndarray, others: int) -> "Tails | None":
-        ranks = np.arange(_PASSED_OVER, int(np.clip(others // 8, _FEWEST_RANKS, _MOST_RANKS)))
-        places = np.sum(neighbours > linking, axis=1, keepdims=True) + ranks
+    def _fit_below(
+        cls, linking: float, neighbours: np.ndarray, ceilings: np.ndarray, ranks: np.ndarray
+    ) -> "Tails | None":
+        places = np.sum(neighbours > np.minimum(linking, ceilings)[:, None], axis=1, keepdims=True) + ranks
         rows = np.flatnonzero(places[:, -1] < np.isfinite(neighbours).sum(axis=1))
         if len(rows) < FEWEST_OTHERS:
             return None
-        scores = np.take_along_axis(neighbours[rows], places[rows], axis=1).astype(float)
-        expected = -special.ndtri((ranks + 0.6) / others)  # Blom's, for ranks from 0.
+        found = _closeness(np.take_along_axis(neighbours[rows], places[rows], axis=1), ceilings[rows, None])
+        log_counts = special.digamma(ranks + 1)  # The mean logarithm of the count expected at each rank.
         weights = 1 / (ranks + 1)
         weights /= weights.sum()
-        z = float(weights @ expected)
-        slopes = scores @ (weights * (expected - z)) / (weights @ (expected - z) ** 2)
-        return cls(rows, scores @ weights, slopes, z, others)
+        depth = float(weights @ log_counts)
+        deviations = log_counts - depth
+        slopes = -found @ (weights * deviations) / (weights @ deviations**2)
+        return cls(rows, found @ weights, slopes, depth, ceilings[rows].astype(float))
 
     def chances(self, threshold: float, stretch: float = 1.0) -> np.ndarray:
         """That a stranger like each entry finds someone, with the mean slope times `stretch`."""
         slopes = _OWN_SLOPE * self.slopes + (1 - _OWN_SLOPE) * stretch * self.slopes.mean()
-        of_one_pair = special.ndtr(-self.z - (threshold - self.levels) / np.maximum(slopes, _TINY))
-        return -np.expm1(-self.others * of_one_pair)
+        closeness = _closeness(threshold, self.ceilings)
+        log_counts = self.depth + (self.levels - closeness) / np.maximum(slopes, _TINY)
+        return -np.expm1(-np.exp(np.minimum(log_counts, _SURE)))
 
     def _solve(self, excess: Callable[[float], float]) -> float:
-        reach = _REACH * max(self.slopes.max(), _TINY)
-        return optimize.brentq(
-            excess, self.levels.min() - reach, self.levels.max() + reach, xtol=1e-7 * reach
-        )
+        """The threshold at which the `excess`, which falls as it rises, is zero."""
+        lowest = np.min(self.ceilings - 2 * np.exp(-self.levels))
+        highest = self.ceilings.max()
+        if excess(lowest) <= 0 or excess(highest) >= 0:
+            return float(lowest if excess(lowest) <= 0 else highest)
+        return optimize.brentq(excess, lowest, highest, xtol=1e-8 * (highest - lowest))
 
     def threshold_for(self, fpir: float) -> float:
         return self._solve(lambda threshold: self.chances(threshold).mean() - fpir)
@@ -97,7 +110,7 @@ class Tails(NamedTuple):
                 for group, target in targets.items()
             }
             of_everyone = sureness.pop(-1)
-            return min(of_everyone, math.prod(sureness.values())) - confidence
+            return confidence - min(of_everyone, math.prod(sureness.values()))
 
         return self._solve(excess)
 
@@ -112,7 +125,11 @@ class Tails(NamedTuple):
         influences += by_slope * (self.slopes / max(self.slopes.mean(), _TINY) - 1) / len(self.slopes)
         # Two entries are each other's neighbours, which doubles the variance.
         variance = 2 * np.sum(np.bincount(people, influences) ** 2)
-        return float(special.ndtr(math.log(target / _ALLOWANCE / rate) / math.sqrt(variance + _TINY)))
+        return float(special.ndtr(math.log(target / rate) / math.sqrt(variance + _TINY)))
+
+
+def _closeness(scores: np.ndarray | float, ceilings: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(ceilings - np.asarray(scores, float), _TINY))
 
 
 def without_copies(neighbours: np.ndarray, tie: float) -> np.ndarray:

@@ -15,7 +15,7 @@ from tffair.data.readers.embeddings import Embeddings, Origin
 from tffair.data.readers.saved_embeddings import refuse_remedied
 from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, Metric
-from tffair.matching.profile import Profile
+from tffair.matching.remedies.profile import Profile
 from tffair.serving.metadata import FittedTo, TrainedOn
 
 MOST_UNFAMILIAR = 0.25  # Odd images give a few such embeddings, and another encoder gives most.

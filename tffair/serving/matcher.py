@@ -126,6 +126,11 @@ class Matcher:
             stored = Embeddings("the embeddings", np.asarray(faces))
             self.model.require_its_input(stored)
             return self.model.of_embeddings(stored.vectors, told)
+        if not self.model.takes_images:
+            raise InputError(
+                "This model holds no encoder, so it cannot take images. Give it their embeddings, or make a "
+                "run that holds the encoder."
+            )
         images: list[Any] = [
             os.fspath(Path(each).expanduser()) if are_paths else np.asarray(each) for each in faces
         ]

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from tffair.audit.sections import ModelFacts, Report, Threshold
-from tffair.matching.profile import StoredProfile
+from tffair.matching.remedies.profile import StoredProfile
 
 METADATA = Path("assets.extra", "tffair.json")
 CARD = Path("assets.extra", "model_card.html")

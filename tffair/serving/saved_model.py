@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tffair import formats, storage
 from tffair.data.pipeline import decoding
-from tffair.matching.profile import Profile
 from tffair.matching.remedies.base import Ops
+from tffair.matching.remedies.profile import Profile
 from tffair.models.encoder import Encoder, ExtraSignature
 from tffair.serving.metadata import METADATA, ExportMetadata
 

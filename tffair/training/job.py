@@ -25,7 +25,7 @@ from tffair.data.splits import sample_rows
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, uneven_lengths
-from tffair.matching.profile import Profile
+from tffair.matching.remedies.profile import Profile
 from tffair.methods.base import Method, Setup
 from tffair.models.connecting import connect
 from tffair.serving.metadata import FittedTo

@@ -22,6 +22,7 @@ from tffair.errors import InputError
 _LARGEST_ODD_CROP = 160
 _FLAT = 2  # A deviation of the grey levels.
 _SAMPLE = 100
+_NAMED = 3
 
 
 def _is_upright(image: Image.Image) -> bool:
@@ -60,17 +61,22 @@ def as_crops(faces: Sequence[str | np.ndarray], aligner: Aligner) -> Iterator[li
     """Yields a file with each face's aligned crop. A face is a path, or pixels."""
     with tempfile.TemporaryDirectory() as folder:
         files = []
+        empty = []
         for number, face in enumerate(faces):
             image = picture(face) if isinstance(face, str) else _of_pixels(face)
             crop = aligner(image)
             if crop is None:
-                name = face if isinstance(face, str) else f"image {number + 1}"
-                raise InputError(f"No face was found in {name}, so there is no decision.")
-            if crop is image and isinstance(face, str):
+                empty.append(face if isinstance(face, str) else f"image {number + 1}")
+            elif crop is image and isinstance(face, str):
                 files.append(face)
             else:
                 files.append(os.fspath(Path(folder, f"{number}.png")))
                 crop.save(files[-1], compress_level=0)
+        if empty:
+            more = f" or in {len(empty) - _NAMED} more" if len(empty) > _NAMED else ""
+            raise InputError(
+                f"No face was found in {' or in '.join(empty[:_NAMED])}{more}, so there is no decision."
+            )
         yield files
 
 
