@@ -74,7 +74,7 @@ def test_every_pair_is_scored_once_by_a_remedy_that_saw_neither_person(sample, m
 
     monkeypatch.setattr(Candidate, "fit", fit)
     table = pd.DataFrame({"identity": labels.people, "group": "", "row": np.arange(len(labels.people))})
-    pairs = held_out_pairs(candidate("", 0, 1), faces, labels, table, 0, print)
+    pairs = held_out_pairs(candidate("", 0, 1), faces, labels, table, np.full(len(table), True), 0, print)
     first, second, scores = Scored.joined(list(pairs.false_matches(-np.inf)))
     assert len(scores) == np.sum(labels.people[:, None] < labels.people)
     first, second = pairs.images["row"].to_numpy()[[first, second]]

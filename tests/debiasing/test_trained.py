@@ -68,7 +68,8 @@ def test_a_trained_candidate_sees_no_held_out_person_and_is_exported(planted, wi
             remedies="inferred_shift",
             out=tmp_path / "run",
         )
-    everyone, *folds = seen
+    everyone, folds = seen[0], seen[1:5]
+    assert len(seen) == 5 + 15  # The threshold takes one for each two of six shares.
     assert everyone == set(table["identity"][table["split"] == "train"])
     assert len(folds) == 4 and sorted(person for fold in folds for person in everyone - fold) == sorted(
         everyone

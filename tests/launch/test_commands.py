@@ -43,7 +43,7 @@ def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
     assert "on 1 x CPU in float32" in lines[1]
     assert re.search(r"Epoch 2/2: 100%.* [\d.]+ images/s", done.stderr)
     assert done.stdout.startswith("Results on synthetic faces")
-    assert len(done.stdout.splitlines()) < 20
+    assert len(done.stdout.splitlines()) < 23
 
 
 @pytest.mark.slow

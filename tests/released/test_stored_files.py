@@ -88,7 +88,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_report(released, opt
     )
     pd.testing.assert_frame_equal(*histories, atol=1e-4)
     stored = read("finished/report.json")
-    assert {key for key in leaves(stored) if "/notes/" not in key} <= leaves(report).keys()
+    for part in (report, report["known_groups"]):
+        part["operating_points"] = part["all_pairs_points"]
+    at_other_thresholds = ("/notes/", "/post_hoc/")
+    kept = {key for key in leaves(stored) if not any(each in key for each in at_other_thresholds)}
+    assert kept <= leaves(report).keys()
+    assert stored["post_hoc"].keys() == report["post_hoc"].keys()
     assert_keeps(report, {key: stored[key] for key in ("model", "data", "training", "gac", "rlrbn")}, 1e-3)
 
 

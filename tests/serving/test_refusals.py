@@ -19,7 +19,7 @@ from launch import train as launch_train
 from tests.serving.batches import assert_rows_are_independent, onnx_caller, signature_caller
 from tests.serving.test_remedied import write_onnx
 from tffair import InputError
-from tffair.serving.metadata import CARD
+from tffair.serving.metadata import CARD, METADATA
 
 WIDTH = 48
 
@@ -166,6 +166,8 @@ def test_the_same_weights_fed_otherwise_are_another_model(make_images, tmp_path)
     assert len(tffair.search(**flags)["candidates"].dropna()) == 3
     with pytest.raises(InputError, match="Embed both with one model"):
         tffair.search(**flags, input_order="bgr")
+    with pytest.raises(InputError, match="have lost their lengths"):
+        tffair.search(gallery=flags["gallery"], probes=flags["gallery"], metric="euclidean", threshold=0.6)
 
 
 @pytest.mark.parametrize("kind", ["debias", "adapter"])
@@ -277,6 +279,17 @@ def test_what_is_handed_on_holds_no_path_of_this_machine(name, models, work, tmp
     report = json.loads((tmp_path / "audit/report.json").read_text())
     assert report["model"]["name"] == f"{work.name}/ours.npz"
     assert f"8 embeddings of {work.name}/ours.npz" in " ".join(report["notes"])
+
+
+def test_an_export_finds_a_pair_lists_people_without_naming_them(work, shared_run, tmp_path):
+    (pairs := work / "pairs.csv").write_text("p0/0.png,p0/1.png,1\np0/0.png,p1/4.png,0\n" * 10)
+    run = shared_run("refusals-listed", **inputs(work), pairs=str(pairs), epochs=1, post_hoc=False)
+    export = tffair.export(run=run, out=tmp_path)
+    assert '"p0"' not in (export / METADATA).read_text()
+    ours, theirs = (tffair.embed(model=model, **inputs(work)) for model in (run, export))
+    assert (ours["split"] == theirs["split"]).all()
+    assert set(theirs["split"][:8]) == {"test"}
+    assert '"p0"' not in str(theirs["trained_on"])
 
 
 def test_a_flag_is_obeyed_or_refused(work, make_images, tmp_path):

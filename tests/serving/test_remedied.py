@@ -223,6 +223,9 @@ def test_one_of_our_runs_keeps_its_test_people_and_gives_one_saved_model(dal_run
     trained = json.loads((dal_run / "report.json").read_text())
     assert report["data"]["people"] == trained["data"]["people"]
     assert "people whom the encoder was trained on" in " ".join(report["notes"])
+    assert report["operating_points"][0]["too_few_people"]["people"] == dict.fromkeys(
+        "ABCD", 3
+    )  # The val people.
     folder = tffair.export(run=run, out=tmp_path / "models")
     assert tf.saved_model.load(str(folder)).signatures.keys() == {
         "serving_default",

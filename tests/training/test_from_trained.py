@@ -61,15 +61,17 @@ def report_of(run):
     return json.loads((run / "report.json").read_text())
 
 
-def rates(report):
-    point = report["operating_points"][0]
+def rates(report, points="operating_points"):
+    point = report[points][0]
     return [point["threshold"], point["fmr"], point["fnmr"]]
 
 
 def test_an_adapter_beats_its_start_which_is_scored_as_evaluate_scores_it(run_of, on_embeddings):
     report = report_of(run_of("embeddings"))
     flags = {flag: on_embeddings[flag] for flag in ("embeddings", "data", "metric", "fmr", "post_hoc")}
-    assert rates(report["before"]) == pytest.approx(rates(tffair.evaluate(**flags, split="test")))
+    assert rates(report["before"], "all_pairs_points") == pytest.approx(
+        rates(tffair.evaluate(**flags, split="test"))
+    )
     assert report["tuning"]["operating_points"][0]["fnmr_at_equal_fmr"]["interval"][1] < 0
     assert "Against its start, e.npz" in (run_of("embeddings") / "report.html").read_text()
 
@@ -91,7 +93,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(kind, kinds, run_of, tmp_path, sav
 def test_a_run_on_embeddings_is_embedded_evaluated_exported_and_verified(run_of, on_embeddings, tmp_path):
     run, given = run_of("embeddings"), {flag: on_embeddings[flag] for flag in ("embeddings", "data")}
     report, exported = report_of(run), tffair.export(run=run, out=tmp_path / "served")
-    again = tffair.evaluate(model=exported, **given, fmr=0.01, post_hoc=False)
+    again = tffair.evaluate(model=exported, **given, post_hoc=False)
     assert rates(again) == pytest.approx(rates(report))
     arrays = tffair.embed(model=run, embeddings=given["embeddings"])
     assert arrays["metric"] == "euclidean"

@@ -131,7 +131,7 @@ def test_fgnet_trains_and_its_export_reproduces_the_report(real_data, tmp_path):
     report = tffair.train(
         out=tmp_path, data=real_data / "fgnet/images", method="dal", steps_per_epoch=2, **FAST
     )
-    again = tffair.evaluate(model=tmp_path / "encoder", data=real_data / "fgnet/images")
+    again = tffair.evaluate(model=tmp_path, data=real_data / "fgnet/images")
     assert report["data"]["people"] == 20
     del again["model"]["name"]
     assert again == {key: report[key] for key in again}

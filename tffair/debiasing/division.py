@@ -20,9 +20,13 @@ _ENOUGH_UNSEEN = 40
 
 
 class Division(NamedTuple):
-    """`trained_on` lets `evaluate` find the same test people again."""
+    """`trained_on` lets `evaluate` find the same test people again.
+
+    `sets_threshold` marks the images of `fitting` on which the thresholds are set.
+    """
 
     fitting: Index
+    sets_threshold: np.ndarray
     test: Protocol
     trained_on: TrainedOn
     notes: list[str]
@@ -56,14 +60,23 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
     test = dataclasses.replace(Protocol.of(index, None, "test"), validation=None)
 
     fitting = index.take(index.column("split") != "test")
-    if splits is not None:
-        # An encoder tells the people whom it was trained on apart too well.
-        unseen = index.split("val")
-        if len(unseen.names("identity")) >= _ENOUGH_UNSEEN:
-            fitting = unseen
-        elif np.any(fitting.column("split") == "train"):
-            notes.append(
-                f"There are fewer than {_ENOUGH_UNSEEN} val people, so the remedy was also fitted on people "
-                "whom the encoder was trained on. It may do better with people who are new to the encoder."
+    unseen = index.split("val").names("identity")
+    was_trained = splits is not None and np.any(fitting.column("split") == "train")
+    # An encoder tells the people whom it was trained on apart too well.
+    if splits is not None and len(unseen) >= _ENOUGH_UNSEEN:
+        fitting = index.split("val")
+    elif was_trained:
+        notes.append(
+            f"There are fewer than {_ENOUGH_UNSEEN} val people, so the remedy was also fitted on people "
+            "whom the encoder was trained on. It may do better with people who are new to the encoder."
+        )
+    fitting = choose_images(fitting)
+    sets_threshold = np.full(len(fitting), True)
+    if was_trained:
+        sets_threshold = fitting.column("split") == "val"
+        if len(fitting.take(sets_threshold).names("identity")) < 2:
+            raise InputError(
+                f"The encoder was trained on everyone outside the test split of {index.source}, so nobody "
+                "can set a threshold. Give --data other people."
             )
-    return Division(choose_images(fitting), test, trained_on, notes)
+    return Division(fitting, sets_threshold, test, trained_on, notes)

@@ -9,8 +9,8 @@ from tffair.audit.inequality import bounded
 from tffair.audit.safe_thresholds import served_thresholds
 from tffair.audit.sections import CandidateFigures, Threshold
 from tffair.console import say
-from tffair.data.index import Index
 from tffair.debiasing.choice import Candidate, choose, cross_validate, standard_error
+from tffair.debiasing.division import Division
 from tffair.debiasing.folds import Folds
 from tffair.debiasing.held_out import held_out_pairs
 from tffair.debiasing.settings import DebiasSettings
@@ -38,11 +38,11 @@ class Fitted(NamedTuple):
 
 
 def fit_remedy(
-    embeddings: np.ndarray, people: Index, labels: Labels, metric: Metric, settings: DebiasSettings
+    embeddings: np.ndarray, division: Division, labels: Labels, metric: Metric, settings: DebiasSettings
 ) -> Fitted:
-    original_pairs = AllPairs(
-        people.table, embeddings, "all pairs of the fitting people", metric, by_people=True
-    )
+    people, setters = division.fitting, division.sets_threshold
+    source = "all pairs of the fitting people"
+    original_pairs = AllPairs(people.table[setters], embeddings[setters], source, metric, by_people=True)
     embeddings, groups = np.asarray(embeddings, np.float32), people.names("group")
     plain = Remedy(metric, np.average(embeddings, axis=0, weights=labels.weights).astype(np.float32), groups)
     faces, folds = (
@@ -56,7 +56,7 @@ def fit_remedy(
         candidates = list(cross_validate(faces, folds, allowed, settings.fmr[0], adapters.train))
         original = candidates[0]
         chosen = choose(candidates, settings.max_ratio)
-        held_out = held_out_pairs(chosen, faces, labels, people.table, settings.seed, adapters.train)
+        held_out = held_out_pairs(chosen, faces, labels, people.table, setters, settings.seed, adapters.train)
 
     def described(candidate: Candidate) -> CandidateFigures:
         figures = CandidateFigures(
@@ -73,7 +73,7 @@ def fit_remedy(
     return Fitted(
         Remedy(metric, plain.origin, groups, chosen.fit(faces, labels, on_everyone.__getitem__)),
         original_pairs,
-        served_thresholds(original_pairs, settings.fmr, settings.confidence, original_pairs.description),
+        served_thresholds(original_pairs, settings.fmr, settings.confidence, source),
         served_thresholds(held_out, settings.fmr, settings.confidence, HELD_OUT_PAIRS),
         list(map(described, candidates)),
         folds.repeats,

@@ -69,10 +69,14 @@ def held_out_pairs(
     faces: Faces,
     labels: Labels,
     images: pd.DataFrame,
+    paired: np.ndarray,
     seed: int,
     trained: Callable[[np.ndarray, str], Part],
 ) -> AllPairs:
-    """`images` is the table of the `faces`. `trained` gives the adapter of a name for some of the rows."""
+    """`images` is the table of the `faces`, and `paired` marks those to score.
+
+    `trained` gives the adapter of a name for some of the rows.
+    """
     shares = deal_people(labels, _SHARES, np.random.default_rng(seed))
     remedied = {}
     for one, other in itertools.combinations(range(_SHARES), 2):
@@ -88,4 +92,5 @@ def held_out_pairs(
     places = pd.Series(shares).groupby(shares).cumcount()
     stand_ins = np.c_[shares, places].astype(np.float32)
     order = np.argsort(shares, kind="stable")
+    order = order[paired[order]]
     return AllPairs(images.iloc[order], stand_ins[order], metric=_HeldOutMetric(remedied), by_people=True)

@@ -43,7 +43,7 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Re
     fitted_to = FittedTo(profile=Profile.fit(unscaled, labels.people, original.metric).as_json())
     if original.origin is not None:
         fitted_to["model_digest"] = original.origin.model_digest
-    fitted = fit_remedy(embeddings, division.fitting, labels, original.metric, settings)
+    fitted = fit_remedy(embeddings, division, labels, original.metric, settings)
     with outputs.filled(folder, RECORD) as partial:
         encoder = None if original.model is None else original.model.store(partial)
         metadata = _metadata(original, division, fitted, embeddings, takes_images=encoder is not None)
@@ -118,7 +118,7 @@ def _test(
         plain = before["operating_points"][0]
         before["post_hoc"] = baselines(was.scored, fitted.original_pairs, plain, None, before["notes"])
 
-    notes += of_absent_groups(people.names("group"), fitted.remedy.groups)
+    notes += of_absent_groups(people.names("group"), fitted.original_pairs.groups.names)
     if thin := fitted.unjudged:
         notes.append(
             f"The fitting people are too few to measure an FMR of {settings.fmr[0]:g} in: {listing(thin)}. "

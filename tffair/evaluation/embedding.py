@@ -15,6 +15,7 @@ from tffair.data.readers.sources import ReadSettings
 from tffair.evaluation.saved import Matched, read_for
 from tffair.evaluation.splits import open_data, own_splits
 from tffair.serving.embedder import Embedder
+from tffair.serving.metadata import without_names
 
 
 class Embedded(NamedTuple):
@@ -79,5 +80,5 @@ def _arrays_of(model: Embedder, rows: np.ndarray) -> dict[str, np.ndarray]:
         arrays["model_digest"] = np.array(model.origin.model_digest)
         arrays["stage"] = np.array(model.origin.stage)
     if model.trained_on:
-        arrays["trained_on"] = np.array(json.dumps(model.trained_on))
+        arrays["trained_on"] = np.array(json.dumps(without_names(model.trained_on)))
     return arrays

@@ -76,16 +76,17 @@ def measure(
     """Returns the scores and the report. A model that can be told the groups is scored both ways."""
     files, embeddings = protocol.files(), _embed(served, protocol)
     scored_set = _scored_set(protocol, embeddings, served.metric, settings.by_people)
-    found = audit(scored_set, settings, distractors, thresholds(scored_set))
+    at = thresholds(scored_set)
+    found = audit(scored_set, settings, distractors, at)
     groups = _groups_by_file(protocol, lambda part: part.column("group").tolist())
     if known := [row for row, file in enumerate(files) if groups[file] in served.groups]:
         embeddings[known] = served.embed([files[row] for row in known], [groups[files[row]] for row in known])
         told_set = _scored_set(protocol, embeddings, served.metric, settings.by_people)
-        told = audit(told_set, dataclasses.replace(settings, post_hoc=False), served=thresholds(told_set))
+        told = audit(told_set, dataclasses.replace(settings, post_hoc=False), served=at)
         kept = {
             key: part
             for key, part in told.items()
-            if key in ("pairs", "operating_points", "identification", "open_set")
+            if key in ("pairs", "operating_points", "all_pairs_points", "identification", "open_set")
         }
         found["known_groups"] = cast(Report, kept)
     facts: ModelFacts = {**served.facts, "dimensions": served.facts.get("dimensions", embeddings.shape[1])}

@@ -32,6 +32,11 @@ def read_for(model: Embedder, embeddings: Any, array: str | None) -> Embeddings:
 
 def metric_of(stored: Embeddings, named: str | None) -> Metric:
     """That which `--metric` has `named`, or else the file's own, or else the cosine."""
+    if stored.origin is not None and stored.metric is None and named and METRICS[named].is_distance:
+        raise InputError(
+            f"{stored.name} was embedded for the cosine, so its rows have lost their lengths. "
+            f"Embed the images again with --metric={named}, or leave that flag out here."
+        )
     if stored.metric != DOT.name:
         return METRICS[named or stored.metric or "cosine"]
     if named:

@@ -17,7 +17,7 @@ from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.evaluation.templates import Templates, TemplateSettings
-from tffair.serving.metadata import TrainedOn
+from tffair.serving.metadata import TrainedOn, name_digest, without_names
 from tffair.settings import Settings, setting
 
 
@@ -67,7 +67,9 @@ def own_splits(index: Index | None, trained_on: TrainedOn | None) -> np.ndarray 
         SplitSettings.from_flags(trained_on["settings"]),
         regroup(index, trained_on.get("group_by", ())),
     )
-    listed, seed = trained_on["listed_people"], trained_on.get("division_seed", 0)
+    digests = set(without_names(trained_on)["listed_people"])
+    listed = [name for name in index.names("identity") if name_digest(name) in digests] if digests else []
+    seed = trained_on.get("division_seed", 0)
     return divide_people(grouped, shares.val_share, shares.test_share, listed, seed).column("split")
 
 

@@ -1,5 +1,6 @@
 """What an export says of itself, in `assets.extra/tffair.json`."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
@@ -8,12 +9,14 @@ from tffair.matching.remedies.profile import StoredProfile
 
 METADATA = Path("assets.extra", "tffair.json")
 CARD = Path("assets.extra", "model_card.html")
+_DIGEST = "sha256:"
 
 
 class TrainedOn(TypedDict, total=False):
     """How to recognise a model's training data, and find the people who were held out.
 
-    `settings` has the flags that divided the people or drew the synthetic faces.
+    `settings` has the flags that divided the people or drew the synthetic faces. `listed_people` joined the
+    test split because a pair list names them. They are stored by `name_digest`, or in older files by name.
     """
 
     synthetic: bool
@@ -22,6 +25,17 @@ class TrainedOn(TypedDict, total=False):
     group_by: list[str]
     listed_people: list[str]
     division_seed: int
+
+
+def name_digest(name: str) -> str:
+    if name.startswith(_DIGEST):
+        return name
+    return _DIGEST + hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def without_names(trained_on: TrainedOn) -> TrainedOn:
+    """For a file that is handed on."""
+    return {**trained_on, "listed_people": sorted(map(name_digest, trained_on["listed_people"]))}
 
 
 class FittedTo(TypedDict, total=False):

@@ -19,7 +19,7 @@ from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
 from tffair.serving.exporting import export_for_audit, export_for_now
 from tffair.serving.loading import ServedEncoder
-from tffair.serving.metadata import ExportMetadata, TrainedOn, is_audit_of, thresholds_of
+from tffair.serving.metadata import ExportMetadata, TrainedOn, is_audit_of, thresholds_of, without_names
 from tffair.serving.onnx_files import copy_onnx
 from tffair.settings import options_of
 from tffair.training import checkpoints, cluster
@@ -202,7 +202,7 @@ class RunFolder:
             tffair=__version__,
             method=settings["method"],
             backbone=name_of(self.config.get("architecture", {}), settings.get("backbone")),
-            trained_on=self.trained_on,
+            trained_on=without_names(self.trained_on),
         )
         if "fitted_to" in self.config:
             origin["fitted_to"] = self.config["fitted_to"]

@@ -94,9 +94,9 @@ def test_wrong_groups_are_refused_by_the_graph(served, people, groups, message):
 
 def test_the_report_has_both_paths_and_evaluate_repeats_it(run):
     report = json.loads((run / "report.json").read_text())
-    again = tffair.evaluate(model=run / "encoder", data="synthetic")
+    again = tffair.evaluate(model=run, data="synthetic")
     assert all(again[key] == report[key] for key in ("pairs", "known_groups"))
-    assert report["known_groups"]["operating_points"] != report["operating_points"]
+    assert report["known_groups"]["all_pairs_points"] != report["all_pairs_points"]
     history = pd.read_csv(run / "history.csv").iloc[-1]
     for name, layer in report["gac"]["layers"].items():
         assert layer == {"similarity": history[f"similarity/{name}"], "merged": layer["similarity"] > 0.9}

@@ -29,6 +29,11 @@ def summarise(report: Report) -> list[str]:
     lines += findings.worst_against_best(point)
     lines.append(f"FMR and FNMR at {findings.origin(point)}. {findings.scoring(report)}")
     lines += filter(None, [findings.two_overall_rates(point)])
+    for field in report.get("all_pairs_points", ())[:1]:
+        lines.append(
+            f"At the papers' threshold, for FMR {field['target_fmr']:g} over all pairs, the FNMR would be "
+            f"{findings.percent(field['fnmr'])}."
+        )
     if "intervals" in report:
         lines += findings.worst_served(point)
     lines += [

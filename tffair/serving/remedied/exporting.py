@@ -6,7 +6,7 @@ from tffair import formats, storage
 from tffair.audit.paths import remove_paths
 from tffair.audit.reporting.page import write_page
 from tffair.console import say
-from tffair.serving.metadata import CARD, METADATA, ExportMetadata
+from tffair.serving.metadata import CARD, METADATA, ExportMetadata, without_names
 from tffair.serving.onnx_files import require_onnx
 from tffair.serving.remedied.run import DebiasRun
 from tffair.serving.versions import goes_as_onnx, next_version, place_onnx
@@ -22,6 +22,7 @@ def export_remedy(run: DebiasRun, kind: str | None, out: Path) -> tuple[Path, Pa
     with_encoder, report = run.takes_images and is_onnx == has_onnx, run.read_report()
     remove_paths(report)
     metadata = run.metadata.copy()
+    metadata["trained_on"] = without_names(metadata["trained_on"])
     metadata["threshold"] = run.thresholds[0]["threshold"]
     metadata["model_sha256"] = report["about"]["model_sha256"]
     metadata["remedy"] = {**metadata["remedy"], "takes": "images" if with_encoder else "embeddings"}
