@@ -25,7 +25,7 @@ def test_the_tutorials_commands_do_what_it_says(tmp_path, monkeypatch, capsys):
         printed.append(capsys.readouterr().out)
     _, audit, debias, verify, _, gate = printed
     assert "This gap exceeds the noise" in audit
-    assert "The gap in FMR is closed" in debias
+    assert re.match("The gap in FMR is (closed|narrower)", debias)
     assert verify.endswith("Decision: match\n")
     point = json.loads((tmp_path / "runs/fair/report.json").read_text())["operating_points"][0]
     assert re.search(rf"all pairs +{point['fmr']:.2%} +{point['fnmr']:.2%}", gate)

@@ -22,6 +22,7 @@ from tffair.audit.statistics.counting import Design, IndependentDesign
 from tffair.audit.statistics.counts import ErrorCount
 
 _TAIL_SHARE = 0.25
+_MOST_OF_A_COUPLE = 100  # Further comparisons of the same two people show nothing new.
 _FEWEST_DEGREES = 4  # With fewer, one wrongly labelled couple would set the threshold.
 
 
@@ -131,14 +132,14 @@ def _hold(
 
     A few look-alikes make most false accepts, and a small class may have none of them. So a class supports
     the target only if it would do so with one attempt for each couple of people, or each stranger. A class
-    with a tenth of those is held to a tenth of the target.
+    with a quarter of those is held to half the target.
     """
     counts = design.counter().counts()
     compared = {name: count for name, count in counts.items() if count.pairs}
     risk = 1 - confidence ** (1 / max(len(compared), 1))
     needed = math.log(risk) / math.log1p(-target)
     support = {name: count.weight / needed for name, count in counts.items()}
-    targets = {name: target * min(support[name], 1) for name in compared}
+    targets = {name: target * math.sqrt(min(support[name], 1)) for name in compared}
 
     reachable = {
         name: each for name, each in targets.items() if _confidence(counts[name], each, confidence) > 1 - risk
@@ -149,7 +150,8 @@ def _hold(
         scale = _tail_scale(attempts.sample())
         for name in unreachable:
             # Past the highest score, the rate is taken to fall by a factor of e in each `scale`.
-            margin = scale * math.log(max(needed / _comparisons(counts[name]), 1))
+            comparisons = min(_comparisons(counts[name]), _MOST_OF_A_COUPLE * counts[name].weight)
+            margin = scale * math.log(max(needed / comparisons, 1))
             threshold = max(threshold, _just_above(highest[name]) + margin)
 
     thin = {name: counts[name].people for name in counts if support[name] < 1}

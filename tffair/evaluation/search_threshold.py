@@ -95,7 +95,7 @@ class _SelfSearch:
         }
         needed = self_search.strangers_needed(fpir, confidence, len(sizes))
         sizes = sizes or {-1: int(people.max()) + 1}
-        targets = {-1: fpir} | {code: fpir * min(size / needed, 1) for code, size in sizes.items()}
+        targets = {-1: fpir} | {code: fpir * min(size / needed, 1) ** 0.5 for code, size in sizes.items()}
         threshold = self.tails.safe_threshold(people, targets, codes, confidence)
         thin = {
             WHOLE if code < 0 else classes.names[code]: size for code, size in sizes.items() if size < needed

@@ -72,6 +72,8 @@ def _sure_gaps(report: Report) -> list[str]:
             gaps = {name: part[kind.gap] for name, part in division["groups"].items() if kind.gap in part}
             if names := [name for name, gap in gaps.items() if gap["beyond_noise"] and gap["difference"] > 0]:
                 found.append(f"more {_HARMS[kind]} for {attribute} {listing(names)}")
+            elif (ends := division["worst_against_best"].get(kind.rate)) and ends["beyond_noise"]:
+                found.append(f"more {_HARMS[kind]} for {attribute} {ends['worst']} than for {ends['best']}")
     return found
 
 
