@@ -35,9 +35,8 @@ def thin_groups(data: str) -> None:
                 threshold = safe_thresholds.for_pairs(pairs, [faces.fmr], 0.8)[0].threshold
                 worst.append(max(np.mean(scores >= threshold) for scores in impostors))
             held = np.mean(np.array(worst) <= faces.fmr)
-            print(
-                f"{encoder}, {count} a group: median {np.median(worst):.4%}, most {max(worst):.4%}, held {held:.0%}"
-            )
+            rates = f"median {np.median(worst):.4%}, most {max(worst):.4%}"
+            print(f"{encoder}, {count} a group: {rates}, held {held:.0%}")
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ def test_a_trained_candidate_sees_no_held_out_person_and_is_exported(planted, wi
     with (
         mock.patch.object(running, "trained_weights", spy),
         mock.patch("tffair.debiasing.folds._REPEATS", (1, 1)),
+        mock.patch("tffair.debiasing.held_out._SHARES", 3),
     ):
         report = tffair.debias(
             embeddings=vectors,
@@ -69,7 +70,7 @@ def test_a_trained_candidate_sees_no_held_out_person_and_is_exported(planted, wi
             out=tmp_path / "run",
         )
     everyone, folds = seen[0], seen[1:5]
-    assert len(seen) == 5 + 15  # The threshold takes one for each two of six shares.
+    assert len(seen) == 5 + 3  # The threshold takes one for each two shares.
     assert everyone == set(table["identity"][table["split"] == "train"])
     assert len(folds) == 4 and sorted(person for fold in folds for person in everyone - fold) == sorted(
         everyone

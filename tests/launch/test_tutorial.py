@@ -8,6 +8,7 @@ import pytest
 
 from launch.__main__ import main
 from tests.harness import ROOT
+from tffair.audit.reporting.findings import percent
 
 
 @pytest.mark.slow
@@ -28,7 +29,7 @@ def test_the_tutorials_commands_do_what_it_says(tmp_path, monkeypatch, capsys):
     assert re.match("The gap in FMR is (closed|narrower)", debias)
     assert verify.endswith("Decision: match\n")
     point = json.loads((tmp_path / "runs/fair/report.json").read_text())["operating_points"][0]
-    assert re.search(rf"all pairs +{point['fmr']:.2%} +{point['fnmr']:.2%}", gate)
+    assert re.search(rf"all pairs +{percent(point['fmr'])} +{percent(point['fnmr'])}", gate)
 
     (program,) = re.findall(r"```python\n(.*?)```", page, re.S)
     exec(program, {})

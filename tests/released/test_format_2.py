@@ -18,11 +18,17 @@ MODELS = list(dict.fromkeys(each["flags"]["model"] for each in COMMANDS["verify"
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(autouse=True)
-def _unpacked(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-2")
     with tarfile.open(Path(__file__).with_name("format-2.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(unpacked, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(unpacked, tmp_path / "copy"))
 
 
 def assert_decides_as_stored(model, stored_model):
