@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from tffair.audit.pairs import Scored
+from tffair.audit.reporting.outcome import of_verdict
 from tffair.debiasing.choice import Candidate, choose, cross_validate
 from tffair.debiasing.folds import Figures, Folds
 from tffair.debiasing.held_out import held_out_pairs
@@ -147,3 +148,16 @@ def test_a_gap_is_closed_only_if_it_was_sure_and_surely_shrank_to_within_the_lim
         for name, each in differences.items()
     }
     assert judge(point(*before), point(*after), {"groups": changes}, 1.25)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ((0.012, 0.01, True), (0.01, 0.01, False), "show no gap"),
+        ((0.03, 0.001, False), (0.011, 0.01, False), "cannot show"),
+        ((0.006, 0.0, False), (0.011, 0.01, False), "cannot show"),
+        ((0.01, 0.01, False), (0.02, 0.01, False), "cannot show"),
+    ],
+)
+def test_a_wide_gap_within_the_noise_is_not_called_absent(before, after, words):
+    assert words in of_verdict(judge(point(*before), point(*after), {"groups": {}}, 1.25), 1.25)

@@ -6,7 +6,7 @@ from tffair.audit.inequality import bounded, worst_ratio
 from tffair.audit.objections import objections_to
 from tffair.audit.reporting import findings
 from tffair.audit.reporting.findings import MEASURES, percent, plain, points, span
-from tffair.audit.sections import FMR, FNMR, CandidateFigures, Changes, OperatingPoint, Report
+from tffair.audit.sections import FMR, FNMR, CandidateFigures, Changes, GapOutcome, OperatingPoint, Report
 from tffair.audit.warnings import listing
 from tffair.matching.remedies.remedy import PARTS
 
@@ -20,9 +20,13 @@ _VERDICTS = {
     "narrowed": "The gap in FMR is narrower, but the limit is not met on the test people.",
     "unproven": "The original has a gap in FMR, and the test people do not show that it narrowed.",
     "remains": "A gap in FMR remains, beyond the limit, and its change could be noise.",
-    "no_gap": "The test people show no gap in FMR beyond both the noise and the limit, before or after.",
+    "no_gap": "The test people show no gap in FMR beyond the limit, before or after.",
     "no_groups": "There are not two groups with enough test pairs, so this report says nothing about a gap.",
 }
+_TOO_FEW_ERRORS = (
+    "The test people cannot show whether there is a gap in FMR. A measured ratio is above the limit, "
+    "before or after, but that could be noise."
+)
 
 
 def name(parts: Sequence[str]) -> str:
@@ -71,7 +75,16 @@ def _against_others(point: OperatingPoint, group: str) -> str:
 def verdict(report: Report) -> str:
     """The first thing to say of a debias run."""
     objections = findings.do_not_deploy(objections_to(report))
-    return objections[0] if objections else _VERDICTS[report["debias"]["gap"]["verdict"]]
+    return objections[0] if objections else of_verdict(report["debias"]["gap"], report["debias"]["max_ratio"])
+
+
+def of_verdict(gap: GapOutcome, limit: float) -> str:
+    """A wide gap that rests on few errors is not the absence of one."""
+    if gap["verdict"] == "no_gap":
+        ratios = (gap["ratio_before"], gap["ratio_after"])
+        if any(each is None or each > limit for each in ratios):
+            return _TOO_FEW_ERRORS
+    return _VERDICTS[gap["verdict"]]
 
 
 def of_gap(report: Report) -> list[str]:
