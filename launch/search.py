@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     paths = {
         "model": f"{MODEL_HELP} Stored vectors need none.",
         "gallery": (
-            "The enrolled faces: a folder, list or manifest of images, or an .npz or .npy of vectors."
+            "The enrolled faces: a folder, list or manifest of images, or a file or folder of vectors."
         ),
         "probes": "The faces to search for, likewise, or one image.",
         "strangers": (

@@ -3,9 +3,12 @@
 The image files are empty placeholders, or noise.
 """
 
+import json
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import tffair
@@ -169,3 +172,77 @@ def test_duplicates_are_counted(run):
 def test_a_no_break_space_makes_no_person(run):
     with pytest.raises(InputError, match="has both 'Person"):
         run("awkward-scores", "embeddings=e.npy data=nbsp_identity.csv fmr=0.1")
+
+
+@pytest.mark.parametrize("file", ["faces.csv", "faces_no_box.csv", "faces_numpy_text.csv"])
+def test_vectors_as_text_are_read_and_the_box_beside_them_is_not(run, file):
+    point = run("embedding-as-text", f"embeddings={file} data=labels.csv threshold=0.4")["operating_points"][
+        0
+    ]
+    assert (point["false_matches"], point["false_non_matches"]) == (111, 4)
+
+
+VECTORS = np.random.default_rng(0).normal(size=(6, 20)).round(3)
+FORMS = {
+    "a list": lambda row: str(row.tolist()),
+    "a tuple": lambda row: str(tuple(row.tolist())),
+    "NumPy's repr": lambda row: repr(row.astype(np.float32)),
+    "a list of NumPy's numbers": lambda row: f"[{', '.join(f'np.float32({each})' for each in row)}]",
+    "a batch of one": lambda row: str([row.tolist()]),
+    "PostgreSQL's array": lambda row: "{" + ",".join(map(str, row)) + "}",
+    "no brackets": lambda row: " ".join(map(str, row)),
+}
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_vector_in_a_cell_is_read_however_it_was_printed(form, separator, tmp_path):
+    table = pd.DataFrame(
+        {"box": "[1, 2, 3, 4]", "Name": list("abcdef"), "feature": map(FORMS[form], VECTORS)}
+    )
+    table.assign(confidence=0.99).to_csv(tmp_path / "x.csv", sep=separator)
+    found = tffair.search(gallery=tmp_path / "x.csv", probes=VECTORS, threshold=0.999)["candidates"]
+    assert found["identity"].tolist() == list("abcdef")
+
+
+def test_numbered_columns_are_the_vector_and_a_shortened_one_is_refused(tmp_path):
+    table = pd.DataFrame(VECTORS).add_prefix("e").assign(confidence=np.linspace(50, 99, 6) + 0.5)
+    table.to_csv(tmp_path / "x.csv")
+    assert (
+        len(tffair.search(gallery=tmp_path / "x.csv", probes=VECTORS, threshold=0.999)["candidates"].dropna())
+        == 6
+    )
+    pd.DataFrame({"identity": list("ab"), "embedding": list(np.ones((2, 2000)))}).to_csv(tmp_path / "x.csv")
+    with pytest.raises(InputError, match="was shortened with"):
+        tffair.evaluate(embeddings=tmp_path / "x.csv", data={"identity": list("ab")})
+
+
+@pytest.mark.parametrize("gallery", ["gallery.index", "gallery.json", "gallery.csv", "people"])
+def test_a_gallery_is_read_as_its_program_keeps_it(gallery, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent / "search-containers")
+    flags = {
+        "gallery": gallery,
+        "gallery_labels": "names.csv" if "index" in gallery else None,
+        "threshold": 0.5,
+    }
+    found = tffair.search(probes="probes.npy", **flags)["candidates"]
+    assert found["identity"].fillna("").tolist() == ["person07", "person19", "person03", "", ""]
+    assert found["score"][:3].tolist() == pytest.approx([0.822, 0.748, 0.869], abs=5e-4)
+    assert tffair.search(probes="probe_1d.npy", **flags)["candidates"]["identity"].tolist() == ["person07"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"a": VECTORS[:3].tolist(), "b": VECTORS[3:].tolist()},
+        {"names": list("aaabbb"), "encodings": VECTORS.tolist()},
+        [
+            {"name": name, "embedding": row, "box": [1, 2, 3, 4]}
+            for name, row in zip("aaabbb", VECTORS.tolist(), strict=True)
+        ],
+    ],
+)
+def test_json_may_give_a_person_several_vectors(content, tmp_path):
+    (tmp_path / "x.json").write_text(json.dumps(content))
+    found = tffair.search(gallery=tmp_path / "x.json", probes=VECTORS, threshold=0.999)["candidates"]
+    assert found["identity"].tolist() == list("aaabbb")

@@ -12,7 +12,7 @@ import pandas as pd
 from tffair.audit.statistics.classes import Classes
 from tffair.data.images.faces import Aligner, as_crops
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import Embeddings, Origin, read_embeddings
+from tffair.data.readers.embeddings import Embeddings, Origin, holds_vectors, read_embeddings
 from tffair.data.readers.saved_embeddings import match_rows, numbered, require_same_origin
 from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
@@ -21,8 +21,6 @@ from tffair.evaluation.saved import metric_of
 from tffair.evaluation.templates import Templates, TemplateSettings
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
-
-_STORED = (".npz", ".npy")
 
 
 class FaceSet(NamedTuple):
@@ -53,7 +51,7 @@ class FaceSet(NamedTuple):
 def is_stored(source: Any) -> bool:
     """Whether it holds vectors, and not images."""
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in _STORED
+        return holds_vectors(Path(source).expanduser())
     return not (len(source) and _are_paths(source))
 
 
@@ -73,6 +71,8 @@ def open_face_set(
             source, str(source) if isinstance(source, Path) else f"the {flag}", flags.get("array")
         )
         found, index = _of_stored(stored, labels, model, flags)
+        if index is None:
+            found = found._replace(identities=stored.identities)
     elif labels is not None:
         raise InputError(f"--{flag}_labels is for stored vectors. For images, give the manifest as --{flag}.")
     else:
@@ -116,9 +116,7 @@ def _of_images(
     flag: str, source: Any, model: Embedder | None, flags: Mapping[str, Any]
 ) -> tuple[FaceSet, Index]:
     if model is None:
-        raise InputError(
-            f"--{flag} holds images, so --model is needed. Stored vectors are an .npz or an .npy."
-        )
+        raise InputError(f"--{flag} holds images, so --model is needed.")
     from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
 
     index, notes = _index(source, flags, labels_only=False), list[str]()

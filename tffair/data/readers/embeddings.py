@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import posixpath
-import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -15,27 +14,13 @@ import pandas as pd
 
 from tffair import formats, outputs
 from tffair.data.index import Index
-from tffair.data.readers.cells import IMAGE_NAME, refuse_rows, to_numbers
-from tffair.data.readers.grids import Grid, read_frame
+from tffair.data.readers import vector_containers, vector_tables
 from tffair.data.readers.manifest import clean_paths
-from tffair.data.readers.tables import widest
+from tffair.data.readers.vector_tables import PATH_NAMES, VECTOR_NAMES, Rows
 from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, DOT, Metric, sides
 
-_VECTORS = ("embedding", "embeddings")
-_PATHS = (
-    "path",
-    "paths",
-    "file",
-    "files",
-    "filename",
-    "filenames",
-    "file_name",
-    "image",
-    "images",
-    "image_paths",
-)
-_LABELS = ("identity", "label", "id", "group", "age", "split")
+_ARRAYS = (".npz", ".npy")
 _BLOCK_ROWS = 4096
 
 
@@ -64,6 +49,7 @@ class Embeddings:
     metric: str | None = None
     origin: Origin | None = None
     trained_on: Any = None
+    identities: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         name, vectors = self.name, self.vectors
@@ -123,26 +109,47 @@ class Embeddings:
 
 
 def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> Embeddings:
-    """Reads an .npz, an .npy (mapped, not loaded), a table, or their like in memory. `array` picks among
-    several.
+    """Reads a file or a folder of vectors, or their like in memory. `array` picks among several.
+
+    An .npy is mapped, not loaded.
     """
-    if isinstance(source, Path) and source.suffix.lower() not in (".npz", ".npy"):
-        return _of_table(_read_numbers(source), name)
+    found = _read_other_than_arrays(source, name, array)
+    if found is not None:
+        return Embeddings(name, found.vectors, found.paths, identities=found.identities)
+    return _read_arrays(source, name, array)
+
+
+def holds_vectors(path: Path) -> bool:
+    """Whether it has vectors, and not images or a list of them."""
+    if path.suffix.lower() in _ARRAYS or vector_containers.reader_for(path) is not None:
+        return True
+    return path.is_file() and vector_tables.holds_vectors(path)
+
+
+def _read_other_than_arrays(source: Any, name: str, array: str | None) -> Rows | None:
     if isinstance(source, pd.DataFrame):
-        return _of_table(source, name)
+        return vector_tables.of_table(source, name, array)
+    if not isinstance(source, Path) or source.suffix.lower() in _ARRAYS:
+        return None
+    if read := vector_containers.reader_for(source):
+        return read(source, array)
+    return vector_tables.of_table(vector_tables.read(source), name, array)
+
+
+def _read_arrays(source: Any, name: str, array: str | None) -> Embeddings:
     try:
         stored = np.load(source, mmap_mode="r") if isinstance(source, Path) else source
         if not hasattr(stored, "keys"):
-            return Embeddings(name, np.asarray(stored))
+            return Embeddings(name, np.atleast_2d(stored))
         keys = {key.lower(): key for key in stored}
-        wanted = [key for key in ([array.lower()] if array else _VECTORS) if key in keys]
+        wanted = [key for key in ([array.lower()] if array else VECTOR_NAMES) if key in keys]
         found = {keys[key]: np.asarray(stored[keys[key]]) for key in wanted or ([] if array else keys)}
         found = (
             found
             if wanted
             else {key: each for key, each in found.items() if each.ndim == 2 and each.dtype.kind == "f"}
         )
-        path_key = next((keys[key] for key in _PATHS if key in keys), None)
+        path_key = next((keys[key] for key in PATH_NAMES if key in keys), None)
         paths, splits, metric, digest, stage, trained_on = (
             np.asarray(stored[key]).astype(str) if key in keys.values() else None
             for key in (path_key, "split", "metric", *Origin._fields, "trained_on")
@@ -178,66 +185,6 @@ def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> 
     if array and str(metric) == DOT.name:
         raise InputError(f"{name} holds a remedy's vectors, which are scored together. Leave --array out.")
     return Embeddings(name, vectors, paths, splits, None if metric is None else str(metric), origin, training)
-
-
-def _mostly_numbers(cells: pd.Series) -> bool:
-    return bool(to_numbers(cells.astype(str)).notna().mean() >= 0.5)
-
-
-def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """A column with a faulty cell must not pass for text, which would drop it from the embeddings."""
-    table = table.copy(deep=False)
-    for n, (column, cells) in enumerate(table.items()):
-        if cells.dtype.kind == "O" and str(column).lower() not in _PATHS and _mostly_numbers(cells[:100]):
-            numbers = to_numbers(cells.astype(str))
-            refuse_rows(name, cells.rename(f"value of column {column}"), numbers.isna(), "is not a number")
-            table.isetitem(n, numbers)
-    return table
-
-
-def _read_numbers(path: Path) -> pd.DataFrame:
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return read_frame(path)
-    grid = Grid(path)
-    head, start, rows = widest(grid.heads())
-    if len(rows) < 2:
-        raise InputError(f"{path} must hold a row of numbers for each image.")
-    top, is_number = rows.iloc[0], [n for n in rows if _mostly_numbers(rows[n].iloc[1:])]
-    # pandas heads its columns 0, 1, 2 and so on.
-    has_header = to_numbers(top[is_number]).isna().any() or list(top[is_number]) == list(
-        map(str, range(len(is_number)))
-    )
-    table = grid.body(head, start + has_header, rows.shape[1], list(rows), is_number)
-    return table.set_axis(list(top), axis=1) if has_header else table
-
-
-def _of_table(table: pd.DataFrame, name: str) -> Embeddings:
-    """Its numbers are the embeddings, or else one column of lists. A column of file names gives the paths."""
-    table = table.loc[
-        :, [str(column).strip().lower() not in ("", "unnamed: 0", "index", *_LABELS) for column in table]
-    ]
-    table = _with_numbers(table, name)
-    text = [cells for _, cells in table.items() if len(cells) and isinstance(cells.iloc[0], str)]
-    paths = [
-        cells.to_numpy(str)
-        for cells in text
-        if str(cells.name).lower() in _PATHS or re.fullmatch(IMAGE_NAME, cells.iloc[0])
-    ]
-    lists = [cells for _, cells in table.items() if len(cells) and np.ndim(cells.iloc[0]) == 1]
-    if len(lists) == 1 and lists[0].map(np.shape).nunique() == 1:
-        return Embeddings(name, np.stack(lists[0].tolist()), *paths[:1])
-    vectors = table.select_dtypes("number").to_numpy()
-    if (
-        vectors.size
-        and 0
-        < (whole := (vectors == np.floor(vectors)).all(axis=0) & (np.ptp(vectors, axis=0) > 0)).sum()
-        < len(whole) / 2
-    ):
-        raise InputError(
-            f"In {name}, the numeric column {whole.argmax() + 1} holds whole numbers only, so it looks like "
-            "a label and not part of an embedding. Remove it, or head it identity."
-        )
-    return Embeddings(name, vectors, *paths[:1])
 
 
 def as_arrays(rows: np.ndarray, metric: Metric) -> dict[str, np.ndarray]:

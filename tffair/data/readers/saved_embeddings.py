@@ -17,7 +17,7 @@ from tffair.settings import Settings, setting
 @dataclasses.dataclass(frozen=True)
 class ArraySettings(Settings):
     array: str | None = setting(
-        None, "The array that holds the embeddings, if an .npz has several that could."
+        None, "The array or the column that holds the embeddings, if a file has several that could."
     )
 
 
