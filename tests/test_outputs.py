@@ -18,6 +18,8 @@ from tffair import InputError, outputs, storage
 from tffair.data.images.alignment import TEMPLATE
 from tffair.data.index import Index
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def commands(planted, make_images, tmp_path):

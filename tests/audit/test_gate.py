@@ -58,6 +58,7 @@ def test_about_as_many_more_people_as_it_asks_for_settle_the_matter(fnmrs, limit
     assert gate(round(0.7 * needed))["outcome"] == "too_little_data" != gate(round(1.4 * needed))["outcome"]
 
 
+@pytest.mark.slow
 def test_equal_groups_are_seldom_said_not_to_meet_the_limit(rng):
     table, outcomes = pairs(60), []
     for _ in range(60):

@@ -12,6 +12,8 @@ import pytest
 import tffair
 from tffair.audit.reporting import charts
 
+pytestmark = pytest.mark.slow
+
 NAMES = {
     "a": "<script>document.title=1</script>",
     "b": '"><img src=x> $\\frac$ {{ 7*7 }}',
@@ -61,7 +63,6 @@ def browse(page, tmp_path, width):
     return json.loads(unescape(re.search("<body>(.*)</body>", done.stdout, re.DOTALL)[1]))
 
 
-@pytest.mark.slow
 def test_names_stay_text_and_the_page_fits_a_phone(folder, tmp_path):
     seen = browse(folder / "report.html", tmp_path, 380)
     assert all(name in seen["text"] for name in NAMES.values())
@@ -81,11 +82,10 @@ def test_names_stay_text_and_the_page_fits_a_phone(folder, tmp_path):
 
 def test_a_runs_page_opens_with_its_verdict_and_ends_with_its_training(dal_run, tmp_path):
     seen = browse(dal_run / "report.html", tmp_path, 1100)
+    # Three val people a group support no threshold that lets anyone in.
+    assert seen["text"].index("rejects every pair") < seen["text"].index("Curves")
     assert (
-        seen["text"].index("What to do next")
-        < seen["text"].index("wrongly rejected most")
-        < seen["text"].index("Curves")
-        < seen["text"].index("Training")
+        seen["text"].index("What to do next") < seen["text"].index("Curves") < seen["text"].index("Training")
     )
     assert seen["fold"] < 700
     assert len(seen["drawn"]) > 3

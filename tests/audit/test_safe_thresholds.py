@@ -54,6 +54,7 @@ def test_searches_by_different_strangers_get_the_order_statistic():
     assert np.sum(scores >= found.threshold) == pytest.approx(stats.binom.ppf(0.2, 1000, 0.02) - 1, abs=1)
 
 
+@pytest.mark.slow
 def test_the_promised_confidence_holds_with_uneven_people(monkeypatch):
     monkeypatch.setitem(
         threshold_confidence.DESIGNS, "small", (np.maximum(12 // np.arange(1, 81), 2), [0, -1])

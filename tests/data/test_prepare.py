@@ -107,6 +107,7 @@ def test_fgnets_own_landmarks_give_its_aligned_crops(real_data, dal_run, tmp_pat
     assert min(correlation(tmp_path / path, known[path[7:-4]]) for path in paths) > 0.99
 
 
+@pytest.mark.slow
 def test_the_detector_finds_lfws_faces_and_none_in_a_blank(real_data, tmp_path):
     photos = sorted((real_data / "raw/lfw").glob("*/*"))[::15]
     Image.new("RGB", (900, 700)).save(tmp_path / "blank.png")

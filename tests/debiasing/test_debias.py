@@ -17,6 +17,8 @@ from tffair import InputError
 from tffair.audit.reporting import outcome
 from tffair.debiasing import sample
 
+pytestmark = pytest.mark.slow
+
 NAME = "<i>$b$</i>"
 
 
@@ -283,7 +285,6 @@ def test_a_run_is_never_overwritten_or_given_the_wrong_embeddings(fair, capsys):
             call()
 
 
-@pytest.mark.slow
 def test_from_embeddings_nothing_needs_tensorflow(fair, tmp_path):
     inputs = {name: str(path) for name, path in fair[1].items()}
     program = f"""
@@ -299,7 +300,6 @@ for model in ("run", tffair.export(run="run", format="onnx")):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("encoder", "metric"), [("dlib", "euclidean"), ("mobilefacenet", "cosine")])
 def test_childrens_gap_on_fgnet_closes_and_fewer_are_rejected(real_data, run, encoder, metric):
     vectors = real_data / f"encoders/{encoder}_fgnet.npz"

@@ -21,6 +21,8 @@ from tests.serving.test_remedied import write_onnx
 from tffair import InputError
 from tffair.serving.metadata import CARD, METADATA
 
+pytestmark = pytest.mark.slow
+
 WIDTH = 48
 
 
@@ -240,7 +242,7 @@ def test_a_run_with_another_encoder_does_not_open_and_stores_its_threshold_once(
         tffair.load(run)
 
 
-@pytest.mark.parametrize("command", [launch_debias, pytest.param(launch_train, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("command", [launch_debias, launch_train])
 def test_a_run_that_breaks_its_promise_fails_and_is_used_only_by_force(command, work, tmp_path, capsys):
     """Its test people look far more alike than the others."""
     table, vectors = pd.read_csv(work / "labels.csv"), np.load(work / "ours.npz")["embedding"]
@@ -344,7 +346,6 @@ def test_search_obeys_a_metric_over_the_one_that_its_file_records(tmp_path):
     assert scores == [0, 1]
 
 
-@pytest.mark.slow
 def test_load_and_search_decide_on_photographs_as_verify_does(real_data):
     flags = {"model": real_data / "encoders/dlib112.onnx", "metric": "euclidean", "threshold": 0.5}
     by_person = {file.stem[:-5]: file for file in sorted((real_data / "raw/lfw").rglob("*.jpg"))}

@@ -115,6 +115,7 @@ def assert_repeats_the_report(report, outputs):
         ),
     ],
 )
+@pytest.mark.slow
 def test_one_onnx_file_holds_the_encoder_and_repeats_the_report(debias, faces, tmp_path, graph, flags):
     (tmp_path / "theirs").mkdir()
     report, run = debias(write_onnx(tmp_path / "theirs/a.onnx", **graph), **flags)

@@ -83,6 +83,7 @@ def test_a_small_gallery_says_how_many_would_do_and_errs_on_the_strict_side(size
     assert np.median(rates) < 0.01
 
 
+@pytest.mark.slow
 def test_a_debias_run_searches_by_its_own_scores_and_not_at_its_own_threshold(
     planted, tmp_path, without_pages
 ):
