@@ -246,3 +246,11 @@ def test_json_may_give_a_person_several_vectors(content, tmp_path):
     (tmp_path / "x.json").write_text(json.dumps(content))
     found = tffair.search(gallery=tmp_path / "x.json", probes=VECTORS, threshold=0.999)["candidates"]
     assert found["identity"].tolist() == list("aaabbb")
+
+
+@pytest.mark.parametrize("top", ["name,embedding,x,y\n,,px,px", "name,,x,y", "My faces\nname,embedding,x,y"])
+def test_the_box_is_not_the_vector_whatever_stands_above_them(top, tmp_path):
+    lines = [f'{name},"{row.tolist()}",1.5,2.5' for name, row in zip("abcdef", VECTORS, strict=True)]
+    (tmp_path / "x.csv").write_text("\n".join([top, *lines]))
+    found = tffair.search(gallery=tmp_path / "x.csv", probes=VECTORS, threshold=0.999)["candidates"]
+    assert found["identity"].tolist() == list("abcdef")

@@ -80,7 +80,8 @@ def _table_of_cells(heads: list[Head]) -> tuple[Head, int, list[str]] | None:
         line = next((n for n, row in enumerate(head.rows) if any(map(_is_vector, row))), None)
         if line is None or head.separator == SPACES:
             continue
-        header = next((row for row in reversed(head.rows[:line]) if any(row)), None)
+        # A title above the header, or units below it, fill fewer cells.
+        header = max(filter(any, head.rows[:line]), key=lambda row: sum(map(bool, row)), default=None)
         if header is None and len(head.rows[line]) > 1:
             header = [f"column {n + 1}" for n in range(len(head.rows[line]))]
         if header is not None and len(header) >= len(head.rows[line]):
@@ -132,11 +133,12 @@ def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
     table = table.set_axis([str(each).strip().lower() for each in table.columns], axis=1)
     named = [each for each in _IDENTITY_NAMES if list(table).count(each) == 1]
     identities = table[named[0]].to_numpy(str) if named else None
-    table = table.loc[:, ~table.columns.isin(_LABELS)]
+    has_vectors = np.array([any(map(_is_vector, cells.iloc[:20])) for _, cells in table.items()], bool)
+    listed = {str(own): cells for own, cells in table.loc[:, has_vectors].items()}
+    table = table.loc[:, has_vectors | ~table.columns.isin(_LABELS)]
     if table.empty:
         raise InputError(f"{name} must hold a row of numbers for each image.")
     paths = next((cells.to_numpy(str) for _, cells in table.items() if _are_paths(cells)), None)
-    listed = {str(own): cells for own, cells in table.items() if any(map(_is_vector, cells.iloc[:20]))}
     if listed:
         cells = listed[_column_of_vectors(listed, name, column)]
         vectors = _stacked(cells, name)
