@@ -12,8 +12,8 @@ from PIL import Image
 
 from benchmarks.real_sets import FOLDER_HELP
 from launch import cli
-from tffair.data.pipeline import decoding
 from tffair.models.weights import assign_weights
+from tffair.pipeline import decoding
 from tffair.serving.folding import fold
 from tffair.training.architecture import with_architecture
 from tffair.training.init import open_init

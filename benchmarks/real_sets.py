@@ -15,11 +15,11 @@ from PIL import Image
 import tffair
 from tffair.audit.sections import Report
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import read_embeddings
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.saved_embeddings import numbered
-from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.io.embeddings import read_embeddings
+from tffair.io.grouping import regroup
+from tffair.io.saved_embeddings import numbered
+from tffair.io.sources import load_index
 
 FOLDER_HELP = "The folder of real test data, which docs/development.md describes."
 ENCODERS = {

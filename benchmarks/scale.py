@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.large import apart, drawn_faces, peak, write_set
 from benchmarks.timing import Bench, take_turns
 from launch import cli
-from tffair.data.pipeline.checks import check_images
+from tffair.pipeline.checks import check_images
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 

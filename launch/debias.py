@@ -9,7 +9,7 @@ from launch import cli
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("debias"):
         from tffair.commands.debias import SETTINGS, debias
-        from tffair.data.readers.sources import DATA_HELP
+        from tffair.io.sources import DATA_HELP
         from tffair.serving.settings import MODEL_HELP
 
     paths = {

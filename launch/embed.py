@@ -9,7 +9,7 @@ from launch import cli
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("embed"):
         from tffair.commands.embed import SETTINGS, embed
-        from tffair.data.readers.sources import ANY_IMAGES_HELP
+        from tffair.io.sources import ANY_IMAGES_HELP
         from tffair.serving.settings import MODEL_HELP
 
     paths = {

@@ -315,7 +315,7 @@ def planted():
 def without_pages(monkeypatch):
     """Reports are written as JSON alone, which saves the time that their charts take."""
     monkeypatch.setattr(
-        "tffair.audit.reporting.page.write_report",
+        "tffair.reporting.page.write_report",
         lambda folder, report, **_: outputs.write_text(
             folder / "report.json", storage.json_text(formats.REPORT, report)
         ),

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.audit.reporting import charts, labels, latex
-from tffair.data.readers.tables import Columns, read_table
+from tffair.io.tables import Columns, read_table
+from tffair.reporting import charts, labels, latex
 
 NAMES = {"a": "=cmd()", "b": r"\input{x} 50% & $_^#~", "c": "[c] --- <é>"}
 

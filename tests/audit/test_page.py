@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.audit.reporting import charts
+from tffair.reporting import charts
 
 pytestmark = pytest.mark.slow
 

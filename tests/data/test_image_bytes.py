@@ -9,14 +9,14 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
-from tffair.data.images import image_bytes
-from tffair.data.images.faces import require_crops
-from tffair.data.pipeline import checks, decoding
-from tffair.data.pipeline.augment import AugmentSettings
-from tffair.data.pipeline.batches import training_batches
-from tffair.data.readers.folders import read_folder
-from tffair.data.readers.pair_lists import read_pairs
-from tffair.data.readers.sources import ReadSettings
+from tffair.images import image_bytes
+from tffair.images.faces import require_crops
+from tffair.io.folders import read_folder
+from tffair.io.pair_lists import read_pairs
+from tffair.io.sources import ReadSettings
+from tffair.pipeline import checks, decoding
+from tffair.pipeline.augment import AugmentSettings
+from tffair.pipeline.batches import training_batches
 
 PLAIN = AugmentSettings(False, 0, 0, 0, 0, 0)
 GREY = np.add.outer(np.arange(24) * 6, np.arange(16) * 4).astype(np.uint8)

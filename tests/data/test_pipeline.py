@@ -8,11 +8,11 @@ import tensorflow as tf
 from PIL import Image
 
 from tffair import InputError
-from tffair.data.images import image_bytes
-from tffair.data.pipeline import decoding
-from tffair.data.pipeline.augment import AugmentSettings, augment
-from tffair.data.pipeline.batches import map_files, training_batches
-from tffair.data.pipeline.checks import check_images
+from tffair.images import image_bytes
+from tffair.pipeline import decoding
+from tffair.pipeline.augment import AugmentSettings, augment
+from tffair.pipeline.batches import map_files, training_batches
+from tffair.pipeline.checks import check_images
 
 NONE = AugmentSettings(flip=False, shift=0, zoom=0, rotation=0, colour=0, grey=0)
 SEED = tf.constant([1, 2], tf.int64)

@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 
 from tffair.audit.pairs import Scored
-from tffair.audit.reporting.outcome import of_verdict
 from tffair.debiasing.choice import Candidate, choose, cross_validate
 from tffair.debiasing.folds import Figures, Folds
 from tffair.debiasing.held_out import held_out_pairs
 from tffair.debiasing.verdict import judge
 from tffair.matching.metrics import unit_rows
 from tffair.matching.remedies.base import Faces, Labels
+from tffair.reporting.outcome import of_verdict
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from launch import debias as launch_debias
 from launch import evaluate as launch_evaluate
 from launch import verify as launch_verify
 from tffair import InputError
-from tffair.audit.reporting import outcome
 from tffair.debiasing import sample
+from tffair.reporting import outcome
 
 pytestmark = pytest.mark.slow
 

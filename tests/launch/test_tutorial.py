@@ -8,7 +8,7 @@ import pytest
 
 from launch.__main__ import main
 from tests.harness import ROOT
-from tffair.audit.reporting.findings import percent
+from tffair.reporting.findings import percent
 
 
 @pytest.mark.slow

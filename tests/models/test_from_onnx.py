@@ -5,8 +5,8 @@ import tensorflow as tf
 
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair import InputError
-from tffair.data.pipeline import decoding
 from tffair.layers.grouped import GroupedConv2D
+from tffair.pipeline import decoding
 from tffair.training import loop
 from tffair.training.architecture import with_architecture
 from tffair.training.init import open_init

@@ -4,10 +4,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
 
 from tffair import InputError
-from tffair.data.pipeline import decoding
 from tffair.models import insightface
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import assign_weights
+from tffair.pipeline import decoding
 from tffair.training import loop
 
 SHAPES = {

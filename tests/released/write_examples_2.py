@@ -18,15 +18,15 @@ from pathlib import Path
 from unittest import mock
 
 import pandas as pd
+from tffair.data.images.alignment import TEMPLATE
+from tffair.data.readers.sources import synthetic_index
 
 import launch.__main__
 import tffair
 import tffair.layers
 import tffair.plugins
 from tests.models.onnx_graphs import Graph, iresnet
-from tffair.data.images.alignment import TEMPLATE
 from tffair.data.index import Index
-from tffair.data.readers.sources import synthetic_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import fitting
 from tffair.settings import options_of

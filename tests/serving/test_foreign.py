@@ -7,8 +7,8 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
-from tffair.data.pipeline import degrade
 from tffair.matching.metrics import unit_rows
+from tffair.pipeline import degrade
 
 PATHS = [f"p{person}/{image}.png" for person in range(3) for image in range(3)]
 WEIGHTS = np.random.default_rng(0).normal(size=(8 * 6 * 3, 5)).astype(np.float32)

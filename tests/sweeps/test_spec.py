@@ -5,8 +5,8 @@ import pytest
 
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair import InputError
-from tffair.data.readers.sources import synthetic_index
 from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.io.sources import synthetic_index
 from tffair.sweeps.spec import read_spec
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe

@@ -16,7 +16,7 @@ WORKER = """
 import json, os, signal, sys
 from tffair.methods.rlrbn.policy import SavedPolicy
 from launch.train import main
-from tffair.data.images import image_bytes
+from tffair.images import image_bytes
 from tffair.training import cluster, inputs
 from tffair.training.callbacks import Record
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from tffair.audit.statistics.classes import Classes
-from tffair.data.readers.grouping import JOIN, Attribute, crossed
 from tffair.errors import InputError
+from tffair.io.grouping import JOIN, Attribute, crossed
 
 _MOST_ATTRIBUTES = 3
 _MOST_CLASSES = 200

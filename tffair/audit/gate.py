@@ -22,7 +22,7 @@ from tffair.audit.sections import (
     Report,
 )
 from tffair.audit.settings import GateSettings
-from tffair.data.readers.grouping import JOIN
+from tffair.io.grouping import JOIN
 
 NO_FACE = "no_face"
 MOST_GROWTH = 100

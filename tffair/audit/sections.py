@@ -5,8 +5,7 @@ Rates are fractions, and an interval is its two ends. An entry that the data can
 
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from tffair.data.index import ImageCounts
-from tffair.data.protocol import ScoredData
+from tffair.data.counts import ImageCounts, ScoredData
 
 Interval = list[float]
 OpenInterval = list[float | None]  # An end without a bound is None.

@@ -8,7 +8,7 @@ from tffair.audit.pairs import Cut, Pairs, allowed_errors
 from tffair.audit.rates import MOST_MATRIX_GROUPS
 from tffair.audit.sections import FMR, FNMR, KINDS, Division, OperatingPoint, Rates, Report, Threshold
 from tffair.audit.statistics.classes import WHOLE
-from tffair.data.readers.grouping import JOIN
+from tffair.io.grouping import JOIN
 
 _NEAR_CHANCE = 0.7  # An area under the ROC curve. Any encoder in use is above 0.9.
 _DOMINANT = 0.3

@@ -4,16 +4,16 @@ import os
 from typing import Any
 
 from tffair import outputs, storage
-from tffair.audit.reporting.summary import summarise_debiasing
 from tffair.audit.sections import Report
-from tffair.data.readers.saved_embeddings import ArraySettings
-from tffair.data.readers.sources import ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.job import run_debias
 from tffair.debiasing.original import OriginalEmbeddings, OriginalModel
 from tffair.debiasing.settings import DebiasSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
+from tffair.io.saved_embeddings import ArraySettings
+from tffair.io.sources import ReadSettings
+from tffair.reporting.summary import summarise_debiasing
 from tffair.serving.remedied.run import RECORD
 from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from tffair import outputs, storage
-from tffair.data.readers.embeddings import write_embeddings
-from tffair.data.readers.saved_embeddings import ArraySettings
-from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
 from tffair.evaluation.embedding import embed_images, embed_saved
 from tffair.evaluation.models import open_to_serve
+from tffair.io.embeddings import write_embeddings
+from tffair.io.saved_embeddings import ArraySettings
+from tffair.io.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.serving.settings import ForceSettings, ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags, refuse_flags
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from tffair import outputs, storage
 from tffair.audit.paths import remove_paths
-from tffair.audit.reporting.summary import summarise
 from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings, GateSettings, WorstPairSettings
 from tffair.audit.worst_pairs import worst_pairs
-from tffair.data.readers.tables import write_table
 from tffair.errors import InputError
 from tffair.evaluation.models import open_for_embeddings
 from tffair.evaluation.of_images import PEOPLE, EmbeddingsEvaluator, ModelEvaluator
 from tffair.evaluation.of_scores import ScoresEvaluator
 from tffair.evaluation.systems import SystemSettings, name_systems, score_files
+from tffair.io.tables import write_table
+from tffair.reporting.summary import summarise
 from tffair.serving.remedied.run import DebiasRun
 from tffair.settings import clean_flags
 
@@ -90,7 +90,7 @@ def evaluate(
     )
     print("\n".join(summarise(report)))
     if folder is not None:
-        from tffair.audit.reporting import page  # Matplotlib is slow to import.
+        from tffair.reporting import page  # Matplotlib is slow to import.
 
         chart_format = flags.get("charts", "svg")
         outputs.require_replaceable(*page.files_of_report(folder, report, chart_format))

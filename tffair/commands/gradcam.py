@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tffair import outputs, storage
-from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings, load_plugins
 from tffair.evaluation.attention import compare_attention
 from tffair.evaluation.splits import EvaluationSplitSettings
+from tffair.io.sources import ReadSettings, SourceSettings
 from tffair.settings import clean_flags
 from tffair.training.run_folder import RunFolder
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from tffair import storage
 from tffair.audit.enrolment import count_failures
-from tffair.audit.reporting import findings
 from tffair.audit.sections import Failures
 from tffair.console import say
-from tffair.data.images.crops import PrepareSettings, write_crops
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.sources import ReadSettings
 from tffair.evaluation.splits import open_data
+from tffair.images.crops import PrepareSettings, write_crops
+from tffair.io.grouping import regroup
+from tffair.io.sources import ReadSettings
+from tffair.reporting import findings
 from tffair.settings import clean_flags
 
 SETTINGS = (PrepareSettings, ReadSettings)

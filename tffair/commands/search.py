@@ -9,14 +9,14 @@ import pandas as pd
 
 from tffair import outputs, storage
 from tffair.console import say
-from tffair.data.readers.saved_embeddings import ArraySettings
-from tffair.data.readers.tables import write_table
 from tffair.discovery import PluginSettings
 from tffair.evaluation import searching
 from tffair.evaluation.face_sets import is_stored, open_face_set
 from tffair.evaluation.models import open_to_serve
 from tffair.evaluation.search_threshold import ThresholdSettings, choose_threshold
 from tffair.evaluation.templates import TemplateSettings
+from tffair.io.saved_embeddings import ArraySettings
+from tffair.io.tables import write_table
 from tffair.serving.matcher import AlignSettings
 from tffair.serving.settings import ForceSettings, ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags, options_of, refuse_flags

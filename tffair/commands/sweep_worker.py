@@ -12,8 +12,8 @@ from tffair import discovery, registry
 from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.commands.train import train
 from tffair.console import quiet_libraries
-from tffair.data.readers.sources import SYNTHETIC
 from tffair.errors import TffairError
+from tffair.io.sources import SYNTHETIC
 from tffair.settings import clean_flags
 from tffair.training.request import Request
 

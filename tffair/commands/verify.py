@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from tffair.commands import load
-from tffair.data.readers.saved_embeddings import ArraySettings
 from tffair.errors import InputError
 from tffair.evaluation.saved import look_up, read_for
+from tffair.io.saved_embeddings import ArraySettings
 from tffair.settings import Settings, clean_flags, options_of, refuse_flags, setting
 
 

@@ -6,23 +6,17 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import ClassVar, TypedDict
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from tffair import storage
+from tffair.data.counts import ImageCounts
+from tffair.data.image_paths import holder
 
 SPLITS = ("train", "val", "test")
 MAX_AGE = 130
-RECORDS, PACK = ".rec", ".bin"
-
-
-class ImageCounts(TypedDict):
-    images: int
-    people: int
-    without_group: int
-    without_age: int
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -112,12 +106,6 @@ class Index:
         sizes = list(map(functools.lru_cache(1)(_size), map(holder, self.files())))
         text = self.table.sort_index(axis=1).to_csv(index=False, lineterminator="\n")
         return hashlib.sha256(f"{text}{sizes}".encode(errors="surrogateescape")).hexdigest()
-
-
-def holder(file: str) -> str:
-    """The file on disk that holds an image. `file` is a path, or `CONTAINER#KEY` in RecordIO or a pack."""
-    path, _, key = file.rpartition("#")
-    return path if path[-4:].lower() in (RECORDS, PACK) and key.isdecimal() and len(key) < 19 else file
 
 
 def _size(file: str) -> int:

@@ -1,8 +1,8 @@
 """Who is scored: the data's split and pair list, read together and checked."""
 
 import dataclasses
-from typing import TypedDict
 
+from tffair.data.counts import ScoredData
 from tffair.data.galleries import roles_of
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
@@ -38,22 +38,6 @@ def hold_out(index: Index, pairs: PairList | None, settings: SplitSettings) -> I
             "Use a list of held-out people, or move them to the test split."
         )
     return index
-
-
-class ScoredData(TypedDict, total=False):
-    """A report's `data` section. A source that names no images has `pairs` in place of their counts."""
-
-    source: str
-    synthetic: bool
-    split: str
-    images: int
-    people: int
-    without_group: int
-    without_age: int
-    pairs: int
-    pair_list: str
-    searched_people: int
-    templates: int
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

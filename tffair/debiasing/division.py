@@ -7,13 +7,13 @@ import numpy as np
 
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.readers.grouping import regroup
 from tffair.data.splits import divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.original import Original
 from tffair.debiasing.sample import choose_images
 from tffair.debiasing.settings import DebiasSettings
 from tffair.errors import InputError
+from tffair.io.grouping import regroup
 from tffair.serving.metadata import TrainedOn
 
 _ENOUGH_UNSEEN = 40

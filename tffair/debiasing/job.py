@@ -30,7 +30,7 @@ from tffair.serving.remedied.run import RECORD, DebiasRun
 
 def run_debias(original: Original, settings: DebiasSettings, folder: Path) -> Report:
     """The `folder` becomes a run only when everything is in it."""
-    from tffair.audit.reporting.page import write_report  # Matplotlib is slow to import.
+    from tffair.reporting.page import write_report  # Matplotlib is slow to import.
 
     division = divide(original, settings)
     shared = {flag: value for flag, value in settings.as_flags().items() if flag not in ("fmr", "post_hoc")}

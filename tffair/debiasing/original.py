@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tffair.audit.sections import ModelFacts
-from tffair.data.images.faces import require_crops
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.readers.embeddings import Origin
-from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered, refuse_remedied
-from tffair.data.readers.sources import ReadSettings
 from tffair.errors import InputError
 from tffair.evaluation.models import open_model, seen_before
 from tffair.evaluation.saved import Matched
 from tffair.evaluation.splits import open_data, own_splits
 from tffair.evaluation.systems import System, name_systems
+from tffair.images.faces import require_crops
+from tffair.io.embeddings import Origin
+from tffair.io.saved_embeddings import ArraySettings, labels_for, numbered, refuse_remedied
+from tffair.io.sources import ReadSettings
 from tffair.matching.metrics import Metric
 from tffair.serving.embedder import Embedder
 from tffair.serving.remedied.system import Remedied
@@ -83,7 +83,7 @@ class OriginalModel(Original):
     def usable(self, index: Index) -> Index:
         if not self.flags.get("skip_unreadable"):
             return index
-        from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
+        from tffair.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
 
         readable, _, notes = skip_unreadable(index, None)
         return dataclasses.replace(readable or index, notes=(*index.notes, *notes))

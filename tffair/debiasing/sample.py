@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers.cells import is_blank_number, to_numbers
 from tffair.data.splits import by_hash
 from tffair.errors import InputError
+from tffair.io.cells import is_blank_number, to_numbers
 from tffair.matching.remedies.base import Labels
 
 FEWEST_PEOPLE, FEWEST_WITH_TWO_IMAGES = 12, 8

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tffair.console import say
-from tffair.data.images.faces import require_crops
-from tffair.data.readers.embeddings import as_arrays
-from tffair.data.readers.saved_embeddings import numbered
-from tffair.data.readers.sources import ReadSettings
 from tffair.evaluation.saved import Matched, read_for
 from tffair.evaluation.splits import open_data, own_splits
+from tffair.images.faces import require_crops
+from tffair.io.embeddings import as_arrays
+from tffair.io.saved_embeddings import numbered
+from tffair.io.sources import ReadSettings
 from tffair.serving.embedder import Embedder
 from tffair.serving.metadata import without_names
 
@@ -26,7 +26,7 @@ class Embedded(NamedTuple):
 
 
 def embed_images(model: Embedder, data: Any, flags: Mapping[str, Any]) -> Embedded:
-    from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
+    from tffair.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
 
     index = open_data(data, flags, model.trained_on, anonymous=True)
     require_crops(index, ReadSettings.from_flags(flags))

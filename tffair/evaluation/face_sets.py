@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit.statistics.classes import Classes
-from tffair.data.images.faces import Aligner, as_crops
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import Embeddings, Origin, holds_vectors, read_embeddings
-from tffair.data.readers.saved_embeddings import match_rows, numbered, require_same_origin
-from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.evaluation.saved import metric_of
 from tffair.evaluation.templates import Templates, TemplateSettings
+from tffair.images.faces import Aligner, as_crops
+from tffair.io.embeddings import Embeddings, Origin, holds_vectors, read_embeddings
+from tffair.io.saved_embeddings import match_rows, numbered, require_same_origin
+from tffair.io.sources import ReadSettings, load_index
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
 
@@ -117,7 +117,7 @@ def _of_images(
 ) -> tuple[FaceSet, Index]:
     if model is None:
         raise InputError(f"--{flag} holds images, so --model is needed.")
-    from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
+    from tffair.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
 
     index, notes = _index(source, flags, labels_only=False), list[str]()
     if flags.get("skip_unreadable"):

@@ -13,8 +13,9 @@ from tffair.audit.report import ScoredSet, audit
 from tffair.audit.sections import Accuracy, Degraded, ModelFacts, Rates, Report, Threshold
 from tffair.audit.settings import AuditSettings
 from tffair.audit.verification import pair_accuracy
+from tffair.data.counts import ScoredData
 from tffair.data.index import Index
-from tffair.data.protocol import Protocol, ScoredData
+from tffair.data.protocol import Protocol
 from tffair.matching.metrics import Metric
 from tffair.serving.embedder import Change, Embedder
 from tffair.settings import Settings, setting
@@ -97,7 +98,7 @@ def robustness(
     served: Embedder, protocol: Protocol, clean: ScoredSet, threshold: float, settings: RobustnessSettings
 ) -> dict[str, list[Degraded]]:
     """For each kind and level: the rates at the clean images' `threshold`, and the pair list's accuracy."""
-    from tffair.data.pipeline import degrade
+    from tffair.pipeline import degrade
 
     def step(scored_set: ScoredSet, level: float) -> Degraded:
         (found,) = rates.operating_points(scored_set.scored, [threshold])

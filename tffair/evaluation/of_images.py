@@ -7,12 +7,7 @@ from pathlib import Path
 from tffair.audit.report import Embed, ScoredSet, audit, check
 from tffair.audit.sections import BY_THE_USER, ModelFacts, Report, Threshold
 from tffair.audit.settings import AuditSettings
-from tffair.data.images.faces import require_crops
 from tffair.data.protocol import Protocol
-from tffair.data.readers.embeddings import Embeddings, read_embeddings
-from tffair.data.readers.folders import find_images
-from tffair.data.readers.saved_embeddings import ArraySettings, labels_for, numbered, require_same_origin
-from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
@@ -24,6 +19,11 @@ from tffair.evaluation.pooled import Pooled
 from tffair.evaluation.saved import Matched
 from tffair.evaluation.systems import System, name_systems
 from tffair.evaluation.templates import TemplateSettings
+from tffair.images.faces import require_crops
+from tffair.io.embeddings import Embeddings, read_embeddings
+from tffair.io.folders import find_images
+from tffair.io.saved_embeddings import ArraySettings, labels_for, numbered, require_same_origin
+from tffair.io.sources import ReadSettings, SourceSettings
 from tffair.matching.metrics import Metric, require_plausible_cosine
 from tffair.serving.embedder import Embedder
 from tffair.serving.remedied.system import Remedied

@@ -13,17 +13,17 @@ from tffair.audit.settings import AuditSettings, SearchSettings
 from tffair.audit.statistics.classes import refuse_many_groups
 from tffair.audit.warnings import area_under_roc
 from tffair.console import say
+from tffair.data.counts import ScoredData
 from tffair.data.index import Index
-from tffair.data.protocol import ScoredData
-from tffair.data.readers.grouping import Attribute, regroup, without_markers
-from tffair.data.readers.scores import ScoreTable, read_scores
-from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts
 from tffair.data.splits import choose_val_people
 from tffair.errors import InputError
 from tffair.evaluation import provenance
 from tffair.evaluation.evaluator import Audited, Evaluator
 from tffair.evaluation.measure import assemble
 from tffair.evaluation.systems import System
+from tffair.io.grouping import Attribute, regroup, without_markers
+from tffair.io.scores import ScoreTable, read_scores
+from tffair.io.sources import ReadSettings, SourceSettings, label_doubts
 from tffair.matching.metrics import METRICS, Metric
 from tffair.settings import Settings, options_of, setting
 

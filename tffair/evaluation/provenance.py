@@ -11,9 +11,10 @@ import pandas as pd
 
 from tffair import __version__, formats, storage
 from tffair.audit.sections import About, Failures, Report
-from tffair.data.index import Index, holder
+from tffair.data.image_paths import holder
+from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.readers.sources import PREPARED
+from tffair.io.sources import PREPARED
 
 
 def _digest(chunks: Iterable[Any]) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import Embeddings, read_embeddings
-from tffair.data.readers.manifest import clean_paths
-from tffair.data.readers.saved_embeddings import match_rows
 from tffair.errors import InputError
 from tffair.evaluation.splits import own_splits
 from tffair.evaluation.systems import System, name_systems
 from tffair.evaluation.templates import Templates
+from tffair.io.embeddings import Embeddings, read_embeddings
+from tffair.io.manifest import clean_paths
+from tffair.io.saved_embeddings import match_rows
 from tffair.matching.metrics import DOT, METRICS, Metric, uneven_lengths
 from tffair.serving.embedder import Embedder
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit import safe_thresholds
-from tffair.audit.reporting.findings import percent
 from tffair.audit.safe_thresholds import SafeThreshold
 from tffair.audit.sections import Shortfall, Threshold
 from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
@@ -18,6 +17,7 @@ from tffair.evaluation.face_sets import FaceSet
 from tffair.matching import self_search
 from tffair.matching.nearest import nearest
 from tffair.matching.self_search import Tails
+from tffair.reporting.findings import percent
 from tffair.settings import setting
 
 _FEWEST_SEARCHES = 2000

@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from tffair.data.readers.saved_embeddings import require_same_origin
 from tffair.errors import InputError
 from tffair.evaluation.face_sets import FaceSet
+from tffair.io.saved_embeddings import require_same_origin
 from tffair.matching.metrics import require_plausible_cosine
 from tffair.matching.nearest import nearest
 from tffair.matching.remedies.profile import Profile

@@ -10,13 +10,13 @@ from tffair.console import say
 from tffair.data.index import SPLITS, Index
 from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, SplitSettings, listed_people
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.saved_embeddings import numbered
-from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
 from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.evaluation.templates import Templates, TemplateSettings
+from tffair.io.grouping import regroup
+from tffair.io.saved_embeddings import numbered
+from tffair.io.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
 from tffair.serving.metadata import TrainedOn, name_digest, without_names
 from tffair.settings import Settings, setting
 
@@ -110,7 +110,7 @@ def as_templates(
         return None, splits, notes
     index = numbered(index)
     if flags.get("skip_unreadable"):
-        from tffair.data.pipeline.checks import skip_unreadable
+        from tffair.pipeline.checks import skip_unreadable
 
         readable, _, notes = skip_unreadable(index, None)
         index = readable or index
@@ -142,7 +142,7 @@ def _with_val_people(index: Index, pairs: PairList | None, split: str, share: fl
 def _protocol(index: Index | None, pairs: PairList | None, split: str, flags: Mapping[str, Any]) -> Protocol:
     if not flags.get("skip_unreadable") or (index is not None and index.of_templates):
         return Protocol.of(index, pairs, split)
-    from tffair.data.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
+    from tffair.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
 
     if index is not None and split != "all":
         index = index.take(np.isin(index.column("split"), [split, "val"]))

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from absl import flags as absl_flags
 
-from tffair.data.readers.scores import TwoFiles
 from tffair.errors import InputError
+from tffair.io.scores import TwoFiles
 from tffair.matching.metrics import METRICS
 from tffair.settings import Option, Settings, setting
 

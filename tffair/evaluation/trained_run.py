@@ -11,7 +11,6 @@ import pandas as pd
 from tffair.audit.objections import add_objections
 from tffair.audit.paths import remove_paths
 from tffair.audit.report import ScoredSet, audit, compare, thresholds_to_serve
-from tffair.audit.reporting.page import write_report
 from tffair.audit.sections import ModelFacts, Report, Tuning
 from tffair.audit.settings import AuditSettings
 from tffair.audit.warnings import of_absent_groups
@@ -19,6 +18,7 @@ from tffair.console import say
 from tffair.errors import InputError
 from tffair.evaluation import provenance
 from tffair.evaluation.measure import ThresholdRule, assemble, measure
+from tffair.reporting.page import write_report
 from tffair.serving.loading import ServedEncoder
 from tffair.training.inputs import Held
 from tffair.training.job import Job

@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.pipeline.batches import Batch
 from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import group_sizes
 from tffair.errors import InputError
 from tffair.models.encoder import Encoder, EncoderSettings, Features, Variant
+from tffair.pipeline.batches import Batch
 from tffair.settings import Settings
 from tffair.stack import keras
 

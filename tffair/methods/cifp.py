@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import tensorflow as tf
 
-from tffair.data.pipeline.batches import Batch
 from tffair.layers.heads import CosFaceHead
 from tffair.layers.replicas import global_mean, global_rows
 from tffair.methods.base import Logs
 from tffair.methods.heads import CosineHead, HeadSettings
 from tffair.models.encoder import Features
+from tffair.pipeline.batches import Batch
 from tffair.settings import setting
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.pipeline.batches import Batch
 from tffair.errors import InputError
 from tffair.layers import heads
 from tffair.layers.replicas import global_mean, global_rows
@@ -18,6 +17,7 @@ from tffair.methods.base import Extract, Logs, Method, Setup
 from tffair.methods.pairs import likeness, pair_loss
 from tffair.methods.triplets import semihard_triplet_loss
 from tffair.models.encoder import Features
+from tffair.pipeline.batches import Batch
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 

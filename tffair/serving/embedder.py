@@ -11,9 +11,9 @@ import numpy as np
 from tffair import storage
 from tffair.audit.sections import ModelFacts, Threshold
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import Embeddings, Origin
-from tffair.data.readers.saved_embeddings import refuse_remedied
 from tffair.errors import InputError
+from tffair.io.embeddings import Embeddings, Origin
+from tffair.io.saved_embeddings import refuse_remedied
 from tffair.matching.metrics import COSINE, Metric
 from tffair.matching.remedies.profile import Profile
 from tffair.serving.metadata import FittedTo, TrainedOn

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from tffair import formats, storage
 from tffair.audit.paths import remove_paths
-from tffair.audit.reporting.page import write_page
 from tffair.audit.sections import Report
 from tffair.console import say
 from tffair.layers.winograd import by_winograd
 from tffair.models.encoder import Encoder
+from tffair.reporting.page import write_page
 from tffair.serving import release
 from tffair.serving.agreement import require_close
 from tffair.serving.folding import fold

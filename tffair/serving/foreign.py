@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.data.pipeline import decoding
-from tffair.data.pipeline.feed import Feed, mirrored
-from tffair.data.readers.embeddings import Embeddings
 from tffair.errors import InputError
+from tffair.io.embeddings import Embeddings
 from tffair.matching.metrics import METRICS, uneven_lengths
+from tffair.pipeline import decoding
+from tffair.pipeline.feed import Feed, mirrored
 from tffair.serving.embedder import Change, Embedder, files_of
 from tffair.serving.graphs import callable_graph, onnx_graph, saved_model_graph
 from tffair.serving.loading import copy_saved_model, embed_files

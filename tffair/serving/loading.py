@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from tffair import formats, storage
 from tffair.audit.sections import ModelFacts
-from tffair.data.pipeline import degrade
-from tffair.data.pipeline.batches import map_files
-from tffair.data.pipeline.feed import Feed
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, row_blocks
+from tffair.pipeline import degrade
+from tffair.pipeline.batches import map_files
+from tffair.pipeline.feed import Feed
 from tffair.serving.embedder import Change, Embedder
 from tffair.serving.metadata import METADATA, ExportMetadata
 from tffair.serving.onnx_files import description_of, onnx_session

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tffair.data.images.faces import Aligner, as_crops
-from tffair.data.readers.embeddings import Embeddings, as_arrays
 from tffair.errors import InputError
+from tffair.images.faces import Aligner, as_crops
+from tffair.io.embeddings import Embeddings, as_arrays
 from tffair.matching.metrics import DOT
 from tffair.serving.embedder import Embedder
 from tffair.settings import Settings, setting

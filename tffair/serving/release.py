@@ -12,11 +12,11 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tffair import storage
-from tffair.data.pipeline import decoding
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.errors import TffairError
 from tffair.models.encoder import Encoder
+from tffair.pipeline import decoding
 from tffair.serving.agreement import require_close
 
 WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")

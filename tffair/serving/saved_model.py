@@ -7,10 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from tffair import formats, storage
-from tffair.data.pipeline import decoding
 from tffair.matching.remedies.base import Ops
 from tffair.matching.remedies.profile import Profile
 from tffair.models.encoder import Encoder, ExtraSignature
+from tffair.pipeline import decoding
 from tffair.serving.metadata import METADATA, ExportMetadata
 
 Spec = tuple[Sequence[int | None], tf.DType]

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from tffair.audit.paths import without_folders
-from tffair.audit.reporting import figures, findings, latex
-from tffair.audit.reporting.page import address, write_page
+from tffair.reporting import figures, findings, latex
+from tffair.reporting.page import address, write_page
 from tffair.sweeps.names import in_words, is_shown_as_rate
 from tffair.sweeps.summary import ACCURACY, FMR_GAP, FMR_RATIO, FNMR, FNMR_GAP, MINUTES, SPREAD, is_rate
 

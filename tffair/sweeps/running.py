@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tffair import formats, outputs, storage
-from tffair.data.readers.tables import write_table
 from tffair.errors import InputError
+from tffair.io.tables import write_table
 from tffair.settings import Settings, setting
 from tffair.sweeps import page, processes, summary
 from tffair.sweeps.spec import Run, Spec

@@ -13,9 +13,9 @@ from typing import Any
 
 import tomli
 
-from tffair.data.readers.grids import read_text
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
+from tffair.io.delimited_text import read_text
 from tffair.settings import Settings, clean_flags, options_of
 
 MOST_RUNS = 10_000

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tffair.data.pipeline.feed import Feed
 from tffair.errors import InputError
 from tffair.layers.affine import Standardise
 from tffair.matching.metrics import METRICS
 from tffair.models.adapter import adapter
 from tffair.models.backbones import Backbone, Hooks
 from tffair.models.encoder import EncoderSettings, Served
+from tffair.pipeline.feed import Feed
 from tffair.training.config import Architecture
 from tffair.training.recipe import Recipe
 

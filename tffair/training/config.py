@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict
 
-from tffair.data.index import ImageCounts
+from tffair.data.counts import ImageCounts
 from tffair.serving.metadata import FittedTo
 
 

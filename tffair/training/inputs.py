@@ -10,9 +10,11 @@ import tensorflow as tf
 
 from tffair import storage
 from tffair.data.index import Index
-from tffair.data.pipeline import decoding
-from tffair.data.pipeline.augment import AugmentSettings
-from tffair.data.pipeline.batches import (
+from tffair.methods.base import Extract
+from tffair.models.encoder import Encoder, Features
+from tffair.pipeline import decoding
+from tffair.pipeline.augment import AugmentSettings
+from tffair.pipeline.batches import (
     Batch,
     Plan,
     batches_from_memory,
@@ -22,8 +24,6 @@ from tffair.data.pipeline.batches import (
     planned_batches,
     training_batches,
 )
-from tffair.methods.base import Extract
-from tffair.models.encoder import Encoder, Features
 
 Labels = Mapping[str, np.ndarray]
 _NUMBERS_AT_ONCE, _NUMBERS_IN_MEMORY = 2**21, 2**26

@@ -12,22 +12,22 @@ import numpy as np
 from tffair import registry
 from tffair.audit.report import check
 from tffair.audit.sections import Report
-from tffair.data.images.faces import require_crops
 from tffair.data.index import Index
-from tffair.data.pipeline import checks
 from tffair.data.protocol import Protocol, hold_out, listed_people
-from tffair.data.readers.embeddings import read_embeddings
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.saved_embeddings import match_rows, numbered, refuse_remedied
-from tffair.data.readers.sources import SYNTHETIC, label_doubts, load_index, load_pairs
 from tffair.data.sampler import Sampler
 from tffair.data.splits import sample_rows
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
+from tffair.images.faces import require_crops
+from tffair.io.embeddings import read_embeddings
+from tffair.io.grouping import regroup
+from tffair.io.saved_embeddings import match_rows, numbered, refuse_remedied
+from tffair.io.sources import SYNTHETIC, label_doubts, load_index, load_pairs
 from tffair.matching.metrics import METRICS, uneven_lengths
 from tffair.matching.remedies.profile import Profile
 from tffair.methods.base import Method, Setup
 from tffair.models.connecting import connect
+from tffair.pipeline import checks
 from tffair.serving.metadata import FittedTo
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, RunConfig

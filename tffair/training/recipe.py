@@ -6,16 +6,16 @@ from typing import Any
 
 from tffair import registry
 from tffair.audit.settings import AuditSettings, ConfidenceSettings
-from tffair.data.pipeline.augment import AugmentSettings
 from tffair.data.protocol import SplitSettings
-from tffair.data.readers.saved_embeddings import ArraySettings
-from tffair.data.readers.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
+from tffair.io.saved_embeddings import ArraySettings
+from tffair.io.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
+from tffair.pipeline.augment import AugmentSettings
 from tffair.serving.settings import ForeignSettings, MetricSettings, ServingSettings
 from tffair.settings import Settings, clean_flags, setting
 from tffair.training.hardware import best_precision

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tffair import discovery, storage
-from tffair.data.readers.saved_embeddings import labels_for
+from tffair.io.saved_embeddings import labels_for
 from tffair.settings import Settings, clean_flags, in_json_types
 from tffair.training import init
 from tffair.training.devices import DeviceSettings

@@ -11,8 +11,8 @@ from tffair import storage
 from tffair.audit.sections import Report
 from tffair.console import say
 from tffair.data.index import digest_of_images
-from tffair.data.pipeline.checks import check_images, naming_lost_images
 from tffair.models.weights import named_weights
+from tffair.pipeline.checks import check_images, naming_lost_images
 from tffair.training import checkpoints, cluster, devices, hardware, loop
 from tffair.training.architecture import has_onnx
 from tffair.training.auxiliary import AuxiliaryTraining

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.data.pipeline.batches import Batch
 from tffair.layers.adaptive import static_shapes
 from tffair.layers.normalisation import frozen_statistics, stored_statistics
 from tffair.layers.replicas import replica_count
@@ -15,6 +14,7 @@ from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
 from tffair.models.encoder import Encoder, Features
 from tffair.models.weights import named_layers, named_weights
+from tffair.pipeline.batches import Batch
 from tffair.stack import keras
 from tffair.training import shares
 from tffair.training.devices import kind

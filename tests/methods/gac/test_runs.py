@@ -12,9 +12,9 @@ import tensorflow as tf
 from PIL import Image
 
 import tffair
-from tffair.data.pipeline.augment import AugmentSettings
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.rlrbn.method import RlRbn
+from tffair.pipeline.augment import AugmentSettings
 from tffair.serving.loading import ServedEncoder
 from tffair.training import loop
 from tffair.training.auxiliary import AuxiliaryTraining

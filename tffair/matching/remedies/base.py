@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 # Float32 rows of any library. They have the operators + - * / and @, and constants stand on their right.
 Rows = Any
@@ -94,9 +93,9 @@ class Labels(NamedTuple):
     nuisance: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Labels":
-        return Labels(
-            pd.factorize(self.people[rows])[0], self.groups[rows], self.group_count, self.nuisance[rows]
-        )
+        _, first_rows, people = np.unique(self.people[rows], return_index=True, return_inverse=True)
+        in_order_of_appearance = first_rows.argsort().argsort()[people]
+        return Labels(in_order_of_appearance, self.groups[rows], self.group_count, self.nuisance[rows])
 
     @property
     def weights(self) -> np.ndarray:

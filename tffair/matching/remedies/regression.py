@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tffair.matching.remedies.base import Labels
 
@@ -36,6 +35,8 @@ def centre_and_radius(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray
 
 def within_people(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row less its person's mean, and weights that give each person's scatter the same say."""
+    import pandas as pd  # Serving a remedy does not need it, and it is slow to import.
+
     means = pd.DataFrame(rows).groupby(people).transform("mean").to_numpy()
     return rows - means, 1 / np.maximum(np.bincount(people)[people] - 1, 1)
 

@@ -18,7 +18,6 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.pipeline.batches import Batch
 from tffair.data.splits import sample_rows
 from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
 from tffair.layers.replicas import global_mean
@@ -26,6 +25,7 @@ from tffair.methods.base import Adversary, Extract, Logs, Method, Sections, Setu
 from tffair.methods.dal import diagnostics
 from tffair.methods.dal.nuisance import Nuisance
 from tffair.models.encoder import Features
+from tffair.pipeline.batches import Batch
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 

@@ -7,8 +7,6 @@ import pandas as pd
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.pipeline import decoding
-from tffair.data.pipeline.batches import map_files
 from tffair.data.splits import by_hash
 from tffair.errors import InputError
 from tffair.layers.adaptive import Inputs, in_label_order
@@ -16,6 +14,8 @@ from tffair.layers.normalisation import stored_statistics
 from tffair.matching.metrics import unit_rows
 from tffair.methods.gac.encoder import AdaptiveEncoder
 from tffair.models.encoder import Encoder
+from tffair.pipeline import decoding
+from tffair.pipeline.batches import map_files
 from tffair.stack import keras
 
 _PEOPLE, _IMAGES = 100, 4

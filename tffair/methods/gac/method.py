@@ -10,7 +10,6 @@ import pandas as pd
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.pipeline.batches import Batch
 from tffair.errors import InputError
 from tffair.layers.replicas import global_mean, global_rows
 from tffair.methods.base import AuxiliaryTraining, Extract, Logs, Method, Sections, Setup, require_groups
@@ -19,6 +18,7 @@ from tffair.methods.gac.debiasing import debiasing_loss
 from tffair.methods.gac.encoder import GROUP_SCORES, ROUTE, Adaptation, AdaptiveEncoder, classifier_settings
 from tffair.methods.gac.settings import RESNETS, GacSettings
 from tffair.models.encoder import Encoder, Features
+from tffair.pipeline.batches import Batch
 from tffair.stack import keras
 
 _MOST_GROUPS = 64

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tffair.audit.reporting import labels
-from tffair.audit.reporting.figures import STYLE, save
+from tffair.reporting import labels
+from tffair.reporting.figures import STYLE, save
 
 
 @matplotlib.rc_context(STYLE)

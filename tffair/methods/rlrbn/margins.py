@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tffair.data.pipeline.batches import Batch
 from tffair.layers.replicas import global_mean
 from tffair.methods.base import Extract, Logs, Method, Setup, require_groups
 from tffair.methods.heads import CosineHead
 from tffair.models.encoder import Features
+from tffair.pipeline.batches import Batch
 from tffair.stack import keras
 
 MEAN_COLUMN = "margin_mean"

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from agents.space import ACTION_NAMES, Space, State
-from tffair.audit.reporting import figures, labels
 from tffair.methods.rlrbn.margins import column
 from tffair.methods.rlrbn.policy import SavedPolicy
+from tffair.reporting import figures, labels
 
 _ACTION_COLOURS = ("#bbbbbb", "#ee9944", "#66aadd")
 _MARKERS = "os^Dv<>P"

@@ -8,12 +8,12 @@ import onnx
 import tensorflow as tf
 from onnx import numpy_helper
 
-from tffair.data.pipeline.feed import Feed
 from tffair.errors import InputError
 from tffair.models.backbones import Hooks
 from tffair.models.from_onnx import weighted
 from tffair.models.from_onnx.nodes import TO_KERAS, Function, Node, Unsupported, is_constant
 from tffair.models.from_onnx.operators import OPERATORS
+from tffair.pipeline.feed import Feed
 
 _ENDS_OF_A_STAGE = ("Add", "Relu", "PRelu", "LeakyRelu", "Clip", "HardSwish")
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tffair import formats, storage
 from tffair.audit.paths import remove_paths
-from tffair.audit.reporting.page import write_page
 from tffair.console import say
+from tffair.reporting.page import write_page
 from tffair.serving.metadata import CARD, METADATA, ExportMetadata, without_names
 from tffair.serving.onnx_files import require_onnx
 from tffair.serving.remedied.run import DebiasRun

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, version_converter
 
-from tffair.data.images.faces import Aligner, as_crops
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.errors import InputError
+from tffair.images.faces import Aligner, as_crops
 from tffair.matching.remedies.remedy import group_numbers
 from tffair.serving.agreement import require_close
 from tffair.serving.metadata import ExportMetadata
@@ -21,7 +21,7 @@ from tffair.serving.remedied.run import DebiasRun
 from tffair.serving.remedied.served import OnnxExport
 
 if TYPE_CHECKING:
-    from tffair.data.pipeline.feed import Feed
+    from tffair.pipeline.feed import Feed
     from tffair.serving.foreign import ForeignEncoder
 
 _OPSET, _IR_VERSION = 13, 7

@@ -85,7 +85,7 @@ class OnnxExport(_Export):
         return dict(zip(names, self._session.run(None, inputs), strict=True))
 
     def _from_bytes(self, **inputs: Any) -> Mapping[str, np.ndarray]:
-        from tffair.data.pipeline.feed import Feed  # Only images need TensorFlow.
+        from tffair.pipeline.feed import Feed  # Only images need TensorFlow.
 
         feed = Feed.as_insightface((self.metadata["height"], self.metadata["width"]))
         return self.answer(inputs.get("group"), image=feed(inputs["image_bytes"]).numpy())

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from tffair.data.index import Index
-from tffair.data.readers.grouping import regroup
 from tffair.errors import InputError
+from tffair.io.grouping import regroup
 from tffair.matching.metrics import DOT, METRICS, has_unit_length
 from tffair.matching.remedies.remedy import group_numbers
 from tffair.serving.embedder import Change, Embedder, files_of

@@ -1,0 +1,38 @@
+"""Five-point alignment to the ArcFace template. A pixel's centre has whole coordinates, as in OpenCV."""
+
+import numpy as np
+from PIL import Image
+
+# Where ArcFace's crops have them.
+HEIGHT = 112
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
+_MOST_MISFIT = 20  # The landmarks' root mean square distance from the template, in its pixels.
+
+
+def similarity(points: np.ndarray, width: int) -> tuple[complex, complex] | None:
+    """The least-squares a and b that take x + iy to a (x + iy) + b, if the points fit a face at all."""
+    source, target = points @ [1, 1j], TEMPLATE @ [1, 1j] - (HEIGHT - width) / 2
+    centred = source - source.mean()
+    if not (spread := np.vdot(centred, centred).real):
+        return None
+    a = np.vdot(centred, target) / spread
+    b = target.mean() - a * source.mean()
+    return (a, b) if np.mean(np.abs(a * source + b - target) ** 2) < _MOST_MISFIT**2 else None
+
+
+def align(image: Image.Image, points: np.ndarray, width: int = HEIGHT) -> Image.Image | None:
+    """Warps bilinearly and fills with black. `points` [5, 2] that are no face in the image give None."""
+    middle = points.mean(axis=0)
+    if (fit := similarity(points, width)) is None or (middle < 0).any() or (middle > image.size).any():
+        return None
+    # Sampling a very large face at single points would alias, so it is averaged down first.
+    factor = max(int(0.5 / abs(fit[0])), 1)
+    # Pillow maps from the crop to the image, and puts a pixel's centre at one half.
+    half = 0.5 + 0.5j
+    a, b = 1 / fit[0] / factor, (half - (half + fit[1]) / fit[0]) / factor
+    coefficients = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
+    return image.reduce(factor).transform(
+        (width, HEIGHT), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR
+    )

@@ -1,0 +1,137 @@
+"""MTCNN (Zhang and others, 2016) in ONNX Runtime, with the weights that the mtcnn extra installs.
+
+One network proposes boxes at many scales, a second sifts them, and a third sifts again and gives landmarks.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
+
+from tffair.images.detection import Detections, Detector, distinct_boxes
+from tffair.runtime import RuntimeSettings, open_session
+
+_CELL, _CELL_STRIDE = 12, 2  # What the first network sees at once, and how far it moves.
+_SMALLEST_FACE = 20
+_SCALE_STEP = 0.709
+_LOWEST_SCORES = (0.6, 0.7, 0.8)
+_MOST_OVERLAP = 0.7
+_MOST_PROPOSALS = 100
+
+# After each convolution: the size and padding of its pooling, or None.
+_POOLINGS: dict[str, Sequence[tuple[int, str] | None]] = {
+    "pnet": [(2, "SAME_UPPER"), None, None],
+    "rnet": [(3, "SAME_UPPER"), (3, "VALID"), None],
+    "onet": [(3, "SAME_UPPER"), (3, "VALID"), (2, "SAME_UPPER"), None],
+}
+
+
+class _Network:
+    """Builds an ONNX graph from Keras's list of weights. The last output has the logits of no face and face."""
+
+    def __init__(self, weights: Sequence[np.ndarray], poolings: Sequence[tuple[int, str] | None]) -> None:
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        waiting = list(weights)
+        value = "image"
+        for pooling in poolings:
+            value = self._linear(value, waiting.pop(0), waiting.pop(0))
+            value = self._add("PRelu", value, waiting.pop(0).reshape(-1, 1, 1))
+            if pooling is not None:
+                size, padding = pooling
+                value = self._add("MaxPool", value, kernel_shape=[size, size], strides=[2, 2], auto_pad=padding)
+        if waiting[0].ndim == 2:  # A dense layer, which reads the maps column by column.
+            value = self._add("Flatten", self._add("Transpose", value, perm=[0, 3, 2, 1]))
+            value = self._linear(value, waiting.pop(0), waiting.pop(0))
+            value = self._add("PRelu", value, waiting.pop(0))
+        self._outputs = []
+        while waiting:
+            self._outputs.append(self._linear(value, waiting.pop(0), waiting.pop(0)))
+
+    def _add(self, operator: str, value: str, *weights: np.ndarray, **attributes: Any) -> str:
+        output = f"value{len(self._nodes)}"
+        names = [f"{output}/{number}" for number in range(len(weights))]
+        self._constants += map(numpy_helper.from_array, weights, names)
+        self._nodes.append(helper.make_node(operator, [value, *names], [output], **attributes))
+        return output
+
+    def _linear(self, value: str, kernel: np.ndarray, bias: np.ndarray) -> str:
+        if kernel.ndim == 2:
+            return self._add("Gemm", value, kernel, bias)
+        return self._add("Conv", value, kernel.transpose(3, 2, 0, 1), bias)
+
+    def as_bytes(self) -> bytes:
+        image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, "H", "W"])
+        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in self._outputs]
+        graph = helper.make_graph(self._nodes, "mtcnn", [image], outputs, self._constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+        return model.SerializeToString()
+
+
+class Mtcnn(Detector):
+    def __init__(self, package: Path, runtime: RuntimeSettings) -> None:
+        """Importing the `package` would import TensorFlow, so only its files are read."""
+        self._sessions = {}
+        for name, poolings in _POOLINGS.items():
+            weights = joblib.load(package / "assets" / "weights" / f"{name}.lz4")
+            self._sessions[name] = open_session(_Network(weights, poolings).as_bytes(), runtime)
+
+    def _run(self, name: str, images: Sequence[Image.Image]) -> list[np.ndarray]:
+        """The last output becomes the probability of a face."""
+        pixels = np.array(images, np.float32).transpose(0, 3, 1, 2)
+        *outputs, logits = self._sessions[name].run(None, {"image": (pixels - 127.5) / 128})
+        return [*outputs, 1 / (1 + np.exp(logits[:, 0].astype(float) - logits[:, 1]))]
+
+    def __call__(self, image: Image.Image) -> Detections:
+        nothing = Detections(np.empty(0), np.empty((0, 4)), np.empty((0, 5, 2)))
+        proposals = np.vstack([np.empty((0, 5)), *self._propose(image)])
+        best = distinct_boxes(proposals[:, :4], proposals[:, 4], 0.9)[:_MOST_PROPOSALS]
+        boxes = _squared(proposals[best, :4])
+        if not len(boxes):
+            return nothing
+
+        shifts, scores = self._run("rnet", _patches(image, boxes, 24))
+        likely = scores >= _LOWEST_SCORES[1]
+        boxes = _shifted(boxes, shifts)[likely]
+        boxes = _squared(boxes[distinct_boxes(boxes, scores[likely], 0.9)])
+        if not len(boxes):
+            return nothing
+
+        shifts, places, scores = self._run("onet", _patches(image, boxes, 48))
+        sizes = boxes[:, None, 2:] - boxes[:, None, :2]
+        points = boxes[:, None, :2] + sizes * places.reshape(-1, 2, 5).transpose(0, 2, 1) - 0.5
+        found = Detections(scores, _shifted(boxes, shifts), points).take(scores >= _LOWEST_SCORES[2])
+        return found.take(distinct_boxes(found.boxes, found.scores, _MOST_OVERLAP))
+
+    def _propose(self, image: Image.Image) -> Iterator[np.ndarray]:
+        """For each scale, rows of a box and its score."""
+        scale = _CELL / _SMALLEST_FACE
+        while min(image.size) * scale >= _CELL:
+            size = [round(side * scale) for side in image.size]
+            shifts, scores = self._run("pnet", [image.resize(size, Image.Resampling.BOX)])
+            rows, columns = np.nonzero(scores[0] >= _LOWEST_SCORES[0])
+            corners = _CELL_STRIDE * np.stack([columns, rows], axis=1)
+            cells = np.hstack([corners, corners + _CELL]) / scale
+            kept = distinct_boxes(cells, scores[0, rows, columns], _MOST_OVERLAP)
+            boxes = _shifted(cells, shifts[0, :, rows, columns])
+            yield np.column_stack([boxes, scores[0, rows, columns]])[kept]
+            scale *= _SCALE_STEP
+
+
+def _shifted(boxes: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Moves each side by a share of the box's size."""
+    return boxes + shifts * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+
+
+def _squared(boxes: np.ndarray) -> np.ndarray:
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    half_sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True, initial=2) / 2
+    return np.round(np.hstack([centres - half_sides, centres + half_sides]))
+
+
+def _patches(image: Image.Image, boxes: np.ndarray, side: int) -> list[Image.Image]:
+    return [image.crop(box).resize((side, side), Image.Resampling.BILINEAR) for box in boxes.tolist()]

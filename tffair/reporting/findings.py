@@ -1,0 +1,269 @@
+"""A report's conclusions in words, for the terminal and the page."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tffair.audit.sections import (
+    FMR,
+    FNIR,
+    FNMR,
+    FPIR,
+    Change,
+    Changes,
+    Comparison,
+    ErrorKind,
+    Failures,
+    Measure,
+    OperatingPoint,
+    Rates,
+    Report,
+)
+from tffair.audit.warnings import divisions, listing, outside_scores
+from tffair.io.grouping import JOIN
+
+MEASURES: dict[Measure, str] = {
+    "accuracy": "Accuracy",
+    "fnmr_at_equal_fmr": "FNMR at equal FMR",
+    "fnmr": "FNMR",
+    "fmr": "FMR",
+    "fnir": "FNIR",
+    "fpir": "FPIR",
+}
+REMEDIES = {"group_shifts": "Per-group threshold shifts", "faircal": "FairCal"}
+_HARMS = {
+    FNMR: "wrongly rejected",
+    FMR: "wrongly accepted",
+    FNIR: "missed in searches",
+    FPIR: "wrongly found in searches",
+}
+_METRICS = {
+    "cosine": "cosine: a pair matches at or above the threshold",
+    "euclidean": "Euclidean distance: a pair matches at or below the threshold",
+    "dot": "the remedy's dot product: a pair matches at or above the threshold",
+    "similarity": "the given similarities: a pair matches at or above the threshold",
+    "negated distance": "the given distances, negated: a pair matches at or above the threshold",
+}
+
+
+def _digits(number: float, sign: str = "") -> str:
+    """Two decimals, or as many as show two digits of a small number."""
+    return f"{number:{sign}.{max(2, 1 - math.floor(math.log10(abs(number) or 1)))}f}"
+
+
+def percent(rate: float) -> str:
+    return _digits(100 * rate) + "%"
+
+
+def points(difference: float) -> str:
+    return _digits(100 * difference, "+")
+
+
+def plain(value: float | None) -> str:
+    return "unbounded" if value is None else _digits(value)
+
+
+def span(interval: Sequence[Any], show: Any = percent) -> str:
+    return " to ".join(map(show, interval))
+
+
+def origin(point: OperatingPoint) -> str:
+    target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
+    target = f"for FPIR {point['target_fpir']:g} on" if "target_fpir" in point else target
+    threshold = point.get("printed_threshold", point["threshold"])
+    promise = (
+        f", to hold every group with {point['confidence']:.0%} confidence" if "confidence" in point else ""
+    )
+    return f"threshold {threshold}, set {target} {point['threshold_from']}{promise}"
+
+
+def worst_against_best(point: OperatingPoint) -> list[str]:
+    """For each kind of error: the worst group's own rate, against the best group's."""
+    sentences = []
+    for kind in _HARMS:
+        extremes = point.get("worst_against_best", {}).get(kind.rate)
+        if extremes is None or outside_scores(point):
+            continue
+        worst, best = extremes["worst"], extremes["best"]
+        high, low = (point["groups"][name][kind.rate] for name in (worst, best))
+        if high == low:
+            continue
+        against = f"and group {best} has none"
+        if extremes["ratio"] is not None:
+            doubt = span(extremes["ratio_interval"], plain)
+            against = (
+                f"{plain(extremes['ratio'])} times the {percent(low)} of group {best} (plausibly {doubt})"
+            )
+        noise = "exceeds the noise" if extremes["beyond_noise"] else "could be noise"
+        sentences.append(
+            f"The worst {MEASURES[kind.rate]} is the {percent(high)} of group {worst}, {against}. "
+            f"This gap {noise}."
+        )
+    return sentences + _past_the_target(point)
+
+
+def _past_the_target(point: OperatingPoint) -> list[str]:
+    """A threshold that was counted over all pairs does not give the groups its target."""
+    rates = [part["fmr"] for part in point.get("groups", {}).values() if "fmr" in part]
+    if "confidence" in point or max(rates, default=0) <= point.get("target_fmr", 1):
+        return []
+    return [
+        f"The target of {percent(point['target_fmr'])} is for all pairs, and the worst group has "
+        f"{plain(max(rates) / point['target_fmr'])} times that. "
+        "debias sets a threshold that holds every group."
+    ]
+
+
+def do_not_deploy(objections: Sequence[str]) -> list[str]:
+    return [" ".join(["Do not deploy it.", *objections])] if objections else []
+
+
+def worst_served(point: OperatingPoint) -> list[str]:
+    """For each attribute and kind of error: who has most of it, by how much, and how sure that is.
+
+    A crossing of attributes is mentioned only where its gap exceeds the noise.
+    """
+    if side := outside_scores(point):
+        return [f"The threshold {side}, so this report says nothing about fairness."]
+    sentences = []
+    for attribute, division in divisions(point).items():
+        for kind in _HARMS:
+            rated = {name: part for name, part in division["groups"].items() if kind.gap in part}
+            sure = [
+                name
+                for name, part in rated.items()
+                if part[kind.gap]["beyond_noise"] and part[kind.gap]["difference"] > 0
+            ]
+            if sure or (rated and JOIN not in attribute):
+                sentences.append(_worst(attribute, kind, rated, sure))
+    return sentences or ["There are not two groups to compare, so this report says nothing about fairness."]
+
+
+def _worst(attribute: str, kind: ErrorKind, rated: Mapping[str, Rates], sure: Sequence[str]) -> str:
+    """A thin class may have the highest rate by chance, so one whose gap is `sure` goes first."""
+    name = max(sure or rated, key=lambda name: rated[name][kind.rate])
+    worst, gap, rates = rated[name], rated[name][kind.gap], {part[kind.rate] for part in rated.values()}
+    rate = f"{MEASURES[kind.rate]} {percent(worst[kind.rate])} (95% interval {span(worst[kind.interval])})"
+    if len(rates) == 1:
+        return (
+            f"Every {'group' if attribute == 'group' else 'class of ' + attribute} has the same rate: {rate}."
+        )
+    size = "while the others have no error"
+    if "ratio" in gap:
+        size = f"{plain(gap['ratio'])} times the others' ({span(gap['ratio_interval'], plain)})"
+    subject = f"Group {name}" if attribute == "group" else f"By {attribute}, the class {name}"
+    most = "most" if worst[kind.rate] == max(rates) else "more than the rest"
+    verdict = "exceeds the noise" if sure else "could be noise"
+    return f"{subject} is {_HARMS[kind]} {most}: {rate}, {size}. This gap {verdict}."
+
+
+def scoring(report: Report) -> str:
+    """The metric, and the weights if they are unusual. A report of the first release names neither."""
+    rule = _METRICS[report.get("metric", "cosine")]
+    return f"Scored by {rule}." + " Every person counts equally." * (report.get("weight") == "people")
+
+
+def _two_fmrs(point: OperatingPoint) -> str:
+    """Says why the FMR over all pairs differs from the one within groups, if it does."""
+    within = point.get("within_groups", {})
+    if "fmr" not in within or within["impostor_pairs"] == point["impostor_pairs"]:
+        return ""
+    return (
+        f"Within groups the FMR is {percent(within['fmr'])}. Over all pairs it is {percent(point['fmr'])}, "
+        "because those include impostors who are not in one group."
+    )
+
+
+def two_overall_rates(point: OperatingPoint) -> str:
+    """Why the rates over all pairs may lie outside those of every class."""
+    beyond = [
+        name
+        for name, division in divisions(point).items()
+        if JOIN not in name
+        and point["fnmr"] > max(part.get("fnmr", 0) for part in division["groups"].values())
+    ]
+    of_fnmr = (
+        f"The FNMR over all pairs is above that of every {listing(beyond)} class, because it includes "
+        "genuine pairs whose two images are not in one class."
+    )
+    return " ".join(filter(None, [_two_fmrs(point), of_fnmr * bool(beyond)]))
+
+
+def changes(section: Changes) -> list[str]:
+    """A sentence for each measure in a section of paired differences."""
+    sentences = []
+    for kind in (kind for kind in MEASURES if kind in section):
+        change = section[kind]
+        gains: dict[str, list[str]] = {"better": [], "worse": []}
+        for name, group in section.get("groups", {}).items():
+            if kind in group and group[kind]["beyond_noise"]:
+                gains[_direction(kind, group[kind])].append(name)
+        verdict = (
+            f"{_direction(kind, change)}, beyond the noise" if change["beyond_noise"] else "within the noise"
+        )
+        detail = "".join(f"; {way} for {listing(names)}" for way, names in gains.items() if names)
+        amount = f"{points(change['difference'])} points ({span(change['interval'], points)})"
+        where = " at each one's threshold" * (kind in ("fmr", "fnmr", "fpir", "fnir"))
+        sentences.append(f"{MEASURES[kind]}{where} {amount}: {verdict}{detail}.")
+    return sentences
+
+
+def _direction(kind: str, change: Change) -> str:
+    return "better" if (change["difference"] > 0) == (kind == "accuracy") else "worse"
+
+
+def of_comparison(comparison: Comparison) -> list[str]:
+    return changes(comparison.get("pairs", {})) + changes(comparison["operating_points"][0])
+
+
+def were_searches_asked_for(report: Report) -> bool:
+    return "searching" in report and report["searching"]["asked_for"]
+
+
+def of_gallery(report: Report) -> str:
+    gallery = report["searching"]["gallery"]
+    size = f"{gallery['people']:,} people"
+    if gallery["groups"]:
+        size += f" ({listing([f'{name}: {count:,}' for name, count in gallery['groups'].items()])})"
+    size += f" in {gallery['entries']:,} entries" * (gallery["entries"] != gallery["people"])
+    size += f" and {gallery['distractors']:,} distractors" * bool(gallery["distractors"])
+    lead = (
+        f"The {gallery['galleries']} galleries hold on average"
+        if gallery["galleries"] > 1
+        else "The gallery holds"
+    )
+    return f"{lead} {size}, chosen by {gallery['chosen_by']}."
+
+
+def of_pair_threshold(report: Report) -> list[str]:
+    point = report["searching"]["at_pair_threshold"]
+    if "fpir" not in point:
+        return []
+    return [
+        f"At the threshold for single pairs, {percent(point['fpir'])} of strangers' searches find someone "
+        f"(95% interval {span(point['fpir_interval'])})."
+    ]
+
+
+def subject(report: Report) -> str:
+    data = report["data"]
+    if "pairs" in data:
+        return f"{data['source']}: {data['pairs']:,} scored pairs"
+    faces = "synthetic faces" if data["synthetic"] else data["source"]
+    searched = f"; rank-1 is among {data['searched_people']:,} people" if "searched_people" in data else ""
+    size = f"{data['templates']:,} templates" if "templates" in data else f"{data['images']:,} images"
+    return f"{faces}: {data['people']:,} people ({data['split']}), {size}{searched}"
+
+
+def system(report: Report) -> str:
+    model = report["model"]
+    return model.get("name") or f"The {'+'.join(model['method'])} encoder"
+
+
+def of_failures(failures: Failures) -> list[str]:
+    parts = {"All": failures, **{f"Group {name}": part for name, part in failures["groups"].items()}}
+    return [
+        f"{name}: {part['failed']} of {part['images']} images failed, "
+        f"{percent(part['rate'])} ({span(part['rate_interval'])})."
+        for name, part in parts.items()
+    ]

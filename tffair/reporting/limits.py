@@ -1,0 +1,90 @@
+"""What the gate found, in words."""
+
+from tffair.audit.gate import MOST_GROWTH, NO_FACE, excess, is_past_limit
+from tffair.audit.sections import Gate, GateCheck, Report
+from tffair.audit.warnings import listing
+from tffair.reporting.findings import percent, plain, span
+
+OUTCOMES = {"met": "met", "not_met": "not met", "too_little_data": "too little data to tell"}
+_MOST = 8
+_PLAIN = {
+    "fmr": "false matches",
+    "fnmr": "false non-matches",
+    "fpir": "false finds in searches",
+    "fnir": "misses in searches",
+    NO_FACE: "failures to find a face",
+}
+
+
+def name(check: GateCheck) -> str:
+    """What the check's figure is."""
+    if "group" not in check:
+        return f"the overall rate of {_PLAIN[check['measure']]}"
+    return f"the rate of {_PLAIN[check['measure']]} for {check['attribute']} {check['group']}"
+
+
+def shown(check: GateCheck, value: float | None) -> str:
+    if value is None:
+        return plain(value)
+    return f"{plain(value)}×" if check.get("is_ratio") else percent(value)  # noqa: RUF001
+
+
+def _of_check(check: GateCheck) -> str:
+    if not check.get("is_ratio"):
+        figure = f"{shown(check, check['value'])} (plausibly {span(check['interval'])})"
+        return f"{name(check)} is {figure}, and the limit is {percent(check['limit'])}"
+    figure = "above zero where the others' is zero"
+    if check["value"] is not None:
+        figure = f"{plain(check['value'])} times the others'"
+    doubt = span(check["interval"], plain)
+    return f"{name(check)} is {figure} (plausibly {doubt} times), and the limit is {check['limit']:g}"
+
+
+def more_people(report: Report) -> str:
+    gate, people = report["gate"], report["operating_points"][0]["people"]
+    if "more_people" not in gate:
+        return "There are too few errors to estimate how many more people would settle it."
+    if gate["more_people"] >= 0.95 * MOST_GROWTH * people:
+        return (
+            f"A figure is so near its limit that even {MOST_GROWTH} times as many people might not settle it."
+        )
+    unit = "people" if report["intervals"]["allow_for_shared_people"] else "pairs of each kind"
+    return f"If the rates stay as measured, roughly {gate['more_people']:,} more {unit} would settle it."
+
+
+def verdict(report: Report) -> list[str]:
+    """The outcome, and the figure that decides it."""
+    gate = report["gate"]
+    if gate["outcome"] == "met":
+        return ["The stated limits are met, with room for the noise in the measurement."]
+    checks = [each for each in gate["checks"] if each["outcome"] == gate["outcome"]]
+    checks.sort(key=excess, reverse=True)
+    example = [f"{'For one, ' * (len(checks) > 1)}{_of_check(each)}." for each in checks[:1]]
+    example = [each[0].upper() + each[1:] for each in example]
+    if gate["outcome"] == "not_met":
+        return ["The stated limits are not met, and noise does not explain it.", *example]
+    reasons = [*example, more_people(report)] if checks else []
+    return [
+        "There is too little data to tell whether the stated limits are met.",
+        *reasons,
+        *gate["obstacles"][:1],
+    ]
+
+
+def _where(check: GateCheck) -> str:
+    return f"at threshold {check['threshold']}, " if "threshold" in check else ""
+
+
+def of_status(gate: Gate) -> list[str]:
+    """Why the command passes or fails."""
+    if gate["passed"]:
+        by = f" by {listing(gate['attributes'])}" if gate["attributes"] else ""
+        return [f"Gate passed{by}: every figure is within its limit."]
+    past = sorted(filter(is_past_limit, gate["checks"]), key=excess, reverse=True)
+    lines = [f"Gate failed: {_where(each)}{_of_check(each)}." for each in past[:_MOST]]
+    if len(past) > _MOST:
+        lines.append(f"report.json lists {len(past) - _MOST} more failures.")
+    lines += [f"Gate not passed: {obstacle}" for obstacle in gate["obstacles"]]
+    return lines or [
+        "Gate not passed: no measured figure is past its limit, but the noise leaves room for one."
+    ]

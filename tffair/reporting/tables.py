@@ -1,0 +1,135 @@
+"""A report's tables, with a row for each system, threshold and class. Rates are fractions."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from tffair.audit.sections import KINDS, SEARCH_KINDS, Inequality, Report
+from tffair.reporting import findings
+
+Row = dict[str, Any]
+_SEARCHES = {
+    "leave one out": "",
+    "youngest against oldest": "youngest_against_oldest",
+    "among distractors": "among_distractors",
+}
+_SUMMARIES = [key for key in Inequality.__annotations__ if not key.endswith("_interval")]
+
+
+def systems(report: Report) -> dict[str, Report]:
+    """By name: the one under audit, and those that it is compared with."""
+    found = {
+        findings.system(report): report,
+        **{each["name"]: each["report"] for each in report.get("comparisons", ())},
+    }
+    return {"before": report["before"], "after": report} if "before" in report else found
+
+
+def _figures(part: Mapping[str, Any], keys: Iterable[str], prefix: str = "") -> Row:
+    row = {}
+    for key in (key for key in keys if prefix + key in part):
+        row[key] = part[prefix + key]
+        row.update(zip((f"{key}_low", f"{key}_high"), part.get(f"{prefix}{key}_interval", ()), strict=False))
+    return row
+
+
+def _by_group(
+    section: Mapping[str, Any], keys: Sequence[str], prefix: str = "", **labels: Any
+) -> Iterator[Row]:
+    """The last row, without a group, is for everyone."""
+    for name, part in (*section.get(f"{prefix}groups", {}).items(), ("", section)):
+        if figures := _figures(part, keys, prefix):
+            yield {**labels, "group": name, **figures}
+
+
+def _at_thresholds(points: Iterable[Mapping[str, Any]], keys: Sequence[str], system: str) -> Iterator[Row]:
+    for point in points:
+        labels = {"system": system, "threshold": point["printed_threshold"]}
+        for attribute, division in {"group": point, **point.get("crossings", {})}.items():
+            yield from _by_group(division, keys, **labels, attribute=attribute)
+
+
+def _differences(report: Mapping[str, Any]) -> Iterator[Row]:
+    own = [("after", report, report[key]) for key in ("debias", "tuning") if key in report]
+    for name, theirs, section in [
+        *own,
+        *((each["name"], each["report"], each) for each in report.get("comparisons", ())),
+    ]:
+        listed = [(None, section["pairs"])] if "pairs" in section else []
+        for key in ("operating_points", "open_set"):
+            listed += zip(
+                (each["printed_threshold"] for each in theirs.get(key, ())),
+                section.get(key, ()),
+                strict=False,
+            )
+        for threshold, changes in listed:
+            for group, part in (*changes.get("groups", {}).items(), ("", changes)):
+                for measure in (each for each in findings.MEASURES if each in part):
+                    labels = {
+                        "system": name,
+                        "threshold": threshold,
+                        "measure": findings.MEASURES[measure],
+                        "group": group,
+                    }
+                    change = {**part[measure], "difference_interval": part[measure]["interval"]}
+                    yield {**labels, **_figures(change, ["difference", "beyond_noise"])}
+
+
+def _of_system(name: str, report: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
+    points, found = report["operating_points"], report.get("identification", {})
+    remedies = {findings.REMEDIES[key]: [point] for key, point in report.get("post_hoc", {}).items()}
+    counts = ["false_matches", "impostor_pairs", "false_non_matches", "genuine_pairs", "people"]
+    searched = [(title, found.get(key, {}) if key else found, "") for title, key in _SEARCHES.items()]
+    return {
+        "error_rates": _at_thresholds(points, ["fmr", "fnmr", *counts], name),
+        "post_hoc": [
+            row
+            for title, own in remedies.items()
+            for row in _at_thresholds(own, ["fmr", "fnmr"], f"{name} with {title}")
+        ],
+        "inequality": [
+            {"system": name, "threshold": point["printed_threshold"], **_figures(point, _SUMMARIES)}
+            for point in points
+            if "fdr" in point
+        ],
+        "open_set": _at_thresholds(
+            report.get("open_set", ()), ["fpir", "fnir", "non_mated_searches", "mated_searches"], name
+        ),
+        "pair_accuracy": _by_group(report.get("pairs", {}), ["accuracy", "count"], system=name),
+        "folds": [{"system": name, **each} for each in report.get("folds", ())],
+        "rank1": [
+            row
+            for title, section, prefix in (*searched, ("across ages", found, "cross_age_"))
+            for row in _by_group(section, ["rank1", "probes"], prefix, system=name, search=title)
+        ],
+        "age_gaps": [
+            {"system": name, "years_apart": years, **_figures(part, ["fnmr", "genuine_pairs"])}
+            for years, part in points[0].get("age_gaps", {}).items()
+        ],
+    }
+
+
+def tables(report: Report) -> dict[str, pd.DataFrame]:
+    """One that the report has no figures for is empty."""
+    each = [_of_system(name, own) for name, own in systems(report).items()]
+    rows = {key: [row for own in each for row in own[key]] for key in each[0]}
+    checks: Sequence[Mapping[str, Any]] = report["gate"]["checks"] if "gate" in report else []
+    keys = ["measure", "attribute", "group", "threshold", "value", "limit", "outcome", "more_people"]
+    rows["limits"] = [_figures({**check, "value_interval": check["interval"]}, keys) for check in checks]
+    rows["differences"] = list(_differences(report))
+    rows["failures_to_find_a_face"] = list(
+        _by_group(report.get("enrolment", {}), ["rate", "failed", "images"])
+    )
+    rows["candidates"] = [
+        {"parts": " + ".join(own["parts"]), **_figures(own, ["fnmr", "ratio", "meets_limit"])}
+        for own in (report["debias"]["candidates"] if "debias" in report else ())
+    ]
+    return {name: pd.DataFrame(own) for name, own in rows.items()}
+
+
+def for_print(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the counts and the labels that all rows share, so that it fits a page."""
+    shared = [name for name in table.filter(["system", "attribute"]) if table[name].nunique() == 1]
+    counts = [key for kind in (*KINDS, *SEARCH_KINDS) for key in (kind.errors, kind.pairs)]
+    return table.drop(columns=[*shared, *counts], errors="ignore").replace({"group": {"": "All"}})
