@@ -12,9 +12,9 @@ from PIL import Image
 
 from benchmarks.real_sets import FOLDER_HELP
 from launch import cli
+from tffair.exporting.folding import fold
 from tffair.models.weights import assign_weights
 from tffair.pipeline import decoding
-from tffair.serving.folding import fold
 from tffair.training.architecture import with_architecture
 from tffair.training.init import open_init
 from tffair.training.request import Request

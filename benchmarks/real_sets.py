@@ -18,7 +18,7 @@ from tffair.data.index import Index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.io.embeddings import read_embeddings
 from tffair.io.grouping import regroup
-from tffair.io.saved_embeddings import numbered
+from tffair.io.saved_embeddings import match_rows, numbered
 from tffair.io.sources import load_index
 
 FOLDER_HELP = "The folder of real test data, which docs/development.md describes."
@@ -70,5 +70,5 @@ def real_set(folder: str, name: str, encoder: str) -> RealSet:
         embeddings = (pixels - pixels.mean(axis=(1, 2), keepdims=True)).reshape(len(index), -1)
     else:
         stored = read_embeddings(Path(folder, "encoders", f"{prefix}_{stem}.npz"), encoder)
-        embeddings = stored.vectors[stored.rows_for(index)]
+        embeddings = stored.rows[match_rows(stored, index).rows]
     return RealSet(numbered(index), embeddings, metric, fmr)

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.large import apart, drawn_faces, peak, write_set
 from benchmarks.timing import Bench, take_turns
 from launch import cli
-from tffair.pipeline.checks import check_images
+from tffair.images.decoding import require_readable
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 
@@ -25,7 +25,7 @@ def _measure(manifest: Path) -> dict[str, float]:
     times = [time.perf_counter()]
     job = prepare_job(Recipe.from_flags(flags))
     times.append(time.perf_counter())
-    check_images(job.index.files())
+    require_readable(job.index.files())
     times.append(time.perf_counter())
     job.sampler.batches(job.recipe.length[1], np.random.default_rng(0))
     times.append(time.perf_counter())

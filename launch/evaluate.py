@@ -24,7 +24,7 @@ def _status(report: Mapping[str, Any]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("evaluate"):
         from tffair.commands.evaluate import SETTINGS, evaluate
-        from tffair.serving.settings import MODEL_HELP
+        from tffair.inference.settings import MODEL_HELP
 
     several = " Several, joined by commas, are compared with the first."
     paths = {

@@ -9,7 +9,7 @@ from launch import cli
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("search"):
         from tffair.commands.search import SETTINGS, search
-        from tffair.serving.settings import MODEL_HELP
+        from tffair.inference.settings import MODEL_HELP
 
     paths = {
         "model": f"{MODEL_HELP} Stored vectors need none.",

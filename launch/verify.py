@@ -9,7 +9,7 @@ from launch import cli
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("verify"):
         from tffair.commands.verify import SETTINGS, verify
-        from tffair.serving.settings import MODEL_HELP
+        from tffair.inference.settings import MODEL_HELP
 
     paths = {
         "model": MODEL_HELP,

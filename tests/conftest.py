@@ -21,7 +21,6 @@ from tensorflow.python.eager import context
 
 import tffair
 from tffair import discovery, formats, outputs, registry, storage
-from tffair.evaluation import trained_run  # noqa: F401  Before `without_pages` can reach it.
 from tffair.models import backbones
 from tffair.sweeps import processes
 from tffair.training import running
@@ -113,7 +112,7 @@ def no_plugins():
     path = list(sys.path)
     with (
         mock.patch.dict(registry.METHODS),
-        mock.patch.dict(registry.MODULES),
+        mock.patch.dict(discovery.MODULES),
         mock.patch.dict(backbones.BACKBONES),
     ):
         yield
@@ -263,7 +262,9 @@ def make_images(tmp_path, rng):
         for path in paths:
             file = tmp_path / "data" / path
             file.parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(rng.integers(256, size=(*size, 3), dtype=np.uint8)).save(file)
+            grain = max(size[0] // 24, 1)  # The guards take fine noise for a blank image.
+            noise = rng.integers(256, size=(size[0] // grain, size[1] // grain, 3), dtype=np.uint8)
+            Image.fromarray(noise).resize(size[::-1], Image.Resampling.NEAREST).save(file)
         return tmp_path / "data"
 
     return make

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tffair
 from launch import export, train
 from tests import harness
-from tffair import InputError, plugins, registry
+from tffair import InputError, discovery, plugins
 from tffair.stack import keras
 from tffair.training.recipe import Recipe
 
@@ -58,7 +58,7 @@ def test_the_examples_go_through_train_resume_sweep_and_export(
         np.testing.assert_allclose(saved_state(copy)[name], value, atol=1e-4, err_msg=name)
 
     shutil.rmtree(folder)
-    registry.MODULES.clear()
+    discovery.MODULES.clear()
     del sys.modules["combined_margin"]
     capsys.readouterr()
     assert export.main([f"--run={run}"]) == train.main([f"--out={run}", *arguments]) == 1
@@ -102,7 +102,7 @@ def test_entry_points_are_found_and_a_broken_one_stops_nothing(no_plugins, tmp_p
     sys.path.append(str(tmp_path))
     tffair.discovery._load_installed.cache_clear()
     assert train.main(["--help"]) == 0
-    assert registry.MODULES == {"--method=mine": "my_plugin"}
+    assert discovery.MODULES == {"--method=mine": "my_plugin"}
     assert "absent_plugin is left out" in capsys.readouterr().err
 
 

@@ -4,22 +4,27 @@ import dataclasses
 import functools
 import importlib
 import importlib.metadata
+import inspect
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tffair.console import say
 from tffair.errors import InputError
+from tffair.notes import Note, say_notes
 from tffair.settings import Settings, setting
 
 ENTRY_POINTS = "tffair.plugins"
+# For each flag that plug-ins extend, such as "--method=centre", the module that registered it.
+MODULES: dict[str, str] = {}
 
 
 @dataclasses.dataclass(frozen=True)
 class PluginSettings(Settings):
     plugins: tuple[str, ...] = setting(
-        (), "Modules or .py files that register heads, methods or backbones. Installed plug-ins need no flag."
+        (),
+        "Modules or .py files that register methods, remedies and the like. Installed plug-ins need no flag.",
     )
 
 
@@ -40,7 +45,8 @@ def _load_installed() -> None:
             if callable(loaded := entry.load()):
                 loaded()
         except Exception as error:  # One broken package must not stop the runs that do not use it.
-            say(f"Note: The installed plug-in {entry.value} is left out, because it fails: {error}")
+            text = f"The installed plug-in {entry.value} is left out, because it fails: {error}"
+            say_notes([Note("broken_plugin", text)])
 
 
 def import_plugin(name: str) -> None:
@@ -61,3 +67,45 @@ def import_plugin(name: str) -> None:
 def extend_path(folders: Iterable[str]) -> None:
     """The folders come last, so a file in them never hides an installed package."""
     sys.path.extend(folder for folder in folders if folder not in sys.path)
+
+
+def caller() -> str:
+    """The module that called the function which asks."""
+    return inspect.stack(0)[2].frame.f_globals.get("__name__", "__main__")
+
+
+def claim(flag: str, name: str, module: str, is_taken: bool) -> None:
+    """A module may register a name again, as it does when a notebook reloads it."""
+    if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_-]*", name)):
+        raise InputError(
+            f"A name for --{flag} takes lower-case letters, digits, _ and -, and {name!r} does not fit."
+        )
+    owner = MODULES.get(f"--{flag}={name}", "tffair" if is_taken else module)
+    if owner != module:
+        raise InputError(
+            f"{module} registers --{flag}={name}, which {owner} already has. Choose another name."
+        )
+    MODULES[f"--{flag}={name}"] = module
+
+
+def modules_for(parts: Iterable[str]) -> dict[str, str]:
+    """Those entries of `MODULES`, for a run to record."""
+    return {part: MODULES[part] for part in parts if part in MODULES}
+
+
+def require(modules: Mapping[str, str], user: str) -> None:
+    """Imports those of a run's `modules` whose parts are not registered yet, or says what `user` lacks."""
+    if modules:
+        load_plugins()
+    for part, module in modules.items():
+        problem = "it no longer registers that name"
+        if part not in MODULES:
+            try:
+                import_plugin(module)
+            except ImportError as error:
+                problem = str(error)
+        if part not in MODULES:
+            raise InputError(
+                f"{user} needs {part} from the plug-in {module}, which is missing: {problem}. "
+                "Install the plug-in, or name its module or file with --plugins."
+            )

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tffair import storage
-from tffair.console import say
 from tffair.errors import InputError
+from tffair.notes import Note, say_notes
 from tffair.storage import LEDGER
 
 _BESIDE_A_PAGE = ("charts", "tables")  # Users copy these folders whole, so their ledger is the page's.
@@ -84,7 +84,7 @@ def _set_aside(file: Path) -> None:
     names = (file.with_name(f"{file.stem}.kept-{number}{file.suffix}") for number in itertools.count(1))
     kept = next(name for name in names if not name.exists())
     file.rename(kept)
-    say(f"Note: {file} may hold changes of yours, so it is kept as {kept.name}.")
+    say_notes([Note("edited_file_kept", f"{file} may hold changes of yours, so it is kept as {kept.name}.")])
 
 
 def remove_if_ours(file: Path) -> None:

@@ -1,7 +1,5 @@
 """The names that `--method` and `--backbone` take, ours and the plug-ins'."""
 
-import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -36,8 +34,6 @@ METHODS: dict[str, type[Method]] = {
     "dal": Dal,
 }
 DEFAULT_HEAD = "cosface"
-# For each flag that plug-ins extend, such as "--method=centre", the module that registered it.
-MODULES: dict[str, str] = {}
 
 # The first release left these names free, so a plug-in may take them over.
 _YIELDED = ("adaface", "cifp", "mobilefacenet")
@@ -46,12 +42,12 @@ _BUILT_IN = tuple(name for name in METHODS if name not in _YIELDED)
 
 def register_method(name: str) -> Callable[[M], M]:
     """Decorates a subclass of `Method`, which `--method=name` then adds to a run."""
-    return _registering(name, Method, _caller())
+    return _registering(name, Method, discovery.caller())
 
 
 def register_head(name: str) -> Callable[[M], M]:
     """Decorates a subclass of `Head`, which `--method=name` then makes a run's identity loss."""
-    return _registering(name, heads.Head, _caller())
+    return _registering(name, heads.Head, discovery.caller())
 
 
 def register_backbone(name: str, height: int = 112, width: int = 112) -> Callable[[F], F]:
@@ -59,7 +55,7 @@ def register_backbone(name: str, height: int = 112, width: int = 112) -> Callabl
 
     `height` and `width` are the input's, unless `--image_size` scales them.
     """
-    module = _caller()
+    module = discovery.caller()
 
     def register(connect: F) -> F:
         _claim("backbone", name, module, BACKBONES)
@@ -81,48 +77,13 @@ def _registering(name: str, base: type[Method], module: str) -> Callable[[M], M]
     return register
 
 
-def _caller() -> str:
-    """The module that called the function which asks."""
-    return inspect.stack(0)[2].frame.f_globals.get("__name__", "__main__")
-
-
 def _claim(flag: str, name: str, module: str, taken: Mapping[str, object]) -> None:
-    """A module may register a name again, as it does when a notebook reloads it."""
-    if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_-]*", name)):
-        raise InputError(
-            f"A {flag}'s name takes lower-case letters, digits, _ and -, and {name!r} does not fit."
-        )
-    if (
-        name in taken
-        and (owner := MODULES.get(f"--{flag}={name}", module if name in _YIELDED else "tffair")) != module
-    ):
-        raise InputError(
-            f"{module} registers --{flag}={name}, which {owner} already has. Choose another name."
-        )
-    MODULES[f"--{flag}={name}"] = module
+    discovery.claim(flag, name, module, is_taken=name in taken and name not in _YIELDED)
 
 
 def modules_for(methods: Sequence[str], backbone: str) -> dict[str, str]:
-    """The entries of `MODULES` that a run with these parts needs."""
-    parts = [*(f"--method={name}" for name in methods), f"--backbone={backbone}"]
-    return {part: MODULES[part] for part in parts if part in MODULES}
-
-
-def require(modules: Mapping[str, str], user: str) -> None:
-    """Imports those of a run's `modules` whose parts are not registered yet, or says what `user` lacks."""
-    discovery.load_plugins()
-    for part, module in modules.items():
-        problem = "it no longer registers that name"
-        if part not in MODULES:
-            try:
-                discovery.import_plugin(module)
-            except ImportError as error:
-                problem = str(error)
-        if part not in MODULES:
-            raise InputError(
-                f"{user} needs {part} from the plug-in {module}, which is missing: {problem}. "
-                "Install the plug-in, or name its module or file with --plugins."
-            )
+    """The plug-ins that a run with these parts needs."""
+    return discovery.modules_for([*(f"--method={name}" for name in methods), f"--backbone={backbone}"])
 
 
 def complete(names: Sequence[str]) -> tuple[str, ...]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import onnxruntime
 
+from tffair import storage
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
 _CPU = "CPUExecutionProvider"
-_LFS_POINTER = b"version https://git-lfs"
 _FATAL_ONLY = 4
 
 
@@ -22,13 +22,6 @@ class RuntimeSettings(Settings):
     )
 
 
-def refuse_lfs_pointer(file: Path) -> None:
-    with file.open("rb") as opened:
-        start = opened.read(len(_LFS_POINTER))
-    if start == _LFS_POINTER:
-        raise InputError(f"{file} is a Git LFS pointer, and not the file itself. Fetch it with: git lfs pull")
-
-
 def open_session(model: Path | bytes, settings: RuntimeSettings = RuntimeSettings()) -> Any:
     provider = _provider(settings.provider)
     options = onnxruntime.SessionOptions()
@@ -37,7 +30,7 @@ def open_session(model: Path | bytes, settings: RuntimeSettings = RuntimeSetting
     # A detector and an encoder take turns, and the idle one's threads must leave the cores to the other.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if isinstance(model, Path):
-        refuse_lfs_pointer(model)
+        storage.refuse_lfs_pointer(model)
     try:
         session = onnxruntime.InferenceSession(model, options, [provider], enable_fallback=False)
     except Exception as error:  # Its errors have no base class of their own.

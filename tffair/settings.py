@@ -113,6 +113,11 @@ class Settings:
         """Builds the settings from those entries of `flags` that belong to this class."""
         return cls(**{option.name: flags[option.flag] for option in cls.options() if option.flag in flags})
 
+    def changed(self) -> dict[str, Any]:
+        """The flags that differ from their defaults."""
+        changed = [option for option in self.options() if getattr(self, option.name) != option.default]
+        return {option.flag: getattr(self, option.name) for option in changed}
+
     def as_flags(self) -> dict[str, Any]:
         """Returns every field under its flag's name, in JSON's types."""
         return in_json_types({option.flag: getattr(self, option.name) for option in self.options()})

@@ -51,6 +51,14 @@ def logistic_regression(penalty: float, **options: Any) -> Any:
     return model(**strength, **options)
 
 
+def require_tensorflow(user: str) -> None:
+    if importlib.util.find_spec("tensorflow") is None:
+        raise TffairError(
+            f"{user} needs TensorFlow, which is not installed. Install tffair with its dependencies, or use "
+            "an ONNX file."
+        )
+
+
 def require_agents(purpose: str) -> None:
     if any(importlib.util.find_spec(name) is None for name in ("tf_agents", "gym")):
         raise TffairError(f"{purpose} needs TF-Agents, which is not installed. Add it with: {_ADD_AGENTS}")

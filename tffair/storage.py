@@ -21,6 +21,7 @@ from tffair.formats import REPORT, Format
 PARTIAL_PREFIX = ".partial-"
 LEDGER = ".tffair-written"  # See `outputs`.
 _LOCK = ".lock"
+_LFS_POINTER = b"version https://git-lfs"
 _CHUNK_BYTES = 2**22
 
 
@@ -177,6 +178,17 @@ def read_json(path: Path, kind: Format) -> Any:
         raise InputError(f"{path} is damaged: {error}. Restore it from a copy.") from None
     kind.check(content.get("format") if isinstance(content, dict) else None, path)
     return content
+
+
+def refuse_lfs_pointer(file: Path) -> None:
+    with file.open("rb") as opened:
+        start = opened.read(len(_LFS_POINTER))
+    if start == _LFS_POINTER:
+        raise InputError(f"{file} is a Git LFS pointer, and not the file itself. Fetch it with: git lfs pull")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tffair"
 
 
 def output_folder(out: str | os.PathLike) -> Path:

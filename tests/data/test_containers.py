@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tffair
 from tffair import InputError
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.images import image_bytes
+from tffair.images import decoding
 from tffair.io import packs
 from tffair.io.pair_lists import read_pairs
 from tffair.io.recordio import RecordFile
@@ -53,7 +53,7 @@ def test_worked_frames_are_read(tmp_path):
     ranges = bytes.fromhex("0a23d7ce20000000 02000000 00000000" + "00" * 16 + "00008040 0000c040")
     index = load(write(tmp_path, {1: image, 0: ranges}).parent)
     assert index.table[["path", "identity"]].to_numpy().tolist() == [["train.rec#1", "3"]]
-    assert image_bytes.stored(index.files()[0]) == b"abcde"
+    assert decoding.stored(index.files()[0]) == b"abcde"
 
 
 @given(
@@ -140,7 +140,7 @@ FLAGS = [True, False] * 5
 def test_packs_in_every_form_give_the_same_pairs(tmp_path, pack, protocol):
     (tmp_path / "a.bin").write_bytes(pickle.dumps(pack, protocol))
     pairs = read_pairs(tmp_path / "a.bin", None)
-    assert [image_bytes.stored(file) for file in pairs.images.files()] == IMAGES
+    assert [decoding.stored(file) for file in pairs.images.files()] == IMAGES
     people = pairs.images.column("identity")
     assert list(pairs.same) == FLAGS == list(people[pairs.first] == people[pairs.second])
 
@@ -180,14 +180,13 @@ def test_the_fields_own_files_give_their_source_images_embeddings(real_data, dal
     listed = read_pairs(folder / "lfw60_pairs.txt", load(real_data / "lfw"))
     files = np.array(listed.images.files())[np.c_[listed.first, listed.second].ravel()]
     assert list(read_pairs(folder / "lfw60_py2.bin", None).same) == list(listed.same)
-    from tffair.serving.loading import ServedEncoder
-
-    served = ServedEncoder(dal_run / "encoder")
+    served = tffair.load(dal_run, align=False)
     for name, originals in {
         "recordio": [str(real_data / s) for s in sources["source"]],
         "lfw60_py2.bin": files,
     }.items():
-        assert (served.embed(load(folder / name).files()) == served.embed(list(originals))).all()
+        found = served.embed(load(folder / name).files())["embedding"]
+        assert (found == served.embed(list(originals))["embedding"]).all()
 
 
 @pytest.mark.slow

@@ -9,12 +9,12 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
-from tffair.images import image_bytes
-from tffair.images.faces import require_crops
+from tffair.images.decoding import for_tensorflow, picture
+from tffair.images.sets import require_crops
+from tffair.images.unreadable import readable_pairs
 from tffair.io.folders import read_folder
 from tffair.io.pair_lists import read_pairs
-from tffair.io.sources import ReadSettings
-from tffair.pipeline import checks, decoding
+from tffair.pipeline import decoding
 from tffair.pipeline.augment import AugmentSettings
 from tffair.pipeline.batches import training_batches
 
@@ -55,24 +55,25 @@ def turned(orientation):
 def test_every_kind_of_image_reaches_the_graph_upright_in_rgb(tmp_path, image, options, expected, tolerance):
     file = tmp_path / "Ёжик 顔 #1.JPG"
     image.save(file, **{"quality": 95, **options} if options["format"] == "JPEG" else options)
-    content = image_bytes.servable(str(file))
+    (content,) = for_tensorflow([str(file)])
+    assert np.abs(np.asarray(picture(str(file)), int) - np.atleast_3d(expected)).max() <= tolerance
     Image.fromarray(RGB[:20]).save(other := tmp_path / "other.jpg")
     for files in ([str(file)] * 2, [str(file), str(other)]):
         (batch,) = training_batches(files, {}, [lambda: [([0, 1], [[0, 0]] * 2)]], 2, (12, 8), PLAIN)
         assert (
             batch["image"].numpy()
-            == decoding.decode_batch(tf.constant(list(map(image_bytes.servable, files))), (12, 8)).numpy()
+            == decoding.decode_batch(tf.constant(for_tensorflow(files)), (12, 8)).numpy()
         ).all()
     assert np.abs(decoding.decode(content).numpy().astype(int) - np.atleast_3d(expected)).max() <= tolerance
 
 
-@pytest.mark.parametrize("side", [9000, 10_000, 60_000])
+@pytest.mark.parametrize("side", [13_100, 14_000, 60_000])
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     chunks = struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
-    with pytest.raises(InputError, match="more than 80,000,000 pixels"):
-        image_bytes.servable(str(tmp_path / "a.png"))
+    with pytest.raises(InputError, match="more than 170,000,000 pixels"):
+        picture(str(tmp_path / "a.png"))
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_evaluate_and_embed_skip_them_with_their_pairs(spoilt, dal_run):
     assert report["data"]["searched_people"] == 12
     assert "Skipped 10 of 20 pairs, which have an unreadable image." in report["notes"]
     assert len(tffair.embed(model=dal_run, data=spoilt, skip_unreadable=True)["path"]) == 34
-    kept = checks.skip_unreadable(None, read_pairs(spoilt / "pairs.txt", None))[1]
+    kept = readable_pairs(read_pairs(spoilt / "pairs.txt", None))[0]
     assert list(kept.images.column("path")[kept.second[:2]]) == ["a/a0/a0_0003.jpg", "a/a1/a1_0002.jpg"]
 
 
@@ -120,7 +121,7 @@ def test_loose_photographs_are_told_from_crops(make_images, sizes, are_crops):
     for n, size in enumerate(sizes):
         folder = make_images([f"p/{n}.png"], size)
     with contextlib.nullcontext() if are_crops else pytest.raises(InputError, match="tffair prepare"):
-        require_crops(read_folder(folder), ReadSettings())
+        require_crops(read_folder(folder))
 
 
 def test_orl_trains_as_it_stands(real_data, trained):

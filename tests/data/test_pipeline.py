@@ -8,11 +8,11 @@ import tensorflow as tf
 from PIL import Image
 
 from tffair import InputError
-from tffair.images import image_bytes
+from tffair.images.decoding import require_readable
+from tffair.pipeline import batches as pipeline
 from tffair.pipeline import decoding
 from tffair.pipeline.augment import AugmentSettings, augment
 from tffair.pipeline.batches import map_files, training_batches
-from tffair.pipeline.checks import check_images
 
 NONE = AugmentSettings(flip=False, shift=0, zoom=0, rotation=0, colour=0, grey=0)
 SEED = tf.constant([1, 2], tf.int64)
@@ -96,14 +96,14 @@ def test_a_workers_share_is_its_part_of_the_batch_and_reads_no_other(make_images
 def test_deterministic_training_still_reads_ahead(make_images, monkeypatch):
     tf.config.experimental.enable_op_determinism()
     files = [str(make_images([f"{n}.png"]) / f"{n}.png") for n in range(3)]
-    read, last_was_read = image_bytes.servable_again, threading.Event()
+    read, last_was_read = pipeline.for_tensorflow, threading.Event()
 
     def watched(batch):
         if batch == files[-1:]:
             last_was_read.set()
         return read(batch)
 
-    monkeypatch.setattr(image_bytes, "servable_again", watched)
+    monkeypatch.setattr(pipeline, "for_tensorflow", watched)
     plan = [([row], np.zeros((2, 2))) for row in range(3)]
     stream = iter(training_batches(files, {}, [lambda: plan], 1, (24, 24), NONE))
     next(stream)
@@ -125,7 +125,7 @@ def test_a_broken_image_is_named(make_images, kept):
     (root / "bad.jpg").write_bytes((root / "bad.jpg").read_bytes()[:kept])
     files = [str(root / "good.jpg")] * 70 + [str(root / "bad.jpg")]
     with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg: it is damaged"):
-        check_images(files)
+        require_readable(files)
     with pytest.raises(InputError, match=r"Cannot read \S*bad.jpg: it is damaged"):
         map_files(lambda contents: decoding.decode_batch(contents, (8, 8)), files, "")
 

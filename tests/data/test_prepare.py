@@ -8,7 +8,7 @@ from PIL import Image
 import tffair
 from tffair import InputError
 from tffair.images import alignment, crops
-from tffair.images.detection import central
+from tffair.images.locating import Located, main_face
 from tffair.io import landmarks
 from tffair.io.manifest import read_manifest
 
@@ -43,7 +43,7 @@ def test_landmarks_land_on_the_template(scale, angle, width):
 def test_the_central_face_beats_a_larger_one_at_the_edge_and_a_speck_in_the_middle():
     face = TEMPLATE - TEMPLATE.mean(axis=0)
     faces = np.array([1.4 * face + [40, 125], face + [135, 115], 0.2 * face + 125])  # noqa: RUF005
-    assert (central(faces, (250, 250)) == faces[1]).all()
+    assert (main_face(faces, (250, 250)).points == faces[1]).all()
 
 
 @pytest.fixture
@@ -73,16 +73,16 @@ def test_failures_are_counted_by_group_and_crops_stay_inside(manifest, tmp_path,
 
 
 def test_an_interrupted_preparation_resumes(manifest, tmp_path, monkeypatch):
-    out, made = tmp_path / "crops", []
+    out, made, real_align = tmp_path / "crops", [], alignment.align
 
     def align(image, *arguments):
         made.append(image)
         if len(made) == 3:
             raise KeyboardInterrupt
-        return alignment.align(image, *arguments)
+        return real_align(image, *arguments)
 
     monkeypatch.setattr(crops, "_BATCH", 1)
-    monkeypatch.setattr(crops, "align", align)
+    monkeypatch.setattr(alignment, "align", align)
     with pytest.raises(KeyboardInterrupt):
         tffair.prepare(data=manifest, out=out, detect=False)
     with pytest.raises(InputError, match="is not complete"):
@@ -130,7 +130,7 @@ def test_a_second_preparation_keeps_what_was_added_to_its_tables(manifest, tmp_p
     labels.write_text(edited)
     tffair.prepare(**flags)
     assert sorted(file.name for file in labels.parent.glob("*.csv")) == ["failures.csv", "labels.csv"]
-    monkeypatch.setattr(crops, "Detector", lambda *_: lambda image: TEMPLATE)
+    monkeypatch.setattr("tffair.images.faces.locate", lambda *_: Located(TEMPLATE, False, 0))
     tffair.prepare(**{**flags, "detect": True})
     assert labels.read_text() == edited
     assert "labels-2.csv" in capsys.readouterr().out

@@ -5,6 +5,7 @@ import pytest
 import tffair
 from tffair import InputError
 from tffair.images.alignment import TEMPLATE
+from tffair.images.locating import Located
 
 NAMES = ["a.png", "my photo, old.png", "z.PNG"]
 
@@ -53,7 +54,7 @@ def test_an_audit_still_needs_identities(make_images):
 
 def test_prepare_takes_them_too_and_embed_takes_its_crops(make_images, tmp_path, monkeypatch):
     folder = make_images(NAMES, (112, 112))
-    monkeypatch.setattr("tffair.images.crops.Detector", lambda *texts: lambda image: TEMPLATE)
+    monkeypatch.setattr("tffair.images.faces.locate", lambda *_: Located(TEMPLATE, False, 0))
     assert tffair.prepare(data=folder, out=tmp_path / "crops")["images"] == 3
     assert list(pd.read_csv(tmp_path / "crops/labels.csv")) == ["path"]
     assert list(embed(tmp_path / "crops")["path"]) == [f"images/{name[:-4]}.jpg" for name in NAMES]

@@ -7,11 +7,11 @@ import pytest
 from onnx import TensorProto, helper
 
 import tffair
+from tffair.exporting.onnx_format.nodes import Value, Writer
 from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import Faces
 from tffair.matching.remedies.remedy import Remedy
 from tffair.models.weights import named_weights
-from tffair.serving.remedied.onnx_nodes import Value, Writer
 from tffair.training import recipe, running
 from tffair.training.architecture import with_architecture
 

@@ -9,8 +9,8 @@ from PIL import Image
 from tensorflow.core.protobuf import saved_model_pb2
 
 import tffair
+from tffair.exporting.folding import fold
 from tffair.matching.metrics import unit_rows
-from tffair.serving.folding import fold
 from tffair.training.run_folder import RunFolder
 
 

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 import tffair
 from tests.serving.test_release import encoder_of
-from tffair.serving.folding import fold
-from tffair.serving.to_onnx import convert
+from tffair.exporting.folding import fold
+from tffair.exporting.onnx_format.encoder_graph import convert
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from launch import train as launch_train
 from tests.serving.batches import assert_rows_are_independent, onnx_caller, signature_caller
 from tests.serving.test_remedied import write_onnx
 from tffair import InputError
-from tffair.serving.metadata import CARD, METADATA
+from tffair.inference.metadata import CARD, METADATA
 
 pytestmark = pytest.mark.slow
 

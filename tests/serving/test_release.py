@@ -13,12 +13,13 @@ from tensorflow_serving.config import model_server_config_pb2
 
 import tffair
 from tffair import registry
+from tffair.exporting import folding, versions
+from tffair.exporting.folding import fold
+from tffair.exporting.saved_model_format import release
+from tffair.exporting.saved_model_format.encoder_graph import write_saved_model
 from tffair.layers import BatchNorm, winograd
 from tffair.models.backbones import BACKBONES
 from tffair.models.weights import named_weights
-from tffair.serving import exporting, release, versions
-from tffair.serving.folding import fold
-from tffair.serving.saved_model import write_saved_model
 from tffair.stack import keras
 from tffair.training.recipe import Recipe
 
@@ -133,7 +134,7 @@ def test_ops_that_the_server_lacks_are_found_inside_functions(tmp_path):
 
 
 def test_an_export_that_fails_its_check_is_neither_kept_nor_audited(dal_run, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "fold", lambda encoder: encoder.fc.kernel.assign(-encoder.fc.kernel))
+    monkeypatch.setattr(folding, "fold", lambda encoder: encoder.fc.kernel.assign(-encoder.fc.kernel))
     with pytest.raises(tffair.TffairError, match="differs from the run's encoder"):
         tffair.export(run=dal_run, out=tmp_path)
     assert not list(tmp_path.iterdir())

@@ -16,7 +16,7 @@ import tffair
 from tests.serving.batches import assert_rows_are_independent, onnx_caller
 from tffair import InputError
 from tffair.debiasing import fitting
-from tffair.serving.metadata import CARD, METADATA
+from tffair.inference.metadata import CARD, METADATA
 
 pytestmark = pytest.mark.usefixtures("without_pages")
 SHAPE = (4, 2, 3)
@@ -213,7 +213,7 @@ def test_without_an_encoder_the_exports_take_embeddings(debias, faces, tmp_path)
 
 def test_an_export_that_differs_from_its_run_is_not_kept(debias, tmp_path, monkeypatch):
     _, run = debias(write_onnx(tmp_path / "a.onnx"), ("whiten",))
-    monkeypatch.setattr("tffair.serving.remedied.onnx_model._fed", lambda images, feed: images + 0.1)
+    monkeypatch.setattr("tffair.exporting.onnx_format.remedy_graph._fed", lambda images, feed: images + 0.1)
     with pytest.raises(tffair.TffairError, match="not kept"):
         tffair.export(run=run, out=tmp_path / "out/fair.onnx")
     assert list((tmp_path / "out").iterdir()) == []

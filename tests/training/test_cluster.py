@@ -16,12 +16,12 @@ WORKER = """
 import json, os, signal, sys
 from tffair.methods.rlrbn.policy import SavedPolicy
 from launch.train import main
-from tffair.images import image_bytes
+from tffair.pipeline import batches
 from tffair.training import cluster, inputs
 from tffair.training.callbacks import Record
 
 cluster._CHUNK = 2**14
-read, end_step, action = image_bytes.servable_again, Record.on_train_batch_end, SavedPolicy.action
+read, end_step, action = batches.for_tensorflow, Record.on_train_batch_end, SavedPolicy.action
 
 def listed(files):
     os.write(1, f"Read {len(files)} files.\\n".encode())
@@ -32,7 +32,7 @@ def fatal(self, batch, logs):
     if self.model.adversaries and self.model.step == int(sys.argv[1]):  # The classifier has none.
         os.kill(os.getpid(), signal.SIGKILL)
 
-image_bytes.servable_again, Record.on_train_batch_end = listed, fatal
+batches.for_tensorflow, Record.on_train_batch_end = listed, fatal
 if json.loads(os.environ["TF_CONFIG"])["task"]["index"]:
     SavedPolicy.action = lambda *state: 1 + action(*state) % 2  # It must give way to the chief's margins.
 if not int(sys.argv[1]):  # Only a worker that is to be killed holds its images in memory. The rest stream.

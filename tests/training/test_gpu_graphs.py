@@ -8,10 +8,10 @@ import tensorflow as tf
 from tensorflow.python.framework import func_graph, kernels
 
 from tffair import registry
+from tffair.exporting.folding import fold
+from tffair.exporting.saved_model_format.encoder_graph import _signatures
 from tffair.layers.normalisation import BatchNorm
 from tffair.methods.gac.gradcam import image_maps
-from tffair.serving.folding import fold
-from tffair.serving.saved_model import _signatures
 from tffair.training import trainer as trainer_module
 from tffair.training.loop import batches_from
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from tffair.audit.pairs import Pairs
 from tffair.matching.metrics import row_blocks
+from tffair.notes import Note
 
 _STEPS = (
     2**14
@@ -21,11 +22,12 @@ class Duplicates(NamedTuple):
     across_people: int
 
     def describe(self) -> str:
-        return (
+        return Note(
+            "duplicate_images",
             f"{self.copies:,} of the {self.images:,} scored images are duplicates: they have the embedding "
             "of another. A pair of copies always matches, which flatters FNMR and rank-1."
             + f" {self.across_people:,} of them are under another person's name, which raises FMR."
-            * bool(self.across_people)
+            * bool(self.across_people),
         )
 
 

@@ -186,11 +186,12 @@ def _of_ratios(compared: _Compared, limit: float, people: int) -> Iterator[GateC
 
 def _of_enrolment(report: Report, limit: float) -> Iterator[GateCheck]:
     """Failures to find a face are often too few ever to show a limit met, so only a sure excess counts."""
-    for name, part in report.get("enrolment", {}).get("groups", {}).items():
-        if "gap" in part:
-            found = _of_ratio(part["rate"], part["gap"], limit, 0)
-            if found["outcome"] == "not_met":
-                yield {"measure": NO_FACE, "attribute": "group", "group": name, **found}
+    for failures in (report.get("enrolment"), report.get("refusals")):
+        for name, part in failures["groups"].items() if failures else ():
+            if "gap" in part:
+                found = _of_ratio(part["rate"], part["gap"], limit, 0)
+                if found["outcome"] == "not_met":
+                    yield {"measure": NO_FACE, "attribute": "group", "group": name, **found}
 
 
 def _failure(compared: _Compared, check: GateCheck) -> GateFailure:

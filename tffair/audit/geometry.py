@@ -21,7 +21,7 @@ def diagnose(pairs: AllPairs) -> Report:
     mean.
     """
     vectors = pairs.embeddings
-    if pairs.metric.is_distance:
+    if pairs.metric.keeps_lengths:
         vectors = unit_rows(vectors - vectors.mean(axis=0))
     starts = np.flatnonzero(np.diff(pairs.people, prepend=-1))
     centres = unit_rows(np.add.reduceat(vectors, starts))

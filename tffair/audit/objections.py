@@ -1,10 +1,7 @@
 """Why a run must not be deployed, by its own report."""
 
-from collections.abc import Sequence
-
 from tffair.audit.sections import Report
 from tffair.audit.warnings import broken_promises
-from tffair.errors import InputError
 
 
 def objections_to(report: Report) -> list[str]:
@@ -22,11 +19,3 @@ def objections_to(report: Report) -> list[str]:
 def add_objections(report: Report) -> None:
     if found := objections_to(report):
         report["do_not_deploy"] = found
-
-
-def require_deployable(name: str, objections: Sequence[str], force: bool) -> None:
-    if objections and not force:
-        raise InputError(
-            f"The report of {name} says: Do not deploy it. {' '.join(objections)} "
-            "To use it all the same, add --force."
-        )

@@ -28,6 +28,7 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.warnings import FEW_ERRORS, listing, of_shortfall
 from tffair.data.galleries import Gallery, galleries_of, given_roles
 from tffair.errors import InputError
+from tffair.notes import Note
 
 _VALIDATION, _SCORED = "the val people as strangers", "the scored strangers"
 _CURVE_POINTS, _SIZES, _TOLERANCE = 60, 12, 0.01
@@ -203,9 +204,9 @@ def _curves(searches: Searches, threshold: float, size: int) -> Searching:
 def _warnings(points: Sequence[OperatingPoint], setters: int) -> Iterator[str]:
     first = points[0]
     if "fpir" not in first:
-        yield "Every probe has a mate in the gallery, so there is no FPIR."
+        yield Note("no_fpir", "Every probe has a mate in the gallery, so there is no FPIR.")
     if "fnir" not in first:
-        yield "No probe has a mate in the gallery, so there is no FNIR."
+        yield Note("no_fnir", "No probe has a mate in the gallery, so there is no FNIR.")
     for point in points:
         if "too_few_people" in point:
             yield of_shortfall(point)
@@ -213,11 +214,16 @@ def _warnings(points: Sequence[OperatingPoint], setters: int) -> Iterator[str]:
             target = point["target_fpir"]
             if (errors := int(target * setters + 1e-9)) < FEW_ERRORS:
                 verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
-                yield f"An FPIR of {target:g} {verdict} {setters:,} searches by strangers."
+                yield Note(
+                    "few_errors", f"An FPIR of {target:g} {verdict} {setters:,} searches by strangers."
+                )
     groups: Mapping[str, Rates] = first.get("groups") or {"everyone": first}
     thin = {
         kind: [name for name, part in groups.items() if part[kind.errors] < FEW_ERRORS]
         for kind in SEARCH_KINDS
     }
     if said := [f"the {kind.rate.upper()} of {listing(names)}" for kind, names in thin.items() if names]:
-        yield f"Thin data in the searches: fewer than {FEW_ERRORS} errors stand behind {'; and '.join(said)}."
+        yield Note(
+            "few_errors",
+            f"Thin data in the searches: fewer than {FEW_ERRORS} errors stand behind {'; and '.join(said)}.",
+        )

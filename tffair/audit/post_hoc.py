@@ -9,6 +9,7 @@ from tffair.audit import differences, faircal, rates, safe_thresholds
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import Adjust, ListedPairs, Pairs, allowed_errors
 from tffair.audit.sections import OperatingPoint, Remedy
+from tffair.notes import Note
 
 Rescoring = Callable[[Pairs], Adjust]
 _FEWEST_ERRORS = 5
@@ -79,7 +80,12 @@ def baselines(
         )
     if thin := [name for name in scored.groups.names if name not in shifts]:
         outcome = "They take the others' mean shift." if len(shifts) > 1 else "That baseline is left out."
-        notes.append(f"The val people are too few to shift the threshold of: {', '.join(thin)}. {outcome}")
+        notes.append(
+            Note(
+                "few_people",
+                f"The val people are too few to shift the threshold of: {', '.join(thin)}. {outcome}",
+            )
+        )
     if isinstance(validation, AllPairs) and len(validation.genuine.scores):
         model = faircal.FairCal(validation, clusters)
         remedies["faircal"] = model.adjustment, {"clusters": model.clusters}

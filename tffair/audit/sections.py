@@ -43,6 +43,7 @@ class Rates(TypedDict, total=False):
     genuine_pairs: int
     fnmr_gap: Gap
     fnmr_largest_share: float
+    fnmr_with_refusals: float  # A genuine pair with a face that could not be used counts as rejected.
     # Only for searches.
     fpir: float
     fpir_interval: Interval
@@ -444,10 +445,11 @@ class FailureRate(TypedDict, total=False):
     rate: float
     rate_interval: Interval
     gap: Gap
+    reasons: dict[str, int]
 
 
 class Failures(FailureRate, total=False):
-    """The images in which `prepare` found no face."""
+    """The images whose faces could not be used."""
 
     groups: dict[str, FailureRate]
 
@@ -469,7 +471,9 @@ class Report(TypedDict, total=False):
     open_set: list[OperatingPoint]
     searching: Searching
     folds: list[FoldRates]
-    enrolment: Failures
+    enrolment: Failures  # In `prepare`, among all the data's images.
+    refusals: Failures  # In this audit, among the scored images.
+    note_codes: list[str]
     angles: dict[str, Angles]
     centre_by_age: dict[str, CentreSimilarity]
     post_hoc: dict[str, Remedy]

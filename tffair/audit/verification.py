@@ -11,6 +11,7 @@ from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counting import Design, IndependentDesign, count
 from tffair.audit.statistics.counts import ErrorCount
 from tffair.audit.warnings import listing
+from tffair.notes import Note
 
 _DISTANCES = np.arange(400) * 0.01
 _RANKS = 1024
@@ -128,12 +129,19 @@ def pair_accuracy(pairs: ListedPairs, ddof: int, notes: list[str]) -> PairAccura
 
     if found.refolded:
         notes.append(
-            f"In the list's order, some folds of {named(found.refolded)} hold one kind of pair only. For the "
-            "pair accuracy, each kind was shared out evenly among the folds."
+            Note(
+                "folds_redealt",
+                f"In the list's order, some folds of {named(found.refolded)} hold one kind of pair only. For "
+                "the pair accuracy, each kind was shared out evenly among the folds.",
+            )
         )
     if lacking := [name for name in (None, *pairs.groups.names) if name not in found.judged]:
         notes.append(
-            f"There is no pair accuracy for {named(lacking)}: too few pairs to put both kinds in every fold."
+            Note(
+                "no_pair_accuracy",
+                f"There is no pair accuracy for {named(lacking)}: too few pairs to put both kinds in every "
+                "fold.",
+            )
         )
     section = PairAccuracy(count=len(pairs.same)) if overall is None else PairAccuracy(**_entry(overall))
     section["folds"] = pairs.folds if isinstance(pairs.folds, int) else int(pairs.folds.max()) + 1
@@ -143,5 +151,7 @@ def pair_accuracy(pairs: ListedPairs, ddof: int, notes: list[str]) -> PairAccura
     if len(groups) > 1:
         section = {**section, **inequality.of_accuracies(list(groups.values()), ddof)}
         if "ser" not in section:
-            notes.append("A group has no wrong pair, so the skewed error ratio is undefined.")
+            notes.append(
+                Note("undefined_ratio", "A group has no wrong pair, so the skewed error ratio is undefined.")
+            )
     return section

@@ -9,6 +9,7 @@ from tffair.audit.rates import MOST_MATRIX_GROUPS
 from tffair.audit.sections import FMR, FNMR, KINDS, Division, OperatingPoint, Rates, Report, Threshold
 from tffair.audit.statistics.classes import WHOLE
 from tffair.io.grouping import JOIN
+from tffair.notes import Note
 
 _NEAR_CHANCE = 0.7  # An area under the ROC curve. Any encoder in use is above 0.9.
 _DOMINANT = 0.3
@@ -47,18 +48,27 @@ def of_scores(scored: Pairs) -> Iterator[str]:
     area = area_under_roc(scored.genuine.sample().scores, scored.sample_impostors().scores)
     if area < _NEAR_CHANCE:
         yield (
-            f"The result is near chance: a genuine pair beats an impostor pair only {area:.0%} of the time. "
-            "The model may be weak or wrongly fed (check its input flags and the faces' alignment), or the "
-            "scores or embeddings are not in the order of their labels. Until that is ruled out, do not "
-            "trust any gap."
+            Note(
+                "near_chance",
+                f"The result is near chance: a genuine pair beats an impostor pair only {area:.0%} of the "
+                "time. "
+                "The model may be weak or wrongly fed (check its input flags and the faces' alignment), or "
+                "the "
+                "scores or embeddings are not in the order of their labels. Until that is ruled out, do not "
+                "trust any gap.",
+            )
         )
 
 
 def of_ties(cut: Cut, target: float, calibration: Pairs) -> Iterator[str]:
     if cut.ties > max(allowed_errors(target, calibration.impostors) / 2, 1):
         yield (
-            f"Impostor pairs tie at the score {calibration.metric.shown(cut.score):g}: at least {cut.ties:,} "
-            f"of them. No threshold gives an FMR of {target:g}, so the next stricter one is used."
+            Note(
+                "tied_scores",
+                f"Impostor pairs tie at the score {calibration.metric.shown(cut.score):g}: at least "
+                f"{cut.ties:,} "
+                f"of them. No threshold gives an FMR of {target:g}, so the next stricter one is used.",
+            )
         )
 
 
@@ -75,10 +85,13 @@ def _of_dominant_people(point: OperatingPoint, weight: str) -> Iterator[str]:
     ]
     if found:
         yield (
-            f"One person dominates a rate, by being in {listing(found)}. Such a rate says much about that "
-            "person and little about the rest, and its interval is wide."
-            + " --weight=people lets every person count equally."
-            * (weight == "pairs")
+            Note(
+                "dominant_person",
+                f"One person dominates a rate, by being in {listing(found)}. Such a rate says much about "
+                "that person and little about the rest, and its interval is wide."
+                + " --weight=people lets every person count equally."
+                * (weight == "pairs"),
+            )
         )
 
 
@@ -88,21 +101,30 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
     yield from _of_dominant_people(first, report["weight"])
     if not report["intervals"]["allow_for_shared_people"]:
         yield (
-            "The identities are unknown, so the intervals assume independent pairs. They are too narrow if "
-            "people recur. A score file can give them as identity_a and identity_b."
+            Note(
+                "unknown_identities",
+                "The identities are unknown, so the intervals assume independent pairs. They are too narrow "
+                "if people recur. A score file can give them as identity_a and identity_b.",
+            )
         )
     elif thin := [
         name for name, part in (groups or {"all pairs": first}).items() if part["people"] < _FEW_PEOPLE
     ]:
-        yield f"Thin data: fewer than {_FEW_PEOPLE} people in {listing(thin)}, so the intervals are rough."
+        yield Note(
+            "few_people",
+            f"Thin data: fewer than {_FEW_PEOPLE} people in {listing(thin)}, so the intervals are rough.",
+        )
     if len(groups) > MOST_MATRIX_GROUPS:
-        yield f"There is no FMR matrix for more than {MOST_MATRIX_GROUPS} groups."
+        yield Note("no_fmr_matrix", f"There is no FMR matrix for more than {MOST_MATRIX_GROUPS} groups.")
     for name, crossing in first.get("crossings", {}).items():
         classes = crossing["groups"].values()
         if few := sum(min(part[kind.errors] for kind in KINDS) < FEW_ERRORS for part in classes):
             yield (
-                f"Thin data by {name}: {few} of {len(classes)} classes have fewer than {FEW_ERRORS} errors "
-                "of one kind, and a rate of zero leaves ratios undefined."
+                Note(
+                    "few_errors",
+                    f"Thin data by {name}: {few} of {len(classes)} classes have fewer than {FEW_ERRORS} "
+                    "errors of one kind, and a rate of zero leaves ratios undefined.",
+                )
             )
     for point in report["operating_points"]:
         yield from _of_point(point, calibration_pairs, report["metric"])
@@ -114,7 +136,11 @@ def of_absent_groups(scored: Sequence[str], setting: Sequence[str]) -> list[str]
     if not absent:
         return []
     return [
-        f"Nobody of {listing(absent)} was among those who set the threshold, so it promises them nothing."
+        Note(
+            "group_not_promised",
+            f"Nobody of {listing(absent)} was among those who set the threshold, so it promises them "
+            "nothing.",
+        )
     ]
 
 
@@ -128,8 +154,11 @@ def broken_promises(point: OperatingPoint) -> Iterator[str]:
     ]
     if above:
         yield (
-            f"On {point['scored']}, the threshold for FMR {point['target_fmr']:g} lets in more "
-            f"strangers than that, beyond the noise, for {listing(above)}."
+            Note(
+                "broken_promise",
+                f"On {point['scored']}, the threshold for FMR {point['target_fmr']:g} lets in more "
+                f"strangers than that, beyond the noise, for {listing(above)}.",
+            )
         )
 
 
@@ -138,11 +167,14 @@ def _of_counted_threshold(point: OperatingPoint, calibration_pairs: int) -> Iter
     errors = allowed_errors(target, calibration_pairs)
     if errors < FEW_ERRORS:
         verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
-        yield f"An FMR of {target:g} {verdict} {calibration_pairs} impostor pairs."
+        yield Note("few_errors", f"An FMR of {target:g} {verdict} {calibration_pairs} impostor pairs.")
     elif point["fmr_interval"][0] > target:
         yield (
-            f"The threshold for FMR {target:g} gives {point['fmr']:.2g} on "
-            f"{point['scored']}, whose impostors are harder than {point['threshold_from']}."
+            Note(
+                "harder_impostors",
+                f"The threshold for FMR {target:g} gives {point['fmr']:.2g} on "
+                f"{point['scored']}, whose impostors are harder than {point['threshold_from']}.",
+            )
         )
 
 
@@ -157,10 +189,11 @@ def of_shortfall(threshold: Threshold) -> str:
     else:
         have = listing([f"{name} has {people:,}" for name, people in shortfall["people"].items()])
         each = " in each group"
-    return (
+    return Note(
+        "too_few_people",
         f"Too few {who} set the threshold to support an {rate} with {threshold['confidence']:.0%} "
         f"confidence: {have}. About {shortfall['needed']:,}{each} would do. "
-        "So the threshold errs on the strict side, and probably rejects more people than it needs to."
+        "So the threshold errs on the strict side, and probably rejects more people than it needs to.",
     )
 
 
@@ -171,7 +204,10 @@ def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Ite
         hint = " If it is a distance, set --metric=euclidean." * (
             "target_fmr" not in point and metric in ("cosine", "similarity")
         )
-        yield f"The threshold {point['printed_threshold']} lies outside the scores: it {side}.{hint}"
+        yield Note(
+            "threshold_outside_scores",
+            f"The threshold {point['printed_threshold']} lies outside the scores: it {side}.{hint}",
+        )
         return
     if "confidence" in point:
         yield from broken_promises(point)
@@ -186,8 +222,11 @@ def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Ite
     if thin:
         undefined = len(groups) > 1 and "inequity_rate" not in point
         yield (
-            f"Thin data at threshold {point['printed_threshold']}: fewer than {FEW_ERRORS} errors stand "
-            f"behind {'; and '.join(thin)}."
-            + " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
-            * undefined
+            Note(
+                "few_errors",
+                f"Thin data at threshold {point['printed_threshold']}: fewer than {FEW_ERRORS} errors stand "
+                f"behind {'; and '.join(thin)}."
+                + " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
+                * undefined,
+            )
         )

@@ -7,27 +7,29 @@ from tffair import outputs, storage
 from tffair.audit.sections import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.job import run_debias
-from tffair.debiasing.original import OriginalEmbeddings, OriginalModel
+from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
-from tffair.discovery import PluginSettings
+from tffair.discovery import load_plugins
 from tffair.errors import InputError
-from tffair.io.saved_embeddings import ArraySettings
+from tffair.evaluation.inputs import read_saved
+from tffair.evaluation.splits import DataSettings
+from tffair.evaluation.systems import name_systems
+from tffair.images.faces import FaceSettings
+from tffair.inference.debias_runs import RECORD
+from tffair.inference.opening import open_model
+from tffair.inference.settings import (
+    MODEL_SETTINGS,
+    ArraySettings,
+    ForeignSettings,
+    FusionSettings,
+    ModelSettings,
+)
 from tffair.io.sources import ReadSettings
 from tffair.reporting.summary import summarise_debiasing
-from tffair.serving.remedied.run import RECORD
-from tffair.serving.settings import ForeignSettings, FusionSettings, MetricSettings
-from tffair.settings import clean_flags
+from tffair.runtime import RuntimeSettings
+from tffair.settings import clean_flags, options_of, refuse_flags
 
-SETTINGS = (
-    DebiasSettings,
-    ReadSettings,
-    MetricSettings,
-    FusionSettings,
-    ForeignSettings,
-    ArraySettings,
-    SyntheticSettings,
-    PluginSettings,
-)
+SETTINGS = (DebiasSettings, ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, SyntheticSettings)
 
 
 def debias(
@@ -35,16 +37,33 @@ def debias(
 ) -> Report:
     """Fits a remedy to `model` or to its `embeddings`, and writes the run folder `out`. Returns its report.
 
+    Given both, it reads the vectors from `embeddings`, and keeps `model` for the run's exports.
     Each keyword is the command's flag of that name, and the inputs are those that `evaluate` takes.
     """
-    flags, folder = clean_flags(flags, SETTINGS), storage.output_folder(out)
+    load_plugins(flags.get("plugins"))
+    flags = clean_flags(flags, SETTINGS)
+    folder = storage.output_folder(out)
     settings = DebiasSettings.from_flags(flags)
-    if (model is None) == (embeddings is None):
-        raise InputError("Give either --model or --embeddings.")
+    opening = ModelSettings.from_flags(flags)
+    if model is None:
+        refuse_flags(flags, options_of([FusionSettings, ForeignSettings, RuntimeSettings]), "to --embeddings")
+    if embeddings is None:
+        refuse_flags(flags, ["array"], "to --model")
+    else:
+        refuse_flags(flags, ["align", "aligned", "detector"], "to --embeddings")
+    for flag, given in {"model": model, "embeddings": embeddings}.items():
+        if given is not None and len(name_systems(given, flag)) > 1:
+            raise InputError(f"debias takes one system, but --{flag} names {len(name_systems(given, flag))}.")
     outputs.require_empty(folder, RECORD)
-    original = (
-        OriginalEmbeddings(embeddings, data, flags) if model is None else OriginalModel(model, data, flags)
+
+    original = Original.of(
+        None if model is None else open_model(name_systems(model, "model")[0].source, opening),
+        None if embeddings is None else read_saved(embeddings, flags.get("array")),
+        data,
+        DataSettings.of(flags),
+        FaceSettings.from_flags(flags),
+        opening.named_metric,
     )
-    report = run_debias(original, settings, folder.resolve())
+    report = run_debias(original, settings, folder.resolve(), [model, embeddings, data])
     print("\n".join([*summarise_debiasing(report), f"Report: {folder / 'report.html'}"]))
     return report

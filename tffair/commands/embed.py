@@ -8,26 +8,18 @@ import numpy as np
 
 from tffair import outputs, storage
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.discovery import PluginSettings
 from tffair.errors import InputError
 from tffair.evaluation.embedding import embed_images, embed_saved
-from tffair.evaluation.models import open_to_serve
+from tffair.evaluation.inputs import read_saved
+from tffair.evaluation.splits import DataSettings
+from tffair.images.faces import FaceSettings
+from tffair.inference.opening import open_model
+from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
 from tffair.io.embeddings import write_embeddings
-from tffair.io.saved_embeddings import ArraySettings
 from tffair.io.sources import ANY_IMAGES_HELP, ReadSettings
-from tffair.serving.settings import ForceSettings, ForeignSettings, FusionSettings, MetricSettings
 from tffair.settings import clean_flags, refuse_flags
 
-SETTINGS = (
-    ReadSettings,
-    MetricSettings,
-    FusionSettings,
-    ForeignSettings,
-    ArraySettings,
-    ForceSettings,
-    SyntheticSettings,
-    PluginSettings,
-)
+SETTINGS = (ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, ForceSettings, SyntheticSettings)
 
 
 def embed(
@@ -43,7 +35,8 @@ def embed(
     With `metric="euclidean"` the rows keep their lengths, and `metric` says so. A debias run gives `probe`
     and `gallery` in place of `embedding`. It, or a run on embeddings, also takes the encoder's `embeddings`.
     On the data that trained the model, `split` says how that run divided the images. `model_digest` and
-    `stage` say which model made the rows.
+    `stage` say which model made the rows. Images whose faces cannot be used are listed in `refused`, with a
+    `reason` each.
     Each keyword is the command's flag of that name.
     """
     flags, target = clean_flags(flags, SETTINGS), None if out is None else storage.output_file(out, ".npz")
@@ -51,6 +44,8 @@ def embed(
         raise InputError(f"--data is needed: {ANY_IMAGES_HELP}")
     if embeddings is None:
         refuse_flags(flags, ["array"], "without --embeddings")
+    else:
+        refuse_flags(flags, ["align", "aligned", "detector"], "to --embeddings")
     if target is not None:
         outputs.require_replaceable(target)
         if (
@@ -58,12 +53,13 @@ def embed(
             and Path(embeddings).expanduser().resolve() == target.resolve()
         ):
             raise InputError(f"--out={target} would replace --embeddings. Choose another.")
-    opened = open_to_serve(model, flags)
-    arrays, synthetic = (
-        embed_images(opened, data, flags)
-        if embeddings is None
-        else embed_saved(opened, embeddings, data, flags)
-    )
+    opened = open_model(model, ModelSettings.from_flags(flags))
+    opened.require_deployable(ForceSettings.from_flags(flags).force)
+    reading = DataSettings.of(flags)
+    if embeddings is None:
+        arrays, synthetic = embed_images(opened, data, reading, FaceSettings.from_flags(flags))
+    else:
+        arrays, synthetic = embed_saved(opened, read_saved(embeddings, flags.get("array")), data, reading)
     if target is not None:
         write_embeddings(target, arrays, synthetic)
         count, dimensions = arrays["probe" if "probe" in arrays else "embedding"].shape

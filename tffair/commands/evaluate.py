@@ -1,34 +1,71 @@
 """Audit an encoder, its saved embeddings or its scores, or compare several on the same data."""
 
 import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tffair import outputs, storage
-from tffair.audit.paths import remove_paths
 from tffair.audit.sections import Report
-from tffair.audit.settings import AuditSettings, GateSettings, WorstPairSettings
+from tffair.audit.settings import AuditSettings, GateSettings, SearchSettings, WorstPairSettings
 from tffair.audit.worst_pairs import worst_pairs
+from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.discovery import PluginSettings
 from tffair.errors import InputError
-from tffair.evaluation.models import open_for_embeddings
-from tffair.evaluation.of_images import PEOPLE, EmbeddingsEvaluator, ModelEvaluator
-from tffair.evaluation.of_scores import ScoresEvaluator
-from tffair.evaluation.systems import SystemSettings, name_systems, score_files
+from tffair.evaluation.audit_model import Audited
+from tffair.evaluation.comparing import side_by_side
+from tffair.evaluation.face_audits import FaceAudit, Subject
+from tffair.evaluation.inputs import SavedFile
+from tffair.evaluation.publishing import publish, require_room
+from tffair.evaluation.robustness import RobustnessSettings
+from tffair.evaluation.score_files import ScoreFile, ScoreSettings, audit_score_files, metric_of_scores
+from tffair.evaluation.splits import DataSettings
+from tffair.evaluation.systems import System, SystemSettings, name_systems, score_files, with_flags
+from tffair.images.faces import FaceSettings
+from tffair.inference.debias_runs import DebiasRun
+from tffair.inference.opening import open_among_others, open_model, require_obeyed
+from tffair.inference.settings import (
+    ArraySettings,
+    DistanceSettings,
+    ForeignSettings,
+    FusionSettings,
+    ModelSettings,
+)
+from tffair.io.embeddings import read_embeddings
 from tffair.io.tables import write_table
 from tffair.reporting.summary import summarise
-from tffair.serving.remedied.run import DebiasRun
-from tffair.settings import clean_flags
+from tffair.runtime import RuntimeSettings
+from tffair.settings import Settings, clean_flags, options_of, refuse_flags
 
+_OF_MODELS = (FusionSettings, ForeignSettings, RuntimeSettings, PluginSettings)
+_OF_EVERY_AUDIT = (AuditSettings, GateSettings, WorstPairSettings, SystemSettings, DistanceSettings)
 SETTINGS = (
-    *PEOPLE,
-    AuditSettings,
-    GateSettings,
-    WorstPairSettings,
-    *ModelEvaluator.SETTINGS,
-    *EmbeddingsEvaluator.SETTINGS,
-    *ScoresEvaluator.SETTINGS,
-    SystemSettings,
+    DataSettings,
+    SyntheticSettings,
+    *_OF_EVERY_AUDIT,
+    *_OF_MODELS,
+    FaceSettings,
+    RobustnessSettings,
+    ArraySettings,
+    ScoreSettings,
 )
+
+_FOR_IMAGES = {
+    *options_of([RobustnessSettings]),
+    "pair_images",
+    "skip_unreadable",
+    "align",
+    "aligned",
+    "detector",
+}
+_FOR_SCORES = {*options_of([*_OF_EVERY_AUDIT, ScoreSettings]), "group_by", "columns", "missing", "val_share"}
+_FOR_SEARCHES = {*options_of([SearchSettings]), "max_fpir", "max_fnir"}
+# What --model_flags may set for each kind of system, beside the threshold and --distances.
+_OF_EACH: dict[str, list[type[Settings]]] = {
+    "model": [FusionSettings, ForeignSettings],
+    "embeddings": [ArraySettings],
+    "scores": [ScoreSettings],
+}
 
 
 def evaluate(
@@ -47,67 +84,118 @@ def evaluate(
 
     Each keyword is the command's flag of that name. Besides a path, `model` takes a Keras model or a
     function, `embeddings`, `distractors`, `genuine` and `impostor` an array, and `scores` and `data` a
-    DataFrame or a mapping of columns. In a list, each is compared with the first. With a debias run,
-    or a run on embeddings, as `model`, the `embeddings` pass through it.
+    DataFrame or a mapping of columns. In a list, each is compared with the first. Beside `embeddings`,
+    `model` is the encoder that made them, or a run that they pass through.
     """
     flags = clean_flags(flags, SETTINGS)
-    if scores is None and genuine is None and flags.pop("distances", False):
-        _settle_distances(flags)
-    files, remedy = score_files(genuine, impostor), None
-    if embeddings is not None and isinstance(model, str | os.PathLike):
-        remedy = open_for_embeddings(
-            Path(model).expanduser(), {"metric": next(iter(flags.get("metric", ())), None)}
-        )
-        model = None if remedy else model
-    inputs = {ModelEvaluator: model, EmbeddingsEvaluator: embeddings, ScoresEvaluator: files or scores}
-    if len(kinds := [kind for kind, given in inputs.items() if given is not None]) != 1 or (
-        files and scores is not None
-    ):
-        raise InputError(
-            "Give one of --model, --embeddings and --scores, or else --genuine with --impostor. Only a "
-            "debias run, or a run that was trained on embeddings, takes --embeddings beside --model."
-        )
-    evaluator = kinds[0](files or name_systems(inputs[kinds[0]], kinds[0].KIND), data, distractors, flags)
-    if isinstance(evaluator, EmbeddingsEvaluator):
-        evaluator.model = remedy
-    folder = None if out is None else storage.output_folder(out)
-    if folder is not None and (
-        DebiasRun.is_at(folder) or ((folder / "config.json").exists() and (folder / "checkpoints").exists())
-    ):
-        raise InputError(f"--out={folder} is a run folder, whose own report would be lost. Choose another.")
-    if (worst := flags.get("worst_pairs")) and folder is None:
-        raise InputError("--worst_pairs needs --out, the folder for its file.")
-    if folder is not None:
-        outputs.require_replaceable(folder / "report.html", folder / "report.json")
-    if folder is not None and worst:
-        outputs.require_replaceable(folder / "worst_pairs.csv")
-
-    scores_of_first, report = evaluator.report()
-    sources = [system.source for system in evaluator.systems]
-    remove_paths(
-        report,
-        [*sources, model, data, distractors, genuine, impostor, flags.get("pairs"), flags.get("labels")],
+    kind, systems = _name_systems(model, embeddings, scores, score_files(genuine, impostor))
+    inputs = {"data": data, "distractors": distractors}
+    given = flags | {flag: each for flag, each in inputs.items() if each is not None}
+    refuse_flags(given, _idle_flags(given, kind, has_model=model is not None), f"to --{kind}")
+    own_options = options_of([*_OF_EACH[kind], DistanceSettings])
+    systems = with_flags(
+        systems, flags, {**own_options, "threshold": options_of([AuditSettings])["threshold"]}
     )
+    limits = GateSettings.from_flags(flags)
+    listed = WorstPairSettings.from_flags(flags).worst_pairs
+    charts = AuditSettings.from_flags(flags).charts
+    folder = _output_folder(out, listed)
+
+    audits: Iterator[Audited]
+    if kind == "scores":
+        audits = audit_score_files(list(map(_score_file, systems)), DataSettings.of(flags), limits)
+    else:
+        subjects = _of_models(systems, flags) if kind == "model" else _of_embeddings(systems, model)
+        reading = DataSettings.of(flags)
+        faces = FaceSettings.from_flags(flags)
+        robustness = RobustnessSettings.from_flags(flags)
+        shared = FaceAudit(data, distractors, reading, faces, robustness, limits, "weight" in flags)
+        audits = shared.audit_each(subjects)
+    scored, report = side_by_side([system.name for system in systems], audits, limits)
+
+    sources = [system.source for system in systems]
+    paths = [*sources, model, data, distractors, genuine, impostor, flags.get("pairs"), flags.get("labels")]
+    if folder is not None:
+        require_room(folder, report, charts)
+    publish(report, paths, folder, charts)
     print("\n".join(summarise(report)))
     if folder is not None:
-        from tffair.reporting import page  # Matplotlib is slow to import.
-
-        chart_format = flags.get("charts", "svg")
-        outputs.require_replaceable(*page.files_of_report(folder, report, chart_format))
-        page.write_report(folder, report, chart_format=chart_format)
-        if worst:
-            pairs = scores_of_first.scored
-            threshold = pairs.metric.shown(report["operating_points"][0]["threshold"])
-            write_table(worst_pairs(pairs, threshold, worst), folder / "worst_pairs.csv")
+        if listed:
+            threshold = scored.scored.metric.shown(report["operating_points"][0]["threshold"])
+            write_table(worst_pairs(scored.scored, threshold, listed), folder / "worst_pairs.csv")
             print(f"Worst pairs: {folder / 'worst_pairs.csv'}")
         print(f"Report: {folder / 'report.html'}")
     return report
 
 
-def _settle_distances(flags: dict[str, Any]) -> None:
-    """For embeddings, `--distances` is `--metric=euclidean`."""
-    if "cosine" in flags.setdefault("metric", ("euclidean",)):
+def _name_systems(
+    model: Any, embeddings: Any, scores: Any, two_files: list[System]
+) -> tuple[str, list[System]]:
+    """The flag that gives them, and the systems."""
+    kinds = [model is not None or embeddings is not None, scores is not None, bool(two_files)]
+    if sum(kinds) != 1:
         raise InputError(
-            "--distances contradicts --metric=cosine. For a cosine distance d, leave it out and give the "
-            "threshold 1 - d."
+            "Give one of --model, --embeddings and --scores, or else --genuine with --impostor. "
+            "Only --model and --embeddings go together."
         )
+    if embeddings is not None:
+        return "embeddings", name_systems(embeddings, "embeddings")
+    if model is not None:
+        return "model", name_systems(model, "model")
+    return "scores", two_files or name_systems(scores, "scores")
+
+
+def _idle_flags(given: Mapping[str, Any], kind: str, has_model: bool) -> set[str]:
+    if kind == "scores":
+        return given.keys() - (_FOR_SCORES - _FOR_SEARCHES)
+    if kind == "model":
+        return {"array", "failed"}
+    return {"failed", *_FOR_IMAGES, *([] if has_model else options_of(_OF_MODELS))}
+
+
+def _output_folder(out: str | os.PathLike | None, worst_pairs: int | None) -> Path | None:
+    if out is None:
+        if worst_pairs:
+            raise InputError("--worst_pairs needs --out, the folder for its file.")
+        return None
+    folder = storage.output_folder(out)
+    if DebiasRun.is_at(folder) or ((folder / "config.json").exists() and (folder / "checkpoints").exists()):
+        raise InputError(f"--out={folder} is a run folder, whose own report would be lost. Choose another.")
+    outputs.require_replaceable(folder / "report.html", folder / "report.json")
+    if worst_pairs:
+        outputs.require_replaceable(folder / "worst_pairs.csv")
+    return folder
+
+
+def _score_file(system: System) -> ScoreFile:
+    metric = metric_of_scores(ModelSettings.from_flags(system.flags))
+    marks = ScoreSettings.from_flags(system.flags).failed
+    return ScoreFile(system.name, system.source, metric, marks, AuditSettings.from_flags(system.flags))
+
+
+def _of_models(systems: Sequence[System], shared: Mapping[str, Any]) -> list[Subject]:
+    """A flag that all share must have an effect on one of them, and a system's own flag on that one."""
+    subjects, models = [], []
+    for system in systems:
+        settings = ModelSettings.from_flags(system.flags)
+        models.append(open_among_others(system.source, settings))
+        require_obeyed(
+            models[-1:], {flag: value for flag, value in system.flags.items() if flag not in shared}
+        )
+        subjects.append(
+            Subject(models[-1], None, settings.named_metric, AuditSettings.from_flags(system.flags))
+        )
+    require_obeyed(models, shared)
+    return subjects
+
+
+def _of_embeddings(systems: Sequence[System], model: Any) -> list[Subject]:
+    opened = None if model is None else open_model(model, ModelSettings.from_flags(systems[0].flags))
+    subjects = []
+    for system in systems:
+        stored = read_embeddings(system.source, system.name, ArraySettings.from_flags(system.flags).array)
+        named = ModelSettings.from_flags(system.flags).named_metric
+        subjects.append(
+            Subject(opened, SavedFile(stored, system.source), named, AuditSettings.from_flags(system.flags))
+        )
+    return subjects

@@ -8,10 +8,10 @@ from typing import Any
 from tffair import outputs, storage
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings, load_plugins
-from tffair.evaluation.attention import compare_attention
-from tffair.evaluation.splits import EvaluationSplitSettings
+from tffair.evaluation.splits import DataSettings, EvaluationSplitSettings
 from tffair.io.sources import ReadSettings, SourceSettings
 from tffair.settings import clean_flags
+from tffair.training.attention import compare_attention
 from tffair.training.run_folder import RunFolder
 
 SETTINGS = (SourceSettings, ReadSettings, EvaluationSplitSettings, SyntheticSettings, PluginSettings)
@@ -26,6 +26,6 @@ def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, 
     outputs.require_replaceable(target)
     load_plugins(flags.get("plugins"))
     paths = [Path(run).expanduser() for run in (runs.split(",") if isinstance(runs, str) else runs)]
-    compare_attention([RunFolder.finished(path) for path in paths], flags, target)
+    compare_attention([RunFolder.finished(path) for path in paths], DataSettings.of(flags), target)
     print(f"Picture: {target}")
     return target

@@ -2,17 +2,21 @@
 
 from typing import Any
 
-from tffair.discovery import PluginSettings
-from tffair.evaluation.models import open_to_serve
-from tffair.serving.matcher import DecisionSettings, Matcher
-from tffair.serving.settings import ForceSettings, ForeignSettings, FusionSettings, MetricSettings
+from tffair.images.faces import FaceSettings
+from tffair.inference.matcher import DecisionSettings, Matcher
+from tffair.inference.opening import open_model
+from tffair.inference.settings import ForceSettings, ModelSettings
 from tffair.settings import clean_flags
 
-SETTINGS = (DecisionSettings, ForceSettings, MetricSettings, FusionSettings, ForeignSettings, PluginSettings)
+SETTINGS = (DecisionSettings, FaceSettings, ForceSettings, ModelSettings)
 
 
 def load(model: Any, **flags: Any) -> Matcher:
     """Opens a run, an export or any other model that `evaluate` takes. The keywords are `verify`'s flags."""
     flags = clean_flags(flags, SETTINGS)
-    settings = DecisionSettings.from_flags(flags)
-    return Matcher(open_to_serve(model, flags), settings)
+    decisions = DecisionSettings.from_flags(flags)
+    faces = FaceSettings.from_flags(flags)
+    settings = ModelSettings.from_flags(flags)
+    opened = open_model(model, settings)
+    opened.require_deployable(ForceSettings.from_flags(flags).force)
+    return Matcher(opened, decisions, faces, settings.named_metric)

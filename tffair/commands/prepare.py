@@ -4,13 +4,13 @@ import os
 from typing import Any
 
 from tffair import storage
-from tffair.audit.enrolment import count_failures
+from tffair.audit.refusals import count_failures
 from tffair.audit.sections import Failures
-from tffair.console import say
-from tffair.evaluation.splits import open_data
+from tffair.evaluation.splits import DataSettings, open_data
 from tffair.images.crops import PrepareSettings, write_crops
 from tffair.io.grouping import regroup
 from tffair.io.sources import ReadSettings
+from tffair.notes import say_notes
 from tffair.reporting import findings
 from tffair.settings import clean_flags
 
@@ -23,13 +23,11 @@ def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
     Each keyword is the command's flag of that name.
     """
     flags, folder = clean_flags(flags, SETTINGS), storage.output_folder(out)
-    index = regroup(open_data(data, flags, None, anonymous=True), ())
+    index = regroup(open_data(data, DataSettings.of(flags), None, anonymous=True), ())
     failures, tables = write_crops(index, PrepareSettings.from_flags(flags), folder, count_failures)
-    for note in index.notes:
-        say(f"Note: {note}")
-    files = [
-        f"Manifest: {tables['labels']}",
-        *[f"Failures: {tables['failures']}"] * bool(failures["failed"]),
-    ]
+    say_notes(index.notes)
+    files = [f"Manifest: {tables['labels']}"]
+    if failures["failed"]:
+        files.append(f"Failures: {tables['failures']}")
     print("\n".join([*findings.of_failures(failures), *files]))
     return failures

@@ -9,30 +9,17 @@ import pandas as pd
 
 from tffair import outputs, storage
 from tffair.console import say
-from tffair.discovery import PluginSettings
-from tffair.evaluation import searching
-from tffair.evaluation.face_sets import is_stored, open_face_set
-from tffair.evaluation.models import open_to_serve
-from tffair.evaluation.search_threshold import ThresholdSettings, choose_threshold
-from tffair.evaluation.templates import TemplateSettings
-from tffair.io.saved_embeddings import ArraySettings
+from tffair.inference.opening import open_model
+from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
 from tffair.io.tables import write_table
-from tffair.serving.matcher import AlignSettings
-from tffair.serving.settings import ForceSettings, ForeignSettings, FusionSettings, MetricSettings
+from tffair.notes import code_of
+from tffair.runtime import RuntimeSettings
+from tffair.searching.candidates import CandidateSettings, candidates, require_alike, require_its_scale
+from tffair.searching.face_sets import FaceSetSettings, is_stored, open_face_set
+from tffair.searching.threshold import ThresholdSettings, choose_threshold
 from tffair.settings import clean_flags, options_of, refuse_flags
 
-SETTINGS = (
-    ThresholdSettings,
-    searching.CandidateSettings,
-    AlignSettings,
-    ForceSettings,
-    TemplateSettings,
-    MetricSettings,
-    FusionSettings,
-    ForeignSettings,
-    ArraySettings,
-    PluginSettings,
-)
+SETTINGS = (ThresholdSettings, CandidateSettings, FaceSetSettings, ForceSettings, ModelSettings)
 
 
 class SearchResult(TypedDict):
@@ -60,7 +47,7 @@ def search(
     """
     flags = clean_flags(flags, SETTINGS)
     settings = ThresholdSettings.from_flags(flags)
-    count = searching.CandidateSettings.from_flags(flags).candidates
+    count = CandidateSettings.from_flags(flags).candidates
     labelled = {
         "gallery": (gallery, gallery_labels),
         "probes": (probes, probes_labels),
@@ -69,27 +56,36 @@ def search(
     given = {flag: own for flag, own in labelled.items() if own[0] is not None}
     _refuse_idle_flags(flags, [is_stored(source) for source, _ in given.values()], model is not None)
     file = None if out is None else _table_in(Path(out).expanduser())
-    opened = None if model is None else open_to_serve(model, flags)
-    faces = {flag: open_face_set(flag, *own, opened, flags) for flag, own in given.items()}
+    opening = ModelSettings.from_flags(flags)
+    opened = None if model is None else open_model(model, opening)
+    if opened is not None:
+        opened.require_deployable(ForceSettings.from_flags(flags).force)
+        if settings.threshold is not None:
+            opened.users_score(settings.threshold, opening.named_metric)
+    reading = FaceSetSettings.from_flags(flags)
+    faces = {
+        flag: open_face_set(flag, source, labels, opened, opening.named_metric, reading)
+        for flag, (source, labels) in given.items()
+    }
     enrolled = faces["gallery"]
     for flag in faces.keys() - {"gallery"}:
-        searching.require_alike(enrolled, faces[flag], flag)
+        require_alike(enrolled, faces[flag], flag)
     if settings.threshold is not None:
-        searching.require_its_scale(settings.threshold, enrolled, faces["probes"])
+        require_its_scale(settings.threshold, enrolled, faces["probes"])
 
-    own = [enrolled.metric.shown(each["threshold"]) for each in (opened.thresholds if opened else ())]
-    choice = choose_threshold(enrolled, faces.get("strangers"), settings, own[0] if own else None)
-    table = searching.candidates(enrolled, faces["probes"], choice.threshold, count)
+    for_pairs = None if opened is None else opened.served_score()
+    choice = choose_threshold(enrolled, faces.get("strangers"), settings, for_pairs)
+    table = candidates(enrolled, faces["probes"], choice.threshold, count)
     notes = [note for each in faces.values() for note in each.notes]
-    warnings = list(dict.fromkeys([*choice.warnings, *notes, *(opened.notes if opened else ())]))
+    warnings = list(dict.fromkeys([*choice.warnings, *notes]))
     threshold = enrolled.metric.shown(choice.threshold)
     print(
-        f"{(table['rank'] == 1).sum():,} of {len(faces['probes'].vectors):,} probes have a candidate among "
+        f"{(table['rank'] == 1).sum():,} of {table['probe'].nunique():,} probes have a candidate among "
         f"{len(enrolled.vectors):,} entries, at threshold {threshold:.8g}, set {choice.origin}.\n"
         "A candidate is a lead for a person to check, not an identification."
     )
     for warning in warnings:
-        say(f"Warning: {warning}")
+        say(f"Warning: {warning} [{code_of(warning)}]")
     if file is not None:
         write_table(table, file)
         print(f"Candidates: {file}")
@@ -104,9 +100,13 @@ def search(
 
 def _refuse_idle_flags(flags: Mapping[str, Any], are_stored: Sequence[bool], has_model: bool) -> None:
     if not has_model:
-        refuse_flags(flags, options_of([FusionSettings, ForeignSettings, ForceSettings]), "without --model")
+        refuse_flags(
+            flags,
+            options_of([FusionSettings, ForeignSettings, ForceSettings, RuntimeSettings]),
+            "without --model",
+        )
     if all(are_stored):
-        refuse_flags(flags, ["align", "skip_unreadable"], "to stored vectors")
+        refuse_flags(flags, ["align", "aligned", "detector", "skip_unreadable"], "to stored vectors")
     if not any(are_stored):
         refuse_flags(flags, ["array"], "to images")
     if "threshold" in flags:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tffair import discovery, registry
+from tffair import discovery
 from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.commands.train import train
 from tffair.console import quiet_libraries
@@ -56,7 +56,7 @@ def main() -> str | None:
     task = json.loads(sys.stdin.readline())
     try:
         discovery.extend_path(task["path"])
-        registry.require(task["plugins"], "The sweep")
+        discovery.require(task["plugins"], "The sweep")
         if "check" in task:
             print("\n".join([*_problems(task["check"]), *_problems_of_audits(task["audits"])]), end="")
         else:

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from tffair.audit.sections import Report
-from tffair.evaluation.trained_run import export_and_audit
+from tffair.exporting.finishing import export_and_audit
 from tffair.reporting.summary import summarise
 from tffair.training.request import Request
 from tffair.training.running import complete_run

@@ -35,6 +35,7 @@ class Index:
         notes: What the user should know about the reading.
         template_pairs: The list of pairs of templates that comes with the set, if one does.
         of_templates: Whether a row stands for a template, and not for an image.
+        derived: The columns that only repeat parts of another, and so are no part of the fingerprint.
     """
 
     ROW: ClassVar[str] = "Row"  # A column for numbering the rows. Those of users are in lower case.
@@ -51,6 +52,7 @@ class Index:
     in_folder_order: bool = False
     template_pairs: Path | None = None
     of_templates: bool = False
+    derived: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         blanks = {"group": "", "age": np.nan, "split": ""}
@@ -104,7 +106,11 @@ class Index:
     def fingerprint(self) -> str:
         """A digest of the labels and the files' sizes. It survives moving or copying the data."""
         sizes = list(map(functools.lru_cache(1)(_size), map(holder, self.files())))
-        text = self.table.sort_index(axis=1).to_csv(index=False, lineterminator="\n")
+        text = (
+            self.table.drop(columns=list(self.derived))
+            .sort_index(axis=1)
+            .to_csv(index=False, lineterminator="\n")
+        )
         return hashlib.sha256(f"{text}{sizes}".encode(errors="surrogateescape")).hexdigest()
 
 

@@ -12,12 +12,10 @@ from tffair.audit.inequality import worst_ratio
 from tffair.debiasing.equalising import equalising_shifts
 from tffair.debiasing.folds import Figures, Folds, HeldOutScores
 from tffair.matching.remedies.adapters import ADAPTERS
-from tffair.matching.remedies.base import Faces, Labels, Part
+from tffair.matching.remedies.base import STAGES, Faces, Labels, Part
 from tffair.matching.remedies.remedy import PARTS, apply_parts, fit_parts
 from tffair.matching.remedies.shifts import InferredShift, KnownShift, Shift
 
-# A candidate has at most one part from each stage, and perhaps a shift.
-_STAGES = ((*ADAPTERS, "centre"), ("whiten", "nuisance"), ("cohort",))
 _SHIFTS: tuple[type[InferredShift | KnownShift], ...] = (InferredShift, KnownShift)
 _NEAR = 1.05  # If no candidate meets the limit, those within this factor of the lowest ratio compete.
 
@@ -79,10 +77,12 @@ def cross_validate(
         ratio = worst_ratio(rates, pairs) if comparable else None
         return Candidate(parts, figures, ratio, shifts)
 
-    for chosen in itertools.product(
-        *(["", *(name for name in stage if name in allowed)] for stage in _STAGES)
-    ):
-        names, blocks = tuple(name for name in PARTS if name in chosen), []
+    options = [
+        ["", *(name for name in PARTS if name in allowed and stage == PARTS[name].STAGE)] for stage in STAGES
+    ]
+    for chosen in itertools.product(*options):
+        names = tuple(filter(None, chosen))
+        blocks = []
         for rows, labels, held in divisions:
             parts = fit_parts(names, faces.take(rows), labels, trained and functools.partial(trained, rows))
             remedied = apply_parts(parts, faces.take(held))

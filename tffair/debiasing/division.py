@@ -13,8 +13,12 @@ from tffair.debiasing.original import Original
 from tffair.debiasing.sample import choose_images
 from tffair.debiasing.settings import DebiasSettings
 from tffair.errors import InputError
+from tffair.images.guards import describe_reasons
+from tffair.images.unreadable import readable
+from tffair.inference.metadata import TrainedOn
 from tffair.io.grouping import regroup
-from tffair.serving.metadata import TrainedOn
+from tffair.io.saved_embeddings import numbered
+from tffair.notes import Note
 
 _ENOUGH_UNSEEN = 40
 
@@ -35,13 +39,13 @@ class Division(NamedTuple):
 def divide(original: Original, settings: DebiasSettings) -> Division:
     """The data's own split holds. So does that of an encoder which tffair trained on this data."""
     index, splits = original.index, original.splits
-    encoders = original.model.trained_on if original.model and splits is not None else None
-    if "test_share" in original.flags and (index.is_split or splits is not None):
+    encoders = original.model.trained_on if splits is not None else None
+    if "test_share" in settings.changed() and (index.is_split or splits is not None):
         raise InputError(
             f"--test_share does not apply, since the people of {index.source} are divided already."
         )
     group_by = list(settings.group_by or (encoders or {}).get("group_by", ()))
-    drawn = SyntheticSettings.from_flags(original.flags).as_flags() if index.synthetic else {}
+    drawn = SyntheticSettings.from_flags(original.reading.drawing).as_flags() if index.synthetic else {}
     trained_on = encoders or TrainedOn(
         synthetic=index.synthetic,
         fingerprint=index.fingerprint(),
@@ -55,7 +59,9 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
         if not encoders:  # Only the file of embeddings knows this division.
             trained_on["fingerprint"] = ""
     index = divide_people(regroup(index, group_by), 0, settings.test_share, seed=settings.seed)
-    index = original.usable(index)
+    index = numbered(index)
+    if original.reading.skip_unreadable and original.reads_images:
+        index = readable(index)
     notes = list(index.notes[len(original.index.notes) :])
     test = dataclasses.replace(Protocol.of(index, None, "test"), validation=None)
 
@@ -66,11 +72,19 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
     if splits is not None and len(unseen) >= _ENOUGH_UNSEEN:
         fitting = index.split("val")
     elif was_trained:
-        notes.append(
+        text = (
             f"There are fewer than {_ENOUGH_UNSEEN} val people, so the remedy was also fitted on people "
             "whom the encoder was trained on. It may do better with people who are new to the encoder."
         )
+        notes.append(Note("fitted_on_seen_people", text))
     fitting = choose_images(fitting)
+    reasons = original.source.reasons(fitting)
+    if (reasons != "").any():
+        fitting = fitting.take(reasons == "")
+        text = f"Some of the fitting people's faces could not be used: {describe_reasons(reasons)}."
+        if fitting.counts()["people"] < 2:
+            raise InputError(text)
+        notes.append(Note("refused_faces", text))
     sets_threshold = np.full(len(fitting), True)
     if was_trained:
         sets_threshold = fitting.column("split") == "val"

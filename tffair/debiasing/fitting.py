@@ -15,11 +15,11 @@ from tffair.debiasing.folds import Folds
 from tffair.debiasing.held_out import held_out_pairs
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.trained import Adapters
+from tffair.inference.face_model import HELD_OUT_PAIRS
 from tffair.matching.metrics import Metric
 from tffair.matching.remedies.base import Labels
 from tffair.matching.remedies.geometry import NuisanceRemoval
 from tffair.matching.remedies.remedy import Remedy
-from tffair.serving.remedied.system import HELD_OUT_PAIRS
 
 
 class Fitted(NamedTuple):

@@ -7,10 +7,8 @@ from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
 from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import GROUP_USES
-from tffair.matching.remedies.remedy import PARTS
+from tffair.matching.remedies.remedy import DEFAULT_PARTS, FITTED_PARTS, PARTS
 from tffair.settings import setting
-
-_FITTED = [name for name in PARTS if name not in ADAPTERS]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +28,7 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
         "them.",
         choices=GROUP_USES,
     )
-    remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=_FITTED)
+    remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=FITTED_PARTS)
     trained: tuple[str, ...] = setting(
         (), "Also try adapters that these methods train. Each takes a minute or two.", choices=ADAPTERS
     )
@@ -66,5 +64,7 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
     def allowed_parts(self) -> set[str]:
         uses = GROUP_USES[: GROUP_USES.index(self.group_use) + 1]
         return {
-            name for name in (*(self.remedies or _FITTED), *self.trained) if PARTS[name].GROUP_USE in uses
+            name
+            for name in (*(self.remedies or DEFAULT_PARTS), *self.trained)
+            if PARTS[name].GROUP_USE in uses
         }

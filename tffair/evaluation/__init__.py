@@ -1,1 +1,1 @@
-"""Loads the systems under audit, chooses who is scored, and puts the systems through the audit."""
+"""Takes labelled faces through a model to an audit's report."""

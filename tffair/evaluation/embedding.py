@@ -1,84 +1,97 @@
 """Embeds a whole data set, for a later audit or search."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tffair.console import say
-from tffair.evaluation.saved import Matched, read_for
-from tffair.evaluation.splits import open_data, own_splits
-from tffair.images.faces import require_crops
-from tffair.io.embeddings import as_arrays
+from tffair.data.index import Index
+from tffair.errors import InputError
+from tffair.evaluation.inputs import SavedFile, photographs_of, saved_rows_of, splits_of
+from tffair.evaluation.sources import Source
+from tffair.evaluation.splits import DataSettings, open_data
+from tffair.images.faces import FaceSettings
+from tffair.images.guards import describe_reasons
+from tffair.images.unreadable import readable
+from tffair.inference.face_model import FaceModel
+from tffair.inference.metadata import without_names
 from tffair.io.saved_embeddings import numbered
-from tffair.io.sources import ReadSettings
-from tffair.serving.embedder import Embedder
-from tffair.serving.metadata import without_names
+from tffair.matching.metrics import COSINE
+from tffair.matching.vectors import as_arrays
+from tffair.notes import Note, say_notes
 
 
-class Embedded(NamedTuple):
+class EmbeddedSet(NamedTuple):
     """The arrays of an embeddings file."""
 
     arrays: dict[str, np.ndarray]
     synthetic: bool
 
 
-def embed_images(model: Embedder, data: Any, flags: Mapping[str, Any]) -> Embedded:
-    from tffair.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
-
-    index = open_data(data, flags, model.trained_on, anonymous=True)
-    require_crops(index, ReadSettings.from_flags(flags))
-    if (splits := own_splits(index, model.trained_on)) is not None:
-        index = dataclasses.replace(index, table=index.table.assign(split=splits))
-    if flags.get("skip_unreadable"):
-        readable, _, notes = skip_unreadable(index, None)
-        index = readable or index
-        for note in notes:
-            say(f"Note: {note}")
-    rows = model.embed(index.files(), model.needed_groups(index))
-    arrays = {"path": index.column("path").astype(str), **_arrays_of(model, rows)}
-    for note in model.notes:
-        say(f"Note: {note}")
-    if splits is not None:
-        arrays["split"] = index.column("split").astype(str)
-    return Embedded(arrays, index.synthetic)
+def embed_images(model: FaceModel, data: Any, reading: DataSettings, faces: FaceSettings) -> EmbeddedSet:
+    index = open_data(data, reading, model.trained_on, anonymous=True)
+    splits = splits_of(index, model, None)
+    index = numbered(index)
+    if reading.skip_unreadable:
+        known_notes = len(index.notes)
+        index = readable(index)
+        say_notes(index.notes[known_notes:])
+    return _embed(photographs_of(model, index, faces), index, index.column("path"), splits)
 
 
-def embed_saved(model: Embedder, embeddings: Any, data: Any, flags: Mapping[str, Any]) -> Embedded:
-    """Passes an encoder's `embeddings` through the model: all, or those of the `data` in its order."""
-    stored = read_for(model, embeddings, flags.get("array"))
+def embed_saved(model: FaceModel, saved: SavedFile, data: Any, reading: DataSettings) -> EmbeddedSet:
+    """Passes an encoder's vectors through the model: all, or those of the `data` in its order."""
+    stored = saved.vectors
+    if model.remedy is None:
+        raise InputError(
+            "This model takes images. Embeddings are for a debias run, or a run that was trained on them."
+        )
     if data is None:
-        rows, paths, splits, synthetic = (
-            model.of_embeddings(stored.vectors),
-            stored.paths,
-            stored.splits,
-            False,
-        )
-    else:
-        index = open_data(data, flags, model.trained_on, labels_only=True)
-        matched = Matched.through(model, stored, index)
-        for note in matched.notes:
-            say(f"Note: {note}")
-        rows, splits, synthetic = (
-            matched.embed(numbered(index)),
-            matched.splits,
-            index.synthetic,
-        )
-        paths = index.column("path") if index.names("path") else matched.stored.paths
+        model.require_its_encoders(stored)
+        labels = {"path": stored.paths, "split": stored.splits}
+        return EmbeddedSet(_arrays(model, model.of_vectors(stored.rows), labels, stored.refused), False)
+    index = open_data(data, reading, model.trained_on, labels_only=True)
+    source = saved_rows_of(model, saved, index, None)
+    paths = index.column("path") if index.names("path") else stored.paths
+    return _embed(source, numbered(index), paths, splits_of(index, model, source))
+
+
+def _embed(source: Source, index: Index, paths: np.ndarray | None, splits: np.ndarray | None) -> EmbeddedSet:
+    """`splits` has an entry for each row that the `index` was numbered with."""
+    reasons = source.reasons(index)
+    usable = reasons == ""
+    if not usable.any():
+        raise InputError(f"No face of {index.source} can be used: {describe_reasons(reasons)}.")
+    refused = {} if paths is None else dict(zip(paths[~usable], reasons[~usable], strict=True))
     labels = {
-        name: each.astype(str) for name, each in {"path": paths, "split": splits}.items() if each is not None
+        "path": None if paths is None else paths[usable],
+        "split": None if splits is None else splits[index.column(Index.ROW)[usable]],
     }
-    return Embedded({**labels, **_arrays_of(model, rows)}, synthetic)
+    arrays = _arrays(source.model, source.rows(index.take(usable)), labels, refused)
+    say_notes(source.notes())
+    if refused:
+        text = (
+            f"{len(refused):,} images have no row, and are listed under refused: {describe_reasons(reasons)}."
+        )
+        say_notes([Note("refused_faces", text)])
+    return EmbeddedSet(arrays, index.synthetic)
 
 
-def _arrays_of(model: Embedder, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """The rows, and what a later command must know of the model that made them."""
-    arrays = as_arrays(rows, model.metric)
+def _arrays(
+    model: FaceModel, rows: np.ndarray, labels: Mapping[str, np.ndarray | None], refused: Mapping[str, str]
+) -> dict[str, np.ndarray]:
+    """The rows, and what a later command must know of them."""
+    arrays = {name: column.astype(str) for name, column in labels.items() if column is not None}
+    arrays |= as_arrays(model.metric.prepare(rows), model.metric)
+    if model.metric is not COSINE:
+        arrays["metric"] = np.array(model.metric.name)
     if model.origin is not None:
         arrays["model_digest"] = np.array(model.origin.model_digest)
         arrays["stage"] = np.array(model.origin.stage)
     if model.trained_on:
         arrays["trained_on"] = np.array(json.dumps(without_names(model.trained_on)))
+    if refused:
+        arrays["refused"] = np.array(list(refused))
+        arrays["reason"] = np.array(list(refused.values()))
     return arrays

@@ -2,19 +2,19 @@
 
 import datetime
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tffair import __version__, formats, storage
-from tffair.audit.sections import About, Failures, Report
+from tffair.audit.sections import About, ModelFacts, Report
+from tffair.data.counts import ScoredData
 from tffair.data.image_paths import holder
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.io.sources import PREPARED
 
 
 def _digest(chunks: Iterable[Any]) -> str:
@@ -24,17 +24,12 @@ def _digest(chunks: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def of_files(files: Iterable[Path | bytes]) -> str | None:
-    """The SHA-256 of the files, one after the other. A model in memory has none."""
-    return storage.digest(files) if (files := list(files)) else None
-
-
 def of_arrays(*arrays: np.ndarray) -> str:
     return _digest(np.ascontiguousarray(each).data for each in arrays)
 
 
 def _labels(index: Index) -> bytes:
-    table = index.table.drop(columns=[Index.ROW, "split"], errors="ignore").sort_index(axis=1)
+    table = index.table.drop(columns=[Index.ROW, "split", *index.derived], errors="ignore").sort_index(axis=1)
     return table.to_csv(index=False, lineterminator="\n").encode(errors="surrogateescape")
 
 
@@ -43,7 +38,8 @@ def of_data(protocol: Protocol, images: Iterable[str] = ()) -> str:
     pairs = (
         () if protocol.pairs is None else (protocol.pairs.first, protocol.pairs.second, protocol.pairs.same)
     )
-    files = of_files(map(Path, dict.fromkeys(map(holder, images)))) or ""
+    holders = [Path(file) for file in dict.fromkeys(map(holder, images))]
+    files = storage.digest(holders) if holders else ""
     return _digest([*map(_labels, protocol.images()), of_arrays(*pairs).encode(), files.encode()])
 
 
@@ -52,21 +48,26 @@ def of_scored_pairs(images: Index, first: np.ndarray, second: np.ndarray, same: 
     return _digest(np.ascontiguousarray(each).data for each in (labels[first], labels[second], same))
 
 
-def stamp(report: Report, model: str | None, data: str, intended_use: str | None) -> None:
-    about = About(date=datetime.datetime.now(datetime.timezone.utc).date().isoformat(), tffair=__version__)
+def about(model: str | None, data: str, intended_use: str | None) -> About:
+    section = About(date=datetime.datetime.now(datetime.timezone.utc).date().isoformat(), tffair=__version__)
     if model:
-        about["model_sha256"] = model
-    about["data_sha256"] = data
+        section["model_sha256"] = model
+    section["data_sha256"] = data
     if intended_use and intended_use.strip():
-        about["intended_use"] = intended_use.strip()
-    report["about"] = about
+        section["intended_use"] = intended_use.strip()
+    return section
 
 
-def add_enrolment(report: Report, index: Index | None) -> None:
-    """Adds the failures to find a face, if `prepare` made the data."""
-    if index is not None and (file := Path(index.source).parent / PREPARED).is_file():
-        stored = storage.read_json(file, formats.PREPARED)
-        if "failed" in stored:
-            report["enrolment"] = cast(
-                Failures, {key: stored[key] for key in Failures.__annotations__ if key in stored}
-            )
+def assemble(
+    model: ModelFacts, data: ScoredData, found: Report, notes: Sequence[str], about: About
+) -> Report:
+    """The report of an audit that `found` this."""
+    all_notes = list(dict.fromkeys([*notes, *found["notes"]]))
+    return {
+        "format": formats.REPORT.number,
+        "model": model,
+        "data": data,
+        **found,
+        "notes": all_notes,
+        "about": about,
+    }

@@ -1,7 +1,7 @@
 """Settles who is scored, given the flags and what is known of the model's training."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,14 @@ from tffair.data.protocol import Protocol, SplitSettings, listed_people
 from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
-from tffair.evaluation.templates import Templates, TemplateSettings
+from tffair.evaluation.templates import TemplateSettings
+from tffair.images.unreadable import readable, readable_pairs
+from tffair.inference.face_model import FaceModel
+from tffair.inference.metadata import TrainedOn, name_digest, without_names
 from tffair.io.grouping import regroup
-from tffair.io.saved_embeddings import numbered
 from tffair.io.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
-from tffair.serving.metadata import TrainedOn, name_digest, without_names
-from tffair.settings import Settings, setting
+from tffair.notes import Note
+from tffair.settings import NOT_A_FLAG, Settings, options_of, setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,36 +39,43 @@ class EvaluationSplitSettings(Settings):
     )
 
 
+@dataclasses.dataclass(frozen=True)
+class DataSettings(SourceSettings, ReadSettings, EvaluationSplitSettings, TemplateSettings):
+    """How a data set is read, and who in it is scored. `drawing` has the flags given for synthetic faces."""
+
+    drawing: Mapping[str, Any] = dataclasses.field(default_factory=dict, metadata=NOT_A_FLAG)
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "DataSettings":
+        drawing = {flag: flags[flag] for flag in flags.keys() & options_of([SyntheticSettings]).keys()}
+        return dataclasses.replace(cls.from_flags(flags), drawing=drawing)
+
+
 def open_data(
     data: Any,
-    flags: Mapping[str, Any],
+    settings: DataSettings,
     trained_on: TrainedOn | None,
     labels_only: bool = False,
     anonymous: bool = False,
 ) -> Index:
     """Synthetic data takes the flags that the model was trained with, unless others are given."""
     inherited = trained_on["settings"] if trained_on else {}
-    synthetic = SyntheticSettings.from_flags({**inherited, **flags})
-    index = load_index(data, synthetic, labels_only, ReadSettings.from_flags(flags), anonymous)
+    synthetic = SyntheticSettings.from_flags({**inherited, **settings.drawing})
+    index = load_index(data, synthetic, labels_only, settings, anonymous)
     say(f"Data: {index.source} ({index.layout}).")
     return index
 
 
-def data_notes(index: Index | None, flags: Mapping[str, Any]) -> list[str]:
-    if index is None:
-        return []
-    source, reading = SourceSettings.from_flags(flags), ReadSettings.from_flags(flags)
-    return [*index.notes, *label_doubts(index, source, reading, flags.get("attributes", ()))]
+def data_notes(index: Index | None, settings: DataSettings, attributes: Sequence[str]) -> list[str]:
+    return [] if index is None else [*index.notes, *label_doubts(index, settings, settings, attributes)]
 
 
 def own_splits(index: Index | None, trained_on: TrainedOn | None) -> np.ndarray | None:
     """If this data trained the model, each image's split in that run."""
     if index is None or not trained_on or index.fingerprint() != trained_on["fingerprint"]:
         return None
-    shares, grouped = (
-        SplitSettings.from_flags(trained_on["settings"]),
-        regroup(index, trained_on.get("group_by", ())),
-    )
+    shares = SplitSettings.from_flags(trained_on["settings"])
+    grouped = regroup(index, trained_on.get("group_by", ()))
     digests = set(without_names(trained_on)["listed_people"])
     listed = [name for name in index.names("identity") if name_digest(name) in digests] if digests else []
     seed = trained_on.get("division_seed", 0)
@@ -75,48 +84,28 @@ def own_splits(index: Index | None, trained_on: TrainedOn | None) -> np.ndarray 
 
 def find_protocol(
     index: Index | None,
-    flags: Mapping[str, Any],
+    settings: DataSettings,
     splits: np.ndarray | None,
     trained_on: TrainedOn | None = None,
 ) -> Protocol:
     """With a run's own `splits`, this repeats its division of people and its groups."""
-    source = SourceSettings.from_flags(flags)
     if index is None:
-        for flag in {"group_by", "val_share"} & flags.keys():
+        for flag in {"group_by", "val_share"} & settings.changed().keys():
             raise InputError(f"--{flag} needs --data.")
-        return _protocol(None, load_pairs(source, None, "all"), "all", flags)
+        return _protocol(None, load_pairs(settings, None, "all"), "all", settings)
     known = trained_on or TrainedOn()
     if splits is not None and not index.is_split:
         index = dataclasses.replace(index, table=index.table.assign(split=splits))
-    index = regroup(index, source.group_by or (() if splits is None else known.get("group_by", ())))
-    split = flags.get("split") or ("test" if index.is_split else "all")
+    index = regroup(index, settings.group_by or (() if splits is None else known.get("group_by", ())))
+    split = settings.split or ("test" if index.is_split else "all")
     if split != "all":
         shares = SplitSettings.from_flags(known.get("settings", {}))
         index = divide_people(index, shares.val_share, shares.test_share)
-    pairs = load_pairs(source, index, split)
-    if share := flags.get("val_share"):
-        index, split = _with_val_people(index, pairs, split, share), "test"
-    return _protocol(index, pairs, split, flags)
-
-
-def as_templates(
-    index: Index | None, flags: Mapping[str, Any], splits: np.ndarray | None
-) -> tuple[Templates | None, np.ndarray | None, list[str]]:
-    """If the audit is of templates: them, each one's entry of the images' `splits`, and notes."""
-    settings, notes = TemplateSettings.from_flags(flags), list[str]()
-    if index is None and settings.templates:
-        raise InputError("--templates needs --data, with a column named template.")
-    if index is None or not settings.apply_to(index):
-        return None, splits, notes
-    index = numbered(index)
-    if flags.get("skip_unreadable"):
-        from tffair.pipeline.checks import skip_unreadable
-
-        readable, _, notes = skip_unreadable(index, None)
-        index = readable or index
-    templates = Templates.of(index, settings.quality)
-    firsts = index.column(Index.ROW)[templates.weights.indices[templates.weights.indptr[:-1]]]
-    return templates, None if splits is None else splits[firsts], notes
+    pairs = load_pairs(settings, index, split)
+    if settings.val_share:
+        index = _with_val_people(index, pairs, split, settings.val_share)
+        split = "test"
+    return _protocol(index, pairs, split, settings)
 
 
 def _with_val_people(index: Index, pairs: PairList | None, split: str, share: float) -> Index:
@@ -139,26 +128,45 @@ def _with_val_people(index: Index, pairs: PairList | None, split: str, share: fl
     )
 
 
-def _protocol(index: Index | None, pairs: PairList | None, split: str, flags: Mapping[str, Any]) -> Protocol:
-    if not flags.get("skip_unreadable") or (index is not None and index.of_templates):
+def _protocol(index: Index | None, pairs: PairList | None, split: str, settings: DataSettings) -> Protocol:
+    if not settings.skip_unreadable or (index is not None and index.of_templates):
         return Protocol.of(index, pairs, split)
-    from tffair.pipeline.checks import skip_unreadable  # Only images need TensorFlow.
+    notes: list[str] = []
+    if index is not None:
+        needed = index if split == "all" else index.take(np.isin(index.column("split"), [split, "val"]))
+        index = readable(needed)
+        notes += index.notes[len(needed.notes) :]
+    pairs, of_pairs = readable_pairs(pairs)
+    return dataclasses.replace(Protocol.of(index, pairs, split), notes=(*notes, *of_pairs))
 
-    if index is not None and split != "all":
-        index = index.take(np.isin(index.column("split"), [split, "val"]))
-    index, pairs, notes = skip_unreadable(index, pairs)
-    return dataclasses.replace(Protocol.of(index, pairs, split), notes=tuple(notes))
 
-
-def seen_in_training(index: Index | None, protocol: Protocol, splits: np.ndarray | None) -> list[str]:
-    """A note, if scored people are in the run's own train split, or failing that in the data's."""
-    if index is None:
-        return []
+def seen_before(
+    model: FaceModel, index: Index | None, protocol: Protocol, splits: np.ndarray | None
+) -> list[str]:
+    """A note, if the `model` may have learnt from scored people. `splits` are its own."""
+    by_name = same_names(model.name, model.known_people, protocol, is_remedy=model.stage == "remedy")
+    if index is None or (by_name and splits is None):
+        return by_name
     trained = index.take((index.column("split") if splits is None else splits) == "train").names("identity")
-    if not (seen := len(set(trained) & protocol.names())):
-        return []
+    seen = len(set(trained) & protocol.names())
+    if not seen:
+        return by_name
     if splits is None:
-        return [
+        text = (
             f"{seen} scored people are in the train split. If the model saw them, the figures are too good."
-        ]
-    return [f"The model was trained on some of the scored people ({seen}), so the figures are too good."]
+        )
+        return [Note("perhaps_seen", text)]
+    text = f"The model was trained on some of the scored people ({seen}), so the figures are too good."
+    return [Note("seen_in_training", text)]
+
+
+def same_names(run: str, people: Collection[str], protocol: Protocol, is_remedy: bool = False) -> list[str]:
+    """A note, if people to be scored have the names of `people` whom a run learnt from."""
+    scored = set(protocol.rated.names("identity")) if is_remedy else protocol.names()
+    seen = scored & set(people)
+    text = (
+        f"{len(seen)} scored people have the name of someone whom {run} "
+        f"{'was fitted' if is_remedy else 'trained'} "
+        "on. If they are the same people, the figures are too good."
+    )
+    return [Note("perhaps_seen", text)] if seen else []

@@ -22,7 +22,7 @@ class SystemSettings(Settings):
     metric: tuple[str, ...] = setting(
         (),
         "How embeddings are compared, for all systems or for each in turn. With euclidean they keep their "
-        "lengths, and thresholds and scores are distances. Default: cosine.",
+        "lengths, and with euclidean_l2 they are scaled to length 1 first. Default: cosine.",
         choices=METRICS,
     )
     model_flags: str | None = setting(

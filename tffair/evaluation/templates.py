@@ -64,6 +64,18 @@ class Templates:
         labels = _labels(images, codes).assign(path=names)
         return cls(images, dataclasses.replace(images, table=labels, root=Path(), of_templates=True), matrix)
 
+    def without(self, refused: np.ndarray) -> "Templates":
+        """The marked images lose their weight. A template that has no other is left with none."""
+        weights = sparse.csr_array(self.weights.multiply(~refused))
+        weights.eliminate_zeros()
+        totals = weights.sum(axis=1)
+        weights.data /= np.repeat(totals, np.diff(weights.indptr))
+        return dataclasses.replace(self, weights=weights)
+
+    def first_images(self) -> np.ndarray:
+        """Each template's, as a row of `images`."""
+        return self.weights.indices[self.weights.indptr[:-1]]
+
     def pool(
         self, rows: np.ndarray, vectors: Callable[[np.ndarray], np.ndarray], metric: Metric
     ) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Images as pixels, through Pillow: reading, finding a face, and aligning it."""
+"""From files to aligned faces: decoding, detection, alignment and the guards."""

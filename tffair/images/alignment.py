@@ -22,6 +22,12 @@ def similarity(points: np.ndarray, width: int) -> tuple[complex, complex] | None
     return (a, b) if np.mean(np.abs(a * source + b - target) ** 2) < _MOST_MISFIT**2 else None
 
 
+def height_in_image(points: np.ndarray) -> float:
+    """How many of the image's pixels the crop's height stands for."""
+    spread, usual = (np.linalg.norm(each - each.mean(axis=0)) for each in (points, TEMPLATE))
+    return float(HEIGHT * spread / usual)
+
+
 def align(image: Image.Image, points: np.ndarray, width: int = HEIGHT) -> Image.Image | None:
     """Warps bilinearly and fills with black. `points` [5, 2] that are no face in the image give None."""
     middle = points.mean(axis=0)

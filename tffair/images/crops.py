@@ -12,64 +12,106 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from tffair import formats, storage
-from tffair.console import progress, say
-from tffair.data.image_paths import holder
+from tffair.console import progress
+from tffair.data.image_paths import PREPARED, holder
 from tffair.data.index import Index, digest_of_images
 from tffair.data.jpeg import as_jpeg
 from tffair.errors import InputError
-from tffair.images import image_bytes
-from tffair.images.alignment import align
-from tffair.images.detection import Detector
+from tffair.images import guards
+from tffair.images.decoding import UnreadableError, picture
+from tffair.images.faces import DetectorSettings, Face, FaceReader, FaceSettings, at_landmarks
 from tffair.io import landmarks
-from tffair.io.sources import PREPARED
 from tffair.io.tables import csv_text
-from tffair.settings import Settings, setting
+from tffair.notes import Note, say_notes
+from tffair.settings import setting
 
 Counts = TypeVar("Counts", bound=Mapping[str, Any])
 _BATCH = 64
 _END_OF_JPEG = b"\xff\xd9"
-_NO_FACE, _NO_LANDMARKS, _MISFIT = "no face found", "no landmarks", "landmarks do not fit a face"
+_CAUSES = {
+    **guards.REASONS,
+    guards.NO_FACE: "no face found",
+    "no_landmarks": "no landmarks",
+    "misfit": "landmarks do not fit a face",
+}
 
 
 @dataclasses.dataclass(frozen=True)
-class PrepareSettings(Settings):
+class PrepareSettings(DetectorSettings):
     size: str = setting("112x112", "The crops' height and width.", choices=("112x112", "112x96"))
-    detect: bool = setting(True, "Find the face in images that have no landmarks, with the mtcnn extra.")
+    detect: bool = setting(True, "Find the face in images that have no landmarks.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.detect and self.detector is not None:
+            raise InputError("--detector does not apply with --nodetect. Leave one out.")
+
+
+class _Cropper:
+    """Writes the crop of each row, and keeps why it could not."""
+
+    def __init__(self, index: Index, settings: PrepareSettings, folder: Path) -> None:
+        self.reader = FaceReader(FaceSettings.from_flags(settings.as_flags()))
+        self.names = _crop_names(index)
+        self.reasons = np.full(len(index), "", object)
+        self.causes = np.full(len(index), "", object)
+        self._points = landmarks.given(index)
+        self._files = index.files()
+        self._detects = settings.detect
+        self._width = int(settings.size.partition("x")[2])
+        self._folder = folder
+
+    def write_missing(self) -> None:
+        for place in {self._folder, *((self._folder / name).parent for name in self.names)}:
+            storage.remove_partial(place)
+        waiting = [row for row, name in enumerate(self.names) if not _is_whole(self._folder / name)]
+        total = len(self.names)
+        with (
+            concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
+            progress("Aligning", total, total - len(waiting), keep=True) as bar,
+        ):
+            for start in range(0, len(waiting), _BATCH):
+                for _ in pool.map(self._write, waiting[start : start + _BATCH]):
+                    bar.update()
+
+    def _write(self, row: int) -> None:
+        try:
+            face = self._face(row)
+        except UnreadableError as error:
+            self.reasons[row] = "unreadable"
+            self.causes[row] = f"unreadable: {error.reason}"
+            return
+        if face.crop is None:
+            self.reasons[row] = face.reason
+            self.causes[row] = _CAUSES[face.reason]
+            return
+        with storage.staged(self._folder / self.names[row]) as partial:
+            partial.write_bytes(as_jpeg(face.crop))
+
+    def _face(self, row: int) -> Face:
+        image = picture(self._files[row])
+        if not np.isnan(self._points[row, 0, 0]):
+            face = at_landmarks(image, self._points[row], self._width)
+            return Face(None, "misfit") if face.reason == guards.NO_FACE else face
+        return self.reader.of_photograph(image, self._width) if self._detects else Face(None, "no_landmarks")
 
 
 def write_crops(
     index: Index, settings: PrepareSettings, folder: Path, count: Callable[[Index, np.ndarray], Counts]
 ) -> tuple[Counts, dict[str, Path]]:
-    """Writes the crops and their tables. `count` is told which images failed; its result is kept too.
+    """Writes the crops and their tables. `count` is given each image's reason for failing, or "".
 
-    Returns that result, and the files of the tables `labels` and `failures`.
+    Returns its result, which is stored too, and the files of the tables `labels` and `failures`.
     """
     if not index.identified:
         raise InputError(f"{index.source} is a pack, whose images are aligned already.")
     if index.in_folder_order and index.root.resolve() in folder.resolve().parents:
         raise InputError(f"--out={folder} lies inside {index.root}, where the crops would be taken for data.")
-    points, names, files = landmarks.given(index), _crop_names(index), index.files()
-    lacking = np.isnan(points[:, 0, 0])
-    detect = None
-    if settings.detect and lacking.any():
-        detect = Detector(
-            "Some images have no landmarks, and finding them", "With --nodetect they count as failures."
-        )
-    record, request = (
-        folder / PREPARED,
-        {"size": settings.size, "data": index.fingerprint(), "digest": digest_of_images(files)},
-    )
-
-    def make(row: int) -> str:
-        given = None if lacking[row] else points[row]
-        try:
-            return _make(files[row], given, detect, int(settings.size[4:]), folder / names[row])
-        except image_bytes.UnreadableError as error:
-            return f"unreadable: {error.reason}"
-
+    cropper = _Cropper(index, settings, folder)
+    record = folder / PREPARED
+    request = {"size": settings.size, "data": index.fingerprint(), "digest": digest_of_images(index.files())}
     with storage.claimed(folder, PREPARED, "preparing"), storage.naming_a_full_disk(folder):
         earlier = storage.read_json(record, formats.PREPARED) if record.exists() else {}
         if any(earlier.get(key, value) != value for key, value in request.items()):
@@ -78,23 +120,32 @@ def write_crops(
             )
         written = dict(earlier.get("tables", {}))
         storage.write_json(record, formats.PREPARED, {**request, "tables": written})
-        for place in {folder, *((folder / name).parent for name in names)}:
-            storage.remove_partial(place)
-        waiting = [row for row, name in enumerate(names) if not _is_whole(folder / name)]
-        causes = _make_all(make, waiting, len(index))
-        counts, failed = count(index, causes != ""), causes != ""
-        table = index.table.drop(columns=landmarks.COLUMNS, errors="ignore")
-        tables = {"failures": table[["path", "identity", "group"]].assign(cause=causes)[failed]}
-        if not failed.all():
-            known = table.assign(path=names).loc[~failed, (table.notna() & (table != "")).any()]
-            tables["labels"] = known.rename(columns={Index.AGE_TEXT: "age"})
+        cropper.write_missing()
+        counts = count(index, cropper.reasons)
+        tables = _tables(index, cropper)
+        lost = tables["failures"]["identity"].value_counts().drop("", errors="ignore").to_dict()
         places = {
             name: _write_beside_edits(each, folder / f"{name}.csv", written) for name, each in tables.items()
         }
-        storage.write_json(record, formats.PREPARED, {**request, "tables": written, **counts})
-        if failed.all():
-            raise InputError(f"No image could be aligned. The first, {files[0]}: {causes[0]}")
+        storage.write_json(
+            record, formats.PREPARED, {**request, "tables": written, **counts, "failed_by_person": lost}
+        )
+        if "labels" not in tables:
+            raise InputError(f"No image could be aligned. The first, {index.files()[0]}: {cropper.causes[0]}")
+    say_notes(cropper.reader.notes)
     return counts, places
+
+
+def _tables(index: Index, cropper: _Cropper) -> dict[str, pd.DataFrame]:
+    failed = cropper.reasons != ""
+    table = index.table.drop(columns=landmarks.COLUMNS, errors="ignore")
+    failures = table[["path", "identity", "group"]].assign(cause=cropper.causes, reason=cropper.reasons)
+    tables = {"failures": failures[failed]}
+    if not failed.all():
+        has_entries = (table.notna() & (table != "")).any()
+        labels = table.assign(path=cropper.names).loc[~failed, has_entries]
+        tables["labels"] = labels.rename(columns={Index.AGE_TEXT: "age"})
+    return tables
 
 
 def _write_beside_edits(table: pd.DataFrame, file: Path, written: dict[str, str]) -> Path:
@@ -111,42 +162,9 @@ def _write_beside_edits(table: pd.DataFrame, file: Path, written: dict[str, str]
         if written.get(target.name) == digest:
             break
     if target != file:
-        say(
-            f"Note: {file} differs from what prepare wrote, so it is kept. This run's table is {target.name}."
-        )
+        text = f"{file} differs from what prepare wrote, so it is kept. This run's table is {target.name}."
+        say_notes([Note("edited_file_kept", text)])
     return target
-
-
-def _make_all(make: Callable[[int], str], waiting: list[int], total: int) -> np.ndarray:
-    """Each row's cause of failure, or ""."""
-    causes = np.full(total, "", object)
-    with (
-        concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
-        progress("Aligning", total, total - len(waiting), keep=True) as bar,
-    ):
-        for start in range(0, len(waiting), _BATCH):
-            rows = waiting[start : start + _BATCH]
-            causes[rows] = list(pool.map(make, rows))
-            bar.update(len(rows))
-    return causes
-
-
-def _make(
-    file: str,
-    points: np.ndarray | None,
-    detect: Callable[[Image.Image], Any] | None,
-    width: int,
-    target: Path,
-) -> str:
-    """Writes one crop, or says why not."""
-    image = image_bytes.picture(file)
-    if points is None and (detect is None or (points := detect(image)) is None):
-        return _NO_LANDMARKS if detect is None else _NO_FACE
-    if (crop := align(image, points, width)) is None:
-        return _MISFIT
-    with storage.staged(target) as partial:
-        partial.write_bytes(as_jpeg(crop))
-    return ""
 
 
 def _is_whole(crop: Path) -> bool:

@@ -1,21 +1,25 @@
-"""An image's bytes, wherever they lie, and in a form that the served graph decodes."""
+"""An image's bytes and its pixels, wherever it lies."""
 
 import functools
 import io
 import os
+import warnings
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from tffair.console import progress
 from tffair.data.image_paths import MOST_BYTES, holder
 from tffair.errors import InputError
-from tffair.io.containers import container
-from tffair.io.packs import Pack
-from tffair.io.recordio import RecordFile
 
-MOST_PIXELS = 80_000_000
+MOST_PIXELS = 170_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_NAMED = 3
+
+# Pillow warns from 89 million pixels, which phones exceed. We hold images to our own limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class UnreadableError(InputError):
@@ -24,67 +28,107 @@ class UnreadableError(InputError):
         self.reason = reason
 
 
-def stored(file: str, opener: Callable[[str], RecordFile | Pack] = container) -> bytes:
+def _container(path: str) -> Any:
+    from tffair.io.containers import container  # It needs pandas, which is slow to import.
+
+    return container(path)
+
+
+def stored(file: str, open_container: Callable[[str], Any] = _container) -> bytes:
+    path = holder(file)
     try:
-        if (path := holder(file)) != file:
-            return opener(path).image(int(file[len(path) + 1 :]))
+        if path != file:
+            return open_container(path).image(int(file[len(path) + 1 :]))
         with open(file, "rb", buffering=0) as opened:
             if os.fstat(opened.fileno()).st_size > MOST_BYTES:
                 raise InputError(f"it is larger than {MOST_BYTES >> 20} MB, the limit.")
             return opened.readall()
-    except (OSError, InputError) as error:
-        raise UnreadableError(
-            file, f"{error.strerror}." if isinstance(error, OSError) else str(error)
-        ) from None
+    except OSError as error:
+        raise UnreadableError(file, f"{error.strerror}.") from None
+    except InputError as error:
+        raise UnreadableError(file, str(error)) from None
 
 
-def _picture(file: str, content: bytes, unless_plain: bool = False) -> Image.Image | None:
-    too_large = f"it has more than {MOST_PIXELS:,} pixels, the limit."
+def _open(content: bytes) -> Image.Image:
+    """Reads the header alone."""
+    formats: Sequence[str] = _FORMATS
+    if content[4:8] == b"ftyp":
+        import pillow_heif  # Few files need it.
+
+        pillow_heif.register_heif_opener()
+        formats = ("HEIF", "AVIF")
+    image = Image.open(io.BytesIO(content), formats=formats)
+    if image.width * image.height > MOST_PIXELS:
+        raise Image.DecompressionBombError
+    return image
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)
+    image.load()
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _reading(file: str, read: Callable[[], Any]) -> Any:
     try:
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        if image.width * image.height > MOST_PIXELS:
-            raise Image.DecompressionBombError
-        if unless_plain and image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1:
-            return None
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them.
-            return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)).convert("RGB")
-        image.info.pop("transparency", None)
-        return image.convert("RGB")
+        return read()
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise UnreadableError(file, too_large) from None
+        raise UnreadableError(file, f"it has more than {MOST_PIXELS:,} pixels, the limit.") from None
     except Exception:  # Each of Pillow's decoders has errors of its own.
-        raise UnreadableError(file, "it is damaged, or not JPEG, PNG, BMP, GIF, PGM, TIFF or WebP.") from None
+        reason = "it is damaged, or not JPEG, PNG, HEIC, AVIF, BMP, GIF, PGM, TIFF or WebP."
+        raise UnreadableError(file, reason) from None
 
 
 def picture(file: str) -> Image.Image:
     """The image, upright and in 8-bit RGB. Transparency is dropped, as are an animation's later frames."""
-    image = _picture(file, stored(file))
-    assert image is not None
-    return image
+    content = stored(file)
+    return _reading(file, lambda: _upright_rgb(_open(content)))
 
 
-def servable(file: str) -> bytes:
-    """An upright JPEG's own bytes, or else the `picture` as a PNG."""
-    return _servable(file, stored(file))
+def as_png(image: Image.Image) -> bytes:
+    with io.BytesIO() as encoded:
+        image.save(encoded, "PNG", compress_level=0, icc_profile=None)
+        return encoded.getvalue()
 
 
-def servable_again(files: Sequence[str]) -> list[bytes]:
-    """The same for images that were checked before, and faster."""
-    opened = functools.cache(container)
-    found = [stored(file, opened) for file in files]
-    # Only an APP1 segment can turn a JPEG, and it lies before the start of the scan.
-    return [
-        each
-        if each[:2] == b"\xff\xd8" and b"\xff\xe1" not in each[: each.find(b"\xff\xda")]
-        else _servable(file, each)
-        for file, each in zip(files, found, strict=True)
-    ]
+def for_tensorflow(files: Sequence[str]) -> list[bytes]:
+    """For each file that was checked before: an upright JPEG's own bytes, or else the `picture` as a PNG."""
+    open_once = functools.cache(_container)
+    contents = []
+    for file in files:
+        content = stored(file, open_once)
+        # Only an APP1 segment can turn a JPEG, and it lies before the start of the scan.
+        is_plain = content[:2] == b"\xff\xd8" and b"\xff\xe1" not in content[: content.find(b"\xff\xda")]
+        contents.append(content if is_plain else _reading(file, functools.partial(_converted, content)))
+    return contents
 
 
-def _servable(file: str, content: bytes) -> bytes:
-    if (image := _picture(file, content, unless_plain=True)) is None:
+def _converted(content: bytes) -> bytes:
+    image = _open(content)
+    if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1:
         return content
-    with io.BytesIO() as converted:
-        image.save(converted, "PNG", compress_level=0, icc_profile=None)
-        return converted.getvalue()
+    return as_png(_upright_rgb(image))
+
+
+def unreadable(files: Sequence[str]) -> dict[str, str]:
+    """Decodes every file, and gives the reason for each that fails."""
+    reasons = {}
+    with progress("Checking images", len(files)) as bar:
+        for file in files:
+            try:
+                picture(file)
+            except UnreadableError as error:
+                reasons[file] = error.reason
+            bar.update()
+    return reasons
+
+
+def require_readable(files: Sequence[str]) -> None:
+    broken = unreadable(files)
+    if broken:
+        named = " ".join(f"Cannot read {file}: {reason}" for file, reason in list(broken.items())[:_NAMED])
+        more = f" Nor {len(broken) - _NAMED} more." if len(broken) > _NAMED else ""
+        raise InputError(f"{named}{more} Replace or remove each, or add --skip_unreadable.")

@@ -26,7 +26,7 @@ class Detections(NamedTuple):
 
 
 def distinct_boxes(boxes: np.ndarray, scores: np.ndarray, most_overlap: float) -> np.ndarray:
-    """Non-maximum suppression: the rows that remain, the best first. Overlap is a share of the smaller box."""
+    """The rows that non-maximum suppression keeps, best first. Overlap is a share of the smaller box."""
     areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
     waiting = np.argsort(-scores, kind="stable")
     kept = []
@@ -41,13 +41,7 @@ def distinct_boxes(boxes: np.ndarray, scores: np.ndarray, most_overlap: float) -
 
 
 class Detector:
-    """Finds upright faces.
-
-    Attributes:
-        SURE: A score that a face seldom gets when it lies on its side or on its head.
-    """
-
-    SURE = 1.0
+    """Finds faces that are roughly upright."""
 
     def __call__(self, image: Image.Image) -> Detections:
         raise NotImplementedError
@@ -95,12 +89,13 @@ def _whole_cells(side: int) -> int:
 
 class YuNet(_OneStage):
     LOWEST_SCORE = 0.6
-    SURE = 0.9
     OUTPUTS = tuple(f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps"))
 
     def _propose(self, canvas: np.ndarray, grids: Sequence[np.ndarray]) -> list[Detections]:
         bgr = np.ascontiguousarray(canvas[:, ::-1])
-        outputs = dict(zip(self.OUTPUTS, self._session.run(self.OUTPUTS, {self._input.name: bgr}), strict=True))
+        outputs = dict(
+            zip(self.OUTPUTS, self._session.run(self.OUTPUTS, {self._input.name: bgr}), strict=True)
+        )
         proposals = []
         for stride, corners in zip(_STRIDES, grids, strict=True):
             scores = np.sqrt(outputs[f"cls_{stride}"].clip(0, 1) * outputs[f"obj_{stride}"].clip(0, 1))

@@ -1,111 +1,201 @@
-"""The face in an image, which may be a photograph or a crop."""
+"""The one way from images, whether photographs or crops, to the aligned faces that an encoder is given."""
 
-import contextlib
-import functools
-import os
-import tempfile
-from collections.abc import Iterator, Sequence
+import concurrent.futures
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from tffair.console import say
-from tffair.data.index import Index
-from tffair.data.splits import sample_rows
+from tffair.data.image_paths import PREPARED
 from tffair.errors import InputError
-from tffair.images.alignment import align
-from tffair.images.detection import Detector
-from tffair.images.image_bytes import UnreadableError, picture
-from tffair.io.sources import ReadSettings
+from tffair.images import alignment, guards
+from tffair.images.alignment import HEIGHT, TEMPLATE
+from tffair.images.decoding import picture
+from tffair.images.default_detector import VARIABLE, open_detector
+from tffair.images.locating import Located, locate
+from tffair.notes import Note
+from tffair.runtime import RuntimeSettings
+from tffair.settings import Settings, setting
 
-_LARGEST_ODD_CROP = 160
-_FLAT = 2  # A deviation of the grey levels.
-_SAMPLE = 100
-_NAMED = 3
+Photograph = str | np.ndarray  # A path, or uint8 RGB pixels.
+Change = Callable[[np.ndarray], np.ndarray]  # Of a face's grey levels.
+Size = tuple[int, int]  # Height and width.
+
+CROP_SIZES = ((HEIGHT, HEIGHT), (HEIGHT, 96))
+LARGEST_ODD_CROP = 160
+_BATCH = 64
+_MOST_MISPLACED = 10  # A crop's landmarks lie so near the template's, as a root mean square in its pixels.
 
 
-def _is_upright(image: Image.Image) -> bool:
-    return 0.75 * image.height <= image.width <= image.height
+@dataclasses.dataclass(frozen=True)
+class DetectorSettings(RuntimeSettings):
+    detector: str | None = setting(
+        None,
+        f"YuNet or SCRFD as an ONNX file, to find faces with. Default: the variable {VARIABLE}, or MTCNN if "
+        "its extra is installed, or else YuNet, which is downloaded once.",
+    )
 
 
-class Aligner:
-    """Gives an image's aligned face. If `aligning` is None, a small upright image counts as a crop."""
+@dataclasses.dataclass(frozen=True)
+class AlignedSettings(Settings):
+    aligned: bool = setting(False, "The images are aligned crops, even if they look like photographs.")
 
-    def __init__(self, aligning: bool | None) -> None:
-        self._aligning = aligning
-        self._has_said = False
 
-    @functools.cached_property
-    def _detector(self) -> Detector:
-        return Detector(
-            "Finding the face in a photograph", "For images that are aligned already, add --noalign."
+@dataclasses.dataclass(frozen=True)
+class FaceSettings(DetectorSettings, AlignedSettings):
+    align: bool | None = setting(
+        None,
+        "Whether to find and align the faces. --noalign is --aligned. Default: unless the images are crops.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.aligned:
+            if self.align:
+                raise InputError("--align contradicts --aligned. Leave one out.")
+            object.__setattr__(self, "align", False)
+        if self.align is False and self.detector is not None:
+            raise InputError("--detector does not apply to aligned crops. Leave it out.")
+
+
+class Face(NamedTuple):
+    """An aligned crop, or else the `reason` why there is none."""
+
+    crop: Image.Image | None
+    reason: str = ""
+
+
+class Faces(NamedTuple):
+    """A batch. `reasons` has an entry for each photograph, and `pixels` for each whose reason is empty."""
+
+    pixels: list[np.ndarray]
+    reasons: list[str]
+
+
+class FaceReader:
+    """Reads faces for one encoder.
+
+    Attributes:
+        encoder_size: That of the encoder's input, if it is known.
+        are_drawn: Whether crops may show drawn faces, on which detectors and guards do not work.
+    """
+
+    def __init__(
+        self, settings: FaceSettings, encoder_size: Size | None = None, are_drawn: bool = False
+    ) -> None:
+        self.settings = settings
+        self.encoder_size = encoder_size
+        self.are_drawn = are_drawn
+        self._with_bystanders = 0
+        self._lock = threading.Lock()
+        self._detector = None if settings.detector is None else open_detector(settings.detector, settings)
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._with_bystanders:
+            return []
+        text = (
+            f"{self._with_bystanders:,} of the photographs also show smaller faces, away from the middle. "
+            "The main face was used."
         )
+        return [Note("bystanders", text)]
 
-    def __call__(self, image: Image.Image) -> Image.Image | None:
-        if np.asarray(image).std(axis=(0, 1)).max() < _FLAT:
-            return None
-        if self._aligning is False:
-            return image
-        if self._aligning is None and _is_upright(image) and image.height <= _LARGEST_ODD_CROP:
-            if not self._has_said:
-                say("A small image is taken for an aligned crop. --align looks for a face in it.")
-                self._has_said = True
-            return image
-        points = self._detector(image)
-        return None if points is None else align(image, points)
+    def batches(self, photographs: Sequence[Photograph]) -> Iterator[Faces]:
+        """The next batch is read while the caller works on this one."""
+        with concurrent.futures.ThreadPoolExecutor(1) as reading:
+            coming = reading.submit(self._batch, photographs[:_BATCH])
+            for start in range(_BATCH, len(photographs), _BATCH):
+                ready = coming.result()
+                coming = reading.submit(self._batch, photographs[start : start + _BATCH])
+                yield ready
+            yield coming.result()
+
+    def _batch(self, photographs: Sequence[Photograph]) -> Faces:
+        faces = [self.face(photograph) for photograph in photographs]
+        pixels = [np.asarray(face.crop) for face in faces if face.crop is not None]
+        return Faces(pixels, [face.reason for face in faces])
+
+    def face(self, photograph: Photograph) -> Face:
+        image = picture(photograph) if isinstance(photograph, str) else _of_pixels(photograph)
+        if self.settings.align is False:
+            return self._as_crop(image)
+        if self.settings.align is None:
+            if self.are_drawn and max(image.size) <= LARGEST_ODD_CROP:
+                return self._as_crop(image)
+            if image.size[::-1] in (*CROP_SIZES, self.encoder_size):
+                return self._as_crop(image) if _is_prepared(photograph) else self._of_possible_crop(image)
+        return self.of_photograph(image)
+
+    def locate(self, image: Image.Image) -> Located | None:
+        with self._lock:
+            if self._detector is None:
+                self._detector = open_detector(None, self.settings)
+        return locate(image, self._detector)
+
+    def of_photograph(self, image: Image.Image, width: int = HEIGHT) -> Face:
+        if min(image.size) < guards.SMALLEST_CROP:
+            return Face(None, guards.TOO_SMALL)
+        return self._of_located(image, self.locate(image), width)
+
+    def _of_located(self, image: Image.Image, found: Located | None, width: int) -> Face:
+        if found is None:
+            fault = guards.fault_of(image)
+            return Face(None, fault if fault in (guards.TOO_DARK, guards.FLAT) else guards.NO_FACE)
+        if found.has_rival:
+            return Face(None, guards.SEVERAL_FACES)
+        with self._lock:
+            self._with_bystanders += found.bystanders > 0
+        return at_landmarks(image, found.points, width)
+
+    def _of_possible_crop(self, image: Image.Image) -> Face:
+        """It has a crop's size. It is one if its face lies where a crop has it."""
+        as_crop = self._as_crop(image)
+        if as_crop.crop is None:
+            return as_crop
+        scale = HEIGHT / image.height
+        found = self.locate(image.resize((round(image.width * scale), HEIGHT)))
+        if found is None:
+            return Face(None, guards.NO_FACE)
+        expected = TEMPLATE - [(HEIGHT - image.width * scale) / 2, 0]
+        if np.mean(np.sum((found.points - expected) ** 2, axis=1)) <= _MOST_MISPLACED**2:
+            return as_crop
+        return self._of_located(image, found._replace(points=found.points / scale), HEIGHT)
+
+    def _as_crop(self, image: Image.Image) -> Face:
+        if self.are_drawn:
+            return Face(None, guards.FLAT) if guards.is_blank(image) else Face(image)
+        smallest = min(guards.SMALLEST_CROP, self.encoder_size[0] if self.encoder_size else HEIGHT)
+        return Face(None, guards.TOO_SMALL) if image.height < smallest else _guarded(image)
 
 
-@contextlib.contextmanager
-def as_crops(faces: Sequence[str | np.ndarray], aligner: Aligner) -> Iterator[list[str]]:
-    """Yields a file with each face's aligned crop. A face is a path, or pixels."""
-    with tempfile.TemporaryDirectory() as folder:
-        files = []
-        empty = []
-        for number, face in enumerate(faces):
-            image = picture(face) if isinstance(face, str) else _of_pixels(face)
-            crop = aligner(image)
-            if crop is None:
-                empty.append(face if isinstance(face, str) else f"image {number + 1}")
-            elif crop is image and isinstance(face, str):
-                files.append(face)
-            else:
-                files.append(os.fspath(Path(folder, f"{number}.png")))
-                crop.save(files[-1], compress_level=0)
-        if empty:
-            more = f" or in {len(empty) - _NAMED} more" if len(empty) > _NAMED else ""
-            raise InputError(
-                f"No face was found in {' or in '.join(empty[:_NAMED])}{more}, so there is no decision."
-            )
-        yield files
+def at_landmarks(image: Image.Image, points: np.ndarray, width: int) -> Face:
+    """The face whose landmarks [5, 2] are known."""
+    crop = alignment.align(image, points, width)
+    if crop is None:
+        return Face(None, guards.NO_FACE)
+    if alignment.height_in_image(points) < guards.SMALLEST_CROP:
+        return Face(None, guards.TOO_SMALL)
+    return _guarded(crop)
+
+
+def _guarded(crop: Image.Image) -> Face:
+    fault = guards.fault_of(crop)
+    return Face(crop) if fault is None else Face(None, fault)
+
+
+def _is_prepared(photograph: Photograph) -> bool:
+    """Whether `prepare` made it."""
+    if not isinstance(photograph, str):
+        return False
+    folders = Path(photograph).absolute().parents
+    return any(folder.name == "images" and (folder.parent / PREPARED).is_file() for folder in folders)
 
 
 def _of_pixels(pixels: np.ndarray) -> Image.Image:
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
         raise InputError(f"An image must be uint8 [H, W, 3], not {pixels.dtype} {list(pixels.shape)}.")
     return Image.fromarray(pixels)
-
-
-def require_crops(index: Index, reading: ReadSettings) -> None:
-    """Refuses a set of photographs, in which strangers would match by their backgrounds.
-
-    Aligned crops are small, or else all of one upright size that is a multiple of 112 or 128.
-    """
-    if reading.aligned or index.synthetic:
-        return
-    sizes = set()
-    is_usual = True
-    for file in sample_rows(index, _SAMPLE).files():
-        try:
-            image = picture(file)
-        except UnreadableError:
-            continue
-        sizes.add(image.size)
-        is_usual &= _is_upright(image) and (image.height % 112 == 0 or image.height % 128 == 0)
-    if max(map(max, sizes), default=0) <= _LARGEST_ODD_CROP or (is_usual and len(sizes) == 1):
-        return
-    seen = "differ in size" if len(sizes) > 1 else "are {}x{} pixels".format(*sizes.pop())
-    raise InputError(
-        f"The images of {index.source} {seen}, so they do not look like aligned crops. Align them with "
-        "tffair prepare, or add --aligned if they are."
-    )

@@ -20,6 +20,8 @@ _SMALLEST_FACE = 20
 _SCALE_STEP = 0.709
 _LOWEST_SCORES = (0.6, 0.7, 0.8)
 _MOST_OVERLAP = 0.7
+_MOST_EARLY_OVERLAP = 0.9
+_FACE_IN_A_CROP = np.array([8, 16, 104, 112]) / 112
 _MOST_PROPOSALS = 100
 
 # After each convolution: the size and padding of its pooling, or None.
@@ -31,7 +33,7 @@ _POOLINGS: dict[str, Sequence[tuple[int, str] | None]] = {
 
 
 class _Network:
-    """Builds an ONNX graph from Keras's list of weights. The last output has the logits of no face and face."""
+    """An ONNX graph from Keras's list of weights. Its last output has the logits of no face and face."""
 
     def __init__(self, weights: Sequence[np.ndarray], poolings: Sequence[tuple[int, str] | None]) -> None:
         self._nodes: list[Any] = []
@@ -43,7 +45,9 @@ class _Network:
             value = self._add("PRelu", value, waiting.pop(0).reshape(-1, 1, 1))
             if pooling is not None:
                 size, padding = pooling
-                value = self._add("MaxPool", value, kernel_shape=[size, size], strides=[2, 2], auto_pad=padding)
+                value = self._add(
+                    "MaxPool", value, kernel_shape=[size, size], strides=[2, 2], auto_pad=padding
+                )
         if waiting[0].ndim == 2:  # A dense layer, which reads the maps column by column.
             value = self._add("Flatten", self._add("Transpose", value, perm=[0, 3, 2, 1]))
             value = self._linear(value, waiting.pop(0), waiting.pop(0))
@@ -87,19 +91,16 @@ class Mtcnn(Detector):
         return [*outputs, 1 / (1 + np.exp(logits[:, 0].astype(float) - logits[:, 1]))]
 
     def __call__(self, image: Image.Image) -> Detections:
-        nothing = Detections(np.empty(0), np.empty((0, 4)), np.empty((0, 5, 2)))
         proposals = np.vstack([np.empty((0, 5)), *self._propose(image)])
-        best = distinct_boxes(proposals[:, :4], proposals[:, 4], 0.9)[:_MOST_PROPOSALS]
+        best = distinct_boxes(proposals[:, :4], proposals[:, 4], _MOST_EARLY_OVERLAP)[:_MOST_PROPOSALS]
         boxes = _squared(proposals[best, :4])
-        if not len(boxes):
-            return nothing
-
-        shifts, scores = self._run("rnet", _patches(image, boxes, 24))
-        likely = scores >= _LOWEST_SCORES[1]
-        boxes = _shifted(boxes, shifts)[likely]
-        boxes = _squared(boxes[distinct_boxes(boxes, scores[likely], 0.9)])
-        if not len(boxes):
-            return nothing
+        if len(boxes):
+            shifts, scores = self._run("rnet", _patches(image, boxes, 24))
+            likely = scores >= _LOWEST_SCORES[1]
+            boxes = _shifted(boxes, shifts)[likely]
+            boxes = boxes[distinct_boxes(boxes, scores[likely], _MOST_EARLY_OVERLAP)]
+        # The first two networks often miss a face that fills the image.
+        boxes = _squared(np.vstack([boxes, _FACE_IN_A_CROP * np.tile(image.size, 2)]))
 
         shifts, places, scores = self._run("onet", _patches(image, boxes, 48))
         sizes = boxes[:, None, 2:] - boxes[:, None, :2]

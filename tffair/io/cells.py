@@ -7,9 +7,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tffair.data.spelling import as_seen, in_any_case
 from tffair.errors import InputError
 
-IMAGE_SUFFIXES = ("bmp", "gif", "jfif", "jpeg", "jpg", "pgm", "png", "pnm", "ppm", "tif", "tiff", "webp")
+IMAGE_SUFFIXES = (
+    "avif",
+    "bmp",
+    "gif",
+    "heic",
+    "heif",
+    "hif",
+    "jfif",
+    "jpeg",
+    "jpg",
+    "pgm",
+    "png",
+    "pnm",
+    "ppm",
+    "tif",
+    "tiff",
+    "webp",
+)
 IMAGE_NAME = rf"(?i:.+\.(?:{'|'.join(IMAGE_SUFFIXES)}))"
 
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\\n")
@@ -120,6 +138,26 @@ def missing_markers(cells: pd.Series) -> list[str]:
     return [cell for cell in cells.unique() if str(cell).lower() in _PERHAPS_MISSING]
 
 
+def usual_spellings(cells: pd.Series) -> dict[str, str]:
+    """Maps each rarer spelling of a class to its most frequent one.
+
+    Spellings of one class differ only in letter case, Unicode form or their spaces.
+    """
+    counts = cells.astype(object).value_counts()
+    usual: dict[str, str] = {}
+    for spelling in sorted(counts.index, key=lambda each: (-counts[each], each)):
+        usual.setdefault(in_any_case(spelling), spelling)
+    return {each: usual[in_any_case(each)] for each in counts.index if each != usual[in_any_case(each)]}
+
+
+def spelled_alike(path: Path | str, cells: pd.Series) -> pd.Series:
+    """A column of classes, with one spelling for each."""
+    changes = usual_spellings(cells)
+    merged = cells.astype(object).replace(changes) if changes else cells
+    refuse_twins(path, merged)
+    return merged
+
+
 def refuse_twins(path: Path | str, cells: pd.Series, any_case: bool = True) -> None:
     """Refuses two spellings of one label, which would silently become two groups or two people.
 
@@ -127,8 +165,7 @@ def refuse_twins(path: Path | str, cells: pd.Series, any_case: bool = True) -> N
     `any_case`.
     """
     spellings = pd.Series(list(cells.unique()), dtype=object)
-    plain = spellings.str.normalize("NFKC").str.replace("[\u200b-\u200f\u2060\ufeff]", "", regex=True)
-    plain = (plain.str.casefold().str.rstrip(".") if any_case else plain).str.split().str.join(" ")
+    plain = spellings.map(in_any_case).str.rstrip(".") if any_case else spellings.map(as_seen)
     plain = plain.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)
     plain = plain.mask(plain.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+"), plain.str.replace(",", ""))
     if any_case:

@@ -19,6 +19,11 @@ _PATTERNS = {
     "Yale": r"(?P<identity>subject\d+)",
 }
 SETS = ", ".join(_PATTERNS)
+# How cameras and programs begin a file's name.
+_NOBODY = (
+    r"(?i)_?(img|image|dsc[a-z]?|dcim|pxl|pict?|picture|photo|foto|gopr|dji|mg|sam|mvimg|vid|video|frame|face"
+    r"|crop|scan|capture|snapshot|screenshot|win|cam|camera|file|sample|probe|query)([ _-].*|\d.*)?"
+)
 
 
 def _patterns(images: Sequence[PurePosixPath]) -> dict[str, re.Pattern]:
@@ -33,6 +38,10 @@ def labels_in_names(images: Sequence[PurePosixPath]) -> tuple[str, pd.DataFrame]
             table = pd.Series([image.stem for image in images]).str.extract(
                 f"^{pattern.pattern}$", pattern.flags
             )
+            is_general = name in ("LFW", "CPLFW")
+            people = table["identity"]
+            if is_general and (people.nunique() == 1 or people.str.fullmatch(_NOBODY).mean() > 0.5):
+                return None
             if "gender" in table:
                 table["gender"] = table["gender"].str.lower().map({"f": "female", "m": "male"})
             if "age" in table:
@@ -47,4 +56,4 @@ def misfit(images: Sequence[PurePosixPath]) -> PurePosixPath:
     misses = min(
         ([image for image in images if not each.fullmatch(image.stem)] for each in patterns), key=len
     )
-    return misses[0]
+    return (misses or images)[0]

@@ -14,9 +14,11 @@ from tffair.errors import InputError
 from tffair.io import file_names
 from tffair.io.cells import IMAGE_SUFFIXES
 from tffair.io.manifest import SPLIT_NAMES, clean_ages
+from tffair.notes import Note
 
 _ALIGNED = "aligned images"
 _MOST_GROUP_FOLDERS = 12
+_RACE_AND_GENDER = r"^(?P<race>[a-z]+)[ _-](?P<gender>female|male)s?$"
 _OCCASION = (
     r"(?i)(frontal|front|profile|left|right|side|"
     r"(session|sess|video|vid|clip|cam|camera|pose|day|visit)[ _-]?\d+|(19|20)\d\d([-_]\d\d){0,2})"
@@ -64,7 +66,9 @@ def read_folder(root: Path, layout: str | None = None) -> Index:
     """`layout` names the levels of folders, as in group/person. Without it, they must be beyond doubt."""
     if layout is None and (aligned := aligned_part(root)) != root:
         index = read_folder(aligned)
-        return dataclasses.replace(index, notes=(*index.notes, f"Only the folder {aligned} is read."))
+        return dataclasses.replace(
+            index, notes=(*index.notes, Note("part_of_folder", f"Only the folder {aligned} is read."))
+        )
     images = find_images(root)
     table = pd.DataFrame({"path": [str(image) for image in images]}, dtype=object)
     if layout is None and (named := file_names.labels_in_names(images)):
@@ -92,7 +96,15 @@ def read_folder(root: Path, layout: str | None = None) -> Index:
         raise InputError(
             f"--layout={layout} names {len(levels)} levels of folders, but {root / images[0]} has {depth}."
         )
-    return _labelled(root, table, folders.set_axis(levels, axis=1))
+    return _with_race_and_gender(_labelled(root, table, folders.set_axis(levels, axis=1)))
+
+
+def _with_race_and_gender(index: Index) -> Index:
+    """BFW's groups are folders such as asian_females."""
+    parts = index.table["group"].str.lower().str.extract(_RACE_AND_GENDER)
+    if parts.isna().any(axis=None) or {"race", "gender"} & set(index.table):
+        return index
+    return dataclasses.replace(index, table=index.table.assign(**parts), derived=tuple(parts))
 
 
 def _parse_layout(layout: str) -> list[str]:
@@ -173,8 +185,11 @@ def _labelled(root: Path, table: pd.DataFrame, folders: pd.DataFrame) -> Index:
         people = folders[["group", "person"]].drop_duplicates()["person"]
         if len(clashes := people[people.duplicated()].unique()):
             notes.append(
-                f"{len(clashes)} names recur across groups and count as different people: "
-                f"{', '.join(clashes[:3])}."
+                Note(
+                    "names_recur",
+                    f"{len(clashes)} names recur across groups and count as different people: "
+                    f"{', '.join(clashes[:3])}.",
+                )
             )
     table = table.assign(**folders.drop(columns="person"))
     if "split" in levels:
@@ -186,8 +201,11 @@ def _labelled(root: Path, table: pd.DataFrame, folders: pd.DataFrame) -> Index:
             )
         if shared := int((table.groupby("identity")["split"].nunique() > 1).sum()):
             notes.append(
-                f"The split folders divide images, not people: {shared} people are in more than one. "
-                "So each counts as one person, and those splits are not used."
+                Note(
+                    "splits_of_images",
+                    f"The split folders divide images, not people: {shared} people are in more than one. "
+                    "So each counts as one person, and those splits are not used.",
+                )
             )
             table = table.drop(columns="split")
     names = {("person",): "folder of people", ("group", "person"): "folder of groups"}

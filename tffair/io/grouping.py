@@ -17,10 +17,12 @@ from tffair.io.cells import (
     is_blank_number,
     missing_markers,
     number_problem,
-    refuse_twins,
+    spelled_alike,
     to_numbers,
+    usual_spellings,
 )
 from tffair.io.manifest import clean_ages
+from tffair.notes import Note
 
 JOIN = " & "
 _AGE_BAND = (
@@ -61,7 +63,7 @@ class Attribute(NamedTuple):
                 return _age_bands(table[Index.AGE_TEXT], bands, source)
             bands = bands or AGE_GROUPS
         if bands is None:
-            refuse_twins(source, cells)
+            cells = spelled_alike(source, cells)
             return pd.Categorical(cells, sorted({"", *cells.unique()}))
         numbers = to_numbers(cells)
         if cells.dtype != float and len(wrong := cells[numbers.isna() & ~is_blank_number(cells)]):
@@ -89,7 +91,7 @@ def _age_bands(text: pd.Series, bands: Bands | None, source: str) -> pd.Categori
         )
     if bands is not None:
         raise InputError(f"The ages in {source} are bands already. Name the column without any of your own.")
-    refuse_twins(source, labels.rename("age"))
+    labels = spelled_alike(source, labels.rename("age"))
     return pd.Categorical(
         labels,
         sorted({"", *labels.unique()}, key=lambda name: [*map(int, re.findall(r"\d+", name)), len(name)]),
@@ -112,8 +114,8 @@ def crossed(parts: Sequence[pd.Categorical]) -> tuple[np.ndarray, list[str]]:
 def regroup(index: Index, columns: Sequence[str]) -> Index:
     """Replaces the groups by the crossing of `columns`, if there are any, and checks them in either case."""
     if not columns:
-        refuse_twins(index.source, index.table["group"])
-        return index
+        groups = spelled_alike(index.source, index.table["group"])
+        return dataclasses.replace(index, table=index.table.assign(group=groups))
     attributes = dict.fromkeys(map(Attribute.parse, columns))
     codes, names = crossed([each.labels(index.table, "group_by", index.source) for each in attributes])
     return dataclasses.replace(index, table=index.table.assign(group=np.array([*names, ""], object)[codes]))
@@ -123,28 +125,45 @@ def doubts(index: Index, columns: Sequence[str], markers_settled: bool) -> Itera
     """Notes on labels that may not be what they seem, among the identities, the ages and these `columns`."""
     table = index.table
     if Index.AGE_TEXT in table:
-        yield (
+        yield Note(
+            "ages_not_years",
             f"The ages in {index.source} are not all numbers of years, such as "
-            f"{first_faulty_age(table[Index.AGE_TEXT])!r}, "
-            "so the measures that need years are left out."
+            f"{first_faulty_age(table[Index.AGE_TEXT])!r}, so the measures that need years are left out.",
         )
     if index.identified and table["identity"].dtype.kind != "i":
-        people = pd.Series(list(table["identity"].unique()), dtype=object)
-        if markers := missing_markers(people):
-            yield (
-                f"All images with the identity {markers[0]!r} count as one person. "
-                "If it means unknown, remove their rows."
-            )
-        if len(twins := people[people.str.casefold().duplicated(keep=False)]):
-            one, other, *_ = twins[twins.str.casefold() == twins.iloc[0].casefold()]
-            yield f"The identities {one!r} and {other!r} count as two people. If wrong, spell them alike."
-    for column in () if markers_settled else dict.fromkeys(Attribute.parse(each).column for each in columns):
-        if column in table and column != "age" and (markers := missing_markers(table[column])):
-            yield (
+        yield from _doubts_on_people(pd.Series(list(table["identity"].unique()), dtype=object))
+    for column in dict.fromkeys(Attribute.parse(each).column for each in columns):
+        if column not in table or column == "age":
+            continue
+        markers = [] if markers_settled else missing_markers(table[column])
+        if markers:
+            yield Note(
+                "marker_as_class",
                 f"In the column {column}, {' and '.join(map(repr, markers))} counts as a class of its own. "
                 f"If it means unknown, add --missing={','.join(markers)}. If it is real, --missing= silences "
-                "this note."
+                "this note.",
             )
+        merged = [f"{rare!a} as {usual!a}" for rare, usual in usual_spellings(table[column]).items()]
+        if merged:
+            yield Note(
+                "spellings_merged", f"In the column {column}, tffair reads {', and '.join(merged[:3])}."
+            )
+
+
+def _doubts_on_people(people: pd.Series) -> Iterator[str]:
+    for marker in missing_markers(people)[:1]:
+        yield Note(
+            "marker_as_person",
+            f"All images with the identity {marker!r} count as one person. If it means unknown, remove their "
+            "rows.",
+        )
+    folded = people.str.casefold()
+    for twin in folded[folded.duplicated()].iloc[:1]:
+        one, other, *_ = people[folded == twin]
+        yield Note(
+            "similar_identities",
+            f"The identities {one!r} and {other!r} count as two people. If wrong, spell them alike.",
+        )
 
 
 def without_markers(index: Index, markers: Sequence[str]) -> Index:

@@ -14,6 +14,7 @@ from tffair.io import template_pairs
 from tffair.io.cells import refuse_rows, to_flags, to_numbers
 from tffair.io.manifest import clean_paths
 from tffair.io.tables import Columns, read_table
+from tffair.notes import Note
 
 _FACES = "_face_tid_mid.txt"
 _NAMES = {"template_id": "template", "subject_id": "identity", "file": "path", "media_id": "media"}
@@ -72,8 +73,12 @@ def _read_b_or_c(root: Path, stem: str) -> Index:
         table = table.drop(columns=["role", "gallery"], errors="ignore")
         table["identity"] = _linked_by_pairs(table["template"], pairs)
         notes.append(
-            f"The 1N lists in {faces.parent} do not name every template's subject, so templates count as one "
-            "person only if genuine pairs link them. Trust the pair list's rates more than the searches'."
+            Note(
+                "linked_by_pairs",
+                f"The 1N lists in {faces.parent} do not name every template's subject, so templates count as "
+                "one person only if genuine pairs link them. Trust the pair list's rates more than the "
+                "searches'.",
+            )
         )
     return Index(table, root, str(root), f"IJB-{stem[-1].upper()}", notes=tuple(notes), template_pairs=pairs)
 

@@ -13,6 +13,7 @@ import pandas as pd
 from tffair.data.image_paths import holder
 from tffair.data.index import MAX_AGE, SPLITS, Index
 from tffair.errors import InputError
+from tffair.io import archives
 from tffair.io.cells import (
     IMAGE_NAME,
     each_distinct,
@@ -22,12 +23,13 @@ from tffair.io.cells import (
     to_numbers,
 )
 from tffair.io.tables import Columns, read_table
+from tffair.notes import Note, say_notes
 
 SPLIT_NAMES = {
     **{name: name for name in SPLITS},
     **{"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"},
 }
-LABEL_ARRAYS = ("identity", "identities", "label", "labels", "label_strings", "y", "ids", "arr_1")
+_PLURALS = {f"{name}s": name for name in ("path", "group", "age", "split", "gender", "race")}
 
 
 def clean_paths(cells: pd.Series) -> pd.Series:
@@ -94,26 +96,36 @@ def _guess(rows: pd.DataFrame) -> Sequence[str] | None:
     return ["identity"] if rows.shape[1] == 1 and rows[0].str.isdecimal().all() else None
 
 
+def _of_archive(archive: archives.Archive, name: str) -> dict[str, np.ndarray]:
+    """Its identities, and every other array with an entry for each image."""
+    key = archive.first_of(archives.LABEL_NAMES)
+    if key is None:
+        raise InputError(
+            f"{name} has no array of identities, such as one named identity or labels. Give --data."
+        )
+    columns = archive.columns(archive[key].size)
+    if key not in columns:
+        raise InputError(
+            f"{name} must have one identity for each image, not an array of shape {archive[key].shape}."
+        )
+    columns["identity"] = columns.pop(key)
+    for plural, singular in _PLURALS.items():
+        if plural in columns and singular not in columns:
+            columns[singular] = columns.pop(plural)
+    if archive.is_joined and pd.Series(columns["split"]).groupby(columns["identity"]).nunique().max() > 1:
+        text = f"The splits of {name} divide images, not people. So they are joined, and not used as splits."
+        say_notes([Note("splits_of_images", text)])
+        del columns["split"]
+    return columns
+
+
 def _label_array(source: Any, name: str) -> Any:
     """Turns an array of identities into a table, and leaves anything else as it is."""
-    if isinstance(source, Path) and source.suffix.lower() in (".npy", ".npz"):
-        try:
-            stored = np.load(source)
-            if not isinstance(stored, np.ndarray):
-                if not (keys := [key for key in LABEL_ARRAYS if key in stored]):
-                    raise InputError(
-                        f"{name} has no array of identities, such as one named identity or labels. Give "
-                        "--data."
-                    )
-                extra = {key: stored[key] for key in ("path", "group", "age") if key in stored}
-                return {"identity": stored[keys[0]].ravel(), **extra}
-            source = stored
-        except (ValueError, EOFError, OSError) as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError(
-                f"Cannot read {name} as a NumPy array. Save labels as numbers or text (dtype=str)."
-            ) from None
+    if isinstance(source, Path) and source.suffix.lower() in archives.SUFFIXES:
+        with archives.reading(name):
+            source = np.load(source)
+            if not isinstance(source, np.ndarray):
+                return _of_archive(archives.Archive(source), name)
     is_flat = isinstance(source, list | tuple) and source and np.isscalar(source[0])
     if is_flat or (isinstance(source, np.ndarray | pd.Series) and not getattr(source.dtype, "names", None)):
         if np.ndim(labels := np.squeeze(np.asarray(source))) != 1:

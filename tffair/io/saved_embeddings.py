@@ -1,28 +1,23 @@
 """Ties saved embeddings to the images of a data set."""
 
 import dataclasses
+import posixpath
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.io.embeddings import Embeddings, Origin
-from tffair.io.folder_order import match_folder
-from tffair.matching.metrics import DOT
-from tffair.settings import Settings, setting
-
-
-@dataclasses.dataclass(frozen=True)
-class ArraySettings(Settings):
-    array: str | None = setting(
-        None, "The array or the column that holds the embeddings, if a file has several that could."
-    )
+from tffair.io.folder_order import require_one_order
+from tffair.io.manifest import clean_paths
+from tffair.matching.vectors import Vectors
+from tffair.notes import Note
 
 
 def labels_for(embeddings: Any, data: Any) -> Any:
-    """`data`, or else the file of `embeddings`, which may hold the identities too."""
+    """`data`, or else the file or folder of `embeddings`, which may hold the identities too."""
     if data is None and not (isinstance(embeddings, Path) and embeddings.suffix.lower() != ".npy"):
         raise InputError("--embeddings needs --data, which says who each image shows.")
     return embeddings if data is None else data
@@ -33,28 +28,60 @@ def numbered(index: Index) -> Index:
     return dataclasses.replace(index, table=index.table.assign(**{Index.ROW: np.arange(len(index))}))
 
 
-def refuse_remedied(stored: Embeddings) -> None:
-    if stored.metric == DOT.name:
+class Matches(NamedTuple):
+    """Each image's row among saved vectors. Where its reason is not empty, it has none."""
+
+    rows: np.ndarray
+    reasons: np.ndarray
+    notes: list[str]
+
+
+def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Matches:
+    """By path if both sides have paths, and otherwise by place.
+
+    `names_matter` when images are also looked up by name, as for a pair list.
+    """
+    if stored.paths is not None and (index.table["path"] != "").any():
+        rows = _by_path(stored, index)
+    else:
+        if len(stored.rows) != len(index):
+            raise InputError(
+                f"The embeddings of {stored.name} do not match {index.source}: there are {len(stored.rows)} "
+                "of "
+                f"them, for {len(index)} images. Without paths, they must have a row for each image, in the "
+                "same order."
+            )
+        if index.in_folder_order:
+            require_one_order(stored.name, index, names_matter)
+        rows = np.arange(len(index))
+    reasons = np.array([*[""] * len(stored.rows), *stored.refused.values()], object)[rows]
+    notes: list[str] = []
+    spare = len(stored.rows) - np.sum(reasons == "")
+    if spare > 0:
+        text = f"{spare} embeddings of {stored.name} match no image of {index.source}, and are left out."
+        notes.append(Note("spare_embeddings", text))
+    return Matches(np.where(reasons == "", rows, 0), reasons, notes)
+
+
+def _by_path(stored: Vectors, index: Index) -> np.ndarray:
+    """The refused images are numbered after the others."""
+    assert stored.paths is not None
+    paths = pd.Index(clean_paths(pd.Series([*stored.paths, *stored.refused])))
+    wanted = index.column("path")
+    if np.array_equal(paths, wanted):
+        return np.arange(len(index))
+    if not paths.is_unique:
+        raise InputError(f"{stored.name} has the path {paths[paths.duplicated()][0]!r} twice. Keep one.")
+    rows = paths.get_indexer(wanted)
+    if (rows < 0).all():  # They may start from a folder above the data's.
+        shared_folders = posixpath.commonprefix(list(paths)).split("/")[:-1]
+        for depth in range(1, len(shared_folders) + 1):
+            shorter = paths.str[len("/".join(shared_folders[:depth])) + 1 :]
+            rows = max(rows, shorter.get_indexer(wanted), key=lambda found: np.sum(found >= 0))
+    if (rows < 0).any():
         raise InputError(
-            f"{stored.name} holds a remedy's vectors already. Give the encoder's own embeddings."
+            f"The embeddings of {stored.name} do not match {index.source}: {np.sum(rows < 0)} of its "
+            f"{len(index)} images have no embedding, such as {wanted[rows.argmin()]!r}. The embeddings' "
+            f"paths look like {paths[0]!r}. Give the --data that they were made from."
         )
-
-
-def require_same_origin(name: str, origin: Origin | None, other_name: str, other: Origin | None) -> None:
-    """Vectors can be compared only if one model made them. An origin that is unknown passes."""
-    if origin is not None and other is not None and origin != other:
-        raise InputError(
-            f"The vectors of {other_name} were made by {other.describe()}, and those of {name} by "
-            f"{origin.describe()}, so they cannot be compared. Embed both with one model."
-        )
-
-
-def match_rows(stored: Embeddings, index: Index, names_matter: bool) -> tuple[np.ndarray, list[str]]:
-    rows, notes = stored.rows_for(index), list[str]()
-    if index.in_folder_order and not stored.has_paths_of(index):
-        rows, notes = match_folder(stored, index, names_matter=names_matter)
-    if spare := len(stored.vectors) - len(rows):
-        notes.append(
-            f"{spare} embeddings of {stored.name} match no image of {index.source}, and are left out."
-        )
-    return rows, notes
+    return rows

@@ -12,13 +12,13 @@ import pandas as pd
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.io.cells import (
-    number_problem,
     refuse_rows,
     refuse_twins,
     to_flags,
     to_numbers,
 )
 from tffair.io.delimited_text import Grid, read_text
+from tffair.io.failed_comparisons import scores_in
 from tffair.io.manifest import clean_ages, clean_splits
 from tffair.io.tables import Columns, read_table, widest
 
@@ -86,12 +86,18 @@ def read_scores(
     renames: Mapping[str, str] = {},
     asked: Collection[str] = (),
     watch: Callable[[pd.DataFrame], None] = lambda chunk: None,
+    marks: Sequence[str] | None = None,
 ) -> ScoreTable:
-    """`source` is a file, a DataFrame or a mapping of columns. Of its further columns, only the `asked` are
-    read.
+    """`source` is a file, a DataFrame or a mapping of columns.
+
+    Of its further columns, only the `asked` are read. A score that is one of the `marks` becomes NaN.
     """
-    table = _two_files(source) if isinstance(source, TwoFiles) else _read(source, name, renames, asked, watch)
-    scores = _scores(name, table.pop("score"))
+    if isinstance(source, TwoFiles):
+        table = _two_files(source, marks)
+        scores = table.pop("score").to_numpy()
+    else:
+        table = _read(source, name, renames, asked, watch)
+        scores = scores_in(name, table.pop("score"), marks)
     if "bfw" in table:  # Its people are the folders of its images.
         for side in ("identity_a", "identity_b"):
             table[side] = table[side].map(posixpath.dirname).astype("category")
@@ -158,7 +164,7 @@ def _read(
         raise
 
 
-def _two_files(files: TwoFiles) -> pd.DataFrame:
+def _two_files(files: TwoFiles, marks: Sequence[str] | None) -> pd.DataFrame:
     """The score is a file's column of that name, or without a header the last."""
 
     def last(rows: pd.DataFrame) -> Sequence[str] | None:
@@ -182,19 +188,9 @@ def _two_files(files: TwoFiles) -> pd.DataFrame:
             Columns([("score",)], guess=last, wanted="score".__eq__, numbers=("score",)),
             compact=True,
         )
-        parts.append(_scores(name, cells["score"]))
+        parts.append(scores_in(name, cells["score"], marks))
     same = pd.Categorical.from_codes(np.repeat([0, 1], list(map(len, parts))), ["1", "0"])
     return pd.DataFrame({"score": np.concatenate(parts), "same": same})
-
-
-def _scores(name: str, cells: pd.Series) -> np.ndarray:
-    scores = to_numbers(cells)
-    if (wrong := ~np.isfinite(scores)).any():
-        problem = number_problem(
-            cells[wrong].iloc[0], "is not a finite number; score the pair again, or remove its row"
-        )
-        refuse_rows(name, cells, wrong, problem)
-    return scores.to_numpy()
 
 
 def _same(name: str, table: pd.DataFrame, people: np.ndarray | None) -> np.ndarray:

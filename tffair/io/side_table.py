@@ -13,6 +13,7 @@ from tffair.io import tables
 from tffair.io.cells import refuse_rows
 from tffair.io.delimited_text import read_text
 from tffair.io.manifest import clean_labels, clean_paths, refuse_two_splits
+from tffair.notes import Note
 
 _LST_LINE = re.compile(r"\s*(?!\d+\s)\S.*?\s+(\d+)\s+(\d+)\s*")
 
@@ -76,5 +77,5 @@ def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
     joined = index.table.assign(**{**added, **added[text].fillna("")})
     refuse_two_splits(index.source, joined.rename_axis("row"))
     columns = ", ".join(dict.fromkeys(added.columns.str.lower()))
-    note = f"The {columns} come from {path}, which lacks {missing.sum()} of the images."
+    note = Note("side_table", f"The {columns} come from {path}, which lacks {missing.sum()} of the images.")
     return dataclasses.replace(index, table=joined, notes=(*index.notes, note))

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tffair.data.image_paths import PACK, RECORDS
+from tffair.data.image_paths import PACK, PREPARED, RECORDS
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
 from tffair.errors import InputError
-from tffair.io import grouping, landmarks, side_table
+from tffair.io import grouping, landmarks, side_table, vector_containers
 from tffair.io.containers import read_pack, read_recordio
 from tffair.io.folders import read_folder
 from tffair.io.ijb import read_ijb
@@ -26,7 +26,6 @@ DATA_HELP = "synthetic, a CSV manifest, a RecordIO set, or a folder of images."
 ANY_IMAGES_HELP = (
     "An image, a list of paths, a folder of images, a CSV manifest, a RecordIO set, or synthetic."
 )
-PREPARED = "prepare.json"
 _MORPH_TABLE = "morph_2008_noncommercial.csv"
 _MORPH_COLUMNS = {"photo": "path", "id_num": "identity", "race": "group"}
 
@@ -63,7 +62,6 @@ class ReadSettings(Settings):
     )
     missing: tuple[str, ...] | None = setting(None, "Labels that mean unknown, such as NA.")
     skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
-    aligned: bool = setting(False, "The images are aligned crops, even if their sizes suggest photographs.")
 
     @property
     def renames(self) -> dict[str, str]:
@@ -97,6 +95,8 @@ def load_index(
         suffix = source.suffix.lower() if isinstance(source, Path) else ""
         if isinstance(source, Path) and not reading.layout and (ijb := read_ijb(source)):
             index = ijb
+        elif labels_only and isinstance(source, Path) and vector_containers.reader_for(source):
+            index = _of_container(source)
         elif (
             anonymous
             and not reading.layout
@@ -182,6 +182,16 @@ def _main_file(data: str | os.PathLike) -> Path:
         else []
     )
     return below[0] if len(set(below)) == 1 else path
+
+
+def _of_container(path: Path) -> Index:
+    """The identities that are kept with a gallery's vectors."""
+    read = vector_containers.reader_for(path)
+    found = read and read(path, None)
+    if not found or found.identities is None:
+        raise InputError(f"{path} does not say who each vector shows. Give --data.")
+    columns = {"identity": found.identities} | ({} if found.paths is None else {"path": found.paths})
+    return dataclasses.replace(read_manifest(columns, labels_only=True), source=str(path), layout="gallery")
 
 
 def _read_tree(root: Path, layout: str | None) -> Index:

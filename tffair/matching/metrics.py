@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 
 from tffair.errors import InputError
+from tffair.notes import Note
 
 _BLOCK_SCORES = 16_000_000
 _MOST_ACCEPTED = 0.8
+WHICH_METRIC = (
+    "Add --metric=cosine if it is a cosine, --metric=euclidean if it is a distance, as dlib's is, or "
+    "--metric=cosine --distances if it is 1 - cosine, as deepface's is."
+)
 _LONG_LIST, _GATHERING_COST = 1_000_000, 60  # A pair by itself costs as much as so many in a matrix product.
 
 
@@ -29,9 +34,11 @@ class Metric:
     Attributes:
         name: What a report calls it.
         is_distance: Whether users see scores and thresholds negated, as distances.
+        keeps_lengths: Whether the lengths of an encoder's vectors matter, and not their directions alone.
         is_geometric: Whether the rows are points in a space, so that scores have bounds and angles a meaning.
     """
 
+    keeps_lengths = False
     is_geometric = True
 
     def __init__(self, name: str, is_distance: bool = False) -> None:
@@ -48,6 +55,8 @@ class Metric:
                 f"--threshold is a cosine, from -1 to 1, not {threshold:g}. For a distance, set "
                 "--metric=euclidean."
             )
+        if self in (COSINE_DISTANCE, EUCLIDEAN_L2) and threshold > 2.001:
+            raise InputError(f"--threshold is a distance between directions, from 0 to 2, not {threshold:g}.")
         if self.is_distance and threshold < -0.001:
             raise InputError(f"--threshold is a distance, which cannot be {threshold:g}.")
 
@@ -108,8 +117,26 @@ class _Cosine(Metric):
         return -1.0, 1.0
 
 
+class _CosineDistance(_Cosine):
+    """1 - cosine, as deepface and SciPy have it."""
+
+    def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return super().matrix(rows, columns) - 1
+
+    def against(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return super().against(rows, vectors) - 1
+
+    def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return super().rowwise(one, other) - 1
+
+    def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
+        return -2.0, 0.0
+
+
 class _Euclidean(Metric):
     """It works in float64, since short distances between long vectors are small differences of large sums."""
+
+    keeps_lengths = True
 
     def prepare(self, vectors: np.ndarray) -> np.ndarray:
         return np.asarray(vectors, np.float64)
@@ -127,6 +154,13 @@ class _Euclidean(Metric):
     def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
         radius = np.linalg.norm(embeddings - embeddings.mean(axis=0), axis=1).max()
         return -2 * float(radius) or -1.0, 0.0
+
+
+class _UnitEuclidean(_Euclidean):
+    keeps_lengths = False
+
+    def prepare(self, vectors: np.ndarray) -> np.ndarray:
+        return unit_rows(super().prepare(vectors))
 
 
 class _Dot(Metric):
@@ -157,24 +191,32 @@ def sides(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 DOT = _Dot("dot")
-COSINE, EUCLIDEAN = _Cosine("cosine"), _Euclidean("euclidean", is_distance=True)
-METRICS: dict[str, Metric] = {"cosine": COSINE, "euclidean": EUCLIDEAN}
+COSINE = _Cosine("cosine")
+COSINE_DISTANCE = _CosineDistance("cosine distance", is_distance=True)
+EUCLIDEAN = _Euclidean("euclidean", is_distance=True)
+EUCLIDEAN_L2 = _UnitEuclidean("euclidean_l2", is_distance=True)
+METRICS: dict[str, Metric] = {metric.name: metric for metric in (COSINE, EUCLIDEAN, EUCLIDEAN_L2)}
+# For scores that someone else computed, by a rule that they did not name.
+SIMILARITY = Metric("similarity")
+DISTANCE = Metric("distance", is_distance=True)
+DISTANCE_NAMES = [metric.name for metric in (COSINE_DISTANCE, EUCLIDEAN, EUCLIDEAN_L2, DISTANCE)]
 
 
 def has_unit_length(vectors: np.ndarray) -> bool:
     return bool(np.abs(np.linalg.norm(vectors[:1000].astype(float), axis=1) - 1).max() < 1e-3)
 
 
-def uneven_lengths(vectors: np.ndarray) -> str | None:
+def uneven_lengths(vectors: np.ndarray) -> list[str]:
     """A warning for vectors that are about to lose their lengths, if those lengths differ."""
     lengths = np.linalg.norm(vectors[:: len(vectors) // 10_000 + 1].astype(float), axis=1)
     if np.ptp(lengths) <= 0.01 * lengths.mean():
-        return None
-    return (
+        return []
+    text = (
         f"The embeddings have lengths from {lengths.min():.3g} to {lengths.max():.3g}, which the cosine "
         "ignores. If the model is deployed with Euclidean distance, as dlib's is, these are not its error "
         "rates: set --metric=euclidean. Set --metric=cosine to confirm the cosine."
     )
+    return [Note("uneven_lengths", text)]
 
 
 def require_plausible_cosine(threshold: float, accepted: float) -> None:
@@ -182,5 +224,5 @@ def require_plausible_cosine(threshold: float, accepted: float) -> None:
     if accepted > _MOST_ACCEPTED:
         raise InputError(
             f"As a cosine, --threshold={threshold:g} accepts {accepted:.0%} of all pairs, so it is probably "
-            "something else. Add --metric=euclidean if it is a distance, as dlib's is, or --metric=cosine."
+            f"something else. {WHICH_METRIC}"
         )

@@ -4,17 +4,19 @@ With deterministic ops on, one generator or stateful Python function anywhere in
 run one batch at a time, without reading ahead. So every Python function here is stateless.
 """
 
+import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tffair.console import progress
-from tffair.images import image_bytes
+from tffair.errors import InputError
+from tffair.images.decoding import UnreadableError, for_tensorflow, require_readable, unreadable
 from tffair.pipeline import decoding
 from tffair.pipeline.augment import AugmentSettings, augment
-from tffair.pipeline.checks import check_images
 from tffair.pipeline.streams import IN_FLIGHT, untuned
 
 Batch = dict[str, tf.Tensor]
@@ -35,7 +37,7 @@ def training_batches(
     slots = range(batch_size)[share]
 
     def read(rows: np.ndarray) -> np.ndarray:
-        return np.array(image_bytes.servable_again([files[row] for row in rows.tolist()]), object)
+        return np.array(for_tensorflow([files[row] for row in rows.tolist()]), object)
 
     def load_images(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
         encoded = tf.ensure_shape(tf.numpy_function(read, [rows], tf.string, stateful=False), [len(slots)])
@@ -124,9 +126,9 @@ def each_batch(
         for start in range(0, len(files), _READ_BATCH):
             batch = files[start : start + _READ_BATCH]
             try:
-                yield np.asarray(function(tf.constant([image_bytes.servable(file) for file in batch])))
-            except (tf.errors.InvalidArgumentError, image_bytes.UnreadableError):
-                check_images(files[start:])
+                yield np.asarray(function(tf.constant(for_tensorflow(batch))))
+            except (tf.errors.InvalidArgumentError, UnreadableError):
+                require_readable(files[start:])
                 raise
             bar.update(len(batch))
 
@@ -135,3 +137,17 @@ def map_files(
     function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
 ) -> np.ndarray:
     return np.concatenate(list(each_batch(function, files, label)))
+
+
+@contextlib.contextmanager
+def naming_lost_images(files: Sequence[str]) -> Iterator[None]:
+    """For checked `files` that a pipeline reads later. A pipeline buries their errors in its own."""
+    advice = "It could be read when the run began. Restore it, and repeat the command to resume."
+    try:
+        yield
+    except (tf.errors.UnknownError, tf.errors.InvalidArgumentError) as error:
+        if found := re.search(r"UnreadableError: (.+)", error.message):
+            raise InputError(f"{found[1]} {advice}") from None
+        for file, reason in unreadable(files if "Decode" in error.message else []).items():
+            raise InputError(f"Cannot read {file}: {reason} {advice}") from None
+        raise

@@ -13,6 +13,7 @@ from tffair.audit.sections import (
     Changes,
     Comparison,
     ErrorKind,
+    FailureRate,
     Failures,
     Measure,
     OperatingPoint,
@@ -42,7 +43,9 @@ _METRICS = {
     "euclidean": "Euclidean distance: a pair matches at or below the threshold",
     "dot": "the remedy's dot product: a pair matches at or above the threshold",
     "similarity": "the given similarities: a pair matches at or above the threshold",
-    "negated distance": "the given distances, negated: a pair matches at or above the threshold",
+    "distance": "the given distances: a pair matches at or below the threshold",
+    "cosine distance": "1 - cosine: a pair matches at or below the threshold",
+    "euclidean_l2": "the distance between unit vectors: a pair matches at or below the threshold",
 }
 
 
@@ -264,6 +267,26 @@ def of_failures(failures: Failures) -> list[str]:
     parts = {"All": failures, **{f"Group {name}": part for name, part in failures["groups"].items()}}
     return [
         f"{name}: {part['failed']} of {part['images']} images failed, "
-        f"{percent(part['rate'])} ({span(part['rate_interval'])})."
+        f"{percent(part['rate'])} ({span(part['rate_interval'])}){reasons_of(part)}."
         for name, part in parts.items()
+    ]
+
+
+def reasons_of(failures: FailureRate) -> str:
+    counts = [f"{count} {reason}" for reason, count in failures.get("reasons", {}).items()]
+    return f": {', '.join(counts)}" if counts else ""
+
+
+def with_refusals(point: OperatingPoint) -> list[str]:
+    if "fnmr_with_refusals" not in point:
+        return []
+    groups = [
+        f"{percent(part['fnmr_with_refusals'])} for {name}"
+        for name, part in point.get("groups", {}).items()
+        if "fnmr_with_refusals" in part
+    ]
+    each = f": {listing(groups)}" if groups else ""
+    return [
+        "With the pairs that could not be compared counted as rejected, the FNMR is "
+        f"{percent(point['fnmr_with_refusals'])}{each}."
     ]

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from tffair.audit.sections import ErrorKind, OperatingPoint, Report
-from tffair.matching.metrics import EUCLIDEAN
+from tffair.matching.metrics import DISTANCE_NAMES
 from tffair.reporting import figures, findings
 
 MOST_GROUPS = 10
@@ -18,7 +18,7 @@ _DASHES, _MARKERS = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2))), "os^Dv<>P"
 
 
 def is_distance(report: Report) -> bool:
-    return report["metric"] == EUCLIDEAN.name
+    return report["metric"] in DISTANCE_NAMES
 
 
 def shown_groups(point: OperatingPoint) -> dict[str, str]:

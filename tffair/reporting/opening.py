@@ -115,6 +115,10 @@ def found(report: Report) -> Iterator[str]:
             f"No face was found in {percent(failures['rate'])} of the photographs, and the other rates leave "
             "those out."
         )
+    if "refusals" in report:
+        share = percent(report["refusals"]["rate"])
+        yield f"{share} of the scored faces could not be used, and match nobody."
+    yield from findings.with_refusals(report["operating_points"][0])
 
 
 def against_limits(report: Report) -> list[str]:

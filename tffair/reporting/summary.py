@@ -51,8 +51,7 @@ def summarise(report: Report) -> list[str]:
         if crowd := found.get("among_distractors"):
             lines[-1] += f"; among {crowd['distractors']:,} distractors {crowd['rank1']:.1%}"
     lines += _of_searches(report)
-    if failures := report.get("enrolment"):
-        lines += ["Failures to find a face:", *(f"  {line}" for line in findings.of_failures(failures))]
+    lines += _of_refusals(report)
     if "tuning" in report:
         lines.append(f"Against its start, {report['before']['model']['name']}:")
         lines += [f"  {sentence}" for sentence in outcome.of_tuning(report)]
@@ -63,11 +62,29 @@ def summarise(report: Report) -> list[str]:
         lines += [f"  {sentence}" for sentence in findings.of_comparison(other)]
         if findings.were_searches_asked_for(report):
             lines += [f"  {sentence}" for sentence in findings.changes(other["open_set"][0])]
-        lines += [f"  Note: {note}" for note in other["report"]["notes"] if note not in report["notes"]]
-    lines += [f"Note: {note}" for note in report["notes"]]
+        lines += [f"  {note}" for note in _notes(other["report"]) if note not in _notes(report)]
+    lines += _notes(report)
     return lines + (
         [*limits.of_status(report["gate"]), " ".join(limits.verdict(report))] if "gate" in report else []
     )
+
+
+def _of_refusals(report: Report) -> list[str]:
+    lines = []
+    titles = {
+        "Failures to find a face:": report.get("enrolment"),
+        "Faces that were refused:": report.get("refusals"),
+    }
+    for title, failures in titles.items():
+        if failures:
+            lines += [title, *(f"  {line}" for line in findings.of_failures(failures))]
+    return lines + findings.with_refusals(report["operating_points"][0])
+
+
+def _notes(report: Report) -> list[str]:
+    """A report of an earlier release has no codes."""
+    codes = [f" [{code}]" for code in report.get("note_codes", ())] or [""] * len(report["notes"])
+    return [f"Note: {note}{code}" for note, code in zip(report["notes"], codes, strict=True)]
 
 
 def _of_searches(report: Report) -> list[str]:
@@ -106,5 +123,6 @@ def summarise_debiasing(report: Report) -> list[str]:
         *outcome.sentences(report),
         f"The remedy is at {findings.origin(points['after'])}. Every person counts equally.",
         *_of_searches(report),
-        *(f"Note: {note}" for note in report["notes"]),
+        *_of_refusals(report),
+        *_notes(report),
     ]

@@ -121,6 +121,7 @@ def tables(report: Report) -> dict[str, pd.DataFrame]:
     rows["failures_to_find_a_face"] = list(
         _by_group(report.get("enrolment", {}), ["rate", "failed", "images"])
     )
+    rows["refused_faces"] = list(_by_group(report.get("refusals", {}), ["rate", "failed", "images"]))
     rows["candidates"] = [
         {"parts": " + ".join(own["parts"]), **_figures(own, ["fnmr", "ratio", "meets_limit"])}
         for own in (report["debias"]["candidates"] if "debias" in report else ())

@@ -13,6 +13,7 @@ import pandas as pd
 from tffair import formats, outputs, storage
 from tffair.errors import InputError
 from tffair.io.tables import write_table
+from tffair.notes import Note, code_of
 from tffair.settings import Settings, setting
 from tffair.sweeps import page, processes, summary
 from tffair.sweeps.spec import Run, Spec
@@ -81,7 +82,7 @@ def run_sweep(planned: Spec, settings: SweepSettings, folder: Path, title: str) 
         page.write_summary(
             folder / "summary.html", title, table, failed, notes, planned.runs[0].flags.get("charts", "svg")
         )
-    lines = [*page.lines(table), *(f"Note: {note}" for note in notes)]
+    lines = [*page.lines(table), *(f"Note: {note} [{code_of(note)}]" for note in notes)]
     lines += [f"Failed: {run['setting']}, seed {run['seed']}. {run['reason']}" for run in failed]
     return Results(runs, table, lines)
 
@@ -110,12 +111,19 @@ def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame,
             )
             scored[run.label] = report["data"]
     table = summary.summarise(results)
-    notes = [f"No report has the figure {key}." for key in planned.figures if key not in set(table["figure"])]
+    notes = [
+        Note("missing_figure", f"No report has the figure {key}.")
+        for key in planned.figures
+        if key not in set(table["figure"])
+    ]
     notes += [
-        f"{label} was scored on other data than {baseline}, so their differences mix both changes."
+        Note(
+            "other_data",
+            f"{label} was scored on other data than {baseline}, so their differences mix both changes.",
+        )
         for label, baseline in {run.label: run.baseline for run, _ in results}.items()
         if scored[label] != scored.get(baseline, scored[label])
     ]
     if any(data["synthetic"] for data in scored.values()):
-        notes.append("The faces are drawn, so this says nothing about real people.")
+        notes.append(Note("drawn_faces", "The faces are drawn, so this says nothing about real people."))
     return table, notes

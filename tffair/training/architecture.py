@@ -7,12 +7,12 @@ from pathlib import Path
 import tensorflow as tf
 
 from tffair.errors import InputError
+from tffair.inference.feeding import Feed
 from tffair.layers.affine import Standardise
 from tffair.matching.metrics import METRICS
 from tffair.models.adapter import adapter
 from tffair.models.backbones import Backbone, Hooks
 from tffair.models.encoder import EncoderSettings, Served
-from tffair.pipeline.feed import Feed
 from tffair.training.config import Architecture
 from tffair.training.recipe import Recipe
 

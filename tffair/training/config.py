@@ -3,7 +3,7 @@
 from typing import Any, TypedDict
 
 from tffair.data.counts import ImageCounts
-from tffair.serving.metadata import FittedTo
+from tffair.inference.metadata import FittedTo
 
 
 class RunData(TypedDict):

@@ -33,17 +33,24 @@ def gpu_notes() -> list[str]:
     """What TensorFlow says only in its own log, which is hidden."""
     if not (cards := _cards()):
         return [
-            f"This machine has a GPU ({name}), but TensorFlow cannot use it, so the run is on the CPU. On "
-            "Linux, pip install 'tffair[gpu]' adds CUDA. TF_CPP_MIN_LOG_LEVEL=0 shows the cause."
+            Note(
+                "gpu_unused",
+                f"This machine has a GPU ({name}), but TensorFlow cannot use it, so the run is on the CPU. "
+                "On Linux, pip install 'tffair[gpu]' adds CUDA. TF_CPP_MIN_LOG_LEVEL=0 shows the cause.",
+            )
             for name in _installed_cards()[:1]
         ]
     names = tf.sysconfig.get_build_info().get("cuda_compute_capabilities", [])
     built = [divmod(int(re.sub(r"\D", "", name)), 10) for name in names]
     # A card runs the kernels of its own generation, up to its own minor version.
     return [
-        f"TensorFlow {tf.__version__} has no kernels built for {name} (compute capability {major}.{minor}). "
-        "It compiles them first, which can take half an hour without any output, and may fail. "
-        "On Python 3.12 or later, tffair takes the newest TensorFlow."
+        Note(
+            "gpu_without_kernels",
+            f"TensorFlow {tf.__version__} has no kernels built for {name} (compute capability "
+            f"{major}.{minor}). "
+            "It compiles them first, which can take half an hour without any output, and may fail. "
+            "On Python 3.12 or later, tffair takes the newest TensorFlow.",
+        )
         for name, (major, minor) in cards.items()
         if built and not any((major, 0) <= each <= (major, minor) for each in built)
     ]

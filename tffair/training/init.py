@@ -1,29 +1,36 @@
 """What `--init` names: a finished run, an ONNX file, or weights as safetensors."""
 
 import functools
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tffair import registry
+from tffair import registry, storage
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
+from tffair.evaluation.splits import same_names
+from tffair.inference.face_model import FaceModel
+from tffair.inference.feed_check import drawn_faces
+from tffair.inference.foreign import ForeignEncoder
+from tffair.inference.onnx_models import OnnxGraph, files_of_onnx
+from tffair.inference.opening import of_foreign_graph, open_model
+from tffair.inference.settings import ModelSettings
 from tffair.models import insightface
 from tffair.models.encoder import Encoder, Variant
 from tffair.models.weights import assign_weights, named_weights
-from tffair.serving.embedder import Embedder
-from tffair.serving.exporting import export_for_now
-from tffair.serving.foreign import ForeignEncoder
-from tffair.serving.metadata import ExportMetadata
+from tffair.notes import Note
+from tffair.pipeline.decoding import fit_and_scale
+from tffair.runtime import open_session
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, FrozenSource
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
+_TOLERANCE, _HALF_TOLERANCE = 1e-3, 3e-2
+_INSTEAD = "You can still embed the images with it, and give those to train --embeddings or to debias."
 _ENCODER_FLAGS = ("backbone", "image_size", "embedding_size")
 
 
@@ -51,17 +58,18 @@ class Init:
         """Those that its layers do not start with."""
         return {}
 
-    def as_served(self, origin: ExportMetadata) -> Embedder:
-        """The encoder itself, as `evaluate` would open it."""
+    def as_it_was(self) -> FaceModel | Encoder:
+        """The encoder itself, as `evaluate` would open it, or else as weights that are yet to be exported."""
         raise NotImplementedError
 
     def fingerprint(self) -> Any:
-        return hashlib.sha256(self.path.read_bytes()).hexdigest()
+        return storage.digest([self.path])
 
     def notes(self, protocol: Protocol) -> list[str]:
-        return [
+        text = (
             f"Whom {self.path} was trained on is unknown. If on the scored people, the figures are too good."
-        ]
+        )
+        return [Note("perhaps_seen", text)]
 
     def variant(self) -> Variant | None:
         return None
@@ -99,32 +107,54 @@ class _Onnx(Init):
         return {"mirror": "none"}
 
     @functools.cached_property
-    def _model(self) -> ForeignEncoder:
-        return ForeignEncoder(
-            self.path, self.recipe.foreign, self.recipe.serving.mirror, self.recipe.metric.metric
-        )
+    def _graph(self) -> OnnxGraph:
+        return OnnxGraph(self.path, open_session(self.path), self.recipe.foreign.output_name)
+
+    @functools.cached_property
+    def _model(self) -> FaceModel:
+        recipe = self.recipe
+        flags = {**recipe.foreign.as_flags(), "mirror": recipe.serving.mirror, "metric": recipe.metric.metric}
+        return of_foreign_graph(self._graph, ModelSettings.from_flags(flags))
+
+    @property
+    def _encoder(self) -> ForeignEncoder:
+        assert isinstance(self._model.encoder, ForeignEncoder)
+        return self._model.encoder
 
     def as_source(self) -> FrozenSource:
-        model = self._model
-        if model.feed is None:
-            raise InputError(f"{self.path} takes encoded images, so it cannot be trained.")
+        feed = self._encoder.feed
+        if feed is None or self._graph.switches:
+            inputs = "encoded images" if feed is None else f"the input {', '.join(self._graph.switches)}"
+            raise InputError(f"{self.path} takes {inputs}, so it cannot be trained. {_INSTEAD}")
         architecture = Architecture(
-            metric=model.metric.name,
-            dimensions=model.dimensions,
-            onnx={"feed": model.feed._asdict(), "ends": list(model.graph.parts)},
+            metric=self._model.metric.name,
+            dimensions=self._encoder.dimensions,
+            onnx={"feed": feed._asdict(), "ends": [self._graph.input, self._graph.output]},
         )
         return FrozenSource(settings={}, label_maps={}, architecture=architecture)
 
-    def as_served(self, origin: ExportMetadata) -> Embedder:
+    def as_it_was(self) -> FaceModel:
         return self._model
 
+    def fingerprint(self) -> Any:
+        return storage.digest(files_of_onnx(self.path))
+
     def require_fit(self, variant: Variant | None) -> None:
+        """Also holds our copy of the network to the file's own embeddings."""
         super().require_fit(variant)
         with precision_policy("float32"):
-            encoder = Encoder(
-                with_architecture(Recipe.from_flags({}), self.as_source()["architecture"], self.path).encoder
+            recipe = with_architecture(Recipe.from_flags({}), self.as_source()["architecture"], self.path)
+            copy = Encoder(recipe.encoder)
+        feed, faces = self._encoder.feed, drawn_faces(1, 2)
+        assert feed is not None
+        expected = self._encoder.run(faces, feed)
+        found = copy.backbone(fit_and_scale(np.array(faces), feed.size)).numpy()
+        allowed = (_HALF_TOLERANCE if feed.dtype == "float16" else _TOLERANCE) * np.abs(expected).max()
+        if found.shape != expected.shape or not np.abs(found - expected).max() <= allowed:
+            raise InputError(
+                f"{self.path} cannot be trained, because tffair's copy of it gives other embeddings. "
+                f"{_INSTEAD}"
             )
-        self._model.require_same_as(lambda images: encoder.backbone(images).numpy())
 
 
 class _Safetensors(Init):
@@ -142,11 +172,11 @@ class _Safetensors(Init):
         self.own_weights()
         super().require_fit(variant)
 
-    def as_served(self, origin: ExportMetadata) -> Embedder:
+    def as_it_was(self) -> Encoder:
         with precision_policy("float32"):
             encoder = Encoder(self.recipe.encoder)
         assign_weights(encoder, self.own_weights())
-        return export_for_now(encoder, self.recipe.serving.mirror, {**origin, "method": ["imported"]})
+        return encoder
 
 
 class _Run(Init):
@@ -199,14 +229,14 @@ class _Run(Init):
     def own_weights(self) -> Mapping[str, Any]:
         return named_weights([self._run.load_encoder()])
 
-    def as_served(self, origin: ExportMetadata) -> Embedder:
-        return self._run.served(self.recipe.serving.mirror)
+    def as_it_was(self) -> FaceModel:
+        return open_model(self.path, ModelSettings(mirror=self.recipe.serving.mirror))
 
     def fingerprint(self) -> Any:
         return self._run.config
 
     def notes(self, protocol: Protocol) -> list[str]:
-        return self._run.overlap(protocol)
+        return same_names(str(self.path), self._run.config["label_maps"]["identity"], protocol)
 
     def variant(self) -> Variant | None:
         return self._run.recipe().variant(self._run.config["label_maps"])

@@ -13,22 +13,26 @@ from tffair import registry
 from tffair.audit.report import check
 from tffair.audit.sections import Report
 from tffair.data.index import Index
+from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, hold_out, listed_people
 from tffair.data.sampler import Sampler
 from tffair.data.splits import sample_rows
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
-from tffair.images.faces import require_crops
+from tffair.evaluation.sources import Saved, model_of
+from tffair.images.guards import describe_reasons
+from tffair.images.sets import require_crops
+from tffair.images.unreadable import readable, readable_pairs
+from tffair.inference.metadata import FittedTo
 from tffair.io.embeddings import read_embeddings
 from tffair.io.grouping import regroup
-from tffair.io.saved_embeddings import match_rows, numbered, refuse_remedied
+from tffair.io.saved_embeddings import match_rows, numbered
 from tffair.io.sources import SYNTHETIC, label_doubts, load_index, load_pairs
-from tffair.matching.metrics import METRICS, uneven_lengths
+from tffair.matching.metrics import EUCLIDEAN_L2, METRICS
 from tffair.matching.remedies.profile import Profile
 from tffair.methods.base import Method, Setup
 from tffair.models.connecting import connect
-from tffair.pipeline import checks
-from tffair.serving.metadata import FittedTo
+from tffair.notes import Note
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, RunConfig
 from tffair.training.init import Init, open_init
@@ -43,7 +47,8 @@ _PROFILED_IMAGES = 5000
 class Job:
     """A recipe with its data. `index` has everyone, divided; `train` has the rows that are sampled.
 
-    `spare` has the train split's other people, who have too few images.
+    `spare` has the train split's other people, who have too few images. `saved` gives the vectors of a run
+    on embeddings.
     """
 
     recipe: Recipe
@@ -57,6 +62,7 @@ class Job:
     spare: Index
     inputs: Images | Held
     init: Init | None
+    saved: Saved | None
 
     @property
     def starts_trained(self) -> bool:
@@ -76,35 +82,52 @@ def prepare_job(recipe: Recipe) -> Job:
     grouped = regroup(numbered(undivided) if is_frozen else undivided, recipe.source.group_by)
     pairs = load_pairs(recipe.source, grouped, recipe.run.split)
     index = hold_out(grouped, pairs, recipe.split)
-    notes, listed = (
-        [*index.notes, *label_doubts(undivided, recipe.source, recipe.reading, recipe.audit.attributes)],
-        listed_people(pairs, index),
-    )
+    notes = [*index.notes, *label_doubts(undivided, recipe.source, recipe.reading, recipe.audit.attributes)]
+    listed = listed_people(pairs, index)
+    saved = None if takes_images else _open_saved(recipe, undivided)
+    if saved is not None and pairs is not None and Index.ROW not in pairs.images.table:
+        raise InputError(f"{pairs.path} has images outside --data, so it cannot be used with --embeddings.")
+    if saved is not None and saved.stored.refused:
+        index, pairs = _with_vectors(saved, index, pairs, notes)
     if recipe.reading.skip_unreadable and takes_images:
-        readable, pairs, skipped = checks.skip_unreadable(index, pairs)
-        index, notes = readable or index, notes + skipped
+        known_notes = len(index.notes)
+        index = readable(index)
+        pairs, skipped_pairs = readable_pairs(pairs)
+        notes += [*index.notes[known_notes:], *skipped_pairs]
     protocol = Protocol.of(index, pairs, recipe.run.split)
     check(protocol, recipe.audit)
 
     fitted_to = None
-    if takes_images:
-        require_crops(index, recipe.reading)
+    if saved is None:
+        if not recipe.alignment.aligned:
+            require_crops(index)
         architecture = Architecture() if start is None else start.architecture()
         recipe = with_architecture(recipe, architecture, Path() if start is None else start.onnx_file)
         inputs: Images | Held = Images(recipe.encoder.input_size, recipe.augment)
     else:
-        if pairs is not None and Index.ROW not in pairs.images.table:
-            raise InputError(
-                f"{pairs.path} has images outside --data, so it cannot be used with --embeddings."
-            )
-        inputs, architecture, fitted_to = _saved_embeddings(recipe, undivided, notes)
+        inputs = Held(saved.stored.rows, saved.matches.rows)
+        architecture = Architecture(
+            metric=saved.model.metric.name, dimensions=saved.stored.rows.shape[1], adapter=True
+        )
+        fitted_to = _fitted_to(saved, undivided)
+        notes += saved.notes()
         recipe = with_architecture(recipe, architecture, Path())
     if pairs is not None and not pairs.images.identified:
-        notes.append(f"{pairs.path} names no people, so it cannot be checked that none of them train.")
+        notes.append(
+            Note(
+                "perhaps_seen",
+                f"{pairs.path} names no people, so it cannot be checked that none of them train.",
+            )
+        )
     train, spare = _training_rows(index, recipe.sampler.min_images, notes)
     if (chosen := subset(train, recipe.subset)) is not train:
         sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
-        notes.append(f"Training on {chosen.counts()['people']} of {train.counts()['people']} people{sizes}.")
+        notes.append(
+            Note(
+                "subset",
+                f"Training on {chosen.counts()['people']} of {train.counts()['people']} people{sizes}.",
+            )
+        )
         train = chosen
     recipe = recipe.with_length(recipe.sampler.images_per_pass(train))
     methods = recipe.make_methods()
@@ -159,7 +182,7 @@ def prepare_job(recipe: Recipe) -> Job:
     if fitted_to is not None:
         config["fitted_to"] = fitted_to
     sampler = Sampler(train, recipe.sampler)
-    return Job(recipe, index, train, sampler, methods, protocol, config, notes, spare, inputs, start)
+    return Job(recipe, index, train, sampler, methods, protocol, config, notes, spare, inputs, start, saved)
 
 
 def _require_a_start(recipe: Recipe) -> None:
@@ -179,20 +202,35 @@ def _require_a_start(recipe: Recipe) -> None:
         raise InputError("Embeddings have no mirror images. Set --mirror=none.")
 
 
-def _saved_embeddings(recipe: Recipe, index: Index, notes: list[str]) -> tuple[Held, Architecture, FittedTo]:
+def _open_saved(recipe: Recipe, index: Index) -> Saved:
     name = str(recipe.freezing.embeddings)
-    refuse_remedied(stored := read_embeddings(Path(name).expanduser(), name, recipe.array.array))
-    rows, remarks = match_rows(stored, index, recipe.source.pairs is not None)
-    metric = recipe.metric.metric or stored.metric
-    notes += [*remarks, *filter(None, [None if metric else uneven_lengths(stored.vectors)])]
-    architecture = Architecture(metric=metric or "cosine", dimensions=stored.vectors.shape[1], adapter=True)
+    stored = read_embeddings(Path(name).expanduser(), name, recipe.array.array)
+    stored.refuse_remedy()
+    model = model_of(stored, METRICS[recipe.metric.metric] if recipe.metric.metric else None)
+    if model.metric is EUCLIDEAN_L2:
+        raise InputError(
+            f"{name} was written for euclidean_l2. Add --metric=cosine, which orders pairs alike."
+        )
+    return Saved(model, stored, match_rows(stored, index, recipe.source.pairs is not None))
+
+
+def _with_vectors(
+    saved: Saved, index: Index, pairs: PairList | None, notes: list[str]
+) -> tuple[Index, PairList | None]:
+    """Without the images that `embed` refused."""
+    reasons = saved.reasons(index)
+    if (reasons != "").any():
+        notes.append(Note("refused_faces", f"Some images have no embedding: {describe_reasons(reasons)}."))
+    return index.take(reasons == ""), pairs and pairs.keeping(saved.reasons(pairs.images) == "")
+
+
+def _fitted_to(saved: Saved, index: Index) -> FittedTo:
     sample = sample_rows(numbered(index), _PROFILED_IMAGES)
-    vectors = stored.vectors[rows[sample.column(Index.ROW)]]
-    profile = Profile.fit(vectors, sample.column("identity"), METRICS[architecture["metric"]])
+    profile = Profile.fit(saved.rows(sample), sample.column("identity"), saved.model.metric)
     fitted_to = FittedTo(profile=profile.as_json())
-    if stored.origin is not None:
-        fitted_to["model_digest"] = stored.origin.model_digest
-    return Held(stored.vectors, rows), architecture, fitted_to
+    if saved.stored.origin is not None:
+        fitted_to["model_digest"] = saved.stored.origin.model_digest
+    return fitted_to
 
 
 def label_maps(methods: Sequence[Method]) -> dict[str, list[str]]:
@@ -209,7 +247,12 @@ def _training_rows(index: Index, min_images: int, notes: list[str]) -> tuple[Ind
     has_enough = everyone.table.groupby("identity")["path"].transform("size").to_numpy() >= min_images
     train = everyone.take(has_enough)
     if len(train) < len(everyone):
-        notes.append(f"--min_images={min_images} leaves out {len(everyone) - len(train)} training images.")
+        notes.append(
+            Note(
+                "min_images",
+                f"--min_images={min_images} leaves out {len(everyone) - len(train)} training images.",
+            )
+        )
     if train.counts()["people"] < 2:
         raise InputError(
             f"{index.source} has {train.counts()['people']} people to train on (--min_images={min_images}), "

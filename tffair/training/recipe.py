@@ -11,12 +11,12 @@ from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
-from tffair.io.saved_embeddings import ArraySettings
+from tffair.images.faces import AlignedSettings
+from tffair.inference.settings import ArraySettings, ForeignSettings, ServingSettings, TrainedMetricSettings
 from tffair.io.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
 from tffair.pipeline.augment import AugmentSettings
-from tffair.serving.settings import ForeignSettings, MetricSettings, ServingSettings
 from tffair.settings import Settings, clean_flags, setting
 from tffair.training.hardware import best_precision
 from tffair.training.optimisation import OptimiserSettings
@@ -115,7 +115,8 @@ class FreezingSettings(Settings):
 class Recipe:
     run: RunSettings
     freezing: FreezingSettings
-    metric: MetricSettings
+    metric: TrainedMetricSettings
+    alignment: AlignedSettings
     array: ArraySettings
     foreign: ForeignSettings
     source: SourceSettings

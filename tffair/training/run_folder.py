@@ -11,16 +11,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tffair import __version__, formats, registry, stack, storage
+from tffair import __version__, discovery, formats, stack, storage
 from tffair.audit.sections import Report
-from tffair.data.protocol import Protocol
 from tffair.errors import InputError
+from tffair.inference.metadata import ExportMetadata, TrainedOn, without_names
+from tffair.inference.onnx_models import copy_onnx
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
-from tffair.serving.exporting import export_for_audit, export_for_now
-from tffair.serving.loading import ServedEncoder
-from tffair.serving.metadata import ExportMetadata, TrainedOn, is_audit_of, thresholds_of, without_names
-from tffair.serving.onnx_files import copy_onnx
 from tffair.settings import options_of
 from tffair.training import checkpoints, cluster
 from tffair.training.architecture import name_of, with_architecture
@@ -73,7 +70,7 @@ class RunFolder:
         return storage.read_json(self.report, formats.REPORT)
 
     def require_plugins(self) -> None:
-        registry.require(self.config.get("plugins", {}), str(self.path))
+        discovery.require(self.config.get("plugins", {}), str(self.path))
 
     def recipe(self) -> Recipe:
         self.require_plugins()
@@ -154,13 +151,6 @@ class RunFolder:
             changes.append("the content of an image differs")
         return "; ".join(sorted(changes))
 
-    def overlap(self, protocol: Protocol) -> list[str]:
-        """A note, if people to be scored have the names of people whom this run trained on."""
-        trained = set(self.config["label_maps"]["identity"])
-        seen = trained & protocol.names()
-        note = f"{len(seen)} scored people have the name of someone whom {self.path} trained on."
-        return [note + " If they are the same people, the figures are too good."] if seen else []
-
     @property
     def _kept(self) -> Path:
         return self.best if checkpoints.exist(self.best) else self.checkpoints
@@ -219,33 +209,6 @@ class RunFolder:
                 f"{self.path} was fitted with --mirror={self.mirror}, and works with no other. Leave it out."
             )
         return mirror or self.mirror
-
-    def export(self, folder: Path, mirror: str | None = None) -> ServedEncoder:
-        return export_for_audit(self.load_encoder(), self.fusion(mirror), self.origin, folder)
-
-    def served(self, mirror: str | None) -> ServedEncoder:
-        """Its own export with its thresholds, or one that is made for now with another `mirror` fusion."""
-        report = self.read_report() if self.report.exists() else None
-        if self.encoder.exists() and mirror in (None, self.mirror):
-            served = ServedEncoder(self.encoder)
-            if report is not None:
-                self._require_audit_of(served, report)
-            if report is not None and is_audit_of(report, self.mirror):
-                served.thresholds = thresholds_of(report)
-        else:
-            mirror = self.finished(self.path).fusion(mirror)
-            served = export_for_now(self.load_encoder(), mirror, self.origin)
-        if report is not None:
-            served.objections = report.get("do_not_deploy", ())
-        return served
-
-    def _require_audit_of(self, served: ServedEncoder, report: Report) -> None:
-        """A report of the first release has no digest."""
-        if report.get("about", {}).get("model_sha256") not in (None, served.sha256):
-            raise InputError(
-                f"In {self.path}, the encoder is not the one that {self.report.name} set thresholds for: its "
-                "digest differs. Restore both from a copy."
-            )
 
 
 def _versions() -> dict[str, str]:

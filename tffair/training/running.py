@@ -11,8 +11,10 @@ from tffair import storage
 from tffair.audit.sections import Report
 from tffair.console import say
 from tffair.data.index import digest_of_images
+from tffair.images.decoding import require_readable
 from tffair.models.weights import named_weights
-from tffair.pipeline.checks import check_images, naming_lost_images
+from tffair.notes import say_notes
+from tffair.pipeline.batches import naming_lost_images
 from tffair.training import checkpoints, cluster, devices, hardware, loop
 from tffair.training.architecture import has_onnx
 from tffair.training.auxiliary import AuxiliaryTraining
@@ -33,8 +35,7 @@ class Outcome(NamedTuple):
 def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> Outcome:
     """The chief calls `finish` after the last epoch, to write the run's export and report."""
     recipe, xla = request.recipe, request.hardware.xla
-    for note in hardware.gpu_notes():
-        say(f"Note: {note}")
+    say_notes(hardware.gpu_notes())
     strategy = devices.make_strategy(request.hardware, recipe.sampler.batch_size)
     tf.config.experimental.enable_op_determinism()
     job = prepare_job(recipe)
@@ -44,7 +45,7 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
     if job.recipe.encoder.takes_images:
         files = list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
         if not (request.run.report.exists() or recipe.reading.skip_unreadable):
-            check_images(files)
+            require_readable(files)
         if not job.index.synthetic:
             config["images"] = digest_of_images(files)
 
@@ -107,5 +108,4 @@ def _announce(job: Job, notes: list[str]) -> None:
             f"Training images without a group: {data['train']['without_group']}; "
             f"without an age: {data['train']['without_age']}. They still train."
         )
-    for note in job.notes + notes:
-        say(f"Note: {note}")
+    say_notes(job.notes + notes)

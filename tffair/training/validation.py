@@ -13,6 +13,7 @@ from tffair.data.index import Index
 from tffair.data.splits import by_hash, sample_rows
 from tffair.methods.base import Extract
 from tffair.models.weights import named_weights
+from tffair.notes import Note
 from tffair.stack import keras
 from tffair.training import checkpoints
 from tffair.training.recipe import Recipe
@@ -39,12 +40,17 @@ def choosing_notes(recipe: Recipe, people: Index) -> list[str]:
         return []
     if not _can_choose(_for_choosing(people)):
         return [
-            "Fewer than two val people have two images, so the last epoch is kept, whether or not it is "
-            "the best."
+            Note(
+                "last_epoch_kept",
+                "Fewer than two val people have two images, so the last epoch is kept, whether or not it is "
+                "the best.",
+            )
         ]
-    return ["The scored val people also choose the epoch, which may flatter the figures."] * (
-        recipe.run.split == "val"
-    )
+    return [
+        Note(
+            "val_people_reused", "The scored val people also choose the epoch, which may flatter the figures."
+        )
+    ] * (recipe.run.split == "val")
 
 
 def validation(

@@ -12,10 +12,10 @@ import tensorflow as tf
 from PIL import Image
 
 import tffair
+from tffair.inference.saved_models import SavedModelExport
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.pipeline.augment import AugmentSettings
-from tffair.serving.loading import ServedEncoder
 from tffair.training import loop
 from tffair.training.auxiliary import AuxiliaryTraining
 from tffair.training.inputs import Images
@@ -41,7 +41,7 @@ def people(flags):
 
 @pytest.fixture(scope="module")
 def served(run):
-    return ServedEncoder(run / "encoder")
+    return SavedModelExport(run / "encoder")
 
 
 def test_the_export_takes_bytes_alone_and_gives_only_embeddings(run):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import os
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +54,7 @@ class SyntheticSettings(Settings):
 
 def synthetic_manifest(settings: SyntheticSettings) -> Path:
     """Draws the set, unless the cache has it, and returns its manifest."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tffair"
+    cache = storage.cache_folder()
     key = hashlib.sha256(f"{_VERSION} {settings.as_flags()}".encode()).hexdigest()[:12]
     folder = cache / f"synthetic-{key}"
     cache.mkdir(parents=True, exist_ok=True)

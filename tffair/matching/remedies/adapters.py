@@ -17,6 +17,8 @@ _STEEP = 1e12  # Any lead in a float32 score becomes a whole step.
 class Adapter(Part):
     """x + [x, ReLU(x A + a)] W + b, on standardised vectors."""
 
+    STAGE = "origin"
+
     centre: np.ndarray
     radius: np.ndarray
     hidden: np.ndarray

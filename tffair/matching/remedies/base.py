@@ -9,6 +9,8 @@ import numpy as np
 # Float32 rows of any library. They have the operators + - * / and @, and constants stand on their right.
 Rows = Any
 GROUP_USES = ("none", "inferred", "known")
+# A remedy has at most one part of each, in this order, and then perhaps a shift.
+STAGES = ("origin", "directions", "scores")
 
 
 class Ops(NamedTuple):
@@ -110,11 +112,13 @@ class Part:
     Attributes:
         NAME: What flags, reports and stored runs call it.
         DOES: What it does, in words.
+        STAGE: Its place in a remedy: one of `STAGES`, or "shift".
         GROUP_USE: What it does with groups when it is served: one of `GROUP_USES`.
     """
 
     NAME: ClassVar[str]
-    DOES: ClassVar[str]
+    DOES: ClassVar[str] = "comes from a plug-in"
+    STAGE: ClassVar[str] = "directions"
     GROUP_USE: ClassVar[str] = "none"
 
     def __post_init__(self) -> None:

@@ -40,6 +40,7 @@ class CohortNormalisation(Part):
     """
 
     NAME = "cohort"
+    STAGE = "scores"
     DOES = "measures a score against those that strangers would get with the same two faces"
 
     centre: np.ndarray

@@ -14,6 +14,7 @@ _NUISANCE_AXES = 2
 @dataclasses.dataclass(frozen=True, eq=False)
 class Centring(Part):
     NAME = "centre"
+    STAGE = "origin"
     DOES = "subtracts the mean face, and compares directions from there"
 
     mean: np.ndarray

@@ -55,10 +55,10 @@ class Profile:
         vectors = np.asarray(embeddings[::step], float)
         folds = np.unique(people[::step], return_inverse=True)[1] % _FOLDS
         lengths = []
-        if not metric.is_distance and not has_unit_length(vectors):
+        if not metric.keeps_lengths and not has_unit_length(vectors):
             norms = np.linalg.norm(vectors, axis=1)
             lengths = [float(norms.min() / _ROOM), float(norms.max() * _ROOM)]
-        if not metric.is_distance:
+        if not metric.keeps_lengths:
             vectors = unit_rows(vectors)
 
         own = np.empty(len(vectors))
@@ -70,7 +70,7 @@ class Profile:
         rotated = np.mean(vectors**2) * np.sum(axes**2) + np.sum((centre @ axes) ** 2)
         limit = max(math.sqrt(np.median(own) * rotated), _ROOM * float(np.quantile(own, 0.99)), _TINY)
         axes /= math.sqrt(limit)
-        return cls(centre.astype(np.float32), axes.astype(np.float32), not metric.is_distance, lengths)
+        return cls(centre.astype(np.float32), axes.astype(np.float32), not metric.keeps_lengths, lengths)
 
     def strangeness(self, embeddings: Rows, ops: Ops = NUMPY) -> Rows:
         """A column, which is above 1 for an embedding that looks like another encoder's."""

@@ -1,19 +1,25 @@
 """A whole remedy: from an encoder's embeddings to probe and gallery vectors."""
 
 import dataclasses
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from tffair import discovery
+from tffair.data.spelling import in_any_case
 from tffair.errors import InputError
 from tffair.matching.metrics import Metric, row_blocks
 from tffair.matching.remedies.adapters import ADAPTERS
-from tffair.matching.remedies.base import GROUP_USES, NUMPY, Faces, Labels, Ops, Part, Rows
+from tffair.matching.remedies.base import GROUP_USES, NUMPY, STAGES, Faces, Labels, Ops, Part, Rows
 from tffair.matching.remedies.cohort import CohortNormalisation
 from tffair.matching.remedies.geometry import Centring, NuisanceRemoval, Whitening
 from tffair.matching.remedies.shifts import InferredShift, KnownShift
 
-_IN_ORDER: list[type[Part]] = [
+P = TypeVar("P", bound=type[Part])
+
+_OURS: list[type[Part]] = [
     Centring,
     Whitening,
     NuisanceRemoval,
@@ -21,7 +27,26 @@ _IN_ORDER: list[type[Part]] = [
     InferredShift,
     KnownShift,
 ]
-PARTS = {**ADAPTERS, **{part.NAME: part for part in _IN_ORDER}}
+DEFAULT_PARTS = [part.NAME for part in _OURS]
+FITTED_PARTS = {part.NAME: part for part in _OURS}  # What --remedies takes, with the plug-ins'.
+PARTS = ChainMap[str, type[Part]](FITTED_PARTS, dict(ADAPTERS))
+
+
+def register_remedy(name: str) -> Callable[[P], P]:
+    """Decorates a frozen dataclass that derives from `Part`, which `debias --remedies=name` then tries."""
+    module = discovery.caller()
+
+    def register(part: P) -> P:
+        if Part not in getattr(part, "__mro__", ()) or part.STAGE not in STAGES:
+            raise InputError(
+                f"To be registered as {name!r}, {part!r} must subclass Part, with a STAGE of {STAGES}."
+            )
+        discovery.claim("remedies", name, module, is_taken=name in PARTS)
+        part.NAME = name
+        FITTED_PARTS[name] = part
+        return part
+
+    return register
 
 
 def fit_parts(
@@ -45,10 +70,12 @@ def group_numbers(names: Sequence[str], given: Sequence[str] | None, count: int)
     """The place of each of `count` faces' groups among the `names`, or -1 for an empty one."""
     if given is None or len(given) != count:
         raise InputError(f"This remedy must be told each face's group, which is one of: {', '.join(names)}.")
-    numbers = {"": -1, **{name: number for number, name in enumerate(names)}}
-    for name in set(given) - numbers.keys():
-        raise InputError(f"This remedy knows the groups {', '.join(names)}, but not {name!r}.")
-    return np.array([numbers[name] for name in given], np.int64)
+    numbers = {"": -1, **{in_any_case(name): number for number, name in enumerate(names)}}
+    places = {name: numbers.get(in_any_case(name)) for name in set(given)}
+    for name, place in places.items():
+        if place is None:
+            raise InputError(f"This remedy knows the groups {', '.join(names)}, but not {name!r}.")
+    return np.array([places[name] for name in given], np.int64)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,8 +104,8 @@ class Remedy:
         return self.rows(self.origin[None], [""]).shape[1] // 2
 
     def faces(self, embeddings: Rows, group: Rows | None = None, ops: Ops = NUMPY) -> Faces:
-        vector = embeddings - self.origin if self.metric.is_distance else ops.unit(embeddings)
-        return apply_parts(self.parts, Faces(vector, vector, self.metric.is_distance, group), ops)
+        vector = embeddings - self.origin if self.metric.keeps_lengths else ops.unit(embeddings)
+        return apply_parts(self.parts, Faces(vector, vector, self.metric.keeps_lengths, group), ops)
 
     def one_hot(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers[:, None] == np.arange(len(self.groups))).astype(np.float32)

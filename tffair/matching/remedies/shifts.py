@@ -15,6 +15,8 @@ _LARGEST_LOGIT = 40.0
 class Shift(Part):
     """`fit` leaves the `sizes` [groups, 1] at zero, since they have to be set on held-out pairs."""
 
+    STAGE = "shift"
+
     sizes: np.ndarray
 
     def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:

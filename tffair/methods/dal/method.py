@@ -25,6 +25,7 @@ from tffair.methods.base import Adversary, Extract, Logs, Method, Sections, Setu
 from tffair.methods.dal import diagnostics
 from tffair.methods.dal.nuisance import Nuisance
 from tffair.models.encoder import Features
+from tffair.notes import Note
 from tffair.pipeline.batches import Batch
 from tffair.settings import Settings, setting
 from tffair.stack import keras
@@ -105,7 +106,7 @@ class Dal(Method):
         self.label_maps = {"nuisance": list(self._nuisance.classes)}
         unknown = (self.labels["nuisance"] < 0).sum()
         note = f"{unknown} training images have no {self._nuisance.column}; they skip only its loss."
-        return [note] if unknown else []
+        return [Note("missing_labels", note)] if unknown else []
 
     def build(self, embedding_size: int) -> None:
         if not self._factorises:

@@ -18,6 +18,7 @@ from tffair.methods.gac.debiasing import debiasing_loss
 from tffair.methods.gac.encoder import GROUP_SCORES, ROUTE, Adaptation, AdaptiveEncoder, classifier_settings
 from tffair.methods.gac.settings import RESNETS, GacSettings
 from tffair.models.encoder import Encoder, Features
+from tffair.notes import Note
 from tffair.pipeline.batches import Batch
 from tffair.stack import keras
 
@@ -120,9 +121,19 @@ class Gac(Method):
 
         notes = []
         if own.parts and own.labels == "given" and (unknown := (given < 0).sum()):
-            notes.append(f"{unknown} training images have no group, so GAC uses its estimate for them.")
+            notes.append(
+                Note(
+                    "missing_labels",
+                    f"{unknown} training images have no group, so GAC uses its estimate for them.",
+                )
+            )
         if own.bias_weight and setup.sampler.batch_size < len(self._groups) * setup.sampler.images_per_person:
-            notes.append("A batch is too small to hold every group, which weakens GAC's de-biasing loss.")
+            notes.append(
+                Note(
+                    "small_batch",
+                    "A batch is too small to hold every group, which weakens GAC's de-biasing loss.",
+                )
+            )
         return notes
 
     def before_training(self, folder: Path, auxiliary: AuxiliaryTraining) -> None:

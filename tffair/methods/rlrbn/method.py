@@ -19,6 +19,7 @@ from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
 from tffair.methods.rlrbn.policy import Checks, Coverage, PolicyFile, SavedPolicy, SearchCost, ThresholdRule
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.models.encoder import Encoder
+from tffair.notes import Note
 from tffair.stack import keras
 
 _POLICY = "policy"
@@ -113,9 +114,19 @@ class RlRbn(GroupMargins):
             )
         self.also_measures = [self._panel.index]
         if self._panel.people < _FEW_PEOPLE:
-            notes.append(f"RL-RBN has only {self._panel.people} val people a group, so its gaps are noisy.")
+            notes.append(
+                Note(
+                    "few_people",
+                    f"RL-RBN has only {self._panel.people} val people a group, so its gaps are noisy.",
+                )
+            )
         if setup.scores_validation and self._common is None:
-            notes.append("The scored val people also steer RL-RBN's margins, which may flatter the figures.")
+            notes.append(
+                Note(
+                    "val_people_reused",
+                    "The scored val people also steer RL-RBN's margins, which may flatter the figures.",
+                )
+            )
         return notes
 
     def _read_policy(self, path: Path) -> None:

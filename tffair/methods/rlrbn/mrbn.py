@@ -10,6 +10,7 @@ from tffair.data.subsets import per_group
 from tffair.methods.base import Sections, Setup
 from tffair.methods.rlrbn.margins import GroupMargins
 from tffair.models.encoder import Encoder
+from tffair.notes import Note
 from tffair.settings import Settings, setting
 
 
@@ -48,7 +49,11 @@ class MRbn(GroupMargins):
         self._margins = {
             g: round(low + (high - low) * (r - least) / (span or 1), 6) for g, r in rarity.items()
         }
-        return notes if span else [*notes, "The groups are equally large, so M-RBN gives them one margin."]
+        return (
+            notes
+            if span
+            else [*notes, Note("one_margin", "The groups are equally large, so M-RBN gives them one margin.")]
+        )
 
     def build(self, embedding_size: int) -> None:
         self.set_margins(self._margins)

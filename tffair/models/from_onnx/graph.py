@@ -9,11 +9,12 @@ import tensorflow as tf
 from onnx import numpy_helper
 
 from tffair.errors import InputError
+from tffair.inference.feeding import Feed
 from tffair.models.backbones import Hooks
 from tffair.models.from_onnx import weighted
 from tffair.models.from_onnx.nodes import TO_KERAS, Function, Node, Unsupported, is_constant
 from tffair.models.from_onnx.operators import OPERATORS
-from tffair.pipeline.feed import Feed
+from tffair.pipeline.feed import fed
 
 _ENDS_OF_A_STAGE = ("Add", "Relu", "PRelu", "LeakyRelu", "Clip", "HardSwish")
 
@@ -55,7 +56,7 @@ class OnnxNetwork:
             each.name: numpy_helper.to_array(each) for each in self._model.graph.initializer
         }
         values[self._input] = Function(
-            lambda x: tf.transpose(tf.cast(feed.of_scaled(x), tf.float32), TO_KERAS),
+            lambda x: tf.transpose(tf.cast(fed(x, feed), tf.float32), TO_KERAS),
             name="feed",
             dtype="float32",
         )([images])

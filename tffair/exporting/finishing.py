@@ -1,0 +1,114 @@
+"""Ends a training run: exports its encoder, and audits that export beside its start."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, cast
+
+import pandas as pd
+
+from tffair.audit.objections import add_objections
+from tffair.audit.report import compare, thresholds_to_serve
+from tffair.audit.sections import Report, Tuning
+from tffair.audit.settings import AuditSettings
+from tffair.audit.warnings import of_absent_groups
+from tffair.console import say
+from tffair.errors import InputError
+from tffair.evaluation.audit_model import Audited, audit_model
+from tffair.evaluation.publishing import publish
+from tffair.evaluation.sources import Photographs, Remedied, Source
+from tffair.evaluation.trial import Trial
+from tffair.exporting.trained import export_for_audit, export_for_now
+from tffair.images.faces import FaceReader, FaceSettings
+from tffair.inference.face_model import FaceModel
+from tffair.inference.opening import of_saved_export
+from tffair.inference.saved_models import SavedModelExport
+from tffair.training.job import Job
+from tffair.training.run_folder import RunFolder
+
+
+def export_and_audit(job: Job, run: RunFolder) -> None:
+    say("Exporting the encoder and scoring the export.")
+    recipe = job.recipe
+    if run.encoder.exists():
+        model = of_saved_export(SavedModelExport(run.encoder))
+    else:
+        model = export_for_audit(run.load_encoder(), run.mirror, run.origin, run.encoder)
+    source = _photographs(job, model) if job.saved is None else Remedied(model, job.saved)
+    files = job.protocol.files() if job.saved is None else []
+    trial = Trial.of(job.protocol, [source], job.index, job.notes, files)
+    audited = _audit(job, source, trial, recipe.audit)
+    report = audited.report
+    report["training"] = job.config["data"]["train"]
+    if job.protocol.validation is not None:
+        groups = job.protocol.rated.names("group")
+        report["notes"] += of_absent_groups(groups, job.protocol.validation.names("group"))
+    if job.starts_trained:
+        _compare_with_start(job, run, trial, audited)
+    if recipe.length[0]:
+        _add_sections(job, run, report)
+    add_objections(report)
+    pictures = [run.path / name for method in job.methods for name in method.PICTURES]
+    publish(
+        report,
+        [recipe.run.init, recipe.freezing.embeddings, recipe.source.pairs, recipe.reading.labels],
+        run.path,
+        recipe.audit.charts,
+        history=pd.read_csv(run.history) if recipe.length[0] else None,
+        pictures=[file for file in pictures if file.exists()],
+        remarks=job.remarks(report),
+    )
+
+
+def _photographs(job: Job, model: FaceModel) -> Source:
+    """Training takes only crops."""
+    reader = FaceReader(FaceSettings(align=False), job.recipe.encoder.input_size, job.index.synthetic)
+    return Photographs(model, reader)
+
+
+def _audit(job: Job, source: Source, trial: Trial, settings: AuditSettings) -> Audited:
+    confidence = job.recipe.promise.confidence
+    return audit_model(
+        source, trial, settings, lambda scores: thresholds_to_serve(scores, settings, confidence)
+    )
+
+
+def _start(job: Job, run: RunFolder) -> Source:
+    if job.init is None:
+        assert job.saved is not None
+        return job.saved
+    say("Scoring the encoder that the run started from.")
+    start = job.init.as_it_was()
+    if not isinstance(start, FaceModel):
+        start = export_for_now(start, job.recipe.serving.mirror, {**run.origin, "method": ["imported"]})
+    return _photographs(job, start)
+
+
+def _compare_with_start(job: Job, run: RunFolder, trial: Trial, tuned: Audited) -> None:
+    start = _start(job, run)
+    settings = dataclasses.replace(job.recipe.audit, post_hoc=False)
+    earlier, before = _audit(job, start, dataclasses.replace(trial, notes=()), settings)
+    report = tuned.report
+    report["notes"] += [note for note in start.notes() if note not in report["notes"]]
+    name = Path(str(job.recipe.run.init or job.recipe.freezing.embeddings)).name
+    before["model"] = {"name": name, **before["model"]}
+    changes = compare(earlier, before, tuned.scored, report)
+    report["tuning"] = Tuning(
+        epochs=job.recipe.length[0], kept_epoch=run.kept_epoch, operating_points=changes["operating_points"]
+    )
+    if "open_set" in changes:
+        report["tuning"]["open_set"] = changes["open_set"]
+    report["before"] = before
+
+
+def _add_sections(job: Job, run: RunFolder, report: Report) -> None:
+    # A tuning run must not touch the test people even to fit a diagnostic.
+    unseen = job.index.split(job.recipe.run.split)
+    known = job.index.take(~job.index.table["split"].isin(["test", job.recipe.run.split]).to_numpy())
+    encoder = run.load_encoder()
+    extract = job.inputs.extractor(encoder)
+    added = [method.diagnose(extract, known, unseen) for method in job.methods if len(unseen)]
+    added += [method.review(run.path, encoder, unseen) for method in job.methods]
+    for key, section in (each for sections in added for each in sections.items()):
+        if key in report:
+            raise InputError(f"A method adds the section {key!r}, which the report already has. Rename it.")
+        cast(dict[str, Any], report)[key] = section

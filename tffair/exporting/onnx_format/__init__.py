@@ -1,0 +1,1 @@
+"""ONNX files. Only a trained encoder's needs TensorFlow."""

@@ -1,0 +1,25 @@
+"""The metadata inside our ONNX files."""
+
+import json
+from pathlib import Path
+
+import onnx
+
+from tffair import formats
+from tffair.inference.face_model import FaceModel
+from tffair.inference.metadata import ExportMetadata
+from tffair.inference.onnx_models import METADATA_KEY
+from tffair.inference.opening import of_onnx_export
+from tffair.runtime import open_session
+
+
+def save_described(model: onnx.ModelProto, metadata: ExportMetadata, file: Path) -> None:
+    properties = {each.key: each.value for each in model.metadata_props}
+    properties[METADATA_KEY] = json.dumps({**metadata, "format": formats.EXPORT.number})
+    onnx.helper.set_model_props(model, properties)
+    onnx.save(model, file, "protobuf")
+
+
+def read_back(file: Path, metadata: ExportMetadata) -> FaceModel:
+    """For checking a file that does not have its name yet."""
+    return of_onnx_export(file, metadata, open_session(file))

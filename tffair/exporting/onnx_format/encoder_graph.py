@@ -1,0 +1,74 @@
+"""A trained encoder as an ONNX graph, with the onnx extra."""
+
+import logging
+from pathlib import Path
+
+import onnx
+import tensorflow as tf
+import tf2onnx
+from onnx import helper
+
+from tffair.errors import TffairError
+from tffair.exporting.agreement import require_close
+from tffair.exporting.folding import fold
+from tffair.exporting.onnx_format.describing import read_back, save_described
+from tffair.exporting.saved_model_format.encoder_graph import describe
+from tffair.exporting.trained import EncoderToExport
+from tffair.inference.metadata import ExportMetadata
+from tffair.models.encoder import Encoder
+
+_OPSET = 15
+
+
+def write_encoder(trained: EncoderToExport, file: Path) -> ExportMetadata:
+    """Checks the file against the run, and returns the metadata that it holds."""
+    sample = trained.checked_sample()
+    expected = sample.expected["serving_default"]["embedding"]
+    metadata = describe(trained.encoder, trained.mirror, trained.origin, expected.shape[1])
+    fold(trained.encoder)
+    save_described(convert(trained.encoder, trained.mirror), metadata, file)
+    require_close("output", sample.rows_of(read_back(file, metadata)), expected)
+    return metadata
+
+
+def convert(encoder: Encoder, mirror: str) -> onnx.ModelProto:
+    """From `image`, in insightface's convention, or from `features`, to `embedding`."""
+    settings = encoder.settings
+    if settings.takes_images:
+        spec = tf.TensorSpec([None, 3, *settings.input_size], name="image")
+    else:
+        spec = tf.TensorSpec([None, settings.embedding_size], name="features")
+
+    @tf.function(autograph=False)
+    def embed(inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        inputs = tf.transpose(inputs * (127.5 / 128), [0, 2, 3, 1]) if settings.takes_images else inputs
+        return {"embedding": encoder.fused(inputs, mirror)}
+
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # It logs every rewrite that does not apply.
+    model, _ = tf2onnx.convert.from_function(embed, [spec], opset=_OPSET)
+    if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
+        raise TffairError(
+            f"ONNX has no operator for the encoder's {', '.join(unknown)}. Export a SavedModel."
+        )
+    _fuse_prelus(model.graph)
+    for number, node in enumerate(model.graph.node):
+        # From names that begin with Sub and Mul, insightface would conclude that the graph scales its input.
+        node.name = f"node{number}"
+    for end in (*model.graph.input, *model.graph.output):
+        end.type.tensor_type.shape.dim[0].dim_param = "N"
+    return model
+
+
+def _fuse_prelus(graph: onnx.GraphProto) -> None:
+    """Turns each max(x, slopes * x) into one operator. They are equal if no slope is above 1."""
+    constants = {each.name: each for each in graph.initializer}
+    makers = {name: node for node in graph.node for name in node.output}
+    for node in [node for node in graph.node if node.op_type == "Max" and len(node.input) == 2]:
+        maps, product = node.input[0], makers.get(node.input[1])
+        if product is None or product.op_type != "Mul" or maps not in product.input:
+            continue
+        slopes = product.input[product.input[0] == maps]
+        if slopes in constants and onnx.numpy_helper.to_array(constants[slopes]).max() <= 1:
+            node.CopyFrom(helper.make_node("PRelu", [maps, slopes], node.output))
+            if not any(product.output[0] in other.input for other in graph.node):
+                graph.node.remove(product)

@@ -1,0 +1,229 @@
+"""A debias run as ONNX files: from images if the encoder is in ONNX too, and otherwise from embeddings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, compose, helper, numpy_helper, version_converter
+
+from tffair.errors import InputError
+from tffair.exporting.agreement import AS_THEY_ARE, require_close
+from tffair.exporting.onnx_format.describing import read_back, save_described
+from tffair.exporting.onnx_format.nodes import FIRST_OPSET, Value, Writer
+from tffair.inference.debias_runs import DebiasRun
+from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feeding import Feed
+from tffair.inference.foreign import ForeignEncoder
+from tffair.inference.metadata import ExportMetadata
+from tffair.inference.onnx_models import OnnxGraph
+from tffair.matching.remedies.remedy import group_numbers
+from tffair.runtime import open_session
+
+_OPSET, _IR_VERSION = 13, 7
+_INNER = "encoder/"
+_SIDES = ("_a", "_b")
+_tensor = helper.make_tensor_value_info
+
+
+def _opset(model: onnx.ModelProto) -> int:
+    return next(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+
+
+def _load(path: Path) -> onnx.ModelProto:
+    """The encoder, with names that cannot clash with ours."""
+    model = onnx.load(path)
+    if _opset(model) < FIRST_OPSET:
+        try:
+            model = version_converter.convert_version(model, FIRST_OPSET)
+        except (RuntimeError, version_converter.ConvertError) as error:
+            raise InputError(
+                f"{path} has an opset below {FIRST_OPSET}, and cannot be converted: {error}"
+            ) from None
+    compose.add_prefix_graph(model.graph, _INNER, inplace=True)
+    return model
+
+
+def _fed(images: Value, feed: Feed) -> Value:
+    """What `Feed` does, from images in insightface's convention."""
+    write, (height, width) = images.writer, feed.size
+    pixels = images * 127.5 + 127.5
+    if feed.is_bgr:
+        pixels = pixels.take([2, 1, 0], axis=1)
+    if feed.dtype == "uint8":
+        pixels = write("Floor", write.ops.clip(pixels, 0, 255) + 0.5)
+    elif feed.standardise:
+        rows, count = write("Flatten", pixels), 3 * height * width
+        rows = rows - write.row_sum(rows) / count
+        deviation = write("Max", write("Sqrt", write.row_sum(rows * rows) / count), feed.least_deviation)
+        pixels = (rows / deviation).reshape(-1, 3, height, width)
+    else:
+        mean, std = (np.array(each, np.float32).reshape(-1, 1, 1) for each in (feed.mean, feed.std))
+        pixels = (pixels - mean) / std
+    if not feed.channels_first:
+        pixels = write("Transpose", pixels, perm=[0, 2, 3, 1])
+    return pixels
+
+
+def _encoded(images: Value, encoder: ForeignEncoder, inner: onnx.GraphProto, width: int) -> Value:
+    """Embeddings [N, `width`]. An encoder with a fixed batch size gets an image at a time."""
+    write, feed, graph = images.writer, encoder.feed, encoder.graph
+    assert feed is not None and isinstance(graph, OnnxGraph)
+    copies = graph.shape[0]
+    own_width = width // 2 if encoder.mirror == "concat" else width
+
+    def run(batch: Value) -> Value:
+        into, out_of = _INNER + graph.input, _INNER + graph.output
+        for name, off in graph.switches.items():
+            batch.writer.nodes.append(
+                helper.make_node("Constant", [], [_INNER + name], value=numpy_helper.from_array(off))
+            )
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(feed.dtype))
+        batch.writer("Cast", _fed(batch, feed), to=kind).named(into)
+        batch.writer.nodes.extend(inner.node)
+        return batch.writer("Cast", Value(batch.writer, out_of), to=TensorProto.FLOAT).reshape(-1, own_width)
+
+    if encoder.mirror != "none":  # Each image is followed by its mirror image.
+        mirrored = images.take(range(feed.size[1])[::-1], axis=3)
+        images = write("Concat", images, mirrored, axis=1).reshape(-1, 3, *feed.size)
+    if copies:
+        step = Writer(write.opset, "step")
+        batch = step("Concat", *[Value(step, "one").reshape(1, 3, *feed.size)] * copies, axis=0)
+        run(batch).take(0, axis=0).named("its")
+        ends = (
+            [_tensor("one", TensorProto.FLOAT, [3, *feed.size])],
+            [_tensor("its", TensorProto.FLOAT, [own_width])],
+        )
+        views = write("Scan", images, body=helper.make_graph(step.nodes, "step", *ends), num_scan_inputs=1)
+    else:
+        views = run(images)
+    if encoder.mirror == "concat":
+        return views.reshape(-1, width) / 2**0.5
+    if encoder.mirror == "sum":
+        both = views.reshape(-1, 2, width)
+        return (both.take(0, axis=1) + both.take(1, axis=1)) / 2
+    return views
+
+
+class _Draft:
+    """A graph that is being written, around the run's encoder if the export takes images."""
+
+    def __init__(self, run: DebiasRun, takes_images: bool) -> None:
+        self._run = run
+        self._width = run.metadata["remedy"]["dimensions"]
+        self.encoder: ForeignEncoder | None = None
+        if takes_images:
+            assert isinstance(run.model.encoder, ForeignEncoder)
+            self.encoder = run.model.encoder
+            assert run.encoder_path is not None and self.encoder.feed is not None
+            self._model = _load(run.encoder_path)
+            self.face, self._shape = "image", [3, *self.encoder.feed.size]
+        else:
+            opsets = [helper.make_opsetid("", _OPSET)]
+            self._model = helper.make_model(onnx.GraphProto(), opset_imports=opsets, ir_version=_IR_VERSION)
+            self.face, self._shape = "embedding", [self._width]
+        self.write = Writer(_opset(self._model), "tffair")
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def faces(self, suffixes: Sequence[str]) -> Value:
+        return self._interleaved(self.face, suffixes, TensorProto.FLOAT, self._shape)
+
+    def _interleaved(self, stem: str, suffixes: Sequence[str], kind: int, shape: Sequence[int]) -> Value:
+        """Adds an input for each suffix, and joins them so that each row is followed by its partner."""
+        names = [stem + suffix for suffix in suffixes]
+        self._inputs += [_tensor(name, kind, ["N", *shape]) for name in names]
+        if len(names) == 1:
+            return Value(self.write, names[0])
+        columns = [Value(self.write, name).reshape(-1, 1, *shape) for name in names]
+        return self.write("Concat", *columns, axis=1).reshape(-1, *shape)
+
+    def sides(self, faces: Value, suffixes: Sequence[str]) -> tuple[Value, Value]:
+        """The probe and the gallery vectors."""
+        write, told = self.write, self._run.model.needed_groups
+        embeddings = faces
+        if self.encoder is not None:
+            embeddings = _encoded(faces, self.encoder, self._model.graph, self._width)
+        one_hot = None
+        if told:  # The last row is for -1.
+            groups = self._interleaved("group", suffixes, TensorProto.INT64, [])
+            one_hot = write("Gather", np.eye(len(told) + 1, len(told)), groups)
+        return self._run.remedy.faces(embeddings, one_hot, write.ops).sides(write.ops)
+
+    def give(self, name: str, value: Value, kind: int, *shape: int) -> None:
+        value.named(name)
+        self._outputs.append(_tensor(name, kind, ["N", *shape]))
+
+    def save(self, metadata: ExportMetadata, file: Path) -> None:
+        model = self._model
+        graph = helper.make_graph(
+            self.write.nodes,
+            "tffair",
+            self._inputs,
+            self._outputs,
+            model.graph.initializer,
+            sparse_initializer=model.graph.sparse_initializer,
+        )
+        model.graph.CopyFrom(graph)
+        model.ir_version = max(model.ir_version, _IR_VERSION)
+        save_described(model, metadata, file)
+
+
+def write_remedy(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path) -> ExportMetadata:
+    """The `file` gives each face's vectors, and `of_pairs` decides. Both are checked against the run.
+
+    Returns the `metadata` as the files hold it.
+    """
+    takes_images = metadata["remedy"]["takes"] == "images"
+    draft = _Draft(run, takes_images)
+    if draft.encoder is not None and draft.encoder.feed is not None:
+        height, width = draft.encoder.feed.size
+        metadata = {**metadata, "height": height, "width": width}
+    probe, gallery = draft.sides(draft.faces([""]), [""])
+    draft.give("probe", probe, TensorProto.FLOAT, metadata["dimensions"])
+    draft.give("gallery", gallery, TensorProto.FLOAT, metadata["dimensions"])
+    draft.save(metadata, file)
+    _write_pairs(run, _Draft(run, takes_images), metadata, of_pairs)
+    _check(run, metadata, file, of_pairs)
+    return metadata
+
+
+def _write_pairs(run: DebiasRun, draft: _Draft, metadata: ExportMetadata, file: Path) -> None:
+    write, width = draft.write, metadata["dimensions"]
+    faces = draft.faces(_SIDES)
+    probes, galleries = draft.sides(faces, _SIDES)
+    probe_a = probes.reshape(-1, 2, width).take(0, axis=1)
+    gallery_b = galleries.reshape(-1, 2, width).take(1, axis=1)
+    score = write.row_sum(probe_a * gallery_b).reshape(-1)
+    just_below = np.nextafter(np.float32(metadata["threshold"]), np.float32(-np.inf))
+    decision = write("Greater", score, just_below)
+    if draft.encoder is None and run.model.profile is not None:
+        strangeness = run.model.profile.strangeness(faces, write.ops).reshape(-1, 2)
+        worse = write("Max", strangeness.take(0, axis=1), strangeness.take(1, axis=1))
+        decision = write("And", decision, write("Less", worse, 1.0))
+    draft.give("score", score, TensorProto.FLOAT)
+    draft.give("decision", decision, TensorProto.BOOL)
+    draft.save(metadata, file)
+
+
+def _check(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path) -> None:
+    written = read_back(file, metadata)
+    groups = run.model.needed_groups[:2] or None
+    if written.takes_images:
+        faces = drawn_faces(1, 2)
+        expected = run.model.embed(faces, AS_THEY_ARE, groups).rows
+        found = written.embed(faces, AS_THEY_ARE, groups).rows
+        inputs = {"image": Feed.as_insightface((metadata["height"], metadata["width"]))(faces)}
+    else:
+        inputs = {"embedding": run.sample_embeddings()}
+        expected = run.model.of_vectors(inputs["embedding"], groups)
+        found = written.of_vectors(inputs["embedding"], groups)
+    encoder = run.model.encoder if written.takes_images else None
+    is_half = isinstance(encoder, ForeignEncoder) and encoder.graph.dtype == "float16"
+    require_close("output", found, expected, is_half)
+
+    if groups:
+        inputs["group"] = group_numbers(run.model.needed_groups, groups, 2)
+    pair = {name + side: rows[[n]] for name, rows in inputs.items() for n, side in enumerate(_SIDES)}
+    (score,) = open_session(of_pairs).run(["score"], pair)
+    require_close("score", score, run.model.metric.rowwise(expected[:1], expected[1:]), is_half)

@@ -1,0 +1,54 @@
+"""What every format takes from a debias run."""
+
+import dataclasses
+from pathlib import Path
+
+from tffair.audit.paths import remove_paths
+from tffair.audit.sections import Report
+from tffair.exporting.formats import ExportRequest
+from tffair.inference.debias_runs import DebiasRun
+from tffair.inference.metadata import ExportMetadata, without_names
+from tffair.notes import Note, say_notes
+from tffair.reporting.page import write_page
+
+_FORMATS_OF_ENCODERS = {".onnx": "onnx", "": "savedmodel"}
+
+
+@dataclasses.dataclass(frozen=True)
+class RemedyToExport:
+    name: str
+    format: str
+    run: DebiasRun
+    metadata: ExportMetadata
+    report: Report
+
+    @classmethod
+    def of(cls, request: ExportRequest, format: str) -> "RemedyToExport":
+        """The encoder goes inside only if it has this `format` itself."""
+        run = DebiasRun(request.run)
+        report = run.read_report()
+        remove_paths(report)
+        own_format = None if run.encoder_path is None else _FORMATS_OF_ENCODERS.get(run.encoder_path.suffix)
+        metadata = run.metadata.copy()
+        metadata["trained_on"] = without_names(metadata["trained_on"])
+        metadata["threshold"] = metadata["thresholds"][0]["threshold"]
+        metadata["model_sha256"] = report["about"]["model_sha256"]
+        metadata["remedy"] = {
+            **metadata["remedy"],
+            "takes": "images" if format == own_format else "embeddings",
+        }
+        if run.encoder_path is not None and format != own_format:
+            advice = f" With --format={own_format} it holds the encoder too." if own_format else ""
+            say_notes(
+                [Note("export_without_encoder", f"This export takes the encoder's embeddings.{advice}")]
+            )
+        return cls(request.name, format, run, metadata, report)
+
+    @property
+    def holds_encoder(self) -> bool:
+        return self.metadata["remedy"]["takes"] == "images"
+
+    def write_card(self, file: Path, metadata: ExportMetadata) -> None:
+        title = f"Model card: {self.name}"
+        is_onnx = self.format == "onnx"
+        write_page(file, "remedy_card.html", title=title, model=metadata, report=self.report, is_onnx=is_onnx)

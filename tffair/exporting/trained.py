@@ -1,0 +1,100 @@
+"""What every format takes from a trained run, and the export that its audit runs.
+
+Exporting folds an encoder in place, so it cannot train afterwards.
+"""
+
+import dataclasses
+import tempfile
+import weakref
+from pathlib import Path
+
+from tffair import storage
+from tffair.audit.paths import remove_paths
+from tffair.audit.sections import Report
+from tffair.exporting.agreement import require_close
+from tffair.exporting.folding import fold
+from tffair.exporting.formats import ExportRequest
+from tffair.exporting.saved_model_format import release
+from tffair.exporting.saved_model_format.encoder_graph import write_saved_model
+from tffair.inference.face_model import FaceModel
+from tffair.inference.metadata import CARD, ExportMetadata, is_audit_of, thresholds_of
+from tffair.inference.opening import of_saved_export, open_model
+from tffair.inference.saved_models import SavedModelExport
+from tffair.models.encoder import Encoder
+from tffair.notes import Note, say_notes
+from tffair.reporting.page import write_page
+from tffair.training.run_folder import RunFolder
+
+
+def export_for_audit(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> FaceModel:
+    """Writes the SavedModel `folder`, which gets its name only when it has passed its check."""
+    sample = release.Sample.of(encoder, mirror)
+    fold(encoder)
+    with storage.staged(folder) as partial:
+        write_saved_model(encoder, mirror, origin, partial)
+        export = SavedModelExport(partial)
+        sample.verify(export.answer)
+    export.folder = folder
+    return of_saved_export(export)
+
+
+def export_for_now(encoder: Encoder, mirror: str, origin: ExportMetadata) -> FaceModel:
+    """The same, in a folder that lasts as long as the result."""
+    folder = tempfile.TemporaryDirectory()
+    model = export_for_audit(encoder, mirror, origin, Path(folder.name, "encoder"))
+    weakref.finalize(model, folder.cleanup)
+    return model
+
+
+def export_run_for_now(path: Path, mirror: str | None) -> FaceModel:
+    run = RunFolder.finished(path)
+    fusion = run.fusion(mirror)
+    return export_for_now(run.load_encoder(), fusion, run.origin)
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderToExport:
+    """`audited` is the model that the thresholds were set for. Both it and `report` may be missing."""
+
+    name: str
+    encoder: Encoder
+    mirror: str
+    origin: ExportMetadata
+    report: Report | None
+    audited: FaceModel | None
+
+    @classmethod
+    def of(cls, request: ExportRequest) -> "EncoderToExport":
+        run = RunFolder.finished(request.run)
+        encoder = run.load_encoder()
+        mirror = run.fusion(request.mirror)
+        origin = run.origin
+        audited = open_model(request.run) if run.has_results() else None
+        if audited is not None:
+            origin["model_sha256"] = str(audited.sha256)
+            if audited.objections:
+                origin["do_not_deploy"] = list(audited.objections)
+        report = run.read_report() if run.report.exists() else None
+        if report is None or not is_audit_of(report, mirror):
+            text = (
+                "The run has no audit with this --mirror, so the export has no threshold and cannot verify."
+            )
+            say_notes([Note("export_without_threshold", text)])
+            return cls(request.name, encoder, mirror, origin, None, None)
+        origin["thresholds"] = thresholds_of(report)
+        origin["threshold"] = origin["thresholds"][0]["threshold"]
+        remove_paths(report)
+        return cls(request.name, encoder, mirror, origin, report, audited)
+
+    def checked_sample(self) -> release.Sample:
+        """Requests with the encoder's answers, which must be the audited model's too."""
+        sample = release.Sample.of(self.encoder, self.mirror, with_verify=self.report is not None)
+        if self.audited is not None:
+            require_close(
+                "output", sample.rows_of(self.audited), sample.expected["serving_default"]["embedding"]
+            )
+        return sample
+
+    def write_card(self, file: Path, metadata: ExportMetadata, is_onnx: bool) -> None:
+        title = f"Model card: {self.name}"
+        write_page(file, CARD.name, title=title, model=metadata, report=self.report, is_onnx=is_onnx)

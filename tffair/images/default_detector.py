@@ -1,0 +1,53 @@
+"""Which detector finds the faces."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from tffair import storage
+from tffair.console import say
+from tffair.errors import InputError
+from tffair.images.detection import Detector, read_detector
+from tffair.runtime import RuntimeSettings
+
+VARIABLE = "TFFAIR_DETECTOR"
+REPOSITORY = "opencv/face_detection_yunet"
+FILE = "face_detection_yunet_2023mar.onnx"
+SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+
+
+def open_detector(named: str | None, runtime: RuntimeSettings) -> Detector:
+    """The one that is `named`, or else MTCNN if its extra is installed, or else YuNet."""
+    named = named or os.environ.get(VARIABLE)
+    if named:
+        return read_detector(Path(named).expanduser(), runtime)
+    package = importlib.util.find_spec("mtcnn")
+    if package is not None and package.origin is not None:
+        folder = Path(package.origin).parent
+        if (folder / "assets" / "weights").is_dir():  # Before its version 1, the weights had another form.
+            from tffair.images.mtcnn import Mtcnn
+
+            return Mtcnn(folder, runtime)
+    file = storage.cache_folder() / FILE
+    if not file.exists():
+        _download(file)
+    return read_detector(file, runtime)
+
+
+def _download(target: Path) -> None:
+    import huggingface_hub  # It is needed once, and is slow to import.
+
+    say(f"Downloading the face detector YuNet from {REPOSITORY} on the Hugging Face Hub.")
+    with storage.scratch(target.parent) as folder:
+        try:
+            file = Path(huggingface_hub.hf_hub_download(REPOSITORY, FILE, local_dir=folder, token=False))
+        except Exception as error:  # It passes on those of its HTTP library, which differs between versions.
+            raise InputError(
+                "Finding faces needs a detector, and YuNet could not be downloaded "
+                f"({type(error).__name__}). "
+                "Give YuNet or SCRFD as --detector=FILE.onnx, or install one with pip install "
+                "'tffair[mtcnn]'. If the images are aligned crops, add --noalign."
+            ) from None
+        if storage.digest([file]) != SHA256:
+            raise InputError(f"The downloaded {FILE} is not the file that we know. Give one as --detector.")
+        file.replace(target)

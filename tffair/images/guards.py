@@ -1,0 +1,60 @@
+"""Why a face cannot be used. Encoders give all such faces much the same vector, so they would match."""
+
+import collections
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+
+NO_FACE = "no_face"
+SEVERAL_FACES = "several_faces"
+TOO_SMALL = "too_small"
+TOO_DARK = "too_dark"
+FLAT = "flat"
+REASONS = {
+    NO_FACE: "no face was found",
+    SEVERAL_FACES: "there are several faces",
+    TOO_SMALL: "the face is too small or too blurred",
+    TOO_DARK: "the face is too dark",
+    FLAT: "the image is blank, or mostly noise",
+}
+
+SMALLEST_CROP = 32  # Its height in the photograph's own pixels, which puts the eyes 10 apart.
+_FINE_GRID = (16, 20)
+_MIDDLE = np.array([6, 6, 22, 26]) / 28  # From the brows to the chin, as shares of a crop's sides.
+_DARKEST = 60  # The brightest patch, in grey levels.
+_FLATTEST = 3.5  # The patches' contrast with their neighbours, in grey levels.
+_NOISIEST = 0.45  # The patches' deviation over the single pixels'.
+_MOST_BLURRED = 0.46  # Fine contrast over coarse contrast.
+
+
+def describe_reasons(reasons: Iterable[str]) -> str:
+    """Counts the faces that could not be used."""
+    counts = collections.Counter(filter(None, reasons))
+    return "; ".join(f"in {count:,}, {REASONS.get(reason, reason)}" for reason, count in counts.most_common())
+
+
+def fault_of(crop: Image.Image) -> str | None:
+    """Judges the middle of an aligned crop, in patches of about 8 pixels of 112."""
+    box = np.round(_MIDDLE * np.tile(crop.size, 2)).tolist()
+    middle = crop.crop(box).convert("L")
+    fine = np.asarray(middle.resize(_FINE_GRID, Image.Resampling.BOX), np.float32)
+    patches = (fine[::2, ::2] + fine[::2, 1::2] + fine[1::2, ::2] + fine[1::2, 1::2]) / 4
+    if patches.max() < _DARKEST:
+        return TOO_DARK
+    coarse_contrast = _contrast(patches)
+    if coarse_contrast < _FLATTEST or patches.std() < _NOISIEST * np.asarray(middle).std(dtype=np.float32):
+        return FLAT
+    if crop.height >= SMALLEST_CROP and _contrast(fine) < _MOST_BLURRED * coarse_contrast:
+        return TOO_SMALL
+    return None
+
+
+def is_blank(image: Image.Image) -> bool:
+    return bool(np.asarray(image).std(axis=(0, 1)).max() < _FLATTEST)
+
+
+def _contrast(grid: np.ndarray) -> float:
+    """How far cells differ from the mean of their four neighbours. An even slope of light adds nothing."""
+    neighbours = grid[2:, 1:-1] + grid[:-2, 1:-1] + grid[1:-1, 2:] + grid[1:-1, :-2]
+    return float((grid[1:-1, 1:-1] - neighbours / 4).std())

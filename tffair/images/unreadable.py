@@ -1,0 +1,40 @@
+"""Leaves out of a data set the images that cannot be read."""
+
+import dataclasses
+
+import numpy as np
+
+from tffair.data.index import Index
+from tffair.data.pairs import PairList
+from tffair.errors import InputError
+from tffair.images.decoding import unreadable
+from tffair.notes import Note
+
+
+def readable(index: Index) -> Index:
+    """The rest of it, with a note that says how many are left out."""
+    files = index.files()
+    broken = unreadable(list(dict.fromkeys(files)))
+    if not broken:
+        return index
+    lost = np.array([file in broken for file in files])
+    if lost.all():
+        raise InputError(f"No image of {index.source} can be read. The first: {broken[files[0]]}")
+    groups = index.table["group"]
+    totals = groups.value_counts()
+    counts = groups[lost].value_counts().drop("", errors="ignore").sort_index()
+    by_group = "".join(f"; {count} of {totals[name]} in group {name}" for name, count in counts.items())
+    text = f"Skipped {lost.sum()} unreadable images, such as {index.column('path')[lost][0]}{by_group}."
+    return dataclasses.replace(index.take(~lost), notes=(*index.notes, Note("unreadable_images", text)))
+
+
+def readable_pairs(pairs: PairList | None) -> tuple[PairList | None, list[str]]:
+    """The pairs whose images can both be read, and a note on the others."""
+    files = [] if pairs is None else pairs.images.files()
+    broken = unreadable(files)
+    if pairs is None or not broken:
+        return pairs, []
+    kept = pairs.keeping(np.array([file not in broken for file in files]))
+    lost = len(pairs.same) - len(kept.same)
+    text = f"Skipped {lost} of {len(pairs.same)} pairs, which have an unreadable image."
+    return kept, [Note("unreadable_pairs", text)]

@@ -1,0 +1,162 @@
+"""The folder that `debias` writes."""
+
+import functools
+import zipfile
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tffair import discovery, formats, storage
+from tffair.audit.sections import Report
+from tffair.errors import InputError
+from tffair.inference.encoders import Encoder
+from tffair.inference.face_model import FaceModel
+from tffair.inference.foreign import ForeignEncoder
+from tffair.inference.graphs import open_graph
+from tffair.inference.metadata import METADATA, ExportMetadata
+from tffair.inference.saved_models import SavedModelExport, files_of_saved_model
+from tffair.inference.settings import ForeignSettings
+from tffair.matching.metrics import METRICS
+from tffair.matching.remedies.remedy import Remedy
+from tffair.runtime import RuntimeSettings
+
+RECORD = "debias.json"
+_ARRAYS = "remedy.npz"
+_REPORT = "report.json"
+
+
+def _upgrade(record: Any, path: Path) -> None:
+    """Format 1 has its first threshold twice, and leaves the digest and the verdict to the report."""
+    from tffair.audit.objections import objections_to  # The audit is slow to import.
+
+    system = record["system"]
+    if system.pop("threshold") != system["thresholds"][0]["threshold"]:
+        raise InputError(
+            f"In {path / RECORD}, threshold differs from the first of thresholds. Make them equal."
+        )
+    if (path / _REPORT).exists():
+        report = storage.read_json(path / _REPORT, formats.REPORT)
+        system["model_sha256"] = report["about"]["model_sha256"]
+        objections = objections_to(report)
+        if objections:
+            system["do_not_deploy"] = objections
+
+
+def _files(path: Path, encoder_name: str | None) -> list[Path]:
+    """Those that the thresholds were set for."""
+    if encoder_name is None:
+        return [path / _ARRAYS]
+    encoder = path / encoder_name
+    return [path / _ARRAYS, *([encoder] if encoder.suffix else files_of_saved_model(encoder))]
+
+
+class DebiasRun:
+    def __init__(self, path: Path, runtime: RuntimeSettings = RuntimeSettings()) -> None:
+        self.path = path
+        self._runtime = runtime
+        self._record = storage.read_json(path / RECORD, formats.DEBIAS)
+        if self._record["format"] == 1:
+            _upgrade(self._record, path)
+        discovery.require(self._record.get("plugins", {}), str(path))
+        self.metadata: ExportMetadata = self._record["system"]
+        stored_encoder = self._record["encoder"]
+        self.encoder_path: Path | None = path / stored_encoder["file"] if stored_encoder else None
+        self.remedy = self._read_remedy()
+        self._require_its_files()
+
+    def _read_remedy(self) -> Remedy:
+        about = self.metadata["remedy"]
+        try:
+            with np.load(self.path / _ARRAYS) as arrays:
+                return Remedy.of_arrays(arrays, METRICS[about["metric"]], about["groups"], about["parts"])
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            raise InputError(
+                f"{self.path / _ARRAYS} is missing or damaged. Restore it from a copy."
+            ) from None
+
+    def _files(self) -> list[Path]:
+        return _files(self.path, None if self.encoder_path is None else self.encoder_path.name)
+
+    def _require_its_files(self) -> None:
+        if not all(map(Path.is_file, self._files())):
+            raise InputError(f"The encoder {self.encoder_path} is missing. Restore it from a copy.")
+        expected = self.metadata.get("model_sha256")
+        if expected is not None and storage.digest(self._files()) != expected:
+            for file in self._files():
+                storage.refuse_lfs_pointer(file)
+            files = _ARRAYS if self.encoder_path is None else f"{_ARRAYS} or {self.encoder_path.name}"
+            raise InputError(
+                f"In {self.path}, {files} is not the one that the thresholds were set for: its digest "
+                "differs. Restore it from a copy, or run debias again."
+            )
+
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        return (path / RECORD).is_file()
+
+    @classmethod
+    def write(
+        cls,
+        path: Path,
+        remedy: Remedy,
+        metadata: ExportMetadata,
+        *,
+        encoder: tuple[str, Mapping[str, Any]] | None,
+        settings: Mapping[str, Any],
+        people: Collection[str],
+    ) -> "DebiasRun":
+        """`encoder` is as `Encoder.store` returns it, and `people` are those whom it was fitted on."""
+        np.savez(path / _ARRAYS, **remedy.arrays())
+        files = _files(path, encoder[0] if encoder else None)
+        record = {
+            "system": {**metadata, "model_sha256": storage.digest(files)},
+            "encoder": encoder and {"file": encoder[0], "flags": encoder[1]},
+            "settings": settings,
+            "fitted_people": sorted(people),
+        }
+        plugins = discovery.modules_for(f"--remedies={part.NAME}" for part in remedy.parts)
+        if plugins:
+            record["plugins"] = plugins
+        storage.write_json(path / RECORD, formats.DEBIAS, record)
+        return cls(path)
+
+    def record_objections(self, objections: Sequence[str]) -> None:
+        if objections:
+            self.metadata["do_not_deploy"] = list(objections)
+            storage.write_json(self.path / RECORD, formats.DEBIAS, self._record)
+
+    @functools.cached_property
+    def model(self) -> FaceModel:
+        model = FaceModel.described_by(
+            self.metadata, str(self.path), self._open_encoder, self.remedy.rows, self._files
+        )
+        model.known_people = self._record["fitted_people"]
+        if self._record["encoder"]:
+            model.input_flags = self._record["encoder"]["flags"]
+        return model
+
+    def _open_encoder(self) -> Encoder:
+        path = self.encoder_path
+        assert path is not None
+        if (path / METADATA).is_file():
+            return SavedModelExport(path)
+        flags = dict(self._record["encoder"]["flags"])
+        facts: Mapping[str, Any] = self.metadata["remedy"]["encoder"]
+        # The flags may have left the scaling open, and the facts have the one that was used.
+        flags |= {flag: facts[flag] for flag in ("input_mean", "input_std") if flag in facts}
+        settings = ForeignSettings.from_flags(flags)
+        return ForeignEncoder(open_graph(path, settings, self._runtime), settings, flags["mirror"])
+
+    def sample_embeddings(self) -> np.ndarray:
+        """Two that belong to nobody, for checking an export."""
+        origin = self.remedy.origin
+        spread = max(float(np.abs(origin).mean()), 1e-3)
+        return origin + spread * np.random.default_rng(0).standard_normal((2, len(origin)), np.float32)
+
+    def read_report(self) -> Report:
+        report = storage.read_json(self.path / _REPORT, formats.REPORT)
+        if report["about"]["model_sha256"] != self.model.sha256:
+            raise InputError(f"{self.path / _REPORT} is the report of another run. Restore it from a copy.")
+        return report

@@ -1,0 +1,299 @@
+"""A model as every command uses it."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tffair import storage
+from tffair.audit.sections import ModelFacts, Threshold
+from tffair.console import progress
+from tffair.errors import InputError
+from tffair.images.faces import Change, FaceReader, Photograph
+from tffair.inference.encoders import Contents, Encoder, Groups
+from tffair.inference.metadata import ExportMetadata, TrainedOn
+from tffair.matching.metrics import DOT, METRICS, WHICH_METRIC, Metric, has_unit_length, row_blocks
+from tffair.matching.remedies.profile import Profile
+from tffair.matching.remedies.remedy import group_numbers
+from tffair.matching.vectors import Origin, Vectors, require_same_origin
+
+HELD_OUT_PAIRS = "the pairs held out in cross-validation"
+_MOST_UNFAMILIAR = 0.25  # Odd images give a few such embeddings, and another encoder gives most.
+
+
+class Embedded(NamedTuple):
+    """`reasons` has an entry for each photograph, and `rows` for each whose reason is empty."""
+
+    rows: np.ndarray
+    reasons: np.ndarray
+
+
+@dataclasses.dataclass(eq=False)
+class FaceModel:
+    """An encoder or none, a remedy or none, a metric and thresholds.
+
+    Its rows keep the lengths that the encoder gave them, until the `metric` prepares them.
+
+    Attributes:
+        name: What messages call it.
+        facts: What a report says of it.
+        open_encoder: Gives its encoder. It is called once, and only if images need it.
+        remedy: Changes the encoder's vectors, given their groups. It may also be a trained adapter.
+        metadata: What one of our own models records of itself.
+        contents: Gives the files or bytes that identify it.
+        thresholds: Those that it serves, as reports show them.
+        objections: Why its own report says not to deploy it.
+        known_people: The names of those whom it was trained or fitted on, if it is a run.
+        optional_groups: The groups that it estimates, and can be told instead.
+        input_flags: The flags that say how it is fed, with the values that are in effect.
+        knows_metric: False if the cosine is only assumed.
+    """
+
+    name: str
+    metric: Metric
+    facts: ModelFacts
+    open_encoder: Callable[[], Encoder] | None = None
+    remedy: Callable[[np.ndarray, Groups], np.ndarray] | None = None
+    metadata: ExportMetadata = dataclasses.field(default_factory=lambda: ExportMetadata())
+    contents: Callable[[], Contents] = list
+    thresholds: Sequence[Threshold] = ()
+    objections: Sequence[str] = ()
+    known_people: Collection[str] = ()
+    optional_groups: Sequence[str] = ()
+    input_flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    knows_metric: bool = True
+
+    @classmethod
+    def described_by(
+        cls,
+        metadata: ExportMetadata,
+        name: str,
+        open_encoder: Callable[[], Encoder],
+        remedy: Callable[[np.ndarray, Groups], np.ndarray],
+        contents: Callable[[], Contents],
+    ) -> "FaceModel":
+        """One of our own. Its `metadata` says whether it has the encoder, the remedy or both."""
+        if "remedy" in metadata:
+            about = metadata["remedy"]
+            metric: Metric = DOT
+            facts: ModelFacts = {
+                **about["encoder"],
+                "remedy": about["parts"],
+                "dimensions": metadata["dimensions"],
+            }
+            thresholds: Sequence[Threshold] = [
+                {**each, "threshold_from": HELD_OUT_PAIRS} for each in metadata["thresholds"]
+            ]
+            takes_images = about["takes"] == "images"
+        else:
+            metric = METRICS[metadata.get("metric", "cosine")]
+            facts = ModelFacts(
+                method=metadata["method"],
+                backbone=metadata["backbone"],
+                mirror=metadata["mirror"],
+                dimensions=metadata["dimensions"],
+                trained_on_synthetic=metadata["trained_on"]["synthetic"],
+            )
+            thresholds = metadata.get("thresholds", ())
+            takes_images = "height" in metadata
+        return cls(
+            name,
+            metric,
+            facts,
+            open_encoder=open_encoder if takes_images else None,
+            remedy=remedy if "remedy" in metadata or not takes_images else None,
+            metadata=metadata,
+            contents=contents,
+            thresholds=thresholds,
+            objections=metadata.get("do_not_deploy", ()),
+        )
+
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        if self.open_encoder is None:
+            what = "holds no encoder" if self.stage == "remedy" else "was trained on embeddings"
+            raise InputError(
+                f"{self.name} {what}, so it cannot take images. Give it its encoder's --embeddings, or make "
+                "a run that holds the encoder."
+            )
+        return self.open_encoder()
+
+    @property
+    def takes_images(self) -> bool:
+        return self.open_encoder is not None
+
+    @property
+    def stage(self) -> str:
+        """Whose its rows are: an "encoder"'s, an "adapter"'s or a "remedy"'s."""
+        if self.metric is DOT:
+            return "remedy"
+        return "encoder" if self.remedy is None else "adapter"
+
+    @property
+    def trained_on(self) -> TrainedOn | None:
+        """How to recognise its training data and find the held-out people, if that is known."""
+        return self.metadata.get("trained_on")
+
+    @property
+    def needed_groups(self) -> Sequence[str]:
+        """If it must be told each face's group, their names."""
+        about = self.metadata.get("remedy")
+        return about["groups"] if about and about["group_use"] == "known" else []
+
+    @functools.cached_property
+    def sha256(self) -> str | None:
+        """A model in memory has none."""
+        if "model_sha256" in self.metadata:
+            return self.metadata["model_sha256"]
+        contents = self.contents()
+        return storage.digest(contents) if contents else None
+
+    @functools.cached_property
+    def origin(self) -> Origin | None:
+        """That of its rows. The same weights give other vectors if they are fed otherwise."""
+        if self.sha256 is None:
+            return None
+        keys = ("mirror", "input", "input_mean", "input_std", "input_standardise")
+        feeding = [self.facts.get(key) for key in keys if self.stage != "remedy"]
+        return Origin(storage.digest([json.dumps([self.sha256, *feeding]).encode()]), self.stage)
+
+    @functools.cached_property
+    def profile(self) -> Profile | None:
+        """Of the embeddings that its remedy was fitted on."""
+        fitted_to = self.metadata.get("fitted_to")
+        return None if fitted_to is None else Profile.of_json(fitted_to["profile"])
+
+    def embed(
+        self,
+        photographs: Sequence[Photograph],
+        reader: FaceReader,
+        groups: Groups = None,
+        change: Change | None = None,
+    ) -> Embedded:
+        """`change` is made to each face after it has passed the guards."""
+        groups = self._spelled_its_way(groups, len(photographs))
+        encoder = self.encoder
+        blocks = []
+        reasons: list[str] = []
+        with progress("Embedding", len(photographs)) as bar:
+            for faces in reader.batches(photographs):
+                usable = [len(reasons) + place for place, reason in enumerate(faces.reasons) if not reason]
+                if usable:
+                    pixels = (
+                        faces.pixels if change is None else [_changed(face, change) for face in faces.pixels]
+                    )
+                    blocks.append(self._of_faces(encoder, pixels, groups and [groups[row] for row in usable]))
+                reasons += faces.reasons
+                bar.update(len(faces.reasons))
+        if not blocks:
+            return Embedded(np.empty((0, 0), np.float32), np.array(reasons, object))
+        names = [
+            photograph if isinstance(photograph, str) else f"image {row + 1}"
+            for row, photograph in enumerate(photographs)
+            if not reasons[row]
+        ]
+        checked = Vectors(f"the output of {self.name}", np.vstack(blocks), np.array(names, object))
+        return Embedded(checked.rows, np.array(reasons, object))
+
+    def _of_faces(self, encoder: Encoder, pixels: Sequence[np.ndarray], groups: Groups) -> np.ndarray:
+        if self.remedy is None or encoder.holds_remedy:
+            return encoder.embed(pixels, groups)
+        return self.remedy(encoder.embed(pixels), groups)
+
+    def of_vectors(self, vectors: np.ndarray, groups: Groups = None) -> np.ndarray:
+        """Its rows, from the embeddings that its encoder gave."""
+        if self.remedy is None:
+            return vectors
+        self._require_like_its_encoders(vectors)
+        groups = self._spelled_its_way(groups, len(vectors))
+        blocks = [
+            self.remedy(np.asarray(vectors[rows], np.float32), groups and groups[rows])
+            for rows in row_blocks(len(vectors), 8 * vectors.shape[1])
+        ]
+        return np.vstack(blocks)
+
+    def _spelled_its_way(self, groups: Groups, count: int) -> Groups:
+        if not self.needed_groups:
+            return groups if self.optional_groups else None
+        names = [*self.needed_groups, ""]
+        return [names[number] for number in group_numbers(self.needed_groups, groups, count)]
+
+    def _require_like_its_encoders(self, vectors: np.ndarray) -> None:
+        about = self.metadata.get("remedy")
+        width = about["dimensions"] if about else self.metadata["dimensions"]
+        if vectors.shape[1] != width:
+            raise InputError(
+                f"{self.name} takes embeddings of {width} dimensions, not {vectors.shape[1]}. "
+                "They must come from the encoder that it was fitted to."
+            )
+        needs_lengths = about and METRICS[about["metric"]].keeps_lengths and not about["unit_length"]
+        if needs_lengths and has_unit_length(vectors):
+            raise InputError(
+                f"These embeddings have length 1, but {self.name} was fitted to ones that keep their "
+                "lengths. Embed the images with --metric=euclidean."
+            )
+
+    def require_its_encoders(self, stored: Vectors) -> None:
+        """Refuses embeddings that its encoder did not make, as far as their file and their look can show."""
+        stored.refuse_remedy()
+        if self.remedy is None:
+            require_same_origin("--model", self.origin, stored.name, stored.origin)
+            return
+        advice = "Give the embeddings of the encoder that it was fitted to."
+        if stored.origin is not None and stored.origin == self.origin:
+            raise InputError(f"{stored.name} has passed through this model already. {advice}")
+        expected = self.metadata.get("fitted_to", {}).get("model_digest")
+        if stored.origin is not None and expected is not None:
+            if stored.origin.model_digest != expected:
+                raise InputError(
+                    f"{stored.name} was made by {stored.origin.describe()}, but this model takes the vectors "
+                    f"of {expected[:12]}. {advice}"
+                )
+        elif self.profile is not None and stored.rows.shape[1] == len(self.profile.centre):
+            share = self.profile.share_unfamiliar(stored.rows)
+            if share > _MOST_UNFAMILIAR:
+                raise InputError(
+                    f"Of {stored.name}, {share:.0%} do not look like the vectors that this model was fitted "
+                    f"on, so their scores would mean nothing. {advice}"
+                )
+
+    def require_deployable(self, force: bool) -> None:
+        require_deployable(self.name, self.objections, force)
+
+    def served_score(self, fmr: float | None = None) -> float | None:
+        """The lowest score that matches: at its threshold for `fmr`, or else at its first, if it has any."""
+        own = [each for each in self.thresholds if fmr in (None, each.get("target_fmr"))]
+        if fmr is not None and not own:
+            targets = ", ".join(f"{each['target_fmr']:g}" for each in self.thresholds if "target_fmr" in each)
+            only = f", only for {targets}" if targets else ""
+            raise InputError(
+                f"The model has no threshold for FMR {fmr:g}{only}. Get one from debias --fmr={fmr:g}."
+            )
+        return self.metric.shown(own[0]["threshold"]) if own else None
+
+    def users_score(self, threshold: float, named: Metric | None) -> float:
+        """The same at a user's `threshold`, whose scale must be known. They may have `named` a metric."""
+        if not self.knows_metric:
+            raise InputError(f"The model does not say what --threshold={threshold:g} is. {WHICH_METRIC}")
+        if self.stage == "remedy" and named:
+            raise InputError(
+                f"With a remedy, --threshold is on the remedy's own scale, and not on that of --metric="
+                f"{named.name}. Leave out --threshold to use the run's, or --metric to confirm the scale."
+            )
+        self.metric.require_on_scale(threshold)
+        return self.metric.shown(threshold)
+
+
+def require_deployable(name: str, objections: Sequence[str], force: bool) -> None:
+    if objections and not force:
+        raise InputError(
+            f"The report of {name} says: Do not deploy it. {' '.join(objections)} "
+            "To use it all the same, add --force."
+        )
+
+
+def _changed(face: np.ndarray, change: Change) -> np.ndarray:
+    return change(face.astype(np.float32)).round().clip(0, 255).astype(np.uint8)

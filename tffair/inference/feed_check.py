@@ -1,0 +1,100 @@
+"""Whether a model tells drawn faces apart as it is fed, and which flags would make it do so.
+
+A model that gets its pixels scaled twice sees one grey image, and gives everyone the same vector. One that
+gets them far too large gives vectors that hardly depend on the person.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tffair.data.synthetic.drawing import draw_photos
+from tffair.data.synthetic.people import GROUPS, draw_person
+from tffair.errors import InputError
+from tffair.inference.feeding import Feed
+from tffair.matching.metrics import unit_rows
+
+Run = Callable[[Sequence[np.ndarray], Feed | None], np.ndarray]
+
+_FEW_PEOPLE, _MANY_PEOPLE = 4, 16
+_LEAST_SPREAD = 0.005
+_POOR, _GOOD = 0.8, 0.9  # Areas under the ROC curve.
+_CHANCE = 0.65
+_SCALINGS: dict[str, dict[str, Any]] = {
+    "--input_mean=127.5 --input_std=127.5": {"mean": [127.5], "std": [127.5]},
+    "--input_mean=0 --input_std=1": {"mean": [0.0], "std": [1.0]},
+    "--input_mean=0 --input_std=255": {"mean": [0.0], "std": [255.0]},
+    "--input_mean=127.5 --input_std=1": {"mean": [127.5], "std": [1.0]},
+}
+
+
+class Separation(NamedTuple):
+    """`spread` is the mean of 1 - cosine between people. `area` is how often that exceeds it within one."""
+
+    spread: float
+    area: float
+
+    @property
+    def is_collapsed(self) -> bool:
+        return not self.spread >= _LEAST_SPREAD
+
+
+@functools.cache
+def drawn_faces(people: int, each: int) -> list[np.ndarray]:
+    """The same every time. They differ more than the people of the synthetic set."""
+    rng = np.random.default_rng(0)
+    photos = [draw_photos(draw_person(n % len(GROUPS), 0.5, each, rng), 112, rng) for n in range(people)]
+    return list(np.concatenate(photos))
+
+
+def separation(run: Run, feed: Feed | None, people: int) -> Separation:
+    vectors = unit_rows(np.nan_to_num(run(drawn_faces(people, 2), feed)).astype(float))
+    first, second = np.triu_indices(len(vectors), 1)
+    distances = np.sum((vectors[first] - vectors[second]) ** 2, axis=1) / 2
+    same = first // 2 == second // 2
+    return Separation(
+        float(distances[~same].mean()), float(np.mean(distances[same, None] < distances[~same]))
+    )
+
+
+def passes(run: Run, feed: Feed | None) -> bool:
+    """A quick look, which clears nearly every model that is fed rightly."""
+    found = separation(run, feed, _FEW_PEOPLE)
+    return not found.is_collapsed and found.area >= _GOOD
+
+
+def require_telling_apart(name: str, run: Run, feed: Feed | None) -> None:
+    """A model that is merely weak on drawn faces passes, unless it is clearly better when fed otherwise."""
+    own = separation(run, feed, _MANY_PEOPLE)
+    if not own.is_collapsed and own.area >= _POOR:
+        return
+    better = {}
+    for flags, other in _other_feeds(feed).items():
+        found = separation(run, other, _MANY_PEOPLE)
+        if not found.is_collapsed and found.area >= (min(own.area, _POOR) if own.is_collapsed else _GOOD):
+            better[flags] = found
+    if better:
+        best_first = sorted(better, key=lambda flags: -better[flags].area)
+        raise InputError(
+            f"{name} does not tell faces apart as it is fed, so strangers would match. It does with "
+            f"{', or with '.join(best_first)}. Add the flags that its authors state. "
+            "If it is fed rightly already, add --noinput_check."
+        )
+    if own.is_collapsed and own.area < _CHANCE:
+        raise InputError(
+            f"{name} gives every face nearly the same vector, however its input is scaled, so strangers "
+            "would match. Check that it is a face encoder, and --output_name. To use it all the same, add "
+            "--noinput_check."
+        )
+
+
+def _other_feeds(feed: Feed | None) -> dict[str, Feed]:
+    """By their flags."""
+    if feed is None:
+        return {}
+    others = {f"--input_order={'rgb' if feed.is_bgr else 'bgr'}": feed._replace(is_bgr=not feed.is_bgr)}
+    if feed.dtype != "uint8":
+        others |= {flags: feed._replace(standardise=False, **scaling) for flags, scaling in _SCALINGS.items()}
+    return {flags: other for flags, other in others.items() if other != feed}

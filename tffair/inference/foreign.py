@@ -1,0 +1,151 @@
+"""An encoder that tffair did not export, with the way in which it is fed."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tffair.audit.sections import ModelFacts
+from tffair.errors import InputError
+from tffair.images.decoding import as_png
+from tffair.inference import feed_check
+from tffair.inference.encoders import Encoder, Graph, Groups
+from tffair.inference.feeding import Feed
+from tffair.inference.settings import ForeignSettings
+
+_FLOATS = ("float16", "float32", "float64")
+_MIDDLE_GREY = 127.5
+
+
+class ForeignEncoder(Encoder):
+    """The input's type and shape say whether it takes encoded files, grey levels or scaled floats.
+
+    Attributes:
+        feed: None if it takes encoded files.
+    """
+
+    def __init__(self, graph: Graph, settings: ForeignSettings, mirror: str) -> None:
+        self.graph = graph
+        self.mirror = mirror
+        self._settings = ForeignSettings.from_flags(settings.as_flags())
+        self.feed = _feed_for(graph, settings)
+        if self.feed is not None:
+            self.size = self.feed.size
+
+    def check(self) -> None:
+        """Stops if it does not tell faces apart as it is fed.
+
+        Without flags on scaling, an ONNX graph that fails and begins with a subtraction gets grey levels.
+        """
+        if feed_check.passes(self.run, self.feed):
+            return
+        settings = self._settings
+        is_assumed = not (settings.input_mean or settings.input_std or settings.input_standardise)
+        if self.feed is not None and is_assumed and self.graph.subtracts_first():
+            self.feed = self.feed._replace(mean=[0.0], std=[1.0])
+        if settings.input_check:
+            feed_check.require_telling_apart(self.graph.name, self.run, self.feed)
+
+    @property
+    def facts(self) -> ModelFacts:
+        facts = ModelFacts(kind=self.graph.KIND, mirror=self.mirror, input=self._describe(self.feed))
+        if self.feed is not None and self.feed.dtype in _FLOATS:
+            if self.feed.standardise:
+                facts["input_standardise"] = True
+            else:
+                facts["input_mean"] = list(self.feed.mean)
+                facts["input_std"] = list(self.feed.std)
+        return facts
+
+    @staticmethod
+    def _describe(feed: Feed | None) -> str:
+        if feed is None:
+            return "encoded images"
+        return f"{feed.size[0]}x{feed.size[1]} {'BGR' if feed.is_bgr else 'RGB'} {feed.dtype}"
+
+    @property
+    def input_flags(self) -> dict[str, Any]:
+        """The flags that have an effect on it, with their values."""
+        flags = ["output_name", "input_check"]
+        if self.graph.KIND == "SavedModel":
+            flags.append("signature")
+        if self.feed is not None:
+            flags.append("input_order")
+            if self.feed.dtype in _FLOATS:
+                flags += ["input_mean", "input_std", "input_standardise"]
+            if self.feed.size == _size_in(self._settings):
+                flags.append("input_size")
+        values = self._settings.as_flags()
+        return {flag: values[flag] for flag in flags}
+
+    def embed(self, faces: Sequence[np.ndarray], groups: Groups = None) -> np.ndarray:
+        vectors = self.run(faces, self.feed)
+        if self.mirror == "none":
+            return vectors
+        mirrored = self.run([face[:, ::-1] for face in faces], self.feed)
+        # Either way a distance keeps the scale that it has without fusion.
+        return (
+            np.hstack([vectors, mirrored]) / 2**0.5 if self.mirror == "concat" else (vectors + mirrored) / 2
+        )
+
+    def run(self, faces: Sequence[np.ndarray], feed: Feed | None) -> np.ndarray:
+        """The graph's own vectors. One with a fixed batch size gets its last batch filled with repeats."""
+        if feed is None:
+            batch = np.array([as_png(Image.fromarray(face)) for face in faces], object)
+        else:
+            batch = feed(faces)
+        size = self.graph.shape[0] or len(batch)
+        missing = -len(batch) % size
+        filled = np.concatenate([batch, batch[[0] * missing]]) if missing else batch
+        try:
+            parts = [self.graph.run(filled[start : start + size]) for start in range(0, len(filled), size)]
+            outputs = np.concatenate(parts)
+        except Exception as error:  # It is someone else's code.
+            raise InputError(
+                f"{self.graph.name} fails on its input ({self._describe(feed)}): {str(error).strip()}"
+            ) from None
+        if len(outputs) != len(filled) or outputs.dtype.kind not in "fiu" or outputs.squeeze().ndim > 2:
+            raise InputError(
+                f"{self.graph.name} gives {outputs.dtype} of shape {list(outputs.shape)} for {len(filled)} "
+                "images, not one vector for each. Name the embedding with --output_name."
+            )
+        return outputs[: len(batch)].reshape(len(batch), -1).astype(np.float32)
+
+    @functools.cached_property
+    def dimensions(self) -> int:
+        """Without mirror fusion."""
+        return self.run(feed_check.drawn_faces(1, 1), self.feed).shape[1]
+
+    def store(self, folder: Path) -> tuple[str, Mapping[str, Any]] | None:
+        name = self.graph.copy_to(folder)
+        return None if name is None else (name, {**self._settings.as_flags(), "mirror": self.mirror})
+
+
+def _size_in(settings: ForeignSettings) -> tuple[int, int]:
+    sides = settings.input_size or ForeignSettings().input_size
+    return sides[0], sides[-1]
+
+
+def _feed_for(graph: Graph, settings: ForeignSettings) -> Feed | None:
+    if graph.dtype == "string" and len(graph.shape) == 1:
+        return None
+    if graph.dtype not in (*_FLOATS, "uint8") or len(graph.shape) != 4 or 3 not in graph.shape[1::2]:
+        raise InputError(
+            f"{graph.name} takes {graph.dtype} of shape {list(graph.shape)}. An encoder must take encoded "
+            "images [batch], or float or uint8 images [batch, 3, H, W] or [batch, H, W, 3]."
+        )
+    channels_first = graph.shape[1] == 3
+    height, width = graph.shape[2:] if channels_first else graph.shape[1:3]
+    open_height, open_width = _size_in(settings)
+    return Feed(
+        dtype=graph.dtype,
+        size=(height or open_height, width or open_width),
+        channels_first=channels_first,
+        is_bgr=settings.input_order == "bgr",
+        standardise=settings.input_standardise,
+        mean=list(settings.input_mean) or [_MIDDLE_GREY],
+        std=list(settings.input_std) or [_MIDDLE_GREY],
+    )

@@ -1,0 +1,166 @@
+"""Opens what `--model` names: any run, export or foreign model."""
+
+import difflib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tffair import formats, stack, storage
+from tffair.audit.sections import Report
+from tffair.discovery import load_plugins
+from tffair.errors import InputError
+from tffair.inference.debias_runs import DebiasRun
+from tffair.inference.encoders import Graph
+from tffair.inference.face_model import FaceModel
+from tffair.inference.foreign import ForeignEncoder
+from tffair.inference.graphs import is_onnx, open_graph
+from tffair.inference.metadata import METADATA, ExportMetadata, is_audit_of, newest_version, thresholds_of
+from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
+from tffair.inference.saved_models import SavedModelExport
+from tffair.inference.settings import MODEL_HELP, ForeignSettings, ModelSettings
+from tffair.matching.metrics import COSINE
+from tffair.runtime import open_session
+from tffair.settings import in_json_types, options_of, refuse_flags
+
+
+def open_model(source: Any, settings: ModelSettings = ModelSettings()) -> FaceModel:
+    """A trained encoder is always run from its export, so that what is measured is what would be served."""
+    model = open_among_others(source, settings)
+    require_obeyed([model], settings.changed())
+    return model
+
+
+def require_obeyed(models: Sequence[FaceModel], given: Mapping[str, Any]) -> None:
+    """Refuses a flag on how to feed a model, if it has no effect on any of the `models`."""
+    values = in_json_types(given)
+    ignored = [
+        flag
+        for flag in values.keys() & options_of([ForeignSettings]).keys()
+        if all(model.input_flags.get(flag) != values[flag] for model in models)
+    ]
+    refuse_flags(given, ignored, "to this model, whose input is fixed in that respect")
+
+
+def open_among_others(source: Any, settings: ModelSettings) -> FaceModel:
+    """The flags on feeding may be meant for another model."""
+    if not isinstance(source, str | os.PathLike):
+        return of_foreign_graph(open_graph(source, settings, settings), settings)
+    path = _existing(source)
+    if settings.plugins:
+        load_plugins(settings.plugins)
+    if DebiasRun.is_at(path):
+        return _as_asked(DebiasRun(path, settings).model, settings)
+    # Other libraries save a config.json beside their models too.
+    if (path / "config.json").is_file() and not (path / "saved_model.pb").exists():
+        return _as_asked(_trained_run(path, settings.mirror), settings)
+    version = newest_version(path)
+    if version:
+        path /= str(version)
+    if (path / METADATA).is_file():
+        if not (path / "model.onnx").is_file():
+            return _as_asked(of_saved_export(SavedModelExport(path)), settings)
+        path /= "model.onnx"
+    if not is_onnx(path):
+        return of_foreign_graph(open_graph(path, settings, settings), settings)
+
+    session = open_session(path, settings)
+    metadata = description_of(session, path)
+    if metadata is None:
+        return of_foreign_graph(OnnxGraph(path, session, settings.output_name), settings)
+    return _as_asked(of_onnx_export(path, metadata, session), settings)
+
+
+def _existing(source: str | os.PathLike) -> Path:
+    path = Path(source).expanduser()
+    if path.exists():
+        return path
+    neighbours = [entry.name for entry in path.parent.glob("*")]
+    close = difflib.get_close_matches(path.name, neighbours, n=1)
+    advice = f"Did you mean {path.with_name(close[0])}?" if close else MODEL_HELP
+    raise InputError(f"--model={path} does not exist. {advice}")
+
+
+def of_foreign_graph(graph: Graph, settings: ModelSettings) -> FaceModel:
+    encoder = ForeignEncoder(graph, settings, settings.mirror or "none")
+    encoder.check()
+    return FaceModel(
+        graph.name,
+        settings.named_metric or COSINE,
+        encoder.facts,
+        open_encoder=lambda: encoder,
+        contents=graph.contents,
+        input_flags=encoder.input_flags,
+        knows_metric=settings.named_metric is not None,
+    )
+
+
+def of_saved_export(export: SavedModelExport) -> FaceModel:
+    name, metadata = str(export.folder), export.metadata
+    model = FaceModel.described_by(metadata, name, lambda: export, export.of_vectors, export.contents)
+    if not export.holds_remedy:
+        model.optional_groups = metadata.get("groups", [])
+    return model
+
+
+def of_onnx_export(file: Path, metadata: ExportMetadata, session: Any) -> FaceModel:
+    export = OnnxExport(file, metadata, session)
+    return FaceModel.described_by(metadata, str(file), lambda: export, export.of_vectors, lambda: [file])
+
+
+def _trained_run(path: Path, mirror: str | None) -> FaceModel:
+    """Its own export with its thresholds, or one that is made for now with another `mirror` fusion."""
+    config = storage.read_json(path / "config.json", formats.RUN)
+    report: Report | None = None
+    if (path / "report.json").exists():
+        report = storage.read_json(path / "report.json", formats.REPORT)
+    own_mirror = config["settings"]["mirror"]
+    if (path / "encoder").exists() and mirror in (None, own_mirror):
+        model = of_saved_export(SavedModelExport(path / "encoder"))
+        if report is not None:
+            _require_audit_of(model, report, path)
+            model.thresholds = thresholds_of(report) if is_audit_of(report, own_mirror) else ()
+    else:
+        stack.require_tensorflow(f"The trained run {path}")
+        from tffair.exporting.trained import export_run_for_now
+
+        model = export_run_for_now(path, mirror)
+    model.name = str(path)
+    model.known_people = config["label_maps"]["identity"]
+    if report is not None:
+        model.objections = report.get("do_not_deploy", ())
+    return model
+
+
+def _require_audit_of(model: FaceModel, report: Report, run: Path) -> None:
+    """A report of the first release has no digest."""
+    if report.get("about", {}).get("model_sha256") not in (None, model.sha256):
+        raise InputError(
+            f"In {run}, the encoder is not the one that report.json set thresholds for: its digest differs. "
+            "Restore both from a copy."
+        )
+
+
+def _as_asked(model: FaceModel, settings: ModelSettings) -> FaceModel:
+    """One of our own models has its metric and its mirror fusion, and a flag may only confirm them."""
+    named = settings.named_metric
+    mirror = model.facts.get("mirror", "none")
+    if model.stage == "remedy":
+        own = {"metric": model.metadata["remedy"]["metric"], "mirror": mirror}
+        asked = {"metric": named and named.name, "mirror": settings.mirror}
+        for flag, value in own.items():
+            if asked[flag] not in (None, value):
+                raise InputError(
+                    f"{model.name} was fitted with --{flag}={value}, and works with no other. Leave it out."
+                )
+    elif named not in (None, model.metric):
+        raise InputError(
+            f"{model.name} is one of tffair's own models, and is scored by {model.metric.name}. With several "
+            "models, --metric takes one for each."
+        )
+    elif settings.mirror not in (None, mirror):
+        raise InputError(
+            f"{model.name} was exported with --mirror={mirror}, which is in its graph. "
+            f"For --mirror={settings.mirror}, give --model the run folder."
+        )
+    return model

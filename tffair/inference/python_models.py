@@ -1,0 +1,82 @@
+"""Models that are called from Python: functions, and those of Keras 2 and Keras 3."""
+
+import importlib
+import json
+import shutil
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tffair import stack, storage
+from tffair.errors import InputError
+from tffair.inference.encoders import Contents, Graph
+
+
+class FunctionGraph(Graph):
+    """It gets float32 [N, H, W, 3]."""
+
+    KIND = "function"
+    dtype = "float32"
+    shape = (None, None, None, 3)
+
+    def __init__(self, function: Callable[..., Any], output_name: str | None) -> None:
+        self._function = function
+        self._output_name = output_name
+
+    def run(self, batch: np.ndarray) -> Any:
+        found = self._function(batch)
+        return found[self.embedding_output(found, self._output_name)] if isinstance(found, dict) else found
+
+
+class KerasGraph(FunctionGraph):
+    KIND = "Keras"
+
+    def __init__(self, model: Any, output_name: str | None, file: Path | None = None) -> None:
+        super().__init__(model.predict_on_batch, output_name)
+        self._file = file
+        if file is not None:
+            self.name = str(file)
+        inputs = getattr(model, "inputs", None) or ()
+        if len(inputs) > 1:
+            raise InputError(f"{self.name} must take the image alone, but it has {len(inputs)} inputs.")
+        if inputs:
+            self.dtype = getattr(inputs[0].dtype, "name", inputs[0].dtype)  # Keras 3 gives the name itself.
+            self.shape = tuple(inputs[0].shape)
+
+    def contents(self) -> Contents:
+        return [] if self._file is None else [self._file]
+
+    def copy_to(self, folder: Path) -> str | None:
+        if self._file is None:
+            return None
+        shutil.copyfile(self._file, folder / "encoder.keras")
+        return "encoder.keras"
+
+
+def read_keras(file: Path, output_name: str | None) -> KerasGraph:
+    """The file says which Keras wrote it. Keras refuses any Python code in it."""
+    storage.refuse_lfs_pointer(file)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            version = json.loads(archive.read("metadata.json"))["keras_version"]
+    except (zipfile.BadZipFile, KeyError, ValueError):
+        raise InputError(f"{file} is damaged, or Keras did not write it.") from None
+    stack.require_tensorflow(str(file))
+    is_keras_2 = version.startswith("2.")
+    if not (is_keras_2 or stack.IS_CURRENT):
+        raise InputError(
+            f"{file} is from Keras {version}, which tffair has only on Python 3.12 and later. Use that, or "
+            "write a SavedModel with model.export(FOLDER) and give the folder."
+        )
+    keras = stack.keras if is_keras_2 else importlib.import_module("keras")
+    try:
+        model = keras.models.load_model(file, compile=False)
+    except Exception as error:  # Any layer's own code may fail.
+        raise InputError(
+            f"Keras cannot load {file}. If it has layers of its own, write a SavedModel with "
+            f"model.export(FOLDER) and give the folder. ({str(error).strip()[:300]})"
+        ) from None
+    return KerasGraph(model, output_name, file)

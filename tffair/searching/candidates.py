@@ -1,0 +1,81 @@
+"""Searches a gallery for probes that can be compared with it."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from tffair.errors import InputError
+from tffair.matching.metrics import require_plausible_cosine
+from tffair.matching.nearest import nearest
+from tffair.matching.remedies.profile import Profile
+from tffair.matching.vectors import require_same_origin
+from tffair.searching.face_sets import FaceSet
+from tffair.settings import Settings, setting
+
+_FEWEST_FOR_A_PROFILE = 100
+_MOST_UNFAMILIAR = 0.5
+_SAMPLE = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class CandidateSettings(Settings):
+    candidates: int = setting(5, "Most candidates for each probe.", at_least=1, below=10_001)
+
+
+def require_alike(gallery: FaceSet, other: FaceSet, flag: str) -> None:
+    """Refuses the vectors of another model: by their digest if both have one, and otherwise by their look."""
+    if not len(other.vectors):
+        return
+    require_same_origin("--gallery", gallery.origin, f"--{flag}", other.origin)
+    if gallery.metric is not other.metric or gallery.vectors.shape[1] != other.vectors.shape[1]:
+        ours, theirs = (
+            f"{each.vectors.shape[1]} dimensions for the {each.metric.name} metric"
+            for each in (gallery, other)
+        )
+        raise InputError(f"The gallery has {ours}, and --{flag} has {theirs}. Embed both with one model.")
+    people = gallery.people()
+    if (gallery.origin and other.origin) or people.max() < _FEWEST_FOR_A_PROFILE:
+        return
+    # One side may have been scaled to unit length or to whole numbers, which changes no cosine.
+    profile = dataclasses.replace(Profile.fit(gallery.vectors, people, gallery.metric), lengths=[])
+    share = profile.share_unfamiliar(other.vectors)
+    if share > _MOST_UNFAMILIAR and len(other.vectors) > 1:
+        raise InputError(
+            f"Of --{flag}, {share:.0%} do not look like the gallery's vectors. Embed both with one model."
+        )
+
+
+def require_its_scale(threshold: float, gallery: FaceSet, probes: FaceSet) -> None:
+    """Checks a user's threshold against the vectors, if nothing says how they are compared."""
+    metric = gallery.metric
+    metric.require_on_scale(threshold)
+    if not gallery.knows_metric and len(probes.vectors):
+        some = [each.vectors[:: len(each.vectors) // _SAMPLE + 1] for each in (probes, gallery)]
+        scores = metric.against(metric.prepare(some[0]), some[1])
+        require_plausible_cosine(threshold, float(np.mean(scores >= threshold)))
+
+
+def candidates(gallery: FaceSet, probes: FaceSet, threshold: float, count: int) -> pd.DataFrame:
+    """A row for each candidate, best first. A probe without any has one row, which is otherwise empty.
+
+    If any probe could not be used, a last column gives the `reason`.
+    """
+    metric = gallery.metric
+    vectors = probes.vectors if len(probes.vectors) else gallery.vectors[:1]  # The table keeps its columns.
+    found = nearest(metric, metric.prepare(vectors), gallery.vectors, min(count, len(gallery.vectors)))
+    passes = found.scores[: len(probes.vectors)].astype(float) >= threshold
+    probe, rank = np.nonzero(passes | (np.arange(passes.shape[1]) == 0))
+    entry = found.rows[probe, rank]
+    table = pd.DataFrame({"rank": rank + 1, "candidate": gallery.named(entry)})
+    if gallery.identities is not None:
+        table["identity"] = gallery.identities[entry]
+    table = table.convert_dtypes().assign(score=metric.shown(found.scores[probe, rank]))
+    table.loc[~passes[probe, rank]] = np.nan
+    table.insert(0, "probe", probes.named(probe))
+    refused = probes.refused
+    if refused is None or not len(refused):
+        return table
+    table.index = np.delete(np.arange(len(probes.vectors) + len(refused)), refused.index)[probe]
+    everyone = pd.concat([table, refused.rename(columns={"name": "probe"})])
+    return everyone.sort_index(kind="stable").reset_index(drop=True)

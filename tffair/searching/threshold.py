@@ -1,0 +1,184 @@
+"""The threshold of a search, which must suit the gallery's size."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit import safe_thresholds
+from tffair.audit.safe_thresholds import SafeThreshold
+from tffair.audit.sections import Shortfall, Threshold
+from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
+from tffair.audit.statistics.classes import WHOLE
+from tffair.audit.warnings import of_shortfall
+from tffair.errors import InputError
+from tffair.matching import self_search
+from tffair.matching.nearest import nearest
+from tffair.matching.self_search import Tails
+from tffair.notes import Note
+from tffair.reporting.findings import percent
+from tffair.searching.face_sets import FaceSet
+from tffair.settings import setting
+
+_FEWEST_SEARCHES = 2000
+_SCORES_TO_SET, _SCORES_TO_CHECK = 400_000_000, 30_000_000
+_MOST_FITTED, _USUAL_ENTRIES = 4000, 300
+
+
+@dataclasses.dataclass(frozen=True)
+class ThresholdSettings(ConfidenceSettings):
+    fpir: float | None = setting(
+        None,
+        f"At most this share of any group's strangers should find someone. Default: {DEFAULT_FPIR}.",
+        above=0,
+        below=1,
+    )
+    threshold: float | None = setting(None, "A threshold of your own, in place of that.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fpir is not None and self.threshold is not None:
+            raise InputError("Give --threshold or --fpir, not both.")
+
+
+class Choice(NamedTuple):
+    """The `threshold` is a score. `duplicates` has the entries that it takes for one person."""
+
+    threshold: float
+    origin: str
+    warnings: list[str]
+    duplicates: pd.DataFrame
+
+
+class _SelfSearch:
+    """Up to `count` of a gallery's entries search it, each with its own person left out."""
+
+    def __init__(self, gallery: FaceSet, count: int) -> None:
+        self._gallery = gallery
+        metric, size = gallery.metric, len(gallery.vectors)
+        people = gallery.people()
+        self.rows = np.random.default_rng(0).permutation(size)[:count]
+        probes = metric.prepare(gallery.vectors[self.rows])
+        ranks = min(self_search.NEIGHBOURS, size)
+        self._found = nearest(metric, probes, gallery.vectors, ranks, (people[self.rows], people))
+        self._people = people[self.rows]
+        some = probes[:_USUAL_ENTRIES]
+        theirs = self._people[:_USUAL_ENTRIES]
+        self._usual = metric.matrix(some, some)[theirs[:, None] != theirs]
+        self._with_itself = metric.rowwise(probes[:_MOST_FITTED], probes[:_MOST_FITTED])
+        self.tails = None
+        others = size - round(np.bincount(people)[self._people].mean())
+        if others >= self_search.FEWEST_OTHERS and len(self._usual):
+            neighbours = self_search.without_copies(self._found.scores[:_MOST_FITTED], metric.tie(some))
+            self.tails = Tails.fit(neighbours, self._with_itself, others, self._usual)
+
+    def _of_a_handful(self, fpir: float, confidence: float) -> SafeThreshold:
+        """Halfway from a stranger's usual score to a face's score with itself."""
+        if not len(self._usual):
+            raise InputError(
+                "A gallery of one person cannot set a threshold. Give --strangers or --threshold."
+            )
+        threshold = float(np.median(self._usual) + np.median(self._with_itself)) / 2
+        needed = self_search.strangers_needed(fpir, confidence, 1)
+        return SafeThreshold(
+            threshold, Shortfall(people={WHOLE: len(np.unique(self._people))}, needed=needed)
+        )
+
+    def safe_threshold(self, fpir: float, confidence: float) -> SafeThreshold:
+        if self.tails is None:
+            return self._of_a_handful(fpir, confidence)
+        classes = self._gallery.classes()
+        people = pd.factorize(self._people[self.tails.rows])[0]
+        codes = classes.codes[self.rows[self.tails.rows]]
+        sizes = {
+            code: len(np.unique(people[codes == code])) for code in np.unique(codes[codes >= 0]).tolist()
+        }
+        needed = self_search.strangers_needed(fpir, confidence, len(sizes))
+        sizes = sizes or {-1: int(people.max()) + 1}
+        targets = {-1: fpir} | {code: fpir * min(size / needed, 1) ** 0.5 for code, size in sizes.items()}
+        threshold = self.tails.safe_threshold(people, targets, codes, confidence)
+        thin = {
+            WHOLE if code < 0 else classes.names[code]: size for code, size in sizes.items() if size < needed
+        }
+        return SafeThreshold(threshold, Shortfall(people=thin, needed=needed) if thin else None)
+
+    def duplicates(self, threshold: float) -> pd.DataFrame:
+        searches, ranks = np.nonzero(self._found.scores >= threshold)
+        first, second = np.sort([self.rows[searches], self._found.rows[searches, ranks]], axis=0)
+        return _duplicates(self._gallery, first, second, self._found.scores[searches, ranks])
+
+
+def _duplicates(gallery: FaceSet, first: np.ndarray, second: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+    """Each pair of entries once, the most alike first."""
+    pairs = pd.DataFrame({"first": first, "second": second, "score": scores})
+    pairs = pairs.drop_duplicates(["first", "second"]).sort_values(
+        ["score", "first"], ascending=[False, True]
+    )
+    sides = {"a": pairs["first"].to_numpy(), "b": pairs["second"].to_numpy()}
+    table = pd.DataFrame({f"entry_{side}": gallery.named(rows) for side, rows in sides.items()})
+    if gallery.identities is not None:
+        for side, rows in sides.items():
+            table[f"identity_{side}"] = gallery.identities[rows]
+    return table.assign(score=gallery.metric.shown(pairs["score"].to_numpy()))
+
+
+def _no_duplicates(gallery: FaceSet) -> pd.DataFrame:
+    return _duplicates(gallery, np.empty(0, int), np.empty(0, int), np.empty(0))
+
+
+def _best_scores(gallery: FaceSet, strangers: FaceSet) -> np.ndarray:
+    return nearest(gallery.metric, gallery.metric.prepare(strangers.vectors), gallery.vectors, 1).scores[:, 0]
+
+
+def choose_threshold(
+    gallery: FaceSet, strangers: FaceSet | None, settings: ThresholdSettings, for_pairs: float | None
+) -> Choice:
+    """`for_pairs` is the model's own threshold for single pairs, as a score."""
+    if settings.threshold is not None:
+        return _of_the_user(gallery, strangers, gallery.metric.shown(settings.threshold))
+    fpir = settings.fpir or DEFAULT_FPIR
+    size = len(gallery.vectors)
+    own = None
+    if strangers is None:
+        own = _SelfSearch(gallery, max(_FEWEST_SEARCHES, _SCORES_TO_SET // size))
+        threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
+        source = f"{len(own.rows):,} searches by the gallery's own entries"
+    else:
+        best = _best_scores(gallery, strangers)
+        threshold, shortfall = safe_thresholds.for_searches(
+            best, strangers.people(), strangers.classes(), fpir, settings.confidence
+        )
+        source = f"{len(best):,} searches by strangers"
+
+    warnings: list[str] = []
+    if shortfall is not None:
+        threshold = threshold if for_pairs is None else max(threshold, for_pairs)
+        asked = Threshold(target_fpir=fpir, confidence=settings.confidence, too_few_people=shortfall)
+        warnings.append(Note("too_few_people", f"{of_shortfall(asked)} Give as many as --strangers."))
+    duplicates = _no_duplicates(gallery) if own is None else own.duplicates(threshold)
+    if own is not None and len(duplicates):
+        among = f" Only {len(own.rows):,} entries were checked." if len(own.rows) < size else ""
+        text = (
+            f"{len(duplicates):,} pairs of entries match each other, and may be one person enrolled twice. "
+            f"They are listed as duplicates, and did not set the threshold.{among}"
+        )
+        warnings.append(Note("enrolled_twice", text))
+    return Choice(threshold, f"for FPIR {fpir:g} on {source}", warnings, duplicates)
+
+
+def _of_the_user(gallery: FaceSet, strangers: FaceSet | None, threshold: float) -> Choice:
+    size = len(gallery.vectors)
+    warning = (
+        "A threshold that was set for single pairs, or for a smaller gallery, lets far more strangers find "
+        f"someone among {size:,} entries. --fpir sets one for this gallery."
+    )
+    if strangers is not None:
+        found = np.mean(_best_scores(gallery, strangers) >= threshold)
+        warning += (
+            f" At yours, {percent(float(found))} of the {len(strangers.vectors):,} strangers found someone."
+        )
+    elif tails := _SelfSearch(gallery, max(_SCORES_TO_CHECK // size, self_search.FEWEST_OTHERS)).tails:
+        estimate = round(float(tails.chances(threshold).mean()), 4)
+        warning += f" At yours, about {percent(estimate)} of strangers like the enrolled people would."
+    return Choice(threshold, "by the user", [Note("own_threshold", warning)], _no_duplicates(gallery))

@@ -1,1 +1,0 @@
-"""Writing encoders as SavedModels, and loading them to embed images."""
