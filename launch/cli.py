@@ -49,6 +49,10 @@ def starting(command: str) -> Iterator[None]:
             yield
         except TffairError as error:
             sys.exit(f"tffair {command}: {error}")
+        except ModuleNotFoundError as error:
+            if error.name != "tensorflow":
+                raise
+            sys.exit(f"tffair {command} needs TensorFlow. Install tffair with its dependencies.")
 
 
 def status_of_run(report: Mapping[str, Any]) -> int:

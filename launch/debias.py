@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     paths = {
         "model": MODEL_HELP,
-        "embeddings": "In place of --model: an .npz, .npy or table, with paths or in the order of --data.",
+        "embeddings": "Its saved vectors: an .npz, .npy or table, with paths or in the order of --data.",
         "data": DATA_HELP,
         "out": "A new folder for the run.",
     }

@@ -21,6 +21,8 @@ from tensorflow.python.eager import context
 
 import tffair
 from tffair import discovery, formats, outputs, registry, storage
+from tffair.exporting.formats import FORMATS
+from tffair.matching.remedies.remedy import FITTED_PARTS
 from tffair.models import backbones
 from tffair.sweeps import processes
 from tffair.training import running
@@ -113,6 +115,8 @@ def no_plugins():
     with (
         mock.patch.dict(registry.METHODS),
         mock.patch.dict(discovery.MODULES),
+        mock.patch.dict(FITTED_PARTS),
+        mock.patch.dict(FORMATS),
         mock.patch.dict(backbones.BACKBONES),
     ):
         yield
@@ -262,7 +266,9 @@ def make_images(tmp_path, rng):
         for path in paths:
             file = tmp_path / "data" / path
             file.parent.mkdir(parents=True, exist_ok=True)
-            grain = max(size[0] // 24, 1)  # The guards take fine noise for a blank image.
+            grain = (
+                max(size[0] // 14, 1) if size[0] > 32 else 1
+            )  # The guards take fine noise for a blank image.
             noise = rng.integers(256, size=(size[0] // grain, size[1] // grain, 3), dtype=np.uint8)
             Image.fromarray(noise).resize(size[::-1], Image.Resampling.NEAREST).save(file)
         return tmp_path / "data"

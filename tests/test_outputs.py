@@ -15,8 +15,8 @@ from PIL import Image
 import tffair
 from tests.serving.test_remedied import write_onnx
 from tffair import InputError, outputs, storage
+from tffair.data.face_template import TEMPLATE
 from tffair.data.index import Index
-from tffair.images.alignment import TEMPLATE
 
 pytestmark = pytest.mark.slow
 

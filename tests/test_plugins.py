@@ -164,3 +164,50 @@ def test_regularisers_count_and_unbuilt_layers_are_refused(no_plugins, trained, 
     Idle.build = lambda self, size: self.layers.append(keras.layers.Dense(2))
     with pytest.raises(InputError, match=r"Idle\.build must call each of its layers once"):
         prepared(method="idle")
+
+
+REMEDY_AND_FORMAT = """
+import dataclasses, shutil, tempfile
+from pathlib import Path
+import numpy as np
+from tffair.plugins import Exported, Part, register_format, register_remedy
+
+@register_remedy("scale")
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scale(Part):
+    factors: np.ndarray
+
+    @classmethod
+    def fit(cls, faces, labels):
+        return cls(1 / faces.vector.std(axis=0))
+
+    def __call__(self, faces, ops):
+        return faces.with_vector(faces.vector * self.factors, ops)
+
+@register_format("zip")
+def write_zip(request):
+    with tempfile.TemporaryDirectory() as folder:
+        request.export_as("onnx", Path(folder, "model.onnx"))
+        return Exported(Path(shutil.make_archive(str(request.out), "zip", folder)))
+"""
+
+
+def test_a_remedy_and_an_export_format_plug_in(no_plugins, planted, tmp_path, monkeypatch, without_pages):
+    (tmp_path / "mine.py").write_text(REMEDY_AND_FORMAT)
+    table, vectors = planted(people=80)
+    vectors[:, 0] *= 9  # So that the remedy has something to gain.
+    flags = {"embeddings": vectors, "data": table, "fmr": 0.05, "post_hoc": False, "max_ratio": 99}
+    report = tffair.debias(out=tmp_path / "run", plugins=tmp_path / "mine.py", remedies="scale", **flags)
+    assert report["debias"]["parts"] == ["scale"]
+    archive = tffair.export(run=tmp_path / "run", format="zip", out=tmp_path / "fair", force=True)
+    shutil.unpack_archive(archive, tmp_path / "unpacked")
+    expected = tffair.load(tmp_path / "run", force=True).score(vectors[0], vectors[:5])
+    others = tffair.debias(out=tmp_path / "other", **flags)["debias"]["candidates"]
+    assert not any("scale" in each["parts"] for each in others)
+
+    discovery.MODULES.clear()
+    monkeypatch.setitem(sys.modules, "mine", None)
+    with pytest.raises(InputError, match="needs --remedies=scale from the plug-in mine"):
+        tffair.load(tmp_path / "run")
+    exported = tffair.load(tmp_path / "unpacked/model.onnx", force=True)
+    assert exported.score(vectors[0], vectors[:5]) == pytest.approx(expected, abs=1e-5)

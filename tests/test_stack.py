@@ -1,11 +1,14 @@
 import itertools
+import re
 import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
+import tomli
 
 import tffair
+from tests.harness import ROOT
 from tffair import stack
 from tffair.methods.triplets import semihard_triplet_loss
 
@@ -41,3 +44,12 @@ def test_the_triplet_loss_is_the_same_with_and_without_addons(has_addons, rng, m
             losses.append(max(own - min(others[others > own], default=others.max()) + 0.7, 0))
     found = semihard_triplet_loss(tf.constant(people), tf.constant(points), 0.7)
     assert found.numpy() == pytest.approx(np.mean(losses), rel=1e-4)
+
+
+def test_the_list_for_serving_has_every_dependency_but_tensorflows():
+    def names(lines):
+        return {re.match(r"[\w-]+", line)[0] for line in lines if not line.startswith("#")}
+
+    everything = names(tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    light = {name for name in everything if not re.match("tensor|tf-|keras|gin-", name)}
+    assert names((ROOT / "requirements-serving.txt").read_text().splitlines()) == light

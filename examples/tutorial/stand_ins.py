@@ -12,9 +12,9 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from tffair.data.face_template import TEMPLATE
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, draw_person
-from tffair.images.alignment import TEMPLATE
 
 SIDE, POOL, DRAWN, CANVAS = 112, 7, 56, 176
 rng = np.random.default_rng(0)

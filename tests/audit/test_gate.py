@@ -83,7 +83,7 @@ def test_searches_are_held_to_the_limits_when_they_are_asked_for(crowd):
 def test_failures_to_find_a_face_reach_the_report_and_the_outcome(crowd, tmp_path):
     table, x = crowd()
     failed = ((table["group"] == "c") & (table["age"] < 40)).to_numpy()
-    stored = count_failures(Index(table, tmp_path, "", ""), failed)
+    stored = count_failures(Index(table, tmp_path, "", ""), np.where(failed, "no_face", ""))
     (tmp_path / "prepare.json").write_text(json.dumps({"format": 1, "size": "112x112", **stored}))
     table[~failed].to_csv(tmp_path / "labels.csv", index=False)
     report = tffair.evaluate(embeddings=x[~failed], data=tmp_path, max_ratio=2, out=tmp_path / "audit")

@@ -67,7 +67,7 @@ PARTITION = "labels=list_eval_partition.csv columns=path:image_id,split:partitio
         (CONTAINERS, "embeddings=positional.npz data=labels.csv", (17, 405, 2, 30)),
         (CONTAINERS, "embeddings=positional.npz", (17, 405, 2, 30)),
         (CONTAINERS, "embeddings=e.npy data=label_strings.npy", (17, 405, 2, 30)),
-        ("npy-imagefolder-order", "embeddings=embeddings.npy data=faces", (77, 900, 1, 90)),
+        ("npy-imagefolder-order", "embeddings=embeddings.npy data=label_strings.npy", (77, 900, 1, 90)),
         ("pairs-path-path-label", "embeddings=e.npy data=labels.csv pairs=pairs.txt", (2, 40, 5, 40)),
         ("pairs-path-path-label", "embeddings=e.npy data=labels.csv pairs=pairs.csv", (2, 40, 5, 40)),
         ("scores-pyeer", "genuine=genuine.txt impostor=impostor.txt", (3, 160, 7, 40)),
@@ -75,6 +75,27 @@ PARTITION = "labels=list_eval_partition.csv columns=path:image_id,split:partitio
 )
 def test_the_errors_are_counted_rightly(run, folder, flags, expected):
     assert errors(run(folder, f"threshold=0.5 {flags}")["operating_points"][0]) == expected
+
+
+def test_a_folder_that_tools_sort_in_different_ways_is_refused(run):
+    with pytest.raises(InputError, match=r"tools sort faces in different ways.*Save the paths"):
+        run("npy-imagefolder-order", "embeddings=embeddings.npy data=faces")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("embeddings=e.npz data=labels.csv metric=cosine distances threshold=0.68", (30, 3)),
+        ("embeddings=e.npz data=labels.csv metric=euclidean_l2 threshold=1.13", (14, 7)),
+        ("scores=cosine_distances.csv distances threshold=0.68", (3, 3)),
+    ],
+)
+def test_deepfaces_thresholds_are_taken_and_shown_as_typed(run, flags, expected, capsys):
+    (point,) = run("deepface-thresholds", flags)["operating_points"]
+    assert (point["false_matches"], point["false_non_matches"]) == expected
+    typed = flags.rpartition("=")[2]
+    assert (point["threshold"], point["printed_threshold"]) == (float(typed),) * 2
+    assert f"-{typed}" not in capsys.readouterr().out
 
 
 def test_two_files_of_bare_scores_are_pointed_to_their_flags(run):

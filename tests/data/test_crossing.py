@@ -31,15 +31,25 @@ def test_groups_are_the_crossing_and_an_empty_cell_gives_none(manifest):
     ]
 
 
-@pytest.mark.parametrize(
-    "twin",
-    ["Far south", "far south.", "far\xa0south", "far  south", "\N{FULLWIDTH LATIN SMALL LETTER F}ar south"],
-)
-def test_two_spellings_of_one_value_are_refused(manifest, twin):
+def with_twin(manifest, twin):
     text = manifest.read_text().replace("south", "far south").replace("far south", twin, 1)
     manifest.write_text(text, encoding="utf-8")
-    with pytest.raises(tffair.InputError, match=re.escape(f"has both {twin!r} and 'far south'")):
-        regroup(read_manifest(manifest), ["race", "gender"])
+    return regroup(read_manifest(manifest), ["race", "gender"])
+
+
+@pytest.mark.parametrize(
+    "twin", ["Far south", "far\xa0south", "far  south", "\N{FULLWIDTH LATIN SMALL LETTER F}ar south"]
+)
+def test_spellings_that_differ_in_case_form_or_spaces_are_one_value(manifest, twin):
+    clean = regroup(read_manifest(manifest), ["race", "gender"]).column("group")
+    assert list(with_twin(manifest, twin).column("group")) == [
+        each.replace("south", "far south") for each in clean
+    ]
+
+
+def test_other_near_spellings_are_refused(manifest):
+    with pytest.raises(tffair.InputError, match=re.escape("has both 'far south.' and 'far south'")):
+        with_twin(manifest, "far south.")
 
 
 @pytest.mark.slow

@@ -67,12 +67,12 @@ def test_every_kind_of_image_reaches_the_graph_upright_in_rgb(tmp_path, image, o
     assert np.abs(decoding.decode(content).numpy().astype(int) - np.atleast_3d(expected)).max() <= tolerance
 
 
-@pytest.mark.parametrize("side", [13_100, 14_000, 60_000])
+@pytest.mark.parametrize("side", [14_600, 21_000, 60_000])
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     chunks = struct.pack(">I", 13) + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
-    with pytest.raises(InputError, match="more than 170,000,000 pixels"):
+    with pytest.raises(InputError, match="more than 210,000,000 pixels"):
         picture(str(tmp_path / "a.png"))
 
 

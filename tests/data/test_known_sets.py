@@ -45,7 +45,9 @@ def test_rfw_keeps_recurring_ids_apart(rfw, part):
 
 
 def test_rfws_pairs_find_the_prepared_crops_of_their_own_group(rfw, tmp_path):
-    assert tffair.prepare(data=rfw, out=tmp_path / "crops")["failed"] == 0
+    with pytest.raises(InputError, match="too small"):
+        tffair.prepare(data=rfw, out=tmp_path / "crops")
+    assert tffair.prepare(data=rfw, out=tmp_path / "crops", guards=False)["failed"] == 0
     pairs = read_pairs(rfw / "test/txts", load(tmp_path / "crops"))
     for rows in (pairs.first, pairs.second):
         assert list(pairs.images.column("group")[rows]) == ["African"] * 20 + ["Asian"] * 20

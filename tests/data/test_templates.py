@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 import tffair
+from tffair.data.face_template import TEMPLATE
 from tffair.evaluation.templates import Templates
-from tffair.images.alignment import TEMPLATE
 from tffair.io.manifest import read_manifest
 from tffair.matching import metrics
 from tffair.matching.metrics import COSINE, EUCLIDEAN, unit_rows
@@ -194,10 +194,16 @@ def test_a_prepared_miniature_is_audited_through_a_model(faces, name, rng, tmp_p
     (write_ijb_a if name == "a" else write_ijb_c)(root, table)
     (folder := root / ("img" if name == "a" else "loose_crop")).mkdir()
     for n in table.index:
-        picture = Image.fromarray(rng.integers(256, size=(4, 4, 3), dtype=np.uint8)).resize((112, 112))
+        picture = Image.fromarray(rng.integers(256, size=(4, 4, 3), dtype=np.uint8))
+        picture = picture.resize((112, 112), Image.Resampling.NEAREST)
         picture.save(folder / (f"{n}.png" if name == "a" else f"{n + 1}.jpg"))
-    assert tffair.prepare(data=root, out=tmp_path / "aligned", detect=False)["failed"] == 0
-    flags = {"data": tmp_path / "aligned", "threshold": 0.2, "metric": "cosine", "templates": True}
+    assert tffair.prepare(data=root, out=tmp_path / "aligned", detect=False, guards=False)["failed"] == 0
+    flags = {
+        "data": tmp_path / "aligned",
+        "threshold": 0.2,
+        "metric": "cosine",
+        "templates": True,
+    }
     flags["pairs"] = root if name == "a" else root / "meta/ijbc_template_pair_label.txt"
 
     def model(images):
@@ -208,7 +214,10 @@ def test_a_prepared_miniature_is_audited_through_a_model(faces, name, rng, tmp_p
     pixels = np.stack([Image.open(tmp_path / "aligned" / path) for path in paths]) / 127.5 - 1
     ours, saved = (
         tffair.evaluate(**each, **flags)
-        for each in ({"model": model}, {"embeddings": {"path": paths, "embedding": model(pixels)}})
+        for each in (
+            {"model": model, "guards": False},
+            {"embeddings": {"path": paths, "embedding": model(pixels)}},
+        )
     )
     assert ours["operating_points"][0]["fmr"] == pytest.approx(saved["operating_points"][0]["fmr"], abs=0.01)
     assert ours["open_set"][0]["non_mated_searches"] == (30 if name == "a" else 60)

@@ -4,7 +4,7 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.images.alignment import TEMPLATE
+from tffair.data.face_template import TEMPLATE
 from tffair.images.locating import Located
 
 NAMES = ["a.png", "my photo, old.png", "z.PNG"]
@@ -49,7 +49,7 @@ def test_a_faulty_list_names_its_line(make_images, text, message):
 
 def test_an_audit_still_needs_identities(make_images):
     with pytest.raises(InputError, match="does not fit the folder's layout"):
-        tffair.evaluate(model=np.negative, data=make_images(NAMES))
+        tffair.evaluate(model=lambda batch: batch[:, 0, :, 0], data=make_images(NAMES))
 
 
 def test_prepare_takes_them_too_and_embed_takes_its_crops(make_images, tmp_path, monkeypatch):

@@ -213,8 +213,9 @@ def test_a_known_shift_must_be_told_the_groups(planted, run):
     assert matcher.score(vectors[0], vectors[1], "b", "b") < matcher.score(vectors[0], vectors[1], "a", "a")
     with pytest.raises(InputError, match="must be told each face's group"):
         matcher.embed(vectors)
-    with pytest.raises(InputError, match="knows the groups a, b, but not 'B'"):
-        matcher.embed(vectors, "B")
+    with pytest.raises(InputError, match="knows the groups a, b, but not 'c'"):
+        matcher.embed(vectors, "c")
+    assert (matcher.embed(vectors, "B")["probe"] == matcher.embed(vectors, "b")["probe"]).all()
 
 
 @pytest.mark.parametrize("groups", [[""], ["a"], ["a"] * 19 + ["b"]])
@@ -251,7 +252,7 @@ def test_a_large_set_gives_up_images_before_people(planted, run, monkeypatch):
         (None, {"remedies": "inferred_shift", "group_use": "none"}, "needs --group_use=inferred"),
         (None, {"test_share": 0.3}, "divided already"),
         (None, {"input_order": "bgr"}, "does not apply to --embeddings"),
-        (None, {"model": "a.onnx"}, "either --model or --embeddings"),
+        (None, {"model": "a.onnx"}, "--model=a.onnx does not exist"),
         (None, {"attributes": "colour"}, "but not 'colour'"),
     ],
 )

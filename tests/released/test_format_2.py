@@ -33,7 +33,9 @@ def _in_a_copy(unpacked, tmp_path, monkeypatch):
 
 def assert_decides_as_stored(model, stored_model):
     for each in (each for each in COMMANDS["verify"] if each["flags"]["model"] == stored_model):
-        found, stored = tffair.verify(**{**each["flags"], "model": model}), each["result"]
+        # This export does not record that its encoder takes crops so tiny.
+        tiny = {"align": False, "guards": False} if model == "fair-versions/1" else {}
+        found, stored = tffair.verify(**{**each["flags"], "model": model, **tiny}), each["result"]
         assert (found["threshold"], found["decision"]) == (stored["threshold"], stored["decision"])
         assert found["score"] == pytest.approx(stored["score"], rel=1e-3, abs=1e-3)
 

@@ -75,7 +75,9 @@ def test_a_foreign_saved_model_gets_what_its_signature_takes(data, pixels, tmp_p
         return {"vector": tf.reshape(tf.cast(faces, tf.float32), [-1, len(WEIGHTS)]) @ WEIGHTS}
 
     tf.saved_model.save(tf.Module(), str(tmp_path / "model/7"), serve)
-    assert_embeds(tmp_path / "model", data, projected(pixels - 127.5 * (dtype == "float32")))
+    assert_embeds(
+        tmp_path / "model", data, projected(pixels - 127.5 * (dtype == "float32")), input_size="8,6"
+    )
     with pytest.raises(InputError, match="It has: serving_default"):
         tffair.embed(model=tmp_path / "model", data=data, signature="predict")
 
@@ -94,7 +96,7 @@ def test_a_model_that_does_not_fit_is_explained(data, tmp_path, made, message):
 
 
 def test_a_damaged_onnx_file_is_explained(data, tmp_path):
-    (tmp_path / "a.onnx").write_text("version https://git-lfs")
+    (tmp_path / "a.onnx").write_text("half a download")
     with pytest.raises(InputError, match="as an ONNX model"):
         tffair.embed(model=tmp_path / "a.onnx", data=data)
 
@@ -136,17 +138,6 @@ def test_each_image_can_be_standardised(data, pixels, tmp_path):
     assert_embeds(write_onnx(tmp_path / "a.onnx"), data, expected, input_standardise=True)
 
 
-@pytest.mark.parametrize(
-    ("step", "by", "warned"),
-    [("Mul", 1 / 255, True), ("Div", 128, True), ("Mul", 0.5, False), ("Max", 0, False)],
-)
-def test_a_graph_that_may_scale_its_input_is_doubted(data, tmp_path, step, by, warned):
-    report = tffair.evaluate(
-        model=write_onnx(tmp_path / "a.onnx", first=(step, ["x", "mean"]), mean=by), data=data
-    )
-    assert ("--input_mean" in " ".join(report["notes"])) == warned
-
-
 def test_a_keras_model_and_a_function_are_audited_like_their_embeddings(data, pixels):
     dense = tf.keras.layers.Dense(5, use_bias=False, kernel_initializer=tf.constant_initializer(WEIGHTS))
     model = tf.keras.Sequential([tf.keras.Input((8, 6, 3)), tf.keras.layers.Flatten(), dense])
@@ -168,13 +159,12 @@ def test_compared_models_take_their_own_preprocessing(data, tmp_path):
     )
 
 
-@pytest.mark.parametrize("command", ["evaluate", "embed", "debias", "train"])
-def test_a_set_of_photographs_is_refused(command, make_images, tmp_path):
-    model = {} if command == "train" else {"model": write_onnx(tmp_path / "a.onnx")}
+def test_a_set_of_photographs_is_never_taken_for_crops(make_images, tmp_path):
     data = make_images([f"p{n // 2}/{n}.png" for n in range(24)], (200, 250))
-    with pytest.raises(tffair.InputError, match=r"do not look like aligned crops.*--aligned"):
-        getattr(tffair, command)(
-            data=data, out=tmp_path / ("e.npz" if command == "embed" else "out"), **model
-        )
-    if command == "embed":
-        assert len(tffair.embed(data=data, aligned=True, **model)["embedding"]) == 24
+    with pytest.raises(InputError, match=r"do not look like aligned crops.*--aligned"):
+        tffair.train(data=data, out=tmp_path / "run")
+    model = write_onnx(tmp_path / "a.onnx")
+    for command in (tffair.evaluate, tffair.embed):
+        with pytest.raises(InputError, match="can be used: in "):
+            command(data=data, model=model)
+    assert len(tffair.embed(data=data, aligned=True, model=model)["embedding"]) == 24

@@ -316,7 +316,9 @@ def test_a_flag_is_obeyed_or_refused(work, make_images, tmp_path):
             lambda: tffair.search(**stored, threshold=1.1),
         ],
         "the remedy's own scale": [lambda: tffair.verify(**pair, metric="cosine", threshold=0.6)],
-        "--distances contradicts": [lambda: tffair.evaluate(**inputs(work), distances=True)],
+        "is a distance between directions": [
+            lambda: tffair.evaluate(**inputs(work), distances=True, threshold=3)
+        ],
         "--metric does not apply": [
             lambda: tffair.search(gallery=remedied, probes=remedied, metric="cosine")
         ],

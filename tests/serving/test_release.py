@@ -13,7 +13,7 @@ from tensorflow_serving.config import model_server_config_pb2
 
 import tffair
 from tffair import registry
-from tffair.exporting import folding, versions
+from tffair.exporting import folding, trained, versions
 from tffair.exporting.folding import fold
 from tffair.exporting.saved_model_format import release
 from tffair.exporting.saved_model_format.encoder_graph import write_saved_model
@@ -134,7 +134,8 @@ def test_ops_that_the_server_lacks_are_found_inside_functions(tmp_path):
 
 
 def test_an_export_that_fails_its_check_is_neither_kept_nor_audited(dal_run, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(folding, "fold", lambda encoder: encoder.fc.kernel.assign(-encoder.fc.kernel))
+    for module in (folding, trained):
+        monkeypatch.setattr(module, "fold", lambda encoder: encoder.fc.kernel.assign(-encoder.fc.kernel))
     with pytest.raises(tffair.TffairError, match="differs from the run's encoder"):
         tffair.export(run=dal_run, out=tmp_path)
     assert not list(tmp_path.iterdir())

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 
 import numpy as np
 import onnx
@@ -276,17 +275,6 @@ def test_verify_takes_a_foreign_model_with_a_threshold(faces, tmp_path):
     results = [tffair.verify(**flags, threshold=distance * factor) for factor in (0.99, 1.01)]
     assert [each["decision"] for each in results] == [False, True]
     assert results[0]["score"] == pytest.approx(distance, rel=1e-4)
-
-
-def test_verify_says_when_there_is_no_face_or_no_detector(tmp_path, rng, monkeypatch):
-    Image.new("RGB", (112, 112), "blue").save(tmp_path / "blank.png")
-    Image.fromarray(rng.integers(256, size=(170, 200, 3), dtype=np.uint8)).save(tmp_path / "noise.png")
-    flags = {"model": write_onnx(tmp_path / "a.onnx"), "metric": "cosine", "threshold": 0.5}
-    with pytest.raises(InputError, match=r"No face was found in .*blank.png or in .*noise.png"):
-        tffair.load(**flags).embed([tmp_path / "blank.png", tmp_path / "noise.png"])
-    monkeypatch.setitem(sys.modules, "mtcnn", None)
-    with pytest.raises(InputError, match=r"needs the mtcnn extra.*--noalign"):
-        tffair.verify(images=[tmp_path / "noise.png"] * 2, **flags)
 
 
 @pytest.mark.slow

@@ -100,7 +100,7 @@ def test_a_run_on_embeddings_is_embedded_evaluated_exported_and_verified(run_of,
     verdict = tffair.verify(model=exported, embeddings=given["embeddings"], images=list(arrays["path"][:2]))
     distance, threshold = np.linalg.norm(np.subtract(*arrays["embedding"][:2])), rates(report)[0]
     assert verdict == pytest.approx(
-        {"score": distance, "threshold": threshold, "decision": distance <= threshold}
+        {"score": distance, "threshold": threshold, "decision": distance <= threshold, "reason": None}
     )
     with pytest.raises(tffair.InputError, match="trained on embeddings"):
         tffair.embed(model=run, data="synthetic")

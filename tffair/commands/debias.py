@@ -14,7 +14,7 @@ from tffair.errors import InputError
 from tffair.evaluation.inputs import read_saved
 from tffair.evaluation.splits import DataSettings
 from tffair.evaluation.systems import name_systems
-from tffair.images.faces import FaceSettings
+from tffair.images.faces import IMAGE_FLAGS, FaceSettings
 from tffair.inference.debias_runs import RECORD
 from tffair.inference.opening import open_model
 from tffair.inference.settings import (
@@ -50,7 +50,7 @@ def debias(
     if embeddings is None:
         refuse_flags(flags, ["array"], "to --model")
     else:
-        refuse_flags(flags, ["align", "aligned", "detector"], "to --embeddings")
+        refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
     for flag, given in {"model": model, "embeddings": embeddings}.items():
         if given is not None and len(name_systems(given, flag)) > 1:
             raise InputError(f"debias takes one system, but --{flag} names {len(name_systems(given, flag))}.")

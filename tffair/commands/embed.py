@@ -12,7 +12,7 @@ from tffair.errors import InputError
 from tffair.evaluation.embedding import embed_images, embed_saved
 from tffair.evaluation.inputs import read_saved
 from tffair.evaluation.splits import DataSettings
-from tffair.images.faces import FaceSettings
+from tffair.images.faces import IMAGE_FLAGS, FaceSettings
 from tffair.inference.opening import open_model
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
 from tffair.io.embeddings import write_embeddings
@@ -45,7 +45,7 @@ def embed(
     if embeddings is None:
         refuse_flags(flags, ["array"], "without --embeddings")
     else:
-        refuse_flags(flags, ["align", "aligned", "detector"], "to --embeddings")
+        refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
     if target is not None:
         outputs.require_replaceable(target)
         if (

@@ -21,7 +21,7 @@ from tffair.evaluation.robustness import RobustnessSettings
 from tffair.evaluation.score_files import ScoreFile, ScoreSettings, audit_score_files, metric_of_scores
 from tffair.evaluation.splits import DataSettings
 from tffair.evaluation.systems import System, SystemSettings, name_systems, score_files, with_flags
-from tffair.images.faces import FaceSettings
+from tffair.images.faces import IMAGE_FLAGS, FaceSettings
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.opening import open_among_others, open_model, require_obeyed
 from tffair.inference.settings import (
@@ -54,9 +54,7 @@ _FOR_IMAGES = {
     *options_of([RobustnessSettings]),
     "pair_images",
     "skip_unreadable",
-    "align",
-    "aligned",
-    "detector",
+    *IMAGE_FLAGS,
 }
 _FOR_SCORES = {*options_of([*_OF_EVERY_AUDIT, ScoreSettings]), "group_by", "columns", "missing", "val_share"}
 _FOR_SEARCHES = {*options_of([SearchSettings]), "max_fpir", "max_fnir"}

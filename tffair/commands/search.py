@@ -9,6 +9,7 @@ import pandas as pd
 
 from tffair import outputs, storage
 from tffair.console import say
+from tffair.images.faces import IMAGE_FLAGS
 from tffair.inference.opening import open_model
 from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
 from tffair.io.tables import write_table
@@ -106,7 +107,7 @@ def _refuse_idle_flags(flags: Mapping[str, Any], are_stored: Sequence[bool], has
             "without --model",
         )
     if all(are_stored):
-        refuse_flags(flags, ["align", "aligned", "detector", "skip_unreadable"], "to stored vectors")
+        refuse_flags(flags, [*IMAGE_FLAGS, "skip_unreadable"], "to stored vectors")
     if not any(are_stored):
         refuse_flags(flags, ["array"], "to images")
     if "threshold" in flags:

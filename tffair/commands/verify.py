@@ -9,6 +9,7 @@ import numpy as np
 
 from tffair.commands import load
 from tffair.errors import InputError
+from tffair.images.faces import IMAGE_FLAGS
 from tffair.images.guards import REASONS
 from tffair.inference.matcher import Comparison, Matcher
 from tffair.inference.settings import ArraySettings
@@ -49,7 +50,7 @@ def verify(
     if embeddings is None:
         refuse_flags(flags, ["array"], "without --embeddings")
     else:
-        refuse_flags(flags, ["align", "aligned", "detector"], "to --embeddings")
+        refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
     matcher = load.load(
         model, **{flag: flags[flag] for flag in flags.keys() & options_of(load.SETTINGS).keys()}
     )

@@ -25,7 +25,7 @@ from tffair.evaluation.templates import Templates
 from tffair.evaluation.trial import Trial
 from tffair.images.faces import FaceSettings
 from tffair.images.guards import describe_reasons
-from tffair.images.sets import reader_for_set
+from tffair.images.sets import settle_for_set
 from tffair.images.unreadable import readable
 from tffair.inference.face_model import FaceModel
 from tffair.io.embeddings import holds_vectors
@@ -166,7 +166,7 @@ class FaceAudit:
                 raise InputError("With --embeddings, --distractors must be a file of embeddings too.")
             paths = pd.DataFrame({"path": map(str, find_images(crowd)), "identity": ""})
             images = Index(paths, crowd, str(crowd), "folder")
-            reader = reader_for_set(images, self.faces, model.encoder.size)
+            reader = settle_for_set(model.reader(self.faces), images)
             unknown = [""] * len(images) if model.needed_groups else None
             embedded = model.embed(images.files(), reader, unknown)
             if not len(embedded.rows):

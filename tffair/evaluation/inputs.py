@@ -17,7 +17,7 @@ from tffair.evaluation.sources import Photographs, Remedied, Saved, Source, mode
 from tffair.evaluation.splits import own_splits
 from tffair.evaluation.systems import name_systems
 from tffair.images.faces import FaceSettings
-from tffair.images.sets import reader_for_set
+from tffair.images.sets import settle_for_set
 from tffair.inference.face_model import FaceModel
 from tffair.io.embeddings import read_embeddings
 from tffair.io.manifest import clean_paths
@@ -50,7 +50,7 @@ def look_up(stored: Vectors, paths: Sequence[str]) -> Matches:
 
 
 def photographs_of(model: FaceModel, index: Index, faces: FaceSettings) -> Photographs:
-    return Photographs(model, reader_for_set(index, faces, model.encoder.size))
+    return Photographs(model, settle_for_set(model.reader(faces), index))
 
 
 def saved_rows_of(

@@ -102,7 +102,7 @@ def _of_preparation(index: Index | None) -> tuple[Failures | None, dict[str, int
     if "failed" not in stored:
         return None, {}
     counts = cast(Failures, {key: stored[key] for key in Failures.__annotations__ if key in stored})
-    return counts, stored.get("failed_by_person", {})
+    return counts, dict(stored.get("failed_by_person", {}))
 
 
 def _attempted(protocol: Protocol, unprepared: dict[str, int]) -> pd.Series:

@@ -61,7 +61,11 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
 
 def _photographs(job: Job, model: FaceModel) -> Source:
     """Training takes only crops."""
-    reader = FaceReader(FaceSettings(align=False), job.recipe.encoder.input_size, job.index.synthetic)
+    reader = FaceReader(
+        FaceSettings(align=False, guards=job.recipe.guarding.guards),
+        job.recipe.encoder.input_size,
+        job.index.synthetic,
+    )
     return Photographs(model, reader)
 
 

@@ -37,6 +37,8 @@ class RemedyToExport:
             **metadata["remedy"],
             "takes": "images" if format == own_format else "embeddings",
         }
+        if format == own_format and run.model.encoder.size is not None:
+            metadata["height"], metadata["width"] = run.model.encoder.size
         if run.encoder_path is not None and format != own_format:
             advice = f" With --format={own_format} it holds the encoder too." if own_format else ""
             say_notes(

@@ -3,11 +3,8 @@
 import numpy as np
 from PIL import Image
 
-# Where ArcFace's crops have them.
-HEIGHT = 112
-TEMPLATE = np.array(
-    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
-)
+from tffair.data.face_template import HEIGHT, TEMPLATE
+
 _MOST_MISFIT = 20  # The landmarks' root mean square distance from the template, in its pixels.
 
 

@@ -21,7 +21,7 @@ from tffair.data.jpeg import as_jpeg
 from tffair.errors import InputError
 from tffair.images import guards
 from tffair.images.decoding import UnreadableError, picture
-from tffair.images.faces import DetectorSettings, Face, FaceReader, FaceSettings, at_landmarks
+from tffair.images.faces import DetectorSettings, Face, FaceReader, FaceSettings
 from tffair.io import landmarks
 from tffair.io.tables import csv_text
 from tffair.notes import Note, say_notes
@@ -93,7 +93,7 @@ class _Cropper:
     def _face(self, row: int) -> Face:
         image = picture(self._files[row])
         if not np.isnan(self._points[row, 0, 0]):
-            face = at_landmarks(image, self._points[row], self._width)
+            face = self.reader.at_landmarks(image, self._points[row], self._width)
             return Face(None, "misfit") if face.reason == guards.NO_FACE else face
         return self.reader.of_photograph(image, self._width) if self._detects else Face(None, "no_landmarks")
 

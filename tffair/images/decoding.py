@@ -3,7 +3,6 @@
 import functools
 import io
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,12 +13,13 @@ from tffair.console import progress
 from tffair.data.image_paths import MOST_BYTES, holder
 from tffair.errors import InputError
 
-MOST_PIXELS = 170_000_000
+MOST_PIXELS = 210_000_000  # The largest phone cameras have 200 million.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _NAMED = 3
 
-# Pillow warns from 89 million pixels, which phones exceed. We hold images to our own limit.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Pillow would warn from 89 million pixels, and refuse twice as many.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
 
 
 class UnreadableError(InputError):

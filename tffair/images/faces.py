@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from tffair.data.face_template import HEIGHT, TEMPLATE
 from tffair.data.image_paths import PREPARED
 from tffair.errors import InputError
 from tffair.images import alignment, guards
-from tffair.images.alignment import HEIGHT, TEMPLATE
 from tffair.images.decoding import picture
 from tffair.images.default_detector import VARIABLE, open_detector
 from tffair.images.locating import Located, locate
@@ -32,7 +32,16 @@ _MOST_MISPLACED = 10  # A crop's landmarks lie so near the template's, as a root
 
 
 @dataclasses.dataclass(frozen=True)
-class DetectorSettings(RuntimeSettings):
+class GuardSettings(Settings):
+    guards: bool = setting(
+        True,
+        "Refuse faces that are too small, too dark or flat. Turn it off only to repeat a published "
+        "benchmark.",
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class DetectorSettings(RuntimeSettings, GuardSettings):
     detector: str | None = setting(
         None,
         f"YuNet or SCRFD as an ONNX file, to find faces with. Default: the variable {VARIABLE}, or MTCNN if "
@@ -60,6 +69,10 @@ class FaceSettings(DetectorSettings, AlignedSettings):
             object.__setattr__(self, "align", False)
         if self.align is False and self.detector is not None:
             raise InputError("--detector does not apply to aligned crops. Leave it out.")
+
+
+# The flags that have no effect where no image is read.
+IMAGE_FLAGS = ("align", "aligned", "detector", "guards")
 
 
 class Face(NamedTuple):
@@ -124,7 +137,7 @@ class FaceReader:
         if self.settings.align is False:
             return self._as_crop(image)
         if self.settings.align is None:
-            if self.are_drawn and max(image.size) <= LARGEST_ODD_CROP:
+            if self._is_tiny_by_design(image) or (self.are_drawn and max(image.size) <= LARGEST_ODD_CROP):
                 return self._as_crop(image)
             if image.size[::-1] in (*CROP_SIZES, self.encoder_size):
                 return self._as_crop(image) if _is_prepared(photograph) else self._of_possible_crop(image)
@@ -137,7 +150,7 @@ class FaceReader:
         return locate(image, self._detector)
 
     def of_photograph(self, image: Image.Image, width: int = HEIGHT) -> Face:
-        if min(image.size) < guards.SMALLEST_CROP:
+        if self.settings.guards and min(image.size) < guards.SMALLEST_CROP:
             return Face(None, guards.TOO_SMALL)
         return self._of_located(image, self.locate(image), width)
 
@@ -149,7 +162,7 @@ class FaceReader:
             return Face(None, guards.SEVERAL_FACES)
         with self._lock:
             self._with_bystanders += found.bystanders > 0
-        return at_landmarks(image, found.points, width)
+        return self.at_landmarks(image, found.points, width)
 
     def _of_possible_crop(self, image: Image.Image) -> Face:
         """It has a crop's size. It is one if its face lies where a crop has it."""
@@ -166,25 +179,29 @@ class FaceReader:
         return self._of_located(image, found._replace(points=found.points / scale), HEIGHT)
 
     def _as_crop(self, image: Image.Image) -> Face:
-        if self.are_drawn:
-            return Face(None, guards.FLAT) if guards.is_blank(image) else Face(image)
-        smallest = min(guards.SMALLEST_CROP, self.encoder_size[0] if self.encoder_size else HEIGHT)
-        return Face(None, guards.TOO_SMALL) if image.height < smallest else _guarded(image)
+        if self.are_drawn or self._is_tiny_by_design(image):  # The guards need real faces in some detail.
+            return Face(None, guards.FLAT) if self.settings.guards and guards.is_blank(image) else Face(image)
+        return self._guarded(image, image.height)
 
+    def _is_tiny_by_design(self, image: Image.Image) -> bool:
+        """Whether it is too small for a photograph, and yet no smaller than what the encoder takes."""
+        return self.encoder_size is not None and self.encoder_size[0] <= image.height < guards.SMALLEST_CROP
 
-def at_landmarks(image: Image.Image, points: np.ndarray, width: int) -> Face:
-    """The face whose landmarks [5, 2] are known."""
-    crop = alignment.align(image, points, width)
-    if crop is None:
-        return Face(None, guards.NO_FACE)
-    if alignment.height_in_image(points) < guards.SMALLEST_CROP:
-        return Face(None, guards.TOO_SMALL)
-    return _guarded(crop)
+    def at_landmarks(self, image: Image.Image, points: np.ndarray, width: int) -> Face:
+        """The face whose landmarks [5, 2] are known."""
+        crop = alignment.align(image, points, width)
+        return (
+            Face(None, guards.NO_FACE)
+            if crop is None
+            else self._guarded(crop, alignment.height_in_image(points))
+        )
 
-
-def _guarded(crop: Image.Image) -> Face:
-    fault = guards.fault_of(crop)
-    return Face(crop) if fault is None else Face(None, fault)
+    def _guarded(self, crop: Image.Image, height: float) -> Face:
+        """`height` is the crop's, in the photograph's own pixels."""
+        if not self.settings.guards:
+            return Face(crop)
+        fault = guards.TOO_SMALL if height < guards.SMALLEST_CROP else guards.fault_of(crop)
+        return Face(crop) if fault is None else Face(None, fault)
 
 
 def _is_prepared(photograph: Photograph) -> bool:

@@ -45,7 +45,7 @@ def fault_of(crop: Image.Image) -> str | None:
     coarse_contrast = _contrast(patches)
     if coarse_contrast < _FLATTEST or patches.std() < _NOISIEST * np.asarray(middle).std(dtype=np.float32):
         return FLAT
-    if crop.height >= SMALLEST_CROP and _contrast(fine) < _MOST_BLURRED * coarse_contrast:
+    if _contrast(fine) < _MOST_BLURRED * coarse_contrast:
         return TOO_SMALL
     return None
 

@@ -9,7 +9,7 @@ from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 from tffair.images import alignment, guards
 from tffair.images.decoding import UnreadableError, picture
-from tffair.images.faces import CROP_SIZES, LARGEST_ODD_CROP, FaceReader, FaceSettings, Size
+from tffair.images.faces import CROP_SIZES, LARGEST_ODD_CROP, FaceReader, FaceSettings
 
 _SAMPLE = 100
 _SEARCHED = 20
@@ -58,9 +58,10 @@ def holds_crops(index: Index, reader: FaceReader) -> bool:
     return loose <= len(searched) / 2
 
 
-def reader_for_set(index: Index, settings: FaceSettings, encoder_size: Size | None) -> FaceReader:
-    """One for all of a set's images. In a set of crops, it does not look for each face."""
-    reader = FaceReader(settings, encoder_size, index.synthetic)
+def settle_for_set(reader: FaceReader, index: Index) -> FaceReader:
+    """The reader for all of a set's images. In a set of crops, it does not look for each face."""
+    settings = reader.settings
+    reader.are_drawn |= index.synthetic
     if settings.align is None and settings.detector is None and holds_crops(index, reader):
         reader.settings = dataclasses.replace(settings, align=False)
     return reader

@@ -12,7 +12,7 @@ from tffair import storage
 from tffair.audit.sections import ModelFacts, Threshold
 from tffair.console import progress
 from tffair.errors import InputError
-from tffair.images.faces import Change, FaceReader, Photograph
+from tffair.images.faces import Change, FaceReader, FaceSettings, Photograph
 from tffair.inference.encoders import Contents, Encoder, Groups
 from tffair.inference.metadata import ExportMetadata, TrainedOn
 from tffair.matching.metrics import DOT, METRICS, WHICH_METRIC, Metric, has_unit_length, row_blocks
@@ -165,6 +165,10 @@ class FaceModel:
         """Of the embeddings that its remedy was fitted on."""
         fitted_to = self.metadata.get("fitted_to")
         return None if fitted_to is None else Profile.of_json(fitted_to["profile"])
+
+    def reader(self, settings: FaceSettings) -> FaceReader:
+        are_drawn = self.trained_on is not None and self.trained_on["synthetic"]
+        return FaceReader(settings, self.encoder.size, are_drawn)
 
     def embed(
         self,

@@ -16,7 +16,7 @@ from tffair.errors import InputError
 from tffair.inference.feeding import Feed
 from tffair.matching.metrics import unit_rows
 
-Run = Callable[[Sequence[np.ndarray], Feed | None], np.ndarray]
+Run = Callable[[Sequence[np.ndarray], Feed], np.ndarray]
 
 _FEW_PEOPLE, _MANY_PEOPLE = 4, 16
 _LEAST_SPREAD = 0.005
@@ -49,7 +49,7 @@ def drawn_faces(people: int, each: int) -> list[np.ndarray]:
     return list(np.concatenate(photos))
 
 
-def separation(run: Run, feed: Feed | None, people: int) -> Separation:
+def separation(run: Run, feed: Feed, people: int) -> Separation:
     vectors = unit_rows(np.nan_to_num(run(drawn_faces(people, 2), feed)).astype(float))
     first, second = np.triu_indices(len(vectors), 1)
     distances = np.sum((vectors[first] - vectors[second]) ** 2, axis=1) / 2
@@ -59,13 +59,13 @@ def separation(run: Run, feed: Feed | None, people: int) -> Separation:
     )
 
 
-def passes(run: Run, feed: Feed | None) -> bool:
+def passes(run: Run, feed: Feed) -> bool:
     """A quick look, which clears nearly every model that is fed rightly."""
     found = separation(run, feed, _FEW_PEOPLE)
     return not found.is_collapsed and found.area >= _GOOD
 
 
-def require_telling_apart(name: str, run: Run, feed: Feed | None) -> None:
+def require_telling_apart(name: str, run: Run, feed: Feed) -> None:
     """A model that is merely weak on drawn faces passes, unless it is clearly better when fed otherwise."""
     own = separation(run, feed, _MANY_PEOPLE)
     if not own.is_collapsed and own.area >= _POOR:
@@ -90,10 +90,8 @@ def require_telling_apart(name: str, run: Run, feed: Feed | None) -> None:
         )
 
 
-def _other_feeds(feed: Feed | None) -> dict[str, Feed]:
+def _other_feeds(feed: Feed) -> dict[str, Feed]:
     """By their flags."""
-    if feed is None:
-        return {}
     others = {f"--input_order={'rgb' if feed.is_bgr else 'bgr'}": feed._replace(is_bgr=not feed.is_bgr)}
     if feed.dtype != "uint8":
         others |= {flags: feed._replace(standardise=False, **scaling) for flags, scaling in _SCALINGS.items()}

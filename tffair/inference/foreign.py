@@ -32,20 +32,21 @@ class ForeignEncoder(Encoder):
         self.mirror = mirror
         self._settings = ForeignSettings.from_flags(settings.as_flags())
         self.feed = _feed_for(graph, settings)
-        if self.feed is not None:
-            self.size = self.feed.size
+        self.size = _size_in(settings) if self.feed is None else self.feed.size
 
     def check(self) -> None:
         """Stops if it does not tell faces apart as it is fed.
 
-        Without flags on scaling, an ONNX graph that fails and begins with a subtraction gets grey levels.
+        An ONNX graph that fails, and begins with a subtraction, gets grey levels unless flags say otherwise.
+        One that takes encoded files does its own scaling, so there is nothing to check.
         """
-        if feed_check.passes(self.run, self.feed):
-            return
         settings = self._settings
-        is_assumed = not (settings.input_mean or settings.input_std or settings.input_standardise)
-        if self.feed is not None and is_assumed and self.graph.subtracts_first():
-            self.feed = self.feed._replace(mean=[0.0], std=[1.0])
+        if self.feed is None or feed_check.passes(self.run, self.feed):
+            return
+        if not (settings.input_mean and settings.input_std) and self.graph.subtracts_first():
+            self.feed = self.feed._replace(
+                mean=list(settings.input_mean) or [0.0], std=list(settings.input_std) or [1.0]
+            )
         if settings.input_check:
             feed_check.require_telling_apart(self.graph.name, self.run, self.feed)
 
@@ -76,8 +77,8 @@ class ForeignEncoder(Encoder):
             flags.append("input_order")
             if self.feed.dtype in _FLOATS:
                 flags += ["input_mean", "input_std", "input_standardise"]
-            if self.feed.size == _size_in(self._settings):
-                flags.append("input_size")
+        if self.size == _size_in(self._settings):
+            flags.append("input_size")
         values = self._settings.as_flags()
         return {flag: values[flag] for flag in flags}
 

@@ -40,11 +40,6 @@ class Comparison(TypedDict):
     reason: list[str | None]
 
 
-def reader_for(model: FaceModel, settings: FaceSettings) -> FaceReader:
-    are_drawn = model.trained_on is not None and model.trained_on["synthetic"]
-    return FaceReader(settings, model.encoder.size, are_drawn)
-
-
 class Matcher:
     """What `tffair.load` returns. Its methods take faces in any of three forms, one or a list of them:
 
@@ -165,7 +160,7 @@ class Matcher:
             found = Embedded(self.model.of_vectors(stored.rows, told), np.full(len(faces), "", object))
         else:
             if self._reader is None:
-                self._reader = reader_for(self.model, self._face_settings)
+                self._reader = self.model.reader(self._face_settings)
             found = self.model.embed(list(map(_as_photograph, faces)), self._reader, told)
         return found._replace(rows=self.model.metric.prepare(found.rows))
 

@@ -1,6 +1,7 @@
 """SavedModels, foreign and ours. TensorFlow is imported when one is loaded."""
 
 import itertools
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -65,6 +66,9 @@ class SavedModelExport(Encoder):
         self.holds_remedy = "remedy" in metadata
         if "height" in metadata:
             self.size = metadata["height"], metadata["width"]
+        elif self.holds_remedy:  # An earlier release gave the size only in words.
+            stated = re.match(r"(\d+)x(\d+)", metadata["remedy"]["encoder"].get("input", ""))
+            self.size = (int(stated[1]), int(stated[2])) if stated else None
 
     def answer(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         outputs = self.model.signatures[signature](**_tensors(inputs))

@@ -97,8 +97,8 @@ def _parse_numbers(text: pd.Series) -> pd.Series:
         return with_point if shows_point else with_comma
     literal = _floats(text.str.replace(",", "."))
     # Without a sign, a point is taken for a decimal one, unless it would make dwarfs among whole numbers.
-    whole = literal[~doubtful].abs().median() if literal[~doubtful].notna().any() else 0
-    dwarfed = doubtful.any() and whole > 10 * literal[doubtful].abs().max()
+    whole = literal[~doubtful].abs().quantile(0.5, "lower") if literal[~doubtful].notna().any() else 0
+    dwarfed = doubtful.any() and whole / 10 > literal[doubtful].abs().max()
     return literal.fillna(with_point).fillna(with_comma).mask(doubtful & (by_comma | dwarfed))
 
 

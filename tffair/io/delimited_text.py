@@ -277,13 +277,16 @@ def _plainly_numbers(values: np.ndarray) -> bool:
     numbers.
     """
     whole = values == np.floor(values)
-    dwarfed = (
-        0 < whole.sum() < len(values) and np.median(np.abs(values[whole])) > 10 * np.abs(values[~whole]).max()
-    )
+    dwarfed = False
+    if 0 < whole.sum() < len(values):
+        usual = np.quantile(np.abs(values[whole]), 0.5, method="lower")
+        dwarfed = usual / 10 > np.abs(values[~whole]).max()
     return bool(np.isfinite(values).all()) and not dwarfed
 
 
 def _categories(cells: pd.Series) -> pd.Series:
+    if cells.dtype == object and cells.head(HEAD_LINES).map(pd.api.types.is_list_like).any():
+        cells = pd.Series("", cells.index)  # A vector or a box in each cell is no label.
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     return _recoded(codes, as_text(pd.DataFrame({0: distinct}))[0], cells.index)
 

@@ -40,7 +40,8 @@ def labels_in_names(images: Sequence[PurePosixPath]) -> tuple[str, pd.DataFrame]
             )
             is_general = name in ("LFW", "CPLFW")
             people = table["identity"]
-            if is_general and (people.nunique() == 1 or people.str.fullmatch(_NOBODY).mean() > 0.5):
+            is_one_word = people.nunique() == 1 and "_" not in people[0]  # As in holiday_0001.
+            if is_general and (is_one_word or people.str.fullmatch(_NOBODY).mean() > 0.5):
                 return None
             if "gender" in table:
                 table["gender"] = table["gender"].str.lower().map({"f": "female", "m": "male"})

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from tffair.data.face_template import HEIGHT, TEMPLATE
 from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.images.alignment import HEIGHT, TEMPLATE
 from tffair.io import template_pairs
 from tffair.io.cells import refuse_rows, to_flags, to_numbers
 from tffair.io.manifest import clean_paths

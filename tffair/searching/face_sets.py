@@ -18,7 +18,6 @@ from tffair.images.faces import FaceSettings
 from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
 from tffair.inference.face_model import FaceModel
-from tffair.inference.matcher import reader_for
 from tffair.inference.settings import ArraySettings
 from tffair.io.embeddings import holds_vectors, read_embeddings
 from tffair.io.grouping import regroup
@@ -99,7 +98,7 @@ def open_face_set(
     index = _index(given, settings, labels_only=False)
     if settings.skip_unreadable:
         index = readable(index)
-    return _gather(flag, Photographs(model, reader_for(model, settings)), index, model.origin, settings)
+    return _gather(flag, Photographs(model, model.reader(settings)), index, model.origin, settings)
 
 
 def _of_stored(

@@ -111,7 +111,7 @@ def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame,
             )
             scored[run.label] = report["data"]
     table = summary.summarise(results)
-    notes = [
+    notes: list[str] = [
         Note("missing_figure", f"No report has the figure {key}.")
         for key in planned.figures
         if key not in set(table["figure"])

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from tffair.notes import Note
+
 _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_INSTRUCTIONS = {"avx512_bf16", "amx_bf16"}
 _FIRST_WITH_FLOAT16, _FIRST_WITH_BFLOAT16 = (7, 0), (8, 0)  # The tensor cores of Volta, and of Ampere.

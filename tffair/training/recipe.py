@@ -11,7 +11,7 @@ from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
-from tffair.images.faces import AlignedSettings
+from tffair.images.faces import AlignedSettings, GuardSettings
 from tffair.inference.settings import ArraySettings, ForeignSettings, ServingSettings, TrainedMetricSettings
 from tffair.io.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.methods.base import Method
@@ -117,6 +117,7 @@ class Recipe:
     freezing: FreezingSettings
     metric: TrainedMetricSettings
     alignment: AlignedSettings
+    guarding: GuardSettings
     array: ArraySettings
     foreign: ForeignSettings
     source: SourceSettings

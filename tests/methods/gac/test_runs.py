@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,7 @@ import tensorflow as tf
 from PIL import Image
 
 import tffair
+from tffair.images.decoding import for_tensorflow
 from tffair.inference.saved_models import SavedModelExport
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.rlrbn.method import RlRbn
@@ -41,7 +43,14 @@ def people(flags):
 
 @pytest.fixture(scope="module")
 def served(run):
-    return SavedModelExport(run / "encoder")
+    export = SavedModelExport(run / "encoder")
+    return SimpleNamespace(
+        model=export.model,
+        embed=lambda files, groups=None: export.answer(
+            "serving_default" if groups is None else "known_groups",
+            {"image_bytes": for_tensorflow(files), **({} if groups is None else {"group": groups})},
+        )["embedding"],
+    )
 
 
 def test_the_export_takes_bytes_alone_and_gives_only_embeddings(run):

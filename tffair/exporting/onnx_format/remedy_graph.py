@@ -172,13 +172,10 @@ class _Draft:
 def write_remedy(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path) -> ExportMetadata:
     """The `file` gives each face's vectors, and `of_pairs` decides. Both are checked against the run.
 
-    Returns the `metadata` as the files hold it.
+    Returns the `metadata`, which they hold.
     """
     takes_images = metadata["remedy"]["takes"] == "images"
     draft = _Draft(run, takes_images)
-    if draft.encoder is not None and draft.encoder.feed is not None:
-        height, width = draft.encoder.feed.size
-        metadata = {**metadata, "height": height, "width": width}
     probe, gallery = draft.sides(draft.faces([""]), [""])
     draft.give("probe", probe, TensorProto.FLOAT, metadata["dimensions"])
     draft.give("gallery", gallery, TensorProto.FLOAT, metadata["dimensions"])

@@ -119,7 +119,7 @@ class Gac(Method):
         columns = {ROUTE: self._targets, "row": np.arange(len(train)), "person_group": of_people}
         self.labels = {name: column.astype(np.int32) for name, column in columns.items()}
 
-        notes = []
+        notes: list[str] = []
         if own.parts and own.labels == "given" and (unknown := (given < 0).sum()):
             notes.append(
                 Note(
