@@ -54,7 +54,7 @@ def _onnx(architecture: Architecture, file: Path) -> Backbone:
     feed = Feed(**graph["feed"])
 
     def connect(images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
-        from tffair.models.from_onnx.graph import OnnxNetwork  # It needs the onnx extra.
+        from tffair.models.from_onnx.graph import OnnxNetwork
 
         return Standardise(metric.is_distance)(OnnxNetwork(file, feed, *graph["ends"]).connect(images, hooks))
 
