@@ -28,7 +28,7 @@ ROUNDS = 15
 
 
 def run_cold(command: list[str]) -> tuple[float, float]:
-    """Its seconds and its peak megabytes. A small shell starts it, so that this process's size is not counted."""
+    """Its seconds and its peak megabytes. GNU time starts it, so that our own size is not counted."""
     start = time.perf_counter()
     timed = ["/usr/bin/time", "--format=%M", *command]
     done = subprocess.run(timed, capture_output=True, text=True, check=True)
@@ -73,7 +73,7 @@ def cold_verify(data: Path, name: str) -> None:
     )
 
 
-def embedding_rate(data: Path, name: str, count: int = 3000) -> None:
+def embedding_rate(data: Path, name: str, count: int = 2000) -> None:
     own, model = ENCODERS[name], data / f"encoders/{name}.onnx"
     files = [os.fspath(data / "lfw" / path) for path in pd.read_csv(data / "lfw/labels.csv")["path"][:count]]
 
@@ -93,7 +93,7 @@ def embedding_rate(data: Path, name: str, count: int = 3000) -> None:
             )
 
     seconds: dict[str, list[float]] = {"bare": [], "ours": []}
-    for _ in range(3):
+    for _ in range(7):
         for task in (bare, ours):
             start = time.perf_counter()
             task()

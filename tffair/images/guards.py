@@ -21,7 +21,7 @@ REASONS = {
 
 SMALLEST_CROP = 32  # Its height in the photograph's own pixels, which puts the eyes 10 apart.
 _FINE_GRID = (16, 20)
-_MIDDLE = np.array([6, 6, 22, 26]) / 28  # From the brows to the chin, as shares of a crop's sides.
+_MIDDLE = (6 / 28, 6 / 28, 22 / 28, 26 / 28)  # From the brows to the chin, as shares of a crop's sides.
 _DARKEST = 60  # The brightest patch, in grey levels.
 _FLATTEST = 3.5  # The patches' contrast with their neighbours, in grey levels.
 _NOISIEST = 0.45  # The patches' deviation over the single pixels'.
@@ -36,14 +36,14 @@ def describe_reasons(reasons: Iterable[str]) -> str:
 
 def fault_of(crop: Image.Image) -> str | None:
     """Judges the middle of an aligned crop, in patches of about 8 pixels of 112."""
-    box = np.round(_MIDDLE * np.tile(crop.size, 2)).tolist()
+    box = [round(share * side) for share, side in zip(_MIDDLE, crop.size * 2, strict=True)]
     middle = crop.crop(box).convert("L")
     fine = np.asarray(middle.resize(_FINE_GRID, Image.Resampling.BOX), np.float32)
     patches = (fine[::2, ::2] + fine[::2, 1::2] + fine[1::2, ::2] + fine[1::2, 1::2]) / 4
     if patches.max() < _DARKEST:
         return TOO_DARK
     coarse_contrast = _contrast(patches)
-    if coarse_contrast < _FLATTEST or patches.std() < _NOISIEST * np.asarray(middle).std(dtype=np.float32):
+    if coarse_contrast < _FLATTEST or _deviation(patches) < _NOISIEST * _deviation(np.asarray(middle)):
         return FLAT
     if _contrast(fine) < _MOST_BLURRED * coarse_contrast:
         return TOO_SMALL
@@ -57,4 +57,10 @@ def is_blank(image: Image.Image) -> bool:
 def _contrast(grid: np.ndarray) -> float:
     """How far cells differ from the mean of their four neighbours. An even slope of light adds nothing."""
     neighbours = grid[2:, 1:-1] + grid[:-2, 1:-1] + grid[1:-1, 2:] + grid[1:-1, :-2]
-    return float((grid[1:-1, 1:-1] - neighbours / 4).std())
+    return _deviation(grid[1:-1, 1:-1] - neighbours / 4)
+
+
+def _deviation(values: np.ndarray) -> float:
+    """On so few values, NumPy's own spends most of its time on checking its arguments."""
+    centred = values.ravel() - np.float32(values.sum() / values.size)
+    return float(centred @ centred / values.size) ** 0.5

@@ -49,6 +49,8 @@ class Feed(NamedTuple):
 
 def fitted(pixels: np.ndarray, size: Size) -> np.ndarray:
     """Crops the centre to the proportions of `size`, and resizes it, as training and our exports do."""
+    if pixels.shape[:2] == tuple(size):
+        return pixels
     have = np.array(pixels.shape[:2])
     height, width = np.maximum(np.round(np.multiply(size, np.min(have / size))), 1).astype(int)
     top, left = (have - (height, width)) // 2
