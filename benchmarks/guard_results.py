@@ -1,6 +1,6 @@
 """Whom the guards refuse, and whether turning a photograph changes a decision.
 
-python -m benchmarks.guard_results --data=FOLDER [--detector=FILE]
+python -m benchmarks.guard_results --data=FOLDER [--detector=FILE] [--images=N]
 """
 
 import argparse
@@ -17,9 +17,11 @@ from tffair.images.faces import FaceReader, FaceSettings
 THRESHOLD = 0.6
 
 
-def refusals(data: Path, name: str, detector: str | None) -> None:
+def refusals(data: Path, name: str, detector: str | None, images: int | None) -> None:
     """In a set the pixels alone are judged. A single crop, as `verify` gets it, also needs a face found."""
     table = pd.read_csv(data / name / "labels.csv").dropna(subset="group")
+    if images is not None:
+        table = table.sample(images, random_state=0)
     files = [str(data / name / path) for path in table["path"]]
     readers = {"in a set": FaceSettings(align=False), "singly": FaceSettings(detector=detector, threads=1)}
     for label, settings in readers.items():
@@ -56,7 +58,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--detector")
+    parser.add_argument("--images", type=int)
     arguments = parser.parse_args()
     turning(arguments.data, arguments.detector)
     for data_set in ("lfw", "bfw"):
-        refusals(arguments.data, data_set, arguments.detector)
+        refusals(arguments.data, data_set, arguments.detector, arguments.images)

@@ -73,7 +73,7 @@ def cold_verify(data: Path, name: str) -> None:
     )
 
 
-def embedding_rate(data: Path, name: str, count: int = 2000) -> None:
+def embedding_rate(data: Path, name: str, count: int = 5000) -> None:
     own, model = ENCODERS[name], data / f"encoders/{name}.onnx"
     files = [os.fspath(data / "lfw" / path) for path in pd.read_csv(data / "lfw/labels.csv")["path"][:count]]
 
@@ -93,7 +93,7 @@ def embedding_rate(data: Path, name: str, count: int = 2000) -> None:
             )
 
     seconds: dict[str, list[float]] = {"bare": [], "ours": []}
-    for _ in range(7):
+    for _ in range(3):
         for task in (bare, ours):
             start = time.perf_counter()
             task()

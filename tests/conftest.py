@@ -24,6 +24,7 @@ from tffair import discovery, formats, outputs, registry, storage
 from tffair.exporting.formats import FORMATS
 from tffair.matching.remedies.remedy import FITTED_PARTS
 from tffair.models import backbones
+from tffair.reporting import figures, labels
 from tffair.sweeps import processes
 from tffair.training import running
 from tffair.training.devices import DeviceSettings, make_strategy
@@ -87,6 +88,22 @@ def _isolated(shared_folder):
         yield
 
 
+RENDER = figures.render
+LOOKING_AT_CHARTS = {"audit", "sweeps", "launch"}
+
+
+@pytest.fixture(autouse=True)
+def _charts_built_but_not_rendered(request, monkeypatch):
+    """Rendering takes a second for each report, and only a few folders' tests look at the result."""
+
+    def build(drawing, kind="svg"):
+        drawing(labels.short)
+        return b"<svg/>"
+
+    if request.path.parent.name not in LOOKING_AT_CHARTS:
+        monkeypatch.setattr(figures, "render", build)
+
+
 @pytest.fixture
 def real_small():
     """Puts the real small backbone back."""
@@ -146,7 +163,7 @@ def shared_run(shared_folder):
     """Trains a run once for all the test processes. Copy it before changing it."""
 
     def train(name, **flags):
-        with FileLock(shared_folder / f"{name}.lock"):
+        with FileLock(shared_folder / f"{name}.lock"), mock.patch.object(figures, "render", RENDER):
             if not (shared_folder / name / "report.json").exists():
                 tffair.train(out=shared_folder / name, **flags)
         return shared_folder / name

@@ -47,7 +47,9 @@ def test_a_photograph_on_its_side_or_its_head_gives_the_upright_ones_scores(mode
     person = np.arange(6) // 2
     assert ((upright <= 0.6) == (person[:, None] == person)).all()
     turned = [np.rot90(pixels(file), 1 + n % 3) for n, file in enumerate(photos)]
-    np.testing.assert_allclose(all_pairs(model, turned), upright, atol=0.01)
+    np.testing.assert_allclose(all_pairs(model, turned), upright, atol=1e-5)
+    large = pixels(photos[0], 701)[:, 40:]
+    assert model.score(np.rot90(large), large)[0] < 1e-5
 
 
 @pytest.mark.parametrize("side", [112, 150])

@@ -16,7 +16,7 @@ from tffair.errors import InputError
 from tffair.images import alignment, guards
 from tffair.images.decoding import picture
 from tffair.images.default_detector import VARIABLE, open_detector
-from tffair.images.locating import Located, locate
+from tffair.images.locating import Located, locate, turned
 from tffair.notes import Note
 from tffair.runtime import RuntimeSettings
 from tffair.settings import Settings, setting
@@ -162,7 +162,7 @@ class FaceReader:
             return Face(None, guards.SEVERAL_FACES)
         with self._lock:
             self._with_bystanders += found.bystanders > 0
-        return self.at_landmarks(image, found.points, width)
+        return self.at_landmarks(turned(image, found.turns), found.points, width)
 
     def _of_possible_crop(self, image: Image.Image) -> Face:
         """It has a crop's size. It is one if its face lies where a crop has it."""
@@ -173,9 +173,11 @@ class FaceReader:
         found = self.locate(image.resize((round(image.width * scale), HEIGHT)))
         if found is None:
             return Face(None, guards.NO_FACE)
-        expected = TEMPLATE - [(HEIGHT - image.width * scale) / 2, 0]
-        if np.mean(np.sum((found.points - expected) ** 2, axis=1)) <= _MOST_MISPLACED**2:
-            return as_crop
+        upright = turned(image, found.turns)
+        expected = TEMPLATE - [(HEIGHT - upright.width * scale) / 2, 0]
+        misplacement = np.sqrt(np.mean(np.sum((found.points - expected) ** 2, axis=1)))
+        if upright.size == image.size and misplacement <= _MOST_MISPLACED:
+            return self._as_crop(upright) if found.turns else as_crop
         return self._of_located(image, found._replace(points=found.points / scale), HEIGHT)
 
     def _as_crop(self, image: Image.Image) -> Face:

@@ -14,7 +14,7 @@ _AS_PROMINENT = 0.5
 
 
 class Located(NamedTuple):
-    """The main face's landmarks [5, 2], in the photograph as it lies.
+    """The main face's landmarks [5, 2], in the photograph after so many quarter `turns`.
 
     `has_rival` says that another face could as well be meant. `bystanders` counts the faces that could not.
     """
@@ -22,19 +22,41 @@ class Located(NamedTuple):
     points: np.ndarray
     has_rival: bool
     bystanders: int
+    turns: int = 0
+
+
+def turned(image: Image.Image, turns: int) -> Image.Image:
+    return image.rotate(90 * turns, expand=True) if turns else image
 
 
 def locate(image: Image.Image, detector: Detector) -> Located | None:
-    faces = np.empty((0, 5, 2))
+    """It takes the quarter turn in which the detector is surest.
+
+    Detectors also find a face that lies on its side, but put upright landmarks on it.
+    """
+    located = None
     for side in _SIDES:
-        shrinking = max(max(image.size) / side, 1)
-        size = [max(round(each / shrinking), 1) for each in image.size]
-        found = _in_best_turn(image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3), detector)
-        if len(found):
-            faces = (found + 0.5) * np.divide(image.size, size) - 0.5
-        if shrinking == 1 or _extents(found).max(initial=0) >= _CLEAR_EXTENT:
+        copy = _shrunk(image, side)
+        is_whole = copy.size == image.size
+        each_way = [_upright(detector(turned(copy, turns))) for turns in range(4)]
+        turns = int(np.argmax([found.scores.max(initial=0) for found in each_way]))
+        upright, copy = turned(image, turns), turned(copy, turns)
+        found = each_way[turns]
+        if turns and not is_whole:  # Shrinking rounds in its own way for each turn.
+            copy = _shrunk(upright, side)
+            found = _upright(detector(copy))
+        if len(found.points):
+            faces = (found.points + 0.5) * np.divide(upright.size, copy.size) - 0.5
+            located = main_face(faces, upright.size)._replace(turns=turns)
+        if is_whole or _extents(found.points).max(initial=0) >= _CLEAR_EXTENT:
             break
-    return main_face(faces, image.size) if len(faces) else None
+    return located
+
+
+def _shrunk(image: Image.Image, side: int) -> Image.Image:
+    shrinking = max(max(image.size) / side, 1)
+    size = [max(round(each / shrinking), 1) for each in image.size]
+    return image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)
 
 
 def main_face(faces: np.ndarray, size: tuple[int, int]) -> Located:
@@ -50,21 +72,6 @@ def main_face(faces: np.ndarray, size: tuple[int, int]) -> Located:
 def _extents(faces: np.ndarray) -> np.ndarray:
     """The landmarks' mean distance from their middle."""
     return np.linalg.norm(faces - faces.mean(axis=1, keepdims=True), axis=2).mean(axis=1)
-
-
-def _in_best_turn(image: Image.Image, detector: Detector) -> np.ndarray:
-    """The landmarks from the quarter turn in which the detector is surest.
-
-    Detectors also find a face that lies on its side, but put upright landmarks on it.
-    """
-    turned = [_upright(detector(image.rotate(90 * turns, expand=True))) for turns in range(4)]
-    turns = int(np.argmax([found.scores.max(initial=0) for found in turned]))
-    points = turned[turns].points
-    width, height = image.size if turns % 2 == 0 else image.size[::-1]
-    for _ in range(turns):  # Each turn was anticlockwise.
-        points = np.stack([height - 1 - points[..., 1], points[..., 0]], axis=-1)
-        width, height = height, width
-    return points
 
 
 def _upright(found: Detections) -> Detections:
