@@ -138,7 +138,9 @@ def no_plugins():
     ):
         yield
     for name, module in list(sys.modules.items()):
-        if str(Path(vars(module).get("__file__") or "").parent) in set(sys.path) - set(path):
+        if str(Path(getattr(module, "__dict__", {}).get("__file__") or "").parent) in set(sys.path) - set(
+            path
+        ):
             del sys.modules[name]
     sys.path[:] = path
     discovery._load_installed.cache_clear()

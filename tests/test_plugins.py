@@ -192,7 +192,7 @@ def write_zip(request):
 """
 
 
-def test_a_remedy_and_an_export_format_plug_in(no_plugins, planted, tmp_path, monkeypatch, without_pages):
+def test_a_remedy_and_an_export_format_plug_in(no_plugins, planted, tmp_path, without_pages):
     (tmp_path / "mine.py").write_text(REMEDY_AND_FORMAT)
     table, vectors = planted(people=80)
     vectors[:, 0] *= 9  # So that the remedy has something to gain.
@@ -206,7 +206,8 @@ def test_a_remedy_and_an_export_format_plug_in(no_plugins, planted, tmp_path, mo
     assert not any("scale" in each["parts"] for each in others)
 
     discovery.MODULES.clear()
-    monkeypatch.setitem(sys.modules, "mine", None)
+    del sys.modules["mine"]
+    (tmp_path / "mine.py").unlink()
     with pytest.raises(InputError, match="needs --remedies=scale from the plug-in mine"):
         tffair.load(tmp_path / "run")
     exported = tffair.load(tmp_path / "unpacked/model.onnx", force=True)

@@ -179,3 +179,12 @@ def test_a_set_of_thumbnails_is_aligned_and_a_set_of_odd_crops_is_not(real_data,
     crops = sorted((real_data / "orl").glob("*/*.pgm"))[::80]
     as_they_are = tffair.embed(data=crops, aligned=True, **model)["embedding"]
     assert (tffair.embed(data=crops, **model)["embedding"] == as_they_are).all()
+
+
+def test_a_stray_photograph_in_a_set_of_crops_is_aligned(real_data, photos, monkeypatch):
+    monkeypatch.setattr("tffair.images.sets.holds_crops", lambda *_: True)  # The sample has missed it.
+    crop = real_data / "lfw/images" / photos[0].parent.name / photos[0].name
+    rows = tffair.embed(
+        model=real_data / "encoders/dlib112.onnx", metric="euclidean", data=[crop, photos[0]]
+    )["embedding"]
+    assert np.linalg.norm(rows[0] - rows[1]) < 0.2

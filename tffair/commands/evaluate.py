@@ -91,9 +91,9 @@ def evaluate(
     given = flags | {flag: each for flag, each in inputs.items() if each is not None}
     refuse_flags(given, _idle_flags(given, kind, has_model=model is not None), f"to --{kind}")
     own_options = options_of([*_OF_EACH[kind], DistanceSettings])
-    systems = with_flags(
-        systems, flags, {**own_options, "threshold": options_of([AuditSettings])["threshold"]}
-    )
+    own_options["threshold"] = options_of([AuditSettings])["threshold"]
+    systems = with_flags(systems, flags, own_options)
+    reading = DataSettings.of(flags)
     limits = GateSettings.from_flags(flags)
     listed = WorstPairSettings.from_flags(flags).worst_pairs
     charts = AuditSettings.from_flags(flags).charts
@@ -101,10 +101,9 @@ def evaluate(
 
     audits: Iterator[Audited]
     if kind == "scores":
-        audits = audit_score_files(list(map(_score_file, systems)), DataSettings.of(flags), limits)
+        audits = audit_score_files(list(map(_score_file, systems)), reading, limits)
     else:
         subjects = _of_models(systems, flags) if kind == "model" else _of_embeddings(systems, model)
-        reading = DataSettings.of(flags)
         faces = FaceSettings.from_flags(flags)
         robustness = RobustnessSettings.from_flags(flags)
         shared = FaceAudit(data, distractors, reading, faces, robustness, limits, "weight" in flags)
@@ -176,13 +175,10 @@ def _of_models(systems: Sequence[System], shared: Mapping[str, Any]) -> list[Sub
     subjects, models = [], []
     for system in systems:
         settings = ModelSettings.from_flags(system.flags)
-        models.append(open_among_others(system.source, settings))
-        require_obeyed(
-            models[-1:], {flag: value for flag, value in system.flags.items() if flag not in shared}
-        )
-        subjects.append(
-            Subject(models[-1], None, settings.named_metric, AuditSettings.from_flags(system.flags))
-        )
+        model = open_among_others(system.source, settings)
+        require_obeyed([model], {flag: value for flag, value in system.flags.items() if flag not in shared})
+        models.append(model)
+        subjects.append(Subject(model, None, settings.named_metric, AuditSettings.from_flags(system.flags)))
     require_obeyed(models, shared)
     return subjects
 
@@ -193,7 +189,6 @@ def _of_embeddings(systems: Sequence[System], model: Any) -> list[Subject]:
     for system in systems:
         stored = read_embeddings(system.source, system.name, ArraySettings.from_flags(system.flags).array)
         named = ModelSettings.from_flags(system.flags).named_metric
-        subjects.append(
-            Subject(opened, SavedFile(stored, system.source), named, AuditSettings.from_flags(system.flags))
-        )
+        saved = SavedFile(stored, system.source)
+        subjects.append(Subject(opened, saved, named, AuditSettings.from_flags(system.flags)))
     return subjects

@@ -26,7 +26,8 @@ from tffair.matching.metrics import Metric, unit_rows
 from tffair.matching.vectors import Vectors
 
 _CHECKED_IMAGES = 8
-_LEAST_AGREEMENT = 0.9  # Another decoder of JPEG, or float16, changes a vector far less.
+# The squared error, as a share of the variance between faces. Another JPEG decoder gives far less.
+_MOST_DISAGREEMENT = 0.1
 
 
 class SavedFile(NamedTuple):
@@ -94,12 +95,7 @@ def _require_agreement(saved: Saved, index: Index) -> None:
     theirs = saved.rows(some).astype(np.float32)
     if not model.metric.keeps_lengths:
         ours, theirs = unit_rows(ours), unit_rows(theirs)
-    # Against how much the faces differ from each other, since some encoders give all of them much in common.
-    is_alike = (
-        ours.shape == theirs.shape
-        and np.mean((ours - theirs) ** 2) <= (1 - _LEAST_AGREEMENT) * ours.var(0).mean()
-    )
-    if not is_alike:
+    if ours.shape != theirs.shape or np.mean((ours - theirs) ** 2) > _MOST_DISAGREEMENT * ours.var(0).mean():
         raise InputError(
             f"{model.name} gives other vectors for these images than {name} has. Check its --input_mean, "
             "--input_std, --input_order, --mirror and --metric, or leave out --embeddings."

@@ -62,29 +62,30 @@ class Trial:
 
         rated = protocol.rated
         reasons = reasons_of(rated)
+        any_refused = (reasons != "").any()
         pairs = protocol.pairs
         if pairs is None:
             _require_enough(rated, reasons)
-        elif (reasons != "").any():
+        elif any_refused:
             pairs = pairs.keeping(reasons == "")
-        validation = usable(protocol.validation)
-        if (
-            protocol.validation is not None
-            and validation is not None
-            and len(validation) < len(protocol.validation)
-        ):
-            _require_enough(protocol.validation, reasons_of(protocol.validation))
-            lost = len(protocol.validation) - len(validation)
-            notes = [*notes, Note("refused_faces", f"{lost} of the val people's faces could not be used.")]
+        if protocol.validation is not None:
+            val_reasons = reasons_of(protocol.validation)
+            _require_enough(protocol.validation, val_reasons)
+            if (val_reasons != "").any():
+                text = f"Some of the val people's faces could not be used: {describe_reasons(val_reasons)}."
+                notes = [*notes, Note("refused_faces", text)]
+        scorable = dataclasses.replace(
+            protocol, people=usable(protocol.people), validation=usable(protocol.validation), pairs=pairs
+        )
 
         enrolment, unprepared = _of_preparation(index)
         return cls(
-            dataclasses.replace(protocol, people=usable(protocol.people), validation=validation, pairs=pairs),
+            scorable,
             notes,
             provenance.of_data(protocol, files),
-            refusals=count_failures(rated, reasons) if (reasons != "").any() else None,
+            refusals=count_failures(rated, reasons) if any_refused else None,
             enrolment=enrolment,
-            attempted=_attempted(protocol, unprepared) if (reasons != "").any() or unprepared else None,
+            attempted=_attempted(protocol, unprepared) if any_refused or unprepared else None,
         )
 
 

@@ -27,6 +27,7 @@ Size = tuple[int, int]  # Height and width.
 
 CROP_SIZES = ((HEIGHT, HEIGHT), (HEIGHT, 96))
 LARGEST_ODD_CROP = 160
+_LARGEST_CROP = 1024
 _BATCH = 64
 _MOST_MISPLACED = 10  # A crop's landmarks lie so near the template's, as a root mean square in its pixels.
 
@@ -95,6 +96,7 @@ class FaceReader:
     Attributes:
         encoder_size: That of the encoder's input, if it is known.
         are_drawn: Whether crops may show drawn faces, on which detectors and guards do not work.
+        expects_crops: Whether the images are from a set of crops, so that their size is proof enough.
     """
 
     def __init__(
@@ -103,6 +105,7 @@ class FaceReader:
         self.settings = settings
         self.encoder_size = encoder_size
         self.are_drawn = are_drawn
+        self.expects_crops = False
         self._with_bystanders = 0
         self._lock = threading.Lock()
         self._detector = None if settings.detector is None else open_detector(settings.detector, settings)
@@ -137,9 +140,12 @@ class FaceReader:
         if self.settings.align is False:
             return self._as_crop(image)
         if self.settings.align is None:
+            has_usual_size = image.size[::-1] in (*CROP_SIZES, self.encoder_size)
+            if self.expects_crops and (has_usual_size or could_be_crop(image)):
+                return self._as_crop(image)
             if self._is_tiny_by_design(image) or (self.are_drawn and max(image.size) <= LARGEST_ODD_CROP):
                 return self._as_crop(image)
-            if image.size[::-1] in (*CROP_SIZES, self.encoder_size):
+            if has_usual_size:
                 return self._as_crop(image) if _is_prepared(photograph) else self._of_possible_crop(image)
         return self.of_photograph(image)
 
@@ -204,6 +210,15 @@ class FaceReader:
             return Face(crop)
         fault = guards.TOO_SMALL if height < guards.SMALLEST_CROP else guards.fault_of(crop)
         return Face(crop) if fault is None else Face(None, fault)
+
+
+def could_be_crop(image: Image.Image) -> bool:
+    """By its size alone, under any encoder's convention."""
+    is_upright = 0.75 * image.height <= image.width <= image.height
+    is_multiple = image.height % 112 == 0 or image.height % 128 == 0
+    return max(image.size) <= LARGEST_ODD_CROP or (
+        is_upright and is_multiple and image.height <= _LARGEST_CROP
+    )
 
 
 def _is_prepared(photograph: Photograph) -> bool:

@@ -9,7 +9,7 @@ from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 from tffair.images import alignment, guards
 from tffair.images.decoding import UnreadableError, picture
-from tffair.images.faces import CROP_SIZES, LARGEST_ODD_CROP, FaceReader, FaceSettings
+from tffair.images.faces import CROP_SIZES, LARGEST_ODD_CROP, FaceReader, FaceSettings, could_be_crop
 
 _SAMPLE = 100
 _SEARCHED = 20
@@ -24,15 +24,9 @@ def _sample(index: Index) -> list[Image.Image]:
             images.append(picture(file))
         except UnreadableError:
             continue
-        if not _could_be_crop(images[-1]):
+        if not could_be_crop(images[-1]):
             return images[-1:]
     return images
-
-
-def _could_be_crop(image: Image.Image) -> bool:
-    is_upright = 0.75 * image.height <= image.width <= image.height
-    is_multiple = image.height % 112 == 0 or image.height % 128 == 0
-    return max(image.size) <= LARGEST_ODD_CROP or (is_upright and is_multiple and image.height <= 1024)
 
 
 def holds_crops(index: Index, reader: FaceReader) -> bool:
@@ -46,7 +40,7 @@ def holds_crops(index: Index, reader: FaceReader) -> bool:
     sizes = {image.size[::-1] for image in images}
     if sizes <= {*CROP_SIZES, reader.encoder_size}:
         return True
-    if not all(map(_could_be_crop, images)):
+    if not all(map(could_be_crop, images)):
         return False
     if len(sizes) > 1 and max(map(max, sizes)) > LARGEST_ODD_CROP:
         return False
@@ -62,8 +56,10 @@ def settle_for_set(reader: FaceReader, index: Index) -> FaceReader:
     """The reader for all of a set's images. In a set of crops, it does not look for each face."""
     settings = reader.settings
     reader.are_drawn |= index.synthetic
-    if settings.align is None and settings.detector is None and holds_crops(index, reader):
+    if settings.align is None and index.synthetic:
         reader.settings = dataclasses.replace(settings, align=False)
+    elif settings.align is None and settings.detector is None:
+        reader.expects_crops = holds_crops(index, reader)
     return reader
 
 
