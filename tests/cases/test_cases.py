@@ -275,3 +275,11 @@ def test_the_box_is_not_the_vector_whatever_stands_above_them(top, tmp_path):
     (tmp_path / "x.csv").write_text("\n".join([top, *lines]))
     found = tffair.search(gallery=tmp_path / "x.csv", probes=VECTORS, threshold=0.999)["candidates"]
     assert found["identity"].tolist() == list("abcdef")
+
+
+def test_a_record_without_a_name_leaves_the_others_whole(tmp_path):
+    names = [None, "Bo", "Cem", "Dee", "Eve", "Flo"]
+    records = [{"name": name, "embedding": row} for name, row in zip(names, VECTORS.tolist(), strict=True)]
+    (tmp_path / "x.json").write_text(json.dumps(records))
+    found = tffair.search(gallery=tmp_path / "x.json", probes=VECTORS, threshold=0.999)["candidates"]
+    assert found["identity"].tolist() == ["", *names[1:]]

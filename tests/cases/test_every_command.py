@@ -44,9 +44,9 @@ def as_lists_in_parquet(folder, table, vectors):
 
 
 def as_json_records(folder, table, vectors):
-    records = table[["path", "identity"]].assign(embedding=vectors.tolist()).to_dict("records")
+    records = table.assign(embedding=vectors.tolist()).to_dict("records")
     (folder / "e.json").write_text(json.dumps(records))
-    return folder / "e.json", plain(folder, table, vectors)[1]
+    return folder / "e.json", None
 
 
 def with_its_own_labels(folder, table, vectors):

@@ -190,7 +190,10 @@ def _of_container(path: Path) -> Index:
     found = read and read(path, None)
     if not found or found.identities is None:
         raise InputError(f"{path} does not say who each vector shows. Give --data.")
-    columns = {"identity": found.identities} | ({} if found.paths is None else {"path": found.paths})
+    columns = {} if found.labels is None else dict(found.labels.items())
+    columns["identity"] = found.identities
+    if found.paths is not None:
+        columns["path"] = found.paths
     return dataclasses.replace(read_manifest(columns, labels_only=True), source=str(path), layout="gallery")
 
 

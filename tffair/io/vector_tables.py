@@ -39,9 +39,12 @@ _WRAPPING = re.compile(rf"{_CALL}|,\s*(?:dtype|device|shape)=.*|[\[\](){{}},;]",
 
 
 class Rows(NamedTuple):
+    """`labels` has a table's other columns."""
+
     vectors: np.ndarray
     paths: np.ndarray | None = None
     identities: np.ndarray | None = None
+    labels: pd.DataFrame | None = None
 
 
 def holds_vectors(path: Path) -> bool:
@@ -132,20 +135,26 @@ def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
     """A column of file names gives the paths. `column` picks among several that hold vectors."""
     table = table.set_axis([str(each).strip().lower() for each in table.columns], axis=1)
     named = [each for each in _IDENTITY_NAMES if list(table).count(each) == 1]
-    identities = table[named[0]].to_numpy(str) if named else None
+    identities = _text(table[named[0]]) if named else None
     has_vectors = np.array([any(map(_is_vector, cells.iloc[:20])) for _, cells in table.items()], bool)
     listed = {str(own): cells for own, cells in table.loc[:, has_vectors].items()}
+    labels = table.loc[:, ~has_vectors].drop(columns=named[:1])
     table = table.loc[:, has_vectors | ~table.columns.isin(_LABELS)]
     if table.empty:
         raise InputError(f"{name} must hold a row of numbers for each image.")
-    paths = next((cells.to_numpy(str) for _, cells in table.items() if _are_paths(cells)), None)
+    paths = next((_text(cells) for _, cells in table.items() if _are_paths(cells)), None)
     if listed:
         cells = listed[_column_of_vectors(listed, name, column)]
         vectors = _stacked(cells, name)
         numeric = table.drop(columns=list(listed)).shape[1]
         if vectors.shape[1] >= _FEWEST_DIMENSIONS or numeric < _FEWEST_DIMENSIONS:
-            return Rows(vectors, paths, identities)
+            return Rows(vectors, paths, identities, labels)
     return Rows(_of_columns(_with_numbers(table.drop(columns=list(listed)), name), name), paths, identities)
+
+
+def _text(cells: pd.Series) -> np.ndarray:
+    """With a missing cell, pandas' own conversion cuts every text to its first letter."""
+    return np.array(cells.astype(object).where(cells.notna(), "").tolist(), str)
 
 
 def _are_paths(cells: pd.Series) -> bool:
