@@ -60,9 +60,9 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
             trained_on["fingerprint"] = ""
     index = divide_people(regroup(index, group_by), 0, settings.test_share, seed=settings.seed)
     index = numbered(index)
+    notes: list[str] = []
     if original.reading.skip_unreadable and original.reads_images:
-        index = readable(index)
-    notes = list(index.notes[len(original.index.notes) :])
+        index, notes = readable(index)
     test = dataclasses.replace(Protocol.of(index, None, "test"), validation=None)
 
     fitting = index.take(index.column("split") != "test")

@@ -34,9 +34,8 @@ def embed_images(model: FaceModel, data: Any, reading: DataSettings, faces: Face
     splits = splits_of(index, model, None)
     index = numbered(index)
     if reading.skip_unreadable:
-        known_notes = len(index.notes)
-        index = readable(index)
-        say_notes(index.notes[known_notes:])
+        index, skipped = readable(index)
+        say_notes(skipped)
     return _embed(photographs_of(model, index, faces), index, index.column("path"), splits)
 
 

@@ -123,8 +123,10 @@ class FaceAudit:
         notes = splits.data_notes(index, self.reading, first.audit.attributes)
         scored, templates = index, None
         if index is not None and self.reading.apply_to(index):
-            images = readable(numbered(index)) if self.reading.skip_unreadable else numbered(index)
-            notes += images.notes[len(index.notes) :]
+            images = numbered(index)
+            if self.reading.skip_unreadable:
+                images, skipped = readable(images)
+                notes += skipped
             templates = Templates.of(images, self.reading.quality)
             scored = templates.index
             if division is not None:

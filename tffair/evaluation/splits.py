@@ -134,8 +134,7 @@ def _protocol(index: Index | None, pairs: PairList | None, split: str, settings:
     notes: list[str] = []
     if index is not None:
         needed = index if split == "all" else index.take(np.isin(index.column("split"), [split, "val"]))
-        index = readable(needed)
-        notes += index.notes[len(needed.notes) :]
+        index, notes = readable(needed)
     pairs, of_pairs = readable_pairs(pairs)
     return dataclasses.replace(Protocol.of(index, pairs, split), notes=(*notes, *of_pairs))
 

@@ -1,7 +1,5 @@
 """Leaves out of a data set the images that cannot be read."""
 
-import dataclasses
-
 import numpy as np
 
 from tffair.data.index import Index
@@ -11,12 +9,12 @@ from tffair.images.decoding import unreadable
 from tffair.notes import Note
 
 
-def readable(index: Index) -> Index:
-    """The rest of it, with a note that says how many are left out."""
+def readable(index: Index) -> tuple[Index, list[str]]:
+    """The rest of it, and a note that says how many are left out."""
     files = index.files()
     broken = unreadable(list(dict.fromkeys(files)))
     if not broken:
-        return index
+        return index, []
     lost = np.array([file in broken for file in files])
     if lost.all():
         raise InputError(f"No image of {index.source} can be read. The first: {broken[files[0]]}")
@@ -25,7 +23,7 @@ def readable(index: Index) -> Index:
     counts = groups[lost].value_counts().drop("", errors="ignore").sort_index()
     by_group = "".join(f"; {count} of {totals[name]} in group {name}" for name, count in counts.items())
     text = f"Skipped {lost.sum()} unreadable images, such as {index.column('path')[lost][0]}{by_group}."
-    return dataclasses.replace(index.take(~lost), notes=(*index.notes, Note("unreadable_images", text)))
+    return index.take(~lost), [Note("unreadable_images", text)]
 
 
 def readable_pairs(pairs: PairList | None) -> tuple[PairList | None, list[str]]:

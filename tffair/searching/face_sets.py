@@ -97,7 +97,8 @@ def open_face_set(
         raise InputError(f"--{flag} holds images, so --model is needed.")
     index = _index(given, settings, labels_only=False)
     if settings.skip_unreadable:
-        index = readable(index)
+        index, skipped = readable(index)
+        index = dataclasses.replace(index, notes=(*index.notes, *skipped))
     return _gather(flag, Photographs(model, model.reader(settings)), index, model.origin, settings)
 
 

@@ -90,10 +90,9 @@ def prepare_job(recipe: Recipe) -> Job:
     if saved is not None and saved.stored.refused:
         index, pairs = _with_vectors(saved, index, pairs, notes)
     if recipe.reading.skip_unreadable and takes_images:
-        known_notes = len(index.notes)
-        index = readable(index)
+        index, skipped_images = readable(index)
         pairs, skipped_pairs = readable_pairs(pairs)
-        notes += [*index.notes[known_notes:], *skipped_pairs]
+        notes += [*skipped_images, *skipped_pairs]
     protocol = Protocol.of(index, pairs, recipe.run.split)
     check(protocol, recipe.audit)
 
