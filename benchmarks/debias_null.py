@@ -8,23 +8,31 @@ import numpy as np
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, real_set
 from launch import cli
 
-_TRIALS = {"FG-NET": 50, "LFW": 25}
-_MOST_PEOPLE = 1500
+_TRIALS = {"FG-NET": 50, "LFW": 25, "BFW": 25}
+_MOST_PEOPLE = {"FG-NET": 82, "LFW": 1500, "BFW": 300}
 
 
 def debias_null(data: str) -> None:
     for name, trials in _TRIALS.items():
         for encoder in list(ENCODERS)[:2]:
-            faces, verdicts = real_set(data, name, encoder), collections.Counter[str]()
+            faces = real_set(data, name, encoder)
+            verdicts = collections.Counter[str]()
             for trial in range(trials):
                 rng = np.random.default_rng([trial, len(encoder)])
-                people = rng.permutation(faces.table["identity"].unique())[:_MOST_PEOPLE]
-                count = rng.integers(2, 5 if name == "LFW" else 4)
+                people = rng.permutation(faces.table["identity"].unique())[: _MOST_PEOPLE[name]]
+                count = rng.integers(2, 4 if name == "FG-NET" else 5)
                 groups = faces.table["identity"].map(
                     dict(zip(people, rng.choice(list("abcd")[:count], len(people)), strict=True))
                 )
                 table = faces.table.assign(group=groups).drop(columns="split")[groups.notna()]
-                verdicts[faces.debias(table, seed=trial, post_hoc=False)["debias"]["gap"]["verdict"]] += 1
+                table = (
+                    table.groupby("identity").sample(frac=0.4, random_state=trial) if name == "BFW" else table
+                )
+                section = faces.debias(table, seed=trial, post_hoc=False)["debias"]
+                verdicts[
+                    f"FMR {section['gap']['fmr']['verdict']}, FNMR {section['gap']['fnmr']['verdict']}"
+                ] += 1
+                verdicts["estimates the groups"] += section["group_use"] == "inferred"
             print(name, encoder, dict(verdicts), flush=True)
 
 

@@ -1,93 +1,92 @@
-"""Run debias with its defaults over several divisions of real people, beside FairCal and group thresholds.
+"""Run debias with its defaults on divisions of real people: by race, with few labels, and on other cameras.
 
 A line of JSON is added to --out for each run, so the benchmark resumes.
 """
 
+import dataclasses
+import itertools
 import json
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from benchmarks.real_sets import ENCODERS, FOLDER_HELP, real_set
+from benchmarks.debias_trials import TRIALS
+from benchmarks.real_sets import ENCODERS, FOLDER_HELP
 from launch import cli
-from tffair.audit.sections import Report
-
-_DIVISIONS = {"FG-NET": 10, "LFW": 5}
-_OF_OTHER_ENCODERS = 3
-_WORSE = {"FG-NET": "up to 12", "LFW": "female"}
+from tffair.settings import Settings, setting
 
 
-def _divisions(name: str, encoder: str, table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, int]]:
-    """The first tests on the only people whom the remedies' design never looked at."""
-    if name == "FG-NET":
-        table = table.assign(split=np.where(table["identity"].astype(int) % 2, "train", "test"))
-    yield "unseen in design", table, 0
-    for seed in range(_DIVISIONS[name] if encoder in list(ENCODERS)[:2] else _OF_OTHER_ENCODERS):
-        yield f"seed {seed}", table.drop(columns="split"), seed
+@dataclasses.dataclass(frozen=True)
+class ResultSettings(Settings):
+    trials: tuple[str, ...] = setting(tuple(TRIALS), "Those to run.", choices=TRIALS)
+    encoders: tuple[str, ...] = setting(tuple(ENCODERS)[:2], "Those to run them on.", choices=ENCODERS)
+    divisions: int = setting(6, "Of the people. The first is the set's own.", at_least=0)
 
 
-def _figures(report: Report, worse: str) -> Iterator[dict[str, Any]]:
-    before = report["before"]
-    points = {
-        "original": before["operating_points"][0],
-        **before["post_hoc"],
-        "debias": report["operating_points"][0],
-    }
-    for system, point in points.items():
-        rates = {name: part["fmr"] for name, part in point["groups"].items()}
-        yield {
-            "system": system,
-            "fmr": point["fmr"],
-            "fnmr": point["fnmr"],
-            "worse": rates.pop(worse),
-            "other": sum(rates.values()),
+def _summarise(runs: list[dict[str, Any]]) -> None:
+    keys = ["encoder", "system", "rule"]
+    table = pd.json_normalize(runs, "figures", ["encoder", "division"])
+    table[["fmr", "fnmr"]] *= 100
+    means = table.groupby([*keys, "group"], sort=False)[["fmr", "fnmr"]].mean()
+    print("Each group's rates in percent, as means over the divisions. For searches they are FPIR and FNIR.")
+    print(means.unstack("group").to_string(float_format="{:.3g}".format))
+    worst = table.groupby([*keys, "division"], sort=False)[["fmr", "fnmr"]].max()
+    print("The worst group's, in each division:")
+    print(worst.groupby(keys, sort=False).agg(["mean", "min", "max"]).to_string(float_format="{:.3g}".format))
+    levers = [
+        {
+            "encoder": run["encoder"],
+            "lever": f"{lever['lever']} {lever.get('photographs', '')}",
+            "group": group,
         }
+        | {"fnmr": 100 * rates.get("fnmr", float("nan")), "asked": 100 * lever.get("asked", {}).get(group, 0)}
+        for run in runs
+        for lever in run["levers"]
+        for group, rates in lever["groups"].items()
+    ]
+    if levers and runs[0]["trial"] == "race":
+        print(
+            pd.DataFrame(levers)
+            .pivot_table(["fnmr", "asked"], ["encoder", "lever"], "group")
+            .round(1)
+            .to_string()
+        )
+    facts = pd.DataFrame(runs).astype({"harmed": str}).groupby("encoder")
+    print("The reports' own worst FNMR at equal security, with the suspected wrong labels and without:")
+    print((100 * facts[["reported", "without_suspects"]].mean()).round(2).to_string())
+    for column in ("parts", "verdict", "do_not_deploy", "harmed"):
+        print(facts[column].value_counts().to_string())
 
 
-def debias_results(data: str, out: str) -> None:
-    (file := Path(out)).touch()
+def debias_results(data: str, out: str, **flags: Any) -> None:
+    settings = ResultSettings.from_flags(flags)
+    file = Path(out)
+    file.touch()
     runs = [json.loads(line) for line in file.read_text().splitlines()]
-    done = {(run["encoder"], run["set"], run["division"]) for run in runs}
-    for encoder, name in ((encoder, name) for encoder in ENCODERS for name in _DIVISIONS):
-        faces = real_set(data, name, encoder)
-        for division, table, seed in _divisions(name, encoder, faces.table):
-            if (encoder, name, division) not in done:
-                report = faces.debias(table, seed=seed)
-                run = {
+    done = {(run["division"], run["trial"], run["encoder"]) for run in runs}
+    for division, trial, encoder in itertools.product(
+        range(settings.divisions), settings.trials, settings.encoders
+    ):
+        if (division, trial, encoder) not in done:
+            runs.append(
+                {
+                    "trial": trial,
                     "encoder": encoder,
-                    "set": name,
                     "division": division,
-                    "parts": " + ".join(report["debias"]["parts"]),
+                    **TRIALS[trial](data, encoder, division),
                 }
-                runs.append(
-                    {
-                        **run,
-                        "verdict": report["debias"]["gap"]["verdict"],
-                        "figures": list(_figures(report, _WORSE[name])),
-                    }
-                )
-                with file.open("a") as opened:
-                    print(json.dumps(runs[-1]), file=opened)
-    table = pd.json_normalize(runs, "figures", ["set", "encoder", "division"])
-    table = table.assign(
-        ratio=table["worse"] / table["other"], random=table["division"].str.startswith("seed")
-    )
-    summary = table.groupby(["set", "encoder", "random", "system"], sort=False).agg(
-        fmr=("fmr", "mean"),
-        fnmr=("fnmr", "mean"),
-        ratio=("ratio", "median"),
-        lowest=("ratio", "min"),
-        highest=("ratio", "max"),
-    )
-    print(summary.to_string(float_format="{:.4g}".format))
-    for column in ("parts", "verdict"):
-        print(pd.DataFrame(runs).groupby(["set", "encoder"], sort=False)[column].value_counts().to_string())
+            )
+            with file.open("a") as opened:
+                print(json.dumps(runs[-1]), file=opened)
+    for trial in settings.trials:
+        own = [run for run in runs if run["trial"] == trial]
+        if own:
+            print(f"\n== {trial} ==")
+            _summarise(own)
 
 
 if __name__ == "__main__":
     paths = {"data": FOLDER_HELP, "out": "A .jsonl file."}
-    sys.exit(cli.run(debias_results, None, paths=paths, required=list(paths)))
+    sys.exit(cli.run(debias_results, None, paths=paths, required=list(paths), settings=[ResultSettings]))

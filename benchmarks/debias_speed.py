@@ -1,4 +1,4 @@
-"""Time `debias` and `evaluate` as whole commands, on LFW's embeddings and on ten times as many.
+"""Time whole `debias` and `evaluate` commands on BFW's embeddings, LFW's, and ten times LFW's.
 
 The further people are LFW's, with their embeddings turned by random rotations. It needs Linux.
 """
@@ -47,12 +47,13 @@ def _run(command: str, metric: str, folder: Path) -> str:
 
 def debias_speed(data: str) -> None:
     for encoder in list(ENCODERS)[:2]:
-        faces = real_set(data, "LFW", encoder)
-        for copies in (1, 10):
+        for name, copies in (("BFW", 1), ("LFW", 1), ("LFW", 10)):
+            faces = real_set(data, name, encoder)
             with tempfile.TemporaryDirectory() as folder:
                 _write(faces, copies, Path(folder))
                 found = [_run(command, faces.metric, Path(folder)) for command in ("debias", "evaluate")]
-            print(f"{encoder}, {copies * len(faces.table):,} embeddings: {'; '.join(found)}", flush=True)
+            size = f"{copies * len(faces.table):,} embeddings"
+            print(f"{encoder}, {name}, {size}: {'; '.join(found)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ _COMMANDS = {
         name: ["train", _FROZEN, f"--method={name}"]
         for name in ("cosface", "rlrbn", "gac", "adaface", "cifp")
     },
-    "debias with cosface": ["debias", _FROZEN, "--trained=cosface"],
     "fine-tuning": ["train", "--init=encoders/dlib112.onnx", "--metric=euclidean", "--freeze_stages=3"],
 }
 

@@ -16,6 +16,7 @@ import tffair
 from tffair.audit.sections import Report
 from tffair.data.index import Index
 from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.images.faces import FaceSettings
 from tffair.io.embeddings import read_embeddings
 from tffair.io.grouping import regroup
 from tffair.io.saved_embeddings import match_rows, numbered
@@ -27,6 +28,13 @@ ENCODERS = {
     "MobileFaceNet": ("mobilefacenet", "cosine"),
     "dlib by cosine": ("dlib", "cosine"),
     "pixels": (None, "cosine"),
+}
+_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "dlib": ("dlib112.onnx", {}),
+    "MobileFaceNet": (
+        "mobilefacenet.onnx",
+        {"input_mean": (123.675, 116.28, 103.53), "input_std": (58.395, 57.12, 57.375)},
+    ),
 }
 _SETS = {
     "FG-NET": ("fgnet", "fgnet/images", ["age:12"], 0.01),
@@ -72,3 +80,13 @@ def real_set(folder: str, name: str, encoder: str) -> RealSet:
         stored = read_embeddings(Path(folder, "encoders", f"{prefix}_{stem}.npz"), encoder)
         embeddings = stored.rows[match_rows(stored, index).rows]
     return RealSet(numbered(index), embeddings, metric, fmr)
+
+
+@functools.cache
+def with_mirror_images(folder: str, name: str, encoder: str) -> RealSet:
+    """As `--mirror=sum` embeds the images. That takes minutes."""
+    faces = real_set(folder, name, encoder)
+    file, feeding = _MODELS[encoder]
+    model = tffair.load(Path(folder, "encoders", file), metric=faces.metric, mirror="sum", **feeding).model
+    reader = model.reader(FaceSettings.from_flags({"align": False, "guards": False}))
+    return dataclasses.replace(faces, embeddings=model.encode(faces.index.files(), reader).rows)

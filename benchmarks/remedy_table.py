@@ -16,19 +16,13 @@ import numpy as np
 import pandas as pd
 
 import tffair
-from benchmarks.real_sets import ENCODERS, FOLDER_HELP, RealSet, real_set
+from benchmarks.real_sets import ENCODERS, FOLDER_HELP, real_set
 from launch import cli
 from tffair.data.index import Index
 from tffair.data.splits import divide_people
-from tffair.debiasing.choice import cross_validate
-from tffair.debiasing.folds import Folds
-from tffair.debiasing.sample import choose_images, labels_of
-from tffair.matching.metrics import METRICS
-from tffair.matching.remedies.remedy import Remedy
 
 _SPECS = Path(__file__).resolve().with_name("specs")
-_SETS = {"FG-NET": ("fgnet", "up to 12", "cosface,dal"), "LFW": ("lfw", "female", "cosface,rlrbn")}
-_PARTS = ("centre", "whiten", "nuisance", "cohort", "inferred_shift", "known_shift")
+_SETS = {"FG-NET": ("fgnet", "up to 12"), "LFW": ("lfw", "female")}
 _YEARS = 20
 
 
@@ -89,23 +83,8 @@ def _trained(name: str, encoder: str, out: Path) -> dict[tuple[str, int], Path]:
     return _sweep(stem, out / f"{stem}-{prefix}", **flags)
 
 
-def _single_parts(
-    faces: RealSet, index: Index, test: pd.DataFrame
-) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    """Each is fitted as debias fits it, whether or not debias would choose it."""
-    people = choose_images(index.take(index.column("split") != "test"))
-    vectors, labels = faces.embeddings[people.column(Index.ROW)], labels_of(people, None)
-    plain = Remedy(METRICS[faces.metric], vectors.mean(axis=0), people.names("group"))
-    fitting = plain.faces(vectors, plain.one_hot(labels.groups))
-    for name in (name for name in _PARTS if name != "nuisance" or labels.nuisance.size):
-        *_, alone = cross_validate(fitting, Folds(labels, faces.fmr, 0), {name}, faces.fmr)
-        remedy = Remedy(plain.metric, plain.origin, plain.groups, alone.fit(fitting, labels))
-        rows = remedy.rows(faces.embeddings[test.index], test["group"].tolist())
-        yield name, dict(zip(("probe", "gallery"), np.hsplit(rows, 2), strict=True))
-
-
 def _rows(name: str, encoder: str, out: Path) -> Iterator[dict[str, Any]]:
-    faces, (stem, worse, trained) = real_set(".", name, encoder), _SETS[name]
+    faces, (stem, worse) = real_set(".", name, encoder), _SETS[name]
     index = divide_people(faces.index, 0.1, 0.5)
     test = index.table[index.table["split"] == "test"]
     vectors = faces.embeddings[test.index]
@@ -116,15 +95,12 @@ def _rows(name: str, encoder: str, out: Path) -> Iterator[dict[str, Any]]:
 
     runs = _trained(name, encoder, out)
     yield row("original", {"embedding": vectors})
-    yield from (row(part, arrays) for part, arrays in _single_parts(faces, index, test))
-    for system, flags in {"debias": {}, "debias_trained": {"trained": trained}}.items():
-        if not (run := out / f"{system}-{stem}-{ENCODERS[encoder][0]}").exists():
-            data = index.table.drop(columns=Index.ROW)
-            tffair.debias(
-                embeddings=faces.embeddings, data=data, metric=faces.metric, fmr=faces.fmr, out=run, **flags
-            )
-        parts = json.loads((run / "report.json").read_text())["debias"]["parts"]
-        yield row(system, tffair.load(run).embed(vectors), parts=" + ".join(parts))
+    run = out / f"debias-{stem}-{ENCODERS[encoder][0]}"
+    if not run.exists():
+        data = index.table.drop(columns=Index.ROW)
+        tffair.debias(embeddings=faces.embeddings, data=data, metric=faces.metric, fmr=faces.fmr, out=run)
+    parts = json.loads((run / "report.json").read_text())["debias"]["parts"]
+    yield row("debias", tffair.load(run).embed(vectors), parts=" + ".join(parts))
     for (system, seed), run in runs.items():
         yield row(f"train {system}", tffair.load(run).embed(vectors), seed=seed)
     if (name, encoder) == ("LFW", "dlib"):

@@ -27,7 +27,6 @@ HEAVY = (
 # Where a function reaches below the line, for work that cannot be done without TensorFlow.
 REACHING_DOWN = {
     ("tffair.inference.opening", "tffair.exporting.trained"),
-    ("tffair.debiasing.trained", "tffair.training.running"),
 }
 ONLY_IMPORTERS = {
     r"tf_agents": r"agents\.library",

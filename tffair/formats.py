@@ -35,7 +35,8 @@ TRANSITIONS = Format("transitions", 1)
 # 2 is for those that do anything but map images to unit embeddings. 3 adds what they refuse.
 EXPORT = Format("exports", 3)
 EMBEDDINGS = Format("embeddings", 3)  # 2 adds the metric, and 3 has probe and gallery vectors.
-DEBIAS = Format("debias runs", 2)  # debias.json, which also speaks for remedy.npz. 2 adds the files' digest.
+# debias.json, which also speaks for remedy.npz. 2 adds the files' digest, and 3 a shift's stretches.
+DEBIAS = Format("debias runs", 3)
 SWEEP = Format("sweeps", 1)
 SWEEP_SUMMARY = Format("sweep summaries", 1)
 PREPARED = Format("prepared folders", 1)

@@ -50,7 +50,9 @@ def test_the_risk_is_divided_only_among_the_groups_that_can_bind():
 def test_searches_by_different_strangers_get_the_order_statistic():
     scores = np.arange(1000.0)
     no_groups = Classes(np.full(1000, -1), [])
-    found = safe_thresholds.for_searches(scores, np.arange(1000), no_groups, 0.02, 0.8)
+    found = safe_thresholds.for_searches(
+        scores, np.arange(1000), [safe_thresholds.Held.each_of(no_groups)], 0.02, 0.8
+    )
     assert np.sum(scores >= found.threshold) == pytest.approx(stats.binom.ppf(0.2, 1000, 0.02) - 1, abs=1)
 
 

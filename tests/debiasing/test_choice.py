@@ -1,114 +1,109 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from tffair.audit.pairs import Scored
-from tffair.debiasing.choice import Candidate, choose, cross_validate
-from tffair.debiasing.folds import Figures, Folds
-from tffair.debiasing.held_out import held_out_pairs
-from tffair.debiasing.verdict import judge
-from tffair.matching.metrics import unit_rows
-from tffair.matching.remedies.base import Faces, Labels
-from tffair.reporting.outcome import of_verdict
+from tffair.audit.sections import FMR, FNMR
+from tffair.audit.statistics.classes import Classes
+from tffair.debiasing import verdict as verdicts
+from tffair.debiasing.choice import Candidate, choose
+from tffair.debiasing.class_rates import ClassRates
+from tffair.debiasing.cross_fitting import Finish
+from tffair.debiasing.holding import holding_of
+from tffair.matching.remedies.base import Labels
+from tffair.reporting.verdicts import of_verdict
 
 
-@pytest.fixture
-def sample(planted, rng):
-    """People have uneven numbers of images."""
-    table, vectors = planted(people=120, images=5)
-    table = table[rng.random(len(table)) < 0.6].sort_values("group", kind="stable")
-    groups, vectors = (table["group"] == "b").to_numpy(int), unit_rows(vectors[table.index])
-    labels = Labels(pd.factorize(table["identity"])[0], groups, 2, np.empty((len(table), 0)))
-    return Faces(vectors, vectors, False, np.eye(2, dtype="f")[groups]), Folds(labels, 0.02, 0)
-
-
-def recount(faces, folds, threshold, shifts=(0, 0)):
-    """The FMR, the groups' FMRs and the FNMR, from a table of every held-out pair."""
-    people, groups, tables = folds.labels.people, folds.labels.groups, []
-    offsets = np.array(shifts)[groups] / 2
-    for fold, rows in enumerate(folds.rows):
-        a, b = rows[np.array(np.triu_indices(len(rows), 1))]
-        scores = np.sum(faces.vector[a] * faces.vector[b], axis=1) - offsets[a] - offsets[b]
-        one, other = np.sort([people[a], people[b]], axis=0)
-        group = np.where(groups[a] == groups[b], groups[a], -1)
-        tables.append(
-            pd.DataFrame(
-                {"fold": fold, "one": one, "other": other, "group": group, "accepted": scores >= threshold}
-            )
-        )
-    pairs = pd.concat(tables).groupby(["fold", "one", "other"], as_index=False).mean()
-    impostors = pairs[pairs["one"] != pairs["other"]]
-    by_group = impostors.groupby("group")["accepted"].mean()[[0, 1]].to_numpy()
-    return (
-        impostors["accepted"].mean(),
-        by_group,
-        1 - pairs[pairs["one"] == pairs["other"]]["accepted"].mean(),
+def candidate(parts, fnmrs, fmrs=(1, 1), unshifted_fmrs=(1, 0.3)):
+    """Each FNMR has a noise of 0.007 of its own, and each FMR one of 0.05."""
+    names = parts.split()
+    rng = np.random.default_rng(list(parts.encode()))
+    noise = np.vstack([np.zeros(5), rng.normal(size=(200, 5))])
+    rates = ClassRates(
+        noise[:, 0],
+        fmrs + 0.05 * noise[:, :2],
+        [*fnmrs, np.nan] + 0.007 * noise[:, 2:],
+        np.r_[True, True],
+        np.r_[True, True, False],
+        0.001,
     )
+    if not parts.endswith("shift"):
+        return Candidate(tuple(names), Finish(), None, rates)
+    unshifted = candidate(" ".join(names[:-1]), fnmrs, unshifted_fmrs)
+    return Candidate(tuple(names[:-1]), Finish(), names[-1], rates, unshifted)
 
 
-def test_the_cross_validated_figures_equal_a_recount_of_the_pairs(sample):
-    nothing, shifted = cross_validate(*sample, {"known_shift"}, 0.02)
-    for candidate, shifts in ((nothing, (0, 0)), (shifted, shifted.shifts)):
-        fmr, by_group, fnmr = recount(*sample, candidate.figures.threshold, shifts)
-        assert max(fmr, *by_group) == pytest.approx(0.02, abs=4e-4)
-        np.testing.assert_allclose(candidate.figures.group_fmrs, by_group, atol=3e-4)
-        assert candidate.fnmr == pytest.approx(fnmr)
-    assert nothing.ratio > 1.5 and shifted.ratio < 1.1
+@pytest.mark.parametrize(
+    ("others", "max_ratio", "chosen"),
+    [
+        # The worst group decides, and not the mean.
+        ([("cohort", (0.35, 0.2)), ("whiten", (0.39, 0.1))], None, "cohort"),
+        ([("cohort", (0.35, 0.2)), ("whiten", (0.352, 0.1))], None, "whiten"),
+        # Nobody pays for it.
+        ([("cohort", (0.3, 0.25)), ("whiten", (0.36, 0.2))], None, "whiten"),
+        # The encoder stays unless the worst group gains, or even FMRs were asked for.
+        ([("cohort", (0.397, 0.1))], None, ""),
+        ([("inferred_shift", (0.4, 0.19))], None, ""),
+        ([("inferred_shift", (0.4, 0.19))], 1.25, "inferred_shift"),
+        ([("inferred_shift", (0.405, 0.2))], 1.25, ""),
+        # Groups are estimated or told only where that is measurably better, and there is a gap.
+        ([("cohort", (0.35, 0.2)), ("cohort inferred_shift", (0.348, 0.198))], None, "cohort"),
+        ([("cohort", (0.35, 0.2)), ("cohort inferred_shift", (0.35, 0.15))], None, "cohort inferred_shift"),
+        (
+            [("cohort", (0.35, 0.2)), ("cohort inferred_shift", (0.3, 0.15), (1, 1), (1, 0.95))],
+            None,
+            "cohort",
+        ),
+        ([("inferred_shift", (0.35, 0.2)), ("known_shift", (0.348, 0.198))], None, "inferred_shift"),
+        ([("inferred_shift", (0.35, 0.2)), ("known_shift", (0.3, 0.2))], None, "known_shift"),
+    ],
+)
+def test_the_choice_lowers_the_worst_fnmr_and_harms_nobody(others, max_ratio, chosen):
+    original = candidate("", (0.4, 0.2), (1, 0.3))
+    assert choose([original, *(candidate(*each) for each in others)], max_ratio).parts == chosen.split()
 
 
-def test_each_repeat_holds_every_person_out_once_and_whole(sample):
-    folds = sample[1]
-    assert (np.bincount(np.concatenate(folds.rows)) == folds.repeats).all()
-    for fold, rows in enumerate(folds.rows):
-        assert not set(folds.labels.people[rows]) & set(folds.labels.people[folds.training(fold)])
-
-
-def test_every_pair_is_scored_once_by_a_remedy_that_saw_neither_person(sample, monkeypatch):
-    faces, labels = sample[0], sample[1].labels
-    fits = []
-
-    def fit(candidate, fitting, *_):
-        """Its scores give away which fit made them."""
-        fits.append(fitting.vector)
-        offset = np.float32(-10 * (len(fits) - 1))
-        return [lambda faces, ops: faces.with_offset(np.full((len(faces.vector), 1), offset))]
-
-    monkeypatch.setattr(Candidate, "fit", fit)
-    table = pd.DataFrame({"identity": labels.people, "group": "", "row": np.arange(len(labels.people))})
-    pairs = held_out_pairs(candidate("", 0, 1), faces, labels, table, np.full(len(table), True), 0, print)
-    first, second, scores = Scored.joined(list(pairs.false_matches(-np.inf)))
-    assert len(scores) == np.sum(labels.people[:, None] < labels.people)
-    first, second = pairs.images["row"].to_numpy()[[first, second]]
-    cosines = np.sum(faces.vector[first] * faces.vector[second], axis=1)
-    numbers = np.round((scores - cosines) / 10).astype(int)
-    np.testing.assert_allclose(scores - 10 * numbers, cosines, atol=1e-4)
-    seen = np.array([np.isin(faces.vector[:, 0], each[:, 0]) for each in fits])
-    assert seen.mean() == pytest.approx(2 / 3)
-    assert not (seen[numbers, first] | seen[numbers, second]).any()
-
-
-def candidate(parts, fnmr, ratio, noise=0.0):
-    return Candidate(
-        tuple(parts.split()), Figures(0, fnmr + noise * np.resize([1, -1], 100), np.zeros(2)), ratio
+def holding(sizes, is_crossed=False):
+    """`sizes` has each group's people, with "" for those without a label."""
+    names = sorted(set(sizes) - {""})
+    codes = np.repeat([[*names, ""].index(name) for name in sizes], list(sizes.values()))
+    groups, people = Classes(np.where(codes < len(names), codes, -1), names), np.arange(len(codes))
+    near = Classes(people % 4, [f"near {n}" for n in range(4)])
+    return holding_of(
+        Labels(people, groups.codes, len(names), None, near.codes), groups, near, is_crossed, 0.001, 0.8
     )
 
 
 @pytest.mark.parametrize(
-    ("others", "limit", "chosen"),
+    ("sizes", "are_groups", "held", "note"),
     [
-        ([("cohort", 0.1, 1.5), ("whiten", 0.2, 1.2)], 1.25, "whiten"),
-        ([("cohort", 0.1, 1.5), ("whiten", 0.2, 1.2)], 1.6, "cohort"),
-        ([("centre cohort", 0.195, 1, 0.1), ("whiten", 0.2, 1.2)], 1.25, "whiten"),
-        ([("centre cohort", 0.18, 1, 0.1), ("whiten", 0.2, 1.2)], 1.25, "centre cohort"),
-        ([("known_shift", 0.195, 1, 0.1), ("centre whiten", 0.2, 1.2)], 1.25, "centre whiten"),
-        ([("cohort", 0.1, 1.8), ("whiten", 0.4, 1.4)], 1.25, "whiten"),
-        ([("cohort", 0.295, 1, 0.1)], 2, ""),
+        ({"a": 200, "b": 5}, True, {"a", "b"}, ""),
+        (
+            {"a": 160, "b": 160, "": 80},
+            True,
+            {"a", "b", "near"},
+            "80 of the 400 fitting people have no group",
+        ),
+        ({"a": 36, "b": 36, "": 328}, False, {"near"}, "Only 72 of the 400"),
+        ({"a": 100, "b": 10, "": 290}, False, {"a", "near"}, "it holds a."),
+        ({"": 400}, False, {"near"}, "nothing to any named group"),
     ],
 )
-def test_the_choice_is_the_simplest_near_the_lowest_fnmr_within_the_limit(others, limit, chosen):
-    assert choose([candidate("", 0.3, 1.9), *(candidate(*each) for each in others)], limit).parts == tuple(
-        chosen.split()
-    )
+def test_neighbourhoods_are_held_where_labels_are_lacking(sizes, are_groups, held, note):
+    found = holding(sizes)
+    assert found.are_groups == are_groups
+    assert {name.split()[0] for each in found.divisions for name in each.pools} == held
+    assert note in " ".join(found.notes) and bool(note) == bool(found.notes)
+
+
+def test_a_small_crossing_is_held_through_its_margins():
+    found = holding({"a & x": 60, "a & y": 60, "b & x": 60, "b & y": 6}, is_crossed=True)
+    (held,) = found.divisions
+    assert held.watched == ["b & y"] and "b & y" in found.notes[0]
+    assert (held.pools["b & any"], held.pools["any & y"]) == (["b & x", "b & y"], ["a & y", "b & y"])
+    assert found.margins.sum(axis=1).tolist() == [2, 2, 2, 2]
+
+
+def judge(*arguments):
+    return verdicts.judge(FMR, *arguments)
 
 
 def point(a, b, sure, pairs=10_000):
@@ -116,13 +111,18 @@ def point(a, b, sure, pairs=10_000):
     groups = {
         name: {
             "fmr": rate,
+            "fnmr": rate,
+            "genuine_pairs": pairs,
             "people": 50,
             "impostor_pairs": pairs,
-            "fmr_gap": {"difference": gap, "beyond_noise": sure, "share": 0.5},
+            **{
+                key: {"difference": gap, "beyond_noise": sure, "share": 0.5, "ratio_bounds": [1, 9]}
+                for key in ("fmr_gap", "fnmr_gap")
+            },
         }
         for name, (rate, gap) in gaps.items()
     }
-    return {"target_fmr": 0.01, "groups": groups, "within_groups": {"fmr": (a + b) / 2}}
+    return {"target_fmr": 0.01, "people": 100, "groups": groups, "within_groups": {"fmr": (a + b) / 2}}
 
 
 @pytest.mark.parametrize(
@@ -160,4 +160,37 @@ def test_a_gap_is_closed_only_if_it_was_sure_and_surely_shrank_to_within_the_lim
     ],
 )
 def test_a_wide_gap_within_the_noise_is_not_called_absent(before, after, words):
-    assert words in of_verdict(judge(point(*before), point(*after), {"groups": {}}, 1.25), 1.25)
+    assert words in of_verdict(FMR, judge(point(*before), point(*after), {"groups": {}}, 1.25), 1.25)
+
+
+def test_a_wider_gap_in_rejections_is_named_so():
+    changes = {
+        name: {"fnmr": {"difference": each, "interval": [each - 0.01, each + 0.01]}}
+        for name, each in (("a", -0.02), ("b", -0.1))
+    }
+    assert (
+        verdicts.judge(FNMR, point(0.45, 0.3, True), point(0.43, 0.2, True), {"groups": changes}, 1.25)[
+            "verdict"
+        ]
+        == "widened"
+    )
+
+
+@pytest.mark.parametrize(
+    ("others", "word"),
+    [
+        ([("no_gap", 1.1)], "closed"),
+        ([("remains", 1.6)], "remains"),
+        ([("widened", 1.6)], "widened"),
+        ([("no_gap", 1.6)], "unproven"),
+        ([("no_groups", None)], "unproven"),
+        ([("closed", 1.1), ("narrowed", 1.6)], "narrowed"),
+    ],
+)
+def test_closed_is_said_only_if_it_holds_for_every_rate(others, word, monkeypatch):
+    outcomes = iter([("closed", 1.1), *others])
+    monkeypatch.setattr(
+        verdicts, "judge", lambda *_: dict(zip(("verdict", "ratio_after"), next(outcomes), strict=True))
+    )
+    report = {"operating_points": [{}], "open_set": [{}], "searching": {"asked_for": len(others) > 1}}
+    assert verdicts.judge_all(report, report, report, 1.25)["verdict"] == word

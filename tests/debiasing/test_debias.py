@@ -59,7 +59,7 @@ def by_people(table, accepted):
 
 def test_a_planted_gap_is_closed_and_both_audits_equal_a_recount(fair):
     _, inputs, report = fair
-    assert report["debias"]["gap"]["verdict"] == "closed"
+    assert report["debias"]["gap"]["fmr"]["verdict"] == "closed"
     assert report["debias"]["operating_points"][0]["fnmr_at_equal_fmr"]["difference"] < 0
     arrays = tffair.embed(model=fair[0] / "run", **inputs)
     test = arrays["split"] == "test"
@@ -85,7 +85,7 @@ def test_the_page_opens_with_the_outcome_and_lists_every_candidate(fair):
     assert json.loads((folder / "run/report.json").read_text()) == report
     assert page.index("Who pays") < page.index("FairCal") < page.index("Audit of the remedied system")
     assert NAME not in page and "&lt;i&gt;$b$&lt;/i&gt;" in page
-    assert len(report["debias"]["candidates"]) == 24
+    assert len(report["debias"]["candidates"]) >= 36
     assert all(f">{outcome.name(each['parts'])}</th>" in page for each in report["debias"]["candidates"])
     assert (folder / "run/before_after.png").read_bytes().startswith(b"\x89PNG")
 
@@ -156,13 +156,63 @@ def test_the_order_of_the_rows_does_not_matter(planted, run, rng):
     assert one["debias"]["candidates"] == two["debias"]["candidates"]
 
 
-def test_it_says_so_when_nothing_meets_the_limit(planted, run, capsys):
+def test_a_gap_that_remains_is_the_first_thing_said(planted, run, capsys):
     report, _ = run(*planted(), remedies="whiten")
-    assert not any(each["meets_limit"] for each in report["debias"]["candidates"])
-    assert report["debias"]["gap"]["verdict"] == "remains"
+    assert report["debias"]["gap"]["fmr"]["verdict"] == "remains"
     printed = capsys.readouterr().out
-    assert "No candidate meets the limit of 1.25" in printed
-    assert re.search(r"FMRs differ beyond the noise, from \S+ in group a .* in group b", printed)
+    assert (
+        printed.startswith("A gap in FMR remains, beyond the limit. ") and "FNMR" in printed.splitlines()[0]
+    )
+    assert re.search(r"FMR as served: \S+ in group b, \S+ times the \S+ in group a", printed)
+
+
+def test_with_few_labels_the_remedy_is_that_without_any_and_both_help_the_worst_group(planted, run):
+    table, vectors = planted(people=300, images=3, alike=0.9)
+    is_test, number = table["split"] == "test", pd.factorize(table["identity"])[0]
+    (few, first), (none, second) = (
+        run(
+            table.assign(group=table["group"].where(is_test | (number < labelled), "")),
+            vectors,
+            remedies="local,local_shift",
+        )
+        for labelled in (45, 0)
+    )
+    np.testing.assert_equal(dict(np.load(first / "remedy.npz")), dict(np.load(second / "remedy.npz")))
+    assert few["operating_points"][0]["threshold"] == none["operating_points"][0]["threshold"]
+    assert "Only 23 of the 150" in few["notes"][few["note_codes"].index("missing_labels")]
+    equal = none["debias"]["equal_security"]
+    assert equal["worst_after"] < 0.7 * equal["worst_before"]
+    assert all(part["fmr"] < 0.013 for part in none["operating_points"][0]["groups"].values())
+
+
+def test_every_crossing_is_held(planted, run):
+    table, vectors = planted(people=400, images=3)
+    is_y = pd.factorize(table["identity"])[0] % 8 < 4
+    vectors[is_y, 1] += 2
+    report, _ = run(
+        table.assign(kind=np.where(is_y, "y", "x")),
+        vectors,
+        group_by="group,kind",
+        remedies="centre,inferred_shift",
+    )
+    fmrs = [part["fmr"] for part in report["operating_points"][0]["groups"].values()]
+    assert len(fmrs) == 4 and 0.002 < min(fmrs) < max(fmrs) < 0.013 and "do_not_deploy" not in report
+
+
+def test_searches_are_held_at_a_threshold_that_the_test_people_did_not_set(planted, run):
+    table, vectors = planted(people=600, images=2)
+    flags = {"fpir": 0.1, "remedies": "inferred_shift"}
+    report, out = run(table, vectors, **flags)
+    point = report["open_set"][0]
+    assert tffair.load(out).search_threshold == point["threshold"]
+    assert all(0.01 < part["fpir"] < 0.1 for part in point["groups"].values())
+    assert (
+        report["debias"]["gap"]["fpir"]["ratio_after"]
+        < 2
+        < (report["debias"]["gap"]["fpir"]["ratio_before"] or np.inf)
+    )
+    others = np.where((table["split"] == "test").to_numpy()[:, None], vectors[::-1], vectors)
+    assert run(table, others, **flags)[0]["open_set"][0]["threshold"] == point["threshold"]
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
@@ -191,7 +241,7 @@ def test_the_use_of_groups_is_as_the_flag_allows(planted, run):
         "inferred": {"inferred_shift"},
         "known": {"inferred_shift", "known_shift"},
     }.items():
-        report, _ = run(table.drop(columns="age"), vectors, group_use=use)
+        report, _ = run(table.drop(columns="age"), vectors[:, :8], group_use=use)
         assert {
             part for each in report["debias"]["candidates"] for part in each["parts"] if "shift" in part
         } == shifts
@@ -222,9 +272,12 @@ def test_a_known_shift_must_be_told_the_groups(planted, run):
 def test_without_two_groups_to_judge_it_only_lowers_the_fnmr(planted, tmp_path, groups):
     table, vectors = planted(people=80)
     table["group"] = np.resize(np.repeat(groups, 8), len(table))
-    report = tffair.debias(embeddings=vectors, data=table, fmr=0.01, out=tmp_path / "run")
+    report = tffair.debias(
+        embeddings=vectors, data=table, fmr=0.01, remedies="nuisance,local_shift", out=tmp_path / "run"
+    )
     assert report["debias"]["gap"]["verdict"] == "no_groups" and report["debias"]["parts"]
     assert "says nothing about a gap" in (tmp_path / "run/report.html").read_text()
+    assert "a" in groups or "neighbourhood 1" in report["debias"]["equal_security"]["after"]
 
 
 def test_a_nuisance_may_be_any_column(planted, run):
@@ -279,7 +332,7 @@ def test_a_run_is_never_overwritten_or_given_the_wrong_embeddings(fair, capsys):
         "a remedy's vectors already": lambda: tffair.embed(model=model, embeddings=fixed),
         "holds no encoder": lambda: tffair.load(model).embed("a.jpg"),
         "fitted with --metric=euclidean": lambda: tffair.load(model, metric="cosine"),
-        "only for 0.01, 0.05": lambda: tffair.load(model, fmr=0.001),
+        "only for 0.01, 0.05": lambda: tffair.load(model, fmr=1e-6),
         "has a remedy already": lambda: tffair.debias(model=model, data=inputs["data"], out=folder / "new"),
     }.items():
         with pytest.raises(InputError, match=message):
@@ -318,9 +371,22 @@ def test_a_failure_while_writing_leaves_a_folder_that_can_be_used_again(
     table, vectors = planted(people=40)
     flags = {"embeddings": vectors, "data": table, "remedies": "centre", "out": tmp_path}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("tffair.debiasing.job.judge", lambda *_: 1 / 0)
+        patch.setattr("tffair.debiasing.testing.judge_all", lambda *_: 1 / 0)
         tffair.debias(**flags)
     assert list(tmp_path.iterdir()) == []
     node = tmp_path.stat().st_ino
     tffair.debias(**flags)
     assert tffair.load(tmp_path).verify(vectors[0], vectors[0]) and tmp_path.stat().st_ino == node
+
+
+@pytest.mark.parametrize("flags", [{"fpir": 0.1}, {}])
+def test_each_broken_promise_forbids_deploying(planted, run, flags):
+    """The test people have no groups, and are more alike than the fitting ones."""
+    table, vectors = planted(people=300, images=4, alike=0)
+    vectors[table["split"] == "test"] += 0.8
+    report, out = run(table.assign(group=""), vectors, remedies="centre", **flags)
+    said = " ".join(report["do_not_deploy"])
+    assert "for neighbourhood" in said and "3 enrolled photographs" in said
+    assert ("FPIR 0.1" in said) == bool(flags)
+    with pytest.raises(InputError, match="Do not deploy it"):
+        tffair.load(out)

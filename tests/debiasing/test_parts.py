@@ -9,18 +9,22 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
+from tffair.debiasing.equalising import followed_by
+from tffair.debiasing.neighbourhoods import Neighbourhoods
 from tffair.matching.metrics import COSINE, DOT, EUCLIDEAN, unit_rows
 from tffair.matching.remedies import cohort, regression
-from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import Faces, Labels
 from tffair.matching.remedies.geometry import NuisanceRemoval, Whitening
-from tffair.matching.remedies.remedy import PARTS, Remedy, fit_parts
-from tffair.matching.remedies.shifts import InferredShift
+from tffair.matching.remedies.local import LocalGeometry
+from tffair.matching.remedies.quality import LengthOffset
+from tffair.matching.remedies.remedy import DEFAULT_PARTS, Remedy, fit_parts
+from tffair.matching.remedies.shifts import InferredShift, KnownShift
 
 
 def labels_of(table):
     terms = np.log1p(table[["age"]].to_numpy(float))
-    return Labels(pd.factorize(table["identity"])[0], (table["group"] == "b").to_numpy(int), 2, terms)
+    groups = (table["group"] == "b").to_numpy(int)
+    return Labels(pd.factorize(table["identity"])[0], groups, 2, terms, groups)
 
 
 def plain(vectors, is_distance=False):
@@ -126,7 +130,49 @@ def test_the_encoders_scale_and_origin_do_not_matter_to_a_distance(planted, scal
 def test_no_stored_array_holds_anyones_embedding(planted):
     table, vectors = planted()
     people = unit_rows(np.vstack([vectors, pd.DataFrame(vectors).groupby(table["identity"]).mean()]))
-    for array in fitted(table, vectors, COSINE, list(PARTS)[len(ADAPTERS) : -1]).arrays().values():
+    for array in fitted(table, vectors, COSINE, DEFAULT_PARTS[:-1]).arrays().values():
         assert max(array.shape) <= 2 * 24 + 2
         for rows in (each for each in (np.atleast_2d(array), np.atleast_2d(array).T) if each.shape[1] == 24):
             assert np.abs(unit_rows(rows) @ people.T).max() < 0.9
+
+
+def test_far_apart_neighbourhoods_are_found_and_each_is_centred_and_whitened_by_itself(planted):
+    table, vectors = planted(people=130, alike=6)
+    labels = labels_of(table)
+    found = Neighbourhoods.fit(vectors, labels).of(vectors).codes
+    assert len(set(zip(found, labels.groups, strict=True))) == 2
+
+    faces = plain(vectors, is_distance=True)
+    moved = LocalGeometry.fit(faces, labels)(faces).vector
+    for group in range(2):
+        own = labels.groups == group
+        centred = unit_rows(vectors[own] - vectors[own].mean(axis=0))
+        people = table[own].groupby("identity").indices.values()
+        scatter = np.mean([np.cov(centred[rows].T) for rows in people], axis=0)
+        expected = unit_rows(
+            centred @ linalg.inv(linalg.sqrtm(scatter / np.diag(scatter).mean() + 2 * np.eye(24)))
+        )
+        np.testing.assert_allclose(moved[own], expected, atol=0.03)
+        assert np.abs(centred - expected).max() > 0.1
+
+
+def test_no_neighbourhood_is_one_odd_person(planted):
+    table, vectors = planted(people=14, alike=0)
+    vectors[:4] += 50
+    assert len(Neighbourhoods.fit(vectors, labels_of(table)).centroids) == 1
+
+
+def test_the_length_offset_gives_the_worked_example():
+    """The allowance for a poor photograph has a limit, and a length of 1 says nothing."""
+    faces = plain(np.eye(5))._replace(length=np.c_[[24.0, 20, 19, 4, 1]])
+    part = LengthOffset(np.array([20, 0.5]), np.array([0.3]))
+    np.testing.assert_allclose(part(faces).offset[:, 0], [0.6, 0, -0.15, -0.3, 0], atol=1e-6)
+
+
+def test_two_shifts_in_turn_equal_their_combination(rng):
+    faces = plain(rng.normal(size=(6, 3)))._replace(group=np.eye(2)[[0, 1] * 3])
+    first = KnownShift(np.c_[[0.5, -1]], np.c_[[0.2, -0.3]])
+    second = KnownShift(np.c_[[2, 0.1]], np.c_[[-0.1, 0.4]])
+    expected = second(first(faces))
+    found = followed_by(first, second.sizes[:, 0], second.stretches[:, 0])(faces)
+    np.testing.assert_allclose(found.scores(found), expected.scores(expected), atol=1e-5)

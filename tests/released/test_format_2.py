@@ -120,7 +120,10 @@ def test_a_stored_debias_run_is_held_to_its_own_files_and_verdict():
         tffair.load("fair-known")
 
     report = read("fair-adapter/report.json")
-    report["debias"]["gap"]["verdict"] = "opened"
+    point = report["operating_points"][0]
+    group = next(iter(point["groups"]))
+    report["debias"]["gap"] |= {"verdict": "opened", "group": group}
+    point["groups"][group]["fmr"] = 2 * point["target_fmr"] * report["debias"]["max_ratio"]
     Path("fair-adapter/report.json").write_text(json.dumps(report))
     with pytest.raises(tffair.InputError, match="Do not deploy it"):
         tffair.export(run="fair-adapter", out="new")

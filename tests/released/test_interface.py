@@ -10,6 +10,7 @@ from unittest import mock
 
 import pytest
 
+from tests.harness import ROOT
 from tffair.settings import options_of
 
 RELEASES = [json.loads(file.read_text()) for file in sorted(Path(__file__).parent.glob("interface-*.json"))]
@@ -17,6 +18,7 @@ RELEASED = {
     part: {name: entry for release in RELEASES for name, entry in release[part].items()}
     for part in ("flags", "signatures", "errors")
 }
+REMOVED = {"debias --trained"}  # The changelog has the step to take for each.
 
 
 @pytest.mark.parametrize("command", sorted({key.split()[0] for key in RELEASED["flags"]}))
@@ -31,6 +33,9 @@ def test_every_released_flag_takes_the_values_that_it_took(command):
     }
     assert set(now.get("required", ())) <= {flag for flag, rules in flags.items() if rules.get("required")}
     for flag, rules in flags.items():
+        if f"{command} --{flag}" in REMOVED:
+            assert flag not in options and f"--{flag}" in (ROOT / "CHANGELOG.md").read_text()
+            continue
         if flag in now["paths"]:
             assert rules["type"] == "str", flag
             continue

@@ -20,7 +20,7 @@ from tffair.inference.metadata import CARD, METADATA
 pytestmark = pytest.mark.usefixtures("without_pages")
 SHAPE = (4, 2, 3)
 WEIGHTS = np.random.default_rng(0).normal(size=(24, 16)).astype(np.float32)
-EVERY_PART = ("centre", "whiten", "cohort", "inferred_shift")
+EVERY_PART = ("local", "whiten", "cohort", "inferred_shift")
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,9 @@ def debias(faces, tmp_path, monkeypatch):
 
     def run(model, parts=EVERY_PART, **flags):
         monkeypatch.setattr(
-            fitting, "choose", lambda candidates, _: next(each for each in candidates if each.parts == parts)
+            fitting,
+            "choose",
+            lambda candidates, _: next(each for each in candidates if each.parts == list(parts)),
         )
         flags = {
             "data": faces[0],

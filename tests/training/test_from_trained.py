@@ -99,8 +99,11 @@ def test_a_run_on_embeddings_is_embedded_evaluated_exported_and_verified(run_of,
     assert arrays["metric"] == "euclidean"
     verdict = tffair.verify(model=exported, embeddings=given["embeddings"], images=list(arrays["path"][:2]))
     distance, threshold = np.linalg.norm(np.subtract(*arrays["embedding"][:2])), rates(report)[0]
-    assert verdict == pytest.approx(
-        {"score": distance, "threshold": threshold, "decision": distance <= threshold, "reason": None}
+    assert (verdict["score"], verdict["threshold"]) == pytest.approx((distance, threshold))
+    assert (verdict["decision"], verdict["reason"], verdict["stranger_rate"]) == (
+        distance <= threshold,
+        None,
+        None,
     )
     with pytest.raises(tffair.InputError, match="trained on embeddings"):
         tffair.embed(model=run, data="synthetic")

@@ -28,7 +28,10 @@ from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, Metric, row_blocks
 
 MOST_GENUINE_PAIRS = 50_000_000
-_MOST_KEPT, _SAMPLED_IMAGES, _ROOM = 16_000_000, 2000, 1.15
+_MOST_KEPT = 16_000_000
+_SAMPLED_IMAGES = 2000
+_ROOM = 1.15
+_GENEROUS = 2
 
 
 class AllPairs(Pairs):
@@ -96,12 +99,24 @@ class AllPairs(Pairs):
 
     def _below_the_cut(self, fmr: float) -> float:
         """A guess from a sample of the images. If it is too high, that costs only time."""
-        rows = np.random.default_rng(0).permutation(len(self.people))[:_SAMPLED_IMAGES]
+        keys = np.random.default_rng(0).exponential(size=len(self.people))
+        rows = np.argsort(keys / self._shares if self.by_people else keys)[:_SAMPLED_IMAGES]
         scores = self.metric.matrix(self.embeddings[rows], self.embeddings[rows])
+        if self._adjust:
+            scores = self._adjust(scores, rows[:, None], rows[None])
         scores = scores[self.people[rows, None] != self.people[rows]]
-        return (
-            float(np.quantile(scores, max(1 - _ROOM * fmr - 50 / len(scores), 0))) if len(scores) else np.inf
-        )
+        if not len(scores):
+            return np.inf
+        return float(np.quantile(scores, max(1 - _ROOM * fmr - 50 / len(scores), 0)))
+
+    def counted_thresholds(self, targets: Sequence[float]) -> list[float]:
+        """It keeps the highest scores, which later calls and `false_matches` then use."""
+        generous = _GENEROUS * max(targets)
+        if self._kept is None and _ROOM * generous * self.impostors <= _MOST_KEPT:
+            self._kept = FalseMatches(self._below_the_cut(generous), self.embeddings.dtype, len(self.people))
+            for row in self._rows():
+                self._kept.add(*row)
+        return [cut.threshold for cut in self._cuts_from(self._kept, targets)]
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
         codes, count, kept = self.groups.codes, len(self.people), None

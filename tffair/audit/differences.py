@@ -74,10 +74,10 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
     What that doubt does to the FNMR is added to the interval, and is often most of it.
     """
     doubt = (change[1] - change[0]) / 2
-    thresholds = other.survey([fmr + doubt, fmr, max(fmr - doubt, 0)]).thresholds
+    thresholds = other.counted_thresholds([fmr + doubt, fmr, max(fmr - doubt, 0)])
     lenient, equal, strict = (~other.genuine.accepted(each) for each in thresholds)
     # Both take the most lenient threshold with that FMR, or an unchanged system would seem to gain.
-    gains = equal.astype(np.int8) - ~one.genuine.accepted(min(threshold, *one.survey([fmr]).thresholds))
+    gains = equal.astype(np.int8) - ~one.genuine.accepted(min(threshold, *one.counted_thresholds([fmr])))
     count = one.count_genuine(one.whole, gains)["all"]
     (low, high), gap = intervals.paired(count), count.rate
     low_fnmr, fnmr, high_fnmr = (

@@ -177,6 +177,12 @@ def _of_ratio(rate: float, gap: Gap, limit: float, people: int) -> GateCheck:
     return {"is_ratio": True, "limit": limit, "value": value, "interval": [low, high], **judged}
 
 
+def people_to_settle(point: OperatingPoint, kind: ErrorKind, group: str, limit: float) -> int | None:
+    """About how many more would show whether a `group`'s rate over the others' is within the `limit`."""
+    part = point["groups"][group]
+    return _of_ratio(part[kind.rate], part[kind.gap], limit, point["people"]).get("more_people")
+
+
 def _of_ratios(compared: _Compared, limit: float, people: int) -> Iterator[GateCheck]:
     kind = compared.kind
     for name, part in compared.division["groups"].items():

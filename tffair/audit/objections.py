@@ -1,19 +1,52 @@
 """Why a run must not be deployed, by its own report."""
 
-from tffair.audit.sections import Report
-from tffair.audit.warnings import broken_promises
+from collections.abc import Iterator
+
+from tffair.audit.sections import FMR, FPIR, Report
+from tffair.audit.warnings import broken_promises, listing
 
 
 def objections_to(report: Report) -> list[str]:
-    """For a run's report, of any release. A pair list's impostors are chosen, so they test no promise."""
+    """A pair list's impostors are chosen, so they test no promise."""
     found = []
-    if "debias" in report and report["debias"]["gap"]["verdict"] == "opened":
+    if "debias" in report and _opens_a_gap(report):
         found.append("The remedy widens a gap in FMR beyond the limit.")
     if "pair_list" not in report["data"]:
         for point in report["operating_points"]:
             if "confidence" in point:
                 found += broken_promises(point)
+    if "debias" in report:
+        found += _of_other_promises(report)
     return found
+
+
+def _opens_a_gap(report: Report) -> bool:
+    """A group whose FMR is still near the target has the security that was asked for."""
+    gap, point = report["debias"]["gap"]["fmr"], report["operating_points"][0]
+    highest = point["target_fmr"] * report["debias"]["max_ratio"]
+    return gap["verdict"] == "opened" and point["groups"][gap["group"]]["fmr"] > highest
+
+
+def _of_other_promises(report: Report) -> Iterator[str]:
+    """Those to neighbourhoods, for several enrolled photographs, and for searches. Older runs made none."""
+    section = report["debias"]
+    if "equal_security" not in section:
+        return
+    fmr = section["equal_security"]["target_fmr"]
+    promises = [(f"FMR {fmr:g}", FMR, fmr, section["equal_security"].get("served_after", {}))]
+    for lever in section["levers"]:
+        if lever.get("photographs", 1) > 1:
+            promises.append(
+                (f"{lever['photographs']} enrolled photographs", FMR, fmr, lever.get("served", {}))
+            )
+    for point in report["open_set"] if report["searching"]["asked_for"] else ():
+        if "target_fpir" in point:
+            classes = point.get("groups") or {"all searches": point}
+            promises.append((f"FPIR {point['target_fpir']:g}", FPIR, point["target_fpir"], classes))
+    for what, kind, target, classes in promises:
+        above = [name for name, rates in classes.items() if rates.get(kind.interval, [0])[0] > target]
+        if above:
+            yield f"The threshold for {what} surely lets in too many strangers for {listing(above)}."
 
 
 def add_objections(report: Report) -> None:

@@ -1,7 +1,7 @@
 """Open-set identification: FPIR and FNIR by the probe's group, at thresholds that all groups share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from tffair.audit.sections import (
     Report,
     SearchCurve,
     Searching,
+    Threshold,
 )
 from tffair.audit.settings import AuditSettings, SearchSettings
 from tffair.audit.statistics.classes import Classes
@@ -51,7 +52,11 @@ class _Strangers(NamedTuple):
         else:
             groups = Classes(people.groups.codes[self.rows], people.groups.names)
             threshold, shortfall = safe_thresholds.for_searches(
-                self.best_scores, people.people[self.rows], groups, target, confidence
+                self.best_scores,
+                people.people[self.rows],
+                [safe_thresholds.Held.each_of(groups)],
+                target,
+                confidence,
             )
             point["confidence"] = confidence
             if shortfall:
@@ -77,10 +82,12 @@ def search(
     settings: AuditSettings,
     pair_threshold: float,
     confidence: float | None,
+    served: Sequence[Threshold] = (),
 ) -> tuple[Searches, Report]:
     """Returns the sections `open_set` and `searching`. `pair_threshold` is the first one for single pairs.
 
     With a `confidence`, the thresholds hold every group's FPIR. Without, they are counted over all searches.
+    Thresholds that are `served` for searches take their place.
     """
     galleries = galleries_of(people.images, "the data", settings.unenrolled_share, settings.gallery_seed)
     searches = Searches.of(people, galleries, distractors, settings.search_rank)
@@ -91,7 +98,8 @@ def search(
         rows = searches.of_kind(FPIR)
         strangers = _Strangers(_SCORED, people, searches.probes[rows], searches.rivals[rows, 0])
     targets = settings.search_targets if len(strangers.rows) else ()
-    origins = [strangers.point_for(target, confidence) for target in targets]
+    origins = [cast(OperatingPoint, each) for each in served]
+    origins = origins or [strangers.point_for(target, confidence) for target in targets]
     origins += [OperatingPoint(threshold=each, threshold_from=BY_THE_USER) for each in settings.threshold]
     thresholds = [people.metric.shown(origin["threshold"]) for origin in origins]
     if not thresholds:

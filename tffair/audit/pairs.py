@@ -149,6 +149,10 @@ class Pairs:
         """`counted_at` announces `false_matches` there and at the cuts, which may save a second pass."""
         raise NotImplementedError
 
+    def counted_thresholds(self, targets: Sequence[float]) -> list[float]:
+        """Those of a `survey`, which may be quicker to find by themselves."""
+        return self.survey(targets).thresholds
+
     def false_matches(self, threshold: float) -> Iterator[Scored]:
         """Chunks that depend on the images alone. Each holds all the false matches of its identity pairs."""
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """Remedies that change the scores instead of the model. Each is fitted on the val people."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def group_shifts(validation: Pairs, target: float, threshold: float) -> dict[str
     """How far above `threshold` each group's own threshold lies. A group with too few pairs has none."""
     counts = validation.impostor_design(validation.groups).counter().counts()
     return {
-        name: _within(validation, code).survey([target]).thresholds[0] - threshold
+        name: _within(validation, code).counted_thresholds([target])[0] - threshold
         for code, (name, count) in enumerate(counts.items())
         if allowed_errors(target, count.pairs) >= _FEWEST_ERRORS
     }
@@ -60,16 +60,24 @@ def _shifting(shifts: dict[str, float]) -> Rescoring:
 
 
 def baselines(
-    scored: Pairs, validation: Pairs, plain: OperatingPoint, clusters: int | None, notes: list[str]
+    scored: Pairs,
+    validation: Pairs,
+    plain: OperatingPoint,
+    clusters: int | None,
+    notes: list[str],
+    held: Sequence[safe_thresholds.Held] = (),
 ) -> dict[str, Remedy]:
-    """Each remedy's operating point, and its `change` from the `plain` one. One rule sets all thresholds."""
+    """Each remedy's operating point, and its `change` from the `plain` one. One rule sets all thresholds.
+
+    `held` is what that rule holds among the `validation` images, if not simply their groups.
+    """
     target = plain["target_fmr"]
     threshold = scored.metric.shown(plain["threshold"])
 
     def threshold_on(pairs: Pairs) -> float:
         if "confidence" in plain:
-            return safe_thresholds.for_pairs(pairs, [target], plain["confidence"])[0].threshold
-        return pairs.survey([target]).thresholds[0]
+            return safe_thresholds.for_pairs(pairs, [target], plain["confidence"], held)[0].threshold
+        return pairs.counted_thresholds([target])[0]
 
     remedies: dict[str, tuple[Rescoring, Remedy]] = {}
     shifts = group_shifts(validation, target, threshold)
@@ -97,6 +105,7 @@ def baselines(
         if name == "faircal":
             adjusted.metric = copy.copy(scored.metric)
             adjusted.metric.is_distance = False  # Its scores are probabilities, whatever it began with.
+        adjusted.counted_thresholds([target])  # One pass then serves all that follows.
         (point,) = rates.operating_points(adjusted, [own])
         change = differences.of_rates(scored, threshold, adjusted, own)
         section[name] = {**facts, "target_fmr": target, **point, "change": change}

@@ -114,8 +114,11 @@ def audit(
 ) -> Report:
     """The operating points are at the `served` thresholds, or else at the field's own.
 
-    The field's give the target FMR over all pairs of the val people, or else of the scored ones.
+    The field's give the target FMR over all pairs of the val people, or else of the scored ones. Served
+    thresholds with a target FPIR are those of the searches.
     """
+    for_searches = [each for each in served if "target_fpir" in each]
+    served = [each for each in served if "target_fpir" not in each]
     scored, validation, people = scored_set.scored, scored_set.validation, scored_set.people
     shown = scored.metric.shown
     targets = [each["target_fmr"] for each in served if "target_fmr" in each] if served else settings.targets
@@ -162,7 +165,13 @@ def audit(
         identification.require_same_size(people, distractors)
         strangers = validation if isinstance(validation, AllPairs) else None
         scored_set.searches, sections = open_set.search(
-            people, strangers, distractors, settings, shown(first["threshold"]), first.get("confidence")
+            people,
+            strangers,
+            distractors,
+            settings,
+            shown(first["threshold"]),
+            first.get("confidence"),
+            for_searches,
         )
         report.update(sections)
         notes += report["searching"]["notes"] * report["searching"]["asked_for"]

@@ -9,7 +9,7 @@ the groups that can bind, and a group far below the target takes none of it. Eve
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,9 @@ from tffair.audit.pairs import Pairs, Scored
 from tffair.audit.sections import Shortfall, Threshold
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import Design, IndependentDesign
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.audit.statistics.intervals import wilson
+from tffair.matching.metrics import Metric
 
 _TAIL_SHARE = 0.25
 _MOST_OF_A_COUPLE = 100  # Further comparisons of the same two people show nothing new.
@@ -33,18 +35,42 @@ class SafeThreshold(NamedTuple):
     shortfall: Shortfall | None
 
 
-class _Attempts(NamedTuple):
+class Held(NamedTuple):
+    """What a threshold holds in one division of the images.
+
+    A pool is a set of classes whose own pairs are counted together. A class that is not a pool by itself is
+    promised nothing, but it must not be surely above the target. A pool's `kin` are classes whose
+    look-alikes show how many it may have itself.
+    """
+
+    classes: Classes
+    pools: Mapping[str, Sequence[str]]
+    kin: Mapping[str, Sequence[str]] = {}
+
+    @classmethod
+    def each_of(cls, classes: Classes) -> "Held":
+        return cls(classes, {name: [name] for name in classes.names})
+
+    def pooled(self, counts: Mapping[str, ErrorCount]) -> dict[str, ErrorCount]:
+        return {name: pool(counts[each] for each in members) for name, members in self.pools.items()}
+
+    @property
+    def watched(self) -> list[str]:
+        return [name for name in self.classes.names if list(self.pools.get(name, ())) != [name]]
+
+
+class Attempts(NamedTuple):
     """Comparisons that should all be refused.
 
     Attributes:
-        designs: Who is compared within each group, and then among everyone.
+        divisions: What is held, with who is compared in its classes. The last is everyone together.
         high: Every comparison that reaches the `floor`, below which no threshold can hold.
         highest: Gives the highest score in each of some classes.
         sample: Gives scores drawn from them all.
         people_for: How many people make so many independent attempts.
     """
 
-    designs: Sequence[Design | IndependentDesign]
+    divisions: Sequence[tuple[Held, Design | IndependentDesign]]
     high: Scored
     floor: float
     highest: Callable[[Classes], np.ndarray]
@@ -52,81 +78,97 @@ class _Attempts(NamedTuple):
     people_for: Callable[[float], float]
 
 
+def people_for_couples(couples: float) -> float:
+    return 0.5 + math.sqrt(0.25 + 2 * couples)
+
+
+def attempts_needed(target: float, confidence: float, classes: int) -> float:
+    """How many independent attempts without an error support the target in each of so many classes."""
+    return math.log(_risk_of_each(confidence, classes)) / math.log1p(-target)
+
+
+def _risk_of_each(confidence: float, classes: int) -> float:
+    return 1 - confidence ** (1 / max(classes, 1))
+
+
+def as_served(safe: SafeThreshold, metric: Metric, facts: Threshold) -> Threshold:
+    """As a run stores it, with the `facts` of how it was set."""
+    entry: Threshold = {"threshold": metric.shown(safe.threshold), **facts}
+    if safe.shortfall:
+        entry["too_few_people"] = safe.shortfall
+    return entry
+
+
 def served_thresholds(
-    pairs: Pairs, targets: Sequence[float], confidence: float, source: str
+    pairs: Pairs, targets: Sequence[float], confidence: float, source: str, held: Sequence[Held] = ()
 ) -> list[Threshold]:
-    """One for each target FMR, as a run stores it. `source` says in words who the `pairs` are."""
-    served = []
-    for target, safe in zip(targets, for_pairs(pairs, targets, confidence), strict=True):
-        entry = Threshold(
-            threshold=pairs.metric.shown(safe.threshold),
-            target_fmr=target,
-            confidence=confidence,
-            threshold_from=source,
+    """One for each target FMR. `source` says in words who the `pairs` are."""
+    return [
+        as_served(
+            safe, pairs.metric, Threshold(target_fmr=target, confidence=confidence, threshold_from=source)
         )
-        if safe.shortfall:
-            entry["too_few_people"] = safe.shortfall
-        served.append(entry)
-    return served
+        for target, safe in zip(targets, for_pairs(pairs, targets, confidence, held), strict=True)
+    ]
 
 
-def for_pairs(pairs: Pairs, targets: Sequence[float], confidence: float) -> list[SafeThreshold]:
-    """Holds the FMR within each group, and that over all pairs, to each target."""
+def for_pairs(
+    pairs: Pairs, targets: Sequence[float], confidence: float, held: Sequence[Held] = ()
+) -> list[SafeThreshold]:
+    """Holds the FMR over all pairs to each target, and that within each group or in what is `held`."""
     if not targets:
         return []
     pairs = pairs.weighing_people()
-    counted = pairs.survey(targets, counted_at=()).thresholds
+    counted = pairs.counted_thresholds(targets)
     high = Scored.joined(list(pairs.false_matches(min(counted))))
+    divisions = [*(held or [Held.each_of(pairs.groups)]), Held.each_of(pairs.whole)]
     found = []
     for target, floor in zip(targets, counted, strict=True):
-        attempts = _Attempts(
-            designs=[pairs.impostor_design(classes) for classes in (pairs.groups, pairs.whole)],
-            high=high.take(high.accepted(floor)),
+        attempts = Attempts(
+            divisions=[(each, pairs.impostor_design(each.classes)) for each in divisions],
+            high=high,
             floor=floor,
             highest=pairs.highest_impostors,
             sample=lambda: pairs.sample_impostors().scores,
-            people_for=lambda couples: 0.5 + math.sqrt(0.25 + 2 * couples),
+            people_for=people_for_couples,
         )
-        found.append(_solve(attempts, target, confidence))
+        found.append(solve(attempts, target, confidence))
     return found
 
 
 def for_searches(
-    best_scores: np.ndarray,
-    people: np.ndarray,
-    groups: Classes,
-    target: float,
-    confidence: float,
+    best_scores: np.ndarray, people: np.ndarray, held: Sequence[Held], target: float, confidence: float
 ) -> SafeThreshold:
-    """Holds each group's FPIR to the target. Each search has a best score, a person and a group."""
+    """Holds the FPIR to the target, over all searches and in what is `held`. Each search has a best score."""
     rows = np.arange(len(best_scores))
 
     def highest(classes: Classes) -> np.ndarray:
         return classes.maxima(classes.codes, best_scores)
 
-    attempts = _Attempts(
-        designs=[
-            Design(people, each, (rows, rows), by_people=True) for each in (groups, Classes.whole(len(rows)))
-        ],
+    divisions = [*held, Held.each_of(Classes.whole(len(rows)))]
+    attempts = Attempts(
+        divisions=[(each, Design(people, each.classes, (rows, rows), by_people=True)) for each in divisions],
         high=Scored(rows, rows, best_scores),
         floor=float(best_scores.min()),
         highest=highest,
         sample=lambda: best_scores,
         people_for=lambda strangers: strangers,
     )
-    return _solve(attempts, target, confidence)
+    return solve(attempts, target, confidence)
 
 
-def _solve(attempts: _Attempts, target: float, confidence: float) -> SafeThreshold:
-    held = [
-        _hold(attempts, design, target, confidence) for design in attempts.designs if design.classes.names
-    ]
-    shortfall = next((each.shortfall for each in held if each.shortfall), None)
-    return SafeThreshold(max(each.threshold for each in held), shortfall)
+def solve(attempts: Attempts, target: float, confidence: float) -> SafeThreshold:
+    """Each division raises the threshold as far as it needs to."""
+    threshold = attempts.floor
+    shortfall = None
+    for held, design in attempts.divisions:
+        if held.classes.names:
+            threshold, own = _hold(attempts._replace(floor=threshold), held, design, target, confidence)
+            shortfall = shortfall or own
+    return SafeThreshold(threshold, shortfall)
 
 
 def _hold(
-    attempts: _Attempts, design: Design | IndependentDesign, target: float, confidence: float
+    attempts: Attempts, held: Held, design: Design | IndependentDesign, target: float, confidence: float
 ) -> SafeThreshold:
     """The threshold for one division into classes.
 
@@ -134,48 +176,63 @@ def _hold(
     the target only if it would do so with one attempt for each couple of people, or each stranger. A class
     with a quarter of those is held to half the target.
     """
-    counts = design.counter().counts()
+    of_classes = design.counter().counts()
+    counts = held.pooled(of_classes)
     compared = {name: count for name, count in counts.items() if count.pairs}
-    risk = 1 - confidence ** (1 / max(len(compared), 1))
-    needed = math.log(risk) / math.log1p(-target)
-    support = {name: count.weight / needed for name, count in counts.items()}
+    risk = _risk_of_each(confidence, len(compared))
+    needed = attempts_needed(target, confidence, len(compared))
+    support = {
+        name: sum(of_classes[each].weight for each in held.kin.get(name, members)) / needed
+        for name, members in held.pools.items()
+    }
     targets = {name: target * math.sqrt(min(support[name], 1)) for name in compared}
-
     reachable = {
         name: each for name, each in targets.items() if _confidence(counts[name], each, confidence) > 1 - risk
     }
-    threshold = _lowest_threshold(attempts, design, reachable, confidence)
-    if unreachable := compared.keys() - reachable.keys():
+
+    def holds(errors: Mapping[str, ErrorCount]) -> bool:
+        if any(errors[name].errors and wilson(errors[name])[0] > target for name in held.watched):
+            return False
+        pooled = held.pooled(errors)
+        confidences = [_confidence(pooled[name], each, confidence) for name, each in reachable.items()]
+        return math.prod(confidences) >= confidence
+
+    threshold = _lowest_threshold(attempts, design, holds)
+    unreachable = compared.keys() - reachable.keys()
+    if unreachable:
         highest = dict(zip(design.classes.names, attempts.highest(design.classes), strict=True))
         scale = _tail_scale(attempts.sample())
         for name in unreachable:
             # Past the highest score, the rate is taken to fall by a factor of e in each `scale`.
             comparisons = min(_comparisons(counts[name]), _MOST_OF_A_COUPLE * counts[name].weight)
             margin = scale * math.log(max(needed / comparisons, 1))
-            threshold = max(threshold, _just_above(highest[name]) + margin)
+            own_highest = max(highest[each] for each in held.pools[name])
+            threshold = max(threshold, _just_above(own_highest) + margin)
 
-    thin = {name: counts[name].people for name in counts if support[name] < 1}
+    thin = {name: counts[name].people for name in counts if support[name] < 1 or name in unreachable}
     shortfall = Shortfall(people=thin, needed=math.ceil(attempts.people_for(needed)))
+    if unreachable:
+        shortfall["extrapolated"] = True
     return SafeThreshold(threshold, shortfall if thin else None)
 
 
 def _lowest_threshold(
-    attempts: _Attempts, design: Design | IndependentDesign, targets: dict[str, float], confidence: float
+    attempts: Attempts, design: Design | IndependentDesign, holds: Callable[[Mapping[str, ErrorCount]], bool]
 ) -> float:
-    first, second, _ = attempts.high
-    own = attempts.high.take(design.classes.of_pairs(first, second) >= 0)
+    own = attempts.high.take(attempts.high.accepted(attempts.floor))
+    own = own.take(design.classes.of_pairs(own.first, own.second) >= 0)
     steps = np.unique(own.scores)
 
     def threshold_at(step: int) -> float:
         return _just_above(steps[step - 1]) if step else attempts.floor
 
-    def holds(step: int) -> bool:
+    def holds_at(step: int) -> bool:
         wrong = own.take(own.accepted(threshold_at(step)))
-        counts = design.counter().add(wrong.first, wrong.second).counts()
-        each = [_confidence(counts[name], target, confidence) for name, target in targets.items()]
-        return math.prod(each) >= confidence
+        return holds(design.counter().add(wrong.first, wrong.second).counts())
 
-    return threshold_at(bisect.bisect_left(range(len(steps)), True, key=holds))
+    if holds_at(0):
+        return attempts.floor
+    return threshold_at(bisect.bisect_left(range(len(steps)), True, key=holds_at))
 
 
 def _confidence(count: ErrorCount, target: float, asked: float) -> float:

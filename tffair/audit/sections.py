@@ -137,7 +137,11 @@ class Changes(TypedDict, total=False):
     groups: dict[str, "Changes"]
 
 
-class Shortfall(TypedDict):
+class _Extrapolation(TypedDict, total=False):
+    extrapolated: bool  # The threshold lies past the highest score that a thin group had.
+
+
+class Shortfall(_Extrapolation):
     """How many `people` each thin group had to set a threshold, and about how many each `needed`."""
 
     people: dict[str, int]
@@ -384,25 +388,32 @@ class Comparison(TypedDict, total=False):
 
 
 class CandidateFigures(TypedDict, total=False):
-    """A remedy in cross-validation. `standard_error` is that of its FNMR less the original's."""
+    """A remedy in cross-validation, at equal security.
+
+    `fnmr` is the classes' mean, and `standard_error` is that of its `worst_fnmr` less the original's. It
+    `harms` if it raises a class's FNMR beyond the noise. `ratio` is that of the FMRs.
+    """
 
     parts: list[str]
     fnmr: float
+    worst_fnmr: float
     standard_error: float
     ratio: float | None  # None if only one group has false matches.
     group_fmrs: dict[str, float]
+    group_fnmrs: dict[str, float]
+    harms: bool
     meets_limit: bool
 
 
-Verdict = Literal["closed", "narrowed", "unproven", "remains", "no_gap", "opened", "no_groups"]
+Verdict = Literal["closed", "narrowed", "unproven", "remains", "no_gap", "opened", "widened", "no_groups"]
 
 
 class GapOutcome(TypedDict, total=False):
-    """What became of the gap in FMR on the test people.
+    """What became of the gap in one error rate on the test people.
 
     `group` is the one that the verdict is about, and `change` is that of its lead over the best served group.
-    A ratio is the highest of a group's FMR over the others', or None if only one group has false matches.
-    `unjudged` groups have too few pairs to count.
+    A ratio is the highest of a group's rate over the others', or None if only one group has errors.
+    `unjudged` groups have too few pairs to count. `more_people` would show which side of the limit it is on.
     """
 
     verdict: Verdict
@@ -411,6 +422,79 @@ class GapOutcome(TypedDict, total=False):
     ratio_after: float | None
     change: Change
     unjudged: list[str]
+    more_people: int
+
+
+class Gaps(TypedDict, total=False):
+    """The `verdict` is the least favourable of theirs."""
+
+    verdict: Verdict
+    fmr: GapOutcome
+    fnmr: GapOutcome
+    fpir: GapOutcome
+
+
+class EqualSecurity(TypedDict, total=False):
+    """Each system at the threshold that gives its worst class exactly the target FMR on the test people.
+
+    The classes are `by` "groups", "neighbourhoods" or "everyone". `changes` and the worst rates are FNMRs.
+    Only neighbourhoods have rates here at the served thresholds, since the audit has those of groups.
+    """
+
+    by: str
+    target_fmr: float
+    before: dict[str, Rates]
+    after: dict[str, Rates]
+    changes: dict[str, Change]
+    worst_before: float
+    worst_after: float
+    worst_change: Change
+    served_before: dict[str, Rates]
+    served_after: dict[str, Rates]
+
+
+class Lever(TypedDict, total=False):
+    """The classes' rates at equal security, with the `lever` "enrol", "second_attempt" or "retake".
+
+    `asked` is how often each class would be asked for another photograph. `served` has the rates at the
+    run's own threshold for so many `photographs`.
+    """
+
+    lever: str
+    photographs: int
+    share: float
+    worst_fnmr: float
+    groups: dict[str, Rates]
+    asked: dict[str, float]
+    served: dict[str, Rates]
+
+
+class Suspect(TypedDict):
+    """Some images of one `identity` match another person as that person's own do. The first are named."""
+
+    identity: str
+    looks_like: str
+    image_count: int
+    images: list[str]
+    false_matches: int
+
+
+class Suspects(TypedDict, total=False):
+    """Among the `test` and the `fitting` people. The rest is as in `EqualSecurity`, without those couples."""
+
+    test: list[Suspect]
+    fitting: list[Suspect]
+    worst_before: float
+    worst_after: float
+    served: dict[str, Rates]
+
+
+class Reach(TypedDict):
+    """The FMRs that can be chosen without fitting again, for so many enrolled `photographs`."""
+
+    photographs: int
+    lowest_fmr: float
+    highest_fmr: float
 
 
 class _OfSearches(TypedDict, total=False):
@@ -427,8 +511,14 @@ class Debiasing(_OfSearches):
     folds: int
     repeats: int
     candidates: list[CandidateFigures]
-    gap: GapOutcome
+    gap: Gaps
     operating_points: list[Changes]
+    fitted_by: str  # "groups" or "neighbourhoods".
+    cross_validated_parts: list[str]  # A shift may have been added to these.
+    equal_security: EqualSecurity
+    levers: list[Lever]
+    suspects: Suspects
+    reach: list[Reach]
 
 
 class Tuning(_OfSearches):

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import ListedPairs, Pairs, Scored
+from tffair.audit.suspects import couples_of, lookalikes
 
 # A label is doubted only where the model itself so seldom errs. Otherwise its worst errors, which often fall
 # on one group, would be explained away.
@@ -25,6 +27,10 @@ def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
         couples += np.unique(np.sort(pairs.people[np.array(close[:2])], axis=0), axis=1).shape[1]
     is_rare = pairs.identified and usual >= threshold and couples <= _RARE_COUPLES * (pairs.people.max() + 1)
     alike = matches.scores >= (usual if is_rare else copied)
+    if isinstance(pairs, AllPairs):
+        high = Scored.joined([chunk.take(chunk.scores >= usual) for chunk in pairs.false_matches(threshold)])
+        suspects = lookalikes(pairs.people, pairs.groups.codes, genuine, high, threshold)["couple"]
+        alike |= np.isin(couples_of(pairs.people[matches.first], pairs.people[matches.second]), suspects)
 
     rejected = genuine.take(~genuine.accepted(threshold))
     rejected = _first(rejected, rejected.scores, count)

@@ -1,9 +1,9 @@
-"""Decide whether two images show one person: tffair verify --model=RUN a.jpg b.jpg"""
+"""Decide whether a probe shows the enrolled person: tffair verify --model=RUN probe.jpg enrolled.jpg ..."""
 
 import dataclasses
 import os
-from collections.abc import Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tffair.commands import load
 from tffair.errors import InputError
 from tffair.images.faces import IMAGE_FLAGS
 from tffair.images.guards import REASONS
-from tffair.inference.matcher import Comparison, Matcher
+from tffair.inference.matcher import Matcher, Verification
 from tffair.inference.settings import ArraySettings
 from tffair.notes import say_notes
 from tffair.settings import Settings, clean_flags, options_of, refuse_flags, setting
@@ -19,34 +19,28 @@ from tffair.settings import Settings, clean_flags, options_of, refuse_flags, set
 
 @dataclasses.dataclass(frozen=True)
 class PairSettings(Settings):
-    groups: tuple[str, ...] = setting((), "The two faces' groups, for a remedy that must be told them.")
+    groups: tuple[str, ...] = setting(
+        (), "The probe's and the enrolled person's groups, for a remedy that must be told them."
+    )
 
 
 SETTINGS = (PairSettings, ArraySettings, *load.SETTINGS)
 
 
-class Verification(TypedDict):
-    """`reason` is None if both faces could be used. With one, the score is NaN and the decision is false."""
-
-    score: float
-    threshold: float
-    decision: bool
-    reason: str | None
-
-
 def verify(
     *, model: Any, images: Sequence[str | os.PathLike], embeddings: Any = None, **flags: Any
 ) -> Verification:
-    """Compares two `images`. With the `embeddings` that a run was made from, they are paths in that file.
+    """Compares the first of the `images` with the others, which are one person's enrolled photographs.
 
-    Each other keyword is the command's flag of that name.
+    With the `embeddings` that a run was made from, they are paths in that file. Each other keyword is the
+    command's flag of that name.
     """
     flags = clean_flags(flags, SETTINGS)
     groups = PairSettings.from_flags(flags).groups
-    if isinstance(images, str | os.PathLike) or len(images) != 2:
-        raise InputError("Give two images, as in: tffair verify --model=runs/fair a.jpg b.jpg")
+    if isinstance(images, str | os.PathLike) or len(images) < 2:
+        raise InputError("Give two images or more, as in: tffair verify --model=runs/fair a.jpg b.jpg")
     if len(groups) not in (0, 2):
-        raise InputError("--groups takes two groups, one for each image.")
+        raise InputError("--groups takes two groups, the probe's and the enrolled person's.")
     if embeddings is None:
         refuse_flags(flags, ["array"], "without --embeddings")
     else:
@@ -54,7 +48,7 @@ def verify(
     matcher = load.load(
         model, **{flag: flags[flag] for flag in flags.keys() & options_of(load.SETTINGS).keys()}
     )
-    threshold = matcher.threshold
+    _ = matcher.threshold  # A model without one is refused before any image is read.
     if groups and not matcher.model.needed_groups:
         raise InputError(
             "--groups does not apply, since this model is never told a face's group. Leave it out."
@@ -62,32 +56,41 @@ def verify(
 
     names = [os.path.expanduser(each) for each in images]  # noqa: PTH111
     if embeddings is None:
-        found = matcher.compare(names[0], names[1], *groups)
+        result = matcher.compare_enrolled(names[0], names[1:], *groups)
     else:
-        found = _of_saved(matcher, embeddings, flags.get("array"), names, groups)
-    result = Verification(
-        score=float(found["score"][0]),
-        threshold=threshold,
-        decision=bool(found["decision"][0]),
-        reason=found["reason"][0],
-    )
+        result = _of_saved(matcher, embeddings, flags.get("array"), names, groups)
     say_notes(matcher.notes)
-    print(f"Score: {result['score']:.6g}\nThreshold: {threshold:.6g}")
-    print(f"Decision: {'match' if result['decision'] else 'no match'}")
-    if result["reason"]:
-        print(f"Reason: {result['reason']} ({REASONS.get(result['reason'], 'it has no embedding')})")
+    print("\n".join(_described(result, len(names) - 1)))
     return result
 
 
 def _of_saved(
     matcher: Matcher, embeddings: Any, array: str | None, names: Sequence[str], groups: Sequence[str]
-) -> Comparison:
+) -> Verification:
     from tffair.evaluation.inputs import look_up, read_saved  # The readers are slow to import.
 
     stored = read_saved(embeddings, array).vectors
     matcher.model.require_its_encoders(stored)
     rows, reasons, _ = look_up(stored, names)
-    reason = reasons[0] or reasons[1]
-    if reason:
-        return Comparison(score=np.array([np.nan]), decision=np.array([False]), reason=[reason])
-    return matcher.compare(stored.rows[rows[0]], stored.rows[rows[1]], *groups)
+    enrolled = rows[1:][reasons[1:] == ""]
+    if reasons[0] or not len(enrolled):
+        return matcher.refusal(reasons[0] or reasons[1])
+    return matcher.compare_enrolled(stored.rows[rows[0]], stored.rows[enrolled], *groups)
+
+
+def _described(result: Verification, enrolled: int) -> Iterator[str]:
+    if enrolled > 1 and not result["reason"]:
+        yield f"Enrolled: {result['photographs']} of {enrolled} photographs are usable and differ"
+    yield f"Score: {result['score']:.6g}"
+    if result["stranger_rate"] is not None:
+        share = np.format_float_positional(100 * result["stranger_rate"], 2, fractional=False, trim="-")
+        if result["beyond_data"]:
+            yield f"Strangers who reach it: under {share}% in the worst-served group, where the data runs out"
+        elif result["stranger_rate"] < 1:
+            yield f"Strangers who reach it: up to {share}% in the worst-served group"
+        else:
+            yield "Strangers who reach it: many"
+    yield f"Threshold: {result['threshold']:.6g}"
+    yield f"Decision: {'match' if result['decision'] else 'no match'}"
+    if result["reason"]:
+        yield f"Reason: {result['reason']} ({REASONS.get(result['reason'], 'it has no embedding')})"

@@ -1,111 +1,106 @@
-"""Cross-validates every candidate remedy, and chooses one."""
+"""Chooses the remedy that rejects the worst-served class least, at equal security."""
 
 import dataclasses
-import functools
-import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from tffair.audit.inequality import worst_ratio
-from tffair.debiasing.equalising import equalising_shifts
-from tffair.debiasing.folds import Figures, Folds, HeldOutScores
-from tffair.matching.remedies.adapters import ADAPTERS
-from tffair.matching.remedies.base import STAGES, Faces, Labels, Part
-from tffair.matching.remedies.remedy import PARTS, apply_parts, fit_parts
-from tffair.matching.remedies.shifts import InferredShift, KnownShift, Shift
+from tffair.debiasing.class_rates import ClassRates, noise
+from tffair.debiasing.cross_fitting import Finish
+from tffair.matching.remedies.base import GROUP_USES
+from tffair.matching.remedies.remedy import PARTS
 
-_SHIFTS: tuple[type[InferredShift | KnownShift], ...] = (InferredShift, KnownShift)
-_NEAR = 1.05  # If no candidate meets the limit, those within this factor of the lowest ratio compete.
+# These are in standard errors.
+_MEASURABLE = 1.0
+_BEYOND_NOISE = 1.645
+_SURE_GAP = 2.0
 
 
-class Candidate(NamedTuple):
-    """`ratio` is the highest of a group's FMR over the others', if two groups can be judged."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Candidate:
+    """A `chain` of fitted parts and then its `finish`, whose shift is of the kind that `shift` names.
 
-    parts: tuple[str, ...]
-    figures: Figures
-    ratio: float | None
-    shifts: np.ndarray | None = None
+    `unshifted` is the same without that shift.
+    """
+
+    chain: tuple[str, ...]
+    finish: Finish
+    shift: str | None
+    rates: ClassRates
+    unshifted: "Candidate | None" = None
 
     @property
-    def fnmr(self) -> float:
-        return float(self.figures.fnmrs.mean())
+    def parts(self) -> list[str]:
+        length = [] if self.finish.length is None else [self.finish.length.NAME]
+        return [*self.chain, *length, *filter(None, [self.shift])]
 
     @property
-    def complexity(self) -> tuple[bool, bool, int, bool]:
-        """The greatest burden is needing labels, then a network, then more parts, then estimating groups."""
-        uses = {PARTS[name].GROUP_USE for name in self.parts}
-        return "known" in uses, bool(ADAPTERS.keys() & self.parts), len(self.parts), "inferred" in uses
+    def burden(self) -> tuple[int, bool, bool]:
+        """The greatest is needing labels, then estimating groups, then any shift, then any part at all."""
+        use = max((GROUP_USES.index(PARTS[name].GROUP_USE) for name in self.parts), default=0)
+        return use, self.shift is not None, bool(self.parts)
 
-    def meets(self, limit: float) -> bool:
-        return self.ratio is None or self.ratio <= limit
+    @property
+    def ratio(self) -> float | None:
+        """The highest of a class's FMR over the others', if two can be judged."""
+        fmrs = self.rates.fmrs[0, self.rates.judged]
+        return worst_ratio(fmrs, np.ones(len(fmrs))) if len(fmrs) > 1 else None
 
-    def fit(self, faces: Faces, labels: Labels, trained: Callable[[str], Part] | None = None) -> list[Part]:
-        return [
-            dataclasses.replace(part, sizes=np.c_[self.shifts]) if isinstance(part, Shift) else part
-            for part in fit_parts(self.parts, faces, labels, trained)
-        ]
+    @property
+    def has_sure_gap(self) -> bool:
+        fmrs = self.rates.fmrs[:, self.rates.judged]
+        gaps = fmrs - fmrs.mean(axis=1, keepdims=True)
+        return bool(np.any(np.abs(gaps[0]) > _SURE_GAP * noise(gaps)))
 
+    def gain_over(self, worst_fnmrs: np.ndarray) -> float:
+        """By how many standard errors its own worst FNMR is lower."""
+        gains = worst_fnmrs - self.rates.worst
+        return float(gains[0] / noise(gains, self.rates.resolution))
 
-def cross_validate(
-    faces: Faces,
-    folds: Folds,
-    allowed: Collection[str],
-    target: float,
-    trained: Callable[[np.ndarray, str], Part] | None = None,
-) -> Iterator[Candidate]:
-    """The first candidate is to do nothing. `trained` gives the adapter of a name for some of the rows."""
-    comparable = folds.judged.sum() > 1
-    trainings = [folds.training(fold) for fold in range(len(folds.rows))]
-    divisions = [
-        (rows, folds.labels.take(rows), held) for rows, held in zip(trainings, folds.rows, strict=True)
-    ]
-    memberships = {
-        shift.NAME: np.vstack(
-            [
-                shift.fit(faces.take(rows), labels).memberships(faces.take(held))
-                for rows, labels, held in divisions
-            ]
-        )
-        for shift in _SHIFTS
-        if comparable and shift.NAME in allowed
-    }
-
-    def candidate(parts: tuple[str, ...], figures: Figures, shifts: np.ndarray | None = None) -> Candidate:
-        rates, pairs = figures.group_fmrs[folds.judged], folds.group_pairs[folds.judged]
-        ratio = worst_ratio(rates, pairs) if comparable else None
-        return Candidate(parts, figures, ratio, shifts)
-
-    options = [
-        ["", *(name for name in PARTS if name in allowed and stage == PARTS[name].STAGE)] for stage in STAGES
-    ]
-    for chosen in itertools.product(*options):
-        names = tuple(filter(None, chosen))
-        blocks = []
-        for rows, labels, held in divisions:
-            parts = fit_parts(names, faces.take(rows), labels, trained and functools.partial(trained, rows))
-            remedied = apply_parts(parts, faces.take(held))
-            blocks.append(remedied.scores(remedied))
-        scores = HeldOutScores(folds, blocks, target)
-        yield candidate(names, scores.figures(np.zeros(len(folds.people))))
-        for name, members in memberships.items():
-            shifts = equalising_shifts(scores, members)
-            yield candidate((*names, name), scores.figures(members @ shifts), shifts)
-        del scores
+    def harmed(self, original: "Candidate") -> np.ndarray:
+        """Marks the columns of the FNMRs that it raises beyond the noise."""
+        changes = self.rates.fnmrs - original.rates.fnmrs
+        return self.rates.rated & (changes[0] > _BEYOND_NOISE * noise(changes, self.rates.resolution))
 
 
-def standard_error(one: Candidate, other: Candidate) -> float:
-    """That of the difference between their FNMRs, person by person."""
-    differences = one.figures.fnmrs - other.figures.fnmrs
-    return float(differences.std(ddof=1) / len(differences) ** 0.5)
+def best_of(candidates: Sequence[Candidate]) -> Candidate:
+    """Where the worst FNMR is within its noise of the lowest, the other classes' FNMRs count too."""
+    lowest = min(candidates, key=lambda each: each.rates.worst[0])
+    near = [each for each in candidates if lowest.gain_over(each.rates.worst) <= _BEYOND_NOISE]
+    return min(near, key=lambda each: (each.rates.worst[0] + each.rates.mean[0], len(each.parts)))
 
 
-def choose(candidates: Sequence[Candidate], limit: float) -> Candidate:
-    """Among those that meet the limit, the simplest whose FNMR is within a standard error of the lowest."""
-    if not any(each.meets(limit) for each in candidates):
-        limit = _NEAR * min(each.ratio or 0 for each in candidates)
-    eligible = [each for each in candidates if each.meets(limit)]
-    best = min(eligible, key=lambda each: each.fnmr)
-    alike = (each for each in eligible if each.fnmr - best.fnmr <= standard_error(each, best))
-    return min(alike, key=lambda each: (each.complexity, each.fnmr))
+def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
+    """The first candidate is the original. The best of each greater burden must earn its place in turn."""
+    chosen = original = candidates[0]
+    harmless = [each for each in candidates if not each.harmed(original).any()]
+    if max_ratio is None and -original.gain_over(_worst_of_the_best(harmless)) <= _MEASURABLE:
+        return original
+    for burden in sorted({each.burden for each in harmless} - {original.burden}):
+        rival = best_of([each for each in harmless if each.burden == burden])
+        if earns_its_place(rival, chosen, max_ratio):
+            chosen = rival
+    return chosen
+
+
+def _worst_of_the_best(candidates: Sequence[Candidate]) -> np.ndarray:
+    """The best of many looks good by chance, and the mean of the best quarter much less so."""
+    ordered = sorted((each.rates.worst for each in candidates), key=lambda worst: worst[0])
+    return np.mean(ordered[: max(len(ordered) // 4, 1)], axis=0)
+
+
+def earns_its_place(rival: Candidate, chosen: Candidate, max_ratio: float | None) -> bool:
+    """With a `max_ratio`, the user has asked for even FMRs, and a rival may earn its place by those alone."""
+    # A shift is solved on these very pairs, so it would seem to gain even by evening out their noise.
+    if rival.unshifted is not None and not rival.unshifted.has_sure_gap:
+        return False
+    gain = rival.gain_over(chosen.rates.worst)
+    if abs(gain) > _MEASURABLE:
+        return gain > 0
+    gains_on_average = chosen.rates.mean - rival.rates.mean
+    if max_ratio is not None and (rival.ratio or 1) <= max_ratio < (chosen.ratio or 1):
+        return bool(gains_on_average[0] >= 0)
+    # A remedy lets the other classes' FMRs rise towards the target, which spends their margin against a
+    # change of camera. So the encoder is left as it is unless the worst class gains.
+    return bool(chosen.parts and gains_on_average[0] > _MEASURABLE * noise(gains_on_average))

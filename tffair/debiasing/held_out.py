@@ -1,96 +1,125 @@
-"""Every pair of the fitting people, scored by a remedy that was fitted without either of them.
+"""Scores every pair of the fitting people with a copy of the remedy that left both out.
 
-The people are dealt into six shares, and the remedy is fitted again without each two of those. So a threshold
-rests on all the pairs, where ordinary folds would give it a quarter.
+Those scores settle the remedy's shift, and then its thresholds.
 """
 
-import functools
-import itertools
-from collections.abc import Callable, Iterator
+import dataclasses
 
 import numpy as np
-import pandas as pd
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.debiasing.choice import Candidate
-from tffair.debiasing.folds import deal_people
-from tffair.matching.metrics import Metric
-from tffair.matching.remedies.base import Faces, Labels, Part
-from tffair.matching.remedies.remedy import apply_parts
+from tffair.debiasing.comparisons import FEWEST_IN_A_GROUP, Comparisons, Plan, share_for
+from tffair.debiasing.cross_fitting import CrossFit, Finish
+from tffair.debiasing.enrolments import draw_sets, ranks_within
+from tffair.debiasing.equalising import Gallery, equalising_shift, followed_by, tail_scale
+from tffair.debiasing.folds import Rounds
+from tffair.debiasing.sample import Sample
+from tffair.debiasing.thresholds import PairThresholds
+from tffair.matching.remedies.shifts import MOST_POOLED, KnownShift
 
-_SHARES = 6
-_SAMPLED_IMAGES = 500
+_SETS_OF_EACH = 3
+_MOST_PEOPLE_FOR_SETS = 1000
+_FACES_FOR_COMMON_RATES = 400
+_LARGE_SHIFT = 2  # In the scale of the impostors' tail.
 
 
-class _HeldOutMetric(Metric):
-    """An image's "embedding" is its share and its place in that share.
+class HeldOut:
+    """Its faces are the `sample`'s, and then sets of a person's photographs, each pooled into one.
 
-    `remedied[a, b]` has the faces of share a, after the fit that scores them against share b.
+    A set has the labels of its first photograph. Rates are kept up to the `highest_fmr`.
+
+    Attributes:
+        counts: Of photographs, from 1, for which enough people of every class have sets.
     """
 
-    is_geometric = False
+    def __init__(self, sample: Sample, chain: tuple[str, ...], highest_fmr: float, seed: int) -> None:
+        self._sample = sample
+        self._share = share_for(highest_fmr)
+        self._rng = np.random.default_rng(seed)
+        self._fits = CrossFit(sample.faces, sample.labels, Rounds.of_all_pairs(sample.labels, seed))
 
-    def __init__(self, remedied: dict[tuple[int, int], Faces]) -> None:
-        super().__init__("held out")
-        self._remedied = remedied
+        people = sample.labels.people
+        self._takes_part = self._people_for_sets()
+        sets = [np.c_[: len(people)]]
+        for count in range(2, MOST_POOLED + 1):
+            drawn = draw_sets(people, count, _SETS_OF_EACH, self._rng)
+            drawn = drawn[self._takes_part[people[drawn[:, 0]]]]
+            if not self._is_everyone_among(drawn[:, 0]):
+                break
+            sets.append(drawn)
+        self.counts = range(1, len(sets) + 1)
+        self._photographs = np.concatenate([np.full(len(each), each.shape[1]) for each in sets])
+        firsts = np.concatenate([each[:, 0] for each in sets])
+        self._people = people[firsts]
+        self._sets_threshold = sample.sets_threshold[firsts]
+        self.holding = sample.holding.take(firsts)
+        pooled = [sample.plain.pool(sample.embeddings[each]) for each in sets[1:]]
+        faces = sample.plain.faces(np.vstack([sample.embeddings, *pooled]), sample.told[firsts])
+        self._faces = self._fits.held_out(chain, faces, self._people)
+        self._plans: dict[tuple[int, bytes], Plan] = {}
 
-    def _faces(self, images: np.ndarray, share: int, against: int) -> Faces:
-        return self._remedied[share, against].take(images[:, 1].astype(int))
+    def _people_for_sets(self) -> np.ndarray:
+        """Marks some people, first those with enough photographs."""
+        sizes = np.minimum(np.bincount(self._sample.labels.people), MOST_POOLED)
+        return np.lexsort([self._rng.random(len(sizes)), -sizes]).argsort() < _MOST_PEOPLE_FOR_SETS
 
-    def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        scores = np.empty((len(rows), len(columns)), np.float32)
-        for (one, in_one), (other, in_other) in itertools.product(_by_share(rows), _by_share(columns)):
-            probes = self._faces(rows[in_one], one, other)
-            scores[np.ix_(in_one, in_other)] = probes.scores(self._faces(columns[in_other], other, one))
-        return scores
+    def _is_everyone_among(self, rows: np.ndarray) -> bool:
+        rows = rows[self._sample.sets_threshold[rows]]
+        people = self._sample.labels.people
+        sizes = [len(np.unique(people[rows]))]
+        for held in self._sample.holding.divisions:
+            names = np.array([*held.classes.names, ""], object)[held.classes.codes[rows]]
+            sizes += [len(np.unique(people[rows][np.isin(names, pool)])) for pool in held.pools.values()]
+        return min(sizes) >= FEWEST_IN_A_GROUP
 
-    def rowwise(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        scores = np.empty(len(one), np.float32)
-        for first, second in self._remedied:
-            pairs = (one[:, 0] == first) & (other[:, 0] == second)
-            probes, _ = self._faces(one[pairs], first, second).sides()
-            _, galleries = self._faces(other[pairs], second, first).sides()
-            scores[pairs] = np.einsum("nd,nd->n", probes, galleries)
-        return scores
+    def _plan(self, count: int, among: np.ndarray) -> Plan:
+        """Single photographs against faces that pool `count`, of the faces that `among` marks."""
+        key = (count, among.tobytes())
+        if key not in self._plans:
+            probes = among & (self._photographs == 1)
+            enrolled = None
+            if count > 1:
+                probes &= self._takes_part[self._people]
+                enrolled = np.flatnonzero(among & (self._photographs == count))
+            blocks = self._fits.rounds.blocks(self._people, np.flatnonzero(probes), enrolled)
+            self._plans[key] = Plan(self._people, self.holding.classes, blocks)
+        return self._plans[key]
 
-    def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
-        sample = embeddings[:: len(embeddings) // _SAMPLED_IMAGES + 1]
-        scores = self.matrix(sample, sample)
-        return float(scores.min()), float(scores.max()) + 1
+    def compare(self, finish: Finish, count: int = 1) -> Comparisons:
+        plan = self._plan(count, np.full(len(self._people), True))
+        return self._faces.compare(plan, finish, self._share, count)
 
+    def settled(self, finish: Finish, shift: str, fmr: float, gallery: Gallery | None) -> Finish:
+        """With a shift of that kind, which evens out the FMRs for each count of photographs."""
+        self._faces = self._faces.with_memberships(self._fits.shifts(shift))
+        memberships = self._faces.mean_memberships()
+        margins = self.holding.margins
+        solved = KnownShift.fit(self._sample.faces, self._sample.labels)
+        # A large shift brings other pairs near the threshold, so the pairs are then collected again.
+        for _ in range(2):
+            comparisons = self.compare(finish._replace(shift=solved))
+            sizes, stretches = equalising_shift(comparisons, memberships, margins, fmr, gallery)
+            solved = followed_by(solved, sizes, stretches)
+            if np.ptp(sizes) <= _LARGE_SHIFT * tail_scale(comparisons, fmr):
+                break
 
-def _by_share(images: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    for share in np.unique(images[:, 0]):
-        yield int(share), np.flatnonzero(images[:, 0] == share)
+        of_counts = solved.sizes.copy()
+        of_sets = memberships * (self._photographs > 1)[:, None]
+        for count in self.counts[1:]:
+            comparisons = self.compare(finish._replace(shift=solved), count)
+            of_counts[:, count - 1] += equalising_shift(comparisons, of_sets, margins, fmr)[0]
+        return finish._replace(shift=dataclasses.replace(solved, sizes=of_counts))
 
+    def of_setters(self, finish: Finish, count: int) -> Comparisons:
+        return self._faces.compare(self._plan(count, self._sets_threshold), finish, self._share, count)
 
-def held_out_pairs(
-    candidate: Candidate,
-    faces: Faces,
-    labels: Labels,
-    images: pd.DataFrame,
-    paired: np.ndarray,
-    seed: int,
-    trained: Callable[[np.ndarray, str], Part],
-) -> AllPairs:
-    """`images` is the table of the `faces`, and `paired` marks those to score.
-
-    `trained` gives the adapter of a name for some of the rows.
-    """
-    shares = deal_people(labels, _SHARES, np.random.default_rng(seed))
-    remedied = {}
-    for one, other in itertools.combinations(range(_SHARES), 2):
-        rows = np.flatnonzero((shares != one) & (shares != other))
-        parts = candidate.fit(faces.take(rows), labels.take(rows), functools.partial(trained, rows))
-        for share, against in ((one, other), (other, one)):
-            remedied[share, against] = apply_parts(parts, faces.take(shares == share))._replace(
-                embedding=None
-            )
-    for share in range(_SHARES):
-        remedied[share, share] = remedied[share, (share + 1) % _SHARES]
-
-    places = pd.Series(shares).groupby(shares).cumcount()
-    stand_ins = np.c_[shares, places].astype(np.float32)
-    order = np.argsort(shares, kind="stable")
-    order = order[paired[order]]
-    return AllPairs(images.iloc[order], stand_ins[order], metric=_HeldOutMetric(remedied), by_people=True)
+    def common_thresholds(self, finish: Finish, count: int, confidence: float) -> PairThresholds:
+        """For high FMRs, from every pair of a few faces of each person."""
+        kinds = self._people * MOST_POOLED + self._photographs
+        rng = np.random.default_rng(count)
+        ranks = ranks_within(kinds, rng)
+        setters = np.unique(self._people[self._sets_threshold])
+        has_sets = np.isin(setters, self._people[self._photographs == count])
+        chosen = setters[np.lexsort([rng.random(len(setters)), ~has_sets])[:_FACES_FOR_COMMON_RATES]]
+        among = np.isin(self._people, chosen) & (ranks < _FACES_FOR_COMMON_RATES // len(chosen))
+        comparisons = self._faces.compare(self._plan(count, among), finish, 1, count)
+        return PairThresholds(comparisons, self.holding.divisions, confidence)

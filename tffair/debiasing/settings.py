@@ -5,10 +5,11 @@ import dataclasses
 from tffair.audit.settings import ConfidenceSettings, DocumentSettings, SearchSettings
 from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
-from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import GROUP_USES
 from tffair.matching.remedies.remedy import DEFAULT_PARTS, FITTED_PARTS, PARTS
 from tffair.settings import setting
+
+_USUAL_LIMIT = 1.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,8 +20,11 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
         above=0,
         below=1,
     )
-    max_ratio: float = setting(
-        1.25, "No group's FMR should exceed this multiple of the other groups'.", at_least=1
+    max_ratio: float | None = setting(
+        None,
+        "Also take a remedy that only brings the groups' FMRs within this ratio. The verdict's limit is "
+        f"this, or else {_USUAL_LIMIT}.",
+        at_least=1,
     )
     group_use: str = setting(
         "inferred",
@@ -29,9 +33,6 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
         choices=GROUP_USES,
     )
     remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=FITTED_PARTS)
-    trained: tuple[str, ...] = setting(
-        (), "Also try adapters that these methods train. Each takes a minute or two.", choices=ADAPTERS
-    )
     nuisance: str | None = setting(
         None, "A column that varies within people and should not matter. Default: age, if it is known."
     )
@@ -54,17 +55,17 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
         super().__post_init__()
         if not self.fmr:
             raise InputError("--fmr is empty. Give a rate such as 0.001.")
-        if self.nuisance and "nuisance" not in self.allowed_parts and "dal" not in self.trained:
-            raise InputError("--nuisance has no effect unless --remedies has nuisance, or --trained has dal.")
-        for flag, names in {"remedies": self.remedies, "trained": self.trained}.items():
-            for name in set(names) - self.allowed_parts:
-                raise InputError(f"--{flag}={name} needs --group_use={PARTS[name].GROUP_USE}.")
+        if self.nuisance and "nuisance" not in self.allowed_parts:
+            raise InputError("--nuisance has no effect unless --remedies has nuisance.")
+        for name in set(self.remedies) - self.allowed_parts:
+            raise InputError(f"--remedies={name} needs --group_use={PARTS[name].GROUP_USE}.")
+
+    @property
+    def limit(self) -> float:
+        """A group's rate counts as a gap past this multiple of the other groups'."""
+        return self.max_ratio or _USUAL_LIMIT
 
     @property
     def allowed_parts(self) -> set[str]:
         uses = GROUP_USES[: GROUP_USES.index(self.group_use) + 1]
-        return {
-            name
-            for name in (*(self.remedies or DEFAULT_PARTS), *self.trained)
-            if PARTS[name].GROUP_USE in uses
-        }
+        return {name for name in self.remedies or DEFAULT_PARTS if PARTS[name].GROUP_USE in uses}

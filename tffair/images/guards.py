@@ -11,12 +11,14 @@ SEVERAL_FACES = "several_faces"
 TOO_SMALL = "too_small"
 TOO_DARK = "too_dark"
 FLAT = "flat"
+POOR_QUALITY = "poor_quality"  # Only where retakes are asked for.
 REASONS = {
     NO_FACE: "no face was found",
     SEVERAL_FACES: "there are several faces",
     TOO_SMALL: "the face is too small or too blurred",
     TOO_DARK: "the face is too dark",
     FLAT: "the image is blank, or mostly noise",
+    POOR_QUALITY: "the photograph is poor, and should be taken again",
 }
 
 SMALLEST_CROP = 32  # Its height in the photograph's own pixels, which puts the eyes 10 apart.

@@ -37,11 +37,26 @@ def _upgrade(record: Any, path: Path) -> None:
             f"In {path / RECORD}, threshold differs from the first of thresholds. Make them equal."
         )
     if (path / _REPORT).exists():
-        report = storage.read_json(path / _REPORT, formats.REPORT)
+        report = _read_report(path)
         system["model_sha256"] = report["about"]["model_sha256"]
         objections = objections_to(report)
         if objections:
             system["do_not_deploy"] = objections
+
+
+def _read_report(path: Path) -> Report:
+    """Before format 3, a run's verdict was on the FMR alone."""
+    report = storage.read_json(path / _REPORT, formats.REPORT)
+    gap = report["debias"]["gap"]
+    if "fmr" not in gap:
+        report["debias"]["gap"] = {"verdict": gap["verdict"], "fmr": gap}
+    return report
+
+
+def _with_stretches(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Before format 3, a shift had none."""
+    shifts = [name.removesuffix(".sizes") for name in arrays if name.endswith("_shift.sizes")]
+    return {**{f"{name}.stretches": 0 * arrays[f"{name}.sizes"] for name in shifts}, **arrays}
 
 
 def _files(path: Path, encoder_name: str | None) -> list[Path]:
@@ -70,7 +85,9 @@ class DebiasRun:
         about = self.metadata["remedy"]
         try:
             with np.load(self.path / _ARRAYS) as arrays:
-                return Remedy.of_arrays(arrays, METRICS[about["metric"]], about["groups"], about["parts"])
+                return Remedy.of_arrays(
+                    _with_stretches(arrays), METRICS[about["metric"]], about["groups"], about["parts"]
+                )
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             raise InputError(
                 f"{self.path / _ARRAYS} is missing or damaged. Restore it from a copy."
@@ -132,6 +149,7 @@ class DebiasRun:
         model = FaceModel.described_by(
             self.metadata, str(self.path), self._open_encoder, self.remedy.rows, self._files
         )
+        model.fitted = self.remedy
         model.known_people = self._record["fitted_people"]
         if self._record["encoder"]:
             model.input_flags = self._record["encoder"]["flags"]
@@ -156,7 +174,7 @@ class DebiasRun:
         return origin + spread * np.random.default_rng(0).standard_normal((2, len(origin)), np.float32)
 
     def read_report(self) -> Report:
-        report = storage.read_json(self.path / _REPORT, formats.REPORT)
+        report = _read_report(self.path)
         if report["about"]["model_sha256"] != self.model.sha256:
             raise InputError(f"{self.path / _REPORT} is the report of another run. Restore it from a copy.")
         return report

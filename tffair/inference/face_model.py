@@ -17,8 +17,11 @@ from tffair.inference.encoders import Contents, Encoder, Groups
 from tffair.inference.metadata import ExportMetadata, TrainedOn
 from tffair.matching.metrics import DOT, METRICS, WHICH_METRIC, Metric, has_unit_length, row_blocks
 from tffair.matching.remedies.profile import Profile
-from tffair.matching.remedies.remedy import group_numbers
+from tffair.matching.remedies.quality import LengthOffset
+from tffair.matching.remedies.remedy import Remedy, group_numbers
+from tffair.matching.score_curves import ScoreCurve
 from tffair.matching.vectors import Origin, Vectors, require_same_origin
+from tffair.notes import Note, say_notes
 
 HELD_OUT_PAIRS = "the pairs held out in cross-validation"
 _MOST_UNFAMILIAR = 0.25  # Odd images give a few such embeddings, and another encoder gives most.
@@ -50,6 +53,7 @@ class FaceModel:
         optional_groups: The groups that it estimates, and can be told instead.
         input_flags: The flags that say how it is fed, with the values that are in effect.
         knows_metric: False if the cosine is only assumed.
+        fitted: The remedy's own arithmetic, which only a debias run has.
     """
 
     name: str
@@ -65,6 +69,8 @@ class FaceModel:
     optional_groups: Sequence[str] = ()
     input_flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     knows_metric: bool = True
+    fitted: Remedy | None = None
+    _has_met_unit_lengths = False
 
     @classmethod
     def described_by(
@@ -166,6 +172,18 @@ class FaceModel:
         fitted_to = self.metadata.get("fitted_to")
         return None if fitted_to is None else Profile.of_json(fitted_to["profile"])
 
+    @functools.cached_property
+    def curves(self) -> dict[int, ScoreCurve]:
+        """By the number of enrolled photographs. Only a debias run can pool several."""
+        curves = {}
+        for stored in self.metadata.get("curves", ()):
+            if stored["photographs"] == 1:
+                asked = {each["target_fmr"]: each["threshold"] for each in self.thresholds}
+                curves[1] = ScoreCurve.of_json(stored, asked)
+            elif self.fitted is not None:
+                curves[stored["photographs"]] = ScoreCurve.of_json(stored, {})
+        return curves
+
     def reader(self, settings: FaceSettings) -> FaceReader:
         are_drawn = self.trained_on is not None and self.trained_on["synthetic"]
         return FaceReader(settings, self.encoder.size, are_drawn)
@@ -179,17 +197,32 @@ class FaceModel:
     ) -> Embedded:
         """`change` is made to each face after it has passed the guards."""
         groups = self._spelled_its_way(groups, len(photographs))
-        encoder = self.encoder
+
+        def rows_of(pixels: Sequence[np.ndarray], places: Sequence[int]) -> np.ndarray:
+            if change is not None:
+                pixels = [_changed(face, change) for face in pixels]
+            return self._of_faces(self.encoder, pixels, groups and [groups[place] for place in places])
+
+        return self._of_photographs(photographs, reader, rows_of)
+
+    def encode(self, photographs: Sequence[Photograph], reader: FaceReader) -> Embedded:
+        """What its encoder alone gives."""
+        return self._of_photographs(photographs, reader, lambda pixels, _: self.encoder.embed(pixels))
+
+    def _of_photographs(
+        self,
+        photographs: Sequence[Photograph],
+        reader: FaceReader,
+        rows_of: Callable[[Sequence[np.ndarray], Sequence[int]], np.ndarray],
+    ) -> Embedded:
+        """`rows_of` takes the usable faces of a batch, and their places among the `photographs`."""
         blocks = []
         reasons: list[str] = []
         with progress("Embedding", len(photographs)) as bar:
             for faces in reader.batches(photographs):
                 usable = [len(reasons) + place for place, reason in enumerate(faces.reasons) if not reason]
                 if usable:
-                    pixels = (
-                        faces.pixels if change is None else [_changed(face, change) for face in faces.pixels]
-                    )
-                    blocks.append(self._of_faces(encoder, pixels, groups and [groups[row] for row in usable]))
+                    blocks.append(rows_of(faces.pixels, usable))
                 reasons += faces.reasons
                 bar.update(len(faces.reasons))
         if not blocks:
@@ -211,7 +244,7 @@ class FaceModel:
         """Its rows, from the embeddings that its encoder gave."""
         if self.remedy is None:
             return vectors
-        self._require_like_its_encoders(vectors)
+        self.require_like_its_encoders(vectors)
         groups = self._spelled_its_way(groups, len(vectors))
         blocks = [
             self.remedy(np.asarray(vectors[rows], np.float32), groups and groups[rows])
@@ -225,7 +258,10 @@ class FaceModel:
         names = [*self.needed_groups, ""]
         return [names[number] for number in group_numbers(self.needed_groups, groups, count)]
 
-    def _require_like_its_encoders(self, vectors: np.ndarray) -> None:
+    def require_like_its_encoders(self, vectors: np.ndarray) -> None:
+        """Refuses vectors of another width or scale than its remedy was fitted to."""
+        if self.remedy is None:
+            return
         about = self.metadata.get("remedy")
         width = about["dimensions"] if about else self.metadata["dimensions"]
         if vectors.shape[1] != width:
@@ -239,6 +275,15 @@ class FaceModel:
                 f"These embeddings have length 1, but {self.name} was fitted to ones that keep their "
                 "lengths. Embed the images with --metric=euclidean."
             )
+        uses_lengths = about and LengthOffset.NAME in about["parts"]
+        if uses_lengths and has_unit_length(vectors) and not self._has_met_unit_lengths:
+            self._has_met_unit_lengths = True
+            text = (
+                f"These embeddings have length 1, so {self.name} cannot tell poor photographs from good "
+                "ones, "
+                "and takes each for an average one. With the encoder's own lengths it rejects fewer people."
+            )
+            say_notes([Note("lengths_lost", text)])
 
     def require_its_encoders(self, stored: Vectors) -> None:
         """Refuses embeddings that its encoder did not make, as far as their file and their look can show."""
@@ -271,8 +316,14 @@ class FaceModel:
         """The lowest score that matches: at its threshold for `fmr`, or else at its first, if it has any."""
         own = [each for each in self.thresholds if fmr in (None, each.get("target_fmr"))]
         if fmr is not None and not own:
-            targets = ", ".join(f"{each['target_fmr']:g}" for each in self.thresholds if "target_fmr" in each)
-            only = f", only for {targets}" if targets else ""
+            curve = self.curves.get(1)
+            later = None if curve is None else curve.threshold_for(fmr)
+            if later is not None:
+                return later
+            known = [f"{each['target_fmr']:g}" for each in self.thresholds if "target_fmr" in each]
+            if curve is not None and curve.reach < curve.rates[0]:
+                known.append(f"and any from {curve.reach:g} to {curve.rates[0]:g}, where its data runs out")
+            only = f", only for {', '.join(known)}" if known else ""
             raise InputError(
                 f"The model has no threshold for FMR {fmr:g}{only}. Get one from debias --fmr={fmr:g}."
             )

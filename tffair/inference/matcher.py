@@ -1,6 +1,7 @@
 """A model with its threshold, as users call it from Python."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,10 @@ import numpy as np
 
 from tffair.errors import InputError
 from tffair.images.faces import FaceReader, FaceSettings, Photograph
-from tffair.images.guards import REASONS
+from tffair.images.guards import POOR_QUALITY, REASONS
 from tffair.inference.face_model import Embedded, FaceModel
 from tffair.matching.metrics import Metric
+from tffair.matching.remedies.quality import MOST_RETAKEN
 from tffair.matching.vectors import Vectors, as_arrays
 from tffair.settings import Settings, setting
 
@@ -22,9 +24,18 @@ Groups = str | Sequence[str] | None
 @dataclasses.dataclass(frozen=True)
 class DecisionSettings(Settings):
     fmr: float | None = setting(
-        None, "Use the model's threshold for this FMR. Default: its first.", above=0, below=1
+        None,
+        "Use the model's threshold for this FMR, or for any within a debias run's reach. Default: its first.",
+        above=0,
+        below=1,
     )
     threshold: float | None = setting(None, "A threshold of your own.")
+    retake: float | None = setting(
+        None,
+        "Refuse a photograph that would be among this worst share, such as 0.1, of a debias run's own.",
+        above=0,
+        below=MOST_RETAKEN,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -33,11 +44,29 @@ class DecisionSettings(Settings):
 
 
 class Comparison(TypedDict):
-    """An entry for each pair. With a `reason`, the score is NaN and the decision is false."""
+    """An entry for each pair. With a `reason`, the score is NaN and the decision is false.
+
+    At most the share `stranger_rate` of strangers reach the score, in the worst-served group. It is NaN if
+    the model does not know. Where the score is `beyond_data`, the true rate may be far lower.
+    """
 
     score: np.ndarray
     decision: np.ndarray
     reason: list[str | None]
+    stranger_rate: np.ndarray
+    beyond_data: np.ndarray
+
+
+class Verification(TypedDict):
+    """One decision, as in a `Comparison`. It rests on so many enrolled `photographs`."""
+
+    score: float
+    threshold: float
+    decision: bool
+    reason: str | None
+    stranger_rate: float | None
+    beyond_data: bool
+    photographs: int
 
 
 class Matcher:
@@ -53,10 +82,13 @@ class Matcher:
         self.model = model
         self._face_settings = faces
         self._reader: FaceReader | None = None
+        self._decisions = decisions
         if decisions.threshold is None:
             self._lowest_match = model.served_score(decisions.fmr)
         else:
             self._lowest_match = model.users_score(decisions.threshold, named_metric)
+        if decisions.retake and (model.fitted is None or model.fitted.quality is None):
+            raise InputError(f"{model.name} cannot tell poor photographs. --retake needs a new debias run.")
 
     @property
     def threshold(self) -> float:
@@ -66,6 +98,16 @@ class Matcher:
                 "The model has no threshold of its own. Get one from debias, or give one as --threshold."
             )
         return self.model.metric.shown(self._lowest_match)
+
+    @property
+    def search_threshold(self) -> float:
+        """That for the first `--fpir` of a debias run. It holds for a gallery like the one in its report."""
+        stored = self.model.metadata.get("search_thresholds")
+        if not stored:
+            raise InputError(
+                "The model has no threshold for searches. Get one from debias --fpir, or search."
+            )
+        return stored[0]["threshold"]
 
     @property
     def notes(self) -> list[str]:
@@ -100,9 +142,88 @@ class Matcher:
     ) -> Comparison:
         """The scores and the decisions, with the reason wherever a face could not be used."""
         scores, reasons = self._scores(self._embedded(faces, groups), self._embedded(others, other_groups))
+        rates, are_beyond = self._stranger_rates(scores, 1)
         return Comparison(
-            score=scores, decision=self.decide(scores), reason=[each or None for each in reasons]
+            score=scores,
+            decision=self.decide(scores),
+            reason=[each or None for each in reasons],
+            stranger_rate=rates,
+            beyond_data=are_beyond,
         )
+
+    def verify_enrolled(
+        self, probe: Any, enrolled: Any, group: str | None = None, enrolled_group: str | None = None
+    ) -> bool:
+        """Whether one face is the person of whom `enrolled` has one face or several."""
+        return self.compare_enrolled(probe, enrolled, group, enrolled_group)["decision"]
+
+    def compare_enrolled(
+        self, probe: Any, enrolled: Any, group: str | None = None, enrolled_group: str | None = None
+    ) -> Verification:
+        """The same with the score and its meaning. Copies, and faces that cannot be used, are left out.
+
+        The faces are pooled, up to the largest number that the model has a threshold for. With more, the
+        score is the mean over runs of that many, which strangers reach less often.
+        """
+        presented = self._embedded(probe, group)
+        if len(presented.reasons) != 1:
+            raise InputError(f"Give one probe, not {len(presented.reasons)}, and then the enrolled faces.")
+        if self.model.fitted is None:
+            rows, reasons = self._embedded(enrolled, enrolled_group)
+        else:
+            rows, reasons = self._encoded(enrolled)
+        reason = presented.reasons[0] or ("" if len(rows) else reasons[0])
+        if reason:
+            return self.refusal(reason)
+
+        rows = np.unique(rows, axis=0)
+        count, threshold = self._threshold_for(len(rows))
+        if self.model.fitted is not None:
+            runs = (np.arange(1 if count == len(rows) else len(rows))[:, None] + np.arange(count)) % len(rows)
+            pooled = rows if count == 1 else self.model.fitted.pool(rows[runs])
+            told = self._told(enrolled_group, len(pooled))
+            references = self.model.fitted.for_pooled(count).rows(pooled, told)
+        else:
+            references = rows
+        scores = self._scores(presented, Embedded(references, np.full(len(references), "", object)))[0]
+        score = float(scores.mean())
+        rates, are_beyond = self._stranger_rates(np.array([score]), count)
+        return Verification(
+            score=score,
+            threshold=threshold,
+            decision=bool(self.model.metric.shown(score) >= self.model.metric.shown(threshold)),
+            reason=None,
+            stranger_rate=None if np.isnan(rates[0]) else float(rates[0]),
+            beyond_data=bool(are_beyond[0]),
+            photographs=len(rows),
+        )
+
+    def refusal(self, reason: str) -> Verification:
+        return Verification(
+            score=np.nan,
+            threshold=self.threshold,
+            decision=False,
+            reason=reason,
+            stranger_rate=None,
+            beyond_data=False,
+            photographs=0,
+        )
+
+    def _threshold_for(self, photographs: int) -> tuple[int, float]:
+        """How many to pool, and the threshold for that. A user's own threshold is one for single pairs."""
+        if self._decisions.threshold is None:
+            for count in range(photographs, 1, -1):
+                if count in self.model.curves:
+                    fmr = self._decisions.fmr or self.model.thresholds[0]["target_fmr"]
+                    threshold = self.model.curves[count].threshold_for(fmr)
+                    if threshold is not None:
+                        return count, threshold
+        return 1, self.threshold
+
+    def _stranger_rates(self, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        if count not in self.model.curves:
+            return np.full(len(scores), np.nan), np.full(len(scores), False)
+        return self.model.curves[count].rates_at(scores)
 
     def rescore(
         self, probe: Any, candidates: Any, group: str | None = None, candidate_groups: Groups = None
@@ -151,18 +272,41 @@ class Matcher:
     def _embedded(self, faces: Any, groups: Groups) -> Embedded:
         """With the rows prepared for the metric."""
         faces = _as_list(faces)
-        told = None
-        if self.model.needed_groups and groups is not None:
-            told = [groups] * len(faces) if isinstance(groups, str) else list(groups)
+        told = self._told(groups, len(faces))
+        if self.model.fitted is None and np.ndim(faces[0]) != 1:
+            rows, reasons = self.model.embed(list(map(_as_photograph, faces)), self._face_reader(), told)
+        else:
+            rows, reasons = self._encoded(faces)
+            if told is not None and len(told) == len(reasons):
+                told = list(itertools.compress(told, reasons == ""))
+            rows = self.model.of_vectors(rows, told) if len(rows) else rows
+        return Embedded(self.model.metric.prepare(rows), reasons)
+
+    def _encoded(self, faces: Any) -> Embedded:
+        """The encoder's own vectors, without those whose photographs should be taken again."""
+        faces = _as_list(faces)
         if np.ndim(faces[0]) == 1:
             stored = Vectors("the embeddings", np.asarray(faces))
             self.model.require_its_encoders(stored)
-            found = Embedded(self.model.of_vectors(stored.rows, told), np.full(len(faces), "", object))
+            self.model.require_like_its_encoders(stored.rows)
+            rows, reasons = stored.rows, np.full(len(faces), "", object)
         else:
-            if self._reader is None:
-                self._reader = self.model.reader(self._face_settings)
-            found = self.model.embed(list(map(_as_photograph, faces)), self._reader, told)
-        return found._replace(rows=self.model.metric.prepare(found.rows))
+            rows, reasons = self.model.encode(list(map(_as_photograph, faces)), self._face_reader())
+        if self._decisions.retake and self.model.fitted is not None and len(rows):
+            are_poor = self.model.fitted.are_poor(rows, self._decisions.retake)
+            reasons[np.flatnonzero(reasons == "")[are_poor]] = POOR_QUALITY
+            rows = rows[~are_poor]
+        return Embedded(rows, reasons)
+
+    def _face_reader(self) -> FaceReader:
+        if self._reader is None:
+            self._reader = self.model.reader(self._face_settings)
+        return self._reader
+
+    def _told(self, groups: Groups, count: int) -> list[str] | None:
+        if not self.model.needed_groups or groups is None:
+            return None
+        return [groups] * count if isinstance(groups, str) else list(groups)
 
 
 def _as_list(faces: Any) -> Sequence[Any]:

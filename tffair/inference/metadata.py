@@ -6,6 +6,7 @@ from typing import Any, TypedDict, cast
 
 from tffair.audit.sections import ModelFacts, Report, Threshold
 from tffair.matching.remedies.profile import StoredProfile
+from tffair.matching.score_curves import StoredCurve
 
 METADATA = Path("assets.extra", "tffair.json")
 CARD = Path("assets.extra", "model_card.html")
@@ -87,7 +88,9 @@ class ExportMetadata(TypedDict, total=False):
 
     `threshold` is the first of the `thresholds`, and the one that the graph decides by. A model that takes
     embeddings has no `height` and `width`. Without a `metric`, scores are dot products. `model_sha256` is
-    that of the run, so that the run and all its exports are known to give the same vectors.
+    that of the run, so that the run and all its exports are known to give the same vectors. A remedy has
+    `curves` for each number of enrolled photographs, and `search_thresholds` for the gallery that it was
+    tested with.
     """
 
     format: int
@@ -103,6 +106,8 @@ class ExportMetadata(TypedDict, total=False):
     dimensions: int
     threshold: float
     thresholds: list[Threshold]
+    search_thresholds: list[Threshold]
+    curves: list[StoredCurve]
     remedy: RemedyMetadata
     fitted_to: FittedTo
     model_sha256: str

@@ -39,8 +39,10 @@ def figure(report: Report, shorten: figures.Shorten) -> Figure:
         axes.set_yticks(range(len(names) + 1), [*(f"Group {label}" for label in names.values()), "All pairs"])
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.locator_params("x", nbins=5)
-    if "target_fmr" in points["After"]:
-        panels[0].axvline(points["After"]["target_fmr"], color="#c27c00", linestyle="--", label="Target FMR")
+    target = points["After"].get("target_fmr")
+    if target is not None:
+        panels[0].axvline(target, color="#c27c00", linestyle="--", label="Target FMR")
+        panels[0].set_xlim(0, max(panels[0].get_xlim()[1], 1.05 * target))
     drawn.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return drawn
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tffair.audit.sections import FMR, FNIR, FNMR, FPIR, ErrorKind, OperatingPoint, Report
 from tffair.audit.warnings import FEW_ERRORS, divisions, listing, of_shortfall, outside_scores
-from tffair.reporting import findings, limits
+from tffair.reporting import advice, findings, limits
 from tffair.reporting.findings import percent
 
 _HARMS = {
@@ -125,9 +125,11 @@ def against_limits(report: Report) -> list[str]:
     if "gate" in report:
         return limits.verdict(report)
     if "debias" in report:
+        target = percent(report["operating_points"][0]["target_fmr"])
         return [
-            f"The remedy aimed to hold each group's FMR to {report['debias']['max_ratio']:g} times the "
-            "other groups'. The result is below. No other limit was stated."
+            "The remedy aimed to hold each group's FMR to "
+            f"{target}, and to reject the worst-served group as seldom as it could. "
+            f"A rate above {report['debias']['max_ratio']:g} times the other groups' counts as a gap."
         ]
     return ["No limits were stated, so this report neither passes nor fails the system."]
 
@@ -135,7 +137,9 @@ def against_limits(report: Report) -> list[str]:
 def next_steps(report: Report) -> Iterator[str]:
     gate, point = report.get("gate"), report["operating_points"][0]
     broken = [each for each in gate["checks"] if each["outcome"] == "not_met"] if gate else []
-    if gate is None:
+    if "debias" in report:
+        yield from advice.next_steps(report)
+    elif gate is None:
         yield (
             "State your limits, and test against them with tffair evaluate --max_ratio, --max_fmr and "
             "--max_fnmr."
@@ -150,7 +154,7 @@ def next_steps(report: Report) -> Iterator[str]:
     if "debias" not in report and (
         any(each.get("is_ratio") for each in broken) or (_sure_gaps(report) and not gate)
     ):
-        yield "Look at the worst errors with --worst_pairs. tffair debias may narrow a gap in false matches."
+        yield "Look at the worst errors with --worst_pairs. tffair debias may narrow the gap."
     search = report.get("searching", {}).get("at_pair_threshold", {})
     if search.get("false_positives", 0) >= FEW_ERRORS and search["fpir"] > 2 * point["fmr"]:
         yield "Do not use the threshold for pairs in a search. Set one for your own gallery's size."

@@ -12,6 +12,7 @@ from tffair import __version__, formats, outputs, storage
 from tffair.audit.identification import CROSS_AGE_YEARS
 from tffair.audit.sections import Report
 from tffair.reporting import (
+    advice,
     before_after,
     charts,
     figures,
@@ -22,6 +23,7 @@ from tffair.reporting import (
     opening,
     outcome,
     tables,
+    verdicts,
 )
 
 
@@ -42,6 +44,8 @@ def write_page(target: Path, template: str | None = None, **values: Any) -> None
     environment.globals.update(
         say=findings,
         outcome=outcome,
+        verdicts=verdicts,
+        advice=advice,
         limits=limits,
         opening=opening,
         format=formats.PAGE.number,

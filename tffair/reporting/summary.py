@@ -7,7 +7,7 @@ import pandas as pd
 
 from tffair.audit.identification import CROSS_AGE_YEARS
 from tffair.audit.sections import Report
-from tffair.reporting import findings, limits, outcome
+from tffair.reporting import advice, findings, limits, outcome, verdicts
 
 
 def summarise(report: Report) -> list[str]:
@@ -116,13 +116,30 @@ def summarise_debiasing(report: Report) -> list[str]:
         for when, point in points.items()
     }
     return [
-        outcome.verdict(report),
+        verdicts.headline(report),
         f"Results on {findings.subject(report)}",
         *pd.DataFrame(columns).to_string(na_rep="-", float_format=findings.percent).splitlines(),
-        *findings.worst_against_best(points["after"]),
         *outcome.sentences(report),
         f"The remedy is at {findings.origin(points['after'])}. Every person counts equally.",
+        *_of_levers(report),
+        *advice.next_steps(report),
+        *advice.of_suspects(report),
         *_of_searches(report),
         *_of_refusals(report),
         *_notes(report),
+    ]
+
+
+def _of_levers(report: Report) -> list[str]:
+    levers = report["debias"]["levers"]
+    if len(levers) < 2:
+        return []
+    rows = {
+        advice.lever_name(lever): {name: rates.get("fnmr") for name, rates in lever["groups"].items()}
+        for lever in levers
+    }
+    table = pd.DataFrame.from_dict(rows, orient="index", dtype=float)
+    return [
+        "FNMR at equal security, with:",
+        *table.to_string(na_rep="-", float_format=findings.percent).splitlines(),
     ]

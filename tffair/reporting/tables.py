@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from tffair.audit.sections import KINDS, SEARCH_KINDS, Inequality, Report
-from tffair.reporting import findings
+from tffair.audit.sections import KINDS, SEARCH_KINDS, Debiasing, Inequality, Report
+from tffair.reporting import advice, findings
 
 Row = dict[str, Any]
 _SEARCHES = {
@@ -110,6 +110,27 @@ def _of_system(name: str, report: Mapping[str, Any]) -> dict[str, Iterable[Row]]
     }
 
 
+def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
+    equal = section["equal_security"]
+    return {
+        "equal_security": [
+            {"system": system, "group": name, **_figures(rates, ["fmr", "fnmr"])}
+            for system, classes in (("before", equal["before"]), ("after", equal["after"]))
+            for name, rates in classes.items()
+        ],
+        "levers": [
+            {
+                "lever": advice.lever_name(lever),
+                "group": name,
+                **_figures(rates, ["fnmr"]),
+                "asked": lever.get("asked", {}).get(name),
+            }
+            for lever in section["levers"]
+            for name, rates in lever["groups"].items()
+        ],
+    }
+
+
 def tables(report: Report) -> dict[str, pd.DataFrame]:
     """One that the report has no figures for is empty."""
     each = [_of_system(name, own) for name, own in systems(report).items()]
@@ -123,9 +144,14 @@ def tables(report: Report) -> dict[str, pd.DataFrame]:
     )
     rows["refused_faces"] = list(_by_group(report.get("refusals", {}), ["rate", "failed", "images"]))
     rows["candidates"] = [
-        {"parts": " + ".join(own["parts"]), **_figures(own, ["fnmr", "ratio", "meets_limit"])}
+        {
+            "parts": " + ".join(own["parts"]),
+            **_figures(own, ["worst_fnmr", "fnmr", "ratio", "meets_limit", "harms"]),
+        }
         for own in (report["debias"]["candidates"] if "debias" in report else ())
     ]
+    if "debias" in report:
+        rows |= _of_debiasing(report["debias"])
     return {name: pd.DataFrame(own) for name, own in rows.items()}
 
 

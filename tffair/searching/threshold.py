@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit import safe_thresholds
-from tffair.audit.safe_thresholds import SafeThreshold
+from tffair.audit.safe_thresholds import Held, SafeThreshold
 from tffair.audit.sections import Shortfall, Threshold
 from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
 from tffair.audit.statistics.classes import WHOLE
@@ -147,7 +147,7 @@ def choose_threshold(
     else:
         best = _best_scores(gallery, strangers)
         threshold, shortfall = safe_thresholds.for_searches(
-            best, strangers.people(), strangers.classes(), fpir, settings.confidence
+            best, strangers.people(), [Held.each_of(strangers.classes())], fpir, settings.confidence
         )
         source = f"{len(best):,} searches by strangers"
 

@@ -1,10 +1,8 @@
 """Takes a run from its request to its report, or on from where it stopped."""
 
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from tffair import storage
@@ -12,7 +10,6 @@ from tffair.audit.sections import Report
 from tffair.console import say
 from tffair.data.index import digest_of_images
 from tffair.images.decoding import require_readable
-from tffair.models.weights import named_weights
 from tffair.notes import say_notes
 from tffair.pipeline.batches import naming_lost_images
 from tffair.training import checkpoints, cluster, devices, hardware, loop
@@ -62,17 +59,6 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
         cluster.copy_from_chief(strategy, run.path, [run.report])
         report = run.read_report()
     return Outcome(report, job.remarks(report), is_chief)
-
-
-def trained_weights(folder: Path, flags: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Trains a run on one device, without an export or a report. Returns its encoder's weights by name."""
-    request = Request.of(folder, flags)
-    strategy = devices.make_strategy(devices.DeviceSettings(1), request.recipe.sampler.batch_size)
-    tf.config.experimental.enable_op_determinism()
-    job = prepare_job(request.recipe)
-    with request.run.claim({"flags": request.given, **job.config}):
-        _train(job, request.run, strategy, xla=False)
-    return {name: weight.numpy() for name, weight in named_weights([request.run.load_encoder()]).items()}
 
 
 def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:

@@ -30,6 +30,9 @@ class Classes:
     def whole(cls, images: int) -> "Classes":
         return cls(np.zeros(images, np.int8), [WHOLE])
 
+    def take(self, rows: np.ndarray) -> "Classes":
+        return Classes(self.codes[rows], self.names)
+
     def of_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         codes = self.codes[first]
         return np.where(codes == self.codes[second], codes, -1)

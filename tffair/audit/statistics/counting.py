@@ -54,6 +54,8 @@ class Counter(Protocol):
 class Design:
     """Who is compared with whom within each of `classes`: the `listed` pairs, or all impostors.
 
+    A listed pair may stand for several of the same two members, as many as its `repeats`.
+
     A member is a person within one class. Each sum over identity pairs is an array [2, 1 + classes]: the
     plain sum, and the sum that counts an identity pair once for each of its people.
     """
@@ -64,6 +66,7 @@ class Design:
         classes: Classes,
         listed: tuple[np.ndarray, np.ndarray] | None = None,
         by_people: bool = False,
+        repeats: np.ndarray | None = None,
     ) -> None:
         self.classes, self.by_people, self._width = classes, by_people, len(classes.names) + 1
         member, keys = pd.factorize(people.astype(np.int64) * self._width + classes.codes + 1)
@@ -79,7 +82,8 @@ class Design:
             shares: np.ndarray = present / np.maximum(self._images, 1) if by_people else n
             self.squared_weight = (self.by_class(shares) ** 2 - self.by_class(shares**2)) / 2
         else:
-            self._listed = self.by_identity_pair(*listed, np.ones(len(listed[0]), np.int32))
+            repeats = np.ones(len(listed[0]), np.int32) if repeats is None else repeats
+            self._listed = self.by_identity_pair(*listed, repeats)
             table = self._listed.tocoo(copy=False)
             sizes = np.ones(table.nnz) if by_people else table.data.astype(float)
             self.member_sizes, self.squared_sizes = self.by_member(table, sizes), self.sums(table, sizes**2)

@@ -1,15 +1,12 @@
-"""Parts that `train` fits. Each holds the weights of a run on embeddings, and repeats its arithmetic."""
+"""Small networks that stored runs may hold. `debias` fits none, since they gain nothing on new people."""
 
 import dataclasses
 import functools
-from collections.abc import Mapping
 
 import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Faces, Ops, Part, Rows
 
-Weights = Mapping[str, np.ndarray]
-_BACKBONE, _CLASSIFIER = "encoder/backbone/", "encoder/classifier/"
 _STEEP = 1e12  # Any lead in a float32 score becomes a whole step.
 
 
@@ -25,24 +22,6 @@ class Adapter(Part):
     hidden_bias: np.ndarray
     change: np.ndarray
     change_bias: np.ndarray
-
-    @classmethod
-    def of_weights(cls, weights: Weights) -> "Adapter":
-        """They have the names that a checkpoint gives them."""
-        own = _under(weights, _BACKBONE)
-        return cls(
-            own["standardise/centre"],
-            own["standardise/radius"],
-            own["hidden/kernel"][0, 0],
-            own["hidden.bias/bias"],
-            own["change/kernel"][0, 0],
-            own["change.bias/bias"],
-            *cls._more(weights),
-        )
-
-    @classmethod
-    def _more(cls, weights: Weights) -> list[np.ndarray]:
-        return []
 
     def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
         adapted = self._adapt((faces.vector - self.centre) / self.radius, faces, ops)
@@ -83,10 +62,6 @@ class DalAdapter(Adapter):
     kernel2: np.ndarray
     bias2: np.ndarray
 
-    @classmethod
-    def _more(cls, weights: Weights) -> list[np.ndarray]:
-        return [weights[f"encoder/factorisation/{name}"] for name in ("kernel1", "bias1", "kernel2", "bias2")]
-
     def _adapt(self, x: Rows, faces: Faces, ops: Ops) -> Rows:
         x = super()._adapt(x, faces, ops)
         hidden = ops.maximum(x @ self.kernel1 + self.bias1, 0.0)
@@ -109,21 +84,6 @@ class GacAdapter(Adapter):
     kernel2: np.ndarray
     bias2: np.ndarray
 
-    @classmethod
-    def _more(cls, weights: Weights) -> list[np.ndarray]:
-        own, probe = _under(weights, _BACKBONE), _under(weights, _CLASSIFIER)
-        scale1, shift1 = _as_affine(_under(probe, "backbone/bn/"), 1e-8)
-        scale2, shift2 = _as_affine(_under(probe, "features/"), 1e-5)
-        return [
-            1 + own["hidden/table"][:, 0, 0],
-            1 + own["change/table"][:, 0, 0],
-            1 + np.tanh(own["layer.channel/table"][:, 0, 0] / 2),
-            scale1[:, None] * probe["backbone/hidden/kernel"],
-            shift1 @ probe["backbone/hidden/kernel"] + probe["backbone/hidden/bias"],
-            probe["fc/kernel"] * scale2,
-            probe["fc/bias"] * scale2 + shift2,
-        ]
-
     def _adapt(self, x: Rows, faces: Faces, ops: Ops) -> Rows:
         scores = ops.maximum(faces.vector @ self.kernel1 + self.bias1, 0.0) @ self.kernel2 + self.bias2
         columns = np.eye(len(self.gates), dtype=np.float32)[..., None]
@@ -133,15 +93,6 @@ class GacAdapter(Adapter):
         hidden = ops.maximum(x * (group @ self.hidden_masks) @ self.hidden + self.hidden_bias, 0.0)
         change = ops.join([x, hidden]) * (group @ self.change_masks) @ self.change + self.change_bias
         return (x + change) * (group @ self.gates)
-
-
-def _under(weights: Weights, prefix: str) -> Weights:
-    return {name.removeprefix(prefix): each for name, each in weights.items() if name.startswith(prefix)}
-
-
-def _as_affine(norm: Weights, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
-    scale = norm.get("gamma", 1) / np.sqrt(norm["moving_variance"] + epsilon)
-    return scale, norm["beta"] - norm["moving_mean"] * scale
 
 
 _ALL: list[type[Adapter]] = [

@@ -9,7 +9,7 @@ import numpy as np
 # Float32 rows of any library. They have the operators + - * / and @, and constants stand on their right.
 Rows = Any
 GROUP_USES = ("none", "inferred", "known")
-# A remedy has at most one part of each, in this order, and then perhaps a shift.
+# A remedy has at most one part of each, in this order, and then perhaps an offset for length and a shift.
 STAGES = ("origin", "directions", "scores")
 
 
@@ -43,6 +43,7 @@ class Faces(NamedTuple):
     Attributes:
         embedding: The vectors before any part changed them.
         group: One-hot rows, where the groups are told. A row of zeros is a face of unknown group.
+        length: A column of the lengths that the encoder gave them.
     """
 
     embedding: Rows
@@ -51,6 +52,7 @@ class Faces(NamedTuple):
     group: Rows | None = None
     weight: Rows | None = None
     offset: Rows | None = None
+    length: Rows | None = None
 
     def take(self, rows: np.ndarray) -> "Faces":
         return Faces._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
@@ -60,6 +62,13 @@ class Faces(NamedTuple):
 
     def with_offset(self, offset: Rows) -> "Faces":
         return self._replace(offset=offset if self.offset is None else self.offset + offset)
+
+    def stretched(self, factor: Rows) -> "Faces":
+        """Multiplies each face's half of a score."""
+        return self._replace(
+            weight=factor if self.weight is None else self.weight * factor,
+            offset=None if self.offset is None else self.offset * factor,
+        )
 
     def sides(self, ops: Ops = NUMPY) -> tuple[Rows, Rows]:
         """The probe and the gallery vectors, whose dot product is the score."""
@@ -87,17 +96,29 @@ class Labels(NamedTuple):
         people: Each face's person, numbered from 0 without a gap.
         groups: Its group's number, or -1.
         nuisance: Terms [N, K] of something that should not matter, with NaN where it is unknown.
+        neighbourhoods: The number of its neighbourhood among the embeddings.
     """
 
     people: np.ndarray
     groups: np.ndarray
     group_count: int
     nuisance: np.ndarray
+    neighbourhoods: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Labels":
         _, first_rows, people = np.unique(self.people[rows], return_index=True, return_inverse=True)
         in_order_of_appearance = first_rows.argsort().argsort()[people]
-        return Labels(in_order_of_appearance, self.groups[rows], self.group_count, self.nuisance[rows])
+        return Labels(
+            in_order_of_appearance,
+            self.groups[rows],
+            self.group_count,
+            self.nuisance[rows],
+            self.neighbourhoods[rows],
+        )
+
+    def sample(self, most: int) -> np.ndarray:
+        """Rows among which every person has about the same share."""
+        return np.argsort(np.random.default_rng(0).random(len(self.people)) / self.weights)[:most]
 
     @property
     def weights(self) -> np.ndarray:
@@ -112,7 +133,7 @@ class Part:
     Attributes:
         NAME: What flags, reports and stored runs call it.
         DOES: What it does, in words.
-        STAGE: Its place in a remedy: one of `STAGES`, or "shift".
+        STAGE: Its place in a remedy: one of `STAGES`, or "length" or "shift".
         GROUP_USE: What it does with groups when it is served: one of `GROUP_USES`.
     """
 

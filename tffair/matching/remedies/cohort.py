@@ -7,14 +7,17 @@ import numpy as np
 from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
 from tffair.matching.remedies.regression import TINY, centre_and_radius, fit_ridge, principal_axes
 
-_COHORT, _NEAREST_SHARE, _FEWEST_NEAREST = 1500, 0.05, 10
+_COHORT = 1500
+_NEAREST_SHARE = 0.08
+_FEWEST_NEAREST = 10
+_MOST_FITTED = 3000
 _SQUARED_AXES = 32
 _SQUARE_SCALE = 3  # A square varies less than its root does, and would otherwise be penalised more.
 
 
 def choose_cohort(labels: Labels) -> tuple[np.ndarray, int]:
     """The rows of a cohort in which every person has about the same share, and how many count as nearest."""
-    rows = np.argsort(np.random.default_rng(0).random(len(labels.people)) / labels.weights)[:_COHORT]
+    rows = labels.sample(_COHORT)
     strangers = len(rows) - np.bincount(labels.people[rows]).max()
     return rows, min(max(round(_NEAREST_SHARE * len(rows)), _FEWEST_NEAREST), strangers)
 
@@ -52,6 +55,8 @@ class CohortNormalisation(Part):
 
     @classmethod
     def fit(cls, faces: Faces, labels: Labels) -> "CohortNormalisation":
+        some = labels.sample(_MOST_FITTED)
+        faces, labels = faces.take(some), labels.take(some)
         cohort, nearest = choose_cohort(labels)
         scores = faces.scores(faces.take(cohort))
         scores[labels.people[:, None] == labels.people[cohort]] = -np.inf

@@ -12,10 +12,12 @@ _PENALTIES = np.array([1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 30])  # In the fe
 TINY = 1e-20
 
 
-def principal_axes(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(
+    rows: np.ndarray, weights: np.ndarray, most: int = _MOST_AXES
+) -> tuple[np.ndarray, np.ndarray]:
     """The leading axes [D, K] of the rows' second moments, and those moments over the mean of all D."""
     scaled = rows * np.sqrt(weights)[:, None].astype(rows.dtype)
-    count = min(_MOST_AXES, *rows.shape)
+    count = min(most, *rows.shape)
     if rows.shape[1] <= _WIDEST_EXACT:
         moments, axes = np.linalg.eigh((scaled.T @ scaled).astype(float))
         moments, axes = moments[::-1][:count].clip(0), axes[:, ::-1][:, :count]
@@ -35,10 +37,11 @@ def centre_and_radius(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray
 
 def within_people(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row less its person's mean, and weights that give each person's scatter the same say."""
-    import pandas as pd  # Serving a remedy does not need it, and it is slow to import.
+    from scipy import sparse  # Serving a remedy does not need it, and it is slow to import.
 
-    means = pd.DataFrame(rows).groupby(people).transform("mean").to_numpy()
-    return rows - means, 1 / np.maximum(np.bincount(people)[people] - 1, 1)
+    sizes = np.bincount(people)[people]
+    averaging = sparse.csr_array(((1 / sizes).astype(rows.dtype), (people, np.arange(len(people)))))
+    return rows - (averaging @ rows)[people], 1 / np.maximum(sizes - 1, 1)
 
 
 class Ridge(NamedTuple):

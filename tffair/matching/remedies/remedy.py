@@ -3,7 +3,7 @@
 import dataclasses
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,15 +15,20 @@ from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import GROUP_USES, NUMPY, STAGES, Faces, Labels, Ops, Part, Rows
 from tffair.matching.remedies.cohort import CohortNormalisation
 from tffair.matching.remedies.geometry import Centring, NuisanceRemoval, Whitening
-from tffair.matching.remedies.shifts import InferredShift, KnownShift
+from tffair.matching.remedies.local import LocalGeometry
+from tffair.matching.remedies.quality import LengthOffset, Quality
+from tffair.matching.remedies.shifts import InferredShift, KnownShift, LocalShift, Shift
 
 P = TypeVar("P", bound=type[Part])
 
 _OURS: list[type[Part]] = [
     Centring,
+    LocalGeometry,
     Whitening,
     NuisanceRemoval,
     CohortNormalisation,
+    LengthOffset,
+    LocalShift,
     InferredShift,
     KnownShift,
 ]
@@ -41,7 +46,7 @@ def register_remedy(name: str) -> Callable[[P], P]:
             raise InputError(
                 f"To be registered as {name!r}, {part!r} must subclass Part, with a STAGE of {STAGES}."
             )
-        discovery.claim("remedies", name, module, is_taken=name in PARTS)
+        discovery.claim("remedies", name, module, is_taken=name in PARTS or name == "quality")
         part.NAME = name
         FITTED_PARTS[name] = part
         return part
@@ -49,15 +54,18 @@ def register_remedy(name: str) -> Callable[[P], P]:
     return register
 
 
-def fit_parts(
-    names: Sequence[str], faces: Faces, labels: Labels, trained: Callable[[str], Part] | None = None
-) -> list[Part]:
-    """Each is fitted on what the earlier ones give. An adapter comes first, and is `trained` elsewhere."""
+def fit_parts(names: Sequence[str], faces: Faces, labels: Labels) -> list[Part]:
+    """Each is fitted on what the earlier ones give."""
     parts: list[Part] = []
     for name in names:
         faces = apply_parts(parts[-1:], faces)
-        parts.append(trained(name) if trained and name in ADAPTERS else PARTS[name].fit(faces, labels))
+        parts.append(PARTS[name].fit(faces, labels))
     return parts
+
+
+def for_pooled(parts: Sequence[Part], count: int) -> list[Part]:
+    """The same parts, for faces that pool so many photographs."""
+    return [part.for_pooled(count) if isinstance(part, Shift) else part for part in parts]
 
 
 def apply_parts(parts: Sequence[Part], faces: Faces, ops: Ops = NUMPY) -> Faces:
@@ -86,12 +94,14 @@ class Remedy:
         metric: The encoder's own.
         origin: The mean embedding. Distances are taken after subtracting it, which keeps them precise.
         groups: The names that a shift's groups have.
+        quality: What tells a poor photograph. Older runs have none.
     """
 
     metric: Metric
     origin: np.ndarray
     groups: Sequence[str] = ()
     parts: Sequence[Part] = ()
+    quality: Quality | None = None
 
     @property
     def group_use(self) -> str:
@@ -105,7 +115,26 @@ class Remedy:
 
     def faces(self, embeddings: Rows, group: Rows | None = None, ops: Ops = NUMPY) -> Faces:
         vector = embeddings - self.origin if self.metric.keeps_lengths else ops.unit(embeddings)
-        return apply_parts(self.parts, Faces(vector, vector, self.metric.keeps_lengths, group), ops)
+        length = ops.sqrt(ops.row_sum(embeddings * embeddings))
+        return apply_parts(
+            self.parts, Faces(vector, vector, self.metric.keeps_lengths, group, length=length), ops
+        )
+
+    def for_pooled(self, count: int) -> "Remedy":
+        return dataclasses.replace(self, parts=for_pooled(self.parts, count))
+
+    def pool(self, embeddings: np.ndarray) -> np.ndarray:
+        """One embedding for each set [sets, photographs, D]. By the cosine, it has their mean length."""
+        embeddings = np.asarray(embeddings, np.float32)
+        mean = embeddings.mean(axis=1)
+        if self.metric.keeps_lengths:
+            return mean
+        return NUMPY.unit(mean) * np.linalg.norm(embeddings, axis=2).mean(axis=1, keepdims=True)
+
+    def are_poor(self, embeddings: np.ndarray, share: float) -> np.ndarray:
+        assert self.quality is not None
+        plain = dataclasses.replace(self, parts=())
+        return self.quality.are_poor(plain.faces(np.asarray(embeddings, np.float32)), share)
 
     def one_hot(self, numbers: np.ndarray) -> np.ndarray:
         return (numbers[:, None] == np.arange(len(self.groups))).astype(np.float32)
@@ -123,14 +152,17 @@ class Remedy:
 
     def arrays(self) -> dict[str, np.ndarray]:
         own = {f"{part.NAME}.{name}": array for part in self.parts for name, array in part.arrays().items()}
+        if self.quality is not None:
+            own |= {f"quality.{name}": array for name, array in dataclasses.asdict(self.quality).items()}
         return {"origin": self.origin, **own}
 
     @classmethod
     def of_arrays(
         cls, arrays: Mapping[str, np.ndarray], metric: Metric, groups: Sequence[str], names: Sequence[str]
     ) -> "Remedy":
-        parts = [
-            PARTS[name](*(arrays[f"{name}.{field.name}"] for field in dataclasses.fields(PARTS[name])))
-            for name in names
-        ]
-        return cls(metric, arrays["origin"], groups, parts)
+        def read(name: str, kind: Any) -> Any:
+            return kind(*(arrays[f"{name}.{field.name}"] for field in dataclasses.fields(kind)))
+
+        parts = [read(name, PARTS[name]) for name in names]
+        quality = read("quality", Quality) if "quality.limits" in arrays else None
+        return cls(metric, arrays["origin"], groups, parts, quality)

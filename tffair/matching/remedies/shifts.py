@@ -1,30 +1,47 @@
-"""Parts that lower a pair's score by the mean of its two faces' groups' shifts."""
+"""Parts that lower a pair's score by the mean of its two faces' classes' shifts."""
 
 import dataclasses
 
 import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
-from tffair.matching.remedies.regression import centre_and_radius, fit_ridge, principal_axes
-from tffair.stack import logistic_regression
+from tffair.matching.remedies.memberships import fit_discriminant, memberships
 
-_LARGEST_LOGIT = 40.0
+MOST_POOLED = 5
+_SOFTNESS = 0.7
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shift(Part):
-    """`fit` leaves the `sizes` [groups, 1] at zero, since they have to be set on held-out pairs."""
+    """`fit` leaves these at zero, since they have to be set on held-out pairs.
+
+    Attributes:
+        sizes: [classes, `MOST_POOLED`]. Column n is for a face that pools n + 1 photographs.
+        stretches: [classes, 1]. A class's scores are first multiplied by 1 plus this. So the classes can meet
+            at two thresholds: that for pairs, and the higher one for searches.
+    """
 
     STAGE = "shift"
 
     sizes: np.ndarray
+    stretches: np.ndarray
 
     def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
-        """How far each face counts as one of each group."""
+        """How far each face counts as one of each class."""
         raise NotImplementedError
 
+    def for_pooled(self, count: int) -> "Shift":
+        return dataclasses.replace(self, sizes=self.sizes[:, [count - 1]])
+
     def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
-        return faces.with_offset(self.memberships(faces, ops) @ self.sizes)
+        members = self.memberships(faces, ops)
+        if self.stretches.any():
+            faces = faces.stretched(members @ self.stretches + 1.0)
+        return faces.with_offset(members @ self.sizes[:, :1])
+
+
+def _at_rest(classes: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros((classes, MOST_POOLED)), np.zeros((classes, 1))
 
 
 class KnownShift(Shift):
@@ -34,41 +51,36 @@ class KnownShift(Shift):
 
     @classmethod
     def fit(cls, faces: Faces, labels: Labels) -> "KnownShift":
-        return cls(np.zeros((labels.group_count, 1)))
+        return cls(*_at_rest(labels.group_count))
 
     def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
         return faces.group
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class InferredShift(Shift):
-    """The estimate is a ridge regression, made a probability by a logistic one on held-out people."""
-
-    NAME = "inferred_shift"
-    DOES = "shifts a score by the two faces' groups, which it estimates internally"
-    GROUP_USE = "inferred"
-
+class _EstimatedShift(Shift):
     slopes: np.ndarray
     intercepts: np.ndarray
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "InferredShift":
-        vectors, labels = faces.embedding[labels.groups >= 0], labels.take(labels.groups >= 0)
-        slopes = np.zeros((vectors.shape[1], labels.group_count))
-        intercepts, present = np.full(labels.group_count, -_LARGEST_LOGIT), np.unique(labels.groups)
-        if len(present) > 1:
-            centre, radius = centre_and_radius(vectors, labels.weights)
-            axes = principal_axes(vectors - centre, labels.weights)[0] / radius
-            ridge = fit_ridge((vectors - centre) @ axes, 1.0 * (labels.groups[:, None] == present), labels)
-            model = logistic_regression(0.1, max_iter=1000).fit(ridge.held_out, labels.groups, labels.weights)
-            # For two classes scikit-learn keeps the second one's logit alone.
-            logits = np.pad(np.c_[model.coef_, model.intercept_], [(int(len(present) == 2), 0), (0, 0)]).T
-            slopes[:, present] = axes @ ridge.slopes @ logits[:-1]
-            intercepts[present] = ridge.intercepts @ logits[:-1] + logits[-1] - centre @ slopes[:, present]
-        return cls(np.zeros((labels.group_count, 1)), slopes, intercepts)
+    def fit(cls, faces: Faces, labels: Labels) -> "Shift":
+        estimate = fit_discriminant(
+            faces.embedding, labels.groups, labels.group_count, labels.weights, _SOFTNESS
+        )
+        return cls(*_at_rest(labels.group_count), *estimate)
 
     def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
-        odds = ops.exp(
-            ops.clip(faces.embedding @ self.slopes + self.intercepts, -_LARGEST_LOGIT, _LARGEST_LOGIT)
-        )
-        return odds / ops.row_sum(odds)
+        return memberships(faces.embedding, self.slopes, self.intercepts, ops)
+
+
+class InferredShift(_EstimatedShift):
+    NAME = "inferred_shift"
+    DOES = "shifts a score by the two faces' groups, which it estimates internally"
+    GROUP_USE = "inferred"
+
+
+class LocalShift(_EstimatedShift):
+    """It is fitted on labels that have the neighbourhoods in place of the groups."""
+
+    NAME = "local_shift"
+    DOES = "shifts a score by the two faces' neighbourhoods among the embeddings"

@@ -1,0 +1,71 @@
+"""What a score means: how often strangers reach it in the worst-served group."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+
+class StoredCurve(TypedDict):
+    photographs: int
+    rates: list[float]
+    thresholds: list[float]
+    reach: float
+
+
+class ScoreCurve(NamedTuple):
+    """The safe threshold for each of some falling FMRs. Between two, the FMR's logarithm is interpolated.
+
+    `reach` is the lowest FMR that the people could support. Only those that were asked for lie below it.
+    """
+
+    rates: Sequence[float]
+    thresholds: Sequence[float]
+    reach: float
+
+    @classmethod
+    def through(
+        cls, fixed: Mapping[float, float], others: Mapping[float, float], reach: float
+    ) -> "ScoreCurve":
+        """Each maps rates to thresholds. Noise can put some `others` out of order, and those are left out."""
+        kept = dict(fixed)
+        for rate, threshold in sorted(others.items()):
+            if all((rate - other) * (threshold - theirs) < 0 for other, theirs in kept.items()):
+                kept[rate] = threshold
+        rates = sorted(kept, reverse=True)
+        return cls(rates, [kept[rate] for rate in rates], reach)
+
+    def threshold_for(self, fmr: float) -> float | None:
+        """There is none outside the data's reach."""
+        if fmr in self.rates:
+            return self.thresholds[self.rates.index(fmr)]
+        if not self.reach <= fmr <= self.rates[0]:
+            return None
+        return float(np.interp(-np.log(fmr), -np.log(self.rates), self.thresholds))
+
+    def rates_at(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest FMR at which each score would match, and whether the data runs out before that score."""
+        scores = np.asarray(scores, float)
+        rates = np.exp(np.interp(scores, self.thresholds, np.log(self.rates), left=0))
+        is_past = (rates < self.reach * (1 - 1e-9)) | (scores > self.thresholds[-1])
+        return np.where(is_past, np.maximum(rates, self.reach), rates), is_past
+
+    def as_json(self, photographs: int, stored_elsewhere: Collection[float]) -> StoredCurve:
+        """Without the points for the rates that are `stored_elsewhere`."""
+        own = [
+            point
+            for point in zip(self.rates, self.thresholds, strict=True)
+            if point[0] not in stored_elsewhere
+        ]
+        return StoredCurve(
+            photographs=photographs,
+            rates=[rate for rate, _ in own],
+            thresholds=[threshold for _, threshold in own],
+            reach=self.reach,
+        )
+
+    @classmethod
+    def of_json(cls, stored: StoredCurve, elsewhere: Mapping[float, float]) -> "ScoreCurve":
+        return cls.through(
+            elsewhere, dict(zip(stored["rates"], stored["thresholds"], strict=True)), stored["reach"]
+        )

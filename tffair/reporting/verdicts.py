@@ -1,0 +1,142 @@
+"""A debias run's verdict in words: on false matches, on false rejections and, if asked, on searches."""
+
+from collections.abc import Iterator, Sequence
+
+from tffair.audit.gate import MOST_GROWTH
+from tffair.audit.inequality import bounded, worst_ratio
+from tffair.audit.objections import objections_to
+from tffair.audit.sections import FMR, FNMR, FPIR, ErrorKind, GapOutcome, OperatingPoint, Report
+from tffair.audit.warnings import listing
+from tffair.reporting import findings
+from tffair.reporting.findings import percent, plain, points, span
+
+_VERDICTS = {
+    "closed": "The gap in {} is closed, to a measured ratio within the limit.",
+    "narrowed": "The gap in {} is narrower, but the limit is not met on the test people.",
+    "unproven": "The original has a gap in {}, and the test people do not show that it narrowed.",
+    "remains": "A gap in {} remains, beyond the limit.",
+    "opened": "The gap in {} is wider than before, and beyond the limit.",
+    "widened": "The gap in {} is wider than before, and beyond the limit.",
+    "no_gap": "The test people show no gap in {} beyond the limit, before or after.",
+    "no_groups": "There are not two groups with enough test people to judge the {}.",
+}
+_TOO_FEW_ERRORS = "The test people cannot show whether there is a gap in {}."
+_NO_GROUPS = "There are not two groups with enough test pairs, so this report says nothing about a gap."
+_WORST = {"groups": "The worst group's", "neighbourhoods": "The worst neighbourhood's", "everyone": "The"}
+
+
+def gaps(report: Report) -> dict[ErrorKind, GapOutcome]:
+    found = report["debias"]["gap"]
+    outcomes = {FMR: found.get("fmr"), FNMR: found.get("fnmr"), FPIR: found.get("fpir")}
+    return {kind: outcome for kind, outcome in outcomes.items() if outcome is not None}
+
+
+def headline(report: Report) -> str:
+    """The first thing to say of a debias run."""
+    objections = findings.do_not_deploy(objections_to(report))
+    if objections:
+        return objections[0]
+    outcomes = gaps(report)
+    sentences = [of_verdict(kind, each, report["debias"]["max_ratio"]) for kind, each in outcomes.items()]
+    if all(each["verdict"] == "no_groups" for each in outcomes.values()):
+        sentences = [_NO_GROUPS]
+    equal = report["debias"].get("equal_security")
+    if equal and equal["worst_change"]["beyond_noise"] and equal["worst_change"]["difference"] < 0:
+        was, now = percent(equal["worst_before"]), percent(equal["worst_after"])
+        sentences.append(f"{_WORST[equal['by']]} FNMR at equal security fell from {was} to {now}.")
+    if harmed(report):
+        sentences.append(f"At equal security, the remedy rejects more people in: {listing(harmed(report))}.")
+    return " ".join(sentences)
+
+
+def is_good_news(report: Report) -> bool:
+    return report["debias"]["gap"]["verdict"] in ("closed", "no_gap") and not harmed(report)
+
+
+def harmed(report: Report) -> list[str]:
+    changes = report["debias"].get("equal_security", {}).get("changes", {})
+    return [name for name, change in changes.items() if change["beyond_noise"] and change["difference"] > 0]
+
+
+def of_verdict(kind: ErrorKind, gap: GapOutcome, limit: float) -> str:
+    """A wide gap that rests on few errors is not the absence of one."""
+    words = _VERDICTS[gap["verdict"]]
+    if gap["verdict"] == "no_gap":
+        ratios = (gap["ratio_before"], gap["ratio_after"])
+        if any(each is None or each > limit for each in ratios):
+            words = _TOO_FEW_ERRORS
+    return words.format(kind.rate.upper())
+
+
+def of_equal_security(report: Report) -> Iterator[str]:
+    """The reports of older runs have no such section."""
+    if "equal_security" not in report["debias"] or not report["debias"]["parts"]:
+        return
+    section = report["debias"]["equal_security"]
+    change = section["worst_change"]
+    yield (
+        f"{_WORST[section['by']]} FNMR at equal security went from {percent(section['worst_before'])} to "
+        f"{percent(section['worst_after'])}, by {points(change['difference'])} points "
+        f"({span(change['interval'], points)}). Equal security is the lowest threshold at which no FMR among "
+        f"the test people exceeds {percent(section['target_fmr'])}."
+    )
+    if section["by"] != "everyone":
+        gaining = [
+            name for name, own in section["changes"].items() if own["beyond_noise"] and own["difference"] < 0
+        ]
+        for verb, names in (("gains", gaining), ("pays", harmed(report))):
+            rates = [
+                f"{name} ({percent(section['before'][name]['fnmr'])} to "
+                f"{percent(section['after'][name]['fnmr'])})"
+                for name in names
+            ]
+            yield f"Who {verb} there: {listing(rates) or 'nobody, beyond the noise'}."
+
+
+def of_gaps(report: Report) -> Iterator[str]:
+    """Each rate at the served thresholds, from its lowest group to its highest."""
+    for kind, gap in gaps(report).items():
+        if gap["verdict"] == "no_groups":
+            continue
+        key = "open_set" if kind is FPIR else "operating_points"
+        was, now = (each[key][0] for each in (report["before"], report))
+        yield (
+            f"{kind.rate.upper()} as served: {_ends(now, kind, gap['unjudged'])}. "
+            f"It was {_ends(was, kind, gap['unjudged'])}. The highest ratio of a group to the others went "
+            f"from {plain(gap['ratio_before'])} to {plain(gap['ratio_after'])}, and the limit is "
+            f"{report['debias']['max_ratio']:g}."
+        )
+        if gap["unjudged"]:
+            yield f"This leaves out groups with too few test people: {listing(gap['unjudged'])}."
+        if "more_people" in gap:
+            yield _of_more_people(kind, gap["more_people"], now["people"])
+
+
+def _ends(point: OperatingPoint, kind: ErrorKind, unjudged: Sequence[str]) -> str:
+    rates = {name: part[kind.rate] for name, part in point["groups"].items() if name not in unjudged}
+    best, *_, worst = sorted(rates, key=rates.__getitem__)
+    times = f"{plain(rates[worst] / rates[best])} times the" if rates[best] else "against"
+    return f"{percent(rates[worst])} in group {worst}, {times} {percent(rates[best])} in group {best}"
+
+
+def _of_more_people(kind: ErrorKind, more: int, people: int) -> str:
+    rate = kind.rate.upper()
+    if more >= 0.95 * MOST_GROWTH * people:
+        return f"The {rate}'s ratio is too near the limit to settle with more people."
+    return f"Roughly {more:,} more test people would settle whether the {rate}'s ratio is within the limit."
+
+
+def ratio(point: OperatingPoint, unjudged: Sequence[str]) -> str:
+    """The highest of a group's FMR over the other groups', as the limit has it."""
+    judged = [part for group, part in point.get("groups", {}).items() if group not in unjudged]
+    if len(judged) < 2:
+        return "-"
+    weights = [part["fmr_gap"]["share"] for part in judged]
+    return plain(bounded(worst_ratio([part["fmr"] for part in judged], weights)))
+
+
+def worst_fnmr(point: OperatingPoint, unjudged: Sequence[str]) -> str:
+    rates = [
+        part["fnmr"] for name, part in point["groups"].items() if name not in unjudged and "fnmr" in part
+    ]
+    return percent(max(rates)) if rates else "-"
