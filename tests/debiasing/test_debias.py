@@ -157,7 +157,8 @@ def test_the_order_of_the_rows_does_not_matter(planted, run, rng):
 
 
 def test_a_gap_that_remains_is_the_first_thing_said(planted, run, capsys):
-    report, _ = run(*planted(), remedies="whiten")
+    report, _ = run(*planted(), remedies="whiten,local_shift")
+    assert "could not be tried: local_shift." in " ".join(report["notes"])
     assert report["debias"]["gap"]["fmr"]["verdict"] == "remains"
     printed = capsys.readouterr().out
     assert (

@@ -457,7 +457,7 @@ class Lever(TypedDict, total=False):
     """The classes' rates at equal security, with the `lever` "enrol", "second_attempt" or "retake".
 
     `asked` is how often each class would be asked for another photograph. `served` has the rates at the
-    run's own threshold for so many `photographs`.
+    run's own threshold for so many `photographs`, or among those that need no retake.
     """
 
     lever: str

@@ -32,12 +32,14 @@ from tffair.matching.score_curves import ScoreCurve
 
 
 class Fitted(NamedTuple):
-    """Attributes:
-    thresholds: Those for pairs, and then those for searches.
-    curves: By the number of enrolled photographs.
-    held_out: The comparisons that set the thresholds for single photographs.
-    chosen: The winner of the cross-validation. A shift may have been added since.
-    unjudged: The classes that were too small to take part in the choice.
+    """A remedy with its thresholds, and how it was chosen.
+
+    Attributes:
+        thresholds: Those for pairs, and then those for searches.
+        curves: By the number of enrolled photographs.
+        held_out: The comparisons that set the thresholds for single photographs.
+        chosen: The winner of the cross-validation. A shift may have been added since.
+        unjudged: The classes that were too small to take part in the choice.
     """
 
     remedy: Remedy
@@ -118,12 +120,10 @@ def _finish(
     if not (plain.has_sure_gap or has_search_gap):
         return finish, None
     shifted = held_out.settled(finish, shifts[0], fmr, gallery)
-    rival = Candidate(
-        chosen.chain, shifted, shifts[0], at_equal_security(held_out.compare(shifted), fmr), plain
-    )
-    if earns_its_place(rival, plain, settings.max_ratio) or (
-        has_search_gap and not rival.harmed(plain).any()
-    ):
+    rates = at_equal_security(held_out.compare(shifted), fmr)
+    rival = Candidate(chosen.chain, shifted, shifts[0], rates, plain)
+    evens_searches = has_search_gap and not rival.harmed(plain).any()
+    if evens_searches or earns_its_place(rival, plain, settings.max_ratio):
         return shifted, shifts[0]
     return finish, None
 

@@ -22,11 +22,13 @@ _LARGE_LABELLED_FEW = 0.7
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Holding:
-    """Attributes:
-    classes: Those whose FNMRs choose the remedy, and whose FMRs a shift evens out.
-    are_groups: Whether they are the user's groups, and not neighbourhoods.
-    margins: [classes, margins]. If the classes are crossings, it marks those that share a label.
-    divisions: What a threshold holds.
+    """The classes of the fitting faces.
+
+    Attributes:
+        classes: Those whose FNMRs choose the remedy, and whose FMRs a shift evens out.
+        are_groups: Whether they are the user's groups, and not neighbourhoods.
+        margins: [classes, margins]. If the classes are crossings, it marks those that share a label.
+        divisions: What a threshold holds.
     """
 
     classes: Classes

@@ -99,7 +99,11 @@ def measure_levers(
         return []
     rng = np.random.default_rng(0)
     trial = _Trial(tested, remedy, target, [_divide(tested, most, rng) for _ in range(_DIVISIONS)])
-    return [*_of_enrolment(trial, most, thresholds), *_of_second_attempt(trial), *_of_retakes(trial)]
+    return [
+        *_of_enrolment(trial, most, thresholds),
+        *_of_second_attempt(trial),
+        *_of_retakes(trial, thresholds[1]),
+    ]
 
 
 def _most_enrolled(people: np.ndarray, classes: Classes) -> int:
@@ -166,7 +170,7 @@ def _of_second_attempt(trial: _Trial) -> Iterator[Lever]:
     yield lever
 
 
-def _of_retakes(trial: _Trial) -> Iterator[Lever]:
+def _of_retakes(trial: _Trial, served: float) -> Iterator[Lever]:
     """A poor photograph is replaced, at enrolment too, by another of that person's."""
     tested = trial.tested
     if trial.remedy.quality is None:
@@ -179,9 +183,12 @@ def _of_retakes(trial: _Trial) -> Iterator[Lever]:
         return rows[~is_poor[rows[:, 0]]]
 
     comparisons = trial.compare(
-        lambda division: good(_one_attempt(division)), lambda division: good(_one_photograph(division))
+        lambda division: good(_one_attempt(division)),
+        lambda division: good(_one_photograph(division)),
+        served,
     )
     lever = trial.lever(comparisons, Lever(lever="retake", share=RETAKEN_SHARE))
+    lever["served"] = by_class(at_threshold(comparisons, trial.target, served), comparisons.plan)
     of_members = pd.Series(is_poor).groupby([tested.classes.codes, tested.people]).mean()
     shares = of_members.groupby(level=0).mean()
     names = tested.classes.names

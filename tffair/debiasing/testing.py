@@ -129,6 +129,16 @@ class Testing:
                 "people, or try a higher --fmr."
             )
             notes.append(Note("groups_unjudged", text))
+        tried = {part for candidate in self.fitted.candidates for part in candidate["parts"]}
+        untried = [part for part in self.settings.remedies if part not in tried]
+        if untried:
+            text = (
+                f"These --remedies could not be tried: {', '.join(untried)}. A shift needs two classes of "
+                "its kind "
+                "that can be judged, local needs two neighbourhoods, and length needs embeddings that are "
+                "longer for better photographs."
+            )
+            notes.append(Note("remedies_not_tried", text))
         if self.original.model.takes_images and not self.run.model.takes_images:
             text = "A model in memory cannot be stored, so the run takes its embeddings in place of images."
             notes.append(Note("model_not_stored", text))
