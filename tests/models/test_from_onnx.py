@@ -50,6 +50,27 @@ def pooled_and_padded(g):
     g.dense(g("Transpose", g("Add", y, g("Concat", x, g("Neg", x), axis=1)), perm=[0, 2, 3, 1]), 392)
 
 
+def transformer(g):
+    """As PyTorch exports one: q, k and v are stacked in front of the batch, and picked in three ways."""
+    x = g("Transpose", g("Reshape", g.conv("image", 3, 8, 5, 5, pads=[0] * 4), [0, 8, 16]), perm=[0, 2, 1])
+    x = g("Add", x, g.random(1, 16, 8))
+    y = g("MatMul", g("LayerNormalization", x, 1 + g.random(8) / 4, g.random(8)), g.random(8, 24))
+    y = g("Transpose", g("Reshape", y, [0, 16, 3, 2, 4]), perm=[2, 0, 3, 1, 4])
+    q, k = g("Gather", y, 0), g("Gather", y, -2)
+    v = g("Squeeze", g("Slice", y, [2], [3], [0]), [0])
+    y = g("MatMul", g("Softmax", g("MatMul", q, g("Transpose", k, perm=[0, 1, 3, 2]))), v)
+    x = g("Add", x, g("Reshape", g("Transpose", y, perm=[0, 2, 1, 3]), [0, 16, 8]))
+    g.dense(g("Gelu", x), 128)
+
+
+def channels_last(g):
+    """Like ConvNeXt, it normalises and multiplies maps whose channels come last. It ends with a Squeeze."""
+    x = g("Transpose", g.conv("image", 3, 6, 4, 4, pads=[0] * 4), perm=[0, 2, 3, 1])
+    x = g("MatMul", g("LayerNormalization", x, 1 + g.random(6) / 4, epsilon=1e-6), g.random(6, 8))
+    x = g("Softmax", g("Transpose", g("Gelu", x, approximate="tanh"), perm=[0, 3, 1, 2]), axis=1)
+    g("Squeeze", g.conv(x, 8, 16, 5, pads=[0] * 4), [2, 3])
+
+
 def encoder_of(file, **flags):
     recipe = Recipe.from_flags({"init": str(file), **flags})
     start = open_init(recipe)
@@ -63,9 +84,12 @@ def by_runtime(file, inputs):
 
 
 @pytest.mark.parametrize("batch", ["N", 1])
-@pytest.mark.parametrize("design", [iresnet, mobile, scaled_inside, squeeze_and_excite, pooled_and_padded])
+@pytest.mark.parametrize(
+    "design",
+    [iresnet, mobile, scaled_inside, squeeze_and_excite, pooled_and_padded, transformer, channels_last],
+)
 def test_an_imported_graph_equals_onnx_runtime_and_every_weight_trains(design, batch, rng, tmp_path):
-    design(graph := Graph(batch=batch, opset=14))
+    design(graph := Graph(batch=batch, opset=20 if design in (transformer, channels_last) else 14))
     file, pixels = graph.save(tmp_path / "m.onnx"), rng.integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
     encoder = encoder_of(file, **({"input_mean": (0,), "input_std": (1,)} if design is scaled_inside else {}))
     with tf.GradientTape() as tape:
@@ -74,6 +98,15 @@ def test_an_imported_graph_equals_onnx_runtime_and_every_weight_trains(design, b
     expected = by_runtime(file, pixels if design is scaled_inside else pixels / 127.5 - 1)
     np.testing.assert_allclose(found, expected, atol=2e-5)
     assert all(np.any(each) for each in tape.gradient(loss, encoder.trainable_variables))
+
+
+def test_a_last_squeeze_may_drop_a_batch_of_one_and_an_old_softmax_spans_the_later_axes(rng, tmp_path):
+    g = Graph(batch=1, opset=11)
+    x = g("Softmax", g.conv("image", 3, 4, 4, 4, pads=[0] * 4), axis=2)
+    g("Squeeze", g.conv(g("Mul", x, [20.0]), 4, 16, 5, pads=[0] * 4))
+    file, pixels = g.save(tmp_path / "m.onnx"), rng.integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
+    found = encoder_of(file)(decoding.fit_and_scale(pixels, (20, 20)))["embedding"]
+    np.testing.assert_allclose(found, by_runtime(file, pixels / 127.5 - 1), atol=2e-5)
 
 
 def test_dlibs_encoder_equals_onnx_runtime(real_data):
@@ -91,6 +124,10 @@ def test_dlibs_encoder_equals_onnx_runtime(real_data):
         (
             lambda g, x: g("Sub", x, g("ReduceMean", x, axes=[0])),
             "ReduceMean node 'n1': it works along the batch",
+        ),
+        (
+            lambda g, x: g("Transpose", g("Relu", g("Transpose", x, perm=[1, 0, 2, 3])), perm=[1, 0, 2, 3]),
+            "Relu node 'n2': its input has the batch on its second axis",
         ),
     ],
 )

@@ -103,7 +103,10 @@ class ForeignEncoder(Encoder):
         filled = np.concatenate([batch, batch[[0] * missing]]) if missing else batch
         try:
             parts = [self.graph.run(filled[start : start + size]) for start in range(0, len(filled), size)]
-            outputs = np.concatenate(parts)
+            # A last Squeeze drops a batch of one.
+            outputs = np.concatenate(
+                [np.atleast_2d(each) if size == 1 and each.size > 1 else each for each in parts]
+            )
         except Exception as error:  # It is someone else's code.
             raise InputError(
                 f"{self.graph.name} fails on its input ({self._describe(feed)}): {str(error).strip()}"

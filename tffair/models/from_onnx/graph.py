@@ -11,8 +11,8 @@ from onnx import numpy_helper
 from tffair.errors import InputError
 from tffair.inference.feeding import Feed
 from tffair.models.backbones import Hooks
-from tffair.models.from_onnx import weighted
-from tffair.models.from_onnx.nodes import TO_KERAS, Function, Node, Unsupported, is_constant
+from tffair.models.from_onnx import attention, weighted
+from tffair.models.from_onnx.nodes import TO_KERAS, Function, Node, Unsupported, as_in_onnx, is_constant
 from tffair.models.from_onnx.operators import OPERATORS
 from tffair.pipeline.feed import fed
 
@@ -30,6 +30,9 @@ class OnnxNetwork:
             if needed.intersection(node.output):
                 self._nodes.insert(0, node)
                 needed.update(node.input)
+        # A last Squeeze would drop a batch of one, and the embedding is flattened anyway.
+        while self._nodes and self._nodes[-1].op_type == "Squeeze":
+            self._output = self._nodes.pop().input[0]
         declared = next(each for each in self._model.graph.input if each.name == self._input)
         self._batch = max(declared.type.tensor_type.shape.dim[0].dim_value, 1)
         self._refuse_unknown_operators()
@@ -81,13 +84,21 @@ class OnnxNetwork:
                 side, stage, convolutions = outputs[0].shape[1], stage + 1, 0
                 values[proto.output[0]] = hooks.after(f"layer.{stage}", outputs[0])
         output = values[self._output]
-        return Function(lambda x: tf.reshape(x, [-1, x.shape[1:].num_elements()]), name="embedding")([output])
+        if isinstance(output, attention.Stack):
+            raise InputError(
+                f"{self._file} cannot be trained, because its output does not begin with the batch."
+            )
+        return Function(
+            lambda x: tf.reshape(as_in_onnx(x), [-1, x.shape[1:].num_elements()]), name="embedding"
+        )([output])
 
     def _converted(self, node: Node, hooks: Hooks, block: int) -> list[Any]:
         kind = node.proto.op_type
         try:
             if all(map(is_constant, node.inputs)):
                 return node.on_zeros()
+            if any(isinstance(each, attention.Stack) for each in node.inputs):
+                return attention.unstack(node)
             found = weighted.convolution(node, hooks, block) if kind == "Conv" else OPERATORS[kind](node)
         except Unsupported as error:
             raise InputError(

@@ -31,6 +31,18 @@ class Function(keras.layers.Layer):
         return self._function(*tf.nest.flatten(inputs))
 
 
+def permuted(x: tf.Tensor, order: Sequence[int]) -> tf.Tensor:
+    return x if list(order) == sorted(order) else tf.transpose(x, order)
+
+
+def as_in_onnx(x: tf.Tensor) -> tf.Tensor:
+    return permuted(x, TO_ONNX) if x.shape.rank == 4 else x
+
+
+def as_held(x: tf.Tensor) -> tf.Tensor:
+    return permuted(x, TO_KERAS) if x.shape.rank == 4 else x
+
+
 def is_constant(value: Any) -> bool:
     return value is None or isinstance(value, np.ndarray)
 
@@ -44,6 +56,10 @@ class Node:
     name: str
     model: onnx.ModelProto
     batch: int
+
+    @property
+    def opset(self) -> int:
+        return next(each.version for each in self.model.opset_import if each.domain in ("", "ai.onnx"))
 
     def get(self, attribute: str, default: Any = None) -> Any:
         found = next(

@@ -8,8 +8,17 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.layers.pooling import max_pool
-from tffair.models.from_onnx import weighted
-from tffair.models.from_onnx.nodes import TO_KERAS, TO_ONNX, Node, Unsupported, is_constant
+from tffair.models.from_onnx import attention, weighted
+from tffair.models.from_onnx.nodes import (
+    TO_KERAS,
+    TO_ONNX,
+    Node,
+    Unsupported,
+    as_held,
+    as_in_onnx,
+    is_constant,
+    permuted,
+)
 from tffair.stack import keras
 
 
@@ -70,28 +79,21 @@ def _normalise(node: Node) -> Any:
     return node.apply(lambda x: tf.math.l2_normalize(x, axes))
 
 
-def _permuted(x: tf.Tensor, order: Any) -> tf.Tensor:
-    return x if list(order) == sorted(order) else tf.transpose(x, order)
-
-
 def _reshape(node: Node) -> Any:
     shape = node.on_zeros()[0].shape
     if not shape or shape[0] != node.batch:
         raise Unsupported("it moves or drops the batch")
-
-    def compute(x: tf.Tensor) -> tf.Tensor:
-        x = tf.reshape(_permuted(x, TO_ONNX) if x.shape.rank == 4 else x, [-1, *shape[1:]])
-        return _permuted(x, TO_KERAS) if len(shape) == 4 else x
-
-    return node.apply(compute)
+    return node.apply(lambda x: as_held(tf.reshape(as_in_onnx(x), [-1, *shape[1:]])))
 
 
 def _transpose(node: Node) -> Any:
     order = node.get("perm", [-1])
+    if order[1:2] == [0] and len(order) > 2:
+        return attention.stack(node, order)
     if order[0] != 0:
         raise Unsupported("it moves the batch")
     return node.apply(
-        lambda x: _permuted(x, [TO_ONNX[order[axis]] for axis in TO_KERAS] if len(order) == 4 else order)
+        lambda x: permuted(x, [TO_ONNX[order[axis]] for axis in TO_KERAS] if len(order) == 4 else order)
     )
 
 
@@ -212,6 +214,7 @@ _UNARY = {
     "Relu": tf.nn.relu,
     "Sigmoid": tf.sigmoid,
     "Tanh": tf.tanh,
+    "Exp": tf.exp,
     "Erf": tf.math.erf,
     "Sqrt": tf.sqrt,
     "Neg": tf.negative,
@@ -236,7 +239,11 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     **dict.fromkeys(["Slice", "Split", "Gather"], _pick),
     **dict.fromkeys(["Resize", "Upsample"], _resample),
     **dict.fromkeys(["MaxPool", "AveragePool"], _pool),
-    **dict.fromkeys(["Gemm", "MatMul"], weighted.dense),
+    "Gemm": weighted.dense,
+    "MatMul": attention.matmul,
+    "Softmax": attention.softmax,
+    "LayerNormalization": weighted.layer_norm,
+    "Gelu": lambda node: node.apply(lambda x: tf.nn.gelu(x, node.get("approximate") == "tanh")),
     "BatchNormalization": weighted.batch_norm,
     "PRelu": weighted.prelu,
     "LeakyRelu": lambda node: keras.layers.LeakyReLU(node.get("alpha", 0.01), name=node.name)(node.inputs[0]),

@@ -1,5 +1,6 @@
 """The operators with weights that train."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from tffair.layers.affine import Bias
 from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
 from tffair.models.backbones import Hooks
-from tffair.models.from_onnx.nodes import Node, Unsupported
+from tffair.models.from_onnx.nodes import Node, Unsupported, as_held, as_in_onnx
 from tffair.stack import keras
 
 
@@ -61,15 +62,42 @@ def convolution(node: Node, hooks: Hooks, block: int) -> Any:
     return _biased(_holding(x, kernel=kernel.transpose(2, 3, 1, 0)), node.constant(2), node)
 
 
+def _along_the_last_axis(node: Node, connect: Callable[[Any], Any]) -> Any:
+    """Layers work along the last axis as it is held, which for four axes is not ONNX's last."""
+    if len(node.shape()) != 4:
+        return connect(node.inputs[0])
+    return node.apply(as_held, connect(node.apply(as_in_onnx, suffix=".in")), suffix=".out")
+
+
 def dense(node: Node) -> Any:
-    x, kernel, bias = node.inputs[0], node.constant(1), node.constant(2)
-    if len(x.shape) == 4 or kernel.ndim != 2 or node.get("transA"):
+    kernel, bias = node.constant(1), node.constant(2)
+    if kernel.ndim != 2 or node.get("transA"):
         raise Unsupported("it is no product of rows with a matrix")
     kernel = (kernel.T if node.get("transB") else kernel) * node.get("alpha", 1)
-    x = _holding(keras.layers.Dense(kernel.shape[1], use_bias=False, name=node.name)(x), kernel=kernel)
-    return _biased(
-        x, None if bias is None else np.broadcast_to(bias.ravel(), x.shape[-1]) * node.get("beta", 1), node
-    )
+    units = kernel.shape[1]
+    if bias is not None:
+        bias = np.broadcast_to(bias.ravel(), units) * node.get("beta", 1)
+
+    def connect(x: Any) -> Any:
+        layer = keras.layers.Dense(units, use_bias=False, name=node.name)
+        return _biased(_holding(layer(x), kernel=kernel), bias, node)
+
+    return _along_the_last_axis(node, connect)
+
+
+def layer_norm(node: Node) -> Any:
+    shape = node.shape()
+    if node.get("axis", -1) % len(shape) != len(shape) - 1:
+        raise Unsupported("it works along more than the last axis")
+    epsilon = node.get("epsilon", 1e-5)
+    gamma, beta = (np.broadcast_to(np.ravel(node.constant(place, 0)), shape[-1]) for place in (1, 2))
+
+    def connect(x: Any) -> Any:
+        return _holding(
+            keras.layers.LayerNormalization(epsilon=epsilon, name=node.name)(x), gamma=gamma, beta=beta
+        )
+
+    return _along_the_last_axis(node, connect)
 
 
 def batch_norm(node: Node) -> Any:
