@@ -75,7 +75,7 @@ def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidat
     """The first candidate is the original. The best of each greater burden must earn its place in turn."""
     chosen = original = candidates[0]
     harmless = [each for each in candidates if not each.harmed(original).any()]
-    if max_ratio is None and -original.gain_over(_worst_of_the_best(harmless)) <= _MEASURABLE:
+    if max_ratio is None and -original.gain_over(_worst_of_the_best(harmless)) <= _BEYOND_NOISE:
         return original
     for burden in sorted({each.burden for each in harmless} - {original.burden}):
         rival = best_of([each for each in harmless if each.burden == burden])
