@@ -169,3 +169,19 @@ def test_a_stretch_evens_out_the_searches_of_an_uneven_gallery_and_keeps_the_fmr
     fpirs = pd.Series(hits @ gallery.chances).groupby(crowd.classes.codes).mean()
     assert fmrs.max() < 1.2 * fmrs.min()
     assert 0.008 < fpirs.max() < min(0.03, 2 * fpirs.min())
+
+
+def test_faces_that_are_never_compared_take_no_place_in_a_gallery(planted):
+    crowd = People(*planted(200, images=4))
+    count = len(crowd.people)
+    chances = 0.5 / np.bincount(crowd.people)[crowd.people]
+
+    def threshold(copies):
+        rows = np.tile(np.arange(count), copies)
+        classes = crowd.classes.take(rows)
+        plan = Plan(crowd.people[rows], classes, blocks_of_all_pairs(crowd.people))
+        comparisons = compare_rows(plan, crowd.vectors[rows], COSINE, 0.01)
+        gallery = Gallery(0.1, np.pad(chances, (0, len(rows) - count)))
+        return for_searches(comparisons, [Held.each_of(classes)], gallery, 0.8).threshold
+
+    assert threshold(3) == threshold(1)

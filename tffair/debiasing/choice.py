@@ -72,16 +72,24 @@ def best_of(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
-    """The first candidate is the original. The best of each greater burden must earn its place in turn."""
-    chosen = original = candidates[0]
-    harmless = [each for each in candidates if not each.harmed(original).any()]
-    if max_ratio is None and -original.gain_over(_worst_of_the_best(harmless)) <= _BEYOND_NOISE:
-        return original
-    for burden in sorted({each.burden for each in harmless} - {original.burden}):
+    """The first candidate is the original, which stays unless the worst class gains beyond the noise."""
+    original = candidates[0]
+    gain = -original.gain_over(_worst_of_the_best(_harmless(candidates)))
+    return original if max_ratio is None and gain <= _BEYOND_NOISE else least_burden(candidates, max_ratio)
+
+
+def least_burden(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
+    """From the original on, the best of each greater burden must earn its place in turn."""
+    chosen, harmless = candidates[0], _harmless(candidates)
+    for burden in sorted({each.burden for each in harmless} - {chosen.burden}):
         rival = best_of([each for each in harmless if each.burden == burden])
         if earns_its_place(rival, chosen, max_ratio):
             chosen = rival
     return chosen
+
+
+def _harmless(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return [each for each in candidates if not each.harmed(candidates[0]).any()]
 
 
 def _worst_of_the_best(candidates: Sequence[Candidate]) -> np.ndarray:

@@ -11,7 +11,7 @@ from tffair.audit.safe_thresholds import as_served
 from tffair.audit.sections import CandidateFigures, Threshold
 from tffair.console import say
 from tffair.debiasing.candidates import CrossValidation, of_stage
-from tffair.debiasing.choice import Candidate, choose, earns_its_place
+from tffair.debiasing.choice import Candidate, choose, earns_its_place, least_burden
 from tffair.debiasing.class_rates import at_equal_security, noise
 from tffair.debiasing.comparisons import Comparisons
 from tffair.debiasing.cores import side_by_side
@@ -63,12 +63,11 @@ def fit_remedy(sample: Sample, chances: np.ndarray, settings: DebiasSettings) ->
     chosen = choose(candidates, settings.max_ratio)
 
     say("Setting the thresholds.")
-    held_out = HeldOut(sample, chosen.chain, max(settings.fmr), settings.seed)
-    chances = np.pad(chances, (0, len(held_out.holding.classes.codes) - len(chances)))
-    galleries = [Gallery(fpir, chances) for fpir in settings.fpir]
-    finish, shift = _finish(
-        held_out, chosen, of_stage(allowed, "shift"), next(iter(galleries), None), settings
-    )
+    held_out, finish, shift = _settle(sample, chosen, allowed, chances, settings)
+    if shift is not None and not chosen.parts:
+        # The encoder's scores will not stay as they are, so the other parts now cost no further margin.
+        chosen = least_burden(candidates, settings.max_ratio)
+        held_out, finish, shift = _settle(sample, chosen, allowed, chances, settings)
 
     divisions = held_out.holding.divisions
     comparisons = {count: held_out.of_setters(finish, count) for count in held_out.counts}
@@ -80,7 +79,7 @@ def fit_remedy(sample: Sample, chances: np.ndarray, settings: DebiasSettings) ->
     curves = dict(zip(held_out.counts, side_by_side(curve, held_out.counts), strict=True))
     facts = Threshold(confidence=confidence, threshold_from=HELD_OUT_PAIRS)
     thresholds = [as_served(rare[1].safe(each), DOT, {"target_fmr": each, **facts}) for each in settings.fmr]
-    for gallery in galleries:
+    for gallery in _galleries(held_out, chances, settings):
         safe = for_searches(comparisons[1], divisions, gallery, confidence)
         thresholds.append(as_served(safe, DOT, {"target_fpir": gallery.fpir, **facts}))
 
@@ -96,6 +95,20 @@ def fit_remedy(sample: Sample, chances: np.ndarray, settings: DebiasSettings) ->
         validation.repeats,
         [name for name in sample.holding.classes.names if name not in judged],
     )
+
+
+def _galleries(held_out: HeldOut, chances: np.ndarray, settings: DebiasSettings) -> list[Gallery]:
+    """The sets of several photographs stand for no entries."""
+    chances = np.pad(chances, (0, len(held_out.holding.classes.codes) - len(chances)))
+    return [Gallery(fpir, chances) for fpir in settings.fpir]
+
+
+def _settle(
+    sample: Sample, chosen: Candidate, allowed: set[str], chances: np.ndarray, settings: DebiasSettings
+) -> tuple[HeldOut, Finish, str | None]:
+    held_out = HeldOut(sample, chosen.chain, max(settings.fmr), settings.seed)
+    gallery = next(iter(_galleries(held_out, chances, settings)), None)
+    return held_out, *_finish(held_out, chosen, of_stage(allowed, "shift"), gallery, settings)
 
 
 def _finish(

@@ -113,7 +113,8 @@ def for_searches(
     found = []
     for _ in range(_GALLERIES):
         is_enrolled = rng.random(len(of_people)) < of_people / shortage
-        is_entry = is_enrolled[plan.people] & (ranks_within(plan.people, rng) == 0)
+        is_entry = np.full(len(plan.people), False)
+        is_entry[rows] = is_enrolled[plan.people[rows]] & (ranks_within(plan.people[rows], rng) == 0)
         best = np.full(len(plan.people), comparisons.floor)
         np.maximum.at(best, probes[is_entry[entries]], scores[is_entry[entries]])
         found.append(
