@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, real_set
 from launch import cli
 
-_TRIALS = {"FG-NET": 50, "LFW": 25, "BFW": 25}
+_TRIALS = {"FG-NET": 50, "LFW": 10, "BFW": 15}
 _MOST_PEOPLE = {"FG-NET": 82, "LFW": 1500, "BFW": 300}
 
 

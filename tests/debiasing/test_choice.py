@@ -116,7 +116,12 @@ def point(a, b, sure, pairs=10_000):
             "people": 50,
             "impostor_pairs": pairs,
             **{
-                key: {"difference": gap, "beyond_noise": sure, "share": 0.5, "ratio_bounds": [1, 9]}
+                key: {
+                    "difference": gap,
+                    "beyond_noise_of_a_verdict": sure,
+                    "share": 0.5,
+                    "ratio_bounds": [1, 9],
+                }
                 for key in ("fmr_gap", "fnmr_gap")
             },
         }
