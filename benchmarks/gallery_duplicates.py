@@ -77,14 +77,15 @@ def gallery_duplicates(data: str) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 with contextlib.redirect_stdout(io.StringIO()):
                     flags: dict[str, Any] = {"remedies": "cohort", "max_ratio": 99, "post_hoc": False}
-                    tffair.debias(
+                    report = tffair.debias(
                         embeddings=fitting.embeddings,
                         data=fitting.table,
                         metric=fitting.metric,
                         out=folder,
                         **flags,
                     )
-                print(f"With the remedy cohort\n{_summary(faces, Path(folder), size)}", flush=True)
+                if report["debias"]["parts"]:
+                    print(f"With the remedy cohort\n{_summary(faces, Path(folder), size)}", flush=True)
 
 
 if __name__ == "__main__":
