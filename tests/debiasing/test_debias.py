@@ -271,7 +271,7 @@ def test_a_known_shift_must_be_told_the_groups(planted, run):
 
 @pytest.mark.parametrize("groups", [[""], ["a"], ["a"] * 19 + ["b"]])
 def test_without_two_groups_to_judge_it_only_lowers_the_fnmr(planted, tmp_path, groups):
-    table, vectors = planted(people=80)
+    table, vectors = planted(people=160)
     table["group"] = np.resize(np.repeat(groups, 8), len(table))
     report = tffair.debias(
         embeddings=vectors, data=table, fmr=0.01, remedies="nuisance,local_shift", out=tmp_path / "run"

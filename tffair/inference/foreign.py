@@ -105,7 +105,7 @@ class ForeignEncoder(Encoder):
             parts = [self.graph.run(filled[start : start + size]) for start in range(0, len(filled), size)]
             # A last Squeeze drops a batch of one.
             outputs = np.concatenate(
-                [np.atleast_2d(each) if size == 1 and each.size > 1 else each for each in parts]
+                [np.atleast_2d(each) if size == 1 and np.size(each) > 1 else each for each in parts]
             )
         except Exception as error:  # It is someone else's code.
             raise InputError(
