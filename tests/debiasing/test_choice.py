@@ -41,6 +41,8 @@ def candidate(parts, fnmrs, fmrs=(1, 1), unshifted_fmrs=(1, 0.3)):
         ([("cohort", (0.3, 0.25)), ("whiten", (0.36, 0.2))], None, "whiten"),
         # The encoder stays unless the worst group gains, or even FMRs were asked for.
         ([("cohort", (0.397, 0.1))], None, ""),
+        ([("cohort", (0.387, 0.19))], None, ""),
+        ([("cohort", (0.387, 0.05))], None, "cohort"),
         ([("inferred_shift", (0.4, 0.19))], None, ""),
         ([("inferred_shift", (0.4, 0.19))], 1.25, "inferred_shift"),
         ([("inferred_shift", (0.405, 0.2))], 1.25, ""),

@@ -269,10 +269,10 @@ def test_a_known_shift_must_be_told_the_groups(planted, run):
     assert (matcher.embed(vectors, "B")["probe"] == matcher.embed(vectors, "b")["probe"]).all()
 
 
-@pytest.mark.parametrize("groups", [[""], ["a"], ["a"] * 19 + ["b"]])
+@pytest.mark.parametrize("groups", [[""], ["a"], ["a"] * 39 + ["b"]])
 def test_without_two_groups_to_judge_it_only_lowers_the_fnmr(planted, tmp_path, groups):
     table, vectors = planted(people=160)
-    table["group"] = np.resize(np.repeat(groups, 8), len(table))
+    table["group"] = np.resize(np.repeat(groups, 4), len(table))
     report = tffair.debias(
         embeddings=vectors, data=table, fmr=0.01, remedies="nuisance,local_shift", out=tmp_path / "run"
     )

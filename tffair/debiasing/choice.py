@@ -16,6 +16,8 @@ _MEASURABLE = 1.0
 _BEYOND_NOISE = 1.645
 _SURE_GAP = 2.0
 
+_LARGE_GAIN = 0.05  # In FNMR.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Candidate:
@@ -72,10 +74,16 @@ def best_of(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
-    """The first candidate is the original, which stays unless the worst class gains beyond the noise."""
-    original = candidates[0]
+    """The first candidate is the original. It stays unless the worst class gains beyond the noise.
+
+    Less is asked where the classes surely gain much on average, since with few people the worst is unsure.
+    """
+    original, chosen = candidates[0], least_burden(candidates, max_ratio)
     gain = -original.gain_over(_worst_of_the_best(_harmless(candidates)))
-    return original if max_ratio is None and gain <= _BEYOND_NOISE else least_burden(candidates, max_ratio)
+    gains_on_average = original.rates.mean - chosen.rates.mean
+    is_large = gains_on_average[0] - _BEYOND_NOISE * noise(gains_on_average) > _LARGE_GAIN
+    needed = _MEASURABLE if is_large else _BEYOND_NOISE
+    return chosen if max_ratio is not None or gain > needed else original
 
 
 def least_burden(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
