@@ -29,7 +29,7 @@ ENCODERS = {
     "dlib by cosine": ("dlib", "cosine"),
     "pixels": (None, "cosine"),
 }
-_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "dlib": ("dlib112.onnx", {}),
     "MobileFaceNet": (
         "mobilefacenet.onnx",
@@ -86,7 +86,7 @@ def real_set(folder: str, name: str, encoder: str) -> RealSet:
 def with_mirror_images(folder: str, name: str, encoder: str) -> RealSet:
     """As `--mirror=sum` embeds the images. That takes minutes."""
     faces = real_set(folder, name, encoder)
-    file, feeding = _MODELS[encoder]
+    file, feeding = MODELS[encoder]
     model = tffair.load(Path(folder, "encoders", file), metric=faces.metric, mirror="sum", **feeding).model
     reader = model.reader(FaceSettings.from_flags({"align": False, "guards": False}))
     return dataclasses.replace(faces, embeddings=model.encode(faces.index.files(), reader).rows)

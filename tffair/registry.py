@@ -12,6 +12,7 @@ from tffair.methods.adaface import AdaFace
 from tffair.methods.base import Method
 from tffair.methods.cifp import Cifp
 from tffair.methods.dal.method import Dal
+from tffair.methods.distil import Distil
 from tffair.methods.gac.method import Gac
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.methods.rlrbn.mrbn import MRbn
@@ -32,11 +33,12 @@ METHODS: dict[str, type[Method]] = {
     "mrbn": MRbn,
     "rlrbn": RlRbn,
     "dal": Dal,
+    "distil": Distil,
 }
 DEFAULT_HEAD = "cosface"
 
 # The first release left these names free, so a plug-in may take them over.
-_YIELDED = ("adaface", "cifp", "mobilefacenet")
+_YIELDED = ("adaface", "cifp", "distil", "mobilefacenet")
 _BUILT_IN = tuple(name for name in METHODS if name not in _YIELDED)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from scipy import ndimage, optimize
 
 from tffair import InputError
 from tffair.images.decoding import require_readable
@@ -57,7 +58,9 @@ def batch(rng):
 
 @pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(AugmentSettings)])
 def test_each_augmentation_acts_and_follows_the_seed(batch, name):
-    settings = dataclasses.replace(NONE, **{name: getattr(AugmentSettings(rotation=5), name)})
+    settings = dataclasses.replace(
+        NONE, **{name: getattr(AugmentSettings(rotation=5, blur=0.5, cover=0.5), name)}
+    )
     np.testing.assert_array_equal(augment(batch, SEED, NONE), batch)
     np.testing.assert_array_equal(augment(batch, SEED, settings), augment(batch, SEED, settings))
     assert np.abs(augment(batch, SEED, settings) - augment(batch, SEED + 1, settings)).max() > 0.1
@@ -70,6 +73,32 @@ def test_flips_mirror_some_images_and_turns_keep_the_centre(batch):
     assert 20 < mirrored.sum() < 44
     turned = augment(batch, SEED, dataclasses.replace(NONE, rotation=40, zoom=0.3))
     np.testing.assert_allclose(turned[:, 10, 10], batch[:, 10, 10], atol=1e-4)
+
+
+def test_a_blur_is_scipys_gaussian_of_a_width_within_the_limits(rng):
+    images = rng.uniform(-1, 1, size=(8, 100, 100, 3)).astype("f")
+    found = augment(tf.constant(images), SEED, dataclasses.replace(NONE, blur=0.999)).numpy()
+    inner = np.s_[15:-15, 15:-15]
+    for before, after in zip(images, found, strict=True):
+
+        def error(sigma, before=before, after=after):
+            return np.abs(ndimage.gaussian_filter(before, (sigma, sigma, 0)) - after)[inner].max()
+
+        assert optimize.minimize_scalar(error, bounds=(0.7, 2.5), method="bounded").fun < 1e-3
+
+
+def test_a_cover_is_one_plain_rectangle_and_a_share_of_a_batch_changes_as_in_the_whole(batch):
+    settings = dataclasses.replace(NONE, cover=0.5)
+    found = augment(batch, SEED, settings).numpy()
+    patches = (found != batch.numpy()).any(axis=3)
+    covered = patches.any(axis=(1, 2))
+    assert 20 < covered.sum() < 44
+    for image, patch in zip(found[covered], patches[covered], strict=True):
+        height, width = patch.any(axis=1).sum(), patch.any(axis=0).sum()
+        assert patch.sum() == height * width
+        assert 3 <= min(height, width) <= max(height, width) <= 10
+        assert np.ptp(image[patch]) == 0
+    np.testing.assert_array_equal(augment(batch[40:], SEED, settings, first=40), found[40:])
 
 
 def test_training_batches_keep_images_and_labels_together_in_the_plans_order(make_images, rng):

@@ -7,6 +7,7 @@ import tensorflow as tf
 from tffair.layers.heads import CosFaceHead
 from tffair.methods.adaface import AdaFaceHead
 from tffair.methods.cifp import cifp_logits
+from tffair.methods.distil import drift
 from tffair.methods.pairs import likeness, pair_loss
 
 
@@ -76,3 +77,11 @@ def test_three_devices_take_the_steps_of_one(flags, trained):
     assert not np.allclose(one["encoder/fc/kernel"], before["encoder/fc/kernel"], atol=1e-4)
     for name in [name for name in one if name.startswith("head")] + ["encoder/fc/kernel"]:
         np.testing.assert_allclose(three[name], one[name], atol=5e-5, rtol=1e-4)
+
+
+def test_drift_is_one_less_the_cosine_and_at_the_standard_radius_a_distance_gives_the_same(rng):
+    rows = rng.normal(size=(2, 5, 16)).astype("f")
+    units = rows / np.linalg.norm(rows, axis=2, keepdims=True)
+    expected = 1 - np.sum(units[0] * units[1], axis=1)
+    np.testing.assert_allclose(drift(*rows, is_distance=False), expected, atol=1e-6)
+    np.testing.assert_allclose(drift(*(4 * units), is_distance=True), expected, atol=1e-6)

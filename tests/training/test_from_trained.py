@@ -47,7 +47,7 @@ def on_onnx(inputs, tiny):
 @pytest.fixture(scope="session")
 def kinds(on_embeddings, on_onnx):
     return {
-        "embeddings": {**on_embeddings, "method": "dal"},
+        "embeddings": {**on_embeddings, "method": "dal,distil", "distil_weight": 0.1},
         "onnx": {**on_onnx, "method": "gac", "freeze_stages": 1},
     }
 
@@ -151,8 +151,9 @@ def test_a_frozen_encoder_trains_as_its_saved_embeddings_do(
     assert np.abs(frozen[name] - saved[name]).mean() < 1e-5
 
 
-def test_a_run_that_only_does_harm_keeps_its_start(on_embeddings, tmp_path):
-    report = tffair.train(**{**on_embeddings, "epochs": 1}, learning_rate=3, out=tmp_path)
+@pytest.mark.parametrize("method", ["cosface", "dal"])
+def test_a_run_that_only_does_harm_keeps_its_start(method, on_embeddings, tmp_path):
+    report = tffair.train(**{**on_embeddings, "epochs": 1}, method=method, learning_rate=3, out=tmp_path)
     assert report["tuning"]["kept_epoch"] == 0
     assert rates(report) == pytest.approx(rates(report["before"]), abs=1e-4)
 
@@ -176,6 +177,8 @@ def test_rlrbn_raises_the_margin_of_the_group_that_looks_alike(on_embeddings, tr
         ({"init": "m.onnx", "embeddings": "e.npz", "data": "labels.csv"}, "not both"),
         ({"embeddings": "e.npz", "data": "labels.csv", "mirror": "sum"}, "no mirror images"),
         ({"embeddings": "e.npz", "data": "labels.csv", "freeze_stages": 1}, "no stages"),
+        ({"method": "distil"}, "distil needs a trained encoder"),
+        ({"method": "dal", "dal_start": "linear"}, "linear needs a trained encoder"),
         ({"init": "gone.onnx"}, "does not exist"),
     ],
 )
@@ -186,6 +189,27 @@ def test_a_start_that_cannot_work_is_refused_before_anything_is_written(
     with pytest.raises(tffair.InputError, match=message):
         tffair.train(**{**tiny, **flags}, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_distilling_starts_without_drift_and_holds_the_encoder_near_its_start(prepared, inputs):
+    def drifts(weight):
+        flags = {
+            "method": "distil",
+            "distil_weight": weight,
+            "steps_per_epoch": 25,
+            "preset": "adapt",
+            "metric": "euclidean",
+        }
+        job, trainer = prepared(
+            embeddings=str(inputs / "e.npz"), data=str(inputs / "labels.csv"), mirror="none", **flags
+        )
+        loop.start(trainer, job)
+        step, batches = trainer.make_train_function(), iter(loop.batches_from(job, trainer))
+        return [float(step(batches)["drift"]) for _ in range(25)]
+
+    free, held = drifts(0), drifts(1000)
+    assert free[0] == held[0] == pytest.approx(0, abs=1e-9)
+    assert held[-1] < free[-1] / 3
 
 
 def test_adams_first_step_is_scaled_by_a_tensors_size_or_by_gacs_rate(prepared, inputs):

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework import func_graph, kernels
 
+from tests.models.onnx_graphs import Graph, iresnet
 from tffair import registry
 from tffair.exporting.folding import fold
 from tffair.exporting.saved_model_format.encoder_graph import _signatures
@@ -103,7 +104,7 @@ RUNS = [
         "devices": 2,
     },
     {"method": "adaface", "devices": 2},
-    {"method": "cifp", "devices": 2},
+    {"method": "cifp,distil", "devices": 2, "init": "m.onnx", "mirror": "none"},
     {"method": "triplet", "devices": 2},
     {"method": "softmax", "backbone": "mobilefacenet"},
 ]
@@ -116,7 +117,9 @@ def test_the_runs_below_have_every_method():
 
 
 @pytest.mark.parametrize("flags", RUNS, ids=lambda flags: flags["method"])
-def test_training_can_run_on_a_gpu(faults, prepared, flags):
+def test_training_can_run_on_a_gpu(faults, prepared, flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    iresnet(Graph()).save(tmp_path / "m.onnx")
     assert of_training(faults, *prepared(**flags)) == set()
 
 

@@ -51,6 +51,7 @@ class Setup:
         length: The epochs, and the steps in each.
         spare: The images of the train split's people who have too few to be trained on.
         fmr: The report's first target.
+        starts_trained: Whether the run starts from a trained encoder, or from its embeddings.
         head: The run's identity loss, which is prepared and built before the other methods.
     """
 
@@ -65,6 +66,7 @@ class Setup:
     head: "Method"
     spare: Index | None = None
     fmr: float = 0.001
+    starts_trained: bool = False
 
 
 class RolloutTrainer(Protocol):
@@ -176,6 +178,9 @@ class Method:
 
     def start(self, encoder: Encoder) -> None:
         """Sets weights of the encoder before its first step."""
+
+    def start_from(self, encoder: Encoder, extract: Extract, train: Index) -> None:
+        """The same, once a trained encoder can be measured. `--start_decay` pulls to these weights."""
 
     def rates(self, encoder: Encoder) -> list[tuple[tf.Variable, float]]:
         """The encoder's weights for which Adam takes a multiple of its usual step."""

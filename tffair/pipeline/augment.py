@@ -7,6 +7,10 @@ import tensorflow as tf
 
 from tffair.settings import Settings, setting
 
+# These are shares of the side.
+_BLURS = (0.007, 0.025)
+_PATCHES = (0.15, 0.45)
+
 
 @dataclasses.dataclass(frozen=True)
 class AugmentSettings(Settings):
@@ -18,6 +22,8 @@ class AugmentSettings(Settings):
     rotation: float = setting(0.0, "Largest rotation in degrees.", at_least=0, below=90)
     colour: float = setting(0.4, "Strength of brightness, contrast and colour jitter.", at_least=0, below=1)
     grey: float = setting(0.1, "Share of images turned grey.", at_least=0, below=1)
+    blur: float = setting(0.0, "Share of images that are blurred.", at_least=0, below=1)
+    cover: float = setting(0.0, "Share of images in which a patch is covered.", at_least=0, below=1)
 
 
 def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first: int = 0) -> tf.Tensor:
@@ -30,6 +36,11 @@ def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first
         images = _by_row(draws[:, 0] > 0, tf.reverse(images, [2]), images)
     if settings.shift or settings.zoom or settings.rotation:
         images = _warp(images, _similarities(draws[:, 1:5], images.shape[1], images.shape[2], settings))
+    if settings.blur or settings.cover:
+        # These have a stream of their own, so the other changes are the same with them and without.
+        more = tf.random.stateless_uniform([first + tf.shape(images)[0], 8], seed + 1)[first:]
+        images = _by_row(more[:, 0] < settings.blur, _blurred(images, more[:, 1]), images)
+        images = _by_row(more[:, 2] < settings.cover, _covered(images, more[:, 3:]), images)
     if settings.colour:
         amounts = settings.colour * draws[:, None, None, 5:11]
         brightness, contrast, saturation, tint = tf.split(amounts, [1, 1, 1, 3], axis=-1)
@@ -55,6 +66,32 @@ def _warp(images: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
         interpolation="BILINEAR",
         fill_mode="NEAREST",
     )
+
+
+def _blurred(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
+    """By a Gaussian, whose width the `draws` [B] in [0, 1] choose on a logarithmic scale."""
+    widths = _BLURS[0] * (_BLURS[1] / _BLURS[0]) ** draws[:, None, None]
+
+    def smoothing(side: int) -> tf.Tensor:
+        places = tf.range(side, dtype=tf.float32) / side
+        return tf.nn.softmax(-tf.square((places[:, None] - places) / widths) / 2)
+
+    images = tf.einsum("byv,bvxc->byxc", smoothing(images.shape[1]), images)
+    return tf.einsum("bxu,byuc->byxc", smoothing(images.shape[2]), images)
+
+
+def _covered(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
+    """The `draws` [B, 5] in [0, 1] choose a patch's height and top, its width and left, and its grey."""
+
+    def inside(side: int, length: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
+        length = _PATCHES[0] + (_PATCHES[1] - _PATCHES[0]) * length
+        past = tf.range(side, dtype=tf.float32) / side - (start * (1 - length))[:, None]
+        return (past >= 0) & (past < length[:, None])
+
+    rows = inside(images.shape[1], draws[:, 0], draws[:, 1])
+    columns = inside(images.shape[2], draws[:, 2], draws[:, 3])
+    patches = rows[:, :, None, None] & columns[:, None, :, None]
+    return tf.where(patches, 2 * draws[:, 4, None, None, None] - 1, images)
 
 
 def _grey(images: tf.Tensor) -> tf.Tensor:

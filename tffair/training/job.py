@@ -142,6 +142,7 @@ def prepare_job(recipe: Recipe) -> Job:
         head=methods[0],
         spare=spare,
         fmr=recipe.audit.first_target,
+        starts_trained=start is not None or saved is not None,
     )
     notes += choosing_notes(recipe, index.split("val"))
     for method in methods:

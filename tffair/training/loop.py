@@ -23,7 +23,7 @@ from tffair.training.optimisation import make_optimiser
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
-from tffair.training.validation import validation
+from tffair.training.validation import Validation, validation
 
 _STANDARDISING_IMAGES = 256
 
@@ -53,7 +53,9 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
     epochs, steps = recipe.length
     batch_size = recipe.sampler.batch_size
     trainer = build_trainer(recipe, job.methods, strategy, xla)
-    start(trainer, job, resumes=bool(done))
+    extract = job.inputs.extractor(trainer.encoder)
+    validators = validation(recipe, job.index.split("val"), extract, run) if epochs else []
+    start(trainer, job, resumes=bool(done), validators=validators)
     if not epochs:
         checkpoints.save(trainer, run.checkpoints, 0)
         return
@@ -62,13 +64,13 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
         checkpoints.restore(trainer, run.checkpoints)
         trainer.step = done * steps
 
-    batches, extract = batches_from(job, trainer), job.inputs.extractor(trainer.encoder)
+    batches = batches_from(job, trainer)
     with contextlib.closing(callbacks.ProgressBar(batch_size)) as bar:
         around = [
             callbacks.StopOnDivergence(run),
             *(callback for method in job.methods for callback in method.callbacks(extract)),
             callbacks.FollowChief(),
-            *validation(recipe, job.index.split("val"), extract, run),
+            *validators,
             bar,
             callbacks.Record(run, done, batch_size),
         ]
@@ -114,7 +116,7 @@ def _plan(
         yield batch
 
 
-def start(trainer: Trainer, job: Job, resumes: bool = False) -> None:
+def start(trainer: Trainer, job: Job, resumes: bool = False, validators: Sequence[Validation] = ()) -> None:
     """Copies the weights that the `--init` encoder also has, and then lets the methods set theirs."""
     encoder = trainer.encoder
     if job.init is not None:
@@ -127,13 +129,17 @@ def start(trainer: Trainer, job: Job, resumes: bool = False) -> None:
     )
     for method in job.methods:
         method.start(encoder)
+    extract, standardiser = job.inputs.extractor(encoder), encoder.standardiser
+    if job.starts_trained and standardiser is not None and standardiser.radius.numpy() == 1:
+        standardiser.fit(extract(sample_rows(job.train, _STANDARDISING_IMAGES))["embedding"])
+    for validator in () if resumes else validators:
+        validator.record_start(trainer)
+    adopters = job.methods if job.starts_trained and job.recipe.length[0] else ()
+    for method in adopters:
+        method.start_from(encoder, extract, job.train)
     trainer.mark_start(trained, [each for method in job.methods for each in method.rates(encoder)])
-    if job.starts_trained and not resumes:
-        extract, standardiser = job.inputs.extractor(encoder), encoder.standardiser
-        if standardiser is not None and standardiser.radius.numpy() == 1:
-            standardiser.fit(extract(sample_rows(job.train, _STANDARDISING_IMAGES))["embedding"])
-        for method in job.methods if job.recipe.length[0] else ():
-            method.adopt(extract, job.train)
+    for method in () if resumes else adopters:
+        method.adopt(extract, job.train)
 
 
 def with_frozen_features(job: Job, run: RunFolder) -> Job:

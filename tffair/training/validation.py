@@ -53,21 +53,22 @@ def choosing_notes(recipe: Recipe, people: Index) -> list[str]:
     ] * (recipe.run.split == "val")
 
 
-def validation(
-    recipe: Recipe, people: Index, extract: Extract, run: RunFolder
-) -> list[keras.callbacks.Callback]:
+def validation(recipe: Recipe, people: Index, extract: Extract, run: RunFolder) -> list["Validation"]:
     if recipe.optimiser.keep == "best" and _can_choose(chosen := _for_choosing(people)):
         return [_KeepBest(recipe, chosen, extract, run)]
     people = sample_rows(people, _MOST_IMAGES)
-    return [_Validation(recipe, people, extract)] if 2 <= len(people.names("identity")) < len(people) else []
+    return [Validation(recipe, people, extract)] if 2 <= len(people.names("identity")) < len(people) else []
 
 
-class _Validation(keras.callbacks.Callback):
+class Validation(keras.callbacks.Callback):
     """Logs the rank-1 at five epochs, the last among them."""
 
     def __init__(self, recipe: Recipe, people: Index, extract: Extract) -> None:
         super().__init__()
         self._recipe, self._people, self._extract = recipe, people, extract
+
+    def record_start(self, trainer: keras.Model) -> None:
+        """It is called once in a run, before any method has changed what a trained encoder gives."""
 
     def pairs(self, by_people: bool) -> AllPairs:
         metric = self._recipe.encoder.metric
@@ -80,7 +81,7 @@ class _Validation(keras.callbacks.Callback):
             logs["val_rank1"] = leave_one_out(pairs, pairs.survey().rivals)["rank1"]
 
 
-class _KeepBest(_Validation):
+class _KeepBest(Validation):
     """Keeps the latest epoch whose FNMR is neither above the start's nor above the lowest, beyond the noise.
 
     The slack lets a run make the groups more even at no measurable cost. It is wider for the lowest, which
@@ -91,11 +92,11 @@ class _KeepBest(_Validation):
         super().__init__(recipe, people, extract)
         self._folder, self._record = run.best, run.best / "fnmrs.json"
 
-    def on_train_begin(self, logs: dict[str, float]) -> None:
-        if not self.model.step:
-            fnmrs = self._fnmrs({}).tolist()
-            storage.write_json(self._record, formats.RUN, dict.fromkeys(_STANDARD_ERRORS, fnmrs))
-            self._keep(0)
+    def record_start(self, trainer: keras.Model) -> None:
+        self.set_model(trainer)
+        fnmrs = self._fnmrs({}).tolist()
+        storage.write_json(self._record, formats.RUN, dict.fromkeys(_STANDARD_ERRORS, fnmrs))
+        self._keep(0)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         fnmrs, record = self._fnmrs(logs), storage.read_json(self._record, formats.RUN)

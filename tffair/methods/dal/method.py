@@ -19,12 +19,13 @@ import tensorflow as tf
 
 from tffair.data.index import Index
 from tffair.data.splits import sample_rows
+from tffair.errors import InputError
 from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
 from tffair.layers.replicas import global_mean
 from tffair.methods.base import Adversary, Extract, Logs, Method, Sections, Setup
-from tffair.methods.dal import diagnostics
+from tffair.methods.dal import diagnostics, linear_start
 from tffair.methods.dal.nuisance import Nuisance
-from tffair.models.encoder import Features
+from tffair.models.encoder import Encoder, Features
 from tffair.notes import Note
 from tffair.pipeline.batches import Batch
 from tffair.settings import Settings, setting
@@ -46,8 +47,8 @@ class DalSettings(Settings):
     nuisance: str = setting("age", "The manifest's column to take out of the embedding.")
     start: str = setting(
         "paper",
-        "The nuisance part starts small and random, or as no change at all.",
-        choices=("paper", "neutral"),
+        "The nuisance part starts small and random, as no change at all, or as a linear projection.",
+        choices=("paper", "neutral", "linear"),
     )
     nuisance_weight: float = setting(0.5, "Weight of the nuisance loss (lambda 1).", at_least=0)
     correlation_weight: float = setting(2.0, "Weight of the correlation (lambda 2).", at_least=0)
@@ -66,7 +67,7 @@ class Dal(Method):
     INHERITED = ("dal_start",)
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "tune": {"dal_start": "neutral"},
-        "adapt": {"dal_start": "neutral", "start_decay": 1, "max_images": 0},
+        "adapt": {"dal_start": "linear", "start_decay": 1, "max_images": 0},
         "paper": {
             "backbone": "dal64",
             "dropout": 0,
@@ -94,12 +95,14 @@ class Dal(Method):
         self._penalty = tf.abs if settings.penalty == "abs" else tf.square
 
     def refiners(self) -> list[keras.layers.Layer]:
-        neutral = self.settings.start == "neutral"
+        neutral = self.settings.start != "paper"
         return (
             [ResidualFactorisation(neutral=neutral, dtype="float32", name=_PART)] if self._factorises else []
         )
 
     def prepare(self, setup: Setup) -> list[str]:
+        if self.settings.start == "linear" and not setup.starts_trained:
+            raise InputError("--dal_start=linear needs a trained encoder. Give --init or --embeddings.")
         train = setup.train
         self._nuisance = Nuisance.fit(train, self.settings.nuisance.strip().lower())
         self.labels = {"nuisance": self._nuisance.codes(train)}
@@ -129,6 +132,16 @@ class Dal(Method):
                 steps=self.settings.maximise_steps,
                 period=self.settings.minimise_steps,
             )
+
+    def start_from(self, encoder: Encoder, extract: Extract, train: Index) -> None:
+        """A factorisation that `--init` has trained stays."""
+        if self.settings.start != "linear" or not self._factorises:
+            return
+        layer = next(each for each in encoder.refiners if each.name == _PART)
+        if not layer.kernel2.numpy().any():
+            sample = sample_rows(train, _DIAGNOSTIC_IMAGES)
+            vectors = encoder.settings.metric.prepare(extract(sample)["embedding"])
+            linear_start.project_out(layer, linear_start.nuisance_axes(vectors, sample, self._nuisance))
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         if not self._factorises:
