@@ -99,8 +99,9 @@ def _judged(sets: dict[str, RealSet], chooser: RealSet) -> dict[str, Any]:
 
 
 def _rows(encoder: str, out: Path) -> Iterator[dict[str, Any]]:
-    (file, feeding), (prefix, metric) = MODELS[encoder], ENCODERS[encoder]
-    sweep = tffair.sweep(spec=_SPEC, out=out / prefix, init=f"encoders/{file}", metric=metric, **feeding)
+    file, feeding = MODELS[encoder]
+    flags = {"init": f"encoders/{file}", "metric": ENCODERS[encoder][1], **feeding}
+    sweep = tffair.sweep(spec=_SPEC, out=out / encoder.lower(), **flags)
     sets = {name: real_set(".", name, encoder) for name in ("BFW", "LFW", "FG-NET")}
     chooser = real_set(".", "BFW", next(other for other in MODELS if other != encoder))
     yield {"encoder": encoder, "setting": "original", **_judged(sets, chooser)}
