@@ -91,7 +91,7 @@ def test_a_module_in_the_working_folder_is_found(no_plugins, tmp_path, monkeypat
     (tmp_path / "my_plugin.py").write_text(MODULE + "register()")
     monkeypatch.chdir(tmp_path)
     assert train.main(["--plugins=my_plugin", "--help"]) == 0
-    assert "dal, mine" in " ".join(capsys.readouterr().out.split())
+    assert "distil, mine" in " ".join(capsys.readouterr().out.split())
 
 
 def test_entry_points_are_found_and_a_broken_one_stops_nothing(no_plugins, tmp_path, capsys):

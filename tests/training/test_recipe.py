@@ -42,7 +42,7 @@ def test_the_small_preset_fits_its_length_to_the_data():
     ("flags", "message"),
     [
         ({"method": "cosface,arcface"}, "cosface and arcface, but a run has one identity loss"),
-        ({"method": "dall"}, "--method must be one of softmax, .*dal, not 'dall'"),
+        ({"method": "dall"}, "--method must be one of softmax, .*distil, not 'dall'"),
         ({"epochs": -1}, "--epochs must be at least 0"),
         ({"epochs": 1.5}, "--epochs must be a whole number"),
         ({"dropout": 1}, "--dropout must be below 1"),

@@ -11,7 +11,8 @@ from tffair.matching.metrics import unit_rows
 
 
 def _degrees(cosines: np.ndarray) -> np.ndarray:
-    return np.degrees(np.arccos(np.clip(cosines.astype(float), -1, 1)))
+    """NumPy's last digit depends on where an array lies in memory, and a report must repeat exactly."""
+    return np.degrees(np.arccos(np.clip(cosines.astype(float), -1, 1))).round(8)
 
 
 def diagnose(pairs: AllPairs) -> Report:
