@@ -39,7 +39,7 @@ def action_spec() -> specs.BoundedArraySpec:
 class MarginEnvironment(py_environment.PyEnvironment):
     """An episode starts at the warmed-up network, and moves one group's margin; episodes take groups in turn.
 
-    A step trains one rollout. Its reward is the fall in |inter gap| + |intra gap|: since before the rollout,
+    A step trains one rollout. Its reward is the fall in the space's `bias`: since before the rollout,
     as in the paper, or with `relative` against keeping the margin, which cancels what training does anyway.
     With `level` it is minus the size of the gap that the step leaves, which no round trip can gain from.
     Rollouts are repeated, at most `repeats` times in all, until the actions' rewards differ beyond their
@@ -131,4 +131,4 @@ class MarginEnvironment(py_environment.PyEnvironment):
 
     def _bias(self, position: Position, repeat: int = 0) -> float:
         gap = self.network.gaps(position.route, repeat)[self.space.groups[position.group]]
-        return abs(gap.inter) + abs(gap.intra)
+        return self.space.bias(gap)

@@ -15,7 +15,7 @@ BINS = 4
 class Similarity(NamedTuple):
     """d_inter and d_intra, or their gaps. Both are cosines: a high `inter` is bad, a high `intra` good.
 
-    A gap in FMR takes the place of `inter`, and then `intra` is 0.
+    A gap in FMR takes the place of `inter`, and then `intra` is 0 or the worst group's FNMR.
     """
 
     inter: float
@@ -47,6 +47,7 @@ class Space:
     """`groups` are those whose margins move: all but the anchor. `edges` cut the gap into bins.
 
     The `gap` "similarity" is d_inter's, without its sign. "fmr" is the log of the FMR over the anchor's.
+    "fnmr" has the states of "fmr", but what counts as bias is the worst group's FNMR.
     """
 
     groups: tuple[str, ...]
@@ -59,6 +60,14 @@ class Space:
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.groups), len(self.grid), len(self.edges) + 1 if self.edges else BINS
+
+    @property
+    def watches_fmr(self) -> bool:
+        return self.gap != "similarity"
+
+    def bias(self, gap: Similarity) -> float:
+        """What the rewards are for lowering."""
+        return gap.intra if self.gap == "fnmr" else abs(gap.inter) + abs(gap.intra)
 
     def states(self) -> list[State]:
         return [State(*state) for state in itertools.product(*map(range, self.shape))]
@@ -77,7 +86,7 @@ class Space:
 
     def state(self, group: int, level: int, inter_gap: float) -> State:
         return State(
-            group, level, int(np.searchsorted(self.edges, inter_gap if self.gap == "fmr" else abs(inter_gap)))
+            group, level, int(np.searchsorted(self.edges, inter_gap if self.watches_fmr else abs(inter_gap)))
         )
 
     def move(self, level: int, action: int) -> int:

@@ -503,7 +503,23 @@ class _OfSearches(TypedDict, total=False):
     open_set: list[Changes]
 
 
-class Debiasing(_OfSearches):
+class Retuning(TypedDict):
+    """What `--effort=tune` found. The FNMRs are the worst class's at equal security, after each remedy."""
+
+    kept: bool
+    trained_on: ImageCounts
+    judged_on: ImageCounts
+    worst_without: float
+    worst_with: float
+    worst_change: Change
+    harmed: list[str]
+
+
+class _OfEffort(_OfSearches, total=False):
+    tuning: Retuning
+
+
+class Debiasing(_OfEffort):
     """The first of the `candidates` is to do nothing. `operating_points` are after less before."""
 
     parts: list[str]

@@ -17,6 +17,13 @@ FEW_ERRORS = 10
 _FEW_PEOPLE = 30
 _NAMED = 6
 
+NOT_TRIED_ELSEWHERE = Note(
+    "fine_tuned",
+    "The encoder was fine-tuned, so every gallery must be enrolled again. It was judged on these people "
+    "alone, and may have become worse on other faces, such as children's. Before you use it on others, give "
+    "evaluate both models and a set of those.",
+)
+
 
 def listing(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""

@@ -1,21 +1,28 @@
 """Choose a remedy for a frozen encoder, test it on other people, and keep it for serving."""
 
+import importlib.util
 import os
+import tempfile
+from pathlib import Path
 from typing import Any
 
-from tffair import outputs, storage
+from tffair import outputs, stack, storage
 from tffair.audit.sections import Report
+from tffair.data.index import Index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.job import run_debias
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.tuning import Tune
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
-from tffair.evaluation.inputs import read_saved
+from tffair.evaluation.inputs import photographs_of, read_saved
+from tffair.evaluation.sources import Source
 from tffair.evaluation.splits import DataSettings
 from tffair.evaluation.systems import name_systems
 from tffair.images.faces import IMAGE_FLAGS, FaceSettings
 from tffair.inference.debias_runs import RECORD
+from tffair.inference.onnx_models import OnnxGraph
 from tffair.inference.opening import open_model
 from tffair.inference.settings import (
     MODEL_SETTINGS,
@@ -64,6 +71,29 @@ def debias(
         FaceSettings.from_flags(flags),
         opening.named_metric,
     )
-    report = run_debias(original, settings, folder.resolve(), [model, embeddings, data])
+    with tempfile.TemporaryDirectory(prefix="tffair-") as scratch:
+        tune = None
+        if settings.effort == "tune":
+            tune = _tuner(original, opening, FaceSettings.from_flags(flags), settings.seed, Path(scratch))
+        report = run_debias(original, settings, folder.resolve(), [model, embeddings, data], tune)
     print("\n".join([*summarise_debiasing(report), f"Report: {folder / 'report.html'}"]))
     return report
+
+
+def _tuner(original: Original, opening: ModelSettings, faces: FaceSettings, seed: int, scratch: Path) -> Tune:
+    model = original.model
+    if model.facts.get("kind") != OnnxGraph.KIND or model.metadata:
+        raise InputError(
+            "--effort=tune needs the images, and the encoder as an .onnx file in --model. To fine-tune "
+            "one of tffair's own models, give its run to train --init, and the result to debias."
+        )
+    stack.require_tensorflow("--effort=tune")
+    if importlib.util.find_spec("tf2onnx") is None:
+        raise InputError("--effort=tune needs the onnx extra: pip install 'tffair[onnx]'.")
+    from tffair.exporting.tuned import fine_tuned  # It loads TensorFlow.
+
+    def tune(people: Index) -> Source:
+        tuned = fine_tuned(Path(model.name), opening, faces, people, seed, scratch)
+        return photographs_of(tuned, original.index, faces)
+
+    return tune

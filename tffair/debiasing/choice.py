@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tffair.audit.inequality import worst_ratio
-from tffair.debiasing.class_rates import ClassRates, noise
+from tffair.debiasing.class_rates import BEYOND_NOISE, ClassRates, noise
 from tffair.debiasing.cross_fitting import Finish
 from tffair.matching.remedies.base import GROUP_USES
 from tffair.matching.remedies.remedy import PARTS
 
 # These are in standard errors.
 _MEASURABLE = 1.0
-_BEYOND_NOISE = 1.645
 _SURE_GAP = 2.0
 
 _LARGE_GAIN = 0.05  # In FNMR.
@@ -62,14 +61,13 @@ class Candidate:
 
     def harmed(self, original: "Candidate") -> np.ndarray:
         """Marks the columns of the FNMRs that it raises beyond the noise."""
-        changes = self.rates.fnmrs - original.rates.fnmrs
-        return self.rates.rated & (changes[0] > _BEYOND_NOISE * noise(changes, self.rates.resolution))
+        return self.rates.worse_than(original.rates)
 
 
 def best_of(candidates: Sequence[Candidate]) -> Candidate:
     """Where the worst FNMR is within its noise of the lowest, the other classes' FNMRs count too."""
     lowest = min(candidates, key=lambda each: each.rates.worst[0])
-    near = [each for each in candidates if lowest.gain_over(each.rates.worst) <= _BEYOND_NOISE]
+    near = [each for each in candidates if lowest.gain_over(each.rates.worst) <= BEYOND_NOISE]
     return min(near, key=lambda each: (each.rates.worst[0] + each.rates.mean[0], len(each.parts)))
 
 
@@ -81,8 +79,8 @@ def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidat
     original, chosen = candidates[0], least_burden(candidates, max_ratio)
     gain = -original.gain_over(_worst_of_the_best(_harmless(candidates)))
     gains_on_average = original.rates.mean - chosen.rates.mean
-    is_large = gains_on_average[0] - _BEYOND_NOISE * noise(gains_on_average) > _LARGE_GAIN
-    needed = _MEASURABLE if is_large else _BEYOND_NOISE
+    is_large = gains_on_average[0] - BEYOND_NOISE * noise(gains_on_average) > _LARGE_GAIN
+    needed = _MEASURABLE if is_large else BEYOND_NOISE
     return chosen if max_ratio is not None or gain > needed else original
 
 

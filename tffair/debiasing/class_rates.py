@@ -13,6 +13,7 @@ from tffair.audit.pairs import Scored
 from tffair.audit.statistics.classes import Classes
 from tffair.debiasing.comparisons import FEWEST_IN_A_GROUP, Block, Comparisons, Plan
 
+BEYOND_NOISE = 1.645  # In standard errors.
 _RESAMPLES = 200
 _REACH = 4  # No resample needs more than so many times the target's share of a class's impostors.
 _MOST_RESAMPLED_PAIRS = 3000
@@ -46,6 +47,11 @@ class ClassRates(NamedTuple):
     @property
     def mean(self) -> np.ndarray:
         return self.fnmrs[:, self.rated].mean(axis=1)
+
+    def worse_than(self, other: "ClassRates") -> np.ndarray:
+        """Marks the columns of the FNMRs that are higher beyond the noise."""
+        changes = self.fnmrs - other.fnmrs
+        return self.rated & (changes[0] > BEYOND_NOISE * noise(changes, self.resolution))
 
 
 def noise(figures: np.ndarray, resolution: float = 0) -> np.ndarray:

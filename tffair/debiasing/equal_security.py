@@ -56,9 +56,6 @@ class Tested(NamedTuple):
     def classes(self) -> Classes:
         return self.plan.classes
 
-    def compare_original(self, metric: Metric, fmr: float, threshold: float) -> Comparisons:
-        return compare_rows(self.plan, metric.prepare(self.embeddings), metric, fmr, threshold)
-
     def compare_remedied(self, fmr: float, threshold: float) -> Comparisons:
         return compare_rows(self.plan, self.remedied, DOT, fmr, threshold)
 
@@ -84,7 +81,7 @@ def by_class(rates: ClassRates, plan: Plan) -> dict[str, Rates]:
     return found
 
 
-def _change(differences: np.ndarray, resolution: float, comparisons: int = 1) -> Change:
+def change(differences: np.ndarray, resolution: float, comparisons: int = 1) -> Change:
     """`beyond_noise` allows for looking at so many."""
     difference, error = float(differences[0]), float(noise(differences, resolution))
     half = float(special.ndtri(1 - _TAIL)) * error
@@ -107,14 +104,14 @@ def equal_security(
         before=by_class(was, plan),
         after=by_class(now, plan),
         changes={
-            plan.classes.names[code]: _change(
+            plan.classes.names[code]: change(
                 now.fnmrs[:, code] - was.fnmrs[:, code], now.resolution, len(rated)
             )
             for code in rated
         },
         worst_before=float(was.worst[0]),
         worst_after=float(now.worst[0]),
-        worst_change=_change(now.worst - was.worst, now.resolution),
+        worst_change=change(now.worst - was.worst, now.resolution),
     )
     if by == "neighbourhoods":
         section["served_before"] = by_class(at_threshold(before, fmr, served[0]), plan)

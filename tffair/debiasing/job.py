@@ -13,11 +13,12 @@ from tffair.console import say
 from tffair.debiasing.baseline import Baseline, entry_chances
 from tffair.debiasing.cores import both, one_blas_thread
 from tffair.debiasing.division import Division, divide
-from tffair.debiasing.fitting import Fitted, fit_remedy
+from tffair.debiasing.fitting import fit_remedy
 from tffair.debiasing.original import Original
-from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.system import System, sample_of
 from tffair.debiasing.testing import Testing
+from tffair.debiasing.tuning import Tune, try_tuning
 from tffair.evaluation.publishing import publish
 from tffair.inference.debias_runs import RECORD, DebiasRun
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
@@ -25,38 +26,44 @@ from tffair.matching.metrics import has_unit_length
 from tffair.matching.remedies.profile import Profile
 
 
-def run_debias(original: Original, settings: DebiasSettings, folder: Path, inputs: Sequence[Any]) -> Report:
+def run_debias(
+    original: Original,
+    settings: DebiasSettings,
+    folder: Path,
+    inputs: Sequence[Any],
+    tune: Tune | None = None,
+) -> Report:
     """The `folder` becomes a run only when everything is in it. `inputs` are as `publish` takes them."""
-    model = original.model
     division = divide(original, settings)
     shared = {flag: value for flag, value in settings.as_flags().items() if flag not in ("fmr", "post_hoc")}
     auditing = AuditSettings.from_flags({**shared, "weight": "people"})
-    check(division.test, auditing, model.metric)
+    check(division.test, auditing, original.model.metric)
 
-    rows = original.source.rows(division.fitting)
-    is_crossed = len(division.trained_on["group_by"]) > 1
     chances = entry_chances(division, settings)
+    tuned, tuning = (None, None) if tune is None else try_tuning(original, division, tune, chances, settings)
     with one_blas_thread():
-        sample = Sample.of(
-            division.fitting, rows, division.sets_threshold, model.metric, is_crossed, settings
-        )
+        sample = sample_of(original.source, division, settings)
         fitted, baseline = both(
-            lambda: fit_remedy(sample, chances, settings),
+            lambda: fit_remedy(sample, chances, settings) if tuned is None else tuned.fitted,
             lambda: Baseline.of(sample, division.fitting, chances, settings),
         )
+    system = tuned or System(original.source, original.origin, sample, fitted)
 
+    model = system.source.model
     with outputs.filled(folder, RECORD) as partial:
         encoder = model.encoder.store(partial) if model.takes_images else None
         run = DebiasRun.write(
             partial,
             fitted.remedy,
-            _metadata(original, division, sample, fitted, takes_images=encoder is not None),
+            _metadata(system, division, takes_images=encoder is not None, is_tuned=tuned is not None),
             encoder=encoder,
             settings=settings.as_flags(),
             people=division.fitting.names("identity"),
         )
         say(f"Testing on {len(division.test.rated.names('identity')):,} other people.")
-        report = Testing(original, run, division, sample, fitted, baseline, settings, auditing).report()
+        report = Testing(original, run, division, system, baseline, settings, auditing).report()
+        if tuning is not None:
+            report["debias"]["tuning"] = tuning
         report["model"] = {"name": folder.name, **report["model"]}
         add_objections(report)
         run.record_objections(report.get("do_not_deploy", []))
@@ -64,13 +71,14 @@ def run_debias(original: Original, settings: DebiasSettings, folder: Path, input
     return report
 
 
-def _metadata(
-    original: Original, division: Division, sample: Sample, fitted: Fitted, takes_images: bool
-) -> ExportMetadata:
-    model, remedy = original.model, fitted.remedy
+def _metadata(system: System, division: Division, takes_images: bool, is_tuned: bool) -> ExportMetadata:
+    model, sample, fitted = system.source.model, system.sample, system.fitted
+    remedy = fitted.remedy
     fitted_to = FittedTo(profile=Profile.fit(sample.embeddings, sample.labels.people, model.metric).as_json())
-    if original.origin is not None:
-        fitted_to["model_digest"] = original.origin.model_digest
+    if system.origin is not None:
+        fitted_to["model_digest"] = system.origin.model_digest
+    if is_tuned:
+        fitted_to["is_fine_tuned"] = True
     asked = [each["target_fmr"] for each in fitted.thresholds if "target_fmr" in each]
     metadata = ExportMetadata(
         tffair=__version__,

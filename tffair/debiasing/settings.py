@@ -32,6 +32,11 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
         "them.",
         choices=GROUP_USES,
     )
+    effort: str = setting(
+        "scores",
+        "With tune it also fine-tunes the encoder, and keeps the result if that wins on other people.",
+        choices=("scores", "tune"),
+    )
     remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=FITTED_PARTS)
     nuisance: str | None = setting(
         None, "A column that varies within people and should not matter. Default: age, if it is known."

@@ -3,21 +3,23 @@
 import dataclasses
 import functools
 
+import numpy as np
+
 from tffair.audit.report import compare
 from tffair.audit.sections import Debiasing, EqualSecurity, Lever, Reach, Report, Suspects
 from tffair.audit.settings import AuditSettings
-from tffair.audit.warnings import listing, of_absent_groups
+from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, listing, of_absent_groups
 from tffair.data.index import Index
 from tffair.debiasing.baseline import Baseline
 from tffair.debiasing.cores import both, one_blas_thread
 from tffair.debiasing.division import Division
-from tffair.debiasing.equal_security import Tested, equal_security
-from tffair.debiasing.fitting import Fitted
+from tffair.debiasing.equal_security import Tested, compare_rows, equal_security
 from tffair.debiasing.folds import FOLDS
 from tffair.debiasing.levers import measure_levers
 from tffair.debiasing.original import Original
-from tffair.debiasing.sample import Sample, at_most
+from tffair.debiasing.sample import at_most
 from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.system import System
 from tffair.debiasing.verdict import judge_all
 from tffair.debiasing.wrong_labels import suspects_of
 from tffair.evaluation.audit_model import Audited, at, audit_model
@@ -33,13 +35,12 @@ _MOST_OF_ONE = 50
 
 @dataclasses.dataclass(eq=False)
 class Testing:
-    """The remedy is tested as it was read back from the `run`."""
+    """The remedy is tested as it was read back from the `run`. Its `system` may have a fine-tuned encoder."""
 
     original: Original
     run: DebiasRun
     division: Division
-    sample: Sample
-    fitted: Fitted
+    system: System
     baseline: Baseline
     settings: DebiasSettings
     auditing: AuditSettings
@@ -57,18 +58,18 @@ class Testing:
             group_use=self.run.remedy.group_use,
             max_ratio=self.settings.limit,
             fitted_on=self.division.fitting.counts(),
-            fitted_by="groups" if self.sample.holding.are_groups else "neighbourhoods",
+            fitted_by="groups" if self.system.sample.holding.are_groups else "neighbourhoods",
             folds=FOLDS,
-            repeats=self.fitted.repeats,
-            candidates=self.fitted.candidates,
-            cross_validated_parts=self.fitted.chosen,
+            repeats=self.system.fitted.repeats,
+            candidates=self.system.fitted.candidates,
+            cross_validated_parts=self.system.fitted.chosen,
             gap=judge_all(before, after, comparison, self.settings.limit),
             equal_security=equal,
             levers=levers,
             suspects=suspects,
             reach=[
                 Reach(photographs=count, lowest_fmr=curve.reach, highest_fmr=curve.rates[0])
-                for count, curve in self.fitted.curves.items()
+                for count, curve in self.system.fitted.curves.items()
                 if curve.reach <= curve.rates[0]
             ],
             operating_points=comparison["operating_points"],
@@ -85,7 +86,7 @@ class Testing:
             *seen_before(original.model, known_data, test, original.splits),
         ]
         files = test.files() if original.reads_images else ()
-        return Trial.of(test, [original.source], original.index, notes, files)
+        return Trial.of(test, [original.source, self.system.source], original.index, notes, files)
 
     def _audit_original(self, trial: Trial) -> Audited:
         scores, report = audit_model(self.original.source, trial, self.auditing, at(self.baseline.thresholds))
@@ -95,41 +96,42 @@ class Testing:
         return Audited(scores, report)
 
     def _audit_remedied(self, trial: Trial) -> Audited:
-        source = Remedied(self.run.model, self.original.source, _groups_if_known)
+        source = Remedied(self.run.model, self.system.source, _groups_if_known)
         served = [*self.run.model.thresholds, *self.run.metadata["search_thresholds"]]
         return audit_model(source, trial, self.auditing, at(served), self._notes_on_remedy())
 
     def _at_equal_security(self, trial: Trial) -> tuple[EqualSecurity, list[Lever], Suspects]:
         fmr, metric = self.settings.fmr[0], self.original.model.metric
         people = at_most(trial.protocol.rated, _MOST_OF_ONE)
-        tested = Tested.of(people, self.original.source.rows(people), self.sample, self.run.remedy, fmr)
+        tested = Tested.of(people, self.system.source.rows(people), self.system.sample, self.run.remedy, fmr)
         old_threshold = metric.shown(self.baseline.thresholds[0]["threshold"])
         thresholds = {
-            count: own.thresholds[own.rates.index(fmr)] for count, own in self.fitted.curves.items()
+            count: own.thresholds[own.rates.index(fmr)] for count, own in self.system.fitted.curves.items()
         }
-        old = tested.compare_original(metric, fmr, old_threshold)
+        old_rows = metric.prepare(np.asarray(self.original.source.rows(people), np.float32))
+        old = compare_rows(tested.plan, old_rows, metric, fmr, old_threshold)
         new = tested.compare_remedied(fmr, thresholds[1])
         return (
             equal_security(tested.by, old, new, fmr, (old_threshold, thresholds[1])),
             measure_levers(tested, self.run.remedy, fmr, thresholds),
             suspects_of(
-                (people, old, new), (self.division.fitting, self.fitted.held_out), fmr, thresholds[1]
+                (people, old, new), (self.division.fitting, self.system.fitted.held_out), fmr, thresholds[1]
             ),
         )
 
     def _notes_on_remedy(self) -> list[str]:
-        notes = list(self.sample.holding.notes)
-        if self.sample.holding.are_groups:
+        notes = list(self.system.sample.holding.notes)
+        if self.system.sample.holding.are_groups:
             setters = self.division.fitting.take(self.division.sets_threshold)
             notes += of_absent_groups(self.division.test.rated.names("group"), setters.names("group"))
-        if self.fitted.unjudged:
+        if self.system.fitted.unjudged:
             text = (
                 f"The fitting people are too few to measure an FMR of {self.settings.fmr[0]:g} in: "
-                f"{listing(self.fitted.unjudged)}. They took no part in the choice of the remedy. Add "
+                f"{listing(self.system.fitted.unjudged)}. They took no part in the choice of the remedy. Add "
                 "people, or try a higher --fmr."
             )
             notes.append(Note("groups_unjudged", text))
-        tried = {part for candidate in self.fitted.candidates for part in candidate["parts"]}
+        tried = {part for candidate in self.system.fitted.candidates for part in candidate["parts"]}
         untried = [part for part in self.settings.remedies if part not in tried]
         if untried:
             text = (
@@ -142,6 +144,8 @@ class Testing:
         if self.original.model.takes_images and not self.run.model.takes_images:
             text = "A model in memory cannot be stored, so the run takes its embeddings in place of images."
             notes.append(Note("model_not_stored", text))
+        if self.system.source is not self.original.source:
+            notes.append(NOT_TRIED_ELSEWHERE)
         return notes
 
 

@@ -10,7 +10,7 @@ from tffair.audit.objections import add_objections
 from tffair.audit.report import compare, thresholds_to_serve
 from tffair.audit.sections import Report, Tuning
 from tffair.audit.settings import AuditSettings
-from tffair.audit.warnings import of_absent_groups
+from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, of_absent_groups
 from tffair.console import say
 from tffair.errors import InputError
 from tffair.evaluation.audit_model import Audited, audit_model
@@ -101,6 +101,8 @@ def _compare_with_start(job: Job, run: RunFolder, trial: Trial, tuned: Audited) 
     )
     if "open_set" in changes:
         report["tuning"]["open_set"] = changes["open_set"]
+    if run.kept_epoch:
+        report["notes"].append(NOT_TRIED_ELSEWHERE)
     report["before"] = before
 
 

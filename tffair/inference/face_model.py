@@ -301,6 +301,12 @@ class FaceModel:
                     f"{stored.name} was made by {stored.origin.describe()}, but this model takes the vectors "
                     f"of {expected[:12]}. {advice}"
                 )
+        elif self.metadata.get("fitted_to", {}).get("is_fine_tuned"):
+            raise InputError(
+                f"{stored.name} does not say which encoder made it. This model has a fine-tuned encoder, and "
+                "the original's vectors look too like its own to tell. Make them with tffair embed, from the "
+                "encoder.onnx in the run's folder."
+            )
         elif self.profile is not None and stored.rows.shape[1] == len(self.profile.centre):
             share = self.profile.share_unfamiliar(stored.rows)
             if share > _MOST_UNFAMILIAR:

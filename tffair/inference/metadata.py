@@ -49,6 +49,7 @@ class FittedTo(TypedDict, total=False):
     """The embeddings that a remedy or an adapter takes. The digest is there if their encoder was known."""
 
     model_digest: str
+    is_fine_tuned: bool  # By debias, so that the user may still hold the original's vectors.
     profile: StoredProfile
 
 

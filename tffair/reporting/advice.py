@@ -44,12 +44,9 @@ def next_steps(report: Report) -> Iterator[str]:
     if encoder.get("mirror") == "none":
         yield "Try --mirror=sum too, which adds each face's mirror image and doubles the encoder's work."
     if section["gap"]["fnmr"]["verdict"] in _LEFT_OPEN:
-        yield (
-            "The gap in FNMR that is left lies in the encoder or the photographs, where scores cannot reach "
-            "it. "
-            "If more or better photographs cannot be had, the next step is to fine-tune, with tffair train "
-            "--init."
-        )
+        yield "The gap in FNMR that is left lies in the encoder or the photographs, beyond any scores."
+        if "tuning" not in section:
+            yield "Without more or better photographs, the next step is to fine-tune, with --effort=tune."
 
 
 def of_suspects(report: Report) -> Iterator[str]:

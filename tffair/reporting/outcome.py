@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tffair.audit.sections import FMR, FNMR, Changes, Report
+from tffair.audit.warnings import listing
 from tffair.matching.remedies.remedy import PARTS
 from tffair.reporting import verdicts
 from tffair.reporting.findings import MEASURES, percent, points, span
@@ -27,11 +28,29 @@ def of_choice(report: Report) -> list[str]:
     count, people = len(section["candidates"]), section["fitted_on"]["people"]
     among = f"among {count} candidates cross-validated on {people:,} people"
     if not section["parts"]:
-        return [f"No remedy beats the original, {among}. The run decides as the encoder does."]
+        bare = "the fine-tuned encoder" if verdicts.has_new_encoder(report) else "the original"
+        return [f"No remedy beats {bare}, {among}. The run decides as the encoder does."]
     sentences = [f"Chose {name(section['parts'])}, {among}. {GROUP_USES[section['group_use']]}"]
     if section.get("cross_validated_parts", section["parts"]) != section["parts"]:
         sentences.append("Its shift was added for a gap that showed only among all pairs of those people.")
     return sentences
+
+
+def of_effort(report: Report) -> list[str]:
+    if "tuning" not in report["debias"]:
+        return []
+    tuning = report["debias"]["tuning"]
+    change = tuning["worst_change"]
+    found = (
+        f"The encoder was fine-tuned on {tuning['trained_on']['people']:,} people, and judged on "
+        f"{tuning['judged_on']['people']:,} other fitting people. Their worst FNMR at equal security was "
+        f"{percent(tuning['worst_without'])} with a remedy alone, and {percent(tuning['worst_with'])} with "
+        f"both: a change of {points(change['difference'])} points ({span(change['interval'], points)})."
+    )
+    if tuning["kept"]:
+        return [found, "So the run has the fine-tuned encoder."]
+    reason = f"It was worse for {listing(tuning['harmed'])}" if tuning["harmed"] else "That is no sure gain"
+    return [found, f"{reason}, so the run keeps your encoder as it is."]
 
 
 def changes(report: Report) -> list[Changes]:
@@ -72,8 +91,9 @@ def who_gains_and_pays(report: Report) -> list[str]:
 
 
 def sentences(report: Report) -> list[str]:
-    overall = [of_accuracy(report)] if report["debias"]["parts"] else []
-    return [*verdicts.of_equal_security(report), *verdicts.of_gaps(report), *overall, *of_choice(report)]
+    overall = [of_accuracy(report)] if verdicts.changes_anything(report) else []
+    rates = [*verdicts.of_equal_security(report), *verdicts.of_gaps(report), *overall]
+    return [*rates, *of_effort(report), *of_choice(report)]
 
 
 def of_tuning(report: Report) -> list[str]:

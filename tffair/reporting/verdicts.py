@@ -46,7 +46,17 @@ def headline(report: Report) -> str:
         sentences.append(f"{_WORST[equal['by']]} FNMR at equal security fell from {was} to {now}.")
     if harmed(report):
         sentences.append(f"At equal security, the remedy rejects more people in: {listing(harmed(report))}.")
+    if has_new_encoder(report):
+        sentences.append("The encoder was fine-tuned, so every gallery must be enrolled again.")
     return " ".join(sentences)
+
+
+def has_new_encoder(report: Report) -> bool:
+    return "tuning" in report["debias"] and report["debias"]["tuning"]["kept"]
+
+
+def changes_anything(report: Report) -> bool:
+    return bool(report["debias"]["parts"]) or has_new_encoder(report)
 
 
 def is_good_news(report: Report) -> bool:
@@ -70,7 +80,7 @@ def of_verdict(kind: ErrorKind, gap: GapOutcome, limit: float) -> str:
 
 def of_equal_security(report: Report) -> Iterator[str]:
     """The reports of older runs have no such section."""
-    if "equal_security" not in report["debias"] or not report["debias"]["parts"]:
+    if "equal_security" not in report["debias"] or not changes_anything(report):
         return
     section = report["debias"]["equal_security"]
     change = section["worst_change"]

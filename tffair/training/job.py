@@ -72,15 +72,16 @@ class Job:
         return [line for method in self.methods if self.recipe.length[0] for line in method.summarise(report)]
 
 
-def prepare_job(recipe: Recipe) -> Job:
+def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
+    """A `given` index takes the place of the recipe's data and pairs."""
     _require_a_start(recipe)
     takes_images, start = recipe.freezing.embeddings is None, open_init(recipe)
-    undivided = load_index(
+    undivided = given or load_index(
         recipe.source.data or SYNTHETIC, recipe.synthetic, not takes_images, recipe.reading
     )
     is_frozen = recipe.freezing.freeze or recipe.freezing.freeze_stages or not takes_images
     grouped = regroup(numbered(undivided) if is_frozen else undivided, recipe.source.group_by)
-    pairs = load_pairs(recipe.source, grouped, recipe.run.split)
+    pairs = None if given else load_pairs(recipe.source, grouped, recipe.run.split)
     index = hold_out(grouped, pairs, recipe.split)
     notes = [*index.notes, *label_doubts(undivided, recipe.source, recipe.reading, recipe.audit.attributes)]
     listed = listed_people(pairs, index)

@@ -48,7 +48,8 @@ def build_trainer(
         return Trainer(encoder, methods, optimiser, recipe.optimiser, xla)
 
 
-def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:
+def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> Encoder:
+    """Returns the encoder as its last step left it."""
     recipe, done = job.recipe, checkpoints.last_epoch(run.checkpoints)
     epochs, steps = recipe.length
     batch_size = recipe.sampler.batch_size
@@ -58,7 +59,7 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
     start(trainer, job, resumes=bool(done), validators=validators)
     if not epochs:
         checkpoints.save(trainer, run.checkpoints, 0)
-        return
+        return trainer.encoder
     if done:
         say(f"Resuming after epoch {done}.")
         checkpoints.restore(trainer, run.checkpoints)
@@ -77,6 +78,7 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
         trainer.fit(
             batches, initial_epoch=done, epochs=epochs, steps_per_epoch=steps, callbacks=around, verbose=0
         )
+    return trainer.encoder
 
 
 def batches_from(job: Job, trainer: Trainer) -> tf.data.Dataset:

@@ -109,7 +109,8 @@ def test_the_report_has_both_paths_and_evaluate_repeats_it(run):
     history = pd.read_csv(run / "history.csv").iloc[-1]
     for name, layer in report["gac"]["layers"].items():
         assert layer == {"similarity": history[f"similarity/{name}"], "merged": layer["similarity"] > 0.9}
-    assert all(np.ptp(Image.open(run / name)) for name in ("similarity.png", "gradcam.png"))
+    pictures = ("similarity.png", "correlations.png", "gradcam.png")
+    assert all(np.ptp(Image.open(run / name)) for name in pictures)
 
 
 def test_all_methods_resume_as_one_model_even_on_two_devices(

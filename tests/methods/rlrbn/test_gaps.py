@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cosine
 
+from agents.space import Similarity, Space
 from tffair import InputError
 from tffair.data.index import Index
-from tffair.methods.rlrbn.gaps import Panel, similarity
+from tffair.matching.metrics import COSINE
+from tffair.methods.rlrbn.gaps import FmrPanel, FnmrPanel, Panel, similarity
 
 
 def validation(**people):
@@ -50,3 +52,33 @@ def test_gaps_are_signed_against_the_anchor():
 def test_too_few_people_are_refused(people, count):
     with pytest.raises(InputError, match=f"has {count} in the group 'b'"):
         Panel(validation(**people), ["a", "b"], "a", people=100, images=5)
+
+
+@pytest.mark.parametrize(("people", "images"), [(20, 10), (250, 1)])
+def test_few_people_give_several_images_and_their_own_pairs_are_no_false_matches(people, images, rng):
+    panel = FmrPanel([validation(a=[12] * people, b=[12] * people)], ["a", "b"], "a", 300, COSINE, 0.01)
+    table = panel.index.table
+    assert set(table["identity"].value_counts()) == {images}
+    # Only a's images cluster by person. Its strangers are no more alike for that.
+    centres = rng.normal(size=(2 * people, 32))[pd.factorize(table["identity"])[0]]
+    embeddings = 0.5 * centres * (table[["group"]] == "a").to_numpy() + rng.normal(size=centres.shape)
+    assert panel.gaps(embeddings)["b"].inter == pytest.approx(0, abs=0.25)
+
+
+def test_the_fnmr_reward_is_the_worst_groups_at_the_strictest_threshold(rng):
+    panel = FnmrPanel([validation(a=[4] * 60, b=[4] * 60)], ["a", "b"], "a", 300, COSINE, 0.05)
+    people, groups = pd.factorize(panel.index.column("identity"))[0], panel.index.column("group")
+    # b's people look alike, which sets the threshold, and a's photographs are poor.
+    centres = rng.normal(size=(120, 32))[people] + 0.5 * (groups == "b")[:, None]
+    embeddings = centres + np.where(groups == "a", 1.3, 0.5)[:, None] * rng.normal(size=centres.shape)
+    scores = COSINE.prepare(embeddings) @ COSINE.prepare(embeddings).T
+    same = people[:, None] == people
+    threshold = np.quantile(scores[np.outer(groups == "b", groups == "b") & ~same], 0.95)
+    expected = np.mean(scores[np.triu(same, 1) & (groups == "a")] < threshold)
+    gap = panel.gaps(embeddings)["b"]
+    assert gap.intra == pytest.approx(expected, abs=0.02)
+    assert gap.inter > 1
+    biases = [
+        Space(("b",), "a", 0, (0,), gap=kind).bias(Similarity(-2, 0.5)) for kind in ("fnmr", "similarity")
+    ]
+    assert biases == [0.5, 2.5]

@@ -1,6 +1,7 @@
 """A trained encoder as an ONNX graph, with the onnx extra."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
@@ -39,13 +40,21 @@ def convert(encoder: Encoder, mirror: str) -> onnx.ModelProto:
     else:
         spec = tf.TensorSpec([None, settings.embedding_size], name="features")
 
-    @tf.function(autograph=False)
-    def embed(inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        inputs = tf.transpose(inputs * (127.5 / 128), [0, 2, 3, 1]) if settings.takes_images else inputs
-        return {"embedding": encoder.fused(inputs, mirror)}
+    def embed(inputs: tf.Tensor) -> tf.Tensor:
+        return encoder.fused(from_insightface(inputs) if settings.takes_images else inputs, mirror)
 
+    return convert_function(embed, spec)
+
+
+def from_insightface(images: tf.Tensor) -> tf.Tensor:
+    """From its layout and scaling to an `Encoder`'s."""
+    return tf.transpose(images * (127.5 / 128), [0, 2, 3, 1])
+
+
+def convert_function(embed: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> onnx.ModelProto:
+    named = tf.function(lambda inputs: {"embedding": embed(inputs)}, autograph=False)
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # It logs every rewrite that does not apply.
-    model, _ = tf2onnx.convert.from_function(embed, [spec], opset=_OPSET)
+    model, _ = tf2onnx.convert.from_function(named, [spec], opset=_OPSET)
     if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
         raise TffairError(
             f"ONNX has no operator for the encoder's {', '.join(unknown)}. Export a SavedModel."

@@ -13,7 +13,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.layers.replicas import global_mean, global_rows
 from tffair.methods.base import AuxiliaryTraining, Extract, Logs, Method, Sections, Setup, require_groups
-from tffair.methods.gac import gradcam, merging, plots
+from tffair.methods.gac import correlations, gradcam, merging, plots
 from tffair.methods.gac.debiasing import debiasing_loss
 from tffair.methods.gac.encoder import GROUP_SCORES, ROUTE, Adaptation, AdaptiveEncoder, classifier_settings
 from tffair.methods.gac.settings import RESNETS, GacSettings
@@ -65,7 +65,7 @@ class Gac(Method):
     """Without parts and without the de-biasing loss, training is exactly the head's on the same batches."""
 
     SETTINGS = GacSettings
-    PICTURES = ("similarity.png", "gradcam.png")
+    PICTURES = ("similarity.png", "correlations.png", "gradcam.png")
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "small": {
             "balance_groups": True,
@@ -99,6 +99,7 @@ class Gac(Method):
     def prepare(self, setup: Setup) -> list[str]:
         self._setup, train, own = setup, setup.train, self.settings
         self._classifier: Encoder | None = None
+        self._correlations: dict[tuple[str, str], np.ndarray] = {}
         self._groups = list(require_groups(train, "GAC"))
         if len(self._groups) > _MOST_GROUPS:
             raise InputError(
@@ -192,6 +193,8 @@ class Gac(Method):
         thetas = pd.DataFrame({layer.name: history[merging.SIMILARITY + layer.name] for layer in layers})
         merged = [layer.name for layer in layers if merging.is_merged(layer)]
         plots.draw_similarity(thetas, self._tau, merged, synthetic, folder / "similarity.png")
+        if self._correlations:
+            plots.draw_correlations(self._correlations, synthetic, folder / "correlations.png")
         if encoder.settings.network.input_shape is None and (people := gradcam.sample(unseen)):
             maps = {"GAC": gradcam.group_maps(encoder, people)}
             plots.draw_attention(maps, None, synthetic, folder / "gradcam.png")
@@ -207,7 +210,9 @@ class Gac(Method):
         labelled = unseen.take(unseen.codes("group", self._groups) >= 0)
         if not self.settings.parts or not len(labelled):
             return {}
-        guesses = np.array(self._groups)[extract(labelled)[GROUP_SCORES].argmax(axis=1)]
+        features = extract(labelled)
+        self._correlations = correlations.between_groups(features["embedding"], labelled.table)
+        guesses = np.array(self._groups)[features[GROUP_SCORES].argmax(axis=1)]
         table = labelled.table.assign(guess=guesses, right=guesses == labelled.column("group"))
         groups = {
             name: GroupAccuracy(accuracy=float(rows["right"].mean()), images=len(rows))

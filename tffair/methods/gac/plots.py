@@ -1,4 +1,4 @@
-"""GAC's pictures: how alike each layer's groups are, and where an encoder looks."""
+"""GAC's pictures: how alike its groups' weights and embeddings are, and where an encoder looks."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tffair.reporting import labels
-from tffair.reporting.figures import STYLE, save
+from tffair.reporting.figures import STYLE, legend, save
 
 
 @matplotlib.rc_context(STYLE)
@@ -33,6 +33,21 @@ def draw_similarity(
         bar.ax.axhline(-tau, color="black")
         figure.supxlabel(f"A dot: above {-tau:g}, where a check merges the layer.", fontsize="medium")
     save(figure, "How alike each layer's groups are", synthetic, file)
+
+
+@matplotlib.rc_context(STYLE)
+def draw_correlations(found: Mapping[tuple[str, str], np.ndarray], synthetic: bool, file: Path) -> None:
+    """A histogram for each two groups."""
+    figure = Figure((8.5, 4))
+    axes = figure.add_subplot(xlabel="Pearson's correlation of two strangers' embeddings", ylabel="Density")
+    edges = np.histogram_bin_edges(np.concatenate(list(found.values())), 50)
+    names = labels.for_png({group for couple in found for group in couple}, 16)
+    keys = {}
+    for number, ((one, other), values) in enumerate(found.items()):
+        axes.stairs(np.histogram(values, edges, density=True)[0], edges, color=f"C{number}")
+        keys[f"{names[one]} and {names[other]}"] = {"color": f"C{number}"}
+    legend(figure, keys)
+    save(figure, "How alike the faces of different groups are", synthetic, file)
 
 
 @matplotlib.rc_context(STYLE)

@@ -1,4 +1,4 @@
-"""How far each group is from an anchor group: in how its people cluster, as in the paper, or in its FMR."""
+"""How far each group is from an anchor group: in how its people cluster, as in the paper, or in errors."""
 
 import dataclasses
 import math
@@ -17,6 +17,7 @@ from tffair.matching.metrics import Metric, unit_rows
 FEWEST_PEOPLE = 3
 _FEWEST_ERRORS, _HIGHEST_FMR = 50, 0.2
 _SOFTNESS, _FLOOR = 0.1, 1e-3
+_IMAGES_OF_A_GROUP = 200
 
 
 def similarity(embeddings: np.ndarray, people: np.ndarray) -> Similarity:
@@ -48,8 +49,7 @@ class Panel:
         if self.people < FEWEST_PEOPLE:
             raise _too_few(validation, self.people, smallest, " with two images each,")
         chosen = table["identity"].isin([name for group in groups for name in members[group][: self.people]])
-        rank = table.loc[np.random.default_rng(0).permutation(len(table))].groupby("identity").cumcount()
-        self.index = validation.take((chosen & (rank.sort_index() < images)).to_numpy())
+        self.index = validation.take((chosen & (_shuffled_ranks(table) < images)).to_numpy())
         row_groups = self.index.table["identity"].map(group_of).to_numpy()
         self._rows = {group: row_groups == group for group in groups}
 
@@ -66,11 +66,14 @@ class Panel:
 
 
 class FmrPanel:
-    """People whom no step trains on, with an image each. A gap is the log of a group's FMR over the anchor's.
+    """People whom no step trains on. A gap is the log of a group's FMR over the anchor's.
 
     The threshold gives the anchor the target `fmr`, or a rate at which the smallest group has some errors. A
-    pair near it counts in part, so that the gap moves smoothly with the weights.
+    pair near it counts in part, so that the gap moves smoothly with the weights. Many people give an image
+    each, and few people give several.
     """
+
+    FEWEST_IMAGES = 1
 
     def __init__(
         self,
@@ -85,34 +88,68 @@ class FmrPanel:
             parts[0], table=pd.concat([part.table for part in parts], ignore_index=True)
         )
         table, group_of = everyone.table, everyone.person_groups()
-        members = {group: by_hash(group_of.index[group_of == group])[:people] for group in groups}
+        usable = group_of[table.groupby("identity").size() >= self.FEWEST_IMAGES]
+        members = {group: by_hash(usable.index[usable == group])[:people] for group in groups}
         smallest = min(groups, key=lambda group: len(members[group]))
         self.people, self._anchor, self._metric = len(members[smallest]), anchor, metric
         if self.people < FEWEST_PEOPLE:
-            raise _too_few(everyone, self.people, smallest, "")
+            condition = " with two images each," if self.FEWEST_IMAGES > 1 else ""
+            raise _too_few(everyone, self.people, smallest, condition)
+
+        images = max(_IMAGES_OF_A_GROUP // self.people, self.FEWEST_IMAGES)
         chosen = table["identity"].isin([name for names in members.values() for name in names])
-        self.index = everyone.take((chosen & ~table["identity"].duplicated()).to_numpy())
-        self._rows = {
-            group: self.index.table["identity"].map(group_of).to_numpy() == group for group in groups
-        }
-        self._fmr = min(max(fmr, _FEWEST_ERRORS / math.comb(self.people, 2)), _HIGHEST_FMR)
+        ranks = _shuffled_ranks(table) if images > 1 else table.groupby("identity").cumcount()
+        self.index = everyone.take((chosen & (ranks < images)).to_numpy())
+        row_groups = self.index.table["identity"].map(group_of).to_numpy()
+        self._rows = {group: row_groups == group for group in groups}
+        # The pairs of two people's images are far from independent, so they count as one for each image.
+        trials = math.comb(self.people, 2) * self._rows[smallest].sum() / self.people
+        self._fmr = min(max(fmr, _FEWEST_ERRORS / trials), _HIGHEST_FMR)
 
     def gaps(self, embeddings: np.ndarray) -> Gaps:
         """`embeddings` has a row for each of `index`."""
-        prepared, scores = self._metric.prepare(embeddings), {}
-        for group, rows in self._rows.items():
-            scores[group] = self._metric.matrix(prepared[rows], prepared[rows])[
-                ~np.tri(rows.sum(), dtype=bool)
-            ]
-        threshold, width = (
-            np.quantile(scores[self._anchor], 1 - self._fmr),
-            _SOFTNESS * scores[self._anchor].std() or 1,
-        )
+        impostors = self._scores(embeddings, genuine=False)
+        threshold = np.quantile(impostors[self._anchor], 1 - self._fmr)
+        width = _width(impostors[self._anchor])
         rates = {
             group: expit((own - threshold) / width).mean(dtype=float) + _FLOOR * self._fmr
-            for group, own in scores.items()
+            for group, own in impostors.items()
         }
         return {group: Similarity(math.log(rate / rates[self._anchor]), 0.0) for group, rate in rates.items()}
+
+    def _scores(self, embeddings: np.ndarray, genuine: bool) -> dict[str, np.ndarray]:
+        prepared, people = self._metric.prepare(embeddings), self.index.column("identity")
+        scores = {}
+        for group, rows in self._rows.items():
+            codes = pd.factorize(people[rows])[0]
+            wanted = np.triu((codes[:, None] == codes) == genuine, 1)
+            scores[group] = self._metric.matrix(prepared[rows], prepared[rows])[wanted]
+        return scores
+
+
+class FnmrPanel(FmrPanel):
+    """Beside each gap in FMR, it gives the worst group's FNMR at equal security."""
+
+    FEWEST_IMAGES = 2
+
+    def gaps(self, embeddings: np.ndarray) -> Gaps:
+        impostors = self._scores(embeddings, genuine=False)
+        threshold = max(np.quantile(own, 1 - self._fmr) for own in impostors.values())
+        width = _width(impostors[self._anchor])
+        genuine = self._scores(embeddings, genuine=True)
+        worst = max(float(expit((threshold - own) / width).mean()) for own in genuine.values())
+        return {group: gap._replace(intra=worst) for group, gap in super().gaps(embeddings).items()}
+
+
+def _width(impostors: np.ndarray) -> float:
+    """Of the band around a threshold in which a pair counts in part."""
+    return _SOFTNESS * float(impostors.std()) or 1
+
+
+def _shuffled_ranks(table: pd.DataFrame) -> pd.Series:
+    """Numbers each person's images at random, since the first ones are often the easiest."""
+    shuffled = table.loc[np.random.default_rng(0).permutation(len(table))]
+    return shuffled.groupby("identity").cumcount().sort_index()
 
 
 def _too_few(people: Index, count: int, group: str, condition: str) -> InputError:

@@ -14,7 +14,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.methods.base import AuxiliaryTraining, Extract, Sections, Setup
 from tffair.methods.rlrbn import plots
-from tffair.methods.rlrbn.gaps import FmrPanel, Panel
+from tffair.methods.rlrbn.gaps import FmrPanel, FnmrPanel, Panel
 from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
 from tffair.methods.rlrbn.policy import Checks, Coverage, PolicyFile, SavedPolicy, SearchCost, ThresholdRule
 from tffair.methods.rlrbn.settings import RlRbnSettings
@@ -103,9 +103,10 @@ class RlRbn(GroupMargins):
             self._given.require_fit(self._space, setup.head_name)
 
         self._panel: Panel | FmrPanel
-        if settings.gap == "fmr":
+        if self._space.watches_fmr:
             unseen = [setup.validation, *filter(None, [setup.spare])]
-            self._panel = FmrPanel(
+            kind = FnmrPanel if settings.gap == "fnmr" else FmrPanel
+            self._panel = kind(
                 unseen, list(self.sizes), anchor, settings.val_people, setup.encoder.metric, setup.fmr
             )
         else:

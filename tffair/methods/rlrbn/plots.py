@@ -36,7 +36,7 @@ def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
             axes.text(bin_, level, name if visited else f"({name})", ha="center", va="center")
         axes.imshow(colours, origin="lower", aspect="auto")
         axes.set_yticks(range(len(space.grid)), [f"{margin:g}" for margin in space.grid])
-        is_fmr = space.gap == "fmr"
+        is_fmr = space.watches_fmr
         ticks = [f"{np.exp(edge):.2f}" if is_fmr else f"{edge:.3f}" for edge in space.edges]
         axes.set_xticks(np.arange(space.shape[2]) - 0.5, ["0", *ticks])
         axes.set_xlabel(f"{'FMR over that of' if is_fmr else '|d_inter gap| to'} group {names[space.anchor]}")
@@ -52,7 +52,7 @@ def draw_margins(history: pd.DataFrame, space: Space, synthetic: bool, file: Pat
         "inter": "d_inter gap\n(above 0: more alike)",
         "intra": "d_intra gap\n(above 0: tighter)",
     }
-    if space.gap == "fmr":
+    if space.watches_fmr:
         titles = {"": "Margin", "inter": "Log of the FMR\nover the anchor's"}
     figure = Figure((8, 2.5 * len(titles)))
     panels = figure.subplots(len(titles), sharex=True)

@@ -103,7 +103,7 @@ class SamplingNetwork:
         A ratio of FMRs has a meaning of its own, so its edges are fixed.
         """
         pilot = [self._reach(self._warm_up[: n + 1]) for n in range(_PILOT_STRETCHES)]
-        if self._space.gap == "fmr":
+        if self._space.watches_fmr:
             return tuple(np.log(_FMR_RATIOS).tolist())
         sizes = [abs(gaps[group].inter) for gaps in pilot for group in self._space.groups]
         return tuple(np.quantile(sizes, np.arange(1, BINS) / BINS).tolist())

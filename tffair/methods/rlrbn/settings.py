@@ -22,8 +22,8 @@ class RlRbnSettings(Settings):
     )
     gap: str = setting(
         "similarity",
-        "The gap to close: the paper's, in how people cluster, or the measured one in FMR.",
-        choices=("similarity", "fmr"),
+        "What to lower: the paper's gap in how people cluster, the gap in FMR, or the worst group's FNMR.",
+        choices=("similarity", "fmr", "fnmr"),
     )
     threshold: float = setting(0.01, "The gap beyond which the threshold rule moves a margin.", at_least=0)
     anchor: str | None = setting(None, "The group that keeps --margin. Default: the one with most people.")

@@ -1,0 +1,1 @@
+"""The trial by race, which `benchmarks.race_trial` runs."""

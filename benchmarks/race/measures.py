@@ -1,0 +1,128 @@
+"""One run's figures in percent. Each is an array: for the people as they are, and then for resamples."""
+
+import contextlib
+import functools
+import io
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import recount
+from benchmarks.race.faces import images_of, set_of
+from benchmarks.real_sets import real_set
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.verification import kfold_errors
+from tffair.data.index import Index
+from tffair.debiasing.class_rates import ClassRates, at_equal_security
+from tffair.debiasing.comparisons import Plan
+from tffair.debiasing.equal_security import compare_rows
+from tffair.debiasing.fitting import fit_remedy
+from tffair.debiasing.folds import blocks_of_all_pairs
+from tffair.debiasing.sample import Sample
+from tffair.debiasing.settings import DebiasSettings
+from tffair.matching.metrics import DOT, METRICS, Metric
+
+Figures = dict[str, np.ndarray]
+_PAIRS_OF_A_KIND = 3000
+_FOLDS = 10
+_HARD_GENUINE, _HARD_IMPOSTORS = 0.5, 0.05  # Shares of all such pairs.
+_REMEDY = DebiasSettings(remedies=("cohort", "inferred_shift"))
+
+
+class HardPairs(NamedTuple):
+    """Places among the test images. The genuine pairs come first."""
+
+    first: np.ndarray
+    second: np.ndarray
+
+
+def stored_embeddings(encoder: str, part: str) -> np.ndarray:
+    return real_set(".", set_of(part), encoder).embeddings[images_of(part).column(Index.ROW)]
+
+
+def figures_of(embeddings: Mapping[str, np.ndarray], metric_name: str, chooser: str) -> Figures:
+    """The `chooser` is another encoder, which says what is a hard pair."""
+    metric = METRICS[metric_name]
+    test = embeddings["test"].astype(np.float32)
+    rates = _at_equal_security("test", test, metric)
+    _require_recount(test, metric_name, rates)
+    races = images_of("test").names("group")
+    found = {"worst": rates.worst, **dict(zip(races, rates.fnmrs.T, strict=False))}
+    remedied = _remedied(embeddings["fitting"].astype(np.float32), test, metric)
+    found["with debias"] = _at_equal_security("test", remedied, DOT).worst
+    for part in ("LFW", "FG-NET"):
+        found[part] = _at_equal_security(part, embeddings[part].astype(np.float32), metric).mean
+
+    accuracies = _accuracies(metric.prepare(test), chooser, len(rates.worst))
+    found |= {f"accuracy, {race}": own for race, own in zip(races, accuracies, strict=True)}
+    found |= {"mean": accuracies.mean(axis=0), "STD": accuracies.std(axis=0, ddof=1)}
+    if "told" in embeddings:
+        told = embeddings["told"].astype(np.float32)
+        found["told: worst"] = _at_equal_security("test", told, metric).worst
+        known = _accuracies(metric.prepare(told), chooser, len(rates.worst))
+        found |= {"told: mean": known.mean(axis=0), "told: STD": known.std(axis=0, ddof=1)}
+    errors = 1 - accuracies
+    return {name: 100 * own for name, own in found.items()} | {"SER": errors.max(0) / errors.min(0)}
+
+
+def _people(part: str) -> np.ndarray:
+    return pd.factorize(images_of(part).column("identity"))[0]
+
+
+@functools.cache
+def _plan(part: str) -> Plan:
+    people = _people(part)
+    return Plan(people, Classes.of(images_of(part).table["group"]), blocks_of_all_pairs(people))
+
+
+def _at_equal_security(part: str, rows: np.ndarray, metric: Metric) -> ClassRates:
+    fmr = real_set(".", set_of(part), "dlib").fmr
+    return at_equal_security(compare_rows(_plan(part), metric.prepare(rows), metric, fmr), fmr)
+
+
+def _require_recount(embeddings: np.ndarray, metric: str, rates: ClassRates) -> None:
+    groups = recount.by_group(recount.of_embeddings(embeddings, metric), images_of("test").table)
+    counted = [row["fnmr"] for row in recount.figures("", groups, _REMEDY.fmr[0], {})]
+    np.testing.assert_allclose(rates.fnmrs[0, :-1], counted, atol=0.002)
+
+
+def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarray:
+    everyone = np.full(len(fitting), True)
+    sample = Sample.of(images_of("fitting"), fitting, everyone, metric, False, _REMEDY)
+    with contextlib.redirect_stderr(io.StringIO()):
+        return fit_remedy(sample, everyone.astype(float), _REMEDY).remedy.rows(test)
+
+
+@functools.cache
+def _hard_pairs(chooser: str) -> list[HardPairs]:
+    """Each race has 6,000, as in RFW."""
+    rng, found = np.random.default_rng(0), []
+    score = recount.of_embeddings(stored_embeddings(chooser, "test"), real_set(".", "BFW", chooser).metric)
+    people = _people("test")
+    for rows in images_of("test").table.groupby("group", observed=True).indices.values():
+        upper = np.triu_indices(len(rows), 1)
+        first, second, judged = rows[upper[0]], rows[upper[1]], score(rows, rows)[upper]
+        same = people[first] == people[second]
+        genuine = same & (judged <= np.quantile(judged[same], _HARD_GENUINE))
+        impostors = ~same & (judged >= np.quantile(judged[~same], 1 - _HARD_IMPOSTORS))
+        drawn = [rng.choice(np.flatnonzero(kind), _PAIRS_OF_A_KIND, False) for kind in (genuine, impostors)]
+        found.append(HardPairs(first[np.concatenate(drawn)], second[np.concatenate(drawn)]))
+    return found
+
+
+def _accuracies(prepared: np.ndarray, chooser: str, resamples: int) -> np.ndarray:
+    """[races, resamples], by ten folds."""
+    people = _people("test")
+    counts = np.random.default_rng(0).exponential(size=(resamples, people.max() + 1))
+    counts[0] = 1
+    found = []
+    for first, second in _hard_pairs(chooser):
+        same = people[first] == people[second]
+        scores = -np.sum((prepared[first] - prepared[second]) ** 2, axis=1)  # Unit rows order as by cosine.
+        wrong = kfold_errors(scores, same, np.arange(len(same)) % _FOLDS, is_cosine=False)
+        weights = counts[:, people[first]] * np.where(same, 1, counts[:, people[second]])
+        errors = [weights[:, kind] @ wrong[kind] / weights[:, kind].sum(axis=1) for kind in (same, ~same)]
+        found.append(1 - np.mean(errors, axis=0))
+    return np.array(found)

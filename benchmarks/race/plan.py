@@ -1,0 +1,128 @@
+"""What the trial by race trains: three starts, two sets of people, and the methods with their tries."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from benchmarks.real_sets import ENCODERS, MODELS
+
+Flags = Mapping[str, Any]
+
+NOTHING = "nothing"
+STARTS = (*MODELS, NOTHING)
+RATE = "rate"  # The entry that chooses the learning rate for all the others.
+SKEWED, BALANCED = "skewed", "balanced"
+
+_COMMON = {
+    "data": "bfw/labels.csv",
+    "fmr": 0.001,
+    "keep": "last",
+    "epochs": 8,
+    "batch_size": 64,
+    "images_per_person": 2,
+    "max_images": 0,
+    "margin": 0.15,
+}
+_FROZEN_STAGES = {"dlib": 5, "MobileFaceNet": 4}
+_FROM_NOTHING = {"image_size": 32, "optimiser": "adam", "weight_decay": 5e-4, "steps_per_epoch": 40}
+_SHARES = ("white:7", "asian:1", "black:1", "indian:1")
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A row of the tables.
+
+    Attributes:
+        inherits: The entries whose flags, as they were chosen, lie under its own.
+        tries: Further flags, of which the val people choose one. Every method has three, and a control none.
+        baseline: The entry that it is compared with on the skewed people.
+        on_balanced: Whether it also trains on the balanced people.
+    """
+
+    inherits: Sequence[str]
+    flags: Flags = dataclasses.field(default_factory=dict)
+    tries: Sequence[Flags] = ()
+    baseline: str = "CosFace"
+    on_balanced: bool = False
+
+
+def shared_flags(start: str, people: str) -> Flags:
+    chosen = {"group_shares": _SHARES} if people == SKEWED else {}
+    if start == NOTHING:
+        return {**_COMMON, **_FROM_NOTHING, **chosen}
+    file, feeding = MODELS[start]
+    encoder = {"init": f"encoders/{file}", "metric": ENCODERS[start][1], **feeding}
+    tuning = {
+        "freeze_stages": _FROZEN_STAGES[start],
+        "precision": "auto" if start == "dlib" else "float32",
+        "steps_per_epoch": 8 if people == SKEWED else 16,
+    }
+    return {**_COMMON, **encoder, **tuning, **chosen}
+
+
+def _each(flag: str, *values: Any) -> list[Flags]:
+    return [{flag: value} for value in values]
+
+
+def entries(start: str) -> dict[str, Entry]:
+    is_new = start == NOTHING
+    rates = (0.002, 0.005, 0.015) if is_new else (0.001, 0.004, 0.016, 0.04)
+    grid = (0.15, 0.25, 0.35, 0.45) if is_new else (0.09, 0.15, 0.21, 0.27, 0.33)
+    margins = _each("margin", 0.15, 0.25, 0.35)
+    learning = {
+        "method": "rlrbn",
+        "rlrbn_anchor": "white",
+        "rlrbn_grid": grid,
+        "rlrbn_budget": 1.5 if is_new else 4,
+    }
+    on_fmr = {"rlrbn_gap": "fmr", "rlrbn_level": True}
+    on_fnmr = {"rlrbn_gap": "fnmr", "rlrbn_level": False}
+    on_similarity = {"rlrbn_gap": "similarity", "rlrbn_level": False}
+    adaptive = {"method": "gac", "gac_placement": "all", "gac_classifier_length": 0.5 if is_new else 1}
+    mask_rates = _each("gac_rate", 1, 10, 50)
+    if is_new:
+        mask_rates[-1] = {"gac_start": "paper"}
+    found = {
+        RATE: Entry([], tries=_each("learning_rate", *rates)),
+        "CosFace": Entry([RATE], tries=margins, on_balanced=True),
+        "ArcFace": Entry([RATE], {"method": "arcface"}, _each("margin", 0.2, 0.3, 0.45), on_balanced=True),
+        "CIFP": Entry([RATE], {"method": "cifp"}, margins, on_balanced=True),
+        "Balanced sampling": Entry([RATE], {"balance_groups": True}, margins),
+        "M-RBN": Entry([RATE], {"method": "mrbn"}, _each("mrbn_highest", *grid[-3:])),
+        "RL-RBN": Entry([RATE], learning, [on_fmr, on_fnmr, on_similarity], on_balanced=True),
+        "RL-RBN, FNMR reward": Entry([RATE], {**learning, **on_fnmr}),
+        "The rule": Entry(
+            [RATE],
+            {**learning, **on_fmr, "rlrbn_control": "threshold"},
+            _each("rlrbn_threshold", 0.1, 0.5, 1),
+        ),
+        "GAC": Entry(["Balanced sampling"], adaptive, mask_rates, "Balanced sampling", on_balanced=True),
+        "GAC, estimated groups": Entry(["GAC"], {"gac_labels": "estimated"}, baseline="GAC"),
+        "GAC, random groups": Entry(["GAC"], {"gac_labels": "random"}, baseline="GAC"),
+        "Both": Entry(["GAC", "RL-RBN"], {"method": "gac,rlrbn"}, (), "Balanced sampling", on_balanced=True),
+    }
+    if start == "dlib":
+        ablations: dict[str, Flags] = {
+            "masks alone": {"gac_parts": "kernel"},
+            "gates alone": {"gac_parts": "channel"},
+            "no de-biasing loss": {"gac_bias_weight": 0},
+            "with merging": {"gac_placement": "auto"},
+        }
+        found |= {f"GAC, {name}": Entry(["GAC"], own, baseline="GAC") for name, own in ablations.items()}
+    if is_new:
+        return found
+    removals: list[Flags] = [{"dal_ablation": "age"}, {"dal_ablation": "full"}, {"dal_start": "linear"}]
+    return found | {"DAL on race": Entry(["CosFace"], {"method": "dal", "dal_nuisance": "group"}, removals)}
+
+
+def tested(start: str) -> list[tuple[str, str]]:
+    """The training people and the entry of each row."""
+    own = {name: entry for name, entry in entries(start).items() if name != RATE}
+    balanced = [(BALANCED, name) for name, entry in own.items() if entry.on_balanced and start != NOTHING]
+    return [*((SKEWED, name) for name in own), *balanced]
+
+
+def flags_of(start: str, people: str, chosen: Flags, seed: int) -> Flags:
+    """Balanced people need no balanced sampling."""
+    own = {flag: value for flag, value in chosen.items() if people == SKEWED or flag != "balance_groups"}
+    return {**shared_flags(start, people), **own, "seed": seed}

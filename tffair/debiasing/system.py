@@ -1,0 +1,27 @@
+"""An encoder's rows with the remedy that was fitted to them."""
+
+from typing import NamedTuple
+
+from tffair.debiasing.division import Division
+from tffair.debiasing.fitting import Fitted
+from tffair.debiasing.sample import Sample
+from tffair.debiasing.settings import DebiasSettings
+from tffair.evaluation.sources import Source
+from tffair.matching.vectors import Origin
+
+
+class System(NamedTuple):
+    """`origin` is that of the `source`'s vectors, if it is known."""
+
+    source: Source
+    origin: Origin | None
+    sample: Sample
+    fitted: Fitted
+
+
+def sample_of(source: Source, division: Division, settings: DebiasSettings) -> Sample:
+    rows = source.rows(division.fitting)
+    is_crossed = len(division.trained_on["group_by"]) > 1
+    return Sample.of(
+        division.fitting, rows, division.sets_threshold, source.model.metric, is_crossed, settings
+    )

@@ -1,0 +1,90 @@
+"""`--effort=tune`: who trains the encoder, and whether the result is kept.
+
+An encoder tells the people whom it was trained on apart too well. So only those train whom the thresholds can
+spare, and the others both judge the result and set its thresholds.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tffair.audit.safe_thresholds import attempts_needed, people_for_couples
+from tffair.audit.sections import Retuning
+from tffair.console import say
+from tffair.data.index import Index
+from tffair.data.splits import by_hash
+from tffair.debiasing.class_rates import BEYOND_NOISE, at_equal_security, noise
+from tffair.debiasing.cores import one_blas_thread
+from tffair.debiasing.division import Division
+from tffair.debiasing.equal_security import change
+from tffair.debiasing.fitting import fit_remedy
+from tffair.debiasing.original import Original
+from tffair.debiasing.sample import FEWEST_PEOPLE
+from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.system import System, sample_of
+from tffair.errors import InputError
+from tffair.evaluation.sources import Source
+
+# It trains on the index's train split, and gives the rows of the new encoder for any of the data.
+Tune = Callable[[Index], Source]
+_USUAL_NEIGHBOURHOODS = 4
+
+
+def spare_people(fitting: Index, settings: DebiasSettings) -> list[str]:
+    """Up to half of each group's people with two images, as far as enough are left for the first target."""
+    group_of = fitting.person_groups()
+    has_pairs = fitting.table.groupby("identity").size() > 1
+    groups = group_of[group_of != ""].nunique()
+    classes = groups if groups > 1 else _USUAL_NEIGHBOURHOODS
+    needed = math.ceil(people_for_couples(attempts_needed(settings.fmr[0], settings.confidence, classes)))
+    spare: list[str] = []
+    for group, members in group_of.groupby(group_of):
+        kept = needed if group and groups > 1 else needed * classes
+        usable = by_hash(members.index[has_pairs[members.index]])
+        spare += usable[: max(min(len(usable) // 2, len(members) - kept), 0)]
+    if len(spare) < FEWEST_PEOPLE:
+        raise InputError(
+            f"--effort=tune needs {FEWEST_PEOPLE} people to train on, each with two images, and "
+            f"{fitting.source} can spare {len(spare)}. A threshold for an FMR of {settings.fmr[0]:g} takes "
+            f"{needed} fitting people in each of {classes} groups. "
+            "Add people, raise --fmr, or leave out --effort."
+        )
+    return spare
+
+
+def try_tuning(
+    original: Original, division: Division, tune: Tune, chances: np.ndarray, settings: DebiasSettings
+) -> tuple[System | None, Retuning]:
+    """Gives the tuned system only if it wins. Each encoder has its own remedy, and the same judges."""
+    fitting = division.fitting
+    spare = spare_people(fitting, settings)
+    trains = fitting.table["identity"].isin(spare).to_numpy()
+    table = fitting.table.assign(split=np.where(trains, "train", "val"))
+    source = tune(dataclasses.replace(fitting, table=table))
+    if (source.reasons(fitting) != "").any():
+        raise InputError("The fine-tuned encoder gives no embedding for some faces. Leave out --effort.")
+
+    held_back = division._replace(sets_threshold=division.sets_threshold & ~trains)
+    say("Comparing the two encoders, each with its own remedy.")
+    with one_blas_thread():
+        rival = fit_remedy(sample_of(original.source, held_back, settings), chances, settings)
+        sample = sample_of(source, held_back, settings)
+        fitted = fit_remedy(sample, chances, settings)
+    plain, tuned = (at_equal_security(each.held_out, settings.fmr[0]) for each in (rival, fitted))
+    harmed = []
+    if sample.holding.are_groups:  # Each encoder has neighbourhoods of its own, so those do not compare.
+        names = sample.holding.classes.names
+        harmed = [names[code] for code in np.flatnonzero(tuned.worse_than(plain)[:-1])]
+    gains = plain.worst - tuned.worst
+    section = Retuning(
+        kept=bool(gains[0] > BEYOND_NOISE * noise(gains, tuned.resolution)) and not harmed,
+        trained_on=fitting.take(trains).counts(),
+        judged_on=fitting.take(held_back.sets_threshold).counts(),
+        worst_without=float(plain.worst[0]),
+        worst_with=float(tuned.worst[0]),
+        worst_change=change(-gains, tuned.resolution),
+        harmed=harmed,
+    )
+    return System(source, source.model.origin, sample, fitted) if section["kept"] else None, section
