@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks import recount
 from benchmarks.race.faces import images_of, set_of
-from benchmarks.real_sets import real_set
+from benchmarks.real_sets import ENCODERS, real_set
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.verification import kfold_errors
 from tffair.data.index import Index
@@ -42,25 +42,25 @@ def stored_embeddings(encoder: str, part: str) -> np.ndarray:
     return real_set(".", set_of(part), encoder).embeddings[images_of(part).column(Index.ROW)]
 
 
-def figures_of(embeddings: Mapping[str, np.ndarray], metric_name: str, chooser: str) -> Figures:
-    """The `chooser` is another encoder, which says what is a hard pair."""
+def figures_of(embeddings: Mapping[str, np.ndarray], metric_name: str, chooser: str | None) -> Figures:
+    """The `chooser` is another encoder, which says what is a hard pair. Without one, any pair is."""
     metric = METRICS[metric_name]
     test = embeddings["test"].astype(np.float32)
-    rates = _at_equal_security("test", test, metric)
+    rates = rates_of("test", test, metric)
     _require_recount(test, metric_name, rates)
     races = images_of("test").names("group")
     found = {"worst": rates.worst, **dict(zip(races, rates.fnmrs.T, strict=False))}
     remedied = _remedied(embeddings["fitting"].astype(np.float32), test, metric)
-    found["with debias"] = _at_equal_security("test", remedied, DOT).worst
+    found["with debias"] = rates_of("test", remedied, DOT).worst
     for part in ("LFW", "FG-NET"):
-        found[part] = _at_equal_security(part, embeddings[part].astype(np.float32), metric).mean
+        found[part] = rates_of(part, embeddings[part].astype(np.float32), metric).mean
 
     accuracies = _accuracies(metric.prepare(test), chooser, len(rates.worst))
     found |= {f"accuracy, {race}": own for race, own in zip(races, accuracies, strict=True)}
     found |= {"mean": accuracies.mean(axis=0), "STD": accuracies.std(axis=0, ddof=1)}
     if "told" in embeddings:
         told = embeddings["told"].astype(np.float32)
-        found["told: worst"] = _at_equal_security("test", told, metric).worst
+        found["told: worst"] = rates_of("test", told, metric).worst
         known = _accuracies(metric.prepare(told), chooser, len(rates.worst))
         found |= {"told: mean": known.mean(axis=0), "told: STD": known.std(axis=0, ddof=1)}
     errors = 1 - accuracies
@@ -77,7 +77,7 @@ def _plan(part: str) -> Plan:
     return Plan(people, Classes.of(images_of(part).table["group"]), blocks_of_all_pairs(people))
 
 
-def _at_equal_security(part: str, rows: np.ndarray, metric: Metric) -> ClassRates:
+def rates_of(part: str, rows: np.ndarray, metric: Metric) -> ClassRates:
     fmr = real_set(".", set_of(part), "dlib").fmr
     return at_equal_security(compare_rows(_plan(part), metric.prepare(rows), metric, fmr), fmr)
 
@@ -96,23 +96,26 @@ def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarr
 
 
 @functools.cache
-def _hard_pairs(chooser: str) -> list[HardPairs]:
+def _hard_pairs(chooser: str | None) -> list[HardPairs]:
     """Each race has 6,000, as in RFW."""
     rng, found = np.random.default_rng(0), []
-    score = recount.of_embeddings(stored_embeddings(chooser, "test"), real_set(".", "BFW", chooser).metric)
     people = _people("test")
     for rows in images_of("test").table.groupby("group", observed=True).indices.values():
         upper = np.triu_indices(len(rows), 1)
-        first, second, judged = rows[upper[0]], rows[upper[1]], score(rows, rows)[upper]
-        same = people[first] == people[second]
-        genuine = same & (judged <= np.quantile(judged[same], _HARD_GENUINE))
-        impostors = ~same & (judged >= np.quantile(judged[~same], 1 - _HARD_IMPOSTORS))
+        first, second = rows[upper[0]], rows[upper[1]]
+        genuine = people[first] == people[second]
+        impostors = ~genuine
+        if chooser is not None:
+            score = recount.of_embeddings(stored_embeddings(chooser, "test"), ENCODERS[chooser][1])
+            judged = score(rows, rows)[upper]
+            genuine &= judged <= np.quantile(judged[genuine], _HARD_GENUINE)
+            impostors &= judged >= np.quantile(judged[impostors], 1 - _HARD_IMPOSTORS)
         drawn = [rng.choice(np.flatnonzero(kind), _PAIRS_OF_A_KIND, False) for kind in (genuine, impostors)]
         found.append(HardPairs(first[np.concatenate(drawn)], second[np.concatenate(drawn)]))
     return found
 
 
-def _accuracies(prepared: np.ndarray, chooser: str, resamples: int) -> np.ndarray:
+def _accuracies(prepared: np.ndarray, chooser: str | None, resamples: int) -> np.ndarray:
     """[races, resamples], by ten folds."""
     people = _people("test")
     counts = np.random.default_rng(0).exponential(size=(resamples, people.max() + 1))

@@ -109,6 +109,8 @@ def entries(start: str) -> dict[str, Entry]:
             "with merging": {"gac_placement": "auto"},
         }
         found |= {f"GAC, {name}": Entry(["GAC"], own, baseline="GAC") for name, own in ablations.items()}
+        found["CosFace, default rate"] = Entry(["CosFace"], {"learning_rate": rates[0]}, on_balanced=True)
+        found["CosFace, distilled"] = Entry(["CosFace"], {"method": "distil"}, on_balanced=True)
     if is_new:
         return found
     removals: list[Flags] = [{"dal_ablation": "age"}, {"dal_ablation": "full"}, {"dal_start": "linear"}]

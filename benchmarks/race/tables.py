@@ -14,13 +14,18 @@ from benchmarks.real_sets import ENCODERS
 
 ORIGINAL = "The original"
 _COMPARED = ("worst", "with debias", "mean", "STD", "LFW", "FG-NET")
-_CONTROLS = {"RL-RBN": ("M-RBN", "The rule")}
+_CONTROLS = {
+    "RL-RBN": ("M-RBN", "The rule"),
+    "CosFace, distilled": (ORIGINAL,),
+    "CosFace, default rate": (ORIGINAL,),
+}
 
 
-def _judging(start: str) -> tuple[str, str]:
-    """The metric, and the encoder that chooses the hard pairs."""
-    metric = "cosine" if start == plan.NOTHING else ENCODERS[start][1]
-    return metric, "dlib" if start == "MobileFaceNet" else "MobileFaceNet"
+def _judging(start: str) -> tuple[str, str | None]:
+    """The metric, and the encoder that chooses the hard pairs. From nothing, those would be at chance."""
+    if start == plan.NOTHING:
+        return "cosine", None
+    return ENCODERS[start][1], "dlib" if start == "MobileFaceNet" else "MobileFaceNet"
 
 
 def figures_in(file: Path, start: str) -> Figures:

@@ -31,7 +31,7 @@ RECIPE: dict[str, Any] = {
     "compare": "centres",
     "scale": 16,
     "margin": 0.3,
-    "learning_rate": 0.002,
+    "learning_rate": 0.003,
     "batch_size": 32,
     "images_per_person": 1,
     "max_images": 0,
