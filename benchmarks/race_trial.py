@@ -37,7 +37,7 @@ def _figures(runs: Runs, seeds: int) -> dict[str, dict[str, list[Figures]]]:
         lambda: collections.defaultdict(list)
     )
     for seed in range(seeds):
-        for people, name in plan.tested(start):
+        for people, name in plan.tested(start, seed):
             say(f"{name} from {start}, on the {people} people, with seed {seed}.")
             file = runs.embedded(plan.flags_of(start, people, chosen[name], seed), TESTED)
             found[people][name].append(tables.figures_in(file, start))

@@ -1,8 +1,7 @@
 """One run's figures in percent. Each is an array: for the people as they are, and then for resamples."""
 
-import contextlib
+import dataclasses
 import functools
-import io
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -17,18 +16,22 @@ from tffair.audit.verification import kfold_errors
 from tffair.data.index import Index
 from tffair.debiasing.class_rates import ClassRates, at_equal_security
 from tffair.debiasing.comparisons import Plan
+from tffair.debiasing.cross_fitting import Finish
 from tffair.debiasing.equal_security import compare_rows
-from tffair.debiasing.fitting import fit_remedy
 from tffair.debiasing.folds import blocks_of_all_pairs
+from tffair.debiasing.held_out import HeldOut
 from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.metrics import DOT, METRICS, Metric
+from tffair.matching.remedies.remedy import fit_parts
+from tffair.matching.remedies.shifts import InferredShift
 
 Figures = dict[str, np.ndarray]
 _PAIRS_OF_A_KIND = 3000
 _FOLDS = 10
 _HARD_GENUINE, _HARD_IMPOSTORS = 0.5, 0.05  # Shares of all such pairs.
-_REMEDY = DebiasSettings(remedies=("cohort", "inferred_shift"))
+_DEBIAS = DebiasSettings()
+_CHAIN = ("local", "cohort")
 
 
 class HardPairs(NamedTuple):
@@ -84,15 +87,19 @@ def rates_of(part: str, rows: np.ndarray, metric: Metric) -> ClassRates:
 
 def _require_recount(embeddings: np.ndarray, metric: str, rates: ClassRates) -> None:
     groups = recount.by_group(recount.of_embeddings(embeddings, metric), images_of("test").table)
-    counted = [row["fnmr"] for row in recount.figures("", groups, _REMEDY.fmr[0], {})]
+    counted = [row["fnmr"] for row in recount.figures("", groups, _DEBIAS.fmr[0], {})]
     np.testing.assert_allclose(rates.fnmrs[0, :-1], counted, atol=0.002)
 
 
 def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarray:
-    everyone = np.full(len(fitting), True)
-    sample = Sample.of(images_of("fitting"), fitting, everyone, metric, False, _REMEDY)
-    with contextlib.redirect_stderr(io.StringIO()):
-        return fit_remedy(sample, everyone.astype(float), _REMEDY).remedy.rows(test)
+    """The parts are fixed, since debias chooses badly among people whom the encoder was trained on."""
+    everyone, fmr = np.full(len(fitting), True), _DEBIAS.fmr[0]
+    sample = Sample.of(images_of("fitting"), fitting, everyone, metric, False, _DEBIAS)
+    solved = HeldOut(sample, _CHAIN, fmr, 0).settled(Finish(), InferredShift.NAME, fmr, None).shift
+    assert solved is not None
+    shift = dataclasses.replace(InferredShift.fit(sample.faces, sample.labels), **solved.arrays())
+    parts = [*fit_parts(_CHAIN, sample.faces, sample.labels), shift]
+    return dataclasses.replace(sample.plain, parts=parts).rows(test)
 
 
 @functools.cache

@@ -11,6 +11,7 @@ Flags = Mapping[str, Any]
 NOTHING = "nothing"
 STARTS = (*MODELS, NOTHING)
 RATE = "rate"  # The entry that chooses the learning rate for all the others.
+MINOR_SEEDS = 2
 SKEWED, BALANCED = "skewed", "balanced"
 
 _COMMON = {
@@ -37,6 +38,7 @@ class Entry:
         tries: Further flags, of which the val people choose one. Every method has three, and a control none.
         baseline: The entry that it is compared with on the skewed people.
         on_balanced: Whether it also trains on the balanced people.
+        is_minor: Whether it has only the first `MINOR_SEEDS`.
     """
 
     inherits: Sequence[str]
@@ -44,6 +46,7 @@ class Entry:
     tries: Sequence[Flags] = ()
     baseline: str = "CosFace"
     on_balanced: bool = False
+    is_minor: bool = False
 
 
 def shared_flags(start: str, people: str) -> Flags:
@@ -97,7 +100,7 @@ def entries(start: str) -> dict[str, Entry]:
             _each("rlrbn_threshold", 0.1, 0.5, 1),
         ),
         "GAC": Entry(["Balanced sampling"], adaptive, mask_rates, "Balanced sampling", on_balanced=True),
-        "GAC, estimated groups": Entry(["GAC"], {"gac_labels": "estimated"}, baseline="GAC"),
+        "GAC, estimated groups": Entry(["GAC"], {"gac_labels": "estimated"}, baseline="GAC", is_minor=True),
         "GAC, random groups": Entry(["GAC"], {"gac_labels": "random"}, baseline="GAC"),
         "Both": Entry(["GAC", "RL-RBN"], {"method": "gac,rlrbn"}, (), "Balanced sampling", on_balanced=True),
     }
@@ -108,18 +111,24 @@ def entries(start: str) -> dict[str, Entry]:
             "no de-biasing loss": {"gac_bias_weight": 0},
             "with merging": {"gac_placement": "auto"},
         }
-        found |= {f"GAC, {name}": Entry(["GAC"], own, baseline="GAC") for name, own in ablations.items()}
-        found["CosFace, default rate"] = Entry(["CosFace"], {"learning_rate": rates[0]}, on_balanced=True)
-        found["CosFace, distilled"] = Entry(["CosFace"], {"method": "distil"}, on_balanced=True)
+        found |= {
+            f"GAC, {name}": Entry(["GAC"], own, baseline="GAC", is_minor=True)
+            for name, own in ablations.items()
+        }
+        found["CosFace, default rate"] = Entry(["CosFace"], {"learning_rate": rates[0]})
+        found["CosFace, distilled"] = Entry(["CosFace"], {"method": "distil"})
     if is_new:
         return found
     removals: list[Flags] = [{"dal_ablation": "age"}, {"dal_ablation": "full"}, {"dal_start": "linear"}]
-    return found | {"DAL on race": Entry(["CosFace"], {"method": "dal", "dal_nuisance": "group"}, removals)}
+    return found | {
+        "DAL on race": Entry(["CosFace"], {"method": "dal", "dal_nuisance": "group"}, removals, is_minor=True)
+    }
 
 
-def tested(start: str) -> list[tuple[str, str]]:
+def tested(start: str, seed: int) -> list[tuple[str, str]]:
     """The training people and the entry of each row."""
-    own = {name: entry for name, entry in entries(start).items() if name != RATE}
+    own = {name: entry for name, entry in entries(start).items() if seed < MINOR_SEEDS or not entry.is_minor}
+    del own[RATE]
     balanced = [(BALANCED, name) for name, entry in own.items() if entry.on_balanced and start != NOTHING]
     return [*((SKEWED, name) for name in own), *balanced]
 
