@@ -65,13 +65,16 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
             "its trainers": np.where(table["identity"].isin(trainers), 0.1, 1),
             "b at a's cost": np.where(table["group"] == "b", 0.7, 1.2),
         }
-        return opened(centres + spreads[helps][:, None] * (vectors - centres)).source
+        source = opened(centres + spreads[helps][:, None] * (vectors - centres)).source
+        source.matches.reasons[given.column(Index.ROW)[0]] = "blank"  # The original has a vector for it.
+        return source
 
     chances = entry_chances(division, SETTINGS)
     system, section = tuning.try_tuning(original, division, tune, chances, SETTINGS)
     assert (section["kept"], section["harmed"], system is not None) == (kept, harmed, kept)
     if kept:
-        setters = division.fitting.take(system.sample.sets_threshold).names("identity")
+        assert len(system.division.fitting) == len(division.fitting) - 1
+        setters = system.division.fitting.take(system.sample.sets_threshold).names("identity")
         assert sorted([*setters, *trainers]) == sorted(division.fitting.names("identity"))
     if harmed:
         assert section["worst_change"]["interval"][1] < 0

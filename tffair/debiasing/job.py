@@ -12,7 +12,7 @@ from tffair.audit.settings import AuditSettings
 from tffair.console import say
 from tffair.debiasing.baseline import Baseline, entry_chances
 from tffair.debiasing.cores import both, one_blas_thread
-from tffair.debiasing.division import Division, divide
+from tffair.debiasing.division import divide
 from tffair.debiasing.fitting import fit_remedy
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
@@ -47,7 +47,7 @@ def run_debias(
             lambda: fit_remedy(sample, chances, settings) if tuned is None else tuned.fitted,
             lambda: Baseline.of(sample, division.fitting, chances, settings),
         )
-    system = tuned or System(original.source, original.origin, sample, fitted)
+    system = tuned or System(original.source, original.origin, division, sample, fitted)
 
     model = system.source.model
     with outputs.filled(folder, RECORD) as partial:
@@ -55,13 +55,13 @@ def run_debias(
         run = DebiasRun.write(
             partial,
             fitted.remedy,
-            _metadata(system, division, takes_images=encoder is not None, is_tuned=tuned is not None),
+            _metadata(system, takes_images=encoder is not None, is_tuned=tuned is not None),
             encoder=encoder,
             settings=settings.as_flags(),
             people=division.fitting.names("identity"),
         )
         say(f"Testing on {len(division.test.rated.names('identity')):,} other people.")
-        report = Testing(original, run, division, system, baseline, settings, auditing).report()
+        report = Testing(original, run, system, baseline, settings, auditing).report()
         if tuning is not None:
             report["debias"]["tuning"] = tuning
         report["model"] = {"name": folder.name, **report["model"]}
@@ -71,7 +71,7 @@ def run_debias(
     return report
 
 
-def _metadata(system: System, division: Division, takes_images: bool, is_tuned: bool) -> ExportMetadata:
+def _metadata(system: System, takes_images: bool, is_tuned: bool) -> ExportMetadata:
     model, sample, fitted = system.source.model, system.sample, system.fitted
     remedy = fitted.remedy
     fitted_to = FittedTo(profile=Profile.fit(sample.embeddings, sample.labels.people, model.metric).as_json())
@@ -82,7 +82,7 @@ def _metadata(system: System, division: Division, takes_images: bool, is_tuned: 
     asked = [each["target_fmr"] for each in fitted.thresholds if "target_fmr" in each]
     metadata = ExportMetadata(
         tffair=__version__,
-        trained_on=division.trained_on,
+        trained_on=system.division.trained_on,
         dimensions=remedy.dimensions,
         thresholds=[each for each in fitted.thresholds if "target_fmr" in each],
         search_thresholds=[each for each in fitted.thresholds if "target_fpir" in each],

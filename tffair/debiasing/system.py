@@ -11,10 +11,11 @@ from tffair.matching.vectors import Origin
 
 
 class System(NamedTuple):
-    """`origin` is that of the `source`'s vectors, if it is known."""
+    """`origin` is that of the `source`'s vectors, if it is known. The `sample` is of the `division`'s images."""
 
     source: Source
     origin: Origin | None
+    division: Division
     sample: Sample
     fitted: Fitted
 

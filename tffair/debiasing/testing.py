@@ -12,7 +12,6 @@ from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, listing, of_absent_groups
 from tffair.data.index import Index
 from tffair.debiasing.baseline import Baseline
 from tffair.debiasing.cores import both, one_blas_thread
-from tffair.debiasing.division import Division
 from tffair.debiasing.equal_security import Tested, compare_rows, equal_security
 from tffair.debiasing.folds import FOLDS
 from tffair.debiasing.levers import measure_levers
@@ -39,7 +38,6 @@ class Testing:
 
     original: Original
     run: DebiasRun
-    division: Division
     system: System
     baseline: Baseline
     settings: DebiasSettings
@@ -57,7 +55,7 @@ class Testing:
             parts=self.run.metadata["remedy"]["parts"],
             group_use=self.run.remedy.group_use,
             max_ratio=self.settings.limit,
-            fitted_on=self.division.fitting.counts(),
+            fitted_on=self.system.division.fitting.counts(),
             fitted_by="groups" if self.system.sample.holding.are_groups else "neighbourhoods",
             folds=FOLDS,
             repeats=self.system.fitted.repeats,
@@ -78,11 +76,11 @@ class Testing:
         return {**after, "before": before}
 
     def _trial(self) -> Trial:
-        original, test = self.original, self.division.test
+        original, test = self.original, self.system.division.test
         known_data = None if original.splits is None else original.index
         notes = [
             *data_notes(original.index, original.reading, self.settings.attributes),
-            *self.division.notes,
+            *self.system.division.notes,
             *seen_before(original.model, known_data, test, original.splits),
         ]
         files = test.files() if original.reads_images else ()
@@ -115,15 +113,18 @@ class Testing:
             equal_security(tested.by, old, new, fmr, (old_threshold, thresholds[1])),
             measure_levers(tested, self.run.remedy, fmr, thresholds),
             suspects_of(
-                (people, old, new), (self.division.fitting, self.system.fitted.held_out), fmr, thresholds[1]
+                (people, old, new),
+                (self.system.division.fitting, self.system.fitted.held_out),
+                fmr,
+                thresholds[1],
             ),
         )
 
     def _notes_on_remedy(self) -> list[str]:
         notes = list(self.system.sample.holding.notes)
         if self.system.sample.holding.are_groups:
-            setters = self.division.fitting.take(self.division.sets_threshold)
-            notes += of_absent_groups(self.division.test.rated.names("group"), setters.names("group"))
+            setters = self.system.division.fitting.take(self.system.division.sets_threshold)
+            notes += of_absent_groups(self.system.division.test.rated.names("group"), setters.names("group"))
         if self.system.fitted.unjudged:
             text = (
                 f"The fitting people are too few to measure an FMR of {self.settings.fmr[0]:g} in: "

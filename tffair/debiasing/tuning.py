@@ -63,10 +63,11 @@ def try_tuning(
     trains = fitting.table["identity"].isin(spare).to_numpy()
     table = fitting.table.assign(split=np.where(trains, "train", "val"))
     source = tune(dataclasses.replace(fitting, table=table))
-    if (source.reasons(fitting) != "").any():
-        raise InputError("The fine-tuned encoder gives no embedding for some faces. Leave out --effort.")
-
-    held_back = division._replace(sets_threshold=division.sets_threshold & ~trains)
+    # Saved vectors have passed no guards, so the original may have rows for faces that are now refused.
+    usable = source.reasons(fitting) == ""
+    sets_threshold = division.sets_threshold & ~trains
+    held_back = division._replace(fitting=fitting.take(usable), sets_threshold=sets_threshold[usable])
+    chances = chances[usable]
     say("Comparing the two encoders, each with its own remedy.")
     with one_blas_thread():
         rival = fit_remedy(sample_of(original.source, held_back, settings), chances, settings)
@@ -81,10 +82,12 @@ def try_tuning(
     section = Retuning(
         kept=bool(gains[0] > BEYOND_NOISE * noise(gains, tuned.resolution)) and not harmed,
         trained_on=fitting.take(trains).counts(),
-        judged_on=fitting.take(held_back.sets_threshold).counts(),
+        judged_on=held_back.fitting.take(held_back.sets_threshold).counts(),
         worst_without=float(plain.worst[0]),
         worst_with=float(tuned.worst[0]),
         worst_change=change(-gains, tuned.resolution),
         harmed=harmed,
     )
-    return System(source, source.model.origin, sample, fitted) if section["kept"] else None, section
+    return System(source, source.model.origin, held_back, sample, fitted) if section[
+        "kept"
+    ] else None, section
