@@ -87,7 +87,8 @@ def test_stored_embeddings_are_still_what_their_model_gives(file):
 @pytest.mark.parametrize("name", COMMANDS["evaluate"])
 def test_stored_files_give_their_stored_reports(name):
     stored = read(f"{name}/report.json")
-    del stored["about"]["date"], stored["about"]["tffair"]
+    for report in (stored, *(other["report"] for other in stored.get("comparisons", ()))):
+        del report["about"]["date"], report["about"]["tffair"]
     assert_keeps(tffair.evaluate(**COMMANDS["evaluate"][name]), stored, 1e-3)
 
 

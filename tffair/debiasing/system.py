@@ -11,7 +11,7 @@ from tffair.matching.vectors import Origin
 
 
 class System(NamedTuple):
-    """`origin` is that of the `source`'s vectors, if it is known. The `sample` is of the `division`'s images."""
+    """`origin` is that of the `source`'s vectors, if known. The `sample` has the `division`'s images."""
 
     source: Source
     origin: Origin | None
