@@ -55,9 +55,9 @@ def of_original(start: str) -> Figures:
 
 def change(runs: Sequence[Figures], baseline: Sequence[Figures], figure: str) -> str:
     """Seed by seed and person by person, with half of its 95% interval. The two kinds of noise add up."""
-    differences = np.array([run[figure] for run in runs]) - np.array(
-        [run[figure] for run in baseline[: len(runs)]]
-    )
+    ours = np.array([run[figure] for run in runs])
+    theirs = np.array([run[figure] for run in baseline[: len(runs)]])
+    differences = ours - theirs
     seeds = len(differences)
     over_seeds = stats.t.ppf(0.975, seeds - 1) * stats.sem(differences[:, 0]) if seeds > 1 else np.nan
     over_people = stats.norm.ppf(0.975) * differences[:, 1:].mean(axis=0).std()

@@ -41,8 +41,8 @@ def run_debias(
 
     chances = entry_chances(division, settings)
     tuned, tuning = (None, None) if tune is None else try_tuning(original, division, tune, chances, settings)
+    sample = sample_of(original.source, division, settings)
     with one_blas_thread():
-        sample = sample_of(original.source, division, settings)
         fitted, baseline = both(
             lambda: fit_remedy(sample, chances, settings) if tuned is None else tuned.fitted,
             lambda: Baseline.of(sample, division.fitting, chances, settings),

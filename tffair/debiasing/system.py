@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tffair.debiasing.cores import one_blas_thread
 from tffair.debiasing.division import Division
 from tffair.debiasing.fitting import Fitted
 from tffair.debiasing.sample import Sample
@@ -23,6 +24,7 @@ class System(NamedTuple):
 def sample_of(source: Source, division: Division, settings: DebiasSettings) -> Sample:
     rows = source.rows(division.fitting)
     is_crossed = len(division.trained_on["group_by"]) > 1
-    return Sample.of(
-        division.fitting, rows, division.sets_threshold, source.model.metric, is_crossed, settings
-    )
+    with one_blas_thread():
+        return Sample.of(
+            division.fitting, rows, division.sets_threshold, source.model.metric, is_crossed, settings
+        )

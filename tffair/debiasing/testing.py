@@ -84,7 +84,8 @@ class Testing:
             *seen_before(original.model, known_data, test, original.splits),
         ]
         files = test.files() if original.reads_images else ()
-        return Trial.of(test, [original.source, self.system.source], original.index, notes, files)
+        sources = list(dict.fromkeys([original.source, self.system.source]))
+        return Trial.of(test, sources, original.index, notes, files)
 
     def _audit_original(self, trial: Trial) -> Audited:
         scores, report = audit_model(self.original.source, trial, self.auditing, at(self.baseline.thresholds))

@@ -69,9 +69,10 @@ def try_tuning(
     held_back = division._replace(fitting=fitting.take(usable), sets_threshold=sets_threshold[usable])
     chances = chances[usable]
     say("Comparing the two encoders, each with its own remedy.")
+    rival_sample = sample_of(original.source, held_back, settings)
+    sample = sample_of(source, held_back, settings)
     with one_blas_thread():
-        rival = fit_remedy(sample_of(original.source, held_back, settings), chances, settings)
-        sample = sample_of(source, held_back, settings)
+        rival = fit_remedy(rival_sample, chances, settings)
         fitted = fit_remedy(sample, chances, settings)
     plain, tuned = (at_equal_security(each.held_out, settings.fmr[0]) for each in (rival, fitted))
     harmed = []
@@ -88,6 +89,6 @@ def try_tuning(
         worst_change=change(-gains, tuned.resolution),
         harmed=harmed,
     )
-    return System(source, source.model.origin, held_back, sample, fitted) if section[
-        "kept"
-    ] else None, section
+    if not section["kept"]:
+        return None, section
+    return System(source, source.model.origin, held_back, sample, fitted), section

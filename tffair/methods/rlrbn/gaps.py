@@ -18,6 +18,7 @@ FEWEST_PEOPLE = 3
 _FEWEST_ERRORS, _HIGHEST_FMR = 50, 0.2
 _SOFTNESS, _FLOOR = 0.1, 1e-3
 _IMAGES_OF_A_GROUP = 200
+_Scores = dict[str, np.ndarray]  # By group.
 
 
 def similarity(embeddings: np.ndarray, people: np.ndarray) -> Similarity:
@@ -108,7 +109,10 @@ class FmrPanel:
 
     def gaps(self, embeddings: np.ndarray) -> Gaps:
         """`embeddings` has a row for each of `index`."""
-        impostors = self._scores(embeddings, genuine=False)
+        impostors, _ = self._scores(embeddings)
+        return self._fmr_gaps(impostors)
+
+    def _fmr_gaps(self, impostors: _Scores) -> Gaps:
         threshold = np.quantile(impostors[self._anchor], 1 - self._fmr)
         width = _width(impostors[self._anchor])
         rates = {
@@ -117,14 +121,17 @@ class FmrPanel:
         }
         return {group: Similarity(math.log(rate / rates[self._anchor]), 0.0) for group, rate in rates.items()}
 
-    def _scores(self, embeddings: np.ndarray, genuine: bool) -> dict[str, np.ndarray]:
+    def _scores(self, embeddings: np.ndarray) -> tuple[_Scores, _Scores]:
+        """Those of the impostor pairs, and of the genuine ones."""
         prepared, people = self._metric.prepare(embeddings), self.index.column("identity")
-        scores = {}
+        impostors, genuine = {}, {}
         for group, rows in self._rows.items():
             codes = pd.factorize(people[rows])[0]
-            wanted = np.triu((codes[:, None] == codes) == genuine, 1)
-            scores[group] = self._metric.matrix(prepared[rows], prepared[rows])[wanted]
-        return scores
+            same = codes[:, None] == codes
+            scores = self._metric.matrix(prepared[rows], prepared[rows])
+            impostors[group] = scores[np.triu(~same, 1)]
+            genuine[group] = scores[np.triu(same, 1)]
+        return impostors, genuine
 
 
 class FnmrPanel(FmrPanel):
@@ -133,12 +140,11 @@ class FnmrPanel(FmrPanel):
     FEWEST_IMAGES = 2
 
     def gaps(self, embeddings: np.ndarray) -> Gaps:
-        impostors = self._scores(embeddings, genuine=False)
+        impostors, genuine = self._scores(embeddings)
         threshold = max(np.quantile(own, 1 - self._fmr) for own in impostors.values())
         width = _width(impostors[self._anchor])
-        genuine = self._scores(embeddings, genuine=True)
         worst = max(float(expit((threshold - own) / width).mean()) for own in genuine.values())
-        return {group: gap._replace(intra=worst) for group, gap in super().gaps(embeddings).items()}
+        return {group: gap._replace(intra=worst) for group, gap in self._fmr_gaps(impostors).items()}
 
 
 def _width(impostors: np.ndarray) -> float:
