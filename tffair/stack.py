@@ -59,6 +59,13 @@ def require_tensorflow(user: str) -> None:
         )
 
 
+def require_converter(user: str) -> None:
+    """For writing a Keras encoder as an ONNX file."""
+    require_tensorflow(user)
+    if importlib.util.find_spec("tf2onnx") is None:
+        raise TffairError(f"{user} needs the onnx extra: pip install 'tffair[onnx]'.")
+
+
 def require_agents(purpose: str) -> None:
     if any(importlib.util.find_spec(name) is None for name in ("tf_agents", "gym")):
         raise TffairError(f"{purpose} needs TF-Agents, which is not installed. Add it with: {_ADD_AGENTS}")

@@ -61,7 +61,8 @@ class Runs:
         work = self.folder / "work"
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True)
-        policy = self.folder / f"policy-{flags.get('rlrbn_gap')}"
+        # Only the seeds share a policy. One that was learned in other training overshoots.
+        policy = self.folder / f"policy-{_digest({**flags, 'seed': None})}"
         learns = "rlrbn_gap" in flags and "rlrbn_control" not in flags
         request = Request.of(work, {**flags, "policy": policy} if learns and policy.exists() else flags)
         job = prepare_job(request.recipe)

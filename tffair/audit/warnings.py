@@ -19,9 +19,9 @@ _NAMED = 6
 
 NOT_TRIED_ELSEWHERE = Note(
     "fine_tuned",
-    "The encoder was fine-tuned, so every gallery must be enrolled again. It was judged on these people "
-    "alone, and may have become worse on other faces, such as children's. Before you use it on others, give "
-    "evaluate both models and a set of those.",
+    "Training changed the embeddings, so every gallery must be enrolled again. The result was judged on "
+    "these people alone, and may be worse on other faces, such as children's. Before you use it on others, "
+    "give evaluate both models and a set of those.",
 )
 
 

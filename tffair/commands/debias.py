@@ -1,6 +1,5 @@
 """Choose a remedy for a frozen encoder, test it on other people, and keep it for serving."""
 
-import importlib.util
 import os
 import tempfile
 from pathlib import Path
@@ -87,9 +86,7 @@ def _tuner(original: Original, opening: ModelSettings, faces: FaceSettings, seed
             "--effort=tune needs the images, and the encoder as an .onnx file in --model. To fine-tune "
             "one of tffair's own models, give its run to train --init, and the result to debias."
         )
-    stack.require_tensorflow("--effort=tune")
-    if importlib.util.find_spec("tf2onnx") is None:
-        raise InputError("--effort=tune needs the onnx extra: pip install 'tffair[onnx]'.")
+    stack.require_converter("--effort=tune")
     from tffair.exporting.tuned import fine_tuned  # It loads TensorFlow.
 
     def tune(people: Index) -> Source:

@@ -1,7 +1,6 @@
 """Writes a run as an ONNX file with a model card: the file that is named, or the next version in a folder."""
 
 import functools
-import importlib.util
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,9 +28,7 @@ def write(request: ExportRequest) -> Exported:
         )
     if request.winograd:
         raise InputError("--winograd applies only to a SavedModel.")
-    stack.require_tensorflow(f"The trained run {request.run}")
-    if importlib.util.find_spec("tf2onnx") is None:
-        raise InputError("--format=onnx needs the onnx extra for a trained run: pip install 'tffair[onnx]'.")
+    stack.require_converter(f"An ONNX export of the trained run {request.run}")
     from tffair.exporting.onnx_format.encoder_graph import write_encoder
     from tffair.exporting.trained import EncoderToExport
 
