@@ -82,6 +82,24 @@ def real_set(folder: str, name: str, encoder: str) -> RealSet:
     return RealSet(numbered(index), embeddings, metric, fmr)
 
 
+def run_on_bfw(folder: str, encoder: str, out: Path) -> Path:
+    """A debias run that holds the `encoder`, and has not seen BFW's test people. It is made once."""
+    run = out / encoder.lower()
+    if not run.exists():
+        file, feeding = MODELS[encoder]
+        prefix, metric = ENCODERS[encoder]
+        with contextlib.redirect_stdout(io.StringIO()):
+            tffair.debias(
+                model=Path(folder, "encoders", file),
+                embeddings=Path(folder, "encoders", f"{prefix}_bfw.npz"),
+                data=Path(folder, "bfw/labels.csv"),
+                metric=metric,
+                out=run,
+                **feeding,
+            )
+    return run
+
+
 @functools.cache
 def with_mirror_images(folder: str, name: str, encoder: str) -> RealSet:
     """As `--mirror=sum` embeds the images. That takes minutes."""

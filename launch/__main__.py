@@ -8,11 +8,15 @@ COMMANDS = {
     "debias": "close a frozen encoder's gap with a remedy, and test it on other people",
     "verify": "decide whether two images show one person",
     "search": "give each probe its candidates in a gallery, or none",
+    "enrol": "add people to a gallery in FAISS or PostgreSQL",
+    "erase": "remove a person from such a gallery",
     "train": "train an encoder, export it and score it on people it never saw",
     "sweep": "train a grid of settings and seeds, and compare them",
     "evaluate": "score an encoder on a data set or a pair list",
     "embed": "write the embeddings of a set of images",
-    "export": "write a run as the next version for TF Serving, or as ONNX",
+    "export": "write a run for TF Serving, as ONNX, or for serve",
+    "serve": "answer embed, verify and rescore over REST and gRPC",
+    "monitor": "check a log of production embeddings against the promised FMR",
     "gradcam": "draw where encoders look, group by group",
 }
 

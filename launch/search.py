@@ -14,7 +14,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     paths = {
         "model": f"{MODEL_HELP} Stored vectors need none.",
         "gallery": (
-            "The enrolled faces: a folder, list or manifest of images, or a file or folder of vectors."
+            "The enrolled faces: a folder, list or manifest of images, a file or folder of vectors, or what "
+            "enrol has made."
         ),
         "probes": "The faces to search for, likewise, or one image.",
         "strangers": (

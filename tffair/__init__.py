@@ -12,12 +12,17 @@ from tffair.errors import DivergedError, InputError, TffairError
 if TYPE_CHECKING:
     from tffair.commands.debias import debias
     from tffair.commands.embed import embed
+    from tffair.commands.enrol import enrol
+    from tffair.commands.erase import erase
     from tffair.commands.evaluate import evaluate
     from tffair.commands.export import export
     from tffair.commands.gradcam import gradcam
     from tffair.commands.load import load
+    from tffair.commands.load_gallery import load_gallery
+    from tffair.commands.monitor import monitor
     from tffair.commands.prepare import prepare
     from tffair.commands.search import search
+    from tffair.commands.serve import serve
     from tffair.commands.sweep import sweep
     from tffair.commands.train import train
     from tffair.commands.verify import verify
@@ -29,12 +34,17 @@ __all__ = [
     "TffairError",
     "debias",
     "embed",
+    "enrol",
+    "erase",
     "evaluate",
     "export",
     "gradcam",
     "load",
+    "load_gallery",
+    "monitor",
     "prepare",
     "search",
+    "serve",
     "sweep",
     "train",
     "verify",

@@ -28,6 +28,7 @@ def progress(label: str, images: int, done: int = 0, keep: bool = False) -> tqdm
         unit=" images",
         bar_format="{l_bar}{bar}| {elapsed}<{remaining}, {rate_noinv_fmt}{postfix}",
         leave=keep,
+        delay=0 if keep else 1,
         disable=not (terminal or keep),
         mininterval=0.2 if terminal else 30,
         maxinterval=60,

@@ -14,7 +14,7 @@ class Format(NamedTuple):
     kind: str
     number: int
 
-    def check(self, stored: object, path: Path) -> None:
+    def check(self, stored: object, path: Path | str) -> None:
         """Refuses a file whose `stored` number is missing, or newer than this release knows."""
         if not isinstance(stored, int):
             raise InputError(f"{path} has no format number, so tffair did not write it.")
@@ -39,4 +39,7 @@ EMBEDDINGS = Format("embeddings", 3)  # 2 adds the metric, and 3 has probe and g
 DEBIAS = Format("debias runs", 3)
 SWEEP = Format("sweeps", 1)
 SWEEP_SUMMARY = Format("sweep summaries", 1)
+SERVER = Format("server exports", 1)  # server.json. The model beside it has its own format.
+GALLERY = Format("galleries", 1)  # In FAISS and in PostgreSQL.
+MONITORING = Format("monitors' reports", 1)
 PREPARED = Format("prepared folders", 1)

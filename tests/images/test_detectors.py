@@ -138,7 +138,7 @@ def hub(tmp_path, monkeypatch):
 
 def test_the_default_is_downloaded_once_and_only_if_it_is_the_known_file(hub, tmp_path, monkeypatch):
     content, hub.content = hub.content, None
-    with pytest.raises(InputError, match=r"could not be downloaded.*--detector=.*mtcnn.*--noalign"):
+    with pytest.raises(InputError, match=r"could not be downloaded.*--detector=.*mtcnn.*--aligned"):
         default_detector.open_detector(None, ONE_THREAD)
     hub.content = content
     with pytest.raises(InputError, match="not the file that we know"):

@@ -1,4 +1,4 @@
-"""Export a run as the next version for TF Serving, or as an ONNX file."""
+"""Export a run as the next version for TF Serving, as an ONNX file, or for tffair serve."""
 
 import dataclasses
 import os
@@ -21,6 +21,12 @@ class ExportSettings(FusionSettings, ForceSettings):
     winograd: bool = setting(
         False, "Write wide convolutions as matrix products: faster on some CPUs, and not meant for a GPU."
     )
+    detector: str | None = setting(
+        None, "For --format=server: YuNet or SCRFD as an ONNX file. Default: YuNet, which is downloaded once."
+    )
+    aligned: bool = setting(
+        False, "For --format=server: clients send aligned crops, so it needs no detector."
+    )
 
 
 SETTINGS = (ExportSettings, PluginSettings)
@@ -35,16 +41,19 @@ def export(
     plugins: str | Sequence[str] = (),
     format: str | None = None,
     force: bool = False,
+    detector: str | os.PathLike | None = None,
+    aligned: bool = False,
 ) -> Path:
     """Writes the finished `run` as the next integer version under `out`; returns its folder.
 
     `out` defaults to `saved_models/<the run's name>`. For ONNX it may name the file, which is returned.
     """
     load_plugins(plugins)
-    settings = ExportSettings(mirror=mirror, winograd=winograd, format=format, force=force)
+    flags = {"mirror": mirror, "winograd": winograd, "force": force, "detector": detector, "aligned": aligned}
+    settings = ExportSettings.from_flags({**flags, "format": format})
     source = Path(run).expanduser()
     base = Path("saved_models", source.resolve().name) if out is None else Path(out).expanduser()
-    request = ExportRequest(source, base, settings.mirror, settings.winograd, settings.force)
+    request = ExportRequest(source, base, **{flag: getattr(settings, flag) for flag in flags})
     chosen = choose_format(settings.format, request)
     exported = write_export(chosen, request)
     files = {LABELS.get(chosen, chosen): exported.path, **exported.more, "Model card": exported.card}

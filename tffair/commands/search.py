@@ -1,33 +1,34 @@
 """Give each probe its candidates in a gallery, or none, at a threshold for that gallery's size."""
 
+import contextlib
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
-
-import pandas as pd
+from typing import Any
 
 from tffair import outputs, storage
+from tffair.commands import load_gallery
 from tffair.console import say
 from tffair.images.faces import IMAGE_FLAGS
-from tffair.inference.opening import open_model
-from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
 from tffair.io.tables import write_table
 from tffair.notes import code_of
-from tffair.runtime import RuntimeSettings
-from tffair.searching.candidates import CandidateSettings, candidates, require_alike, require_its_scale
-from tffair.searching.face_sets import FaceSetSettings, is_stored, open_face_set
-from tffair.searching.threshold import ThresholdSettings, choose_threshold
-from tffair.settings import clean_flags, options_of, refuse_flags
+from tffair.searching.face_sets import is_stored
+from tffair.searching.galleries import StoredGallery
+from tffair.searching.index_misses import describe_misses, index_misses
+from tffair.searching.searcher import SearchResult
+from tffair.searching.stores.opening import is_store
+from tffair.settings import Settings, clean_flags, refuse_flags, setting
 
-SETTINGS = (ThresholdSettings, CandidateSettings, FaceSetSettings, ForceSettings, ModelSettings)
+
+@dataclasses.dataclass(frozen=True)
+class CheckSettings(Settings):
+    check_index: bool = setting(
+        False, "Also search a store exactly, and say by the probes' groups how many matches its index misses."
+    )
 
 
-class SearchResult(TypedDict):
-    candidates: pd.DataFrame
-    threshold: float
-    warnings: list[str]
-    duplicates: pd.DataFrame
+SETTINGS = (*load_gallery.SETTINGS, CheckSettings)
 
 
 def search(
@@ -47,71 +48,44 @@ def search(
     Each keyword is the command's flag of that name. Stored vectors may also be arrays.
     """
     flags = clean_flags(flags, SETTINGS)
-    settings = ThresholdSettings.from_flags(flags)
-    count = CandidateSettings.from_flags(flags).candidates
-    labelled = {
-        "gallery": (gallery, gallery_labels),
-        "probes": (probes, probes_labels),
-        "strangers": (strangers, None),
-    }
-    given = {flag: own for flag, own in labelled.items() if own[0] is not None}
-    _refuse_idle_flags(flags, [is_stored(source) for source, _ in given.values()], model is not None)
+    given = [probes, strangers]
+    if not is_store(gallery):
+        refuse_flags(flags, ["check_index"], "to a gallery that enrol did not make, whose search is exact")
+        given.append(gallery)
+    refuse_idle_flags(flags, [is_stored(each) for each in given if each is not None])
     file = None if out is None else _table_in(Path(out).expanduser())
-    opening = ModelSettings.from_flags(flags)
-    opened = None if model is None else open_model(model, opening)
-    if opened is not None:
-        opened.require_deployable(ForceSettings.from_flags(flags).force)
-        if settings.threshold is not None:
-            opened.users_score(settings.threshold, opening.named_metric)
-    reading = FaceSetSettings.from_flags(flags)
-    faces = {
-        flag: open_face_set(flag, source, labels, opened, opening.named_metric, reading)
-        for flag, (source, labels) in given.items()
-    }
-    enrolled = faces["gallery"]
-    for flag in faces.keys() - {"gallery"}:
-        require_alike(enrolled, faces[flag], flag)
-    if settings.threshold is not None:
-        require_its_scale(settings.threshold, enrolled, faces["probes"])
 
-    for_pairs = None if opened is None else opened.served_score()
-    choice = choose_threshold(enrolled, faces.get("strangers"), settings, for_pairs)
-    table = candidates(enrolled, faces["probes"], choice.threshold, count)
-    notes = [note for each in faces.values() for note in each.notes]
-    warnings = list(dict.fromkeys([*choice.warnings, *notes]))
-    threshold = enrolled.metric.shown(choice.threshold)
-    print(
-        f"{(table['rank'] == 1).sum():,} of {table['probe'].nunique():,} probes have a candidate among "
-        f"{len(enrolled.vectors):,} entries, at threshold {threshold:.8g}, set {choice.origin}.\n"
-        "A candidate is a lead for a person to check, not an identification."
-    )
-    for warning in warnings:
+    with contextlib.ExitStack() as closing:
+        searcher = load_gallery.open_searcher(gallery, model, strangers, gallery_labels, flags, closing)
+        faces = searcher.faces("probes", probes, probes_labels)
+        result = searcher.search_faces(faces)
+        table, choice = result["candidates"], searcher.choice()
+        print(
+            f"{(table['rank'] == 1).sum():,} of {table['probe'].nunique():,} probes have a candidate among "
+            f"{searcher.gallery.size():,} entries, at threshold {result['threshold']:.8g}, set "
+            f"{choice.origin}.\nA candidate is a lead for a person to check, not an identification."
+        )
+        if CheckSettings.from_flags(flags).check_index and isinstance(searcher.gallery, StoredGallery):
+            result["index_misses"] = index_misses(searcher.gallery, faces, choice.threshold)
+            print(describe_misses(result["index_misses"]))
+
+    for warning in result["warnings"]:
         say(f"Warning: {warning} [{code_of(warning)}]")
     if file is not None:
         write_table(table, file)
         print(f"Candidates: {file}")
         outputs.remove_if_ours(_duplicates_beside(file))
-        if len(choice.duplicates):
-            write_table(choice.duplicates, _duplicates_beside(file))
+        if len(result["duplicates"]):
+            write_table(result["duplicates"], _duplicates_beside(file))
             print(f"Duplicates: {_duplicates_beside(file)}")
-    return SearchResult(
-        candidates=table, threshold=threshold, warnings=warnings, duplicates=choice.duplicates
-    )
+    return result
 
 
-def _refuse_idle_flags(flags: Mapping[str, Any], are_stored: Sequence[bool], has_model: bool) -> None:
-    if not has_model:
-        refuse_flags(
-            flags,
-            options_of([FusionSettings, ForeignSettings, ForceSettings, RuntimeSettings]),
-            "without --model",
-        )
+def refuse_idle_flags(flags: Mapping[str, Any], are_stored: Sequence[bool]) -> None:
     if all(are_stored):
         refuse_flags(flags, [*IMAGE_FLAGS, "skip_unreadable"], "to stored vectors")
     if not any(are_stored):
         refuse_flags(flags, ["array"], "to images")
-    if "threshold" in flags:
-        refuse_flags(flags, ["confidence"], "to a --threshold of your own")
 
 
 def _duplicates_beside(file: Path) -> Path:

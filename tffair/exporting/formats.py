@@ -31,6 +31,8 @@ class ExportRequest:
     mirror: str | None = None
     winograd: bool = False
     force: bool = False
+    detector: str | None = None
+    aligned: bool = False
 
     @property
     def name(self) -> str:
@@ -53,8 +55,9 @@ def _in_package(name: str) -> Writer:
 FORMATS: dict[str, Writer] = {
     "savedmodel": _in_package("saved_model_format"),
     "onnx": _in_package("onnx_format"),
+    "server": _in_package("server_format"),
 }
-LABELS = {"savedmodel": "SavedModel", "onnx": "ONNX"}
+LABELS = {"savedmodel": "SavedModel", "onnx": "ONNX", "server": "For tffair serve"}
 
 
 def register_format(name: str) -> Callable[[W], W]:
@@ -84,6 +87,8 @@ def choose_format(named: str | None, request: ExportRequest) -> str:
 
 def write_export(format: str, request: ExportRequest) -> Exported:
     """Whatever the format, a run whose own report says not to deploy it is refused."""
+    if format != "server" and (request.detector or request.aligned):
+        raise InputError("--detector and --aligned apply only to --format=server. Other formats take crops.")
     if DebiasRun.is_at(request.run):
         open_model(request.run, ModelSettings(mirror=request.mirror)).require_deployable(request.force)
         if request.winograd:

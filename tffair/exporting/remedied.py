@@ -3,6 +3,8 @@
 import dataclasses
 from pathlib import Path
 
+import numpy as np
+
 from tffair.audit.paths import remove_paths
 from tffair.audit.sections import Report
 from tffair.exporting.formats import ExportRequest
@@ -50,7 +52,31 @@ class RemedyToExport:
     def holds_encoder(self) -> bool:
         return self.metadata["remedy"]["takes"] == "images"
 
-    def write_card(self, file: Path, metadata: ExportMetadata) -> None:
-        title = f"Model card: {self.name}"
-        is_onnx = self.format == "onnx"
-        write_page(file, "remedy_card.html", title=title, model=metadata, report=self.report, is_onnx=is_onnx)
+    @property
+    def obstacle_to_insightface(self) -> str | None:
+        """It takes one embedding of each face, and scores a pair by the cosine."""
+        remedy = self.run.remedy
+        faces = remedy.faces(self.run.sample_embeddings(), remedy.one_hot(np.zeros(2, int)))
+        if not self.holds_encoder or self.format != "onnx":
+            return "it needs the encoder as an ONNX file"
+        if faces.is_distance:
+            return "it scores by the cosine, and this encoder is scored by distance"
+        if remedy.group_use == "known" or faces.weight is not None or faces.offset is not None:
+            return (
+                "it scores by the cosine, and this remedy also shifts each face's scores. A run with "
+                "--remedies=centre,whiten does not, but may even out less"
+            )
+        return None
+
+    def write_card(self, file: Path, metadata: ExportMetadata, served: str = "") -> None:
+        """`served` is what a server takes: "photographs" or "crops"."""
+        write_page(
+            file,
+            "remedy_card.html",
+            title=f"Model card: {self.name}",
+            model=metadata,
+            report=self.report,
+            is_onnx=self.format == "onnx",
+            served=served,
+            obstacle=self.obstacle_to_insightface,
+        )

@@ -95,6 +95,9 @@ class EncoderToExport:
             )
         return sample
 
-    def write_card(self, file: Path, metadata: ExportMetadata, is_onnx: bool) -> None:
+    def write_card(self, file: Path, metadata: ExportMetadata, is_onnx: bool, served: str = "") -> None:
+        """`served` is what a server takes: "photographs" or "crops"."""
         title = f"Model card: {self.name}"
-        write_page(file, CARD.name, title=title, model=metadata, report=self.report, is_onnx=is_onnx)
+        write_page(
+            file, CARD.name, title=title, model=metadata, report=self.report, is_onnx=is_onnx, served=served
+        )

@@ -16,6 +16,7 @@ from tffair.errors import InputError
 MOST_PIXELS = 210_000_000  # The largest phone cameras have 200 million.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _NAMED = 3
+_IN_MEMORY = "an image"
 
 # Pillow would warn from 89 million pixels, and refuse twice as many.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -82,10 +83,19 @@ def _reading(file: str, read: Callable[[], Any]) -> Any:
         raise UnreadableError(file, reason) from None
 
 
-def picture(file: str) -> Image.Image:
-    """The image, upright and in 8-bit RGB. Transparency is dropped, as are an animation's later frames."""
-    content = stored(file)
-    return _reading(file, lambda: _upright_rgb(_open(content)))
+def picture(file: str | bytes) -> Image.Image:
+    """The image at a path or in a file's bytes, upright and in 8-bit RGB.
+
+    Transparency is dropped, as are an animation's later frames.
+    """
+    name, content = (file, stored(file)) if isinstance(file, str) else (_IN_MEMORY, file)
+    return _reading(name, lambda: _upright_rgb(_open(content)))
+
+
+def pixel_count(name: str, content: bytes) -> int:
+    """From the header alone."""
+    width, height = _reading(name, lambda: _open(content).size)
+    return width * height
 
 
 def as_png(image: Image.Image) -> bytes:

@@ -19,22 +19,28 @@ SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 def open_detector(named: str | None, runtime: RuntimeSettings) -> Detector:
     """The one that is `named`, or else MTCNN if its extra is installed, or else YuNet."""
     named = named or os.environ.get(VARIABLE)
-    if named:
-        return read_detector(Path(named).expanduser(), runtime)
-    package = importlib.util.find_spec("mtcnn")
+    package = None if named else importlib.util.find_spec("mtcnn")
     if package is not None and package.origin is not None:
         folder = Path(package.origin).parent
         if (folder / "assets" / "weights").is_dir():  # Before its version 1, the weights had another form.
             from tffair.images.mtcnn import Mtcnn
 
             return Mtcnn(folder, runtime)
+    return read_detector(detector_file(named, ", or install one with pip install 'tffair[mtcnn]'"), runtime)
+
+
+def detector_file(named: str | None, other_way: str = "") -> Path:
+    """The one that is `named`, or else YuNet. `other_way` is advice for when that cannot be downloaded."""
+    named = named or os.environ.get(VARIABLE)
+    if named:
+        return Path(named).expanduser()
     file = storage.cache_folder() / FILE
     if not file.exists():
-        _download(file)
-    return read_detector(file, runtime)
+        _download(file, other_way)
+    return file
 
 
-def _download(target: Path) -> None:
+def _download(target: Path, other_way: str) -> None:
     import huggingface_hub  # It is needed once, and is slow to import.
 
     say(f"Downloading the face detector YuNet from {REPOSITORY} on the Hugging Face Hub.")
@@ -44,9 +50,8 @@ def _download(target: Path) -> None:
         except Exception as error:  # It passes on those of its HTTP library, which differs between versions.
             raise InputError(
                 "Finding faces needs a detector, and YuNet could not be downloaded "
-                f"({type(error).__name__}). "
-                "Give YuNet or SCRFD as --detector=FILE.onnx, or install one with pip install "
-                "'tffair[mtcnn]'. If the images are aligned crops, add --noalign."
+                f"({type(error).__name__}). Give YuNet or SCRFD as --detector=FILE.onnx{other_way}. "
+                "If the images are aligned crops, add --aligned."
             ) from None
         if storage.digest([file]) != SHA256:
             raise InputError(f"The downloaded {FILE} is not the file that we know. Give one as --detector.")

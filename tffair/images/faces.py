@@ -21,7 +21,7 @@ from tffair.notes import Note
 from tffair.runtime import RuntimeSettings
 from tffair.settings import Settings, setting
 
-Photograph = str | np.ndarray  # A path, or uint8 RGB pixels.
+Photograph = str | bytes | np.ndarray  # A path, a file's content, or uint8 RGB pixels.
 Change = Callable[[np.ndarray], np.ndarray]  # Of a face's grey levels.
 Size = tuple[int, int]  # Height and width.
 
@@ -122,6 +122,9 @@ class FaceReader:
 
     def batches(self, photographs: Sequence[Photograph]) -> Iterator[Faces]:
         """The next batch is read while the caller works on this one."""
+        if len(photographs) <= _BATCH:
+            yield self._batch(photographs)
+            return
         with concurrent.futures.ThreadPoolExecutor(1) as reading:
             coming = reading.submit(self._batch, photographs[:_BATCH])
             for start in range(_BATCH, len(photographs), _BATCH):
@@ -136,7 +139,7 @@ class FaceReader:
         return Faces(pixels, [face.reason for face in faces])
 
     def face(self, photograph: Photograph) -> Face:
-        image = picture(photograph) if isinstance(photograph, str) else _of_pixels(photograph)
+        image = _of_pixels(photograph) if isinstance(photograph, np.ndarray) else picture(photograph)
         if self.settings.align is False:
             return self._as_crop(image)
         if self.settings.align is None:

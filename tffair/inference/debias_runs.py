@@ -1,6 +1,7 @@
 """The folder that `debias` writes."""
 
 import functools
+import shutil
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from tffair.inference.encoders import Encoder
 from tffair.inference.face_model import FaceModel
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.graphs import open_graph
-from tffair.inference.metadata import METADATA, ExportMetadata
+from tffair.inference.metadata import METADATA, ExportMetadata, without_names
 from tffair.inference.saved_models import SavedModelExport, files_of_saved_model
 from tffair.inference.settings import ForeignSettings
 from tffair.matching.metrics import METRICS
@@ -138,6 +139,16 @@ class DebiasRun:
             record["plugins"] = plugins
         storage.write_json(path / RECORD, formats.DEBIAS, record)
         return cls(path)
+
+    def copy_without_names(self, folder: Path) -> None:
+        """What it needs to decide, for handing on. Its encoder must be one file."""
+        for file in self._files():
+            shutil.copyfile(file, folder / file.name)
+        system = {**self.metadata, "trained_on": without_names(self.metadata["trained_on"])}
+        record = {**self._record, "system": system, "fitted_people": []}
+        # A record of the first format was upgraded when it was read.
+        record["format"] = max(record["format"], 2)
+        storage.write_json(folder / RECORD, formats.DEBIAS, record)
 
     def record_objections(self, objections: Sequence[str]) -> None:
         if objections:

@@ -54,6 +54,7 @@ class FaceModel:
         input_flags: The flags that say how it is fed, with the values that are in effect.
         knows_metric: False if the cosine is only assumed.
         fitted: The remedy's own arithmetic, which only a debias run has.
+        reading: How a server's export reads photographs, unless the user says otherwise.
     """
 
     name: str
@@ -70,6 +71,7 @@ class FaceModel:
     input_flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     knows_metric: bool = True
     fitted: Remedy | None = None
+    reading: FaceSettings | None = None
     _has_met_unit_lengths = False
 
     @classmethod
@@ -126,6 +128,29 @@ class FaceModel:
                 "a run that holds the encoder."
             )
         return self.open_encoder()
+
+    @functools.cached_property
+    def before_remedy(self) -> "FaceModel":
+        """Its encoder alone, whose vectors are the ones to keep in a database."""
+        if self.remedy is None:
+            return self
+        if self.fitted is None and self.takes_images:
+            raise InputError(
+                f"{self.name} has its encoder and its remedy in one graph. Give the debias run, or its "
+                "export with --format=server."
+            )
+        about = self.metadata.get("remedy")
+        bare = FaceModel(
+            self.name,
+            METRICS[about["metric"]] if about else self.metric,
+            about["encoder"] if about else self.facts,
+            open_encoder=lambda: self.encoder,
+            metadata=ExportMetadata(trained_on=self.metadata["trained_on"]),
+            reading=self.reading,
+        )
+        digest = self.metadata.get("fitted_to", {}).get("model_digest")
+        bare.origin = None if digest is None else Origin(digest, "encoder")
+        return bare
 
     @property
     def takes_images(self) -> bool:
@@ -186,6 +211,9 @@ class FaceModel:
 
     def reader(self, settings: FaceSettings) -> FaceReader:
         are_drawn = self.trained_on is not None and self.trained_on["synthetic"]
+        if self.reading is not None and settings.detector is None and settings.align is not False:
+            align = self.reading.align if settings.align is None else settings.align
+            settings = dataclasses.replace(settings, detector=self.reading.detector, align=align)
         return FaceReader(settings, self.encoder.size, are_drawn)
 
     def embed(

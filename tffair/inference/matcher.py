@@ -15,10 +15,11 @@ from tffair.images.guards import POOR_QUALITY, REASONS
 from tffair.inference.face_model import Embedded, FaceModel
 from tffair.matching.metrics import Metric
 from tffair.matching.remedies.quality import MOST_RETAKEN
-from tffair.matching.vectors import Vectors, as_arrays
+from tffair.matching.vectors import Origin, Vectors, as_arrays
 from tffair.settings import Settings, setting
 
 Groups = str | Sequence[str] | None
+_FILE = (str, bytes, os.PathLike)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,10 +71,10 @@ class Verification(TypedDict):
 
 
 class Matcher:
-    """What `tffair.load` returns. Its methods take faces in any of three forms, one or a list of them:
+    """What `tffair.load` returns. Its methods take one face, or a list of them.
 
-    paths of photographs or aligned crops; their pixels as uint8 RGB [H, W, 3]; or, for a debias run or a run
-    on embeddings, the encoder's embeddings. Only a remedy that must be told the groups uses `groups`.
+    A face is the path or the bytes of a photograph or an aligned crop, its pixels as uint8 RGB [H, W, 3], or
+    the encoder's embedding. Only a remedy that must be told the groups uses `groups`.
     """
 
     def __init__(
@@ -171,7 +172,7 @@ class Matcher:
         if self.model.fitted is None:
             rows, reasons = self._embedded(enrolled, enrolled_group)
         else:
-            rows, reasons = self._encoded(enrolled)
+            rows, reasons = self.encoded(enrolled)
         reason = presented.reasons[0] or ("" if len(rows) else reasons[0])
         if reason:
             return self.refusal(reason)
@@ -226,9 +227,17 @@ class Matcher:
         return self.model.curves[count].rates_at(scores)
 
     def rescore(
-        self, probe: Any, candidates: Any, group: str | None = None, candidate_groups: Groups = None
+        self,
+        probe: Any,
+        candidates: Any,
+        group: str | None = None,
+        candidate_groups: Groups = None,
+        model_digest: str | None = None,
     ) -> np.ndarray:
-        """Scores one of the encoder's vectors against an array of them, such as an index has found."""
+        """Scores one of the encoder's vectors against an array of them, such as an index has found.
+
+        `model_digest` says which encoder made them, as `embed` records it.
+        """
         probe = np.asarray(probe)
         candidates = np.asarray(candidates)
         if probe.size != probe.shape[-1] or (candidates.size and candidates.ndim != 2):
@@ -238,7 +247,13 @@ class Matcher:
             )
         if not candidates.size:
             return np.empty(0, np.float32)
-        return self.score(probe.ravel(), candidates, group, candidate_groups)
+        sides = [self.labelled(rows, model_digest) for rows in (probe.reshape(1, -1), candidates)]
+        return self.score(sides[0], sides[1], group, candidate_groups)
+
+    def labelled(self, embeddings: np.ndarray, model_digest: str | None) -> Vectors:
+        """The encoder's vectors as faces, with the digest that they were stored with, if any."""
+        origin = None if model_digest is None else Origin(model_digest, "encoder")
+        return Vectors("the embeddings", embeddings, origin=origin)
 
     def decide(self, scores: Any) -> np.ndarray:
         """The decisions for what `score` or `rescore` gave."""
@@ -271,27 +286,26 @@ class Matcher:
 
     def _embedded(self, faces: Any, groups: Groups) -> Embedded:
         """With the rows prepared for the metric."""
-        faces = _as_list(faces)
-        told = self._told(groups, len(faces))
-        if self.model.fitted is None and np.ndim(faces[0]) != 1:
-            rows, reasons = self.model.embed(list(map(_as_photograph, faces)), self._face_reader(), told)
+        faces = _as_faces(faces)
+        told = self._told(groups, len(faces.rows if isinstance(faces, Vectors) else faces))
+        if self.model.fitted is None and not isinstance(faces, Vectors):
+            rows, reasons = self.model.embed(faces, self._face_reader(), told)
         else:
-            rows, reasons = self._encoded(faces)
+            rows, reasons = self.encoded(faces)
             if told is not None and len(told) == len(reasons):
                 told = list(itertools.compress(told, reasons == ""))
             rows = self.model.of_vectors(rows, told) if len(rows) else rows
         return Embedded(self.model.metric.prepare(rows), reasons)
 
-    def _encoded(self, faces: Any) -> Embedded:
+    def encoded(self, faces: Any) -> Embedded:
         """The encoder's own vectors, without those whose photographs should be taken again."""
-        faces = _as_list(faces)
-        if np.ndim(faces[0]) == 1:
-            stored = Vectors("the embeddings", np.asarray(faces))
-            self.model.require_its_encoders(stored)
-            self.model.require_like_its_encoders(stored.rows)
-            rows, reasons = stored.rows, np.full(len(faces), "", object)
+        faces = _as_faces(faces)
+        if isinstance(faces, Vectors):
+            self.model.require_its_encoders(faces)
+            self.model.require_like_its_encoders(faces.rows)
+            rows, reasons = faces.rows, np.full(len(faces.rows), "", object)
         else:
-            rows, reasons = self.model.encode(list(map(_as_photograph, faces)), self._face_reader())
+            rows, reasons = self.model.encode(faces, self._face_reader())
         if self._decisions.retake and self.model.fitted is not None and len(rows):
             are_poor = self.model.fitted.are_poor(rows, self._decisions.retake)
             reasons[np.flatnonzero(reasons == "")[are_poor]] = POOR_QUALITY
@@ -309,15 +323,22 @@ class Matcher:
         return [groups] * count if isinstance(groups, str) else list(groups)
 
 
-def _as_list(faces: Any) -> Sequence[Any]:
-    if isinstance(faces, str | os.PathLike):
-        return [faces]
+def _as_faces(faces: Any) -> Vectors | list[Photograph]:
+    if isinstance(faces, Vectors):
+        return faces
+    if isinstance(faces, _FILE):
+        faces = [faces]
     if not len(faces):
         raise InputError("There are no faces.")
     # A single image's first entry is a row of pixels, and a single embedding's is a number.
-    is_single = not isinstance(faces[0], str | os.PathLike) and np.ndim(faces[0]) in (0, 2)
-    return [faces] if is_single else faces
+    if not isinstance(faces[0], _FILE) and np.ndim(faces[0]) in (0, 2):
+        faces = [faces]
+    if not isinstance(faces[0], _FILE) and np.ndim(faces[0]) == 1:
+        return Vectors("the embeddings", np.asarray(faces))
+    return list(map(_as_photograph, faces))
 
 
 def _as_photograph(face: Any) -> Photograph:
+    if isinstance(face, bytes):
+        return face
     return os.fspath(Path(face).expanduser()) if isinstance(face, str | os.PathLike) else np.asarray(face)

@@ -76,9 +76,8 @@ class OnnxExport(Encoder):
         if "height" in metadata:
             self.size = metadata["height"], metadata["width"]
         if self.holds_remedy and "probe" not in self._outputs:
-            raise InputError(
-                f"{file} only decides on pairs. Give --model the file that was exported with it."
-            )
+            purpose = "only decides on pairs" if "decision" in self._outputs else "is only for insightface"
+            raise InputError(f"{file} {purpose}. Give --model the file that was exported with it.")
 
     def embed(self, faces: Sequence[np.ndarray], groups: Groups = None) -> np.ndarray:
         assert self.size is not None

@@ -18,6 +18,7 @@ from tffair.inference.graphs import is_onnx, open_graph
 from tffair.inference.metadata import METADATA, ExportMetadata, is_audit_of, newest_version, thresholds_of
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
 from tffair.inference.saved_models import SavedModelExport
+from tffair.inference.server_exports import reading_of
 from tffair.inference.settings import MODEL_HELP, ForeignSettings, ModelSettings
 from tffair.matching.metrics import COSINE
 from tffair.runtime import open_session
@@ -49,6 +50,12 @@ def open_among_others(source: Any, settings: ModelSettings) -> FaceModel:
     path = _existing(source)
     if settings.plugins:
         load_plugins(settings.plugins)
+    model = _of_path(path, settings)
+    model.reading = reading_of(path)
+    return model
+
+
+def _of_path(path: Path, settings: ModelSettings) -> FaceModel:
     if DebiasRun.is_at(path):
         return _as_asked(DebiasRun(path, settings).model, settings)
     # Other libraries save a config.json beside their models too.

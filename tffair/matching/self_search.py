@@ -78,6 +78,10 @@ class Tails(NamedTuple):
         slopes = -found @ (weights * deviations) / (weights @ deviations**2)
         return cls(rows, found @ weights, slopes, depth, ceilings[rows].astype(float))
 
+    def among_more(self, factor: float) -> "Tails":
+        """For a gallery with so many times as many entries like these."""
+        return self._replace(depth=self.depth + math.log(factor))
+
     def chances(self, threshold: float, stretch: float = 1.0) -> np.ndarray:
         """That a stranger like each entry finds someone, with the mean slope times `stretch`."""
         slopes = _OWN_SLOPE * self.slopes + (1 - _OWN_SLOPE) * stretch * self.slopes.mean()

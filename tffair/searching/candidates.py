@@ -7,10 +7,10 @@ import pandas as pd
 
 from tffair.errors import InputError
 from tffair.matching.metrics import require_plausible_cosine
-from tffair.matching.nearest import nearest
 from tffair.matching.remedies.profile import Profile
 from tffair.matching.vectors import require_same_origin
 from tffair.searching.face_sets import FaceSet
+from tffair.searching.galleries import Gallery
 from tffair.settings import Settings, setting
 
 _FEWEST_FOR_A_PROFILE = 100
@@ -34,13 +34,15 @@ def require_alike(gallery: FaceSet, other: FaceSet, flag: str) -> None:
             for each in (gallery, other)
         )
         raise InputError(f"The gallery has {ours}, and --{flag} has {theirs}. Embed both with one model.")
+    if (gallery.origin and other.origin) or len(other.vectors) == 1:
+        return
     people = gallery.people()
-    if (gallery.origin and other.origin) or people.max() < _FEWEST_FOR_A_PROFILE:
+    if people.max(initial=0) < _FEWEST_FOR_A_PROFILE:
         return
     # One side may have been scaled to unit length or to whole numbers, which changes no cosine.
     profile = dataclasses.replace(Profile.fit(gallery.vectors, people, gallery.metric), lengths=[])
     share = profile.share_unfamiliar(other.vectors)
-    if share > _MOST_UNFAMILIAR and len(other.vectors) > 1:
+    if share > _MOST_UNFAMILIAR:
         raise InputError(
             f"Of --{flag}, {share:.0%} do not look like the gallery's vectors. Embed both with one model."
         )
@@ -49,33 +51,37 @@ def require_alike(gallery: FaceSet, other: FaceSet, flag: str) -> None:
 def require_its_scale(threshold: float, gallery: FaceSet, probes: FaceSet) -> None:
     """Checks a user's threshold against the vectors, if nothing says how they are compared."""
     metric = gallery.metric
-    metric.require_on_scale(threshold)
     if not gallery.knows_metric and len(probes.vectors):
         some = [each.vectors[:: len(each.vectors) // _SAMPLE + 1] for each in (probes, gallery)]
         scores = metric.against(metric.prepare(some[0]), some[1])
         require_plausible_cosine(threshold, float(np.mean(scores >= threshold)))
 
 
-def candidates(gallery: FaceSet, probes: FaceSet, threshold: float, count: int) -> pd.DataFrame:
+def candidates(gallery: Gallery, probes: FaceSet, threshold: float, count: int) -> pd.DataFrame:
     """A row for each candidate, best first. A probe without any has one row, which is otherwise empty.
 
     If any probe could not be used, a last column gives the `reason`.
     """
-    metric = gallery.metric
-    vectors = probes.vectors if len(probes.vectors) else gallery.vectors[:1]  # The table keeps its columns.
-    found = nearest(metric, metric.prepare(vectors), gallery.vectors, min(count, len(gallery.vectors)))
+    # Without any probe, the table still gets its columns.
+    found = gallery.nearest(probes if len(probes.vectors) else gallery.like_probes().first(), count)
     passes = found.scores[: len(probes.vectors)].astype(float) >= threshold
     probe, rank = np.nonzero(passes | (np.arange(passes.shape[1]) == 0))
-    entry = found.rows[probe, rank]
-    table = pd.DataFrame({"rank": rank + 1, "candidate": gallery.named(entry)})
-    if gallery.identities is not None:
-        table["identity"] = gallery.identities[entry]
-    table = table.convert_dtypes().assign(score=metric.shown(found.scores[probe, rank]))
-    table.loc[~passes[probe, rank]] = np.nan
-    table.insert(0, "probe", probes.named(probe))
+    is_empty = ~passes[probe, rank]
+    labels = {"rank": rank + 1, "candidate": found.names[probe, rank]}
+    if found.identities is not None:
+        labels["identity"] = found.identities[probe, rank]
+    columns = {name: _with_gaps(values, is_empty) for name, values in labels.items()}
+    scores = np.where(is_empty, np.nan, gallery.metric.shown(found.scores[probe, rank]))
+    table = pd.DataFrame({"probe": probes.named(probe), **columns, "score": scores})
     refused = probes.refused
     if refused is None or not len(refused):
         return table
     table.index = np.delete(np.arange(len(probes.vectors) + len(refused)), refused.index)[probe]
     everyone = pd.concat([table, refused.rename(columns={"name": "probe"})])
     return everyone.sort_index(kind="stable").reset_index(drop=True)
+
+
+def _with_gaps(values: np.ndarray, is_empty: np.ndarray) -> pd.api.extensions.ExtensionArray:
+    column = pd.array(values, "Int64" if values.dtype.kind == "i" else "string")
+    column[is_empty] = pd.NA
+    return column

@@ -59,6 +59,11 @@ class FaceSet(NamedTuple):
             return Classes(np.full(len(self.vectors), -1), [])
         return Classes.of(pd.Series(self.groups))
 
+    def first(self) -> "FaceSet":
+        """Its first face alone, without its name."""
+        groups = None if self.groups is None else self.groups[:1]
+        return FaceSet(self.vectors[:1], self.metric, self.origin, None, [], groups=groups)
+
     def named(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.names is None else self.names[rows]
 
@@ -77,19 +82,27 @@ def open_face_set(
     model: FaceModel | None,
     named: Metric | None,
     settings: FaceSetSettings,
+    before_remedy: bool = False,
 ) -> FaceSet:
     """`labels` is a manifest for stored vectors. `named` is the user's metric."""
+    whole = model
+    if before_remedy and model is not None:
+        model = model.before_remedy
     given = Path(given).expanduser() if isinstance(given, str | os.PathLike) else given
     if isinstance(given, Path) and not given.exists():
         raise InputError(f"--{flag}={given} does not exist.")
     if _is_empty(given):
-        raise InputError(
-            f"--{flag} is empty, so there is nothing to search {'for' if flag == 'probes' else 'in'}."
-        )
+        purpose = {"probes": "search for", "data": "enrol", "embeddings": "enrol"}.get(flag, "search in")
+        raise InputError(f"--{flag} is empty, so there is nothing to {purpose}.")
     if is_stored(given):
         stored = read_embeddings(
             given, str(given) if isinstance(given, Path) else f"the {flag}", settings.array
         )
+        if before_remedy:
+            stored.refuse_remedy()
+        if before_remedy and whole is not None:
+            whole.require_its_encoders(stored)
+            whole.require_like_its_encoders(stored.rows)
         return _of_stored(flag, stored, labels, model, named, settings)
     if labels is not None:
         raise InputError(f"--{flag}_labels is for stored vectors. For images, give the manifest as --{flag}.")
@@ -123,10 +136,10 @@ def _of_stored(
         rows = stored.rows if remedy is None else remedy.of_vectors(stored.rows)
         notes = [] if own.knows_metric else uneven_lengths(stored.rows)
         notes += _without_templates(flag, settings)
-        names = [*stored.refused]
-        refused = pd.DataFrame(
-            {"name": names, "reason": stored.refused.values()}, len(rows) + np.arange(len(names))
-        )
+        refused = None
+        if stored.refused:
+            places = len(rows) + np.arange(len(stored.refused))
+            refused = pd.DataFrame({"name": stored.refused.keys(), "reason": stored.refused.values()}, places)
         scorer = remedy or own
         return FaceSet(
             rows,

@@ -19,6 +19,7 @@ from tffair.matching.self_search import Tails
 from tffair.notes import Note
 from tffair.reporting.findings import percent
 from tffair.searching.face_sets import FaceSet
+from tffair.searching.galleries import Gallery
 from tffair.settings import setting
 
 _FEWEST_SEARCHES = 2000
@@ -51,10 +52,13 @@ class Choice(NamedTuple):
     duplicates: pd.DataFrame
 
 
-class _SelfSearch:
-    """Up to `count` of a gallery's entries search it, each with its own person left out."""
+class SelfSearch:
+    """Up to `count` of a gallery's entries search it, each with its own person left out.
 
-    def __init__(self, gallery: FaceSet, count: int) -> None:
+    The `gallery` may be a sample from one of `whole_size` entries.
+    """
+
+    def __init__(self, gallery: FaceSet, count: int, whole_size: int) -> None:
         self._gallery = gallery
         metric, size = gallery.metric, len(gallery.vectors)
         people = gallery.people()
@@ -72,6 +76,8 @@ class _SelfSearch:
         if others >= self_search.FEWEST_OTHERS and len(self._usual):
             neighbours = self_search.without_copies(self._found.scores[:_MOST_FITTED], metric.tie(some))
             self.tails = Tails.fit(neighbours, self._with_itself, others, self._usual)
+        if self.tails is not None:
+            self.tails = self.tails.among_more(max(whole_size / size, 1))
 
     def _of_a_handful(self, fpir: float, confidence: float) -> SafeThreshold:
         """Halfway from a stranger's usual score to a face's score with itself."""
@@ -123,31 +129,40 @@ def _duplicates(gallery: FaceSet, first: np.ndarray, second: np.ndarray, scores:
     return table.assign(score=gallery.metric.shown(pairs["score"].to_numpy()))
 
 
-def _no_duplicates(gallery: FaceSet) -> pd.DataFrame:
-    return _duplicates(gallery, np.empty(0, int), np.empty(0, int), np.empty(0))
+def no_duplicates() -> pd.DataFrame:
+    return pd.DataFrame(columns=["entry_a", "entry_b", "score"])
 
 
-def _best_scores(gallery: FaceSet, strangers: FaceSet) -> np.ndarray:
-    return nearest(gallery.metric, gallery.metric.prepare(strangers.vectors), gallery.vectors, 1).scores[:, 0]
+def _best_scores(gallery: Gallery, strangers: FaceSet) -> np.ndarray:
+    return gallery.nearest(strangers, 1).scores[:, 0]
 
 
 def choose_threshold(
-    gallery: FaceSet, strangers: FaceSet | None, settings: ThresholdSettings, for_pairs: float | None
+    gallery: Gallery,
+    strangers: FaceSet | None,
+    settings: ThresholdSettings,
+    for_pairs: float | None,
+    growth: float = 0,
 ) -> Choice:
-    """`for_pairs` is the model's own threshold for single pairs, as a score."""
+    """`for_pairs` is the model's own threshold for single pairs, as a score.
+
+    The result still holds when the gallery has grown by the share `growth`.
+    """
     if settings.threshold is not None:
         return _of_the_user(gallery, strangers, gallery.metric.shown(settings.threshold))
     fpir = settings.fpir or DEFAULT_FPIR
-    size = len(gallery.vectors)
+    target = fpir / (1 + growth)
+    size = gallery.size()
     own = None
     if strangers is None:
-        own = _SelfSearch(gallery, max(_FEWEST_SEARCHES, _SCORES_TO_SET // size))
-        threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
+        scored = gallery.scored()
+        own = SelfSearch(scored, max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors)), size)
+        threshold, shortfall = own.safe_threshold(target, settings.confidence)
         source = f"{len(own.rows):,} searches by the gallery's own entries"
     else:
         best = _best_scores(gallery, strangers)
         threshold, shortfall = safe_thresholds.for_searches(
-            best, strangers.people(), [Held.each_of(strangers.classes())], fpir, settings.confidence
+            best, strangers.people(), [Held.each_of(strangers.classes())], target, settings.confidence
         )
         source = f"{len(best):,} searches by strangers"
 
@@ -156,7 +171,7 @@ def choose_threshold(
         threshold = threshold if for_pairs is None else max(threshold, for_pairs)
         asked = Threshold(target_fpir=fpir, confidence=settings.confidence, too_few_people=shortfall)
         warnings.append(Note("too_few_people", f"{of_shortfall(asked)} Give as many as --strangers."))
-    duplicates = _no_duplicates(gallery) if own is None else own.duplicates(threshold)
+    duplicates = no_duplicates() if own is None else own.duplicates(threshold)
     if own is not None and len(duplicates):
         among = f" Only {len(own.rows):,} entries were checked." if len(own.rows) < size else ""
         text = (
@@ -167,8 +182,8 @@ def choose_threshold(
     return Choice(threshold, f"for FPIR {fpir:g} on {source}", warnings, duplicates)
 
 
-def _of_the_user(gallery: FaceSet, strangers: FaceSet | None, threshold: float) -> Choice:
-    size = len(gallery.vectors)
+def _of_the_user(gallery: Gallery, strangers: FaceSet | None, threshold: float) -> Choice:
+    size = gallery.size()
     warning = (
         "A threshold that was set for single pairs, or for a smaller gallery, lets far more strangers find "
         f"someone among {size:,} entries. --fpir sets one for this gallery."
@@ -178,7 +193,11 @@ def _of_the_user(gallery: FaceSet, strangers: FaceSet | None, threshold: float) 
         warning += (
             f" At yours, {percent(float(found))} of the {len(strangers.vectors):,} strangers found someone."
         )
-    elif tails := _SelfSearch(gallery, max(_SCORES_TO_CHECK // size, self_search.FEWEST_OTHERS)).tails:
-        estimate = round(float(tails.chances(threshold).mean()), 4)
-        warning += f" At yours, about {percent(estimate)} of strangers like the enrolled people would."
-    return Choice(threshold, "by the user", [Note("own_threshold", warning)], _no_duplicates(gallery))
+    else:
+        scored = gallery.scored()
+        count = max(_SCORES_TO_CHECK // len(scored.vectors), self_search.FEWEST_OTHERS)
+        tails = SelfSearch(scored, count, size).tails
+        if tails is not None:
+            estimate = round(float(tails.chances(threshold).mean()), 4)
+            warning += f" At yours, about {percent(estimate)} of strangers like the enrolled people would."
+    return Choice(threshold, "by the user", [Note("own_threshold", warning)], no_duplicates())

@@ -13,12 +13,12 @@ _DRAWS = 2000
 _HALVINGS = 12
 
 
-def _quantile(degrees: float, comparisons: int) -> float:
+def _quantile(degrees: float, comparisons: float) -> float:
     """Student's, since the variance is estimated from the people. Bonferroni's, for several `comparisons`."""
     return float(special.stdtrit(degrees, 1 - _TAIL / comparisons))
 
 
-def wilson(count: ErrorCount, comparisons: int = 1) -> list[float]:
+def wilson(count: ErrorCount, comparisons: float = 1) -> list[float]:
     """Wilson's score interval, on the count's effective size."""
     p, reach = count.rate, _quantile(count.degrees_of_freedom, comparisons) ** 2 / count.effective_size
     half = math.sqrt(reach * p * (1 - p) + reach**2 / 4)
@@ -31,7 +31,7 @@ def complement(count: ErrorCount) -> list[float]:
     return [1 - end for end in reversed(wilson(count))]
 
 
-def difference(one: ErrorCount, other: ErrorCount, comparisons: int = 1) -> list[float]:
+def difference(one: ErrorCount, other: ErrorCount, comparisons: float = 1) -> list[float]:
     """Newcombe's interval for one rate less another, on different people."""
     (low, high), (other_low, other_high), gap = (
         wilson(one, comparisons),
@@ -44,7 +44,7 @@ def difference(one: ErrorCount, other: ErrorCount, comparisons: int = 1) -> list
     ]
 
 
-def ratio(one: ErrorCount, other: ErrorCount, comparisons: int = 1) -> list[float | None]:
+def ratio(one: ErrorCount, other: ErrorCount, comparisons: float = 1) -> list[float | None]:
     """The factors k for which Newcombe's interval for `one` less k times `other` holds zero."""
 
     def lowest(top: ErrorCount, bottom: ErrorCount) -> float:
@@ -60,7 +60,7 @@ def ratio(one: ErrorCount, other: ErrorCount, comparisons: int = 1) -> list[floa
     return [lowest(one, other), 1 / inverse if inverse else None]
 
 
-def paired(change: ErrorCount, comparisons: int = 1) -> list[float]:
+def paired(change: ErrorCount, comparisons: float = 1) -> list[float]:
     """For a count of differences on the same pairs. One more difference, of either sign, is allowed for."""
     variance = max(change.variance, change.uneven_variance) + change.squared_weight / change.weight
     half = _quantile(max(change.people - 1, 1), comparisons) * math.sqrt(variance) / change.weight

@@ -1,6 +1,6 @@
 """A debias run as ONNX files: from images if the encoder is in ONNX too, and otherwise from embeddings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +11,19 @@ from tffair.errors import InputError
 from tffair.exporting.agreement import AS_THEY_ARE, require_close
 from tffair.exporting.onnx_format.describing import read_back, save_described
 from tffair.exporting.onnx_format.nodes import FIRST_OPSET, Value, Writer
+from tffair.exporting.remedied import RemedyToExport
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.feed_check import drawn_faces
 from tffair.inference.feeding import Feed
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.metadata import ExportMetadata
 from tffair.inference.onnx_models import OnnxGraph
+from tffair.matching.metrics import sides
 from tffair.matching.remedies.remedy import group_numbers
+from tffair.notes import Note, say_notes
 from tffair.runtime import open_session
 
+COMPANIONS = {"verify": "ONNX for pairs", "insightface": "ONNX for insightface"}
 _OPSET, _IR_VERSION = 13, 7
 _INNER = "encoder/"
 _SIDES = ("_a", "_b")
@@ -169,20 +173,45 @@ class _Draft:
         save_described(model, metadata, file)
 
 
-def write_remedy(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path) -> ExportMetadata:
-    """The `file` gives each face's vectors, and `of_pairs` decides. Both are checked against the run.
+def write_remedy(remedied: RemedyToExport, file: Path, companions: Mapping[str, Path]) -> ExportMetadata:
+    """The `file` gives each face's vectors. It and its `companions` are checked against the run.
 
-    Returns the `metadata`, which they hold.
+    Returns the metadata, which they hold.
     """
+    run, metadata = remedied.run, remedied.metadata
     takes_images = metadata["remedy"]["takes"] == "images"
     draft = _Draft(run, takes_images)
     probe, gallery = draft.sides(draft.faces([""]), [""])
     draft.give("probe", probe, TensorProto.FLOAT, metadata["dimensions"])
     draft.give("gallery", gallery, TensorProto.FLOAT, metadata["dimensions"])
     draft.save(metadata, file)
-    _write_pairs(run, _Draft(run, takes_images), metadata, of_pairs)
-    _check(run, metadata, file, of_pairs)
+    _write_pairs(run, _Draft(run, takes_images), metadata, companions["verify"])
+    _check(run, metadata, file, companions["verify"])
+    obstacle = remedied.obstacle_to_insightface
+    if obstacle is None:
+        _write_for_insightface(run, metadata, companions["insightface"])
+    else:
+        say_notes([Note("not_for_insightface", f"insightface cannot load this export, because {obstacle}.")])
     return metadata
+
+
+def _write_for_insightface(run: DebiasRun, metadata: ExportMetadata, file: Path) -> None:
+    """It allows one output only. Here a face's probe vector is also its gallery vector, and has length 1."""
+    draft = _Draft(run, takes_images=True)
+    probe, _ = draft.sides(draft.faces([""]), [""])
+    draft.give("embedding", probe, TensorProto.FLOAT, metadata["dimensions"])
+    draft.save(metadata, file)
+
+    faces = drawn_faces(1, 2)
+    batch = Feed.as_insightface((metadata["height"], metadata["width"]))(faces)
+    (found,) = open_session(file).run(None, {"image": batch})
+    _, expected = sides(run.model.embed(faces, AS_THEY_ARE).rows)
+    require_close("output", found, expected, _is_half(run))
+
+
+def _is_half(run: DebiasRun) -> bool:
+    encoder = run.model.encoder
+    return isinstance(encoder, ForeignEncoder) and encoder.graph.dtype == "float16"
 
 
 def _write_pairs(run: DebiasRun, draft: _Draft, metadata: ExportMetadata, file: Path) -> None:
@@ -215,8 +244,7 @@ def _check(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path)
         inputs = {"embedding": run.sample_embeddings()}
         expected = run.model.of_vectors(inputs["embedding"], groups)
         found = written.of_vectors(inputs["embedding"], groups)
-    encoder = run.model.encoder if written.takes_images else None
-    is_half = isinstance(encoder, ForeignEncoder) and encoder.graph.dtype == "float16"
+    is_half = written.takes_images and _is_half(run)
     require_close("output", found, expected, is_half)
 
     if groups:

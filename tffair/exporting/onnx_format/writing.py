@@ -1,20 +1,20 @@
 """Writes a run as an ONNX file with a model card: the file that is named, or the next version in a folder."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tffair import formats, outputs, stack, storage
 from tffair.errors import InputError
 from tffair.exporting.formats import Exported, ExportRequest
-from tffair.exporting.onnx_format.remedy_graph import write_remedy
+from tffair.exporting.onnx_format.remedy_graph import COMPANIONS, write_remedy
 from tffair.exporting.remedied import RemedyToExport
 from tffair.exporting.versions import next_version
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.metadata import CARD, METADATA, ExportMetadata
 
-# It is given a path for the file, and one for a second file that decides on pairs, if it has one.
-WriteFiles = Callable[[Path, Path], ExportMetadata]
+# It is given a path for the file, and one for each of the `COMPANIONS` that it may write.
+WriteFiles = Callable[[Path, Mapping[str, Path]], ExportMetadata]
 WriteCard = Callable[[Path, ExportMetadata], None]
 
 
@@ -23,9 +23,7 @@ def write(request: ExportRequest) -> Exported:
         raise InputError(f"--out={request.out} exists. Choose another.")
     if DebiasRun.is_at(request.run):
         remedy = RemedyToExport.of(request, "onnx")
-        return _place(
-            request.out, functools.partial(write_remedy, remedy.run, remedy.metadata), remedy.write_card
-        )
+        return _place(request.out, functools.partial(write_remedy, remedy), remedy.write_card)
     if request.winograd:
         raise InputError("--winograd applies only to a SavedModel.")
     stack.require_converter(f"An ONNX export of the trained run {request.run}")
@@ -34,28 +32,33 @@ def write(request: ExportRequest) -> Exported:
 
     trained = EncoderToExport.of(request)
     write_card = functools.partial(trained.write_card, is_onnx=True)
-    return _place(request.out, lambda file, of_pairs: write_encoder(trained, file), write_card)
+    return _place(request.out, lambda file, companions: write_encoder(trained, file), write_card)
 
 
 def _place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exported:
     if out.suffix.lower() == ".onnx":
         file, card = out, out.with_suffix(".card.html")
-        outputs.require_replaceable(card, _of_pairs(file))
-        with outputs.written(file) as partial, storage.scratch(file.parent) as second:
-            write_card(card, write_files(partial, second))
-            outputs.remove_if_ours(_of_pairs(file))
-            if second.exists():
-                with outputs.written(_of_pairs(file)) as place:
-                    second.rename(place)
+        outputs.require_replaceable(card, *_beside(file).values())
+        with outputs.written(file) as partial, storage.scratch(file.parent) as folder:
+            folder.mkdir()
+            drafts = _beside(folder / file.name)
+            write_card(card, write_files(partial, drafts))
+            for kind, target in _beside(file).items():
+                outputs.remove_if_ours(target)
+                if drafts[kind].exists():
+                    with outputs.written(target) as place:
+                        drafts[kind].rename(place)
     else:
         with next_version(storage.output_folder(out), "onnx-") as draft:
             draft.path.mkdir()
-            metadata = write_files(draft.path / "model.onnx", _of_pairs(draft.path / "model.onnx"))
+            metadata = write_files(draft.path / "model.onnx", _beside(draft.path / "model.onnx"))
             storage.write_json(draft.path / METADATA, formats.EXPORT, metadata)
             write_card(draft.path / CARD, metadata)
         file, card = draft.path / "model.onnx", draft.path / CARD
-    return Exported(file, card, {"ONNX for pairs": _of_pairs(file)} if _of_pairs(file).exists() else {})
+    return Exported(
+        file, card, {COMPANIONS[kind]: each for kind, each in _beside(file).items() if each.exists()}
+    )
 
 
-def _of_pairs(file: Path) -> Path:
-    return file.with_suffix(".verify.onnx")
+def _beside(file: Path) -> dict[str, Path]:
+    return {kind: file.with_suffix(f".{kind}.onnx") for kind in COMPANIONS}

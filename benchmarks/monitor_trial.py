@@ -1,0 +1,159 @@
+"""Replay BFW's test people as twelve periods: unchanged, with one group blurred, and with duplicates.
+
+A replay deals the images to the periods anew, and uses each once. The blurred embeddings stay in --out.
+"""
+
+import dataclasses
+import math
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.real_sets import FOLDER_HELP, MODELS, real_set, run_on_bfw
+from launch import cli
+from tffair.commands.monitor import promise_of
+from tffair.images.degrading import blur
+from tffair.images.faces import FaceSettings
+from tffair.inference.opening import open_model
+from tffair.monitoring.alarms import EXCEEDS
+from tffair.monitoring.log import Log
+from tffair.monitoring.periods import periods_of
+from tffair.monitoring.report import Monitoring, monitor_log
+from tffair.monitoring.settings import MonitorSettings
+from tffair.settings import Settings, setting
+
+_PERIODS, _CHANGE = 12, 6  # The change comes after so many periods.
+_FACTOR, _TOLERANCE = 3, 0.05
+_FIRST_BLUR, _MOST_TRIES = 1.3, 5
+
+
+@dataclasses.dataclass(frozen=True)
+class ReplaySettings(Settings):
+    encoders: tuple[str, ...] = setting(tuple(MODELS), "The encoders.", choices=MODELS)
+    replays: int = setting(100, "Of each kind. The blurred ones are shared among the groups.", at_least=4)
+
+
+class Stream:
+    def __init__(self, data: str, encoder: str, out: Path) -> None:
+        faces = real_set(data, "BFW", encoder)
+        self._out = out / f"{encoder.lower()}-blurred"
+        self.model = open_model(run_on_bfw(data, encoder, out))
+        self.promise = promise_of(self.model, MonitorSettings(), None)
+        self.index = faces.index.split("test")
+        self.table = self.index.table[["identity", "group"]].assign(reason="")
+        self.vectors = faces.embeddings[self.index.column("Row")].astype(np.float32)
+        self.rows = self.model.of_vectors(self.vectors)
+
+    def fmr(self, rows: np.ndarray, members: np.ndarray, threshold: float) -> float:
+        """By a plain count of all their pairs, which shares nothing with the monitor's."""
+        probes, galleries = np.hsplit(rows[members], 2)
+        people = pd.factorize(self.index.column("identity")[members])[0]
+        return float(np.mean((probes @ galleries.T)[people[:, None] != people] >= threshold))
+
+    def blurred(self, group: str) -> dict[str, np.ndarray]:
+        """With the blur that triples the group's FMR. Faces that the guards refuse keep their old vectors."""
+        file = self._out / f"{group}.npz"
+        members = self.index.column("group") == group
+        before = self.fmr(self.rows, members, self.promise.threshold)
+        reader = self.model.reader(FaceSettings(align=False))
+        deviation = _FIRST_BLUR
+        for _ in range(0 if file.exists() else _MOST_TRIES):
+            found = self.model.before_remedy.embed(
+                self.index.take(members).files(), reader, None, blur(deviation)
+            )
+            vectors = self.vectors.copy()
+            vectors[np.flatnonzero(members)[found.reasons == ""]] = found.rows
+            factor = self.fmr(self.model.of_vectors(vectors), members, self.promise.threshold) / before
+            self._out.mkdir(exist_ok=True)
+            np.savez(file, vectors=vectors, deviation=deviation, before=before, factor=factor)
+            if abs(factor / _FACTOR - 1) < _TOLERANCE:
+                break
+            # The factor's logarithm grows about as the cube of the blur.
+            deviation *= (math.log(_FACTOR) / math.log(max(factor, 1.2))) ** (1 / 3)
+        return dict(np.load(file))
+
+    def deal(self, seed: int) -> np.ndarray:
+        return np.random.default_rng(seed).permutation(len(self.table)) % _PERIODS
+
+    def watch(
+        self, table: pd.DataFrame, periods: np.ndarray, vectors: np.ndarray, rows: np.ndarray
+    ) -> Monitoring:
+        times = periods_of(pd.Series(periods), None)
+        log = Log(table.reset_index(drop=True), times, [], vectors.__getitem__, rows.__getitem__)
+        return monitor_log(log, self.model, self.promise, MonitorSettings())
+
+
+def _unchanged(stream: Stream, replays: int, has_groups: bool) -> str:
+    table = stream.table if has_groups else stream.table.assign(group="")
+    reports = [stream.watch(table, stream.deal(seed), stream.vectors, stream.rows) for seed in range(replays)]
+    alarms, rises = (sum(bool(each[kind]) for each in reports) for kind in ("alarms", "rises"))
+    by = "group" if has_groups else "neighbourhood"
+    return f"Unchanged, by {by}: {alarms} alarms and {rises} rises in {replays}."
+
+
+def _tripled(stream: Stream, group: str, replays: int) -> str:
+    """The monitor sees the log up to the second period after the change."""
+    blurred = stream.blurred(group)
+    blurred_rows = stream.model.of_vectors(blurred["vectors"])
+    members = stream.index.column("group") == group
+    kinds, later_rates = [], []
+    for seed in range(replays):
+        periods = stream.deal(seed)
+        seen, has_changed = periods < _CHANGE + 2, (periods >= _CHANGE)[:, None]
+        vectors = np.where(has_changed, blurred["vectors"], stream.vectors)
+        rows = np.where(has_changed, blurred_rows, stream.rows)
+        report = stream.watch(stream.table[seen], periods[seen], vectors[seen], rows[seen])
+        own = [each for each in (*report["alarms"], *report["rises"]) if each["group"] == group]
+        kinds.append(own[0]["kind"] if own else "missed")
+        if report["proposed_threshold"] is not None:
+            later_rates.append(stream.fmr(rows, members & ~seen, report["proposed_threshold"]))
+    held = sum(rate <= stream.promise.fmr for rate in later_rates)
+    counts = ", ".join(f"{kind} {kinds.count(kind)}" for kind in (EXCEEDS, "rose", "rising", "missed"))
+    return (
+        f"{group}: a blur of {blurred['deviation']:.2f} takes the FMR from {blurred['before']:.3%} to "
+        f"{blurred['before'] * blurred['factor']:.3%}. Of {replays}: {counts}. "
+        f"The proposed threshold held on the later periods in {held} of {len(later_rates)}."
+    )
+
+
+def _with_duplicates(stream: Stream, replays: int) -> str:
+    """One person in a hundred uses a second account for half of their attempts."""
+    alarms = planted = listed = others = 0
+    for seed in range(replays):
+        rng = np.random.default_rng(seed)
+        owners = stream.table["identity"]
+        doubled = rng.choice(np.array(owners.unique()), owners.nunique() // 100, replace=False)
+        accounts = owners.mask(owners.isin(doubled) & (rng.random(len(owners)) < 0.5), owners + "+")
+        table = stream.table.assign(identity=accounts)
+        report = stream.watch(table, stream.deal(seed), stream.vectors, stream.rows)
+        couples = {tuple(sorted([each["account_a"], each["account_b"]])) for each in report["duplicates"]}
+        found = couples & {(each, each + "+") for each in doubled}
+        alarms += bool(report["alarms"])
+        planted += len(doubled)
+        listed += len(found)
+        others += len(couples - found)
+    return (
+        f"Duplicates: {alarms} alarms in {replays}. {listed} of {planted} couples were listed, and "
+        f"{others / replays:.1f} others in each replay."
+    )
+
+
+def monitor_trial(data: str, out: str, **flags: Any) -> None:
+    settings = ReplaySettings.from_flags(flags)
+    for encoder in settings.encoders:
+        stream = Stream(data, encoder, Path(out))
+        print(encoder, flush=True)
+        groups = stream.index.names("group")
+        for group in groups:
+            print(_tripled(stream, group, settings.replays // len(groups)), flush=True)
+        for has_groups in (True, False):
+            print(_unchanged(stream, settings.replays, has_groups), flush=True)
+        print(_with_duplicates(stream, settings.replays), flush=True)
+
+
+if __name__ == "__main__":
+    paths = {"data": FOLDER_HELP, "out": "A folder for the runs and the embeddings."}
+    sys.exit(cli.run(monitor_trial, None, paths=paths, required=list(paths), settings=[ReplaySettings]))

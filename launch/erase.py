@@ -1,0 +1,19 @@
+"""`python -m launch.erase`, or `tffair erase`."""
+
+import sys
+from collections.abc import Sequence
+
+from launch import cli
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    with cli.starting("erase"):
+        from tffair.commands.erase import SETTINGS, erase
+        from tffair.searching.stores.opening import STORE_HELP
+
+    paths = {"gallery": STORE_HELP, "identity": "The person to erase."}
+    return cli.run(erase, argv, paths=paths, required=["gallery", "identity"], settings=SETTINGS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""Add people to a gallery in FAISS or in PostgreSQL. The first enrolment makes the gallery."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from tffair.commands.load_gallery import deployable_model
+from tffair.commands.search import refuse_idle_flags
+from tffair.errors import InputError
+from tffair.images.faces import FaceSettings
+from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
+from tffair.notes import say_notes
+from tffair.searching.enrolling import enrol_faces
+from tffair.searching.face_sets import FaceSetSettings, is_stored
+from tffair.searching.searcher import Reading
+from tffair.searching.stores.opening import TableSettings, open_store
+from tffair.settings import Settings, clean_flags, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class EnrolSettings(Settings):
+    identity: str | None = setting(None, "Whose faces these are, if they are all one person's.")
+    skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
+
+
+SETTINGS = (EnrolSettings, TableSettings, FaceSettings, ArraySettings, ForceSettings, *MODEL_SETTINGS)
+
+
+def enrol(*, gallery: Any, data: Any = None, embeddings: Any = None, model: Any = None, **flags: Any) -> int:
+    """Returns the number of new entries. `data` has the images, or the labels of the `embeddings`.
+
+    Each keyword is the command's flag of that name.
+    """
+    flags = clean_flags(flags, SETTINGS)
+    if data is None and embeddings is None:
+        raise InputError("Give the faces to enrol as --data, or their vectors as --embeddings.")
+    flag, given, labels = ("data", data, None) if embeddings is None else ("embeddings", embeddings, data)
+    refuse_idle_flags(flags, [is_stored(given)])
+    identity = EnrolSettings.from_flags(flags).identity
+    named = ModelSettings.from_flags(flags).named_metric
+    reading = Reading(deployable_model(model, flags), named, FaceSetSettings.from_flags(flags), True)
+
+    with open_store(gallery, TableSettings.from_flags(flags)) as store:
+        faces = reading.as_stored_in(store).faces(flag, given, labels)
+        if identity is not None and identity.strip():
+            if faces.identities is not None and len(set(faces.identities)) > 1:
+                raise InputError(
+                    f"--{flag} has several people, so --identity cannot name them. Leave it out."
+                )
+            faces = faces._replace(identities=np.full(len(faces.vectors), identity.strip(), object))
+        if reading.model is not None and reading.model.needed_groups and faces.groups is None:
+            raise InputError(
+                f"{reading.model.name} must be told each face's group, but --data has no groups."
+            )
+        say_notes(faces.notes)
+        added = enrol_faces(store, faces, flag)
+        print(f"{added:,} faces are new. There are now {store.count():,} in {store.name}.")
+    return added

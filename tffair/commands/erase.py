@@ -1,0 +1,20 @@
+"""Remove a person from a gallery in FAISS or in PostgreSQL."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tffair.errors import InputError
+from tffair.searching.stores.opening import TableSettings, open_store
+
+SETTINGS = (TableSettings,)
+
+
+def erase(*, gallery: Any, identity: str | Sequence[str], table: str | None = None) -> int:
+    """Returns the number of entries that the person had. `identity` may be a list of several."""
+    identities = [identity] if isinstance(identity, str) else [str(each) for each in identity]
+    with open_store(gallery, TableSettings(table)) as store:
+        if store.about is None:
+            raise InputError(f"Nobody is enrolled in {store.name}, so nothing was erased.")
+        erased = store.erase(identities) if identities else 0
+        print(f"Erased {erased:,} faces. There are now {store.count():,} in {store.name}.")
+    return erased

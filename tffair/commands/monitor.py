@@ -1,0 +1,65 @@
+"""Check a log of production embeddings against the promised FMR. Status 3 means that it is broken."""
+
+import os
+from typing import Any
+
+from tffair import outputs, storage
+from tffair.audit.settings import ConfidenceSettings
+from tffair.errors import InputError
+from tffair.evaluation.inputs import read_saved
+from tffair.inference.face_model import FaceModel
+from tffair.inference.opening import open_model
+from tffair.inference.settings import ArraySettings, ModelSettings
+from tffair.io.sources import ReadSettings
+from tffair.matching.metrics import Metric
+from tffair.monitoring import page, wording
+from tffair.monitoring.log import read_log
+from tffair.monitoring.report import Monitoring, Promise, monitor_log
+from tffair.monitoring.settings import MonitorSettings
+from tffair.notes import say_notes
+from tffair.settings import clean_flags, refuse_flags
+
+SETTINGS = (MonitorSettings, ReadSettings, ArraySettings, ModelSettings)
+
+
+def monitor(
+    *, model: Any, embeddings: Any, data: Any, out: str | os.PathLike | None = None, **flags: Any
+) -> Monitoring:
+    """Returns the report, whose `alarms` are empty unless the promise is broken, and writes it to `out`.
+
+    Each keyword is the command's flag of that name.
+    """
+    flags = clean_flags(flags, SETTINGS)
+    refuse_flags(flags, ["layout", "skip_unreadable"], "to a log")
+    settings = MonitorSettings.from_flags(flags)
+    folder = None if out is None else storage.output_folder(out)
+    if folder is not None:
+        outputs.require_replaceable(*(folder / name for name in page.FILES))
+    opening = ModelSettings.from_flags(flags)
+    opened = open_model(model, opening)
+    promise = promise_of(opened, settings, opening.named_metric)
+    saved = read_saved(embeddings, flags.get("array"))
+    log = read_log(opened, saved, data, ReadSettings.from_flags(flags), settings)
+
+    report = monitor_log(log, opened, promise, settings)
+    say_notes(report["notes"])
+    print("\n".join(wording.summary(report)))
+    if folder is not None:
+        page.write_monitoring(folder, report)
+        print(f"Report: {folder / 'report.html'}")
+    return report
+
+
+def promise_of(model: FaceModel, settings: MonitorSettings, named: Metric | None) -> Promise:
+    first = model.thresholds[0] if model.thresholds else {}
+    fmr = settings.fmr or first.get("target_fmr")
+    if settings.threshold is None:
+        threshold = model.served_score(settings.fmr) if model.thresholds else None
+    else:
+        threshold = model.users_score(settings.threshold, named)
+    if fmr is None or threshold is None:
+        raise InputError(
+            f"{model.name} makes no promise of its own. Give the --threshold in service, and the --fmr that "
+            "it should hold."
+        )
+    return Promise(fmr, threshold, first.get("confidence") or ConfidenceSettings().confidence)

@@ -1,0 +1,1 @@
+"""Exports for `tffair serve`."""

@@ -1,0 +1,81 @@
+"""Each account as one face, to find people with several accounts, and neighbourhoods of alike accounts."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from tffair.data.splits import by_hash
+from tffair.debiasing.neighbourhoods import Neighbourhoods
+from tffair.inference.face_model import FaceModel
+from tffair.matching.metrics import Metric
+from tffair.matching.remedies.base import Labels
+from tffair.monitoring.log import Log
+from tffair.searching.face_sets import FaceSet
+from tffair.searching.threshold import SelfSearch
+
+MOST_ACCOUNTS = 20_000
+_PHOTOGRAPHS = 16
+_WRONGLY_LISTED = 0.005  # About this share of accounts.
+_MOST_OF_A_PERSON = 3
+
+
+class Accounts(NamedTuple):
+    """`vectors` has the mean of each one's embeddings, which the encoder's `metric` compares."""
+
+    names: pd.Index
+    vectors: np.ndarray
+    metric: Metric
+
+    @classmethod
+    def of(cls, log: Log, model: FaceModel) -> "Accounts":
+        """Those with a usable face, or a sample of them that changes little as the log grows."""
+        owners = log.table["identity"][log.usable]
+        names = pd.Index(by_hash(owners.unique())[:MOST_ACCOUNTS], dtype=object)
+        chosen = owners[owners.isin(names)].sample(frac=1, random_state=0)
+        chosen = chosen[chosen.groupby(chosen).cumcount() < _PHOTOGRAPHS]
+        metric = model.before_remedy.metric
+        vectors = pd.DataFrame(metric.prepare(log.encoded(chosen.index.to_numpy())))
+        means = vectors.groupby(names.get_indexer(chosen)).mean()
+        return cls(names, means.to_numpy(np.float32), metric)
+
+    def duplicates(self) -> pd.DataFrame:
+        """Couples of accounts that are far more alike than the others' nearest ones suggest.
+
+        A broken camera makes many accounts alike. So only those in small clusters are `set_aside`.
+        """
+        size = len(self.names)
+        search = SelfSearch(FaceSet(self.vectors, self.metric, None, None, []), size, size)
+        found = search.duplicates(search.safe_threshold(_WRONGLY_LISTED, 0.5).threshold)
+        first, second = (found[side].to_numpy(int) for side in ("entry_a", "entry_b"))
+        clusters = _clusters(first, second, size)
+        return pd.DataFrame(
+            {
+                "account_a": self.names[first],
+                "account_b": self.names[second],
+                "score": found["score"].to_numpy(float),
+                "set_aside": np.bincount(clusters)[clusters[first]] <= _MOST_OF_A_PERSON,
+            }
+        )
+
+    def people(self, duplicates: pd.DataFrame) -> np.ndarray:
+        """A number for each account, which is the same for one person's."""
+        joined = duplicates[duplicates["set_aside"]]
+        first, second = (self.names.get_indexer(joined[side]) for side in ("account_a", "account_b"))
+        return _clusters(first, second, len(self.names))
+
+    def neighbourhoods(self) -> np.ndarray:
+        """The name of each one's."""
+        size = len(self.names)
+        unknown = np.full(size, -1)
+        labels = Labels(np.arange(size), unknown, 0, np.empty((size, 0)), unknown)
+        vectors = self.metric.prepare(self.vectors).astype(np.float32)
+        classes = Neighbourhoods.fit(vectors, labels).of(vectors)
+        return np.array(classes.names, object)[classes.codes]
+
+
+def _clusters(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
+    links = sparse.coo_matrix((np.ones(len(first)), (first, second)), shape=(size, size))
+    return csgraph.connected_components(links, directed=False)[1]

@@ -1,0 +1,78 @@
+"""Judges the looks, so that all of them together seldom raise a false alarm.
+
+The risk is divided equally among the periods, the spans and the two tests. Half of it goes to the groups, and
+half to the slices of other columns, if there are any.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit import safe_thresholds
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.statistics.intervals import difference, wilson
+from tffair.monitoring.looks import SPANS, Counter, Look, Slice
+
+EXCEEDS, ROSE, RISING = "exceeds", "rose", "rising"
+ALARMS = (EXCEEDS, ROSE)
+FEWEST_LOOKS = 12
+_TESTS = 2
+_ONE_SIDED_RISK = 0.025  # Of an interval.
+_MOST_RESTORED = 10
+
+
+class Finding(NamedTuple):
+    """Its `kind` is one of these:
+
+    EXCEEDS: The FMR is above the promise, beyond the noise.
+    ROSE: Near matches have risen beyond the noise, and the FMR now measures above the promise.
+    RISING: They have risen, but the FMR still measures within it.
+    """
+
+    kind: str
+    look: Look
+
+
+def findings_in(looks: Sequence[Look], periods: int, fmr: float, risk: float) -> list[Finding]:
+    slices = pd.Series([bool(each.column) for each in {look.slice for look in looks}]).value_counts()
+    found = []
+    for look in looks:
+        shares = (
+            len(slices) * slices[bool(look.slice.column)] * max(periods, FEWEST_LOOKS) * len(SPANS) * _TESTS
+        )
+        comparisons = _ONE_SIDED_RISK / (risk / shares)
+        if wilson(look.false_matches, comparisons)[0] > fmr:
+            found.append(Finding(EXCEEDS, look))
+        elif look.near and look.near_before and difference(look.near, look.near_before, comparisons)[0] > 0:
+            found.append(Finding(ROSE if look.false_matches.rate > fmr else RISING, look))
+    return found
+
+
+def latest_of_each(findings: Sequence[Finding]) -> list[Finding]:
+    """Each slice's latest, with the highest FMR first. Of one period's, the gravest stands for them."""
+
+    def order(finding: Finding) -> tuple[int, bool, float]:
+        return finding.look.period, finding.kind == EXCEEDS, finding.look.false_matches.rate
+
+    latest = {finding.look.slice: finding for finding in sorted(findings, key=order)}
+    return sorted(latest.values(), key=lambda finding: -finding.look.false_matches.rate)
+
+
+def restoring_threshold(
+    counter: Counter, slices: dict[Slice, np.ndarray], alarms: Sequence[Finding], confidence: float
+) -> float:
+    """The score that holds the promise wherever it is broken, by the rule that set the first threshold.
+
+    It is set on each slice's worst stretch, since a longer one may reach back to before the change.
+    """
+    by_rate = sorted(alarms, key=lambda alarm: alarm.look.false_matches.rate)
+    worst = {alarm.look.slice: alarm.look for alarm in by_rate}
+    thresholds = [counter.threshold]
+    for look in sorted(worst.values(), key=lambda look: -look.false_matches.rate)[:_MOST_RESTORED]:
+        rows = counter.chosen(slices[look.slice], look.period + 1 - look.span, look.period)
+        images = pd.DataFrame({"identity": counter.people[rows], "group": ""})
+        pairs = AllPairs(images, counter.log.scored(rows), metric=counter.metric, by_people=True)
+        thresholds.append(safe_thresholds.for_pairs(pairs, [counter.fmr], confidence)[0].threshold)
+    return max(thresholds)

@@ -1,0 +1,134 @@
+"""Counts false matches across accounts, in each slice of a log and in each stretch of its periods."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import Design
+from tffair.audit.statistics.counts import ErrorCount
+from tffair.matching.metrics import Metric
+from tffair.monitoring.log import Log
+
+SPANS = (1, 2, 6)  # A look covers the newest period, and so many up to it. Longer ones show smaller changes.
+MOST_IMAGES = 2500
+_NEAR = 10  # Near matches are so many times as common as the promised false ones, so they show a rise sooner.
+_MOST_NEAR = 0.1
+_REFERENCE_PERIODS = 6
+_IMAGES_OF_EACH = 3  # At least, so that where there are many accounts, not all images go to a few.
+
+
+class Slice(NamedTuple):
+    """The attempts of a `group` whose `column` has a `value`. An empty text restricts nothing."""
+
+    group: str = ""
+    column: str = ""
+    value: str = ""
+
+    def describe(self) -> str:
+        who = self.group or "all accounts"
+        return f"{who} at {self.column} {self.value}" if self.column else who
+
+
+class Look(NamedTuple):
+    """At the `span` periods that end with the one numbered `period`.
+
+    `near` counts the near matches there, and `near_before` those in the log's first periods, if it has
+    earlier ones.
+    """
+
+    slice: Slice
+    period: int
+    span: int
+    false_matches: ErrorCount
+    near: ErrorCount | None = None
+    near_before: ErrorCount | None = None
+
+
+def slices_of(table: pd.DataFrame, columns: Sequence[str]) -> dict[Slice, np.ndarray]:
+    """Each one's rows. A camera's pairs mostly cross groups and are easy, so its groups are slices too."""
+    found = {Slice(): np.arange(len(table))}
+    found |= {Slice(group): rows for group, rows in table.groupby("group").indices.items() if group}
+    for column in columns:
+        for value, rows in table.groupby(column).indices.items():
+            if value:
+                found[Slice("", column, value)] = rows
+        for (value, group), rows in table.groupby([column, "group"]).indices.items():
+            if value and group:
+                found[Slice(group, column, value)] = rows
+    return found
+
+
+class _Pairs:
+    """All pairs of different people among some attempts."""
+
+    def __init__(self, people: np.ndarray, prepared: np.ndarray, metric: Metric) -> None:
+        self._are_pairs = people[:, None] < people
+        self._scores = metric.matrix(prepared, prepared)
+        self._design = Design(people, Classes.whole(len(people)), by_people=True)
+
+    def score_reached_by(self, share: float) -> float:
+        return float(np.quantile(self._scores[self._are_pairs], 1 - share))
+
+    def reaching(self, score: float) -> ErrorCount:
+        """With equal weight for every two people, as in the promise."""
+        found = np.flatnonzero((self._scores >= score) & self._are_pairs)
+        (count,) = self._design.counter().add(*np.divmod(found, len(self._scores))).counts().values()
+        return count
+
+
+@dataclasses.dataclass(frozen=True)
+class Counter:
+    """`people` has each attempt's person, or -1 if it takes no part. `threshold` is a score."""
+
+    log: Log
+    people: np.ndarray
+    metric: Metric
+    threshold: float
+    fmr: float
+
+    def looks(self, where: Slice, rows: np.ndarray) -> Iterator[Look]:
+        own_periods = np.unique(self.log.periods.codes[rows]).tolist()
+
+        @functools.cache
+        def reference(periods: int) -> tuple[float, ErrorCount] | None:
+            """The score of a near match in so many of its first periods, and their count."""
+            pairs = self._pairs(rows, own_periods[0], own_periods[periods - 1]) if periods else None
+            if pairs is None:
+                return None
+            level = pairs.score_reached_by(min(_NEAR * self.fmr, _MOST_NEAR))
+            return level, pairs.reaching(level)
+
+        for end, period in enumerate(own_periods):
+            for start in sorted({max(end + 1 - span, 0) for span in SPANS}, reverse=True):
+                pairs = self._pairs(rows, own_periods[start], period)
+                if pairs is None:
+                    continue
+                look = Look(where, period, period + 1 - own_periods[start], pairs.reaching(self.threshold))
+                earlier = reference(min(start, _REFERENCE_PERIODS))
+                if earlier is not None:
+                    look = look._replace(near=pairs.reaching(earlier[0]), near_before=earlier[1])
+                yield look
+
+    def chosen(self, rows: np.ndarray, first: int, last: int) -> np.ndarray:
+        """Those of the `rows` that stand for these periods. Of too many, it takes a few of each person."""
+        periods = self.log.periods.codes[rows]
+        rows = rows[(periods >= first) & (periods <= last) & (self.people[rows] >= 0)]
+        if len(rows) <= MOST_IMAGES:
+            return rows
+        rng = np.random.default_rng(0)
+        rows = rng.permutation(rows)
+        people = pd.Series(self.people[rows])
+        rounds = people.groupby(people).cumcount() // _IMAGES_OF_EACH
+        turns = rng.permutation(self.people.max() + 1)[people]
+        return rows[np.lexsort([turns, rounds])[:MOST_IMAGES]]
+
+    def _pairs(self, rows: np.ndarray, first: int, last: int) -> _Pairs | None:
+        rows = self.chosen(rows, first, last)
+        if len(np.unique(self.people[rows])) < 2:
+            return None
+        return _Pairs(self.people[rows], self.log.scored(rows), self.metric)

@@ -1,0 +1,162 @@
+"""What is searched: vectors from a file, exactly, or a store through its index."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from tffair.errors import InputError
+from tffair.inference.face_model import FaceModel
+from tffair.matching.metrics import METRICS, Metric
+from tffair.matching.nearest import nearest
+from tffair.matching.vectors import Origin, Vectors
+from tffair.searching.face_sets import FaceSet
+from tffair.searching.stores.base import Entries, Store
+from tffair.settings import Settings, setting
+
+_SAMPLE_FOR_THRESHOLDS = 100_000
+_SAMPLE_FOR_CHECKS = 2000
+_FETCHED_AT_ONCE = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class IndexSettings(Settings):
+    fetch: int = setting(50, "Entries that a store's index gives for rescoring.", at_least=1, below=1001)
+    breadth: int = setting(
+        64, "How widely that index looks. More is slower, and misses fewer matches.", at_least=1
+    )
+
+
+class Found(NamedTuple):
+    """[probes, count], best first. Past the last entry, a score is -inf."""
+
+    scores: np.ndarray
+    names: np.ndarray
+    identities: np.ndarray | None
+
+
+class Gallery:
+    """Its `metric` is that of the scores."""
+
+    metric: Metric
+
+    def size(self) -> int:
+        raise NotImplementedError
+
+    def scored(self) -> FaceSet:
+        """Its entries, or a sample of them, as the `metric` takes them."""
+        raise NotImplementedError
+
+    def like_probes(self) -> FaceSet:
+        """Some entries, in the form that `nearest` takes probes in."""
+        raise NotImplementedError
+
+    def nearest(self, probes: FaceSet, count: int) -> Found:
+        raise NotImplementedError
+
+
+class FileGallery(Gallery):
+    def __init__(self, faces: FaceSet) -> None:
+        self._faces = faces
+        self.metric = faces.metric
+
+    def size(self) -> int:
+        return len(self._faces.vectors)
+
+    def scored(self) -> FaceSet:
+        return self._faces
+
+    def like_probes(self) -> FaceSet:
+        return self._faces
+
+    def nearest(self, probes: FaceSet, count: int) -> Found:
+        faces = self._faces
+        count = min(count, self.size())
+        scores, rows = nearest(self.metric, self.metric.prepare(probes.vectors), faces.vectors, count)
+        return Found(scores, faces.named(rows), None if faces.identities is None else faces.identities[rows])
+
+
+def encoders_faces(store: Store, entries: Entries) -> FaceSet:
+    about = store.about
+    assert about is not None
+    return FaceSet(
+        entries.vectors,
+        METRICS[about["metric"]],
+        None if about["model_digest"] is None else Origin(about["model_digest"], "encoder"),
+        entries.paths,
+        [],
+        about["knows_metric"],
+        entries.identities,
+        entries.groups,
+    )
+
+
+class StoredGallery(Gallery):
+    """It takes the encoder's own vectors as probes. The index's own scores are never used."""
+
+    def __init__(self, store: Store, model: FaceModel | None, settings: IndexSettings) -> None:
+        if store.about is None or not store.count():
+            raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to search in.")
+        self.store = store
+        self.settings = settings
+        self._remedied = model if model is not None and model.remedy is not None else None
+        self.metric = self._remedied.metric if self._remedied else METRICS[store.about["metric"]]
+        if model is not None:
+            some = self.like_probes()
+            model.require_its_encoders(Vectors(store.name, some.vectors, origin=some.origin))
+
+    def size(self) -> int:
+        return self.store.count()
+
+    def _rows(self, vectors: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+        if self._remedied is not None:
+            vectors = self._remedied.of_vectors(vectors, None if groups is None else list(groups))
+        return self.metric.prepare(vectors)
+
+    def scored(self) -> FaceSet:
+        faces = encoders_faces(self.store, self.store.sample(_SAMPLE_FOR_THRESHOLDS))
+        knows_metric = faces.knows_metric or self._remedied is not None
+        rows = self._rows(faces.vectors, faces.groups)
+        return faces._replace(vectors=rows, metric=self.metric, knows_metric=knows_metric)
+
+    @functools.cached_property
+    def _some(self) -> FaceSet:
+        return encoders_faces(self.store, self.store.sample(_SAMPLE_FOR_CHECKS))
+
+    def like_probes(self) -> FaceSet:
+        return self._some
+
+    def nearest(self, probes: FaceSet, count: int) -> Found:
+        rows = self._rows(probes.vectors, probes.groups)
+        fetched = max(self.settings.fetch, count)
+        step = max(_FETCHED_AT_ONCE // fetched, 1)
+        parts = []
+        for start in range(0, len(rows), step):
+            own = slice(start, start + step)
+            entries, places = self.store.fetch(probes.vectors[own], fetched, self.settings.breadth)
+            parts.append(self._rescored(rows[own], entries, places, count))
+        return Found._make(np.vstack(each) for each in zip(*parts, strict=True))
+
+    def _rescored(self, probes: np.ndarray, entries: Entries, places: np.ndarray, count: int) -> Found:
+        scores = np.full(places.shape, -np.inf, probes.dtype)
+        if len(entries.vectors):
+            rows = self._rows(entries.vectors, entries.groups)
+            exist = places >= 0
+            scores[exist] = self.metric.rowwise(probes[np.nonzero(exist)[0]], rows[places[exist]])
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+        best = np.take_along_axis(places, order, axis=1)
+        names, identities = (np.append(each, "")[best] for each in (entries.paths, entries.identities))
+        return Found(np.take_along_axis(scores, order, axis=1), names, identities)
+
+    def exact_best(self, probes: FaceSet) -> tuple[np.ndarray, np.ndarray]:
+        """Each probe's best score among all the entries, and whose it is."""
+        rows = self._rows(probes.vectors, probes.groups)
+        scores = np.full(len(rows), -np.inf)
+        identities = np.full(len(rows), "", object)
+        for entries in self.store.blocks():
+            found = nearest(self.metric, rows, self._rows(entries.vectors, entries.groups), 1)
+            better = found.scores[:, 0] > scores
+            scores[better] = found.scores[better, 0]
+            identities[better] = entries.identities[found.rows[better, 0]]
+        return scores, identities

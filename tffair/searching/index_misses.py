@@ -1,0 +1,50 @@
+"""How often an approximate index loses a match that an exact search finds, by group."""
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import Design
+from tffair.audit.statistics.intervals import wilson
+from tffair.reporting.findings import percent, span
+from tffair.searching.face_sets import FaceSet
+from tffair.searching.galleries import StoredGallery
+
+_COLUMNS = ["group", "matches", "misses", "rate", "low", "high"]
+
+
+def index_misses(gallery: StoredGallery, probes: FaceSet, threshold: float) -> pd.DataFrame:
+    """A row for each group, after one for everyone. The intervals allow for one person's many probes.
+
+    A probe is a match if an exact search gives it a candidate. It is also a miss if the index then gives
+    none, or another person first.
+    """
+    if not len(probes.vectors):
+        return pd.DataFrame(columns=_COLUMNS)
+    scores, identities = gallery.exact_best(probes)
+    found = gallery.nearest(probes, 1)
+    assert found.identities is not None
+    matches = np.flatnonzero(scores >= threshold)
+    is_found = (found.identities[:, 0] == identities) & (found.scores[:, 0].astype(float) >= threshold)
+    misses = matches[~is_found[matches]]
+    people = pd.factorize(identities)[0]
+    rows = []
+    for classes in (Classes.whole(len(scores)), probes.classes()):
+        if classes.names and len(matches):
+            counts = Design(people, classes, (matches, matches)).counter().add(misses, misses).counts()
+            rows += [
+                (name, count.pairs, count.errors, count.rate, *wilson(count))
+                for name, count in counts.items()
+                if count.pairs
+            ]
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def describe_misses(table: pd.DataFrame) -> str:
+    if table.empty:
+        return "No probe has a candidate in an exact search, so the index could not be checked."
+    lines = [
+        f"  {row.group}: {row.misses:,} of {row.matches:,}, {percent(row.rate)} ({span([row.low, row.high])})"
+        for row in table.itertuples()
+    ]
+    return "\n".join(["Matches of an exact search that the index misses:", *lines])

@@ -1,0 +1,97 @@
+"""A gallery that is open for many searches."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypedDict
+
+import pandas as pd
+
+from tffair.inference.face_model import FaceModel
+from tffair.matching.metrics import METRICS, Metric
+from tffair.searching.candidates import candidates, require_alike, require_its_scale
+from tffair.searching.face_sets import FaceSet, FaceSetSettings, open_face_set
+from tffair.searching.following import FollowingThreshold
+from tffair.searching.galleries import Gallery, StoredGallery
+from tffair.searching.stores.base import Store
+from tffair.searching.threshold import Choice, ThresholdSettings, choose_threshold
+
+
+class SearchResult(TypedDict, total=False):
+    """`duplicates` has the pairs of entries that may be one person. `index_misses` is there if asked for."""
+
+    candidates: pd.DataFrame
+    threshold: float
+    warnings: list[str]
+    duplicates: pd.DataFrame
+    index_misses: pd.DataFrame
+
+
+class Reading(NamedTuple):
+    """How every set of faces in a search is opened. `named` is the user's metric."""
+
+    model: FaceModel | None
+    named: Metric | None
+    settings: FaceSetSettings
+    before_remedy: bool
+
+    def as_stored_in(self, store: Store) -> "Reading":
+        """Bare vectors are taken to have the metric that the store was given."""
+        if (
+            self.model is not None
+            or self.named is not None
+            or not (store.about and store.about["knows_metric"])
+        ):
+            return self
+        return self._replace(named=METRICS[store.about["metric"]])
+
+    def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:
+        return open_face_set(flag, given, labels, self.model, self.named, self.settings, self.before_remedy)
+
+
+class Searcher:
+    """What `tffair.load_gallery` returns. One thread may use it at a time."""
+
+    def __init__(
+        self, gallery: Gallery, reading: Reading, strangers: Any, settings: ThresholdSettings, count: int
+    ) -> None:
+        self.gallery = gallery
+        self._reading = reading
+        self._settings = settings
+        self._count = count
+        self._notes = list(gallery.like_probes().notes)
+        if settings.threshold is not None:
+            gallery.metric.require_on_scale(settings.threshold)
+        if strangers is not None:
+            strangers = self.faces("strangers", strangers)
+            self._notes += strangers.notes
+        model = reading.model
+        self.choice: Callable[[], Choice]
+        if isinstance(gallery, StoredGallery):
+            self.choice = FollowingThreshold(gallery, model, strangers, settings)
+        else:
+            for_pairs = None if model is None else model.served_score()
+            self.choice = functools.cache(lambda: choose_threshold(gallery, strangers, settings, for_pairs))
+
+    def search(self, probes: Any, probes_labels: Any = None) -> SearchResult:
+        """As `tffair.search` does it, without printing. It sees whoever was enrolled or erased meanwhile."""
+        return self.search_faces(self.faces("probes", probes, probes_labels))
+
+    def close(self) -> None:
+        if isinstance(self.gallery, StoredGallery):
+            self.gallery.store.close()
+
+    def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:
+        faces = self._reading.faces(flag, given, labels)
+        require_alike(self.gallery.like_probes(), faces, flag)
+        return faces
+
+    def search_faces(self, probes: FaceSet) -> SearchResult:
+        if self._settings.threshold is not None and self.gallery.metric is probes.metric:
+            require_its_scale(self._settings.threshold, self.gallery.like_probes(), probes)
+        choice = self.choice()
+        return SearchResult(
+            candidates=candidates(self.gallery, probes, choice.threshold, self._count),
+            threshold=self.gallery.metric.shown(choice.threshold),
+            warnings=list(dict.fromkeys([*choice.warnings, *self._notes, *probes.notes])),
+            duplicates=choice.duplicates,
+        )

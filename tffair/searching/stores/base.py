@@ -1,0 +1,111 @@
+"""What every store offers."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from tffair.errors import InputError
+
+BLOCK = 20_000
+
+
+class About(TypedDict):
+    """It is fixed at the first enrolment. `id` tells the gallery from every other."""
+
+    format: int
+    id: str
+    metric: str
+    knows_metric: bool
+    dimensions: int
+    model_digest: str | None
+
+
+class Entries(NamedTuple):
+    """Text is empty where it is unknown. The `vectors` keep their lengths."""
+
+    identities: np.ndarray
+    paths: np.ndarray
+    groups: np.ndarray
+    vectors: np.ndarray
+
+    @classmethod
+    def of_records(cls, records: Sequence[Sequence[Any]], vectors: np.ndarray) -> "Entries":
+        """Each record starts with the identity, the path and the group."""
+        identities, paths, groups = (np.array([each[n] for each in records], object) for n in range(3))
+        return cls(identities, paths, groups, vectors)
+
+    def take(self, rows: slice | np.ndarray) -> "Entries":
+        return Entries._make(column[rows] for column in self)
+
+    def digests(self) -> list[bytes]:
+        """They keep a repeated enrolment from adding anything twice."""
+        return [hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in self.vectors]
+
+
+class Fetched(NamedTuple):
+    """`places` [probes, count] are among the `entries`, or -1."""
+
+    entries: Entries
+    places: np.ndarray
+
+
+class Store(contextlib.AbstractContextManager):
+    """Other processes may use the same gallery meanwhile.
+
+    Attributes:
+        name: What messages call it. It holds no password.
+        about: None until someone has been enrolled.
+    """
+
+    name: str
+    about: About | None
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def create(self, about: About) -> None:
+        """If another process came first, `self.about` is that one's."""
+        raise NotImplementedError
+
+    def count(self) -> int:
+        raise NotImplementedError
+
+    def newest(self) -> int:
+        """The number of the newest entry. Numbers only grow, so it shows cheaply how many have joined."""
+        raise NotImplementedError
+
+    def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
+        """About the nearest entries by the encoder's metric. A greater `breadth` misses fewer."""
+        raise NotImplementedError
+
+    def sample(self, count: int) -> Entries:
+        """At random, and the same each time. All of them, if there are no more."""
+        raise NotImplementedError
+
+    def blocks(self) -> Iterator[Entries]:
+        raise NotImplementedError
+
+    def add(self, entries: Entries) -> int:
+        """All or none. When it returns, they outlast a kill. Returns how many were not there already."""
+        raise NotImplementedError
+
+    def update_index(self) -> None:
+        """After an enrolment. Searches are right without it, but may be slower."""
+        raise NotImplementedError
+
+    def erase(self, identities: Sequence[str]) -> int:
+        """Returns the number of their entries. If one of them is not enrolled, nobody is erased."""
+        raise NotImplementedError
+
+    def _require_enrolled(self, identities: Sequence[str], found: set[str]) -> None:
+        absent = [each for each in identities if each not in found]
+        if absent:
+            raise InputError(
+                f"{self.name} has nobody named {absent[0]!r}, so nothing was erased. Letter case matters."
+            )

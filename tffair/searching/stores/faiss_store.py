@@ -1,0 +1,242 @@
+"""A gallery as a folder: its entries in SQLite, and an inverted-file index of them for FAISS.
+
+The entries are the record. The index holds those up to some number, and later ones join it in memory. So an
+enrolment is one transaction, and need not write the index.
+"""
+
+import json
+import math
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from tffair import formats, storage
+from tffair.errors import InputError
+from tffair.matching.metrics import METRICS, unit_rows
+from tffair.searching.stores.base import BLOCK, About, Entries, Fetched, Store
+
+_INDEX = "index.faiss"
+_SCHEMA = """
+    CREATE TABLE IF NOT EXISTS about (only INTEGER PRIMARY KEY, json TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        identity TEXT NOT NULL,
+        path TEXT NOT NULL,
+        "group" TEXT NOT NULL,
+        digest BLOB NOT NULL,
+        embedding BLOB NOT NULL,
+        UNIQUE (identity, digest)
+    );
+"""
+_SELECT = 'SELECT identity, path, "group", embedding, id FROM entries'
+_LISTED = "IN (SELECT value FROM json_each(?))"
+_LARGEST_EXACT = 20_000
+_MOST_UNSAVED = 1000
+_SAMPLE_A_CELL = 64
+_FEWEST_IN_A_CELL = 8  # The mean of fewer people could resemble one who is later erased.
+_SECONDS_TO_WAIT = 600
+
+
+class FaissStore(Store):
+    def __init__(self, file: Path) -> None:
+        """`file` is the SQLite one. It is made when it is first needed."""
+        self._file = file
+        self._index_file = file.with_name(_INDEX)
+        self.name = str(file.parent)
+        self.about = None
+        self._database: Any = None
+        self._index: Any = None
+        self._index_version: tuple[int, int] | None = None
+        self._saved_to = 0
+        self._indexed_to = 0
+        if file.exists():
+            self._connect()
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+        if isinstance(error[1], sqlite3.Error):
+            raise InputError(f"Cannot use {self._file}: {error[1]}.") from None
+
+    def close(self) -> None:
+        if self._database is not None:
+            self._database.close()
+
+    def _connect(self) -> None:
+        self._database = sqlite3.connect(self._file, timeout=_SECONDS_TO_WAIT, check_same_thread=False)
+        try:
+            self._database.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;")
+            self._read_about()
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"Cannot use {self._file}: {error}.") from None
+
+    def _read_about(self) -> None:
+        if self._number("SELECT count(*) FROM sqlite_master WHERE name = 'about'"):
+            for (text,) in self._database.execute("SELECT json FROM about").fetchall():
+                about = json.loads(text)
+                formats.GALLERY.check(about.get("format"), self._file)
+                self.about = about
+
+    def _number(self, query: str) -> int:
+        return self._database.execute(query).fetchone()[0] or 0
+
+    def create(self, about: About) -> None:
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.close()
+        self._connect()
+        self._database.executescript(_SCHEMA)
+        with self._database:
+            self._database.execute("INSERT OR IGNORE INTO about VALUES (1, ?)", [json.dumps(about)])
+        self._read_about()
+
+    def count(self) -> int:
+        return self._number("SELECT count(*) FROM entries")
+
+    def newest(self) -> int:
+        return self._number("SELECT max(seq) FROM sqlite_sequence")
+
+    def _select(self, condition: str, *values: Any) -> tuple[Entries, np.ndarray]:
+        """With their numbers, in order."""
+        assert self.about is not None
+        records = self._database.execute(f"{_SELECT} WHERE {condition}", values).fetchall()
+        vectors = np.frombuffer(b"".join(each[3] for each in records), "<f4")
+        entries = Entries.of_records(records, vectors.reshape(len(records), self.about["dimensions"]))
+        return entries, np.array([each[4] for each in records], np.int64)
+
+    def _numbered(self, numbers: np.ndarray) -> tuple[Entries, np.ndarray]:
+        return self._select(f"id {_LISTED} ORDER BY id", json.dumps(numbers.tolist()))
+
+    def _after(self, number: int) -> Iterator[tuple[Entries, np.ndarray]]:
+        while True:
+            entries, numbers = self._select("id > ? ORDER BY id LIMIT ?", number, BLOCK)
+            if not len(numbers):
+                return
+            yield entries, numbers
+            number = int(numbers[-1])
+
+    def blocks(self) -> Iterator[Entries]:
+        return (entries for entries, _ in self._after(0))
+
+    def sample(self, count: int) -> Entries:
+        numbers = np.sort([number for (number,) in self._database.execute("SELECT id FROM entries")])
+        return self._numbered(np.random.default_rng(0).permutation(numbers)[:count])[0]
+
+    def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
+        self._catch_up()
+        self._index.nprobe = breadth
+        _, found = self._index.search(self._points(probes), count)
+        entries, numbers = self._numbered(np.unique(found))
+        return Fetched(entries, pd.Index(numbers).get_indexer(found.ravel()).reshape(found.shape))
+
+    def add(self, entries: Entries) -> int:
+        embeddings = [row.astype("<f4").tobytes() for row in entries.vectors]
+        records = zip(*entries[:3], entries.digests(), embeddings, strict=True)
+        with self._database:
+            insert = "INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?, ?, ?)"
+            return self._database.executemany(insert, records).rowcount
+
+    def update_index(self) -> None:
+        with self._as_only_writer():
+            self._open_index()
+            count = self.count()
+            cells = round(2 * math.sqrt(count))
+            if count > _LARGEST_EXACT and cells >= 2 * self._index.nlist:
+                self._index = self._empty_index(self._centroids(cells))
+                self._indexed_to = 0
+            elif self.newest() - self._saved_to < _MOST_UNSAVED:
+                return
+            self._add_later_entries()
+            self._save_index()
+
+    def erase(self, identities: Sequence[str]) -> int:
+        """The index goes first. After a kill the names are then still there, for erasing again."""
+        with self._as_only_writer():
+            entries, numbers = self._select(f"identity {_LISTED}", json.dumps(list(identities)))
+            self._require_enrolled(identities, set(entries.identities))
+            self._catch_up()
+            self._index.remove_ids(numbers)
+            if numbers.min() <= self._saved_to:
+                self._save_index()
+            with self._database:
+                self._database.execute(
+                    f"DELETE FROM entries WHERE id {_LISTED}", [json.dumps(numbers.tolist())]
+                )
+            self._database.execute("VACUUM")  # A page that was once split may still hold a copy of a name.
+        return len(numbers)
+
+    def _as_only_writer(self) -> Any:
+        """Of the index. It also removes the copy that a killed writer left, which may hold erased people."""
+        held = FileLock(self._file.with_name(".lock")).acquire()
+        storage.remove_partial(self._file.parent)
+        return held
+
+    def _points(self, vectors: np.ndarray) -> np.ndarray:
+        """Between unit vectors, the distance ranks as the cosine does."""
+        assert self.about is not None
+        points = vectors if METRICS[self.about["metric"]].keeps_lengths else unit_rows(vectors)
+        return np.ascontiguousarray(points, np.float32)
+
+    def _centroids(self, cells: int) -> np.ndarray:
+        sample = self.sample(_SAMPLE_A_CELL * cells)
+        points = self._points(sample.vectors)
+        means = faiss.Kmeans(points.shape[1], cells, niter=10, min_points_per_centroid=1)
+        means.train(points)
+        people = pd.Series(sample.identities).groupby(means.assign(points)[1]).nunique()
+        return means.centroids[people.index[people >= _FEWEST_IN_A_CELL]]
+
+    def _empty_index(self, centroids: Any = ()) -> Any:
+        """Without `centroids` it has one cell, and is exact."""
+        assert self.about is not None
+        dimensions = self.about["dimensions"]
+        quantiser = faiss.IndexFlatL2(dimensions)
+        quantiser.add(centroids if len(centroids) else np.zeros((1, dimensions), np.float32))
+        return faiss.IndexIVFFlat(quantiser, dimensions, quantiser.ntotal)
+
+    def _saved_version(self) -> tuple[int, int] | None:
+        if not self._index_file.exists():
+            return None
+        status = self._index_file.stat()
+        return status.st_ino, status.st_mtime_ns
+
+    def _open_index(self) -> None:
+        version = self._saved_version()
+        if self._index is not None and version == self._index_version:
+            return
+        try:
+            self._index = self._empty_index() if version is None else faiss.read_index(str(self._index_file))
+        except RuntimeError:
+            raise InputError(
+                f"{self._index_file} is damaged. Delete it: no entry is lost, and enrol makes it again."
+            ) from None
+        self._index_version = version
+        self._saved_to = self._indexed_to = _highest_number(self._index)
+
+    def _add_later_entries(self) -> None:
+        for entries, numbers in self._after(self._indexed_to):
+            self._index.add_with_ids(self._points(entries.vectors), numbers)
+            self._indexed_to = int(numbers[-1])
+
+    def _catch_up(self) -> None:
+        self._open_index()
+        self._add_later_entries()
+
+    def _save_index(self) -> None:
+        with storage.staged(self._index_file) as partial, partial.open("wb") as file:
+            faiss.write_index(self._index, faiss.PyCallbackIOWriter(file.write))
+            file.flush()
+            os.fsync(file.fileno())
+        self._index_version = self._saved_version()
+        self._saved_to = self._indexed_to
+
+
+def _highest_number(index: Any) -> int:
+    cells = index.invlists
+    sizes = {cell: cells.list_size(cell) for cell in range(index.nlist)}
+    highest = (faiss.rev_swig_ptr(cells.get_ids(cell), size).max() for cell, size in sizes.items() if size)
+    return int(max(highest, default=0))

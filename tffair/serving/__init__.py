@@ -1,0 +1,1 @@
+"""Serves a model through MLServer. Only `mlserver_runtime` imports that."""
