@@ -89,7 +89,8 @@ class Stream:
 def _unchanged(stream: Stream, replays: int, has_groups: bool) -> str:
     table = stream.table if has_groups else stream.table.assign(group="")
     reports = [stream.watch(table, stream.deal(seed), stream.vectors, stream.rows) for seed in range(replays)]
-    alarms, rises = (sum(bool(each[kind]) for each in reports) for kind in ("alarms", "rises"))
+    alarms = sum(bool(each["alarms"]) for each in reports)
+    rises = sum(bool(each["rises"]) for each in reports)
     by = "group" if has_groups else "neighbourhood"
     return f"Unchanged, by {by}: {alarms} alarms and {rises} rises in {replays}."
 

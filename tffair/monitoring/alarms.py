@@ -4,6 +4,7 @@ The risk is divided equally among the periods, the spans and the two tests. Half
 half to the slices of other columns, if there are any.
 """
 
+import collections
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ import pandas as pd
 
 from tffair.audit import safe_thresholds
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.statistics.intervals import difference, wilson
+from tffair.audit.statistics.intervals import wilson
 from tffair.monitoring.looks import SPANS, Counter, Look, Slice
 
 EXCEEDS, ROSE, RISING = "exceeds", "rose", "rising"
 ALARMS = (EXCEEDS, ROSE)
 FEWEST_LOOKS = 12
 _TESTS = 2
+_LEAST_RISE = 1.5  # In near matches. False matches then about double.
 _ONE_SIDED_RISK = 0.025  # Of an interval.
 _MOST_RESTORED = 10
 
@@ -27,7 +29,7 @@ class Finding(NamedTuple):
     """Its `kind` is one of these:
 
     EXCEEDS: The FMR is above the promise, beyond the noise.
-    ROSE: Near matches have risen beyond the noise, and the FMR now measures above the promise.
+    ROSE: Near matches have risen by half or more, beyond the noise, and the FMR measures above the promise.
     RISING: They have risen, but the FMR still measures within it.
     """
 
@@ -36,16 +38,14 @@ class Finding(NamedTuple):
 
 
 def findings_in(looks: Sequence[Look], periods: int, fmr: float, risk: float) -> list[Finding]:
-    slices = pd.Series([bool(each.column) for each in {look.slice for look in looks}]).value_counts()
+    family_sizes = collections.Counter(bool(each.column) for each in {look.slice for look in looks})
+    risk_of_a_family = risk / (len(family_sizes) * max(periods, FEWEST_LOOKS) * len(SPANS) * _TESTS)
     found = []
     for look in looks:
-        shares = (
-            len(slices) * slices[bool(look.slice.column)] * max(periods, FEWEST_LOOKS) * len(SPANS) * _TESTS
-        )
-        comparisons = _ONE_SIDED_RISK / (risk / shares)
-        if wilson(look.false_matches, comparisons)[0] > fmr:
+        own_risk = risk_of_a_family / family_sizes[bool(look.slice.column)]
+        if wilson(look.false_matches, _ONE_SIDED_RISK / own_risk)[0] > fmr:
             found.append(Finding(EXCEEDS, look))
-        elif look.near and look.near_before and difference(look.near, look.near_before, comparisons)[0] > 0:
+        elif look.rise is not None and look.rise.chance < own_risk and look.rise.factor >= _LEAST_RISE:
             found.append(Finding(ROSE if look.false_matches.rate > fmr else RISING, look))
     return found
 

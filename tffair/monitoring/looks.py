@@ -13,6 +13,7 @@ from tffair.audit.statistics.counting import Design
 from tffair.audit.statistics.counts import ErrorCount
 from tffair.matching.metrics import Metric
 from tffair.monitoring.log import Log
+from tffair.monitoring.rises import Couples, Rise, rise
 
 SPANS = (1, 2, 6)  # A look covers the newest period, and so many up to it. Longer ones show smaller changes.
 MOST_IMAGES = 2500
@@ -37,16 +38,14 @@ class Slice(NamedTuple):
 class Look(NamedTuple):
     """At the `span` periods that end with the one numbered `period`.
 
-    `near` counts the near matches there, and `near_before` those in the log's first periods, if it has
-    earlier ones.
+    `rise` is that of near matches since the log's first periods, if it has earlier ones.
     """
 
     slice: Slice
     period: int
     span: int
     false_matches: ErrorCount
-    near: ErrorCount | None = None
-    near_before: ErrorCount | None = None
+    rise: Rise | None
 
 
 def slices_of(table: pd.DataFrame, columns: Sequence[str]) -> dict[Slice, np.ndarray]:
@@ -67,18 +66,24 @@ class _Pairs:
     """All pairs of different people among some attempts."""
 
     def __init__(self, people: np.ndarray, prepared: np.ndarray, metric: Metric) -> None:
+        self._people = people
         self._are_pairs = people[:, None] < people
         self._scores = metric.matrix(prepared, prepared)
-        self._design = Design(people, Classes.whole(len(people)), by_people=True)
 
     def score_reached_by(self, share: float) -> float:
         return float(np.quantile(self._scores[self._are_pairs], 1 - share))
 
-    def reaching(self, score: float) -> ErrorCount:
+    def _reaching(self, score: float) -> tuple[np.ndarray, np.ndarray]:
+        return np.divmod(np.flatnonzero((self._scores >= score) & self._are_pairs), len(self._scores))
+
+    def count(self, score: float) -> ErrorCount:
         """With equal weight for every two people, as in the promise."""
-        found = np.flatnonzero((self._scores >= score) & self._are_pairs)
-        (count,) = self._design.counter().add(*np.divmod(found, len(self._scores))).counts().values()
+        design = Design(self._people, Classes.whole(len(self._people)), by_people=True)
+        (count,) = design.counter().add(*self._reaching(score)).counts().values()
         return count
+
+    def couples(self, score: float, everyone: int) -> Couples:
+        return Couples.of(self._people, *self._reaching(score), everyone)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,26 +98,25 @@ class Counter:
 
     def looks(self, where: Slice, rows: np.ndarray) -> Iterator[Look]:
         own_periods = np.unique(self.log.periods.codes[rows]).tolist()
+        everyone = int(self.people.max()) + 1
 
         @functools.cache
-        def reference(periods: int) -> tuple[float, ErrorCount] | None:
-            """The score of a near match in so many of its first periods, and their count."""
+        def reference(periods: int) -> tuple[float, Couples] | None:
+            """The score of a near match in so many of its first periods, and who reached it."""
             pairs = self._pairs(rows, own_periods[0], own_periods[periods - 1]) if periods else None
             if pairs is None:
                 return None
             level = pairs.score_reached_by(min(_NEAR * self.fmr, _MOST_NEAR))
-            return level, pairs.reaching(level)
+            return level, pairs.couples(level, everyone)
 
         for end, period in enumerate(own_periods):
             for start in sorted({max(end + 1 - span, 0) for span in SPANS}, reverse=True):
                 pairs = self._pairs(rows, own_periods[start], period)
                 if pairs is None:
                     continue
-                look = Look(where, period, period + 1 - own_periods[start], pairs.reaching(self.threshold))
                 earlier = reference(min(start, _REFERENCE_PERIODS))
-                if earlier is not None:
-                    look = look._replace(near=pairs.reaching(earlier[0]), near_before=earlier[1])
-                yield look
+                risen = None if earlier is None else rise(pairs.couples(earlier[0], everyone), earlier[1])
+                yield Look(where, period, period + 1 - own_periods[start], pairs.count(self.threshold), risen)
 
     def chosen(self, rows: np.ndarray, first: int, last: int) -> np.ndarray:
         """Those of the `rows` that stand for these periods. Of too many, it takes a few of each person."""
