@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # The install compiles nothing, so without a cache each process would compile TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick stack-test lint wheel-check
+.PHONY: demo test quick stack-test server-test lint wheel-check
 
 demo: $(READY)
 	$(BIN)/python -m launch.train --method=dal --out=runs/demo
@@ -21,7 +21,10 @@ quick: $(READY)
 
 # The quick tests that lean most on the versions of TensorFlow, Keras, pandas and ONNX.
 stack-test: $(READY)
-	$(BIN)/python -m pytest -m 'not slow' tests/cases tests/data tests/layers tests/models tests/serving tests/test_stack.py
+	$(BIN)/python -m pytest -m 'not slow' tests/cases tests/data tests/layers tests/models tests/searching tests/serving tests/test_stack.py
+
+server-test:
+	bash .ci/check-server
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -73,7 +73,7 @@ def _speed(indexed: Searcher, exact: Searcher, probes: np.ndarray) -> str:
             searcher.search(probe)
             own.append(time.perf_counter() - start)
     fast, slow = (statistics.median(each) for each in seconds.values())
-    return f"A single probe: {1000 * fast:.1f} ms, against {1000 * slow:.0f} ms. That is {slow / fast:.1f} times."
+    return f"A single probe: {1000 * fast:.1f} ms against {1000 * slow:.0f} ms, or {slow / fast:.1f} times."
 
 
 def store_trial(data: str, out: str, **flags: Any) -> None:
@@ -89,7 +89,7 @@ def store_trial(data: str, out: str, **flags: Any) -> None:
     probes = faces.embeddings[mated.index].astype(np.float32)
 
     name = f"{settings.encoder}_{settings.split}_{settings.entries}".lower()
-    where = (
+    where: dict[str, Any] = (
         {"gallery": settings.database, "table": name} if settings.database else {"gallery": Path(out, name)}
     )
     labels = {"identity": names, "group": [*races, *enrolled["group"]]}

@@ -19,7 +19,10 @@ SOURCES = {
 # These two only offer the public names, each on first use.
 del SOURCES["tffair.__init__"], SOURCES["tffair.plugins"]
 
-LIGHT = r"tffair\.(data|io|images|matching|inference|audit|reporting|evaluation|searching|debiasing)\b"
+LIGHT = (
+    r"tffair\.(data|io|images|matching|inference|audit|reporting|evaluation|searching|debiasing"
+    r"|serving|monitoring)\b"
+)
 HEAVY = (
     r"(tensorflow|keras|tf_keras|tf_agents|tf2onnx|agents|tffair\.stack\.keras"
     r"|tffair\.(pipeline|layers|models|methods|training|registry|exporting|sweeps|commands))\b"
@@ -35,6 +38,8 @@ ONLY_IMPORTERS = {
     r"tffair\.methods\.rlrbn": r"tffair\.(methods\.rlrbn|registry)",
     r"tffair\.methods\.gac": r"tffair\.(methods\.gac|registry|training\.attention)",
     r"keras|tf_keras": r"tffair\.stack",  # Everyone else takes the stack's, which is Keras 2.
+    r"mlserver|starlette": r"tffair\.serving\.mlserver_runtime",
+    r"psycopg": r"tffair\.searching\.stores\.postgres_store",
     r"onnxruntime": r"tffair\.(runtime|models\.from_onnx)",
 }
 

@@ -9,7 +9,7 @@ from tffair.audit.statistics.intervals import wilson
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.monitoring import alarms
-from tffair.monitoring.accounts import MOST_ACCOUNTS, Accounts
+from tffair.monitoring.accounts import Accounts
 from tffair.monitoring.alarms import ALARMS, Finding
 from tffair.monitoring.log import Log
 from tffair.monitoring.looks import Counter, Look, Slice, slices_of
@@ -115,8 +115,8 @@ def monitor_log(log: Log, model: FaceModel, promise: Promise, settings: MonitorS
         )
 
     notes = list(log.notes)
-    if usable_accounts > MOST_ACCOUNTS:
-        text = f"The FMRs and the duplicates are those of {MOST_ACCOUNTS:,} accounts, chosen at random."
+    if usable_accounts > len(accounts.names):
+        text = f"The FMRs and the duplicates are those of {len(accounts.names):,} accounts, chosen at random."
         notes.append(Note("sampled_accounts", text))
     return Monitoring(
         model=model.name,

@@ -22,9 +22,9 @@ _FETCHED_AT_ONCE = 20_000
 
 @dataclasses.dataclass(frozen=True)
 class IndexSettings(Settings):
-    fetch: int = setting(50, "Entries that a store's index gives for rescoring.", at_least=1, below=1001)
+    fetch: int = setting(100, "Entries that a store's index gives for rescoring.", at_least=1, below=1001)
     breadth: int = setting(
-        64, "How widely that index looks. More is slower, and misses fewer matches.", at_least=1
+        512, "How widely that index looks. More is slower, and misses fewer matches.", at_least=1
     )
 
 

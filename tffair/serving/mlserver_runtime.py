@@ -85,7 +85,7 @@ def _refusal_of(headers: Headers) -> JSONResponse | None:
 class _FixedRepository(ModelRepositoryHandlers):
     """Any client could otherwise unload the models, or load others from the working folder."""
 
-    async def _refuse(self, _: object) -> Any:
+    async def _refuse(self, *_: object, **__: object) -> Any:
         raise MLServerError("This server's models are fixed.")
 
     index = load = unload = _refuse

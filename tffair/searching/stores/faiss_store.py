@@ -1,11 +1,10 @@
-"""A gallery as a folder: its entries in SQLite, and an inverted-file index of them for FAISS.
+"""A gallery as a folder: its entries in SQLite, and an index of them for FAISS.
 
 The entries are the record. The index holds those up to some number, and later ones join it in memory. So an
 enrolment is one transaction, and need not write the index.
 """
 
 import json
-import math
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -20,6 +19,7 @@ from filelock import FileLock
 from tffair import formats, storage
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS, unit_rows
+from tffair.searching.stores import faiss_index
 from tffair.searching.stores.base import BLOCK, About, Entries, Fetched, Store
 
 _INDEX = "index.faiss"
@@ -37,10 +37,7 @@ _SCHEMA = """
 """
 _SELECT = 'SELECT identity, path, "group", embedding, id FROM entries'
 _LISTED = "IN (SELECT value FROM json_each(?))"
-_LARGEST_EXACT = 20_000
 _MOST_UNSAVED = 1000
-_SAMPLE_A_CELL = 64
-_FEWEST_IN_A_CELL = 8  # The mean of fewer people could resemble one who is later erased.
 _SECONDS_TO_WAIT = 600
 
 
@@ -144,10 +141,12 @@ class FaissStore(Store):
     def update_index(self) -> None:
         with self._as_only_writer():
             self._open_index()
-            count = self.count()
-            cells = round(2 * math.sqrt(count))
-            if count > _LARGEST_EXACT and cells >= 2 * self._index.nlist:
-                self._index = self._empty_index(self._centroids(cells))
+            cells = faiss_index.cells_for(self.count())
+            if cells >= 2 * self._index.nlist:
+                sample = self.sample(faiss_index.SAMPLE_A_CELL * cells)
+                self._index = faiss_index.trained_index(
+                    self._points(sample.vectors), sample.identities, cells
+                )
                 self._indexed_to = 0
             elif self.newest() - self._saved_to < _MOST_UNSAVED:
                 return
@@ -160,7 +159,8 @@ class FaissStore(Store):
             entries, numbers = self._select(f"identity {_LISTED}", json.dumps(list(identities)))
             self._require_enrolled(identities, set(entries.identities))
             self._catch_up()
-            self._index.remove_ids(numbers)
+            neighbours, theirs = self._numbered(faiss_index.clear_cells_of(self._index, numbers))
+            self._index.add_with_ids(self._points(neighbours.vectors), theirs)
             if numbers.min() <= self._saved_to:
                 self._save_index()
             with self._database:
@@ -182,22 +182,6 @@ class FaissStore(Store):
         points = vectors if METRICS[self.about["metric"]].keeps_lengths else unit_rows(vectors)
         return np.ascontiguousarray(points, np.float32)
 
-    def _centroids(self, cells: int) -> np.ndarray:
-        sample = self.sample(_SAMPLE_A_CELL * cells)
-        points = self._points(sample.vectors)
-        means = faiss.Kmeans(points.shape[1], cells, niter=10, min_points_per_centroid=1)
-        means.train(points)
-        people = pd.Series(sample.identities).groupby(means.assign(points)[1]).nunique()
-        return means.centroids[people.index[people >= _FEWEST_IN_A_CELL]]
-
-    def _empty_index(self, centroids: Any = ()) -> Any:
-        """Without `centroids` it has one cell, and is exact."""
-        assert self.about is not None
-        dimensions = self.about["dimensions"]
-        quantiser = faiss.IndexFlatL2(dimensions)
-        quantiser.add(centroids if len(centroids) else np.zeros((1, dimensions), np.float32))
-        return faiss.IndexIVFFlat(quantiser, dimensions, quantiser.ntotal)
-
     def _saved_version(self) -> tuple[int, int] | None:
         if not self._index_file.exists():
             return None
@@ -208,14 +192,18 @@ class FaissStore(Store):
         version = self._saved_version()
         if self._index is not None and version == self._index_version:
             return
+        assert self.about is not None
         try:
-            self._index = self._empty_index() if version is None else faiss.read_index(str(self._index_file))
+            if version is None:
+                self._index = faiss_index.exact_index(self.about["dimensions"])
+            else:
+                self._index = faiss.read_index(str(self._index_file))
         except RuntimeError:
             raise InputError(
                 f"{self._index_file} is damaged. Delete it: no entry is lost, and enrol makes it again."
             ) from None
         self._index_version = version
-        self._saved_to = self._indexed_to = _highest_number(self._index)
+        self._saved_to = self._indexed_to = faiss_index.highest_number(self._index)
 
     def _add_later_entries(self) -> None:
         for entries, numbers in self._after(self._indexed_to):
@@ -233,10 +221,3 @@ class FaissStore(Store):
             os.fsync(file.fileno())
         self._index_version = self._saved_version()
         self._saved_to = self._indexed_to
-
-
-def _highest_number(index: Any) -> int:
-    cells = index.invlists
-    sizes = {cell: cells.list_size(cell) for cell in range(index.nlist)}
-    highest = (faiss.rev_swig_ptr(cells.get_ids(cell), size).max() for cell, size in sizes.items() if size)
-    return int(max(highest, default=0))

@@ -35,7 +35,7 @@ def open_store(gallery: Any, settings: TableSettings) -> Store:
     if _is_address(gallery):
         if not gallery.startswith(("postgresql://", "postgres://")):
             raise InputError("An address in --gallery must begin with postgresql://.")
-        _require("pgvector", "psycopg", "pgvector")
+        _require("pgvector", "psycopg")
         from tffair.searching.stores.postgres_store import PostgresStore
 
         return PostgresStore(gallery, settings.table or _DEFAULT_TABLE)
@@ -53,6 +53,6 @@ def open_store(gallery: Any, settings: TableSettings) -> Store:
     return FaissStore(folder / _ENTRIES)
 
 
-def _require(extra: str, *modules: str) -> None:
-    if any(importlib.util.find_spec(module) is None for module in modules):
+def _require(extra: str, module: str) -> None:
+    if importlib.util.find_spec(module) is None:
         raise TffairError(f"This gallery needs the {extra} extra: pip install 'tffair[{extra}]'.")

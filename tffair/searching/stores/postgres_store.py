@@ -2,12 +2,12 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import psycopg
-from pgvector.psycopg import register_vector
 from psycopg import sql
 
 from tffair import formats
@@ -36,7 +36,7 @@ _SCHEMA = """
 _SELECT = 'SELECT identity, path, "group", vector_send(embedding), id FROM {table} '
 _HEADER_NUMBERS = 1  # A vector's binary form begins with four bytes that are not among its floats.
 _INSERT = """
-    INSERT INTO {table} (identity, path, "group", digest, embedding) VALUES (%s, %s, %s, %s, %b)
+    INSERT INTO {table} (identity, path, "group", digest, embedding) VALUES (%s, %s, %s, %s, %b::vector)
     ON CONFLICT DO NOTHING
 """
 _MOST_DIMENSIONS = 2000  # That pgvector can index.
@@ -45,6 +45,8 @@ _MOST_BREADTH = 1000
 
 class PostgresStore(Store):
     def __init__(self, address: str, table: str) -> None:
+        if not re.fullmatch(r"[A-Za-z_]\w{0,62}", table, re.ASCII):
+            raise InputError("--table takes a plain name of up to 63 letters, digits and underscores.")
         self._table = table
         try:
             self._database = psycopg.connect(address, autocommit=True)
@@ -86,7 +88,6 @@ class PostgresStore(Store):
             raise InputError(f"tffair did not make {self.name}. Choose another --table, and enrol into that.")
         about = json.loads(comment)
         formats.GALLERY.check(about["format"], self.name)
-        register_vector(self._database)
         self.about = about
 
     def create(self, about: About) -> None:
@@ -135,7 +136,7 @@ class PostgresStore(Store):
         return METRICS[self.about["metric"]].keeps_lengths
 
     def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
-        query = _SELECT + f"ORDER BY embedding {'<->' if self._is_euclidean else '<=>'} %b LIMIT %s"
+        query = _SELECT + f"ORDER BY embedding {'<->' if self._is_euclidean else '<=>'} %b::vector LIMIT %s"
         records: list[Any] = []
         places = np.full((len(probes), count), -1)
         with self._database.transaction():
@@ -143,13 +144,13 @@ class PostgresStore(Store):
             kept = min(count + breadth, _MOST_BREADTH)
             self._run("SELECT set_config('hnsw.ef_search', %s, true)", str(kept))
             for probe, own in zip(np.asarray(probes, np.float32), places, strict=True):
-                found = self._run(query, probe, count).fetchall()
+                found = self._run(query, probe.tolist(), count).fetchall()
                 own[: len(found)] = len(records) + np.arange(len(found))
                 records += found
         return Fetched(self._entries(records), places)
 
     def add(self, entries: Entries) -> int:
-        records = zip(*entries[:3], entries.digests(), entries.vectors, strict=True)
+        records = zip(*entries[:3], entries.digests(), entries.vectors.tolist(), strict=True)
         with self._database.transaction(), self._database.cursor() as cursor:
             self._run("SET LOCAL synchronous_commit = on")
             cursor.executemany(self._statement(_INSERT), records)
