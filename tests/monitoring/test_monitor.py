@@ -173,7 +173,7 @@ def test_a_large_log_is_sampled(run, stream, monkeypatch):
     ("change", "flags", "message"),
     [
         (lambda table: table.drop(columns="time"), {}, "no column named time"),
-        (lambda table: table.assign(time="03/04/2026"), {}, "put the year first"),
+        (lambda table: table.assign(time="03/04/2026"), {}, "with the year first"),
         (lambda table: table.assign(identity="one"), {}, "two accounts or more"),
         (lambda table: table, {"by": "site"}, "--by=site is not among"),
         (lambda table: table, {"since": "2027-01-01"}, "no attempt since"),

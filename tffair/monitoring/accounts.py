@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from tffair.data.splits import by_hash
 from tffair.debiasing.neighbourhoods import Neighbourhoods
 from tffair.inference.face_model import FaceModel
-from tffair.matching.metrics import Metric
+from tffair.matching.metrics import unit_rows
 from tffair.matching.remedies.base import Labels
 from tffair.monitoring.log import Log
 from tffair.searching.face_sets import FaceSet
@@ -18,16 +18,17 @@ from tffair.searching.threshold import SelfSearch
 
 MOST_ACCOUNTS = 20_000
 _PHOTOGRAPHS = 16
-_WRONGLY_LISTED = 0.005  # About this share of accounts.
+_WRONGLY_LISTED = 0.01  # At most about this share of accounts.
 _MOST_OF_A_PERSON = 3
 
 
 class Accounts(NamedTuple):
-    """`vectors` has the mean of each one's embeddings, which the encoder's `metric` compares."""
+    """`vectors` has the mean of each one's embeddings, and `groups` one of its labels."""
 
     names: pd.Index
     vectors: np.ndarray
-    metric: Metric
+    groups: list[str]
+    model: FaceModel
 
     @classmethod
     def of(cls, log: Log, model: FaceModel) -> "Accounts":
@@ -36,10 +37,14 @@ class Accounts(NamedTuple):
         names = pd.Index(by_hash(owners.unique())[:MOST_ACCOUNTS], dtype=object)
         chosen = owners[owners.isin(names)].sample(frac=1, random_state=0)
         chosen = chosen[chosen.groupby(chosen).cumcount() < _PHOTOGRAPHS]
-        metric = model.before_remedy.metric
-        vectors = pd.DataFrame(metric.prepare(log.encoded(chosen.index.to_numpy())))
-        means = vectors.groupby(names.get_indexer(chosen)).mean()
-        return cls(names, means.to_numpy(np.float32), metric)
+        owner = names.get_indexer(chosen)
+        embeddings = np.asarray(log.encoded(chosen.index.to_numpy()), np.float32)
+        means = pd.DataFrame(embeddings).groupby(owner).mean().to_numpy(np.float32)
+        if not model.before_remedy.metric.keeps_lengths:  # A remedy may read a photograph's quality in them.
+            lengths = np.bincount(owner, np.linalg.norm(embeddings, axis=1)) / np.bincount(owner)
+            means = unit_rows(means) * lengths[:, None].astype(np.float32)
+        groups = log.table["group"][chosen.index].groupby(owner).first()
+        return cls(names, means, groups.tolist(), model)
 
     def duplicates(self) -> pd.DataFrame:
         """Couples of accounts that are far more alike than the others' nearest ones suggest.
@@ -47,7 +52,8 @@ class Accounts(NamedTuple):
         A broken camera makes many accounts alike. So only those in small clusters are `set_aside`.
         """
         size = len(self.names)
-        search = SelfSearch(FaceSet(self.vectors, self.metric, None, None, []), size, size)
+        rows = self.model.of_vectors(self.vectors, self.groups)
+        search = SelfSearch(FaceSet(rows, self.model.metric, None, None, []), size, size)
         found = search.duplicates(search.safe_threshold(_WRONGLY_LISTED, 0.5).threshold)
         first, second = (found[side].to_numpy(int) for side in ("entry_a", "entry_b"))
         clusters = _clusters(first, second, size)
@@ -71,7 +77,7 @@ class Accounts(NamedTuple):
         size = len(self.names)
         unknown = np.full(size, -1)
         labels = Labels(np.arange(size), unknown, 0, np.empty((size, 0)), unknown)
-        vectors = self.metric.prepare(self.vectors).astype(np.float32)
+        vectors = self.model.before_remedy.metric.prepare(self.vectors).astype(np.float32)
         classes = Neighbourhoods.fit(vectors, labels).of(vectors)
         return np.array(classes.names, object)[classes.codes]
 

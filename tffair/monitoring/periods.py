@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.errors import InputError
-from tffair.io.cells import refuse_rows, to_numbers
+from tffair.io.cells import to_numbers
 
 UNITS = {"year": "Y", "quarter": "Q", "month": "M", "week": "W", "day": "D", "hour": "h"}
 MOST_PERIODS = 1000
@@ -15,7 +15,6 @@ _ENOUGH_PERIODS = 4
 _HIGHEST_NUMBER = 10_000
 _UNIX_TIMES = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _PLAUSIBLE_SECONDS = (1e8, 4e9)  # From 1973 to 2096.
-_ISO = "is not a time such as 2026-03-31, 2026-03-31T08:15:00Z or Unix seconds; put the year first"
 
 
 class Periods(NamedTuple):
@@ -36,7 +35,11 @@ def read_times(source: str, cells: pd.Series) -> pd.Series:
         if (numbers / each_second).between(*_PLAUSIBLE_SECONDS).all():
             return pd.to_datetime(numbers, unit=unit)
     times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    refuse_rows(source, cells, times.isna(), _ISO)
+    if times.isna().any():
+        raise InputError(
+            f"In {source}, {cells[times.isna()].iloc[0]!r} is not a time such as 2026-03-31, "
+            "2026-03-31T08:15:00Z or Unix seconds. Write dates with the year first."
+        )
     return times.dt.tz_localize(None)
 
 
