@@ -5,7 +5,7 @@ from typing import Protocol
 
 import tensorflow as tf
 
-from agents.space import Gaps, Rule
+from .space import Gaps, Rule
 
 
 class Margins(Protocol):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from agents import environment
-from agents.library import (
+from . import environment
+from .library import (
     DqnAgent,
     PolicySaver,
     TFUniformReplayBuffer,
@@ -19,8 +19,8 @@ from agents.library import (
     time_step,
     trajectory,
 )
-from agents.space import ACTIONS, Space, State
-from agents.values import Table
+from .space import ACTIONS, Space, State
+from .values import Table
 
 _TARGET_PERIOD = 10
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import stats
 
-from agents.library import py_environment, specs, time_step
-from agents.space import ACTIONS, KEEP, Gaps, Route, Space, State
+from .library import py_environment, specs, time_step
+from .space import ACTIONS, KEEP, Gaps, Route, Space, State
 
 _EPISODE_STEPS = 8
 _CONFIDENCE = 0.95

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agents.space import ACTIONS, State, Transition, stand_in
+from .space import ACTIONS, State, Transition, stand_in
 
 _TOLERANCE = 1e-9
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agents import values
-from agents.environment import MarginEnvironment
-from agents.space import KEEP, Gaps, Route, Similarity, Space, State, Transition, stand_in
+from tffair.agents import values
+from tffair.agents.environment import MarginEnvironment
+from tffair.agents.space import KEEP, Gaps, Route, Similarity, Space, State, Transition, stand_in
 from tffair.methods.rlrbn.learning import fit_policy
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.methods.rlrbn.policy import SavedPolicy

@@ -25,7 +25,7 @@ LIGHT = (
 )
 HEAVY = (
     r"(tensorflow|keras|tf_keras|tf_agents|tf2onnx|agents|tffair\.stack\.keras"
-    r"|tffair\.(pipeline|layers|models|methods|training|registry|exporting|sweeps|commands))\b"
+    r"|tffair\.(agents|pipeline|layers|models|methods|training|registry|exporting|sweeps|commands))\b"
 )
 # Where a function reaches below the line, for work that cannot be done without TensorFlow.
 REACHING_DOWN = {
@@ -33,11 +33,12 @@ REACHING_DOWN = {
 }
 ONLY_IMPORTERS = {
     r"tf_agents": r"agents\.library",
-    r"agents": r"agents|tffair\.methods\.rlrbn",
+    r"agents": r"nobody",
+    r"tffair\.agents": r"tffair\.methods\.rlrbn",
     r"tffair\.methods\.dal": r"tffair\.(methods\.dal|registry)",
     r"tffair\.methods\.rlrbn": r"tffair\.(methods\.rlrbn|registry)",
     r"tffair\.methods\.gac": r"tffair\.(methods\.gac|registry|training\.attention)",
-    r"keras|tf_keras": r"tffair\.stack",  # Everyone else takes the stack's, which is Keras 2.
+    r"keras|tf_keras": r"tffair\.(stack|layers\.keras3)",  # The others take the stack's Keras 2.
     r"mlserver|starlette": r"tffair\.serving\.mlserver_runtime",
     r"psycopg": r"tffair\.searching\.stores\.postgres_store",
     r"onnxruntime": r"tffair\.(runtime|models\.from_onnx)",

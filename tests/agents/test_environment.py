@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents.environment import MarginEnvironment, Position
-from agents.space import DOWN, KEEP, UP, State, stand_in
 from benchmarks.planted_margins import SPACE, PlantedNetwork
+from tffair.agents.environment import MarginEnvironment, Position
+from tffair.agents.space import DOWN, KEEP, UP, State, stand_in
 from tffair.methods.rlrbn.rollouts import Plan
 from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from agents.dqn import DqnSettings, train_dqn
-from agents.space import DOWN, KEEP, UP, State, Transition
-from agents.values import Table, compare, value_iteration
 from benchmarks.planted_margins import ROLLOUTS, SPACE, PlantedNetwork, steer
+from tffair.agents.dqn import DqnSettings, train_dqn
+from tffair.agents.space import DOWN, KEEP, UP, State, Transition
+from tffair.agents.values import Table, compare, value_iteration
 from tffair.methods.rlrbn.policy import SavedPolicy, ThresholdRule, _ask_network
 from tffair.methods.rlrbn.settings import RlRbnSettings
 

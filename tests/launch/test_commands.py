@@ -140,12 +140,13 @@ def test_the_script_runs_behind_another_package_called_launch(tmp_path):
 
 
 @pytest.mark.slow
-def test_another_package_called_agents_is_named(tmp_path):
-    (tmp_path / "agents.py").touch()
-    done = python("-m", "tffair", "train", first=tmp_path)
-    assert done.returncode == 1
-    assert re.match("tffair train: Another package called agents .*agents.py", done.stderr.splitlines()[-1])
-    assert "Traceback" not in done.stderr
+def test_another_package_called_agents_is_neither_used_nor_hidden(tmp_path):
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/__init__.py").write_text("NAME = 'theirs'")
+    (tmp_path / "agents/space.py").write_text("raise SystemExit('theirs')")
+    program = "import tffair.commands.train, tffair.methods.rlrbn.method, agents; print(agents.NAME)"
+    assert python("-c", program, first=tmp_path).stdout == "theirs\n"
+    assert not (ROOT / "agents/__init__.py").exists()  # Installing it would replace theirs.
 
 
 def test_ctrl_c_during_the_imports_ends_with_one_line(tmp_path):

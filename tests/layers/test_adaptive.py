@@ -9,7 +9,7 @@ from scipy.signal import correlate
 from scipy.special import expit
 
 from tffair.layers import AdaptiveConv2D, ChannelGate, SpatialGate, static_shapes
-from tffair.layers.adaptive import in_label_order
+from tffair.layers.by_groups import in_label_order
 
 # Out of order, and without group 1.
 LABELS = tf.constant([3, 0, 2, 3, 0, 0])

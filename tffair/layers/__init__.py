@@ -1,9 +1,14 @@
-"""Keras layers that can be used in any model."""
+"""Keras 2 layers that can be used in any model. `tffair.layers.keras3` has the same ones for Keras 3."""
 
-from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate, static_shapes
-from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
-from tffair.layers.heads import ArcFaceHead, CosFaceHead, MarginHead, NormalisedSoftmaxHead, SoftmaxHead
-from tffair.layers.normalisation import BatchNorm
+import importlib.util
+
+# On JAX or PyTorch, `keras3` needs no TensorFlow.
+if importlib.util.find_spec("tensorflow") is not None:
+    from .adaptive import AdaptiveConv2D, ChannelGate, SpatialGate
+    from .by_groups import static_shapes
+    from .decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
+    from .heads import ArcFaceHead, CosFaceHead, MarginHead, NormalisedSoftmaxHead, SoftmaxHead
+    from .normalisation import BatchNorm
 
 __all__ = [
     "AdaptiveConv2D",

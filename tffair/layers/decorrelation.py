@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import tensorflow as tf
-
-from tffair.layers.base import serialisable
-from tffair.layers.replicas import global_mean
-from tffair.stack import keras
+from .backend import Tensor, global_mean, keras, ops
+from .base import Shape, serialisable
 
 
 @serialisable
@@ -29,10 +26,12 @@ class ResidualFactorisation(keras.layers.Layer):
         neutral: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(trainable, name, dtype, dynamic, **kwargs)
+        if dynamic:  # Keras 3 has no such argument.
+            kwargs["dynamic"] = dynamic
+        super().__init__(trainable=trainable, name=name, dtype=dtype, **kwargs)
         self.neutral = neutral
 
-    def build(self, input_shape: tf.TensorShape) -> None:
+    def build(self, input_shape: Shape) -> None:
         size = input_shape[-1]
         self.kernel1 = self.add_weight(name="kernel1", shape=[size, size], initializer="glorot_uniform")
         self.bias1 = self.add_weight(name="bias1", shape=[size], initializer="zeros")
@@ -41,9 +40,9 @@ class ResidualFactorisation(keras.layers.Layer):
         self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer=starts[0])
         self.bias2 = self.add_weight(name="bias2", shape=[size], initializer=starts[1])
 
-    def call(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        hidden = tf.nn.relu(inputs @ self.kernel1 + self.bias1)
-        nuisance = tf.nn.relu(hidden @ self.kernel2 + self.bias2)
+    def call(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = ops.relu(ops.matmul(inputs, self.kernel1) + self.bias1)
+        nuisance = ops.relu(ops.matmul(hidden, self.kernel2) + self.bias2)
         return inputs - (nuisance - 1 if self.neutral else nuisance), nuisance
 
     def get_config(self) -> dict[str, Any]:
@@ -67,7 +66,7 @@ class BatchCanonicalCorrelation(keras.layers.Layer):
         super().__init__(**kwargs)
         self.epsilon = epsilon
 
-    def build(self, input_shape: tuple[tf.TensorShape, tf.TensorShape]) -> None:
+    def build(self, input_shape: tuple[Shape, Shape]) -> None:
         self.projections = [
             self.add_weight(
                 name=name,
@@ -79,17 +78,18 @@ class BatchCanonicalCorrelation(keras.layers.Layer):
         ]
         self.built = True  # Or loading a saved model would build it twice, and keep both sets of weights.
 
-    def call(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
         centred = self._centred(inputs)
-        deviations = tf.sqrt(global_mean(tf.square(centred)) + self.epsilon)
+        deviations = ops.sqrt(global_mean(ops.square(centred)) + self.epsilon)
         return global_mean(centred[:, 0] * centred[:, 1]) / (deviations[0] * deviations[1])
 
-    def variances(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    def variances(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
         """Returns var(u) and var(v). When either is near epsilon, a low rho means nothing."""
-        return global_mean(tf.square(self._centred(inputs)))
+        return global_mean(ops.square(self._centred(inputs)))
 
-    def _centred(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        projected = tf.concat([x @ w for x, w in zip(inputs, self.projections, strict=True)], axis=1)
+    def _centred(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
+        columns = [ops.matmul(x, w) for x, w in zip(inputs, self.projections, strict=True)]
+        projected = ops.concatenate(columns, axis=1)
         return projected - global_mean(projected)
 
     def get_config(self) -> dict[str, Any]:

@@ -4,10 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf
-
-from tffair.layers.base import one_for_each_row, serialisable
-from tffair.stack import keras
+from .backend import Tensor, keras, ops
+from .base import Shape, one_for_each_row, serialisable, unit_length
 
 _COSINE_LIMIT = 1 - 1e-6  # The slope of arccos is infinite at 1 and -1.
 
@@ -18,7 +16,7 @@ class _Head(keras.layers.Layer):
         super().__init__(**kwargs)
         self.classes = classes
 
-    def build(self, input_shape: tf.TensorShape) -> None:
+    def build(self, input_shape: Shape) -> None:
         self.kernel = self.add_weight(
             name="kernel", shape=[input_shape[-1], self.classes], initializer="glorot_normal"
         )
@@ -31,14 +29,12 @@ class _Head(keras.layers.Layer):
 class SoftmaxHead(_Head):
     """Plain logits, `x W + b`. It takes labels and groups only so that heads are interchangeable."""
 
-    def build(self, input_shape: tf.TensorShape) -> None:
+    def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         self.bias = self.add_weight(name="bias", shape=[self.classes], initializer="zeros")
 
-    def call(
-        self, embeddings: tf.Tensor, labels: tf.Tensor | None = None, groups: tf.Tensor | None = None
-    ) -> tf.Tensor:
-        return embeddings @ self.kernel + self.bias
+    def call(self, embeddings: Tensor, labels: Tensor | None = None, groups: Tensor | None = None) -> Tensor:
+        return ops.matmul(embeddings, self.kernel) + self.bias
 
 
 class MarginHead(_Head):
@@ -59,7 +55,7 @@ class MarginHead(_Head):
         self.margin = self.DEFAULT_MARGIN if margin is None else margin
         self.groups = groups
 
-    def build(self, input_shape: tf.TensorShape) -> None:
+    def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         self.margins = self.add_weight(
             name="margins",
@@ -68,9 +64,7 @@ class MarginHead(_Head):
             trainable=False,
         )
 
-    def call(
-        self, embeddings: tf.Tensor, labels: tf.Tensor | None = None, groups: tf.Tensor | None = None
-    ) -> tf.Tensor:
+    def call(self, embeddings: Tensor, labels: Tensor | None = None, groups: Tensor | None = None) -> Tensor:
         if labels is None:
             return self.scale * self.cosines_to_centres(embeddings)
         return self.with_true_lowered(
@@ -79,23 +73,21 @@ class MarginHead(_Head):
             lambda true: self.penalise(true, self.margins_of(groups)),
         )
 
-    def cosines_to_centres(self, embeddings: tf.Tensor) -> tf.Tensor:
-        return tf.math.l2_normalize(embeddings, axis=1) @ tf.math.l2_normalize(self.kernel, axis=0)
+    def cosines_to_centres(self, embeddings: Tensor) -> Tensor:
+        return ops.matmul(unit_length(embeddings, axis=1), unit_length(self.kernel, axis=0))
 
-    def margins_of(self, groups: tf.Tensor | None) -> tf.Tensor:
+    def margins_of(self, groups: Tensor | None) -> Tensor:
         if groups is None:
             return self.margins[-1]
-        return tf.gather(self.margins, one_for_each_row(groups, "groups") % (self.groups + 1))
+        return ops.take(self.margins, one_for_each_row(groups, "groups") % (self.groups + 1))
 
-    def with_true_lowered(
-        self, cosines: tf.Tensor, labels: tf.Tensor, lower: Callable[[tf.Tensor], tf.Tensor]
-    ) -> tf.Tensor:
+    def with_true_lowered(self, cosines: Tensor, labels: Tensor, lower: Callable[[Tensor], Tensor]) -> Tensor:
         """Scales the `cosines`, once the true classes' [B] have been through `lower`."""
-        is_target = tf.one_hot(one_for_each_row(labels, "labels"), self.classes, dtype=cosines.dtype)
-        target = tf.reduce_sum(cosines * is_target, axis=1)
+        is_target = ops.one_hot(one_for_each_row(labels, "labels"), self.classes, dtype=cosines.dtype)
+        target = ops.sum(cosines * is_target, axis=1)
         return self.scale * (cosines + is_target * (lower(target) - target)[:, None])
 
-    def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
+    def penalise(self, cosine: Tensor, margin: Tensor) -> Tensor:
         """Maps the true classes' cosines [B] and their margins, [B] or a scalar, to the lowered cosines."""
         raise NotImplementedError
 
@@ -109,7 +101,7 @@ class CosFaceHead(MarginHead):
 
     DEFAULT_MARGIN = 0.35
 
-    def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
+    def penalise(self, cosine: Tensor, margin: Tensor) -> Tensor:
         return cosine - margin
 
 
@@ -122,10 +114,10 @@ class ArcFaceHead(MarginHead):
 
     DEFAULT_MARGIN = 0.5
 
-    def penalise(self, cosine: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
-        sine = tf.sqrt(1 - tf.square(tf.clip_by_value(cosine, -_COSINE_LIMIT, _COSINE_LIMIT)))
-        rotated = cosine * tf.cos(margin) - sine * tf.sin(margin)
-        return tf.where(cosine > tf.cos(math.pi - margin), rotated, cosine - margin * tf.sin(margin))
+    def penalise(self, cosine: Tensor, margin: Tensor) -> Tensor:
+        sine = ops.sqrt(1 - ops.square(ops.clip(cosine, -_COSINE_LIMIT, _COSINE_LIMIT)))
+        rotated = cosine * ops.cos(margin) - sine * ops.sin(margin)
+        return ops.where(cosine > ops.cos(math.pi - margin), rotated, cosine - margin * ops.sin(margin))
 
 
 @serialisable

@@ -5,11 +5,8 @@ import contextvars
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
-
-from tffair.layers.base import serialisable
-from tffair.layers.replicas import global_moments, replica_count
-from tffair.stack import keras
+from .backend import KEEPS_ITS_TYPE, Tensor, fused_batch_norm, global_moments, keras, ops
+from .base import Shape, serialisable
 
 _FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
 _STORED = contextvars.ContextVar("stored_statistics", default=False)
@@ -51,13 +48,13 @@ class BatchNorm(keras.layers.Layer):
         self.epsilon = epsilon
         self.learn_scale = learn_scale
 
-    def build(self, input_shape: tf.TensorShape) -> None:
-        def add(name: str, initializer: str, **kwargs: Any) -> tf.Variable:
+    def build(self, input_shape: Shape) -> None:
+        def add(name: str, initializer: str, **kwargs: Any) -> Any:
             return self.add_weight(
                 name=name,
                 shape=[input_shape[-1]],
                 initializer=initializer,
-                experimental_autocast=False,
+                **KEEPS_ITS_TYPE,
                 **kwargs,
             )
 
@@ -66,35 +63,25 @@ class BatchNorm(keras.layers.Layer):
         self.moving_mean = add("moving_mean", "zeros", trainable=False)
         self.moving_variance = add("moving_variance", "ones", trainable=False)
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if _STORED.get():  # A GPU has no deterministic gradient for the fused kernel in this mode.
             return self._unfused(inputs, training=False)[0]
-        if inputs.shape.rank == 4 and (not training or replica_count() == 1):
-            outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-                inputs,
-                self.gamma,
-                self.beta,
-                mean=None if training else self.moving_mean,
-                variance=None if training else self.moving_variance,
-                epsilon=self.epsilon,
-                is_training=bool(training),
-            )
-        else:
-            outputs, mean, variance = self._unfused(inputs, training)
+        outputs, mean, variance = fused_batch_norm(self, inputs, training) or self._unfused(inputs, training)
         if training and not _FROZEN.get():
             self.moving_mean.assign_add((1 - self.momentum) * (mean - self.moving_mean))
             self.moving_variance.assign_add((1 - self.momentum) * (variance - self.moving_variance))
         return outputs
 
-    def _unfused(self, inputs: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        x = tf.cast(inputs, self.dtype)
+    def _unfused(self, inputs: Tensor, training: bool) -> tuple[Tensor, Tensor, Tensor]:
+        x = ops.cast(inputs, self.dtype)
         mean = self.moving_mean
         variance = unbiased = self.moving_variance
         if training:
-            count, mean, variance = global_moments(tf.reshape(x, [-1, x.shape[-1]]))
-            unbiased = variance * count / tf.maximum(count - 1, 1)
-        outputs = tf.nn.batch_normalization(x, mean, variance, self.beta, self.gamma, self.epsilon)
-        return tf.cast(outputs, inputs.dtype), mean, unbiased
+            count, mean, variance = global_moments(ops.reshape(x, [-1, x.shape[-1]]))
+            unbiased = variance * count / ops.maximum(count - 1, 1)
+        factor = ops.rsqrt(variance + self.epsilon) * self.gamma
+        outputs = x * factor + (self.beta - mean * factor)
+        return ops.cast(outputs, inputs.dtype), mean, unbiased
 
     def get_config(self) -> dict[str, Any]:
         own = {"momentum": self.momentum, "epsilon": self.epsilon, "learn_scale": self.learn_scale}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tffair.layers.adaptive import traces_for_xla
+from tffair.layers.by_groups import traces_for_xla
 from tffair.stack import keras
 
 

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from tffair.layers.base import serialisable
 from tffair.stack import keras
 
 _POINTS = (0, 1, -1, 0.5, -2)  # With infinity. They round better than the usual 2 and -2.
@@ -76,7 +75,7 @@ def conv2d(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.
     return tf.nn.conv2d(maps, kernel, stride, padding)
 
 
-@serialisable
+@keras.saving.register_keras_serializable("tffair")
 class Conv2D(keras.layers.Conv2D):
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         return conv2d(inputs, kernel, self.strides[0], self.padding.upper())

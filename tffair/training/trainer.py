@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.layers.adaptive import static_shapes
+from tffair.layers.by_groups import static_shapes
 from tffair.layers.normalisation import frozen_statistics, stored_statistics
 from tffair.layers.replicas import replica_count
 from tffair.layers.winograd import by_winograd

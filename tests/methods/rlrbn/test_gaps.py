@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cosine
 
-from agents.space import Similarity, Space
 from tffair import InputError
+from tffair.agents.space import Similarity, Space
 from tffair.data.index import Index
 from tffair.matching.metrics import COSINE
 from tffair.methods.rlrbn.gaps import FmrPanel, FnmrPanel, Panel, similarity

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import tffair
-from agents.space import UP
 from tests import harness
+from tffair.agents.space import UP
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.training import checkpoints, loop
 from tffair.training.auxiliary import AuxiliaryTraining, RolloutTrainer

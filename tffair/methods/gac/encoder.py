@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate, in_label_order
+from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate
+from tffair.layers.by_groups import in_label_order
 from tffair.layers.normalisation import BatchNorm
 from tffair.models.backbones import BACKBONES, Backbone, Hooks
 from tffair.models.connecting import connect

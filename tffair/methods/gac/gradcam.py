@@ -9,7 +9,7 @@ import tensorflow as tf
 from tffair.data.index import Index
 from tffair.data.splits import by_hash
 from tffair.errors import InputError
-from tffair.layers.adaptive import Inputs, in_label_order
+from tffair.layers.by_groups import Inputs, in_label_order
 from tffair.layers.normalisation import stored_statistics
 from tffair.matching.metrics import unit_rows
 from tffair.methods.gac.encoder import AdaptiveEncoder

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from agents.space import Gaps, Similarity
+from tffair.agents.space import Gaps, Similarity
 from tffair.data.index import Index
 from tffair.data.splits import by_hash
 from tffair.errors import InputError

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agents import dqn, values
-from agents.environment import MarginEnvironment
-from agents.space import ACTION_NAMES, Space, Transition
 from tffair import formats, storage
+from tffair.agents import dqn, values
+from tffair.agents.environment import MarginEnvironment
+from tffair.agents.space import ACTION_NAMES, Space, Transition
 from tffair.console import progress, say
 from tffair.methods.base import AuxiliaryTraining, Setup
 from tffair.methods.rlrbn.gaps import FmrPanel, Panel

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, TypedDict
 
 import pandas as pd
 
-from agents.callback import MarginCallback
-from agents.space import Gaps, Rule, Space
 from tffair import formats, stack, storage
+from tffair.agents.callback import MarginCallback
+from tffair.agents.space import Gaps, Rule, Space
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.methods.base import AuxiliaryTraining, Extract, Sections, Setup

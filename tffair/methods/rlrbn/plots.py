@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from agents.space import ACTION_NAMES, Space, State
+from tffair.agents.space import ACTION_NAMES, Space, State
 from tffair.methods.rlrbn.margins import column
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.reporting import figures, labels

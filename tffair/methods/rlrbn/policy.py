@@ -8,8 +8,8 @@ from typing import Any, TypedDict
 import numpy as np
 import tensorflow as tf
 
-from agents.space import ACTIONS, DOWN, KEEP, UP, Space, State, stand_in
 from tffair import formats, storage
+from tffair.agents.space import ACTIONS, DOWN, KEEP, UP, Space, State, stand_in
 from tffair.errors import InputError
 
 DESCRIPTION = "policy.json"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.space import BINS, Gaps, Route, Similarity, Space
 from tffair import formats, storage
+from tffair.agents.space import BINS, Gaps, Route, Similarity, Space
 from tffair.methods.base import RolloutTrainer
 from tffair.methods.rlrbn.gaps import FmrPanel, Panel
 from tffair.methods.rlrbn.settings import RlRbnSettings

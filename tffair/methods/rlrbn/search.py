@@ -3,8 +3,8 @@
 import collections
 from collections.abc import Iterator
 
-from agents.environment import MarginEnvironment, Position
-from agents.space import ACTIONS, Route, State, Transition
+from tffair.agents.environment import MarginEnvironment, Position
+from tffair.agents.space import ACTIONS, Route, State, Transition
 
 
 def collect(environment: MarginEnvironment, most_rollouts: int | None) -> Iterator[Transition]:

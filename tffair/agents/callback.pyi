@@ -1,0 +1,1 @@
+from agents.callback import *  # noqa: F403

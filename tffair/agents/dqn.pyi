@@ -1,0 +1,1 @@
+from agents.dqn import *  # noqa: F403

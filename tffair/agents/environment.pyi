@@ -1,0 +1,1 @@
+from agents.environment import *  # noqa: F403

@@ -1,0 +1,1 @@
+from agents.space import *  # noqa: F403

@@ -1,0 +1,1 @@
+from agents.values import *  # noqa: F403
