@@ -1,13 +1,37 @@
 """Differentiable reductions over the global batch, whatever its division among devices."""
 
-from collections.abc import Callable
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 
 import tensorflow as tf
+
+_IS_WHOLE = contextvars.ContextVar("whole_batch", default=False)
+
+
+@contextlib.contextmanager
+def whole_batch() -> Iterator[None]:
+    """Inside, every replica holds the whole global batch, so there is nothing to add up."""
+    token = _IS_WHOLE.set(True)
+    try:
+        yield
+    finally:
+        _IS_WHOLE.reset(token)
 
 
 def replica_count() -> int:
     context = tf.distribute.get_replica_context()
-    return 1 if context is None else context.num_replicas_in_sync
+    return 1 if context is None or _IS_WHOLE.get() else context.num_replicas_in_sync
+
+
+def replica_number() -> tf.Tensor:
+    return tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int32)
+
+
+def by_replica(values: tf.Tensor) -> tf.Tensor:
+    """Stacks every replica's `values`, which have one shape."""
+    place = tf.one_hot(replica_number(), replica_count(), dtype=values.dtype)
+    return global_sum(tf.reshape(place, [-1] + [1] * values.shape.rank) * values)
 
 
 def global_sum(values: tf.Tensor) -> tf.Tensor:
@@ -53,10 +77,7 @@ def global_moments(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     count = tf.cast(tf.shape(rows)[0], rows.dtype) * tf.ones_like(mean)
     if replica_count() == 1:
         return count, mean, variance
-    place = tf.one_hot(tf.distribute.get_replica_context().replica_id_in_sync_group, replica_count())
-    counts, means, variances = tf.unstack(
-        global_sum(tf.stack([count, mean, variance])[:, None] * place[:, None])
-    )
+    counts, means, variances = tf.unstack(by_replica(tf.stack([count, mean, variance])), axis=1)
     count = tf.reduce_sum(counts, axis=0)
     mean = tf.reduce_sum(counts * means, axis=0) / count
     return count, mean, tf.reduce_sum(counts * (variances + tf.square(means - mean)), axis=0) / count

@@ -12,6 +12,7 @@ from tffair.data.index import Index
 from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import group_sizes
 from tffair.errors import InputError
+from tffair.methods.partial_fc import ShardedCentres
 from tffair.models.encoder import Encoder, EncoderSettings, Features, Variant
 from tffair.pipeline.batches import Batch
 from tffair.settings import Settings
@@ -131,6 +132,7 @@ class Method:
         also_measures: The images that it will extract as the run trains, besides the trained and the val
             ones.
         layers: Its parts that are trained with the encoder but not served.
+        centres: Class centres that are too many for a layer. Its `loss` gets a sample of them in the batch.
     """
 
     SETTINGS: ClassVar[type[Settings]] = Settings
@@ -147,6 +149,7 @@ class Method:
         self.layers: list[keras.layers.Layer] = []
         self.also_measures: list[Index] = []
         self.adversary: Adversary | None = None
+        self.centres: ShardedCentres | None = None
 
     @classmethod
     def preset(cls, name: str, head: type["Method"]) -> Mapping[str, Any]:

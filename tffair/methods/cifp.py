@@ -1,15 +1,16 @@
 """CIFP (Xu et al., CVPR 2021): a face pays a further margin for its own false matches."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 
-from tffair.layers.heads import CosFaceHead
-from tffair.layers.replicas import global_mean, global_rows
+from tffair.layers.heads import CosFaceHead, MarginHead
+from tffair.layers.replicas import by_replica, global_mean, global_rows, global_sum
 from tffair.methods.base import Logs
 from tffair.methods.heads import CosineHead, HeadSettings
+from tffair.methods.partial_fc import Sample
 from tffair.models.encoder import Features
 from tffair.pipeline.batches import Batch
 from tffair.settings import setting
@@ -21,23 +22,55 @@ def cifp_logits(head: CosFaceHead, embeddings: tf.Tensor, batch: Batch, fmr: flo
     Those are its cosines to other centres above the batch's threshold for `fmr`. One that exceeds t may be a
     wrong label, and is set aside. The centres learn only from the terms of r that lie below t - m.
     """
-    cosines, is_true = head.cosines_to_centres(embeddings), tf.one_hot(batch["identity"], head.classes)
     fixed = tf.math.l2_normalize(embeddings, axis=1) @ tf.stop_gradient(
         tf.math.l2_normalize(head.kernel, axis=0)
     )
-    true, margin = tf.reduce_sum(fixed * is_true, axis=1), head.margins_of(batch["group"])
-    counts = (is_true == 0) & (fixed <= true[:, None])
+    layout = _Layout(
+        tf.fill([head.classes], True), tf.identity, lambda rows: global_rows(rows, batch["slot"])
+    )
+    cosines = head.cosines_to_centres(embeddings)
+    return _penalised(head, cosines, fixed, batch["identity"], batch["group"], layout, fmr)
+
+
+class _Layout(NamedTuple):
+    """How the matrix of cosines is divided among the replicas.
+
+    `exists` marks the columns that are classes. `total` completes a sum over this replica's columns, and
+    `everyones` gathers all the replicas' entries.
+    """
+
+    exists: tf.Tensor
+    total: Callable[[tf.Tensor], tf.Tensor]
+    everyones: Callable[[tf.Tensor], tf.Tensor]
+
+
+def _penalised(
+    head: MarginHead,
+    cosines: tf.Tensor,
+    fixed: tf.Tensor,
+    labels: tf.Tensor,
+    groups: tf.Tensor,
+    layout: _Layout,
+    fmr: float | None,
+) -> tf.Tensor:
+    """`fixed` has the same cosines, with no gradient for the centres."""
+
+    def row_sums(values: tf.Tensor) -> tf.Tensor:
+        return layout.total(tf.reduce_sum(values, axis=1))
+
+    is_true = tf.one_hot(labels, head.classes)
+    true, margin = row_sums(fixed * is_true), head.margins_of(groups)
+    counts = (is_true == 0) & (fixed <= true[:, None]) & layout.exists
     negatives = tf.stop_gradient(tf.where(counts, fixed, -2.0))
-    everyone = tf.reshape(global_rows(negatives, batch["slot"]), [-1])
+    everyone = tf.reshape(layout.everyones(negatives), [-1])
     remaining = tf.reduce_sum(tf.cast(everyone > -2, tf.float64))
-    rank = tf.math.ceil(remaining * fmr if fmr else remaining / (head.classes - 1))
+    classes = layout.total(tf.reduce_sum(tf.cast(layout.exists, tf.float64)))
+    rank = tf.math.ceil(remaining * fmr if fmr else remaining / (classes - 1))
     threshold = tf.math.top_k(everyone, tf.maximum(tf.cast(rank, tf.int32), 1)).values[-1]
     matches = tf.cast(negatives > threshold, cosines.dtype)
     terms = tf.where(fixed < (true - margin)[:, None], cosines, fixed)
-    penalty = tf.reduce_sum(matches * tf.square(terms), axis=1) / tf.maximum(
-        tf.reduce_sum(matches, axis=1), 1
-    )
-    return head.with_true_lowered(cosines, batch["identity"], lambda own: own - margin - (1 + true) * penalty)
+    penalty = row_sums(matches * tf.square(terms)) / tf.maximum(row_sums(matches), 1)
+    return head.with_true_lowered(cosines, labels, lambda own: own - margin - (1 + true) * penalty)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +88,16 @@ class Cifp(CosineHead):
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {"margin": 0.35}}
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
+        if self.centres is not None:
+            return super().loss(features, batch)
         logits = cifp_logits(self.layers[0], features["embedding"], batch, self.settings.fmr)
         loss = global_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(batch["identity"], logits))
         return loss, {"identity_loss": loss}
+
+    def sampled_logits(self, sample: Sample, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
+        fixed = sample._replace(centres=tf.stop_gradient(sample.centres)).cosines(embeddings)
+        layout = _Layout(sample.exists, global_sum, by_replica)
+        head = sample.as_head(self.layers[0])
+        return _penalised(
+            head, sample.cosines(embeddings), fixed, sample.labels, groups, layout, self.settings.fmr
+        )

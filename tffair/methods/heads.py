@@ -1,6 +1,7 @@
 """The heads, of which a run has one: four softmax losses and the triplet baseline."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -11,10 +12,11 @@ import tensorflow as tf
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.layers import heads
-from tffair.layers.replicas import global_mean, global_rows
+from tffair.layers.replicas import global_mean, global_rows, whole_batch
 from tffair.matching.metrics import unit_rows
 from tffair.methods.base import Extract, Logs, Method, Setup
 from tffair.methods.pairs import likeness, pair_loss
+from tffair.methods.partial_fc import Sample, ShardedCentres
 from tffair.methods.triplets import semihard_triplet_loss
 from tffair.models.encoder import Features
 from tffair.pipeline.batches import Batch
@@ -34,6 +36,12 @@ def _require_genuine_pairs(setup: Setup, user: str) -> None:
 class HeadSettings(Settings):
     scale: float = setting(24.0, "Scale of the cosine logits.", above=0)
     margin: float = setting(0.25, "Margin: a cosine, an angle or a squared distance, by head.", at_least=0)
+    sample_rate: float | None = setting(
+        None,
+        "Partial FC: divide the people's centres among the devices, and use this share of them in each step.",
+        above=0,
+        below=1.000001,
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +59,10 @@ class Head(Method):
     SETTINGS: ClassVar[type[Settings]] = HeadSettings
 
     def prepare(self, setup: Setup) -> list[str]:
+        if getattr(self.settings, "sample_rate", None) and not isinstance(self, CosineHead):
+            raise InputError(
+                f"--sample_rate needs a head with margins, such as cosface, not {setup.head_name}."
+            )
         train = setup.train
         self.label_maps = {column: train.names(column) for column in ("identity", "group")}
         self.labels = {column: train.codes(column, names) for column, names in self.label_maps.items()}
@@ -84,6 +96,58 @@ class CosineHead(Softmax):
     BASE_MARGIN: ClassVar[float] = 0.15
     MARGIN_STEP: ClassVar[float] = 0.1
 
+    def prepare(self, setup: Setup) -> list[str]:
+        self._sample_rate = getattr(self.settings, "sample_rate", None)
+        self._batch_size, self._seed = setup.sampler.batch_size, setup.seed
+        if self._sample_rate and self._has_own_loss():
+            raise InputError(
+                f"--sample_rate does not apply to {setup.head_name}, which has a loss of its own."
+            )
+        return super().prepare(setup)
+
+    def _has_own_loss(self) -> bool:
+        """And none to match it on a sample."""
+        kind = type(self)
+        is_ours = kind.loss in (CosineHead.loss, _ComparingHead.loss)
+        return not is_ours and kind.sampled_logits is CosineHead.sampled_logits
+
+    def build(self, embedding_size: int) -> None:
+        if not self._sample_rate:
+            super().build(embedding_size)
+            return
+        people, groups = len(self.label_maps["identity"]), len(self.label_maps["group"])
+
+        def built(classes: int) -> keras.layers.Layer:
+            layer = self.make_layer(classes, groups)
+            layer(tf.zeros([1, embedding_size]))
+            return layer
+
+        def drawn(start: int, count: int) -> np.ndarray:
+            """As a dense head draws them, whose spread depends on its size."""
+            layer = built(count)
+            if not isinstance(layer, heads.MarginHead) or layer.kernel.shape != [embedding_size, count]:
+                raise InputError("--sample_rate needs a MarginHead that has one centre for each person.")
+            return layer.kernel.numpy().T * math.sqrt((embedding_size + count) / (embedding_size + people))
+
+        self.centres = ShardedCentres(people, embedding_size, self._sample_rate, self._batch_size, self._seed)
+        self.centres.fill(drawn)
+        self.layers = [built(1)]
+
+    def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
+        if self.centres is None:
+            return super().loss(features, batch)
+        sample = Sample.out_of(batch)
+        embeddings, groups = (
+            global_rows(each, batch["slot"]) for each in (features["embedding"], batch["group"])
+        )
+        loss = sample.cross_entropy(self.sampled_logits(sample, tf.cast(embeddings, tf.float32), groups))
+        return loss, {"identity_loss": loss}
+
+    def sampled_logits(self, sample: Sample, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
+        """Of the global batch, against this replica's centres."""
+        with whole_batch():
+            return sample.as_head(self.layers[0]).call(embeddings, sample.labels, groups)
+
     def default_grid(self) -> tuple[float, ...]:
         """The margins that a group may have."""
         return tuple(round(self.settings.margin + level * self.MARGIN_STEP, 6) for level in range(_LEVELS))
@@ -91,14 +155,15 @@ class CosineHead(Softmax):
     def adopt(self, extract: Extract, train: Index) -> None:
         """Random centres would pull a good encoder apart, so each starts at its person's mean."""
         kernel, people = getattr(self.layers[0], "kernel", None), self.label_maps["identity"]
-        if kernel is not None and kernel.shape[1:] == [len(people)]:
-            few = train.take((train.table.groupby("identity").cumcount() < _IMAGES_IN_A_CENTRE).to_numpy())
-            means = (
-                pd.DataFrame(unit_rows(extract(few)["embedding"]))
-                .groupby(few.codes("identity", people))
-                .mean()
-            )
-            kernel.assign(unit_rows(means.to_numpy(np.float32)).T)
+        if self.centres is None and (kernel is None or kernel.shape[1:] != [len(people)]):
+            return
+        few = train.take((train.table.groupby("identity").cumcount() < _IMAGES_IN_A_CENTRE).to_numpy())
+        vectors = pd.DataFrame(unit_rows(extract(few)["embedding"]))
+        means = unit_rows(vectors.groupby(few.codes("identity", people)).mean().to_numpy(np.float32))
+        if self.centres is None:
+            self.layers[0].kernel.assign(means.T)
+        else:
+            self.centres.fill(lambda start, count: means[start : start + count])
 
     def make_layer(self, classes: int, groups: int) -> keras.layers.Layer:
         return self.LAYER(classes, self.settings.scale, self.settings.margin, groups, name="head")
@@ -116,6 +181,8 @@ class _ComparingHead(CosineHead):
     def prepare(self, setup: Setup) -> list[str]:
         notes, self._metric = super().prepare(setup), setup.encoder.metric
         if self.settings.compare == "pairs":
+            if self._sample_rate:
+                raise InputError("--sample_rate samples the people's centres, so it needs --compare=centres.")
             _require_genuine_pairs(setup, "--compare=pairs")
             self.labels["row"] = np.arange(len(setup.train), dtype=np.int32)
         return notes

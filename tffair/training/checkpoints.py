@@ -8,10 +8,12 @@ import tensorflow as tf
 
 from tffair import storage
 from tffair.errors import InputError
+from tffair.methods.partial_fc import ShardedCentres
 from tffair.training.trainer import Trainer
 
 _PREFIX = "epoch-"
 _STATE = "state"
+_CENTRES = "centres.float32"
 _KEPT = 2
 
 
@@ -35,7 +37,7 @@ def _state(trainer: Trainer) -> tf.train.Checkpoint:
 
 
 def save(trainer: Trainer, folder: Path, epoch: int) -> None:
-    _write(_state(trainer), folder, epoch, _KEPT)
+    _write(_state(trainer), folder, epoch, _KEPT, trainer.centres)
 
 
 def save_weights(weights: Mapping[str, tf.Variable], folder: Path, epoch: int) -> None:
@@ -44,17 +46,21 @@ def save_weights(weights: Mapping[str, tf.Variable], folder: Path, epoch: int) -
         _write(tf.train.Checkpoint(weights=dict(weights)), folder, epoch, 1)
 
 
-def _write(state: tf.train.Checkpoint, folder: Path, epoch: int, kept: int) -> None:
+def _write(
+    state: tf.train.Checkpoint, folder: Path, epoch: int, kept: int, centres: ShardedCentres | None = None
+) -> None:
     """The checkpoint gets its name only when it is complete, and only then are older ones deleted."""
     with storage.staged(folder / f"{_PREFIX}{epoch}") as partial:
         state.write(str(partial / _STATE))
+        if centres is not None:
+            centres.save(partial / _CENTRES)
     for old in list(_by_epoch(folder).values())[:-kept]:
         old.rename(folder / (storage.PARTIAL_PREFIX + old.name))
     storage.remove_partial(folder)
 
 
 def restore(trainer: Trainer, folder: Path) -> None:
-    _read(_state(trainer), folder)
+    _read(_state(trainer), folder, trainer.centres)
 
 
 def restore_weights(weights: Mapping[str, tf.Variable], folder: Path) -> None:
@@ -62,11 +68,13 @@ def restore_weights(weights: Mapping[str, tf.Variable], folder: Path) -> None:
     _read(tf.train.Checkpoint(weights=dict(weights)), folder)
 
 
-def _read(state: tf.train.Checkpoint, folder: Path) -> None:
+def _read(state: tf.train.Checkpoint, folder: Path, centres: ShardedCentres | None = None) -> None:
     newest = _by_epoch(folder)[last_epoch(folder)]
     try:
         with storage.plainly_named(newest) as path:
             state.read(str(path / _STATE)).expect_partial().assert_existing_objects_matched()
+        if centres is not None:
+            centres.restore(newest / _CENTRES)
     except (tf.errors.OpError, RuntimeError, IndexError):
         raise InputError(
             f"The checkpoint {newest} is damaged. Delete it, and train will resume from the one before."

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tffair.methods.partial_fc import rows_of, set_rows
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 
 _SECOND_DECAY = 0.999
+_EPSILON = 1e-8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +74,8 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
 class Sgd(keras.optimizers.SGD):
     """Keras's update and state, in one pass over each weight instead of five."""
 
+    SLOTS = 1
+
     def build(self, var_list: Sequence[tf.Variable]) -> None:
         super().build(var_list)
         places = {id(copy.handle): place for place, each in enumerate(var_list) for copy in _copies(each)}
@@ -86,6 +90,19 @@ class Sgd(keras.optimizers.SGD):
             momentum=float(self.momentum),
         )
 
+    def update_rows(
+        self, state: Sequence[tf.Variable], rows: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor
+    ) -> None:
+        """The same update for some rows of a table. `state` is the table and then its `SLOTS`."""
+        tf.raw_ops.ResourceSparseApplyKerasMomentum(
+            var=state[0].handle,
+            accum=state[1].handle,
+            lr=self._learning_rate(step),
+            grad=gradient,
+            indices=rows,
+            momentum=float(self.momentum),
+        )
+
     def momentum_of(self, variable: tf.Variable) -> tf.Variable:
         return self.momentums[self.place_of(variable)]
 
@@ -97,6 +114,8 @@ def _copies(variable: tf.Variable) -> Sequence[tf.Variable]:
 
 class Adam(Sgd):
     """Adam in one pass over each weight, with a factor on the rate for some of them."""
+
+    SLOTS = 2
 
     def build(self, var_list: Sequence[tf.Variable]) -> None:
         super().build(var_list)
@@ -115,9 +134,21 @@ class Adam(Sgd):
             lr=self.learning_rate * self.factors[place],
             beta1=float(self.momentum),
             beta2=_SECOND_DECAY,
-            epsilon=1e-8,
+            epsilon=_EPSILON,
             grad=gradient,
         )
+
+    def update_rows(
+        self, state: Sequence[tf.Variable], rows: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor
+    ) -> None:
+        values, momentum, velocity = (rows_of(each, rows) for each in state)
+        momentum += (1 - self.momentum) * (gradient - momentum)
+        velocity += (1 - _SECOND_DECAY) * (tf.square(gradient) - velocity)
+        steps = tf.cast(step + 1, tf.float32)
+        correction = tf.sqrt(1 - _SECOND_DECAY**steps) / (1 - float(self.momentum) ** steps)
+        values -= self._learning_rate(step) * correction * momentum / (tf.sqrt(velocity) + _EPSILON)
+        for variable, new in zip(state, (values, momentum, velocity), strict=True):
+            set_rows(variable, rows, new)
 
 
 def make_optimiser(

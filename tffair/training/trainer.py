@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from tffair.layers.by_groups import static_shapes
 from tffair.layers.normalisation import frozen_statistics, stored_statistics
-from tffair.layers.replicas import replica_count
+from tffair.layers.replicas import global_sum, replica_count
 from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
+from tffair.methods.partial_fc import Sample, ShardedCentres
 from tffair.models.encoder import Encoder, Features
 from tffair.models.weights import named_layers, named_weights
 from tffair.pipeline.batches import Batch
@@ -43,12 +44,15 @@ class Trainer(keras.Model):
         self.heads = [layer for method in methods for layer in method.layers]
         self.objectives = [method.loss for method in methods]
         self.adversaries = [method.adversary for method in methods if method.adversary is not None]
+        self.centres = next((method.centres for method in methods if method.centres is not None), None)
         self.settings = settings
         self._start_of: Callable[[tf.Variable], Any] = lambda weight: None
         self.xla = xla
         self.step = 0
         self.compile(optimizer=optimiser)
         self._plain_optimiser.build(self.trainable_variables)
+        if self.centres is not None:
+            self.centres.add_slots(self._plain_optimiser.SLOTS)
         for adversary in self.adversaries:
             adversary.optimiser.build(adversary.layer.trainable_variables)
 
@@ -98,15 +102,37 @@ class Trainer(keras.Model):
         return super().fit(shares.AlreadyShared(batches), **kwargs)
 
     def train_step(self, batch: Batch) -> Logs:
-        gradients, logs = self._compiled(self._gradients)(batch)
+        if self.centres is None:
+            gradients, logs = self._compiled(self._gradients)(batch)
+        else:
+            gradients, logs = self._step_in_centres(self.centres, batch)
         self.optimizer.apply_gradients(zip(gradients, self.trainable_variables, strict=True))
         return logs
 
+    @property
+    def _scales_loss(self) -> bool:
+        return isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
+
+    def _step_in_centres(self, centres: ShardedCentres, batch: Batch) -> tuple[list[tf.Tensor], Logs]:
+        """Moves this replica's sample, whose gradient is whole already. Returns the weights' gradients."""
+        step = tf.identity(self._plain_optimiser.iterations)
+        rows, sample = centres.draw(batch, step)
+        (*gradients, own), logs = self._compiled(self._gradients)(sample.into(batch))
+        own += self.settings.weight_decay * sample.centres
+        if self._scales_loss:  # The optimiser skips a step that has overflowed anywhere.
+            faults = [tf.reduce_any(~tf.math.is_finite(each)) for each in (*gradients, own)]
+            kept = tf.where(global_sum(tf.reduce_sum(tf.cast(faults, tf.float32))) > 0, 0, tf.size(rows))
+            rows, own = rows[:kept], own[:kept]
+        self._plain_optimiser.update_rows(centres.state, rows, own, step)
+        return gradients, logs
+
     def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Logs]:
-        """This replica's share of the gradient; the optimiser adds the shares up."""
-        scales = isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
+        """This replica's share of the gradient, which the optimiser adds up. Any sample's comes last."""
+        scales = self._scales_loss
+        sampled = [] if self.centres is None else [Sample.out_of(batch).centres]
         logs: Logs = {"loss": tf.constant(0.0)}
         with tf.GradientTape() as tape:
+            tape.watch(sampled)
             features = self._features(batch)
             for objective in self.objectives:
                 loss, own = objective(features, batch)
@@ -116,11 +142,12 @@ class Trainer(keras.Model):
             if scales:
                 share = self.optimizer.get_scaled_loss(share)
         weights = self.trainable_variables
-        gradients = tape.gradient(share, weights, unconnected_gradients="zero")
+        gradients = tape.gradient(share, [*weights, *sampled], unconnected_gradients="zero")
         gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]  # A gather's is sparse.
         if scales:
             gradients = self.optimizer.get_unscaled_gradients(gradients)
-        return [self._decayed(*each) for each in zip(gradients, weights, strict=True)], logs
+        decayed = [self._decayed(*each) for each in zip(gradients, weights, strict=False)]
+        return [*decayed, *gradients[len(weights) :]], logs
 
     def _decayed(self, gradient: tf.Tensor, weight: tf.Variable) -> tf.Tensor:
         if self.settings.weight_decay:

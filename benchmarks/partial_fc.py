@@ -1,0 +1,108 @@
+"""Partial FC against the dense head: time and memory with many classes, and accuracy on drawn faces."""
+
+import contextlib
+import dataclasses
+import resource
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+import tffair
+from benchmarks.timing import Task, ratio, take_turns
+from launch import cli
+from tffair.data.index import Index
+from tffair.data.sampler import SamplerSettings
+from tffair.methods.base import Setup
+from tffair.methods.heads import ComparingSettings, CosFace
+from tffair.models.encoder import EncoderSettings, Features
+from tffair.pipeline.batches import Batch
+from tffair.settings import Settings, setting
+from tffair.stack import keras
+from tffair.training.devices import DeviceSettings, make_strategy
+from tffair.training.optimisation import OptimiserSettings, make_optimiser
+from tffair.training.trainer import Trainer
+
+_DIMENSIONS, _BATCH, _RATE = 512, 128, 0.1
+_DRAWN = {
+    "synthetic_people": 1000,
+    "synthetic_images": 6,
+    "image_size": 24,
+    "batch_size": 64,
+    "post_hoc": False,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadSettings(Settings):
+    classes: int = setting(1_000_000, "For the timing. 0 leaves it out.", at_least=0)
+    seeds: int = setting(3, "Runs of each head on drawn faces.", at_least=0)
+
+
+class _Embeddings(keras.layers.Layer):
+    """Stands for an encoder, so that a step is the head's."""
+
+    def build(self, input_shape: Any) -> None:
+        self.rows = self.add_weight(name="rows", shape=[_BATCH, _DIMENSIONS], initializer="random_normal")
+        self.built = True
+
+    def training_features(self, batch: Batch) -> Features:
+        return {"embedding": tf.identity(self.rows)}
+
+
+def _step(classes: int, sample_rate: float | None) -> Task:
+    people = Index(pd.DataFrame({"path": "", "identity": np.arange(classes).astype(str)}), Path(), "", "")
+    head = CosFace(ComparingSettings(sample_rate=sample_rate))
+    sampler = SamplerSettings(batch_size=_BATCH)
+    head.prepare(Setup(people, people, False, EncoderSettings(), sampler, (1, 100), 0, "cosface", head))
+    settings = OptimiserSettings()
+    strategy = make_strategy(DeviceSettings(), _BATCH)
+    with strategy.scope():
+        head.build(_DIMENSIONS)
+        encoder: Any = _Embeddings()
+        encoder.build(None)
+        trainer = Trainer(encoder, [head], make_optimiser(settings, 100, "float32"), settings)
+    labels = np.random.default_rng(0).integers(classes, size=_BATCH, dtype=np.int32)
+    batch = {"identity": tf.constant(labels), "group": tf.fill([_BATCH], -1), "slot": tf.range(_BATCH)}
+    step = tf.function(lambda batch: strategy.run(trainer.train_step, (batch,)), autograph=False)
+    return lambda: step(batch)["loss"].numpy()
+
+
+def _time_and_memory(classes: int) -> None:
+    tf.config.experimental.enable_op_determinism()
+    sampled = _step(classes, _RATE)
+    take_turns({"sampled": sampled}, 5)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(
+        f"The process took {peak / (2 * 4 * classes * _DIMENSIONS):.2f} times the centres and their momentum."
+    )
+    seconds = take_turns({"dense": _step(classes, None), "sampled": sampled}, 5)
+    print(f"A sampled step takes {statistics.median(seconds['sampled']):.2f} s.")
+    print(f"The dense one takes {ratio(seconds['dense'], seconds['sampled'])} as long.")
+
+
+def _accuracy(seeds: int) -> None:
+    for rate in (None, _RATE) if seeds else ():
+        found = []
+        for seed in range(seeds):
+            with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
+                report = tffair.train(out=folder, **_DRAWN, sample_rate=rate, seed=seed, fmr=0.01)
+            found.append([report["all_pairs_points"][0]["fnmr"], report["identification"]["rank1"]])
+        fnmrs, firsts = np.round(100 * np.transpose(found), 1)
+        print(f"With --sample_rate={rate}: FNMR at 1% {fnmrs}, rank-1 {firsts}.", flush=True)
+
+
+def partial_fc(**flags: Any) -> None:
+    settings = HeadSettings.from_flags(flags)
+    if settings.classes:
+        _time_and_memory(settings.classes)
+    _accuracy(settings.seeds)
+
+
+if __name__ == "__main__":
+    sys.exit(cli.run(partial_fc, None, paths={}, settings=[HeadSettings]))
