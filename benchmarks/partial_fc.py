@@ -29,6 +29,7 @@ from tffair.training.optimisation import OptimiserSettings, make_optimiser
 from tffair.training.trainer import Trainer
 
 _DIMENSIONS, _BATCH, _RATE = 512, 128, 0.1
+_DENSE_PARTS = 4  # A dense step on a million classes needs over 20 GB, so it is timed on a part of them.
 _DRAWN = {
     "synthetic_people": 1000,
     "synthetic_images": 6,
@@ -81,9 +82,10 @@ def _time_and_memory(classes: int) -> None:
     print(
         f"The process took {peak / (2 * 4 * classes * _DIMENSIONS):.2f} times the centres and their momentum."
     )
-    seconds = take_turns({"dense": _step(classes, None), "sampled": sampled}, 5)
+    seconds = take_turns({"dense": _step(classes // _DENSE_PARTS, None), "sampled": sampled}, 5)
+    trend = [_DENSE_PARTS * each for each in seconds["dense"]]
     print(f"A sampled step takes {statistics.median(seconds['sampled']):.2f} s.")
-    print(f"The dense one takes {ratio(seconds['dense'], seconds['sampled'])} as long.")
+    print(f"By its trend, the dense one takes {ratio(trend, seconds['sampled'])} as long.")
 
 
 def _accuracy(seeds: int) -> None:

@@ -16,6 +16,7 @@ from tffair.settings import Settings, setting
 _FEWEST_FOR_A_PROFILE = 100
 _MOST_UNFAMILIAR = 0.5
 _SAMPLE = 200
+_TEXT = pd.StringDtype("python")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +64,7 @@ def candidates(gallery: Gallery, probes: FaceSet, threshold: float, count: int) 
     If any probe could not be used, a last column gives the `reason`.
     """
     # Without any probe, the table still gets its columns.
-    found = gallery.nearest(probes if len(probes.vectors) else gallery.like_probes().first(), count)
+    found = gallery.nearest(probes if len(probes.vectors) else gallery.like_probes().part(slice(1)), count)
     passes = found.scores[: len(probes.vectors)].astype(float) >= threshold
     probe, rank = np.nonzero(passes | (np.arange(passes.shape[1]) == 0))
     is_empty = ~passes[probe, rank]
@@ -72,7 +73,7 @@ def candidates(gallery: Gallery, probes: FaceSet, threshold: float, count: int) 
         labels["identity"] = found.identities[probe, rank]
     columns = {name: _with_gaps(values, is_empty) for name, values in labels.items()}
     scores = np.where(is_empty, np.nan, gallery.metric.shown(found.scores[probe, rank]))
-    table = pd.DataFrame({"probe": probes.named(probe), **columns, "score": scores})
+    table = pd.DataFrame({"probe": probes.named(probe), **columns, "score": scores}, copy=False)
     refused = probes.refused
     if refused is None or not len(refused):
         return table
@@ -82,6 +83,6 @@ def candidates(gallery: Gallery, probes: FaceSet, threshold: float, count: int) 
 
 
 def _with_gaps(values: np.ndarray, is_empty: np.ndarray) -> pd.api.extensions.ExtensionArray:
-    column = pd.array(values, "Int64" if values.dtype.kind == "i" else "string")
-    column[is_empty] = pd.NA
-    return column
+    if values.dtype.kind == "i":
+        return pd.arrays.IntegerArray(values.astype(np.int64), is_empty.copy())
+    return pd.array(np.where(is_empty, None, values), _TEXT)

@@ -59,10 +59,10 @@ class FaceSet(NamedTuple):
             return Classes(np.full(len(self.vectors), -1), [])
         return Classes.of(pd.Series(self.groups))
 
-    def first(self) -> "FaceSet":
-        """Its first face alone, without its name."""
-        groups = None if self.groups is None else self.groups[:1]
-        return FaceSet(self.vectors[:1], self.metric, self.origin, None, [], groups=groups)
+    def part(self, rows: slice) -> "FaceSet":
+        """Those vectors and their groups alone."""
+        groups = None if self.groups is None else self.groups[rows]
+        return FaceSet(self.vectors[rows], self.metric, self.origin, None, [], groups=groups)
 
     def named(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.names is None else self.names[rows]

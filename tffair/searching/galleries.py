@@ -128,22 +128,22 @@ class StoredGallery(Gallery):
         return self._some
 
     def nearest(self, probes: FaceSet, count: int) -> Found:
-        rows = self._rows(probes.vectors, probes.groups)
         fetched = max(self.settings.fetch, count)
         step = max(_FETCHED_AT_ONCE // fetched, 1)
         parts = []
-        for start in range(0, len(rows), step):
-            own = slice(start, start + step)
-            entries, places = self.store.fetch(probes.vectors[own], fetched, self.settings.breadth)
-            parts.append(self._rescored(rows[own], entries, places, count))
+        for start in range(0, len(probes.vectors), step):
+            own = probes.part(slice(start, start + step))
+            entries, places = self.store.fetch(own.vectors, fetched, self.settings.breadth)
+            parts.append(self._rescored(own, entries, places, count))
         return Found._make(np.vstack(each) for each in zip(*parts, strict=True))
 
-    def _rescored(self, probes: np.ndarray, entries: Entries, places: np.ndarray, count: int) -> Found:
-        scores = np.full(places.shape, -np.inf, probes.dtype)
-        if len(entries.vectors):
-            rows = self._rows(entries.vectors, entries.groups)
-            exist = places >= 0
-            scores[exist] = self.metric.rowwise(probes[np.nonzero(exist)[0]], rows[places[exist]])
+    def _rescored(self, probes: FaceSet, entries: Entries, places: np.ndarray, count: int) -> Found:
+        """One pass through the remedy serves both sides, which matters for a single probe."""
+        groups = None if probes.groups is None else np.concatenate([probes.groups, entries.groups])
+        rows = self._rows(np.vstack([probes.vectors, entries.vectors]), groups)
+        exist = places >= 0
+        scores = np.full(places.shape, -np.inf, rows.dtype)
+        scores[exist] = self.metric.rowwise(rows[np.nonzero(exist)[0]], rows[len(places) + places[exist]])
         order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
         best = np.take_along_axis(places, order, axis=1)
         names, identities = (np.append(each, "")[best] for each in (entries.paths, entries.identities))

@@ -19,7 +19,7 @@ _BITS = 4
 
 
 def cells_for(entries: int) -> int:
-    return 1 if entries <= _LARGEST_EXACT else round(math.sqrt(entries))
+    return 1 if entries <= _LARGEST_EXACT else round(2 * math.sqrt(entries))
 
 
 def exact_index(dimensions: int) -> Any:

@@ -13,7 +13,6 @@ from typing import Any
 
 import faiss
 import numpy as np
-import pandas as pd
 from filelock import FileLock
 
 from tffair import formats, storage
@@ -35,6 +34,7 @@ _SCHEMA = """
         UNIQUE (identity, digest)
     );
 """
+_PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA mmap_size = 2000000000;"
 _SELECT = 'SELECT identity, path, "group", embedding, id FROM entries'
 _LISTED = "IN (SELECT value FROM json_each(?))"
 _MOST_UNSAVED = 1000
@@ -68,7 +68,7 @@ class FaissStore(Store):
     def _connect(self) -> None:
         self._database = sqlite3.connect(self._file, timeout=_SECONDS_TO_WAIT, check_same_thread=False)
         try:
-            self._database.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;")
+            self._database.executescript(_PRAGMAS)
             self._read_about()
         except sqlite3.DatabaseError as error:
             raise InputError(f"Cannot use {self._file}: {error}.") from None
@@ -129,7 +129,9 @@ class FaissStore(Store):
         self._index.nprobe = breadth
         _, found = self._index.search(self._points(probes), count)
         entries, numbers = self._numbered(np.unique(found))
-        return Fetched(entries, pd.Index(numbers).get_indexer(found.ravel()).reshape(found.shape))
+        places = np.searchsorted(numbers, found)
+        is_enrolled = np.append(numbers, 0)[places] == found
+        return Fetched(entries, np.where(is_enrolled, places, -1))
 
     def add(self, entries: Entries) -> int:
         embeddings = [row.astype("<f4").tobytes() for row in entries.vectors]
