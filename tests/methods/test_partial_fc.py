@@ -3,8 +3,10 @@ import pytest
 import tensorflow as tf
 
 from tffair.errors import InputError
+from tffair.layers import CosFaceHead
 from tffair.methods import partial_fc
 from tffair.methods.partial_fc import ShardedCentres
+from tffair.plugins import CosineHead, register_head
 from tffair.training import checkpoints
 from tffair.training.devices import DeviceSettings, make_strategy
 from tffair.training.loop import batches_from
@@ -125,3 +127,25 @@ def test_a_run_resumes_exactly(train_weights, saved_state, tiny, tmp_path):
 def test_a_head_without_centres_to_sample_is_refused(prepared, flags, message):
     with pytest.raises(InputError, match=message):
         prepared(**flags, sample_rate=0.5)
+
+
+def test_a_plug_ins_head_that_cannot_be_sampled_is_refused(prepared, no_plugins):
+    class WithBias(CosFaceHead):
+        def build(self, input_shape):
+            super().build(input_shape)
+            self.bias = self.add_weight(name="bias", shape=[self.classes])
+
+    @register_head("biased")
+    class Biased(CosineHead):
+        LAYER = WithBias
+
+    @register_head("own")
+    class Own(CosineHead):
+        LAYER = CosFaceHead
+
+        def loss(self, features, batch):
+            return tf.reduce_sum(self.layers[0](features["embedding"])), {}
+
+    for method, message in {"biased": "one centre, and nothing else", "own": "a loss of its own"}.items():
+        with pytest.raises(InputError, match=message):
+            prepared(method=method, sample_rate=0.5)

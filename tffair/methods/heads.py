@@ -32,6 +32,18 @@ def _require_genuine_pairs(setup: Setup, user: str) -> None:
         raise InputError(f"{user} needs genuine pairs in each batch: set --images_per_person=2 or more.")
 
 
+def _require_plain_centres(layer: keras.layers.Layer, of_one: keras.layers.Layer, shape: list[int]) -> None:
+    """Of a plug-in's `layer`, only a kernel of that shape may grow with the classes."""
+    others = [
+        [weight.shape for weight in each.weights if weight is not getattr(each, "kernel", None)]
+        for each in (layer, of_one)
+    ]
+    if not isinstance(layer, heads.MarginHead) or layer.kernel.shape != shape or others[0] != others[1]:
+        raise InputError(
+            "--sample_rate needs a MarginHead with one centre, and nothing else, for each person."
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class HeadSettings(Settings):
     scale: float = setting(24.0, "Scale of the cosine logits.", above=0)
@@ -125,13 +137,14 @@ class CosineHead(Softmax):
         def drawn(start: int, count: int) -> np.ndarray:
             """As a dense head draws them, whose spread depends on its size."""
             layer = built(count)
-            if not isinstance(layer, heads.MarginHead) or layer.kernel.shape != [embedding_size, count]:
-                raise InputError("--sample_rate needs a MarginHead that has one centre for each person.")
+            if not self.layers:  # It comes second, so that the centres start as a dense head's do.
+                self.layers = [built(1)]
+                _require_plain_centres(layer, self.layers[0], [embedding_size, count])
             return layer.kernel.numpy().T * math.sqrt((embedding_size + count) / (embedding_size + people))
 
         self.centres = ShardedCentres(people, embedding_size, self._sample_rate, self._batch_size, self._seed)
+        self.layers = []
         self.centres.fill(drawn)
-        self.layers = [built(1)]
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         if self.centres is None:

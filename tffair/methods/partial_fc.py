@@ -1,8 +1,8 @@
-"""Partial FC (An et al., 2022): the class centres are divided among the replicas, and a step uses a sample.
+"""Partial FC: the class centres are divided among the replicas, and a step uses a sample.
 
 Class c is row c // R of replica c % R. Each replica scores the whole global batch against its own sample,
-which has its classes that are in the batch and others at random. Only those rows move, as in the authors'
-first code.
+which has its classes that are in the batch and others at random. Only those rows move, as in insightface's
+first version.
 """
 
 import copy
@@ -39,9 +39,7 @@ class Sample(NamedTuple):
         return cls._make(batch[f"sampled_{name}"] for name in cls._fields)
 
     def cosines(self, embeddings: tf.Tensor) -> tf.Tensor:
-        """It scales the products and not the centres, which saves copies of those."""
-        products = tf.matmul(unit_length(embeddings, axis=1), self.centres, transpose_b=True)
-        return products * tf.math.rsqrt(tf.maximum(tf.reduce_sum(tf.square(self.centres), axis=1), 1e-12))
+        return _against_unit(unit_length(embeddings, axis=1), self.centres)
 
     def as_head(self, layer: MarginHead) -> MarginHead:
         """A stand-in for the `layer` whose classes are these. It shares the layer's other weights."""
@@ -53,10 +51,24 @@ class Sample(NamedTuple):
 
     def cross_entropy(self, logits: tf.Tensor) -> tf.Tensor:
         """Over the global batch, and over all the replicas' samples."""
-        logits = tf.where(self.exists, logits, _NEVER)
+        logits += tf.where(self.exists, 0.0, _NEVER)
         everyone = tf.reduce_logsumexp(by_replica(tf.reduce_logsumexp(logits, axis=1)), axis=0)
         true = global_sum(tf.reduce_sum(logits * tf.one_hot(self.labels, logits.shape[1]), axis=1))
         return tf.reduce_mean(everyone - true)
+
+
+@tf.custom_gradient
+def _against_unit(rows: tf.Tensor, centres: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+    """The products with the centres at length 1. Left to TensorFlow, it would hold several copies of them."""
+    scales = tf.math.rsqrt(tf.maximum(tf.einsum("kd,kd->k", centres, centres), 1e-12))
+    products = tf.matmul(rows, centres, transpose_b=True) * scales
+
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        scaled = upstream * scales
+        lengthwise = tf.reduce_sum(scaled * products, axis=0) * scales
+        return scaled @ centres, tf.matmul(scaled, rows, transpose_a=True) - lengthwise[:, None] * centres
+
+    return products, gradients
 
 
 class ShardedCentres:

@@ -85,4 +85,6 @@ def candidates(gallery: Gallery, probes: FaceSet, threshold: float, count: int) 
 def _with_gaps(values: np.ndarray, is_empty: np.ndarray) -> pd.api.extensions.ExtensionArray:
     if values.dtype.kind == "i":
         return pd.arrays.IntegerArray(values.astype(np.int64), is_empty.copy())
-    return pd.array(np.where(is_empty, None, values), _TEXT)
+    texts = values.astype(object)
+    texts[is_empty] = None
+    return pd.array(texts, _TEXT)
