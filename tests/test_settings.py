@@ -25,6 +25,7 @@ def test_an_heir_shares_its_parents_flags_with_defaults_and_rules_of_its_own():
     assert Heir.from_flags(flags).as_flags() == {
         "scale": 30,
         "margin": -0.2,
+        "sample_rate": None,
         "heir_steps": None,
         "heir_sizes": [1, 2],
     }

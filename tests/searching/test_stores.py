@@ -218,9 +218,9 @@ def test_the_misses_of_an_index_are_counted_by_group(tmp_path, capsys):
 def test_another_encoders_vectors_are_refused(where, tmp_path):
     labels, vectors, _ = people(20)
     for digest in "ab":
-        np.savez(tmp_path / digest, embedding=vectors, model_digest=digest * 64, stage="encoder")
+        np.savez(tmp_path / digest, embedding=vectors, model_digest=[digest * 64])
     enrol(where, labels, tmp_path / "a.npz")
-    with pytest.raises(InputError, match="cannot be compared"):
+    with pytest.raises(InputError, match=r"the encoder b{12}, .* cannot be compared"):
         enrol(where, labels, tmp_path / "b.npz")
     with pytest.raises(InputError, match="cannot be compared"):
         tffair.search(probes=tmp_path / "b.npz", **where)

@@ -65,7 +65,8 @@ def _of_archive(archive: Archive, name: str, array: str | None) -> Vectors:
     identities = archive.columns(len(rows)).get(archive.first_of(LABEL_NAMES) or "") if rows.ndim else None
     origin = None
     if "model_digest" in archive:
-        origin = Origin(str(archive["model_digest"]), str(archive["stage"]))
+        stage = str(archive["stage"]) if "stage" in archive else "encoder"  # A server's vectors are those.
+        origin = Origin(str(archive["model_digest"].item()), stage)
     refused = {}
     if "refused" in archive:
         refused = dict(zip(archive["refused"].tolist(), archive["reason"].tolist(), strict=True))

@@ -73,4 +73,5 @@ def periods_of(times: pd.Series, unit: str | None) -> Periods:
             f"The log has {len(found):,} periods, and the limit is {MOST_PERIODS:,}. Choose a longer "
             "--period, or a later --since."
         )
-    return Periods(unit, [str(each).partition("/")[0] for each in found], codes, seconds)
+    names = [f"period {each}" if unit == "period" else str(each).partition("/")[0] for each in found]
+    return Periods(unit, names, codes, seconds)
