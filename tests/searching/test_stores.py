@@ -294,3 +294,11 @@ def test_postgresql_errors_name_the_cause_and_never_the_password(postgres, capsy
         assert "secret" not in str(error.value)
     enrol({"gallery": with_password}, labels, vectors)
     assert "secret" not in "".join(capsys.readouterr())
+
+
+def test_the_table_of_duplicates_has_its_columns_even_if_none_were_looked_for(tmp_path):
+    labels, vectors, probes = people(20)
+    enrol({"gallery": tmp_path}, labels, vectors)
+    for gallery in ({"gallery": tmp_path}, {"gallery": vectors, "gallery_labels": labels}):
+        found = tffair.search(**gallery, probes=probes, threshold=0.9, metric="cosine")["duplicates"]
+        assert list(found) == ["entry_a", "entry_b", "identity_a", "identity_b", "score"]

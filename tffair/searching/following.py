@@ -86,4 +86,4 @@ class FollowingThreshold:
         if not 1 - _SHRINKING <= self._gallery.size() / size <= 1 + _GROWTH:
             return None
         notes: list[str] = [Note(*each) for each in warnings]
-        return _Set(Choice(threshold, f"earlier {origin}", notes, no_duplicates()), size, newest)
+        return _Set(Choice(threshold, f"earlier {origin}", notes, no_duplicates(self._gallery)), size, newest)

@@ -129,8 +129,8 @@ def _duplicates(gallery: FaceSet, first: np.ndarray, second: np.ndarray, scores:
     return table.assign(score=gallery.metric.shown(pairs["score"].to_numpy()))
 
 
-def no_duplicates() -> pd.DataFrame:
-    return pd.DataFrame(columns=["entry_a", "entry_b", "score"])
+def no_duplicates(gallery: Gallery) -> pd.DataFrame:
+    return _duplicates(gallery.like_probes(), np.empty(0, int), np.empty(0, int), np.empty(0))
 
 
 def _best_scores(gallery: Gallery, strangers: FaceSet) -> np.ndarray:
@@ -171,7 +171,7 @@ def choose_threshold(
         threshold = threshold if for_pairs is None else max(threshold, for_pairs)
         asked = Threshold(target_fpir=fpir, confidence=settings.confidence, too_few_people=shortfall)
         warnings.append(Note("too_few_people", f"{of_shortfall(asked)} Give as many as --strangers."))
-    duplicates = no_duplicates() if own is None else own.duplicates(threshold)
+    duplicates = no_duplicates(gallery) if own is None else own.duplicates(threshold)
     if own is not None and len(duplicates):
         among = f" Only {len(own.rows):,} entries were checked." if len(own.rows) < size else ""
         text = (
@@ -200,4 +200,4 @@ def _of_the_user(gallery: Gallery, strangers: FaceSet | None, threshold: float) 
         if tails is not None:
             estimate = round(float(tails.chances(threshold).mean()), 4)
             warning += f" At yours, about {percent(estimate)} of strangers like the enrolled people would."
-    return Choice(threshold, "by the user", [Note("own_threshold", warning)], no_duplicates())
+    return Choice(threshold, "by the user", [Note("own_threshold", warning)], no_duplicates(gallery))
