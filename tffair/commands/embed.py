@@ -13,8 +13,8 @@ from tffair.evaluation.embedding import embed_images, embed_saved
 from tffair.evaluation.inputs import read_saved
 from tffair.evaluation.splits import DataSettings
 from tffair.images.faces import IMAGE_FLAGS, FaceSettings
-from tffair.inference.opening import open_model
-from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
+from tffair.inference.opening import open_deployable
+from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings
 from tffair.io.embeddings import write_embeddings
 from tffair.io.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.settings import clean_flags, refuse_flags
@@ -53,8 +53,7 @@ def embed(
             and Path(embeddings).expanduser().resolve() == target.resolve()
         ):
             raise InputError(f"--out={target} would replace --embeddings. Choose another.")
-    opened = open_model(model, ModelSettings.from_flags(flags))
-    opened.require_deployable(ForceSettings.from_flags(flags).force)
+    opened = open_deployable(model, flags)
     reading = DataSettings.of(flags)
     if embeddings is None:
         arrays, synthetic = embed_images(opened, data, reading, FaceSettings.from_flags(flags))

@@ -4,7 +4,7 @@ from typing import Any
 
 from tffair.images.faces import FaceSettings
 from tffair.inference.matcher import DecisionSettings, Matcher
-from tffair.inference.opening import open_model
+from tffair.inference.opening import open_deployable
 from tffair.inference.settings import ForceSettings, ModelSettings
 from tffair.settings import clean_flags
 
@@ -16,7 +16,5 @@ def load(model: Any, **flags: Any) -> Matcher:
     flags = clean_flags(flags, SETTINGS)
     decisions = DecisionSettings.from_flags(flags)
     faces = FaceSettings.from_flags(flags)
-    settings = ModelSettings.from_flags(flags)
-    opened = open_model(model, settings)
-    opened.require_deployable(ForceSettings.from_flags(flags).force)
-    return Matcher(opened, decisions, faces, settings.named_metric)
+    named = ModelSettings.from_flags(flags).named_metric
+    return Matcher(open_deployable(model, flags), decisions, faces, named)

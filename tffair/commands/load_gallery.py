@@ -6,7 +6,7 @@ from typing import Any
 
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
-from tffair.inference.opening import open_model
+from tffair.inference.opening import open_deployable
 from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
 from tffair.runtime import RuntimeSettings
 from tffair.searching.candidates import CandidateSettings
@@ -44,9 +44,7 @@ def deployable_model(model: Any, flags: Mapping[str, Any]) -> FaceModel | None:
         idle = options_of([FusionSettings, ForeignSettings, ForceSettings, RuntimeSettings])
         refuse_flags(flags, idle, "without --model")
         return None
-    opened = open_model(model, ModelSettings.from_flags(flags))
-    opened.require_deployable(ForceSettings.from_flags(flags).force)
-    return opened
+    return open_deployable(model, flags)
 
 
 def open_searcher(

@@ -19,7 +19,7 @@ from tffair.inference.metadata import METADATA, ExportMetadata, is_audit_of, new
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
 from tffair.inference.saved_models import SavedModelExport
 from tffair.inference.server_exports import reading_of
-from tffair.inference.settings import MODEL_HELP, ForeignSettings, ModelSettings
+from tffair.inference.settings import MODEL_HELP, ForceSettings, ForeignSettings, ModelSettings
 from tffair.matching.metrics import COSINE
 from tffair.runtime import open_session
 from tffair.settings import in_json_types, options_of, refuse_flags
@@ -29,6 +29,13 @@ def open_model(source: Any, settings: ModelSettings = ModelSettings()) -> FaceMo
     """A trained encoder is always run from its export, so that what is measured is what would be served."""
     model = open_among_others(source, settings)
     require_obeyed([model], settings.changed())
+    return model
+
+
+def open_deployable(source: Any, flags: Mapping[str, Any]) -> FaceModel:
+    """For a command that puts the model to use. Without `--force`, its own report must allow that."""
+    model = open_model(source, ModelSettings.from_flags(flags))
+    model.require_deployable(ForceSettings.from_flags(flags).force)
     return model
 
 

@@ -2,24 +2,20 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tffair.layers.switches import switched
 from tffair.layers.winograd import conv2d
 
 Inputs = Sequence[tf.Tensor]
 _STATIC = contextvars.ContextVar("static_shapes", default=False)
 
 
-@contextlib.contextmanager
-def static_shapes() -> Iterator[None]:
+def static_shapes() -> contextlib.AbstractContextManager[None]:
     """Inside, no shape depends on the labels, so XLA compiles `AdaptiveConv2D` once for all batches."""
-    token = _STATIC.set(True)
-    try:
-        yield
-    finally:
-        _STATIC.reset(token)
+    return switched(_STATIC)
 
 
 def traces_for_xla() -> bool:

@@ -2,8 +2,9 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
 from typing import Any
+
+from tffair.layers.switches import switched
 
 from .backend import KEEPS_ITS_TYPE, Tensor, fused_batch_norm, global_moments, keras, ops
 from .base import Shape, serialisable
@@ -12,24 +13,14 @@ _FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
 _STORED = contextvars.ContextVar("stored_statistics", default=False)
 
 
-@contextlib.contextmanager
-def frozen_statistics() -> Iterator[None]:
+def frozen_statistics() -> contextlib.AbstractContextManager[None]:
     """Inside, training calls use the batch's statistics but leave the moving averages alone."""
-    token = _FROZEN.set(True)
-    try:
-        yield
-    finally:
-        _FROZEN.reset(token)
+    return switched(_FROZEN)
 
 
-@contextlib.contextmanager
-def stored_statistics(on: bool = True) -> Iterator[None]:
+def stored_statistics(on: bool = True) -> contextlib.AbstractContextManager[None]:
     """Inside, training calls use the moving averages, as inference does."""
-    token = _STORED.set(on)
-    try:
-        yield
-    finally:
-        _STORED.reset(token)
+    return switched(_STORED, on)
 
 
 @serialisable

@@ -2,21 +2,18 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import tensorflow as tf
+
+from tffair.layers.switches import switched
 
 _IS_WHOLE = contextvars.ContextVar("whole_batch", default=False)
 
 
-@contextlib.contextmanager
-def whole_batch() -> Iterator[None]:
+def whole_batch() -> contextlib.AbstractContextManager[None]:
     """Inside, every replica holds the whole global batch, so there is nothing to add up."""
-    token = _IS_WHOLE.set(True)
-    try:
-        yield
-    finally:
-        _IS_WHOLE.reset(token)
+    return switched(_IS_WHOLE)
 
 
 def replica_count() -> int:

@@ -8,11 +8,11 @@ TensorFlow's CPU kernels do not, so here it is written in matrix products, which
 import contextlib
 import contextvars
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 
+from tffair.layers.switches import switched
 from tffair.stack import keras
 
 _POINTS = (0, 1, -1, 0.5, -2)  # With infinity. They round better than the usual 2 and -2.
@@ -22,14 +22,9 @@ _FEWEST_CHANNELS, _HIGHEST_COST = 64, 1.5
 _ALLOWED = contextvars.ContextVar("winograd", default=False)
 
 
-@contextlib.contextmanager
-def by_winograd(allowed: bool = True) -> Iterator[None]:
+def by_winograd(allowed: bool = True) -> contextlib.AbstractContextManager[None]:
     """Inside, convolutions are traced as `convolve` where that is faster on a CPU."""
-    token = _ALLOWED.set(allowed)
-    try:
-        yield
-    finally:
-        _ALLOWED.reset(token)
+    return switched(_ALLOWED, allowed)
 
 
 def _evaluation(terms: int) -> np.ndarray:

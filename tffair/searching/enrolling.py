@@ -8,11 +8,10 @@ from tffair import formats
 from tffair.errors import InputError
 from tffair.searching.candidates import require_alike
 from tffair.searching.face_sets import FaceSet
-from tffair.searching.galleries import encoders_faces
+from tffair.searching.galleries import sampled_faces
 from tffair.searching.stores.base import About, Entries, Store
 
 _STRETCH = 5000
-_SAMPLE = 2000
 
 
 def enrol_faces(store: Store, faces: FaceSet, flag: str) -> int:
@@ -33,7 +32,7 @@ def enrol_faces(store: Store, faces: FaceSet, flag: str) -> int:
                 model_digest=None if faces.origin is None else faces.origin.model_digest,
             )
         )
-    require_alike(encoders_faces(store, store.sample(_SAMPLE)), faces, flag)
+    require_alike(sampled_faces(store), faces, flag)
 
     total = len(faces.vectors)
     unknown = np.full(total, "", object)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
-from tffair.matching.metrics import METRICS, Metric
+from tffair.matching.metrics import Metric
 from tffair.matching.nearest import nearest
 from tffair.matching.vectors import Origin, Vectors
 from tffair.searching.face_sets import FaceSet
@@ -77,12 +77,14 @@ class FileGallery(Gallery):
         return Found(scores, faces.named(rows), None if faces.identities is None else faces.identities[rows])
 
 
-def encoders_faces(store: Store, entries: Entries) -> FaceSet:
+def sampled_faces(store: Store, count: int = _SAMPLE_FOR_CHECKS) -> FaceSet:
+    """The encoder's own vectors of some entries."""
     about = store.about
     assert about is not None
+    entries = store.sample(count)
     return FaceSet(
         entries.vectors,
-        METRICS[about["metric"]],
+        store.metric,
         None if about["model_digest"] is None else Origin(about["model_digest"], "encoder"),
         entries.paths,
         [],
@@ -101,7 +103,7 @@ class StoredGallery(Gallery):
         self.store = store
         self.settings = settings
         self._remedied = model if model is not None and model.remedy is not None else None
-        self.metric = self._remedied.metric if self._remedied else METRICS[store.about["metric"]]
+        self.metric = self._remedied.metric if self._remedied else store.metric
         if model is not None:
             some = self.like_probes()
             model.require_its_encoders(Vectors(store.name, some.vectors, origin=some.origin))
@@ -115,14 +117,12 @@ class StoredGallery(Gallery):
         return self.metric.prepare(vectors)
 
     def scored(self) -> FaceSet:
-        faces = encoders_faces(self.store, self.store.sample(_SAMPLE_FOR_THRESHOLDS))
-        knows_metric = faces.knows_metric or self._remedied is not None
-        rows = self._rows(faces.vectors, faces.groups)
-        return faces._replace(vectors=rows, metric=self.metric, knows_metric=knows_metric)
+        faces = sampled_faces(self.store, _SAMPLE_FOR_THRESHOLDS)
+        return faces._replace(vectors=self._rows(faces.vectors, faces.groups), metric=self.metric)
 
     @functools.cached_property
     def _some(self) -> FaceSet:
-        return encoders_faces(self.store, self.store.sample(_SAMPLE_FOR_CHECKS))
+        return sampled_faces(self.store)
 
     def like_probes(self) -> FaceSet:
         return self._some

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import Design
+from tffair.audit.statistics.classes import WHOLE
+from tffair.audit.statistics.counting import count_images
 from tffair.audit.statistics.intervals import wilson
 from tffair.reporting.findings import percent, span
 from tffair.searching.face_sets import FaceSet
@@ -22,21 +22,19 @@ def index_misses(gallery: StoredGallery, probes: FaceSet, threshold: float) -> p
     if not len(probes.vectors):
         return pd.DataFrame(columns=_COLUMNS)
     scores, identities = gallery.exact_best(probes)
+    matches = np.flatnonzero(scores >= threshold)
+    if not len(matches):
+        return pd.DataFrame(columns=_COLUMNS)
     found = gallery.nearest(probes, 1)
     assert found.identities is not None
-    matches = np.flatnonzero(scores >= threshold)
     is_found = (found.identities[:, 0] == identities) & (found.scores[:, 0].astype(float) >= threshold)
-    misses = matches[~is_found[matches]]
-    people = pd.factorize(identities)[0]
-    rows = []
-    for classes in (Classes.whole(len(scores)), probes.classes()):
-        if classes.names and len(matches):
-            counts = Design(people, classes, (matches, matches)).counter().add(misses, misses).counts()
-            rows += [
-                (name, count.pairs, count.errors, count.rate, *wilson(count))
-                for name, count in counts.items()
-                if count.pairs
-            ]
+    overall, by_group = count_images(
+        pd.factorize(identities)[0], probes.classes(), matches, ~is_found[matches]
+    )
+    rows = [
+        (name, count.pairs, count.errors, count.rate, *wilson(count))
+        for name, count in [(WHOLE, overall), *by_group.items()]
+    ]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

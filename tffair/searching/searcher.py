@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 import pandas as pd
 
 from tffair.inference.face_model import FaceModel
-from tffair.matching.metrics import METRICS, Metric
+from tffair.matching.metrics import Metric
 from tffair.searching.candidates import candidates, require_alike, require_its_scale
 from tffair.searching.face_sets import FaceSet, FaceSetSettings, open_face_set
 from tffair.searching.following import FollowingThreshold
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
             or not (store.about and store.about["knows_metric"])
         ):
             return self
-        return self._replace(named=METRICS[store.about["metric"]])
+        return self._replace(named=store.metric)
 
     def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:
         return open_face_set(flag, given, labels, self.model, self.named, self.settings, self.before_remedy)

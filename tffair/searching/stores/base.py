@@ -3,11 +3,12 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
 
 from tffair.errors import InputError
+from tffair.matching.metrics import METRICS, Metric
 
 BLOCK = 20_000
 
@@ -56,15 +57,28 @@ class Store(contextlib.AbstractContextManager):
     """Other processes may use the same gallery meanwhile.
 
     Attributes:
+        FAULT: The base of its database's errors, which become ours on leaving a `with` block.
         name: What messages call it. It holds no password.
         about: None until someone has been enrolled.
     """
 
+    FAULT: ClassVar[type[Exception]]
     name: str
     about: About | None
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close()
+        if isinstance(error, self.FAULT):
+            raise InputError(self._describe(error)) from None
+
+    def _describe(self, fault: Exception) -> str:
+        raise NotImplementedError
+
+    @property
+    def metric(self) -> Metric:
+        """The encoder's."""
+        assert self.about is not None
+        return METRICS[self.about["metric"]]
 
     def close(self) -> None:
         raise NotImplementedError

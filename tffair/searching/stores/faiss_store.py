@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from tffair import formats, storage
 from tffair.errors import InputError
-from tffair.matching.metrics import METRICS, unit_rows
+from tffair.matching.metrics import unit_rows
 from tffair.searching.stores import faiss_index
 from tffair.searching.stores.base import BLOCK, About, Entries, Fetched, Store
 
@@ -42,6 +42,8 @@ _SECONDS_TO_WAIT = 600
 
 
 class FaissStore(Store):
+    FAULT = sqlite3.Error
+
     def __init__(self, file: Path) -> None:
         """`file` is the SQLite one. It is made when it is first needed."""
         self._file = file
@@ -56,10 +58,8 @@ class FaissStore(Store):
         if file.exists():
             self._connect()
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
-        if isinstance(error[1], sqlite3.Error):
-            raise InputError(f"Cannot use {self._file}: {error[1]}.") from None
+    def _describe(self, fault: Exception) -> str:
+        return f"Cannot use {self._file}: {fault}."
 
     def close(self) -> None:
         if self._database is not None:
@@ -71,7 +71,7 @@ class FaissStore(Store):
             self._database.executescript(_PRAGMAS)
             self._read_about()
         except sqlite3.DatabaseError as error:
-            raise InputError(f"Cannot use {self._file}: {error}.") from None
+            raise InputError(self._describe(error)) from None
 
     def _read_about(self) -> None:
         if self._number("SELECT count(*) FROM sqlite_master WHERE name = 'about'"):
@@ -180,8 +180,7 @@ class FaissStore(Store):
 
     def _points(self, vectors: np.ndarray) -> np.ndarray:
         """Between unit vectors, the distance ranks as the cosine does."""
-        assert self.about is not None
-        points = vectors if METRICS[self.about["metric"]].keeps_lengths else unit_rows(vectors)
+        points = vectors if self.metric.keeps_lengths else unit_rows(vectors)
         return np.ascontiguousarray(points, np.float32)
 
     def _saved_version(self) -> tuple[int, int] | None:

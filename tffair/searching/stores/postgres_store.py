@@ -12,7 +12,6 @@ from psycopg import sql
 
 from tffair import formats
 from tffair.errors import InputError
-from tffair.matching.metrics import METRICS
 from tffair.searching.stores.base import BLOCK, About, Entries, Fetched, Store
 
 # Without statistics, the planner keeps no sample of anyone's name or vector.
@@ -44,6 +43,8 @@ _MOST_BREADTH = 1000
 
 
 class PostgresStore(Store):
+    FAULT = psycopg.Error
+
     def __init__(self, address: str, table: str) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w{0,62}", table, re.ASCII):
             raise InputError("--table takes a plain name of up to 63 letters, digits and underscores.")
@@ -63,10 +64,8 @@ class PostgresStore(Store):
             self._read_about()
             on_failure.pop_all()
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
-        if isinstance(error[1], psycopg.Error):
-            raise InputError(f"PostgreSQL refused to work on {self.name}: {error[1]}") from None
+    def _describe(self, fault: Exception) -> str:
+        return f"PostgreSQL refused to work on {self.name}: {fault}"
 
     def close(self) -> None:
         self._database.close()
@@ -130,13 +129,9 @@ class PostgresStore(Store):
         chosen = "WHERE id IN (SELECT id FROM {table} ORDER BY hashint8(id) LIMIT %s) ORDER BY id"
         return self._entries(self._run(_SELECT + chosen, count).fetchall())
 
-    @property
-    def _is_euclidean(self) -> bool:
-        assert self.about is not None
-        return METRICS[self.about["metric"]].keeps_lengths
-
     def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
-        query = _SELECT + f"ORDER BY embedding {'<->' if self._is_euclidean else '<=>'} %b::vector LIMIT %s"
+        distance = "<->" if self.metric.keeps_lengths else "<=>"
+        query = _SELECT + f"ORDER BY embedding {distance} %b::vector LIMIT %s"
         records: list[Any] = []
         places = np.full((len(probes), count), -1)
         with self._database.transaction():
@@ -158,7 +153,7 @@ class PostgresStore(Store):
 
     def update_index(self) -> None:
         """It is made after the first enrolment, which is much faster than during it, and then keeps up."""
-        operators = "vector_l2_ops" if self._is_euclidean else "vector_cosine_ops"
+        operators = "vector_l2_ops" if self.metric.keeps_lengths else "vector_cosine_ops"
         exists = """
             SELECT 1 FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
             WHERE indrelid = to_regclass(quote_ident(%s)) AND amname IN ('hnsw', 'ivfflat')
