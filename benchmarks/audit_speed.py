@@ -22,7 +22,7 @@ from tffair.matching.metrics import row_blocks, unit_rows
 
 _IMAGES, _DIMENSIONS, _EACH, _GROUPS = 40_000, 512, 10, 4
 _DISTRACTORS, _PROBES = 1_000_000, 4_000
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 def _people(rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
@@ -35,7 +35,7 @@ def _people(rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def _product(vectors: np.ndarray) -> None:
-    """Each pair once, in the audit's own blocks."""
+    """Each pair once, in blocks of 16 million scores, on all of BLAS's threads."""
     for rows in row_blocks(len(vectors), len(vectors)):
         vectors[rows] @ vectors[rows.start :].T
 

@@ -4,11 +4,12 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tffair
-from tffair.audit import all_pairs, high_scores, rates
+from tffair.audit import all_pairs, rates, tiles
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import ListedPairs, Scored, allowed_errors
 from tffair.matching import metrics
@@ -18,7 +19,8 @@ from tffair.matching import metrics
 def _small_blocks():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(metrics, "_BLOCK_SCORES", 300)
-        patch.setattr(high_scores, "_CHUNK_ROWS", 5)
+        patch.setattr(tiles, "_ROWS", 5)
+        patch.setattr(tiles, "_COLUMNS", 13)
         yield
 
 
@@ -56,7 +58,7 @@ def test_the_survey_saves_the_second_pass_unless_there_is_too_much_to_keep(crowd
     pairs = AllPairs(table, x)
     with mock.patch.object(all_pairs, "_MOST_KEPT", room):
         (threshold,) = pairs.survey([target], []).thresholds
-    with mock.patch.object(pairs, "_blocks", wraps=pairs._blocks) as passes:
+    with mock.patch.object(pairs, "_each_tile", wraps=pairs._each_tile) as passes:
         found = list(pairs.false_matches(threshold))
     assert passes.call_count == (room == 0)
     np.testing.assert_equal(found, list(AllPairs(table, x).false_matches(threshold)))
@@ -157,3 +159,27 @@ def test_ages_are_crossed_in_order_and_thin_classes_are_said(crowd):
 def test_too_many_genuine_pairs_are_refused():
     with pytest.raises(tffair.InputError, match="One person has 10,001 images"):
         tffair.evaluate(embeddings=np.ones((10_002, 2)), data={"identity": ["unknown"] * 10_001 + ["a"]})
+
+
+@given(st.integers(0, 10_000), st.booleans(), st.sampled_from([1, 3]))
+def test_tiles_on_any_number_of_threads_give_the_whole_matrix(crowd, seed, by_people, threads):
+    table, x = crowd(people=20, images=3, seed=seed)
+    table.loc[:14, "identity"] = "many images"  # More than a tile has rows, and in several groups.
+    pairs = AllPairs(table, x.astype(float), by_people=by_people)
+    with threadpoolctl.threadpool_limits(threads):
+        survey = pairs.survey([0.05], [])
+        highest = pairs.highest_impostors(pairs.groups)
+        chunks = list(pairs.false_matches(-1))
+
+    scores = pairs.embeddings @ pairs.embeddings.T
+    impostor = pairs.people[:, None] < pairs.people
+    shares = 1 / np.bincount(pairs.people)[pairs.people] if by_people else np.ones(len(x))
+    within = [impostor & np.outer(own, own) for own in pairs.groups.codes == np.arange(3)[:, None]]
+    for found, cells in zip(survey.histograms, [impostor, *within], strict=True):
+        expected, _ = np.histogram(scores[cells], pairs.edges, weights=np.outer(shares, shares)[cells])
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+    np.testing.assert_allclose(highest, [scores[cells].max() for cells in within])
+    first, second, _ = Scored.joined(chunks)
+    assert sorted(zip(first, second, strict=True)) == sorted(zip(*np.nonzero(impostor), strict=True))
+    people_of_chunks = [person for chunk in chunks for person in set(pairs.people[chunk.first])]
+    assert len(people_of_chunks) == len(set(people_of_chunks))

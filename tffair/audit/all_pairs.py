@@ -1,10 +1,9 @@
 """All pairs of a set of embeddings, scored exactly, but never in memory at once."""
 
-import concurrent.futures
 import copy
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,14 +23,28 @@ from tffair.audit.pairs import (
 )
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import Design
+from tffair.audit.tiles import Place, Tile, places
+from tffair.cores import on_blas_threads
 from tffair.errors import InputError
-from tffair.matching.metrics import COSINE, Metric, row_blocks
+from tffair.matching.metrics import COSINE, Metric
+
+T = TypeVar("T")
 
 MOST_GENUINE_PAIRS = 50_000_000
 _MOST_KEPT = 16_000_000
 _SAMPLED_IMAGES = 2000
 _ROOM = 1.15
 _GENEROUS = 2
+
+
+class _Digest(NamedTuple):
+    """What a survey takes from a tile. The best scores are those of its rows and of its columns."""
+
+    tile: Tile
+    false_matches: Scored
+    histograms: np.ndarray
+    best_of_rows: np.ndarray
+    best_of_columns: np.ndarray
 
 
 class AllPairs(Pairs):
@@ -65,37 +78,26 @@ class AllPairs(Pairs):
             parts.append((first + int(end - size), second + int(end - size), scores))
         self.genuine = Scored.joined(parts)
 
-    def _rows(self) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Each image, where the later people's images start, and its scores against them.
+    def _tile(self, place: Place) -> Tile:
+        rows, columns, _ = place
+        scores = self.metric.matrix(self.embeddings[rows], self.embeddings[columns])
+        first = np.arange(rows.start, rows.stop)[:, None]
+        second = np.arange(columns.start, columns.stop)[None]
+        if self._adjust:
+            scores = self._adjust(scores, first, second)
+        skipped = None
+        if columns.start < self._ends[rows.stop - 1]:
+            skipped = second < self._ends[first]
+            scores[skipped] = -np.inf
+        weights = self._shares[first] * self._shares[second] if self.by_people else None
+        return Tile(place, scores, skipped, weights)
 
-        One row fits in the processor's cache, so the work on it is faster than on a block.
-        """
-        for rows, block in self._blocks():
-            offset = self._ends[rows.start]
-            for image, (row, start) in enumerate(
-                zip(block, self._ends[rows].tolist(), strict=True), rows.start
-            ):
-                scores = row[start - offset :]
-                yield (
-                    image,
-                    start,
-                    self._adjust(scores, image, slice(start, None)) if self._adjust else scores,
-                )
+    def _each_tile(self, work: Callable[[Tile], T]) -> Iterator[T]:
+        """One pass over the impostor pairs. Several tiles are worked on at once, and come in their order."""
+        return on_blas_threads(lambda place: work(self._tile(place)), places(self._ends))
 
-    def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """The work on a block takes one core, so the next block is multiplied meanwhile."""
-
-        def product(rows: slice) -> tuple[slice, np.ndarray]:
-            return rows, self.metric.matrix(self.embeddings[rows], self.embeddings[self._ends[rows.start] :])
-
-        first, *later = row_blocks(len(self.people), len(self.people))
-        ready = product(first)
-        with concurrent.futures.ThreadPoolExecutor(1) as pool:
-            for rows in later:
-                coming = pool.submit(product, rows)
-                yield ready
-                ready = coming.result()
-        yield ready
+    def _tiles_reaching(self, threshold: float) -> Iterator[tuple[Place, Scored]]:
+        return self._each_tile(lambda tile: (tile.place, tile.reaching(threshold)))
 
     def _below_the_cut(self, fmr: float) -> float:
         """A guess from a sample of the images. If it is too high, that costs only time."""
@@ -113,47 +115,53 @@ class AllPairs(Pairs):
         """It keeps the highest scores, which later calls and `false_matches` then use."""
         generous = _GENEROUS * max(targets)
         if self._kept is None and _ROOM * generous * self.impostors <= _MOST_KEPT:
-            self._kept = FalseMatches(self._below_the_cut(generous), self.embeddings.dtype, len(self.people))
-            for row in self._rows():
-                self._kept.add(*row)
+            self._kept = FalseMatches(self._below_the_cut(generous))
+            for place, pairs in self._tiles_reaching(self._kept.threshold):
+                self._kept.add(place, pairs)
         return [cut.threshold for cut in self._cuts_from(self._kept, targets)]
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
-        codes, count, kept = self.groups.codes, len(self.people), None
-        if (
-            counted_at is not None
-            and not self._adjust
-            and _ROOM * max(targets, default=0) * self.impostors <= _MOST_KEPT
-        ):
-            floor = min([*counted_at, self._below_the_cut(max(targets)) if targets else np.inf])
-            kept = FalseMatches(floor, self.embeddings.dtype, count)
-        highest = self._highest(targets) if kept is None else None
-        rivals = np.full(count, -np.inf, self.embeddings.dtype)
-        # The last axis has a bin to spare for the highest score. The middle one marks pairs within a group.
-        counts = np.zeros((len(self.groups.names) + 1, 2, BINS + 1), float if self.by_people else np.int64)
-        shift = functools.lru_cache(4)(lambda code: (codes == code) * (BINS + 1))
-        for image, start, scores in self._rows():
-            weights = self._weights(image, start)
-            if highest is not None:
-                highest.add(scores, weights)
-            if kept is not None:
-                kept.add(image, start, scores)
-                kept = kept if kept.size <= _MOST_KEPT else None
-            if len(scores) and not self._adjust:
-                np.maximum(rivals[start:], scores, out=rivals[start:])
-                rivals[image] = max(rivals[image], scores.max())
-                cells = self.bins(scores)
-                if not self.metric.is_geometric:
-                    cells.clip(0, BINS, out=cells)
-                cells += shift(codes[image])[start:]
-                counts[codes[image]] += np.bincount(cells, weights, counts[0].size).reshape(2, -1)
-        self._kept = kept or self._kept
-        counts[..., -2] += counts[..., -1]
-        histograms = np.vstack([counts.sum(axis=(0, 1)), counts[:-1, 1]])[:, :-1]
-        return Survey(highest.cuts() if highest else self._cuts_from(kept, targets), histograms, rivals)
+        kept = self._worth_keeping(targets, counted_at)
+        highest = self._highest(targets) if kept is None and targets else None
+        rivals = np.full(len(self.people), -np.inf, self.embeddings.dtype)
+        histograms = np.zeros((1 + len(self.groups.names), BINS), float if self.by_people else np.int64)
 
-    def _weights(self, image: int, start: int) -> np.ndarray | None:
-        return self._shares[image] * self._shares[start:] if self.by_people else None
+        def digest(tile: Tile) -> _Digest:
+            return self._digest(tile, np.inf if kept is None else kept.threshold)
+
+        for found in self._each_tile(digest):
+            rows, columns, _ = found.tile.place
+            if highest is not None:
+                highest.add(found.tile)
+            if kept is not None:
+                kept.add(found.tile.place, found.false_matches)
+                if kept.size > _MOST_KEPT:
+                    kept = None
+            histograms += found.histograms
+            rivals[rows] = np.maximum(rivals[rows], found.best_of_rows)
+            rivals[columns] = np.maximum(rivals[columns], found.best_of_columns)
+        self._kept = kept or self._kept
+        cuts = highest.cuts() if highest else self._cuts_from(kept, targets)
+        return Survey(cuts, histograms, rivals)
+
+    def _worth_keeping(
+        self, targets: Sequence[float], counted_at: Sequence[float] | None
+    ) -> FalseMatches | None:
+        """A place for the false matches that will be asked for, if they should fit in memory."""
+        expected = _ROOM * max(targets, default=0) * self.impostors
+        if counted_at is None or self._adjust or expected > _MOST_KEPT:
+            return None
+        below_targets = self._below_the_cut(max(targets)) if targets else np.inf
+        return FalseMatches(min([*counted_at, below_targets]))
+
+    def _digest(self, tile: Tile, threshold: float) -> _Digest:
+        bins = self.unrounded_bins(tile.scores)
+        if self._adjust or tile.skipped is not None or not self.metric.is_geometric:
+            bins.clip(0, BINS, out=bins)
+        histograms = tile.histograms(bins.astype(np.uint8), self.groups.codes, len(self.groups.names))
+        best_of_rows = tile.scores.max(axis=1)
+        best_of_columns = tile.scores.max(axis=0)
+        return _Digest(tile, tile.reaching(threshold), histograms, best_of_rows, best_of_columns)
 
     def _allowed(self, targets: Sequence[float]) -> list[Any]:
         """The weight, or the number, of the false matches that each target allows."""
@@ -163,7 +171,7 @@ class AllPairs(Pairs):
     def _highest(self, targets: Sequence[float]) -> HighestByCount | HighestByWeight:
         if self.by_people:
             return HighestByWeight(self._allowed(targets))
-        return HighestByCount(self._allowed(targets), len(self.people), self.embeddings.dtype)
+        return HighestByCount(self._allowed(targets))
 
     def _cuts_from(self, kept: FalseMatches | None, targets: Sequence[float]) -> list[Cut]:
         """It takes another pass if too few false matches were kept, or none."""
@@ -180,17 +188,17 @@ class AllPairs(Pairs):
                 if weights.sum() > max(allowed) * (1 + 1e-6):
                     return cuts_by_weight(scores, weights, allowed)
         highest = self._highest(targets)
-        for image, start, row in self._rows():
-            highest.add(row, self._weights(image, start))
+        for tile in self._each_tile(lambda tile: tile):
+            highest.add(tile)
         return highest.cuts()
 
     def false_matches(self, threshold: float) -> Iterator[Scored]:
         if self._kept is not None and threshold >= self._kept.threshold:
-            yield from (chunk.take(np.flatnonzero(chunk.accepted(threshold))) for chunk in self._kept.chunks)
+            yield from (chunk.reaching(threshold) for chunk in self._kept.chunks)
             return
-        found = FalseMatches(threshold, self.embeddings.dtype, len(self.people))
-        for row in self._rows():
-            found.add(*row)
+        found = FalseMatches(threshold)
+        for place, pairs in self._tiles_reaching(threshold):
+            found.add(place, pairs)
             if found.chunks:
                 yield found.chunks.pop()
 
@@ -206,12 +214,12 @@ class AllPairs(Pairs):
         return Scored(first, second, self._adjust(scores, first, second) if self._adjust else scores)
 
     def highest_impostors(self, classes: Classes) -> np.ndarray:
-        codes = classes.codes
-        of_images = [
-            scores[codes[start:] == codes[image]].max(initial=-np.inf)
-            for image, start, scores in self._rows()
-        ]
-        return classes.maxima(codes, np.array(of_images))
+        def of_tile(tile: Tile) -> np.ndarray:
+            row_classes = classes.codes[tile.place.rows]
+            is_within = row_classes[:, None] == classes.codes[tile.place.columns]
+            return classes.maxima(row_classes, tile.scores.max(axis=1, where=is_within, initial=-np.inf))
+
+        return functools.reduce(np.maximum, self._each_tile(of_tile), np.full(len(classes.names), -np.inf))
 
     def impostors_between_groups(self) -> np.ndarray:
         sizes = np.bincount(self.groups.codes + 1, minlength=len(self.groups.names) + 1)[1:]

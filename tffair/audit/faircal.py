@@ -88,13 +88,13 @@ class FairCal:
         assert pairs.embeddings is not None
         table = self._table[self._means.predict(pairs.embeddings)].T.astype(pairs.embeddings.dtype, order="C")
 
-        def adjust(scores: np.ndarray, *images: np.ndarray | int | slice) -> np.ndarray:
-            (low, high), doubt, total = _features(self._shares(scores)), 0, 0
-            for a, b, c, size in (table[:, rows] for rows in images):
-                doubt, total = (
-                    doubt + size / (1 + np.exp(np.minimum(a * low + b * high + c, 80))),
-                    total + size,
-                )
+        def adjust(scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            low, high = _features(self._shares(scores))
+            doubt, total = 0, 0
+            for a, b, c, size in (table[:, first], table[:, second]):
+                log_odds = np.minimum(a * low + b * high + c, 80)
+                doubt = doubt + size / (1 + np.exp(log_odds))
+                total = total + size
             return np.negative(doubt / total)
 
         return adjust

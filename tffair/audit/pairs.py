@@ -17,7 +17,7 @@ BINS = 200
 SAMPLE = 200_000
 
 # Maps the scores of pairs, and the rows of their two images, to new scores. The rows may be broadcast.
-Adjust = Callable[[np.ndarray, np.ndarray | int, np.ndarray | slice], np.ndarray]
+Adjust = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Scored(NamedTuple):
@@ -36,6 +36,10 @@ class Scored(NamedTuple):
 
     def accepted(self, threshold: float) -> np.ndarray:
         return self.scores.astype(float, copy=False) >= threshold
+
+    def reaching(self, threshold: float) -> "Scored":
+        accepted = self.accepted(threshold)
+        return self if accepted.all() else self.take(np.flatnonzero(accepted))
 
     def sample(self) -> "Scored":
         size = len(self.scores)
@@ -199,16 +203,17 @@ class Pairs:
         directed = cells.reshape(size, size)[1:, 1:]
         return directed + directed.T - np.diag(directed.diagonal())
 
-    def bins(self, scores: np.ndarray) -> np.ndarray:
+    def unrounded_bins(self, scores: np.ndarray) -> np.ndarray:
         """From 0 to `BINS`. The last is for the highest edge, and belongs to the bin below it."""
         scale = float(BINS / (self.edges[-1] - self.edges[0]))
         places = scores * scale
         places -= float(self.edges[0]) * scale
-        return places.astype(np.intp)
+        return places
 
     def histograms(self, pairs: Scored) -> np.ndarray:
         """Weights [1 + groups, bins]: of all `pairs`, then of those within each group."""
-        rows, cells = len(self.groups.names) + 1, self.bins(pairs.scores).clip(0, BINS - 1)
+        rows = len(self.groups.names) + 1
+        cells = self.unrounded_bins(pairs.scores).astype(np.intp).clip(0, BINS - 1)
         cells += (self.groups.of_pairs(*pairs[:2]).astype(np.int32) + 1) * BINS
         counts = np.bincount(cells, self.weights(pairs, cells // BINS), rows * BINS).reshape(rows, BINS)
         return np.vstack([np.bincount(cells % BINS, self.weights(pairs), BINS), counts[1:]])
@@ -248,7 +253,7 @@ class ListedPairs(Pairs):
         return Survey(cuts, self.histograms(self._impostor), np.empty(0))
 
     def false_matches(self, threshold: float) -> Iterator[Scored]:
-        yield self._impostor.take(self._impostor.accepted(threshold))
+        yield self._impostor.reaching(threshold)
 
     def impostor_changes(
         self, threshold: float, other: "ListedPairs", theirs: float

@@ -1,23 +1,54 @@
 """False match and false non-match rates at one threshold that all groups share."""
 
 import decimal
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from tffair.audit import inequality
-from tffair.audit.pairs import ListedPairs, Pairs, allowed_errors, cuts_by_count
+from tffair.audit.pairs import ListedPairs, Pairs, Scored, allowed_errors, cuts_by_count
 from tffair.audit.sections import FMR, FNMR, KINDS, Division, ErrorKind, FoldRates, OperatingPoint, Rates
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count
 from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.cores import side_by_side
 
 MOST_MATRIX_GROUPS = 40
 _AGE_GAPS = (0, 5, 10, 20, 30, np.inf)
 
 Counts = dict[ErrorKind, ErrorCount]
+
+
+def _has_matrix(pairs: Pairs) -> bool:
+    """The matrix counts pairs of images, so it would disagree with rates that weigh people."""
+    return 1 < len(pairs.groups.names) <= MOST_MATRIX_GROUPS and not pairs.by_people
+
+
+class _FalseMatchTally:
+    """Counts the false matches at one threshold, in each of the `divisions` and between every two groups."""
+
+    def __init__(self, pairs: Pairs, threshold: float, divisions: Sequence[Classes]) -> None:
+        self._pairs = pairs
+        self._threshold = threshold
+        self.counters = [pairs.impostor_design(classes).counter() for classes in divisions]
+        groups = len(pairs.groups.names) if _has_matrix(pairs) else 0
+        self.between_groups = np.zeros((groups, groups), np.int64)
+        self.lowest_score = np.inf
+
+    def tasks(self, chunk: Scored) -> list[Callable[[], object]]:
+        """The work on one chunk, in parts that may run at once."""
+        wrong = chunk.reaching(self._threshold)
+        counting = [functools.partial(counter.add, wrong.first, wrong.second) for counter in self.counters]
+        return [*counting, functools.partial(self._note, wrong)]
+
+    def _note(self, wrong: Scored) -> None:
+        if len(wrong.scores):
+            self.lowest_score = min(self.lowest_score, float(wrong.scores.min()))
+        if self.between_groups.size:
+            self.between_groups += self._pairs.between_groups(wrong)
 
 
 def operating_points(
@@ -28,30 +59,22 @@ def operating_points(
     `thresholds` are scores. The points have them as the user sees them.
     """
     divisions = [pairs.whole, pairs.groups, *crossings.values()]
-    counters = [[pairs.impostor_design(classes).counter() for classes in divisions] for _ in thresholds]
-    # The matrix counts pairs of images, so it would disagree with rates that weigh people.
-    with_matrix = 1 < len(pairs.groups.names) <= MOST_MATRIX_GROUPS and not pairs.by_people
-    matrices = np.zeros((len(thresholds), *[len(pairs.groups.names) * with_matrix] * 2), np.int64)
-    lowest_accepted = [np.inf] * len(thresholds)
+    tallies = [_FalseMatchTally(pairs, threshold, divisions) for threshold in thresholds]
     for chunk in pairs.false_matches(min(thresholds)):
-        for n, threshold in enumerate(thresholds):
-            wrong = chunk.take(chunk.accepted(threshold))
-            lowest_accepted[n] = float(wrong.scores.astype(float).min(initial=lowest_accepted[n]))
-            matrices[n] += pairs.between_groups(wrong) if with_matrix else 0
-            for counter in counters[n]:
-                counter.add(wrong.first, wrong.second)
+        tasks = [task for tally in tallies for task in tally.tasks(chunk)]
+        side_by_side(lambda task: task(), tasks)
 
     # Every gap in a point is a chance to be fooled by noise. Two classes have one gap between them.
     comparisons = len(KINDS) * sum(size if (size := len(each.names)) > 2 else size // 2 for each in divisions)
-    rejections = [~pairs.genuine.accepted(threshold) for threshold in thresholds]
-    between = pairs.impostors_between_groups() if with_matrix else None
+    between = pairs.impostors_between_groups() if _has_matrix(pairs) else None
     points = []
-    for n, (threshold, rejected) in enumerate(zip(thresholds, rejections, strict=True)):
+    for threshold, tally in zip(thresholds, tallies, strict=True):
+        rejected = ~pairs.genuine.accepted(threshold)
         overall, groups, *crossed = (
             _division(pairs, classes, counter.counts(), pairs.count_genuine(classes, rejected), comparisons)
-            for counter, classes in zip(counters[n], divisions, strict=True)
+            for counter, classes in zip(tally.counters, divisions, strict=True)
         )
-        limit = float(pairs.genuine.scores[~rejected].astype(float).min(initial=lowest_accepted[n]))
+        limit = float(pairs.genuine.scores[~rejected].astype(float).min(initial=tally.lowest_score))
         point: OperatingPoint = {
             "threshold": pairs.metric.shown(threshold),
             "printed_threshold": pairs.metric.shown(short_threshold(threshold, limit)),
@@ -59,7 +82,7 @@ def operating_points(
             **groups,
         }
         if between is not None:
-            point["fmr_matrix"] = _matrix(pairs.groups.names, matrices[n], between)
+            point["fmr_matrix"] = _matrix(pairs.groups.names, tally.between_groups, between)
         if crossings:
             point["crossings"] = dict(zip(crossings, crossed, strict=True))
         if gaps := _by_age_gap(pairs, rejected):

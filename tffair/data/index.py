@@ -82,7 +82,7 @@ class Index:
 
     def names(self, column: str) -> list[str]:
         """The sorted values of a text column, without the empty one."""
-        return sorted(set(self.table[column]) - {""})
+        return sorted(set(self.table[column].unique()) - {""})
 
     def codes(self, column: str, names: Sequence[str]) -> np.ndarray:
         """Each row's position in `names`, or -1."""

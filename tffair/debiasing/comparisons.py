@@ -11,7 +11,7 @@ import pandas as pd
 
 from tffair.audit.pairs import Scored
 from tffair.audit.statistics.classes import Classes
-from tffair.debiasing.cores import side_by_side
+from tffair.cores import side_by_side
 
 FEWEST_ERRORS = 5
 FEWEST_IN_A_GROUP = 8

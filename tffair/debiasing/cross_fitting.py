@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tffair.cores import side_by_side
 from tffair.debiasing.comparisons import Block, Comparisons, Plan
-from tffair.debiasing.cores import side_by_side
 from tffair.debiasing.folds import Rounds
 from tffair.matching.remedies.base import Faces, Labels, Part
 from tffair.matching.remedies.remedy import PARTS, apply_parts, for_pooled

@@ -10,11 +10,11 @@ from tffair.audit.inequality import bounded
 from tffair.audit.safe_thresholds import as_served
 from tffair.audit.sections import CandidateFigures, Threshold
 from tffair.console import say
+from tffair.cores import side_by_side
 from tffair.debiasing.candidates import CrossValidation, of_stage
 from tffair.debiasing.choice import Candidate, choose, earns_its_place, least_burden
 from tffair.debiasing.class_rates import at_equal_security, noise
 from tffair.debiasing.comparisons import Comparisons
-from tffair.debiasing.cores import side_by_side
 from tffair.debiasing.cross_fitting import Finish
 from tffair.debiasing.equalising import Gallery, has_gap_in_searches
 from tffair.debiasing.held_out import HeldOut

@@ -10,8 +10,8 @@ from tffair.audit.report import check
 from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings
 from tffair.console import say
+from tffair.cores import both, one_blas_thread
 from tffair.debiasing.baseline import Baseline, entry_chances
-from tffair.debiasing.cores import both, one_blas_thread
 from tffair.debiasing.division import divide
 from tffair.debiasing.fitting import fit_remedy
 from tffair.debiasing.original import Original

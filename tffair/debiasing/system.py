@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tffair.debiasing.cores import one_blas_thread
+from tffair.cores import one_blas_thread
 from tffair.debiasing.division import Division
 from tffair.debiasing.fitting import Fitted
 from tffair.debiasing.sample import Sample

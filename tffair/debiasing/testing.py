@@ -9,9 +9,9 @@ from tffair.audit.report import compare
 from tffair.audit.sections import Debiasing, EqualSecurity, Lever, Reach, Report, Suspects
 from tffair.audit.settings import AuditSettings
 from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, listing, of_absent_groups
+from tffair.cores import both, one_blas_thread
 from tffair.data.index import Index
 from tffair.debiasing.baseline import Baseline
-from tffair.debiasing.cores import both, one_blas_thread
 from tffair.debiasing.equal_security import Tested, compare_rows, equal_security
 from tffair.debiasing.folds import FOLDS
 from tffair.debiasing.levers import measure_levers

@@ -13,10 +13,10 @@ import numpy as np
 from tffair.audit.safe_thresholds import attempts_needed, people_for_couples
 from tffair.audit.sections import Retuning
 from tffair.console import say
+from tffair.cores import one_blas_thread
 from tffair.data.index import Index
 from tffair.data.splits import by_hash
 from tffair.debiasing.class_rates import BEYOND_NOISE, at_equal_security, noise
-from tffair.debiasing.cores import one_blas_thread
 from tffair.debiasing.division import Division
 from tffair.debiasing.equal_security import change
 from tffair.debiasing.fitting import fit_remedy

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tffair.cores import on_blas_threads
 from tffair.errors import InputError
 from tffair.notes import Note
 
@@ -77,8 +78,12 @@ class Metric:
     def of_pairs(self, embeddings: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         if len(first) > _LONG_LIST and len(embeddings) ** 2 < _GATHERING_COST * len(first):
             return self._from_matrix(embeddings, first, second)
-        blocks = row_blocks(len(first), embeddings.shape[1])
-        return np.concatenate([self.rowwise(embeddings[first[n]], embeddings[second[n]]) for n in blocks])
+        blocks = row_blocks(len(first), 32 * embeddings.shape[1])  # Short ones stay in the cache.
+
+        def of_block(pairs: slice) -> np.ndarray:
+            return self.rowwise(embeddings[first[pairs]], embeddings[second[pairs]])
+
+        return np.concatenate(list(on_blas_threads(of_block, list(blocks))))
 
     def _from_matrix(self, embeddings: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         scores = np.empty(len(first), embeddings.dtype)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tffair.cores import on_blas_threads
 from tffair.matching.metrics import Metric, row_blocks
 
-_PROBES_AT_ONCE, _FIRST_BLOCK = 2048, 512
+_PROBES_AT_ONCE = 2048
 
 
 class Nearest(NamedTuple):
@@ -34,24 +35,38 @@ def nearest(
     Given the `people` of both, a probe's own entries are passed over. Of equal scores the earlier row wins.
     """
     found = Nearest(np.full((len(probes), count), -np.inf, probes.dtype), np.full((len(probes), count), -1))
-    first = max(_FIRST_BLOCK, count)  # A short first block sets a floor that spares the others most work.
-    later = row_blocks(len(gallery) - first, max(min(len(probes), _PROBES_AT_ONCE), 4 * gallery.shape[1]))
-    blocks = [slice(0, first), *(slice(first + each.start, first + each.stop) for each in later)]
-    for start in range(0, len(probes) if len(gallery) else 0, _PROBES_AT_ONCE):
+    width = max(min(len(probes), _PROBES_AT_ONCE), 4 * gallery.shape[1])
+    blocks = list(row_blocks(len(gallery), width))
+
+    def search(start: int) -> None:
         own = slice(start, start + _PROBES_AT_ONCE)
         for block in blocks:
             scores = metric.against(probes[own], gallery[block])
             if people is not None:
                 scores[people[0][own, None] == people[1][block]] = -np.inf
             _take_in(Nearest(found.scores[own], found.rows[own]), scores, block.start)
+
+    list(on_blas_threads(search, range(0, len(probes), _PROBES_AT_ONCE)))
     return found
 
 
+def _floor(scores: np.ndarray, count: int) -> np.ndarray:
+    """For each row, a score that `count` of its entries reach, and few more.
+
+    It ranks the maxima of a few sets of columns, which is much quicker than ranking all the columns.
+    """
+    rows, columns = scores.shape
+    sets = min(8 * count, columns)
+    maxima = scores[:, : columns - columns % sets].reshape(rows, -1, sets).max(axis=1)
+    return np.partition(maxima, -count, axis=1)[:, -count, None]
+
+
 def _take_in(best: Nearest, scores: np.ndarray, offset: int) -> None:
+    """Merges a block of `scores`, whose first column is the gallery's row `offset`, into the `best`."""
     count = best.scores.shape[1]
     higher = scores > best.scores[:, -1:]
-    if np.count_nonzero(higher) > 4 * best.scores.size:
-        higher &= scores >= np.partition(scores, -count, axis=1)[:, -count, None]
+    if np.count_nonzero(higher) > 2 * best.scores.size:
+        higher &= scores >= _floor(scores, count)
     probe, column = np.divmod(np.flatnonzero(higher), scores.shape[1])
     changed = np.unique(probe)
     owners = np.r_[np.repeat(changed, count), probe]
@@ -59,4 +74,5 @@ def _take_in(best: Nearest, scores: np.ndarray, offset: int) -> None:
     rows = np.r_[best.rows[changed].ravel(), column + offset]
     order = np.lexsort([-values, owners])
     kept = order[np.searchsorted(owners[order], changed)[:, None] + np.arange(count)]
-    best.scores[changed], best.rows[changed] = values[kept], rows[kept]
+    best.scores[changed] = values[kept]
+    best.rows[changed] = rows[kept]

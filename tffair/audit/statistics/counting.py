@@ -107,9 +107,14 @@ class Design:
         return self._images[one] * self._images[other] if self._listed is None else self._listed[one, other]
 
     def by_identity_pair(self, first: np.ndarray, second: np.ndarray, values: np.ndarray) -> sparse.csr_array:
-        within = self.classes.of_pairs(first, second) >= 0
-        a, b, size = self._member[first[within]], self._member[second[within]], len(self.class_of)
-        return sparse.csr_array((values[within], (np.minimum(a, b), np.maximum(a, b))), shape=(size, size))
+        one = self._member.take(first)
+        other = self._member.take(second)
+        classes = self.class_of.take(one)
+        within = np.flatnonzero((classes > 0) & (classes == self.class_of.take(other)))
+        lower = np.minimum(one, other).take(within)
+        higher = np.maximum(one, other).take(within)
+        size = len(self.class_of)
+        return sparse.csr_array((values.take(within), (lower, higher)), shape=(size, size))
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.class_of, values, self._width)
@@ -118,12 +123,14 @@ class Design:
         size, partnered = len(self.class_of), values * (table.row != table.col)
         return np.bincount(table.row, values, size) + np.bincount(table.col, partnered, size)
 
+    def plain_sum(self, table: sparse.coo_array, values: np.ndarray) -> np.ndarray:
+        return self.by_class(np.bincount(table.row, values, len(self.class_of)))
+
     def sums(self, table: sparse.coo_array, values: np.ndarray) -> np.ndarray:
-        classes = self.class_of[table.row]
-        once, partnered = (
-            np.bincount(classes, each, self._width) for each in (values, values * (table.row != table.col))
-        )
-        return np.array([once, once + partnered])
+        once = self.plain_sum(table, values)
+        is_alone = table.row == table.col
+        alone = np.bincount(self.class_of[table.row[is_alone]], values[is_alone], self._width)
+        return np.array([once, 2 * once - alone])
 
 
 class _ClusteredCounter:
@@ -143,14 +150,15 @@ class _ClusteredCounter:
         ).tocoo()
         if table.nnz:
             errors, sizes = table.data, design.sizes(table.row, table.col)
-            self._raw_errors += design.sums(table, errors)[0]
+            self._raw_errors += design.plain_sum(table, errors)
             if design.by_people:
                 errors, sizes = errors / sizes, np.ones(table.nnz)
-            self._errors += design.sums(table, errors)[0]
+            self._errors += design.plain_sum(table, errors)
             self._errors_squared += design.sums(table, errors**2)
             self._errors_by_size += design.sums(table, errors * sizes)
-            self._member_errors += design.by_member(table, errors)
-            self._member_magnitudes += design.by_member(table, np.abs(errors))
+            by_member = design.by_member(table, errors)
+            self._member_errors += by_member
+            self._member_magnitudes += by_member if signs is None else design.by_member(table, np.abs(errors))
         return self
 
     def counts(self) -> dict[str, ErrorCount]:

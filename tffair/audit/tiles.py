@@ -1,0 +1,102 @@
+"""Cuts the matrix of all impostor pairs into tiles, which are small enough for a processor's cache."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tffair.audit.pairs import BINS, Scored
+
+_ROWS = 512
+_COLUMNS = 2048
+MOST_CELLS = 2 * _ROWS * _COLUMNS
+
+
+class Place(NamedTuple):
+    """The images of a tile's rows and columns.
+
+    Tiles come in strips, each of which has all the rows of a few people. `ends_strip` marks its last tile.
+    """
+
+    rows: slice
+    columns: slice
+    ends_strip: bool
+
+
+def places(ends: np.ndarray) -> list[Place]:
+    """`ends` has, for each image, the row after its person's last. The later rows are its impostors."""
+    found = []
+    start = 0
+    while start < len(ends) and ends[start] < len(ends):
+        stop = int(ends[min(start + _ROWS, len(ends)) - 1])
+        strip = [
+            Place(rows, columns, ends_strip=False)
+            for rows in _even_parts(start, stop, 2 * _ROWS)
+            for columns in _even_parts(int(ends[rows.start]), len(ends), _COLUMNS)
+        ]
+        strip[-1] = strip[-1]._replace(ends_strip=True)
+        found += strip
+        start = stop
+    return found
+
+
+def _even_parts(start: int, stop: int, longest: int) -> Iterator[slice]:
+    count = -(-(stop - start) // longest)
+    for part in range(count):
+        yield slice(start + (stop - start) * part // count, start + (stop - start) * (part + 1) // count)
+
+
+class Tile(NamedTuple):
+    """Scores [rows, columns].
+
+    Attributes:
+        skipped: Marks the cells that are genuine pairs, or that mirror another cell. Their score is -inf.
+            Most tiles have none, and then this is None.
+        weights: Each cell's weight, unless they all weigh the same.
+    """
+
+    place: Place
+    scores: np.ndarray
+    skipped: np.ndarray | None
+    weights: np.ndarray | None
+
+    def reaching(self, threshold: float) -> Scored:
+        """The pairs that this threshold accepts."""
+        kind = self.scores.dtype.type
+        lowest = kind(max(threshold, np.finfo(kind).min))
+        if float(lowest) < threshold:
+            lowest = np.nextafter(lowest, kind(np.inf))
+        cells = np.flatnonzero(self.scores >= lowest).astype(np.int32)
+        rows, columns = np.divmod(cells, self.scores.shape[1])
+        first = rows + self.place.rows.start
+        second = columns + self.place.columns.start
+        return Scored(first, second, self.scores.take(cells))
+
+    def histograms(self, bins: np.ndarray, groups: np.ndarray, group_count: int) -> np.ndarray:
+        """Weights [1 + groups, BINS]: of all the pairs, then of those within each group.
+
+        `bins` has each cell's bin as uint8, from 0 to `BINS`. `groups` has every image's code, or -1.
+        """
+        if self.skipped is not None:
+            bins[self.skipped] = BINS + 1
+        found = np.zeros((1 + group_count, BINS), np.int64 if self.weights is None else float)
+        found[0] = _histogram(bins, self.weights)
+        row_groups = groups[self.place.rows]
+        column_groups = groups[self.place.columns]
+        for group in np.intersect1d(row_groups[row_groups >= 0], column_groups):
+            rows = np.flatnonzero(row_groups == group)
+            columns = np.flatnonzero(column_groups == group)
+            weights = None if self.weights is None else self.weights[rows].take(columns, axis=1)
+            found[1 + group] = _histogram(bins[rows].take(columns, axis=1), weights)
+        return found
+
+
+def _histogram(bins: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    if weights is None:
+        # Pillow counts bytes four times as fast as `np.bincount`, which first widens them.
+        counts = np.array(Image.fromarray(bins).histogram())
+    else:
+        counts = np.bincount(bins.ravel(), weights.ravel(), BINS + 1)
+    counts[BINS - 1] += counts[BINS]
+    return counts[:BINS]

@@ -1,0 +1,55 @@
+"""Work on several cores. Many small products gain more from running side by side than from BLAS's threads."""
+
+import collections
+import concurrent.futures
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import threadpoolctl
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_MOST_THREADS = 4  # Python's lock leaves nothing for more.
+_TASKS_A_THREAD = 3  # With fewer, cores would idle while the last tasks end.
+
+
+def one_blas_thread() -> Any:
+    """A context for work that uses `side_by_side`."""
+    return threadpoolctl.threadpool_limits(1)
+
+
+def side_by_side(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """Like `map`."""
+    with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        return list(pool.map(function, *arguments))
+
+
+def both(one: Callable[[], T], other: Callable[[], U]) -> tuple[T, U]:
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(other)
+        return one(), coming.result()
+
+
+def on_blas_threads(function: Callable[[T], U], tasks: Sequence[T]) -> Iterator[U]:
+    """Like `map`, with as many threads as BLAS has, which meanwhile keeps to one.
+
+    BLAS would use its threads for a task's products alone, and here they share all of NumPy's work. Only a
+    few results are computed ahead of the one that is read.
+    """
+    if len(tasks) < _TASKS_A_THREAD:
+        yield from map(function, tasks)
+        return
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    threads = max((library["num_threads"] for library in blas.info()), default=1)
+    if threads == 1 or len(tasks) < _TASKS_A_THREAD * threads:
+        yield from map(function, tasks)
+        return
+    with blas.limit(limits=1), concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        coming: collections.deque[concurrent.futures.Future[U]] = collections.deque()
+        for task in tasks:
+            coming.append(pool.submit(function, task))
+            if len(coming) > 2 * threads:
+                yield coming.popleft().result()
+        yield from (each.result() for each in coming)
