@@ -14,7 +14,9 @@ from tffair.training import callbacks, loop
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
-_TURN_SECONDS, _FITS, _FEWEST_PAIRS = 12, 5, 7
+_TURN_SECONDS = 8
+_FITS = 11
+_FEWEST_PAIRS = 7
 
 
 def overheads(**flags: Any) -> None:

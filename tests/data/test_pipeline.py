@@ -75,6 +75,25 @@ def test_flips_mirror_some_images_and_turns_keep_the_centre(batch):
     np.testing.assert_allclose(turned[:, 10, 10], batch[:, 10, 10], atol=1e-4)
 
 
+def test_a_shift_and_zoom_in_a_graph_equal_the_general_warp(batch):
+    oblong = batch[:, :, :17]
+    settings = dataclasses.replace(NONE, flip=True, shift=0.2, zoom=0.3)
+    found = tf.function(lambda images: augment(images, SEED, settings))(oblong)
+    warped = augment(oblong, SEED, dataclasses.replace(settings, rotation=1e-9))
+    np.testing.assert_allclose(found, warped, atol=1e-4)
+
+
+def test_colours_follow_their_formula(batch):
+    found = augment(batch, SEED, dataclasses.replace(NONE, colour=0.5, grey=0.5))
+    draws = tf.random.stateless_uniform([64, 12], SEED, -1, 1).numpy()[:, None, None]
+    brightness, contrast, saturation, tint = np.split(0.5 * draws[..., 5:11], [1, 2, 3], axis=-1)
+    images = batch.numpy()
+    images = images + saturation * (images - images.mean(axis=-1, keepdims=True))
+    images = np.clip(images * (1 + contrast) + brightness + tint / 4, -1, 1)
+    expected = np.where(draws[..., 11:] < 0, images.mean(axis=-1, keepdims=True), images)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_a_blur_is_scipys_gaussian_of_a_width_within_the_limits(rng):
     images = rng.uniform(-1, 1, size=(8, 100, 100, 3)).astype("f")
     found = augment(tf.constant(images), SEED, dataclasses.replace(NONE, blur=0.999)).numpy()

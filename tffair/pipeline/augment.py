@@ -32,28 +32,81 @@ def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first
     They change as they would in a longer batch, in which they start at the row `first`.
     """
     draws = tf.random.stateless_uniform([first + tf.shape(images)[0], 12], seed, -1, 1)[first:]
-    if settings.flip:
-        images = _by_row(draws[:, 0] > 0, tf.reverse(images, [2]), images)
-    if settings.shift or settings.zoom or settings.rotation:
-        images = _warp(images, _similarities(draws[:, 1:5], images.shape[1], images.shape[2], settings))
+    images = _moved(images, draws[:, :5], settings)
     if settings.blur or settings.cover:
         # These have a stream of their own, so the other changes are the same with them and without.
         more = tf.random.stateless_uniform([first + tf.shape(images)[0], 8], seed + 1)[first:]
         images = _by_row(more[:, 0] < settings.blur, _blurred(images, more[:, 1]), images)
         images = _by_row(more[:, 2] < settings.cover, _covered(images, more[:, 3:]), images)
     if settings.colour:
-        amounts = settings.colour * draws[:, None, None, 5:11]
-        brightness, contrast, saturation, tint = tf.split(amounts, [1, 1, 1, 3], axis=-1)
-        images = images + saturation * (images - _grey(images))
-        images = tf.clip_by_value(images * (1 + contrast) + (brightness + tint / 4), -1, 1)
+        images = _recoloured(images, settings.colour * draws[:, 5:11])
     if settings.grey:
-        images = _by_row(draws[:, 11] < 2 * settings.grey - 1, _grey(images), images)
+        is_grey = draws[:, 11, None, None] < 2 * settings.grey - 1
+        images = _mix_channels(images, tf.where(is_grey, _to_grey(), tf.eye(3)))
     return images
 
 
 def _by_row(chosen: tf.Tensor, changed: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
     """Copies whole images, where `tf.where` would decide pixel by pixel."""
     return tf.raw_ops.Select(condition=chosen, x=changed, y=images)
+
+
+def _moved(images: tf.Tensor, draws: tf.Tensor, settings: AugmentSettings) -> tf.Tensor:
+    """Mirrors, rotates, zooms and shifts each image by its `draws` [B, 5]."""
+    height, width = images.shape[1:3]
+    is_mirrored = draws[:, 0] > 0
+    if settings.rotation or not (settings.shift or settings.zoom):
+        if settings.flip:
+            images = _by_row(is_mirrored, tf.reverse(images, [2]), images)
+        if settings.rotation:
+            images = _warp(images, _similarities(draws[:, 1:], height, width, settings))
+        return images
+    # Without rotation each axis moves by itself. Products of matrices do that much faster than a warp.
+    zoom = 1 + settings.zoom * draws[:, 2:3]
+    mirror = tf.where(is_mirrored[:, None] & settings.flip, -1.0, 1.0)
+    across = _interpolation(width, mirror * zoom, mirror * settings.shift * draws[:, 3:4])
+    down = _interpolation(height, zoom, settings.shift * draws[:, 4:5])
+    return _mix_along_axes(images, down, across)
+
+
+def _interpolation(side: int, zoom: tf.Tensor, shift: tf.Tensor) -> tf.Tensor:
+    """Weights [B, side, side] that read an axis linearly, and repeat its ends. The arguments are [B, 1]."""
+    pixels = tf.range(side, dtype=tf.float32)
+    centre = (side - 1) / 2
+    read_at = tf.clip_by_value(centre + zoom * (pixels - centre) + shift * side, 0, side - 1)
+    return tf.nn.relu(1 - tf.abs(read_at[:, :, None] - pixels))
+
+
+def _mix_along_axes(images: tf.Tensor, down: tf.Tensor, across: tf.Tensor) -> tf.Tensor:
+    """Gives out[b, y, x] = the sum over v and u of down[b, y, v] across[b, x, u] images[b, v, u]."""
+    height, width = images.shape[1:3]
+    # Each product takes the leading axis and puts its result last, so one transposition is left at the end.
+    mixed = tf.reshape(images, [-1, height, width * 3])
+    mixed = tf.matmul(mixed, down, transpose_a=True, transpose_b=True)
+    mixed = tf.reshape(mixed, [-1, width, 3 * height])
+    mixed = tf.matmul(mixed, across, transpose_a=True, transpose_b=True)
+    return tf.transpose(tf.reshape(mixed, [-1, 3, height, width]), [0, 2, 3, 1])
+
+
+def _mix_channels(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
+    """Multiplies each image's pixels by its own of the `matrices` [B, 3, 3]."""
+    height, width = images.shape[1:3]
+    pixels = tf.reshape(images, [-1, height * width, 3])
+    return tf.reshape(pixels @ matrices, [-1, height, width, 3])
+
+
+def _to_grey() -> tf.Tensor:
+    return tf.fill([3, 3], 1 / 3)
+
+
+def _recoloured(images: tf.Tensor, amounts: tf.Tensor) -> tf.Tensor:
+    """The `amounts` [B, 6] are changes of brightness, contrast and saturation, and a tint."""
+    brightness, contrast, saturation, tint = tf.split(amounts[:, None], [1, 1, 1, 3], axis=-1)
+    saturating = tf.eye(3) + saturation * (tf.eye(3) - _to_grey())
+    images = _mix_channels(images, (1 + contrast) * saturating)
+    # A whole row is added at once, since broadcasting three numbers is slow.
+    row = tf.tile(brightness + tint / 4, [1, images.shape[2], 1])
+    return tf.clip_by_value(images + row[:, None], -1, 1)
 
 
 def _warp(images: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
@@ -76,8 +129,7 @@ def _blurred(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
         places = tf.range(side, dtype=tf.float32) / side
         return tf.nn.softmax(-tf.square((places[:, None] - places) / widths) / 2)
 
-    images = tf.einsum("byv,bvxc->byxc", smoothing(images.shape[1]), images)
-    return tf.einsum("bxu,byuc->byxc", smoothing(images.shape[2]), images)
+    return _mix_along_axes(images, smoothing(images.shape[1]), smoothing(images.shape[2]))
 
 
 def _covered(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
@@ -92,10 +144,6 @@ def _covered(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
     columns = inside(images.shape[2], draws[:, 2], draws[:, 3])
     patches = rows[:, :, None, None] & columns[:, None, :, None]
     return tf.where(patches, 2 * draws[:, 4, None, None, None] - 1, images)
-
-
-def _grey(images: tf.Tensor) -> tf.Tensor:
-    return tf.tensordot(images, tf.fill([3, 3], 1 / 3), 1)
 
 
 def _similarities(draws: tf.Tensor, height: int, width: int, settings: AugmentSettings) -> tf.Tensor:
