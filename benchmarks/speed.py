@@ -54,12 +54,13 @@ def _step_without_winograd(bench: Bench) -> Task:
     return step
 
 
-def _compare(tasks: dict[str, Task], rounds: int, images: int) -> None:
+def _compare(tasks: dict[str, Task], rounds: int, images: int) -> dict[str, list[float]]:
     seconds = take_turns(tasks, rounds)
     first = next(iter(tasks))
     for name, own in seconds.items():
         against = "" if name == first else f", {ratio(seconds[first], own)}"
         print(f"{name}: {images / statistics.median(own):.1f} images/s{against}.", flush=True)
+    return seconds
 
 
 def speed(python: str) -> None:
@@ -91,7 +92,10 @@ def speed(python: str) -> None:
         if (mixed := best_precision()) == "mixed_bfloat16":
             steps["PyTorch's step in bfloat16"] = partial(theirs, mixed)
             steps["Our step in bfloat16"] = Bench.of({**IRESNET18, "precision": mixed}).bare_step()
-        _compare(steps, _STEPS, size)
+        seconds = _compare(steps, _STEPS, size)
+        if mixed == "mixed_bfloat16":
+            against = ratio(seconds["PyTorch's step in bfloat16"], seconds["Our step in bfloat16"])
+            print(f"In bfloat16, ours against PyTorch's: {against}.", flush=True)
         exports = {
             "PyTorch's ONNX file": _in_runtime(bench, onnx_file.read_bytes()),
             "Our ONNX file": _in_runtime(bench, convert(_folded(bench), "none").SerializeToString()),
