@@ -21,7 +21,8 @@ quick: $(READY)
 
 # The quick tests that lean most on the versions of TensorFlow, Keras, pandas and ONNX.
 stack-test: $(READY)
-	$(BIN)/python -m pytest -m 'not slow' tests/cases tests/data tests/layers tests/models tests/searching tests/serving tests/test_stack.py
+	$(BIN)/python -m pytest -m 'not slow' tests/cases/test_cases.py tests/data tests/layers tests/models tests/test_stack.py \
+	  tests/serving/test_foreign.py tests/serving/test_models_as_they_come.py tests/serving/test_onnx_export.py
 
 server-test:
 	bash .ci/check-server

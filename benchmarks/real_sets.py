@@ -22,7 +22,7 @@ from tffair.io.grouping import regroup
 from tffair.io.saved_embeddings import match_rows, numbered
 from tffair.io.sources import load_index
 
-FOLDER_HELP = "The folder of real test data, which docs/development.md describes."
+FOLDER_HELP = "The folder of real test data, which CONTRIBUTING.md describes."
 ENCODERS = {
     "dlib": ("dlib", "euclidean"),
     "MobileFaceNet": ("mobilefacenet", "cosine"),

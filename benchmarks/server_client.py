@@ -31,11 +31,11 @@ def _free_ports() -> tuple[int, int]:
 
 
 @contextlib.contextmanager
-def started(flags: Sequence[str], log: Path) -> Iterator[Server]:
+def started(flags: Sequence[str], log: Path, folder: Path | None = None) -> Iterator[Server]:
     """It is ready inside the block, and is stopped with Ctrl-C after it."""
     port, grpc_port = _free_ports()
     command = [sys.executable, "-m", "tffair", "serve", *flags, f"--port={port}", f"--grpc_port={grpc_port}"]
-    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+    with log.open("w") as file, subprocess.Popen(command, cwd=folder, stdout=file, stderr=file) as process:
         try:
             server = Server(process, port, grpc_port)
             deadline = time.monotonic() + _SECONDS_TO_START

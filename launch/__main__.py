@@ -4,12 +4,13 @@ import importlib
 import sys
 
 COMMANDS = {
+    "sample": "draw photographs and a weak encoder, to try the other commands on",
     "prepare": "align photographs into crops, and count the failures by group",
     "debias": "close a frozen encoder's gap with a remedy, and test it on other people",
     "verify": "decide whether two images show one person",
     "search": "give each probe its candidates in a gallery, or none",
     "enrol": "add people to a gallery in FAISS or PostgreSQL",
-    "erase": "remove a person from such a gallery",
+    "erase": "remove a person from a gallery in FAISS or PostgreSQL",
     "train": "train an encoder, export it and score it on people it never saw",
     "sweep": "train a grid of settings and seeds, and compare them",
     "evaluate": "score an encoder on a data set or a pair list",

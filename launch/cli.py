@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ Groups = Iterable[type[Settings]]
 
 FAILED = 3  # The command worked, and what it judged did not pass.
 _INTERRUPTED = 130
+_HELP = textwrap.TextWrapper(100, initial_indent="  ", subsequent_indent=" " * 6, break_on_hyphens=False)
 _DEFINE: dict[type, Callable[..., object]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -109,7 +111,7 @@ def run(
         if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(argv):
             print(f"{name}: {sys.modules[command.__module__].__doc__}\n")
             for flag in values:
-                print(flags.text_wrap(f"--{flag}: {values[flag].help}", 100, " " * 6, "  "))
+                print(_HELP.fill(f"--{flag}: {values[flag].help}"))
             print("  --flagfile: A file with one flag on each line.")
             return 0
         if (stray := values([name, *argv])[1:]) and arguments is None:

@@ -70,7 +70,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"shared_run", "prepared", "train_weights", "released"} & set(item.fixturenames):
             item.add_marker("slow")
-    items.sort(key=lambda item: "two_workers" not in item.name)  # The longest must not be left to the end.
+    # The longest must not be left to the end.
+    items.sort(key=lambda item: "two_workers" not in item.name and "a_guide_runs" not in item.name)
 
 
 @pytest.fixture(scope="session")

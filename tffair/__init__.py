@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tffair.commands.load_gallery import load_gallery
     from tffair.commands.monitor import monitor
     from tffair.commands.prepare import prepare
+    from tffair.commands.sample import sample
     from tffair.commands.search import search
     from tffair.commands.serve import serve
     from tffair.commands.sweep import sweep
@@ -43,6 +44,7 @@ __all__ = [
     "load_gallery",
     "monitor",
     "prepare",
+    "sample",
     "search",
     "serve",
     "sweep",

@@ -11,6 +11,11 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 face", or "1,200 faces"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def quiet_libraries() -> None:
     """Hides TensorFlow's Python warnings, unless TF_CPP_MIN_LOG_LEVEL=0 asks for its log."""
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":

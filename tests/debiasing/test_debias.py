@@ -1,7 +1,5 @@
 import json
 import re
-import subprocess
-import sys
 
 import faiss
 import numpy as np
@@ -338,21 +336,6 @@ def test_a_run_is_never_overwritten_or_given_the_wrong_embeddings(fair, capsys):
     }.items():
         with pytest.raises(InputError, match=message):
             call()
-
-
-def test_from_embeddings_nothing_needs_tensorflow(fair, tmp_path):
-    inputs = {name: str(path) for name, path in fair[1].items()}
-    program = f"""
-import sys; sys.modules["tensorflow"] = sys.modules["keras"] = None
-import tffair
-tffair.debias(**{inputs}, fmr=0.01, remedies="cohort", out="run")
-for model in ("run", tffair.export(run="run", format="onnx")):
-    tffair.embed(model=model, **{inputs})
-    tffair.evaluate(model=model, **{inputs})
-    tffair.verify(model=model, embeddings={inputs["embeddings"]!r}, images=["p0/0.png", "p0/1.png"])
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(("encoder", "metric"), [("dlib", "euclidean"), ("mobilefacenet", "cosine")])

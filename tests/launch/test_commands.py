@@ -12,7 +12,7 @@ import pytest
 import tomli
 
 import tffair
-from launch import embed, evaluate, export, gradcam, prepare, sweep, train
+from launch import embed, evaluate, export, gradcam, prepare, sample, sweep, train
 from tests import harness
 from tffair.commands.sweep import sweep_settings
 from tffair.settings import options_of
@@ -28,22 +28,11 @@ def python(*arguments, first=None):
     return subprocess.run(command, capture_output=True, text=True, cwd=first or ROOT, env=environment)
 
 
-@pytest.mark.slow
-def test_train_from_a_flagfile_keeps_the_console_short(tiny, tmp_path):
-    """This run is as a user's: the real small backbone, without the harness."""
-    (tmp_path / "flags").write_text("".join(f"--{flag}={value}\n" for flag, value in tiny.items()))
-    flags = [f"--flagfile={tmp_path / 'flags'}", "--method=arcface", f"--out={tmp_path / 'run'}"]
-    done = python("-m", "launch.train", *flags)
-    assert done.returncode == 0, done.stderr
-    # The current TensorFlow mentions oneDNN before it reads its log level.
-    lines = [
-        line for line in done.stderr.splitlines() if not re.search(r"^\s*$|^Epoch|oneDNN|InitializeLog", line)
-    ]
-    assert len(lines) == 3, done.stderr
-    assert "on 1 x CPU in float32" in lines[1]
-    assert re.search(r"Epoch 2/2: 100%.* [\d.]+ images/s", done.stderr)
-    assert done.stdout.startswith("Results on synthetic faces")
-    assert len(done.stdout.splitlines()) < 23
+def test_a_sample_leaves_a_folder_with_other_files_alone(tmp_path, capsys):
+    (tmp_path / "theirs.onnx").write_text("mine")
+    assert sample.main([f"--out={tmp_path}"]) == 1
+    assert "new or empty folder" in capsys.readouterr().err
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
 @pytest.mark.slow

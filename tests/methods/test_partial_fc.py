@@ -55,7 +55,10 @@ def test_a_sample_of_everything_is_the_dense_head(prepared, examples, flags, har
     for name, weight in sampled.named_weights().items():
         if name.startswith("head/") and name != "head/kernel":
             np.testing.assert_allclose(weight.numpy(), theirs[name].numpy(), rtol=1e-3, err_msg=name)
-    np.testing.assert_allclose(sampled.encoder.fc.kernel.numpy(), dense.encoder.fc.kernel.numpy(), atol=2e-4)
+    rounding = 1e-3 if "precision" in flags else 2e-4  # float16 has only three digits.
+    np.testing.assert_allclose(
+        sampled.encoder.fc.kernel.numpy(), dense.encoder.fc.kernel.numpy(), atol=rounding
+    )
 
 
 def test_a_step_moves_the_batchs_people_and_its_share_of_the_others(prepared):

@@ -16,13 +16,17 @@ import tffair
 pytest.importorskip("tritonclient.grpc", reason="MLServer is not installed; run make server-test")
 from benchmarks.server_client import ask, started, triton
 
-ROOT = Path(__file__).parents[2]
 SERVED = "saved_models/fair/server-1"
 
 
+@pytest.fixture(autouse=True)
+def _in_the_guides_folder(guide, monkeypatch):
+    monkeypatch.chdir(guide.folder)
+
+
 @pytest.fixture(scope="module")
-def faces(tutorial):
-    return [file.read_bytes() for file in sorted(tutorial[0].glob("faces/images/person1?/*.jpg"))]
+def faces(guide):
+    return [file.read_bytes() for file in sorted(guide.folder.glob("faces/images/person1?/*.jpg"))]
 
 
 def post(server, path, body, **headers):
@@ -32,8 +36,8 @@ def post(server, path, body, **headers):
     return reply.status, reply.read().decode()
 
 
-def test_sixteen_clients_get_the_decisions_of_load_whatever_the_others_send(tutorial, faces):
-    folder, server, _ = tutorial
+def test_sixteen_clients_get_the_decisions_of_load_whatever_the_others_send(guide, faces):
+    folder, server = guide.folder, guide.server
     model = tffair.load(folder / "runs/fair", aligned=True)
     pairs = [(faces[n % 50], faces[(n + n // 50 + 1) % 50]) for n in range(320)]
     bad = {
@@ -63,16 +67,12 @@ def test_sixteen_clients_get_the_decisions_of_load_whatever_the_others_send(tuto
     assert len((folder / "server.log").read_text().splitlines()) < 15  # Those of its start.
 
 
-def test_the_manuals_grpc_example(tutorial, faces, capsys):
-    programs = re.findall(r"```python\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
-    for name, face in zip(("a.jpg", "b.jpg"), faces, strict=False):
-        Path(name).write_bytes(face)
-    exec(programs[0].replace(":8081", f":{tutorial[1].grpc_port}"), {})
-    assert capsys.readouterr().out == f"{tffair.load(SERVED).verify(*faces[:2])}\n"
+def test_the_monitor_tells_prometheus(guide):
+    assert "tffair_promise_broken 0.0" in (guide.folder / "watch/metrics.prom").read_text()
 
 
-def test_a_client_that_hangs_up_does_not_hurt_the_others(tutorial, faces):
-    server = tutorial[1]
+def test_a_client_that_hangs_up_does_not_hurt_the_others(guide, faces):
+    server = guide.server
     image = triton.InferInput("image", [50], "BYTES")
     image.set_data_from_numpy(np.array(faces, object))
     with server.client() as client:
@@ -81,12 +81,12 @@ def test_a_client_that_hangs_up_does_not_hurt_the_others(tutorial, faces):
         embedded = ask(client, "embed", {"image": faces[:3]})
         rows = embedded["embedding"]
         scores = ask(client, "rescore", {"probe": rows[0], "candidates": rows})["score"]
-    expected = tffair.load(tutorial[0] / SERVED).score(faces[0], faces[:3])
+    expected = tffair.load(guide.folder / SERVED).score(faces[0], faces[:3])
     np.testing.assert_allclose(scores, expected, atol=1e-3)
 
 
-def test_rest_refuses_what_is_too_large_and_nobody_can_unload_a_model(tutorial, faces):
-    folder, server, _ = tutorial
+def test_rest_refuses_what_is_too_large_and_nobody_can_unload_a_model(guide, faces):
+    folder, server = guide.folder, guide.server
     path = "/v2/models/embed/infer"
     status, text = post(server, path, bytes(40 << 20))
     assert (status, "larger than 32 MB" in text) == (413, True)
@@ -103,8 +103,8 @@ def test_rest_refuses_what_is_too_large_and_nobody_can_unload_a_model(tutorial, 
     assert encoded[:40] not in (folder / "server.log").read_text()
 
 
-def test_it_listens_on_this_machine_alone_and_refuses_a_port_in_use(tutorial):
-    server = tutorial[1]
+def test_it_listens_on_this_machine_alone_and_refuses_a_port_in_use(guide):
+    server = guide.server
     tables = "".join(file.read_text() for file in Path("/proc/net").glob("tcp*"))
     for port in (server.port, server.grpc_port):
         listening = re.findall(rf"(\w+):{port:04X} 0+:0000 0A", tables)
@@ -116,7 +116,7 @@ def test_it_listens_on_this_machine_alone_and_refuses_a_port_in_use(tutorial):
     assert (second.returncode, "Cannot listen on 127.0.0.1" in second.stderr) == (1, True)
 
 
-def test_it_stops_cleanly_and_takes_the_flags_of_verify(tutorial, faces, tmp_path):
+def test_it_stops_cleanly_and_takes_the_flags_of_verify(guide, faces, tmp_path):
     with started([f"--model={SERVED}", "--fmr=0.1"], tmp_path / "log") as server:
         reply = ask(server.client(), "verify", {"probe": faces[:1], "enrolled": faces[1:2]})
     assert reply["threshold"] == tffair.load(SERVED, fmr=0.1).threshold

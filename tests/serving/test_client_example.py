@@ -20,7 +20,7 @@ def test_the_grpc_example_takes_a_reply_above_the_default_limit(tmp_path, monkey
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(StandIn(), server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
-    programs = re.findall(r"```python\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
+    programs = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)
     (program,) = (each for each in programs if "tensorflow_serving" in each)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.jpg").write_bytes(b"a face")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tffair.console import counted
 from tffair.errors import InputError
 from tffair.searching.stores.opening import TableSettings, open_store
 
@@ -16,5 +17,5 @@ def erase(*, gallery: Any, identity: str | Sequence[str], table: str | None = No
         if store.about is None:
             raise InputError(f"Nobody is enrolled in {store.name}, so nothing was erased.")
         erased = store.erase(identities) if identities else 0
-        print(f"Erased {erased:,} faces. There are now {store.count():,} in {store.name}.")
+        print(f"Erased {counted(erased, 'face')}. There are now {store.count():,} in {store.name}.")
     return erased

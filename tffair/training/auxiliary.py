@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tffair import storage
-from tffair.console import say
+from tffair.console import counted, say
 from tffair.data.index import Index
 from tffair.data.sampler import Sampler
 from tffair.data.subsets import share_of_each_group
@@ -125,7 +125,7 @@ class AuxiliaryTraining:
             optimiser=fresh,
         )
         if checkpoints.last_epoch(side.checkpoints) < epochs:
-            say(f"Training the {name}: {settings.backbone} backbone, {epochs} epochs.")
+            say(f"Training the {name}: {settings.backbone} backbone, {counted(epochs, 'epoch')}.")
             groups = job.train.person_groups()
             sampler = Sampler(job.train, recipe.sampler, only=groups.index[groups != ""])
             own = dataclasses.replace(

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tffair import storage
 from tffair.audit.sections import Report
-from tffair.console import say
+from tffair.console import counted, say
 from tffair.data.index import digest_of_images
 from tffair.images.decoding import require_readable
 from tffair.notes import say_notes
@@ -78,7 +78,7 @@ def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool
         say(
             f"Training {','.join(recipe.run.method)} on {devices.describe(strategy)} "
             f"in {recipe.run.precision}{' with XLA' if xla else ''}: "
-            f"{run.origin['backbone']} backbone at {size}, {epochs} epochs of {steps} steps."
+            f"{run.origin['backbone']} backbone at {size}, {counted(epochs, 'epoch')} of {steps} steps."
         )
         loop.fit(fed, run, strategy, xla)
     storage.remove(run.features)
