@@ -28,13 +28,16 @@ class MarginCallback(tf.keras.callbacks.Callback):
 
     def __init__(self, head: Margins, rule: Rule | None) -> None:
         super().__init__()
-        self._head, self._rule = head, rule
+        self._head = head
+        self._rule = rule
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         gaps = self._head.measure_gaps(logs)
         if self._rule is None or epoch + 1 == self.params["epochs"]:
             return
-        space, margins, levels = self._rule.space, self._head.margins(), []
+        space = self._rule.space
+        margins = self._head.margins()
+        levels = []
         for number, group in enumerate(space.groups):
             level = space.level(margins[group])
             levels.append(space.move(level, self._rule.action(number, level, gaps[group].inter)))

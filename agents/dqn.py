@@ -90,7 +90,8 @@ def save_network(agent: DqnAgent, folder: Path) -> None:
 
 def _replay_buffer(agent: DqnAgent, table: Table) -> TFUniformReplayBuffer:
     """Each transition has a row of two steps to itself, so that no sample joins unrelated ones."""
-    count, states = table.rewards.size, np.array(table.states, np.int32)
+    count = table.rewards.size
+    states = np.array(table.states, np.int32)
     replay = TFUniformReplayBuffer(agent.collect_data_spec, batch_size=count, max_length=2)
     first = trajectory.mid(
         observation=np.repeat(states, len(ACTIONS), axis=0),

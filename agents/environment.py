@@ -57,8 +57,12 @@ class MarginEnvironment(py_environment.PyEnvironment):
         repeats: int = 1,
     ) -> None:
         super().__init__(handle_auto_reset=True)
-        self.space, self.network = space, network
-        self._relative, self._together, self._level, self._repeats = relative, together, level, repeats
+        self.space = space
+        self.network = network
+        self._relative = relative
+        self._together = together
+        self._level = level
+        self._repeats = repeats
         self.is_clear: dict[Position, bool] = {}
         self._position = Position(-1, ())
 

@@ -20,14 +20,19 @@ from launch import cli
 from tffair.audit.sections import Report
 from tffair.matching.metrics import row_blocks, unit_rows
 
-_IMAGES, _DIMENSIONS, _EACH, _GROUPS = 40_000, 512, 10, 4
-_DISTRACTORS, _PROBES = 1_000_000, 4_000
+_IMAGES = 40_000
+_DIMENSIONS = 512
+_EACH = 10
+_GROUPS = 4
+_DISTRACTORS = 1_000_000
+_PROBES = 4_000
 _ROUNDS = 5
 
 
 def _people(rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
     person = np.arange(_IMAGES) // _EACH
-    group, vectors = person % _GROUPS, rng.standard_normal((_IMAGES, _DIMENSIONS), np.float32)
+    group = person % _GROUPS
+    vectors = rng.standard_normal((_IMAGES, _DIMENSIONS), np.float32)
     vectors += 0.45 * rng.standard_normal((_IMAGES // _EACH, _DIMENSIONS), np.float32)[person]
     vectors += 0.2 * rng.standard_normal((_GROUPS, _DIMENSIONS), np.float32)[group]
     table = pd.DataFrame({"identity": person, "group": group, "age": rng.integers(10, 80, _IMAGES)})

@@ -27,12 +27,14 @@ _DIVISIONS = 5
 def _fnmrs(faces: RealSet, seed: int) -> dict[str, float]:
     table = faces.table.assign(split="", **{Index.ROW: faces.table.index})
     index = divide_people(Index(table, Path(), "", ""), 0, 0.5, seed=seed)
-    fitting, test = choose_images(index.split("train")), index.split("test")
+    fitting = choose_images(index.split("train"))
+    test = index.split("test")
     plain = Remedy(METRICS[faces.metric], faces.embeddings[fitting.column(Index.ROW)].mean(axis=0))
     old, new = (plain.faces(faces.embeddings[each.column(Index.ROW)]) for each in (fitting, test))
     labels = labels_of(fitting, None)
     cohort, nearest = choose_cohort(labels)
-    part, means = CohortNormalisation.fit(old, labels), pd.DataFrame(old.vector).groupby(labels.people).mean()
+    part = CohortNormalisation.fit(old, labels)
+    means = pd.DataFrame(old.vector).groupby(labels.people).mean()
     systems = {
         "original": new,
         "exact": normalised(new, *top_statistics(new.scores(old.take(cohort)), nearest)),

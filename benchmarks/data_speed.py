@@ -17,8 +17,12 @@ from launch import cli
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.io.sources import load_index
 
-_ROWS, _EACH, _STREAMED = 1_300_000, 46, 100_000
-_BATCH, _BATCHES, _ROUNDS = 64, 150, 7
+_ROWS = 1_300_000
+_EACH = 46
+_STREAMED = 100_000
+_BATCH = 64
+_BATCHES = 150
+_ROUNDS = 7
 
 
 def _index(path: Path) -> str:
@@ -59,7 +63,8 @@ def _pipelines(folder: Path) -> str:
     for name, own in files.items():
         ours = iter(training_batches(own, {}, [plan], _BATCH, (112, 112), plain))
         rounds = [(seconds(bare), seconds(ours)) for _ in range(1 + _ROUNDS)][1:]
-        ratio, before = statistics.median(theirs / our for theirs, our in rounds), peak()
+        ratio = statistics.median(theirs / our for theirs, our in rounds)
+        before = peak()
         rate = _BATCH * _BATCHES / statistics.median(theirs for theirs, _ in rounds)
         seconds(ours, _STREAMED // _BATCH)
         lines.append(
@@ -72,7 +77,8 @@ def _pipelines(folder: Path) -> str:
 def data_speed() -> None:
     faces = drawn_faces(112)
     with tempfile.TemporaryDirectory() as temporary:
-        streamed, indexed = Path(temporary, "streamed"), Path(temporary, "indexed")
+        streamed = Path(temporary, "streamed")
+        indexed = Path(temporary, "indexed")
         write_set(streamed, _STREAMED, _EACH, faces)
         print(apart(_pipelines, streamed), flush=True)
         write_set(indexed, _ROWS, _EACH, [face[:400] for face in faces])  # An index reads no pixels.

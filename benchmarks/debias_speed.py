@@ -19,7 +19,8 @@ from launch import cli
 
 
 def _write(faces: RealSet, copies: int, folder: Path) -> None:
-    width, table = faces.embeddings.shape[1], faces.table.drop(columns="path")
+    width = faces.embeddings.shape[1]
+    table = faces.table.drop(columns="path")
     turns = [np.eye(width), *(stats.ortho_group.rvs(width, random_state=n) for n in range(1, copies))]
     np.save(folder / "e.npy", np.vstack([faces.embeddings @ turn for turn in turns]).astype(np.float32))
     pd.concat(table.assign(identity=table["identity"] + f" {n}") for n in range(copies)).to_csv(

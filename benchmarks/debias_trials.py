@@ -58,7 +58,8 @@ class Run:
         return self.table[self.table["split"] == "test"]
 
     def before_and_after(self, test: pd.DataFrame, embeddings: np.ndarray) -> list[Row]:
-        metric, fmr = self.faces.metric, self.faces.fmr
+        metric = self.faces.metric
+        fmr = self.faces.fmr
         old = METRICS[metric].shown(self.report["before"]["operating_points"][0]["threshold"])
         new = {"served": self.model.threshold, "all pairs": self.report["all_pairs_points"][0]["threshold"]}
         before = recount.by_group(recount.of_embeddings(embeddings[test.index], metric), test)
@@ -69,7 +70,9 @@ class Run:
         ]
 
     def published_remedies(self) -> Iterator[Row]:
-        faces, test, metric = self.faces, self.test, METRICS[self.faces.metric]
+        faces = self.faces
+        test = self.test
+        metric = METRICS[self.faces.metric]
         fitting = self.table[self.table["split"] != "test"]
         fitted, tested = (
             AllPairs(each, metric.prepare(faces.embeddings[each.index]), metric=metric)
@@ -90,7 +93,9 @@ class Run:
 
     def enrolled(self, count: int) -> Iterator[Row]:
         """With more than five photographs, the score is the mean over runs of five."""
-        remedy, curves, test = self.model.model.fitted, self.model.model.curves, self.test
+        remedy = self.model.model.fitted
+        curves = self.model.model.curves
+        test = self.test
         assert remedy is not None
         vectors = self.faces.embeddings[test.index]
         sets = draw_sets(pd.factorize(test["identity"])[0], count, 6, np.random.default_rng(1))
@@ -196,7 +201,8 @@ def _of_other_set(name: str, is_for_searches: bool) -> Callable[[str, str, int],
 
 def _carried(source: str, target: str) -> Callable[[str, str, int], Row]:
     def trial(data: str, encoder: str, division: int) -> Row:
-        faces, others = real_set(data, source, encoder), real_set(data, target, encoder)
+        faces = real_set(data, source, encoder)
+        others = real_set(data, target, encoder)
         run = Run.of(faces, divided(faces, division))
         return run.result(
             run.before_and_after(divided(others, division).query("split == 'test'"), others.embeddings)

@@ -37,7 +37,8 @@ def _run(encoder: str, effort: str, seed: int, out: Path) -> Path:
     """The encoder's own embeddings are read from their file."""
     folder = out / f"{encoder.lower()}-{effort}-seed{seed}"
     if not (folder / "report.json").exists():
-        (file, feeding), (prefix, metric) = MODELS[encoder], ENCODERS[encoder]
+        (file, feeding) = MODELS[encoder]
+        (prefix, metric) = ENCODERS[encoder]
         given = {"model": f"encoders/{file}", "embeddings": f"encoders/{prefix}_bfw.npz", **feeding}
         started = time.perf_counter()
         with contextlib.redirect_stdout(sys.stderr):
@@ -65,7 +66,8 @@ def _figures(encoder: str, run: Path, is_tuned: bool) -> Figures:
 
 
 def effort_trial(data: str, out: str, **flags: Any) -> None:
-    settings, folder = EffortSettings.from_flags(flags), Path(out).resolve()
+    settings = EffortSettings.from_flags(flags)
+    folder = Path(out).resolve()
     os.chdir(data)
     for encoder in settings.encoders:
         found: dict[str, list[Figures]] = {"scores": [], "tune": []}

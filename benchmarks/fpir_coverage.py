@@ -12,7 +12,8 @@ from tffair.audit.sections import SEARCH_KINDS, OperatingPoint, Rates
 from tffair.audit.settings import AuditSettings
 from tffair.matching.metrics import unit_rows
 
-_TRIALS, _DIMENSIONS = 500, 48
+_TRIALS = 500
+_DIMENSIONS = 48
 _DESIGNS = {  # People, and whether their numbers of images follow a power law.
     "200 people, 4 images each": (200, False),
     "600 people, 4 images each": (600, False),
@@ -23,7 +24,8 @@ _DESIGNS = {  # People, and whether their numbers of images follow a power law.
 def _trial(rng: np.random.Generator, people: int, uneven: bool, settings: AuditSettings) -> OperatingPoint:
     """Some people lie nearer than others to their group's typical face, and so resemble many."""
     sizes = rng.permutation(np.maximum(150 // np.arange(1, people + 1), 2)) if uneven else np.full(people, 4)
-    person, group = np.repeat(np.arange(people), sizes), np.arange(people) % 2
+    person = np.repeat(np.arange(people), sizes)
+    group = np.arange(people) % 2
     centres = rng.normal(size=(people, _DIMENSIONS))
     centres[np.arange(people), group] += rng.gamma(4, 0.6 + 0.1 * group)
     scatter = rng.gamma(16, 0.035, people)[person, None] * rng.normal(size=(len(person), _DIMENSIONS))

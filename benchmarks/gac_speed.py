@@ -14,7 +14,8 @@ _ROUNDS = {"Training step": 11, "Inference": 19}
 
 
 def _tasks(bench: Bench) -> dict[str, Task]:
-    batch, embed = bench.batch, tf.function(bench.trainer.encoder, autograph=False)
+    batch = bench.batch
+    embed = tf.function(bench.trainer.encoder, autograph=False)
     told = {"groups": batch["group"]} if bench.trainer.encoder.estimated_groups() else {}
     return {
         "Training step": bench.bare_step(),

@@ -25,7 +25,8 @@ _NETWORKS = ("iresnet18", "iresnet50", "mobilefacenet", "adaface", "cvlface")
 
 def _by_runtime(file: Path, pixels: np.ndarray) -> np.ndarray:
     session = onnxruntime.InferenceSession(file)
-    name, scaled = session.get_inputs()[0].name, pixels.transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
+    name = session.get_inputs()[0].name
+    scaled = pixels.transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
     return np.vstack([session.run(None, {name: each[None]})[0] for each in scaled])
 
 
@@ -48,10 +49,8 @@ def _error(name: str, file: Path, pixels: np.ndarray, expected: np.ndarray, **fl
 
 def import_check(python: str, data: str) -> int:
     files = sorted(Path(data, "fgnet", "images").iterdir())[::50]
-    faces, dlib = (
-        np.stack([Image.open(each).convert("RGB") for each in files]),
-        Path(data, "encoders", "dlib112.onnx"),
-    )
+    faces = np.stack([Image.open(each).convert("RGB") for each in files])
+    dlib = Path(data, "encoders", "dlib112.onnx")
     errors = [_error("dlib", dlib, faces, _by_runtime(dlib, faces), metric="euclidean")]
     for name in _NETWORKS:
         with tempfile.TemporaryDirectory() as folder:

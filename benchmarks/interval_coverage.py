@@ -18,9 +18,14 @@ from tffair.audit.pairs import ListedPairs, Scored
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counts import ErrorCount, pool
 
-FMR, FNMR = np.array([0.01, 0.015, 0.02, 0.03]), np.array([0.05, 0.06, 0.08, 0.12])
-_OF_PERSON, _OF_COUPLE = {"genuine": 0.4, "impostor": 0.1}, 0.2  # Shares of the variance.
-_KINSHIP, _GAIN = 0.7, 0.1  # The second system's correlation with the first, and its higher genuine mean.
+FMR = np.array([0.01, 0.015, 0.02, 0.03])
+FNMR = np.array([0.05, 0.06, 0.08, 0.12])
+# Shares of the variance.
+_OF_PERSON = {"genuine": 0.4, "impostor": 0.1}
+_OF_COUPLE = 0.2
+# The second system's correlation with the first, and its higher genuine mean.
+_KINSHIP = 0.7
+_GAIN = 0.1
 
 
 class Design(NamedTuple):
@@ -74,14 +79,16 @@ def _truth() -> dict[str, float]:
 
 def _claims(one: ListedPairs, other: ListedPairs) -> Iterator[tuple[str, str, list, float]]:
     """Each interval's name, whose it is, its ends, and the true value. The threshold is 0."""
-    (point,), change = rates.operating_points(one, [0]), differences.of_rates(one, 0, other, 0)
+    (point,) = rates.operating_points(one, [0])
+    change = differences.of_rates(one, 0, other, 0)
     for keys, true in ((sections.FNMR, FNMR), (sections.FMR, FMR)):
         kind = keys.rate
         naive = [
             ErrorCount.independent(each[keys.errors], each[keys.pairs]) for each in point["groups"].values()
         ]
         for n, group in enumerate(point["groups"].values()):
-            rest, gap = np.delete(true, n).mean(), group[keys.gap]
+            rest = np.delete(true, n).mean()
+            gap = group[keys.gap]
             others = pool(naive[:n] + naive[n + 1 :])
             yield kind, "ours", group[keys.interval], true[n]
             yield kind, "naive", intervals.wilson(naive[n]), true[n]
@@ -102,12 +109,15 @@ def coverage(design: Design, trials: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     images, first, second = _layout(design, rng)
     a, b = (images["identity"].to_numpy()[rows] for rows in (first, second))
-    same, group, couple = a == b, a // design.people, pd.factorize(a * len(images) + b)[0]
+    same = a == b
+    group = a // design.people
+    couple = pd.factorize(a * len(images) + b)[0]
     mean = np.where(same, -special.ndtri(FNMR)[group], special.ndtri(FMR)[group])
 
     def noise() -> np.ndarray:
         own, likeness = rng.standard_normal((2, len(FMR) * design.people))
-        rest, share = rng.standard_normal(len(a)), _OF_PERSON["impostor"]
+        rest = rng.standard_normal(len(a))
+        share = _OF_PERSON["impostor"]
         genuine = np.sqrt(_OF_PERSON["genuine"]) * own[a] + np.sqrt(1 - _OF_PERSON["genuine"]) * rest
         shared = np.sqrt(share) * (likeness[a] + likeness[b])
         shared += np.sqrt(_OF_COUPLE) * rng.standard_normal(couple.max() + 1)[couple]

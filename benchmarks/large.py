@@ -16,7 +16,8 @@ from tffair.data.synthetic.people import draw_person
 
 
 def drawn_faces(side: int) -> list[bytes]:
-    rng, faces = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    faces = []
     for pixels in draw_photos(draw_person(0, 1.0, 100, rng), side, rng):
         Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=95)
         faces.append(file.getvalue())
@@ -33,7 +34,8 @@ def write_set(folder: Path, count: int, each: int, images: list[bytes]) -> None:
     ):
         manifest.write("path,identity,group,age\n")
         for row in range(count):
-            person, image = row // each, images[row % len(images)]
+            person = row // each
+            image = images[row % len(images)]
             file = folder / f"m.{person:06x}/{row}-FaceId-0.jpg"
             file.parent.mkdir(exist_ok=True)
             if row < len(images):

@@ -25,9 +25,12 @@ from tffair.monitoring.report import Monitoring, monitor_log
 from tffair.monitoring.settings import MonitorSettings
 from tffair.settings import Settings, setting
 
-_PERIODS, _CHANGE = 12, 6  # The change comes after so many periods.
-_FACTOR, _TOLERANCE = 3, 0.05
-_FIRST_BLUR, _MOST_TRIES = 1.3, 5
+_PERIODS = 12
+_CHANGE = 6  # The change comes after so many periods.
+_FACTOR = 3
+_TOLERANCE = 0.05
+_FIRST_BLUR = 1.3
+_MOST_TRIES = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,10 +103,12 @@ def _tripled(stream: Stream, group: str, replays: int) -> str:
     blurred = stream.blurred(group)
     blurred_rows = stream.model.of_vectors(blurred["vectors"])
     members = stream.index.column("group") == group
-    kinds, later_rates = [], []
+    kinds = []
+    later_rates = []
     for seed in range(replays):
         periods = stream.deal(seed)
-        seen, has_changed = periods < _CHANGE + 2, (periods >= _CHANGE)[:, None]
+        seen = periods < _CHANGE + 2
+        has_changed = (periods >= _CHANGE)[:, None]
         vectors = np.where(has_changed, blurred["vectors"], stream.vectors)
         rows = np.where(has_changed, blurred_rows, stream.rows)
         report = stream.watch(stream.table[seen], periods[seen], vectors[seen], rows[seen])

@@ -23,7 +23,8 @@ def overheads(**flags: Any) -> None:
     plain, dal = (Bench.of({**flags, "method": method}) for method in ("cosface", "dal"))
     steps = {"plain": plain.bare_step(), "dal": dal.bare_step()}
     (each,) = take_turns({"plain": steps["plain"]}, 1)["plain"]
-    count, size = math.ceil(_TURN_SECONDS / each), plain.job.recipe.sampler.batch_size
+    count = math.ceil(_TURN_SECONDS / each)
+    size = plain.job.recipe.sampler.batch_size
     seconds = take_turns(steps, max(count, _FEWEST_PAIRS))
     print(f"DAL's minimising step: {ratio(seconds['dal'], seconds['plain'])} as long.", flush=True)
 

@@ -28,7 +28,9 @@ from tffair.training.devices import DeviceSettings, make_strategy
 from tffair.training.optimisation import OptimiserSettings, make_optimiser
 from tffair.training.trainer import Trainer
 
-_DIMENSIONS, _BATCH, _RATE = 512, 128, 0.1
+_DIMENSIONS = 512
+_BATCH = 128
+_RATE = 0.1
 _DENSE_PARTS = 4  # A dense step on a million classes needs over 20 GB, so it is timed on a part of them.
 _DRAWN = {
     "synthetic_people": 1000,

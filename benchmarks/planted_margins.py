@@ -51,7 +51,8 @@ class PlantedNetwork:
 
 def _follow(decide: Callable[[State], int], network: PlantedNetwork) -> np.ndarray:
     """Each group's last levels [4, groups], under fresh noise."""
-    fresh, route = PlantedNetwork(network.best, network.noise, network.seed + 1000), [SPACE.start]
+    fresh = PlantedNetwork(network.best, network.noise, network.seed + 1000)
+    route = [SPACE.start]
     for _ in range(_EPOCHS):
         gaps = fresh.gaps(tuple(route))
         states = (SPACE.state(n, route[-1][n], gaps[group].inter) for n, group in enumerate(SPACE.groups))

@@ -32,7 +32,8 @@ class TrialSettings(Settings):
 
 def _figures(runs: Runs, seeds: int) -> dict[str, dict[str, list[Figures]]]:
     """By training people, entry and seed."""
-    start, chosen = runs.start, chosen_flags(runs)
+    start = runs.start
+    chosen = chosen_flags(runs)
     found: dict[str, dict[str, list[Figures]]] = collections.defaultdict(
         lambda: collections.defaultdict(list)
     )
@@ -48,7 +49,8 @@ def _figures(runs: Runs, seeds: int) -> dict[str, dict[str, list[Figures]]]:
 
 
 def race_trial(data: str, out: str, **flags: Any) -> None:
-    settings, folder = TrialSettings.from_flags(flags), Path(out).resolve()
+    settings = TrialSettings.from_flags(flags)
+    folder = Path(out).resolve()
     os.chdir(data)
     for start in settings.starts:
         runs = Runs(start, folder / start.lower())

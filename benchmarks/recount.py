@@ -33,11 +33,14 @@ class GroupScores(NamedTuple):
 def by_group(score: Score, table: pd.DataFrame, sets: np.ndarray | None = None) -> dict[str, GroupScores]:
     """`score` takes places in the `table`, or for its second argument among the enrolled `sets` of those."""
     sets = np.c_[: len(table)] if sets is None else sets
-    people, groups = pd.factorize(table["identity"])[0], table["group"].to_numpy()
+    people = pd.factorize(table["identity"])[0]
+    groups = table["group"].to_numpy()
     found = {}
     for group in sorted(set(groups) - {""}):
-        probes, enrolled = np.flatnonzero(groups == group), np.flatnonzero(groups[sets[:, 0]] == group)
-        first, second = people[probes], people[sets[enrolled, 0]]
+        probes = np.flatnonzero(groups == group)
+        enrolled = np.flatnonzero(groups[sets[:, 0]] == group)
+        first = people[probes]
+        second = people[sets[enrolled, 0]]
         scores = score(probes, enrolled)
         same = first[:, None] == second
         weights = np.outer(1 / np.bincount(first)[first], 1 / np.bincount(second)[second]) * ~same

@@ -61,7 +61,8 @@ def scores_of(arrays: Mapping[str, np.ndarray], metric: str) -> np.ndarray:
     if "probe" in arrays:
         return arrays["probe"].astype(float) @ arrays["gallery"].T
     vectors = arrays["embedding"].astype(float)
-    squares, products = (vectors**2).sum(axis=1), vectors @ vectors.T
+    squares = (vectors**2).sum(axis=1)
+    products = vectors @ vectors.T
     if metric == "euclidean":
         return 2 * products - squares[:, None] - squares
     return products / np.sqrt(np.outer(squares, squares))
@@ -73,7 +74,8 @@ def _sweep(spec: str, out: Path, **flags: Any) -> dict[tuple[str, int], Path]:
 
 
 def _trained(name: str, encoder: str, out: Path) -> dict[tuple[str, int], Path]:
-    (prefix, metric), stem = ENCODERS[encoder], _SETS[name][0]
+    (prefix, metric) = ENCODERS[encoder]
+    stem = _SETS[name][0]
     flags = {"embeddings": f"encoders/{prefix}_{stem}.npz", "metric": metric}
     if name == "LFW":
         tried = _sweep("lfw_margins", out / f"lfw_margins-{prefix}", **flags).values()
@@ -84,7 +86,8 @@ def _trained(name: str, encoder: str, out: Path) -> dict[tuple[str, int], Path]:
 
 
 def _rows(name: str, encoder: str, out: Path) -> Iterator[dict[str, Any]]:
-    faces, (stem, worse) = real_set(".", name, encoder), _SETS[name]
+    faces = real_set(".", name, encoder)
+    (stem, worse) = _SETS[name]
     index = divide_people(faces.index, 0.1, 0.5)
     test = index.table[index.table["split"] == "test"]
     vectors = faces.embeddings[test.index]
@@ -109,7 +112,8 @@ def _rows(name: str, encoder: str, out: Path) -> Iterator[dict[str, Any]]:
 
 
 def remedy_table(data: str, out: str) -> None:
-    folder, tables = Path(out).resolve(), []
+    folder = Path(out).resolve()
+    tables = []
     os.chdir(data)
     for name, encoder in ((name, encoder) for name in _SETS for encoder in ("MobileFaceNet", "dlib")):
         if not (file := folder / f"{name}-{encoder}.csv").exists():

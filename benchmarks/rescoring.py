@@ -12,7 +12,8 @@ import tffair
 from benchmarks.real_sets import FOLDER_HELP, real_set
 from launch import cli
 
-_LINKS, _CANDIDATES = 32, 20
+_LINKS = 32
+_CANDIDATES = 20
 
 
 def _index(vectors: np.ndarray, metric: int) -> faiss.Index:
@@ -37,7 +38,8 @@ def rescoring(data: str) -> None:
             out=folder,
         )
         model = tffair.load(folder)
-    queries, entries = model.embed(probes)["probe"], model.embed(gallery)["gallery"]
+    queries = model.embed(probes)["probe"]
+    entries = model.embed(gallery)["gallery"]
     best = (queries @ entries.T).argmax(axis=1)
     direct = _index(entries, faiss.METRIC_INNER_PRODUCT).search(queries, 1)[1][:, 0]
     candidates = _index(gallery, faiss.METRIC_L2).search(probes, _CANDIDATES)[1]

@@ -18,11 +18,13 @@ from benchmarks.remedy_table import count, scores_of
 from launch import cli
 from tffair.data.splits import by_hash
 
-_FOLDS, _VAL_ONE_IN = 4, 7
+_FOLDS = 4
+_VAL_ONE_IN = 7
 
 
 def rlrbn_folds(data: str) -> None:
-    faces, rows = real_set(data, "LFW", "MobileFaceNet"), []
+    faces = real_set(data, "LFW", "MobileFaceNet")
+    rows = []
     people = pd.Index(by_hash(faces.table["identity"].unique())).get_indexer(faces.table["identity"])
     for fold in range(_FOLDS):
         is_test = people % _FOLDS == fold

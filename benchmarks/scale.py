@@ -16,7 +16,10 @@ from tffair.images.decoding import require_readable
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 
-_PEOPLE, _EACH, _HELD_OUT, _STEPS = (2_800, 28_000), 10, 0.05, 25
+_PEOPLE = (2_800, 28_000)
+_EACH = 10
+_HELD_OUT = 0.05
+_STEPS = 25
 
 
 def _measure(manifest: Path) -> dict[str, float]:
@@ -42,7 +45,8 @@ def _measure(manifest: Path) -> dict[str, float]:
 
 
 def scale() -> None:
-    faces, found = drawn_faces(48), []
+    faces = drawn_faces(48)
+    found = []
     for people in _PEOPLE:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary, "faces")

@@ -17,13 +17,15 @@ import pyarrow.csv
 
 from launch import cli
 
-_PEOPLE, _GENUINE = 20_000, 0.1
+_PEOPLE = 20_000
+_GENUINE = 0.1
 _GROUPS = np.array(["North", "South", "East", "West"])
 
 
 def _write(file: Path, rows: int, identified: bool, groups: np.ndarray) -> None:
     rng = np.random.default_rng(0)
-    one, same = rng.integers(_PEOPLE, size=rows), rng.random(rows) < _GENUINE
+    one = rng.integers(_PEOPLE, size=rows)
+    same = rng.random(rows) < _GENUINE
     other = np.where(same, one, (one + rng.integers(1, _PEOPLE, rows)) % _PEOPLE)
     columns = {"score": rng.normal(0.5 * same, 0.1).round(6), "same": same.astype(int)}
     for side, people in (("a", one), ("b", other)):

@@ -19,8 +19,14 @@ import tffair
 from benchmarks.large import apart
 from tffair.matching.metrics import row_blocks, unit_rows
 
-_FACES, _PEOPLE, _TEMPLATES, _PAIRS, _DIMENSIONS = 470_000, 3531, 23_124, 15_700_000, 512
-_ENTRIES, _PROBES, _ROUNDS = 1_000_000, (100, 1000), 3
+_FACES = 470_000
+_PEOPLE = 3531
+_TEMPLATES = 23_124
+_PAIRS = 15_700_000
+_DIMENSIONS = 512
+_ENTRIES = 1_000_000
+_PROBES = (100, 1000)
+_ROUNDS = 3
 
 
 def _write_ijb(root: Path) -> None:
@@ -28,9 +34,11 @@ def _write_ijb(root: Path) -> None:
 
     Genuine pairs are all there, and impostor pairs are a sample.
     """
-    rng, text = np.random.default_rng(0), {"sep": " ", "header": False, "index": False}
+    rng = np.random.default_rng(0)
+    text = {"sep": " ", "header": False, "index": False}
     (meta := root / "meta").mkdir()
-    person, template = np.arange(_TEMPLATES) % _PEOPLE, np.sort(np.arange(_FACES) % _TEMPLATES)
+    person = np.arange(_TEMPLATES) % _PEOPLE
+    template = np.sort(np.arange(_FACES) % _TEMPLATES)
     faces = pd.DataFrame({"name": [f"{n}.jpg" for n in range(_FACES)], "template": template})
     faces.assign(media=np.arange(_FACES) // 4).to_csv(meta / "ijbc_face_tid_mid.txt", **text)
     detected = pd.DataFrame(rng.uniform(0.5, 1, (_FACES, 11)).round(3))
@@ -40,10 +48,8 @@ def _write_ijb(root: Path) -> None:
     for part, name in enumerate(["gallery_G1", "gallery_G2", "probe_mixed"]):
         named[parts == part].to_csv(meta / f"ijbc_1N_{name}.csv", index=False)
     probes = np.arange(_PEOPLE, _TEMPLATES)
-    first, second = (
-        np.r_[person[probes], rng.integers(_PEOPLE, size=_PAIRS - len(probes))],
-        np.resize(probes, _PAIRS),
-    )
+    first = np.r_[person[probes], rng.integers(_PEOPLE, size=_PAIRS - len(probes))]
+    second = np.resize(probes, _PAIRS)
     pairs = pd.DataFrame({"a": first, "b": second, "same": (first == person[second]).astype(np.int8)})
     pairs.to_csv(meta / "ijbc_template_pair_label.txt", **text)
     pd.DataFrame({"identity": np.arange(_PEOPLE), "group": np.arange(_PEOPLE) % 4}).to_csv(
@@ -94,10 +100,8 @@ def _search(file: Path) -> None:
             (_seconds(_product, **given), _seconds(tffair.search, **given, threshold=0.2))
             for _ in range(_ROUNDS)
         ]
-        bare, ratios = (
-            statistics.median(each[0] for each in rounds),
-            ", ".join(f"{b / a:.2f}" for a, b in rounds),
-        )
+        bare = statistics.median(each[0] for each in rounds)
+        ratios = ", ".join(f"{b / a:.2f}" for a, b in rounds)
         print(f"{count} probes: {ratios} times the product's {bare:.1f} s.", flush=True)
     print(f"Setting the threshold too: {_seconds(tffair.search, **given) / bare:.2f} times.")
 

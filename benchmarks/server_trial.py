@@ -23,7 +23,8 @@ from tffair.errors import InputError
 from tffair.inference.matcher import Matcher
 from tffair.settings import Settings, setting
 
-_CLIENTS, _ROUND = 16, 500
+_CLIENTS = 16
+_ROUND = 500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,8 @@ def _mixed(photographs: Sequence[bytes], vectors: np.ndarray) -> list[Request]:
     for number in range(_ROUND):
         one = int(rng.integers(len(photographs)))
         other = (one + int(rng.integers(1, 4))) % len(photographs)  # Often the same person's.
-        probe, vector = [photographs[one]], vectors[[other]]
+        probe = [photographs[one]]
+        vector = vectors[[other]]
         unusual = [
             Request(probe, [photographs[other]]),
             Request(probe, [photographs[other], photographs[other - 4]]),
@@ -98,7 +100,9 @@ def server_trial(data: str, out: str, **flags: Any) -> None:
     expected = [_in_process(model, each) for each in requests]
     print(f"Of each {_ROUND}: {expected.count(True)} matches, and {expected.count(None)} refusals.")
 
-    differing, memory, speeds = 0, [], []
+    differing = 0
+    memory = []
+    speeds = []
     with started([f"--model={folder}"], Path(out, "server.log")) as server:
         for number in range(settings.requests // _ROUND):
             times = [time.perf_counter()]

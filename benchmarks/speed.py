@@ -23,7 +23,8 @@ from tffair.layers.winograd import by_winograd
 from tffair.models.encoder import Encoder
 from tffair.training.hardware import best_precision
 
-_STEPS, _BATCHES = 7, 11
+_STEPS = 7
+_BATCHES = 11
 
 
 def _exported(bench: Bench, folder: Path, winograd: bool) -> Callable[[int], Any]:

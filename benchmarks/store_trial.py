@@ -22,7 +22,9 @@ from tffair.searching.galleries import IndexSettings
 from tffair.searching.searcher import Searcher
 from tffair.settings import setting
 
-_PROBES_OF_EACH, _STRANGERS, _TIMED = 10, 4000, 100
+_PROBES_OF_EACH = 10
+_STRANGERS = 4000
+_TIMED = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,12 +52,14 @@ def _drawn(faces: RealSet, count: int, seed: int) -> tuple[np.ndarray, np.ndarra
 def _exact_best(probes: np.ndarray, gallery: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By plain products of the remedy's rows, which shares nothing with `search`."""
     half = probes.shape[1] // 2
-    scores, rows = np.full(len(probes), -np.inf), np.zeros(len(probes), int)
+    scores = np.full(len(probes), -np.inf)
+    rows = np.zeros(len(probes), int)
     for start in range(0, len(gallery), 10_000):
         block = probes[:, :half] @ gallery[start : start + 10_000, half:].T
         best = block.max(axis=1)
         better = np.flatnonzero(best > scores)
-        scores[better], rows[better] = best[better], start + block[better].argmax(axis=1)
+        scores[better] = best[better]
+        rows[better] = start + block[better].argmax(axis=1)
     return scores, rows
 
 
@@ -82,7 +86,8 @@ def store_trial(data: str, out: str, **flags: Any) -> None:
     run = run_on_bfw(data, settings.encoder, Path(out))
     people = faces.table[faces.table["split"] == settings.split].sample(frac=1, random_state=0)
     place = people.groupby("identity").cumcount()
-    enrolled, mated = people[place == 0], people[place.between(1, _PROBES_OF_EACH)]
+    enrolled = people[place == 0]
+    mated = people[place.between(1, _PROBES_OF_EACH)]
     others, races = _drawn(faces, settings.entries - len(enrolled), seed=0)
     vectors = np.vstack([others, faces.embeddings[enrolled.index]])
     names = np.array([*map("drawn{}".format, range(len(others))), *enrolled["identity"]], object)

@@ -22,7 +22,8 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.bn1, self.bn2, self.bn3 = map(nn.BatchNorm2d, (inputs, outputs, outputs))
-        self.conv1, self.conv2 = _conv(inputs, outputs), _conv(outputs, outputs, stride=stride)
+        self.conv1 = _conv(inputs, outputs)
+        self.conv2 = _conv(outputs, outputs, stride=stride)
         self.prelu = nn.PReLU(outputs)
         shortcut = [_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)] if stride > 1 else []
         self.downsample = nn.Sequential(*shortcut)
@@ -75,7 +76,8 @@ def _named(**layers: nn.Module) -> nn.Module:
 class Layers(nn.Module):
     def __init__(self, *layers: nn.Module, residual: bool = False) -> None:
         super().__init__()
-        self.layers, self.residual = nn.Sequential(*layers), residual
+        self.layers = nn.Sequential(*layers)
+        self.residual = residual
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x + self.layers(x) if self.residual else self.layers(x)
@@ -93,7 +95,8 @@ def mobilefacenet() -> nn.Module:
         )
         return Layers(*units, residual=stride == 1)
 
-    body, width = [unit(3, 128, 3, 2), unit(128, 128, 3, 1, 64)], 128
+    body = [unit(3, 128, 3, 2), unit(128, 128, 3, 1, 64)]
+    width = 128
     for inner, count, outputs in [(128, 4, 128), (256, 6, 256), (512, 2, 256)]:
         body.append(bottleneck(width, inner, width := outputs, 2))
         body.append(Layers(*(bottleneck(width, width, width, 1) for _ in range(count))))
@@ -117,7 +120,8 @@ _NETWORKS = {
 @torch.no_grad()
 def save_example(folder: str, name: str) -> None:
     torch.manual_seed(0)
-    network, pixels = _NETWORKS[name](), torch.randint(256, (12, 112, 112, 3), dtype=torch.uint8)
+    network = _NETWORKS[name]()
+    pixels = torch.randint(256, (12, 112, 112, 3), dtype=torch.uint8)
     scaled = (pixels.flip(3) if name == "adaface" else pixels).permute(0, 3, 1, 2) / 127.5 - 1
     for weight in network.parameters():
         if weight.ndim == 1:

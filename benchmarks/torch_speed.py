@@ -11,7 +11,9 @@ import torch
 from torch import nn
 from torch_networks import iresnet
 
-_BATCH, _SCALE, _MARGIN = 32, 24, 0.25
+_BATCH = 32
+_SCALE = 24
+_MARGIN = 0.25
 
 
 def serve(classes: int, file: str) -> None:
@@ -20,7 +22,8 @@ def serve(classes: int, file: str) -> None:
     centres = nn.Parameter(0.01 * torch.randn(classes, 512))
     optimiser = torch.optim.SGD([*network.parameters(), centres], 1e-3, momentum=0.9, weight_decay=2e-3)
     pixels = torch.randint(256, (_BATCH, 112, 112, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
-    scaled, labels = pixels / 127.5 - 1, torch.randint(classes, (_BATCH,))
+    scaled = pixels / 127.5 - 1
+    labels = torch.randint(classes, (_BATCH,))
     unit = nn.functional.normalize
 
     torch.onnx.export(

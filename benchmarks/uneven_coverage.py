@@ -19,9 +19,13 @@ from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counting import count, count_images
 from tffair.audit.statistics.counts import ErrorCount
 
-FMR, FNMR, MISSES = 0.01, 0.1, 0.1
+FMR = 0.01
+FNMR = 0.1
+MISSES = 0.1
 _IMPOSTORS = 40_000  # In each group.
-_KINSHIP, _GAIN = 0.7, 0.1  # The second system's correlation with the first, and its higher genuine mean.
+# The second system's correlation with the first, and its higher genuine mean.
+_KINSHIP = 0.7
+_GAIN = 0.1
 # How many of LFW's people have each number of images.
 _LFW = {
     1: 4069, 2: 779, 3: 291, 4: 187, 5: 112, 6: 55, 7: 39, 8: 33, 9: 26, 10: 15, 11: 16, 12: 10, 13: 11,
@@ -67,7 +71,9 @@ def coverage(design: Counts, trials: int, of_person: float = 0.4) -> pd.DataFram
     """
     rng = np.random.default_rng(0)
     pairs = _pairs(design(rng), rng)
-    people, same, (first, second, _) = pairs.people, pairs.same, pairs.listed
+    people = pairs.people
+    same = pairs.same
+    (first, second, _) = pairs.listed
     a, b = people[first], people[second]
     identity_pair = pd.factorize(np.minimum(a, b) * len(people) + np.maximum(a, b))[0]
     mean = np.where(same, -special.ndtri(FNMR), special.ndtri(FMR))
@@ -99,10 +105,8 @@ def coverage(design: Counts, trials: int, of_person: float = 0.4) -> pd.DataFram
         missed = of_person**0.5 * own[people] + (1 - of_person) ** 0.5 * rest < special.ndtri(MISSES)
         found += _claims("rank-1", count_images(people, one.groups, probes, missed[probes])[1], MISSES)
 
-        change, gain = (
-            differences.of_rates(one, 0, other, 0),
-            special.ndtr(special.ndtri(FNMR) - _GAIN) - FNMR,
-        )
+        change = differences.of_rates(one, 0, other, 0)
+        gain = special.ndtr(special.ndtri(FNMR) - _GAIN) - FNMR
         for name, (low, high), truth in (
             ("FNMR", change["fnmr"]["interval"], gain),
             ("FMR", change["fmr"]["interval"], 0),

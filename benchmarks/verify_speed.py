@@ -37,7 +37,8 @@ def run_cold(command: list[str]) -> tuple[float, float]:
 
 def cold_verify(data: Path, name: str) -> None:
     own = ENCODERS[name]
-    model, detector = data / f"encoders/{name}.onnx", data / "encoders/yunet.onnx"
+    model = data / f"encoders/{name}.onnx"
+    detector = data / "encoders/yunet.onnx"
     photos = list(map(str, sorted((data / "raw/lfw").glob("*/*.jpg"))[:2]))
     mean, std = (",".join(map(str, own[key])) for key in ("mean", "std"))
     flags = [f"--model={model}", f"--detector={detector}", f"--input_mean={mean}", f"--input_std={std}"]
@@ -74,7 +75,8 @@ def cold_verify(data: Path, name: str) -> None:
 
 
 def embedding_rate(data: Path, name: str, count: int = 5000) -> None:
-    own, model = ENCODERS[name], data / f"encoders/{name}.onnx"
+    own = ENCODERS[name]
+    model = data / f"encoders/{name}.onnx"
     files = [os.fspath(data / "lfw" / path) for path in pd.read_csv(data / "lfw/labels.csv")["path"][:count]]
 
     def bare() -> None:

@@ -104,7 +104,8 @@ def run(
     quiet_libraries()
     try:
         for flag, doc in paths.items():
-            flags.DEFINE_string(flag, None, doc + " Required." * (flag in required), flag_values=values)
+            text = f"{doc} Required." if flag in required else doc
+            flags.DEFINE_string(flag, None, text, flag_values=values)
         groups = settings(_peek(argv, ["plugins", *paths])) if callable(settings) else settings
         for option in options_of(groups).values():
             _define(option, values)

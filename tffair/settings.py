@@ -127,7 +127,8 @@ class Settings:
 def _options(group: Any) -> tuple[Option, ...]:
     if "__dataclass_fields__" not in vars(group) and vars(group).get("__annotations__"):
         raise InputError(f"{group.__name__} needs the decorator @dataclasses.dataclass(frozen=True).")
-    annotations, options = typing.get_type_hints(group), []
+    annotations = typing.get_type_hints(group)
+    options = []
     for field in (each for each in dataclasses.fields(group) if each.metadata != NOT_A_FLAG):
         kind = annotations[field.name]
         if typing.get_origin(kind) in (typing.Union, types.UnionType):

@@ -29,7 +29,9 @@ from tffair.matching.remedies.shifts import InferredShift
 Figures = dict[str, np.ndarray]
 _PAIRS_OF_A_KIND = 3000
 _FOLDS = 10
-_HARD_GENUINE, _HARD_IMPOSTORS = 0.5, 0.05  # Shares of all such pairs.
+# Shares of all such pairs.
+_HARD_GENUINE = 0.5
+_HARD_IMPOSTORS = 0.05
 _DEBIAS = DebiasSettings()
 _CHAIN = ("local", "cohort")
 
@@ -93,7 +95,8 @@ def _require_recount(embeddings: np.ndarray, metric: str, rates: ClassRates) -> 
 
 def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarray:
     """The parts are fixed, since debias chooses badly among people whom the encoder was trained on."""
-    everyone, fmr = np.full(len(fitting), True), _DEBIAS.fmr[0]
+    everyone = np.full(len(fitting), True)
+    fmr = _DEBIAS.fmr[0]
     sample = Sample.of(images_of("fitting"), fitting, everyone, metric, False, _DEBIAS)
     solved = HeldOut(sample, _CHAIN, fmr, 0).settled(Finish(), InferredShift.NAME, fmr, None).shift
     assert solved is not None
@@ -105,7 +108,8 @@ def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarr
 @functools.cache
 def _hard_pairs(chooser: str | None) -> list[HardPairs]:
     """Each race has 6,000, as in RFW."""
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    found = []
     people = _people("test")
     for rows in images_of("test").table.groupby("group", observed=True).indices.values():
         upper = np.triu_indices(len(rows), 1)

@@ -12,7 +12,8 @@ NOTHING = "nothing"
 STARTS = (*MODELS, NOTHING)
 RATE = "rate"  # The entry that chooses the learning rate for all the others.
 MINOR_SEEDS = 2
-SKEWED, BALANCED = "skewed", "balanced"
+SKEWED = "skewed"
+BALANCED = "balanced"
 
 _COMMON = {
     "data": "bfw/labels.csv",

@@ -85,7 +85,8 @@ class Runs:
         return Held.cached(lambda: Encoder(job.recipe.encoder), parts, self.folder / f"features-{name}.npy")
 
     def _embeddings(self, job: Job, encoder: Encoder, parts: Sequence[str]) -> dict[str, np.ndarray]:
-        found, extractors = {}, {}
+        found = {}
+        extractors = {}
         for part in parts:
             name = set_of(part)
             if name not in extractors:
@@ -103,7 +104,8 @@ def _with_true_groups(
 ) -> np.ndarray:
     """As the paper scores. Only the images whose group was estimated wrongly need another pass."""
     groups = index.codes("group", encoder.adaptation.groups).astype(np.int32)
-    told, wrong = found["test"].copy(), np.flatnonzero(groups != found["estimates"])
+    told = found["test"].copy()
+    wrong = np.flatnonzero(groups != found["estimates"])
 
     @tf.function(
         input_signature=[tf.TensorSpec([None, *held.features.shape[1:]]), tf.TensorSpec([None], "int32")]

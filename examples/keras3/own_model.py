@@ -13,7 +13,10 @@ from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.layers import keras3 as layers
 
-PEOPLE, PHOTOGRAPHS, GROUPS, SIDE = 30, 10, 3, 24
+PEOPLE = 30
+PHOTOGRAPHS = 10
+GROUPS = 3
+SIDE = 24
 
 
 @keras.saving.register_keras_serializable("example")
@@ -34,7 +37,8 @@ class Decorrelation(keras.layers.Layer):
 
 def make_model() -> keras.Model:
     image = keras.Input((SIDE, SIDE, 3))
-    person, group = keras.Input((), dtype="int32"), keras.Input((), dtype="int32")
+    person = keras.Input((), dtype="int32")
+    group = keras.Input((), dtype="int32")
     maps = keras.layers.Rescaling(1 / 127.5, -1)(image)
     for filters in (8, 16):
         maps = layers.AdaptiveConv2D(filters, GROUPS, stride=2, neutral=True)([maps, group])

@@ -73,7 +73,8 @@ class AllPairs(Pairs):
         self._kept: FalseMatches | None = None
         parts = []
         for end, size in zip(np.cumsum(self._sizes), self._sizes, strict=True):
-            own, (first, second) = self.embeddings[end - size : end], _triangle(size)
+            own = self.embeddings[end - size : end]
+            (first, second) = _triangle(size)
             scores = metric.matrix(own, own)[first, second]
             parts.append((first + int(end - size), second + int(end - size), scores))
         self.genuine = Scored.joined(parts)
@@ -109,7 +110,8 @@ class AllPairs(Pairs):
         scores = scores[self.people[rows, None] != self.people[rows]]
         if not len(scores):
             return np.inf
-        return float(np.quantile(scores, max(1 - _ROOM * fmr - 50 / len(scores), 0)))
+        share_above = _ROOM * fmr + 50 / len(scores)
+        return float(np.quantile(scores, max(1 - share_above, 0)))
 
     def counted_thresholds(self, targets: Sequence[float]) -> list[float]:
         """It keeps the highest scores, which later calls and `false_matches` then use."""
@@ -206,7 +208,8 @@ class AllPairs(Pairs):
         """Random pairs. The second image is drawn from the other people's, so even a dominant person gets
         some.
         """
-        rng, count = np.random.default_rng(0), len(self.people)
+        rng = np.random.default_rng(0)
+        count = len(self.people)
         others = count - self._sizes[self.people]
         first = rng.choice(count, min(most, 10 * self.impostors), p=others / others.sum())
         second = (self._ends[first] + rng.integers(others[first])) % count
@@ -229,7 +232,8 @@ class AllPairs(Pairs):
     def adjusted(self, adjust: Adjust) -> "AllPairs":
         other = copy.copy(self)
         other.genuine = self.genuine._replace(scores=adjust(self.genuine.scores, *self.genuine[:2]))
-        other._adjust, other._kept = adjust, None
+        other._adjust = adjust
+        other._kept = None
         return other
 
     def _impostor_design(self, classes: Classes) -> Design:

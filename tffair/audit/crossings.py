@@ -20,7 +20,8 @@ def crossings(images: pd.DataFrame, attributes: Sequence[str], source: str) -> d
         raise InputError(f"--attributes takes up to {_MOST_ATTRIBUTES} columns, not {len(asked)}.")
     if asked and (images["group"] != "").any():
         asked = {"group": Attribute("group", None), **asked}
-    labels, found = {name: each.labels(images, "attributes", source) for name, each in asked.items()}, {}
+    labels = {name: each.labels(images, "attributes", source) for name, each in asked.items()}
+    found = {}
     for size in range(1, len(labels) + 1):
         for chosen in itertools.combinations(labels, size):
             if chosen == ("group",):

@@ -45,7 +45,8 @@ def of_rates(one: Pairs, threshold: float, other: Pairs, other_threshold: float)
         if isinstance(one, ListedPairs) and isinstance(other, ListedPairs):
             (first, second, _), signs = one.impostor_changes(threshold, other, other_threshold)
         else:  # A pair that both accept cancels out in its identity pair's sum.
-            first, second = np.r_[old.first, new.first], np.r_[old.second, new.second]
+            first = np.r_[old.first, new.first]
+            second = np.r_[old.second, new.second]
             signs = np.repeat([-1.0, 1.0], [len(old.first), len(new.first)])
         for counter in counters:
             counter.add(first, second, signs)
@@ -54,7 +55,8 @@ def of_rates(one: Pairs, threshold: float, other: Pairs, other_threshold: float)
         _by_measure(counter.counts(), one.count_genuine(classes, change))
         for counter, classes in zip(counters, divisions, strict=True)
     )
-    fmr, doubt = baseline.counts()["all"].rate, intervals.paired(overall["all"]["fmr"])
+    fmr = baseline.counts()["all"].rate
+    doubt = intervals.paired(overall["all"]["fmr"])
     return {
         "fnmr_at_equal_fmr": _at_equal_fmr(one, threshold, other, fmr, doubt),
         **_section(overall["all"], groups),
@@ -79,7 +81,8 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
     # Both take the most lenient threshold with that FMR, or an unchanged system would seem to gain.
     gains = equal.astype(np.int8) - ~one.genuine.accepted(min(threshold, *one.counted_thresholds([fmr])))
     count = one.count_genuine(one.whole, gains)["all"]
-    (low, high), gap = intervals.paired(count), count.rate
+    (low, high) = intervals.paired(count)
+    gap = count.rate
     low_fnmr, fnmr, high_fnmr = (
         one.count_genuine(one.whole, each)["all"].rate for each in (lenient, equal, strict)
     )
@@ -104,7 +107,8 @@ def of_searches(one: Searches, threshold: float, other: Searches, other_threshol
 
 
 def of_accuracy(one: ListedPairs, other: ListedPairs) -> Changes:
-    ours, theirs = verification.mistakes(one), verification.mistakes(other)
+    ours = verification.mistakes(one)
+    theirs = verification.mistakes(other)
     gains = ours._replace(together=ours.together - theirs.together, apart=ours.apart - theirs.apart)
     overall, groups = verification.count_mistakes(one, gains)
     return _section(

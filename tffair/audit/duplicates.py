@@ -9,9 +9,8 @@ from tffair.audit.pairs import Pairs
 from tffair.matching.metrics import row_blocks
 from tffair.notes import Note
 
-_STEPS = (
-    2**14
-)  # In the largest entry. Coarser than the rounding between two batches, and finer than any face.
+# Steps in the largest entry. They are coarser than the rounding between two batches, and finer than any face.
+_STEPS = 2**14
 
 
 class Duplicates(NamedTuple):
@@ -22,13 +21,13 @@ class Duplicates(NamedTuple):
     across_people: int
 
     def describe(self) -> str:
-        return Note(
-            "duplicate_images",
+        text = (
             f"{self.copies:,} of the {self.images:,} scored images are duplicates: they have the embedding "
             "of another. A pair of copies always matches, which flatters FNMR and rank-1."
-            + f" {self.across_people:,} of them are under another person's name, which raises FMR."
-            * bool(self.across_people),
         )
+        if self.across_people:
+            text += f" {self.across_people:,} of them are under another person's name, which raises FMR."
+        return Note("duplicate_images", text)
 
 
 def count_duplicates(pairs: Pairs) -> Duplicates | None:
@@ -42,5 +41,6 @@ def count_duplicates(pairs: Pairs) -> Duplicates | None:
         [np.rint(vectors[rows] * scale).astype(np.int64) @ multipliers for rows in blocks]
     )
     table = pd.DataFrame({"digest": digests, "person": pairs.people})
-    copies, within_people = int(table["digest"].duplicated().sum()), int(table.duplicated().sum())
+    copies = int(table["digest"].duplicated().sum())
+    within_people = int(table.duplicated().sum())
     return Duplicates(copies, len(table), copies - within_people) if copies else None

@@ -10,7 +10,8 @@ from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import Adjust, Pairs, Scored
 from tffair.stack import logistic_regression
 
-_PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 20, 100
+_PEOPLE_A_CLUSTER = 20
+_MOST_CLUSTERS = 100
 _SAMPLE = 500_000
 _FEWEST_PAIRS = 30
 _EDGE = 1e-6
@@ -28,11 +29,9 @@ def fit_beta(shares: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.nd
     A term whose coefficient is negative is dropped, so that a higher score is never less likely.
     """
     cases, places = np.unique(np.round(shares.astype(float), _DECIMALS) + 1j * same, return_inverse=True)
-    features, labels, weights = (
-        np.column_stack(_features(cases.real)),
-        cases.imag,
-        np.bincount(places, weights),
-    )
+    features = np.column_stack(_features(cases.real))
+    labels = cases.imag
+    weights = np.bincount(places, weights)
     for terms in ([0, 1], [0], [1]):
         fitted = logistic_regression(0.01, solver="newton-cholesky").fit(features[:, terms], labels, weights)
         if (fitted.coef_ >= 0).all():
@@ -64,8 +63,11 @@ class FairCal:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # Fewer distinct embeddings than clusters.
             self._means = KMeans(self.clusters, n_init=1, random_state=0).fit(validation.embeddings)
-        shared, fits, sizes = fit_beta(shares, same, weights), [], []
-        first, second = self._means.labels_[pairs.first], self._means.labels_[pairs.second]
+        shared = fit_beta(shares, same, weights)
+        fits = []
+        sizes = []
+        first = self._means.labels_[pairs.first]
+        second = self._means.labels_[pairs.second]
         for cluster in range(self.clusters):
             rows = (first == cluster) | (second == cluster)
             thin = min(np.sum(rows & same), np.sum(rows & ~same)) < _FEWEST_PAIRS
@@ -90,7 +92,8 @@ class FairCal:
 
         def adjust(scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
             low, high = _features(self._shares(scores))
-            doubt, total = 0, 0
+            doubt = 0
+            total = 0
             for a, b, c, size in (table[:, first], table[:, second]):
                 log_odds = np.minimum(a * low + b * high + c, 80)
                 doubt = doubt + size / (1 + np.exp(log_odds))

@@ -98,9 +98,16 @@ def _judged(value: float, low: float, high: float, limit: float, people: int) ->
     end = high if value <= limit else low
     if not 0 < end < math.inf or value == math.inf:
         return {"outcome": "too_little_data"}
-    growth = (math.log(end / value) / (math.log(limit / value) or 1e-9)) ** 2 if value else high / limit
-    more = max(math.ceil(people * (min(growth, MOST_GROWTH + 1) - 1)), 1)
-    return {"outcome": "too_little_data", "more_people": round(more, 2 - len(str(more)))}
+    if value:
+        # An interval's width in logarithms falls with the square root of the number of people.
+        room = math.log(limit / value) or 1e-9
+        growth = (math.log(end / value) / room) ** 2
+    else:
+        growth = high / limit
+    growth = min(growth, MOST_GROWTH + 1)
+    more = max(math.ceil(people * (growth - 1)), 1)
+    to_two_digits = round(more, 2 - len(str(more)))
+    return {"outcome": "too_little_data", "more_people": to_two_digits}
 
 
 def _of_rate(part: Rates, kind: ErrorKind, limit: float, people: int) -> GateCheck:

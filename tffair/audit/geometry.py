@@ -50,7 +50,8 @@ def _angles(images: pd.DataFrame, centres: np.ndarray) -> dict[str, Angles]:
         people = rows.drop_duplicates("identity").set_index("identity", drop=False)
         chosen = people.loc[by_hash(people.index)[:count]]
         nearest = AllPairs(chosen, centres[chosen["person"]]).survey().rivals
-        within = pd.Series(_degrees(rows["cosine"].to_numpy())).groupby(rows["person"].to_numpy()).mean()
+        angles = pd.Series(_degrees(rows["cosine"].to_numpy()), rows.index)
+        within = angles.groupby(rows["person"]).mean()
         section[name] = {
             "within": float(within.mean()),
             "between": float(_degrees(nearest).mean()),

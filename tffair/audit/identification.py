@@ -41,7 +41,9 @@ def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> Search:
     `rank1` counts the probes whose person has another image. `cross_age_rank1` first removes the person's own
     images that are less than `CROSS_AGE_YEARS` away from the probe, and keeps everyone else's.
     """
-    ages, genuine, section = pairs.images["age"].to_numpy(), pairs.genuine, Search()
+    ages = pairs.images["age"].to_numpy()
+    genuine = pairs.genuine
+    section = Search()
     distant = genuine.take(np.abs(ages[genuine.first] - ages[genuine.second]) >= CROSS_AGE_YEARS)
     for prefix, (first, second, scores) in (("", genuine), ("cross_age_", distant)):
         mates = np.full(len(ages), -np.inf, scores.dtype)
@@ -60,7 +62,9 @@ def youngest_against_oldest(pairs: AllPairs) -> Search:
     gallery, probes = (rows[aged].to_numpy(int) for rows in (people.idxmin(), people.idxmax()))
     if len(gallery) < 2:
         return {}
-    mates, rivals, enrolled = np.empty(len(probes)), np.empty(len(probes)), pairs.embeddings[gallery]
+    mates = np.empty(len(probes))
+    rivals = np.empty(len(probes))
+    enrolled = pairs.embeddings[gallery]
     for rows in row_blocks(len(probes), len(gallery)):
         scores = pairs.metric.matrix(pairs.embeddings[probes[rows]], enrolled)
         mates[rows] = scores[:, rows].diagonal()
@@ -82,10 +86,12 @@ def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Search:
 
     `distractors` [M, D] are read a block at a time, so they may be mapped from a file.
     """
-    embeddings, (first, second, scores) = pairs.embeddings, pairs.genuine
+    embeddings = pairs.embeddings
+    (first, second, scores) = pairs.genuine
     require_same_size(pairs, distractors)
     used = np.union1d(first, second)
-    probing, rivals = embeddings[used], np.full(len(embeddings), -np.inf)
+    probing = embeddings[used]
+    rivals = np.full(len(embeddings), -np.inf)
     rivals[used] = nearest(pairs.metric, probing, distractors, 1).scores[:, 0]
     probes = np.r_[first, second]
     section = _search(pairs, probes, np.r_[scores, scores], rivals[probes])

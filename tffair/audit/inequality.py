@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,8 @@ def of_accuracies(errors: Sequence[ErrorCount], ddof: int) -> Spread:
 
 def worst_ratio(rates: Sequence[float] | np.ndarray, weights: Sequence[float] | np.ndarray) -> float:
     """The highest of a group's rate over that of the other groups together. It is 1 when no group errs."""
-    rates, weights = np.asarray(rates), np.asarray(weights)
+    rates = np.asarray(rates)
+    weights = np.asarray(weights)
     ratios = [1.0]
     for group in np.flatnonzero(rates):
         others = np.average(np.delete(rates, group), weights=np.delete(weights, group))
@@ -100,15 +101,24 @@ def worst_against_best(counts: Mapping[str, ErrorCount]) -> Extremes:
     )
 
 
+def _all_but_each(counts: Sequence[ErrorCount]) -> Iterator[ErrorCount]:
+    """For each count, the pool of the others. Running pools keep that quick for many groups."""
+
+    def running_pools(ordered: Sequence[ErrorCount]) -> list[ErrorCount]:
+        return list(itertools.accumulate(ordered, lambda pooled, count: pool([pooled, count])))
+
+    up_to = running_pools(counts)
+    onwards = running_pools(counts[::-1])[::-1]
+    for place in range(len(counts)):
+        before = [up_to[place - 1]] if place else []
+        after = onwards[place + 1 : place + 2]
+        yield pool([*before, *after])
+
+
 def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
     """Each group's rate against the other groups' together. `comparisons` is how many such gaps are read."""
     found: dict[str, Gap] = {}
-    listed = list(counts.values())
-    before, after = (
-        list(itertools.accumulate(order, lambda *two: pool(two))) for order in (listed, listed[::-1])
-    )
-    for place, (name, own) in enumerate(counts.items()):
-        rest = pool([*before[:place][-1:], *after[: len(listed) - 1 - place][-1:]])
+    for (name, own), rest in zip(counts.items(), _all_but_each(list(counts.values())), strict=True):
         found[name] = {
             "difference": own.rate - rest.rate,
             "difference_interval": intervals.difference(own, rest),

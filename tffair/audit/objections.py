@@ -22,7 +22,8 @@ def objections_to(report: Report) -> list[str]:
 
 def _opens_a_gap(report: Report) -> bool:
     """A group whose FMR is still near the target has the security that was asked for."""
-    gap, point = report["debias"]["gap"]["fmr"], report["operating_points"][0]
+    gap = report["debias"]["gap"]["fmr"]
+    point = report["operating_points"][0]
     highest = point["target_fmr"] * report["debias"]["max_ratio"]
     return gap["verdict"] == "opened" and point["groups"][gap["group"]]["fmr"] > highest
 

@@ -31,8 +31,11 @@ from tffair.data.galleries import Gallery, galleries_of, given_roles
 from tffair.errors import InputError
 from tffair.notes import Note
 
-_VALIDATION, _SCORED = "the val people as strangers", "the scored strangers"
-_CURVE_POINTS, _SIZES, _TOLERANCE = 60, 12, 0.01
+_VALIDATION = "the val people as strangers"
+_SCORED = "the scored strangers"
+_CURVE_POINTS = 60
+_SIZES = 12
+_TOLERANCE = 0.01
 
 
 class _Strangers(NamedTuple):
@@ -103,7 +106,8 @@ def search(
     origins += [OperatingPoint(threshold=each, threshold_from=BY_THE_USER) for each in settings.threshold]
     thresholds = [people.metric.shown(origin["threshold"]) for origin in origins]
     if not thresholds:
-        thresholds, origins = [pair_threshold], [OperatingPoint(threshold_from="the audit of single pairs")]
+        thresholds = [pair_threshold]
+        origins = [OperatingPoint(threshold_from="the audit of single pairs")]
     points: list[OperatingPoint] = [
         {**origin, **_point(searches, threshold)}
         for origin, threshold in zip(origins, thresholds, strict=True)
@@ -142,7 +146,8 @@ def _point(searches: Searches, threshold: float) -> OperatingPoint:
         counts = {kind: searches.count_errors(kind, classes, threshold) for kind in SEARCH_KINDS}
         return {name: {kind: own[name] for kind, own in counts.items()} for name in classes.names}
 
-    scores, groups = np.r_[searches.mates, searches.rivals[:, 0]], len(people.groups.names)
+    scores = np.r_[searches.mates, searches.rivals[:, 0]]
+    groups = len(people.groups.names)
     lowest_accepted = scores[scores >= threshold].min(initial=np.inf)
     point: OperatingPoint = {
         "threshold": people.metric.shown(threshold),
@@ -162,7 +167,8 @@ def _facts(
     people: AllPairs, galleries: Sequence[Gallery], distractors: np.ndarray | None, settings: SearchSettings
 ) -> GalleryFacts:
     enrolled = pd.concat(people.images.iloc[each.entries].drop_duplicates("identity") for each in galleries)
-    has_roles, count = given_roles(people.images, "the data") is not None, len(galleries)
+    has_roles = given_roles(people.images, "the data") is not None
+    count = len(galleries)
     return GalleryFacts(
         chosen_by="the column role" if has_roles else f"a random division with seed {settings.gallery_seed}",
         galleries=count,
@@ -175,20 +181,22 @@ def _facts(
 
 def _curves(searches: Searches, threshold: float, size: int) -> Searching:
     """The FPIR of a smaller gallery is the exact mean over its random subsets of the entries."""
-    strangers, tops, returned = (
-        searches.of_kind(FPIR),
-        searches.rivals[:, 0],
-        searches.returned(searches.rank),
-    )
+    strangers = searches.of_kind(FPIR)
+    tops = searches.rivals[:, 0]
+    returned = searches.returned(searches.rank)
     if not strangers.any():
         return {}
     shares = np.geomspace(0.5 / strangers.sum(), 1, _CURVE_POINTS)
     thresholds = np.unique(np.quantile(tops[strangers], 1 - shares, method="nearest"))
-    hits, known = (searches.rivals >= threshold).sum(axis=1), searches.rivals.shape[1]
+    hits = (searches.rivals >= threshold).sum(axis=1)
+    known = searches.rivals.shape[1]
     sizes = np.unique(np.geomspace(1, size, _SIZES).round().astype(int))
-    chances = stats.hypergeom.sf(0, size, np.minimum(np.arange(known + 1), size)[:, None], sizes)
+    # The chance [hits, sizes] that a random subset keeps any of the entries that a stranger would find.
+    possible_hits = np.minimum(np.arange(known + 1), size)
+    chances = stats.hypergeom.sf(0, size, possible_hits[:, None], sizes)
     # Only the first rivals are known. Sizes at which further ones would matter are left out.
-    doubt = np.mean(hits[strangers] == known) * (1 - chances[-1]) * (size > known)
+    may_have_more = np.mean(hits[strangers] == known) if size > known else 0.0
+    doubt = may_have_more * (1 - chances[-1])
     sure = doubt <= _TOLERANCE * chances[hits[strangers]].mean(axis=0)
 
     def curve(members: np.ndarray) -> SearchCurve:

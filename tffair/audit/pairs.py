@@ -123,10 +123,14 @@ class Pairs:
         metric: Metric,
         by_people: bool,
     ) -> None:
-        self.images, self.embeddings, self.description = images, embeddings, description
-        self.metric, self.by_people = metric, by_people
+        self.images = images
+        self.embeddings = embeddings
+        self.description = description
+        self.metric = metric
+        self.by_people = by_people
         self.people = pd.factorize(images["identity"])[0]
-        self.whole, self.groups = Classes.whole(len(images)), Classes.of(images["group"])
+        self.whole = Classes.whole(len(images))
+        self.groups = Classes.of(images["group"])
         # Designs depend on the labels alone, so every threshold and every adjusted copy shares them.
         self._designs: dict[tuple[str, Classes], Design | IndependentDesign] = {}
 
@@ -191,14 +195,16 @@ class Pairs:
         """With `by_people`, one over the number of `pairs` that each one's identity pair has in its class."""
         if not (self.by_people and self.identified):
             return None
-        one, other = self.people[pairs.first], self.people[pairs.second]
+        one = self.people[pairs.first]
+        other = self.people[pairs.second]
         couples = np.minimum(one, other) * len(self.people) + np.maximum(one, other)
         codes = pd.factorize(couples * (len(self.groups.names) + 1) + classes)[0]
         return 1 / np.bincount(codes)[codes]
 
     def between_groups(self, pairs: Scored) -> np.ndarray:
         """Symmetric counts [groups, groups]."""
-        size, codes = len(self.groups.names) + 1, self.groups.codes.astype(np.int32) + 1
+        size = len(self.groups.names) + 1
+        codes = self.groups.codes.astype(np.int32) + 1
         cells = np.bincount(codes[pairs.first] * size + codes[pairs.second], minlength=size**2)
         directed = cells.reshape(size, size)[1:, 1:]
         return directed + directed.T - np.diag(directed.diagonal())
@@ -236,16 +242,22 @@ class ListedPairs(Pairs):
         by_people: bool = False,
     ) -> None:
         super().__init__(images, embeddings, description, metric, by_people)
-        self.listed, self.same, self.folds, self.identified = listed, same, folds, identified
-        self.genuine, self._impostor = listed.take(same), listed.take(~same)
+        self.listed = listed
+        self.same = same
+        self.folds = folds
+        self.identified = identified
+        self.genuine = listed.take(same)
+        self._impostor = listed.take(~same)
         self.impostors = len(self._impostor.scores)
-        low, high = float(listed.scores.min()), float(listed.scores.max())
+        low = float(listed.scores.min())
+        high = float(listed.scores.max())
         self.is_cosine = metric is COSINE and max(-low, high) <= 1.001
         self.is_cosine |= metric.name == "similarity" and _look_like_cosines(listed.sample().scores)
         self.edges = np.linspace(*((-1, 1) if self.is_cosine else (low, high + (low == high))), BINS + 1)
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
-        scores, weights = self._impostor.scores, self.weights(self._impostor) if targets else None
+        scores = self._impostor.scores
+        weights = self.weights(self._impostor) if targets else None
         if weights is None:
             cuts = cuts_by_count(scores.copy(), [allowed_errors(fmr, self.impostors) for fmr in targets])
         else:
@@ -275,7 +287,8 @@ class ListedPairs(Pairs):
     def adjusted(self, adjust: Adjust) -> "ListedPairs":
         other = copy.copy(self)
         other.listed = self.listed._replace(scores=adjust(self.listed.scores, *self.listed[:2]))
-        other.genuine, other._impostor = other.listed.take(self.same), other.listed.take(~self.same)
+        other.genuine = other.listed.take(self.same)
+        other._impostor = other.listed.take(~self.same)
         return other
 
     def _impostor_design(self, classes: Classes) -> Design | IndependentDesign:

@@ -65,7 +65,8 @@ def operating_points(
         side_by_side(lambda task: task(), tasks)
 
     # Every gap in a point is a chance to be fooled by noise. Two classes have one gap between them.
-    comparisons = len(KINDS) * sum(size if (size := len(each.names)) > 2 else size // 2 for each in divisions)
+    sizes = [len(classes.names) for classes in divisions]
+    comparisons = len(KINDS) * sum(size if size > 2 else size // 2 for size in sizes)
     between = pairs.impostors_between_groups() if _has_matrix(pairs) else None
     points = []
     for threshold, tally in zip(thresholds, tallies, strict=True):
@@ -106,8 +107,10 @@ def entry_of(counts: Counts) -> Rates:
     entry = Rates(people=max(each.people for each in counts.values()))
     for kind, each in counts.items():
         if each.pairs:
-            entry[kind.rate], entry[kind.interval] = each.rate, intervals.wilson(each)
-        entry[kind.errors], entry[kind.pairs] = each.errors, each.pairs
+            entry[kind.rate] = each.rate
+            entry[kind.interval] = intervals.wilson(each)
+        entry[kind.errors] = each.errors
+        entry[kind.pairs] = each.pairs
     return entry
 
 
@@ -183,7 +186,8 @@ def _by_age_gap(pairs: Pairs, rejected: np.ndarray) -> dict[str, Rates]:
     ages = pairs.images["age"].to_numpy()
     if np.isnan(ages).all():
         return {}
-    gaps, section = np.abs(ages[pairs.genuine.first] - ages[pairs.genuine.second]), {}
+    gaps = np.abs(ages[pairs.genuine.first] - ages[pairs.genuine.second])
+    section = {}
     for low, high in itertools.pairwise(_AGE_GAPS):
         if (rows := (gaps >= low) & (gaps < high)).any():
             part = pairs.genuine.take(rows)

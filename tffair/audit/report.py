@@ -31,7 +31,8 @@ from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, Metric
 
 Embed = Callable[[Index], np.ndarray]
-_SCORED, _VALIDATION = "all pairs of the scored people", "all pairs of the val people"
+_SCORED = "all pairs of the scored people"
+_VALIDATION = "all pairs of the val people"
 
 
 @dataclasses.dataclass(eq=False)
@@ -119,7 +120,9 @@ def audit(
     """
     for_searches = [each for each in served if "target_fpir" in each]
     served = [each for each in served if "target_fpir" not in each]
-    scored, validation, people = scored_set.scored, scored_set.validation, scored_set.people
+    scored = scored_set.scored
+    validation = scored_set.validation
+    people = scored_set.people
     shown = scored.metric.shown
     targets = [each["target_fmr"] for each in served if "target_fmr" in each] if served else settings.targets
     crossed = crossings(scored.images, settings.attributes, "the data")
@@ -174,7 +177,8 @@ def audit(
             for_searches,
         )
         report.update(sections)
-        notes += report["searching"]["notes"] * report["searching"]["asked_for"]
+        if report["searching"]["asked_for"]:
+            notes += report["searching"]["notes"]
     if (
         settings.post_hoc
         and scored.metric.is_geometric

@@ -56,7 +56,9 @@ class Searches(NamedTuple):
     def of(
         cls, people: AllPairs, galleries: Sequence[Gallery], distractors: np.ndarray | None, rank: int
     ) -> "Searches":
-        parts, codes, vectors = [], people.people, people.embeddings
+        parts = []
+        codes = people.people
+        vectors = people.embeddings
         for entries, probes in galleries:
             found = rivals_in(people, entries, distractors, vectors[probes], codes[probes], max(RIVALS, rank))
             first = found.rows[:, 0]
@@ -66,7 +68,8 @@ class Searches(NamedTuple):
             own = pd.DataFrame({"search": np.arange(len(probes)), "person": codes[probes]}).merge(
                 pd.DataFrame({"entry": entries, "person": codes[entries]})
             )
-            mates, search = np.full(len(probes), -np.inf), own["search"].to_numpy()
+            mates = np.full(len(probes), -np.inf)
+            search = own["search"].to_numpy()
             if len(own):
                 np.maximum.at(
                     mates, search, people.metric.of_pairs(vectors, probes[search], own["entry"].to_numpy())
@@ -103,7 +106,8 @@ class Searches(NamedTuple):
         less: "tuple[Searches, float] | None" = None,
     ) -> dict[str, ErrorCount]:
         """The errors in each class of probes, `less` those of another system at its threshold."""
-        rows, signed = self.of_kind(kind), [(self, self.wrong(kind, threshold).astype(float))]
+        rows = self.of_kind(kind)
+        signed = [(self, self.wrong(kind, threshold).astype(float))]
         if less is not None:
             signed.append((less[0], -1.0 * less[0].wrong(kind, less[1])))
         probes = self.probes[rows]
@@ -138,6 +142,7 @@ def _through_the_gallery(hits: pd.DataFrame, firsts: np.ndarray) -> dict[int, fl
     sum_g E_g^2 - (sum_g E_g)^2 / G - sum_kg e_kg^2. The last term is in the strangers' own variance already.
     """
     by_pair = hits.groupby(["class", "entry", "person"])["weight"].sum()
-    by_entry, enrolled = by_pair.groupby(["class", "entry"]).sum(), max(len(np.unique(firsts)), 1)
+    by_entry = by_pair.groupby(["class", "entry"]).sum()
+    enrolled = max(len(np.unique(firsts)), 1)
     squares = (by_entry**2).groupby("class").sum() - (by_pair**2).groupby("class").sum()
     return (squares - by_entry.groupby("class").sum() ** 2 / enrolled).clip(lower=0).to_dict()

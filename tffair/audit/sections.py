@@ -81,7 +81,8 @@ FMR = ErrorKind("fmr", "fmr_interval", "false_matches", "impostor_pairs", "fmr_g
 FNMR = ErrorKind("fnmr", "fnmr_interval", "false_non_matches", "genuine_pairs", "fnmr_gap")
 FPIR = ErrorKind("fpir", "fpir_interval", "false_positives", "non_mated_searches", "fpir_gap")
 FNIR = ErrorKind("fnir", "fnir_interval", "false_negatives", "mated_searches", "fnir_gap")
-KINDS, SEARCH_KINDS = (FMR, FNMR), (FPIR, FNIR)
+KINDS = (FMR, FNMR)
+SEARCH_KINDS = (FPIR, FNIR)
 
 
 class Inequality(TypedDict, total=False):

@@ -5,7 +5,8 @@ import dataclasses
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
-_DEFAULT_FMR, DEFAULT_FPIR = (0.01, 0.001), 0.01
+_DEFAULT_FMR = (0.01, 0.001)
+DEFAULT_FPIR = 0.01
 
 
 @dataclasses.dataclass(frozen=True)

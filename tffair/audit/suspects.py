@@ -18,10 +18,12 @@ def lookalikes(
     `high` has every impostor pair that reaches the `threshold`, among all pairs. `groups` are codes from -1.
     """
     usual = pd.Series(genuine.scores).groupby([groups[genuine.first], people[genuine.first]]).median()
-    levels = usual.groupby(level=0).median()
-    levels = levels[levels >= threshold].reindex(range(-1, groups.max() + 1)).to_numpy()[groups + 1]
+    of_groups = usual.groupby(level=0).median()
+    # A group whose genuine pairs usually fail has no level, so nobody there is suspected.
+    levels = of_groups[of_groups >= threshold].reindex(groups).to_numpy()
 
-    images, others = np.r_[high.first, high.second], np.r_[high.second, high.first]
+    images = np.r_[high.first, high.second]
+    others = np.r_[high.second, high.first]
     is_close = np.tile(high.scores, 2) >= levels[others]
     close = pd.DataFrame({"image": images[is_close], "person": people[others[is_close]]})
     found = close.value_counts().rename("matches").reset_index()
@@ -32,7 +34,8 @@ def lookalikes(
     )
     couples = found.groupby("group")["couple"].transform("nunique")
     sizes = pd.Series(people).groupby(groups).nunique()
-    return found[couples <= np.maximum(_MOST_COUPLES * found["group"].map(sizes), 1)].reset_index(drop=True)
+    most_couples = np.maximum(_MOST_COUPLES * found["group"].map(sizes), 1)
+    return found[couples <= most_couples].reset_index(drop=True)
 
 
 def couples_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:

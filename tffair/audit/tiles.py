@@ -1,6 +1,7 @@
 """Cuts the matrix of all impostor pairs into tiles, which are small enough for a processor's cache."""
 
-from collections.abc import Iterator
+import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -41,10 +42,12 @@ def places(ends: np.ndarray) -> list[Place]:
     return found
 
 
-def _even_parts(start: int, stop: int, longest: int) -> Iterator[slice]:
-    count = -(-(stop - start) // longest)
-    for part in range(count):
-        yield slice(start + (stop - start) * part // count, start + (stop - start) * (part + 1) // count)
+def _even_parts(start: int, stop: int, longest: int) -> list[slice]:
+    count = math.ceil((stop - start) / longest)
+    if not count:
+        return []
+    edges = [start + (stop - start) * part // count for part in range(count + 1)]
+    return [slice(*ends) for ends in itertools.pairwise(edges)]
 
 
 class Tile(NamedTuple):

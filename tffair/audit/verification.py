@@ -33,14 +33,13 @@ def kfold_errors(
     and of equally good thresholds take the middle one.
     """
     if is_cosine:
-        steps, first_accepting = (
-            len(_DISTANCES),
-            np.searchsorted(_DISTANCES, 2 - 2 * scores.astype(float), "right"),
-        )
+        steps = len(_DISTANCES)
+        first_accepting = np.searchsorted(_DISTANCES, 2 - 2 * scores.astype(float), "right")
     else:
         sample = np.sort(scores[:: len(scores) // (100 * _RANKS) + 1])
         values = np.unique(sample[np.linspace(0, len(sample) - 1, _RANKS).astype(int)])
-        steps, first_accepting = len(values) + 1, len(values) + 1 - np.searchsorted(values, scores, "right")
+        steps = len(values) + 1
+        first_accepting = len(values) + 1 - np.searchsorted(values, scores, "right")
     folds = int(fold_of.max()) + 1
     cells = (fold_of.astype(np.int32) * 2 + same) * (steps + 1) + first_accepting
     accepted = np.bincount(cells, minlength=folds * 2 * (steps + 1)).reshape(folds, 2, -1).cumsum(axis=2)
@@ -91,7 +90,8 @@ def mistakes(pairs: ListedPairs) -> Mistakes:
             wrong = kfold_errors(pairs.listed.scores[rows], same, fold_of, pairs.is_cosine)
             (found.together if name is None else found.apart)[rows] = wrong
             found.judged.append(name)
-            found.refolded.extend([name] * is_new)
+            if is_new:
+                found.refolded.append(name)
     return found
 
 

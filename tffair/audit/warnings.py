@@ -46,7 +46,8 @@ def outside_scores(point: OperatingPoint) -> str | None:
 
 def area_under_roc(genuine: np.ndarray, impostor: np.ndarray) -> float:
     """How often a genuine pair scores above an impostor pair, with a tie as a half."""
-    ordered, probes = np.sort(impostor), np.sort(genuine)
+    ordered = np.sort(impostor)
+    probes = np.sort(genuine)
     below = np.searchsorted(ordered, probes, "left").mean() + np.searchsorted(ordered, probes, "right").mean()
     return float(below / 2 / len(ordered))
 
@@ -54,28 +55,22 @@ def area_under_roc(genuine: np.ndarray, impostor: np.ndarray) -> float:
 def of_scores(scored: Pairs) -> Iterator[str]:
     area = area_under_roc(scored.genuine.sample().scores, scored.sample_impostors().scores)
     if area < _NEAR_CHANCE:
-        yield (
-            Note(
-                "near_chance",
-                f"The result is near chance: a genuine pair beats an impostor pair only {area:.0%} of the "
-                "time. "
-                "The model may be weak or wrongly fed (check its input flags and the faces' alignment), or "
-                "the "
-                "scores or embeddings are not in the order of their labels. Until that is ruled out, do not "
-                "trust any gap.",
-            )
+        yield Note(
+            "near_chance",
+            f"The result is near chance: a genuine pair beats an impostor pair only {area:.0%} of the "
+            "time. The model may be weak or wrongly fed (check its input flags and the faces' "
+            "alignment), or the scores or embeddings are not in the order of their labels. Until that "
+            "is ruled out, do not trust any gap.",
         )
 
 
 def of_ties(cut: Cut, target: float, calibration: Pairs) -> Iterator[str]:
     if cut.ties > max(allowed_errors(target, calibration.impostors) / 2, 1):
-        yield (
-            Note(
-                "tied_scores",
-                f"Impostor pairs tie at the score {calibration.metric.shown(cut.score):g}: at least "
-                f"{cut.ties:,} "
-                f"of them. No threshold gives an FMR of {target:g}, so the next stricter one is used.",
-            )
+        yield Note(
+            "tied_scores",
+            f"Impostor pairs tie at the score {calibration.metric.shown(cut.score):g}: at least "
+            f"{cut.ties:,} "
+            f"of them. No threshold gives an FMR of {target:g}, so the next stricter one is used.",
         )
 
 
@@ -91,15 +86,13 @@ def _of_dominant_people(point: OperatingPoint, weight: str) -> Iterator[str]:
         if part.get(kind.largest_share, 0) > max(_DOMINANT, 2.5 * people_in_a_pair / max(part["people"], 1))
     ]
     if found:
-        yield (
-            Note(
-                "dominant_person",
-                f"One person dominates a rate, by being in {listing(found)}. Such a rate says much about "
-                "that person and little about the rest, and its interval is wide."
-                + " --weight=people lets every person count equally."
-                * (weight == "pairs"),
-            )
+        text = (
+            f"One person dominates a rate, by being in {listing(found)}. Such a rate says much about "
+            "that person and little about the rest, and its interval is wide."
         )
+        if weight == "pairs":
+            text += " --weight=people lets every person count equally."
+        yield Note("dominant_person", text)
 
 
 def of(report: Report, calibration_pairs: int) -> Iterator[str]:
@@ -107,12 +100,10 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
     groups: Mapping[str, Rates] = first.get("groups", {})
     yield from _of_dominant_people(first, report["weight"])
     if not report["intervals"]["allow_for_shared_people"]:
-        yield (
-            Note(
-                "unknown_identities",
-                "The identities are unknown, so the intervals assume independent pairs. They are too narrow "
-                "if people recur. A score file can give them as identity_a and identity_b.",
-            )
+        yield Note(
+            "unknown_identities",
+            "The identities are unknown, so the intervals assume independent pairs. They are too narrow "
+            "if people recur. A score file can give them as identity_a and identity_b.",
         )
     elif thin := [
         name for name, part in (groups or {"all pairs": first}).items() if part["people"] < _FEW_PEOPLE
@@ -126,12 +117,10 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
     for name, crossing in first.get("crossings", {}).items():
         classes = crossing["groups"].values()
         if few := sum(min(part[kind.errors] for kind in KINDS) < FEW_ERRORS for part in classes):
-            yield (
-                Note(
-                    "few_errors",
-                    f"Thin data by {name}: {few} of {len(classes)} classes have fewer than {FEW_ERRORS} "
-                    "errors of one kind, and a rate of zero leaves ratios undefined.",
-                )
+            yield Note(
+                "few_errors",
+                f"Thin data by {name}: {few} of {len(classes)} classes have fewer than {FEW_ERRORS} "
+                "errors of one kind, and a rate of zero leaves ratios undefined.",
             )
     for point in report["operating_points"]:
         yield from _of_point(point, calibration_pairs, report["metric"])
@@ -160,12 +149,10 @@ def broken_promises(point: OperatingPoint) -> Iterator[str]:
         if "fmr" in part and part["fmr_interval"][0] > point["target_fmr"]
     ]
     if above:
-        yield (
-            Note(
-                "broken_promise",
-                f"On {point['scored']}, the threshold for FMR {point['target_fmr']:g} lets in more "
-                f"strangers than that, beyond the noise, for {listing(above)}.",
-            )
+        yield Note(
+            "broken_promise",
+            f"On {point['scored']}, the threshold for FMR {point['target_fmr']:g} lets in more "
+            f"strangers than that, beyond the noise, for {listing(above)}.",
         )
 
 
@@ -176,23 +163,24 @@ def _of_counted_threshold(point: OperatingPoint, calibration_pairs: int) -> Iter
         verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
         yield Note("few_errors", f"An FMR of {target:g} {verdict} {calibration_pairs} impostor pairs.")
     elif point["fmr_interval"][0] > target:
-        yield (
-            Note(
-                "harder_impostors",
-                f"The threshold for FMR {target:g} gives {point['fmr']:.2g} on "
-                f"{point['scored']}, whose impostors are harder than {point['threshold_from']}.",
-            )
+        yield Note(
+            "harder_impostors",
+            f"The threshold for FMR {target:g} gives {point['fmr']:.2g} on "
+            f"{point['scored']}, whose impostors are harder than {point['threshold_from']}.",
         )
 
 
 def of_shortfall(threshold: Threshold) -> str:
     shortfall = threshold["too_few_people"]
     if "target_fmr" in threshold:
-        rate, who = f"FMR of {threshold['target_fmr']:g}", "people"
+        rate = f"FMR of {threshold['target_fmr']:g}"
+        who = "people"
     else:
-        rate, who = f"FPIR of {threshold['target_fpir']:g}", "strangers"
+        rate = f"FPIR of {threshold['target_fpir']:g}"
+        who = "strangers"
     if list(shortfall["people"]) == [WHOLE]:
-        have, each = f"there are {shortfall['people'][WHOLE]:,}", ""
+        have = f"there are {shortfall['people'][WHOLE]:,}"
+        each = ""
     else:
         have = listing([f"{name} has {people:,}" for name, people in shortfall["people"].items()])
         each = " in each group"
@@ -208,32 +196,27 @@ def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Ite
     if "too_few_people" in point:
         yield of_shortfall(point)
     if side := outside_scores(point):
-        hint = " If it is a distance, set --metric=euclidean." * (
-            "target_fmr" not in point and metric in ("cosine", "similarity")
-        )
-        yield Note(
-            "threshold_outside_scores",
-            f"The threshold {point['printed_threshold']} lies outside the scores: it {side}.{hint}",
-        )
+        text = f"The threshold {point['printed_threshold']} lies outside the scores: it {side}."
+        if "target_fmr" not in point and metric in ("cosine", "similarity"):
+            text += " If it is a distance, set --metric=euclidean."
+        yield Note("threshold_outside_scores", text)
         return
     if "confidence" in point:
         yield from broken_promises(point)
     elif "target_fmr" in point:
         yield from _of_counted_threshold(point, calibration_pairs)
-    groups, thin = point.get("groups", {}), []
+    groups = point.get("groups", {})
+    parts = groups or {"all pairs": point}
+    thin = []
     for kind in KINDS:
-        if few := [
-            name for name, part in (groups or {"all pairs": point}).items() if part[kind.errors] < FEW_ERRORS
-        ]:
+        few = [name for name, part in parts.items() if part[kind.errors] < FEW_ERRORS]
+        if few:
             thin.append(f"the {kind.rate.upper()} of {listing(few)}")
     if thin:
-        undefined = len(groups) > 1 and "inequity_rate" not in point
-        yield (
-            Note(
-                "few_errors",
-                f"Thin data at threshold {point['printed_threshold']}: fewer than {FEW_ERRORS} errors stand "
-                f"behind {'; and '.join(thin)}."
-                + " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
-                * undefined,
-            )
+        text = (
+            f"Thin data at threshold {point['printed_threshold']}: fewer than {FEW_ERRORS} errors stand "
+            f"behind {'; and '.join(thin)}."
         )
+        if len(groups) > 1 and "inequity_rate" not in point:
+            text += " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
+        yield Note("few_errors", text)

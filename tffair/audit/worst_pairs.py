@@ -9,7 +9,8 @@ from tffair.audit.suspects import couples_of, lookalikes
 
 # A label is doubted only where the model itself so seldom errs. Otherwise its worst errors, which often fall
 # on one group, would be explained away.
-_RARE_COUPLES, _RARE_GENUINE = 0.02, 0.02
+_RARE_COUPLES = 0.02
+_RARE_GENUINE = 0.02
 
 
 def _first(pairs: Scored, keys: np.ndarray, count: int) -> Scored:
@@ -18,13 +19,15 @@ def _first(pairs: Scored, keys: np.ndarray, count: int) -> Scored:
 
 def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
     """At most `count` of each kind, worst first. The `threshold` is a score."""
-    genuine, matches = pairs.genuine, pairs.genuine.take(np.arange(0))
+    genuine = pairs.genuine
+    matches = pairs.genuine.take(np.arange(0))
     usual, copied = np.quantile(genuine.scores, [0.25, 0.999])
     couples = 0  # Of people, who somewhere score as one person usually does.
     for chunk in pairs.false_matches(threshold):
         both = Scored.joined([matches, chunk])
-        matches, close = _first(both, -both.scores, count), chunk.take(chunk.scores >= usual)
-        couples += np.unique(np.sort(pairs.people[np.array(close[:2])], axis=0), axis=1).shape[1]
+        matches = _first(both, -both.scores, count)
+        close = chunk.take(chunk.scores >= usual)
+        couples += len(np.unique(couples_of(pairs.people[close.first], pairs.people[close.second])))
     is_rare = pairs.identified and usual >= threshold and couples <= _RARE_COUPLES * (pairs.people.max() + 1)
     alike = matches.scores >= (usual if is_rare else copied)
     if isinstance(pairs, AllPairs):
@@ -36,7 +39,8 @@ def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
     rejected = _first(rejected, rejected.scores, count)
     typical, strange = np.quantile(pairs.sample_impostors().scores, [0.75, 0.95])
     is_rare = np.mean(genuine.scores <= strange) < _RARE_GENUINE
-    unlike, odd = (rejected.scores <= typical) & is_rare, _odd_ones_out(pairs, strange) & is_rare
+    unlike = (rejected.scores <= typical) & is_rare
+    odd = _odd_ones_out(pairs, strange) & is_rare
 
     def doubts(errors: Scored, doubted: np.ndarray, reason: str) -> np.ndarray:
         blame = [f"image {side} is unlike its person's other images" for side in "ab"]
@@ -64,12 +68,14 @@ def _table(pairs: Pairs, errors: Scored, kind: str, doubts: np.ndarray) -> pd.Da
     for column in ("path", "identity", "group"):
         if column in pairs.images and (column != "identity" or pairs.identified):
             cells = pairs.images[column].to_numpy()
-            table[f"{column}_a"], table[f"{column}_b"] = cells[errors.first], cells[errors.second]
+            table[f"{column}_a"] = cells[errors.first]
+            table[f"{column}_b"] = cells[errors.second]
     return table.assign(likely_wrong_label=doubts)
 
 
 def _places(listed: Scored, some: Scored) -> np.ndarray:
     near = np.flatnonzero(np.isin(listed.scores, some.scores))
-    ours, theirs = pd.DataFrame(some._asdict()), pd.DataFrame(listed.take(near)._asdict())
+    ours = pd.DataFrame(some._asdict())
+    theirs = pd.DataFrame(listed.take(near)._asdict())
     ours, theirs = (each.assign(copy=each.groupby(list(each)).cumcount()) for each in (ours, theirs))
     return ours.merge(theirs.assign(place=near), how="left")["place"].to_numpy()

@@ -39,7 +39,8 @@ def embed(
     `reason` each.
     Each keyword is the command's flag of that name.
     """
-    flags, target = clean_flags(flags, SETTINGS), None if out is None else storage.output_file(out, ".npz")
+    flags = clean_flags(flags, SETTINGS)
+    target = None if out is None else storage.output_file(out, ".npz")
     if data is None and embeddings is None:
         raise InputError(f"--data is needed: {ANY_IMAGES_HELP}")
     if embeddings is None:

@@ -172,7 +172,8 @@ def _score_file(system: System) -> ScoreFile:
 
 def _of_models(systems: Sequence[System], shared: Mapping[str, Any]) -> list[Subject]:
     """A flag that all share must have an effect on one of them, and a system's own flag on that one."""
-    subjects, models = [], []
+    subjects = []
+    models = []
     for system in systems:
         settings = ModelSettings.from_flags(system.flags)
         model = open_among_others(system.source, settings)

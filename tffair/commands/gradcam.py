@@ -22,7 +22,8 @@ def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, 
 
     The people are those whom `evaluate` would score for the first run. Each keyword is the command's flag.
     """
-    flags, target = clean_flags(flags, SETTINGS), storage.output_file(out, ".png")
+    flags = clean_flags(flags, SETTINGS)
+    target = storage.output_file(out, ".png")
     outputs.require_replaceable(target)
     load_plugins(flags.get("plugins"))
     paths = [Path(run).expanduser() for run in (runs.split(",") if isinstance(runs, str) else runs)]

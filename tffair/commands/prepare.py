@@ -22,7 +22,8 @@ def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
 
     Each keyword is the command's flag of that name.
     """
-    flags, folder = clean_flags(flags, SETTINGS), storage.output_folder(out)
+    flags = clean_flags(flags, SETTINGS)
+    folder = storage.output_folder(out)
     index = regroup(open_data(data, DataSettings.of(flags), None, anonymous=True), ())
     failures, tables = write_crops(index, PrepareSettings.from_flags(flags), folder, count_failures)
     say_notes(index.notes)

@@ -59,7 +59,8 @@ def search(
         searcher = load_gallery.open_searcher(gallery, model, strangers, gallery_labels, flags, closing)
         faces = searcher.faces("probes", probes, probes_labels)
         result = searcher.search_faces(faces)
-        table, choice = result["candidates"], searcher.choice()
+        table = result["candidates"]
+        choice = searcher.choice()
         print(
             f"{(table['rank'] == 1).sum():,} of {table['probe'].nunique():,} probes have a candidate among "
             f"{searcher.gallery.size():,} entries, at threshold {result['threshold']:.8g}, set "

@@ -26,7 +26,8 @@ def sweep(*, spec: str | os.PathLike, out: str | os.PathLike | None = None, **fl
     A failed run raises nothing: its state is "failed", and it has a `reason`. A dry run has no summary.
     """
     flags = clean_flags(flags, sweep_settings({**flags, "spec": spec}))
-    own, file = SweepSettings.from_flags(flags), Path(spec).expanduser()
+    own = SweepSettings.from_flags(flags)
+    file = Path(spec).expanduser()
     folder = storage.output_folder(Path("runs", file.stem) if out is None else out)
     overrides = {flag: value for flag, value in flags.items() if flag not in (*own.as_flags(), "plugins")}
     planned = read_spec(file, folder, overrides, training_settings({}))

@@ -16,7 +16,8 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> Report:
     Each keyword is the command's flag of that name: `train(out="runs/a", method="dal", epochs=3)`.
     """
     request = Request.of(out, flags)
-    run, (report, remarks, is_chief) = request.run, complete_run(request, export_and_audit)
+    run = request.run
+    (report, remarks, is_chief) = complete_run(request, export_and_audit)
     files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]
     print("\n".join([*summarise(report), *remarks, *(files if is_chief else [])]))
     return report

@@ -81,5 +81,7 @@ def _divide(table: pd.DataFrame, unenrolled_share: float, seed: int) -> Gallery:
     for _, people in firsts.groupby("group"):
         rows = pd.Series(people.index, people["identity"].astype(str))
         # The splits take people in the order of the plain hash, which must not decide who is enrolled too.
-        entries += rows[by_hash(rows.index, -1 - seed)[int(unenrolled_share * len(rows)) :]].tolist()
+        shuffled = by_hash(rows.index, -1 - seed)
+        strangers = int(unenrolled_share * len(rows))
+        entries += rows[shuffled[strangers:]].tolist()
     return Gallery(np.sort(entries), np.setdiff1d(np.arange(len(table)), entries))

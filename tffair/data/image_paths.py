@@ -1,6 +1,7 @@
 """How an image is named: by its file's path, or as `CONTAINER#KEY` in RecordIO or a pack."""
 
-RECORDS, PACK = ".rec", ".bin"
+RECORDS = ".rec"
+PACK = ".bin"
 PREPARED = "prepare.json"  # It lies beside the folder of crops that `prepare` writes.
 MOST_BYTES = 64 * 2**20
 

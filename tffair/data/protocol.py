@@ -92,7 +92,8 @@ class Protocol:
 
     def describe(self) -> ScoredData:
         """The people whose pairs give the rates. With a pair list, rank-1 may be among others."""
-        scored, searched = self.rated, [] if self.people is None else self.people.names("identity")
+        scored = self.rated
+        searched = [] if self.people is None else self.people.names("identity")
         split = self.split if set(scored.names("identity")) <= set(searched) else "pair list"
         described = ScoredData(source=scored.source, synthetic=self.images()[0].synthetic, split=split)
         if scored.identified:

@@ -33,9 +33,8 @@ class SamplerSettings(Settings):
         return -(-np.minimum(sizes, self.max_images or sizes.max()) // self.images_per_person)
 
     def images_per_pass(self, index: Index) -> int:
-        return (
-            int(self.runs(index.table["identity"].value_counts().to_numpy()).sum()) * self.images_per_person
-        )
+        sizes = index.table["identity"].value_counts().to_numpy()
+        return int(self.runs(sizes).sum()) * self.images_per_person
 
 
 class Sampler:

@@ -72,7 +72,7 @@ def entry_chances(division: Division, settings: DebiasSettings) -> np.ndarray:
     weights = 1 / fitting.groupby("identity")["identity"].transform("size")
     if not set(entries) <= set(fitting["group"]):
         return (weights * len(entries) / weights.sum()).to_numpy()
-    wanted = fitting["group"].astype(object).map(entries.value_counts()).fillna(0)
-    return (weights * wanted / weights.groupby(fitting["group"].astype(object)).transform("sum")).to_numpy(
-        float
-    )
+    groups = fitting["group"].astype(object)
+    wanted = groups.map(entries.value_counts()).fillna(0)
+    of_group = weights.groupby(groups).transform("sum")
+    return (weights * wanted / of_group).to_numpy(float)

@@ -76,7 +76,8 @@ def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidat
 
     Less is asked where the classes surely gain much on average, since with few people the worst is unsure.
     """
-    original, chosen = candidates[0], least_burden(candidates, max_ratio)
+    original = candidates[0]
+    chosen = least_burden(candidates, max_ratio)
     gain = -original.gain_over(_worst_of_the_best(_harmless(candidates)))
     gains_on_average = original.rates.mean - chosen.rates.mean
     is_large = gains_on_average[0] - BEYOND_NOISE * noise(gains_on_average) > _LARGE_GAIN
@@ -86,7 +87,8 @@ def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidat
 
 def least_burden(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
     """From the original on, the best of each greater burden must earn its place in turn."""
-    chosen, harmless = candidates[0], _harmless(candidates)
+    chosen = candidates[0]
+    harmless = _harmless(candidates)
     for burden in sorted({each.burden for each in harmless} - {chosen.burden}):
         rival = best_of([each for each in harmless if each.burden == burden])
         if earns_its_place(rival, chosen, max_ratio):

@@ -122,7 +122,8 @@ class _Tail:
         needed = np.searchsorted(np.cumsum(weights[order]), _REACH * target) + 1
         if threshold is not None:
             needed = np.sum(pairs.accepted(threshold))
-        pairs, weights = pairs.take(order[:needed]), weights[order[:needed]]
+        pairs = pairs.take(order[:needed])
+        weights = weights[order[:needed]]
         self._scores = np.r_[pairs.scores.astype(float), -np.inf]
         self._fmrs = np.r_[0, np.cumsum(weights)]
 

@@ -75,14 +75,17 @@ class Plan:
         return (self.class_people >= FEWEST_IN_A_GROUP) & (target * self.pairs >= FEWEST_ERRORS)
 
     def _impostors(self, block: Block, weights: np.ndarray) -> np.ndarray:
-        codes, first, second = self.classes.codes, block.first, block.second
+        codes = self.classes.codes
+        first = block.first
+        second = block.second
         everyone = self.by_class(codes[first], weights[first]) * self.by_class(codes[second], weights[second])
         of_members = np.bincount(self._members[second], weights[second], len(self.people))
         genuine = self.by_class(codes[first], weights[first] * of_members[self._members[first]])
         return (everyone - genuine) / (2 if block.is_triangle else 1)
 
     def _places_of_genuine(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        first, second = self.people[block.first], self.people[block.second]
+        first = self.people[block.first]
+        second = self.people[block.second]
         order = np.argsort(second, kind="stable")
         starts = np.searchsorted(second[order], first, side="left")
         counts = np.searchsorted(second[order], first, side="right") - starts

@@ -6,7 +6,8 @@ import pandas as pd
 
 def ranks_within(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each face's place among its person's faces, in a random order."""
-    return pd.Series(rng.random(len(people))).groupby(people).rank(method="first").to_numpy(int) - 1
+    draws = pd.Series(rng.random(len(people)))
+    return draws.groupby(people).rank(method="first").to_numpy(int) - 1
 
 
 def first_faces(people: np.ndarray, ranks: np.ndarray, count: int) -> np.ndarray:

@@ -83,7 +83,8 @@ def by_class(rates: ClassRates, plan: Plan) -> dict[str, Rates]:
 
 def change(differences: np.ndarray, resolution: float, comparisons: int = 1) -> Change:
     """`beyond_noise` allows for looking at so many."""
-    difference, error = float(differences[0]), float(noise(differences, resolution))
+    difference = float(differences[0])
+    error = float(noise(differences, resolution))
     half = float(special.ndtri(1 - _TAIL)) * error
     is_sure = abs(difference) > special.ndtri(1 - _TAIL / comparisons) * error
     return Change(
@@ -96,7 +97,8 @@ def equal_security(
 ) -> EqualSecurity:
     """`served` has the two systems' own thresholds, as scores."""
     plan = after.plan
-    was, now = at_equal_security(before, fmr), at_equal_security(after, fmr)
+    was = at_equal_security(before, fmr)
+    now = at_equal_security(after, fmr)
     rated = np.flatnonzero(now.rated[:-1])
     section = EqualSecurity(
         by=by,

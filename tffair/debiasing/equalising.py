@@ -51,7 +51,8 @@ def tail_scale(comparisons: Comparisons, target: float) -> float:
     pairs, codes, weights = comparisons.within_classes()
     excess = []
     for code in np.unique(codes):
-        scores, own = pairs.scores[codes == code], weights[codes == code]
+        scores = pairs.scores[codes == code]
+        own = weights[codes == code]
         (cut,) = cuts_by_weight(scores, own, [2 * target])
         above = scores >= cut.score
         excess.append(np.average(scores[above] - cut.score, weights=own[above]))
@@ -88,7 +89,8 @@ def equalising_shift(
     priors = np.eye(effects.shape[1] + stretched, slopes[0].shape[1])
 
     def residuals_and_jacobian(unknowns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        residuals, jacobian = [priors @ unknowns], [priors]
+        residuals = [priors @ unknowns]
+        jacobian = [priors]
         for rates, own in zip(every_rates, slopes, strict=True):
             accepted = special.expit(((rates.pairs.scores - rates.cut) / scale + own @ unknowns) / _SMOOTHING)
             found = rates.sums @ accepted + 1e-200
@@ -128,7 +130,9 @@ def has_gap_in_searches(comparisons: Comparisons, gallery: Gallery, limit: float
     variances = rates.trust[trusted] ** -2.0
     # The root of a count has about the same noise whatever its size, even at zero.
     roots = 2 * np.sqrt(found / rates.target)
-    return bool(np.any(roots[:, None] - roots * limit**0.5 > _SURE * np.sqrt(variances[:, None] + variances)))
+    excess = roots[:, None] - roots * limit**0.5
+    standard_errors = np.sqrt(variances[:, None] + variances)
+    return bool(np.any(excess > _SURE * standard_errors))
 
 
 def _trust(errors: np.ndarray, people: np.ndarray) -> np.ndarray:
@@ -175,7 +179,8 @@ def _of_pairs(comparisons: Comparisons, target: float) -> _Rates:
 def _of_searches(comparisons: Comparisons, gallery: Gallery) -> _Rates:
     """A class's FPIR is about the number of entries that one of its strangers can expect to match."""
     plan, pairs = comparisons.plan, comparisons.impostors
-    probes, entries = np.r_[pairs.first, pairs.second], np.r_[pairs.second, pairs.first]
+    probes = np.r_[pairs.first, pairs.second]
+    entries = np.r_[pairs.second, pairs.first]
     codes = plan.classes.codes[probes]
     known = codes >= 0
     weights = (plan.weights[probes] * gallery.chances[entries])[known] / plan.class_people[codes[known]]

@@ -54,7 +54,8 @@ class Fitted(NamedTuple):
 
 def fit_remedy(sample: Sample, chances: np.ndarray, settings: DebiasSettings) -> Fitted:
     """`chances` has how many of the stated gallery's entries each face stands for."""
-    fmr, confidence = settings.fmr[0], settings.confidence
+    fmr = settings.fmr[0]
+    confidence = settings.confidence
     allowed = _usable_parts(sample, settings)
     few = sample.for_choice()
     say(f"Cross-validating the remedies on {few.labels.people.max() + 1:,} people.")
@@ -162,7 +163,8 @@ def _on_everyone(
         )
 
     first, second, scores = held_out.genuine
-    rows, count = np.r_[first, second], len(sample.embeddings)
+    rows = np.r_[first, second]
+    count = len(sample.embeddings)
     with np.errstate(invalid="ignore"):
         own_scores = np.bincount(rows, np.tile(scores, 2), count) / np.bincount(rows, minlength=count)
     quality = Quality.fit(sample.faces, sample.labels, own_scores) if len(scores) else None

@@ -72,7 +72,9 @@ def run_debias(
 
 
 def _metadata(system: System, takes_images: bool, is_tuned: bool) -> ExportMetadata:
-    model, sample, fitted = system.source.model, system.sample, system.fitted
+    model = system.source.model
+    sample = system.sample
+    fitted = system.fitted
     remedy = fitted.remedy
     fitted_to = FittedTo(profile=Profile.fit(sample.embeddings, sample.labels.people, model.metric).as_json())
     if system.origin is not None:

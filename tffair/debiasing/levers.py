@@ -59,19 +59,25 @@ class _Trial:
         tested = self.tested
         attempted = [attempts(division) for division in self.divisions]
         enrolled = [sets(division) for division in self.divisions]
-        entries = [each[:, 0] for pair in zip(attempted, enrolled, strict=True) for each in pair]
-        firsts = np.concatenate(entries)
-        places = np.split(np.arange(len(firsts)), np.cumsum([len(each) for each in entries]))
+        # The plan has an entry for each attempt and each set. Its first face says whose it is.
+        first_faces: list[int] = []
+        attempt_entries: list[np.ndarray] = []
+        set_entries: list[np.ndarray] = []
+        for own_attempts, own_sets in zip(attempted, enrolled, strict=True):
+            for rows, entries in ((own_attempts, attempt_entries), (own_sets, set_entries)):
+                entries.append(len(first_faces) + np.arange(len(rows)))
+                first_faces += rows[:, 0].tolist()
+        firsts = np.array(first_faces, int)
         codes = tested.classes.codes[firsts]
         blocks = [
             Block(first[codes[first] == code], second[codes[second] == code], number)
-            for number, (first, second) in enumerate(zip(places[:-1:2], places[1::2], strict=True))
+            for number, (first, second) in enumerate(zip(attempt_entries, set_entries, strict=True))
             for code in range(len(tested.classes.names))
         ]
 
         def score(block: Block) -> np.ndarray:
-            own_attempts = attempted[block.fit][block.first - places[2 * block.fit][0]]
-            own_sets = enrolled[block.fit][block.second - places[2 * block.fit + 1][0]]
+            own_attempts = attempted[block.fit][block.first - attempt_entries[block.fit][0]]
+            own_sets = enrolled[block.fit][block.second - set_entries[block.fit][0]]
             galleries = sides(self._pooled(own_sets))[1]
             probes = sides(tested.remedied)[0]
             return np.max([probes[rows] @ galleries.T for rows in own_attempts.T], axis=0)

@@ -112,9 +112,8 @@ def choose_images(people: Index) -> Index:
     if len(sizes) < FEWEST_PEOPLE or np.sum(sizes > 1) < FEWEST_WITH_TWO_IMAGES:
         raise InputError(
             f"{people.source} has {len(sizes)} people outside the test split, {np.sum(sizes > 1)} of them "
-            "with two images or more. "
-            f"Fitting a remedy needs at least {FEWEST_PEOPLE} and {FEWEST_WITH_TWO_IMAGES}. Add people, or "
-            "test on fewer."
+            f"with two images or more. Fitting a remedy needs at least {FEWEST_PEOPLE} and "
+            f"{FEWEST_WITH_TWO_IMAGES}. Add people, or test on fewer."
         )
     if (groups := len(sample.names("group"))) > MOST_GROUPS:
         raise InputError(
@@ -126,15 +125,15 @@ def choose_images(people: Index) -> Index:
 
 def labels_of(sample: Index, nuisance: str | None) -> Labels:
     """Without a `nuisance` that varies within enough people, the labels have no terms for one."""
-    people, names = pd.factorize(sample.table["identity"])[0], sample.names("group")
+    people = pd.factorize(sample.table["identity"])[0]
+    names = sample.names("group")
     terms = _terms(sample, (nuisance or "age").strip().lower())
     changing = (pd.DataFrame(terms).groupby(people).nunique() > 1).any(axis=1).sum()
     if changing < FEWEST_WITH_TWO_IMAGES:
         if nuisance:
             raise InputError(
                 f"--nuisance={nuisance} varies between the images of {changing} people outside the test "
-                "split, "
-                f"and removing it needs {FEWEST_WITH_TWO_IMAGES}."
+                f"split, and removing it needs {FEWEST_WITH_TWO_IMAGES}."
             )
         terms = terms[:, :0]
     return Labels(people, sample.codes("group", names), len(names), terms, np.zeros(len(people), int))
@@ -156,4 +155,5 @@ def _terms(sample: Index, column: str) -> np.ndarray:
             if len(classes) > _MOST_CLASSES:
                 return np.empty((len(table), 0))
             return np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(classes)))
-    return ((numbers - numbers.mean()) / (numbers.std() or 1)).to_numpy(float)[:, None] ** [1, 2, 3]
+    standardised = (numbers - numbers.mean()) / (numbers.std() or 1)
+    return standardised.to_numpy(float)[:, None] ** [1, 2, 3]

@@ -1,7 +1,6 @@
 """Tests a remedy and its original on the test people, and puts the report together."""
 
 import dataclasses
-import functools
 
 import numpy as np
 
@@ -46,10 +45,13 @@ class Testing:
     def report(self) -> Report:
         trial = self._trial()
         with one_blas_thread():
-            (was, before), ((now, after), (equal, levers, suspects)) = both(
-                functools.partial(self._audit_original, trial),
+            original, (remedied, compared) = both(
+                lambda: self._audit_original(trial),
                 lambda: (self._audit_remedied(trial), self._at_equal_security(trial)),
             )
+        was, before = original
+        now, after = remedied
+        equal, levers, suspects = compared
         comparison = compare(was, before, now, after)
         after["debias"] = Debiasing(
             parts=self.run.metadata["remedy"]["parts"],
@@ -76,7 +78,8 @@ class Testing:
         return {**after, "before": before}
 
     def _trial(self) -> Trial:
-        original, test = self.original, self.system.division.test
+        original = self.original
+        test = self.system.division.test
         known_data = None if original.splits is None else original.index
         notes = [
             *data_notes(original.index, original.reading, self.settings.attributes),
@@ -100,7 +103,8 @@ class Testing:
         return audit_model(source, trial, self.auditing, at(served), self._notes_on_remedy())
 
     def _at_equal_security(self, trial: Trial) -> tuple[EqualSecurity, list[Lever], Suspects]:
-        fmr, metric = self.settings.fmr[0], self.original.model.metric
+        fmr = self.settings.fmr[0]
+        metric = self.original.model.metric
         people = at_most(trial.protocol.rated, _MOST_OF_ONE)
         tested = Tested.of(people, self.system.source.rows(people), self.system.sample, self.run.remedy, fmr)
         old_threshold = metric.shown(self.baseline.thresholds[0]["threshold"])
@@ -138,9 +142,8 @@ class Testing:
         if untried:
             text = (
                 f"These --remedies could not be tried: {', '.join(untried)}. A shift needs two classes of "
-                "its kind "
-                "that can be judged, local needs two neighbourhoods, and length needs embeddings that are "
-                "longer for better photographs."
+                "its kind that can be judged, local needs two neighbourhoods, and length needs embeddings "
+                "that are longer for better photographs."
             )
             notes.append(Note("remedies_not_tried", text))
         if self.original.model.takes_images and not self.run.model.takes_images:

@@ -35,7 +35,9 @@ class PairThresholds:
         self.safe = functools.cache(self._safe)
 
     def _safe(self, target: float) -> SafeThreshold:
-        high, floor, sample = self._comparisons.impostors, self._comparisons.floor, self._comparisons.sample
+        high = self._comparisons.impostors
+        floor = self._comparisons.floor
+        sample = self._comparisons.sample
 
         def highest(classes: Classes) -> np.ndarray:
             return np.maximum(classes.maxima(classes.of_pairs(high.first, high.second), high.scores), floor)
@@ -101,7 +103,8 @@ def for_searches(
     `confidence` of them. If the real one has more entries than there are people, the target falls in
     proportion.
     """
-    plan, (first, second, scores) = comparisons.plan, comparisons.impostors
+    plan = comparisons.plan
+    (first, second, scores) = comparisons.impostors
     probes, entries = np.r_[first, second], np.r_[second, first]
     scores = np.tile(scores, 2)
     rows = np.flatnonzero(plan.weights)

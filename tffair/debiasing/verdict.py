@@ -102,7 +102,8 @@ def judge(
         return {**outcome, "verdict": "no_gap"}
     name = max(had_gap, key=was.__getitem__)
     change = _change_of_lead(kind, changes, name, min(was, key=was.__getitem__))
-    outcome["group"], outcome["change"] = name, change
+    outcome["group"] = name
+    outcome["change"] = change
     if not (change["beyond_noise"] and change["difference"] < 0 and ratio_after < ratio_before):
         return {**outcome, "verdict": "remains" if has_gap else "unproven"}
     return {**outcome, "verdict": "closed" if ratio_after <= limit else "narrowed"}

@@ -38,7 +38,8 @@ def audit_model(
     distractors: np.ndarray | None = None,
 ) -> Audited:
     """A model that estimates groups, and can be told them instead, is scored both ways."""
-    model, protocol = source.model, trial.protocol
+    model = source.model
+    protocol = trial.protocol
     scored = ScoredSet.of(protocol, source.prepared, model.metric, settings.by_people)
     served = thresholds(scored)
     found = audit(scored, settings, distractors, served)

@@ -83,7 +83,8 @@ class FaceAudit:
         files = [] if first.saved else templates.images.files() if templates else protocol.files()
         trial = Trial.of(protocol, scored_sources, index, notes, files)
         for number, (subject, source) in enumerate(zip(subjects, scored_sources, strict=True)):
-            model, settings = source.model, subject.audit
+            model = source.model
+            settings = subject.audit
             # One of our models alone is audited at the thresholds that it serves, and a remedy by people.
             is_as_served = len(subjects) == 1 and templates is None
             if is_as_served and model.stage == "remedy" and subject.model and not self.is_weight_given:
@@ -121,7 +122,8 @@ class FaceAudit:
         if index is None and self.reading.templates:
             raise InputError("--templates needs --data, with a column named template.")
         notes = splits.data_notes(index, self.reading, first.audit.attributes)
-        scored, templates = index, None
+        scored = index
+        templates = None
         if index is not None and self.reading.apply_to(index):
             images = numbered(index)
             if self.reading.skip_unreadable:

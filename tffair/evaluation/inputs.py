@@ -79,7 +79,8 @@ def saved_rows_of(
 
 def _require_agreement(saved: Saved, index: Index) -> None:
     """Vectors that name no model are held to what this one gives for a few of their images."""
-    model, name = saved.model, saved.stored.name
+    model = saved.model
+    name = saved.stored.name
     some = sample_rows(numbered(index), 4 * _CHECKED_IMAGES)
     some = some.take(np.array([os.path.isfile(holder(file)) for file in some.files()]))  # noqa: PTH113
     some = some.take(np.flatnonzero(saved.reasons(some) == "")[:_CHECKED_IMAGES])

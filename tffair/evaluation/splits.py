@@ -118,7 +118,7 @@ def _with_val_people(index: Index, pairs: PairList | None, split: str, share: fl
     free = index.take(scored & ~index.table["identity"].isin(listed_people(pairs, index)).to_numpy())
     val = index.table["identity"].isin(choose_val_people(free, share)).to_numpy()
     if index.table["identity"][val].nunique() < 2:
-        listed = " who are not in the pair list" * (pairs is not None)
+        listed = "" if pairs is None else " who are not in the pair list"
         raise InputError(
             f"--val_share={share:g} gives fewer than two val people, of the {free.counts()['people']} in "
             f"{index.source}{listed}."

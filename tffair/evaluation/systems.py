@@ -53,7 +53,8 @@ def name_systems(given: Any, flag: str) -> list[System]:
     found = {}
     for number, source in enumerate(sources, start=1):
         if isinstance(source, str | os.PathLike):
-            name, source = os.fspath(source), Path(source).expanduser()
+            name = os.fspath(source)
+            source = Path(source).expanduser()
         else:
             name = f"the {flag}" if len(sources) == 1 else f"{flag} {number}"
         found[name if name not in found else f"{name} ({number})"] = source
@@ -66,7 +67,8 @@ def with_flags(
     systems: Sequence[System], flags: Mapping[str, Any], own: Mapping[str, Option]
 ) -> list[System]:
     """Gives each system its name and its flags. `own` are the options that `--model_flags` may set."""
-    settings, count = SystemSettings.from_flags(flags), len(systems)
+    settings = SystemSettings.from_flags(flags)
+    count = len(systems)
     texts = [""] * count if settings.model_flags is None else settings.model_flags.split(";")
     metrics = settings.metric * count if len(settings.metric) == 1 else settings.metric or (None,) * count
     names = settings.names or [system.name for system in systems]

@@ -83,7 +83,8 @@ class Templates:
 
         `vectors` gives images' own, which keep their lengths.
         """
-        chosen, pooled = self.weights[rows], []
+        chosen = self.weights[rows]
+        pooled = []
         for block in row_blocks(len(rows), 1024 * chosen.nnz // max(len(rows), 1)):
             part = chosen[block]
             used = np.unique(part.indices)

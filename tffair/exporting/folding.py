@@ -49,7 +49,8 @@ def _folded(network: keras.Model, fc: keras.layers.Dense | None) -> keras.Model:
             replacements[layer.name] = _Larger(layer)
         if type(layer) is not BatchNorm or len(layer.inbound_nodes) > 1:
             continue
-        before, (scale, shift) = layer.inbound_nodes[0].inbound_layers, _affine(layer)
+        before = layer.inbound_nodes[0].inbound_layers
+        (scale, shift) = _affine(layer)
         if _can_absorb(before):
             before.kernel.assign(before.kernel * scale)
             if getattr(before, "use_bias", False):
@@ -69,7 +70,8 @@ def _folded(network: keras.Model, fc: keras.layers.Dense | None) -> keras.Model:
 
 def fold(encoder: Encoder) -> None:
     """Changes the float32 `encoder` in place. It gives the same embeddings, but can no longer train."""
-    encoder.backbone = _folded(encoder.backbone, fc := encoder.fc)
+    fc = encoder.fc
+    encoder.backbone = _folded(encoder.backbone, fc)
     if isinstance(encoder.front, Served):
         fold(encoder.front.encoder)
     elif encoder.front is not None:

@@ -43,7 +43,8 @@ RECIPE: dict[str, Any] = {
     "augment_blur": 0.25,
     "augment_cover": 0.1,
 }
-_PASSES, _MOST_STEPS = 6, 600
+_PASSES = 6
+_MOST_STEPS = 600
 
 
 def fine_tuned(
@@ -80,7 +81,8 @@ def fine_tuned(
 
 def _as_onnx(encoder: Encoder, file: Path, opening: ModelSettings) -> FaceModel:
     """Unlike an export of `train`, it keeps the embeddings' lengths, which a remedy can use."""
-    size, standardiser = encoder.settings.input_size, encoder.standardiser
+    size = encoder.settings.input_size
+    standardiser = encoder.standardiser
     assert standardiser is not None
 
     def embed(images: tf.Tensor) -> tf.Tensor:

@@ -10,13 +10,15 @@ _MOST_MISFIT = 20  # The landmarks' root mean square distance from the template,
 
 def similarity(points: np.ndarray, width: int) -> tuple[complex, complex] | None:
     """The least-squares a and b that take x + iy to a (x + iy) + b, if the points fit a face at all."""
-    source, target = points @ [1, 1j], TEMPLATE @ [1, 1j] - (HEIGHT - width) / 2
+    source = points @ [1, 1j]
+    target = TEMPLATE @ [1, 1j] - (HEIGHT - width) / 2
     centred = source - source.mean()
     if not (spread := np.vdot(centred, centred).real):
         return None
     a = np.vdot(centred, target) / spread
     b = target.mean() - a * source.mean()
-    return (a, b) if np.mean(np.abs(a * source + b - target) ** 2) < _MOST_MISFIT**2 else None
+    squared_misfit = np.mean(np.abs(a * source + b - target) ** 2)
+    return (a, b) if squared_misfit < _MOST_MISFIT**2 else None
 
 
 def height_in_image(points: np.ndarray) -> float:
@@ -34,7 +36,8 @@ def align(image: Image.Image, points: np.ndarray, width: int = HEIGHT) -> Image.
     factor = max(int(0.5 / abs(fit[0])), 1)
     # Pillow maps from the crop to the image, and puts a pixel's centre at one half.
     half = 0.5 + 0.5j
-    a, b = 1 / fit[0] / factor, (half - (half + fit[1]) / fit[0]) / factor
+    a = 1 / fit[0] / factor
+    b = (half - (half + fit[1]) / fit[0]) / factor
     coefficients = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
     return image.reduce(factor).transform(
         (width, HEIGHT), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR

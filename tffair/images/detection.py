@@ -31,7 +31,8 @@ def distinct_boxes(boxes: np.ndarray, scores: np.ndarray, most_overlap: float) -
     waiting = np.argsort(-scores, kind="stable")
     kept = []
     while len(waiting):
-        best, others = waiting[0], waiting[1:]
+        best = waiting[0]
+        others = waiting[1:]
         kept.append(best)
         starts = np.maximum(boxes[best, :2], boxes[others, :2])
         ends = np.minimum(boxes[best, 2:], boxes[others, 2:])

@@ -15,7 +15,9 @@ from PIL import Image
 from tffair.images.detection import Detections, Detector, distinct_boxes
 from tffair.runtime import RuntimeSettings, open_session
 
-_CELL, _CELL_STRIDE = 12, 2  # What the first network sees at once, and how far it moves.
+# What the first network sees at once, and how far it moves.
+_CELL = 12
+_CELL_STRIDE = 2
 _SMALLEST_FACE = 20
 _SCALE_STEP = 0.709
 _LOWEST_SCORES = (0.6, 0.7, 0.8)

@@ -18,9 +18,12 @@ from tffair.matching.metrics import unit_rows
 
 Run = Callable[[Sequence[np.ndarray], Feed], np.ndarray]
 
-_FEW_PEOPLE, _MANY_PEOPLE = 4, 16
+_FEW_PEOPLE = 4
+_MANY_PEOPLE = 16
 _LEAST_SPREAD = 0.005
-_POOR, _GOOD = 0.8, 0.9  # Areas under the ROC curve.
+# Areas under the ROC curve.
+_POOR = 0.8
+_GOOD = 0.9
 _CHANCE = 0.65
 _SCALINGS: dict[str, dict[str, Any]] = {
     "--input_mean=127.5 --input_std=127.5": {"mean": [127.5], "std": [127.5]},

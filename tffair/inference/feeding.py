@@ -52,7 +52,8 @@ def fitted(pixels: np.ndarray, size: Size) -> np.ndarray:
     if pixels.shape[:2] == tuple(size):
         return pixels
     have = np.array(pixels.shape[:2])
-    height, width = np.maximum(np.round(np.multiply(size, np.min(have / size))), 1).astype(int)
+    scale = np.min(have / size)
+    height, width = np.round(np.multiply(size, scale)).clip(min=1).astype(int)
     top, left = (have - (height, width)) // 2
     centre = pixels[top : top + height, left : left + width]
     if (height, width) == tuple(size):

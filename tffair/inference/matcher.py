@@ -179,13 +179,11 @@ class Matcher:
 
         rows = np.unique(rows, axis=0)
         count, threshold = self._threshold_for(len(rows))
-        if self.model.fitted is not None:
-            runs = (np.arange(1 if count == len(rows) else len(rows))[:, None] + np.arange(count)) % len(rows)
-            pooled = rows if count == 1 else self.model.fitted.pool(rows[runs])
+        references = rows
+        if (fitted := self.model.fitted) is not None:
+            pooled = rows if count == 1 else fitted.pool(rows[_runs_of(count, len(rows))])
             told = self._told(enrolled_group, len(pooled))
-            references = self.model.fitted.for_pooled(count).rows(pooled, told)
-        else:
-            references = rows
+            references = fitted.for_pooled(count).rows(pooled, told)
         scores = self._scores(presented, Embedded(references, np.full(len(references), "", object)))[0]
         score = float(scores.mean())
         rates, are_beyond = self._stranger_rates(np.array([score]), count)
@@ -303,7 +301,8 @@ class Matcher:
         if isinstance(faces, Vectors):
             self.model.require_its_encoders(faces)
             self.model.require_like_its_encoders(faces.rows)
-            rows, reasons = faces.rows, np.full(len(faces.rows), "", object)
+            rows = faces.rows
+            reasons = np.full(len(faces.rows), "", object)
         else:
             rows, reasons = self.model.encode(faces, self._face_reader())
         if self._decisions.retake and self.model.fitted is not None and len(rows):
@@ -342,3 +341,9 @@ def _as_photograph(face: Any) -> Photograph:
     if isinstance(face, bytes):
         return face
     return os.fspath(Path(face).expanduser()) if isinstance(face, str | os.PathLike) else np.asarray(face)
+
+
+def _runs_of(length: int, faces: int) -> np.ndarray:
+    """Rows [runs, length] of consecutive faces, around a circle. All the faces together make just one run."""
+    starts = np.arange(1 if length == faces else faces)
+    return (starts[:, None] + np.arange(length)) % faces

@@ -110,7 +110,8 @@ def of_foreign_graph(graph: Graph, settings: ModelSettings) -> FaceModel:
 
 
 def of_saved_export(export: SavedModelExport) -> FaceModel:
-    name, metadata = str(export.folder), export.metadata
+    name = str(export.folder)
+    metadata = export.metadata
     model = FaceModel.described_by(metadata, name, lambda: export, export.of_vectors, export.contents)
     if not export.holds_remedy:
         model.optional_groups = metadata.get("groups", [])

@@ -84,7 +84,8 @@ def _parse_numbers(text: pd.Series) -> pd.Series:
     text = text.str.replace("\N{MINUS SIGN}", "-")
     spaces = "[ '\u2019\xa0\u202f]"
     text = text.mask(text.str.fullmatch(_grouped(spaces, "[.,]")), text.str.replace(spaces, "", regex=True))
-    by_comma, by_point = text.str.fullmatch(_grouped(",", r"\.")), text.str.fullmatch(_grouped(r"\.", ","))
+    by_comma = text.str.fullmatch(_grouped(",", r"\."))
+    by_point = text.str.fullmatch(_grouped(r"\.", ","))
     with_point = _floats(text.mask(by_comma, text.str.replace(",", "")))
     with_comma = _floats(text.mask(by_point, text.str.replace(".", "")).str.replace(",", "."))
     # 1,060 and 1.060 fit both conventions. The column's other cells may show which one it follows.
@@ -121,7 +122,8 @@ def to_flags(cells: pd.Series) -> pd.Series:
     """1 for a genuine pair's label, 0 for an impostor's, and -1 for anything else."""
 
     def parse(text: pd.Series) -> pd.Series:
-        words, numbers = text.str.lower(), _parse_numbers(text)
+        words = text.str.lower()
+        numbers = _parse_numbers(text)
         is_no = words.isin(_NO) | words.str.fullmatch(_NEGATED) | numbers.isin([0, -1])
         return pd.Series(np.select([words.isin(_YES) | (numbers == 1), is_no], [1, 0], -1).astype(np.int8))
 

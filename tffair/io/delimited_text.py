@@ -80,9 +80,11 @@ class Grid:
     def __init__(self, source: Path | pd.DataFrame) -> None:
         self._frame: pd.DataFrame | None = None
         if isinstance(source, pd.DataFrame):
-            self._frame, self._has_names = source, True
+            self._frame = source
+            self._has_names = True
             return
-        self._path, suffix = source, source.suffix.lower()
+        self._path = source
+        suffix = source.suffix.lower()
         if suffix in _OTHER_FORMATS:
             raise InputError(
                 f"{source} is not a kind of table that tffair reads. Save it as {_OTHER_FORMATS[suffix]}."
@@ -94,17 +96,10 @@ class Grid:
     def heads(self) -> list[Head]:
         """One for each way in which the file could be separated."""
         if self._frame is not None:
-            rows = (
-                as_text(
-                    self._frame[:HEAD_LINES].map(
-                        lambda cell: "" if cell is None else cell if np.isscalar(cell) else str(cell)
-                    )
-                )
-                .to_numpy()
-                .tolist()
-            )
-            names = [list(map(str, self._frame.columns))] * self._has_names
-            return [Head("", [[cell.strip() for cell in row] for row in names + rows])]
+            rows = as_text(self._frame[:HEAD_LINES].map(_as_scalar)).to_numpy().tolist()
+            if self._has_names:
+                rows.insert(0, [str(name) for name in self._frame.columns])
+            return [Head("", [[cell.strip() for cell in row] for row in rows])]
         lines = read_text(self._path, HEAD_LINES).split("\n")
         return [Head(separator, [_cut(line, separator) for line in lines]) for separator in _SEPARATORS]
 
@@ -313,3 +308,10 @@ def _joined(parts: list[pd.Series]) -> Any:
     if parts[0].dtype == "category":
         return pd.api.types.union_categoricals(parts)
     return np.concatenate([part.to_numpy() for part in parts])
+
+
+def _as_scalar(cell: object) -> object:
+    """A cell of a DataFrame may hold nothing, or a whole vector."""
+    if cell is None:
+        return ""
+    return cell if np.isscalar(cell) else str(cell)

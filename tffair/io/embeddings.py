@@ -62,7 +62,9 @@ def _of_archive(archive: Archive, name: str, array: str | None) -> Vectors:
         rows = np.hstack([archive["probe"], archive["gallery"]])
     else:
         rows = _matrix(archive, name, array)
-    identities = archive.columns(len(rows)).get(archive.first_of(LABEL_NAMES) or "") if rows.ndim else None
+    identities = None
+    if rows.ndim and (label_name := archive.first_of(LABEL_NAMES)):
+        identities = archive.columns(len(rows)).get(label_name)
     origin = None
     if "model_digest" in archive:
         stage = str(archive["stage"]) if "stage" in archive else "encoder"  # A server's vectors are those.

@@ -36,7 +36,6 @@ def require_one_order(name: str, index: Index, names_matter: bool) -> None:
         if not (same_people and np.array_equal(kinds[order], kinds)):
             raise InputError(
                 f"{name} has no paths, and tools sort {index.source} in different ways, so its rows cannot "
-                "be "
-                "matched to the images. Save the paths in an .npz beside the embeddings, or give --data the "
-                "labels in the rows' order."
+                "be matched to the images. Save the paths in an .npz beside the embeddings, or give --data "
+                "the labels in the rows' order."
             )

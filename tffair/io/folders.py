@@ -178,7 +178,8 @@ def _infer_layout(root: Path, folders: pd.DataFrame, images: Sequence[PurePosixP
 
 def _labelled(root: Path, table: pd.DataFrame, folders: pd.DataFrame) -> Index:
     """A person is known by their group too, if its folder lies above theirs."""
-    levels, notes = list(folders), []
+    levels = list(folders)
+    notes = []
     table["identity"] = folders["person"]
     if "group" in levels[: levels.index("person")]:
         table["identity"] = folders["group"] + "/" + folders["person"]

@@ -57,7 +57,8 @@ class Attribute(NamedTuple):
         ]
         if self.column not in usable:
             raise InputError(f"--{flag} can use {', '.join(usable)} in {source}, but not {self.column!r}.")
-        cells, bands = table[self.column], self.bands
+        cells = table[self.column]
+        bands = self.bands
         if self.column == "age":
             if Index.AGE_TEXT in table:
                 return _age_bands(table[Index.AGE_TEXT], bands, source)
@@ -168,7 +169,8 @@ def _doubts_on_people(people: pd.Series) -> Iterator[str]:
 
 def without_markers(index: Index, markers: Sequence[str]) -> Index:
     """Empties the cells that hold one of `markers`, in every column of labels."""
-    table, lowered = index.table.copy(deep=False), [marker.lower() for marker in markers]
+    table = index.table.copy(deep=False)
+    lowered = [marker.lower() for marker in markers]
     for name in table.columns.drop(["path", "identity", "split", "age"], errors="ignore"):
         marked = each_distinct(table[name], lambda text: text.str.lower().isin(lowered))
         table[name] = table[name].astype(object).mask(marked, "") if marked.any() else table[name]

@@ -57,7 +57,8 @@ def _read_b_or_c(root: Path, stem: str) -> Index:
     if not detected["path"].equals(table["path"]):
         raise InputError(f"{points} and {faces} must list the same images in the same order.")
     table = pd.concat([table, detected.drop(columns="path")], axis=1)
-    table["path"], notes = "loose_crop/" + table["path"], []
+    table["path"] = "loose_crop/" + table["path"]
+    notes = []
 
     searched = []
     for file in sorted(

@@ -23,7 +23,8 @@ def given(index: Index) -> np.ndarray:
             f"{index.source} has the landmarks {', '.join(present)}, but needs x1, y1 to x5, y5."
         )
     cells = index.table.set_index("path").rename_axis("image")
-    numbers, blank = cells[COLUMNS].apply(to_numbers), cells[COLUMNS].apply(is_blank_number)
+    numbers = cells[COLUMNS].apply(to_numbers)
+    blank = cells[COLUMNS].apply(is_blank_number)
     for name in COLUMNS:
         wrong = ~np.isfinite(numbers[name]) & ~blank.all(axis=1)
         refuse_rows(index.source, cells[name], wrong, "is no number; give all ten or none")
@@ -47,7 +48,8 @@ def from_lists(index: Index, lists: list[Path]) -> pd.DataFrame:
             groups = [part for part in (*parts[:-2], path.stem.removesuffix("_lmk")) if part]
             rows.update(dict.fromkeys([(group, parts[-2:]) for group in groups], fields[2:]))
             rows.update({(group, parts[-1:]): fields[2:] for group in groups if len(parts) == 1})
-    blank, found = [""] * len(COLUMNS), []
+    blank = [""] * len(COLUMNS)
+    found = []
     for file, group in zip(index.column("path"), index.column("group"), strict=True):
         parts = tuple(file.split("/"))
         found.append(rows.get((group, parts[-2:])) or rows.get((group, parts[-1:]), blank))

@@ -82,7 +82,8 @@ def refuse_two_splits(source: str, table: pd.DataFrame) -> None:
 
 
 def _absent(root: Path, paths: pd.Series) -> pd.Series:
-    exists, folder = functools.lru_cache(1)(os.path.isfile), str(root)
+    exists = functools.lru_cache(1)(os.path.isfile)
+    folder = str(root)
     return pd.Series([not exists(os.path.join(folder, holder(p))) for p in paths.tolist()], paths.index)
 
 
@@ -171,7 +172,8 @@ def read_manifest(
     else:
         table["path"] = ""
 
-    table, layout = clean_labels(name, table), "CSV manifest" if is_file else "table"
+    table = clean_labels(name, table)
+    layout = "CSV manifest" if is_file else "table"
     if "identity" not in table:
         return Index(table.assign(identity=""), root, name, f"{layout}, without identities")
     if "split" in table:

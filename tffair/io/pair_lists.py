@@ -33,7 +33,8 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
         return PairList.of(path, images, np.arange(len(images)).reshape(-1, 2), same, 10)
     home = path.parent
     if cfp := pair_text.find_cfp(path.absolute()):
-        (entries, folds), home = pair_text.parse_cfp(cfp), cfp.parents[2] / "Data"
+        (entries, folds) = pair_text.parse_cfp(cfp)
+        home = cfp.parents[2] / "Data"
     else:
         lists = [
             pair_text.parse(file)
@@ -43,7 +44,8 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
             raise InputError(
                 f"{path} is a folder without lists named GROUP{_RFW_LIST}. Name the pair list itself."
             )
-        entries, folds = [entry for each in lists for entry in each.entries], lists[0].folds
+        entries = [entry for each in lists for entry in each.entries]
+        folds = lists[0].folds
 
     is_loose = folder is not None or index is None
     if folder is not None or index is None:
@@ -65,7 +67,8 @@ class _Finder:
     """Finds an image by its name, whatever its extension. Among namesakes, the longest shared ending wins."""
 
     def __init__(self, index: Index) -> None:
-        self._source, self._parts = index.source, [path.split("/") for path in index.table["path"].tolist()]
+        self._source = index.source
+        self._parts = [path.split("/") for path in index.table["path"].tolist()]
         self._rows_by_stem = collections.defaultdict(list)
         for row, parts in enumerate(self._parts):
             self._rows_by_stem[_stem(parts[-1])].append(row)
@@ -131,7 +134,8 @@ def _checked_labels(index: Index, entries: Sequence[pair_text.Entry], rows: np.n
     one, other = index.column("identity")[rows.T]
     wrong = [n for n, entry in enumerate(entries) if entry.same not in (None, one[n] == other[n])]
     if wrong:
-        entry, n = entries[wrong[0]], wrong[0]
+        entry = entries[wrong[0]]
+        n = wrong[0]
         theirs = f"of {one[n]!r} and {other[n]!r}" if entry.same else f"both of {one[n]!r}"
         raise InputError(
             f"{entry.file}, line {entry.line}: the pair is listed as "

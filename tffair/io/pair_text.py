@@ -1,5 +1,6 @@
 """Parses pair lists: LFW's, which RFW shares; CALFW's; CFP's; and those that name two images a line."""
 
+import itertools
 import math
 import posixpath
 import re
@@ -117,18 +118,22 @@ def _calfw(path: Path, lines: dict[int, str]) -> Parsed:
                 f"{path}, line {line}: {text.strip()[:80]!r} is not an image's name and a number."
             )
     by_fold: dict[int, list[Entry]] = {}
-    for (line, one, fold), (_, other, again) in zip(halves[::2], [*halves[1::2], (0, "", -1)], strict=False):
+    no_partner = (0, "", -1)
+    for half, partner in itertools.zip_longest(halves[::2], halves[1::2], fillvalue=no_partner):
+        line, one, fold = half
+        _, other, again = partner
         if fold != again:
             raise InputError(f"{path}, line {line}: the next line must be its partner, with the same number.")
         by_fold.setdefault(fold, []).append(Entry(path, line, one, other, fold > 0))
     impostors = by_fold.pop(0, [])
-    kinds = [genuine := [entry for fold in sorted(by_fold) for entry in by_fold[fold]], impostors]
+    genuine = [entry for fold in sorted(by_fold) for entry in by_fold[fold]]
     # A list that only flags its genuine pairs with 1 gets the usual ten folds.
     folds = len(by_fold) if len(by_fold) > 1 and genuine else 10
-    shares = (
-        kind[len(kind) * n // folds : len(kind) * (n + 1) // folds] for n in range(folds) for kind in kinds
-    )
-    return Parsed([entry for share in shares for entry in share], folds)
+    entries = []
+    for fold in range(folds):
+        for kind in (genuine, impostors):
+            entries += kind[len(kind) * fold // folds : len(kind) * (fold + 1) // folds]
+    return Parsed(entries, folds)
 
 
 def find_cfp(folder: Path) -> Path | None:
@@ -152,7 +157,9 @@ def parse_cfp(split: Path) -> Parsed:
             if len(parts := text.split(None, 1)) == 2
         }
 
-    lists, folds, entries = [numbered(kind) for kind in split.name], sorted(split.glob("*/same.txt")), []
+    lists = [numbered(kind) for kind in split.name]
+    folds = sorted(split.glob("*/same.txt"))
+    entries = []
     for file, same in (
         (fold.with_name(name), name == "same.txt") for fold in folds for name in ("same.txt", "diff.txt")
     ):

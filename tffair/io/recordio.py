@@ -21,7 +21,8 @@ _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 
 class RecordFile:
     def __init__(self, path: Path) -> None:
-        self.path, listing = path, path.with_suffix(".idx")
+        self.path = path
+        listing = path.with_suffix(".idx")
         if not listing.is_file():
             raise InputError(f"{path} needs its index, {listing.name}, beside it.")
         try:
@@ -33,7 +34,9 @@ class RecordFile:
                 f"{listing} must have a line for each record: its key, and its offset."
             ) from None
         self._keys, self._offsets = np.ascontiguousarray(table[table[:, 0].argsort()].T)
-        self._size, self._file, self._lock = path.stat().st_size, path.open("rb", 2**14), threading.Lock()
+        self._size = path.stat().st_size
+        self._file = path.open("rb", 2**14)
+        self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def identities(self) -> pd.Series:
@@ -67,7 +70,8 @@ class RecordFile:
     def _record(self, file: BinaryIO, offset: int, wanted: int = MOST_BYTES) -> tuple[bytes, int]:
         """At least the first `wanted` bytes of a record, and its length."""
         pieces: list[bytes] = []
-        total, expected = 0, (_WHOLE, _FIRST)
+        total = 0
+        expected = (_WHOLE, _FIRST)
         while True:
             file.seek(offset)
             magic, word = _FRAME.unpack(file.read(_FRAME.size).ljust(_FRAME.size, b"\0"))
@@ -88,4 +92,5 @@ class RecordFile:
             if done:
                 # The writer cuts a record wherever it holds the magic number, and leaves that out.
                 return _MAGIC.join(pieces), total
-            offset, expected = offset + _FRAME.size + length + -length % 4, (_MIDDLE, _LAST)
+            offset = offset + _FRAME.size + length + -length % 4
+            expected = (_MIDDLE, _LAST)

@@ -47,9 +47,8 @@ def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Mat
         if len(stored.rows) != len(index):
             raise InputError(
                 f"The embeddings of {stored.name} do not match {index.source}: there are {len(stored.rows)} "
-                "of "
-                f"them, for {len(index)} images. Without paths, they must have a row for each image, in the "
-                "same order."
+                f"of them, for {len(index)} images. Without paths, they must have a row for each image, in "
+                "the same order."
             )
         if index.in_folder_order:
             require_one_order(stored.name, index, names_matter)

@@ -52,19 +52,26 @@ class TwoFiles(NamedTuple):
     impostor: Any
 
 
+def _with_sides(names: list[str]) -> list[str]:
+    """Columns such as `age1` and `age2`, or `age a` and `age b`, become `age_a` and `age_b`."""
+    stems = [re.sub(r"[ ._-]?[12]$", "", name) for name in names]
+    renamed = []
+    for stem, name in zip(stems, names, strict=True):
+        is_numbered = stem not in (name, "") and stems.count(stem) == 2
+        if is_numbered:
+            renamed.append(stem + _SIDES[int(name[-1]) - 1])
+        else:
+            renamed.append(re.sub(r"[ .-]([ab])$", r"_\1", name))
+    return renamed
+
+
 def _aliases(names: list[str]) -> list[str]:
     if _BFW.keys() <= set(names):
         names = [_BFW.get(name, name) if _BFW.get(name) not in names else name for name in names]
         names = [_BFW_MORE.get(name, name) for name in names]
     elif "identity_a" not in names:
         names = [re.sub(r"^(?:id|subject|person)(?=[ ._-]?[12ab]$)", "identity", name) for name in names]
-    stems = [re.sub(r"[ ._-]?[12]$", "", name) for name in names]
-    names = [
-        stem + _SIDES[int(name[-1]) - 1]
-        if stem not in (name, "") and stems.count(stem) == 2
-        else re.sub(r"[ .-]([ab])$", r"_\1", name)
-        for stem, name in zip(stems, names, strict=True)
-    ]
+    names = _with_sides(names)
     label = next((name for name in _SAME if name in names and "same" not in names), None)
     return ["same" if name == label else name for name in names]
 
@@ -198,7 +205,8 @@ def _same(name: str, table: pd.DataFrame, people: np.ndarray | None) -> np.ndarr
         if people is None:
             raise InputError(f"{name} has neither the column same nor any identities.")
         return people[0] == people[1]
-    cells, flags = table["same"].rename("value of same"), to_flags(table["same"])
+    cells = table["same"].rename("value of same")
+    flags = to_flags(table["same"])
     refuse_rows(name, cells, flags < 0, "is not 1 (genuine) or 0 (impostor)")
     if people is not None:
         problem = (
@@ -213,7 +221,8 @@ def _images(
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """A column `x` holds for both images of a pair; `x_a` and `x_b` hold for one each."""
     keys: Any = np.zeros(2 * len(table), np.int32)
-    columns, count = {}, 1
+    columns = {}
+    count = 1
     for label in dict.fromkeys(labels):
         sides = [label + side for side in _SIDES if label + side in table]
         if len(sides) == 1:
@@ -231,12 +240,11 @@ def _images(
         columns[label] = both = pd.api.types.union_categoricals(
             [table[side] for side in sides or [label] * 2]
         )
-        combined, distinct = pd.factorize(
-            keys.astype(np.int32 if count * len(both.categories) < 2**31 else np.int64) * len(both.categories)
-            + both.codes,
-            size_hint=1024,
-        )
-        keys, count = combined.astype(np.int32), len(distinct)
+        values = len(both.categories)
+        kind = np.int32 if count * values < 2**31 else np.int64
+        combined, distinct = pd.factorize(keys.astype(kind) * values + both.codes, size_hint=1024)
+        keys = combined.astype(np.int32)
+        count = len(distinct)
     example = np.zeros(count, np.int32)
     example[keys] = np.arange(len(keys), dtype=np.int32)
     images = pd.DataFrame({label: both[example] for label, both in columns.items()}, pd.RangeIndex(count))

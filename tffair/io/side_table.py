@@ -63,7 +63,8 @@ def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
     key = "path" if "path" in table else "identity"
     if key == "path":
         table = table.assign(path=clean_paths(table["path"])).drop(columns="identity", errors="ignore")
-    table, wanted = table.assign(**{key: _spelled(table[key])}).drop_duplicates(), _spelled(index.table[key])
+    table = table.assign(**{key: _spelled(table[key])}).drop_duplicates()
+    wanted = _spelled(index.table[key])
     refuse_rows(path, table[key], table[key] == "", "is empty; every row needs one")
     refuse_rows(path, table[key], table[key].duplicated(), "is listed twice, with other labels")
     missing = ~wanted.isin(table[key])

@@ -113,7 +113,8 @@ def load_index(
             index = read_pack(source)[0]
         else:
             is_morph = isinstance(source, Path) and source.name.lower() == _MORPH_TABLE
-            names, renames = renames or (_MORPH_COLUMNS if is_morph else {}), {}
+            names = renames or (_MORPH_COLUMNS if is_morph else {})
+            renames = {}
             index = read_manifest(source, labels_only, names, reading.skip_unreadable, anonymous)
     if renames:
         raise InputError(f"--columns renames a table's columns, but {index.source} is no table.")
@@ -202,7 +203,8 @@ def _read_tree(root: Path, layout: str | None) -> Index:
     down.
     """
     inside = [path / "test" for path in (root, root / "images", root / "RFW", root / "RFW/images")]
-    for base in (*inside, root, *[root.parent] * (root.name == "data")):
+    above = [root.parent] if root.name == "data" else []
+    for base in (*inside, root, *above):
         if layout is None and (base / "data").is_dir() and (lists := sorted(base.glob("txts/*/*_lmk.txt"))):
             index = read_folder(base / "data", "group/person")
             return dataclasses.replace(index, table=landmarks.from_lists(index, lists), layout="RFW")

@@ -65,7 +65,8 @@ def read_template_pairs(path: Path, templates: Index) -> PairList:
 
 
 def _read(file: Path, templates: Index, prefix: str) -> tuple[np.ndarray, np.ndarray]:
-    table, names = read_list(file), pd.Index(templates.column("path"))
+    table = read_list(file)
+    names = pd.Index(templates.column("path"))
     rows = np.empty((len(table), 2), np.int32)
     for side, column in enumerate(SIDES):
         cells = table[column].rename("template")

@@ -122,7 +122,8 @@ def read(path: Path) -> pd.DataFrame:
     head, start, rows = widest(heads)
     if len(rows) < 2:
         raise InputError(f"{path} must hold a row of numbers for each image.")
-    top, is_number = rows.iloc[0], [n for n in rows if _mostly_numbers(rows[n].iloc[1:])]
+    top = rows.iloc[0]
+    is_number = [n for n in rows if _mostly_numbers(rows[n].iloc[1:])]
     # pandas heads its columns 0, 1, 2 and so on.
     has_header = to_numbers(top[is_number]).isna().any() or list(top[is_number]) == list(
         map(str, range(len(is_number)))

@@ -61,7 +61,10 @@ class AdaptiveConv2D(Adaptive):
         super().__init__(groups, **kwargs)
         if size % 2 == 0:
             raise ValueError(f"The kernel's size must be odd, not {size}.")
-        self.filters, self.size, self.stride, self.presorted = filters, size, stride, presorted
+        self.filters = filters
+        self.size = size
+        self.stride = stride
+        self.presorted = presorted
 
     def build(self, input_shape: Sequence[Shape]) -> None:
         shape = [self.size, self.size, input_shape[0][-1]]
@@ -76,7 +79,8 @@ class AdaptiveConv2D(Adaptive):
         self.add_table(shape, lambda: random.normal(shape, stddev=deviation))
 
     def call(self, inputs: Inputs) -> Tensor:
-        maps, labels = inputs[0], one_for_each_row(inputs[1], "labels")
+        maps = inputs[0]
+        labels = one_for_each_row(inputs[1], "labels")
         masks = self.table + float(self.neutral)
         outputs = convolve_by_groups((maps, labels), self.kernel, masks, self.stride, self.presorted)
         return self._by_taps(maps, labels, masks) if outputs is None else outputs
@@ -108,7 +112,8 @@ class _Gate(Adaptive):
         self.add_table(shape, lambda: random.uniform(shape, -limit, limit))
 
     def call(self, inputs: Inputs) -> Tensor:
-        maps, labels = inputs[0], one_for_each_row(inputs[1], "labels")
+        maps = inputs[0]
+        labels = one_for_each_row(inputs[1], "labels")
         return maps * self.for_rows((2 if self.neutral else 1) * ops.sigmoid(self.table), labels)
 
 

@@ -53,10 +53,12 @@ def _of_sorted(
     counts = tf.reduce_sum(tf.one_hot(labels, groups, dtype=tf.int32), axis=0)
     if size == 1:
         # The same result, without the strided 1x1 kernel that oneDNN can crash in.
-        maps, stride = maps[:, ::stride, ::stride], 1
+        maps = maps[:, ::stride, ::stride]
+        stride = 1
     padding = "SAME"
     if stride > 1:
-        maps, padding = tf.pad(maps, [[0, 0], [size // 2] * 2, [size // 2] * 2, [0, 0]]), "VALID"
+        maps = tf.pad(maps, [[0, 0], [size // 2] * 2, [size // 2] * 2, [0, 0]])
+        padding = "VALID"
     outputs = []
     parts = tf.split(maps, counts, num=groups)
     for group, (part, mask) in enumerate(zip(parts, tf.unstack(masks), strict=True)):

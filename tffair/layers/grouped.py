@@ -24,15 +24,19 @@ class GroupedConv2D(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.filters, self.groups, self.size = filters, groups, tuple(size)
-        self.stride, self.dilations = stride, tuple(dilations)
+        self.filters = filters
+        self.groups = groups
+        self.size = tuple(size)
+        self.stride = stride
+        self.dilations = tuple(dilations)
 
     def build(self, input_shape: tf.TensorShape) -> None:
         shape = [*self.size, input_shape[-1] // self.groups, self.filters]
         self.kernel = self.add_weight(name="kernel", shape=shape, initializer="he_normal")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        channels, filters = self.kernel.shape[2], self.filters // self.groups
+        channels = self.kernel.shape[2]
+        filters = self.filters // self.groups
         kernel = tf.transpose(tf.reshape(self.kernel, [-1, channels, self.groups, filters]), [0, 2, 1, 3])
         kernel = tf.reshape(kernel, [*self.size, -1, filters])
         maps = tf.nn.depthwise_conv2d(

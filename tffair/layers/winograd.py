@@ -16,9 +16,11 @@ from tffair.layers.switches import switched
 from tffair.stack import keras
 
 _POINTS = (0, 1, -1, 0.5, -2)  # With infinity. They round better than the usual 2 and -2.
-_TILE, _SPAN = 4, 6
+_TILE = 4
+_SPAN = 6
 # The changes of basis cost side * (channels + filters), and the saving is channels * filters.
-_FEWEST_CHANNELS, _HIGHEST_COST = 64, 1.5
+_FEWEST_CHANNELS = 64
+_HIGHEST_COST = 1.5
 _ALLOWED = contextvars.ContextVar("winograd", default=False)
 
 
@@ -35,19 +37,24 @@ def _evaluation(terms: int) -> np.ndarray:
 def _bases(side: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrices that take a whole side, padded and tiled, into the basis, and the products out of it."""
     tiles = math.ceil(side / _TILE)
-    into, out = np.zeros((_SPAN, tiles, _TILE * tiles + 2)), np.zeros((_TILE * tiles, _SPAN, tiles))
+    into = np.zeros((_SPAN, tiles, _TILE * tiles + 2))
+    out = np.zeros((_TILE * tiles, _SPAN, tiles))
     for tile, start in enumerate(range(0, side, _TILE)):
         into[:, tile, start : start + _SPAN] = np.linalg.inv(_evaluation(_SPAN)).T
         out[start : start + _TILE, :, tile] = _evaluation(_TILE).T
-    into, out = into[..., 1 : side + 1].reshape(-1, side), out[:side].reshape(side, -1)
+    into = into[..., 1 : side + 1].reshape(-1, side)
+    out = out[:side].reshape(side, -1)
     return into.astype(np.float32), out.astype(np.float32)
 
 
 def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """`tf.nn.conv2d(maps, kernel, 1, "SAME")`, for float32 maps [B, H, W, C] and a kernel [3, 3, C, F]."""
-    (height, width, channels), filters = maps.shape[1:], kernel.shape[-1]
-    (rows_in, rows_out), (columns_in, columns_out) = _bases(height), _bases(width)
-    down, across = len(rows_in) // _SPAN, len(columns_in) // _SPAN
+    (height, width, channels) = maps.shape[1:]
+    filters = kernel.shape[-1]
+    (rows_in, rows_out) = _bases(height)
+    (columns_in, columns_out) = _bases(width)
+    down = len(rows_in) // _SPAN
+    across = len(columns_in) // _SPAN
 
     x = tf.matmul(rows_in, tf.reshape(maps, [-1, height, width * channels]))
     x = tf.matmul(columns_in, tf.reshape(x, [-1, width, channels]))

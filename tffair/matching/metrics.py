@@ -15,7 +15,8 @@ WHICH_METRIC = (
     "Add --metric=cosine if it is a cosine, --metric=euclidean if it is a distance, as dlib's is, or "
     "--metric=cosine --distances if it is 1 - cosine, as deepface's is."
 )
-_LONG_LIST, _GATHERING_COST = 1_000_000, 60  # A pair by itself costs as much as so many in a matrix product.
+_LONG_LIST = 1_000_000
+_GATHERING_COST = 60  # A pair by itself costs as much as so many in a matrix product.
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -43,7 +44,8 @@ class Metric:
     is_geometric = True
 
     def __init__(self, name: str, is_distance: bool = False) -> None:
-        self.name, self.is_distance = name, is_distance
+        self.name = name
+        self.is_distance = is_distance
 
     def shown(self, value: Any) -> Any:
         """Turns a score into what the user sees, or the reverse."""
@@ -208,7 +210,8 @@ DISTANCE_NAMES = [metric.name for metric in (COSINE_DISTANCE, EUCLIDEAN, EUCLIDE
 
 
 def has_unit_length(vectors: np.ndarray) -> bool:
-    return bool(np.abs(np.linalg.norm(vectors[:1000].astype(float), axis=1) - 1).max() < 1e-3)
+    lengths = np.linalg.norm(vectors[:1000].astype(float), axis=1)
+    return bool(np.abs(lengths - 1).max() < 1e-3)
 
 
 def uneven_lengths(vectors: np.ndarray) -> list[str]:

@@ -18,7 +18,8 @@ class Nearest(NamedTuple):
 
     def joined(self, other: "Nearest", offset: int) -> "Nearest":
         """With those of a further gallery, whose rows follow from `offset`."""
-        scores, rows = np.c_[self.scores, other.scores], np.c_[self.rows, other.rows + offset]
+        scores = np.c_[self.scores, other.scores]
+        rows = np.c_[self.rows, other.rows + offset]
         order = np.argsort(-scores, axis=1, kind="stable")[:, : self.scores.shape[1]]
         return Nearest(*(np.take_along_axis(each, order, axis=1) for each in (scores, rows)))
 

@@ -20,7 +20,8 @@ from scipy import optimize, special
 NEIGHBOURS = 96
 FEWEST_OTHERS = 10
 _PASSED_OVER = 2
-_FEWEST_RANKS, _MOST_RANKS = 8, 32
+_FEWEST_RANKS = 8
+_MOST_RANKS = 32
 _OWN_SLOPE = 0.2  # An entry's slope is its own by this share, and otherwise the mean of all.
 _LINKING_FPIR = 0.05  # Two entries above the threshold for this are taken for one person.
 _ROUNDS = 4

@@ -24,7 +24,8 @@ class AdaFaceHead(MarginHead):
 
     def __init__(self, *arguments: Any, concentration: float, rate: float, **kwargs: Any) -> None:
         super().__init__(*arguments, **kwargs)
-        self.concentration, self.rate = concentration, rate
+        self.concentration = concentration
+        self.rate = rate
 
     def build(self, input_shape: tf.TensorShape) -> None:
         super().build(input_shape)
@@ -38,7 +39,8 @@ class AdaFaceHead(MarginHead):
         cosines = tf.clip_by_value(self.cosines_to_centres(embeddings), _EPSILON - 1, 1 - _EPSILON)
         if labels is None:
             return self.scale * cosines
-        quality, margin = self._quality(embeddings), self.margins_of(groups)
+        quality = self._quality(embeddings)
+        margin = self.margins_of(groups)
 
         def lower(true: tf.Tensor) -> tf.Tensor:
             angle = tf.clip_by_value(tf.acos(true) - margin * quality, _EPSILON, math.pi - _EPSILON)
@@ -48,7 +50,8 @@ class AdaFaceHead(MarginHead):
 
     def _quality(self, embeddings: tf.Tensor) -> tf.Tensor:
         lengths = tf.clip_by_value(tf.stop_gradient(tf.norm(embeddings, axis=1)), _EPSILON, 100)
-        mean, count = global_mean(lengths), global_sum(tf.reduce_sum(tf.ones_like(lengths)))
+        mean = global_mean(lengths)
+        count = global_sum(tf.reduce_sum(tf.ones_like(lengths)))
         deviation = tf.sqrt(global_mean(tf.square(lengths - mean)) * count / tf.maximum(count - 1, 1))
         moments = self.moments + self.rate * (tf.stack([mean, deviation]) - self.moments)
         self.moments.assign(moments)

@@ -59,7 +59,8 @@ def _penalised(
         return layout.total(tf.reduce_sum(values, axis=1))
 
     is_true = tf.one_hot(labels, head.classes)
-    true, margin = row_sums(fixed * is_true), head.margins_of(groups)
+    true = row_sums(fixed * is_true)
+    margin = head.margins_of(groups)
     counts = (is_true == 0) & (fixed <= true[:, None]) & layout.exists
     negatives = tf.stop_gradient(tf.where(counts, fixed, -2.0))
     everyone = tf.reshape(layout.everyones(negatives), [-1])

@@ -23,8 +23,10 @@ from tffair.pipeline.batches import Batch
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 
-_LEVELS, _IMAGES_IN_A_CENTRE = 4, 4
-_PAIR_LEVELS, _PAIR_STEP = range(-4, 8), 0.03
+_LEVELS = 4
+_IMAGES_IN_A_CENTRE = 4
+_PAIR_LEVELS = range(-4, 8)
+_PAIR_STEP = 0.03
 
 
 def _require_genuine_pairs(setup: Setup, user: str) -> None:
@@ -110,7 +112,8 @@ class CosineHead(Softmax):
 
     def prepare(self, setup: Setup) -> list[str]:
         self._sample_rate = getattr(self.settings, "sample_rate", None)
-        self._batch_size, self._seed = setup.sampler.batch_size, setup.seed
+        self._batch_size = setup.sampler.batch_size
+        self._seed = setup.seed
         if self._sample_rate and self._has_own_loss():
             raise InputError(
                 f"--sample_rate does not apply to {setup.head_name}, which has a loss of its own."
@@ -127,7 +130,8 @@ class CosineHead(Softmax):
         if not self._sample_rate:
             super().build(embedding_size)
             return
-        people, groups = len(self.label_maps["identity"]), len(self.label_maps["group"])
+        people = len(self.label_maps["identity"])
+        groups = len(self.label_maps["group"])
 
         def built(classes: int) -> keras.layers.Layer:
             layer = self.make_layer(classes, groups)
@@ -167,7 +171,8 @@ class CosineHead(Softmax):
 
     def adopt(self, extract: Extract, train: Index) -> None:
         """Random centres would pull a good encoder apart, so each starts at its person's mean."""
-        kernel, people = getattr(self.layers[0], "kernel", None), self.label_maps["identity"]
+        kernel = getattr(self.layers[0], "kernel", None)
+        people = self.label_maps["identity"]
         if self.centres is None and (kernel is None or kernel.shape[1:] != [len(people)]):
             return
         few = train.take((train.table.groupby("identity").cumcount() < _IMAGES_IN_A_CENTRE).to_numpy())
@@ -192,7 +197,8 @@ class _ComparingHead(CosineHead):
         return {**({"compare": "pairs"} if name in ("tune", "adapt") else {}), **super().preset(name, head)}
 
     def prepare(self, setup: Setup) -> list[str]:
-        notes, self._metric = super().prepare(setup), setup.encoder.metric
+        notes = super().prepare(setup)
+        self._metric = setup.encoder.metric
         if self.settings.compare == "pairs":
             if self._sample_rate:
                 raise InputError("--sample_rate samples the people's centres, so it needs --compare=centres.")
@@ -213,7 +219,8 @@ class _ComparingHead(CosineHead):
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         if self.settings.compare == "centres":
             return super().loss(features, batch)
-        head, slots = self.layers[0], batch["slot"]
+        head = self.layers[0]
+        slots = batch["slot"]
         people, rows, groups = (global_rows(batch[name], slots) for name in ("identity", "row", "group"))
         scores = likeness(global_rows(features["embedding"], slots), self._metric.is_distance)
         loss = pair_loss(scores, people, rows, tf.gather(head.margins, groups % (head.groups + 1)), head)
@@ -233,7 +240,8 @@ class ArcFace(_ComparingHead):
 
 class NormalisedSoftmax(_ComparingHead):
     LAYER = heads.NormalisedSoftmaxHead
-    BASE_MARGIN, MARGIN_STEP = 0.0, 0.2
+    BASE_MARGIN = 0.0
+    MARGIN_STEP = 0.2
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"small": {"margin": 0}, "paper": {"margin": 0}}
 
 

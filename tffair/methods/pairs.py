@@ -29,13 +29,13 @@ def pair_loss(
     is what the `head` would take off its score at the mean of its faces' `margins`. So a group's margin
     lowers its own false matches, which a margin on its genuine pairs does not.
     """
-    same, flat = people[:, None] == people, tf.reshape(scores, [-1])
+    same = people[:, None] == people
+    flat = tf.reshape(scores, [-1])
     lowered = head.penalise(flat, tf.reshape(margins[:, None] + margins, [-1]) / 2)
     raised = tf.where(tf.reshape(same, [-1]), _EXCLUDED, head.scale * (2 * flat - lowered))
     level = tf.reduce_logsumexp(raised) - tf.math.log(tf.cast(tf.size(people), scores.dtype))
     genuine = tf.cast(same & (rows[:, None] != rows), scores.dtype)  # The sampler may repeat an image.
     partners = tf.reduce_sum(genuine, axis=1)
-    losses = tf.reduce_sum(genuine * tf.nn.softplus(level - head.scale * scores), axis=1) / tf.maximum(
-        partners, 1
-    )
+    of_pairs = genuine * tf.nn.softplus(level - head.scale * scores)
+    losses = tf.reduce_sum(of_pairs, axis=1) / tf.maximum(partners, 1)
     return tf.reduce_sum(losses) / tf.maximum(tf.reduce_sum(tf.sign(partners)), 1)

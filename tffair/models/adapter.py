@@ -13,7 +13,8 @@ def adapter(x: tf.Tensor, hooks: Hooks | None = None, *, metric: Metric, units: 
 
     Its dense layers are 1x1 convolutions of a 1x1 map, so that methods can change them through `hooks`.
     """
-    hooks, size = hooks or Hooks(), x.shape[-1]
+    hooks = hooks or Hooks()
+    size = x.shape[-1]
     if not metric.is_distance:
         x = keras.layers.UnitNormalization(name="unit", dtype="float32")(x)
     x = both = keras.layers.Reshape((1, 1, size), name="map")(Standardise(metric.is_distance)(x))

@@ -25,7 +25,8 @@ def _conv(x: tf.Tensor, filters: int, name: str, size: int = 3, stride: int = 1)
     if size == 1 and stride > 1:
         # On some Intel CPUs, oneDNN's gradient of a strided 1x1 convolution writes outside its buffer.
         # A pool of one pixel subsamples several times faster than a slice.
-        x, stride = keras.layers.AveragePooling2D(1, stride, name=f"{name}.subsample")(x), 1
+        x = keras.layers.AveragePooling2D(1, stride, name=f"{name}.subsample")(x)
+        stride = 1
     if stride > 1:
         # At stride 2, "same" pads an even side only at its end. The field's networks pad both ends.
         x = keras.layers.ZeroPadding2D(size // 2, name=f"{name}.pad")(x)

@@ -13,7 +13,9 @@ class _Cutting(Hooks):
     """Changes nothing in the first `stages`. It then starts a second graph, and leaves that to `later`."""
 
     def __init__(self, stages: int, later: Hooks) -> None:
-        self._stages, self._later, self.passed = stages, later, 0
+        self._stages = stages
+        self._later = later
+        self.passed = 0
         self.cut: tuple[tf.Tensor, tf.Tensor] | None = None
 
     def conv(
@@ -44,7 +46,8 @@ def connect(
             raise InputError(
                 f"--freeze_stages must be at most {cutting.passed}, the stages of this backbone."
             )
-        front, first = keras.Model(first, cutting.cut[0], name="front"), cutting.cut[1]
+        front = keras.Model(first, cutting.cut[0], name="front")
+        first = cutting.cut[1]
     else:
         last = network.connect(first) if hooks is None else network.connect(first, hooks)
         # It comes second, so that an adapter draws the starting weights that it would on saved embeddings.

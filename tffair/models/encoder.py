@@ -140,7 +140,8 @@ class Encoder(keras.Model):
         return features
 
     def training_features(self, batch: Mapping[str, tf.Tensor], **per_image: tf.Tensor) -> Features:
-        is_held, more = "held" in batch, {"seed": batch["seed"][0], "slots": batch["slot"], **per_image}
+        is_held = "held" in batch
+        more = {"seed": batch["seed"][0], "slots": batch["slot"], **per_image}
         return self(batch["held" if is_held else "image"], training=True, is_held=is_held, **more)
 
     def fused(self, inputs: tf.Tensor, mirror: str, **given: tf.Tensor) -> tf.Tensor:
@@ -183,7 +184,9 @@ class Served(keras.Model):
 
     def __init__(self, encoder: Encoder, mirror: str) -> None:
         super().__init__(name="source")
-        self.encoder, self.mirror, self.built = encoder, mirror, True
+        self.encoder = encoder
+        self.mirror = mirror
+        self.built = True
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
         return self.encoder.fused(images, self.mirror)

@@ -68,7 +68,9 @@ def _from_ir(tensors: Tensors) -> Tensors:
     )
 
     def rename(found: re.Match[str]) -> str:
-        block, names, place = found[1], _IR_NAMES[found[2]], int(found[3])
+        block = found[1]
+        names = _IR_NAMES[found[2]]
+        place = int(found[3])
         if place >= len(names) or names[place] is None:
             return found[0]
         if block is None:
@@ -78,7 +80,8 @@ def _from_ir(tensors: Tensors) -> Tensors:
 
     pattern = rf"^(?:body\.(\d+)\.)?({'|'.join(_IR_NAMES)})\.(\d+)\."
     renamed = {re.sub(pattern, rename, name): each for name, each in tensors.items()}
-    width, size = len(tensors[_IR_FIRST]), len(renamed.get("features.running_mean", ()))
+    width = len(tensors[_IR_FIRST])
+    size = len(renamed.get("features.running_mean", ()))
     neutral = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1 - _EPSILON}
     return {
         "layer1.0.downsample.0.weight": np.eye(width)[..., None, None],
@@ -111,7 +114,10 @@ def implied_flags(path: Path) -> dict[str, Any]:
 
 def read_weights(path: Path, settings: EncoderSettings, is_bgr: bool = False) -> Tensors:
     """Returns the weights of a plain encoder of these `settings`, under its names."""
-    tensors, encoder, weights, used = _load(path)[0], Encoder(settings), Tensors(), set[str]()
+    tensors = _load(path)[0]
+    encoder = Encoder(settings)
+    weights = Tensors()
+    used = set[str]()
     height, width, channels = encoder.backbone.output_shape[1:]
 
     def refuse(problem: str) -> InputError:
@@ -128,7 +134,8 @@ def read_weights(path: Path, settings: EncoderSettings, is_bgr: bool = False) ->
 
     for ours, weight in named_weights([encoder]).items():
         *_, layer, kind = ours.split("/")
-        name, shape = f"{layer}.{_THEIRS[kind]}", tuple(weight.shape)
+        name = f"{layer}.{_THEIRS[kind]}"
+        shape = tuple(weight.shape)
         if name not in tensors:
             raise refuse(f"it lacks the tensor {name}")
         wanted = {4: (*shape[:1:-1], *shape[:2]), 2: shape[::-1]}.get(len(shape), shape[-1:])

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from tffair.stack import keras
 
-_FRONT, _BACKBONE = "encoder/front/", "encoder/backbone/"
+_FRONT = "encoder/front/"
+_BACKBONE = "encoder/backbone/"
 
 
 def named_weights(layers: Iterable[keras.layers.Layer]) -> dict[str, tf.Variable]:
@@ -41,7 +42,8 @@ def _stem(layer: keras.layers.Layer) -> str:
 
 def _distinct(names: Iterable[str]) -> list[str]:
     """Repeats are numbered in their order: dense, dense#2, dense#3."""
-    seen, distinct = collections.Counter[str](), []
+    seen = collections.Counter[str]()
+    distinct = []
     for name in names:
         seen[name] += 1
         distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")

@@ -16,7 +16,9 @@ from tffair.audit.all_pairs import AllPairs
 from tffair.audit.statistics.intervals import wilson
 from tffair.monitoring.looks import SPANS, Counter, Look, Slice
 
-EXCEEDS, ROSE, RISING = "exceeds", "rose", "rising"
+EXCEEDS = "exceeds"
+ROSE = "rose"
+RISING = "rising"
 ALARMS = (EXCEEDS, ROSE)
 FEWEST_LOOKS = 12
 _TESTS = 2

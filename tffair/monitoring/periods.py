@@ -56,7 +56,8 @@ def periods_of(times: pd.Series, unit: str | None) -> Periods:
     if times.dtype.kind == "i":
         if unit is not None:
             raise InputError("--period does not apply, since the log's times are numbers of periods.")
-        unit, periods = "period", times
+        unit = "period"
+        periods = times
     else:
         has_clock = bool((times != times.dt.normalize()).any())
         if has_clock:

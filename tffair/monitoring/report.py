@@ -92,10 +92,14 @@ def monitor_log(log: Log, model: FaceModel, promise: Promise, settings: MonitorS
     accounts = Accounts.of(log, model)
     duplicates = accounts.duplicates()
     account_of = accounts.names.get_indexer(table["identity"])
+
+    def by_attempt(of_accounts: np.ndarray, otherwise: str | int) -> np.ndarray:
+        return np.append(of_accounts, otherwise)[account_of]
+
     has_groups = bool((table["group"] != "").any())
     if not has_groups:
-        table = table.assign(group=np.append(accounts.neighbourhoods(), "")[account_of])
-    people = np.where(log.usable, np.append(accounts.people(duplicates), -1)[account_of], -1)
+        table = table.assign(group=by_attempt(accounts.neighbourhoods(), ""))
+    people = np.where(log.usable, by_attempt(accounts.people(duplicates), -1), -1)
 
     counter = Counter(log, people, model.metric, promise.threshold, promise.fmr)
     slices = slices_of(table, log.columns)
@@ -149,12 +153,15 @@ def _place(where: Slice, period: str) -> Place:
 
 
 def _summarised(findings: Sequence[Finding], names: Sequence[str]) -> list[Alarm]:
+    def first_period(look: Look) -> int:
+        return min(each.look.period for each in findings if each.look.slice == look.slice)
+
     return [
         Alarm(
             **_place(look.slice, names[look.period]),
             kind=kind,
             start=names[look.period + 1 - look.span],
-            first_seen=names[min(each.look.period for each in findings if each.look.slice == look.slice)],
+            first_seen=names[first_period(look)],
             fmr=look.false_matches.rate,
             interval=wilson(look.false_matches),
         )

@@ -1,5 +1,6 @@
 """A monitor's findings in sentences, for the terminal and the page."""
 
+from tffair.console import counted
 from tffair.monitoring.alarms import EXCEEDS, ROSE
 from tffair.monitoring.report import Alarm, Monitoring, Rates, slice_of
 from tffair.reporting.findings import percent, span
@@ -13,7 +14,8 @@ _MOST_NAMED = 5
 
 def headline(report: Monitoring) -> str:
     promise = f"the promised {percent(report['promised_fmr'])}"
-    alarms, newest = report["alarms"], report["periods"][-1]
+    alarms = report["alarms"]
+    newest = report["periods"][-1]
     if not alarms and report["rises"]:
         return f"No alarm. Strangers' scores have risen, but the FMR still measures within {promise}."
     if not alarms:
@@ -70,9 +72,9 @@ def newest_rates(report: Monitoring) -> list[Rates]:
 
 def scope(report: Monitoring) -> str:
     periods = report["periods"]
-    unit = report["unit"] + "s" * (len(periods) > 1)
+    length = counted(len(periods), report["unit"])
     return (
-        f"{report['attempts']:,} attempts by {report['accounts']:,} accounts in {len(periods)} {unit}, "
+        f"{report['attempts']:,} attempts by {report['accounts']:,} accounts in {length}, "
         f"from {periods[0]} to {periods[-1]}, at threshold {report['threshold']:.8g}."
     )
 

@@ -151,7 +151,8 @@ def _similarities(draws: tf.Tensor, height: int, width: int, settings: AugmentSe
     angle = math.radians(settings.rotation) * draws[:, 0]
     zoom = 1 + settings.zoom * draws[:, 1]
     cos, sin = zoom * tf.cos(angle), zoom * tf.sin(angle)
-    x, y = (width - 1) / 2, (height - 1) / 2
+    x = (width - 1) / 2
+    y = (height - 1) / 2
     dx = x - cos * x + sin * y + settings.shift * width * draws[:, 2]
     dy = y - sin * x - cos * y + settings.shift * height * draws[:, 3]
     zero = tf.zeros_like(angle)

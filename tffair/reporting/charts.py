@@ -35,7 +35,8 @@ def _rates(legend: Legend) -> Figure:
 
 def _curves(legend: Legend, report: Report) -> list[tuple[Line, Histograms, Rates]]:
     """For each group with both kinds of pair, and then for all."""
-    counts, point = report["distributions"], report["operating_points"][0]
+    counts = report["distributions"]
+    point = report["operating_points"][0]
     curves = [(line, line.part(counts), line.part(point)) for line in legend.lines]
     return [curve for curve in curves if {"fmr", "fnmr"} <= set(curve[2])]
 
@@ -72,7 +73,8 @@ def _distributions(legend: Legend) -> Figure:
     for axes, system in zip(
         figure.subplots(len(legend.systems), squeeze=False)[:, 0], legend.systems, strict=True
     ):
-        whole, curves = system.report["distributions"], _curves(legend, system.report)
+        whole = system.report["distributions"]
+        curves = _curves(legend, system.report)
         axes.set(
             xlabel="Distance" if is_distance(system.report) else "Score", ylabel="Share of pairs", yticks=[]
         )
@@ -99,8 +101,10 @@ def _searches(legend: Legend) -> Figure:
     figure = Figure((10, 3.9))
     curves, sizes = figure.subplots(1, 2)
     for system, line in itertools.product(legend.systems, legend.lines):
-        section, style = system.report["searching"], {"color": line.colour, "linestyle": system.dashes}
-        own, point = line.part(section), line.part(system.report["open_set"][0])
+        section = system.report["searching"]
+        style = {"color": line.colour, "linestyle": system.dashes}
+        own = line.part(section)
+        point = line.part(system.report["open_set"][0])
         if {"fpir", "fnir"} <= own.keys():
             curves.plot(own["fpir"], own["fnir"], **style)
             curves.plot(point["fpir"], point["fnir"], system.marker, color=line.colour)
@@ -124,7 +128,8 @@ def _searches(legend: Legend) -> Figure:
 
 def _panels(count: int, **shared: Any) -> tuple[Figure, Iterator[Axes]]:
     columns = min(count, 3)
-    figure = Figure((3.4 * columns + 1, 2.7 * (rows := -(-count // columns))))
+    rows = -(-count // columns)
+    figure = Figure((3.4 * columns + 1, 2.7 * rows))
     return figure, (figure.add_subplot(rows, columns, n + 1, **shared) for n in range(count))
 
 
@@ -136,10 +141,8 @@ def _robustness(legend: Legend) -> Figure:
     for axes, kind in zip(panels, report["robustness"], strict=True):
         for system, line in itertools.product(legend.systems, legend.lines):
             steps = system.report["robustness"][kind]
-            levels, values = (
-                [step["level"] for step in steps],
-                [line.part(step).get(measure, np.nan) for step in steps],
-            )
+            levels = [step["level"] for step in steps]
+            values = [line.part(step).get(measure, np.nan) for step in steps]
             axes.plot(levels, values, marker=system.marker, linestyle=system.dashes, color=line.colour)
         unit = "pixels" if kind == "blur" else "grey levels"
         axes.set(

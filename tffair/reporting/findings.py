@@ -145,7 +145,9 @@ def worst_served(point: OperatingPoint) -> list[str]:
 def _worst(attribute: str, kind: ErrorKind, rated: Mapping[str, Rates], sure: Sequence[str]) -> str:
     """A thin class may have the highest rate by chance, so one whose gap is `sure` goes first."""
     name = max(sure or rated, key=lambda name: rated[name][kind.rate])
-    worst, gap, rates = rated[name], rated[name][kind.gap], {part[kind.rate] for part in rated.values()}
+    worst = rated[name]
+    gap = rated[name][kind.gap]
+    rates = {part[kind.rate] for part in rated.values()}
     rate = f"{MEASURES[kind.rate]} {percent(worst[kind.rate])} (95% interval {span(worst[kind.interval])})"
     if len(rates) == 1:
         return (
@@ -163,7 +165,9 @@ def _worst(attribute: str, kind: ErrorKind, rated: Mapping[str, Rates], sure: Se
 def scoring(report: Report) -> str:
     """The metric, and the weights if they are unusual. A report of the first release names neither."""
     rule = _METRICS[report.get("metric", "cosine")]
-    return f"Scored by {rule}." + " Every person counts equally." * (report.get("weight") == "people")
+    if report.get("weight") == "people":
+        return f"Scored by {rule}. Every person counts equally."
+    return f"Scored by {rule}."
 
 
 def _two_fmrs(point: OperatingPoint) -> str:
@@ -206,7 +210,7 @@ def changes(section: Changes) -> list[str]:
         )
         detail = "".join(f"; {way} for {listing(names)}" for way, names in gains.items() if names)
         amount = f"{points(change['difference'])} points ({span(change['interval'], points)})"
-        where = " at each one's threshold" * (kind in ("fmr", "fnmr", "fpir", "fnir"))
+        where = " at each one's threshold" if kind in ("fmr", "fnmr", "fpir", "fnir") else ""
         sentences.append(f"{MEASURES[kind]}{where} {amount}: {verdict}{detail}.")
     return sentences
 
@@ -228,8 +232,10 @@ def of_gallery(report: Report) -> str:
     size = f"{gallery['people']:,} people"
     if gallery["groups"]:
         size += f" ({listing([f'{name}: {count:,}' for name, count in gallery['groups'].items()])})"
-    size += f" in {gallery['entries']:,} entries" * (gallery["entries"] != gallery["people"])
-    size += f" and {gallery['distractors']:,} distractors" * bool(gallery["distractors"])
+    if gallery["entries"] != gallery["people"]:
+        size += f" in {gallery['entries']:,} entries"
+    if gallery["distractors"]:
+        size += f" and {gallery['distractors']:,} distractors"
     lead = (
         f"The {gallery['galleries']} galleries hold on average"
         if gallery["galleries"] > 1

@@ -23,7 +23,8 @@ def _shortened(name: str, others: Collection[str], width: int) -> str:
     """Keeps the start, and either the end or the place where the name parts from the most similar other."""
     if _width(name) <= width:
         return name
-    head, tail = _start(name, width // 2), _start(name[::-1], width // 2 - 1)[::-1]
+    head = _start(name, width // 2)
+    tail = _start(name[::-1], width // 2 - 1)[::-1]
     shared = max((_shared_start(name, other) for other in others if other != name), default=0)
     if len(head) <= shared < len(name) - len(tail):
         word = max(name.rfind(" ", 0, shared) + 1, shared - 4, len(head))

@@ -37,7 +37,8 @@ def escaped(text: str) -> str:
 def _heading(column: str) -> str:
     words = [word.upper() if word in _RATES[:4] else _HEADINGS.get(word, word) for word in column.split("_")]
     text = " ".join(words)
-    return text[:1].upper() + text[1:] + " (%)" * (column in _RATES)
+    unit = " (%)" if column in _RATES else ""
+    return text[:1].upper() + text[1:] + unit
 
 
 def _number(column: str, value: float) -> str:

@@ -14,7 +14,8 @@ from tffair.reporting import figures, findings
 
 MOST_GROUPS = 10
 _LONGEST_LABEL = 34
-_DASHES, _MARKERS = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2))), "os^Dv<>P"
+_DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)))
+_MARKERS = "os^Dv<>P"
 
 
 def is_distance(report: Report) -> bool:
@@ -59,10 +60,8 @@ class Legend(NamedTuple):
         ]
         others = {each["name"]: each["report"] for each in report.get("comparisons", ())}
         reports = {findings.system(report): report, **others}
-        labels, styles = (
-            shorten(reports, _LONGEST_LABEL),
-            zip(itertools.cycle(_DASHES), itertools.cycle(_MARKERS)),
-        )
+        labels = shorten(reports, _LONGEST_LABEL)
+        styles = zip(itertools.cycle(_DASHES), itertools.cycle(_MARKERS))
         systems = [System(own, labels[name], *next(styles)) for name, own in reports.items()]
         return cls([*lines, Line(None, "All pairs", "black")], systems)
 

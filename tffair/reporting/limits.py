@@ -41,7 +41,8 @@ def _of_check(check: GateCheck) -> str:
 
 
 def more_people(report: Report) -> str:
-    gate, people = report["gate"], report["operating_points"][0]["people"]
+    gate = report["gate"]
+    people = report["operating_points"][0]["people"]
     if "more_people" not in gate:
         return "There are too few errors to estimate how many more people would settle it."
     if gate["more_people"] >= 0.95 * MOST_GROWTH * people:
@@ -59,8 +60,10 @@ def verdict(report: Report) -> list[str]:
         return ["The stated limits are met, with room for the noise in the measurement."]
     checks = [each for each in gate["checks"] if each["outcome"] == gate["outcome"]]
     checks.sort(key=excess, reverse=True)
-    example = [f"{'For one, ' * (len(checks) > 1)}{_of_check(each)}." for each in checks[:1]]
-    example = [each[0].upper() + each[1:] for each in example]
+    example = []
+    if checks:
+        worst = _of_check(checks[0])
+        example = [f"For one, {worst}." if len(checks) > 1 else f"{worst[0].upper()}{worst[1:]}."]
     if gate["outcome"] == "not_met":
         return ["The stated limits are not met, and noise does not explain it.", *example]
     reasons = [*example, more_people(report)] if checks else []

@@ -20,7 +20,8 @@ _SEARCHES = {
 
 
 def tested(report: Report) -> str:
-    data, groups = report["data"], report["operating_points"][0].get("groups", {})
+    data = report["data"]
+    groups = report["operating_points"][0].get("groups", {})
     if "pairs" in data:
         faces = f"{data['pairs']:,} pairs of faces" + (
             f" of {data['people']:,} people" if "people" in data else ""
@@ -38,11 +39,8 @@ def tested(report: Report) -> str:
     system = "the remedied system" if "remedy" in report["model"] else system
     name = report["model"].get("name", "the encoder of this run")
     name = name if name.startswith("the ") else f"{system} {name}"
-    sentences = [
-        f"We tested {name.strip()} on {faces}"
-        + f", from {data['source']}" * (data["source"] not in name)
-        + "."
-    ]
+    source = "" if data["source"] in name else f", from {data['source']}"
+    sentences = [f"We tested {name.strip()} on {faces}{source}."]
     if groups:
         sizes = [
             f"{group} ({part['people']:,} people)" if "people" in data else group
@@ -81,12 +79,9 @@ def found(report: Report) -> Iterator[str]:
     point = report["operating_points"][0]
     yield (
         "The system scores how alike two faces are, and takes them for one person if the score passes a "
-        "cut-off, the threshold. At "
-        f"{point['printed_threshold']}, it wrongly accepted {percent(point['fmr'])} of the pairs of "
-        "different "
-        f"people (the false match rate, FMR), and wrongly rejected {percent(point['fnmr'])} of the pairs of "
-        "one "
-        "person (the false non-match rate, FNMR)."
+        f"cut-off, the threshold. At {point['printed_threshold']}, it wrongly accepted "
+        f"{percent(point['fmr'])} of the pairs of different people (the false match rate, FMR), and wrongly "
+        f"rejected {percent(point['fnmr'])} of the pairs of one person (the false non-match rate, FNMR)."
     )
     if "too_few_people" in point:
         yield of_shortfall(point)
@@ -100,7 +95,8 @@ def found(report: Report) -> Iterator[str]:
             "equal."
         )
     if "searching" in report:
-        search, gallery = report["searching"]["at_pair_threshold"], report["searching"]["gallery"]
+        search = report["searching"]["at_pair_threshold"]
+        gallery = report["searching"]["gallery"]
         said = [
             words.format(percent(search[kind.rate]))
             for kind, words in _SEARCHES.items()
@@ -135,7 +131,8 @@ def against_limits(report: Report) -> list[str]:
 
 
 def next_steps(report: Report) -> Iterator[str]:
-    gate, point = report.get("gate"), report["operating_points"][0]
+    gate = report.get("gate")
+    point = report["operating_points"][0]
     broken = [each for each in gate["checks"] if each["outcome"] == "not_met"] if gate else []
     if "debias" in report:
         yield from advice.next_steps(report)

@@ -25,7 +25,8 @@ def steps(parts: Sequence[str]) -> list[str]:
 
 def of_choice(report: Report) -> list[str]:
     section = report["debias"]
-    count, people = len(section["candidates"]), section["fitted_on"]["people"]
+    count = len(section["candidates"])
+    people = section["fitted_on"]["people"]
     among = f"among {count} candidates cross-validated on {people:,} people"
     if not section["parts"]:
         bare = "the fine-tuned encoder" if verdicts.has_new_encoder(report) else "the original"
@@ -58,7 +59,8 @@ def changes(report: Report) -> list[Changes]:
 
 
 def of_accuracy(report: Report) -> str:
-    was, now = report["before"]["operating_points"][0], report["operating_points"][0]
+    was = report["before"]["operating_points"][0]
+    now = report["operating_points"][0]
     change = changes(report)[0]["fnmr_at_equal_fmr"]
     way = (
         "within the noise"
@@ -98,7 +100,8 @@ def sentences(report: Report) -> list[str]:
 
 def of_tuning(report: Report) -> list[str]:
     """How a run's encoder compares with the one that it started from."""
-    epochs, kept = report["tuning"]["epochs"], report["tuning"]["kept_epoch"]
+    epochs = report["tuning"]["epochs"]
+    kept = report["tuning"]["kept_epoch"]
     if not epochs:
         lead = "The encoder was imported, and not trained."
     elif not kept:

@@ -77,7 +77,8 @@ def _differences(report: Mapping[str, Any]) -> Iterator[Row]:
 
 
 def _of_system(name: str, report: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
-    points, found = report["operating_points"], report.get("identification", {})
+    points = report["operating_points"]
+    found = report.get("identification", {})
     remedies = {findings.REMEDIES[key]: [point] for key, point in report.get("post_hoc", {}).items()}
     counts = ["false_matches", "impostor_pairs", "false_non_matches", "genuine_pairs", "people"]
     searched = [(title, found.get(key, {}) if key else found, "") for title, key in _SEARCHES.items()]

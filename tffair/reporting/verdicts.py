@@ -42,7 +42,8 @@ def headline(report: Report) -> str:
         sentences = [_NO_GROUPS]
     equal = report["debias"].get("equal_security")
     if equal and equal["worst_change"]["beyond_noise"] and equal["worst_change"]["difference"] < 0:
-        was, now = percent(equal["worst_before"]), percent(equal["worst_after"])
+        was = percent(equal["worst_before"])
+        now = percent(equal["worst_after"])
         sentences.append(f"{_WORST[equal['by']]} FNMR at equal security fell from {was} to {now}.")
     if harmed(report):
         sentences.append(f"At equal security, the remedy rejects more people in: {listing(harmed(report))}.")

@@ -182,7 +182,8 @@ def _gather(
     index = regroup(numbered(index), ())
     if settings.templates and "template" in index.table:
         templates = Templates.of(index, settings.quality)
-        source, index = Pooled(source, templates), numbered(templates.index)
+        source = Pooled(source, templates)
+        index = numbered(templates.index)
     else:
         notes += _without_templates(flag, settings)
     reasons = source.reasons(index)

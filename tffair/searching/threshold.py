@@ -23,8 +23,10 @@ from tffair.searching.galleries import Gallery
 from tffair.settings import setting
 
 _FEWEST_SEARCHES = 2000
-_SCORES_TO_SET, _SCORES_TO_CHECK = 400_000_000, 30_000_000
-_MOST_FITTED, _USUAL_ENTRIES = 4000, 300
+_SCORES_TO_SET = 400_000_000
+_SCORES_TO_CHECK = 30_000_000
+_MOST_FITTED = 4000
+_USUAL_ENTRIES = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +62,8 @@ class SelfSearch:
 
     def __init__(self, gallery: FaceSet, count: int, whole_size: int) -> None:
         self._gallery = gallery
-        metric, size = gallery.metric, len(gallery.vectors)
+        metric = gallery.metric
+        size = len(gallery.vectors)
         people = gallery.people()
         self.rows = np.random.default_rng(0).permutation(size)[:count]
         probes = metric.prepare(gallery.vectors[self.rows])

@@ -37,14 +37,16 @@ def in_words(figure: str) -> str:
         return _WORDS[figure]
     if figure.startswith("accuracy: "):
         return f"Pair accuracy, group {figure.removeprefix('accuracy: ')}"
-    places, rest = list[str](), figure
+    places = list[str]()
+    rest = figure
     for pattern, label in (
         (r"^audits\.([^.]+)\.", lambda found: f"on {found}"),
         (r"(?:operating_points|open_set|folds)\.(\d+)\.", lambda found: f"threshold {int(found) + 1}"),
         (r"(?<![^.])groups\.(.+?)\.(?=[a-z0-9_]+(\.ratio|\.difference)?$)", lambda found: f"group {found}"),
     ):
         if match := re.search(pattern, rest):
-            places, rest = [label(match[1]), *places], rest[: match.start()] + rest[match.end() :]
+            places = [label(match[1]), *places]
+            rest = rest[: match.start()] + rest[match.end() :]
     rest = rest.replace("_gap.ratio", " over the others'").replace("_gap.difference", " less the others'")
     text = ", ".join([" ".join(_PARTS.get(word, word) for word in re.split("[._ ]", rest)), *places])
     return text[:1].upper() + text[1:]

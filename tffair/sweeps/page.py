@@ -22,7 +22,8 @@ _PANELS = (
     (FNMR_GAP, FNMR),
 )  # The first two that have figures are drawn.
 _FIRST = (FNMR, FMR_GAP, FMR_RATIO)
-_COLUMNS_ON_A_SCREEN, _COLUMNS_ON_PAPER = 5, 2
+_COLUMNS_ON_A_SCREEN = 5
+_COLUMNS_ON_PAPER = 2
 
 
 def _number(figure: str, value: float, sign: str = "") -> str:
@@ -96,9 +97,12 @@ def _stretches(rows: Mapping[str, Any], most: int = _COLUMNS_ON_A_SCREEN) -> lis
 
 
 def _for_print(rows: Mapping[str, Any]) -> list[pd.DataFrame]:
+    def with_interval(cell: Mapping[str, str]) -> str:
+        return f"{cell['value']} ({cell['interval']})" if cell["interval"] else cell["value"]
+
     def column(figure: str) -> list[str | None]:
         cells = (row["cells"].get(figure) for row in rows.values())
-        return [cell and cell["value"] + f" ({cell['interval']})" * bool(cell["interval"]) for cell in cells]
+        return [cell and with_interval(cell) for cell in cells]
 
     return [
         pd.DataFrame({"setting": list(rows), **{in_words(figure): column(figure) for figure in stretch}})

@@ -107,7 +107,9 @@ def train_all(
     A slot names its GPUs. `charge` is told, again and again, the seconds that runs took since its last call.
     """
     waiting = [run for run in runs if not is_done(run)]
-    total, failures, then = len(waiting), {}, time.monotonic()
+    total = len(waiting)
+    failures = {}
+    then = time.monotonic()
     busy: dict[int, tuple[Run, subprocess.Popen]] = {}
     try:
         while waiting or busy:
@@ -126,7 +128,9 @@ def train_all(
                     )
                     busy[slot] = run, _start(run, slots[slot])
             time.sleep(_POLL_SECONDS)
-            elapsed, then = (now := time.monotonic()) - then, now
+            now = time.monotonic()
+            elapsed = now - then
+            then = now
             charge({run.folder: elapsed for run, _ in busy.values()})
             for slot, (run, process) in list(busy.items()):
                 if (status := process.poll()) is not None:

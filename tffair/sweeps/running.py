@@ -100,7 +100,8 @@ def run_states(planned: Spec, failures: Mapping[Path, str]) -> list[dict[str, An
 
 
 def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame, list[str]]:
-    results, scored = [], {}
+    results = []
+    scored = {}
     for run in planned.runs:
         if processes.is_done(run):
             report = RunFolder(run.folder).read_report()

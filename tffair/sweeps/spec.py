@@ -107,7 +107,8 @@ def _checked(content: dict[str, Any]) -> dict[str, Any]:
 def _runs(
     content: Mapping[str, Any], out: Path, overrides: Mapping[str, Any], groups: list[type[Settings]]
 ) -> list[Run]:
-    grid, seeds = content.get("grid", {}), content.get("seeds", [0, 1, 2])
+    grid = content.get("grid", {})
+    seeds = content.get("seeds", [0, 1, 2])
     settings = content.get("settings") or {"" if grid else "run": {}}
     shared = {**content.get("flags", {}), **overrides}
     own = {flag for flags in settings.values() for flag in flags}

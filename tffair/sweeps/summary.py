@@ -9,8 +9,13 @@ from scipy import stats
 
 from tffair.sweeps.spec import Run
 
-ACCURACY, SPREAD, FNMR, FNMR_GAP, MINUTES = "accuracy", "spread", "FNMR", "FNMR gap", "minutes"
-FMR_GAP, FMR_RATIO = "FMR gap", "FMR ratio"
+ACCURACY = "accuracy"
+SPREAD = "spread"
+FNMR = "FNMR"
+FNMR_GAP = "FNMR gap"
+MINUTES = "minutes"
+FMR_GAP = "FMR gap"
+FMR_RATIO = "FMR ratio"
 # 1 where more is better. The figures of groups follow their kind's.
 _DIRECTIONS = {
     ACCURACY: 1,
@@ -84,7 +89,8 @@ def _estimate(values: pd.Series) -> list[float]:
     Seeds that tie do not show that there is no noise, only that the figure is coarse. So they give no
     interval.
     """
-    mean, count = values.mean(), len(values)
+    mean = values.mean()
+    count = len(values)
     half = stats.t.ppf(0.975, count - 1) * values.sem() if values.std() > _TIE * max(abs(mean), 1) else np.nan
     return [mean, values.std(), mean - half, mean + half]
 

@@ -19,7 +19,8 @@ from tffair.training.recipe import Recipe
 
 def with_architecture(recipe: Recipe, architecture: Architecture, onnx_file: Path) -> Recipe:
     """The `onnx_file` is opened only when a network needs it."""
-    encoder, stages = dataclasses.replace(recipe.encoder, built_on=None), recipe.freezing.freeze_stages
+    encoder = dataclasses.replace(recipe.encoder, built_on=None)
+    stages = recipe.freezing.freeze_stages
     if architecture:
         network = (
             _adapter(recipe, architecture, onnx_file)
@@ -50,7 +51,8 @@ def name_of(architecture: Architecture, backbone: str | None) -> str:
 
 
 def _onnx(architecture: Architecture, file: Path) -> Backbone:
-    graph, metric = architecture["onnx"], METRICS[architecture["metric"]]
+    graph = architecture["onnx"]
+    metric = METRICS[architecture["metric"]]
     feed = Feed(**graph["feed"])
 
     def connect(images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:

@@ -24,7 +24,8 @@ from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
 
 _FIRST_STREAM = 2**31  # Above every epoch's number, so that these batches are not the run's.
-_SETTLES_AT, _ENDLESS = 0.9, 2**30
+_SETTLES_AT = 0.9
+_ENDLESS = 2**30
 _ADAM_FROM_NOTHING = 0.005
 
 
@@ -104,7 +105,9 @@ class AuxiliaryTraining:
     def train_side_model(
         self, name: str, task: Method, settings: EncoderSettings, epochs: int
     ) -> tuple[Encoder, Extract]:
-        job, main, side = self.job, self.job.recipe, RunFolder(self.run.path / name)
+        job = self.job
+        main = self.job.recipe
+        side = RunFolder(self.run.path / name)
         # It starts from nothing, whatever the run does.
         rate = _ADAM_FROM_NOTHING if main.optimiser.optimiser == "adam" else main.optimiser.learning_rate
         fresh = dataclasses.replace(

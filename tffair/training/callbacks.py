@@ -48,7 +48,8 @@ class FollowChief(keras.callbacks.Callback):
     """
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        strategy, weights = self.model.distribute_strategy, self.model.non_trainable_weights
+        strategy = self.model.distribute_strategy
+        weights = self.model.non_trainable_weights
         if cluster.workers(strategy) == 1:
             return
         own = np.concatenate([weight.numpy().ravel() for weight in weights])

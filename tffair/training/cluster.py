@@ -84,7 +84,8 @@ def from_chief(strategy: tf.distribute.Strategy, content: bytes) -> bytes:
 
     if workers(strategy) == 1:
         return content
-    (size,), received = total(np.array([len(content)], np.int64)), io.BytesIO()
+    (size,) = total(np.array([len(content)], np.int64))
+    received = io.BytesIO()
     for start in range(0, size, _CHUNK):
         length = min(size - start, _CHUNK)
         words = content[start : start + length].ljust(length + -length % 8)

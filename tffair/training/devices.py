@@ -24,7 +24,8 @@ class DeviceSettings(Settings):
 
 
 def make_strategy(settings: DeviceSettings, batch_size: int) -> tf.distribute.Strategy:
-    gpus, workers = tf.config.list_physical_devices("GPU"), cluster.configured_workers()
+    gpus = tf.config.list_physical_devices("GPU")
+    workers = cluster.configured_workers()
     count = settings.devices or len(gpus) or 1
     if count * workers > batch_size:
         raise InputError(f"--batch_size={batch_size} cannot be divided among {count * workers} devices.")
@@ -69,7 +70,8 @@ def kind(strategy: tf.distribute.Strategy) -> str:
 
 def describe(strategy: tf.distribute.Strategy) -> str:
     workers = cluster.workers(strategy)
-    return f"{strategy.num_replicas_in_sync} x {kind(strategy)}" + f" of {workers} workers" * (workers > 1)
+    devices = f"{strategy.num_replicas_in_sync} x {kind(strategy)}"
+    return f"{devices} of {workers} workers" if workers > 1 else devices
 
 
 @contextlib.contextmanager

@@ -12,7 +12,9 @@ from tffair.notes import Note
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_INSTRUCTIONS = {"avx512_bf16", "amx_bf16"}
-_FIRST_WITH_FLOAT16, _FIRST_WITH_BFLOAT16 = (7, 0), (8, 0)  # The tensor cores of Volta, and of Ampere.
+# The tensor cores of Volta, and of Ampere.
+_FIRST_WITH_FLOAT16 = (7, 0)
+_FIRST_WITH_BFLOAT16 = (8, 0)
 
 
 def _cards() -> dict[str, tuple[int, int]]:
@@ -49,9 +51,8 @@ def gpu_notes() -> list[str]:
         Note(
             "gpu_without_kernels",
             f"TensorFlow {tf.__version__} has no kernels built for {name} (compute capability "
-            f"{major}.{minor}). "
-            "It compiles them first, which can take half an hour without any output, and may fail. "
-            "On Python 3.12 or later, tffair takes the newest TensorFlow.",
+            f"{major}.{minor}). It compiles them first, which can take half an hour without any output, and "
+            "may fail. On Python 3.12 or later, tffair takes the newest TensorFlow.",
         )
         for name, (major, minor) in cards.items()
         if built and not any((major, 0) <= each <= (major, minor) for each in built)

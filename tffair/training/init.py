@@ -29,7 +29,8 @@ from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 3e-2
+_TOLERANCE = 1e-3
+_HALF_TOLERANCE = 3e-2
 _INSTEAD = "You can still embed the images with it, and give those to train --embeddings or to debias."
 _ENCODER_FLAGS = ("backbone", "image_size", "embedding_size")
 
@@ -43,7 +44,9 @@ class Init:
     """
 
     def __init__(self, path: Path, recipe: Recipe) -> None:
-        self.path, self.onnx_file, self.recipe = path, path, recipe
+        self.path = path
+        self.onnx_file = path
+        self.recipe = recipe
         self.plugins: dict[str, str] = {}
 
     @classmethod
@@ -145,7 +148,8 @@ class _Onnx(Init):
         with precision_policy("float32"):
             recipe = with_architecture(Recipe.from_flags({}), self.as_source()["architecture"], self.path)
             copy = Encoder(recipe.encoder)
-        feed, faces = self._encoder.feed, drawn_faces(1, 2)
+        feed = self._encoder.feed
+        faces = drawn_faces(1, 2)
         assert feed is not None
         expected = self._encoder.run(faces, feed)
         found = copy.backbone(fit_and_scale(np.array(faces), feed.size)).numpy()
@@ -183,8 +187,10 @@ class _Run(Init):
     def __init__(self, path: Path, recipe: Recipe) -> None:
         super().__init__(path, recipe)
         self._run = run = RunFolder.finished(path)
-        self.onnx_file, self.plugins = run.onnx, run.config.get("plugins", {})
-        theirs, ours = run.recipe().encoder, recipe.encoder
+        self.onnx_file = run.onnx
+        self.plugins = run.config.get("plugins", {})
+        theirs = run.recipe().encoder
+        ours = recipe.encoder
         if not theirs.takes_images:
             raise InputError(
                 f"{path} was trained on embeddings, so no run can start from it. Use --embeddings."

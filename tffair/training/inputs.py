@@ -26,7 +26,8 @@ from tffair.pipeline.batches import (
 )
 
 Labels = Mapping[str, np.ndarray]
-_NUMBERS_AT_ONCE, _NUMBERS_IN_MEMORY = 2**21, 2**26
+_NUMBERS_AT_ONCE = 2**21
+_NUMBERS_IN_MEMORY = 2**26
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,7 +130,8 @@ def _extractor(
 
     def extract(index: Index) -> dict[str, np.ndarray]:
         rows = apply(joined, index)
-        return dict(zip(widths, np.split(rows, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True))
+        ends = np.cumsum(list(widths.values()))
+        return dict(zip(widths, np.split(rows, ends[:-1], axis=1), strict=True))
 
     return extract
 

@@ -75,7 +75,8 @@ class Job:
 def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
     """A `given` index takes the place of the recipe's data and pairs."""
     _require_a_start(recipe)
-    takes_images, start = recipe.freezing.embeddings is None, open_init(recipe)
+    takes_images = recipe.freezing.embeddings is None
+    start = open_init(recipe)
     undivided = given or load_index(
         recipe.source.data or SYNTHETIC, recipe.synthetic, not takes_images, recipe.reading
     )
@@ -157,7 +158,8 @@ def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
         )
     if start is not None:
         start.require_fit(recipe.variant(label_maps(methods)))
-        fingerprints["init"], notes = _digest(start.fingerprint()), notes + start.notes(protocol)
+        fingerprints["init"] = _digest(start.fingerprint())
+        notes = notes + start.notes(protocol)
     if isinstance(inputs, Held):
         fingerprints["embeddings"] = hashlib.sha256(inputs.of(numbered(undivided)).tobytes()).hexdigest()
     if recipe.freezing.freeze_stages:
@@ -187,7 +189,8 @@ def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
 
 
 def _require_a_start(recipe: Recipe) -> None:
-    own, has_init = recipe.freezing, recipe.run.init is not None
+    own = recipe.freezing
+    has_init = recipe.run.init is not None
     if has_init and own.embeddings is not None:
         raise InputError("Give --init or --embeddings, not both.")
     if own.freeze and own.freeze_stages:

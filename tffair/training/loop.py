@@ -50,7 +50,8 @@ def build_trainer(
 
 def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> Encoder:
     """Returns the encoder as its last step left it."""
-    recipe, done = job.recipe, checkpoints.last_epoch(run.checkpoints)
+    recipe = job.recipe
+    done = checkpoints.last_epoch(run.checkpoints)
     epochs, steps = recipe.length
     batch_size = recipe.sampler.batch_size
     trainer = build_trainer(recipe, job.methods, strategy, xla)
@@ -131,7 +132,8 @@ def start(trainer: Trainer, job: Job, resumes: bool = False, validators: Sequenc
     )
     for method in job.methods:
         method.start(encoder)
-    extract, standardiser = job.inputs.extractor(encoder), encoder.standardiser
+    extract = job.inputs.extractor(encoder)
+    standardiser = encoder.standardiser
     if job.starts_trained and standardiser is not None and standardiser.radius.numpy() == 1:
         standardiser.fit(extract(sample_rows(job.train, _STANDARDISING_IMAGES))["embedding"])
     for validator in () if resumes else validators:

@@ -56,7 +56,8 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
         self.total_steps = total_steps
 
     def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        settings, step = self.settings, tf.cast(step, tf.float32)
+        settings = self.settings
+        step = tf.cast(step, tf.float32)
         if settings.rate_drops:
             drops = tf.constant(
                 [round(share * self.total_steps) for share in settings.rate_drops], tf.float32
@@ -124,7 +125,8 @@ class Adam(Sgd):
             self.factors = self.add_variable([len(var_list)], initializer="ones", name="factors")
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable) -> None:
-        place, steps = self.place_of(variable), tf.cast(self.iterations + 1, tf.float32)
+        place = self.place_of(variable)
+        steps = tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=self.momentums[place].handle,

@@ -178,7 +178,8 @@ class Recipe:
 
     def as_flags(self) -> dict[str, Any]:
         """The settings that have an effect on this run."""
-        freezing, init = self.freezing, (self.run.init or "").lower()
+        freezing = self.freezing
+        init = (self.run.init or "").lower()
         applies = {
             "synthetic": self.source.data == SYNTHETIC,
             "freezing": init or freezing.embeddings,

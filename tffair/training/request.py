@@ -39,7 +39,8 @@ class Request:
         hardware = DeviceSettings.from_flags(flags)
         for flag in (*hardware.as_flags(), "plugins"):
             flags.pop(flag, None)
-        recipe, given = Recipe.from_flags({**_implied_flags(flags), **flags}), in_json_types(flags)
+        recipe = Recipe.from_flags({**_implied_flags(flags), **flags})
+        given = in_json_types(flags)
         run = RunFolder(storage.output_folder(_default_folder(recipe) if out is None else out))
         if run.exists() and run.config["flags"] == given:
             # The same command resumes with the run's own settings, even if the defaults have changed.

@@ -48,7 +48,8 @@ class RunFolder:
         run = cls(path)
         if not run.exists():
             raise InputError(f"{path} is not a run folder: it has no config.json.")
-        done, epochs = checkpoints.last_epoch(run.checkpoints), run.config["settings"]["epochs"]
+        done = checkpoints.last_epoch(run.checkpoints)
+        epochs = run.config["settings"]["epochs"]
         if done < epochs or not checkpoints.exist(run.checkpoints):
             raise InputError(
                 f"{path} has a checkpoint for {done} of its {epochs} epochs. "
@@ -86,7 +87,8 @@ class RunFolder:
 
     def _older_reading(self) -> dict[str, str]:
         """For a run of the first release: the flags that read its data as that release did."""
-        data, settings = self.config["data"], self.config["settings"]
+        data = self.config["data"]
+        settings = self.config["settings"]
         if "layout" in settings:
             return {}
         if data["layout"] == "RecordIO" and settings["labels"] is None:
@@ -135,7 +137,8 @@ class RunFolder:
 
     def _changes(self, config: RunConfig) -> str:
         """Files are compared by fingerprint, so they may move. Settings newer than the run pass."""
-        stored, wanted = self.config["settings"], config["settings"]
+        stored = self.config["settings"]
+        wanted = config["settings"]
         locations = {flag for flag, option in options_of(Recipe.groups()).items() if option.names}
         changes = [
             f"--{flag} was {_show(stored[flag])} and is now {_show(wanted[flag])}"
@@ -170,7 +173,8 @@ class RunFolder:
     @property
     def trained_on(self) -> TrainedOn:
         """What `evaluate` needs to find the people who were held out."""
-        settings, data = self.config["settings"], self.config["data"]
+        settings = self.config["settings"]
+        data = self.config["data"]
         division = {
             flag: value
             for flag, value in settings.items()

@@ -31,7 +31,8 @@ class Outcome(NamedTuple):
 
 def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> Outcome:
     """The chief calls `finish` after the last epoch, to write the run's export and report."""
-    recipe, xla = request.recipe, request.hardware.xla
+    recipe = request.recipe
+    xla = request.hardware.xla
     say_notes(hardware.gpu_notes())
     strategy = devices.make_strategy(request.hardware, recipe.sampler.batch_size)
     tf.config.experimental.enable_op_determinism()
@@ -62,13 +63,15 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
 
 
 def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:
-    recipe, (epochs, steps) = job.recipe, job.recipe.length
+    recipe = job.recipe
+    (epochs, steps) = job.recipe.length
     if job.init is not None and has_onnx(job.config.get("architecture", {})):
         run.keep_onnx(job.init.onnx_file)
     if not epochs and not checkpoints.exist(run.checkpoints):
         loop.fit(job, run, strategy, xla)
     if checkpoints.last_epoch(run.checkpoints) < epochs:
-        fed, encoder = loop.with_frozen_features(job, run), job.recipe.encoder
+        fed = loop.with_frozen_features(job, run)
+        encoder = job.recipe.encoder
         AuxiliaryTraining(fed, run, strategy, xla).run_stages()
         size = (
             "x".join(map(str, encoder.input_size))

@@ -19,7 +19,8 @@ from tffair.training import checkpoints
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
-_MOST_IMAGES, _MOST_OF_ONE = 4000, 20
+_MOST_IMAGES = 4000
+_MOST_OF_ONE = 20
 _MEASUREMENTS = 5
 _STANDARD_ERRORS = {"start": 1, "lowest": 2}
 
@@ -46,11 +47,10 @@ def choosing_notes(recipe: Recipe, people: Index) -> list[str]:
                 "the best.",
             )
         ]
-    return [
-        Note(
-            "val_people_reused", "The scored val people also choose the epoch, which may flatter the figures."
-        )
-    ] * (recipe.run.split == "val")
+    if recipe.run.split == "val":
+        text = "The scored val people also choose the epoch, which may flatter the figures."
+        return [Note("val_people_reused", text)]
+    return []
 
 
 def validation(recipe: Recipe, people: Index, extract: Extract, run: RunFolder) -> list["Validation"]:
@@ -65,7 +65,9 @@ class Validation(keras.callbacks.Callback):
 
     def __init__(self, recipe: Recipe, people: Index, extract: Extract) -> None:
         super().__init__()
-        self._recipe, self._people, self._extract = recipe, people, extract
+        self._recipe = recipe
+        self._people = people
+        self._extract = extract
 
     def record_start(self, trainer: keras.Model) -> None:
         """It is called once in a run, before any method has changed what a trained encoder gives."""
@@ -90,7 +92,8 @@ class _KeepBest(Validation):
 
     def __init__(self, recipe: Recipe, people: Index, extract: Extract, run: RunFolder) -> None:
         super().__init__(recipe, people, extract)
-        self._folder, self._record = run.best, run.best / "fnmrs.json"
+        self._folder = run.best
+        self._record = run.best / "fnmrs.json"
 
     def record_start(self, trainer: keras.Model) -> None:
         self.set_model(trainer)
@@ -99,7 +102,8 @@ class _KeepBest(Validation):
         self._keep(0)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        fnmrs, record = self._fnmrs(logs), storage.read_json(self._record, formats.RUN)
+        fnmrs = self._fnmrs(logs)
+        record = storage.read_json(self._record, formats.RUN)
         if all(
             np.mean(fnmrs - record[name]) <= count * stats.sem(fnmrs - record[name])
             for name, count in _STANDARD_ERRORS.items()
@@ -114,7 +118,8 @@ class _KeepBest(Validation):
     def _fnmrs(self, logs: dict[str, float]) -> np.ndarray:
         """Each person's, at the report's first target."""
         pairs = self.pairs(by_people=True)
-        survey, genuine = pairs.survey([self._recipe.audit.first_target]), pairs.genuine
+        survey = pairs.survey([self._recipe.audit.first_target])
+        genuine = pairs.genuine
         rejected = pd.Series(~genuine.accepted(survey.thresholds[0]))
         fnmrs = rejected.groupby(pairs.people[genuine.first]).mean().to_numpy()
         logs.update(val_fnmr=float(fnmrs.mean()), val_rank1=leave_one_out(pairs, survey.rivals)["rank1"])

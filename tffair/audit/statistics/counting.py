@@ -37,7 +37,8 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount
 
 # Until several people have erred, s^2 leans on this guess: people's rates vary by 1.4 times their mean.
-_PRIOR_SQUARED_VARIATION, _PRIOR_PEOPLE = 2.0, 3.0
+_PRIOR_SQUARED_VARIATION = 2.0
+_PRIOR_PEOPLE = 3.0
 _TINY = 1e-300
 
 
@@ -68,30 +69,44 @@ class Design:
         by_people: bool = False,
         repeats: np.ndarray | None = None,
     ) -> None:
-        self.classes, self.by_people, self._width = classes, by_people, len(classes.names) + 1
+        self.classes = classes
+        self.by_people = by_people
+        self._width = len(classes.names) + 1
         member, keys = pd.factorize(people.astype(np.int64) * self._width + classes.codes + 1)
-        self._member, self.class_of = member.astype(np.int32), (keys % self._width).astype(np.int16)
+        self._member = member.astype(np.int32)
+        self.class_of = (keys % self._width).astype(np.int16)
         self._images = np.bincount(self._member, classes.codes >= 0)
+        self._listed: sparse.csr_array | None = None
         if listed is None:
-            self._listed, present = None, np.sign(self._images)
-            n: np.ndarray = present if by_people else self._images
-            self.member_sizes = n * (self.by_class(n)[self.class_of] - n)
-            self.weight = self.by_class(self.member_sizes) / 2
-            self.pairs = (self.by_class(self._images) ** 2 - self.by_class(self._images**2)) / 2
-            self.squared_sizes = np.outer([0.5, 1], self.by_class(n**2) ** 2 - self.by_class(n**4))
-            shares: np.ndarray = present / np.maximum(self._images, 1) if by_people else n
-            self.squared_weight = (self.by_class(shares) ** 2 - self.by_class(shares**2)) / 2
+            self._count_all_impostors()
         else:
-            repeats = np.ones(len(listed[0]), np.int32) if repeats is None else repeats
-            self._listed = self.by_identity_pair(*listed, repeats)
-            table = self._listed.tocoo(copy=False)
-            sizes = np.ones(table.nnz) if by_people else table.data.astype(float)
-            self.member_sizes, self.squared_sizes = self.by_member(table, sizes), self.sums(table, sizes**2)
-            classes_of_pairs = self.class_of[table.row]
-            self.weight, self.pairs, self.squared_weight = (
-                np.bincount(classes_of_pairs, each, self._width).astype(float)
-                for each in (sizes, table.data, sizes**2 / table.data)
-            )
+            self._count_listed(*listed, repeats)
+
+    def _count_all_impostors(self) -> None:
+        def over_couples(values: np.ndarray) -> np.ndarray:
+            """The sum, over every two members of a class, of the product of their values."""
+            return (self.by_class(values) ** 2 - self.by_class(values**2)) / 2
+
+        present = np.sign(self._images)
+        weights = present if self.by_people else self._images
+        squared_weights = present / np.maximum(self._images, 1) if self.by_people else self._images
+        self.member_sizes = weights * (self.by_class(weights)[self.class_of] - weights)
+        self.weight = self.by_class(self.member_sizes) / 2
+        self.pairs = over_couples(self._images)
+        self.squared_sizes = np.outer([1, 2], over_couples(weights**2))
+        self.squared_weight = over_couples(squared_weights)
+
+    def _count_listed(self, first: np.ndarray, second: np.ndarray, repeats: np.ndarray | None) -> None:
+        if repeats is None:
+            repeats = np.ones(len(first), np.int32)
+        self._listed = self.by_identity_pair(first, second, repeats)
+        table = self._listed.tocoo(copy=False)
+        sizes = np.ones(table.nnz) if self.by_people else table.data.astype(float)
+        self.member_sizes = self.by_member(table, sizes)
+        self.squared_sizes = self.sums(table, sizes**2)
+        self.weight = self.plain_sum(table, sizes)
+        self.pairs = self.plain_sum(table, table.data)
+        self.squared_weight = self.plain_sum(table, sizes**2 / table.data)
 
     def counter(self) -> Counter:
         return _ClusteredCounter(self)
@@ -100,7 +115,8 @@ class Design:
         """For each class, the share of its weight that its heaviest person takes part in."""
         largest = np.zeros(self._width)
         np.maximum.at(largest, self.class_of, self.member_sizes)
-        return dict(zip(self.classes.names, (largest / np.maximum(self.weight, 1))[1:].tolist(), strict=True))
+        shares = largest / np.maximum(self.weight, 1)
+        return dict(zip(self.classes.names, shares[1:].tolist(), strict=True))
 
     def sizes(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """The numbers of comparisons between these members, the lower of each two first."""
@@ -120,11 +136,12 @@ class Design:
         return np.bincount(self.class_of, values, self._width)
 
     def by_member(self, table: sparse.coo_array, values: np.ndarray) -> np.ndarray:
-        size, partnered = len(self.class_of), values * (table.row != table.col)
+        size = len(self.class_of)
+        partnered = values * (table.row != table.col)
         return np.bincount(table.row, values, size) + np.bincount(table.col, partnered, size)
 
     def plain_sum(self, table: sparse.coo_array, values: np.ndarray) -> np.ndarray:
-        return self.by_class(np.bincount(table.row, values, len(self.class_of)))
+        return self.by_class(np.bincount(table.row, values, len(self.class_of))).astype(float)
 
     def sums(self, table: sparse.coo_array, values: np.ndarray) -> np.ndarray:
         once = self.plain_sum(table, values)
@@ -137,11 +154,15 @@ class _ClusteredCounter:
     """Errors arrive before p is known, so it keeps the parts of sum r^2 = sum (e^2 - 2 p e m + p^2 m^2)."""
 
     def __init__(self, design: Design) -> None:
-        self._design, width = design, len(design.weight)
-        self._raw_errors, self._errors = np.zeros((2, width))
-        self._errors_squared, self._errors_by_size = np.zeros((2, 2, width))
+        self._design = design
+        width = len(design.weight)
+        self._raw_errors = np.zeros(width)
+        self._errors = np.zeros(width)
+        self._errors_squared = np.zeros((2, width))
+        self._errors_by_size = np.zeros((2, width))
         # Each member's errors, and their magnitudes, which differ when two systems are compared.
-        self._member_errors, self._member_magnitudes = np.zeros((2, len(design.class_of)))
+        self._member_errors = np.zeros(len(design.class_of))
+        self._member_magnitudes = np.zeros(len(design.class_of))
 
     def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> Counter:
         design = self._design
@@ -149,10 +170,12 @@ class _ClusteredCounter:
             first, second, np.ones(len(first)) if signs is None else signs
         ).tocoo()
         if table.nnz:
-            errors, sizes = table.data, design.sizes(table.row, table.col)
+            errors = table.data
+            sizes = design.sizes(table.row, table.col)
             self._raw_errors += design.plain_sum(table, errors)
             if design.by_people:
-                errors, sizes = errors / sizes, np.ones(table.nnz)
+                errors = errors / sizes
+                sizes = np.ones(table.nnz)
             self._errors += design.plain_sum(table, errors)
             self._errors_squared += design.sums(table, errors**2)
             self._errors_by_size += design.sums(table, errors * sizes)
@@ -163,7 +186,8 @@ class _ClusteredCounter:
 
     def counts(self) -> dict[str, ErrorCount]:
         design = self._design
-        weight, sizes = np.maximum(design.weight, 1), design.member_sizes
+        weight = np.maximum(design.weight, 1)
+        sizes = design.member_sizes
         rate = self._errors / weight  # p
         squares, squares_by_person = (  # S, and the sum over k of the sum of r_i^2
             self._errors_squared - 2 * rate * self._errors_by_size + rate**2 * design.squared_sizes
@@ -217,9 +241,8 @@ class _ClusteredCounter:
         # One standard error is added, since an estimate that is too low costs more than one that is too high.
         measured += np.sqrt(design.by_class((weights * (excess - measured[of_class])) ** 2)) / total
 
-        half_an_error = 0.5 / np.maximum(
-            design.by_class(np.minimum(sizes, self._typical_size()[of_class])), 1
-        )
+        capped_sizes = np.minimum(sizes, self._typical_size()[of_class])
+        half_an_error = 0.5 / np.maximum(design.by_class(capped_sizes), 1)
         level = np.clip(design.by_class(weights * magnitudes) / total, half_an_error, 1 - half_an_error)
         prior = np.minimum(
             _PRIOR_SQUARED_VARIATION * np.minimum(level, 1 - level) ** 2, level * (1 - level) / 2
@@ -230,7 +253,8 @@ class _ClusteredCounter:
     def _typical_size(self) -> np.ndarray:
         """The geometric mean of M_k."""
         design = self._design
-        logs, people = np.log(np.maximum(design.member_sizes, 1)), design.by_class(design.member_sizes > 0)
+        logs = np.log(np.maximum(design.member_sizes, 1))
+        people = design.by_class(design.member_sizes > 0)
         return np.exp(design.by_class(logs) / np.maximum(people, 1))
 
     def _share(self, values: np.ndarray) -> np.ndarray:

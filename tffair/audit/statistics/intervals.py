@@ -20,7 +20,8 @@ def _quantile(degrees: float, comparisons: float) -> float:
 
 def wilson(count: ErrorCount, comparisons: float = 1) -> list[float]:
     """Wilson's score interval, on the count's effective size."""
-    p, reach = count.rate, _quantile(count.degrees_of_freedom, comparisons) ** 2 / count.effective_size
+    p = count.rate
+    reach = _quantile(count.degrees_of_freedom, comparisons) ** 2 / count.effective_size
     half = math.sqrt(reach * p * (1 - p) + reach**2 / 4)
     low, high = ((p + reach / 2 + sign * half) / (1 + reach) for sign in (-1, 1))
     return [low if p > 0 else 0.0, high if p < 1 else 1.0]
@@ -33,11 +34,9 @@ def complement(count: ErrorCount) -> list[float]:
 
 def difference(one: ErrorCount, other: ErrorCount, comparisons: float = 1) -> list[float]:
     """Newcombe's interval for one rate less another, on different people."""
-    (low, high), (other_low, other_high), gap = (
-        wilson(one, comparisons),
-        wilson(other, comparisons),
-        one.rate - other.rate,
-    )
+    (low, high) = wilson(one, comparisons)
+    (other_low, other_high) = wilson(other, comparisons)
+    gap = one.rate - other.rate
     return [
         gap - math.hypot(one.rate - low, other_high - other.rate),
         gap + math.hypot(high - one.rate, other.rate - other_low),
@@ -48,12 +47,11 @@ def ratio(one: ErrorCount, other: ErrorCount, comparisons: float = 1) -> list[fl
     """The factors k for which Newcombe's interval for `one` less k times `other` holds zero."""
 
     def lowest(top: ErrorCount, bottom: ErrorCount) -> float:
-        low, high, product = (
-            wilson(top, comparisons)[0],
-            wilson(bottom, comparisons)[1],
-            top.rate * bottom.rate,
-        )
-        a, c = high * (2 * bottom.rate - high), low * (2 * top.rate - low)
+        low = wilson(top, comparisons)[0]
+        high = wilson(bottom, comparisons)[1]
+        product = top.rate * bottom.rate
+        a = high * (2 * bottom.rate - high)
+        c = low * (2 * top.rate - low)
         return c / (product + math.sqrt(max(product**2 - a * c, 0))) if c else 0.0
 
     inverse = lowest(other, one)
@@ -84,14 +82,17 @@ def of_summary(
         np.array([[getattr(count, key) for count in row] for row in counts])
         for key in ("rate", "effective_size", "degrees_of_freedom")
     )
-    observed, rng, shape = float(summary(rates)), np.random.default_rng(0), (_DRAWS, *rates.shape)
+    observed = float(summary(rates))
+    rng = np.random.default_rng(0)
+    shape = (_DRAWS, *rates.shape)
     plausible = rng.beta(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, shape)
     high = float(np.quantile(summary(plausible), 1 - _TAIL))
 
     centre = np.average(rates, axis=1, weights=sizes, keepdims=True)
     # On the arcsine scale, a rate's noise depends on nothing but its size.
     noise = rng.standard_t(np.clip(degrees, 1, 1e6), shape) / (2 * np.sqrt(sizes))
-    low, kept = 0.0, 1.0
+    low = 0.0
+    kept = 1.0
     for _ in range(_HALVINGS):
         middle = (low + kept) / 2
         angles = np.arcsin(np.sqrt(centre + middle * (rates - centre))) + noise

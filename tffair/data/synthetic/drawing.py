@@ -49,7 +49,8 @@ class _Sitting:
 
         axis = (np.arange(size, dtype=np.float32) + 0.5) * 2 / size - 1
         across, down = axis[None, None, :], axis[None, :, None]
-        roll, zoom = self.chance(0.06), 1 + self.chance(0.025)
+        roll = self.chance(0.06)
+        zoom = 1 + self.chance(0.025)
         self.x = zoom * (across * np.cos(roll) + down * np.sin(roll)) + self.chance(0.025)
         self.y = zoom * (down * np.cos(roll) - across * np.sin(roll)) + self.chance(0.025)
         self.canvas = _Canvas(0.5 + self.chance(0.12, 3) + self.chance(0.12) * (1 + across + down), size)
@@ -67,7 +68,8 @@ class _Sitting:
         return deviation * self.rng.standard_normal((*planes, len(self.photos.age), 1, 1), np.float32)
 
     def head(self) -> None:
-        trait, canvas = self.trait, self.canvas
+        trait = self.trait
+        canvas = self.canvas
         skin = _rgb(*_SKIN[self.photos.group]) + 0.035 * trait["tone"] + _rgb(0.02, 0, -0.02) * trait["hue"]
         skin = skin + 0.06 * self.child - _rgb(0.03, 0.05, 0.09) * self.old
         hair = 0.24 + 0.06 * trait["hair_shade"] + self.chance(0.04, 3)
@@ -91,17 +93,24 @@ class _Sitting:
         """The person's own pattern of light and dark patches, then the lines and spots of age."""
         texture = np.zeros_like(self.u)
         for patch in range(PATCHES):
-            wave = np.cos((3.2 * (patch % 3)) * self.u + patch // 3) * np.cos(2.6 * (1 + patch // 3) * self.v)
+            row, column = divmod(patch, 3)
+            wave = np.cos(3.2 * column * self.u + row) * np.cos(2.6 * (1 + row) * self.v)
             texture += self.photos.patches[:, patch, None, None] * wave
-        forehead = np.square(np.cos(19 * self.v)) * np.exp(-np.square((self.v + 0.58) / 0.14))
-        folds = np.exp(-np.square((self.side - 0.1 - 0.55 * self.v) / 0.04) - np.square((self.v - 0.4) / 0.2))
-        bags = np.exp(-np.square((self.side - 0.32) / 0.13) - np.square((self.v + 0.03) / 0.04))
+
+        def squared(offset: np.ndarray, width: float) -> np.ndarray:
+            return np.square(offset / width)
+
+        lines = np.square(np.cos(19 * self.v))
+        forehead = lines * np.exp(-squared(self.v + 0.58, 0.14))
+        folds = np.exp(-squared(self.side - 0.1 - 0.55 * self.v, 0.04) - squared(self.v - 0.4, 0.2))
+        bags = np.exp(-squared(self.side - 0.32, 0.13) - squared(self.v + 0.03, 0.04))
         spots = 0.2 * self.rng.standard_normal(self.u.shape, np.float32)
         self.canvas.darken(self.face * (0.028 * texture + 0.3 * self.old * (forehead + folds + bags + spots)))
         self.canvas.paint(self.fringe, self.hair)
 
     def eyes(self) -> None:
-        trait, canvas = self.trait, self.canvas
+        trait = self.trait
+        canvas = self.canvas
         x = self.side - (0.31 + 0.028 * trait["eye_gap"])
         y = self.v - (-0.2 + 0.028 * trait["eye_height"] + 0.14 * self.child)
         width = 0.135 + 0.016 * trait["eye_size"] + 0.02 * self.child
@@ -118,7 +127,8 @@ class _Sitting:
         canvas.paint(brow * (1 - 0.6 * self.child), 0.8 * self.hair)
 
     def nose_and_mouth(self) -> None:
-        trait, canvas = self.trait, self.canvas
+        trait = self.trait
+        canvas = self.canvas
         tip = 0.2 + 0.032 * trait["nose_length"] + 0.04 * self.old
         width = (0.125 + 0.02 * trait["nose_width"]) * (1 - 0.35 * self.child + 0.2 * self.old)
         canvas.darken(0.1 * canvas.ellipse(self.u, self.v - tip + 0.16, 0.4 * width, 0.2))

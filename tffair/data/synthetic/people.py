@@ -18,7 +18,9 @@ _SIZE = len(TRAITS) + PATCHES
 
 _OLDEST = 75
 _VARIATION = 0.2
-_CENTRE, _STRONG, _FAINT = 0.4, 1.3, 0.325
+_CENTRE = 0.4
+_STRONG = 1.3
+_FAINT = 0.325
 # Each trait is strong in two groups, so every group has half of the traits and shares equally with the rest.
 _STRONG_IN = np.resize(list(itertools.combinations(range(len(GROUPS)), 2)), (_SIZE, 2))
 

@@ -73,7 +73,8 @@ def _fuse_prelus(graph: onnx.GraphProto) -> None:
     constants = {each.name: each for each in graph.initializer}
     makers = {name: node for node in graph.node for name in node.output}
     for node in [node for node in graph.node if node.op_type == "Max" and len(node.input) == 2]:
-        maps, product = node.input[0], makers.get(node.input[1])
+        maps = node.input[0]
+        product = makers.get(node.input[1])
         if product is None or product.op_type != "Mul" or maps not in product.input:
             continue
         slopes = product.input[product.input[0] == maps]

@@ -48,7 +48,8 @@ class Writer:
     """Calling it adds a node. Inputs other than a `Value` become constants: float32, or int64 as they are."""
 
     def __init__(self, opset: int, scope: str) -> None:
-        self.opset, self._scope = opset, scope
+        self.opset = opset
+        self._scope = scope
         self.nodes: list[NodeProto] = []
 
     def __call__(self, kind: str, *inputs: Any, **attributes: Any) -> Value:

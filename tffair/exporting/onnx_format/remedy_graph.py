@@ -24,7 +24,8 @@ from tffair.notes import Note, say_notes
 from tffair.runtime import open_session
 
 COMPANIONS = {"verify": "ONNX for pairs", "insightface": "ONNX for insightface"}
-_OPSET, _IR_VERSION = 13, 7
+_OPSET = 13
+_IR_VERSION = 7
 _INNER = "encoder/"
 _SIDES = ("_a", "_b")
 _tensor = helper.make_tensor_value_info
@@ -50,14 +51,16 @@ def _load(path: Path) -> onnx.ModelProto:
 
 def _fed(images: Value, feed: Feed) -> Value:
     """What `Feed` does, from images in insightface's convention."""
-    write, (height, width) = images.writer, feed.size
+    write = images.writer
+    (height, width) = feed.size
     pixels = images * 127.5 + 127.5
     if feed.is_bgr:
         pixels = pixels.take([2, 1, 0], axis=1)
     if feed.dtype == "uint8":
         pixels = write("Floor", write.ops.clip(pixels, 0, 255) + 0.5)
     elif feed.standardise:
-        rows, count = write("Flatten", pixels), 3 * height * width
+        rows = write("Flatten", pixels)
+        count = 3 * height * width
         rows = rows - write.row_sum(rows) / count
         deviation = write("Max", write("Sqrt", write.row_sum(rows * rows) / count), feed.least_deviation)
         pixels = (rows / deviation).reshape(-1, 3, height, width)
@@ -71,7 +74,9 @@ def _fed(images: Value, feed: Feed) -> Value:
 
 def _encoded(images: Value, encoder: ForeignEncoder, inner: onnx.GraphProto, width: int) -> Value:
     """Embeddings [N, `width`]. An encoder with a fixed batch size gets an image at a time."""
-    write, feed, graph = images.writer, encoder.feed, encoder.graph
+    write = images.writer
+    feed = encoder.feed
+    graph = encoder.graph
     assert feed is not None and isinstance(graph, OnnxGraph)
     copies = graph.shape[0]
     own_width = width // 2 if encoder.mirror == "concat" else width
@@ -121,11 +126,13 @@ class _Draft:
             self.encoder = run.model.encoder
             assert run.encoder_path is not None and self.encoder.feed is not None
             self._model = _load(run.encoder_path)
-            self.face, self._shape = "image", [3, *self.encoder.feed.size]
+            self.face = "image"
+            self._shape = [3, *self.encoder.feed.size]
         else:
             opsets = [helper.make_opsetid("", _OPSET)]
             self._model = helper.make_model(onnx.GraphProto(), opset_imports=opsets, ir_version=_IR_VERSION)
-            self.face, self._shape = "embedding", [self._width]
+            self.face = "embedding"
+            self._shape = [self._width]
         self.write = Writer(_opset(self._model), "tffair")
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
@@ -144,7 +151,8 @@ class _Draft:
 
     def sides(self, faces: Value, suffixes: Sequence[str]) -> tuple[Value, Value]:
         """The probe and the gallery vectors."""
-        write, told = self.write, self._run.model.needed_groups
+        write = self.write
+        told = self._run.model.needed_groups
         embeddings = faces
         if self.encoder is not None:
             embeddings = _encoded(faces, self.encoder, self._model.graph, self._width)
@@ -215,7 +223,8 @@ def _is_half(run: DebiasRun) -> bool:
 
 
 def _write_pairs(run: DebiasRun, draft: _Draft, metadata: ExportMetadata, file: Path) -> None:
-    write, width = draft.write, metadata["dimensions"]
+    write = draft.write
+    width = metadata["dimensions"]
     faces = draft.faces(_SIDES)
     probes, galleries = draft.sides(faces, _SIDES)
     probe_a = probes.reshape(-1, 2, width).take(0, axis=1)

@@ -37,7 +37,8 @@ def write(request: ExportRequest) -> Exported:
 
 def _place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exported:
     if out.suffix.lower() == ".onnx":
-        file, card = out, out.with_suffix(".card.html")
+        file = out
+        card = out.with_suffix(".card.html")
         outputs.require_replaceable(card, *_beside(file).values())
         with outputs.written(file) as partial, storage.scratch(file.parent) as folder:
             folder.mkdir()
@@ -54,7 +55,8 @@ def _place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exporte
             metadata = write_files(draft.path / "model.onnx", _beside(draft.path / "model.onnx"))
             storage.write_json(draft.path / METADATA, formats.EXPORT, metadata)
             write_card(draft.path / CARD, metadata)
-        file, card = draft.path / "model.onnx", draft.path / CARD
+        file = draft.path / "model.onnx"
+        card = draft.path / CARD
     return Exported(
         file, card, {COMPANIONS[kind]: each for kind, each in _beside(file).items() if each.exists()}
     )

@@ -51,7 +51,8 @@ def verifying(
         counts = tf.stack([tf.shape(each)[0] for each in given.values()])
         equal = tf.Assert(tf.reduce_all(counts == counts[0]), ["Every input needs one entry for each pair."])
         with tf.control_dependencies([equal]):
-            one, other = outputs[sides[0]][: counts[0]], outputs[sides[1]][counts[0] :]
+            one = outputs[sides[0]][: counts[0]]
+            other = outputs[sides[1]][counts[0] :]
         score = tf.norm(one - other, axis=1) if is_distance else tf.reduce_sum(one * other, axis=1)
         decision = score <= threshold if is_distance else score >= threshold
         if profile is not None and "embedding" in specs:
@@ -72,7 +73,8 @@ def _traced(embed: Callable[..., tf.Tensor], **inputs: Spec) -> Any:
 
 
 def _signatures(encoder: Encoder, mirror: str) -> dict[str, Any]:
-    settings, size = encoder.settings, encoder.settings.input_size
+    settings = encoder.settings
+    size = encoder.settings.input_size
 
     def serving(signature: ExtraSignature) -> Any:
         more: dict[str, Spec] = {
@@ -104,7 +106,8 @@ def _signatures(encoder: Encoder, mirror: str) -> dict[str, Any]:
 
 def describe(encoder: Encoder, mirror: str, origin: ExportMetadata, dimensions: int) -> ExportMetadata:
     """Adds what the encoder knows of itself to the metadata of its `origin`."""
-    metadata, settings = origin.copy(), encoder.settings
+    metadata = origin.copy()
+    settings = encoder.settings
     if groups := encoder.estimated_groups():
         metadata["groups"] = groups
     if settings.takes_images:
@@ -116,7 +119,8 @@ def describe(encoder: Encoder, mirror: str, origin: ExportMetadata, dimensions: 
 
 def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> None:
     """Writes the float32 `encoder` to `folder`."""
-    signatures, is_distance = _signatures(encoder, mirror), encoder.settings.metric.is_distance
+    signatures = _signatures(encoder, mirror)
+    is_distance = encoder.settings.metric.is_distance
     default = signatures["serving_default"]
     metadata = describe(encoder, mirror, origin, default.structured_outputs["embedding"].shape[1])
     if "threshold" in metadata:

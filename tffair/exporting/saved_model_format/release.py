@@ -29,10 +29,12 @@ Answer = Callable[[str, Arrays], Arrays]  # A signature's outputs for its inputs
 
 def drawn_faces(*sides: int) -> tuple[np.ndarray, np.ndarray]:
     """A JPEG and a PNG file of these sizes, and the PNG's pixels as a batch of one."""
-    rng, encoded = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    encoded = []
     for side, kind in zip(sides, ("JPEG", "PNG"), strict=True):
         (pixels,) = draw_photos(draw_person(0, 1.0, 1, rng), side, rng)
-        Image.fromarray(pixels).save(file := io.BytesIO(), kind)
+        file = io.BytesIO()
+        Image.fromarray(pixels).save(file, kind)
         encoded.append(file.getvalue())
     return np.array(encoded, object), pixels[None]
 
@@ -49,9 +51,11 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, encoder: Encoder, mirror: str, with_verify: bool = False) -> "Sample":
-        settings, requests = encoder.settings, dict[str, Arrays]()
+        settings = encoder.settings
+        requests = dict[str, Arrays]()
         if settings.takes_images:
-            key, (given, pixels) = "image_bytes", drawn_faces(112, 96)
+            key = "image_bytes"
+            (given, pixels) = drawn_faces(112, 96)
             embeddings = encoder.fused(decoding.decode_batch(given, settings.input_size), mirror).numpy()
             requests["pixels"] = {"image": pixels}
         else:
@@ -66,7 +70,8 @@ class Sample(NamedTuple):
             name: {"embedding": embeddings[1:] if name == "pixels" else embeddings} for name in requests
         }
         if with_verify:
-            stem, metric = key.removesuffix("_bytes"), settings.metric
+            stem = key.removesuffix("_bytes")
+            metric = settings.metric
             requests["verify"] = {f"{stem}_a": given[:1], f"{stem}_b": given[1:]}
             expected["verify"] = {"score": metric.shown(metric.rowwise(embeddings[:1], embeddings[1:]))}
         return cls(requests, expected)

@@ -118,7 +118,8 @@ def _sample(run: DebiasRun, with_encoder: bool) -> release.Sample:
 
 def write_saved_model(run: DebiasRun, with_encoder: bool, folder: Path) -> None:
     """With warm-up requests. It is checked against the run, as the server would load it."""
-    root, sample = tf.Module(), _sample(run, with_encoder)
+    root = tf.Module()
+    sample = _sample(run, with_encoder)
     if with_encoder:
         root.encoder = _loaded(run.model.encoder)
     tf.saved_model.save(root, str(folder), signatures=_signatures(run, with_encoder))

@@ -76,13 +76,16 @@ class Faces(NamedTuple):
         squares = ops.row_sum(probe * probe)
         one = squares * 0.0 + 1.0
         if self.is_distance:
-            probe, gallery = ops.join([probe, squares * -0.5, one]), ops.join([gallery, one, squares * -0.5])
+            probe = ops.join([probe, squares * -0.5, one])
+            gallery = ops.join([gallery, one, squares * -0.5])
         if self.weight is not None:
             half = self.weight * 0.5
-            probe, gallery = ops.join([probe * half, probe]), ops.join([gallery, gallery * half])
+            probe = ops.join([probe * half, probe])
+            gallery = ops.join([gallery, gallery * half])
         if self.offset is not None:
             half = self.offset * -0.5
-            probe, gallery = ops.join([probe, half, one]), ops.join([gallery, one, half])
+            probe = ops.join([probe, half, one])
+            gallery = ops.join([gallery, one, half])
         return probe, gallery
 
     def scores(self, others: "Faces") -> np.ndarray:

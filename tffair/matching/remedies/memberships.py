@@ -21,7 +21,9 @@ def fit_discriminant(
     The `shrinkage` is in the mean variance within the classes. More of it makes the memberships softer.
     """
     known = codes >= 0
-    embeddings, codes, weights = embeddings[known], codes[known], weights[known]
+    embeddings = embeddings[known]
+    codes = codes[known]
+    weights = weights[known]
     if not known.any():
         return np.zeros((embeddings.shape[1], count)), np.zeros(count)
     shares = ((codes[:, None] == np.arange(count)) * weights[:, None]).astype(np.float32)

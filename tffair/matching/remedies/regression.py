@@ -6,7 +6,8 @@ import numpy as np
 
 from tffair.matching.remedies.base import Labels
 
-_MOST_AXES, _WIDEST_EXACT = 256, 512
+_MOST_AXES = 256
+_WIDEST_EXACT = 512
 _FOLDS = 3
 _PENALTIES = np.array([1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 30])  # In the features' mean variance.
 TINY = 1e-20
@@ -20,12 +21,14 @@ def principal_axes(
     count = min(most, *rows.shape)
     if rows.shape[1] <= _WIDEST_EXACT:
         moments, axes = np.linalg.eigh((scaled.T @ scaled).astype(float))
-        moments, axes = moments[::-1][:count].clip(0), axes[:, ::-1][:, :count]
+        moments = moments[::-1][:count].clip(0)
+        axes = axes[:, ::-1][:, :count]
     else:
         from sklearn.utils.extmath import randomized_svd  # scikit-learn is slow to import.
 
         _, values, across = randomized_svd(scaled, count, n_iter=2, random_state=0)
-        moments, axes = values**2, across.T
+        moments = values**2
+        axes = across.T
     return axes.astype(np.float32), moments * rows.shape[1] / max(float(np.sum(scaled**2)), TINY)
 
 
@@ -56,7 +59,8 @@ def fit_ridge(features: np.ndarray, targets: np.ndarray, labels: Labels) -> Ridg
     """Each target's penalty is chosen by cross-validation over people."""
     weights = labels.weights / labels.weights.sum()
     centre, level = weights @ features, weights @ targets
-    features, targets = features - centre, targets - level
+    features = features - centre
+    targets = targets - level
     folds = [labels.people % _FOLDS == fold for fold in range(_FOLDS)]
     grams, products = (
         np.array([(features[rows].T * weights[rows]) @ other[rows] for rows in folds])
@@ -72,6 +76,7 @@ def fit_ridge(features: np.ndarray, targets: np.ndarray, labels: Labels) -> Ridg
     held_out = np.empty((len(penalties), *targets.shape))
     for fold, rows in enumerate(folds):
         held_out[:, rows] = features[rows] @ solve(np.arange(_FOLDS) != fold)
-    best, each = (weights @ (held_out - targets) ** 2).argmin(axis=0), np.arange(targets.shape[1])
+    best = (weights @ (held_out - targets) ** 2).argmin(axis=0)
+    each = np.arange(targets.shape[1])
     slopes = solve(np.arange(_FOLDS))[best, :, each].T
     return Ridge(slopes, level - centre @ slopes, held_out[best, :, each].T + level)

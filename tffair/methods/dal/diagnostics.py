@@ -79,12 +79,18 @@ def canonical_correlation(
     centred = [x.astype(float) - x.mean(axis=0, dtype=float) for x in fit]
     if not all(x.any() for x in centred):
         return 0.0
-    whiteners = []
-    for x in centred:
+
+    def whitening(x: np.ndarray) -> np.ndarray:
         values, vectors = np.linalg.eigh(x.T @ x)
-        whiteners.append(vectors / np.sqrt(values + ridge * values.mean()))
-    left, _, right = np.linalg.svd((centred[0] @ whiteners[0]).T @ (centred[1] @ whiteners[1]))
-    u, v = test[0] @ whiteners[0] @ left[:, 0], test[1] @ whiteners[1] @ right[0]
+        return vectors / np.sqrt(values + ridge * values.mean())
+
+    one, other = centred
+    whiten_one = whitening(one)
+    whiten_other = whitening(other)
+    covariance = (one @ whiten_one).T @ (other @ whiten_other)
+    left, _, right = np.linalg.svd(covariance)
+    u = test[0] @ whiten_one @ left[:, 0]
+    v = test[1] @ whiten_other @ right[0]
     return float(abs(unit_rows(u - u.mean()) @ unit_rows(v - v.mean())))
 
 
@@ -123,12 +129,12 @@ def dpl_against_cosine(
 ) -> DplAccuracy:
     """Accuracy of DPL, and of the cosine to each class's mean, from the same gallery."""
     model = fit_dictionary_pairs(gallery, labels)
-    centres = unit_rows(
-        np.array([unit_rows(gallery[labels == label]).mean(axis=0) for label in model.classes])
-    )
+    means = [unit_rows(gallery[labels == label]).mean(axis=0) for label in model.classes]
+    centres = unit_rows(np.array(means))
+    by_cosine = model.classes[np.argmax(probes @ centres.T, axis=1)]
     return {
         "dpl": float(np.mean(model.predict(probes) == truth)),
-        "cosine": float(np.mean(model.classes[np.argmax(probes @ centres.T, axis=1)] == truth)),
+        "cosine": float(np.mean(by_cosine == truth)),
         "classes": len(model.classes),
         "probes": len(probes),
     }
@@ -142,7 +148,8 @@ def _identify(unseen: Parts) -> DplAccuracy | None:
         return None
     chosen = people.isin(np.random.default_rng(0).permutation(enrolled)[:_DPL_PEOPLE]).to_numpy()
     even = people.groupby(people).cumcount().to_numpy() % 2 == 0
-    gallery, probes = unseen.take(chosen & even), unseen.take(chosen & ~even)
+    gallery = unseen.take(chosen & even)
+    probes = unseen.take(chosen & ~even)
     return dpl_against_cosine(gallery.identity, gallery.people, probes.identity, probes.people)
 
 
@@ -156,12 +163,14 @@ def diagnose(known: Parts, unseen: Parts) -> DalSection:
     if known.nuisance is not None and unseen.nuisance is not None and len(unseen.people) >= _FEWEST_ROWS:
         section["active_units"] = float(np.mean(np.ptp(unseen.nuisance, axis=0) > 0))
         if len(set(known.people)) > 1:
-            fit, test = (known.identity, known.nuisance), (unseen.identity, unseen.nuisance)
+            fit = (known.identity, known.nuisance)
+            test = (unseen.identity, unseen.nuisance)
             section["canonical_correlation"] = held_out_correlation(fit, known.people, test)
             section["leading_correlation"] = canonical_correlation(fit, test, _LEADING_RIDGE)
     if identified := _identify(unseen):
         section["dpl"]["identity"] = identified
-    known, unseen = known.take(known.classes >= 0), unseen.take(unseen.classes >= 0)
+    known = known.take(known.classes >= 0)
+    unseen = unseen.take(unseen.classes >= 0)
     if len(unseen.people) >= _FEWEST_ROWS and min(len(set(known.classes)), len(set(known.people))) > 1:
         section["probe"] = predict_nuisance(known, unseen)
         gallery, probes = (p.identity if p.nuisance is None else p.nuisance for p in (known, unseen))

@@ -26,7 +26,8 @@ class DictionaryPairs:
     def predict(self, features: np.ndarray) -> np.ndarray:
         y = unit_rows(features.astype(float)).T
         pairs = zip(self.synthesis, self.analysis, strict=True)
-        return self.classes[np.argmin([np.linalg.norm(y - d @ (p @ y), axis=0) for d, p in pairs], axis=0)]
+        residuals = [np.linalg.norm(y - d @ (p @ y), axis=0) for d, p in pairs]
+        return self.classes[np.argmin(residuals, axis=0)]
 
 
 def fit_dictionary_pairs(
@@ -49,7 +50,8 @@ def fit_dictionary_pairs(
         x = samples[labels == label].T
         count = min(atoms, x.shape[1])
         to_analysis = tau * np.linalg.solve(shared + (tau - lam) * x @ x.T, x).T
-        d, p = unit_rows(rng.standard_normal((count, size))).T, unit_rows(rng.standard_normal((count, size)))
+        d = unit_rows(rng.standard_normal((count, size))).T
+        p = unit_rows(rng.standard_normal((count, size)))
         for _ in range(rounds):
             codes = np.linalg.solve(d.T @ d + tau * np.eye(count), (d.T + tau * p) @ x)
             p = codes @ to_analysis
@@ -63,12 +65,12 @@ def _update_synthesis(x: np.ndarray, codes: np.ndarray, start: np.ndarray) -> np
     """Minimises ||x - D codes||^2 by ADMM. It returns the projected copy, so the constraint holds exactly."""
     target = x @ codes.T
     values, vectors = np.linalg.eigh(codes @ codes.T)
-    free, bounded, dual = start, start, np.zeros_like(start)
+    free = start
+    bounded = start
+    dual = np.zeros_like(start)
     for weight in 1.2 ** np.arange(99):
-        previous, free = (
-            free,
-            (target + weight * (bounded - dual)) @ (vectors / (values + weight)) @ vectors.T,
-        )
+        previous = free
+        free = (target + weight * (bounded - dual)) @ (vectors / (values + weight)) @ vectors.T
         bounded = (free + dual) / np.maximum(np.linalg.norm(free + dual, axis=0), 1)
         dual = dual + free - bounded
         if np.mean(np.square(free - previous)) <= 1e-8:

@@ -12,7 +12,8 @@ from tffair.methods.dal.nuisance import Nuisance
 
 def nuisance_axes(vectors: np.ndarray, index: Index, nuisance: Nuisance) -> np.ndarray:
     """Orthonormal columns. They follow each person's changes, or everyone's if nobody's nuisance varies."""
-    numbers, codes = nuisance.targets(index), nuisance.codes(index)
+    numbers = nuisance.targets(index)
+    codes = nuisance.codes(index)
     if numbers is None:
         terms = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(nuisance.classes)))
     else:

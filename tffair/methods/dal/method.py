@@ -146,7 +146,8 @@ class Dal(Method):
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         if not self._factorises:
             return tf.constant(0.0), {}
-        known, labels = batch["nuisance"] >= 0, tf.maximum(batch["nuisance"], 0)
+        known = batch["nuisance"] >= 0
+        labels = tf.maximum(batch["nuisance"], 0)
         logits = self._head(features[_PART])
         right = tf.cast(tf.argmax(logits, axis=1, output_type=labels.dtype) == labels, tf.float32)
         logs = {

@@ -37,14 +37,13 @@ class Nuisance:
             )
         if column == "age" and Index.AGE_TEXT in train.table:
             written = Attribute("age", None).labels(train.table, "dal_nuisance", train.source)
-            train, column = (
-                dataclasses.replace(
-                    train, table=train.table.assign(**{Index.AGE_TEXT: written.astype(object)})
-                ),
-                Index.AGE_TEXT,
+            train = dataclasses.replace(
+                train, table=train.table.assign(**{Index.AGE_TEXT: written.astype(object)})
             )
+            column = Index.AGE_TEXT
         numbers = _numbers(train, column)
-        known, cells = numbers[np.isfinite(numbers)], train.table[column]
+        known = numbers[np.isfinite(numbers)]
+        cells = train.table[column]
         if column == "age":
             nuisance = cls(column, AGE_GROUPS.names, AGE_GROUPS)
         elif (

@@ -14,7 +14,8 @@ _MOST_IMAGES = 500
 def between_groups(embeddings: np.ndarray, table: pd.DataFrame) -> dict[tuple[str, str], np.ndarray]:
     """For every two of the largest groups, Pearson's correlation of each pair of different people's faces."""
     standard = unit_rows(embeddings - embeddings.mean(axis=1, keepdims=True))
-    people, groups = pd.factorize(table["identity"])[0], table["group"].to_numpy()
+    people = pd.factorize(table["identity"])[0]
+    groups = table["group"].to_numpy()
     largest = sorted(pd.Series(groups).value_counts().index[:_MOST_GROUPS])
     rng = np.random.default_rng(0)
     rows = {group: rng.permutation(np.flatnonzero(groups == group))[:_MOST_IMAGES] for group in largest}

@@ -73,7 +73,8 @@ class _AdaptiveHooks(Hooks):
         """By hand, only each stage's first block has masks."""
         if "kernel" not in self.adaptation.parts or (self.adaptation.by_hand and block):
             return super().conv(block, x, filters, name, stride, size)
-        count, neutral = len(self.adaptation.groups), self.adaptation.neutral
+        count = len(self.adaptation.groups)
+        neutral = self.adaptation.neutral
         layer = AdaptiveConv2D(filters, count, size, stride, presorted=True, neutral=neutral, name=name)
         return layer((x, self.labels))
 

@@ -18,7 +18,8 @@ from tffair.pipeline import decoding
 from tffair.pipeline.batches import map_files
 from tffair.stack import keras
 
-_PEOPLE, _IMAGES = 100, 4
+_PEOPLE = 100
+_IMAGES = 4
 _FEWEST_IN_BACKDROP = 20
 _SMALLEST_MAP = 7
 _BATCH = 16
@@ -26,7 +27,8 @@ _BATCH = 16
 
 def sample(index: Index) -> Index:
     """A few images each of some of every group's people. Only people with a group and two images count."""
-    table, groups = index.table, index.person_groups()
+    table = index.table
+    groups = index.person_groups()
     groups = groups[(groups != "") & (table.groupby("identity").size() > 1)]
     people = [name for _, members in groups.groupby(groups) for name in by_hash(members.index)[:_PEOPLE]]
     return index.take(
@@ -94,9 +96,11 @@ def group_maps(encoder: Encoder, index: Index) -> dict[str, np.ndarray]:
     """Each group's mean map. An image's target is the centre of its person's other images."""
     if encoder.settings.network.input_shape:
         raise InputError("Grad-CAM needs feature maps, and a run on frozen embeddings trains none.")
-    size, people = encoder.settings.input_size, index.column("identity")
+    size = encoder.settings.input_size
+    people = index.column("identity")
     scaled = map_files(lambda image_bytes: decoding.decode_batch(image_bytes, size), index.files(), "Reading")
     unit = unit_rows(_in_batches(lambda x: encoder(x)["embedding"], scaled))
     others = pd.DataFrame(unit).groupby(people).transform("sum").to_numpy() - unit
-    maps, groups = image_maps(encoder, scaled, unit_rows(others)), index.person_groups()[people].to_numpy()
+    maps = image_maps(encoder, scaled, unit_rows(others))
+    groups = index.person_groups()[people].to_numpy()
     return {group: maps[groups == group].mean(axis=0) for group in sorted(set(groups))}

@@ -41,7 +41,8 @@ class Merging(keras.callbacks.Callback):
 
     def __init__(self, tau: float | None, period: int) -> None:
         super().__init__()
-        self._tau, self._period = tau, period
+        self._tau = tau
+        self._period = period
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         layers = adaptive_layers(self.model.encoder.backbone)

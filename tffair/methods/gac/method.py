@@ -56,7 +56,8 @@ class _Classifier(Method):
     """Trains an encoder whose embedding is a score for each group."""
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
-        known, labels = batch["target"] >= 0, tf.maximum(batch["target"], 0)
+        known = batch["target"] >= 0
+        labels = tf.maximum(batch["target"], 0)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, _LOGIT_SCALE * features["embedding"])
         return global_mean(losses, known), {}
 
@@ -93,11 +94,14 @@ class Gac(Method):
         own = self.settings
         if not own.parts:
             return None
-        by_hand, neutral = own.placement == "hand", own.start == "neutral"
+        by_hand = own.placement == "hand"
+        neutral = own.start == "neutral"
         return Adaptation(tuple(label_maps["group"]), frozenset(own.parts), by_hand, neutral, own.classifier)
 
     def prepare(self, setup: Setup) -> list[str]:
-        self._setup, train, own = setup, setup.train, self.settings
+        self._setup = setup
+        train = setup.train
+        own = self.settings
         self._classifier: Encoder | None = None
         self._correlations: dict[tuple[str, str], np.ndarray] = {}
         self._groups = list(require_groups(train, "GAC"))
@@ -140,7 +144,8 @@ class Gac(Method):
     def before_training(self, folder: Path, auxiliary: AuxiliaryTraining) -> None:
         if not self.settings.parts:
             return
-        setup, task = self._setup, _Classifier(None)
+        setup = self._setup
+        task = _Classifier(None)
         task.labels = {"target": self._targets.astype(np.int32)}
         self._classifier, extract = auxiliary.train_side_model(
             "classifier",
@@ -161,7 +166,8 @@ class Gac(Method):
         return [(layer.table, self.settings.rate) for layer in layers if self.settings.rate != 1]
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
-        own, embeddings = self.settings, features["embedding"]
+        own = self.settings
+        embeddings = features["embedding"]
         if not own.bias_weight:
             return tf.constant(0.0), {}
         if own.bias_normalise:
@@ -188,7 +194,8 @@ class Gac(Method):
     def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
         if not self.settings.parts:
             return {}
-        synthetic, layers = self._setup.train.synthetic, merging.adaptive_layers(encoder.backbone)
+        synthetic = self._setup.train.synthetic
+        layers = merging.adaptive_layers(encoder.backbone)
         history = pd.read_csv(folder / "history.csv", index_col="epoch")
         thetas = pd.DataFrame({layer.name: history[merging.SIMILARITY + layer.name] for layer in layers})
         merged = [layer.name for layer in layers if merging.is_merged(layer)]

@@ -15,8 +15,10 @@ from tffair.errors import InputError
 from tffair.matching.metrics import Metric, unit_rows
 
 FEWEST_PEOPLE = 3
-_FEWEST_ERRORS, _HIGHEST_FMR = 50, 0.2
-_SOFTNESS, _FLOOR = 0.1, 1e-3
+_FEWEST_ERRORS = 50
+_HIGHEST_FMR = 0.2
+_SOFTNESS = 0.1
+_FLOOR = 1e-3
 _IMAGES_OF_A_GROUP = 200
 _Scores = dict[str, np.ndarray]  # By group.
 
@@ -42,7 +44,8 @@ class Panel:
         self, validation: Index, groups: Sequence[str], anchor: str, people: int, images: int
     ) -> None:
         self._anchor = anchor
-        table, group_of = validation.table, validation.person_groups()
+        table = validation.table
+        group_of = validation.person_groups()
         usable = group_of[table.groupby("identity").size() > 1]
         members = {group: by_hash(usable.index[usable == group]) for group in groups}
         smallest = min(groups, key=lambda group: len(members[group]))
@@ -88,11 +91,14 @@ class FmrPanel:
         everyone = dataclasses.replace(
             parts[0], table=pd.concat([part.table for part in parts], ignore_index=True)
         )
-        table, group_of = everyone.table, everyone.person_groups()
+        table = everyone.table
+        group_of = everyone.person_groups()
         usable = group_of[table.groupby("identity").size() >= self.FEWEST_IMAGES]
         members = {group: by_hash(usable.index[usable == group])[:people] for group in groups}
         smallest = min(groups, key=lambda group: len(members[group]))
-        self.people, self._anchor, self._metric = len(members[smallest]), anchor, metric
+        self.people = len(members[smallest])
+        self._anchor = anchor
+        self._metric = metric
         if self.people < FEWEST_PEOPLE:
             condition = " with two images each," if self.FEWEST_IMAGES > 1 else ""
             raise _too_few(everyone, self.people, smallest, condition)
@@ -123,8 +129,10 @@ class FmrPanel:
 
     def _scores(self, embeddings: np.ndarray) -> tuple[_Scores, _Scores]:
         """Those of the impostor pairs, and of the genuine ones."""
-        prepared, people = self._metric.prepare(embeddings), self.index.column("identity")
-        impostors, genuine = {}, {}
+        prepared = self._metric.prepare(embeddings)
+        people = self.index.column("identity")
+        impostors = {}
+        genuine = {}
         for group, rows in self._rows.items():
             codes = pd.factorize(people[rows])[0]
             same = codes[:, None] == codes

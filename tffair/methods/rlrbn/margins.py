@@ -41,7 +41,8 @@ class GroupMargins(Method):
 
     def prepare(self, setup: Setup) -> list[str]:
         assert isinstance(setup.head, CosineHead)
-        self._head, self.sizes = setup.head, require_groups(setup.train, self.NAME)
+        self._head = setup.head
+        self.sizes = require_groups(setup.train, self.NAME)
         self.base_margin = setup.head.settings.margin
         self.default_grid = setup.head.default_grid()
         return []

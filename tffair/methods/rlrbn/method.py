@@ -80,7 +80,8 @@ class RlRbn(GroupMargins):
     }
 
     def prepare(self, setup: Setup) -> list[str]:
-        notes, settings = super().prepare(setup), self.settings
+        notes = super().prepare(setup)
+        settings = self.settings
         stack.require_one_keras("RL-RBN")
         self._setup = setup
         self._given: SavedPolicy | None = None
@@ -145,7 +146,8 @@ class RlRbn(GroupMargins):
             self.inputs = {"policy": [self._given.description, self._given.table()]}
 
     def before_training(self, folder: Path, auxiliary: AuxiliaryTraining) -> None:
-        settings, target = self.settings, folder / _POLICY
+        settings = self.settings
+        target = folder / _POLICY
         self._rule: Rule | None = None
         if settings.control == "threshold":
             self._rule = ThresholdRule(self._space, settings.threshold)
@@ -187,8 +189,10 @@ class RlRbn(GroupMargins):
         return gaps
 
     def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
-        history, space = pd.read_csv(folder / "history.csv"), self._space
-        last, synthetic = history.iloc[-1], self._setup.train.synthetic
+        history = pd.read_csv(folder / "history.csv")
+        space = self._space
+        last = history.iloc[-1]
+        synthetic = self._setup.train.synthetic
         section: RlRbnSection = {
             "control": self.settings.control,
             "gap": space.gap,
@@ -209,11 +213,10 @@ class RlRbn(GroupMargins):
         if self.settings.control == "none":
             saved = SavedPolicy(folder / _POLICY)
             plots.draw_policy(saved, synthetic, folder / "policy.png")
-            section["search"], section["coverage"] = (
-                saved.description["search"],
-                saved.description["coverage"],
-            )
-            section["checks"], section["reused"] = saved.description["checks"], self._given is not None
+            section["search"] = saved.description["search"]
+            section["coverage"] = saved.description["coverage"]
+            section["checks"] = saved.description["checks"]
+            section["reused"] = self._given is not None
         return {"rlrbn": section}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
@@ -223,7 +226,8 @@ class RlRbn(GroupMargins):
             f"Last margins: {margins} (anchor {section['anchor']}; run's mean {section['mean_margin']:.3f})"
         ]
         if "search" in section:
-            seen, checked = section["coverage"], section["checks"]["value_iteration"]
+            seen = section["coverage"]
+            checked = section["checks"]["value_iteration"]
             origin = "Reused policy" if section["reused"] else "Policy"
             lines.append(
                 f"{origin}: its search cost {section['search']['cost']:.2f} of a run, and visited "

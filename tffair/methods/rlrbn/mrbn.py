@@ -45,7 +45,8 @@ class MRbn(GroupMargins):
         low = self.base_margin
         high = self.default_grid[-1] if self.settings.highest is None else self.settings.highest
         rarity = {group: 1 / max(size, 1) for group, size in self.sizes.items()}
-        least, span = min(rarity.values()), max(rarity.values()) - min(rarity.values())
+        least = min(rarity.values())
+        span = max(rarity.values()) - min(rarity.values())
         self._margins = {
             g: round(low + (high - low) * (r - least) / (span or 1), 6) for g, r in rarity.items()
         }

@@ -23,14 +23,16 @@ def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
     """A table for each group, with a row for each margin and a column for each bin."""
     space = policy.space
     names = labels.for_png([space.anchor, *space.groups], 20)
-    columns, rows = min(len(space.groups), _PANELS_A_ROW), -(-len(space.groups) // _PANELS_A_ROW)
+    columns = min(len(space.groups), _PANELS_A_ROW)
+    rows = -(-len(space.groups) // _PANELS_A_ROW)
     figure = Figure((max(3.8 * columns, 6.5), (1.2 + 0.5 * len(space.grid)) * rows + 0.8))
     for number, group in enumerate(space.groups):
         axes = figure.add_subplot(rows, columns, number + 1, title=f"Group {names[group]}", ylabel="Margin")
         colours = np.zeros((*space.shape[1:], 4))
         for level, bin_ in np.ndindex(*space.shape[1:]):
             state = State(number, level, bin_)
-            action, visited = policy.decide(state), state in policy.visited
+            action = policy.decide(state)
+            visited = state in policy.visited
             colours[level, bin_] = matplotlib.colors.to_rgba(_ACTION_COLOURS[action], 1 if visited else 0.25)
             name = ACTION_NAMES[action]
             axes.text(bin_, level, name if visited else f"({name})", ha="center", va="center")

@@ -89,7 +89,8 @@ class SavedPolicy:
             fields = self.description["space"].items()
             self.space = Space(**{key: tuple(x) if isinstance(x, list) else x for key, x in fields})
             self.visited = [State(*state) for state in self.description["visited"]]
-            self.head, self._nearest = self.description["head"], self.description["unvisited"] == "nearest"
+            self.head = self.description["head"]
+            self._nearest = self.description["unvisited"] == "nearest"
             has_table = self.description["format"] > 1
             actions = self.description["actions"] if has_table else _ask_network(folder, self.visited)
             self._actions = dict(zip(self.visited, map(ACTIONS.index, actions), strict=True))

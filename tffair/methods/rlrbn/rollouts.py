@@ -78,9 +78,14 @@ class SamplingNetwork:
         folder: Path,
         on_stretch: Callable[[int], None] = lambda stretches: None,
     ) -> None:
-        self._rollout_trainer, self._set_margins, self._panel = rollout_trainer, set_margins, panel
-        self._space, self._plan, self._on_stretch = space, plan, on_stretch
-        self._record, self.snapshots = folder / "probes.json", folder / "snapshots"
+        self._rollout_trainer = rollout_trainer
+        self._set_margins = set_margins
+        self._panel = panel
+        self._space = space
+        self._plan = plan
+        self._on_stretch = on_stretch
+        self._record = folder / "probes.json"
+        self.snapshots = folder / "snapshots"
         self._warm_up = (space.start,) * _PILOT_STRETCHES
         self._measured: dict[tuple[Route, int], Gaps] = {}
         for rollout in (

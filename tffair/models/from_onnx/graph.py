@@ -23,9 +23,13 @@ class OnnxNetwork:
     """The part of the `file` between an input and an output. `feed` prepares that input."""
 
     def __init__(self, file: Path, feed: Feed, input_name: str, output_name: str) -> None:
-        self._file, self._feed, self._input, self._output = file, feed, input_name, output_name
+        self._file = file
+        self._feed = feed
+        self._input = input_name
+        self._output = output_name
         self._model = onnx.load(file, "protobuf")
-        needed, self._nodes = {self._output}, list[onnx.NodeProto]()
+        needed = {self._output}
+        self._nodes = list[onnx.NodeProto]()
         for node in reversed(self._model.graph.node):
             if needed.intersection(node.output):
                 self._nodes.insert(0, node)
@@ -39,7 +43,8 @@ class OnnxNetwork:
 
     def _refuse_unknown_operators(self) -> None:
         """Any operator may work on constants, since ONNX Runtime computes those."""
-        varying, unknown = {self._input}, set()
+        varying = {self._input}
+        unknown = set()
         for node in self._nodes:
             if node.op_type != "Shape" and varying.intersection(node.input):
                 varying.update(node.output)
@@ -54,7 +59,8 @@ class OnnxNetwork:
 
     def connect(self, images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
         """From scaled images to embeddings [B, D]. The layers start with the file's weights."""
-        hooks, feed = hooks or Hooks(), self._feed
+        hooks = hooks or Hooks()
+        feed = self._feed
         values: dict[str, Any] = {
             each.name: numpy_helper.to_array(each) for each in self._model.graph.initializer
         }
@@ -64,7 +70,11 @@ class OnnxNetwork:
             dtype="float32",
         )([images])
         waiting = collections.Counter(name for node in self._nodes for name in node.input)
-        counts, live, side, stage, convolutions = collections.Counter[str](), {self._input}, None, 0, 0
+        counts = collections.Counter[str]()
+        live = {self._input}
+        side = None
+        stage = 0
+        convolutions = 0
         for proto in self._nodes:
             counts[kind := proto.op_type] += 1
             inputs = [values[name] if name else None for name in proto.input]
@@ -81,7 +91,9 @@ class OnnxNetwork:
             # A stage begins where the maps have a new size, and nothing else is carried along.
             is_end = kind in _ENDS_OF_A_STAGE and counts["Conv"] and live == {proto.output[0]}
             if is_end and len(outputs[0].shape) == 4 and outputs[0].shape[1] != side:
-                side, stage, convolutions = outputs[0].shape[1], stage + 1, 0
+                side = outputs[0].shape[1]
+                stage = stage + 1
+                convolutions = 0
                 values[proto.output[0]] = hooks.after(f"layer.{stage}", outputs[0])
         output = values[self._output]
         if isinstance(output, attention.Stack):

@@ -15,7 +15,8 @@ from onnx import helper, numpy_helper
 
 from tffair.stack import keras
 
-TO_KERAS, TO_ONNX = (0, 2, 3, 1), (0, 3, 1, 2)
+TO_KERAS = (0, 2, 3, 1)
+TO_ONNX = (0, 3, 1, 2)
 
 
 class Unsupported(Exception):
@@ -111,7 +112,8 @@ class Node:
             graph, opset_imports=self.model.opset_import, ir_version=max(self.model.ir_version, 4)
         )
         options = onnxruntime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        options.log_severity_level = 4
+        options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         return lambda *arrays: session.run(None, dict(zip(free, arrays, strict=True)))
 

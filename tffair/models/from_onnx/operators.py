@@ -62,7 +62,9 @@ def _hard_sigmoid(x: tf.Tensor, slope: float, level: float) -> tf.Tensor:
 
 def _reduce(function: Callable[..., tf.Tensor], node: Node) -> Any:
     given = [2, 3] if node.proto.op_type.startswith("Global") else node.constant(1, node.get("axes", [0]))
-    axes, keeps, is_maps = node.axes(given), bool(node.get("keepdims", 1)), len(node.shape()) == 4
+    axes = node.axes(given)
+    keeps = bool(node.get("keepdims", 1))
+    is_maps = len(node.shape()) == 4
     if is_maps and not keeps and sorted(axes) != [1, 2]:
         raise Unsupported("it drops other axes than the height and the width")
     return node.apply(lambda x: function(x, axis=axes, keepdims=keeps))
@@ -99,7 +101,8 @@ def _transpose(node: Node) -> Any:
 
 def _pick(node: Node) -> list[Any]:
     """For operators that select or repeat entries along each axis. Their picks are read off a ramp."""
-    shape, picks = node.shape(), []
+    shape = node.shape()
+    picks = []
     run = node.runner()
     for axis in range(1, len(shape)):
         ramp = np.arange(shape[axis], dtype=np.float32).reshape(-1, *[1] * (len(shape) - 1 - axis))
@@ -129,8 +132,10 @@ def _pick(node: Node) -> list[Any]:
 def _pad(node: Node) -> Any:
     if node.get("mode", "constant") != "constant":
         return _pick(node)
-    rank, given = len(node.shape()), np.reshape(node.constant(1, node.get("pads")), (2, -1)).T
-    pads, value = np.zeros((rank, 2), int), float(np.ravel(node.constant(2, node.get("value", 0)))[0])
+    rank = len(node.shape())
+    given = np.reshape(node.constant(1, node.get("pads")), (2, -1)).T
+    pads = np.zeros((rank, 2), int)
+    value = float(np.ravel(node.constant(2, node.get("value", 0)))[0])
     pads[node.constant(3, np.arange(rank))] = given
     if pads[0].any() or (pads < 0).any():
         raise Unsupported("it crops, or pads the batch")
@@ -163,7 +168,8 @@ def _resample(node: Node) -> Any:
 
 
 def _pool(node: Node) -> Any:
-    size, strides = node.get("kernel_shape"), node.get("strides", [1, 1])
+    size = node.get("kernel_shape")
+    strides = node.get("strides", [1, 1])
     if len(size) != 2 or max(node.get("dilations", [1])) > 1:
         raise Unsupported("it is dilated, or not two-dimensional")
     pads = np.array(weighted.paddings(node, size))

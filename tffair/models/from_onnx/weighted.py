@@ -28,20 +28,25 @@ def _biased(x: Any, bias: np.ndarray | None, node: Node) -> Any:
 
 def paddings(node: Node, spans: Any) -> list[tuple[int, int]]:
     """Before and after each side, for a window that `spans` so many pixels."""
-    mode, pads = node.get("auto_pad", "NOTSET"), node.get("pads", [0] * 4)
+    mode = node.get("auto_pad", "NOTSET")
+    pads = node.get("pads", [0] * 4)
     if not mode.startswith("SAME"):
         return list(zip(pads[:2], pads[2:], strict=True))
-    sides, strides = np.array(node.shape()[2:]), np.array(node.get("strides", [1, 1]))
+    sides = np.array(node.shape()[2:])
+    strides = np.array(node.get("strides", [1, 1]))
     totals = np.maximum((-(-sides // strides) - 1) * strides + spans - sides, 0).tolist()
     return [(total // 2, total - total // 2)[:: 1 if mode == "SAME_UPPER" else -1] for total in totals]
 
 
 def convolution(node: Node, hooks: Hooks, block: int) -> Any:
-    x, kernel, groups = node.inputs[0], node.constant(1), node.get("group", 1)
+    x = node.inputs[0]
+    kernel = node.constant(1)
+    groups = node.get("group", 1)
     if kernel.ndim != 4:
         raise Unsupported("it is not two-dimensional")
     filters, _, *size = kernel.shape
-    strides, dilations = node.get("strides", [1, 1]), node.get("dilations", [1, 1])
+    strides = node.get("strides", [1, 1])
+    dilations = node.get("dilations", [1, 1])
     pads = paddings(node, (np.array(size) - 1) * dilations + 1)
     is_usual = size in ([1, 1], [3, 3]) and pads == [(size[0] // 2,) * 2] * 2 and dilations == [1, 1]
     if groups == 1 and is_usual and strides[0] == strides[1] and x.shape[1] > 1:
@@ -50,7 +55,8 @@ def convolution(node: Node, hooks: Hooks, block: int) -> Any:
     if np.any(pads):
         x = keras.layers.ZeroPadding2D(pads, name=f"{node.name}.pad")(x)
     if size == [1, 1] and strides != [1, 1]:  # oneDNN can crash in the gradient of a strided 1x1 convolution.
-        x, strides = keras.layers.AveragePooling2D(1, strides, name=f"{node.name}.subsample")(x), [1, 1]
+        x = keras.layers.AveragePooling2D(1, strides, name=f"{node.name}.subsample")(x)
+        strides = [1, 1]
     if (max(strides) > 1 and max(dilations) > 1) or (groups > 1 and strides[0] != strides[1]):
         raise Unsupported(f"it has the strides {strides}, with the dilations {dilations} and {groups} groups")
     if groups == 1:
@@ -111,7 +117,8 @@ def batch_norm(node: Node) -> Any:
 
 
 def prelu(node: Node) -> Any:
-    x, slope = node.inputs[0], node.constant(1)
+    x = node.inputs[0]
+    slope = node.constant(1)
     if slope.size not in (1, x.shape[-1]):
         raise Unsupported("it has other slopes than one for each channel")
     layer = PReLU(shared_axes=list(range(1, len(x.shape) - 1)) or None, name=node.name)
