@@ -33,17 +33,17 @@ def both(one: Callable[[], T], other: Callable[[], U]) -> tuple[T, U]:
 
 
 def on_blas_threads(function: Callable[[T], U], tasks: Sequence[T]) -> Iterator[U]:
-    """Like `map`, with as many threads as BLAS has, which meanwhile keeps to one.
+    """Like `map`, with as many threads as BLAS has, or two. BLAS meanwhile keeps to one.
 
     BLAS would use its threads for a task's products alone, and here they share all of NumPy's work. Only a
     few results are computed ahead of the one that is read.
     """
-    if len(tasks) < _TASKS_A_THREAD:
+    if len(tasks) < 2 * _TASKS_A_THREAD:
         yield from map(function, tasks)
         return
     blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
-    threads = max((library["num_threads"] for library in blas.info()), default=1)
-    if threads == 1 or len(tasks) < _TASKS_A_THREAD * threads:
+    threads = max([2, *(library["num_threads"] for library in blas.info())])
+    if len(tasks) < _TASKS_A_THREAD * threads:
         yield from map(function, tasks)
         return
     with blas.limit(limits=1), concurrent.futures.ThreadPoolExecutor(threads) as pool:

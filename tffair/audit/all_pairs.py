@@ -90,8 +90,7 @@ class AllPairs(Pairs):
         if columns.start < self._ends[rows.stop - 1]:
             skipped = second < self._ends[first]
             scores[skipped] = -np.inf
-        weights = self._shares[first] * self._shares[second] if self.by_people else None
-        return Tile(place, scores, skipped, weights)
+        return Tile(place, scores, skipped, self._shares if self.by_people else None)
 
     def _each_tile(self, work: Callable[[Tile], T]) -> Iterator[T]:
         """One pass over the impostor pairs. Several tiles are worked on at once, and come in their order."""
@@ -220,7 +219,7 @@ class AllPairs(Pairs):
         def of_tile(tile: Tile) -> np.ndarray:
             row_classes = classes.codes[tile.place.rows]
             is_within = row_classes[:, None] == classes.codes[tile.place.columns]
-            return classes.maxima(row_classes, tile.scores.max(axis=1, where=is_within, initial=-np.inf))
+            return classes.maxima(row_classes, np.where(is_within, tile.scores, -np.inf).max(axis=1))
 
         return functools.reduce(np.maximum, self._each_tile(of_tile), np.full(len(classes.names), -np.inf))
 

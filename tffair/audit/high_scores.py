@@ -64,10 +64,10 @@ class HighestByWeight:
         self._limit = SAMPLE
 
     def add(self, tile: Tile) -> None:
-        assert tile.weights is not None
-        high = np.flatnonzero(tile.scores > self._floor)
-        self._parts.append((tile.scores.take(high), tile.weights.take(high)))
-        self._size += len(high)
+        assert tile.shares is not None
+        first, second, scores = tile.pairs_where(tile.scores > self._floor)
+        self._parts.append((scores, tile.shares[first] * tile.shares[second]))
+        self._size += len(scores)
         if self._size > self._limit:
             self._drop_the_low()
 

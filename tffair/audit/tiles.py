@@ -56,13 +56,13 @@ class Tile(NamedTuple):
     Attributes:
         skipped: Marks the cells that are genuine pairs, or that mirror another cell. Their score is -inf.
             Most tiles have none, and then this is None.
-        weights: Each cell's weight, unless they all weigh the same.
+        shares: Every image's weight, unless all pairs weigh the same. A pair's is the product of its two.
     """
 
     place: Place
     scores: np.ndarray
     skipped: np.ndarray | None
-    weights: np.ndarray | None
+    shares: np.ndarray | None
 
     def reaching(self, threshold: float) -> Scored:
         """The pairs that this threshold accepts."""
@@ -70,7 +70,10 @@ class Tile(NamedTuple):
         lowest = kind(max(threshold, np.finfo(kind).min))
         if float(lowest) < threshold:
             lowest = np.nextafter(lowest, kind(np.inf))
-        cells = np.flatnonzero(self.scores >= lowest).astype(np.int32)
+        return self.pairs_where(self.scores >= lowest)
+
+    def pairs_where(self, marked: np.ndarray) -> Scored:
+        cells = np.flatnonzero(marked).astype(np.int32)
         rows, columns = np.divmod(cells, self.scores.shape[1])
         first = rows + self.place.rows.start
         second = columns + self.place.columns.start
@@ -83,23 +86,25 @@ class Tile(NamedTuple):
         """
         if self.skipped is not None:
             bins[self.skipped] = BINS + 1
-        found = np.zeros((1 + group_count, BINS), np.int64 if self.weights is None else float)
-        found[0] = _histogram(bins, self.weights)
+        found = np.zeros((1 + group_count, BINS), np.int64 if self.shares is None else float)
+        found[0] = self._histogram(bins, slice(None), slice(None))
         row_groups = groups[self.place.rows]
         column_groups = groups[self.place.columns]
         for group in np.intersect1d(row_groups[row_groups >= 0], column_groups):
             rows = np.flatnonzero(row_groups == group)
             columns = np.flatnonzero(column_groups == group)
-            weights = None if self.weights is None else self.weights[rows].take(columns, axis=1)
-            found[1 + group] = _histogram(bins[rows].take(columns, axis=1), weights)
+            found[1 + group] = self._histogram(bins[rows].take(columns, axis=1), rows, columns)
         return found
 
-
-def _histogram(bins: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    if weights is None:
-        # Pillow counts bytes four times as fast as `np.bincount`, which first widens them.
-        counts = np.array(Image.fromarray(bins).histogram())
-    else:
-        counts = np.bincount(bins.ravel(), weights.ravel(), BINS + 1)
-    counts[BINS - 1] += counts[BINS]
-    return counts[:BINS]
+    def _histogram(
+        self, bins: np.ndarray, rows: np.ndarray | slice, columns: np.ndarray | slice
+    ) -> np.ndarray:
+        """`bins` are those of these of its `rows` and `columns`."""
+        if self.shares is None:
+            # Pillow counts bytes four times as fast as `np.bincount`, which first widens them.
+            counts = np.array(Image.fromarray(bins).histogram())
+        else:
+            weights = np.outer(self.shares[self.place.rows][rows], self.shares[self.place.columns][columns])
+            counts = np.bincount(bins.ravel(), weights.ravel(), BINS + 1)
+        counts[BINS - 1] += counts[BINS]
+        return counts[:BINS]
