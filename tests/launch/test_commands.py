@@ -77,6 +77,7 @@ def test_the_other_commands_write_their_files(dal_run, tmp_path):
         (evaluate, ["--model={run}/logs", "--data=synthetic"], "neither a run folder nor a SavedModel"),
         (evaluate, ["--model={run}", "--data=synthetic", "--out={run}"], "report would be lost"),
         (embed, ["--model={run}", "--data=synthetic", "--out=labels.csv"], "ends in .npz"),
+        (export, ["--run=nowhere", "--out=a.onnx"], "--run=nowhere does not exist"),
         (export, ["--run={run}/encoder"], "not a run folder"),
         (export, ["--run={run}", "--out={run}/encoder"], "itself a SavedModel"),
     ],

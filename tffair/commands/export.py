@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tffair.discovery import PluginSettings, load_plugins
+from tffair.errors import InputError
 from tffair.exporting.formats import FORMATS, LABELS, ExportRequest, choose_format, write_export
 from tffair.inference.settings import ForceSettings, FusionSettings
 from tffair.settings import setting
@@ -52,6 +53,8 @@ def export(
     flags = {"mirror": mirror, "winograd": winograd, "force": force, "detector": detector, "aligned": aligned}
     settings = ExportSettings.from_flags({**flags, "format": format})
     source = Path(run).expanduser()
+    if not source.exists():
+        raise InputError(f"--run={source} does not exist.")
     base = Path("saved_models", source.resolve().name) if out is None else Path(out).expanduser()
     request = ExportRequest(source, base, **{flag: getattr(settings, flag) for flag in flags})
     chosen = choose_format(settings.format, request)
