@@ -37,8 +37,8 @@ def _run(encoder: str, effort: str, seed: int, out: Path) -> Path:
     """The encoder's own embeddings are read from their file."""
     folder = out / f"{encoder.lower()}-{effort}-seed{seed}"
     if not (folder / "report.json").exists():
-        (file, feeding) = MODELS[encoder]
-        (prefix, metric) = ENCODERS[encoder]
+        file, feeding = MODELS[encoder]
+        prefix, metric = ENCODERS[encoder]
         given = {"model": f"encoders/{file}", "embeddings": f"encoders/{prefix}_bfw.npz", **feeding}
         started = time.perf_counter()
         with contextlib.redirect_stdout(sys.stderr):

@@ -69,8 +69,8 @@ class RealSet:
 
 @functools.cache
 def real_set(folder: str, name: str, encoder: str) -> RealSet:
-    (stem, place, group_by, fmr) = _SETS[name]
-    (prefix, metric) = ENCODERS[encoder]
+    stem, place, group_by, fmr = _SETS[name]
+    prefix, metric = ENCODERS[encoder]
     index = regroup(load_index(Path(folder, place), SyntheticSettings()), group_by)
     if prefix is None:
         pixels = np.array(

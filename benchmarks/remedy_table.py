@@ -74,7 +74,7 @@ def _sweep(spec: str, out: Path, **flags: Any) -> dict[tuple[str, int], Path]:
 
 
 def _trained(name: str, encoder: str, out: Path) -> dict[tuple[str, int], Path]:
-    (prefix, metric) = ENCODERS[encoder]
+    prefix, metric = ENCODERS[encoder]
     stem = _SETS[name][0]
     flags = {"embeddings": f"encoders/{prefix}_{stem}.npz", "metric": metric}
     if name == "LFW":
@@ -87,7 +87,7 @@ def _trained(name: str, encoder: str, out: Path) -> dict[tuple[str, int], Path]:
 
 def _rows(name: str, encoder: str, out: Path) -> Iterator[dict[str, Any]]:
     faces = real_set(".", name, encoder)
-    (stem, worse) = _SETS[name]
+    stem, worse = _SETS[name]
     index = divide_people(faces.index, 0.1, 0.5)
     test = index.table[index.table["split"] == "test"]
     vectors = faces.embeddings[test.index]

@@ -74,7 +74,7 @@ class AllPairs(Pairs):
         parts = []
         for end, size in zip(np.cumsum(self._sizes), self._sizes, strict=True):
             own = self.embeddings[end - size : end]
-            (first, second) = _triangle(size)
+            first, second = _triangle(size)
             scores = metric.matrix(own, own)[first, second]
             parts.append((first + int(end - size), second + int(end - size), scores))
         self.genuine = Scored.joined(parts)
@@ -126,11 +126,8 @@ class AllPairs(Pairs):
         highest = self._highest(targets) if kept is None and targets else None
         rivals = np.full(len(self.people), -np.inf, self.embeddings.dtype)
         histograms = np.zeros((1 + len(self.groups.names), BINS), float if self.by_people else np.int64)
-
-        def digest(tile: Tile) -> _Digest:
-            return self._digest(tile, np.inf if kept is None else kept.threshold)
-
-        for found in self._each_tile(digest):
+        keeping_from = np.inf if kept is None else kept.threshold
+        for found in self._each_tile(lambda tile: self._digest(tile, keeping_from)):
             rows, columns, _ = found.tile.place
             if highest is not None:
                 highest.add(found.tile)
@@ -138,6 +135,7 @@ class AllPairs(Pairs):
                 kept.add(found.tile.place, found.false_matches)
                 if kept.size > _MOST_KEPT:
                     kept = None
+                    keeping_from = np.inf
             histograms += found.histograms
             rivals[rows] = np.maximum(rivals[rows], found.best_of_rows)
             rivals[columns] = np.maximum(rivals[columns], found.best_of_columns)

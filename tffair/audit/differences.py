@@ -81,7 +81,7 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
     # Both take the most lenient threshold with that FMR, or an unchanged system would seem to gain.
     gains = equal.astype(np.int8) - ~one.genuine.accepted(min(threshold, *one.counted_thresholds([fmr])))
     count = one.count_genuine(one.whole, gains)["all"]
-    (low, high) = intervals.paired(count)
+    low, high = intervals.paired(count)
     gap = count.rate
     low_fnmr, fnmr, high_fnmr = (
         one.count_genuine(one.whole, each)["all"].rate for each in (lenient, equal, strict)

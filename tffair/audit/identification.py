@@ -87,7 +87,7 @@ def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Search:
     `distractors` [M, D] are read a block at a time, so they may be mapped from a file.
     """
     embeddings = pairs.embeddings
-    (first, second, scores) = pairs.genuine
+    first, second, scores = pairs.genuine
     require_same_size(pairs, distractors)
     used = np.union1d(first, second)
     probing = embeddings[used]

@@ -17,7 +17,7 @@ def train(*, out: str | os.PathLike | None = None, **flags: Any) -> Report:
     """
     request = Request.of(out, flags)
     run = request.run
-    (report, remarks, is_chief) = complete_run(request, export_and_audit)
+    report, remarks, is_chief = complete_run(request, export_and_audit)
     files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]
     print("\n".join([*summarise(report), *remarks, *(files if is_chief else [])]))
     return report

@@ -104,7 +104,7 @@ def for_searches(
     proportion.
     """
     plan = comparisons.plan
-    (first, second, scores) = comparisons.impostors
+    first, second, scores = comparisons.impostors
     probes, entries = np.r_[first, second], np.r_[second, first]
     scores = np.tile(scores, 2)
     rows = np.flatnonzero(plan.weights)

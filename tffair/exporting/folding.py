@@ -50,7 +50,7 @@ def _folded(network: keras.Model, fc: keras.layers.Dense | None) -> keras.Model:
         if type(layer) is not BatchNorm or len(layer.inbound_nodes) > 1:
             continue
         before = layer.inbound_nodes[0].inbound_layers
-        (scale, shift) = _affine(layer)
+        scale, shift = _affine(layer)
         if _can_absorb(before):
             before.kernel.assign(before.kernel * scale)
             if getattr(before, "use_bias", False):

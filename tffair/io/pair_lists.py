@@ -33,7 +33,7 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
         return PairList.of(path, images, np.arange(len(images)).reshape(-1, 2), same, 10)
     home = path.parent
     if cfp := pair_text.find_cfp(path.absolute()):
-        (entries, folds) = pair_text.parse_cfp(cfp)
+        entries, folds = pair_text.parse_cfp(cfp)
         home = cfp.parents[2] / "Data"
     else:
         lists = [

@@ -49,10 +49,10 @@ def _bases(side: int) -> tuple[np.ndarray, np.ndarray]:
 
 def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """`tf.nn.conv2d(maps, kernel, 1, "SAME")`, for float32 maps [B, H, W, C] and a kernel [3, 3, C, F]."""
-    (height, width, channels) = maps.shape[1:]
+    height, width, channels = maps.shape[1:]
     filters = kernel.shape[-1]
-    (rows_in, rows_out) = _bases(height)
-    (columns_in, columns_out) = _bases(width)
+    rows_in, rows_out = _bases(height)
+    columns_in, columns_out = _bases(width)
     down = len(rows_in) // _SPAN
     across = len(columns_in) // _SPAN
 

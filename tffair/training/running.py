@@ -64,7 +64,7 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
 
 def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:
     recipe = job.recipe
-    (epochs, steps) = job.recipe.length
+    epochs, steps = job.recipe.length
     if job.init is not None and has_onnx(job.config.get("architecture", {})):
         run.keep_onnx(job.init.onnx_file)
     if not epochs and not checkpoints.exist(run.checkpoints):

@@ -34,8 +34,8 @@ def complement(count: ErrorCount) -> list[float]:
 
 def difference(one: ErrorCount, other: ErrorCount, comparisons: float = 1) -> list[float]:
     """Newcombe's interval for one rate less another, on different people."""
-    (low, high) = wilson(one, comparisons)
-    (other_low, other_high) = wilson(other, comparisons)
+    low, high = wilson(one, comparisons)
+    other_low, other_high = wilson(other, comparisons)
     gap = one.rate - other.rate
     return [
         gap - math.hypot(one.rate - low, other_high - other.rate),

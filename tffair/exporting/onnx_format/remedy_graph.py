@@ -52,7 +52,7 @@ def _load(path: Path) -> onnx.ModelProto:
 def _fed(images: Value, feed: Feed) -> Value:
     """What `Feed` does, from images in insightface's convention."""
     write = images.writer
-    (height, width) = feed.size
+    height, width = feed.size
     pixels = images * 127.5 + 127.5
     if feed.is_bgr:
         pixels = pixels.take([2, 1, 0], axis=1)

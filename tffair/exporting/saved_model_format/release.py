@@ -55,7 +55,7 @@ class Sample(NamedTuple):
         requests = dict[str, Arrays]()
         if settings.takes_images:
             key = "image_bytes"
-            (given, pixels) = drawn_faces(112, 96)
+            given, pixels = drawn_faces(112, 96)
             embeddings = encoder.fused(decoding.decode_batch(given, settings.input_size), mirror).numpy()
             requests["pixels"] = {"image": pixels}
         else:
