@@ -127,7 +127,11 @@ class AllPairs(Pairs):
         rivals = np.full(len(self.people), -np.inf, self.embeddings.dtype)
         histograms = np.zeros((1 + len(self.groups.names), BINS), float if self.by_people else np.int64)
         keeping_from = np.inf if kept is None else kept.threshold
-        for found in self._each_tile(lambda tile: self._digest(tile, keeping_from)):
+
+        def digest(tile: Tile) -> _Digest:
+            return self._digest(tile, keeping_from)
+
+        for found in self._each_tile(digest):
             rows, columns, _ = found.tile.place
             if highest is not None:
                 highest.add(found.tile)
