@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image
 
+from tffair.images.sharpness import lacks_detail
+
 NO_FACE = "no_face"
 SEVERAL_FACES = "several_faces"
 TOO_SMALL = "too_small"
@@ -22,12 +24,11 @@ REASONS = {
 }
 
 SMALLEST_CROP = 32  # Its height in the photograph's own pixels, which puts the eyes 10 apart.
-_FINE_GRID = (16, 20)
+_PATCHES = (8, 10)
 _MIDDLE = (6 / 28, 6 / 28, 22 / 28, 26 / 28)  # From the brows to the chin, as shares of a crop's sides.
 _DARKEST = 60  # The brightest patch, in grey levels.
 _FLATTEST = 3.5  # The patches' contrast with their neighbours, in grey levels.
 _NOISIEST = 0.45  # The patches' deviation over the single pixels'.
-_MOST_BLURRED = 0.46  # Fine contrast over coarse contrast.
 
 
 def describe_reasons(reasons: Iterable[str]) -> str:
@@ -40,14 +41,12 @@ def fault_of(crop: Image.Image) -> str | None:
     """Judges the middle of an aligned crop, in patches of about 8 pixels of 112."""
     box = [round(share * side) for share, side in zip(_MIDDLE, crop.size * 2, strict=True)]
     middle = crop.crop(box).convert("L")
-    fine = np.asarray(middle.resize(_FINE_GRID, Image.Resampling.BOX), np.float32)
-    patches = (fine[::2, ::2] + fine[::2, 1::2] + fine[1::2, ::2] + fine[1::2, 1::2]) / 4
+    patches = np.asarray(middle.resize(_PATCHES, Image.Resampling.BOX), np.float32)
     if patches.max() < _DARKEST:
         return TOO_DARK
-    coarse_contrast = _contrast(patches)
-    if coarse_contrast < _FLATTEST or _deviation(patches) < _NOISIEST * _deviation(np.asarray(middle)):
+    if _contrast(patches) < _FLATTEST or _deviation(patches) < _NOISIEST * _deviation(np.asarray(middle)):
         return FLAT
-    if _contrast(fine) < _MOST_BLURRED * coarse_contrast:
+    if lacks_detail(middle):
         return TOO_SMALL
     return None
 
