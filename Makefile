@@ -8,20 +8,23 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # The install compiles nothing, so without a cache each process would compile TensorFlow again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick stack-test server-test lint wheel-check
+.PHONY: demo test long-test quick stack-test server-test lint wheel-check
 
 demo: $(READY)
 	$(BIN)/python -m launch.train --method=dal --out=runs/demo
 
 test: $(READY)
-	$(PYTEST)
+	$(PYTEST) -m 'not long'
+
+long-test: $(READY)
+	$(PYTEST) -m long
 
 quick: $(READY)
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m 'not slow and not long'
 
 # The quick tests that lean most on the versions of TensorFlow, Keras, pandas and ONNX.
 stack-test: $(READY)
-	$(BIN)/python -m pytest -m 'not slow' tests/cases/test_cases.py tests/data tests/layers tests/models tests/test_stack.py \
+	$(BIN)/python -m pytest -m 'not slow and not long' tests/cases/test_cases.py tests/data tests/layers tests/models tests/test_stack.py \
 	  tests/serving/test_foreign.py tests/serving/test_models_as_they_come.py tests/serving/test_onnx_export.py
 
 server-test:

@@ -188,13 +188,13 @@ def plain_run(shared_folder, train_weights):
 
 @pytest.fixture(scope="session")
 def all_methods():
-    """A gentle rate keeps rounding from being amplified, so other devices can be held to this run."""
+    """Few and gentle steps do not amplify rounding, so other devices can be held to this run."""
     search = {"rlrbn_budget": 2, "rlrbn_probe_steps": 1, "rlrbn_dqn_steps": 100}
     return {
         **TINY,
         **search,
         "method": "gac,rlrbn,dal",
-        "gac_classifier_length": 10,
+        "gac_classifier_length": 3,
         "gac_tau": -0.9,
         "learning_rate": 0.01,
         "batch_size": 14,

@@ -27,7 +27,7 @@ def register():
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_examples_go_through_train_resume_sweep_and_export(
     no_plugins, tiny, tmp_path, saved_state, capsys
 ):

@@ -338,7 +338,10 @@ def test_a_run_is_never_overwritten_or_given_the_wrong_embeddings(fair, capsys):
             call()
 
 
-@pytest.mark.parametrize(("encoder", "metric"), [("dlib", "euclidean"), ("mobilefacenet", "cosine")])
+@pytest.mark.parametrize(
+    ("encoder", "metric"),
+    [("dlib", "euclidean"), pytest.param("mobilefacenet", "cosine", marks=pytest.mark.long)],
+)
 def test_childrens_gap_on_fgnet_closes_and_fewer_are_rejected(real_data, run, encoder, metric):
     vectors = real_data / f"encoders/{encoder}_fgnet.npz"
     report, _ = run(real_data / "fgnet/images", vectors, group_by="age:12", metric=metric)

@@ -72,6 +72,7 @@ def test_the_pair_loss_equals_a_count_over_the_pairs(is_distance, rng):
 @pytest.mark.parametrize(
     "flags", [{"method": "adaface", "adaface_rate": 0.5}, {"method": "cifp"}, {"preset": "tune"}], ids=str
 )
+@pytest.mark.long
 def test_three_devices_take_the_steps_of_one(flags, trained):
     (before, one, _), (_, three, _) = (trained(devices=n, learning_rate=0.001, **flags) for n in (1, 3))
     assert not np.allclose(one["encoder/fc/kernel"], before["encoder/fc/kernel"], atol=1e-4)

@@ -32,8 +32,8 @@ def take_steps(job, trainer, steps=3):
         ({"method": "cosface"}, {"xla": True}),
         ({"method": "arcface,mrbn,dal", "optimiser": "adam", "learning_rate": 0.001}, {"devices": 3}),
         ({"method": "adaface", "adaface_rate": 0.5}, {"devices": 2}),
-        ({"method": "cifp"}, {"devices": 3}),
-        ({"method": "combined", "precision": "mixed_float16"}, {}),
+        pytest.param({"method": "cifp"}, {"devices": 3}, marks=pytest.mark.long),
+        pytest.param({"method": "combined", "precision": "mixed_float16"}, {}, marks=pytest.mark.long),
     ],
     ids=lambda each: each.get("method", ""),
 )

@@ -142,7 +142,7 @@ def test_what_cannot_be_converted_is_named(change, message, tmp_path):
     "flags",
     [{"method": "gac"}, {"method": "gac,dal", "freeze_stages": 1}, {"method": "gac,dal", "freeze": True}],
 )
-@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@pytest.mark.parametrize("metric", [pytest.param("cosine", marks=pytest.mark.long), "euclidean"])
 def test_every_method_starts_with_the_files_embeddings(flags, metric, prepared, rng, tmp_path):
     file, pixels = (
         iresnet(Graph()).save(tmp_path / "m.onnx"),

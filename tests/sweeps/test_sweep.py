@@ -108,7 +108,7 @@ def test_a_dry_run_writes_nothing_and_a_folder_takes_one_sweep(tmp_path, monkeyp
         tffair.sweep(spec=spec, gpus="cuda:0")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_further_audit_runs_for_each_run_and_is_checked_first(tiny, harnessed_workers, tmp_path):
     spec, flags = tmp_path / "spec.toml", {**tiny, "out": tmp_path / "sweep"}
     text = 'seeds = [0]\nfigures = ["audits.other.open_set.0.fpir"]\n'
@@ -121,7 +121,7 @@ def test_a_further_audit_runs_for_each_run_and_is_checked_first(tiny, harnessed_
     assert summary["mean"]["audits.other.open_set.0.fpir"] == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_worker_of_a_killed_sweep_lets_go_of_its_run(tiny, tmp_path):
     program = (
         "import json, sys, tffair; from tffair.sweeps import processes;"

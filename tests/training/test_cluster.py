@@ -83,17 +83,12 @@ def test_two_workers_lose_one_resume_and_match_one_process(
     found, wanted = saved_state(chief), saved_state(alone)
     assert found.keys() == wanted.keys()
     for name in wanted:
-        slack = (
-            10 if "classifier" in name else 1
-        )  # It takes ten times the steps, and rounding grows with them.
-        np.testing.assert_allclose(
-            found[name], wanted[name], rtol=slack * 1e-3, atol=slack * 2e-4, err_msg=name
-        )
+        np.testing.assert_allclose(found[name], wanted[name], rtol=1e-3, atol=2e-4, err_msg=name)
     histories = (pd.read_csv(run / "history.csv").drop(columns="images_per_second") for run in (chief, alone))
     pd.testing.assert_frame_equal(*histories, rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_worker_with_other_settings_stops_both(tiny, tmp_path):
     statuses, said = two_workers([tiny, {**tiny, "seed": 1}], [tmp_path / "chief", tmp_path / "other"])
     assert statuses == [1, 1], said

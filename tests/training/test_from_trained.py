@@ -76,7 +76,7 @@ def test_an_adapter_beats_its_start_which_is_scored_as_evaluate_scores_it(run_of
     assert "Against its start, e.npz" in (run_of("embeddings") / "report.html").read_text()
 
 
-@pytest.mark.parametrize("kind", ["embeddings", "onnx"])
+@pytest.mark.parametrize("kind", ["embeddings", pytest.param("onnx", marks=pytest.mark.long)])
 def test_a_killed_run_ends_as_an_unbroken_one(kind, kinds, run_of, tmp_path, saved_state, train_weights):
     flags, log = {**kinds[kind], "out": str(tmp_path)}, tmp_path.with_suffix(".log")
     steps = {"embeddings": 60, "onnx": 10}[kind]  # GAC's classifier takes six of them.
@@ -111,6 +111,7 @@ def test_a_run_on_embeddings_is_embedded_evaluated_exported_and_verified(run_of,
         tffair.train(init=run, out=tmp_path / "later")
 
 
+@pytest.mark.long
 def test_held_stages_stay_and_the_export_serves_the_rest(run_of, on_onnx, tmp_path):
     run = run_of("onnx")
     weights = named_weights([RunFolder(run).load_encoder()])
@@ -125,6 +126,7 @@ def test_held_stages_stay_and_the_export_serves_the_rest(run_of, on_onnx, tmp_pa
     assert "estimates" in (exported / "assets.extra" / "model_card.html").read_text()
 
 
+@pytest.mark.long
 def test_zero_epochs_convert_and_audit_and_a_later_run_can_freeze_that(on_onnx, train_weights, tmp_path):
     report = tffair.train(**{**on_onnx, "epochs": 0}, out=tmp_path / "imported")
     assert rates(report) == pytest.approx(rates(report["before"]), abs=1e-4)
@@ -158,6 +160,7 @@ def test_a_run_that_only_does_harm_keeps_its_start(method, on_embeddings, tmp_pa
     assert rates(report) == pytest.approx(rates(report["before"]), abs=1e-4)
 
 
+@pytest.mark.long
 def test_rlrbn_raises_the_margin_of_the_group_that_looks_alike(on_embeddings, train_weights, tmp_path):
     flags = {"method": "rlrbn", "rlrbn_anchor": "a", "rlrbn_grid": "0.15,0.2,0.25", "rlrbn_dqn_steps": 500}
     train_weights(tmp_path, **{**on_embeddings, **flags, "metric": "cosine", "steps_per_epoch": 10})
@@ -224,7 +227,7 @@ def test_adams_first_step_is_scaled_by_a_tensors_size_or_by_gacs_rate(prepared, 
     assert steps["encoder/backbone/conv2/table"] == pytest.approx(0.03, rel=0.01)
 
 
-@pytest.mark.parametrize("kind", ["embeddings", "onnx"])
+@pytest.mark.parametrize("kind", ["embeddings", pytest.param("onnx", marks=pytest.mark.long)])
 def test_the_onnx_export_embeds_as_the_run(kind, kinds, run_of, tmp_path):
     given = {flag: kinds[kind][flag] for flag in ("embeddings", "data") if flag in kinds[kind]}
     models = run_of(kind), tffair.export(run=run_of(kind), out=tmp_path / "model.onnx")

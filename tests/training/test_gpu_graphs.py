@@ -116,7 +116,11 @@ def test_the_runs_below_have_every_method():
     )
 
 
-@pytest.mark.parametrize("flags", RUNS, ids=lambda flags: flags["method"])
+@pytest.mark.parametrize(
+    "flags",
+    [RUNS[0], *(pytest.param(run, marks=pytest.mark.long) for run in RUNS[1:])],
+    ids=lambda flags: flags["method"],
+)
 def test_training_can_run_on_a_gpu(faults, prepared, flags, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     iresnet(Graph()).save(tmp_path / "m.onnx")

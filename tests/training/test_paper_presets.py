@@ -12,6 +12,7 @@ from tffair.training.recipe import Recipe
     ("method", "backbone"),
     [("arcface", "iresnet50"), ("rlrbn", "iresnet34"), ("gac", "iresnet50"), ("dal", "dal64")],
 )
+@pytest.mark.long
 def test_the_papers_preset_takes_a_step_that_reaches_every_kernel(trained, method, backbone, request):
     """The IResNets lose their depth, but keep both kinds of block and the width for Winograd's method."""
     assert Recipe.from_flags({"preset": "paper", "method": method}).encoder.backbone == backbone

@@ -126,7 +126,7 @@ def test_a_newer_format_is_refused(dal_run, tmp_path):
         tffair.export(run=run, out=tmp_path / "models")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_fgnet_trains_and_its_export_reproduces_the_report(real_data, tmp_path):
     report = tffair.train(
         out=tmp_path, data=real_data / "fgnet/images", method="dal", steps_per_epoch=2, **FAST

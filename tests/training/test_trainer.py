@@ -38,17 +38,21 @@ def test_several_devices_give_the_weights_of_one(trained, reference):
     assert found[2] == pytest.approx(reference[2], rel=1e-3)
 
 
+@pytest.mark.long
 def test_triplets_are_mined_over_the_global_batch(trained):
     flags = {"method": "triplet", "learning_rate": 0.002, "steps": 1}
     assert_same_update(trained(**flags, devices=3), trained(**flags), 1e-3)
 
 
-@pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.parametrize("devices", [1, pytest.param(2, marks=pytest.mark.long)])
 def test_xla_gives_the_same_weights(trained, reference, optimised, devices):
     assert_same_update(trained(**METHODS, xla=True, devices=devices), reference, 1e-2)
 
 
-@pytest.mark.parametrize(("precision", "devices"), [("mixed_float16", 2), ("mixed_bfloat16", 1)])
+@pytest.mark.parametrize(
+    ("precision", "devices"),
+    [pytest.param("mixed_float16", 2, marks=pytest.mark.long), ("mixed_bfloat16", 1)],
+)
 def test_mixed_precision_follows_float32(trained, prepared, reference, precision, devices):
     assert prepared(precision=precision)[1].encoder.backbone.output.dtype == precision.removeprefix("mixed_")
     found = trained(**METHODS, precision=precision, devices=devices)

@@ -22,7 +22,7 @@ def layers(blocks, parts, by_hand):
     return [layer.name for layer in merging.adaptive_layers(encoder.backbone)]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_placement():
     def gates(*sites):
         return [f"{site}.channel" for site in sites]
@@ -87,7 +87,7 @@ def test_the_tau_that_a_run_uses(tiny, flags, tau):
     assert gac.callbacks(None)[0]._tau == tau
 
 
-@pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.parametrize("devices", [1, pytest.param(2, marks=pytest.mark.long)])
 def test_alike_layers_merge_with_their_momenta_and_can_part_again(prepared, rng, devices):
     job, trainer = prepared(method="gac", devices=devices)
     batches = batches_from(job, trainer)

@@ -113,6 +113,7 @@ def test_the_report_has_both_paths_and_evaluate_repeats_it(run):
     assert all(np.ptp(Image.open(run / name)) for name in pictures)
 
 
+@pytest.mark.long
 def test_all_methods_resume_as_one_model_even_on_two_devices(
     run, flags, train_weights, tmp_path, saved_state
 ):

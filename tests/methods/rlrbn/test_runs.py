@@ -47,6 +47,7 @@ def test_a_run_follows_its_policy_and_shows_it(run):
     assert all(np.ptp(Image.open(run / name)) for name in ("policy.png", "margins.png"))
 
 
+@pytest.mark.long
 def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, train_weights, tmp_path, saved_state):
     trained, real_train, real_save = [], RolloutTrainer.train, checkpoints.save
     stops = {2, 8}
@@ -94,6 +95,7 @@ def test_siblings_share_their_start_and_their_batches(prepared, tmp_path):
     assert 0 < np.abs(up - keep).max() < np.abs(keep - start).max()
 
 
+@pytest.mark.long
 def test_a_reused_policy_needs_no_search_and_no_tf_agents_and_gives_the_same_run(
     run, flags, tmp_path, saved_state
 ):
@@ -138,6 +140,7 @@ def test_a_policy_that_does_not_fit_is_refused(run, flags, tmp_path, change, mes
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.long
 def test_the_common_control_is_the_plain_head_at_the_runs_mean_margin(
     run, flags, train_weights, tmp_path, saved_state
 ):
@@ -147,6 +150,7 @@ def test_the_common_control_is_the_plain_head_at_the_runs_mean_margin(
     np.testing.assert_equal(saved_state(tmp_path / "common"), saved_state(tmp_path / "plain"))
 
 
+@pytest.mark.long
 def test_margins_move_on_two_devices_without_retracing(flags, train_weights, tmp_path):
     control = {**flags, "method": "rlrbn", "rlrbn_control": "threshold", "devices": 2}
     with (
