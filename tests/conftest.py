@@ -286,11 +286,10 @@ def make_images(tmp_path, rng):
         for path in paths:
             file = tmp_path / "data" / path
             file.parent.mkdir(parents=True, exist_ok=True)
-            grain = (
-                max(size[0] // 14, 1) if size[0] > 32 else 1
-            )  # The guards take fine noise for a blank image.
-            noise = rng.integers(256, size=(size[0] // grain, size[1] // grain, 3), dtype=np.uint8)
-            Image.fromarray(noise).resize(size[::-1], Image.Resampling.NEAREST).save(file)
+            # The guards take fine noise for a blank image, and coarse noise for a blurred one.
+            cells = (24, 24) if size[0] > 32 else size
+            noise = rng.integers(256, size=(*cells, 3), dtype=np.uint8)
+            Image.fromarray(noise).resize(size[::-1], Image.Resampling.BILINEAR).save(file)
         return tmp_path / "data"
 
     return make

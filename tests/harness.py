@@ -19,16 +19,12 @@ ROOT = Path(__file__).parents[1]
 gc.set_threshold(1_000_000, 20, 50)
 
 import tensorflow as tf  # noqa: E402
-from tensorflow.python.util import tf_stack  # noqa: E402
 
 from tffair.models import backbones  # noqa: E402
 
 SMALL = backbones.BACKBONES["small"]
 backbones.BACKBONES["small"] = backbones.iresnet([1], [8])  # One narrow block stands for the small backbone.
 tf.debugging.disable_traceback_filtering()
-# Each op would record the whole Python stack, which only TensorFlow's own error messages show.
-_STACK = tf_stack.extract_stack()
-tf_stack.extract_stack = lambda stacklevel=1: _STACK
 gc.freeze()
 
 
