@@ -33,18 +33,19 @@ _BATCH = 128
 _RATE = 0.1
 _DENSE_PARTS = 4  # A dense step on a million classes needs over 20 GB, so it is timed on a part of them.
 _DRAWN = {
-    "synthetic_people": 1000,
     "synthetic_images": 6,
     "image_size": 24,
     "batch_size": 64,
     "post_hoc": False,
+    "fmr": 0.01,
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class HeadSettings(Settings):
     classes: int = setting(1_000_000, "For the timing. 0 leaves it out.", at_least=0)
-    seeds: int = setting(3, "Runs of each head on drawn faces.", at_least=0)
+    people: tuple[int, ...] = setting((1000, 10_000), "Sizes of the sets of drawn faces.", at_least=4)
+    seeds: int = setting(3, "Runs of each head on each set.", at_least=0)
 
 
 class _Embeddings(keras.layers.Layer):
@@ -90,22 +91,25 @@ def _time_and_memory(classes: int) -> None:
     print(f"By its trend, the dense one takes {ratio(trend, seconds['sampled'])} as long.")
 
 
-def _accuracy(seeds: int) -> None:
+def _accuracy(people: int, seeds: int) -> None:
     for rate in (None, _RATE) if seeds else ():
         found = []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
-                report = tffair.train(out=folder, **_DRAWN, sample_rate=rate, seed=seed, fmr=0.01)
+                report = tffair.train(
+                    out=folder, **_DRAWN, synthetic_people=people, sample_rate=rate, seed=seed
+                )
             found.append([report["all_pairs_points"][0]["fnmr"], report["identification"]["rank1"]])
         fnmrs, firsts = np.round(100 * np.transpose(found), 1)
-        print(f"With --sample_rate={rate}: FNMR at 1% {fnmrs}, rank-1 {firsts}.", flush=True)
+        print(f"{people} people, --sample_rate={rate}: FNMR at 1% {fnmrs}, rank-1 {firsts}.", flush=True)
 
 
 def partial_fc(**flags: Any) -> None:
     settings = HeadSettings.from_flags(flags)
     if settings.classes:
         _time_and_memory(settings.classes)
-    _accuracy(settings.seeds)
+    for people in settings.people:
+        _accuracy(people, settings.seeds)
 
 
 if __name__ == "__main__":
