@@ -9,6 +9,7 @@ from tffair.audit import safe_thresholds
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import ListedPairs, Scored
 from tffair.audit.statistics.classes import Classes
+from tffair.reporting.summary import summarise
 
 
 def independent_pairs(**scores):
@@ -123,3 +124,12 @@ def test_a_runs_threshold_holds_every_group_on_new_people(command, planted, tmp_
     )
     assert 0.004 < worst_fmr(table, scores, model.threshold) < 0.011
     assert worst_fmr(table, scores, report["all_pairs_points"][0]["threshold"]) > 0.015
+
+
+@pytest.mark.parametrize(
+    ("split", "source"), [("test", "all pairs of the val people"), ("val", "the pair list")]
+)
+def test_the_summary_names_the_pairs_that_set_the_papers_threshold(dal_run, split, source):
+    report = tffair.evaluate(model=dal_run, data="synthetic", split=split, post_hoc=False)
+    (line,) = (each for each in summarise(report) if "papers' threshold" in each)
+    assert f"on {source}," in line

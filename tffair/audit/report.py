@@ -115,7 +115,7 @@ def audit(
 ) -> Report:
     """The operating points are at the `served` thresholds, or else at the field's own.
 
-    The field's give the target FMR over all pairs of the val people, or else of the scored ones. Served
+    The field's give the target FMR over all pairs of the val people, or else over the scored pairs. Served
     thresholds with a target FPIR are those of the searches.
     """
     for_searches = [each for each in served if "target_fpir" in each]

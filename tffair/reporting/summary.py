@@ -31,8 +31,8 @@ def summarise(report: Report) -> list[str]:
     lines += filter(None, [findings.two_overall_rates(point)])
     for field in report.get("all_pairs_points", ())[:1]:
         lines.append(
-            f"At the papers' threshold, for FMR {field['target_fmr']:g} over all pairs, the FNMR would be "
-            f"{findings.percent(field['fnmr'])}."
+            f"At the papers' threshold, for FMR {field['target_fmr']:g} on {field['threshold_from']}, "
+            f"the FNMR would be {findings.percent(field['fnmr'])}."
         )
     if "intervals" in report:
         lines += findings.worst_served(point)
