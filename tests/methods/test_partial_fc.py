@@ -41,9 +41,10 @@ def test_a_sample_of_everything_is_the_dense_head(prepared, examples, flags, har
     flags = {"learning_rate": 0.02, **flags}
     job, dense = prepared(**flags)
     start = dense.heads[0].kernel.numpy().T
-    loss = take_steps(job, dense)
+    steps = 2 if "precision" in flags else 3  # Each step multiplies float16's rounding about fifty times.
+    loss = take_steps(job, dense, steps)
     job, sampled = prepared(**flags, **hardware, sample_rate=1)
-    assert take_steps(job, sampled) == pytest.approx(loss, rel=1e-3)
+    assert take_steps(job, sampled, steps) == pytest.approx(loss, rel=1e-3)
     if hardware.get("devices") == 3:
         assert len(start) % 3, "One shard should be padded."
 

@@ -120,7 +120,7 @@ def test_all_methods_resume_as_one_model_even_on_two_devices(
     copy = shutil.copytree(
         run, tmp_path / "run", ignore=shutil.ignore_patterns("epoch-2", "encoder", "report.*")
     )
-    shutil.rmtree(copy / "classifier/checkpoints/epoch-20")
+    shutil.rmtree(copy / "classifier/checkpoints/epoch-6")
     with (
         mock.patch.object(RlRbn, "before_training", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
