@@ -92,7 +92,7 @@ def _time_and_memory(classes: int) -> None:
 
 
 def _accuracy(people: int, seeds: int) -> None:
-    for rate in (None, _RATE) if seeds else ():
+    for rate in (None, _RATE):
         found = []
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
@@ -108,8 +108,9 @@ def partial_fc(**flags: Any) -> None:
     settings = HeadSettings.from_flags(flags)
     if settings.classes:
         _time_and_memory(settings.classes)
-    for people in settings.people:
-        _accuracy(people, settings.seeds)
+    if settings.seeds:
+        for people in settings.people:
+            _accuracy(people, settings.seeds)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from tffair.inference.saved_models import SavedModelExport
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.pipeline.augment import AugmentSettings
-from tffair.training import loop
+from tffair.training import checkpoints, loop
 from tffair.training.auxiliary import AuxiliaryTraining
 from tffair.training.inputs import Images
 from tffair.training.job import prepare_job
@@ -120,7 +120,8 @@ def test_all_methods_resume_as_one_model_even_on_two_devices(
     copy = shutil.copytree(
         run, tmp_path / "run", ignore=shutil.ignore_patterns("epoch-2", "encoder", "report.*")
     )
-    shutil.rmtree(copy / "classifier/checkpoints/epoch-6")
+    saved = copy / "classifier/checkpoints"
+    shutil.rmtree(saved / f"epoch-{checkpoints.last_epoch(saved)}")
     with (
         mock.patch.object(RlRbn, "before_training", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
