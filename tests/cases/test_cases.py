@@ -191,8 +191,7 @@ def test_duplicates_are_counted(run):
 
 
 def test_a_no_break_space_makes_no_person(run):
-    with pytest.raises(InputError, match="has both 'Person"):
-        run("awkward-scores", "embeddings=e.npy data=nbsp_identity.csv fmr=0.1")
+    assert run("awkward-scores", "embeddings=e.npy data=nbsp_identity.csv fmr=0.1")["data"]["people"] == 8
 
 
 @pytest.mark.parametrize("file", ["faces.csv", "faces_no_box.csv", "faces_numpy_text.csv"])

@@ -10,6 +10,7 @@ from tffair.commands.search import refuse_idle_flags
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
+from tffair.io.sources import ReadSettings
 from tffair.notes import say_notes
 from tffair.searching.enrolling import enrol_faces
 from tffair.searching.face_sets import FaceSetSettings, is_stored
@@ -21,10 +22,17 @@ from tffair.settings import Settings, clean_flags, setting
 @dataclasses.dataclass(frozen=True)
 class EnrolSettings(Settings):
     identity: str | None = setting(None, "Whose faces these are, if they are all one person's.")
-    skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
 
 
-SETTINGS = (EnrolSettings, TableSettings, FaceSettings, ArraySettings, ForceSettings, *MODEL_SETTINGS)
+SETTINGS = (
+    EnrolSettings,
+    TableSettings,
+    ReadSettings,
+    FaceSettings,
+    ArraySettings,
+    ForceSettings,
+    *MODEL_SETTINGS,
+)
 
 
 def enrol(*, gallery: Any, data: Any = None, embeddings: Any = None, model: Any = None, **flags: Any) -> int:

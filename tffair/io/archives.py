@@ -13,6 +13,10 @@ from tffair.errors import InputError
 
 SUFFIXES = (".npz", ".npy")
 LABEL_NAMES = ("identity", "identities", "label", "labels", "label_strings", "y", "ids", "names", "arr_1")
+COLUMN_NAMES = {
+    **{f"{name}s": name for name in ("path", "group", "age", "split", "gender", "race", "id", "name")},
+    **dict.fromkeys(("identities", "label", "labels", "label_strings", "y", "arr_1"), "identity"),
+}
 _OF_A_SPLIT = re.compile(r"(?P<before>.*?)_?(?P<split>train|valid|val|test)_?(?P<after>.*)")
 # Saved without names, as in np.savez(file, train_x, train_y, test_x, test_y).
 _BY_PLACE = {"arr_0": "x_train", "arr_1": "y_train", "arr_2": "x_test", "arr_3": "y_test"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tffair.data.spelling import as_seen, in_any_case
+from tffair.data.spelling import in_any_case
 from tffair.errors import InputError
 
 IMAGE_SUFFIXES = (
@@ -167,7 +167,7 @@ def refuse_twins(path: Path | str, cells: pd.Series, any_case: bool = True) -> N
     `any_case`.
     """
     spellings = pd.Series(list(cells.unique()), dtype=object)
-    plain = spellings.map(in_any_case).str.rstrip(".") if any_case else spellings.map(as_seen)
+    plain = spellings.map(in_any_case).str.rstrip(".") if any_case else spellings
     plain = plain.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)
     plain = plain.mask(plain.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+"), plain.str.replace(",", ""))
     if any_case:
@@ -175,9 +175,8 @@ def refuse_twins(path: Path | str, cells: pd.Series, any_case: bool = True) -> N
     if (twins := plain.duplicated()).any():
         second = twins.argmax()
         both = spellings.iloc[[(plain == plain.iloc[second]).argmax(), second]]
-        show = ascii if both.str.normalize("NFC").nunique() == 1 else repr  # Else they would look the same.
         raise InputError(
-            f"The column {cells.name!r} of {path} has both {' and '.join(map(show, both))}. Spell them alike."
+            f"The column {cells.name!r} of {path} has both {' and '.join(map(repr, both))}. Spell them alike."
         )
 
 

@@ -17,19 +17,28 @@ from tffair.matching.metrics import DOT
 from tffair.matching.vectors import Origin, Vectors
 
 
-def read_embeddings(source: Path | Any, name: str, array: str | None = None) -> Vectors:
+def read_embeddings(
+    source: Path | Any, name: str, array: str | None = None, keeps_failures: bool = False
+) -> Vectors:
     """Reads a file or a folder of vectors, or their like in memory. `array` picks among several.
 
     An .npy is mapped, not loaded.
     """
     found = _read_other_than_arrays(source, name, array)
     if found is not None:
-        return Vectors(name, found.vectors, found.paths, identities=found.identities)
+        return Vectors(
+            name,
+            found.vectors,
+            found.paths,
+            labels=found.labels,
+            ids=found.ids,
+            keeps_failures=keeps_failures,
+        )
     with archives.reading(name):
         stored = np.load(source, mmap_mode="r") if isinstance(source, Path) else source
         if not hasattr(stored, "keys"):
-            return Vectors(name, np.atleast_2d(stored))
-        return _of_archive(Archive(stored), name, array)
+            return Vectors(name, np.atleast_2d(stored), keeps_failures=keeps_failures)
+        return _of_archive(Archive(stored), name, array, keeps_failures)
 
 
 def holds_vectors(path: Path) -> bool:
@@ -50,7 +59,7 @@ def _read_other_than_arrays(source: Any, name: str, array: str | None) -> Rows |
     return vector_tables.of_table(vector_tables.read(source), name, array)
 
 
-def _of_archive(archive: Archive, name: str, array: str | None) -> Vectors:
+def _of_archive(archive: Archive, name: str, array: str | None, keeps_failures: bool) -> Vectors:
     if "format" in archive:
         formats.EMBEDDINGS.check(archive["format"].tolist(), Path(name))
     metric = str(archive["metric"]) if "metric" in archive else None
@@ -62,9 +71,7 @@ def _of_archive(archive: Archive, name: str, array: str | None) -> Vectors:
         rows = np.hstack([archive["probe"], archive["gallery"]])
     else:
         rows = _matrix(archive, name, array)
-    identities = None
-    if rows.ndim and (label_name := archive.first_of(LABEL_NAMES)):
-        identities = archive.columns(len(rows)).get(label_name)
+    labels = _labels(archive, len(rows)) if rows.ndim and archive.first_of(LABEL_NAMES) else None
     origin = None
     if "model_digest" in archive:
         stage = str(archive["stage"]) if "stage" in archive else "encoder"  # A server's vectors are those.
@@ -77,13 +84,25 @@ def _of_archive(archive: Archive, name: str, array: str | None) -> Vectors:
         rows,
         paths=archive.text(archive.first_of(PATH_NAMES)),
         # Beside identities, the splits are the user's labels. `embed` writes those of the model's own run.
-        splits=archive.text("split") if identities is None else None,
+        splits=archive.text("split") if labels is None else None,
         metric=metric,
         origin=origin,
         trained_on=json.loads(str(archive["trained_on"])) if "trained_on" in archive else None,
-        identities=None if identities is None else identities.astype(str),
+        labels=labels,
         refused=refused,
+        keeps_failures=keeps_failures,
     )
+
+
+def _labels(archive: Archive, rows: int) -> pd.DataFrame | None:
+    """Its arrays with an entry for each row, under the names that a table would have."""
+    arrays = archive.columns(rows)
+    columns: dict[str, pd.Series] = {}
+    for name in [*(each for each in LABEL_NAMES if each in arrays), *arrays]:
+        column = archives.COLUMN_NAMES.get(name, name)
+        if column not in columns:
+            columns[column] = vector_tables.as_labels(pd.Series(arrays[name]))
+    return pd.DataFrame(columns) if columns else None
 
 
 def _matrix(archive: Archive, name: str, array: str | None) -> np.ndarray:

@@ -1,12 +1,15 @@
-"""The data sets whose labels are in their files' names."""
+"""Labels in files' names: those of the public data sets, and files that are named after their people."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 import pandas as pd
 
 from tffair.data.index import MAX_AGE
+from tffair.data.spelling import in_any_case, in_one_spelling
+from tffair.errors import InputError
+from tffair.io.identities import UnknownPeopleError
 
 # The first that fits every name wins.
 _PATTERNS = {
@@ -24,6 +27,54 @@ _NOBODY = (
     r"(?i)_?(img|image|dsc[a-z]?|dcim|pxl|pict?|picture|photo|foto|gopr|dji|mg|sam|mvimg|vid|video|frame|face"
     r"|crop|scan|capture|snapshot|screenshot|win|cam|camera|file|sample|probe|query)([ _-].*|\d.*)?"
 )
+# What a list of people numbers them as.
+_ROLE = r"(?i:person|subject|user|employee|emp|staff|student|member|customer|guest|visitor|id|[a-z])"
+_OF_A_PERSON = re.compile(rf"\D+|{_ROLE}[ _-]?\d+")
+_OF_A_VIEW = re.compile(
+    r"(?i)(.*[ _-])?(front|frontal|side|left|right|profile|copy|glasses|mask|smile|selfie|portrait"
+    r"|passport|new|old|small|large|test|face|photo|cropped|aligned)"
+)
+_COUNTER = r"[ _.#-]*\(?\d+\)?$"
+_FILE_LAYOUT = re.compile(r"(?i)person(?P<counted>_\d+)?\.\w+")
+
+
+def is_file_layout(layout: str | None) -> bool:
+    return layout is not None and bool(_FILE_LAYOUT.fullmatch(layout))
+
+
+def people_in_names(source: str, paths: Iterable[str], layout: str | None) -> list[str]:
+    """For files that are named after their people. Without a `layout`, that must be beyond doubt."""
+    files = [PurePosixPath(path) for path in paths]
+    names = pd.Series([file.stem for file in files], dtype=object)
+    if layout is None:
+        _require_plain_names(source, files)
+        return in_one_spelling(names).tolist()
+    form = _FILE_LAYOUT.fullmatch(layout)
+    if form is None:
+        raise InputError(f"For {source}, --layout can only be person.jpg or person_1.jpg.")
+    if form["counted"]:
+        names = names.str.replace(rf"(?<=[^ _.#-]){_COUNTER}", "", regex=True)
+    return in_one_spelling(names).tolist()
+
+
+def _require_plain_names(source: str, files: Sequence[PurePosixPath]) -> None:
+    stems = {in_any_case(file.stem) for file in files}
+
+    def is_doubtful(file: PurePosixPath) -> bool:
+        stem = in_any_case(file.stem)
+        extends_another = any(stem[: gap.start()] in stems for gap in re.finditer(r"[\W_]", stem))
+        is_of_a_camera = re.fullmatch(_NOBODY, stem) and not re.fullmatch(r"(sam|cam|win)([ _-]\D*)?", stem)
+        is_a_name = _OF_A_PERSON.fullmatch(stem) and not _OF_A_VIEW.fullmatch(stem) and not is_of_a_camera
+        return extends_another or not is_a_name or len(file.parts) > 1
+
+    doubtful = next(filter(is_doubtful, files), None)
+    if doubtful is not None:
+        raise UnknownPeopleError(
+            f"{source} does not say who each face is, since {str(doubtful)!r} may not be a person's name. If "
+            "every file's whole name is its person's, add --layout=person.jpg. If a closing number only "
+            "counts that person's photographs, add --layout=person_1.jpg. Otherwise give a manifest with the "
+            "column identity."
+        )
 
 
 def _patterns(images: Sequence[PurePosixPath]) -> dict[str, re.Pattern]:
@@ -41,8 +92,11 @@ def labels_in_names(images: Sequence[PurePosixPath]) -> tuple[str, pd.DataFrame]
             is_general = name in ("LFW", "CPLFW")
             people = table["identity"]
             is_one_word = people.nunique() == 1 and "_" not in people[0]  # As in holiday_0001.
-            if is_general and (is_one_word or people.str.fullmatch(_NOBODY).mean() > 0.5):
+            if is_general and (
+                is_one_word or (people.str.fullmatch(_NOBODY) | people.str.fullmatch(_ROLE)).mean() > 0.5
+            ):
                 return None
+            table["identity"] = in_one_spelling(people)
             if "gender" in table:
                 table["gender"] = table["gender"].str.lower().map({"f": "female", "m": "male"})
             if "age" in table:

@@ -10,6 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from tffair.data.index import Index
+from tffair.data.spelling import in_one_spelling
 from tffair.errors import InputError
 from tffair.io import file_names
 from tffair.io.cells import IMAGE_SUFFIXES
@@ -71,6 +72,9 @@ def read_folder(root: Path, layout: str | None = None) -> Index:
         )
     images = find_images(root)
     table = pd.DataFrame({"path": [str(image) for image in images]}, dtype=object)
+    if file_names.is_file_layout(layout):
+        people = file_names.people_in_names(str(root), table["path"].tolist(), layout)
+        return Index(table.assign(identity=people), root, str(root), "people's files", in_folder_order=True)
     if layout is None and (named := file_names.labels_in_names(images)):
         return Index(
             table.assign(**named[1]), root, str(root), f"{named[0]} file names", in_folder_order=True
@@ -179,6 +183,7 @@ def _infer_layout(root: Path, folders: pd.DataFrame, images: Sequence[PurePosixP
 def _labelled(root: Path, table: pd.DataFrame, folders: pd.DataFrame) -> Index:
     """A person is known by their group too, if its folder lies above theirs."""
     levels = list(folders)
+    folders = folders.apply(in_one_spelling)
     notes = []
     table["identity"] = folders["person"]
     if "group" in levels[: levels.index("person")]:

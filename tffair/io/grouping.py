@@ -152,12 +152,6 @@ def doubts(index: Index, columns: Sequence[str], markers_settled: bool) -> Itera
 
 
 def _doubts_on_people(people: pd.Series) -> Iterator[str]:
-    for marker in missing_markers(people)[:1]:
-        yield Note(
-            "marker_as_person",
-            f"All images with the identity {marker!r} count as one person. If it means unknown, remove their "
-            "rows.",
-        )
     folded = people.str.casefold()
     for twin in folded[folded.duplicated()].iloc[:1]:
         one, other, *_ = people[folded == twin]

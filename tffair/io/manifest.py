@@ -12,6 +12,7 @@ import pandas as pd
 
 from tffair.data.image_paths import holder
 from tffair.data.index import MAX_AGE, SPLITS, Index
+from tffair.data.spelling import in_one_spelling
 from tffair.errors import InputError
 from tffair.io import archives
 from tffair.io.cells import (
@@ -29,7 +30,6 @@ SPLIT_NAMES = {
     **{name: name for name in SPLITS},
     **{"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"},
 }
-_PLURALS = {f"{name}s": name for name in ("path", "group", "age", "split", "gender", "race")}
 
 
 def clean_paths(cells: pd.Series) -> pd.Series:
@@ -69,6 +69,7 @@ def clean_splits(source: str, cells: pd.Series) -> pd.Series:
 
 def clean_labels(source: str, table: pd.DataFrame) -> pd.DataFrame:
     if "identity" in table:
+        table["identity"] = in_one_spelling(table["identity"])
         refuse_twins(source, table["identity"], any_case=False)
     if "split" in table and (table["split"] != "").any():
         table["split"] = clean_splits(source, table["split"])
@@ -76,6 +77,7 @@ def clean_labels(source: str, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def refuse_two_splits(source: str, table: pd.DataFrame) -> None:
+    table = table[table["identity"] != ""]
     first = table["split"].groupby(table["identity"]).transform("first")
     problem = "is in two splits; all of a person's images belong in one, or else leave the column split out"
     refuse_rows(source, table["identity"], table["split"] != first, problem)
@@ -110,7 +112,7 @@ def _of_archive(archive: archives.Archive, name: str) -> dict[str, np.ndarray]:
             f"{name} must have one identity for each image, not an array of shape {archive[key].shape}."
         )
     columns["identity"] = columns.pop(key)
-    for plural, singular in _PLURALS.items():
+    for plural, singular in archives.COLUMN_NAMES.items():
         if plural in columns and singular not in columns:
             columns[singular] = columns.pop(plural)
     if archive.is_joined and pd.Series(columns["split"]).groupby(columns["identity"]).nunique().max() > 1:
@@ -153,18 +155,19 @@ def read_manifest(
     renames: Mapping[str, str] = {},
     may_lack: bool = False,
     anonymous: bool = False,
+    keeps_unknown: bool = False,
 ) -> Index:
     """`source` is a file, a DataFrame, a mapping of columns or an array of identities.
 
     With `labels_only` it needs no images and no paths, and with `may_lack` some images may be missing.
-    With `anonymous` it needs no identities.
+    With `anonymous` it needs no identities, and with `keeps_unknown` some may be empty.
     """
     is_file = isinstance(source, Path)
     name, root = (str(source), source.parent) if is_file else ("the data table", Path())
     required = ("identity",) if labels_only else ("path",) if anonymous else ("path", "identity")
     columns = Columns([required], renames, guess=_guess)
-    table = read_table(_label_array(source, name), name, columns)
-    for column in table.filter(["path", "identity"]):
+    table = clean_labels(name, read_table(_label_array(source, name), name, columns))
+    for column in table.filter(["path"] if keeps_unknown else ["path", "identity"]):
         refuse_rows(name, table[column], table[column] == "", "is empty; every row needs one")
 
     if "path" in table:
@@ -172,7 +175,6 @@ def read_manifest(
     else:
         table["path"] = ""
 
-    table = clean_labels(name, table)
     layout = "CSV manifest" if is_file else "table"
     if "identity" not in table:
         return Index(table.assign(identity=""), root, name, f"{layout}, without identities")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
+from tffair.data.spelling import in_one_spelling
 from tffair.errors import InputError
 from tffair.io.cells import (
     refuse_rows,
@@ -237,9 +238,11 @@ def _images(
                 table[side] == "",
                 "is empty; give every identity, or leave out both columns",
             )
-        columns[label] = both = pd.api.types.union_categoricals(
-            [table[side] for side in sides or [label] * 2]
-        )
+        both = pd.api.types.union_categoricals([table[side] for side in sides or [label] * 2])
+        if label == "identity":
+            person, names = pd.factorize(in_one_spelling(pd.Series(both.categories, dtype=object)))
+            both = both if len(names) == len(person) else pd.Categorical.from_codes(person[both.codes], names)
+        columns[label] = both
         values = len(both.categories)
         kind = np.int32 if count * values < 2**31 else np.int64
         combined, distinct = pd.factorize(keys.astype(kind) * values + both.codes, size_hint=1024)

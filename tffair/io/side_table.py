@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from tffair.data.index import Index
+from tffair.data.spelling import as_seen
 from tffair.errors import InputError
 from tffair.io import tables
-from tffair.io.cells import refuse_rows
+from tffair.io.cells import each_distinct, refuse_rows
 from tffair.io.delimited_text import read_text
 from tffair.io.manifest import clean_labels, clean_paths, refuse_two_splits
 from tffair.notes import Note
@@ -48,8 +49,7 @@ def _read_list(path: Path) -> pd.DataFrame:
 
 
 def _spelled(names: pd.Series) -> pd.Series:
-    """One form for look-alike names: macOS decomposes accents, and web pages have no-break spaces."""
-    return names.str.normalize("NFC").str.replace("\xa0", " ")
+    return each_distinct(names, lambda distinct: distinct.map(as_seen))
 
 
 def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:

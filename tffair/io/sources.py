@@ -2,23 +2,28 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from tffair.data.image_paths import PACK, PREPARED, RECORDS
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
 from tffair.errors import InputError
-from tffair.io import grouping, landmarks, side_table, vector_containers
+from tffair.io import file_names, grouping, identities, landmarks, side_table, vector_containers
+from tffair.io.cells import refuse_rows
 from tffair.io.containers import read_pack, read_recordio
+from tffair.io.embeddings import read_embeddings
 from tffair.io.folders import read_folder
 from tffair.io.ijb import read_ijb
-from tffair.io.manifest import read_manifest
+from tffair.io.manifest import clean_labels, read_manifest
 from tffair.io.pair_lists import read_pairs
 from tffair.io.template_pairs import read_template_pairs
 from tffair.io.unlabelled import read_unlabelled
+from tffair.matching.vectors import Vectors
 from tffair.settings import Settings, setting
 
 SYNTHETIC = "synthetic"
@@ -58,7 +63,9 @@ class ReadSettings(Settings):
         (), "Other names for columns, or their numbers, such as identity:subject,path:1."
     )
     layout: str | None = setting(
-        None, "What a folder's levels stand for, such as group/person or split/person/pose."
+        None,
+        "What a folder's levels stand for, such as group/person or split/person/pose. For files that are "
+        "named after their people, person.jpg or person_1.jpg.",
     )
     missing: tuple[str, ...] | None = setting(None, "Labels that mean unknown, such as NA.")
     skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
@@ -80,10 +87,12 @@ def load_index(
     labels_only: bool = False,
     reading: ReadSettings = ReadSettings(),
     anonymous: bool = False,
+    keeps_unknown: bool = False,
 ) -> Index:
     """`data` may also be a manifest in memory. With `labels_only`, a manifest's images need not be there.
 
-    With `anonymous`, the identities need not be known.
+    With `anonymous`, the identities need not be known. With `keeps_unknown`, faces of unknown people stay,
+    with an empty identity.
     """
     side = Path(reading.labels).expanduser() if reading.labels else None
     is_landmarks = side is not None and side.name.lower().endswith("lmk.txt")
@@ -96,7 +105,8 @@ def load_index(
         if isinstance(source, Path) and not reading.layout and (ijb := read_ijb(source)):
             index = ijb
         elif labels_only and isinstance(source, Path) and vector_containers.reader_for(source):
-            index = _of_container(source)
+            index = _of_container(source, renames, reading.layout, keeps_unknown)
+            renames = {}
         elif (
             anonymous
             and not reading.layout
@@ -115,7 +125,9 @@ def load_index(
             is_morph = isinstance(source, Path) and source.name.lower() == _MORPH_TABLE
             names = renames or (_MORPH_COLUMNS if is_morph else {})
             renames = {}
-            index = read_manifest(source, labels_only, names, reading.skip_unreadable, anonymous)
+            index = read_manifest(
+                source, labels_only, names, reading.skip_unreadable, anonymous, keeps_unknown
+            )
     if renames:
         raise InputError(f"--columns renames a table's columns, but {index.source} is no table.")
     if reading.layout is not None and not index.in_folder_order:
@@ -126,6 +138,8 @@ def load_index(
         index = dataclasses.replace(index, table=landmarks.from_lists(index, [side]))
     elif side is not None:
         index = side_table.with_labels(index, side, reading.renames)
+    if keeps_unknown or not anonymous:
+        index = identities.without_placeholders(index, reading.missing, keeps_unknown)
     return grouping.without_markers(index, reading.missing) if reading.missing else index
 
 
@@ -185,17 +199,27 @@ def _main_file(data: str | os.PathLike) -> Path:
     return below[0] if len(set(below)) == 1 else path
 
 
-def _of_container(path: Path) -> Index:
-    """The identities that are kept with a gallery's vectors."""
-    read = vector_containers.reader_for(path)
-    found = read and read(path, None)
-    if not found or found.identities is None:
-        raise InputError(f"{path} does not say who each vector shows. Give --data.")
-    columns = {} if found.labels is None else dict(found.labels.items())
-    columns["identity"] = found.identities
-    if found.paths is not None:
-        columns["path"] = found.paths
-    return dataclasses.replace(read_manifest(columns, labels_only=True), source=str(path), layout="gallery")
+def _of_container(path: Path, renames: Mapping[str, str], layout: str | None, keeps_unknown: bool) -> Index:
+    stored = read_embeddings(path, str(path), keeps_failures=True)
+    return index_of_vectors(stored, renames, layout, path.is_dir(), keeps_unknown)
+
+
+def index_of_vectors(
+    stored: Vectors, renames: Mapping[str, str], layout: str | None, is_folder: bool, keeps_unknown: bool
+) -> Index:
+    """The labels that are kept with them. In a folder, or with a `layout`, the files' names may be those."""
+    table = pd.DataFrame() if stored.labels is None else stored.labels.drop(columns="path", errors="ignore")
+    by_files = stored.paths is not None and (layout is not None or (is_folder and stored.labels is None))
+    if by_files and stored.paths is not None:
+        table = table.assign(identity=file_names.people_in_names(stored.name, stored.paths, layout))
+    else:
+        table = identities.with_identity(table, renames, stored.name)
+    table = clean_labels(stored.name, table.rename_axis(table.index.name or "row"))
+    if not keeps_unknown:
+        refuse_rows(stored.name, table["identity"], table["identity"] == "", "is empty; every row needs one")
+    if "path" not in table:
+        table["path"] = "" if stored.paths is None else stored.paths.astype(object)
+    return Index(table, Path(), stored.name, "gallery", in_folder_order=by_files)
 
 
 def _read_tree(root: Path, layout: str | None) -> Index:

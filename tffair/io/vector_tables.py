@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from tffair.errors import InputError
-from tffair.io.cells import IMAGE_NAME, refuse_rows, to_numbers
+from tffair.io.cells import IMAGE_NAME, is_blank_number, refuse_rows, to_numbers
 from tffair.io.delimited_text import SPACES, Grid, Head, read_frame
+from tffair.io.identities import may_name_people
 from tffair.io.tables import widest
+from tffair.matching.vectors import RowIds
 
 VECTOR_NAMES = ("embedding", "embeddings")
 PATH_NAMES = (
@@ -26,9 +29,9 @@ PATH_NAMES = (
     "images",
     "image_paths",
 )
-_IDENTITY_NAMES = ("identity", "name", "person", "label", "id")
-_LABELS = (*_IDENTITY_NAMES, "group", "age", "split", "", "unnamed: 0", "index")
+_LABELS = ("group", "age", "split", "", "unnamed: 0", "index")
 _PARQUET = (".parquet", ".pq")
+_FIRST_ROWS = 100  # They show what a column holds.
 _FEWEST_DIMENSIONS = 16  # A box has 4 numbers, and landmarks have 10 or 15.
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
@@ -39,12 +42,37 @@ _WRAPPING = re.compile(rf"{_CALL}|,\s*(?:dtype|device|shape)=.*|[\[\](){{}},;]",
 
 
 class Rows(NamedTuple):
-    """`labels` has a table's other columns."""
+    """`labels` has the text of a table's other columns."""
 
     vectors: np.ndarray
     paths: np.ndarray | None = None
-    identities: np.ndarray | None = None
     labels: pd.DataFrame | None = None
+    ids: RowIds | None = None
+
+
+def joined(source: Path, entries: Iterable[tuple[str, str, Any]]) -> Rows:
+    """An entry is a name, its person, and any number of vectors."""
+    names: list[str] = []
+    identities: list[str] = []
+    blocks: list[np.ndarray] = []
+    for name, person, content in entries:
+        try:
+            block = np.atleast_2d(np.asarray(content, np.float32))
+        except (TypeError, ValueError):
+            raise InputError(f"In {source}, {name} is neither a vector nor a list of vectors.") from None
+        if not block.size:
+            continue
+        if blocks and block.shape[1:] != blocks[0].shape[1:]:
+            raise InputError(
+                f"In {source}, {name} has {block.shape[-1]} dimensions, "
+                f"and {names[0]} has {blocks[0].shape[-1]}."
+            )
+        blocks.append(block)
+        names += [name] if len(block) == 1 else [f"{name}#{n}" for n in range(len(block))]
+        identities += [person] * len(block)
+    if not blocks:
+        raise InputError(f"{source} holds no vectors.")
+    return Rows(np.vstack(blocks), np.array(names), pd.DataFrame({"identity": identities}, dtype=object))
 
 
 def holds_vectors(path: Path) -> bool:
@@ -100,14 +128,32 @@ def _mostly_numbers(cells: pd.Series) -> bool:
     return bool(to_numbers(cells.astype(str)).notna().mean() >= 0.5)
 
 
+def _may_be_dimensions(columns: Iterable[str]) -> np.ndarray:
+    """By their names. If many are numbered alike, as e0, e1 and so on, the others are something else."""
+    names = [each.strip().lower() for each in columns]
+    stems = [re.sub(r"\d+", "#", each) for each in names]
+    stem, count = Counter(stems).most_common(1)[0]
+    if "#" in stem and count >= _FEWEST_DIMENSIONS:
+        return np.array(
+            [each == stem and name != "unnamed: 0" for name, each in zip(names, stems, strict=True)]
+        )
+    return np.array([each not in _LABELS and not may_name_people(each) for each in names])
+
+
 def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
     """A column with a faulty cell must not pass for text, which would drop it from the embeddings."""
     table = table.copy(deep=False)
-    for n, (column, cells) in enumerate(table.items()):
-        if cells.dtype.kind == "O" and str(column).lower() not in PATH_NAMES and _mostly_numbers(cells[:100]):
-            numbers = to_numbers(cells.astype(str))
-            refuse_rows(name, cells.rename(f"value of column {column}"), numbers.isna(), "is not a number")
-            table.isetitem(n, numbers)
+    texts = {
+        n: cells.astype(str).rename(f"value of column {column}")
+        for n, (column, cells) in enumerate(table.items())
+        if cells.dtype.kind == "O" and column not in PATH_NAMES and _mostly_numbers(cells[:_FIRST_ROWS])
+    }
+    has_no_vector = np.all([is_blank_number(cells) for cells in texts.values()], axis=0)
+    has_no_vector &= len(texts) >= _FEWEST_DIMENSIONS
+    for n, cells in texts.items():
+        numbers = to_numbers(cells)
+        refuse_rows(name, cells, numbers.isna() & ~has_no_vector, "is not a number")
+        table.isetitem(n, numbers)
     return table
 
 
@@ -125,9 +171,10 @@ def read(path: Path) -> pd.DataFrame:
     top = rows.iloc[0]
     is_number = [n for n in rows if _mostly_numbers(rows[n].iloc[1:])]
     # pandas heads its columns 0, 1, 2 and so on.
-    has_header = to_numbers(top[is_number]).isna().any() or list(top[is_number]) == list(
-        map(str, range(len(is_number)))
-    )
+    is_numbered = list(top[is_number]) == list(map(str, range(len(is_number))))
+    has_header = is_numbered or to_numbers(top[is_number]).isna().any()
+    if has_header:  # A label such as 007 stays text.
+        is_number = [n for n in top.index[_may_be_dimensions(top)] if n in is_number]
     table = grid.body(head, start + has_header, rows.shape[1], list(rows), is_number)
     return table.set_axis(list(top), axis=1) if has_header else table
 
@@ -135,27 +182,39 @@ def read(path: Path) -> pd.DataFrame:
 def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
     """A column of file names gives the paths. `column` picks among several that hold vectors."""
     table = table.set_axis([str(each).strip().lower() for each in table.columns], axis=1)
-    named = [each for each in _IDENTITY_NAMES if list(table).count(each) == 1]
-    identities = _text(table[named[0]]) if named else None
-    has_vectors = np.array([any(map(_is_vector, cells.iloc[:20])) for _, cells in table.items()], bool)
-    listed = {str(own): cells for own, cells in table.loc[:, has_vectors].items()}
-    labels = table.loc[:, ~has_vectors].drop(columns=named[:1])
-    table = table.loc[:, has_vectors | ~table.columns.isin(_LABELS)]
     if table.empty:
         raise InputError(f"{name} must hold a row of numbers for each image.")
-    paths = next((_text(cells) for _, cells in table.items() if _are_paths(cells)), None)
+    has_vectors = np.array([any(map(_is_vector, cells.iloc[:_FIRST_ROWS])) for _, cells in table.items()])
+    listed = {str(own): cells for own, cells in table.loc[:, has_vectors].items()}
+    others = table.loc[:, ~has_vectors]
+    paths = next((as_labels(cells).to_numpy(str) for _, cells in others.items() if _are_paths(cells)), None)
+    is_dimension = _may_be_dimensions(table) & ~has_vectors
     if listed:
-        cells = listed[_column_of_vectors(listed, name, column)]
-        vectors = _stacked(cells, name)
-        numeric = table.drop(columns=list(listed)).shape[1]
-        if vectors.shape[1] >= _FEWEST_DIMENSIONS or numeric < _FEWEST_DIMENSIONS:
-            return Rows(vectors, paths, identities, labels)
-    return Rows(_of_columns(_with_numbers(table.drop(columns=list(listed)), name), name), paths, identities)
+        vectors = _stacked(listed[_column_of_vectors(listed, name, column)], name)
+        if vectors.shape[1] >= _FEWEST_DIMENSIONS or is_dimension.sum() < _FEWEST_DIMENSIONS:
+            return Rows(vectors, paths, _labels_of(others))
+    numbers = _with_numbers(table.loc[:, is_dimension], name)
+    is_dimension[is_dimension] = [dtype.kind in "fiu" for dtype in numbers.dtypes]
+    vectors = _of_columns(numbers.select_dtypes("number"), name)
+    return Rows(vectors, paths, _labels_of(table.loc[:, ~is_dimension & ~has_vectors]))
 
 
-def _text(cells: pd.Series) -> np.ndarray:
-    """With a missing cell, pandas' own conversion cuts every text to its first letter."""
-    return np.array(cells.astype(object).where(cells.notna(), "").tolist(), str)
+def _labels_of(table: pd.DataFrame) -> pd.DataFrame:
+    """A name that two columns share says nothing."""
+    is_named = ~table.columns.duplicated(keep=False) & (table.columns != "")
+    columns = {name: as_labels(cells) for name, cells in table.loc[:, is_named].items()}
+    return pd.DataFrame(columns, table.index)
+
+
+def as_labels(cells: pd.Series) -> pd.Series:
+    """As text, which is empty where a cell is. A gap makes a column's whole numbers floats, so 3.0 is 3."""
+
+    def text(cell: object) -> str:
+        if isinstance(cell, bytes):
+            return cell.decode()
+        return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell).strip()
+
+    return pd.Series(map(text, cells.astype(object).where(cells.notna(), "")), cells.index, object)
 
 
 def _are_paths(cells: pd.Series) -> bool:
@@ -167,7 +226,10 @@ def _column_of_vectors(listed: dict[str, pd.Series], name: str, wanted: str | No
     if wanted is not None and wanted.lower() in listed:
         return wanted.lower()
     usual = [own for own in listed if own in VECTOR_NAMES]
-    long = [own for own, cells in listed.items() if len(_parts(cells.iloc[0])) >= _FEWEST_DIMENSIONS]
+    widths = {
+        own: max(len(_parts(cell)) for cell in cells.iloc[:_FIRST_ROWS]) for own, cells in listed.items()
+    }
+    long = [own for own, width in widths.items() if width >= _FEWEST_DIMENSIONS]
     candidates = usual or long or list(listed)
     if wanted is not None or len(candidates) > 1:
         raise InputError(
@@ -181,10 +243,15 @@ def _parts(cell: object) -> list:
 
 
 def _stacked(cells: pd.Series, name: str) -> np.ndarray:
+    """An empty cell gives a row of NaN."""
     rows = []
+    is_filled = np.full(len(cells), True)
     for number, cell in enumerate(cells, start=1):
         place = f"In {name}, vector {number} of the column {cells.name}"
         parts = _parts(cell)
+        if len(parts) < 2 and is_blank_number(pd.Series(map(str, parts), dtype=object)).all():
+            is_filled[number - 1] = False
+            continue
         if isinstance(cell, str) and "..." in parts:
             raise InputError(
                 f"{place} was shortened with '...' when it was printed, so most of its numbers are lost. "
@@ -196,17 +263,12 @@ def _stacked(cells: pd.Series, name: str) -> np.ndarray:
             raise InputError(f"{place} is not all numbers: {error}.") from None
         if len(rows[-1]) != len(rows[0]):
             raise InputError(f"{place} has {len(rows[-1])} numbers, and the first has {len(rows[0])}.")
-    return np.stack(rows)
+    vectors = np.full((len(cells), len(rows[0]) if rows else 0), np.nan)
+    vectors[is_filled] = rows
+    return vectors
 
 
-def _of_columns(table: pd.DataFrame, name: str) -> np.ndarray:
-    """If most numeric columns are numbered alike, as e0, e1 and so on, the others are something else."""
-    numbers = table.select_dtypes("number")
-    stems = [re.sub(r"\d+", "#", column) for column in numbers]
-    if stems:
-        stem, count = Counter(stems).most_common(1)[0]
-        if "#" in stem and count >= _FEWEST_DIMENSIONS:
-            numbers = numbers.loc[:, [each == stem for each in stems]]
+def _of_columns(numbers: pd.DataFrame, name: str) -> np.ndarray:
     vectors = numbers.to_numpy()
     if not vectors.size:
         return vectors

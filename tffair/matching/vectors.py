@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, DOT, METRICS, Metric, sides
@@ -23,6 +24,13 @@ class Origin(NamedTuple):
         return f"the {self.stage} {self.model_digest[:12]}"
 
 
+class RowIds(NamedTuple):
+    """The rising `numbers` by which an index knows its rows. They may have been added in another order."""
+
+    numbers: np.ndarray
+    added_in_order: bool
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Vectors:
     """Rows [N, D] of any length.
@@ -33,7 +41,9 @@ class Vectors:
         metric: The name of the one that they were written for, unless that was the cosine. With "dot", a row
             is a probe vector followed by a gallery vector.
         trained_on: That of the model, which finds its held-out people.
+        labels: The text that stands beside them in their file, by its columns' names in lower case.
         refused: The paths of the images that have no row, each with its reason.
+        keeps_failures: Whether a row may stand for a face that could not be embedded, as in a log.
     """
 
     name: str
@@ -43,8 +53,10 @@ class Vectors:
     metric: str | None = None
     origin: Origin | None = None
     trained_on: Any = None
-    identities: np.ndarray | None = None
+    labels: pd.DataFrame | None = None
+    ids: RowIds | None = None
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    keeps_failures: bool = False
 
     def __post_init__(self) -> None:
         rows = self.rows
@@ -55,15 +67,18 @@ class Vectors:
             )
         if self.paths is not None and self.paths.shape != (len(rows),):
             raise InputError(f"{self.name} has {len(rows)} embeddings, but {self.paths.size} paths.")
-        for start in range(0, len(rows), _BLOCK_ROWS):
-            failed = _stand_for_failures(rows[start : start + _BLOCK_ROWS])
-            if failed.any():
-                row = start + failed.argmax()
-                image = f"row {row}" if self.paths is None else self.paths[row]
-                raise InputError(
-                    f"In {self.name}, the embedding of {image} is NaN, infinite or all zeros, or one number "
-                    "throughout. Embed that image again, or leave it out."
-                )
+        failed = np.empty(0) if self.keeps_failures else np.flatnonzero(self.failures())
+        if len(failed):
+            image = f"row {failed[0]}" if self.paths is None else self.paths[failed[0]]
+            raise InputError(
+                f"In {self.name}, the embedding of {image} is NaN, infinite or all zeros, or is empty or "
+                "one number throughout. Embed that image again, or leave it out."
+            )
+
+    def failures(self) -> np.ndarray:
+        """Marks the rows that stand for a face that could not be embedded."""
+        starts = range(0, len(self.rows), _BLOCK_ROWS)
+        return np.concatenate([_stand_for_failures(self.rows[at : at + _BLOCK_ROWS]) for at in starts])
 
     @property
     def have_remedy(self) -> bool:

@@ -19,25 +19,32 @@ from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
 from tffair.inference.face_model import FaceModel
 from tffair.inference.settings import ArraySettings
+from tffair.io.cells import spelled_alike
 from tffair.io.embeddings import holds_vectors, read_embeddings
-from tffair.io.grouping import regroup
+from tffair.io.file_names import people_in_names
+from tffair.io.grouping import regroup, without_markers
+from tffair.io.identities import RivalColumnsError, UnknownPeopleError, placeholders, without_placeholders
 from tffair.io.saved_embeddings import match_rows, numbered
-from tffair.io.sources import ReadSettings, load_index
+from tffair.io.sources import ReadSettings, index_of_vectors, load_index
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.matching.vectors import Origin, Vectors, require_same_origin
 from tffair.notes import Note
-from tffair.settings import setting
+
+NAMED_BY_FILES = "named_by_files"
+_UNNAMED_FLAGS = ("probes", "strangers")  # Nobody is ever named after these.
 
 
 @dataclasses.dataclass(frozen=True)
-class FaceSetSettings(FaceSettings, TemplateSettings, ArraySettings):
-    skip_unreadable: bool = setting(False, "Skip and count the images that cannot be read.")
+class FaceSetSettings(FaceSettings, TemplateSettings, ArraySettings, ReadSettings):
+    """The flags on labels describe the gallery, and not the probes or the impostors."""
 
 
 class FaceSet(NamedTuple):
     """`vectors` are for the `metric`, but need not be prepared. Without `names`, rows go by their numbers.
 
     `refused` has the `name` and the `reason` of each face that has no vector, by its place among all of them.
+    An identity is empty where it is unknown. If there are none at all, `question` says how to give them.
+    The names are paths from the folder `root`, if that is known.
     """
 
     vectors: np.ndarray
@@ -49,10 +56,15 @@ class FaceSet(NamedTuple):
     identities: np.ndarray | None = None
     groups: np.ndarray | None = None
     refused: pd.DataFrame | None = None
+    question: str = ""
+    root: Path | None = None
 
     def people(self) -> np.ndarray:
-        """A number for each row's person. Without identities, every row is another."""
-        return np.arange(len(self.vectors)) if self.identities is None else pd.factorize(self.identities)[0]
+        """A number for each row's person. Each row without an identity is another."""
+        rows = np.arange(len(self.vectors))
+        if self.identities is None:
+            return rows
+        return pd.factorize(np.where(self.identities == "", -1 - rows, pd.factorize(self.identities)[0]))[0]
 
     def classes(self) -> Classes:
         if self.groups is None:
@@ -86,6 +98,8 @@ def open_face_set(
 ) -> FaceSet:
     """`labels` is a manifest for stored vectors. `named` is the user's metric."""
     whole = model
+    if flag in _UNNAMED_FLAGS:
+        settings = dataclasses.replace(settings, labels=None, columns=(), layout=None, missing=())
     if before_remedy and model is not None:
         model = model.before_remedy
     given = Path(given).expanduser() if isinstance(given, str | os.PathLike) else given
@@ -103,20 +117,37 @@ def open_face_set(
         if before_remedy and whole is not None:
             whole.require_its_encoders(stored)
             whole.require_like_its_encoders(stored.rows)
-        return _of_stored(flag, stored, labels, model, named, settings)
+        return _of_stored(flag, given, stored, labels, model, named, settings)
     if labels is not None:
         raise InputError(f"--{flag}_labels is for stored vectors. For images, give the manifest as --{flag}.")
     if model is None:
         raise InputError(f"--{flag} holds images, so --model is needed.")
     index = _index(given, settings, labels_only=False)
+    question = f"--{flag} does not say who each face is. Give a manifest with the column identity."
+    is_flat_folder = index.in_folder_order and not index.names("identity") and settings.layout is None
+    if is_flat_folder and flag not in _UNNAMED_FLAGS and "/" not in index.column("path")[0]:
+        try:
+            index = _named_by_files(index, settings)
+        except UnknownPeopleError as error:
+            question = str(error)
     if settings.skip_unreadable:
         index, skipped = readable(index)
         index = dataclasses.replace(index, notes=(*index.notes, *skipped))
-    return _gather(flag, Photographs(model, model.reader(settings)), index, model.origin, settings)
+    faces = _gather(flag, Photographs(model, model.reader(settings)), index, model.origin, settings)
+    return faces._replace(question=question, root=index.root)
+
+
+def _named_by_files(index: Index, settings: ReadSettings) -> Index:
+    people = people_in_names(index.source, index.column("path"), None)
+    text = f"Each file's name is taken for its person's, such as {people[0]!r}."
+    notes = (*index.notes, Note(NAMED_BY_FILES, text))
+    named = dataclasses.replace(index, table=index.table.assign(identity=people), notes=notes)
+    return without_placeholders(named, settings.missing, keeps_unknown=True)
 
 
 def _of_stored(
     flag: str,
+    given: Any,
     stored: Vectors,
     labels: Any,
     model: FaceModel | None,
@@ -133,30 +164,59 @@ def _of_stored(
     origin = stored.origin if remedy is None else remedy.origin
 
     if labels is None:  # A large gallery stays in its file.
-        rows = stored.rows if remedy is None else remedy.of_vectors(stored.rows)
-        notes = [] if own.knows_metric else uneven_lengths(stored.rows)
-        notes += _without_templates(flag, settings)
-        refused = None
-        if stored.refused:
-            places = len(rows) + np.arange(len(stored.refused))
-            refused = pd.DataFrame({"name": stored.refused.keys(), "reason": stored.refused.values()}, places)
+        faces = _as_they_are(flag, stored, isinstance(given, Path) and given.is_dir(), settings)
         scorer = remedy or own
-        return FaceSet(
-            rows,
-            scorer.metric,
-            origin,
-            stored.paths,
-            notes,
-            scorer.knows_metric,
-            stored.identities,
-            None,
-            refused,
+        groups = None if faces.groups is None or not scorer.needed_groups else list(faces.groups)
+        return faces._replace(
+            vectors=stored.rows if remedy is None else remedy.of_vectors(stored.rows, groups),
+            metric=scorer.metric,
+            origin=origin,
+            notes=[*([] if own.knows_metric else uneven_lengths(stored.rows)), *faces.notes],
+            knows_metric=scorer.knows_metric,
         )
     index = _index(labels, settings, labels_only=True)
     source: Source = Saved(own, stored, match_rows(stored, index, names_matter=True))
     if not index.names("path") and stored.paths is not None:
         index = dataclasses.replace(index, table=index.table.assign(path=stored.paths))
     return _gather(flag, source if remedy is None else Remedied(remedy, source), index, origin, settings)
+
+
+def _as_they_are(flag: str, stored: Vectors, is_folder: bool, settings: FaceSetSettings) -> FaceSet:
+    """The vectors with the labels of their own file, before any model."""
+    if settings.labels is not None:
+        raise InputError("--labels adds columns to a manifest or to images. Give these vectors a manifest.")
+    table = pd.DataFrame() if stored.labels is None else stored.labels
+    names = stored.paths
+    if names is None and stored.ids is not None:
+        names = stored.ids.numbers
+    elif names is None and "id" in table and table["id"].is_unique:
+        names = table["id"].to_numpy()
+    faces = FaceSet(stored.rows, DOT, stored.origin, names, _without_templates(flag, settings))
+    if stored.refused:
+        places = len(stored.rows) + np.arange(len(stored.refused))
+        refused = pd.DataFrame({"name": stored.refused.keys(), "reason": stored.refused.values()}, places)
+        faces = faces._replace(refused=refused)
+    if "split" in table:  # A search has no use for it, and it may well say gallery or probe.
+        stored = dataclasses.replace(stored, labels=table.drop(columns="split"))
+    try:
+        index = index_of_vectors(stored, settings.renames, settings.layout, is_folder, keeps_unknown=True)
+    except UnknownPeopleError as error:
+        if isinstance(error, RivalColumnsError) and flag not in _UNNAMED_FLAGS:
+            raise
+        groups = spelled_alike(stored.name, table["group"]).to_numpy() if "group" in table else None
+        return faces._replace(question=str(error), groups=groups)
+    index = without_placeholders(index, settings.missing, keeps_unknown=True)
+    index = regroup(without_markers(index, settings.missing) if settings.missing else index, ())
+    groups = index.column("group") if index.names("group") else None
+    return faces._replace(identities=_identities(flag, index), groups=groups)
+
+
+def _identities(flag: str, index: Index) -> np.ndarray | None:
+    """Impostors who are all called Unknown are as many people as they have faces."""
+    names = index.table["identity"]
+    if flag in _UNNAMED_FLAGS:
+        names = names.mask(names.isin(placeholders(names)), "")
+    return names.to_numpy() if (names != "").any() else None
 
 
 def _as_its_rows(model: FaceModel, stored: Vectors, named: Metric | None) -> FaceModel:
@@ -204,7 +264,7 @@ def _gather(
         names=usable.column("path") if index.names("path") else None,
         notes=[*notes, *source.notes()],
         knows_metric=source.model.knows_metric,
-        identities=usable.column("identity") if usable.names("identity") else None,
+        identities=_identities(flag, usable),
         groups=usable.column("group") if usable.names("group") else None,
         refused=refused,
     )
@@ -225,7 +285,6 @@ def _is_empty(source: Any) -> bool:
 
 
 def _index(data: Any, settings: FaceSetSettings, labels_only: bool) -> Index:
-    reading = ReadSettings(skip_unreadable=settings.skip_unreadable)
-    if labels_only and not (isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()):
-        return load_index(data, SyntheticSettings(), labels_only=True, reading=reading)
-    return load_index(data, SyntheticSettings(), reading=reading, anonymous=True)
+    is_folder = isinstance(data, str | os.PathLike) and Path(data).expanduser().is_dir()
+    labels_only = labels_only and not is_folder
+    return load_index(data, SyntheticSettings(), labels_only, settings, not labels_only, keeps_unknown=True)
