@@ -9,37 +9,13 @@ import pytest
 
 import tffair
 from launch.__main__ import main as run_command
+from tests.searching.faces import enrol, firsts, people
 from tests.serving.test_models_as_they_come import write_onnx
 from tffair.errors import InputError
 from tffair.searching import following, galleries
-from tffair.searching.stores import faiss_index, faiss_store
 from tffair.searching.stores.opening import TableSettings, open_store
 
 pytestmark = pytest.mark.usefixtures("without_pages")
-
-
-def people(count, seed=0, width=24, prefix="p"):
-    """Their labels, an enrolled vector of each, and a probe of each."""
-    rng = np.random.default_rng(seed)
-    vectors = rng.normal(size=(count, width)).astype(np.float32)
-    labels = pd.DataFrame({"identity": [f"{prefix}{n:05}-" for n in range(count)]})
-    labels["group"] = np.array(["a", "b"])[np.arange(count) % 2]
-    return labels, vectors, vectors + 0.15 * rng.normal(size=vectors.shape).astype(np.float32)
-
-
-def enrol(where, labels, vectors, **flags):
-    flags = flags if "model" in flags else {"metric": "cosine", **flags}
-    return tffair.enrol(embeddings=vectors, data=labels, **where, **flags)
-
-
-def firsts(result):
-    return result["candidates"].drop_duplicates("probe")["identity"].fillna("").tolist()
-
-
-@pytest.fixture
-def early_index(monkeypatch):
-    monkeypatch.setattr(faiss_index, "_LARGEST_EXACT", 300)
-    monkeypatch.setattr(faiss_store, "_MOST_UNSAVED", 100)
 
 
 @pytest.fixture(scope="module")
@@ -94,25 +70,45 @@ def test_an_open_gallery_sees_enrolments_and_erasures_and_its_threshold_follows(
     searcher.close()
 
 
-def test_a_threshold_from_a_sample_holds_for_the_whole_gallery_and_is_kept_until_it_grows(
+def test_a_threshold_from_a_sample_holds_for_the_whole_gallery_and_is_kept_until_it_changes(
     tmp_path, monkeypatch
 ):
     monkeypatch.setattr(galleries, "_SAMPLE_FOR_THRESHOLDS", 600)
     where = {"gallery": tmp_path / "gallery"}
-    labels, vectors, _ = people(7000)
-    enrol(where, labels[:6000], vectors[:6000])
+    labels, vectors, _ = people(6000)
+    enrol(where, labels, vectors)
     strangers = people(3000, seed=1)[1]
-    unit = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (strangers, vectors[:6000])]
+    unit = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (strangers, vectors)]
     threshold = tffair.load_gallery(**where).choice().threshold
     assert 0.0005 < np.mean((unit[0] @ unit[1].T).max(axis=1) >= threshold) <= 0.01
 
-    enrol(where, labels[6000:6500], vectors[6000:6500])
     kept = tffair.load_gallery(**where).choice()
     assert (kept.threshold, kept.origin.split()[0]) == (threshold, "earlier")
     assert tffair.load_gallery(**where, fpir=0.001).choice().threshold > threshold
-    enrol(where, labels[6500:], vectors[6500:])
+    tffair.erase(identity="p00001-", **where)
     assert "earlier" not in tffair.load_gallery(**where).choice().origin
-    assert following._growth(4999) == 0
+
+
+def test_a_few_people_who_are_unlike_the_others_get_a_new_threshold(where, monkeypatch):
+    monkeypatch.setattr(following, "_LARGE", 1000)
+    labels, vectors, _ = people(1500)
+    enrol(where, labels, vectors)
+    searcher = tffair.load_gallery(**where)
+    before = searcher.search(vectors[0])["threshold"]
+    newcomers, alike, _ = people(600, seed=1, prefix="n")
+    alike += 1.5
+    enrol(where, newcomers[:100], alike[:100])
+    everyone = pd.concat([labels, newcomers[:100]])
+    fresh = tffair.search(
+        gallery=np.vstack([vectors, alike[:100]]),
+        gallery_labels=everyone,
+        probes=alike[100:],
+        metric="cosine",
+    )
+    assert fresh["threshold"] > before + 0.02
+    for found in (searcher.search(alike[100:]), tffair.search(probes=alike[100:], **where)):
+        assert found["threshold"] == pytest.approx(fresh["threshold"], rel=1e-5)
+        assert firsts(found) == firsts(fresh)
 
 
 @pytest.mark.usefixtures("early_index")

@@ -92,6 +92,14 @@ def holds_vectors(path: Path) -> bool:
     return np.sum(numbers % 1 > 0) >= _FEWEST_DIMENSIONS
 
 
+def has_vectors(table: pd.DataFrame) -> bool:
+    """The same for a table in memory."""
+    first_rows = table.iloc[:_FIRST_ROWS]
+    cells = first_rows.select_dtypes(exclude="number").to_numpy().ravel()
+    in_cells = any(_is_vector(cell) and len(_parts(cell)) >= _FEWEST_DIMENSIONS for cell in cells)
+    return in_cells or first_rows.select_dtypes("floating").shape[1] >= _FEWEST_DIMENSIONS
+
+
 def _is_vector(cell: Any) -> bool:
     if isinstance(cell, str):
         return bool(_BRACKETED.match(cell) or _BARE.match(cell))
@@ -184,11 +192,11 @@ def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
     table = table.set_axis([str(each).strip().lower() for each in table.columns], axis=1)
     if table.empty:
         raise InputError(f"{name} must hold a row of numbers for each image.")
-    has_vectors = np.array([any(map(_is_vector, cells.iloc[:_FIRST_ROWS])) for _, cells in table.items()])
-    listed = {str(own): cells for own, cells in table.loc[:, has_vectors].items()}
-    others = table.loc[:, ~has_vectors]
+    is_listed = np.array([any(map(_is_vector, cells.iloc[:_FIRST_ROWS])) for _, cells in table.items()])
+    listed = {str(own): cells for own, cells in table.loc[:, is_listed].items()}
+    others = table.loc[:, ~is_listed]
     paths = next((as_labels(cells).to_numpy(str) for _, cells in others.items() if _are_paths(cells)), None)
-    is_dimension = _may_be_dimensions(table) & ~has_vectors
+    is_dimension = _may_be_dimensions(table) & ~is_listed
     if listed:
         vectors = _stacked(listed[_column_of_vectors(listed, name, column)], name)
         if vectors.shape[1] >= _FEWEST_DIMENSIONS or is_dimension.sum() < _FEWEST_DIMENSIONS:
@@ -196,7 +204,7 @@ def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
     numbers = _with_numbers(table.loc[:, is_dimension], name)
     is_dimension[is_dimension] = [dtype.kind in "fiu" for dtype in numbers.dtypes]
     vectors = _of_columns(numbers.select_dtypes("number"), name)
-    return Rows(vectors, paths, _labels_of(table.loc[:, ~is_dimension & ~has_vectors]))
+    return Rows(vectors, paths, _labels_of(table.loc[:, ~is_dimension & ~is_listed]))
 
 
 def _labels_of(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,24 +3,45 @@
 import uuid
 
 import numpy as np
+import pandas as pd
 
 from tffair import formats
+from tffair.console import counted
 from tffair.errors import InputError
+from tffair.notes import Note, say_notes
 from tffair.searching.candidates import require_alike
+from tffair.searching.changes import plan_changes
 from tffair.searching.face_sets import FaceSet
 from tffair.searching.galleries import sampled_faces
+from tffair.searching.photographs import stored_paths
 from tffair.searching.stores.base import About, Entries, Store
 
 _STRETCH = 5000
 
 
-def enrol_faces(store: Store, faces: FaceSet, flag: str) -> int:
-    """Returns how many were not there already."""
+def named_faces(faces: FaceSet, flag: str, leaves_unknown_out: bool) -> Entries:
+    """A face without a name could never be erased, so none is enrolled."""
     if faces.identities is None:
-        raise InputError(
-            f"--{flag} does not say who each face is. Give a manifest with the column identity as --data, or "
-            "give --identity if they are all one person's."
-        )
+        question = faces.question or f"--{flag} does not say who each face is."
+        manifest = " A manifest goes in --data." if flag != "data" else ""
+        raise InputError(f"{question}{manifest} If they are all one person's, give --identity.")
+    unknown = np.full(len(faces.vectors), "", object)
+    paths = unknown if faces.names is None else stored_paths(faces.root, faces.names)
+    groups = unknown if faces.groups is None else faces.groups
+    entries = Entries(faces.identities.astype(object), paths, groups, faces.vectors)
+    nameless = np.flatnonzero(entries.identities == "")
+    if not len(nameless):
+        return entries
+    example = f"face {nameless[0] + 1}" if faces.names is None else faces.names[nameless[0]]
+    found = f"--{flag} has no identity for {counted(len(nameless), 'face')}, such as {example}"
+    if not leaves_unknown_out:
+        raise InputError(f"{found}. Fill in the names, or leave those faces out with --missing=Unknown.")
+    say_notes([Note("unknown_people", f"{found}. Those are left out.")])
+    return entries.take(entries.identities != "")
+
+
+def enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_whole_set: bool) -> int:
+    """`entries` are the named ones among the `faces`. Returns how many were not there already."""
     if store.about is None:
         store.create(
             About(
@@ -33,15 +54,31 @@ def enrol_faces(store: Store, faces: FaceSet, flag: str) -> int:
             )
         )
     require_alike(sampled_faces(store), faces, flag)
+    changes = plan_changes(store, entries, is_whole_set)
+    say_notes(changes.notes)
 
-    total = len(faces.vectors)
-    unknown = np.full(total, "", object)
-    paths, groups = (unknown if each is None else each for each in (faces.names, faces.groups))
-    entries = Entries(faces.identities.astype(object), paths.astype(object), groups, faces.vectors)
+    total = len(changes.is_new)
+    replaced = changes.replaced
+    stretches = _stretch_of_each(changes.entries.identities, replaced["row"].to_numpy(int))
     added = 0
-    for start in range(0, total, _STRETCH):
-        stretch = entries.take(slice(start, start + _STRETCH))
-        added += store.add(stretch._replace(vectors=np.asarray(stretch.vectors, np.float32)))
+    for stretch, start in enumerate(range(0, total, _STRETCH)):
+        rows = np.flatnonzero((stretches == stretch) & changes.is_new)
+        gone = replaced["id"][stretches[replaced["row"].to_numpy(int)] == stretch]
+        added += store.add(changes.entries.take(rows), gone.tolist())
         print(f"Confirmed: the first {min(start + _STRETCH, total):,} of {total:,} faces.", flush=True)
+    if len(replaced):
+        first = replaced.iloc[0]
+        print(
+            f"Replaced {counted(len(replaced), 'earlier face')} whose photograph, name or group has changed, "
+            f"such as {first['name'] or 'one'} of {first['identity']!r}."
+        )
     store.update_index()
     return added
+
+
+def _stretch_of_each(identities: np.ndarray, replacing: np.ndarray) -> np.ndarray:
+    """A person who has entries replaced changes in one transaction, that of their first face."""
+    stretches = pd.Series(np.arange(len(identities)) // _STRETCH)
+    is_replacing = pd.Series(identities).isin(identities[replacing])
+    stretches[is_replacing] = stretches[is_replacing].groupby(identities[is_replacing]).transform("min")
+    return stretches.to_numpy()

@@ -23,9 +23,16 @@ from tffair.io.cells import spelled_alike
 from tffair.io.embeddings import holds_vectors, read_embeddings
 from tffair.io.file_names import people_in_names
 from tffair.io.grouping import regroup, without_markers
-from tffair.io.identities import RivalColumnsError, UnknownPeopleError, placeholders, without_placeholders
+from tffair.io.identities import (
+    KEY,
+    RivalColumnsError,
+    UnknownPeopleError,
+    placeholders,
+    without_placeholders,
+)
 from tffair.io.saved_embeddings import match_rows, numbered
 from tffair.io.sources import ReadSettings, index_of_vectors, load_index
+from tffair.io.vector_tables import has_vectors
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.matching.vectors import Origin, Vectors, require_same_origin
 from tffair.notes import Note
@@ -84,7 +91,9 @@ def is_stored(source: Any) -> bool:
     """Whether it holds vectors, and not images."""
     if isinstance(source, str | os.PathLike):
         return holds_vectors(Path(source).expanduser())
-    return not (len(source) and _are_paths(source))
+    if isinstance(source, pd.DataFrame):
+        return source.empty or has_vectors(source)
+    return not (len(source) and isinstance(source, list | tuple) and isinstance(source[0], str | os.PathLike))
 
 
 def open_face_set(
@@ -164,7 +173,11 @@ def _of_stored(
     origin = stored.origin if remedy is None else remedy.origin
 
     if labels is None:  # A large gallery stays in its file.
-        faces = _as_they_are(flag, stored, isinstance(given, Path) and given.is_dir(), settings)
+        file = given if isinstance(given, Path) else None
+        faces = _as_they_are(flag, stored, file is not None and file.is_dir(), settings)
+        has_keys = stored.labels is not None and KEY in stored.labels
+        if file is not None and (file.is_dir() or stored.ids is not None or has_keys):
+            faces = faces._replace(root=file)  # Its rows have names only within it.
         scorer = remedy or own
         groups = None if faces.groups is None or not scorer.needed_groups else list(faces.groups)
         return faces._replace(
@@ -186,11 +199,7 @@ def _as_they_are(flag: str, stored: Vectors, is_folder: bool, settings: FaceSetS
     if settings.labels is not None:
         raise InputError("--labels adds columns to a manifest or to images. Give these vectors a manifest.")
     table = pd.DataFrame() if stored.labels is None else stored.labels
-    names = stored.paths
-    if names is None and stored.ids is not None:
-        names = stored.ids.numbers
-    elif names is None and "id" in table and table["id"].is_unique:
-        names = table["id"].to_numpy()
+    names = stored.paths if stored.ids is None else stored.ids.numbers
     faces = FaceSet(stored.rows, DOT, stored.origin, names, _without_templates(flag, settings))
     if stored.refused:
         places = len(stored.rows) + np.arange(len(stored.refused))
@@ -204,7 +213,9 @@ def _as_they_are(flag: str, stored: Vectors, is_folder: bool, settings: FaceSetS
         if isinstance(error, RivalColumnsError) and flag not in _UNNAMED_FLAGS:
             raise
         groups = spelled_alike(stored.name, table["group"]).to_numpy() if "group" in table else None
-        return faces._replace(question=str(error), groups=groups)
+        if names is None and "id" in table and flag == "gallery":
+            names = table["id"].to_numpy()
+        return faces._replace(question=str(error), groups=groups, names=names)
     index = without_placeholders(index, settings.missing, keeps_unknown=True)
     index = regroup(without_markers(index, settings.missing) if settings.missing else index, ())
     groups = index.column("group") if index.names("group") else None
@@ -267,12 +278,6 @@ def _gather(
         identities=_identities(flag, usable),
         groups=usable.column("group") if usable.names("group") else None,
         refused=refused,
-    )
-
-
-def _are_paths(source: Any) -> bool:
-    return isinstance(source, pd.DataFrame) or (
-        isinstance(source, list | tuple) and isinstance(source[0], str | os.PathLike)
     )
 
 

@@ -1,39 +1,24 @@
-"""Keeps a store's threshold in step with its size.
+"""Keeps a store's threshold in step with who is enrolled.
 
-A large gallery's threshold takes a while to set. So it is set with room to grow, and is kept in the user's
-cache until the gallery has used that room, or has shrunk much. The cache holds nothing about any person.
+A few people who are unlike the others can need a much stricter threshold, so it is set again after any
+change. A large gallery's takes a while to set, and is kept in the user's cache until the next change. The
+cache holds nothing about any person.
 """
 
 import contextlib
 import dataclasses
 import json
-from typing import NamedTuple
+from pathlib import Path
 
 from tffair import __version__, storage
 from tffair.inference.face_model import FaceModel
 from tffair.notes import Note, code_of
 from tffair.searching.face_sets import FaceSet
 from tffair.searching.galleries import StoredGallery
+from tffair.searching.stores.base import Revision
 from tffair.searching.threshold import Choice, ThresholdSettings, choose_threshold, no_duplicates
 
 _LARGE = 5000
-_GROWTH = 0.1
-_SHRINKING = 0.2
-
-
-class _Set(NamedTuple):
-    """A `choice`, with the gallery's size and its newest entry's number at that time."""
-
-    choice: Choice
-    size: int
-    newest: int
-
-    def allows(self, newest: int) -> bool:
-        return newest - self.newest <= self.size * _growth(self.size)
-
-
-def _growth(size: int) -> float:
-    return _GROWTH if size >= _LARGE else 0
 
 
 class FollowingThreshold:
@@ -45,45 +30,48 @@ class FollowingThreshold:
         settings: ThresholdSettings,
     ) -> None:
         self._gallery = gallery
+        self._model = model
         self._strangers = strangers
         self._settings = settings
-        self._for_pairs = None if model is None else model.served_score()
-        self._file = None
+        self._latest: tuple[Revision, Choice] | None = None
         is_known = model is None or model.sha256 is not None
-        if strangers is None and settings.threshold is None and is_known:
-            key = [__version__, gallery.store.about, model and model.sha256, dataclasses.asdict(settings)]
-            self._file = storage.cache_folder() / "thresholds" / storage.digest([json.dumps(key).encode()])
-        self._set = self._recalled()
+        self._may_be_kept = strangers is None and settings.threshold is None and is_known
 
     def __call__(self) -> Choice:
-        newest = self._gallery.store.newest()
-        if self._set is None or not self._set.allows(newest):
-            size = self._gallery.size()
-            choice = choose_threshold(
-                self._gallery, self._strangers, self._settings, self._for_pairs, _growth(size)
-            )
-            self._set = _Set(choice, size, newest)
-            if size >= _LARGE:
-                self._remember(self._set)
-        return self._set.choice
+        revision = self._gallery.revision
+        if self._latest is None or self._latest[0] != revision:
+            self._latest = None  # It may name somebody who has been erased, even if choosing fails.
+            is_kept = self._may_be_kept and revision.size >= _LARGE
+            choice = self._recalled(revision) if is_kept else None
+            if choice is None:
+                choice = choose_threshold(self._gallery, self._strangers, self._settings, self._model)
+                if is_kept:
+                    self._remember(revision, choice)
+            self._latest = revision, choice
+        return self._latest[1]
 
-    def _remember(self, latest: _Set) -> None:
-        if self._file is None:
-            return
-        choice = latest.choice
+    def _file(self) -> Path:
+        """One for each gallery and its settings."""
+        model = self._model and self._model.sha256
+        key = [__version__, self._gallery.store.about, model, dataclasses.asdict(self._settings)]
+        return storage.cache_folder() / "thresholds" / storage.digest([json.dumps(key).encode()])
+
+    def _remember(self, revision: Revision, choice: Choice) -> None:
         warnings = [(code_of(each), each) for each in choice.warnings if code_of(each) != "enrolled_twice"]
-        record = [float(choice.threshold), choice.origin, warnings, latest.size, latest.newest]
-        with contextlib.suppress(OSError), storage.staged(self._file) as partial:  # It may be read-only.
+        record = [_mark(revision), float(choice.threshold), choice.origin, warnings]
+        with contextlib.suppress(OSError), storage.staged(self._file()) as partial:  # It may be read-only.
             partial.write_text(json.dumps(record))
 
-    def _recalled(self) -> _Set | None:
-        if self._file is None:
-            return None
+    def _recalled(self, revision: Revision) -> Choice | None:
         try:
-            threshold, origin, warnings, size, newest = json.loads(self._file.read_text())
+            mark, threshold, origin, warnings = json.loads(self._file().read_text())
         except (OSError, ValueError):
             return None
-        if not 1 - _SHRINKING <= self._gallery.size() / size <= 1 + _GROWTH:
+        if mark != _mark(revision):
             return None
         notes: list[str] = [Note(*each) for each in warnings]
-        return _Set(Choice(threshold, f"earlier {origin}", notes, no_duplicates(self._gallery)), size, newest)
+        return Choice(threshold, f"earlier {origin}", notes, no_duplicates(self._gallery))
+
+
+def _mark(revision: Revision) -> str:
+    return storage.digest([repr(tuple(revision)).encode()])

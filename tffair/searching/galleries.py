@@ -1,18 +1,22 @@
 """What is searched: vectors from a file, exactly, or a store through its index."""
 
+import contextlib
 import dataclasses
-import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from tffair.data.spelling import in_one_spelling
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
 from tffair.matching.nearest import nearest
 from tffair.matching.vectors import Origin, Vectors
 from tffair.searching.face_sets import FaceSet
-from tffair.searching.stores.base import Entries, Store
+from tffair.searching.photographs import shown_names
+from tffair.searching.stores.base import Entries, Revision, Store
 from tffair.settings import Settings, setting
 
 _SAMPLE_FOR_THRESHOLDS = 100_000
@@ -40,6 +44,10 @@ class Gallery:
     """Its `metric` is that of the scores."""
 
     metric: Metric
+
+    def up_to_date(self) -> contextlib.AbstractContextManager[None]:
+        """Each search runs within this."""
+        return contextlib.nullcontext()
 
     def size(self) -> int:
         raise NotImplementedError
@@ -86,10 +94,10 @@ def sampled_faces(store: Store, count: int = _SAMPLE_FOR_CHECKS) -> FaceSet:
         entries.vectors,
         store.metric,
         None if about["model_digest"] is None else Origin(about["model_digest"], "encoder"),
-        entries.paths,
+        shown_names(entries.paths),
         [],
         about["knows_metric"],
-        entries.identities,
+        in_one_spelling(pd.Series(entries.identities, dtype=object)).to_numpy(),
         entries.groups,
     )
 
@@ -98,18 +106,45 @@ class StoredGallery(Gallery):
     """It takes the encoder's own vectors as probes. The index's own scores are never used."""
 
     def __init__(self, store: Store, model: FaceModel | None, settings: IndexSettings) -> None:
-        if store.about is None or not store.count():
-            raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to search in.")
         self.store = store
         self.settings = settings
+        self._model = model
         self._remedied = model if model is not None and model.remedy is not None else None
+        self._latest: tuple[Revision, FaceSet] | None = None
+        self._enrolled_metric: Metric | None = None
+        self._refresh()
         self.metric = self._remedied.metric if self._remedied else store.metric
-        if model is not None:
-            some = self.like_probes()
-            model.require_its_encoders(Vectors(store.name, some.vectors, origin=some.origin))
+
+    @contextlib.contextmanager
+    def up_to_date(self) -> Iterator[None]:
+        with self.store.naming_faults():
+            self._refresh()
+            yield
+
+    def _refresh(self) -> None:
+        """After any change, it forgets every entry that it had read, and checks the model again."""
+        store = self.store
+        revision = store.refresh()
+        if self._latest is not None and self._latest[0] == revision:
+            return
+        self._latest = None
+        if revision is None:
+            raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to search in.")
+        if self._enrolled_metric not in (None, store.metric):
+            raise InputError(f"{store.name} was made anew for the {store.metric.name} metric. Open it again.")
+        self._enrolled_metric = store.metric
+        some = sampled_faces(store)
+        if self._model is not None:
+            self._model.require_its_encoders(Vectors(store.name, some.vectors, origin=some.origin))
+        self._latest = revision, some
+
+    @property
+    def revision(self) -> Revision:
+        assert self._latest is not None
+        return self._latest[0]
 
     def size(self) -> int:
-        return self.store.count()
+        return self.revision.size
 
     def _rows(self, vectors: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         if self._remedied is not None:
@@ -120,12 +155,9 @@ class StoredGallery(Gallery):
         faces = sampled_faces(self.store, _SAMPLE_FOR_THRESHOLDS)
         return faces._replace(vectors=self._rows(faces.vectors, faces.groups), metric=self.metric)
 
-    @functools.cached_property
-    def _some(self) -> FaceSet:
-        return sampled_faces(self.store)
-
     def like_probes(self) -> FaceSet:
-        return self._some
+        assert self._latest is not None
+        return self._latest[1]
 
     def nearest(self, probes: FaceSet, count: int) -> Found:
         fetched = max(self.settings.fetch, count)
@@ -146,7 +178,8 @@ class StoredGallery(Gallery):
         scores[exist] = self.metric.rowwise(rows[np.nonzero(exist)[0]], rows[len(places) + places[exist]])
         order = np.argsort(-scores, axis=1, kind="stable")[:, :count]
         best = np.take_along_axis(places, order, axis=1)
-        names, identities = (np.append(each, "")[best] for each in (entries.paths, entries.identities))
+        paths, identities = (np.append(each, "")[best] for each in (entries.paths, entries.identities))
+        names = shown_names(paths.ravel()).reshape(paths.shape)
         return Found(np.take_along_axis(scores, order, axis=1), names, identities)
 
     def exact_best(self, probes: FaceSet) -> tuple[np.ndarray, np.ndarray]:

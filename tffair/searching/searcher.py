@@ -69,12 +69,14 @@ class Searcher:
         if isinstance(gallery, StoredGallery):
             self.choice = FollowingThreshold(gallery, model, strangers, settings)
         else:
-            for_pairs = None if model is None else model.served_score()
-            self.choice = functools.cache(lambda: choose_threshold(gallery, strangers, settings, for_pairs))
+            self.choice = functools.cache(lambda: choose_threshold(gallery, strangers, settings, model))
 
     def search(self, probes: Any, probes_labels: Any = None) -> SearchResult:
         """As `tffair.search` does it, without printing. It sees whoever was enrolled or erased meanwhile."""
-        return self.search_faces(self.faces("probes", probes, probes_labels))
+        faces = self._reading.faces("probes", probes, probes_labels)
+        with self.gallery.up_to_date():
+            require_alike(self.gallery.like_probes(), faces, "probes")
+            return self.search_faces(faces)
 
     def close(self) -> None:
         if isinstance(self.gallery, StoredGallery):

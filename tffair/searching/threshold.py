@@ -13,6 +13,7 @@ from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
 from tffair.audit.statistics.classes import WHOLE
 from tffair.audit.warnings import of_shortfall
 from tffair.errors import InputError
+from tffair.inference.face_model import FaceModel
 from tffair.matching import self_search
 from tffair.matching.nearest import nearest
 from tffair.matching.self_search import Tails
@@ -73,6 +74,8 @@ class SelfSearch:
         some = probes[:_USUAL_ENTRIES]
         theirs = self._people[:_USUAL_ENTRIES]
         self._usual = metric.matrix(some, some)[theirs[:, None] != theirs]
+        if not len(self._usual):  # One person has nearly all the entries.
+            self._usual = self._found.scores[:, 0][np.isfinite(self._found.scores[:, 0])]
         self._with_itself = metric.rowwise(probes[:_MOST_FITTED], probes[:_MOST_FITTED])
         self.tails = None
         others = size - round(np.bincount(people)[self._people].mean())
@@ -84,10 +87,6 @@ class SelfSearch:
 
     def _of_a_handful(self, fpir: float, confidence: float) -> SafeThreshold:
         """Halfway from a stranger's usual score to a face's score with itself."""
-        if not len(self._usual):
-            raise InputError(
-                "A gallery of one person cannot set a threshold. Give --strangers or --threshold."
-            )
         threshold = float(np.median(self._usual) + np.median(self._with_itself)) / 2
         needed = self_search.strangers_needed(fpir, confidence, 1)
         return SafeThreshold(
@@ -141,31 +140,25 @@ def _best_scores(gallery: Gallery, strangers: FaceSet) -> np.ndarray:
 
 
 def choose_threshold(
-    gallery: Gallery,
-    strangers: FaceSet | None,
-    settings: ThresholdSettings,
-    for_pairs: float | None,
-    growth: float = 0,
+    gallery: Gallery, strangers: FaceSet | None, settings: ThresholdSettings, model: FaceModel | None
 ) -> Choice:
-    """`for_pairs` is the model's own threshold for single pairs, as a score.
-
-    The result still holds when the gallery has grown by the share `growth`.
-    """
     if settings.threshold is not None:
         return _of_the_user(gallery, strangers, gallery.metric.shown(settings.threshold))
     fpir = settings.fpir or DEFAULT_FPIR
-    target = fpir / (1 + growth)
+    for_pairs = None if model is None else model.served_score()
     size = gallery.size()
     own = None
     if strangers is None:
         scored = gallery.scored()
+        if not scored.people().any():
+            return _of_one_person(gallery, model, fpir)
         own = SelfSearch(scored, max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors)), size)
-        threshold, shortfall = own.safe_threshold(target, settings.confidence)
+        threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
         source = f"{len(own.rows):,} searches by the gallery's own entries"
     else:
         best = _best_scores(gallery, strangers)
         threshold, shortfall = safe_thresholds.for_searches(
-            best, strangers.people(), [Held.each_of(strangers.classes())], target, settings.confidence
+            best, strangers.people(), [Held.each_of(strangers.classes())], fpir, settings.confidence
         )
         source = f"{len(best):,} searches by strangers"
 
@@ -183,6 +176,32 @@ def choose_threshold(
         )
         warnings.append(Note("enrolled_twice", text))
     return Choice(threshold, f"for FPIR {fpir:g} on {source}", warnings, duplicates)
+
+
+def _of_one_person(gallery: Gallery, model: FaceModel | None, fpir: float) -> Choice:
+    """It has no impostor scores, so this rests on the model's FMR, which adds up over the entries."""
+    targets = (
+        [] if model is None else [each["target_fmr"] for each in model.thresholds if "target_fmr" in each]
+    )
+    if model is None or not targets:
+        raise InputError(
+            "A gallery of one person has no impostors to set a threshold on, and the model brings none. Give "
+            "any other people's faces as --strangers, a run from debias as --model, or a --threshold."
+        )
+    size = gallery.size()
+    curve = model.curves.get(1)
+    lowest = min(targets if curve is None else [*targets, curve.reach])
+    fmr = min(fpir / size, targets[0]) if curve is not None and curve.reach <= fpir / size else lowest
+    threshold = model.served_score(fmr)
+    assert threshold is not None
+    warnings: list[str] = []
+    if fmr * size > fpir * (1 + 1e-9):
+        text = (
+            f"The model's lowest FMR is {fmr:.3g}, so up to {percent(min(fmr * size, 1))} of impostors may "
+            "find this one person. For fewer, give other people's faces as --strangers."
+        )
+        warnings.append(Note("too_few_people", text))
+    return Choice(threshold, f"for FMR {fmr:.3g} by the model", warnings, no_duplicates(gallery))
 
 
 def _of_the_user(gallery: Gallery, strangers: FaceSet | None, threshold: float) -> Choice:

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
+import pandas as pd
 
-from tffair.errors import InputError
+from tffair.errors import InputError, TffairError
 from tffair.matching.metrics import METRICS, Metric
 
 BLOCK = 20_000
+LISTED = ["id", "identity", "path", "group", "digest"]
 
 
 class About(TypedDict):
@@ -22,6 +24,18 @@ class About(TypedDict):
     knows_metric: bool
     dimensions: int
     model_digest: str | None
+
+
+class Revision(NamedTuple):
+    """Tells one state of a gallery from another, since an entry never changes and its number never recurs.
+
+    The newest entry's `digest` shows if a restored copy has since given its number to another face.
+    """
+
+    gallery: str
+    size: int
+    newest: int
+    digest: bytes
 
 
 class Entries(NamedTuple):
@@ -43,7 +57,8 @@ class Entries(NamedTuple):
 
     def digests(self) -> list[bytes]:
         """They keep a repeated enrolment from adding anything twice."""
-        return [hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in self.vectors]
+        rows = (np.asarray(row, np.float32) for row in self.vectors)
+        return [hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows]
 
 
 class Fetched(NamedTuple):
@@ -71,6 +86,14 @@ class Store(contextlib.AbstractContextManager):
         if isinstance(error, self.FAULT):
             raise InputError(self._describe(error)) from None
 
+    @contextlib.contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Makes its database's errors ours, and leaves it open."""
+        try:
+            yield
+        except self.FAULT as error:
+            raise InputError(self._describe(error)) from None
+
     def _describe(self, fault: Exception) -> str:
         raise NotImplementedError
 
@@ -90,8 +113,19 @@ class Store(contextlib.AbstractContextManager):
     def count(self) -> int:
         raise NotImplementedError
 
-    def newest(self) -> int:
-        """The number of the newest entry. Numbers only grow, so it shows cheaply how many have joined."""
+    def refresh(self) -> Revision | None:
+        """Takes up whatever now has its name, such as a rebuilt gallery. None if nobody is enrolled there.
+
+        It is quick while nothing changes.
+        """
+        raise NotImplementedError
+
+    def listing(self) -> pd.DataFrame:
+        """Every entry's `LISTED` columns."""
+        raise NotImplementedError
+
+    def numbered(self, numbers: np.ndarray) -> tuple[Entries, np.ndarray]:
+        """Those of these entries that exist, with their numbers, in order."""
         raise NotImplementedError
 
     def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
@@ -105,7 +139,7 @@ class Store(contextlib.AbstractContextManager):
     def blocks(self) -> Iterator[Entries]:
         raise NotImplementedError
 
-    def add(self, entries: Entries) -> int:
+    def add(self, entries: Entries, in_place_of: Sequence[int]) -> int:
         """All or none. When it returns, they outlast a kill. Returns how many were not there already."""
         raise NotImplementedError
 
@@ -113,13 +147,23 @@ class Store(contextlib.AbstractContextManager):
         """After an enrolment. Searches are right without it, but may be slower."""
         raise NotImplementedError
 
-    def erase(self, identities: Sequence[str]) -> int:
-        """Returns the number of their entries. If one of them is not enrolled, nobody is erased."""
+    def delete(self, identities: Sequence[str]) -> int:
+        """All or none, by their exact spellings. Returns the number of their entries."""
         raise NotImplementedError
 
-    def _require_enrolled(self, identities: Sequence[str], found: set[str]) -> None:
-        absent = [each for each in identities if each not in found]
-        if absent:
-            raise InputError(
-                f"{self.name} has nobody named {absent[0]!r}, so nothing was erased. Letter case matters."
-            )
+    def may_purge(self) -> bool:
+        return True
+
+    def purge(self) -> None:
+        """Clears the bytes of every entry that was ever deleted or replaced."""
+        try:
+            self._purge()
+        except (self.FAULT, OSError, TffairError) as error:
+            cause = self._describe(error) if isinstance(error, self.FAULT) else str(error)
+            raise TffairError(
+                f"The faces that were removed from {self.name} can no longer be found, but their bytes may "
+                f"still be there. {cause.rstrip('.')}. When that is mended, run erase for their name again."
+            ) from None
+
+    def _purge(self) -> None:
+        raise NotImplementedError

@@ -54,8 +54,8 @@ def _numbers_by_cell(index: Any) -> Iterator[tuple[int, np.ndarray]]:
             yield cell, faiss.rev_swig_ptr(index.invlists.get_ids(cell), size).copy()
 
 
-def highest_number(index: Any) -> int:
-    return int(max((numbers.max() for _, numbers in _numbers_by_cell(index)), default=0))
+def numbers_in(index: Any) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.int64), *(numbers for _, numbers in _numbers_by_cell(index))])
 
 
 def clear_cells_of(index: Any, unwanted: np.ndarray) -> np.ndarray:
@@ -64,8 +64,10 @@ def clear_cells_of(index: Any, unwanted: np.ndarray) -> np.ndarray:
     Codes are packed in blocks, so removing single entries could leave theirs in the padding.
     """
     others = [np.empty(0, np.int64)]
+    marks = np.zeros(int(numbers_in(index).max(initial=0)) + 1, bool)
+    marks[unwanted] = True
     for cell, numbers in _numbers_by_cell(index):
-        is_unwanted = np.isin(numbers, unwanted)
+        is_unwanted = marks[numbers]
         if is_unwanted.any():
             index.invlists.resize(cell, 0)
             index.ntotal -= len(numbers)

@@ -1,4 +1,7 @@
-"""A gallery as a table of PostgreSQL, under pgvector's HNSW index. The table's comment describes it."""
+"""A gallery as a table of PostgreSQL, under pgvector's HNSW index. The table's comment describes it.
+
+Nothing outlives a transaction, neither a setting nor a prepared statement, so a pooler may stand between.
+"""
 
 import contextlib
 import json
@@ -7,12 +10,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import psycopg
-from psycopg import sql
 
 from tffair import formats
 from tffair.errors import InputError
-from tffair.searching.stores.base import BLOCK, About, Entries, Fetched, Store
+from tffair.searching.stores import postgres_upkeep
+from tffair.searching.stores.base import BLOCK, LISTED, About, Entries, Fetched, Revision, Store
+from tffair.searching.stores.postgres_table import Table
 
 # Without statistics, the planner keeps no sample of anyone's name or vector.
 _SCHEMA = """
@@ -38,8 +43,9 @@ _INSERT = """
     INSERT INTO {table} (identity, path, "group", digest, embedding) VALUES (%s, %s, %s, %s, %b::vector)
     ON CONFLICT DO NOTHING
 """
+_REVISION = "SELECT (SELECT count(*) FROM {table}), id, digest FROM {table} ORDER BY id DESC LIMIT 1"
 _MOST_DIMENSIONS = 2000  # That pgvector can index.
-_MOST_BREADTH = 1000
+_MOST_BREADTH = 1000  # The highest hnsw.ef_search.
 
 
 class PostgresStore(Store):
@@ -48,39 +54,28 @@ class PostgresStore(Store):
     def __init__(self, address: str, table: str) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w{0,62}", table, re.ASCII):
             raise InputError("--table takes a plain name of up to 63 letters, digits and underscores.")
-        self._table = table
-        try:
-            self._database = psycopg.connect(address, autocommit=True)
-        except psycopg.ProgrammingError:  # Its message would repeat the address, with any password.
-            raise InputError(
-                "--gallery is no valid address, such as postgresql://user@host/database."
-            ) from None
-        except psycopg.Error as error:
-            raise InputError(f"Cannot connect to --gallery: {error}") from None
-        self.name = f"the table {table} of the database {self._database.info.dbname}"
+        self._table = Table(address, table)
+        self.name = f"the table {table} of the database {self._table.connection.info.dbname}"
         self.about = None
+        self._snapshot: str | None = None
+        self._revision: Revision | None = None
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
             self._read_about()
             on_failure.pop_all()
 
     def _describe(self, fault: Exception) -> str:
-        return f"PostgreSQL refused to work on {self.name}: {fault}"
+        """Without the server's details, which may quote a row."""
+        assert isinstance(fault, psycopg.Error)
+        return f"PostgreSQL refused to work on {self.name}: {fault.diag.message_primary or fault}"
 
     def close(self) -> None:
-        self._database.close()
-
-    def _statement(self, text: str, **parts: Any) -> sql.Composed:
-        return sql.SQL(text).format(table=sql.Identifier(self._table), **parts)
-
-    def _run(self, text: str, *values: Any) -> Any:
-        return self._database.execute(self._statement(text), values or None, binary=True)
+        self._table.connection.close()
 
     def _read_about(self) -> None:
-        query = (
-            "SELECT oid IS NOT NULL, obj_description(oid, 'pg_class') FROM to_regclass(quote_ident(%s)) oid"
-        )
-        exists, comment = self._run(query, self._table).fetchone()
+        query = "SELECT oid IS NOT NULL, obj_description(oid, 'pg_class') FROM to_regclass({name}) oid"
+        exists, comment = self._table.run(query).fetchone()
+        self.about = None
         if not exists:
             return
         if not (comment or "").startswith('{"format"'):
@@ -94,24 +89,37 @@ class PostgresStore(Store):
             raise InputError(
                 f"pgvector indexes up to {_MOST_DIMENSIONS} dimensions, not {about['dimensions']}."
             )
-        with self._database.transaction():
-            self._take_turn()
-            self._run("CREATE EXTENSION IF NOT EXISTS vector")
+        table = self._table
+        with table.changing_schema():
+            table.run("CREATE EXTENSION IF NOT EXISTS vector")
             self._read_about()
             if self.about is None:
-                schema = self._statement(_SCHEMA, dimensions=about["dimensions"], about=json.dumps(about))
-                self._database.execute(schema)
+                schema = table.statement(_SCHEMA, dimensions=about["dimensions"], about=json.dumps(about))
+                table.connection.execute(schema)
         self._read_about()
 
-    def _take_turn(self) -> None:
-        """Until the transaction ends, other processes that want to change the schema wait."""
-        self._run("SELECT pg_advisory_xact_lock(hashtext('tffair'))")
-
     def count(self) -> int:
-        return self._run("SELECT count(*) FROM {table}").fetchone()[0]
+        return self._table.value("SELECT count(*) FROM {table}")
 
-    def newest(self) -> int:
-        return self._run("SELECT coalesce(max(id), 0) FROM {table}").fetchone()[0]
+    def refresh(self) -> Revision | None:
+        """The snapshot changes whenever any transaction has written anything."""
+        query = "SELECT txid_current_snapshot()::text"
+        try:
+            snapshot = self._table.value(query)
+        except psycopg.OperationalError:  # The server has restarted, or has closed an idle connection.
+            self._snapshot = None
+            self._table.reconnect()
+            snapshot = self._table.value(query)
+        if snapshot != self._snapshot:
+            self._read_about()
+            newest = self.about and self._table.run(_REVISION).fetchone()
+            self._revision = Revision(self.about["id"], *newest) if self.about and newest else None
+            self._snapshot = snapshot
+        return self._revision
+
+    def listing(self) -> pd.DataFrame:
+        records = self._table.run('SELECT id, identity, path, "group", digest FROM {table}').fetchall()
+        return pd.DataFrame(records, columns=LISTED, dtype=object)
 
     def _entries(self, records: Sequence[Sequence[Any]]) -> Entries:
         assert self.about is not None
@@ -119,59 +127,68 @@ class PostgresStore(Store):
         rows = numbers.reshape(len(records), _HEADER_NUMBERS + self.about["dimensions"])
         return Entries.of_records(records, rows[:, _HEADER_NUMBERS:].astype(np.float32))
 
+    def numbered(self, numbers: np.ndarray) -> tuple[Entries, np.ndarray]:
+        query = _SELECT + "WHERE id = ANY(%s::bigint[]) ORDER BY id"
+        records = self._table.run(query, numbers.tolist()).fetchall()
+        return self._entries(records), np.array([each[4] for each in records], np.int64)
+
     def blocks(self) -> Iterator[Entries]:
+        query = _SELECT + "WHERE id > %s ORDER BY id LIMIT %s"
         last = 0
-        while records := self._run(_SELECT + "WHERE id > %s ORDER BY id LIMIT %s", last, BLOCK).fetchall():
+        while records := self._table.run(query, last, BLOCK).fetchall():
             yield self._entries(records)
             last = records[-1][4]
 
     def sample(self, count: int) -> Entries:
         chosen = "WHERE id IN (SELECT id FROM {table} ORDER BY hashint8(id) LIMIT %s) ORDER BY id"
-        return self._entries(self._run(_SELECT + chosen, count).fetchall())
+        return self._entries(self._table.run(_SELECT + chosen, count).fetchall())
 
     def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
+        """The index gives no more rows than it keeps on its way. Where those are too few, all are scanned."""
+        table = self._table
         distance = "<->" if self.metric.keeps_lengths else "<=>"
-        query = _SELECT + f"ORDER BY embedding {distance} %b::vector LIMIT %s"
+        by_index = _SELECT + f"ORDER BY embedding {distance} %b::vector LIMIT %s"
+        exact = _SELECT + f"ORDER BY (embedding {distance} %b::vector) + 0 LIMIT %s"
         records: list[Any] = []
         places = np.full((len(probes), count), -1)
-        with self._database.transaction():
-            # The index gives no more rows than it keeps on its way.
-            kept = min(count + breadth, _MOST_BREADTH)
-            self._run("SELECT set_config('hnsw.ef_search', %s, true)", str(kept))
-            for probe, own in zip(np.asarray(probes, np.float32), places, strict=True):
-                found = self._run(query, probe.tolist(), count).fetchall()
+        with table.connection.transaction():
+            table.set("hnsw.ef_search", min(count + breadth, _MOST_BREADTH))
+            wanted = table.value("SELECT count(*) FROM (SELECT FROM {table} LIMIT %s) AS some_rows", count)
+            for probe, own in zip(np.asarray(probes, np.float32).tolist(), places, strict=True):
+                found = table.run(by_index, probe, count).fetchall() if count <= _MOST_BREADTH else []
+                if len(found) < wanted:
+                    found = table.run(exact, probe, count).fetchall()
                 own[: len(found)] = len(records) + np.arange(len(found))
                 records += found
         return Fetched(self._entries(records), places)
 
-    def add(self, entries: Entries) -> int:
-        records = zip(*entries[:3], entries.digests(), entries.vectors.tolist(), strict=True)
-        with self._database.transaction(), self._database.cursor() as cursor:
-            self._run("SET LOCAL synchronous_commit = on")
-            cursor.executemany(self._statement(_INSERT), records)
-            return cursor.rowcount
+    def add(self, entries: Entries, in_place_of: Sequence[int]) -> int:
+        table = self._table
+        vectors = np.asarray(entries.vectors, np.float32).tolist()
+        records = zip(*entries[:3], entries.digests(), vectors, strict=True)
+        with table.connection.transaction(), table.connection.cursor() as cursor:
+            table.set("synchronous_commit", "on")
+            if in_place_of:
+                table.run("DELETE FROM {table} WHERE id = ANY(%s::bigint[])", list(in_place_of))
+            cursor.executemany(table.statement(_INSERT), records)
+            return max(cursor.rowcount, 0)
 
     def update_index(self) -> None:
-        """It is made after the first enrolment, which is much faster than during it, and then keeps up."""
-        operators = "vector_l2_ops" if self.metric.keeps_lengths else "vector_cosine_ops"
-        exists = """
-            SELECT 1 FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
-            WHERE indrelid = to_regclass(quote_ident(%s)) AND amname IN ('hnsw', 'ivfflat')
-        """
-        with self._database.transaction():
-            self._take_turn()
-            if self._run(exists, self._table).fetchone() is None:
-                self._run("SET LOCAL maintenance_work_mem = '512MB'")
-                self._run(f"CREATE INDEX ON {{table}} USING hnsw (embedding {operators})")
+        postgres_upkeep.make_index(self._table, self.metric)
 
-    def erase(self, identities: Sequence[str]) -> int:
-        with self._database.transaction():
-            self._run("SET LOCAL synchronous_commit = on")
-            gone = self._run(
-                "DELETE FROM {table} WHERE identity = ANY(%s) RETURNING identity", list(identities)
+    def delete(self, identities: Sequence[str]) -> int:
+        table = self._table
+        if not self.may_purge():
+            raise InputError(
+                f"Only the owner of {self.name} can clear a deleted face from it and from its index, so "
+                f"nothing was erased. Connect as {postgres_upkeep.owner(table)}, or as a member of that role."
             )
-            names = [name for (name,) in gone]
-            self._require_enrolled(identities, set(names))
-        # By default it would leave the indexes alone for so few rows.
-        self._run("VACUUM (INDEX_CLEANUP ON) {table}")
-        return len(names)
+        with table.connection.transaction():
+            table.set("synchronous_commit", "on")
+            return table.run("DELETE FROM {table} WHERE identity = ANY(%s)", list(identities)).rowcount
+
+    def may_purge(self) -> bool:
+        return postgres_upkeep.is_owner(self._table)
+
+    def _purge(self) -> None:
+        postgres_upkeep.purge(self._table, self.metric)

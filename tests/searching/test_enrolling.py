@@ -1,0 +1,232 @@
+"""A store names the right person, and keeps nobody who was replaced or erased."""
+
+import resource
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tffair
+from tests.searching.faces import enrol, firsts, people
+from tests.serving.test_models_as_they_come import write_onnx
+from tffair.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("without_pages")
+
+
+@pytest.fixture
+def model(tmp_path):
+    return {"model": write_onnx(tmp_path / "a.onnx"), "metric": "cosine", "aligned": True}
+
+
+@pytest.fixture
+def photographs(make_images):
+    """A folder of people, and two photographs that lie outside it."""
+    folder = make_images(["ann/1.png", "ann/2.png", "bob/1.png", "x.png", "y.png"], (48, 48))
+    return folder, *((folder / name).rename(folder.parent / name) for name in ("x.png", "y.png"))
+
+
+def who(where, model, *files):
+    return firsts(tffair.search(probes=list(files), threshold=0.999999, **where, **model))
+
+
+@pytest.mark.parametrize("how", ["in place", "as one image", "in a moved folder", "in a copied folder"])
+def test_a_corrected_photograph_replaces_the_wrong_face(where, model, photographs, how, capsys):
+    folder, right, _ = photographs
+    wrong = shutil.copy(folder / "ann/1.png", folder.parent / "wrong.png")
+    tffair.enrol(data=folder, **where, **model)
+    if "folder" in how:
+        folder = (shutil.move if "moved" in how else shutil.copytree)(folder, folder.parent / "new")
+    shutil.copy(right, folder / "ann/1.png")
+    given = {"data": folder / "ann/1.png", "identity": "ann"} if how == "as one image" else {"data": folder}
+    assert tffair.enrol(**given, **where, **model) == 1
+    assert who(where, model, wrong, right, folder / "ann/2.png") == ["", "ann", "ann"]
+    assert "Replaced 1 earlier face" in capsys.readouterr().out
+
+
+def test_other_files_of_the_same_name_replace_nothing(where, model, photographs, tmp_path):
+    folder, first, second = photographs
+    upload = tmp_path / "upload.png"
+    for name, file in (("cy", first), ("di", second)):
+        tffair.enrol(data=shutil.copy(file, upload), identity=name, **where, **model)
+    for file in (folder / "ann/1.png", folder / "bob/1.png"):
+        tffair.enrol(data=file, identity="ed", **where, **model)
+    assert who(where, model, first, second, folder / "ann/1.png", folder / "bob/1.png") == [
+        "cy",
+        "di",
+        "ed",
+        "ed",
+    ]
+
+
+def test_a_photograph_that_moves_to_its_right_person_leaves_the_wrong_one(where, model, photographs):
+    folder, *_ = photographs
+    tffair.enrol(data=folder, **where, **model)
+    moved = (folder / "ann/2.png").rename(folder / "bob/2.png")
+    tffair.enrol(data=folder, **where, **model)
+    found = tffair.search(probes=moved, threshold=0.999999, **where, **model)["candidates"]
+    assert found[["candidate", "identity"]].to_numpy().tolist() == [["bob/2.png", "bob"]]
+
+
+def test_a_copy_of_somebody_elses_photograph_removes_nobody(where, model, photographs, tmp_path, capsys):
+    folder, *_ = photographs
+    tffair.enrol(data=folder, **where, **model)
+    copy = shutil.copy(folder / "bob/1.png", tmp_path / "copy.png")
+    tffair.enrol(data=copy, identity="eve", **where, **model)
+    assert "one of 'eve' under 'bob'" in capsys.readouterr().err
+    found = tffair.search(probes=copy, threshold=0.999999, **where, **model)["candidates"]
+    assert set(found["identity"]) == {"bob", "eve"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_photographs_and_their_embeddings_are_stored_once(where, model, photographs, tmp_path, order):
+    folder, *_ = photographs
+    tffair.embed(data=folder, out=tmp_path / "e.npz", **model)
+    steps = [{"data": folder, **model}, {"data": folder, "embeddings": tmp_path / "e.npz"}][::order]
+    assert [tffair.enrol(**step, **where) for step in steps] == [3, 0]
+
+
+def test_a_corrected_group_is_taken(where):
+    labels, vectors, _ = people(20)
+    enrol(where, labels, vectors)
+    assert enrol(where, labels.drop(columns="group"), vectors) == 0
+    assert enrol(where, labels.assign(group="a"), vectors) == 10
+    assert tffair.load_gallery(**where).gallery.scored().groups.tolist() == ["a"] * 20
+
+
+def test_files_that_are_named_after_their_people_are_taken(where, model, make_images, tmp_path):
+    folder = make_images(["Ada Quill.png", "Sam.png", "José.png", "emp_17.png"], (48, 48))
+    files = sorted(folder.iterdir())
+    assert tffair.enrol(data=folder, **where, **model) == 4
+    assert (
+        who(where, model, *files) == who({"gallery": folder}, model, *files) == [each.stem for each in files]
+    )
+
+
+@pytest.mark.parametrize(
+    "other", ["ann2", "ann (2)", "ann copy", "ann_hat", "bob_front", "IMG_0007", "1001", "photo", "unknown"]
+)
+def test_a_files_name_that_may_not_be_a_persons_is_asked_about(model, make_images, tmp_path, other):
+    where = {"gallery": tmp_path / "gallery"}
+    folder = make_images(["ann.png", f"{other}.png"], (48, 48))
+    with pytest.raises(InputError, match=r"--layout=person\.jpg|--missing=unknown"):
+        tffair.enrol(data=folder, **where, **model)
+    assert not where["gallery"].exists()
+    tffair.enrol(data=folder, layout="person.jpg", missing=[], **where, **model)
+    assert who(where, model, folder / f"{other}.png") == [other]
+
+
+def test_a_closing_number_may_count_a_persons_photographs(model, make_images, tmp_path):
+    where = {"gallery": tmp_path / "gallery"}
+    folder = make_images(["ann.png", "ann (2).png", "ann3.png", "bob_12.png"], (48, 48))
+    tffair.enrol(data=folder, layout="person_1.jpg", **where, **model)
+    assert tffair.erase(identity="ann", **where) == 3
+    assert who(where, model, folder / "bob_12.png") == ["bob"]
+
+
+@pytest.mark.parametrize("nobody", ["", " ", "\u200b", None, "Unknown", "N/A", "-1"])
+def test_a_face_without_a_name_is_not_enrolled(where, nobody):
+    labels, vectors, _ = people(4)
+    labels.loc[1:2, "identity"] = nobody
+    for given in (
+        {"embeddings": vectors, "data": labels},
+        {"embeddings": labels.assign(embedding=list(vectors))},
+    ):
+        with pytest.raises(InputError, match="--missing="):
+            tffair.enrol(metric="cosine", **given, **where)
+    if nobody is not None:
+        with pytest.raises(InputError, match="--identity"):
+            tffair.enrol(embeddings=vectors[0], identity=nobody, metric="cosine", **where)
+    assert enrol(where, labels, vectors, missing="Unknown,N/A,-1") == 2
+
+
+def test_an_open_gallery_holds_nothing_of_an_erased_person(where):
+    labels, vectors, probes = people(300)
+    vectors[1] = probes[0]
+    enrol(where, labels.assign(path=labels["identity"] + ".jpg"), vectors)
+    searcher = tffair.load_gallery(**where)
+    assert "p00001-" in searcher.search(probes[0])["duplicates"].to_csv()
+    tffair.erase(identity="p00001-", **where)
+    assert "p00001-" not in repr(searcher.search(probes[0]))
+    assert "p00001-" not in searcher.gallery.like_probes().identities
+
+
+@pytest.mark.usefixtures("early_index")
+@pytest.mark.parametrize("how", ["removed", "renamed", "copied over", "restored"])
+def test_an_open_gallery_sees_that_its_folder_was_rebuilt(tmp_path, how):
+    where, other = ({"gallery": tmp_path / name} for name in ("gallery", "other"))
+    labels, vectors, probes = people(90)
+    enrol(where, labels[:30], vectors[:30])
+    if how == "restored":
+        shutil.copytree(where["gallery"], other["gallery"])
+    enrol(where, labels[30:60], vectors[30:60])
+    searcher = tffair.load_gallery(**where, threshold=0.9)
+    assert firsts(searcher.search(probes[[0, 59, 89]])) == ["p00000-", "p00059-", ""]
+    kept = np.r_[:30, 60:90]
+    enrol(other, labels.iloc[kept], vectors[kept])
+    if how == "removed":
+        shutil.rmtree(where["gallery"])
+        with pytest.raises(InputError, match="Nobody is enrolled"):
+            searcher.search(probes[59])
+    elif how == "renamed":
+        where["gallery"].rename(tmp_path / "old")
+    shutil.copytree(other["gallery"], where["gallery"], dirs_exist_ok=True)
+    assert firsts(searcher.search(probes[[0, 59, 89]])) == ["p00000-", "", "p00089-"]
+
+
+@pytest.mark.parametrize("limit", [2_000, 100_000, 250_000])
+def test_after_an_erasure_on_a_full_disk_whoever_is_enrolled_is_found(tmp_path, limit):
+    where = {"gallery": tmp_path / "gallery"}
+    labels, vectors, probes = people(1500)
+    enrol(where, labels, vectors)
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "launch.erase", f"--gallery={where['gallery']}", "--identity=p01499-"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert firsts(tffair.search(probes=probes[-2:], threshold=0.9, **where)) == ["p01498-", "p01499-"]
+    assert tffair.erase(identity="p01499-", **where) == 1
+
+
+def test_a_gallery_with_the_faults_of_earlier_releases_can_be_mended(tmp_path):
+    where = {"gallery": tmp_path}
+    labels, vectors, probes = people(20)
+    enrol(where, labels, vectors)
+    with sqlite3.connect(tmp_path / "entries.sqlite") as database:
+        for number, name in enumerate(["Jose\u0301", "Jos\xe9", "", ""], start=1):
+            database.execute("UPDATE entries SET identity = ? WHERE id = ?", [name, number])
+    assert tffair.erase(identity="Jos\xe9", **where) == 2
+    assert tffair.erase(identity=" ", **where) == 2
+    assert tffair.search(probes=probes[:4], threshold=0.9, **where)["candidates"]["rank"].isna().all()
+
+
+def test_a_number_names_a_person(where):
+    _, vectors, _ = people(4)
+    table = pd.DataFrame({"identity": [3.0, 3.0, 30.0, None], "embedding": list(vectors)})
+    tffair.enrol(embeddings=table, metric="cosine", missing="NA", **where)
+    assert tffair.erase(identity=3, **where) == 2
+
+
+@pytest.mark.parametrize("faces", [1, 3])
+def test_a_gallery_of_one_person_is_searched_at_the_models_own_threshold(where, planted, tmp_path, faces):
+    table, vectors = planted()
+    run = {"model": tmp_path / "run", "force": True}
+    tffair.debias(
+        embeddings=vectors, data=table, out=run["model"], fmr=0.01, metric="cosine", remedies="centre"
+    )
+    table, vectors = planted(seed=1)
+    tffair.enrol(embeddings=vectors[:faces], identity="me", **run, **where)
+    found = tffair.search(probes=vectors, **run, **where)
+    assert found["threshold"] == tffair.load(run["model"], force=True, fmr=0.01 / faces).threshold
+    is_found = np.array(firsts(found)) == "me"
+    assert is_found[0] and is_found[table["identity"] != table["identity"][0]].mean() <= 0.01
+
+    with pytest.raises(InputError, match="--strangers"):
+        tffair.search(probes=vectors, **where)
+    assert firsts(tffair.search(probes=vectors[0], strangers=vectors[4:], **where)) == ["me"]

@@ -1,0 +1,35 @@
+"""Removes people from a store, under every spelling of their names."""
+
+from collections.abc import Sequence
+
+from tffair.data.spelling import as_seen
+from tffair.errors import InputError
+from tffair.notes import Note, say_notes
+from tffair.searching.stores.base import Store
+
+
+def erase_people(store: Store, identities: Sequence[str]) -> int:
+    """Returns the number of their entries. If one of them is not enrolled, nobody is erased."""
+    wanted = {as_seen(name): name for name in identities}
+    in_any_case = {person.casefold() for person in wanted}
+    people = ((name, as_seen(name)) for name in store.listing()["identity"].unique())
+    alike = {name: person for name, person in people if person.casefold() in in_any_case}
+    spellings = [name for name, person in alike.items() if person in wanted]
+    others = [name for name, person in alike.items() if person not in wanted]
+
+    found = set(alike.values())
+    absent = [name for person, name in wanted.items() if person not in found]
+    if absent:
+        hint = f" Letter case matters, and it has {others[0]!r}." if others else ""
+        if store.may_purge() and not others:  # This may repeat a command that failed after its deleting.
+            store.purge()
+            hint = " The bytes of those who were erased earlier are cleared."
+        raise InputError(f"{store.name} has nobody named {absent[0]!r}, so nothing was erased.{hint}")
+    erased = store.delete(spellings)
+    store.purge()
+    if others:
+        text = (
+            f"Letter case matters, so {others[0]!r} is still enrolled. If that is the same person, erase it."
+        )
+        say_notes([Note("similar_identities", text)])
+    return erased

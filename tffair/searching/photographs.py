@@ -1,0 +1,47 @@
+"""Which photograph an entry of a store came from.
+
+Its stored path is FOLDER/./NAME: the folder that was enrolled, and the name by which the labels know it. That
+is a path to the file, and searches show only the name. Where the folder is unknown, it is the name alone.
+"""
+
+import posixpath
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+_MARK = "/./"
+
+
+class Photograph(NamedTuple):
+    folder: str
+    name: str
+
+    @classmethod
+    def of(cls, stored_path: str) -> "Photograph":
+        folder, _, name = stored_path.rpartition(_MARK)
+        return cls(folder, name)
+
+    @property
+    def file(self) -> str:
+        return posixpath.normpath(posixpath.join(self.folder, self.name))
+
+    def is_same(self, other: "Photograph", same_folders: Collection[str]) -> bool:
+        """`same_folders` are where the `other`'s folder used to be."""
+        if not (self.name and other.name):
+            return False
+        if self.folder and other.folder:
+            return self.file == other.file or (self.name == other.name and self.folder in same_folders)
+        shorter, longer = sorted([self.file, other.file], key=len)
+        return longer == shorter or (bool(self.folder or other.folder) and longer.endswith(f"/{shorter}"))
+
+
+def stored_paths(folder: Path | None, names: np.ndarray) -> np.ndarray:
+    start = "" if folder is None else str(folder.resolve()).encode(errors="replace").decode() + _MARK
+    cleaned = (name and posixpath.normpath(name) for name in map(str, names.tolist()))
+    return np.array([name if posixpath.isabs(name) else start + name for name in cleaned], object)
+
+
+def shown_names(paths: np.ndarray) -> np.ndarray:
+    return np.array([path.rpartition(_MARK)[2] for path in paths.tolist()], object)

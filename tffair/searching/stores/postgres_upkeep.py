@@ -1,0 +1,141 @@
+"""Builds a gallery's HNSW index in PostgreSQL, and clears deleted rows from the table and from that."""
+
+import contextlib
+import re
+import time
+from collections.abc import Iterator
+
+from psycopg import sql
+
+from tffair.errors import TffairError
+from tffair.matching.metrics import Metric
+from tffair.searching.stores.postgres_table import Table
+
+# Earlier versions of pgvector can corrupt an HNSW index, or fail, when it is vacuumed during an insert.
+_FIRST_SAFE_VACUUM = (0, 8, 4)
+_MOST_REWRITTEN = 5000  # Searches wait while a table is rewritten, which takes a few seconds at this size.
+_SECONDS_TO_WAIT = 10  # For other people's transactions.
+_SECONDS_BETWEEN_LOOKS = 0.05
+
+_VECTOR_INDEXES = """
+    SELECT indexrelid::regclass::text
+    FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
+    WHERE indrelid = to_regclass({name}) AND amname IN ('hnsw', 'ivfflat')
+"""
+# Whoever may still read rows that were deleted before the given transaction began. A standby has no database.
+_OLDER_READERS = """
+    WITH readers AS (
+        SELECT 'the transaction of process ' || pid AS who, coalesce(backend_xmin, backend_xid) AS oldest
+        FROM pg_stat_activity
+        WHERE pid <> pg_backend_pid() AND coalesce(datname, current_database()) = current_database()
+            AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+        UNION ALL SELECT 'the replication slot ' || slot_name, xmin FROM pg_replication_slots
+        UNION ALL SELECT 'the prepared transaction ' || gid, transaction FROM pg_prepared_xacts
+        WHERE database = current_database()
+    )
+    SELECT who FROM readers WHERE age(oldest) > age(mod(%s::bigint, 4294967296)::text::xid)
+"""
+
+
+def owner(table: Table) -> str:
+    return table.value("SELECT relowner::regrole::text FROM pg_class WHERE oid = to_regclass({name})")
+
+
+def is_owner(table: Table) -> bool:
+    """PostgreSQL skips anybody else's vacuum with no more than a warning."""
+    return table.value("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass({name})")
+
+
+def _vacuums_safely(table: Table) -> bool:
+    version = table.value("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
+    return tuple(map(int, re.findall(r"\d+", version))) >= _FIRST_SAFE_VACUUM
+
+
+@contextlib.contextmanager
+def _building(table: Table) -> Iterator[None]:
+    """A parallel build keeps its graph in shared memory, of which a container has only 64 MB."""
+    with table.changing_schema():
+        table.set("max_parallel_maintenance_workers", 0)
+        table.set("maintenance_work_mem", "512MB")
+        table.set("statement_timeout", 0)
+        table.set("lock_timeout", f"{_SECONDS_TO_WAIT}s")
+        yield
+
+
+def _vector_indexes(table: Table) -> list[str]:
+    return [name for (name,) in table.run(_VECTOR_INDEXES)]
+
+
+def _add_index(table: Table, metric: Metric) -> None:
+    operators = "vector_l2_ops" if metric.keeps_lengths else "vector_cosine_ops"
+    table.run(f"CREATE INDEX ON {{table}} USING hnsw (embedding {operators})")
+
+
+def _steer_autovacuum(table: Table) -> None:
+    """Keeps it away from the index where that is not safe, and lets it back after an upgrade."""
+    option = "vacuum_index_cleanup=off"
+    query = "SELECT %s = ANY(reloptions) FROM pg_class WHERE oid = to_regclass({name})"
+    is_kept_away = bool(table.value(query, option))
+    if is_kept_away and _vacuums_safely(table):
+        table.run("ALTER TABLE {table} RESET (vacuum_index_cleanup)")
+    elif not is_kept_away and not _vacuums_safely(table):
+        table.run(f"ALTER TABLE {{table}} SET ({option})")
+
+
+def make_index(table: Table, metric: Metric) -> None:
+    """It is made after the first enrolment, which is much faster than during it, and then keeps up."""
+    if not is_owner(table):
+        return
+    with _building(table):
+        _steer_autovacuum(table)
+        if not _vector_indexes(table):
+            _add_index(table, metric)
+
+
+def purge(table: Table, metric: Metric) -> None:
+    """A small table is written anew. A large one is vacuumed, so that searches can go on."""
+    _wait_for_older_readers(table)
+    if table.value("SELECT count(*) FROM {table}") <= _MOST_REWRITTEN:
+        _rewrite(table)
+    elif _vacuums_safely(table):
+        table.run("VACUUM (INDEX_CLEANUP ON, PARALLEL 0) {table}")
+    else:
+        _replace_index(table, metric)
+        table.run("VACUUM (INDEX_CLEANUP OFF) {table}")
+
+
+def _wait_for_older_readers(table: Table) -> None:
+    """PostgreSQL keeps a deleted row, in silence, for as long as any of them could ask for it."""
+    now = table.value("SELECT txid_current()")
+    deadline = time.monotonic() + _SECONDS_TO_WAIT
+    while reader := table.run(_OLDER_READERS, now).fetchone():
+        if time.monotonic() > deadline:
+            raise TffairError(
+                f"PostgreSQL keeps them for {reader[0]}, which began earlier and is still open."
+            )
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _rewrite(table: Table) -> None:
+    """Unlike VACUUM FULL, CLUSTER runs in a transaction, and so with our settings."""
+    query = """
+        SELECT relname FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
+        WHERE indrelid = to_regclass({name}) AND indisprimary
+    """
+    with _building(table):
+        table.run("CLUSTER {table} USING {index}", index=sql.Identifier(table.value(query)))
+
+
+def _replace_index(table: Table, metric: Metric) -> None:
+    """Searches use the old index until the new one is built. The small indexes are then built again too."""
+    names_index = """
+        SELECT indexrelid::regclass::text FROM pg_index WHERE indrelid = to_regclass({name}) AND indisunique
+    """
+    with _building(table):
+        _steer_autovacuum(table)
+        old = _vector_indexes(table)
+        _add_index(table, metric)
+        for index in old:  # PostgreSQL has quoted these names.
+            table.run("DROP INDEX {index}", index=sql.SQL(index))
+        for (index,) in table.run(names_index).fetchall():
+            table.run("REINDEX INDEX {index}", index=sql.SQL(index))
