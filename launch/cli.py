@@ -13,7 +13,8 @@ from typing import Any
 from absl import flags
 
 from tffair.console import quiet_libraries
-from tffair.errors import TffairError
+from tffair.errors import TffairError, redacting
+from tffair.redaction import redact
 from tffair.settings import Option, Settings, options_of
 
 # TensorFlow reads this on import. Set it to 0 to see TensorFlow's own log.
@@ -121,9 +122,9 @@ def run(
         for flag in (*required, *(given.keys() & paths.keys())):
             if not given.get(flag):
                 raise flags.Error(f"--{flag} is needed: {paths[flag]}")
-        return status(command(**given, **({arguments: stray} if arguments else {})))
+        return status(redacting(command)(**given, **({arguments: stray} if arguments else {})))
     except (flags.Error, TffairError, OSError) as error:
-        print(f"{name}: {error}", file=sys.stderr)
+        print(f"{name}: {redact(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, flags.Error) else 1
     except MemoryError as error:
         print(f"{name}: There is not enough memory. {error}", file=sys.stderr)

@@ -6,9 +6,11 @@ import sys
 
 from tqdm import tqdm
 
+from tffair.redaction import redact
+
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(redact(message), file=sys.stderr)
 
 
 def counted(number: int, noun: str) -> str:

@@ -7,6 +7,7 @@ from tffair.data.pairs import PairList
 from tffair.errors import InputError
 from tffair.images.decoding import unreadable
 from tffair.notes import Note
+from tffair.redaction import redact
 
 
 def readable(index: Index) -> tuple[Index, list[str]]:
@@ -23,7 +24,7 @@ def readable(index: Index) -> tuple[Index, list[str]]:
     counts = groups[lost].value_counts().drop("", errors="ignore").sort_index()
     by_group = "".join(f"; {count} of {totals[name]} in group {name}" for name, count in counts.items())
     text = f"Skipped {lost.sum()} unreadable images, such as {index.column('path')[lost][0]}{by_group}."
-    return index.take(~lost), [Note("unreadable_images", text)]
+    return index.take(~lost), [Note("unreadable_images", redact(text))]
 
 
 def readable_pairs(pairs: PairList | None) -> tuple[PairList | None, list[str]]:

@@ -10,14 +10,18 @@ from typing import Any
 
 import mlserver
 import numpy as np
-from mlserver.errors import MLServerError
+from fastapi.exceptions import RequestValidationError
+from mlserver.errors import MLServerError, ModelNotFound
+from mlserver.grpc.servicers import InferenceServicer
 from mlserver.handlers import ModelRepositoryHandlers
+from mlserver.registry import MultiModelRegistry
 from mlserver.settings import ModelParameters
 from mlserver.types import InferenceRequest, InferenceResponse, ResponseOutput
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
+from tffair.redaction import redact
 from tffair.serving.inputs import MOST_BYTES, Tensor
 from tffair.serving.service import SIGNATURES, Service
 from tffair.serving.settings import ServerSettings
@@ -36,7 +40,7 @@ class Runtime(mlserver.MLModel):
         ]
         try:
             outputs = await asyncio.wrap_future(
-                shared["threads"].submit(shared["service"].answer, self.name, tensors)
+                shared["threads"].submit(redacting(shared["service"].answer), self.name, tensors)
             )
         except InputError as error:
             refusal = str(error)
@@ -91,11 +95,35 @@ class _FixedRepository(ModelRepositoryHandlers):
     index = load = unload = _refuse
 
 
+async def _refuse_malformed(*_: object) -> JSONResponse:
+    """FastAPI would quote the body in its reply, or in the log if that is no text."""
+    text = (
+        "The body must be JSON, with a list of inputs that each have a name, a datatype, a shape and data. "
+        "An image's data is its file in base64."
+    )
+    return JSONResponse({"error": text}, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class _Registry(MultiModelRegistry):
+    """MLServer would quote whatever was sent as a model's name."""
+
+    async def get_model(self, name: str, version: str | None = None) -> mlserver.MLModel:
+        try:
+            return await super().get_model(name, version)
+        except ModelNotFound as error:
+            refusal = redact(str(error))
+        raise MLServerError(refusal, HTTPStatus.NOT_FOUND)
+
+
 class _Server(mlserver.MLServer):
+    def _create_model_registry(self) -> MultiModelRegistry:
+        return _Registry()
+
     def _create_servers(self) -> None:
         self._model_repository_handlers = _FixedRepository(self._model_repository, self._model_registry)
         super()._create_servers()
         self._rest_server._app.add_middleware(_BodyLimit)
+        self._rest_server._app.add_exception_handler(RequestValidationError, _refuse_malformed)
 
     async def stop(self, sig: int | None = None) -> None:
         """Uvicorn has seen a Ctrl-C by itself. Told of it again, it would drop the requests in progress."""
@@ -107,9 +135,19 @@ def _is_no_refusal(record: logging.LogRecord) -> bool:
     return not isinstance(record.msg, MLServerError)
 
 
+def _redact_record(record: logging.LogRecord) -> bool:
+    """MLServer logs the traceback of a request that it cannot read, which may quote the request."""
+    trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
+    record.msg = redact(f"{record.getMessage()}\n{trace}".strip())
+    record.args = record.exc_info = None
+    return True
+
+
 def run(service: Service, settings: ServerSettings) -> None:
     """Until the process is interrupted or terminated."""
+    # A file called .env in the working folder could otherwise name code to import, or a host to report to.
     own = mlserver.Settings(
+        _env_file=None,
         host=settings.host,
         http_port=settings.port,
         grpc_port=settings.grpc_port,
@@ -121,11 +159,17 @@ def run(service: Service, settings: ServerSettings) -> None:
         gzip_enabled=False,
         cache_enabled=False,
     )
+    # It reads a gRPC request, and its error's text is the reply.
+    InferenceServicer._InsertHeaders = redacting(InferenceServicer._InsertHeaders)
     logging.getLogger("mlserver.grpc").addFilter(_is_no_refusal)
+    for logger in ("mlserver.grpc", "uvicorn.error"):
+        logging.getLogger(logger).addFilter(_redact_record)
     with ThreadPoolExecutor(_THREADS_A_CORE * (os.cpu_count() or 1)) as threads:
-        shared = ModelParameters(extra={"service": service, "threads": threads})
+        shared = ModelParameters(_env_file=None, extra={"service": service, "threads": threads})
         models = [
-            mlserver.ModelSettings(name=name, implementation=Runtime, parameters=shared, max_batch_size=0)
+            mlserver.ModelSettings(
+                _env_file=None, name=name, implementation=Runtime, parameters=shared, max_batch_size=0
+            )
             for name in SIGNATURES
         ]
 
