@@ -9,7 +9,7 @@ import os
 import sys
 from pathlib import Path
 
-import launch.cli  # noqa: F401  Quiets TensorFlow, and configures it through tffair.
+import launch.cli  # noqa: F401  Quiets TensorFlow, and through tffair turns off the libraries' telemetry.
 
 # Two test processes share two cores, so further threads would only spin.
 os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"], "1"))

@@ -4,6 +4,7 @@ Python 3.10 and 3.11 have TensorFlow 2.15 and its own Keras. Later ones have the
 the same Keras 2 is the package `tf_keras`.
 """
 
+import atexit
 import importlib
 import importlib.util
 import inspect
@@ -12,6 +13,7 @@ import sys
 import warnings
 from typing import Any
 
+from tffair import privacy
 from tffair.errors import TffairError
 
 IS_CURRENT = sys.version_info >= (3, 12)
@@ -28,7 +30,10 @@ def __getattr__(name: str) -> Any:
 
 
 def configure() -> None:
-    """Sets what TensorFlow reads once, on import."""
+    """Sets what the libraries read once, on import."""
+    privacy.stop_telemetry()
+    privacy.keep_files_in_our_cache()
+    atexit.register(privacy.remove_autographs_bytecode)
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Without it, its faster CPU kernels are off on AMD.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of a GPU's memory at once.
     if IS_CURRENT:

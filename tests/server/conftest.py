@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+import tffair  # noqa: F401  It turns off the libraries' telemetry before any test imports them.
 from tests.manual import transcripts
 
 

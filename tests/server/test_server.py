@@ -1,8 +1,10 @@
 import base64
 import gzip
 import http.client
+import itertools
 import json
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,8 @@ import numpy as np
 import pytest
 
 import tffair
+from tests.leaks.forms import BASE64, JPEG, TEXTS, VECTOR, holds_data
+from tests.leaks.tracing import trace
 
 pytest.importorskip("tritonclient.grpc", reason="MLServer is not installed; run make server-test")
 from benchmarks.server_client import ask, started, triton
@@ -101,6 +105,69 @@ def test_rest_refuses_what_is_too_large_and_nobody_can_unload_a_model(guide, fac
     request = {"inputs": [{"name": "image", "datatype": "BYTES", "shape": [1], "data": [encoded]}]}
     assert post(server, path, json.dumps(request))[0] == 200
     assert encoded[:40] not in (folder / "server.log").read_text()
+
+
+def test_no_reply_and_no_log_holds_an_image_or_a_vector(tmp_path):
+    """It has a server of its own, whose log these requests may fill."""
+    path = "/v2/models/embed/infer"
+    form = b'--cut\r\nContent-Disposition: form-data; name="image"; filename="a.jpg"\r\n\r\n%b\r\n--cut--\r\n'
+    image = {"name": "image", "datatype": "BYTES", "shape": [1], "data": [BASE64]}
+    bodies = [JPEG, form % JPEG, json.dumps({"inputs": [image]})[:-1], json.dumps(VECTOR.tolist())]
+    for given in (*TEXTS.values(), VECTOR.tolist()):
+        requests = [given, {"image": given}, {"inputs": given}, {"inputs": [{"data": given}]}]
+        requests += [{"inputs": [{**image, key: given}]} for key in image]
+        bodies += map(json.dumps, requests)
+    kinds = ["application/json", "image/jpeg", "text/plain", "multipart/form-data; boundary=cut"]
+
+    with started([f"--model={SERVED}"], tmp_path / "log") as server, server.client() as client:
+        for body, kind in itertools.product(bodies, kinds):
+            status, text = post(server, path, body, **{"Content-Type": kind})
+            assert status < 500
+            assert not holds_data(text), text[:200]
+        assert not holds_data(post(server, f"/v2/models/{TEXTS['a PNG in base64 for URLs']}/infer", "{}")[1])
+        for operation, inputs in [
+            ("embed", {"image": [BASE64.encode()]}),
+            ("embed", {"image": VECTOR}),
+            ("embed", {BASE64: [JPEG]}),
+            (BASE64, {"image": [JPEG]}),
+            ("rescore", {"probe": VECTOR[:61], "candidates": [JPEG]}),
+        ]:
+            refusal = ask(client, operation, inputs)
+            assert isinstance(refusal, str)
+            assert not holds_data(refusal)
+        unreadable = triton.InferInput("image", [1], BASE64)
+        unreadable._raw_content = JPEG
+        with pytest.raises(triton.InferenceServerException) as raised:
+            client.infer("embed", [unreadable])
+        assert not holds_data(str(raised.value))
+    assert not holds_data((tmp_path / "log").read_text())
+
+
+def test_it_runs_no_code_that_the_files_in_its_folder_name(guide, faces, tmp_path):
+    served = shutil.copytree(SERVED, tmp_path / "served")
+    (served / "theirs.py").write_text("open('imported', 'w').close()")
+    (served / "model-settings.json").write_text('{"name": "theirs", "implementation": "theirs.Model"}')
+    (served / "settings.json").write_text('{"model_repository_implementation": "theirs.Repository"}')
+    (served / ".env").write_text("MLSERVER_MODEL_REPOSITORY_IMPLEMENTATION=theirs.Repository")
+    with started(["--model=."], tmp_path / "log", served) as server:
+        assert post(server, "/v2/repository/models/theirs/load", b"{}")[0] == 400
+        assert ask(server.client(), "embed", {"image": faces[:1]})["reason"] == [b""]
+    assert not (served / "imported").exists()
+
+
+def test_it_connects_to_nothing_and_leaves_no_stray_file(guide, tmp_path):
+    program = f"""
+from pathlib import Path
+from benchmarks.server_client import ask, started
+with started(["--model={guide.folder / SERVED}"], Path("log")) as server:
+    face = Path("{guide.folder}/faces/images/person0/0.jpg").read_bytes()
+    assert "embedding" in ask(server.client(), "embed", {{"image": [face]}})
+    print(server.port, server.grpc_port)
+"""
+    found = trace([sys.executable, "-c", program], tmp_path, offline=False)
+    ports = {re.search(r"htons\((\d+)\)", address)[1] for address in found.connections}
+    assert ports == set(found.printed.split()[-2:])  # Those are the client's.
+    assert found.stray_files == []
 
 
 def test_it_listens_on_this_machine_alone_and_refuses_a_port_in_use(guide):
