@@ -122,7 +122,9 @@ def optimised():
 
 @pytest.fixture
 def harnessed_workers(monkeypatch):
-    program = f"import tests.harness, runpy; runpy.run_module({processes.WORKER[-1]!r}, run_name='__main__')"
+    program = (
+        f"import tests.harness, runpy; runpy.run_module({processes.WORKER_MODULE!r}, run_name='__main__')"
+    )
     monkeypatch.setattr(processes, "WORKER", [sys.executable, "-c", program])
 
 
@@ -133,6 +135,7 @@ def no_plugins():
     with (
         mock.patch.dict(registry.METHODS),
         mock.patch.dict(discovery.MODULES),
+        mock.patch.object(discovery, "LOADED", set(discovery.LOADED)),
         mock.patch.dict(FITTED_PARTS),
         mock.patch.dict(FORMATS),
         mock.patch.dict(backbones.BACKBONES),

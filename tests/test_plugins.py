@@ -207,7 +207,6 @@ def test_a_remedy_and_an_export_format_plug_in(no_plugins, planted, tmp_path, wi
 
     discovery.MODULES.clear()
     del sys.modules["mine"]
-    (tmp_path / "mine.py").unlink()
     with pytest.raises(InputError, match="needs --remedies=scale from the plug-in mine"):
         tffair.load(tmp_path / "run")
     exported = tffair.load(tmp_path / "unpacked/model.onnx", force=True)

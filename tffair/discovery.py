@@ -1,9 +1,13 @@
-"""Finds and imports plug-in modules. What they register is in `tffair.plugins`."""
+"""Finds and imports plug-in modules. What they register is in `tffair.plugins`.
+
+Only installed plug-ins and those that the user names are imported, and never one that a stored file names.
+"""
 
 import dataclasses
 import functools
 import importlib
 import importlib.metadata
+import importlib.util
 import inspect
 import re
 import sys
@@ -18,6 +22,8 @@ from tffair.settings import Settings, setting
 ENTRY_POINTS = "tffair.plugins"
 # For each flag that plug-ins extend, such as "--method=centre", the module that registered it.
 MODULES: dict[str, str] = {}
+# The modules that are installed as plug-ins, or that the user has named.
+LOADED: set[str] = set()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +50,7 @@ def _load_installed() -> None:
         try:
             if callable(loaded := entry.load()):
                 loaded()
+            LOADED.add(entry.module)
         except Exception as error:  # One broken package must not stop the runs that do not use it.
             text = f"The installed plug-in {entry.value} is left out, because it fails: {error}"
             say_notes([Note("broken_plugin", text)])
@@ -57,16 +64,21 @@ def import_plugin(name: str) -> None:
     module = name if file is None else file.stem
     if not all(module.split(".")) or "__main__" in module:
         raise ImportError("that is not the name of a module that can be imported")
-    extend_path([str(Path.cwd() if file is None else file.parent)])
     importlib.invalidate_caches()
+    if file is not None:
+        _extend_path(file.parent)
+    elif module not in sys.modules and importlib.util.find_spec(module.partition(".")[0]) is None:
+        _extend_path(Path.cwd())
     found = importlib.import_module(module).__file__
     if file is not None and (found is None or Path(found).resolve() != file):
         raise ImportError(f"another module is already called {module}, so rename the file")
+    LOADED.add(module)
 
 
-def extend_path(folders: Iterable[str]) -> None:
-    """The folders come last, so a file in them never hides an installed package."""
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
+def _extend_path(folder: Path) -> None:
+    """The folder comes last, so a file in it never hides an installed package."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def caller() -> str:
@@ -94,18 +106,12 @@ def modules_for(parts: Iterable[str]) -> dict[str, str]:
 
 
 def require(modules: Mapping[str, str], user: str) -> None:
-    """Imports those of a run's `modules` whose parts are not registered yet, or says what `user` lacks."""
+    """Says what `user` lacks of the parts that a run recorded. It imports none of the `modules`."""
     if modules:
         load_plugins()
     for part, module in modules.items():
-        problem = "it no longer registers that name"
-        if part not in MODULES:
-            try:
-                import_plugin(module)
-            except ImportError as error:
-                problem = str(error)
         if part not in MODULES:
             raise InputError(
-                f"{user} needs {part} from the plug-in {module}, which is missing: {problem}. "
+                f"{user} needs {part} from the plug-in {module}, which is missing. "
                 "Install the plug-in, or name its module or file with --plugins."
             )

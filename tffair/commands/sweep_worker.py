@@ -1,5 +1,6 @@
 """What runs in a sweep's own processes. Standard input has the task, as a line of JSON."""
 
+import contextlib
 import json
 import os
 import sys
@@ -12,7 +13,7 @@ from tffair import discovery
 from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.commands.train import train
 from tffair.console import quiet_libraries
-from tffair.errors import TffairError
+from tffair.errors import TffairError, redacting
 from tffair.io.sources import SYNTHETIC
 from tffair.settings import clean_flags
 from tffair.training.request import Request
@@ -44,10 +45,31 @@ def _problems_of_audits(audits: dict[str, dict[str, Any]]) -> Iterator[str]:
                 yield f"In the audit {name}: --{flag}={path} does not exist."
 
 
+def _import_plugins(modules: list[str]) -> None:
+    """Those of the sweep's own process. One that cannot be imported matters only to a run that needs it."""
+    discovery.load_plugins()
+    for module in modules:
+        with contextlib.suppress(ImportError):
+            discovery.import_plugin(module)
+
+
 def _end_with_the_sweep() -> None:
     """A killed sweep cannot stop its workers, but the system closes its end of their pipes."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
+
+
+@redacting
+def _work(task: dict[str, Any]) -> None:
+    _import_plugins(task["loaded"])
+    discovery.require(task["plugins"], "The sweep")
+    if "check" in task:
+        print("\n".join([*_problems(task["check"]), *_problems_of_audits(task["audits"])]), end="")
+    else:
+        threading.Thread(target=_end_with_the_sweep, daemon=True).start()
+        train(**task["train"])
+        for flags in task["audits"]:
+            evaluate(**flags)
 
 
 def main() -> str | None:
@@ -55,15 +77,7 @@ def main() -> str | None:
     quiet_libraries()
     task = json.loads(sys.stdin.readline())
     try:
-        discovery.extend_path(task["path"])
-        discovery.require(task["plugins"], "The sweep")
-        if "check" in task:
-            print("\n".join([*_problems(task["check"]), *_problems_of_audits(task["audits"])]), end="")
-        else:
-            threading.Thread(target=_end_with_the_sweep, daemon=True).start()
-            train(**task["train"])
-            for flags in task["audits"]:
-                evaluate(**flags)
+        _work(task)
     except (TffairError, OSError) as error:
         return f"\n{error}"  # A progress bar may have left its line open.
     return None

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tffair import stack, storage
+from tffair import discovery, stack, storage
 from tffair.errors import InputError
 from tffair.inference.encoders import Contents, Graph
+from tffair.inference.keras_files import code_in
 
 
 class FunctionGraph(Graph):
@@ -57,7 +58,7 @@ class KerasGraph(FunctionGraph):
 
 
 def read_keras(file: Path, output_name: str | None) -> KerasGraph:
-    """The file says which Keras wrote it. Keras refuses any Python code in it."""
+    """The file says which Keras wrote it."""
     storage.refuse_lfs_pointer(file)
     try:
         with zipfile.ZipFile(file) as archive:
@@ -72,11 +73,28 @@ def read_keras(file: Path, output_name: str | None) -> KerasGraph:
             "write a SavedModel with model.export(FOLDER) and give the folder."
         )
     keras = stack.keras if is_keras_2 else importlib.import_module("keras")
+    _require_no_code(file, keras)
     try:
         model = keras.models.load_model(file, compile=False)
     except Exception as error:  # Any layer's own code may fail.
         raise InputError(
-            f"Keras cannot load {file}. If it has layers of its own, write a SavedModel with "
-            f"model.export(FOLDER) and give the folder. ({str(error).strip()[:300]})"
+            f"Keras cannot load {file}. If it has layers of its own, name the module that registers them "
+            "with --plugins, or write a SavedModel with model.export(FOLDER) and give the folder. "
+            f"({str(error).strip()[:300]})"
         ) from None
     return KerasGraph(model, output_name, file)
+
+
+def _require_no_code(file: Path, keras: Any) -> None:
+    discovery.load_plugins()  # An installed one may have the file's layers.
+    try:
+        with zipfile.ZipFile(file) as archive:
+            code = code_in(archive, keras)
+    except (zipfile.BadZipFile, AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(f"{file} is damaged, or Keras did not write it.") from None
+    if code is not None:
+        raise InputError(
+            f"{file} needs {code}, and tffair runs no code that a file names. If that is in a module of "
+            "yours, name the module or its file with --plugins. Otherwise write a SavedModel with "
+            "model.export(FOLDER), and give the folder."
+        )

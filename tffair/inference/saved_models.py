@@ -15,6 +15,7 @@ from tffair.errors import InputError
 from tffair.images.decoding import as_png
 from tffair.inference.encoders import Contents, Encoder, Graph, Groups, joined_sides
 from tffair.inference.metadata import METADATA, ExportMetadata
+from tffair.inference.saved_model_ops import require_pure
 
 
 class SavedModelGraph(Graph):
@@ -117,6 +118,7 @@ def load_saved_model(folder: Path) -> Any:
     import tensorflow as tf
 
     try:
+        require_pure(folder)
         with storage.plainly_named(folder) as path:
             return tf.saved_model.load(str(path))
     except (OSError, RuntimeError, tf.errors.OpError) as error:

@@ -9,13 +9,19 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tffair import registry
+from tffair import discovery, registry
 from tffair.console import say
 from tffair.errors import InputError, TffairError
 from tffair.sweeps.spec import Run
 from tffair.training.run_folder import RunFolder
 
-WORKER = [sys.executable, "-m", "tffair.commands.sweep_worker"]
+WORKER_MODULE = "tffair.commands.sweep_worker"
+# Python would put the working folder first on the worker's path, and that may be a folder of someone's runs.
+_START = f"""import sys
+sys.path[:] = filter(None, sys.path)
+from {WORKER_MODULE} import main
+sys.exit(main())"""
+WORKER = [sys.executable, "-c", _START]
 _POLL_SECONDS = 0.2
 
 
@@ -34,11 +40,17 @@ def log_of(run: Run) -> Path:
 
 def _environment(gpus: str | None) -> dict[str, str]:
     visible = {} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus.replace("+", ",")}
-    return {**os.environ, "PYTHONIOENCODING": "utf-8:backslashreplace", "TF_CONFIG": "{}", **visible}
+    return {
+        **os.environ,
+        "PYTHONIOENCODING": "utf-8:backslashreplace",
+        "TF_CONFIG": "{}",
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        **visible,
+    }
 
 
 def _task(runs: Sequence[Run], **work: Any) -> str:
-    """A worker imports the plug-ins that its runs use, from where this process found them."""
+    """A worker imports the plug-ins that this process has, since a run that it starts from may need any."""
     modules = {}
     for run in runs:
         modules.update(registry.modules_for(run.flags.get("method", ()), run.flags.get("backbone", "")))
@@ -47,7 +59,8 @@ def _task(runs: Sequence[Run], **work: Any) -> str:
             f"{local[0]} is registered by the running script, which a sweep's processes cannot import. "
             "Move it to a module, and name that with --plugins."
         )
-    return json.dumps({**work, "plugins": modules, "path": list(map(str, sys.path))}) + "\n"
+    loaded = sorted({*discovery.LOADED, *discovery.MODULES.values()})
+    return json.dumps({**work, "plugins": modules, "loaded": loaded}) + "\n"
 
 
 def _last_line(text: str) -> str:
