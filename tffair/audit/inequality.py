@@ -72,15 +72,27 @@ def of_accuracies(errors: Sequence[ErrorCount], ddof: int) -> Spread:
     }
 
 
-def worst_ratio(rates: Sequence[float] | np.ndarray, weights: Sequence[float] | np.ndarray) -> float:
-    """The highest of a group's rate over that of the other groups together. It is 1 when no group errs."""
+def ratios_to_others(
+    rates: Sequence[float] | np.ndarray, weights: Sequence[float] | np.ndarray
+) -> np.ndarray:
+    """Each group's rate over that of the other groups together. It is 0 for a group that never errs."""
     rates = np.asarray(rates)
     weights = np.asarray(weights)
-    ratios = [1.0]
+    ratios = np.zeros(len(rates))
     for group in np.flatnonzero(rates):
         others = np.average(np.delete(rates, group), weights=np.delete(weights, group))
-        ratios.append(float(rates[group] / others) if others else math.inf)
-    return max(ratios)
+        ratios[group] = rates[group] / others if others else math.inf
+    return ratios
+
+
+def worst_ratio(rates: Sequence[float] | np.ndarray, weights: Sequence[float] | np.ndarray) -> float:
+    """The highest of those. It is 1 when no group errs."""
+    return float(ratios_to_others(rates, weights).max(initial=1))
+
+
+def as_printed(ratio: float | None) -> float:
+    """A verdict goes by the two decimals that stand beside it. None is a ratio without a bound."""
+    return math.inf if ratio is None else round(ratio, 2)
 
 
 def bounded(ratio: float) -> float | None:

@@ -414,7 +414,7 @@ Verdict = Literal["closed", "narrowed", "unproven", "remains", "no_gap", "opened
 class GapOutcome(TypedDict, total=False):
     """What became of the gap in one error rate on the test people.
 
-    `group` is the one that the verdict is about, and `change` is that of its lead over the best served group.
+    `group` has the highest ratio. `change` tests whether that ratio moved, in the unit of a rate.
     A ratio is the highest of a group's rate over the others', or None if only one group has errors.
     `unjudged` groups have too few pairs to count. `more_people` would show which side of the limit it is on.
     """

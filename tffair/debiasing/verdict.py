@@ -1,9 +1,12 @@
 """Judges, on the test people, what became of each gap between the groups' error rates."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from tffair.audit.gate import people_to_settle
-from tffair.audit.inequality import bounded, worst_ratio
+from tffair.audit.inequality import as_printed, bounded, ratios_to_others, worst_ratio
 from tffair.audit.sections import (
     FMR,
     FNMR,
@@ -53,7 +56,7 @@ def judge_all(before: Report, after: Report, changes: Comparison, limit: float) 
 
 def _is_left_open(outcome: GapOutcome, limit: float) -> bool:
     if outcome["verdict"] == "no_gap":
-        return outcome["ratio_after"] is None or outcome["ratio_after"] > limit
+        return as_printed(outcome["ratio_after"]) > limit
     return outcome["verdict"] == "no_groups"
 
 
@@ -62,7 +65,7 @@ def judge(
 ) -> GapOutcome:
     """A gap counts as closed only if it was beyond the noise and the limit, and is now within the limit.
 
-    It must also have shrunk by more than the noise. A group with few pairs counts only if its gap is sure.
+    The ratio must also have fallen significantly. A group with few pairs counts only if its gap is sure.
     """
 
     def is_surely_worse(point: OperatingPoint, name: str) -> bool:
@@ -79,34 +82,30 @@ def judge(
     outcome = GapOutcome(verdict="no_groups", unjudged=[name for name in groups if name not in judged])
     if len(judged) < 2:
         return outcome
-    was, now = ({name: point["groups"][name][kind.rate] for name in judged} for point in (before, after))
-    weights = [groups[name][kind.gap]["share"] for name in judged]
-    ratio_before = worst_ratio(list(was.values()), weights)
-    ratio_after = worst_ratio(list(now.values()), weights)
-    outcome["ratio_before"] = bounded(ratio_before)
-    outcome["ratio_after"] = bounded(ratio_after)
-    more_people = people_to_settle(after, kind, max(now, key=now.__getitem__), limit)
+    was, now = (np.array([point["groups"][name][kind.rate] for name in judged]) for point in (before, after))
+    weights = np.array([groups[name][kind.gap]["share"] for name in judged])
+    outcome["ratio_before"] = bounded(worst_ratio(was, weights))
+    outcome["ratio_after"] = bounded(worst_ratio(now, weights))
+    ratio_before = as_printed(outcome["ratio_before"])
+    ratio_after = as_printed(outcome["ratio_after"])
+    worst_before, worst_after = (int(ratios_to_others(rates, weights).argmax()) for rates in (was, now))
+    more_people = people_to_settle(after, kind, judged[worst_after], limit)
     if more_people:
         outcome["more_people"] = more_people
 
-    had_gap = ratio_before > limit and [name for name in judged if is_surely_worse(before, name)]
-    has_gap = ratio_after > limit and [name for name in judged if is_surely_worse(after, name)]
-    if has_gap and (not had_gap or ratio_after > ratio_before):
-        name = max(has_gap, key=now.__getitem__)
-        change = _change_of_lead(kind, changes, name, min(now, key=now.__getitem__))
-        verdict: Verdict = "remains"
-        if change["beyond_noise"] and change["difference"] > 0:
-            verdict = "opened" if kind is FMR else "widened"
-        return {**outcome, "verdict": verdict, "group": name, "change": change}
-    if not had_gap:
+    had_gap = ratio_before > limit and any(is_surely_worse(before, name) for name in judged)
+    has_gap = ratio_after > limit and any(is_surely_worse(after, name) for name in judged)
+    if not (had_gap or has_gap):
         return {**outcome, "verdict": "no_gap"}
-    name = max(had_gap, key=was.__getitem__)
-    change = _change_of_lead(kind, changes, name, min(was, key=was.__getitem__))
-    outcome["group"] = name
+    own_changes = [changes["groups"][name][kind.rate] for name in judged]
+    change = _change_of_ratio(was, now, weights, own_changes, (worst_before, worst_after))
     outcome["change"] = change
-    if not (change["beyond_noise"] and change["difference"] < 0 and ratio_after < ratio_before):
-        return {**outcome, "verdict": "remains" if has_gap else "unproven"}
-    return {**outcome, "verdict": "closed" if ratio_after <= limit else "narrowed"}
+    outcome["group"] = judged[worst_after if has_gap else worst_before]
+    if change["beyond_noise"] and has_gap and ratio_after > ratio_before:
+        return {**outcome, "verdict": "opened" if kind is FMR else "widened"}
+    if change["beyond_noise"] and had_gap and ratio_after < ratio_before:
+        return {**outcome, "verdict": "closed" if ratio_after <= limit else "narrowed"}
+    return {**outcome, "verdict": "remains" if has_gap else "unproven"}
 
 
 def _has_enough(kind: ErrorKind, part: Rates, point: OperatingPoint) -> bool:
@@ -114,9 +113,27 @@ def _has_enough(kind: ErrorKind, part: Rates, point: OperatingPoint) -> bool:
     return part["people"] >= FEWEST_IN_A_GROUP and part[kind.pairs] * targets.get(kind, 1) >= FEWEST_ERRORS
 
 
-def _change_of_lead(kind: ErrorKind, changes: Changes, worst: str, best: str) -> Change:
-    one, other = (changes["groups"][name][kind.rate] for name in (worst, best))
-    difference = one["difference"] - other["difference"]
-    half = math.hypot(*(each["interval"][1] - each["interval"][0] for each in (one, other))) / 2
+def _change_of_ratio(
+    was: np.ndarray, now: np.ndarray, weights: np.ndarray, changes: Sequence[Change], worst: tuple[int, int]
+) -> Change:
+    """That of the highest ratio, which the groups at the places `worst` have before and after.
+
+    With a for that group's rate and b for the others', a1 b0 - a0 b1 has the sign of a1 / b1 - a0 / b0, and
+    allows a rate of zero. It equals the mean b times the change of a, less the mean a times the change of b,
+    which gives its interval. It is divided by the mean a plus the mean b, so that its unit is a rate's.
+    """
+    others = [np.where(np.arange(len(weights)) == place, 0, weights) for place in worst]
+    shares = [each / each.sum() for each in others]
+    own_before, own_after = was[worst[0]], now[worst[1]]
+    others_before, others_after = shares[0] @ was, shares[1] @ now
+    mean_own = (own_before + own_after) / 2
+    mean_others = (others_before + others_after) / 2
+    scale = mean_own + mean_others
+    difference = float((own_after * others_before - own_before * others_after) / scale)
+
+    halves = np.array([each["interval"][1] - each["interval"][0] for each in changes]) / 2
+    half_of_own = halves[list(worst)].max()
+    half_of_others = max(np.linalg.norm(each * halves) for each in shares)
+    half = float(math.hypot(mean_others * half_of_own, mean_own * half_of_others) / scale)
     interval = [difference - half, difference + half]
     return Change(difference=difference, interval=interval, beyond_noise=excludes_zero(interval))

@@ -37,16 +37,17 @@ def next_steps(report: Report) -> Iterator[str]:
                 f"{percent(levers[0]['worst_fnmr'])} to {percent(best['worst_fnmr'])}, at equal security."
             )
         else:
-            yield "The test people are too few to show that more photographs or attempts would help."
+            yield "The test people do not show that more photographs or attempts would help."
     else:
         yield "Too few test people have three photographs to measure what enrolling more would do."
     encoder = report["before"]["model"]
     if encoder.get("mirror") == "none":
         yield "Try --mirror=sum too, which adds each face's mirror image and doubles the encoder's work."
-    if section["gap"]["fnmr"]["verdict"] in _LEFT_OPEN:
-        yield "The gap in FNMR that is left lies in the encoder or the photographs, beyond any scores."
-        if "tuning" not in section:
-            yield "Without more or better photographs, the next step is to fine-tune, with --effort=tune."
+    if section["gap"]["fnmr"]["verdict"] in _LEFT_OPEN and "tuning" not in section:
+        yield (
+            "A gap in FNMR is left. Without more or better photographs, the next step is to fine-tune, with "
+            "--effort=tune."
+        )
 
 
 def of_suspects(report: Report) -> Iterator[str]:
@@ -60,8 +61,9 @@ def of_suspects(report: Report) -> Iterator[str]:
         )
     if suspects["fitting"]:
         yield (
-            f"Among the fitting people, labels look wrong in {_couples(len(suspects['fitting']))}. They made "
-            "the threshold stricter. Look at their images, correct what is wrong, and run debias again."
+            f"Among the fitting people, labels look wrong in {_couples(len(suspects['fitting']))}. They may "
+            "have made the threshold stricter. Look at their images, correct what is wrong, and run "
+            "debias again."
         )
 
 

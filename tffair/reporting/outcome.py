@@ -30,7 +30,10 @@ def of_choice(report: Report) -> list[str]:
     among = f"among {count} candidates cross-validated on {people:,} people"
     if not section["parts"]:
         bare = "the fine-tuned encoder" if verdicts.has_new_encoder(report) else "the original"
-        return [f"No remedy beats {bare}, {among}. The run decides as the encoder does."]
+        return [
+            f"No remedy beats {bare} clearly and without harming a group, {among}. The run decides as the "
+            "encoder does."
+        ]
     sentences = [f"Chose {name(section['parts'])}, {among}. {GROUP_USES[section['group_use']]}"]
     if section.get("cross_validated_parts", section["parts"]) != section["parts"]:
         sentences.append("Its shift was added for a gap that showed only among all pairs of those people.")
@@ -49,7 +52,8 @@ def of_effort(report: Report) -> list[str]:
         f"both: a change of {points(change['difference'])} points ({span(change['interval'], points)})."
     )
     if tuning["kept"]:
-        return [found, "So the run has the fine-tuned encoder."]
+        caveat = [] if change["beyond_noise"] else ["That gain is significant only in a one-sided test."]
+        return [found, *caveat, "So the run has the fine-tuned encoder."]
     reason = f"It was worse for {listing(tuning['harmed'])}" if tuning["harmed"] else "That is no sure gain"
     return [found, f"{reason}, so the run keeps your encoder as it is."]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tffair.audit.gate import MOST_GROWTH
-from tffair.audit.inequality import bounded, worst_ratio
+from tffair.audit.inequality import as_printed, bounded, worst_ratio
 from tffair.audit.objections import objections_to
 from tffair.audit.sections import FMR, FNMR, FPIR, ErrorKind, GapOutcome, OperatingPoint, Report
 from tffair.audit.warnings import listing
@@ -21,6 +21,7 @@ _VERDICTS = {
     "no_groups": "There are not two groups with enough test people to judge the {}.",
 }
 _TOO_FEW_ERRORS = "The test people cannot show whether there is a gap in {}."
+_NEW_GAP = "There is now a gap in {} beyond the limit, though it is not surely wider than before."
 _NO_GROUPS = "There are not two groups with enough test pairs, so this report says nothing about a gap."
 _WORST = {"groups": "The worst group's", "neighbourhoods": "The worst neighbourhood's", "everyone": "The"}
 
@@ -61,7 +62,10 @@ def changes_anything(report: Report) -> bool:
 
 
 def is_good_news(report: Report) -> bool:
-    return report["debias"]["gap"]["verdict"] in ("closed", "no_gap") and not harmed(report)
+    section = report["debias"]
+    if section["gap"]["verdict"] not in ("closed", "no_gap") or harmed(report):
+        return False
+    return all(as_printed(gap.get("ratio_after")) <= section["max_ratio"] for gap in gaps(report).values())
 
 
 def harmed(report: Report) -> list[str]:
@@ -74,8 +78,10 @@ def of_verdict(kind: ErrorKind, gap: GapOutcome, limit: float) -> str:
     words = _VERDICTS[gap["verdict"]]
     if gap["verdict"] == "no_gap":
         ratios = (gap["ratio_before"], gap["ratio_after"])
-        if any(each is None or each > limit for each in ratios):
+        if max(map(as_printed, ratios)) > limit:
             words = _TOO_FEW_ERRORS
+    if gap["verdict"] == "remains" and as_printed(gap["ratio_before"]) <= limit:
+        words = _NEW_GAP
     return words.format(kind.rate.upper())
 
 
@@ -117,6 +123,8 @@ def of_gaps(report: Report) -> Iterator[str]:
             f"from {plain(gap['ratio_before'])} to {plain(gap['ratio_after'])}, and the limit is "
             f"{report['debias']['max_ratio']:g}."
         )
+        if gap["verdict"] in ("unproven", "remains") and not gap["change"]["beyond_noise"]:
+            yield f"The change in the {kind.rate.upper()}'s ratio is not statistically significant."
         if gap["unjudged"]:
             yield f"This leaves out groups with too few test people: {listing(gap['unjudged'])}."
         if "more_people" in gap:
@@ -133,7 +141,9 @@ def _ends(point: OperatingPoint, kind: ErrorKind, unjudged: Sequence[str]) -> st
 def _of_more_people(kind: ErrorKind, more: int, people: int) -> str:
     rate = kind.rate.upper()
     if more >= 0.95 * MOST_GROWTH * people:
-        return f"The {rate}'s ratio is too near the limit to settle with more people."
+        return (
+            f"Even {more:,} more test people might not settle whether the {rate}'s ratio is within the limit."
+        )
     return f"Roughly {more:,} more test people would settle whether the {rate}'s ratio is within the limit."
 
 
