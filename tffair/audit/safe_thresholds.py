@@ -87,6 +87,11 @@ def attempts_needed(target: float, confidence: float, classes: int) -> float:
     return math.log(_risk_of_each(confidence, classes)) / math.log1p(-target)
 
 
+def lowest_target(attempts: float, confidence: float, classes: int) -> float:
+    """The inverse of `attempts_needed`."""
+    return -math.expm1(math.log(_risk_of_each(confidence, classes)) / attempts)
+
+
 def _risk_of_each(confidence: float, classes: int) -> float:
     return 1 - confidence ** (1 / max(classes, 1))
 

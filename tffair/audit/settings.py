@@ -5,7 +5,8 @@ import dataclasses
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
-_DEFAULT_FMR = (0.01, 0.001)
+USUAL_FMR = 0.001
+_DEFAULT_FMR = (0.01, USUAL_FMR)
 DEFAULT_FPIR = 0.01
 
 

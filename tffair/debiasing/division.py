@@ -35,6 +35,10 @@ class Division(NamedTuple):
     trained_on: TrainedOn
     notes: list[str]
 
+    @property
+    def is_crossed(self) -> bool:
+        return len(self.trained_on["group_by"]) > 1
+
 
 def divide(original: Original, settings: DebiasSettings) -> Division:
     """The data's own split holds. So does that of an encoder which tffair trained on this data."""
@@ -78,19 +82,32 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
         )
         notes.append(Note("fitted_on_seen_people", text))
     fitting = choose_images(fitting)
-    reasons = original.source.reasons(fitting)
-    if (reasons != "").any():
-        fitting = fitting.take(reasons == "")
-        text = f"Some of the fitting people's faces could not be used: {describe_reasons(reasons)}."
-        if fitting.counts()["people"] < 2:
-            raise InputError(text)
-        notes.append(Note("refused_faces", text))
     sets_threshold = np.full(len(fitting), True)
     if was_trained:
         sets_threshold = fitting.column("split") == "val"
-        if len(fitting.take(sets_threshold).names("identity")) < 2:
-            raise InputError(
-                f"The encoder was trained on everyone outside the test split of {index.source}, so nobody "
-                "can set a threshold. Give --data other people."
-            )
-    return Division(fitting, sets_threshold, test, trained_on, notes)
+    return _with_setters(Division(fitting, sets_threshold, test, trained_on, notes))
+
+
+def with_usable_faces(division: Division, original: Original) -> Division:
+    """This embeds the fitting people's photographs, where `divide` reads only labels."""
+    reasons = original.source.reasons(division.fitting)
+    usable = reasons == ""
+    if usable.all():
+        return division
+    fitting = division.fitting.take(usable)
+    text = f"Some of the fitting people's faces could not be used: {describe_reasons(reasons)}."
+    if fitting.counts()["people"] < 2:
+        raise InputError(text)
+    notes = [*division.notes, Note("refused_faces", text)]
+    return _with_setters(
+        division._replace(fitting=fitting, sets_threshold=division.sets_threshold[usable], notes=notes)
+    )
+
+
+def _with_setters(division: Division) -> Division:
+    if len(division.fitting.take(division.sets_threshold).names("identity")) < 2:
+        raise InputError(
+            f"The encoder was trained on everyone outside the test split of {division.fitting.source}, so "
+            "nobody can set a threshold. Give --data other people."
+        )
+    return division

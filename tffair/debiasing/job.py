@@ -12,11 +12,12 @@ from tffair.audit.settings import AuditSettings
 from tffair.console import say
 from tffair.cores import both, one_blas_thread
 from tffair.debiasing.baseline import Baseline, entry_chances
-from tffair.debiasing.division import divide
+from tffair.debiasing.division import divide, with_usable_faces
 from tffair.debiasing.fitting import fit_remedy
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.system import System, sample_of
+from tffair.debiasing.targets import require_groups_within_reach, require_within_reach
 from tffair.debiasing.testing import Testing
 from tffair.debiasing.tuning import Tune, try_tuning
 from tffair.evaluation.publishing import publish
@@ -38,10 +39,13 @@ def run_debias(
     shared = {flag: value for flag, value in settings.as_flags().items() if flag not in ("fmr", "post_hoc")}
     auditing = AuditSettings.from_flags({**shared, "weight": "people"})
     check(division.test, auditing, original.model.metric)
+    require_groups_within_reach(division, settings)
+    division = with_usable_faces(division, original)
+    sample = sample_of(original.source, division, settings)
+    require_within_reach(division, sample.labels.people, sample.holding, settings)
 
     chances = entry_chances(division, settings)
     tuned, tuning = (None, None) if tune is None else try_tuning(original, division, tune, chances, settings)
-    sample = sample_of(original.source, division, settings)
     with one_blas_thread():
         fitted, baseline = both(
             lambda: fit_remedy(sample, chances, settings) if tuned is None else tuned.fitted,

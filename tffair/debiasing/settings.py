@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from tffair.audit.settings import ConfidenceSettings, DocumentSettings, SearchSettings
+from tffair.audit.settings import USUAL_FMR, ConfidenceSettings, DocumentSettings, SearchSettings
 from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
 from tffair.matching.remedies.base import GROUP_USES
@@ -15,7 +15,7 @@ _USUAL_LIMIT = 1.25
 @dataclasses.dataclass(frozen=True)
 class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
     fmr: tuple[float, ...] = setting(
-        (0.001,),
+        (USUAL_FMR,),
         "Hold every group's FMR to these. Each gets a threshold, and the first decides.",
         above=0,
         below=1,

@@ -23,8 +23,12 @@ class System(NamedTuple):
 
 def sample_of(source: Source, division: Division, settings: DebiasSettings) -> Sample:
     rows = source.rows(division.fitting)
-    is_crossed = len(division.trained_on["group_by"]) > 1
     with one_blas_thread():
         return Sample.of(
-            division.fitting, rows, division.sets_threshold, source.model.metric, is_crossed, settings
+            division.fitting,
+            rows,
+            division.sets_threshold,
+            source.model.metric,
+            division.is_crossed,
+            settings,
         )
