@@ -246,7 +246,7 @@ def test_the_use_of_groups_is_as_the_flag_allows(planted, run):
         } == shifts
 
 
-def test_a_known_shift_must_be_told_the_groups(planted, run):
+def test_a_known_shift_is_told_the_groups(planted, run):
     table, vectors = planted()
     report, out = run(
         table.rename(columns={"group": "kind"}),
@@ -260,10 +260,6 @@ def test_a_known_shift_must_be_told_the_groups(planted, run):
     assert again["operating_points"] == report["operating_points"]
     matcher = tffair.load(out)
     assert matcher.score(vectors[0], vectors[1], "b", "b") < matcher.score(vectors[0], vectors[1], "a", "a")
-    with pytest.raises(InputError, match="must be told each face's group"):
-        matcher.embed(vectors)
-    with pytest.raises(InputError, match="knows the groups a, b, but not 'c'"):
-        matcher.embed(vectors, "c")
     assert (matcher.embed(vectors, "B")["probe"] == matcher.embed(vectors, "b")["probe"]).all()
 
 

@@ -27,7 +27,7 @@ EVERY_PART = ("local", "whiten", "cohort", "inferred_shift")
 def faces(planted, tmp_path_factory):
     """Images of the planted embeddings: their manifest, and the test people's files, pixels and groups."""
     folder, (table, vectors) = tmp_path_factory.mktemp("faces"), planted(people=100, images=3)
-    pixels = (128 + 20 * vectors).clip(0, 255).astype(np.uint8).reshape(-1, *SHAPE)
+    pixels = (100 + 20 * vectors).clip(0, 255).astype(np.uint8).reshape(-1, *SHAPE)
     for path, each in zip(table["path"], pixels, strict=True):
         (folder / path).parent.mkdir(exist_ok=True)
         Image.fromarray(each).save(folder / path)
@@ -171,8 +171,6 @@ def test_one_saved_model_holds_a_foreign_one_and_repeats_the_report(debias, face
     both = {"image_a": files[:-1], "image_b": files[1:]}
     if told:
         both.update(group_a=faces[3][:-1], group_b=faces[3][1:])
-        with pytest.raises(tf.errors.InvalidArgumentError, match="one of: a, b"):
-            call(folder, "serving_default", image_bytes=files[:1], group=["c"])
     expected = tffair.load(run, align=False).verify(faces[2][:-1], faces[1][1:], faces[3][:-1], faces[3][1:])
     assert (call(folder, "verify", **both)["decision"] == expected).all() and 0 < expected.mean() < 1
     assert (

@@ -49,7 +49,7 @@ class Tested(NamedTuple):
         plan = plan_to_judge(people, classes, blocks_of_all_pairs(people), fmr)
         if len(plan.classes.names) < 2:
             by = "everyone"
-        told = np.where(np.isin(index.column("group"), remedy.groups), index.column("group"), "")
+        told = index.column("group")
         return cls(people, embeddings, remedy.rows(embeddings, told.tolist()), told, by, plan)
 
     @property

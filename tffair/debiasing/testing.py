@@ -98,7 +98,7 @@ class Testing:
         return Audited(scores, report)
 
     def _audit_remedied(self, trial: Trial) -> Audited:
-        source = Remedied(self.run.model, self.system.source, _groups_if_known)
+        source = Remedied(self.run.model, self.system.source, _own_groups)
         served = [*self.run.model.thresholds, *self.run.metadata["search_thresholds"]]
         return audit_model(source, trial, self.auditing, at(served), self._notes_on_remedy())
 
@@ -154,6 +154,5 @@ class Testing:
         return notes
 
 
-def _groups_if_known(model: FaceModel, part: Index) -> list[str]:
-    """A test person's group may have had nobody among the fitting people."""
-    return [group if group in model.needed_groups else "" for group in part.column("group")]
+def _own_groups(_: FaceModel, part: Index) -> list[str]:
+    return part.column("group").tolist()

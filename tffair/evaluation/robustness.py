@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from tffair.audit import rates
+from tffair.audit import rates, refusals
 from tffair.audit.pairs import ListedPairs
 from tffair.audit.report import ScoredSet
 from tffair.audit.sections import Accuracy, Degraded, Rates
@@ -10,6 +10,7 @@ from tffair.audit.verification import pair_accuracy
 from tffair.data.protocol import Protocol
 from tffair.evaluation.audit_model import Audited
 from tffair.evaluation.sources import Source
+from tffair.evaluation.trial import Trial
 from tffair.images import degrading
 from tffair.settings import Settings, setting
 
@@ -37,8 +38,11 @@ def add_robustness(clean: Audited, source: Source, protocol: Protocol, settings:
         for level in sorted(set(levels)):
             degraded = source.varied(change(level))
             assert degraded is not None
-            scores = ScoredSet.of(rated, degraded.prepared, metric, clean.scored.scored.by_people)
+            trial = Trial.of(rated, [degraded], None, (), ())  # An export refuses faces that became blank.
+            scores = ScoredSet.of(trial.protocol, degraded.prepared, metric, clean.scored.scored.by_people)
             steps.append(_step(scores, level, threshold))
+            if trial.attempted is not None:
+                refusals.add_rejections(steps[-1:], scores.scored, trial.attempted)
         clean.report.setdefault("robustness", {})[kind] = steps
 
 

@@ -1,5 +1,6 @@
 """Where a model's rows for a data set come from: its photographs, or saved vectors."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -50,13 +51,14 @@ class Source:
 
 
 def groups_for(model: FaceModel, part: Index) -> list[str] | None:
-    """The images' groups, if the model cannot do without."""
+    """The images' groups, if the model is told them."""
     if not model.needed_groups:
         return None
-    if not set(part.names("group")) & set(model.needed_groups):
-        part = regroup(part, model.metadata["trained_on"]["group_by"])
-    if not part.names("group"):
-        raise InputError(f"{model.name} must be told each face's group, but {part.source} has no groups.")
+    group_by = model.metadata["trained_on"]["group_by"]
+    has_its_groups = set(part.names("group")) & set(model.needed_groups)
+    if not has_its_groups:
+        with contextlib.suppress(InputError):  # Without those columns, the groups are unknown.
+            part = regroup(part, group_by)
     return part.column("group").tolist()
 
 

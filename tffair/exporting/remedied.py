@@ -39,6 +39,8 @@ class RemedyToExport:
             **metadata["remedy"],
             "takes": "images" if format == own_format else "embeddings",
         }
+        if run.model.needed_groups:
+            metadata["takes_unknown_groups"] = True
         if format == own_format and run.model.encoder.size is not None:
             metadata["height"], metadata["width"] = run.model.encoder.size
         if run.encoder_path is not None and format != own_format:

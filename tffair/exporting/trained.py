@@ -88,7 +88,8 @@ class EncoderToExport:
 
     def checked_sample(self) -> release.Sample:
         """Requests with the encoder's answers, which must be the audited model's too."""
-        sample = release.Sample.of(self.encoder, self.mirror, with_verify=self.report is not None)
+        profile = None if self.audited is None else self.audited.profile
+        sample = release.Sample.of(self.encoder, self.mirror, self.report is not None, profile)
         if self.audited is not None:
             require_close(
                 "output", sample.rows_of(self.audited), sample.expected["serving_default"]["embedding"]

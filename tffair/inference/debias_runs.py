@@ -1,5 +1,6 @@
 """The folder that `debias` writes."""
 
+import dataclasses
 import functools
 import shutil
 import zipfile
@@ -60,6 +61,13 @@ def _with_stretches(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {**{f"{name}.stretches": 0 * arrays[f"{name}.sizes"] for name in shifts}, **arrays}
 
 
+def _every_threshold(metadata: ExportMetadata) -> list[float]:
+    """Those for pairs and for searches, and those that can be chosen later."""
+    stated = [*metadata["thresholds"], *metadata.get("search_thresholds", ())]
+    later = [threshold for curve in metadata.get("curves", ()) for threshold in curve["thresholds"]]
+    return [each["threshold"] for each in stated] + later
+
+
 def _files(path: Path, encoder_name: str | None) -> list[Path]:
     """Those that the thresholds were set for."""
     if encoder_name is None:
@@ -79,7 +87,7 @@ class DebiasRun:
         self.metadata: ExportMetadata = self._record["system"]
         stored_encoder = self._record["encoder"]
         self.encoder_path: Path | None = path / stored_encoder["file"] if stored_encoder else None
-        self.remedy = self._read_remedy()
+        self.remedy = dataclasses.replace(self._read_remedy(), thresholds=_every_threshold(self.metadata))
         self._require_its_files()
 
     def _read_remedy(self) -> Remedy:
@@ -182,7 +190,8 @@ class DebiasRun:
         """Two that belong to nobody, for checking an export."""
         origin = self.remedy.origin
         spread = max(float(np.abs(origin).mean()), 1e-3)
-        return origin + spread * np.random.default_rng(0).standard_normal((2, len(origin)), np.float32)
+        drawn = origin + spread * np.random.default_rng(0).standard_normal((2, len(origin)), np.float32)
+        return drawn if self.model.profile is None else self.model.profile.made_familiar(drawn)
 
     def read_report(self) -> Report:
         report = _read_report(self.path)

@@ -13,6 +13,8 @@ from tffair.audit.sections import ModelFacts, Threshold
 from tffair.console import progress
 from tffair.errors import InputError
 from tffair.images.faces import Change, FaceReader, FaceSettings, Photograph
+from tffair.images.guards import FLAT
+from tffair.inference import input_checks
 from tffair.inference.encoders import Contents, Encoder, Groups
 from tffair.inference.metadata import ExportMetadata, TrainedOn
 from tffair.matching.metrics import DOT, METRICS, WHICH_METRIC, Metric, has_unit_length, row_blocks
@@ -73,6 +75,7 @@ class FaceModel:
     fitted: Remedy | None = None
     reading: FaceSettings | None = None
     _has_met_unit_lengths = False
+    _has_met_unknown_groups = False
 
     @classmethod
     def described_by(
@@ -170,7 +173,7 @@ class FaceModel:
 
     @property
     def needed_groups(self) -> Sequence[str]:
-        """If it must be told each face's group, their names."""
+        """If it is told each face's group, their names. Any other group gets the strictest one's shift."""
         about = self.metadata.get("remedy")
         return about["groups"] if about and about["group_use"] == "known" else []
 
@@ -227,11 +230,9 @@ class FaceModel:
         groups = self._spelled_its_way(groups, len(photographs))
 
         def rows_of(pixels: Sequence[np.ndarray], places: Sequence[int]) -> np.ndarray:
-            if change is not None:
-                pixels = [_changed(face, change) for face in pixels]
             return self._of_faces(self.encoder, pixels, groups and [groups[place] for place in places])
 
-        return self._of_photographs(photographs, reader, rows_of)
+        return self._of_photographs(photographs, reader, rows_of, change)
 
     def encode(self, photographs: Sequence[Photograph], reader: FaceReader) -> Embedded:
         """What its encoder alone gives."""
@@ -242,6 +243,7 @@ class FaceModel:
         photographs: Sequence[Photograph],
         reader: FaceReader,
         rows_of: Callable[[Sequence[np.ndarray], Sequence[int]], np.ndarray],
+        change: Change | None = None,
     ) -> Embedded:
         """`rows_of` takes the usable faces of a batch, and their places among the `photographs`."""
         blocks = []
@@ -249,11 +251,18 @@ class FaceModel:
         with progress("Embedding", len(photographs)) as bar:
             for faces in reader.batches(photographs):
                 usable = [len(reasons) + place for place, reason in enumerate(faces.reasons) if not reason]
-                if usable:
-                    blocks.append(rows_of(faces.pixels, usable))
                 reasons += faces.reasons
+                if usable:
+                    pixels = (
+                        faces.pixels if change is None else [_changed(each, change) for each in faces.pixels]
+                    )
+                    rows = rows_of(pixels, usable)
+                    refused = self._refused_by_the_graph(pixels, rows)
+                    for row in refused:
+                        reasons[usable[row]] = FLAT
+                    blocks.append(np.delete(rows, refused, axis=0))
                 bar.update(len(faces.reasons))
-        if not blocks:
+        if all(reasons):
             return Embedded(np.empty((0, 0), np.float32), np.array(reasons, object))
         names = [
             photograph if isinstance(photograph, str) else f"image {row + 1}"
@@ -262,6 +271,11 @@ class FaceModel:
         ]
         checked = Vectors(f"the output of {self.name}", np.vstack(blocks), np.array(names, object))
         return Embedded(checked.rows, np.array(reasons, object))
+
+    def _refused_by_the_graph(self, pixels: Sequence[np.ndarray], rows: np.ndarray) -> list[int]:
+        """Our exports give NaN for a blank image, also where the guards are off. Any other NaN is a fault."""
+        without_vector = np.flatnonzero(np.isnan(rows).all(axis=1)).tolist()
+        return [row for row in without_vector if input_checks.is_refused(pixels[row], self.encoder.size)]
 
     def _of_faces(self, encoder: Encoder, pixels: Sequence[np.ndarray], groups: Groups) -> np.ndarray:
         if self.remedy is None or encoder.holds_remedy:
@@ -283,8 +297,26 @@ class FaceModel:
     def _spelled_its_way(self, groups: Groups, count: int) -> Groups:
         if not self.needed_groups:
             return groups if self.optional_groups else None
+        numbers = group_numbers(self.needed_groups, groups, count)
+        if np.any(numbers < 0):
+            self._meet_unknown_groups()
         names = [*self.needed_groups, ""]
-        return [names[number] for number in group_numbers(self.needed_groups, groups, count)]
+        return [names[number] for number in numbers]
+
+    def _meet_unknown_groups(self) -> None:
+        known = ", ".join(self.needed_groups)
+        if self.fitted is None and not self.metadata.get("takes_unknown_groups"):
+            raise InputError(
+                f"{self.name} would let in too many impostors of an unknown group. Give each face one of the "
+                f"groups {known}, or export its run again."
+            )
+        if not self._has_met_unknown_groups:
+            self._has_met_unknown_groups = True
+            text = (
+                f"Some faces have none of the groups {known}. They get the strictest group's shift, so "
+                "their genuine users are rejected more often."
+            )
+            say_notes([Note("unknown_groups", text)])
 
     def require_like_its_encoders(self, vectors: np.ndarray) -> None:
         """Refuses vectors of another width or scale than its remedy was fitted to."""

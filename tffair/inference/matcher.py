@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -74,7 +74,8 @@ class Matcher:
     """What `tffair.load` returns. Its methods take one face, or a list of them.
 
     A face is the path or the bytes of a photograph or an aligned crop, its pixels as uint8 RGB [H, W, 3], or
-    the encoder's embedding. Only a remedy that must be told the groups uses `groups`.
+    the encoder's embedding. Only a remedy that must be told the groups uses `groups`. It treats a face
+    whose group is missing or unknown as it does the strictest group.
     """
 
     def __init__(
@@ -316,10 +317,12 @@ class Matcher:
             self._reader = self.model.reader(self._face_settings)
         return self._reader
 
-    def _told(self, groups: Groups, count: int) -> list[str] | None:
+    def _told(self, groups: Groups, count: int) -> list[Any] | None:
         if not self.model.needed_groups or groups is None:
             return None
-        return [groups] * count if isinstance(groups, str) else list(groups)
+        if isinstance(groups, str | bytes) or not isinstance(groups, Iterable):
+            return [groups] * count
+        return list(groups)
 
 
 def _as_faces(faces: Any) -> Vectors | list[Photograph]:

@@ -91,7 +91,8 @@ class ExportMetadata(TypedDict, total=False):
     embeddings has no `height` and `width`. Without a `metric`, scores are dot products. `model_sha256` is
     that of the run, so that the run and all its exports are known to give the same vectors. A remedy has
     `curves` for each number of enrolled photographs, and `search_thresholds` for the gallery that it was
-    tested with.
+    tested with. The graph of a remedy that is told the groups `takes_unknown_groups` if it gives them the
+    strictest shift.
     """
 
     format: int
@@ -110,6 +111,7 @@ class ExportMetadata(TypedDict, total=False):
     search_thresholds: list[Threshold]
     curves: list[StoredCurve]
     remedy: RemedyMetadata
+    takes_unknown_groups: bool
     fitted_to: FittedTo
     model_sha256: str
     do_not_deploy: list[str]

@@ -16,11 +16,15 @@ from tffair.inference.metadata import ExportMetadata
 from tffair.matching.remedies.remedy import group_numbers
 
 METADATA_KEY = "tffair"
+# In a file with this key, an output's name with this prefix is that output before the checks of the input.
+UNCHECKED = "unchecked/"
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 _ONLY_MOVES = ("Identity", "Cast", "Transpose")
 
 
 class OnnxGraph(Graph):
+    """`output` names the embedding inside the graph, for those who build on its nodes."""
+
     KIND = "ONNX"
 
     def __init__(self, file: Path, session: Any, output_name: str | None) -> None:
@@ -30,7 +34,9 @@ class OnnxGraph(Graph):
         inputs = {each.name: each for each in session.get_inputs()}
         dtypes = {name: _dtype(each.type) for name, each in inputs.items()}
         self.input = self.image_input(dtypes)
-        self.output = self.embedding_output([each.name for each in session.get_outputs()], output_name)
+        self._fetched = self.embedding_output([each.name for each in session.get_outputs()], output_name)
+        has_checks = UNCHECKED in session.get_modelmeta().custom_metadata_map
+        self.output = UNCHECKED + self._fetched if has_checks else self._fetched
         self.dtype = dtypes[self.input]
         self.shape = [
             size if isinstance(size, int) and size > 0 else None for size in inputs[self.input].shape
@@ -40,7 +46,7 @@ class OnnxGraph(Graph):
         }
 
     def run(self, batch: np.ndarray) -> Any:
-        return self._session.run([self.output], {self.input: batch, **self.switches})[0]
+        return self._session.run([self._fetched], {self.input: batch, **self.switches})[0]
 
     def contents(self) -> Contents:
         return files_of_onnx(self.file)

@@ -18,7 +18,7 @@ Outputs = dict[str, np.ndarray]
 class Signature(NamedTuple):
     required: Sequence[str]
     optional: Sequence[str] = ()
-    groups: Sequence[str] = ()  # Only for a remedy that must be told them.
+    groups: Sequence[str] = ()  # Only for a remedy that is told them. A missing one is unknown.
 
 
 SIGNATURES = {
@@ -45,7 +45,7 @@ class Service:
     def answer(self, operation: str, tensors: Sequence[Tensor]) -> Outputs:
         required, optional, groups = SIGNATURES[operation]
         told = groups if self._matcher.model.needed_groups else ()
-        return getattr(self, f"_{operation}")(Inputs(tensors, [*required, *told], optional))
+        return getattr(self, f"_{operation}")(Inputs(tensors, required, [*optional, *told]))
 
     def _embed(self, inputs: Inputs) -> Outputs:
         """A face that cannot be used gets a row of zeros, which every other operation refuses."""

@@ -8,7 +8,7 @@ import onnx
 from tffair import formats
 from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import ExportMetadata
-from tffair.inference.onnx_models import METADATA_KEY
+from tffair.inference.onnx_models import METADATA_KEY, UNCHECKED
 from tffair.inference.opening import of_onnx_export
 from tffair.runtime import open_session
 
@@ -16,6 +16,7 @@ from tffair.runtime import open_session
 def save_described(model: onnx.ModelProto, metadata: ExportMetadata, file: Path) -> None:
     properties = {each.key: each.value for each in model.metadata_props}
     properties[METADATA_KEY] = json.dumps({**metadata, "format": formats.EXPORT.number})
+    properties[UNCHECKED] = "An output with this prefix is as it was before the checks of the input."
     onnx.helper.set_model_props(model, properties)
     onnx.save(model, file, "protobuf")
 

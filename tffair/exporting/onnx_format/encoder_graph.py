@@ -13,6 +13,8 @@ from tffair.errors import TffairError
 from tffair.exporting.agreement import require_close
 from tffair.exporting.folding import fold
 from tffair.exporting.onnx_format.describing import read_back, save_described
+from tffair.exporting.onnx_format.nodes import Value, Writer
+from tffair.exporting.onnx_format.refusing import checks_of, nan_unless
 from tffair.exporting.saved_model_format.encoder_graph import describe
 from tffair.exporting.trained import EncoderToExport
 from tffair.inference.metadata import ExportMetadata
@@ -27,7 +29,9 @@ def write_encoder(trained: EncoderToExport, file: Path) -> ExportMetadata:
     expected = sample.expected["serving_default"]["embedding"]
     metadata = describe(trained.encoder, trained.mirror, trained.origin, expected.shape[1])
     fold(trained.encoder)
-    save_described(convert(trained.encoder, trained.mirror), metadata, file)
+    model = convert(trained.encoder, trained.mirror)
+    _refuse_wrong_input(model.graph)
+    save_described(model, metadata, file)
     require_close("output", sample.rows_of(read_back(file, metadata)), expected)
     return metadata
 
@@ -66,6 +70,19 @@ def convert_function(embed: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpe
     for end in (*model.graph.input, *model.graph.output):
         end.type.tensor_type.shape.dim[0].dim_param = "N"
     return model
+
+
+def _refuse_wrong_input(graph: onnx.GraphProto) -> None:
+    (given,) = graph.input
+    (output,) = graph.output
+    write = Writer(_OPSET, "tffair")
+    embedding = Value(write, "tffair/network")
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [embedding.name if name == output.name else name for name in names]
+    shape = [each.dim_value for each in given.type.tensor_type.shape.dim[1:]]
+    nan_unless(checks_of(Value(write, given.name), shape), embedding, output.name).named(output.name)
+    graph.node.extend(write.nodes)
 
 
 def _fuse_prelus(graph: onnx.GraphProto) -> None:

@@ -11,7 +11,9 @@ from tffair.errors import InputError
 from tffair.exporting.agreement import AS_THEY_ARE, require_close
 from tffair.exporting.onnx_format.describing import read_back, save_described
 from tffair.exporting.onnx_format.nodes import FIRST_OPSET, Value, Writer
+from tffair.exporting.onnx_format.refusing import checks_of, nan_unless
 from tffair.exporting.remedied import RemedyToExport
+from tffair.inference import input_checks
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.feed_check import drawn_faces
 from tffair.inference.feeding import Feed
@@ -157,10 +159,21 @@ class _Draft:
         if self.encoder is not None:
             embeddings = _encoded(faces, self.encoder, self._model.graph, self._width)
         one_hot = None
-        if told:  # The last row is for -1.
+        if told:
             groups = self._interleaved("group", suffixes, TensorProto.INT64, [])
-            one_hot = write("Gather", np.eye(len(told) + 1, len(told)), groups)
+            matches = write("Equal", groups.reshape(-1, 1), np.arange(len(told), dtype=np.int64))
+            one_hot = write("Cast", matches, to=TensorProto.FLOAT)
         return self._run.remedy.faces(embeddings, one_hot, write.ops).sides(write.ops)
+
+    def checks(self, faces: Value) -> list[Value]:
+        return checks_of(faces, self._shape)
+
+    def give_vectors(self, names: Sequence[str], width: int) -> None:
+        """Takes one face a row. The `names` are for its probe vector, and then perhaps its gallery vector."""
+        faces = self.faces([""])
+        checks = self.checks(faces)
+        for name, vectors in zip(names, self.sides(faces, [""]), strict=False):
+            self.give(name, nan_unless(checks, vectors, name), TensorProto.FLOAT, width)
 
     def give(self, name: str, value: Value, kind: int, *shape: int) -> None:
         value.named(name)
@@ -189,9 +202,7 @@ def write_remedy(remedied: RemedyToExport, file: Path, companions: Mapping[str, 
     run, metadata = remedied.run, remedied.metadata
     takes_images = metadata["remedy"]["takes"] == "images"
     draft = _Draft(run, takes_images)
-    probe, gallery = draft.sides(draft.faces([""]), [""])
-    draft.give("probe", probe, TensorProto.FLOAT, metadata["dimensions"])
-    draft.give("gallery", gallery, TensorProto.FLOAT, metadata["dimensions"])
+    draft.give_vectors(["probe", "gallery"], metadata["dimensions"])
     draft.save(metadata, file)
     _write_pairs(run, _Draft(run, takes_images), metadata, companions["verify"])
     _check(run, metadata, file, companions["verify"])
@@ -206,8 +217,7 @@ def write_remedy(remedied: RemedyToExport, file: Path, companions: Mapping[str, 
 def _write_for_insightface(run: DebiasRun, metadata: ExportMetadata, file: Path) -> None:
     """It allows one output only. Here a face's probe vector is also its gallery vector, and has length 1."""
     draft = _Draft(run, takes_images=True)
-    probe, _ = draft.sides(draft.faces([""]), [""])
-    draft.give("embedding", probe, TensorProto.FLOAT, metadata["dimensions"])
+    draft.give_vectors(["embedding"], metadata["dimensions"])
     draft.save(metadata, file)
 
     faces = drawn_faces(1, 2)
@@ -226,16 +236,17 @@ def _write_pairs(run: DebiasRun, draft: _Draft, metadata: ExportMetadata, file: 
     write = draft.write
     width = metadata["dimensions"]
     faces = draft.faces(_SIDES)
+    checks = draft.checks(faces)
+    if draft.encoder is None and run.model.profile is not None:
+        checks += input_checks.of_origin(faces, run.model.profile, write.ops)
     probes, galleries = draft.sides(faces, _SIDES)
+    probes = nan_unless(checks, probes, "probe")
+    galleries = nan_unless(checks, galleries, "gallery")
     probe_a = probes.reshape(-1, 2, width).take(0, axis=1)
     gallery_b = galleries.reshape(-1, 2, width).take(1, axis=1)
     score = write.row_sum(probe_a * gallery_b).reshape(-1)
     just_below = np.nextafter(np.float32(metadata["threshold"]), np.float32(-np.inf))
     decision = write("Greater", score, just_below)
-    if draft.encoder is None and run.model.profile is not None:
-        strangeness = run.model.profile.strangeness(faces, write.ops).reshape(-1, 2)
-        worse = write("Max", strangeness.take(0, axis=1), strangeness.take(1, axis=1))
-        decision = write("And", decision, write("Less", worse, 1.0))
     draft.give("score", score, TensorProto.FLOAT)
     draft.give("decision", decision, TensorProto.BOOL)
     draft.save(metadata, file)

@@ -1,5 +1,6 @@
 """The SavedModel that is served: its graph, its signatures and its metadata."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffair import formats, storage
+from tffair.inference import input_checks
 from tffair.inference.metadata import METADATA, ExportMetadata
 from tffair.matching.remedies.base import Ops
 from tffair.matching.remedies.profile import Profile
@@ -29,6 +31,20 @@ def traced(function: Callable[..., Mapping[str, tf.Tensor]], **inputs: Spec) -> 
     return tf.function(lambda **given: function(**given), autograph=False).get_concrete_function(**specs)
 
 
+def nan_unless(checks: Sequence[tf.Tensor], rows: tf.Tensor) -> tf.Tensor:
+    passes = tf.reduce_all(tf.concat(checks, axis=1) > 0, axis=1, keepdims=True)
+    return tf.where(passes, rows, math.nan)
+
+
+def checks_of(faces: tf.Tensor) -> list[tf.Tensor]:
+    """For embeddings, or for images as `decoding` scales them."""
+    if faces.shape.rank == 2:
+        return input_checks.of_embeddings(faces, OPS)
+    planes = tf.transpose(faces, (0, 3, 1, 2))
+    size = faces.shape[1], faces.shape[2]
+    return input_checks.of_content(planes, size, OPS, lambda rows, width: tf.reshape(rows, (-1, width)))
+
+
 def verifying(
     signature: Any,
     sides: tuple[str, str],
@@ -39,7 +55,7 @@ def verifying(
     """A signature that takes each of this one's inputs twice, as NAME_a and NAME_b, and decides on the pairs.
 
     `sides` are the outputs whose dot product, or distance, is the score. Embeddings that do not fit the
-    `profile` match nothing.
+    `profile` score NaN, and match nothing.
     """
     specs = signature.structured_input_signature[1]
     stems = {name: name.removesuffix("_bytes") for name in specs}
@@ -53,11 +69,11 @@ def verifying(
         with tf.control_dependencies([equal]):
             one = outputs[sides[0]][: counts[0]]
             other = outputs[sides[1]][counts[0] :]
+        if profile is not None and "embedding" in specs:
+            one = nan_unless(input_checks.of_origin(given["embedding_a"], profile, OPS), one)
+            other = nan_unless(input_checks.of_origin(given["embedding_b"], profile, OPS), other)
         score = tf.norm(one - other, axis=1) if is_distance else tf.reduce_sum(one * other, axis=1)
         decision = score <= threshold if is_distance else score >= threshold
-        if profile is not None and "embedding" in specs:
-            for side in ("embedding_a", "embedding_b"):
-                decision &= profile.strangeness(given[side], OPS)[:, 0] < 1
         return {"score": score, "decision": decision}
 
     return traced(
@@ -76,19 +92,22 @@ def _signatures(encoder: Encoder, mirror: str) -> dict[str, Any]:
     settings = encoder.settings
     size = encoder.settings.input_size
 
+    def checked(embed: Callable[..., tf.Tensor], faces: tf.Tensor, **more: tf.Tensor) -> tf.Tensor:
+        return nan_unless(checks_of(faces), embed(faces, mirror, **more))
+
     def serving(signature: ExtraSignature) -> Any:
         more: dict[str, Spec] = {
             name: ([None], tf.constant(blank).dtype) for name, blank in signature.blanks.items()
         }
         if not settings.takes_images:
             return _traced(
-                lambda embedding, **more: signature.embed(embedding, mirror, **more),
+                lambda embedding, **more: checked(signature.embed, embedding, **more),
                 embedding=([None, settings.embedding_size], tf.float32),
                 **more,
             )
         return _traced(
-            lambda image_bytes, **more: signature.embed(
-                decoding.decode_batch(image_bytes, size), mirror, **more
+            lambda image_bytes, **more: checked(
+                signature.embed, decoding.decode_batch(image_bytes, size), **more
             ),
             image_bytes=([None], tf.string),
             **more,
@@ -98,7 +117,7 @@ def _signatures(encoder: Encoder, mirror: str) -> dict[str, Any]:
     signatures = {name: serving(signature) for name, signature in own.items()}
     if settings.takes_images:
         signatures["pixels"] = _traced(
-            lambda image: encoder.fused(decoding.fit_and_scale(image, size), mirror),
+            lambda image: checked(encoder.fused, decoding.fit_and_scale(image, size)),
             image=([None, None, None, 3], tf.uint8),
         )
     return signatures

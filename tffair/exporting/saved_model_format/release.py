@@ -17,6 +17,7 @@ from tffair.data.synthetic.people import draw_person
 from tffair.errors import TffairError
 from tffair.exporting.agreement import AS_THEY_ARE, require_close
 from tffair.inference.face_model import FaceModel
+from tffair.matching.remedies.profile import Profile
 from tffair.models.encoder import Encoder
 from tffair.pipeline import decoding
 
@@ -50,7 +51,9 @@ class Sample(NamedTuple):
     expected: Mapping[str, Arrays]
 
     @classmethod
-    def of(cls, encoder: Encoder, mirror: str, with_verify: bool = False) -> "Sample":
+    def of(
+        cls, encoder: Encoder, mirror: str, with_verify: bool = False, profile: Profile | None = None
+    ) -> "Sample":
         settings = encoder.settings
         requests = dict[str, Arrays]()
         if settings.takes_images:
@@ -61,6 +64,8 @@ class Sample(NamedTuple):
         else:
             key = "embedding"
             given = np.random.default_rng(0).normal(size=(2, settings.embedding_size)).astype(np.float32)
+            if profile is not None:
+                given = profile.made_familiar(given)
             embeddings = encoder.fused(tf.constant(given), mirror).numpy()
         requests = {"serving_default": {key: given}, **requests}
         for name, signature in encoder.extra_signatures().items():

@@ -9,7 +9,14 @@ import tensorflow as tf
 
 from tffair.exporting.agreement import AS_THEY_ARE
 from tffair.exporting.saved_model_format import release
-from tffair.exporting.saved_model_format.encoder_graph import OPS, Spec, traced, verifying
+from tffair.exporting.saved_model_format.encoder_graph import (
+    OPS,
+    Spec,
+    checks_of,
+    nan_unless,
+    traced,
+    verifying,
+)
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.encoders import Encoder
 from tffair.inference.foreign import ForeignEncoder
@@ -62,21 +69,17 @@ def _signatures(run: DebiasRun, with_encoder: bool) -> dict[str, Any]:
     def of_embeddings(embedding: tf.Tensor, group: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
         one_hot = None
         if group is not None:
-            matches = group[:, None] == [*run.model.needed_groups, ""]
-            known = tf.reduce_all(tf.reduce_any(matches, axis=1))
-            with tf.control_dependencies(
-                [
-                    tf.Assert(
-                        known, [f"A group must be empty or one of: {', '.join(run.model.needed_groups)}."]
-                    )
-                ]
-            ):
-                one_hot = tf.cast(matches[:, :-1], tf.float32)
-        probe, gallery = run.remedy.faces(tf.ensure_shape(embedding, [None, width]), one_hot, OPS).sides(OPS)
-        return {"probe": tf.identity(probe), "gallery": tf.identity(gallery)}
+            one_hot = tf.cast(group[:, None] == list(run.model.needed_groups), tf.float32)
+        embedding = tf.ensure_shape(embedding, [None, width])
+        probe, gallery = run.remedy.faces(embedding, one_hot, OPS).sides(OPS)
+        checks = checks_of(embedding)
+        return {"probe": nan_unless(checks, probe), "gallery": nan_unless(checks, gallery)}
 
     def of_bytes(image_bytes: tf.Tensor, **group: tf.Tensor) -> dict[str, tf.Tensor]:
-        return of_embeddings(_embedded(run.model.encoder, image_bytes), **group)
+        encoder = run.model.encoder
+        assert encoder.size is not None
+        checks = checks_of(decoding.decode_batch(image_bytes, encoder.size))
+        return of_embeddings(nan_unless(checks, _embedded(encoder, image_bytes)), **group)
 
     def of_pixels(image: tf.Tensor, **group: tf.Tensor) -> dict[str, tf.Tensor]:
         encoded = tf.map_fn(lambda each: tf.io.encode_png(each, 0), image, fn_output_signature=tf.string)

@@ -85,6 +85,15 @@ class Profile:
         off_unit = (squares - 1.0) / _UNIT_TOLERANCE
         return ops.maximum(found, ops.minimum(out_of_range, off_unit * off_unit))
 
+    def made_familiar(self, embeddings: np.ndarray) -> np.ndarray:
+        """Moves any vectors to where this encoder's lie, so that an export can be checked with them."""
+        directions = unit_rows(self.axes.T)
+        shared = self.centre @ directions.T @ directions
+        own = embeddings - embeddings @ directions.T @ directions
+        if self.by_direction:
+            own = unit_rows(own) * math.sqrt(max(1 - float(shared @ shared), 0))
+        return (shared + own).astype(np.float32)
+
     def share_unfamiliar(self, embeddings: np.ndarray) -> float:
         sample = np.asarray(embeddings[:: len(embeddings) // _MOST_ROWS + 1], np.float32)
         return float(np.mean(self.strangeness(sample) > 1))

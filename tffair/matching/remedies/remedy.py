@@ -74,16 +74,16 @@ def apply_parts(parts: Sequence[Part], faces: Faces, ops: Ops = NUMPY) -> Faces:
     return faces
 
 
-def group_numbers(names: Sequence[str], given: Sequence[str] | None, count: int) -> np.ndarray:
-    """The place of each of `count` faces' groups among the `names`, or -1 for an empty one."""
-    if given is None or len(given) != count:
-        raise InputError(f"This remedy must be told each face's group, which is one of: {', '.join(names)}.")
-    numbers = {"": -1, **{in_any_case(name): number for number, name in enumerate(names)}}
-    places = {name: numbers.get(in_any_case(name)) for name in set(given)}
-    for name, place in places.items():
-        if place is None:
-            raise InputError(f"This remedy knows the groups {', '.join(names)}, but not {name!r}.")
-    return np.array([places[name] for name in given], np.int64)
+def group_numbers(names: Sequence[str], given: Sequence[object] | None, count: int) -> np.ndarray:
+    """The place of each of `count` faces' groups among the `names`, or -1 for anything else."""
+    if given is None:
+        return np.full(count, -1, np.int64)
+    if len(given) != count:
+        raise InputError(f"{len(given)} groups cannot be those of {count} faces. Give one for each, or one.")
+    numbers = {in_any_case(name): number for number, name in enumerate(names)}
+    texts = [each if isinstance(each, str) else "" for each in given]
+    places = {text: numbers.get(in_any_case(text), -1) for text in set(texts)}
+    return np.array([places[text] for text in texts], np.int64)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -95,6 +95,7 @@ class Remedy:
         origin: The mean embedding. Distances are taken after subtracting it, which keeps them precise.
         groups: The names that a shift's groups have.
         quality: What tells a poor photograph. Older runs have none.
+        thresholds: Those that it is served at. There, a face of unknown group gets the strictest shift.
     """
 
     metric: Metric
@@ -102,6 +103,7 @@ class Remedy:
     groups: Sequence[str] = ()
     parts: Sequence[Part] = ()
     quality: Quality | None = None
+    thresholds: Sequence[float] = (0.0,)
 
     @property
     def group_use(self) -> str:
@@ -116,9 +118,9 @@ class Remedy:
     def faces(self, embeddings: Rows, group: Rows | None = None, ops: Ops = NUMPY) -> Faces:
         vector = embeddings - self.origin if self.metric.keeps_lengths else ops.unit(embeddings)
         length = ops.sqrt(ops.row_sum(embeddings * embeddings))
-        return apply_parts(
-            self.parts, Faces(vector, vector, self.metric.keeps_lengths, group, length=length), ops
-        )
+        faces = Faces(vector, vector, self.metric.keeps_lengths, group, length=length)
+        unknown = [part.for_unknown(self.thresholds) for part in self.parts if isinstance(part, KnownShift)]
+        return apply_parts([*self.parts, *unknown], faces, ops)
 
     def for_pooled(self, count: int) -> "Remedy":
         return dataclasses.replace(self, parts=for_pooled(self.parts, count))

@@ -1,11 +1,13 @@
 """Parts that lower a pair's score by the mean of its two faces' classes' shifts."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
 from tffair.matching.remedies.memberships import fit_discriminant, memberships
+from tffair.matching.remedies.regression import TINY
 
 MOST_POOLED = 5
 _SOFTNESS = 0.7
@@ -55,6 +57,27 @@ class KnownShift(Shift):
 
     def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
         return faces.group
+
+    def for_unknown(self, thresholds: Sequence[float]) -> "UnknownShift":
+        """The strictest of its groups' shifts, for the faces that it leaves as they are.
+
+        With stretches, which group is the strictest depends on the score. So this one meets the strictest at
+        the lowest and the highest score that reaches one of the `thresholds`, and lies below all in between.
+        """
+        sizes = self.sizes[:, :1]
+        reaching = (np.array(thresholds) + sizes) / (1 + self.stretches)
+        ends = np.array([reaching.min(), reaching.max()])
+        changes = np.min(self.stretches * ends - sizes, axis=0)
+        stretch = (changes[1] - changes[0]) / max(ends[1] - ends[0], TINY)
+        size = stretch * ends[0] - changes[0]
+        return UnknownShift(np.array([[size]]), np.array([[stretch]]))
+
+
+class UnknownShift(Shift):
+    """Its one class has the faces of no known group. It follows from a `KnownShift`, and is not stored."""
+
+    def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
+        return ops.row_sum(faces.group) * -1.0 + 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
