@@ -24,8 +24,8 @@ quick: $(READY)
 
 # The quick tests that lean most on the versions of TensorFlow, Keras, pandas and ONNX.
 stack-test: $(READY)
-	$(BIN)/python -m pytest -m 'not slow and not long' tests/cases/test_cases.py tests/data tests/layers tests/models tests/test_stack.py \
-	  tests/serving/test_foreign.py tests/serving/test_models_as_they_come.py tests/serving/test_onnx_export.py
+	$(BIN)/python -m pytest -m 'not slow and not long' tests/cases tests/data tests/layers tests/models \
+	  tests/monitoring tests/searching tests/serving tests/test_stack.py
 
 server-test:
 	bash .ci/check-server

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tffair.commands.train import train
     from tffair.commands.verify import verify
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 __all__ = [
     "DivergedError",
     "InputError",

@@ -111,8 +111,8 @@ def test_equal_groups_are_seldom_said_to_differ(rng):
 @pytest.mark.slow
 def test_the_intervals_cover_the_truth_where_naive_ones_do_not(monkeypatch):
     monkeypatch.setattr(inequality, "at_threshold", lambda *_: {})  # Slow, and left to the benchmark.
-    found = coverage(Design(people=200, fewest_images=5, most_images=5, listed=1500), trials=400)
-    assert found.loc[["fnmr", "fmr", "fnmr gap", "fmr gap"], "ours"].between(92.5, 98).all(), found
+    found = coverage(Design(people=200, fewest_images=5, most_images=5, listed=1500), trials=800)
+    assert found.loc[["fnmr", "fmr", "fnmr gap", "fmr gap"], "ours"].between(93, 98).all(), found
     assert found.loc["fnmr", "naive"] < 88
 
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from packaging.version import Version
 
+import tffair
 from tests.harness import ROOT
 from tffair.settings import options_of
 
@@ -27,9 +29,12 @@ def test_every_released_flag_takes_the_values_that_it_took(command):
     with mock.patch("launch.cli.run") as run:
         importlib.import_module(f"launch.{command}").main([])
     now = run.call_args.kwargs
-    options = options_of(now["settings"]({}) if callable(now["settings"]) else now["settings"])
+    groups = now.get("settings", ())
+    options = options_of(groups({}) if callable(groups) else groups)
     flags = {
-        key.split(" --")[1]: rules for key, rules in RELEASED["flags"].items() if key.startswith(command)
+        key.split(" --")[1]: rules
+        for key, rules in RELEASED["flags"].items()
+        if key.startswith(f"{command} ")
     }
     assert set(now.get("required", ())) <= {flag for flag, rules in flags.items() if rules.get("required")}
     for flag, rules in flags.items():
@@ -67,3 +72,9 @@ def test_every_released_call_still_binds(name):
 @pytest.mark.parametrize("name", RELEASED["errors"])
 def test_every_released_error_is_still_caught_by_its_bases(name):
     assert set(RELEASED["errors"][name]) <= {base.__name__ for base in pkgutil.resolve_name(name).__mro__}
+
+
+def test_the_version_is_above_every_released_one_and_heads_the_changelog():
+    assert Version(tffair.__version__) > Version(RELEASES[-1]["release"]["version"])
+    headings = [line for line in (ROOT / "CHANGELOG.md").read_text().splitlines() if line.startswith("## ")]
+    assert headings[0] == f"## {tffair.__version__}"
