@@ -221,8 +221,8 @@ def test_a_keras_files_own_class_is_loaded_where_the_user_names_it(keras):
         tffair.load("a.keras")
     assert not Path("imported").exists()
     faces = drawn_faces(1, 2)
-    found = tffair.load("a.keras", plugins="theirs.py").embed(faces)["embedding"]
-    np.testing.assert_allclose(found, tffair.load(model).embed(faces)["embedding"], atol=1e-6)
+    found = tffair.load("a.keras", plugins="theirs.py", aligned=True).embed(faces)["embedding"]
+    np.testing.assert_allclose(found, tffair.load(model, aligned=True).embed(faces)["embedding"], atol=1e-6)
 
 
 def test_a_keras_file_with_arithmetic_and_our_layers_still_opens(keras):
