@@ -230,3 +230,13 @@ def test_a_gallery_of_one_person_is_searched_at_the_models_own_threshold(where, 
     with pytest.raises(InputError, match="--strangers"):
         tffair.search(probes=vectors, **where)
     assert firsts(tffair.search(probes=vectors[0], strangers=vectors[4:], **where)) == ["me"]
+
+
+def test_one_name_under_two_folders_is_asked_about(model, make_images, tmp_path):
+    where = {"gallery": tmp_path / "gallery"}
+    names = ["north/ann", "north/bob", "north/cy", "south/ann", "south/di", "south/ed"]
+    folder = make_images([f"{name}/1.png" for name in names], (48, 48))
+    with pytest.raises(InputError, match="--layout=place/person"):
+        tffair.enrol(data=folder, **where, **model)
+    tffair.enrol(data=folder, layout="place/person", **where, **model)
+    assert tffair.erase(identity="ann", **where) == 2

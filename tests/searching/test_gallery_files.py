@@ -189,3 +189,13 @@ def test_unknown_people_are_not_one_person_to_any_command(command, tmp_path):
     pd.DataFrame({"identity": ["Unknown"] * 4 + NAMES[4:]}).to_csv(tmp_path / "g.csv", index=False)
     with pytest.raises(InputError, match="4 of the faces have the identity 'Unknown'"):
         command(embeddings=str(tmp_path / "e.npy"), data=str(tmp_path / "g.csv"), out=tmp_path / "out")
+
+
+def test_the_first_row_is_never_lost(tmp_path):
+    table = cells(name=["Ada\nQuill", *NAMES[1:]])
+    table.to_csv(tmp_path / "g.csv", index=False)
+    assert found_by_every_command(tmp_path / "g.csv", tmp_path) == ["Ada\nQuill"] * 2 + NAMES[2:]
+    table = cells(name=NAMES)
+    table.loc[0, "embedding"] = ""
+    table.to_csv(tmp_path / "gap.csv", index=False)
+    require_asked(tmp_path / "gap.csv", tmp_path / "other", "row 0 is NaN")

@@ -48,7 +48,7 @@ def enrol(*, gallery: Any, data: Any = None, embeddings: Any = None, model: Any 
     if data is None and embeddings is None:
         raise InputError("Give the faces to enrol as --data, or their vectors as --embeddings.")
     flag, given, labels = ("data", data, None) if embeddings is None else ("embeddings", embeddings, data)
-    refuse_idle_flags(flags, [is_stored(given)])
+    refuse_idle_flags(flags, [embeddings is not None or is_stored(given)])
     identity = EnrolSettings.from_flags(flags).identity
     named = ModelSettings.from_flags(flags).named_metric
     settings = FaceSetSettings.from_flags(flags)
@@ -61,6 +61,11 @@ def enrol(*, gallery: Any, data: Any = None, embeddings: Any = None, model: Any 
         if reading.model is not None and reading.model.needed_groups and faces.groups is None:
             raise InputError(
                 f"{reading.model.name} must be told each face's group, but --data has no groups."
+            )
+        if settings.layout is None and "names_recur" in map(code_of, faces.notes):
+            raise InputError(
+                f"In --{flag}, some names stand under several outer folders. If those are different people, "
+                "add --layout=group/person. If each name is one person, add --layout=place/person."
             )
         say_notes(faces.notes)
         entries = named_faces(faces, flag, leaves_unknown_out=bool(settings.missing))

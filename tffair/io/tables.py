@@ -154,7 +154,14 @@ def widest(heads: Sequence[Head]) -> tuple[Head, int, pd.DataFrame]:
 
     # A comma may be a decimal one, so the other separators go first.
     parts = sorted(map(even_part, heads), key=lambda part: {",": 1, " ": 2}.get(part[0].separator, 0))
-    return next((part for part in parts if part[2].shape[1] > 1), parts[0])
+    return next((part for part in parts if _cuts_most_lines(part[0])), parts[0])
+
+
+def _cuts_most_lines(head: Head) -> bool:
+    """A separator that stands in a few lines only is part of their text."""
+    rows = [row for row in head.rows if any(row)]
+    last = rows[len(rows) // 2 :]
+    return 2 * sum(any(row[1:]) for row in last) > len(last)
 
 
 def _without_header(heads: Sequence[Head], columns: Columns) -> tuple[Head, int, list[str]] | None:

@@ -82,8 +82,8 @@ def holds_vectors(path: Path) -> bool:
     except InputError:
         return False
     if found := _table_of_cells(heads):
-        head, line, _ = found
-        if any(map(_is_long_vector, head.rows[line])):
+        head, start, _ = found
+        if any(_is_long_vector(cell) for row in head.rows[start:] for cell in row):
             return True
     _, _, rows = widest(heads)
     if rows.empty:
@@ -113,23 +113,30 @@ def _is_long_vector(cell: str) -> bool:
 
 
 def _table_of_cells(heads: list[Head]) -> tuple[Head, int, list[str]] | None:
-    """If cells hold vectors: how the lines are cut, how many lie above the first vector, and the header."""
+    """If cells hold vectors: how the lines are cut, how many lie above the first row, and the header."""
     found = []
     for head in heads:
         line = next((n for n, row in enumerate(head.rows) if any(map(_is_vector, row))), None)
         if line is None or head.separator == SPACES:
             continue
-        # A title above the header, or units below it, fill fewer cells.
+        # A title above the header, or a row without a vector below it, fills fewer cells.
         header = max(filter(any, head.rows[:line]), key=lambda row: sum(map(bool, row)), default=None)
         if header is None and len(head.rows[line]) > 1:
             header = [f"column {n + 1}" for n in range(len(head.rows[line]))]
         if header is not None and len(header) >= len(head.rows[line]):
-            found.append((head, line, header))
+            start = head.rows.index(header) + 1 if header in head.rows else line
+            has_units = start < line and _are_units(head.rows[start])
+            found.append((head, start + has_units, header))
     best = max(found, key=lambda each: len(each[2]), default=None)
     # Cut at the wrong separator, a whole line of numbers would pass for one cell.
     if best is not None and len(best[2]) == 1 and re.search(r"[\s,;]", best[2][0]):
         return None
     return best
+
+
+def _are_units(row: list[str]) -> bool:
+    """Unlike a face that has no vector, they have neither a first cell nor any number."""
+    return not any(row[:1]) and not re.search(r"\d", "".join(row))
 
 
 def _mostly_numbers(cells: pd.Series) -> bool:

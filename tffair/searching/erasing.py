@@ -13,14 +13,19 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
     wanted = {as_seen(name): name for name in identities}
     in_any_case = {person.casefold() for person in wanted}
     people = ((name, as_seen(name)) for name in store.listing()["identity"].unique())
-    alike = {name: person for name, person in people if person.casefold() in in_any_case}
+    # A folder of groups puts the group's name before the person's.
+    alike = {
+        name: person
+        for name, person in people
+        if not in_any_case.isdisjoint([person.casefold(), person.rpartition("/")[2].casefold()])
+    }
     spellings = [name for name, person in alike.items() if person in wanted]
     others = [name for name, person in alike.items() if person not in wanted]
 
     found = set(alike.values())
     absent = [name for person, name in wanted.items() if person not in found]
     if absent:
-        hint = f" Letter case matters, and it has {others[0]!r}." if others else ""
+        hint = f" Names must match exactly, and it has {others[0]!r}." if others else ""
         if store.may_purge() and not others:  # This may repeat a command that failed after its deleting.
             store.purge()
             hint = " The bytes of those who were erased earlier are cleared."
@@ -28,8 +33,6 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
     erased = store.delete(spellings)
     store.purge()
     if others:
-        text = (
-            f"Letter case matters, so {others[0]!r} is still enrolled. If that is the same person, erase it."
-        )
+        text = f"{others[0]!r} is still enrolled. If that is the same person, erase that name too."
         say_notes([Note("similar_identities", text)])
     return erased

@@ -117,7 +117,7 @@ def open_face_set(
     if _is_empty(given):
         purpose = {"probes": "search for", "data": "enrol", "embeddings": "enrol"}.get(flag, "search in")
         raise InputError(f"--{flag} is empty, so there is nothing to {purpose}.")
-    if is_stored(given):
+    if flag == "embeddings" or is_stored(given):
         stored = read_embeddings(
             given, str(given) if isinstance(given, Path) else f"the {flag}", settings.array
         )
@@ -130,7 +130,7 @@ def open_face_set(
     if labels is not None:
         raise InputError(f"--{flag}_labels is for stored vectors. For images, give the manifest as --{flag}.")
     if model is None:
-        raise InputError(f"--{flag} holds images, so --model is needed.")
+        raise InputError(f"No vectors were found in --{flag}. If it holds images, --model is needed.")
     index = _index(given, settings, labels_only=False)
     question = f"--{flag} does not say who each face is. Give a manifest with the column identity."
     is_flat_folder = index.in_folder_order and not index.names("identity") and settings.layout is None
