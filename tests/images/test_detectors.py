@@ -1,4 +1,5 @@
 import http.server
+import re
 import sys
 import threading
 
@@ -18,6 +19,7 @@ from tffair.io.manifest import read_manifest
 from tffair.runtime import RuntimeSettings, open_session
 
 ONE_THREAD = RuntimeSettings(threads=1)
+PINNED = f"/{default_detector.REPOSITORY}/resolve/{default_detector.REVISION}/{default_detector.FILE}"
 
 
 def write_constant(file, outputs, shape):
@@ -102,15 +104,17 @@ def hub(tmp_path, monkeypatch):
 
     class Hub(http.server.BaseHTTPRequestHandler):
         content = yunet_with_one_face(tmp_path / "a.onnx").read_bytes()
+        requests = []  # noqa: RUF012
 
         def do_HEAD(self):
-            is_known = self.path.endswith(
-                f"{default_detector.REPOSITORY}/resolve/main/{default_detector.FILE}"
-            )
+            self.requests.append((self.path, self.headers))
+            is_known = self.path == PINNED
             self.send_response(200 if is_known and self.content else 403)
             for name, value in {
                 "ETag": "e",
-                "X-Repo-Commit": "c" * 40,
+                "X-Repo-Commit": default_detector.REVISION,
+                "X-Xet-Hash": "e" * 64,
+                "X-Xet-Refresh-Route": f"http://127.0.0.1:{self.server.server_port}/xet",
                 "Content-Length": len(self.content or ""),
             }.items():
                 self.send_header(name, value)
@@ -129,7 +133,10 @@ def hub(tmp_path, monkeypatch):
             monkeypatch.delitem(sys.modules, name)  # It reads its address when it is imported.
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        for name in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_XET", "HF_HUB_OFFLINE", "HF_HOME"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HF_TOKEN", "hf_of_the_user")
+        monkeypatch.setenv("HOME", str(tmp_path / "home"))
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setitem(sys.modules, "mtcnn", None)
         yield Hub
@@ -148,6 +155,21 @@ def test_the_default_is_downloaded_once_and_only_if_it_is_the_known_file(hub, tm
     for _ in range(2):
         assert len(default_detector.open_detector(None, ONE_THREAD)(Image.new("RGB", (64, 64))).scores) == 1
         hub.content = None
+
+
+def test_the_download_asks_for_one_commit_tells_nothing_and_leaves_one_file(hub, tmp_path, monkeypatch):
+    from huggingface_hub import constants  # As a user's program may have done, with the client's defaults.
+
+    monkeypatch.setattr(default_detector, "SHA256", storage.digest([hub.content]))
+    before = set(tmp_path.rglob("*"))
+    file = default_detector.detector_file(None)
+    assert re.fullmatch("[0-9a-f]{40}", default_detector.REVISION)
+    assert {path for path, _ in hub.requests} == {PINNED}
+    for _, headers in hub.requests:
+        assert "Authorization" not in headers
+        assert set(re.findall(r"(\w+)/", headers["User-Agent"])) <= {"unknown", "hf_hub", "python"}
+    assert set(tmp_path.rglob("*")) - before == {tmp_path / "cache", tmp_path / "cache/tffair", file}
+    assert not constants.HF_HUB_DISABLE_TELEMETRY
 
 
 def test_the_variable_names_the_default(tmp_path, monkeypatch):

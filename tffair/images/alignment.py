@@ -42,3 +42,24 @@ def align(image: Image.Image, points: np.ndarray, width: int = HEIGHT) -> Image.
     return image.reduce(factor).transform(
         (width, HEIGHT), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR
     )
+
+
+def centred(image: Image.Image, points: np.ndarray, height: float, side: int) -> Image.Image:
+    """A square around the landmarks' middle, with the face level, where a crop would have that `height`."""
+    source = points @ [1, 1j]
+    template = (TEMPLATE - TEMPLATE.mean(axis=0)) @ [1, 1j] * height / HEIGHT
+    a = np.vdot(template, source) / np.vdot(template, template)
+    middle = source.mean() + (0.5 + 0.5j)
+
+    # A large face is averaged down first, so as not to alias. Only the part around it is needed.
+    factor = max(round(abs(a)), 1)
+    reach = abs(a) * side
+    place = np.array([middle.real, middle.imag])
+    start = np.clip(place - reach, 0, np.subtract(image.size, 1)).astype(int)
+    end = np.clip(place + reach, start + 1, image.size).astype(int)
+    part = image.reduce(factor, (*start.tolist(), *end.tolist()))
+
+    b = (middle - complex(*start) - a * side * (0.5 + 0.5j)) / factor
+    a /= factor
+    coefficients = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
+    return part.transform((side, side), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR)

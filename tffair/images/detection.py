@@ -24,6 +24,30 @@ class Detections(NamedTuple):
     def take(self, rows: np.ndarray) -> "Detections":
         return Detections(self.scores[rows], self.boxes[rows], self.points[rows])
 
+    def upright(self) -> "Detections":
+        """Those whose landmarks lean by less than 45 degrees."""
+        eyes_to_mouth = self.points[:, 3:].mean(axis=1) - self.points[:, :2].mean(axis=1)
+        return self.take(eyes_to_mouth[:, 1] > np.abs(eyes_to_mouth[:, 0]))
+
+    def best_score(self) -> float:
+        return float(self.scores.max(initial=0))
+
+
+class TurnLimits(NamedTuple):
+    """When a photograph is turned. Each detector's were chosen on BFW's train and val people, half of them
+    masked, by `benchmarks.guard_results --people=train`. `orientation` defines a face's support.
+
+    Attributes:
+        sure_score: A face with this score is upright, and no turn is tried. At most about one in 1,000
+            faces that lie another way reaches it.
+        least_support: What the face in another turn needs.
+        least_lead: How far its support must exceed that of the face in the photograph as it is.
+    """
+
+    sure_score: float
+    least_support: float
+    least_lead: float
+
 
 def distinct_boxes(boxes: np.ndarray, scores: np.ndarray, most_overlap: float) -> np.ndarray:
     """The rows that non-maximum suppression keeps, best first. Overlap is a share of the smaller box."""
@@ -44,14 +68,15 @@ def distinct_boxes(boxes: np.ndarray, scores: np.ndarray, most_overlap: float) -
 class Detector:
     """Finds faces that are roughly upright."""
 
+    LOWEST_SCORE: float
+    TURN_LIMITS: TurnLimits
+
     def __call__(self, image: Image.Image) -> Detections:
         raise NotImplementedError
 
 
 class _OneStage(Detector):
     """A network that proposes faces at each cell of three grids. A fixed input size is filled with black."""
-
-    LOWEST_SCORE: float
 
     def __init__(self, session: Any) -> None:
         self._session = session
@@ -90,6 +115,7 @@ def _whole_cells(side: int) -> int:
 
 class YuNet(_OneStage):
     LOWEST_SCORE = 0.6
+    TURN_LIMITS = TurnLimits(sure_score=0.92, least_support=0.6, least_lead=0.3)
     OUTPUTS = tuple(f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps"))
 
     def _propose(self, canvas: np.ndarray, grids: Sequence[np.ndarray]) -> list[Detections]:
@@ -113,6 +139,7 @@ class Scrfd(_OneStage):
     """Its outputs are the three strides' scores, then their boxes, and then their landmarks."""
 
     LOWEST_SCORE = 0.5
+    TURN_LIMITS = TurnLimits(sure_score=0.81, least_support=0.25, least_lead=0.25)
     OUTPUT_WIDTHS = (1, 1, 1, 4, 4, 4, 10, 10, 10)
 
     def _propose(self, canvas: np.ndarray, grids: Sequence[np.ndarray]) -> list[Detections]:

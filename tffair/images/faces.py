@@ -16,7 +16,8 @@ from tffair.errors import InputError
 from tffair.images import alignment, guards
 from tffair.images.decoding import picture
 from tffair.images.default_detector import VARIABLE, open_detector
-from tffair.images.locating import Located, locate, turned
+from tffair.images.locating import Located, locate
+from tffair.images.orientation import turned
 from tffair.notes import Note
 from tffair.runtime import RuntimeSettings
 from tffair.settings import Settings, setting

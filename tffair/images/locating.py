@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tffair.images.detection import Detections, Detector
+from tffair.images.detection import Detector
+from tffair.images.ghost_portraits import are_ghosts
+from tffair.images.orientation import best_turn, turned
 
 _SIDES = (320, 640)  # The longer side of the copies that are searched. The second is for small faces.
 _CLEAR_EXTENT = 15  # In a copy's pixels. A smaller face's landmarks are rough.
@@ -25,32 +27,32 @@ class Located(NamedTuple):
     turns: int = 0
 
 
-def turned(image: Image.Image, turns: int) -> Image.Image:
-    return image.rotate(90 * turns, expand=True) if turns else image
-
-
 def locate(image: Image.Image, detector: Detector) -> Located | None:
-    """It takes the quarter turn in which the detector is surest.
-
-    Detectors also find a face that lies on its side, but put upright landmarks on it.
-    """
+    """A ghost portrait counts neither as a rival nor as a bystander."""
     located = None
     for side in _SIDES:
         copy = _shrunk(image, side)
         is_whole = copy.size == image.size
-        each_way = [_upright(detector(turned(copy, turns))) for turns in range(4)]
-        turns = int(np.argmax([found.scores.max(initial=0) for found in each_way]))
+        turns, found = best_turn(copy, detector)
         upright, copy = turned(image, turns), turned(copy, turns)
-        found = each_way[turns]
         if turns and not is_whole:  # Shrinking rounds in its own way for each turn.
             copy = _shrunk(upright, side)
-            found = _upright(detector(copy))
+            found = detector(copy).upright()
         if len(found.points):
             faces = (found.points + 0.5) * np.divide(upright.size, copy.size) - 0.5
-            located = main_face(faces, upright.size)._replace(turns=turns)
+            located = main_face(_without_ghosts(upright, faces), upright.size)._replace(turns=turns)
         if is_whole or _extents(found.points).max(initial=0) >= _CLEAR_EXTENT:
             break
     return located
+
+
+def _without_ghosts(image: Image.Image, faces: np.ndarray) -> np.ndarray:
+    """Only the largest face's ghosts matter, since a face that is larger than the main one is its rival."""
+    if len(faces) == 1:
+        return faces
+    largest = _extents(faces).argmax()
+    others = np.delete(faces, largest, axis=0)
+    return np.vstack([faces[[largest]], others[~are_ghosts(image, faces[largest], others)]])
 
 
 def _shrunk(image: Image.Image, side: int) -> Image.Image:
@@ -72,8 +74,3 @@ def main_face(faces: np.ndarray, size: tuple[int, int]) -> Located:
 def _extents(faces: np.ndarray) -> np.ndarray:
     """The landmarks' mean distance from their middle."""
     return np.linalg.norm(faces - faces.mean(axis=1, keepdims=True), axis=2).mean(axis=1)
-
-
-def _upright(found: Detections) -> Detections:
-    eyes_to_mouth = found.points[:, 3:].mean(axis=1) - found.points[:, :2].mean(axis=1)
-    return found.take(eyes_to_mouth[:, 1] > np.abs(eyes_to_mouth[:, 0]))

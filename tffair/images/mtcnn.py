@@ -12,7 +12,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from tffair.images.detection import Detections, Detector, distinct_boxes
+from tffair.images.detection import Detections, Detector, TurnLimits, distinct_boxes
 from tffair.runtime import RuntimeSettings, open_session
 
 # What the first network sees at once, and how far it moves.
@@ -79,6 +79,9 @@ class _Network:
 
 
 class Mtcnn(Detector):
+    LOWEST_SCORE = _LOWEST_SCORES[-1]
+    TURN_LIMITS = TurnLimits(sure_score=0.9997, least_support=1.0, least_lead=0.3)
+
     def __init__(self, package: Path, runtime: RuntimeSettings) -> None:
         """Importing the `package` would import TensorFlow, so only its files are read."""
         self._sessions = {}
