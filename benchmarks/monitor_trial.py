@@ -1,4 +1,4 @@
-"""Replay BFW's test people as twelve periods: unchanged, with one group blurred, and with duplicates.
+"""Replay BFW's test people as twelve periods: unchanged, blurred, with duplicates and without accounts.
 
 A replay deals the images to the periods anew, and uses each once. The blurred embeddings stay in --out.
 """
@@ -23,6 +23,7 @@ from tffair.monitoring.log import Log
 from tffair.monitoring.periods import periods_of
 from tffair.monitoring.report import Monitoring, monitor_log
 from tffair.monitoring.settings import MonitorSettings
+from tffair.monitoring.wording import MOST_RETRIES
 from tffair.settings import Settings, setting
 
 _PERIODS = 12
@@ -31,6 +32,11 @@ _FACTOR = 3
 _TOLERANCE = 0.05
 _FIRST_BLUR = 1.3
 _MOST_TRIES = 5
+_FEW_PERIODS = 3  # The trials without accounts need no more.
+_RETURNING = (5, 20)  # Impostors.
+_UNRECOGNISED = 20  # Genuine users.
+_AT_THE_DOOR = 40
+_FAULTS = (0.35, 0.5)  # The share of the way by which the door moves each face towards one point.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +91,8 @@ class Stream:
         self, table: pd.DataFrame, periods: np.ndarray, vectors: np.ndarray, rows: np.ndarray
     ) -> Monitoring:
         times = periods_of(pd.Series(periods), None)
-        log = Log(table.reset_index(drop=True), times, [], vectors.__getitem__, rows.__getitem__)
+        columns = list(table.filter(["door"]))
+        log = Log(table.reset_index(drop=True), times, columns, vectors.__getitem__, rows.__getitem__)
         return monitor_log(log, self.model, self.promise, MonitorSettings())
 
 
@@ -147,6 +154,64 @@ def _with_duplicates(stream: Stream, replays: int) -> str:
     )
 
 
+def _of_one_group(stream: Stream, count: int, rng: np.random.Generator) -> np.ndarray:
+    group = rng.choice(stream.index.names("group"))
+    people = stream.table["identity"][stream.table["group"] == group].unique()
+    return rng.choice(np.array(people), count, replace=False)
+
+
+def _without_accounts(stream: Stream, impostors: int, replays: int) -> str:
+    """A sound door logs returning impostors, and half of some genuine users' attempts, without an account."""
+    alarms = placeholders = 0
+    owners = stream.table["identity"]
+    for seed in range(replays):
+        rng = np.random.default_rng(seed)
+        people = _of_one_group(stream, impostors + _UNRECOGNISED * (seed % 2), rng)
+        is_unrecognised = owners.isin(people[impostors:]) & (rng.random(len(owners)) < 0.5)
+        is_unknown = owners.isin(people[:impostors]) | is_unrecognised
+        table = stream.table.assign(
+            identity=owners.mask(is_unknown, ""), door=np.where(is_unknown, "back", "")
+        )
+        report = stream.watch(table, stream.deal(seed) % _FEW_PERIODS, stream.vectors, stream.rows)
+        alarms += bool(report["alarms"])
+        placeholders += len(report["without_account"]["placeholders"])
+    return (
+        f"{impostors} returning impostors without accounts: {alarms} alarms in {replays}. "
+        f"{placeholders / replays:.1f} real accounts were taken for placeholders in each."
+    )
+
+
+def _at_a_faulty_door(stream: Stream, fault: float, replays: int) -> str:
+    """Impostors come once each in the last period, and are logged under their own names, none, or one."""
+    alarms = {"own": 0, "": 0, "one": 0}
+    warned = 0
+    rates = []
+    owners = stream.table["identity"]
+    for seed in range(replays):
+        rng = np.random.default_rng(seed)
+        are_impostors = owners.isin(_of_one_group(stream, _AT_THE_DOOR, rng)).to_numpy()
+        at_door = are_impostors & ~owners.duplicated().to_numpy()
+        seen = at_door | ~are_impostors
+        vectors = stream.vectors.copy()
+        vectors[at_door] += fault * (vectors[rng.integers(len(vectors))] - vectors[at_door])
+        rows = stream.rows.copy()
+        rows[at_door] = stream.model.of_vectors(vectors[at_door])
+        rates.append(stream.fmr(rows, at_door, stream.promise.threshold))
+        periods = np.where(at_door, _FEW_PERIODS - 1, stream.deal(seed) % _FEW_PERIODS)
+        for name in alarms:
+            logged = owners if name == "own" else owners.mask(at_door, name)
+            table = stream.table.assign(identity=logged, door=np.where(at_door, "back", ""))
+            report = stream.watch(table[seen], periods[seen], vectors[seen], rows[seen])
+            alarms[name] += bool(report["alarms"])
+            if name == "" and not report["alarms"]:
+                warned += report["without_account"]["most_of_one"] > MOST_RETRIES
+    return (
+        f"A door with a median FMR of {np.median(rates):.1%}, alarms in {replays}: {alarms['own']} under the "
+        f"impostors' own names, {alarms['']} without accounts, where {warned} others ask for a check, and "
+        f"{alarms['one']} under one name."
+    )
+
+
 def monitor_trial(data: str, out: str, **flags: Any) -> None:
     settings = ReplaySettings.from_flags(flags)
     for encoder in settings.encoders:
@@ -158,6 +223,10 @@ def monitor_trial(data: str, out: str, **flags: Any) -> None:
         for has_groups in (True, False):
             print(_unchanged(stream, settings.replays, has_groups), flush=True)
         print(_with_duplicates(stream, settings.replays), flush=True)
+        for impostors in _RETURNING:
+            print(_without_accounts(stream, impostors, settings.replays), flush=True)
+        for fault in _FAULTS:
+            print(_at_a_faulty_door(stream, fault, settings.replays), flush=True)
 
 
 if __name__ == "__main__":

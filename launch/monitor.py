@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     paths = {
         "model": "The run or the export that is in service.",
         "embeddings": "The encoder's vectors of the logged attempts.",
-        "data": "The log: a table with path, identity (the account) and time, and perhaps group and others.",
+        "data": "The log: a table with identity (the account) and time, and perhaps path, group and others.",
         "out": "The folder for the page, the tables and the metrics.",
     }
     return cli.run(

@@ -9,41 +9,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import tffair
 from launch.__main__ import main as run_command
+from tests.monitoring.logs import HOSTILE, drifted
 from tffair.errors import InputError
 from tffair.monitoring import looks
-from tffair.monitoring.periods import periods_of, read_times
+from tffair.monitoring.log_times import read_log_times
+from tffair.monitoring.periods import periods_of
 from tffair.monitoring.rises import Couples, rise
+from tffair.monitoring.settings import MonitorSettings
 
 pytestmark = pytest.mark.usefixtures("without_pages")
-HOSTILE = '<b>"=1\\'
-
-
-@pytest.fixture(scope="module")
-def run(planted, tmp_path_factory):
-    table, vectors = planted(people=400)
-    out = tmp_path_factory.mktemp("monitor") / "run"
-    tffair.debias(
-        embeddings=vectors, data=table, out=out, fmr=0.01, metric="cosine", remedies="centre,cohort"
-    )
-    return out
-
-
-@pytest.fixture
-def stream(planted):
-    """Six months of 120 accounts, each with two attempts a month, at two cameras."""
-    table, vectors = planted(people=120, images=12, seed=5)
-    number = np.arange(len(table))
-    time = [f"2026-{n % 6 + 1:02}-{n % 12 + 1:02}T08:00:00Z" for n in number]
-    camera = np.array(["north", HOSTILE])[number // 6 % 2]
-    return table[["path", "identity", "group"]].assign(time=time, camera=camera), vectors
-
-
-def drifted(table, vectors, strength=0.5):
-    """From May, group b's faces at one camera move towards one point."""
-    moved = ((table["time"] >= "2026-05") & (table["group"] == "b") & (table["camera"] == HOSTILE)).to_numpy()
-    vectors = vectors.copy()
-    vectors[moved] += strength * np.random.default_rng(0).choice([-1, 1], vectors.shape[1])
-    return vectors, moved
 
 
 def false_match_rate(model, table, vectors):
@@ -173,8 +147,8 @@ def test_a_large_log_is_sampled(run, stream, monkeypatch):
     ("change", "flags", "message"),
     [
         (lambda table: table.drop(columns="time"), {}, "no column named time"),
-        (lambda table: table.assign(time="03/04/2026"), {}, "with the year first"),
-        (lambda table: table.assign(identity="one"), {}, "two accounts or more"),
+        (lambda table: table.assign(time="03/04/2026"), {}, "--date_order=dmy"),
+        (lambda table: table.assign(time="07:30"), {}, "--columns=date:YOURS"),
         (lambda table: table, {"by": "site"}, "--by=site is not among"),
         (lambda table: table, {"since": "2027-01-01"}, "no attempt since"),
         (lambda table: table, {"since": "3"}, "as the log's times are"),
@@ -186,6 +160,13 @@ def test_a_log_that_cannot_be_judged_is_refused(run, stream, change, flags, mess
     table, vectors = stream
     with pytest.raises(InputError, match=message):
         tffair.monitor(model=run, embeddings=vectors, data=change(table), **flags)
+
+
+@pytest.mark.parametrize("attempts", [1, 12])
+def test_a_log_of_one_person_is_refused(run, stream, attempts):
+    table, vectors = stream
+    with pytest.raises(InputError, match="two accounts or more"):
+        tffair.monitor(model=run, embeddings=vectors[:attempts], data=table[:attempts])
 
 
 @pytest.mark.parametrize(
@@ -203,7 +184,8 @@ def test_a_log_that_cannot_be_judged_is_refused(run, stream, change, flags, mess
     ],
 )
 def test_times_as_logs_write_them(cells, unit, names):
-    periods = periods_of(read_times("log", pd.Series(cells)), "day" if unit == "day" else None)
+    times = read_log_times("log", pd.DataFrame({"time": cells}), MonitorSettings()).times
+    periods = periods_of(times, "day" if unit == "day" else None)
     assert (periods.unit, periods.names) == (unit, names)
 
 

@@ -38,7 +38,7 @@ def monitor(
     opening = ModelSettings.from_flags(flags)
     opened = open_model(model, opening)
     promise = promise_of(opened, settings, opening.named_metric)
-    saved = read_saved(embeddings, flags.get("array"))
+    saved = read_saved(embeddings, flags.get("array"), keeps_failures=True)
     log = read_log(opened, saved, data, ReadSettings.from_flags(flags), settings)
 
     report = monitor_log(log, opened, promise, settings)

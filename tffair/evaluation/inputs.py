@@ -37,11 +37,13 @@ class SavedFile(NamedTuple):
     source: Any
 
 
-def read_saved(given: Any, array: str | None, flag: str = "embeddings") -> SavedFile:
+def read_saved(
+    given: Any, array: str | None, flag: str = "embeddings", keeps_failures: bool = False
+) -> SavedFile:
     system, *more = name_systems(given, flag)
     if more:
         raise InputError(f"--{flag} takes one file here, not {1 + len(more)}.")
-    return SavedFile(read_embeddings(system.source, system.name, array), system.source)
+    return SavedFile(read_embeddings(system.source, system.name, array, keeps_failures), system.source)
 
 
 def look_up(stored: Vectors, paths: Sequence[str]) -> Matches:

@@ -34,6 +34,7 @@ class Accounts(NamedTuple):
     def of(cls, log: Log, model: FaceModel) -> "Accounts":
         """Those with a usable face, or a sample of them that changes little as the log grows."""
         owners = log.table["identity"][log.usable]
+        owners = owners[owners != ""]
         names = pd.Index(by_hash(owners.unique())[:MOST_ACCOUNTS], dtype=object)
         chosen = owners[owners.isin(names)].sample(frac=1, random_state=0)
         chosen = chosen[chosen.groupby(chosen).cumcount() < _PHOTOGRAPHS]

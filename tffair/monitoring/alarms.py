@@ -20,6 +20,7 @@ EXCEEDS = "exceeds"
 ROSE = "rose"
 RISING = "rising"
 ALARMS = (EXCEEDS, ROSE)
+BY_GRAVITY = (RISING, ROSE, EXCEEDS)
 FEWEST_LOOKS = 12
 _TESTS = 2
 _LEAST_RISE = 1.5  # In near matches. False matches then about double.
@@ -30,8 +31,8 @@ _MOST_RESTORED = 10
 class Finding(NamedTuple):
     """Its `kind` is one of these:
 
-    EXCEEDS: The FMR is above the promise, beyond the noise.
-    ROSE: Near matches have risen by half or more, beyond the noise, and the FMR measures above the promise.
+    EXCEEDS: The FMR is significantly above the promise.
+    ROSE: Near matches have risen significantly, by half or more, and the FMR measures above the promise.
     RISING: They have risen, but the FMR still measures within it.
     """
 
@@ -52,11 +53,15 @@ def findings_in(looks: Sequence[Look], periods: int, fmr: float, risk: float) ->
     return found
 
 
-def latest_of_each(findings: Sequence[Finding]) -> list[Finding]:
-    """Each slice's latest, with the highest FMR first. Of one period's, the gravest stands for them."""
+def latest_of_each(findings: Sequence[Finding], newest: int) -> list[Finding]:
+    """Each slice's latest, with the highest FMR first. Of one period's, the gravest stands for them.
 
-    def order(finding: Finding) -> tuple[int, bool, float]:
-        return finding.look.period, finding.kind == EXCEEDS, finding.look.false_matches.rate
+    One in a thin period after the `newest` mostly repeats that period's, so it stands only if it is graver.
+    """
+
+    def order(finding: Finding) -> tuple[int, int, int, float]:
+        look = finding.look
+        return min(look.period, newest), BY_GRAVITY.index(finding.kind), -look.period, look.false_matches.rate
 
     latest = {finding.look.slice: finding for finding in sorted(findings, key=order)}
     return sorted(latest.values(), key=lambda finding: -finding.look.false_matches.rate)

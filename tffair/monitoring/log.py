@@ -13,18 +13,23 @@ from tffair.errors import InputError
 from tffair.evaluation.inputs import SavedFile, saved_rows_of
 from tffair.evaluation.sources import Remedied
 from tffair.inference.face_model import FaceModel
-from tffair.io.cells import spelled_alike
+from tffair.io.cells import is_blank_number, spelled_alike
 from tffair.io.grouping import regroup
 from tffair.io.manifest import clean_paths
 from tffair.io.saved_embeddings import numbered
 from tffair.io.sources import ReadSettings, load_index
-from tffair.monitoring.periods import Periods, is_from, periods_of, read_times
+from tffair.io.vector_tables import VECTOR_NAMES
+from tffair.matching.vectors import Vectors
+from tffair.monitoring.log_times import TIME_COLUMNS, read_log_times
+from tffair.monitoring.periods import Periods, periods_of
 from tffair.monitoring.settings import MonitorSettings
 from tffair.notes import Note
 
 MOST_VALUES = 200
 _MOST_VALUES_BY_DEFAULT = 30
-_OWN_COLUMNS = {"path", "identity", "time", "group", "reason", "split", "age", Index.ROW, Index.AGE_TEXT}
+NO_EMBEDDING = "no_embedding"  # The reason of a refusal for which the log gives none.
+_OWN_COLUMNS = {"path", "identity", "group", "reason", "split", "age", Index.ROW, Index.AGE_TEXT}
+_OWN_COLUMNS |= {*TIME_COLUMNS, *VECTOR_NAMES}
 # Nothing was promised within these, unless they made the groups.
 _OF_PEOPLE = {"gender", "sex", "race", "ethnicity", "skin", "nationality"}
 
@@ -36,8 +41,10 @@ class Log:
     """A row for each attempt.
 
     Attributes:
-        table: Has `identity`, `group`, the `reason` of a refusal, and the watched `columns`.
+        table: Has `identity`, which may be empty, `group`, the `reason` of a refusal, and the watched
+            `columns`.
         encoded, scored: For attempts without a reason: the encoder's vectors, and the model's prepared rows.
+        wrong_times: The number of further attempts, which are left out for their wrong clocks.
     """
 
     table: pd.DataFrame
@@ -46,43 +53,54 @@ class Log:
     encoded: Rows
     scored: Rows
     notes: Sequence[str] = ()
+    wrong_times: int = 0
 
     @property
     def usable(self) -> np.ndarray:
         return (self.table["reason"] == "").to_numpy()
 
+    def with_identities(self, identities: pd.Series) -> "Log":
+        return dataclasses.replace(self, table=self.table.assign(identity=identities))
+
+    def people(self) -> np.ndarray:
+        """A number for each attempt's identity. One that has none is a person of its own."""
+        codes, names = pd.factorize(self.table["identity"])
+        return np.where(self.table["identity"] == "", len(names) + np.arange(len(codes)), codes)
+
     def are_retries(self, within_seconds: float) -> np.ndarray | None:
         if self.periods.seconds is None:
             return None
         seconds = pd.Series(self.periods.seconds).sort_values(kind="stable")
-        return (seconds.groupby(self.table["identity"]).diff() <= within_seconds).sort_index().to_numpy()
+        return (seconds.groupby(pd.Series(self.people())).diff() <= within_seconds).sort_index().to_numpy()
 
 
 def read_log(
     model: FaceModel, saved: SavedFile, data: Any, reading: ReadSettings, settings: MonitorSettings
 ) -> Log:
-    index = load_index(data, SyntheticSettings(), labels_only=True, reading=reading)
-    if "time" not in index.table:
-        raise InputError(f"{index.source} has no column named time. Name yours with --columns=time:YOURS.")
+    index = load_index(data, SyntheticSettings(), labels_only=True, reading=reading, keeps_unknown=True)
     index = regroup(index, ())
-    times = read_times(index.source, index.table["time"])
-    kept = np.full(len(index), True) if settings.since is None else is_from(times, settings.since)
-    if not kept.any():
-        raise InputError(f"{index.source} has no attempt since {settings.since}.")
-    periods = periods_of(times[kept], settings.period)
+    times, kept, wrong_times = read_log_times(index.source, index.table, settings)
+    periods = periods_of(times, settings.period)
 
-    reasons = _stated_reasons(index, saved)
+    reasons, stored = _refusals(index, saved.vectors)
     is_listed = reasons == ""
     listed = numbered(index.take(is_listed))
-    source = saved_rows_of(model, saved, listed, None)
+    source = saved_rows_of(model, saved._replace(vectors=stored), listed, None)
     reasons[is_listed] = source.reasons(listed)
     places = (np.cumsum(is_listed) - 1)[kept]
     encoders = source.encoders if isinstance(source, Remedied) else source
 
     table = index.table.assign(reason=reasons)[kept].reset_index(drop=True)
+    table["group"] = _with_groups_of_refusals(table)
     columns, notes = _watched_columns(table, settings.by, index.source)
     for column in columns:
         table[column] = spelled_alike(index.source, table[column])
+    if len(wrong_times):
+        text = (
+            f"Attempts whose times lie far from the others, such as {wrong_times.iloc[0]!r}, are taken for a "
+            f"wrong clock's and left out: {len(wrong_times):,}."
+        )
+        notes.append(Note("wrong_clock", text))
     return Log(
         table,
         periods,
@@ -90,21 +108,62 @@ def read_log(
         encoded=lambda rows: encoders.rows(listed.take(places[rows])),
         scored=lambda rows: source.prepared(listed.take(places[rows])),
         notes=[*index.notes, *source.notes(), *notes],
+        wrong_times=len(wrong_times),
     )
 
 
-def _stated_reasons(index: Index, saved: SavedFile) -> np.ndarray:
-    """A `reason` counts where the attempt has no embedding. With one, it may say something else."""
-    reasons = np.full(len(index), "", object)
-    if "reason" not in index.table:
-        return reasons
-    stated = index.table["reason"].str.lower()
-    stored = saved.vectors
+def _refusals(index: Index, stored: Vectors) -> tuple[np.ndarray, Vectors]:
+    """Why each attempt has no embedding, or "", and the vectors without those that stand for a refusal.
+
+    A stated `reason` counts only where the attempt has no embedding. With one, it may say something else.
+    """
+    stated = _stated_reasons(index.table)
+    failed = stored.failures()
+    if failed.all():
+        raise InputError(
+            f"Every embedding of {stored.name} is empty or all zeros, so no faces can be compared."
+        )
     if stored.paths is not None and index.names("path"):
-        stated = stated.mask(index.table["path"].isin(clean_paths(pd.Series(stored.paths))), "")
-    elif len(stored.rows) == len(index):
-        return reasons
-    return np.array(stated, object)
+        paths = clean_paths(pd.Series(stored.paths))
+        has_failed = index.table["path"].isin(paths[failed]).to_numpy()
+        has_no_row = ~index.table["path"].isin(paths).to_numpy() & (stated != "")
+    else:
+        has_no_row = (stated != "") & (len(stored.rows) != len(index))
+        if np.sum(~has_no_row) != len(stored.rows):
+            raise InputError(
+                f"The embeddings of {stored.name} do not match {index.source}: there are "
+                f"{len(stored.rows):,} of them, for {len(index):,} attempts, of which {has_no_row.sum():,} "
+                "have a reason. Without paths, they must have a row for each attempt, or for each without a "
+                "reason, in the same order."
+            )
+        has_failed = np.full(len(index), False)
+        has_failed[~has_no_row] = failed
+    reasons = np.where(has_failed | has_no_row, stated, "")
+    reasons[has_failed & (stated == "")] = NO_EMBEDDING
+    return reasons, _taken(stored, ~failed) if failed.any() else stored
+
+
+def _stated_reasons(table: pd.DataFrame) -> np.ndarray:
+    if "reason" not in table:
+        return np.full(len(table), "", object)
+    # A client may log the server's reply as it came, as ['no_face'] or b'no_face'.
+    stated = table["reason"].astype(object).str.replace(r"^\[?b?['\"](.*)['\"]\]?$", r"\1", regex=True)
+    return np.array(stated.mask(is_blank_number(stated), "").str.lower(), object)
+
+
+def _taken(stored: Vectors, rows: np.ndarray) -> Vectors:
+    paths = None if stored.paths is None else stored.paths[rows]
+    return dataclasses.replace(
+        stored, rows=stored.rows[rows], paths=paths, splits=None, labels=None, ids=None
+    )
+
+
+def _with_groups_of_refusals(table: pd.DataFrame) -> pd.Series:
+    """A refused attempt may be logged without its group. It then takes its account's."""
+    groups = table["group"].astype(object)
+    known = table[(groups != "") & (table["identity"] != "")]
+    of_accounts = table["identity"].map(known.groupby("identity")["group"].first())
+    return groups.mask((groups == "") & (table["reason"] != "") & of_accounts.notna(), of_accounts)
 
 
 def _watched_columns(

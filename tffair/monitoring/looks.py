@@ -88,22 +88,27 @@ class _Pairs:
 
 @dataclasses.dataclass(frozen=True)
 class Counter:
-    """`people` has each attempt's person, or -1 if it takes no part. `threshold` is a score."""
+    """`people` has each attempt's person, or -1 if it takes no part. `threshold` is a score.
+
+    No baseline reaches back before the period `first_full`.
+    """
 
     log: Log
     people: np.ndarray
     metric: Metric
     threshold: float
     fmr: float
+    first_full: int
 
     def looks(self, where: Slice, rows: np.ndarray) -> Iterator[Look]:
         own_periods = np.unique(self.log.periods.codes[rows]).tolist()
+        baseline = [period for period in own_periods if period >= self.first_full][:_REFERENCE_PERIODS]
         everyone = int(self.people.max()) + 1
 
         @functools.cache
         def reference(periods: int) -> tuple[float, Couples] | None:
             """The score of a near match in so many of its first periods, and who reached it."""
-            pairs = self._pairs(rows, own_periods[0], own_periods[periods - 1]) if periods else None
+            pairs = self._pairs(rows, baseline[0], baseline[periods - 1]) if periods else None
             if pairs is None:
                 return None
             level = pairs.score_reached_by(min(_NEAR * self.fmr, _MOST_NEAR))
@@ -114,7 +119,7 @@ class Counter:
                 pairs = self._pairs(rows, own_periods[start], period)
                 if pairs is None:
                     continue
-                earlier = reference(min(start, _REFERENCE_PERIODS))
+                earlier = reference(sum(each < own_periods[start] for each in baseline))
                 risen = None if earlier is None else rise(pairs.couples(earlier[0], everyone), earlier[1])
                 yield Look(where, period, period + 1 - own_periods[start], pairs.count(self.threshold), risen)
 

@@ -13,7 +13,7 @@ from tffair.io.tables import write_table
 from tffair.monitoring import wording
 from tffair.monitoring.alarms import ALARMS
 from tffair.monitoring.prometheus import metrics_text
-from tffair.monitoring.report import Monitoring, Rates, slice_of
+from tffair.monitoring.report import Monitoring, Rates, is_disparity, rates_in, slice_of
 from tffair.reporting import figures
 from tffair.reporting.legend import MOST_GROUPS
 from tffair.reporting.page import address, write_page
@@ -21,11 +21,13 @@ from tffair.reporting.page import address, write_page
 FILES = ("report.html", "report.json", "rates.csv", "duplicates.csv", "metrics.prom")
 _MEASURES = {"fmr": "FMR", "refusal_rate": "Refused attempts", "retry_rate": "Retries"}
 _DUPLICATE_COLUMNS = ["account_a", "account_b", "score", "set_aside"]
+_LAST_COLUMNS = ("refusal_rate_", "retry_rate_")
 _LONGEST_LABEL = 30
 
 
 def write_monitoring(folder: Path, report: Monitoring) -> None:
-    rates = pd.DataFrame(report["rates"], columns=list(Rates.__annotations__), dtype=object)
+    columns = sorted(Rates.__annotations__, key=lambda name: name.startswith(_LAST_COLUMNS))
+    rates = pd.DataFrame(report["rates"], columns=columns, dtype=object)
     write_table(rates, folder / "rates.csv")
     write_table(pd.DataFrame(report["duplicates"], columns=_DUPLICATE_COLUMNS), folder / "duplicates.csv")
     outputs.write_text(folder / "metrics.prom", metrics_text(report))
@@ -41,6 +43,9 @@ def write_monitoring(folder: Path, report: Monitoring) -> None:
         charts=charts,
         words=wording,
         slice_of=slice_of,
+        rates_in=rates_in,
+        newest={slice_of(each): each for each in rates_in(report, report["newest_period"])},
+        is_disparity=is_disparity,
     )
     outputs.write_text(folder / "report.json", storage.json_text(formats.MONITORING, report))
 

@@ -1,21 +1,30 @@
 """The newest period's figures in Prometheus's text format. They name no account."""
 
+from typing import Any
+
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from tffair.monitoring.alarms import ALARMS, RISING
-from tffair.monitoring.report import Monitoring
-from tffair.monitoring.wording import newest_rates
+from tffair.monitoring.looks import Slice
+from tffair.monitoring.refusals import WHOLE_LOG
+from tffair.monitoring.report import Monitoring, is_disparity, rates_in, slice_of, still_standing
 
-_LABELS = ("group", "column", "value")
-_OF_SLICES = {
-    "attempts": "Attempts in the newest period.",
-    "fmr": "The false match rate across accounts in the newest period.",
-    "fmr_low": "The lower end of its 95% interval.",
-    "fmr_high": "The upper end of its 95% interval.",
-    "refusal_rate": "The share of attempts whose face could not be used. It is not an FNMR.",
-    "retry_rate": "The share of attempts that soon follow another of the account. It is not an FNMR.",
-    "alarm": "1 if the promise is broken in the newest period.",
-    "rising": "1 if strangers' scores have risen, but the FMR still measures within the promise.",
+_LOW = "The lower end of its 95% interval."
+_HIGH = "The upper end of its 95% interval."
+_OF_FALSE_MATCHES = {
+    "fmr": "The false match rate across accounts in the newest period that can be measured.",
+    "fmr_low": _LOW,
+    "fmr_high": _HIGH,
+}
+_OF_ATTEMPTS = {
+    "attempts": "Attempts in {}.",
+    "refusal_rate": "The share of attempts in {} whose face could not be used. It is not an FNMR.",
+    "refusal_rate_low": _LOW,
+    "refusal_rate_high": _HIGH,
+    "refusal_disparity": "1 if that share is significantly above the other groups' or values' in {}.",
+    "retry_rate": "The share of attempts in {} that soon follow another of the account. It is not an FNMR.",
+    "retry_rate_low": _LOW,
+    "retry_rate_high": _HIGH,
+    "retry_disparity": "1 if that share is significantly above the other groups' or values' in {}.",
 }
 
 
@@ -27,19 +36,50 @@ def metrics_text(report: Monitoring) -> str:
         "threshold": ("The threshold in service.", report["threshold"]),
         "proposed_threshold": ("One that would restore the promise.", report["proposed_threshold"]),
         "duplicate_couples": ("Couples of accounts that look like one person.", len(report["duplicates"])),
+        "attempts_without_account": ("In the whole log.", report["without_account"]["attempts"]),
+        "wrong_times": ("Attempts that are left out for their wrong clocks.", report["wrong_times"]),
     }
     for name, (meaning, value) in overall.items():
         if value is not None:
             Gauge(f"tffair_{name}", meaning, registry=registry).set(value)
 
-    for name, meaning in _OF_SLICES.items():
-        gauge = Gauge(f"tffair_{name}", meaning, _LABELS, registry=registry)
-        for rates in newest_rates(report):
-            values: dict = {
-                **rates,
-                "alarm": rates["finding"] in ALARMS,
-                "rising": rates["finding"] == RISING,
-            }
-            if name in values:
-                gauge.labels(*(values[label] for label in _LABELS)).set(values[name])
+    def add(name: str, meaning: str, values: dict[Slice, Any]) -> None:
+        gauge = Gauge(f"tffair_{name}", meaning, Slice._fields, registry=registry)
+        for where, value in values.items():
+            gauge.labels(*where).set(value)
+
+    measured = _figures(report, report["measured_period"])
+    for name, meaning in _OF_FALSE_MATCHES.items():
+        add(name, meaning, _each(measured, name))
+
+    newest = _figures(report, report["newest_period"])
+    whole_log = _figures(report, WHOLE_LOG)
+    for name, meaning in _OF_ATTEMPTS.items():
+        add(name, meaning.format("the newest period"), _each(newest, name))
+        add(f"whole_log_{name}", meaning.format("the whole log"), _each(whole_log, name))
+
+    quiet = dict.fromkeys(whole_log, False)
+    alarmed = dict.fromkeys(map(slice_of, still_standing(report, report["alarms"])), True)
+    rising = dict.fromkeys(map(slice_of, still_standing(report, report["rises"])), True)
+    add("alarm", "1 if the promise is broken in the newest period.", quiet | alarmed)
+    add(
+        "rising",
+        "1 if impostors' scores have risen, but the FMR measures within the promise.",
+        quiet | rising,
+    )
     return generate_latest(registry).decode()
+
+
+def _figures(report: Monitoring, period: str) -> dict[Slice, dict[str, Any]]:
+    found = {}
+    for rates in rates_in(report, period):
+        figures: dict[str, Any] = dict(rates)
+        for event in ("refusal", "retry"):
+            if f"{event}_rate" in rates:
+                figures[f"{event}_disparity"] = is_disparity(report, rates, f"{event}_rate")
+        found[slice_of(rates)] = figures
+    return found
+
+
+def _each(figures: dict[Slice, dict[str, Any]], name: str) -> dict[Slice, Any]:
+    return {where: own[name] for where, own in figures.items() if name in own}

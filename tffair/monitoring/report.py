@@ -1,7 +1,7 @@
 """From a log to what `monitor` reports."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from tffair.monitoring.accounts import Accounts
 from tffair.monitoring.alarms import ALARMS, Finding
 from tffair.monitoring.log import Log
 from tffair.monitoring.looks import Counter, Look, Slice, slices_of
+from tffair.monitoring.refusals import WHOLE_LOG, Tally
 from tffair.monitoring.settings import MonitorSettings
+from tffair.monitoring.unidentified import LIKELY_PERSON, Identified, identify
 from tffair.notes import Note, code_of
 
 _FEWEST_ACCOUNTS = 2
@@ -37,11 +39,15 @@ class Place(TypedDict):
 
 
 class Rates(Place, total=False):
-    """The FMR, with its 95% interval, needs two accounts. `retry_rate` needs times of day."""
+    """Each rate has its 95% interval. The FMR needs two accounts, and `retry_rate` needs times of day."""
 
     attempts: int
     refusal_rate: float
+    refusal_rate_low: float
+    refusal_rate_high: float
     retry_rate: float
+    retry_rate_low: float
+    retry_rate_high: float
     accounts: int
     pairs: int
     false_matches: int
@@ -61,8 +67,38 @@ class Alarm(Place):
     interval: list[float]
 
 
+class Disparity(Place):
+    """A group or a column's value whose `measure`, such as refusal_rate, is significantly above the rest."""
+
+    measure: str
+
+
+class Unidentified(TypedDict):
+    """The attempts without an account. Those of the `placeholders` are among them.
+
+    Attributes:
+        compared: Those that have a usable face, or a sample of them.
+        of_accounts: Those of the `compared` that look like an account, and are counted as its own.
+        people: The likely people behind the rest.
+        most_of_one: The most that look like one person, with an account or without.
+    """
+
+    attempts: int
+    placeholders: list[str]
+    compared: int
+    of_accounts: int
+    people: int
+    most_of_one: int
+
+
 class Monitoring(TypedDict):
-    """The groups are neighbourhoods if the log names none. `rises` are no alarms."""
+    """The groups are neighbourhoods if the log names none. `rises` are no alarms.
+
+    Attributes:
+        newest_period: The last that is not thin.
+        measured_period: The last that is not thin in usable faces, and so has the newest FMRs.
+        whole_log: The refusals and retries of all periods together.
+    """
 
     model: str
     promised_fmr: float
@@ -72,12 +108,18 @@ class Monitoring(TypedDict):
     retry_seconds: float
     unit: str
     periods: list[str]
+    newest_period: str
+    measured_period: str
     attempts: int
     accounts: int
+    without_account: Unidentified
+    wrong_times: int
     has_groups: bool
     alarms: list[Alarm]
     rises: list[Alarm]
     rates: list[Rates]
+    whole_log: list[Rates]
+    disparities: list[Disparity]
     refusals: dict[str, int]
     duplicates: list[dict[str, Any]]
     notes: list[str]
@@ -85,10 +127,12 @@ class Monitoring(TypedDict):
 
 
 def monitor_log(log: Log, model: FaceModel, promise: Promise, settings: MonitorSettings) -> Monitoring:
+    _require_enough(int(log.usable.sum()))
+    identified = identify(log, model, promise.threshold, settings.retry_seconds)
+    log = log.with_identities(identified.identities)
     table = log.table
-    usable_accounts = table["identity"][log.usable].nunique()
-    if usable_accounts < _FEWEST_ACCOUNTS:
-        raise InputError("The log needs usable faces of two accounts or more, since it compares accounts.")
+    usable_accounts = len(set(table["identity"][log.usable]) - {""})
+    _require_enough(usable_accounts)
     accounts = Accounts.of(log, model)
     duplicates = accounts.duplicates()
     account_of = accounts.names.get_indexer(table["identity"])
@@ -101,7 +145,8 @@ def monitor_log(log: Log, model: FaceModel, promise: Promise, settings: MonitorS
         table = table.assign(group=by_attempt(accounts.neighbourhoods(), ""))
     people = np.where(log.usable, by_attempt(accounts.people(duplicates), -1), -1)
 
-    counter = Counter(log, people, model.metric, promise.threshold, promise.fmr)
+    measurable = log.periods.full(people).tolist()
+    counter = Counter(log, people, model.metric, promise.threshold, promise.fmr, measurable[0])
     slices = slices_of(table, log.columns)
     looks = [look for where, rows in slices.items() for look in counter.looks(where, rows)]
     if not looks:
@@ -118,6 +163,10 @@ def monitor_log(log: Log, model: FaceModel, promise: Promise, settings: MonitorS
             alarms.restoring_threshold(counter, slices, alarming, promise.confidence)
         )
 
+    tallies = _tallies(log, slices, settings.retry_seconds)
+    newest = names[max(log.periods.full(log.people())[-1], measurable[-1])]
+    are_accounts = ~duplicates[["account_a", "account_b"]].map(_is_likely_person).any(axis=1)
+
     notes = list(log.notes)
     if usable_accounts > len(accounts.names):
         text = f"The FMRs and the duplicates are those of {len(accounts.names):,} accounts, chosen at random."
@@ -131,16 +180,47 @@ def monitor_log(log: Log, model: FaceModel, promise: Promise, settings: MonitorS
         retry_seconds=settings.retry_seconds,
         unit=log.periods.unit,
         periods=names,
+        newest_period=newest,
+        measured_period=names[measurable[-1]],
         attempts=len(table),
-        accounts=int(table["identity"].nunique()),
+        accounts=int(table["identity"][~identified.without_account].nunique()),
+        without_account=_unidentified(identified),
+        wrong_times=log.wrong_times,
         has_groups=has_groups,
-        alarms=_summarised(alarming, names),
-        rises=_summarised([each for each in findings if each.look.slice not in alarmed], names),
-        rates=_rates(log, slices, looks, findings, settings.retry_seconds),
+        alarms=_summarised(alarming, names, measurable[-1]),
+        rises=_summarised(
+            [each for each in findings if each.look.slice not in alarmed], names, measurable[-1]
+        ),
+        rates=_rates(names, tallies, looks, findings),
+        whole_log=[_attempts_at(where, WHOLE_LOG, tallies) for where in slices],
+        disparities=_disparities(tallies, newest),
         refusals=table["reason"][~log.usable].value_counts().to_dict(),
-        duplicates=duplicates.to_dict("records"),
+        duplicates=duplicates[are_accounts].to_dict("records"),
         notes=notes,
         note_codes=[code_of(note) for note in notes],
+    )
+
+
+def _require_enough(count: int) -> None:
+    if count < _FEWEST_ACCOUNTS:
+        raise InputError("The log needs usable faces of two accounts or more, since it compares accounts.")
+
+
+def _is_likely_person(identity: str) -> bool:
+    return identity.startswith(LIKELY_PERSON)
+
+
+def _unidentified(identified: Identified) -> Unidentified:
+    given = identified.identities[identified.without_account]
+    sizes = given[given != ""].value_counts()
+    of_people = [size for identity, size in sizes.items() if _is_likely_person(identity)]
+    return Unidentified(
+        attempts=len(given),
+        placeholders=identified.placeholders,
+        compared=int(sizes.sum()),
+        of_accounts=int(sizes.sum() - sum(of_people)),
+        people=len(of_people),
+        most_of_one=int(max(sizes, default=0)),
     )
 
 
@@ -152,7 +232,7 @@ def _place(where: Slice, period: str) -> Place:
     return Place(period=period, group=where.group, column=where.column, value=where.value)
 
 
-def _summarised(findings: Sequence[Finding], names: Sequence[str]) -> list[Alarm]:
+def _summarised(findings: Sequence[Finding], names: Sequence[str], newest: int) -> list[Alarm]:
     def first_period(look: Look) -> int:
         return min(each.look.period for each in findings if each.look.slice == look.slice)
 
@@ -165,34 +245,52 @@ def _summarised(findings: Sequence[Finding], names: Sequence[str]) -> list[Alarm
             fmr=look.false_matches.rate,
             interval=wilson(look.false_matches),
         )
-        for kind, look in alarms.latest_of_each(findings)
+        for kind, look in alarms.latest_of_each(findings, newest)
     ]
 
 
+def _tallies(log: Log, slices: Mapping[Slice, np.ndarray], retry_seconds: float) -> dict[str, Tally]:
+    """By the name of the rate."""
+    events = {"refusal_rate": ~log.usable, "retry_rate": log.are_retries(retry_seconds)}
+    people = log.people()
+    return {
+        measure: Tally.of(marks, people, log.periods, slices)
+        for measure, marks in events.items()
+        if marks is not None
+    }
+
+
+def _disparities(tallies: Mapping[str, Tally], newest: str) -> list[Disparity]:
+    return [
+        Disparity(**_place(where, period), measure=measure)
+        for measure, tally in tallies.items()
+        for period in (newest, WHOLE_LOG)
+        for where in tally.significantly_higher(period)
+    ]
+
+
+def _attempts_at(where: Slice, period: str, tallies: Mapping[str, Tally]) -> Rates:
+    rates: dict[str, Any] = dict(_place(where, period))
+    for measure, tally in tallies.items():
+        count = tally.counts[where][period]
+        rates["attempts"] = count.pairs
+        rates[measure] = count.rate
+        rates[f"{measure}_low"], rates[f"{measure}_high"] = wilson(count)
+    return cast(Rates, rates)
+
+
 def _rates(
-    log: Log,
-    slices: dict[Slice, np.ndarray],
-    looks: Sequence[Look],
-    findings: Sequence[Finding],
-    retry_seconds: float,
+    names: Sequence[str], tallies: Mapping[str, Tally], looks: Sequence[Look], findings: Sequence[Finding]
 ) -> list[Rates]:
     counts = {(look.slice, look.period): look.false_matches for look in looks if look.span == 1}
-    by_gravity = sorted(
-        findings, key=lambda each: [alarms.RISING, alarms.ROSE, alarms.EXCEEDS].index(each.kind)
-    )
+    by_gravity = sorted(findings, key=lambda each: alarms.BY_GRAVITY.index(each.kind))
     kinds = {(each.look.slice, each.look.period): each.kind for each in by_gravity}
-    usable = log.usable
-    retries = log.are_retries(retry_seconds)
     found = []
-    for where, rows in slices.items():
-        periods = log.periods.codes[rows]
-        for period in np.unique(periods).tolist():
-            own = rows[periods == period]
-            rates = Rates(**_place(where, log.periods.names[period]))
-            rates["attempts"] = len(own)
-            rates["refusal_rate"] = float(np.mean(~usable[own]))
-            if retries is not None:
-                rates["retry_rate"] = float(retries[own].mean())
+    for where, attempted in tallies["refusal_rate"].counts.items():
+        for period, name in enumerate(names):
+            if name not in attempted:
+                continue
+            rates = _attempts_at(where, name, tallies)
             count = counts.get((where, period))
             if count is not None:
                 rates["accounts"] = count.people
@@ -203,3 +301,19 @@ def _rates(
             rates["finding"] = kinds.get((where, period), "")
             found.append(rates)
     return found
+
+
+def rates_in(report: Monitoring, period: str) -> list[Rates]:
+    """All accounts come first."""
+    return [each for each in (*report["rates"], *report["whole_log"]) if each["period"] == period]
+
+
+def still_standing(report: Monitoring, findings: Sequence[Alarm]) -> list[Alarm]:
+    """Those of the period with the newest FMRs, or of a thin one after it."""
+    periods = report["periods"]
+    current = periods[periods.index(report["measured_period"]) :]
+    return [each for each in findings if each["period"] in current]
+
+
+def is_disparity(report: Monitoring, rates: Rates, measure: str) -> bool:
+    return Disparity(**_place(slice_of(rates), rates["period"]), measure=measure) in report["disparities"]

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from tffair.io.dates import ORDERS
 from tffair.monitoring.periods import UNITS
 from tffair.settings import Settings, setting
 
@@ -24,3 +25,6 @@ class MonitorSettings(Settings):
     )
     risk: float = setting(0.05, "The chance of a false alarm in twelve periods.", above=0, below=0.5)
     retry_seconds: float = setting(60, "An attempt so soon after the account's last one is a retry.", above=0)
+    date_order: str | None = setting(
+        None, "The order of day, month and year, if the log's dates do not settle it.", choices=ORDERS
+    )

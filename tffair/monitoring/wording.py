@@ -1,8 +1,19 @@
 """A monitor's findings in sentences, for the terminal and the page."""
 
+from typing import Any
+
 from tffair.console import counted
 from tffair.monitoring.alarms import EXCEEDS, ROSE
-from tffair.monitoring.report import Alarm, Monitoring, Rates, slice_of
+from tffair.monitoring.refusals import WHOLE_LOG
+from tffair.monitoring.report import (
+    Alarm,
+    Monitoring,
+    Rates,
+    is_disparity,
+    rates_in,
+    slice_of,
+    still_standing,
+)
 from tffair.reporting.findings import percent, span
 
 NO_FNMR = (
@@ -10,31 +21,33 @@ NO_FNMR = (
     "real impostor's."
 )
 _MOST_NAMED = 5
+MOST_RETRIES = 10  # Doors commonly lock after three to ten.
+_EVENTS = {"refusal_rate": "Refusals", "retry_rate": "Retries"}
 
 
 def headline(report: Monitoring) -> str:
     promise = f"the promised {percent(report['promised_fmr'])}"
     alarms = report["alarms"]
-    newest = report["periods"][-1]
+    newest = report["measured_period"]
     if not alarms and report["rises"]:
-        return f"No alarm. Strangers' scores have risen, but the FMR still measures within {promise}."
+        return f"No alarm. Impostors' scores have risen, but the FMR still measures within {promise}."
     if not alarms:
         return f"No alarm. The log does not show an FMR above {promise}."
-    current = [alarm for alarm in alarms if alarm["period"] == newest]
+    current = still_standing(report, alarms)
     if not current:
         return f"Alarm. The FMR has been above {promise}, though there is no alarm for {newest}."
     if any(alarm["kind"] == EXCEEDS for alarm in current):
         return f"Alarm. The FMR is above {promise}."
-    return f"Alarm. Strangers' scores have risen, and the FMR now measures above {promise}."
+    return f"Alarm. Impostors' scores have risen, and the FMR now measures above {promise}."
 
 
 def _of_finding(alarm: Alarm) -> str:
     when = alarm["period"] if alarm["start"] == alarm["period"] else f"{alarm['start']} to {alarm['period']}"
     rate = f"{percent(alarm['fmr'])} in {when} (95% interval {span(alarm['interval'])})"
     what = {
-        EXCEEDS: f"The FMR is {rate}, which is above the promise beyond the noise.",
-        ROSE: f"Strangers' scores have risen beyond the noise, and the FMR measures {rate}.",
-    }.get(alarm["kind"], f"Strangers' scores have risen beyond the noise. The FMR still measures {rate}.")
+        EXCEEDS: f"The FMR is {rate}, which is significantly above the promise.",
+        ROSE: f"Impostors' scores have risen significantly, and the FMR measures {rate}.",
+    }.get(alarm["kind"], f"Impostors' scores have risen significantly. The FMR still measures {rate}.")
     return f"For {slice_of(alarm).describe()}: {what} It was first seen in {alarm['first_seen']}."
 
 
@@ -46,7 +59,7 @@ def findings(report: Monitoring, most: int = _MOST_NAMED) -> list[str]:
     if report["proposed_threshold"] is not None:
         sentences.append(
             f"A threshold of {report['proposed_threshold']:.8g}, in place of {report['threshold']:.8g}, "
-            "would restore the promise on these faces. It rejects more rightful people, so look for the "
+            "would restore the promise on these faces. It rejects more genuine users, so look for the "
             "cause too."
         )
     else:
@@ -56,18 +69,15 @@ def findings(report: Monitoring, most: int = _MOST_NAMED) -> list[str]:
 
 def _reach(report: Monitoring) -> list[str]:
     """No alarm is no proof, so it says how high an FMR could still be."""
-    newest = [each for each in newest_rates(report) if "fmr" in each and not each["column"]]
+    period = report["measured_period"]
+    newest = [each for each in rates_in(report, period) if "fmr" in each and not each["column"]]
     if not newest:
-        return [f"In {report['periods'][-1]}, there are too few accounts to measure an FMR."]
+        return [f"In {period}, there are too few accounts to measure an FMR."]
     worst = max(newest, key=lambda each: each["fmr_high"])
     return [
         f"In {worst['period']}, the FMR for {slice_of(worst).describe()} is the least certain to be low: it "
         f"measures {percent(worst['fmr'])}, and could be up to {percent(worst['fmr_high'])}."
     ]
-
-
-def newest_rates(report: Monitoring) -> list[Rates]:
-    return [each for each in report["rates"] if each["period"] == report["periods"][-1]]
 
 
 def scope(report: Monitoring) -> str:
@@ -93,12 +103,105 @@ def of_duplicates(report: Monitoring) -> list[str]:
     return sentences
 
 
-def of_friction(report: Monitoring) -> str:
-    everyone = newest_rates(report)[0]
+def of_thin_periods(report: Monitoring) -> list[str]:
+    periods = report["periods"]
+    measured = report["measured_period"]
+    later = periods[periods.index(measured) + 1 :]
+    if not later:
+        return []
+    return [
+        f"From {later[0]} on, too few people have a usable face, so the newest FMRs are those of {measured}. "
+        "The later attempts can still raise an alarm."
+    ]
+
+
+def of_unidentified(report: Monitoring) -> list[str]:
+    about = report["without_account"]
+    sentences = []
+    if about["placeholders"]:
+        names = ", ".join(map(repr, about["placeholders"][:_MOST_NAMED]))
+        sentences.append(
+            f"Accounts whose own attempts do not look like one person, and so count as no account: "
+            f"{len(about['placeholders']):,} ({names})."
+        )
+    if about["attempts"]:
+        sentences.append(
+            f"Attempts without an account: {about['attempts']:,}. Of the {about['compared']:,} that were "
+            f"compared, {about['of_accounts']:,} look like an account's own, and the rest like "
+            f"{counted(about['people'], 'impostor')}."
+        )
+    if about["most_of_one"] > MOST_RETRIES:
+        sentences.append(
+            f"{about['most_of_one']:,} of them look like one person, and count as one. Check that they are, "
+            "since a camera that makes all faces alike would look the same."
+        )
+    return sentences
+
+
+def when(period: str) -> str:
+    return period or "the whole log"
+
+
+def with_interval(rates: Any, measure: str) -> str:
+    return f"{percent(rates[measure])} ({span([rates[f'{measure}_low'], rates[f'{measure}_high']])})"
+
+
+def of_disparities(report: Monitoring) -> str:
+    sentences = []
+    for measure, events in _EVENTS.items():
+        places = dict.fromkeys(
+            slice_of(each).describe() for each in report["disparities"] if each["measure"] == measure
+        )
+        if places:
+            sentences.append(f"{events} are significantly more common for {', and for '.join(places)}.")
+    return " ".join(sentences)
+
+
+def of_refusals(report: Monitoring) -> list[str]:
+    """The overall rates, and then each division that has any. The whole log's is added where it says more."""
+    newest = report["newest_period"]
+    everyone = rates_in(report, newest)[0]
     retries = ""
     if "retry_rate" in everyone:
         retries = f", and {percent(everyone['retry_rate'])} were retries"
-    return f"In {everyone['period']}, {percent(everyone['refusal_rate'])} of attempts were refused{retries}."
+    sentences = [f"In {newest}, {percent(everyone['refusal_rate'])} of attempts were refused{retries}."]
+    columns = dict.fromkeys(each["column"] for each in report["whole_log"])
+    for measure in (each for each in _EVENTS if each in everyone):
+        for column in columns:
+            recent = _of_division(report, newest, column, measure)
+            sentences += recent
+            differs = any(
+                is_disparity(report, each, measure) for each in _division(report, WHOLE_LOG, column)
+            )
+            if len(report["periods"]) > 1 and (differs or not recent):
+                sentences += _of_division(report, WHOLE_LOG, column, measure)
+    return sentences
+
+
+def _division(report: Monitoring, period: str, column: str) -> list[Rates]:
+    """The rates of each of a `column`'s values, or without one of each group."""
+    rates = rates_in(report, period)
+    return [each for each in rates if each["column"] == column and bool(each["group"]) != bool(column)]
+
+
+def _of_division(report: Monitoring, period: str, column: str, measure: str) -> list[str]:
+    division: list[Any] = _division(report, period, column)
+    if len(division) < 2 or not any(each[measure] for each in division):
+        return []
+    division.sort(key=lambda each: (not is_disparity(report, each, measure), -each[measure]))
+    names = [each["value"] or each["group"] for each in division]
+    listed = [f"{name} {with_interval(each, measure)}" for name, each in zip(names, division, strict=True)]
+    if len(listed) > _MOST_NAMED:
+        highest = max(each[measure] for each in division[_MOST_NAMED:])
+        listed[_MOST_NAMED:] = [f"and {len(listed) - _MOST_NAMED:,} more with at most {percent(highest)}"]
+    higher = [name for name, each in zip(names, division, strict=True) if is_disparity(report, each, measure)]
+    verdict = (
+        f"Significantly above the others: {', '.join(higher)}." if higher else "No difference is significant."
+    )
+    kind = column or ("group" if report["has_groups"] else "neighbourhood")
+    return [
+        f"{_EVENTS[measure]} by {kind} in {when(period)}, with 95% intervals: {', '.join(listed)}. {verdict}"
+    ]
 
 
 def summary(report: Monitoring) -> list[str]:
@@ -106,7 +209,9 @@ def summary(report: Monitoring) -> list[str]:
         headline(report),
         scope(report),
         *findings(report),
+        *of_thin_periods(report),
+        *of_unidentified(report),
         *of_duplicates(report),
-        of_friction(report),
+        *of_refusals(report),
         NO_FNMR,
     ]

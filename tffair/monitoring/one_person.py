@@ -1,0 +1,136 @@
+"""Whether some attempts are one person's, judged by what the log's own accounts look like.
+
+That they match each other does not settle it, since a faulty camera makes impostors match.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from sklearn.covariance import ledoit_wolf
+
+from tffair.matching.metrics import Metric
+
+MOST_ATTEMPTS = 32  # A face's best match improves with their number, so all are judged on as many.
+FEWEST_ATTEMPTS = 8  # Fewer could be one person's bad day, and are too few to show an FMR.
+_FEWEST_ACCOUNTS = 10  # Fewer say too little of what is usual.
+_TINY = 1e-12
+
+
+class Faces(NamedTuple):
+    """Some attempts: the model's prepared `rows`, and the encoder's prepared `vectors`."""
+
+    rows: np.ndarray
+    vectors: np.ndarray
+
+    def take(self, places: np.ndarray) -> "Faces":
+        return Faces(self.rows[places], self.vectors[places])
+
+
+class Variation(NamedTuple):
+    """The inverse covariances of vectors `within` one account, and among all accounts' in `total`."""
+
+    within: np.ndarray
+    total: np.ndarray
+
+    @classmethod
+    def fit(cls, accounts: Sequence[Faces]) -> "Variation":
+        residuals = np.vstack([each.vectors - each.vectors.mean(axis=0) for each in accounts])
+        vectors = np.vstack([each.vectors for each in accounts])
+        within, total = (
+            np.linalg.pinv(ledoit_wolf(each)[0], hermitian=True) for each in (residuals, vectors)
+        )
+        return cls(within, total)
+
+    def between_people(self, faces: Faces) -> float:
+        """It is high if the faces differ in the directions in which people do, and not as photographs do.
+
+        It is a ratio of two lengths, so a camera that moves all faces towards one point does not change it.
+        """
+        residuals = faces.vectors - faces.vectors.mean(axis=0)
+        within, total = (np.sum(residuals @ each * residuals, axis=1) + _TINY for each in self)
+        return float(np.median(np.log(within / total)))
+
+
+class Strictness(NamedTuple):
+    """A sign is against one person if only this `share` of accounts show it, or it is `deviations` out."""
+
+    share: float
+    deviations: float
+
+
+BEYOND_DOUBT = Strictness(0.02, 3.5)  # 3.5 is Iglewicz and Hoaglin's limit for an outlier.
+# For the pieces of a cluster that failed. Many are tried, so at the same limits one would pass by chance.
+# These were chosen on the first eight replays of benchmarks/monitor_trial.py.
+ON_BALANCE = Strictness(0.25, 2)
+
+
+class Signs(NamedTuple):
+    """An entry for each account. `spreads` has only the half that the `variation` was not fitted on."""
+
+    metric: Metric
+    threshold: float
+    usual: np.ndarray
+    best: np.ndarray
+    variation: Variation | None
+    spreads: np.ndarray
+
+    @classmethod
+    def of(cls, accounts: Sequence[Faces], metric: Metric, threshold: float) -> "Signs | None":
+        """None if there are too few."""
+        regulars = [each for each in accounts if len(each.rows) >= FEWEST_ATTEMPTS]
+        if len(regulars) >= 2 * _FEWEST_ACCOUNTS:
+            accounts = regulars
+        if len(accounts) < _FEWEST_ACCOUNTS:
+            return None
+        usual, best = np.transpose([_usual_and_best(each, metric) for each in accounts])
+        if len(accounts) < 2 * _FEWEST_ACCOUNTS:
+            return cls(metric, threshold, usual, best, None, np.empty(0))
+        variation = Variation.fit(accounts[::2])
+        spreads = np.array([variation.between_people(each) for each in accounts[1::2]])
+        return cls(metric, threshold, usual, best, variation, spreads)
+
+    def limits(self, strictness: Strictness) -> "OnePerson":
+        usual, best = (_lowest(each, self.threshold, strictness) for each in (self.usual, self.best))
+        if self.variation is None:
+            return OnePerson(self.metric, usual, best)
+        most = np.median(self.spreads) + strictness.deviations * _deviation(self.spreads)
+        return OnePerson(self.metric, usual, best, self.variation, float(most))
+
+
+class OnePerson(NamedTuple):
+    """The limits of one person's attempts: on their usual score, their best matches and their variation."""
+
+    metric: Metric
+    lowest_usual: float
+    lowest_best: float = -np.inf
+    variation: Variation | None = None
+    most_variation: float = np.inf
+
+    def fits(self, faces: Faces) -> bool:
+        if len(faces.rows) < FEWEST_ATTEMPTS:
+            return True
+        usual, best = _usual_and_best(faces, self.metric)
+        if usual < self.lowest_usual or best < self.lowest_best:
+            return False
+        return self.variation is None or self.variation.between_people(faces) <= self.most_variation
+
+
+def _usual_and_best(faces: Faces, metric: Metric) -> tuple[float, float]:
+    """The median of their scores with each other, and the median of each one's best."""
+    size = len(faces.rows)
+    scores = metric.matrix(faces.rows, faces.rows)[~np.eye(size, dtype=bool)].reshape(size, size - 1)
+    return float(np.median(scores)), float(np.median(scores.max(axis=1)))
+
+
+def _deviation(values: np.ndarray) -> float:
+    return float(stats.median_abs_deviation(values, scale="normal"))
+
+
+def _lowest(of_accounts: np.ndarray, threshold: float, strictness: Strictness) -> float:
+    """At most halfway from the threshold to their median, since an impostor's photographs may be poorer."""
+    median = np.median(of_accounts)
+    outlying = median - strictness.deviations * _deviation(of_accounts)
+    rare = np.quantile(of_accounts, strictness.share, method="higher")
+    return float(min(max(rare, outlying), (threshold + median) / 2))
