@@ -55,6 +55,10 @@ def test_a_large_tables_index_is_vacuumed_only_where_that_is_safe(server, where,
     assert (had_vector, has_vector, after == before) == (True, False, vacuums_safely)
     options = server.sql(f"SELECT reloptions FROM pg_class WHERE relname = '{table}'")[0][0]
     assert options == (None if vacuums_safely else ["vacuum_index_cleanup=off"])
+    server.sql(f"SELECT pg_stat_reset_single_table_counters('{table}'::regclass)")
+    with pytest.raises(InputError, match=r"nothing was erased\.$"):
+        tffair.erase(identity="a typing error", **where)
+    assert index()[0] == after
     assert firsts(tffair.search(probes=probes[6:9], **where)) == ["p00006-", "", "p00008-"]
 
 

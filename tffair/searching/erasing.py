@@ -26,7 +26,7 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
     absent = [name for person, name in wanted.items() if person not in found]
     if absent:
         hint = f" Names must match exactly, and it has {others[0]!r}." if others else ""
-        if store.may_purge() and not others:  # This may repeat a command that failed after its deleting.
+        if not others and store.is_worth_purging():  # This may repeat a command that failed halfway.
             store.purge()
             hint = " The bytes of those who were erased earlier are cleared."
         raise InputError(f"{store.name} has nobody named {absent[0]!r}, so nothing was erased.{hint}")

@@ -151,7 +151,8 @@ class Store(contextlib.AbstractContextManager):
         """All or none, by their exact spellings. Returns the number of their entries."""
         raise NotImplementedError
 
-    def may_purge(self) -> bool:
+    def is_worth_purging(self) -> bool:
+        """Whether an earlier erasure may have left bytes that this user can clear."""
         return True
 
     def purge(self) -> None:

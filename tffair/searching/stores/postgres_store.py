@@ -178,7 +178,7 @@ class PostgresStore(Store):
 
     def delete(self, identities: Sequence[str]) -> int:
         table = self._table
-        if not self.may_purge():
+        if not postgres_upkeep.is_owner(table):
             raise InputError(
                 f"Only the owner of {self.name} can clear a deleted face from it and from its index, so "
                 f"nothing was erased. Connect as {postgres_upkeep.owner(table)}, or as a member of that role."
@@ -187,8 +187,8 @@ class PostgresStore(Store):
             table.set("synchronous_commit", "on")
             return table.run("DELETE FROM {table} WHERE identity = ANY(%s)", list(identities)).rowcount
 
-    def may_purge(self) -> bool:
-        return postgres_upkeep.is_owner(self._table)
+    def is_worth_purging(self) -> bool:
+        return postgres_upkeep.is_owner(self._table) and postgres_upkeep.may_have_dead_rows(self._table)
 
     def _purge(self) -> None:
         postgres_upkeep.purge(self._table, self.metric)

@@ -22,16 +22,17 @@ _VECTOR_INDEXES = """
     FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
     WHERE indrelid = to_regclass({name}) AND amname IN ('hnsw', 'ivfflat')
 """
-# Whoever may still read rows that were deleted before the given transaction began. A standby has no database.
+# Whoever keeps rows that were deleted before the given transaction began: a reader of this database, a
+# standby, which has no database, or a writer in any database.
 _OLDER_READERS = """
-    WITH readers AS (
-        SELECT 'the transaction of process ' || pid AS who, coalesce(backend_xmin, backend_xid) AS oldest
-        FROM pg_stat_activity
-        WHERE pid <> pg_backend_pid() AND coalesce(datname, current_database()) = current_database()
-            AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+    WITH others AS (
+        SELECT 'the transaction of process ' || pid AS who, * FROM pg_stat_activity
+        WHERE pid <> pg_backend_pid() AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+    ), readers AS (
+        SELECT who, backend_xid AS oldest FROM others
+        UNION ALL SELECT who, backend_xmin FROM others WHERE datname IS NULL OR datname = current_database()
         UNION ALL SELECT 'the replication slot ' || slot_name, xmin FROM pg_replication_slots
         UNION ALL SELECT 'the prepared transaction ' || gid, transaction FROM pg_prepared_xacts
-        WHERE database = current_database()
     )
     SELECT who FROM readers WHERE age(oldest) > age(mod(%s::bigint, 4294967296)::text::xid)
 """
@@ -44,6 +45,15 @@ def owner(table: Table) -> str:
 def is_owner(table: Table) -> bool:
     """PostgreSQL skips anybody else's vacuum with no more than a warning."""
     return table.value("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass({name})")
+
+
+def _is_small(table: Table) -> bool:
+    return table.value("SELECT count(*) FROM {table}") <= _MOST_REWRITTEN
+
+
+def may_have_dead_rows(table: Table) -> bool:
+    """PostgreSQL's count of them can lag, so it is trusted only where purging in vain would take long."""
+    return _is_small(table) or table.value("SELECT pg_stat_get_dead_tuples(to_regclass({name})) > 0")
 
 
 def _vacuums_safely(table: Table) -> bool:
@@ -95,7 +105,7 @@ def make_index(table: Table, metric: Metric) -> None:
 def purge(table: Table, metric: Metric) -> None:
     """A small table is written anew. A large one is vacuumed, so that searches can go on."""
     _wait_for_older_readers(table)
-    if table.value("SELECT count(*) FROM {table}") <= _MOST_REWRITTEN:
+    if _is_small(table):
         _rewrite(table)
     elif _vacuums_safely(table):
         table.run("VACUUM (INDEX_CLEANUP ON, PARALLEL 0) {table}")
