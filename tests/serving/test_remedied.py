@@ -27,7 +27,7 @@ EVERY_PART = ("local", "whiten", "cohort", "inferred_shift")
 def faces(planted, tmp_path_factory):
     """Images of the planted embeddings: their manifest, and the test people's files, pixels and groups."""
     folder, (table, vectors) = tmp_path_factory.mktemp("faces"), planted(people=100, images=3)
-    pixels = (100 + 20 * vectors).clip(0, 255).astype(np.uint8).reshape(-1, *SHAPE)
+    pixels = (128 + 20 * vectors).clip(0, 255).astype(np.uint8).reshape(-1, *SHAPE)
     for path, each in zip(table["path"], pixels, strict=True):
         (folder / path).parent.mkdir(exist_ok=True)
         Image.fromarray(each).save(folder / path)

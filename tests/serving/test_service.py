@@ -45,14 +45,14 @@ def vectors(name, rows):
     return Tensor(name, "FP32", list(rows.shape), rows.ravel().tolist())
 
 
-def debiased(folder, tiny, remedies, metric="cosine"):
+def debiased(folder, tiny, remedies, metric="cosine", **more):
     """It takes the `remedies`, whatever their figures."""
 
     def choose(candidates, _):
         return next(each for each in candidates if each.parts == remedies.split(","))
 
     drawn = {flag: value for flag, value in tiny.items() if "synthetic" in flag}
-    flags = {"metric": metric, "fmr": 0.1, "remedies": remedies, "post_hoc": False, **drawn}
+    flags = {"metric": metric, "fmr": 0.1, "remedies": remedies, "post_hoc": False, **drawn, **more}
     with mock.patch("tffair.debiasing.fitting.choose", choose):
         tffair.debias(model=write_onnx(folder / "a.onnx"), data="synthetic", out=folder / "run", **flags)
     return folder / "run"
@@ -220,3 +220,18 @@ def test_an_export_says_when_insightface_cannot_load_it(tmp_path, tiny, capsys, 
     assert reason in capsys.readouterr().err
     assert reason in (tmp_path / "fair.card.html").read_text()
     assert not (tmp_path / "fair.insightface.onnx").exists()
+
+
+def test_a_missing_or_unknown_group_gets_the_strictest_shift(tmp_path, tiny):
+    run = debiased(tmp_path, {**tiny, "synthetic_people": 96}, "known_shift", group_use="known")
+    service = Service(tffair.load(run, align=False, force=True), 1)
+
+    def score(*groups):
+        told = map(files, ("group", "enrolled_group"), groups)
+        return service.answer("verify", [files("probe", FACES[0]), files("enrolled", FACES[2]), *told])[
+            "score"
+        ]
+
+    known = [score(name, name) for name in "ABCD"]
+    assert np.ptp(known) > 0
+    np.testing.assert_allclose([score(), score("", ""), score("E", "null")], [min(known)] * 3, atol=1e-5)

@@ -20,7 +20,9 @@ from tffair.settings import Settings, clean_flags, options_of, refuse_flags, set
 @dataclasses.dataclass(frozen=True)
 class PairSettings(Settings):
     groups: tuple[str, ...] = setting(
-        (), "The probe's and the enrolled person's groups, for a remedy that must be told them."
+        (),
+        "The probe's and the enrolled person's groups, for a remedy that is told them. "
+        "Any other name, or none, gets the strictest group's shift.",
     )
 
 

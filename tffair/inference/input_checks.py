@@ -44,7 +44,7 @@ def of_content(images: Rows, size: Size, ops: Ops, flatten: Flatten) -> list[Row
         return ops.row_sum(flatten(channels, 3 * columns)) / float(3 * columns)
 
     patches = patch_means(images)
-    to_differences = _laplacian() if min(size) >= SMALLEST_CROP else _centring()
+    to_differences = _centring() if _is_tiny(size) else _laplacian()
     differences = patches @ to_differences
     squared_contrast = mean_of_image(differences * differences, to_differences.shape[1])
     variance_within = mean_of_image(patch_means(images * images) - patches * patches, _PATCHES**2)
@@ -55,7 +55,8 @@ def of_floats(images: Rows, size: Size, ops: Ops, flatten: Flatten) -> list[Rows
     """Also that they run from -1 to 1: none of their values lies outside, and some are clearly negative."""
     values = flatten(images, 3 * size[0] * size[1])
     excess = ops.row_sum(ops.maximum(values * values - (1 + _OVERSHOOT) ** 2, 0.0))
-    below_zero = ops.row_sum(ops.maximum(values * -1.0 - _OVERSHOOT, 0.0))
+    depth = 0.0 if _is_tiny(size) else _OVERSHOOT  # A tiny input has averaged a face's dark parts away.
+    below_zero = ops.row_sum(ops.maximum(values * -1.0 - depth, 0.0))
     return [*of_content(images, size, ops, flatten), excess * -1.0 + TINY, below_zero]
 
 
@@ -76,6 +77,10 @@ def is_refused(face: np.ndarray, size: Size | None) -> bool:
     images = Feed.as_insightface(size)([face])
     checks = of_floats(images, size, NUMPY, lambda rows, width: rows.reshape(-1, width))
     return not np.all(np.hstack(checks) > 0)
+
+
+def _is_tiny(size: Size) -> bool:
+    return min(size) < SMALLEST_CROP
 
 
 def _patch_weights(side: int) -> np.ndarray:
