@@ -40,7 +40,7 @@ ONLY_IMPORTERS = {
     r"tffair\.methods\.gac": r"tffair\.(methods\.gac|registry|training\.attention)",
     r"keras|tf_keras": r"tffair\.(stack|layers\.keras3)",  # The others take the stack's Keras 2.
     r"mlserver|starlette": r"tffair\.serving\.mlserver_runtime",
-    r"psycopg": r"tffair\.searching\.stores\.postgres_store",
+    r"psycopg": r"tffair\.searching\.stores\.postgres_\w+",
     r"onnxruntime": r"tffair\.(runtime|models\.from_onnx)",
 }
 

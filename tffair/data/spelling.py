@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:  # verify starts without it.
+    import pandas as pd
 
 # The soft hyphen, the marks of direction, the joiners and the byte order mark.
 _INVISIBLE = re.compile("[\x00\xad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
@@ -23,7 +25,7 @@ def in_any_case(label: str) -> str:
     return as_seen(label).casefold()
 
 
-def in_one_spelling(names: pd.Series) -> pd.Series:
+def in_one_spelling(names: "pd.Series") -> "pd.Series":
     """Spells each person's name as it first stands. A name of which nothing can be seen becomes empty."""
     first = {"": ""}
     changes = {}
