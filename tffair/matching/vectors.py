@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, DOT, METRICS, Metric, sides
+
+if TYPE_CHECKING:  # verify starts without it.
+    import pandas as pd
 
 _BLOCK_ROWS = 4096
 _WIDE = 16  # In so many dimensions, a real embedding never has one number throughout.
@@ -53,7 +55,7 @@ class Vectors:
     metric: str | None = None
     origin: Origin | None = None
     trained_on: Any = None
-    labels: pd.DataFrame | None = None
+    labels: "pd.DataFrame | None" = None
     ids: RowIds | None = None
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
     keeps_failures: bool = False
