@@ -76,3 +76,11 @@ def test_the_default_targets_run_on_the_smallest_set(planted, tmp_path, flags, s
     np.savez(tmp_path / "e.npz", path=table["path"].to_numpy(str), embedding=vectors)
     inputs = [f"--embeddings={tmp_path / 'e.npz'}", f"--data={tmp_path / 'labels.csv'}", "--metric=cosine"]
     assert launch_debias.main([*inputs, f"--out={tmp_path / 'run'}", *flags]) == status
+
+
+def test_train_refuses_such_a_target_before_it_trains(tiny, tmp_path):
+    with pytest.raises(InputError, match="3 people in") as error:
+        tffair.train(**tiny, fmr=1e-5, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+    report = tffair.train(**tiny, fmr=lowest_in(error, "fmr"), out=tmp_path / "run")
+    assert "too_few_people" not in report["operating_points"][0]

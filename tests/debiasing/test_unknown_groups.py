@@ -105,3 +105,22 @@ def test_an_export_that_would_give_no_shift_refuses_an_unknown_group(known, tmp_
     assert model.verify(vectors[0], vectors[0], "b", "b").all()
     with pytest.raises(InputError, match="export its run again"):
         model.verify(vectors[0], vectors[0], "b", "")
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize(
+    ("entries", "probes", "scored_as"), [("a", None, "ab"), ("c", "a", "bb"), ("a", "a", "aa")]
+)
+def test_a_search_is_never_milder_than_those_that_set_its_threshold(
+    known, tmp_path, is_stored, entries, probes, scored_as
+):
+    run, table, vectors = known
+    labels = table[["identity"]].assign(group=entries)
+    if is_stored:
+        tffair.enrol(gallery=tmp_path / "gallery", embeddings=vectors, data=labels, model=run)
+        gallery = tffair.load_gallery(tmp_path / "gallery", model=run)
+    else:
+        gallery = tffair.load_gallery(vectors, gallery_labels=labels, model=run)
+    found = gallery.search(vectors[:4], probes and labels[:4].assign(group=probes))["candidates"]
+    expected = tffair.load(run).score(vectors[:4], vectors[:4], *scored_as)
+    np.testing.assert_allclose(found.groupby("probe")["score"].max(), expected, atol=1e-4)

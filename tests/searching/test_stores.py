@@ -298,3 +298,13 @@ def test_the_table_of_duplicates_has_its_columns_even_if_none_were_looked_for(tm
     for gallery in ({"gallery": tmp_path}, {"gallery": vectors, "gallery_labels": labels}):
         found = tffair.search(**gallery, probes=probes, threshold=0.9, metric="cosine")["duplicates"]
         assert list(found) == ["entry_a", "entry_b", "identity_a", "identity_b", "score"]
+
+
+@pytest.mark.parametrize("strangers", [None, people(200, seed=1)[1]])
+def test_an_fpir_far_beyond_the_data_is_refused_with_the_lowest_that_it_supports(where, strangers):
+    labels, vectors, probes = people(200)
+    enrol(where, labels[["identity"]], vectors)
+    for gallery in (where, {"gallery": vectors, "metric": "cosine"}):
+        with pytest.raises(InputError, match=r"200 people\. The lowest .* is --fpir=0\.0081"):
+            tffair.search(probes=probes, strangers=strangers, fpir=1e-5, **gallery)
+        assert tffair.search(probes=probes, strangers=strangers, fpir=0.0081, **gallery)["warnings"] == []

@@ -76,6 +76,7 @@ class FaceModel:
     reading: FaceSettings | None = None
     _has_met_unit_lengths = False
     _has_met_unknown_groups = False
+    _ignores_groups = False
 
     @classmethod
     def described_by(
@@ -297,11 +298,16 @@ class FaceModel:
     def _spelled_its_way(self, groups: Groups, count: int) -> Groups:
         if not self.needed_groups:
             return groups if self.optional_groups else None
-        numbers = group_numbers(self.needed_groups, groups, count)
+        numbers = group_numbers(self.needed_groups, None if self._ignores_groups else groups, count)
         if np.any(numbers < 0):
             self._meet_unknown_groups()
         names = [*self.needed_groups, ""]
         return [names[number] for number in numbers]
+
+    def ignore_groups_unless_among(self, groups: Sequence[str]) -> None:
+        """A threshold that was set on the strictest shift alone holds for no face that gets a milder one."""
+        numbers = group_numbers(self.needed_groups, groups, len(groups))
+        self._ignores_groups = not np.any(numbers >= 0)
 
     def _meet_unknown_groups(self) -> None:
         known = ", ".join(self.needed_groups)

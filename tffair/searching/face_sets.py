@@ -12,7 +12,7 @@ from tffair.audit.statistics.classes import Classes
 from tffair.data.index import Index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
-from tffair.evaluation.sources import Photographs, Pooled, Remedied, Saved, Source, model_of
+from tffair.evaluation.sources import Photographs, Pooled, Remedied, Saved, Source, groups_for, model_of
 from tffair.evaluation.templates import Templates, TemplateSettings
 from tffair.images.faces import FaceSettings
 from tffair.images.guards import describe_reasons
@@ -268,6 +268,8 @@ def _gather(
             f"nobody: {describe_reasons(reasons)}."
         )
         notes.append(Note("refused_faces", text))
+    if told := groups_for(source.model, usable):
+        usable = dataclasses.replace(usable, table=usable.table.assign(group=told))
     return FaceSet(
         source.rows(usable) if len(usable) else np.empty((0, 0), np.float32),
         source.model.metric,

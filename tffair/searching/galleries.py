@@ -171,7 +171,8 @@ class StoredGallery(Gallery):
 
     def _rescored(self, probes: FaceSet, entries: Entries, places: np.ndarray, count: int) -> Found:
         """One pass through the remedy serves both sides, which matters for a single probe."""
-        groups = None if probes.groups is None else np.concatenate([probes.groups, entries.groups])
+        of_probes = np.full(len(probes.vectors), "", object) if probes.groups is None else probes.groups
+        groups = np.concatenate([of_probes, entries.groups])
         rows = self._rows(np.vstack([probes.vectors, entries.vectors]), groups)
         exist = places >= 0
         scores = np.full(places.shape, -np.inf, rows.dtype)

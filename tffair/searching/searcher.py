@@ -65,6 +65,8 @@ class Searcher:
             strangers = self.faces("strangers", strangers)
             self._notes += strangers.notes
         model = reading.model
+        self._strangers = strangers
+        self._settle_groups()
         self.choice: Callable[[], Choice]
         if isinstance(gallery, StoredGallery):
             self.choice = FollowingThreshold(gallery, model, strangers, settings)
@@ -76,7 +78,15 @@ class Searcher:
         faces = self._reading.faces("probes", probes, probes_labels)
         with self.gallery.up_to_date():
             require_alike(self.gallery.like_probes(), faces, "probes")
+            self._settle_groups()
             return self.search_faces(faces)
+
+    def _settle_groups(self) -> None:
+        """Probes' groups count only if the faces that set the threshold have groups too."""
+        model = self._reading.model
+        if model is not None and model.needed_groups and self._settings.threshold is None:
+            setters = self.gallery.like_probes() if self._strangers is None else self._strangers
+            model.ignore_groups_unless_among([] if setters.groups is None else list(setters.groups))
 
     def close(self) -> None:
         if isinstance(self.gallery, StoredGallery):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit import safe_thresholds
+from tffair.audit.reach import require_fpirs_within_reach
 from tffair.audit.safe_thresholds import Held, SafeThreshold
 from tffair.audit.sections import Shortfall, Threshold
 from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
@@ -152,10 +153,12 @@ def choose_threshold(
         scored = gallery.scored()
         if not scored.people().any():
             return _of_one_person(gallery, model, fpir)
+        _require_within_reach(scored, settings)
         own = SelfSearch(scored, max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors)), size)
         threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
         source = f"{len(own.rows):,} searches by the gallery's own entries"
     else:
+        _require_within_reach(strangers, settings)
         best = _best_scores(gallery, strangers)
         threshold, shortfall = safe_thresholds.for_searches(
             best, strangers.people(), [Held.each_of(strangers.classes())], fpir, settings.confidence
@@ -176,6 +179,12 @@ def choose_threshold(
         )
         warnings.append(Note("enrolled_twice", text))
     return Choice(threshold, f"for FPIR {fpir:g} on {source}", warnings, duplicates)
+
+
+def _require_within_reach(setters: FaceSet, settings: ThresholdSettings) -> None:
+    if settings.fpir is not None:
+        groups = [Held.each_of(setters.classes())]
+        require_fpirs_within_reach([settings.fpir], setters.people(), groups, settings.confidence, shortage=1)
 
 
 def _of_one_person(gallery: Gallery, model: FaceModel | None, fpir: float) -> Choice:

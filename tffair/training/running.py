@@ -6,6 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tffair import storage
+from tffair.audit.reach import require_servable
 from tffair.audit.sections import Report
 from tffair.console import counted, say
 from tffair.data.index import digest_of_images
@@ -37,6 +38,8 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
     strategy = devices.make_strategy(request.hardware, recipe.sampler.batch_size)
     tf.config.experimental.enable_op_determinism()
     job = prepare_job(recipe)
+    if not request.run.exists():  # A run that has started may always go on.
+        require_servable(job.protocol, recipe.audit.targets, recipe.promise.confidence)
     unused = sorted(request.given.keys() - job.recipe.as_flags().keys())
     _announce(job, [f"--{flag} has no effect on this run." for flag in unused])
     config: RunConfig = {"flags": request.given, **job.config}
