@@ -32,7 +32,7 @@ _FACTOR = 3
 _TOLERANCE = 0.05
 _FIRST_BLUR = 1.3
 _MOST_TRIES = 5
-_FEW_PERIODS = 3  # The trials without accounts need no more.
+_FEW_PERIODS = 3  # The returning impostors need no more.
 _RETURNING = (5, 20)  # Impostors.
 _UNRECOGNISED = 20  # Genuine users.
 _AT_THE_DOOR = 40
@@ -182,7 +182,7 @@ def _without_accounts(stream: Stream, impostors: int, replays: int) -> str:
 
 
 def _at_a_faulty_door(stream: Stream, fault: float, replays: int) -> str:
-    """Impostors come once each in the last period, and are logged under their own names, none, or one."""
+    """Impostors come once each in a single period, and are logged under their own names, none, or one."""
     alarms = {"own": 0, "": 0, "one": 0}
     warned = 0
     rates = []
@@ -197,7 +197,7 @@ def _at_a_faulty_door(stream: Stream, fault: float, replays: int) -> str:
         rows = stream.rows.copy()
         rows[at_door] = stream.model.of_vectors(vectors[at_door])
         rates.append(stream.fmr(rows, at_door, stream.promise.threshold))
-        periods = np.where(at_door, _FEW_PERIODS - 1, stream.deal(seed) % _FEW_PERIODS)
+        periods = np.zeros(len(owners), int)
         for name in alarms:
             logged = owners if name == "own" else owners.mask(at_door, name)
             table = stream.table.assign(identity=logged, door=np.where(at_door, "back", ""))

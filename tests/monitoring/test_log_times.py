@@ -7,6 +7,8 @@ from tests.monitoring.logs import HOSTILE, drifted, gauge
 from tffair.errors import InputError
 from tffair.monitoring import wording
 
+HOUR = pd.Timedelta(hours=1)
+
 
 @pytest.fixture
 def log(stream):
@@ -50,6 +52,11 @@ def serials(table):
         ),
         ("parquet", lambda table: table.assign(time=table["time"].astype("datetime64[ns]").astype("int64"))),
         ("parquet", in_two_columns),
+        ("csv", lambda table: table.assign(date=table["time"], time="0.25")),
+        (
+            "csv",
+            lambda table: in_two_columns(table.assign(time=table["time"] + HOUR), "%Y-%m-%dT00:00+01:00"),
+        ),
     ],
 )
 def test_a_log_as_others_save_it_gives_the_clean_logs_report(run, log, tmp_path, suffix, change):

@@ -133,6 +133,14 @@ def test_refusals_and_retries_are_counted_among_all_attempts(run, stream, tmp_pa
     assert (january["attempts"], january["refusal_rate"], january["retry_rate"]) == (242, 2 / 242, 1 / 242)
 
 
+def test_forty_cameras_are_watched_but_not_measurements_or_peoples_traits(run, stream):
+    table, vectors = stream
+    number = table.index.to_numpy()
+    table = table.assign(group="all", time=1, camera=number % 40, blur=number % 40 / 50, born=number // 36)
+    report = tffair.monitor(model=run, embeddings=vectors, data=table)
+    assert {each["column"] for each in report["rates"]} == {"", "camera"}
+
+
 def test_a_large_log_is_sampled(run, stream, monkeypatch):
     monkeypatch.setattr(looks, "MOST_IMAGES", 100)
     monkeypatch.setattr("tffair.monitoring.accounts.MOST_ACCOUNTS", 100)

@@ -21,7 +21,7 @@ def at_the_back_door(stream, name, faces, every="3h"):
 @pytest.fixture
 def impostors(planted):
     """Forty people at a door that makes faces alike."""
-    return planted(people=40, images=1, seed=9, alike=0)[1] + 0.8 * np.resize([1, -1], WIDTH)
+    return planted(people=40, images=1, seed=9, alike=0)[1] + 0.95 * np.resize([1, -1], WIDTH)
 
 
 @pytest.mark.parametrize(

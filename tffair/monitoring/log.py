@@ -13,7 +13,7 @@ from tffair.errors import InputError
 from tffair.evaluation.inputs import SavedFile, saved_rows_of
 from tffair.evaluation.sources import Remedied
 from tffair.inference.face_model import FaceModel
-from tffair.io.cells import is_blank_number, spelled_alike
+from tffair.io.cells import is_blank_number, spelled_alike, to_numbers
 from tffair.io.grouping import regroup
 from tffair.io.manifest import clean_paths
 from tffair.io.saved_embeddings import numbered
@@ -26,7 +26,8 @@ from tffair.monitoring.settings import MonitorSettings
 from tffair.notes import Note
 
 MOST_VALUES = 200
-_MOST_VALUES_BY_DEFAULT = 30
+_FEW_VALUES = 30
+_FEWEST_ACCOUNTS_OF_A_VALUE = 10  # A rise cannot be measured on fewer.
 NO_EMBEDDING = "no_embedding"  # The reason of a refusal for which the log gives none.
 _OWN_COLUMNS = {"path", "identity", "group", "reason", "split", "age", Index.ROW, Index.AGE_TEXT}
 _OWN_COLUMNS |= {*TIME_COLUMNS, *VECTOR_NAMES}
@@ -166,6 +167,17 @@ def _with_groups_of_refusals(table: pd.DataFrame) -> pd.Series:
     return groups.mask((groups == "") & (table["reason"] != "") & of_accounts.notna(), of_accounts)
 
 
+def _is_like_a_camera(table: pd.DataFrame, column: str) -> bool:
+    """With more than a few values, it must be no measurement, and nothing that is fixed for a person."""
+    values = table[column].nunique()
+    if not _FEW_VALUES < values <= MOST_VALUES:
+        return values <= _FEW_VALUES
+    is_measurement = (to_numbers(table[column]) % 1 > 0).any()
+    is_shared = table.groupby(column)["identity"].nunique().median() >= _FEWEST_ACCOUNTS_OF_A_VALUE
+    of_accounts = table[table["identity"] != ""].groupby("identity")[column].nunique()
+    return bool(is_shared and (of_accounts > 1).any() and not is_measurement)
+
+
 def _watched_columns(
     table: pd.DataFrame, asked: Sequence[str] | None, source: str
 ) -> tuple[list[str], list[str]]:
@@ -179,11 +191,7 @@ def _watched_columns(
                 raise InputError(f"--by={column} has more than {MOST_VALUES} values, the limit.")
         return columns, []
     varying = [column for column in others if table[column].nunique() > 1]
-    columns = [
-        column
-        for column in varying
-        if column not in _OF_PEOPLE and table[column].nunique() <= _MOST_VALUES_BY_DEFAULT
-    ]
+    columns = [column for column in varying if column not in _OF_PEOPLE and _is_like_a_camera(table, column)]
     skipped = [column for column in varying if column not in columns]
     text = (
         f"These columns describe people or have many values, so only --by watches them: {', '.join(skipped)}."

@@ -12,6 +12,7 @@ from tffair.monitoring.settings import MonitorSettings
 from tffair.monitoring.wrong_clocks import from_wrong_clocks
 
 TIME_COLUMNS = ("time", "timestamp", "datetime", "date")
+_MOST_MIDNIGHTS = 2  # In UTC, a zone's midnight is at one time in summer and another in winter.
 _HIGHEST_PERIOD = 10_000  # A spreadsheet's serial of that size is a day in 1927.
 
 
@@ -49,7 +50,9 @@ def _of_columns(source: str, table: pd.DataFrame, order: str | None) -> tuple[pd
     if numbers is not None and (not has_dates_apart or numbers.groupby(table["date"]).nunique().max() == 1):
         return cells, numbers
     if has_dates_apart and are_times_of_day(cells):
-        days = read_times(source, table["date"], order).dt.normalize()
+        days = read_times(source, table["date"], order)
+        if (days - days.dt.normalize()).nunique() > _MOST_MIDNIGHTS:  # The dates have their own times.
+            return table["date"], days
         return table["date"], days + read_times_of_day(source, cells)
     if cells.str.contains(":").all() and are_times_of_day(cells):
         raise InputError(

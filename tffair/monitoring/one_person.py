@@ -15,6 +15,7 @@ from tffair.matching.metrics import Metric
 MOST_ATTEMPTS = 32  # A face's best match improves with their number, so all are judged on as many.
 FEWEST_ATTEMPTS = 8  # Fewer could be one person's bad day, and are too few to show an FMR.
 _FEWEST_ACCOUNTS = 10  # Fewer say too little of what is usual.
+_OUTLYING = 3.5  # Robust deviations, which is Iglewicz and Hoaglin's limit.
 _TINY = 1e-12
 
 
@@ -54,15 +55,15 @@ class Variation(NamedTuple):
 
 
 class Strictness(NamedTuple):
-    """A sign is against one person if only this `share` of accounts show it, or it is `deviations` out."""
+    """Scores as low as this `share` of accounts' are rare, and so is a variation so many `deviations` out."""
 
     share: float
     deviations: float
 
 
-BEYOND_DOUBT = Strictness(0.02, 3.5)  # 3.5 is Iglewicz and Hoaglin's limit for an outlier.
+BEYOND_DOUBT = Strictness(0.02, 4)  # At 3.5 deviations, one of LFW's people failed with dlib.
 # For the pieces of a cluster that failed. Many are tried, so at the same limits one would pass by chance.
-# These were chosen on the first eight replays of benchmarks/monitor_trial.py.
+# These were chosen on eight replays of benchmarks/monitor_trial.py.
 ON_BALANCE = Strictness(0.25, 2)
 
 
@@ -92,11 +93,18 @@ class Signs(NamedTuple):
         return cls(metric, threshold, usual, best, variation, spreads)
 
     def limits(self, strictness: Strictness) -> "OnePerson":
-        usual, best = (_lowest(each, self.threshold, strictness) for each in (self.usual, self.best))
+        """Faces that mostly match must be outliers to fail, and not merely rare.
+
+        To take one person for several would then make false matches of nearly all their pairs.
+        """
+        rare_usual = min(_rare(self.usual, strictness), self.threshold)
+        usual = _lowest(self.usual, rare_usual, self.threshold)
+        best = _lowest(self.best, _rare(self.best, strictness), self.threshold)
+        limits = OnePerson(self.metric, usual, best, self.threshold)
         if self.variation is None:
-            return OnePerson(self.metric, usual, best)
+            return limits
         most = np.median(self.spreads) + strictness.deviations * _deviation(self.spreads)
-        return OnePerson(self.metric, usual, best, self.variation, float(most))
+        return limits._replace(variation=self.variation, most_variation=float(most))
 
 
 class OnePerson(NamedTuple):
@@ -105,6 +113,7 @@ class OnePerson(NamedTuple):
     metric: Metric
     lowest_usual: float
     lowest_best: float = -np.inf
+    threshold: float = -np.inf
     variation: Variation | None = None
     most_variation: float = np.inf
 
@@ -112,7 +121,7 @@ class OnePerson(NamedTuple):
         if len(faces.rows) < FEWEST_ATTEMPTS:
             return True
         usual, best = _usual_and_best(faces, self.metric)
-        if usual < self.lowest_usual or best < self.lowest_best:
+        if usual < self.lowest_usual or (usual < self.threshold and best < self.lowest_best):
             return False
         return self.variation is None or self.variation.between_people(faces) <= self.most_variation
 
@@ -128,9 +137,12 @@ def _deviation(values: np.ndarray) -> float:
     return float(stats.median_abs_deviation(values, scale="normal"))
 
 
-def _lowest(of_accounts: np.ndarray, threshold: float, strictness: Strictness) -> float:
+def _rare(of_accounts: np.ndarray, strictness: Strictness) -> float:
+    return float(np.quantile(of_accounts, strictness.share, method="higher"))
+
+
+def _lowest(of_accounts: np.ndarray, rare: float, threshold: float) -> float:
     """At most halfway from the threshold to their median, since an impostor's photographs may be poorer."""
     median = np.median(of_accounts)
-    outlying = median - strictness.deviations * _deviation(of_accounts)
-    rare = np.quantile(of_accounts, strictness.share, method="higher")
+    outlying = median - _OUTLYING * _deviation(of_accounts)
     return float(min(max(rare, outlying), (threshold + median) / 2))

@@ -53,8 +53,12 @@ def write_monitoring(folder: Path, report: Monitoring) -> None:
 def _charts(report: Monitoring, rates: pd.DataFrame, measure: str) -> Iterator[tuple[str, bytes]]:
     """One by group, and one for each column. A column's FMR is that of its worst group in each period."""
     rates = rates.dropna(subset=measure).astype({measure: float})
-    if measure != "fmr" and not rates[measure].any():
-        return
+    if measure != "fmr":
+        periods = report["periods"]
+        thin = periods[periods.index(report["newest_period"]) + 1 :]
+        rates = rates[~rates["period"].isin(thin)]  # One refused attempt there would set the scale.
+        if not rates[measure].any():
+            return
     kind = "group" if report["has_groups"] else "neighbourhood"
     for column, own in rates.groupby("column", sort=False):
         title = f"{_MEASURES[measure]} by {column or kind}"

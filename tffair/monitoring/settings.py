@@ -21,7 +21,7 @@ class MonitorSettings(Settings):
     since: str | None = setting(None, "Leave out the attempts before this time, such as that of a repair.")
     by: tuple[str, ...] | None = setting(
         None,
-        "The columns to watch, such as camera. Default: any with few values that does not describe people.",
+        "The columns to watch, such as camera. Default: all but measurements and those that describe people.",
     )
     risk: float = setting(0.05, "The chance of a false alarm in twelve periods.", above=0, below=0.5)
     retry_seconds: float = setting(60, "An attempt so soon after the account's last one is a retry.", above=0)

@@ -93,7 +93,9 @@ class _Attempts:
         if signs is None:
             by_score = OnePerson(self.model.metric, lenient)
             return Rules(lenient, by_score, by_score)
-        return Rules(lenient, signs.limits(BEYOND_DOUBT), signs.limits(ON_BALANCE))
+        for_pieces = signs.limits(ON_BALANCE)
+        lenient = min(lenient, for_pieces.lowest_usual)  # A threshold may reject most genuine pairs.
+        return Rules(lenient, signs.limits(BEYOND_DOUBT), for_pieces)
 
     def _lenient_score(self) -> float:
         owners = self.log.table["identity"][self.log.usable].sample(frac=1, random_state=0)
