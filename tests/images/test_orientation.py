@@ -14,6 +14,14 @@ from tffair.runtime import RuntimeSettings
 
 SIDE = 200
 DETECTORS = ["yunet_2023mar.onnx", "scrfd_500m.onnx", None]  # The last is MTCNN.
+# ROF's crops that are stored upside down, or that show no masked face.
+BADLY_CROPPED = (
+    "arnault_wearing_mask/000003.jpg",
+    "kvitova_wearing_mask/000001.jpg",
+    "kvitova_wearing_mask/000006.jpg",
+    "macron_wearing_mask/000007.jpg",
+    "manchin_wearing_mask/000006.jpg",
+)
 
 
 def compass():
@@ -51,6 +59,7 @@ class Scripted(Detector):
         pytest.param(YuNet, [0.75, 0, 0.9, 0], [0.8, 0, 0, 0], 0, id="a win in one view alone"),
         pytest.param(YuNet, [0.62, 0.74, 0, 0], None, 0, id="a win between weak faces"),
         pytest.param(YuNet, [0.9, 0, 0.92, 0], [0.8, 0, 0.92, 0], 2, id="a narrow win that the views widen"),
+        pytest.param(YuNet, [0.89, 0, 0.915, 0], None, 2, id="a smaller lead of a strong face"),
         pytest.param(YuNet, [0.7, 0.93, 0.7, 0.85], None, 1, id="on one side"),
         pytest.param(Scrfd, [0, 0, 0, 0.75], None, 3, id="on the other side"),
     ],
@@ -77,11 +86,12 @@ def real_detector(real_data, name):
 @pytest.mark.parametrize("name", DETECTORS)
 def test_real_masked_faces_stay_upright(real_data, name):
     detector = real_detector(real_data, name)
-    paths = pd.read_csv(real_data / "rof/labels.csv").query("condition == 'masked'")["path"]
+    masked = pd.read_csv(real_data / "rof/labels.csv").query("condition == 'masked'")["path"]
+    paths = [path for path in masked if not path.endswith(BADLY_CROPPED)]
     found = [locate(Image.open(real_data / "rof" / path).convert("RGB"), detector) for path in paths]
     turns = [each.turns for each in found if each is not None]
     assert len(turns) > len(paths) / 2
-    assert np.count_nonzero(turns) <= 1
+    assert not any(turns)
 
 
 @pytest.mark.parametrize("name", DETECTORS)

@@ -1,5 +1,6 @@
 """Face detectors that are ONNX files: YuNet, and insightface's SCRFD."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,11 +43,13 @@ class TurnLimits(NamedTuple):
             faces that lie another way reaches it.
         least_support: What the face in another turn needs.
         least_lead: How far its support must exceed that of the face in the photograph as it is.
+        strong_support: With this, half that lead is enough. No wrong turn that won had more than 1.25.
     """
 
     sure_score: float
     least_support: float
     least_lead: float
+    strong_support: float = math.inf
 
 
 def distinct_boxes(boxes: np.ndarray, scores: np.ndarray, most_overlap: float) -> np.ndarray:
@@ -115,7 +118,7 @@ def _whole_cells(side: int) -> int:
 
 class YuNet(_OneStage):
     LOWEST_SCORE = 0.6
-    TURN_LIMITS = TurnLimits(sure_score=0.92, least_support=0.6, least_lead=0.3)
+    TURN_LIMITS = TurnLimits(sure_score=0.92, least_support=0.6, least_lead=0.3, strong_support=1.4)
     OUTPUTS = tuple(f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps"))
 
     def _propose(self, canvas: np.ndarray, grids: Sequence[np.ndarray]) -> list[Detections]:

@@ -34,7 +34,8 @@ def best_turn(image: Image.Image, detector: Detector) -> tuple[int, Detections]:
         return 0, as_it_is
 
     support = _support(turned(image, turns), each_way[turns], detector)
-    if support >= limits.least_support and support - _support(image, as_it_is, detector) >= limits.least_lead:
+    least_lead = limits.least_lead / 2 if support >= limits.strong_support else limits.least_lead
+    if support >= limits.least_support and support - _support(image, as_it_is, detector) >= least_lead:
         return turns, each_way[turns]
     return 0, as_it_is
 
