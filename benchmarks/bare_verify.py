@@ -1,6 +1,6 @@
 """The least that compares two photographs with ONNX Runtime. It checks nothing, and tries no other turn.
 
-python bare_verify.py ENCODER YUNET MEAN STD A.jpg B.jpg
+ORT_DISABLE_TELEMETRY=1 python bare_verify.py ENCODER YUNET MEAN STD A.jpg B.jpg
 """
 
 import sys

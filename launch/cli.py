@@ -13,7 +13,7 @@ from typing import Any
 from absl import flags
 
 from tffair.console import quiet_libraries
-from tffair.errors import TffairError, redacting
+from tffair.errors import TffairError
 from tffair.redaction import redact
 from tffair.settings import Option, Settings, options_of
 
@@ -122,7 +122,7 @@ def run(
         for flag in (*required, *(given.keys() & paths.keys())):
             if not given.get(flag):
                 raise flags.Error(f"--{flag} is needed: {paths[flag]}")
-        return status(redacting(command)(**given, **({arguments: stray} if arguments else {})))
+        return status(command(**given, **({arguments: stray} if arguments else {})))
     except (flags.Error, TffairError, OSError) as error:
         print(f"{name}: {redact(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, flags.Error) else 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tffair.console import say
+from tffair.redaction import redact
 
 
 class Note(str):
@@ -11,7 +12,7 @@ class Note(str):
     code: str
 
     def __new__(cls, code: str, text: str) -> "Note":
-        note = super().__new__(cls, text)
+        note = super().__new__(cls, redact(text))
         note.code = code
         return note
 

@@ -1,5 +1,6 @@
 """No error or log holds an image or a vector, wherever it was given by mistake."""
 
+import functools
 import hashlib
 import importlib
 from unittest import mock
@@ -121,10 +122,40 @@ def test_no_error_in_python_holds_what_was_given(form, usual):
     for number, call in enumerate(calls):
         with pytest.raises(InputError) as raised:
             call()
-        assert not holds_data(f"{raised.value} {raised.value!r}"), number
+        assert not holds_data(whole_chain(raised.value)), number
 
 
-@pytest.mark.parametrize("column", ["path", "split", "score", "same"])
+@pytest.mark.parametrize("form", [*TEXTS, *OBJECTS])
+def test_nor_does_an_error_of_any_commands_function_or_of_an_open_model_or_gallery(form, usual):
+    given = {**TEXTS, **OBJECTS}[form]
+    model = tffair.load("a.onnx", threshold=0.5, metric="cosine", aligned=True)
+    gallery = tffair.load_gallery("e.npz", threshold=0.5, metric="cosine")
+    calls = {
+        "load": functools.partial(tffair.load, given),
+        "load_gallery": functools.partial(tffair.load_gallery, given),
+        "search": functools.partial(gallery.search, given),
+        "rescore": functools.partial(model.rescore, given, given),
+        "decide": functools.partial(model.decide, str(given)),
+    }
+    for command in COMMANDS:
+        flags, required = path_flags(command)
+        for flag in flags:
+            keywords = {**{each: usual[each] for each in required}, flag: given}
+            if command == "verify":
+                keywords["images"] = ["p0/0.png", "p0/1.png"]
+            calls[f"{command} --{flag}"] = functools.partial(getattr(tffair, command), **keywords)
+    errors = {}
+    for name, call in calls.items():
+        try:
+            call()
+        except Exception as error:
+            errors[name] = whole_chain(error)
+    taking_vectors = {"load_gallery", "search", "search --gallery", "search --probes", "rescore"}
+    assert calls.keys() - errors.keys() <= taking_vectors
+    assert [name for name, text in errors.items() if holds_data(text)] == []
+
+
+@pytest.mark.parametrize("column", ["path", "age", "split", "score", "same"])
 def test_no_reader_prints_a_cell_that_holds_an_image_or_a_vector(column, usual, capsys):
     main = importlib.import_module("launch.evaluate").main
     paths = np.load("e.npz")["path"]
@@ -137,7 +168,8 @@ def test_no_reader_prints_a_cell_that_holds_an_image_or_a_vector(column, usual, 
         table.loc[3, column] = text
         table.to_csv("data/table.csv", index=False)
         flags = ["--model=a.onnx", "--aligned", "--data"] if column in labels else ["--scores"]
-        assert main([*flags, "data/table.csv"]) == 1
+        status = main([*flags, "data/table.csv"])
+        assert status == 1 or column == "age"  # An age that is no number gets a note.
         assert not holds_data("".join(capsys.readouterr())), text[:40]
 
 

@@ -14,7 +14,7 @@ from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.tuning import Tune
 from tffair.discovery import load_plugins
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.evaluation.inputs import photographs_of, read_saved
 from tffair.evaluation.sources import Source
 from tffair.evaluation.splits import DataSettings
@@ -38,6 +38,7 @@ from tffair.settings import clean_flags, options_of, refuse_flags
 SETTINGS = (DebiasSettings, ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, SyntheticSettings)
 
 
+@redacting
 def debias(
     *, out: str | os.PathLike, model: Any = None, embeddings: Any = None, data: Any = None, **flags: Any
 ) -> Report:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tffair import outputs, storage
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.evaluation.embedding import embed_images, embed_saved
 from tffair.evaluation.inputs import read_saved
 from tffair.evaluation.splits import DataSettings
@@ -22,6 +22,7 @@ from tffair.settings import clean_flags, refuse_flags
 SETTINGS = (ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, ForceSettings, SyntheticSettings)
 
 
+@redacting
 def embed(
     *,
     model: str | os.PathLike,

@@ -10,7 +10,7 @@ import pandas as pd
 from tffair.commands.load_gallery import deployable_model
 from tffair.commands.search import refuse_idle_flags
 from tffair.data.spelling import as_seen
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.images.faces import FaceSettings
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
 from tffair.io.identities import placeholders
@@ -39,6 +39,7 @@ SETTINGS = (
 )
 
 
+@redacting
 def enrol(*, gallery: Any, data: Any = None, embeddings: Any = None, model: Any = None, **flags: Any) -> int:
     """Returns the number of new entries. `data` has the images, or the labels of the `embeddings`.
 

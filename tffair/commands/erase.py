@@ -6,13 +6,14 @@ from typing import Any
 from pandas.api.types import is_list_like
 
 from tffair.console import counted
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.searching.erasing import erase_people
 from tffair.searching.stores.opening import TableSettings, open_store
 
 SETTINGS = (TableSettings,)
 
 
+@redacting
 def erase(*, gallery: Any, identity: str | Sequence[str], table: str | None = None) -> int:
     """Returns the number of entries that the person had. `identity` may be a list of several."""
     several: Any = identity if is_list_like(identity) else [identity]

@@ -11,7 +11,7 @@ from tffair.audit.settings import AuditSettings, GateSettings, SearchSettings, W
 from tffair.audit.worst_pairs import worst_pairs
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.evaluation.audit_model import Audited
 from tffair.evaluation.comparing import side_by_side
 from tffair.evaluation.face_audits import FaceAudit, Subject
@@ -66,6 +66,7 @@ _OF_EACH: dict[str, list[type[Settings]]] = {
 }
 
 
+@redacting
 def evaluate(
     *,
     model: Any = None,

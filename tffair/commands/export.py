@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tffair.discovery import PluginSettings, load_plugins
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.exporting.formats import FORMATS, LABELS, ExportRequest, choose_format, write_export
 from tffair.inference.settings import ForceSettings, FusionSettings
 from tffair.settings import setting
@@ -33,6 +33,7 @@ class ExportSettings(FusionSettings, ForceSettings):
 SETTINGS = (ExportSettings, PluginSettings)
 
 
+@redacting
 def export(
     *,
     run: str | os.PathLike,

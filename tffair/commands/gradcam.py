@@ -8,6 +8,7 @@ from typing import Any
 from tffair import outputs, storage
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings, load_plugins
+from tffair.errors import redacting
 from tffair.evaluation.splits import DataSettings, EvaluationSplitSettings
 from tffair.io.sources import ReadSettings, SourceSettings
 from tffair.settings import clean_flags
@@ -17,6 +18,7 @@ from tffair.training.run_folder import RunFolder
 SETTINGS = (SourceSettings, ReadSettings, EvaluationSplitSettings, SyntheticSettings, PluginSettings)
 
 
+@redacting
 def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, **flags: Any) -> Path:
     """Writes the picture `out`, with a row for each of the finished `runs`, and returns its path.
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tffair.errors import redacting
 from tffair.images.faces import FaceSettings
 from tffair.inference.matcher import DecisionSettings, Matcher
 from tffair.inference.opening import open_deployable
@@ -11,6 +12,7 @@ from tffair.settings import clean_flags
 SETTINGS = (DecisionSettings, FaceSettings, ForceSettings, ModelSettings)
 
 
+@redacting
 def load(model: Any, **flags: Any) -> Matcher:
     """Opens a run, an export or any other model that `evaluate` takes. The keywords are `verify`'s flags."""
     flags = clean_flags(flags, SETTINGS)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.inference.face_model import FaceModel
 from tffair.inference.opening import open_deployable
 from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
@@ -28,6 +28,7 @@ SETTINGS = (
 )
 
 
+@redacting
 def load_gallery(
     gallery: Any, *, model: Any = None, strangers: Any = None, gallery_labels: Any = None, **flags: Any
 ) -> Searcher:

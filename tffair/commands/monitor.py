@@ -5,7 +5,7 @@ from typing import Any
 
 from tffair import outputs, storage
 from tffair.audit.settings import ConfidenceSettings
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.evaluation.inputs import read_saved
 from tffair.inference.face_model import FaceModel
 from tffair.inference.opening import open_model
@@ -22,6 +22,7 @@ from tffair.settings import clean_flags, refuse_flags
 SETTINGS = (MonitorSettings, ReadSettings, ArraySettings, ModelSettings)
 
 
+@redacting
 def monitor(
     *, model: Any, embeddings: Any, data: Any, out: str | os.PathLike | None = None, **flags: Any
 ) -> Monitoring:

@@ -6,6 +6,7 @@ from typing import Any
 from tffair import storage
 from tffair.audit.refusals import count_failures
 from tffair.audit.sections import Failures
+from tffair.errors import redacting
 from tffair.evaluation.splits import DataSettings, open_data
 from tffair.images.crops import PrepareSettings, write_crops
 from tffair.io.grouping import regroup
@@ -17,6 +18,7 @@ from tffair.settings import clean_flags
 SETTINGS = (PrepareSettings, ReadSettings)
 
 
+@redacting
 def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
     """Writes aligned crops and `labels.csv` to the folder `out`, or resumes. Returns the counts.
 

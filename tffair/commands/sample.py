@@ -7,10 +7,12 @@ import numpy as np
 
 from tffair import outputs, storage
 from tffair.data.synthetic import stand_ins
+from tffair.errors import redacting
 
 _ENCODER = "theirs.onnx"
 
 
+@redacting
 def sample(*, out: str | os.PathLike) -> Path:
     """Fills the new or empty folder `out`, and returns it."""
     folder = storage.output_folder(out)

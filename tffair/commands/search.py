@@ -10,6 +10,7 @@ from typing import Any
 from tffair import outputs, storage
 from tffair.commands import load_gallery
 from tffair.console import say
+from tffair.errors import redacting
 from tffair.images.faces import IMAGE_FLAGS
 from tffair.io.tables import write_table
 from tffair.notes import code_of
@@ -31,6 +32,7 @@ class CheckSettings(Settings):
 SETTINGS = (*load_gallery.SETTINGS, CheckSettings)
 
 
+@redacting
 def search(
     *,
     gallery: Any,

@@ -5,7 +5,7 @@ from typing import Any
 
 from tffair.commands import load
 from tffair.console import say
-from tffair.errors import TffairError
+from tffair.errors import TffairError, redacting
 from tffair.serving.service import Service
 from tffair.serving.settings import ServerSettings
 from tffair.settings import clean_flags, options_of
@@ -13,6 +13,7 @@ from tffair.settings import clean_flags, options_of
 SETTINGS = (ServerSettings, *load.SETTINGS)
 
 
+@redacting
 def serve(*, model: Any, **flags: Any) -> None:
     """Runs until it is interrupted. Each keyword is the command's flag of that name."""
     flags = clean_flags(flags, SETTINGS)

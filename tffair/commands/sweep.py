@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tffair import storage
+from tffair.errors import redacting
 from tffair.settings import Settings, clean_flags
 from tffair.sweeps import processes
 from tffair.sweeps.running import SweepSettings, run_states, run_sweep
@@ -20,6 +21,7 @@ def sweep_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
     return [SweepSettings, *training_settings({"plugins": flags.get("plugins")})]
 
 
+@redacting
 def sweep(*, spec: str | os.PathLike, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, Any]:
     """Returns `runs`, each with its `setting`, `seed`, `folder` and `state`, and the `summary` table.
 

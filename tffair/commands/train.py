@@ -4,12 +4,14 @@ import os
 from typing import Any
 
 from tffair.audit.sections import Report
+from tffair.errors import redacting
 from tffair.exporting.finishing import export_and_audit
 from tffair.reporting.summary import summarise
 from tffair.training.request import Request
 from tffair.training.running import complete_run
 
 
+@redacting
 def train(*, out: str | os.PathLike | None = None, **flags: Any) -> Report:
     """Trains an encoder in the run folder `out`, or resumes it there, and returns its report.
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tffair.commands import load
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.images.faces import IMAGE_FLAGS
 from tffair.images.guards import REASONS
 from tffair.inference.matcher import Matcher, Verification
@@ -29,6 +29,7 @@ class PairSettings(Settings):
 SETTINGS = (PairSettings, ArraySettings, *load.SETTINGS)
 
 
+@redacting
 def verify(
     *, model: Any, images: Sequence[str | os.PathLike], embeddings: Any = None, **flags: Any
 ) -> Verification:

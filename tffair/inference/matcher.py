@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from tffair.errors import InputError
+from tffair.errors import InputError, redacting
 from tffair.images.faces import FaceReader, FaceSettings, Photograph
 from tffair.images.guards import POOR_QUALITY, REASONS
 from tffair.inference.face_model import Embedded, FaceModel
@@ -116,6 +116,7 @@ class Matcher:
         """On the photographs so far."""
         return [] if self._reader is None else self._reader.notes
 
+    @redacting
     def embed(self, faces: Any, groups: Groups = None) -> dict[str, np.ndarray]:
         """A row for each face: in `probe` and `gallery` from a debias run, and otherwise in `embedding`.
 
@@ -127,18 +128,21 @@ class Matcher:
             raise InputError(f"Face {place + 1} cannot be used, because {REASONS[reason]} ({reason}).")
         return as_arrays(rows, self.model.metric)
 
+    @redacting
     def score(
         self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
     ) -> np.ndarray:
         """The score of each face with the other in its place. A single face is compared with them all."""
         return self._scores(self._embedded(faces, groups), self._embedded(others, other_groups))[0]
 
+    @redacting
     def verify(
         self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
     ) -> np.ndarray:
         """Whether each of those pairs is taken for one person."""
         return self.decide(self.score(faces, others, groups, other_groups))
 
+    @redacting
     def compare(
         self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
     ) -> Comparison:
@@ -153,12 +157,14 @@ class Matcher:
             beyond_data=are_beyond,
         )
 
+    @redacting
     def verify_enrolled(
         self, probe: Any, enrolled: Any, group: str | None = None, enrolled_group: str | None = None
     ) -> bool:
         """Whether one face is the person of whom `enrolled` has one face or several."""
         return self.compare_enrolled(probe, enrolled, group, enrolled_group)["decision"]
 
+    @redacting
     def compare_enrolled(
         self, probe: Any, enrolled: Any, group: str | None = None, enrolled_group: str | None = None
     ) -> Verification:
@@ -225,6 +231,7 @@ class Matcher:
             return np.full(len(scores), np.nan), np.full(len(scores), False)
         return self.model.curves[count].rates_at(scores)
 
+    @redacting
     def rescore(
         self,
         probe: Any,
@@ -254,6 +261,7 @@ class Matcher:
         origin = None if model_digest is None else Origin(model_digest, "encoder")
         return Vectors("the embeddings", embeddings, origin=origin)
 
+    @redacting
     def decide(self, scores: Any) -> np.ndarray:
         """The decisions for what `score` or `rescore` gave."""
         as_score = self.model.metric.shown

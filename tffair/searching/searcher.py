@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import pandas as pd
 
+from tffair.errors import redacting
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
 from tffair.searching.candidates import candidates, require_alike, require_its_scale
@@ -73,6 +74,7 @@ class Searcher:
         else:
             self.choice = functools.cache(lambda: choose_threshold(gallery, strangers, settings, model))
 
+    @redacting
     def search(self, probes: Any, probes_labels: Any = None) -> SearchResult:
         """As `tffair.search` does it, without printing. It sees whoever was enrolled or erased meanwhile."""
         faces = self._reading.faces("probes", probes, probes_labels)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tffair import formats, storage
 from tffair.agents.space import ACTIONS, DOWN, KEEP, UP, Space, State, stand_in
 from tffair.errors import InputError
+from tffair.inference.saved_model_ops import require_pure
 
 DESCRIPTION = "policy.json"
 
@@ -68,6 +69,7 @@ class PolicyFile(TypedDict, total=False):
 
 def _ask_network(folder: Path, states: Sequence[State]) -> list[int]:
     """Format 1 has its actions only in its SavedModel. A session runs that without TF-Agents' types."""
+    require_pure(folder)
     with storage.plainly_named(folder) as path, tf.compat.v1.Session(graph=tf.Graph()) as session:
         signature = tf.compat.v1.saved_model.load(session, ["serve"], str(path)).signature_def["action"]
         feed: dict[str, Any] = {
