@@ -57,6 +57,14 @@ def test_embeddings_may_leave_out_the_attempts_that_have_a_reason(run, stream):
     assert tffair.monitor(model=run, embeddings=vectors[5:], data=table)["refusals"] == {"too_dark": 5}
 
 
+def test_a_refused_attempt_needs_no_path(run, stream):
+    table, vectors = stream
+    refused = table.index < 5
+    saved = {"embedding": vectors[5:], "path": table["path"].to_numpy(str)[5:]}
+    table = table.assign(reason=np.where(refused, "too_dark", ""), path=table["path"].mask(refused, ""))
+    assert tffair.monitor(model=run, embeddings=saved, data=table)["refusals"] == {"too_dark": 5}
+
+
 def test_a_log_of_refusals_alone_is_refused(run, stream):
     table, vectors = stream
     with pytest.raises(InputError, match="is empty or all zeros"):

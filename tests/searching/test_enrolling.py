@@ -240,3 +240,10 @@ def test_one_name_under_two_folders_is_asked_about(model, make_images, tmp_path)
         tffair.enrol(data=folder, **where, **model)
     tffair.enrol(data=folder, layout="place/person", **where, **model)
     assert tffair.erase(identity="ann", **where) == 2
+
+
+def test_an_answer_about_one_placeholder_is_none_about_another(tmp_path):
+    labels, vectors, _ = people(4)
+    labels.loc[1:2, "identity"] = ["Unknown", "N/A"]
+    with pytest.raises(InputError, match="add --missing=Unknown,N/A"):
+        enrol({"gallery": tmp_path}, labels, vectors, missing="Unknown")

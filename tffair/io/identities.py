@@ -109,15 +109,16 @@ def without_placeholders(index: Index, missing: Sequence[str] | None, keeps_unkn
             f"In {index.source}, the identity {listed[0]!r} means unknown, and this command needs to know "
             "every face's person. Remove those faces."
         )
-    if listed:
-        identities = index.table["identity"].astype(object).mask(names.isin(listed), "")
-        return dataclasses.replace(index, table=index.table.assign(identity=identities))
-    doubtful = [] if missing == () else placeholders(names)
+    unlisted = names[~names.isin(listed)]
+    doubtful = [] if missing == () else placeholders(unlisted)
     if doubtful:
-        if_unknown = f"add --missing={','.join(doubtful)}" if keeps_unknown else "remove those faces"
+        if_unknown = f"add --missing={','.join([*(missing or ()), *doubtful])}" if keeps_unknown else "remove those faces"
         raise InputError(
             f"In {index.source}, {names.isin(doubtful).sum():,} of the faces have the identity "
             f"{' or '.join(map(repr, doubtful))}, which may be many people. If it means unknown, "
             f"{if_unknown}. If it is one person's name, add --missing= with nothing after it."
         )
-    return index
+    if not listed:
+        return index
+    identities = index.table["identity"].astype(object).mask(names.isin(listed), "")
+    return dataclasses.replace(index, table=index.table.assign(identity=identities))

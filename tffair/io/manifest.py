@@ -140,9 +140,10 @@ def _label_array(source: Any, name: str) -> Any:
 
 
 def with_checked_paths(table: pd.DataFrame, root: Path, name: str, may_lack: bool) -> pd.DataFrame:
-    files = clean_paths(table["path"])
+    has_path = table["path"] != ""
+    files = clean_paths(table["path"]).where(has_path, "")
     repeated = table.filter(["template"]).assign(path=files).duplicated()  # Templates may share an image.
-    refuse_rows(name, files, repeated, "is listed twice; keep one row for each image")
+    refuse_rows(name, files, repeated & has_path, "is listed twice; keep one row for each image")
     if not may_lack:
         folder = "the working folder" if root == Path() else "the manifest's folder"
         refuse_rows(name, files, _absent(root, files), f"is not a file; paths are relative to {folder}")
@@ -167,7 +168,9 @@ def read_manifest(
     required = ("identity",) if labels_only else ("path",) if anonymous else ("path", "identity")
     columns = Columns([required], renames, guess=_guess)
     table = clean_labels(name, read_table(_label_array(source, name), name, columns))
-    for column in table.filter(["path"] if keeps_unknown else ["path", "identity"]):
+    # In a log, an attempt may lack its account, and a refused one its path.
+    may_be_empty = {"path": keeps_unknown and labels_only and "reason" in table, "identity": keeps_unknown}
+    for column in table.filter([each for each, may in may_be_empty.items() if not may]):
         refuse_rows(name, table[column], table[column] == "", "is empty; every row needs one")
 
     if "path" in table:

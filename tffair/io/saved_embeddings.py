@@ -12,6 +12,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.io.folder_order import require_one_order
 from tffair.io.manifest import clean_paths
+from tffair.io.row_ids import rows_by_id
 from tffair.matching.vectors import Vectors
 from tffair.notes import Note
 
@@ -37,13 +38,16 @@ class Matches(NamedTuple):
 
 
 def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Matches:
-    """By path if both sides have paths, and otherwise by place.
+    """By path or by id if both sides have those, and otherwise by place.
 
     `names_matter` when images are also looked up by name, as for a pair list.
     """
+    rows = None
     if stored.paths is not None and (index.table["path"] != "").any():
         rows = _by_path(stored, index)
-    else:
+    elif stored.ids is not None and index.source != stored.name:
+        rows = rows_by_id(stored.name, stored.ids, index)
+    if rows is None:
         if len(stored.rows) != len(index):
             raise InputError(
                 f"The embeddings of {stored.name} do not match {index.source}: there are {len(stored.rows)} "
