@@ -71,7 +71,8 @@ def enrol(*, gallery: Any, data: Any = None, embeddings: Any = None, model: Any 
         say_notes(faces.notes)
         entries = named_faces(faces, flag, leaves_unknown_out=bool(settings.missing))
         added = enrol_faces(store, faces, entries, flag, is_whole_set=identity is None)
-        print(f"{added:,} faces are new. There are now {store.count():,} in {store.name}.")
+        new = "1 face is" if added == 1 else f"{added:,} faces are"
+        print(f"{new} new. There are now {store.count():,} in {store.name}.")
     return added
 
 
