@@ -93,7 +93,8 @@ class Stream:
         times = periods_of(pd.Series(periods), None)
         columns = list(table.filter(["door"]))
         log = Log(table.reset_index(drop=True), times, columns, vectors.__getitem__, rows.__getitem__)
-        return monitor_log(log, self.model, self.promise, MonitorSettings())
+        has_doors = bool(columns)  # The other trials' accounts are known to be people.
+        return monitor_log(log, self.model, self.promise, MonitorSettings(), finds_placeholders=has_doors)
 
 
 def _unchanged(stream: Stream, replays: int, has_groups: bool) -> str:

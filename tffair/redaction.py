@@ -7,7 +7,7 @@ LEFT_OUT = "<data left out>"
 
 # A data URL, Python's literal for bytes, and more hexadecimal digits than any digest has.
 _DATA_URL = r"\bdata:\w+/[\w.+-]+(?:;[\w=.-]+)*,[^\s'\"]+"
-_BYTES = r"""\bb(?P<quote>['"])(?:(?!(?P=quote))[^\\\n]|\\.){40,}(?P=quote)?"""
+_BYTES = r"""(?<![\w'"])b(?P<quote>['"])(?=.{0,40}\\x)(?:(?!(?P=quote))[^\\\n]|\\.){40,}(?P=quote)?"""
 _HEXADECIMAL = r"(?<![0-9a-fA-F])[0-9a-fA-F]{130,}"
 _PLAINLY_DATA = re.compile(f"{_DATA_URL}|{_BYTES}|{_HEXADECIMAL}")
 

@@ -158,7 +158,7 @@ def test_ages_are_crossed_in_order_and_thin_classes_are_said(crowd):
 
 def test_too_many_genuine_pairs_are_refused():
     with pytest.raises(tffair.InputError, match="One person has 10,001 images"):
-        tffair.evaluate(embeddings=np.ones((10_002, 2)), data={"identity": ["unknown"] * 10_001 + ["a"]})
+        tffair.evaluate(embeddings=np.ones((10_002, 2)), data={"identity": ["ann"] * 10_001 + ["a"]})
 
 
 @given(st.integers(0, 10_000), st.booleans(), st.sampled_from([1, 3]))

@@ -45,6 +45,11 @@ def test_paths_names_digests_and_short_lists_stay(text):
     assert redact(text) == text
 
 
+def test_a_group_called_b_is_no_literal_of_bytes():
+    text = "The data has 2 people in the group 'b'. So group b's threshold holds for none of the 'others'."
+    assert redact(text) == text
+
+
 def whole_chain(error):
     """Also what a traceback would not show."""
     if error is None:

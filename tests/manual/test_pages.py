@@ -9,6 +9,9 @@ from tests.manual.transcripts import ROOT
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("saved_models/*.md")])
 # The flags of pip, TF Serving and the benchmarks, and absl's own.
 OTHER_PROGRAMS_FLAGS = {
+    "images",
+    "parts",
+    "replays",
     *("constraint", "requirement", "no", "model_config_file", "model_config_file_poll_wait_seconds"),
     *(
         "enable_batching",

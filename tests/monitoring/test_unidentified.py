@@ -24,24 +24,34 @@ def impostors(planted):
     return planted(people=40, images=1, seed=9, alike=0)[1] + 0.95 * np.resize([1, -1], WIDTH)
 
 
-@pytest.mark.parametrize(
-    ("name", "flags"), [("", {}), ("Unknown", {"missing": "unknown"}), ("porte 3", {}), ("4711", {})]
-)
+@pytest.mark.parametrize("name", ["", "Unknown", "porte 3", "4711"])
 @pytest.mark.parametrize("every", ["3h", "30s"])
-def test_impostors_under_one_name_raise_the_alarm(run, stream, impostors, name, flags, every):
-    report = tffair.monitor(model=run, **at_the_back_door(stream, name, impostors, every), **flags)
+def test_impostors_under_one_name_raise_the_alarm(run, stream, impostors, name, every):
+    log = at_the_back_door(stream, name, impostors, every)
+    if name:
+        with pytest.raises(InputError, match=f"--missing={name}"):
+            tffair.monitor(model=run, **log)
+    report = tffair.monitor(model=run, **log, missing=name)
     assert (report["alarms"][0]["value"], report["alarms"][0]["period"]) == ("back", "2026-06")
     assert (report["accounts"], report["without_account"]["attempts"]) == (120, 40)
-    is_found_by_faces = name and not flags
-    assert report["without_account"]["placeholders"] == ([name] if is_found_by_faces else [])
     assert not any(unidentified.LIKELY_PERSON in str(each) for each in report["duplicates"])
 
 
-def test_a_usual_placeholder_is_asked_about_and_the_faces_check_the_answer(run, stream, impostors):
-    flags = at_the_back_door(stream, "Unknown", impostors)
-    with pytest.raises(InputError, match="--missing=Unknown"):
-        tffair.monitor(model=run, **flags)
-    assert tffair.monitor(model=run, **flags, missing=())["alarms"][0]["value"] == "back"
+def test_an_account_that_is_said_to_be_one_person_is_one(run, stream, impostors):
+    report = tffair.monitor(model=run, **at_the_back_door(stream, "porte 3", impostors), missing=())
+    assert (report["accounts"], report["alarms"]) == (121, [])
+
+
+def test_a_question_does_not_hold_up_an_alarm_that_needs_no_answer(run, stream, planted, impostors):
+    log = at_the_back_door(stream, "porte 3", impostors)
+    names = [f"visitor {n}" for n in range(40)]
+    side = pd.DataFrame({"identity": names, "group": "", "time": "2026-06-02", "camera": "side"})
+    alike = planted(people=40, images=1, seed=10, alike=0)[1] + 0.95 * np.resize([1, 1, -1, -1], WIDTH)
+    report = tffair.monitor(
+        model=run, data=pd.concat([log["data"], side]), embeddings=np.vstack([log["embeddings"], alike])
+    )
+    assert {each["value"] for each in report["alarms"]} & {"side", "back"} == {"side"}
+    assert "possible_placeholders" in report["note_codes"]
 
 
 def test_faces_that_all_match_are_told_from_one_person_by_how_they_differ(rng):
@@ -108,3 +118,21 @@ def test_of_too_many_each_period_keeps_its_share(run, stream, planted, impostors
     report = tffair.monitor(model=run, **flags)
     assert report["without_account"]["compared"] == 80
     assert ("back", "2026-06") in {(each["value"], each["period"]) for each in report["alarms"]}
+
+
+@pytest.mark.parametrize("staff", [20, 30, 50])
+def test_no_account_of_a_small_company_is_taken_apart(staff, rng):
+    """With more dimensions than people, a variation that was fitted on an account misjudges that one."""
+    vectors = COSINE.prepare(
+        np.repeat(rng.normal(size=(staff, 128)), 20, axis=0) + rng.normal(size=(staff * 20, 128))
+    )
+    accounts = [Faces(each, each) for each in np.split(vectors, staff)]
+    limits = Signs.of(accounts, COSINE, 0.3).limits(BEYOND_DOUBT)
+    assert sum(not limits.fits(each) for each in accounts) == 0
+
+
+def test_a_column_of_names_is_not_watched(run, planted):
+    table, vectors = planted(people=25, images=8, seed=3)
+    table = table[["identity"]].assign(name="Dr " + table["identity"], camera=["a", "b"] * 100, time=1)
+    report = tffair.monitor(model=run, embeddings=vectors, data=table)
+    assert {each["column"] for each in report["rates"]} - {None, ""} == {"camera"}

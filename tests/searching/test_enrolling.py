@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import tffair
 from tests.searching.faces import enrol, firsts, people
@@ -247,3 +248,68 @@ def test_an_answer_about_one_placeholder_is_none_about_another(tmp_path):
     labels.loc[1:2, "identity"] = ["Unknown", "N/A"]
     with pytest.raises(InputError, match="add --missing=Unknown,N/A"):
         enrol({"gallery": tmp_path}, labels, vectors, missing="Unknown")
+
+
+def test_folders_that_may_be_departments_are_asked_about(model, make_images, tmp_path):
+    names = ["Sales/Ann Lee", "Sales/John Smith", "IT/Bob Ray", "IT/John Smith"]
+    folder = make_images([f"{name}.png" for name in names], (48, 48))
+    where = {"gallery": tmp_path / "gallery"}
+    for command, flags in ((tffair.enrol, where), (tffair.evaluate, {})):
+        with pytest.raises(InputError, match=r"--layout=group/person\.jpg"):
+            command(data=folder, **flags, **model)
+    tffair.enrol(data=folder, layout="group/person.jpg", **where, **model)
+    assert who(where, model, *(folder / f"{name}.png" for name in names)) == names
+
+
+def test_a_file_of_another_type_replaces_one_that_is_gone(where, model, photographs):
+    folder, right, other = photographs
+    tffair.enrol(data=folder, **where, **model)
+    wrong = (folder / "ann/1.png").rename(folder.parent / "wrong.png")
+    shutil.copy(right, folder / "ann/1.bmp")
+    shutil.copy(other, folder / "ann/2.bmp")
+    tffair.enrol(data=folder, **where, **model)
+    assert who(where, model, wrong, right, other, folder / "ann/2.png") == ["", "ann", "ann", "ann"]
+
+
+def test_a_face_that_stays_because_its_correction_is_unusable_is_named(where, model, photographs, capsys):
+    folder, *_ = photographs
+    tffair.enrol(data=folder, **where, **model)
+    Image.new("RGB", (48, 48), "grey").save(folder / "bob/1.png")
+    tffair.enrol(data=folder, **where, **model)
+    assert "which stays, such as one of 'bob'" in capsys.readouterr().err
+
+
+def test_a_corrected_export_replaces_the_rows_that_it_corrects(where, tmp_path):
+    labels, vectors, probes = people(13)
+    table = pd.DataFrame({"id": range(12), "name": labels["identity"][:12]})
+    for file, rows in (("monday.csv", range(12)), ("tuesday.csv", [12, *range(1, 12)])):
+        table.assign(embedding=[str(vectors[row].tolist()) for row in rows]).to_csv(tmp_path / file)
+        tffair.enrol(embeddings=tmp_path / file, metric="cosine", **where)
+    assert firsts(tffair.search(probes=probes[[0, 12]], threshold=0.9, **where)) == ["", "p00000-"]
+
+
+def test_two_people_under_one_name_are_pointed_out(where, capsys):
+    labels, vectors, probes = people(30)
+    enrol(where, labels, vectors)
+    enrol(where, labels, probes)
+    assert "unlike_faces" not in capsys.readouterr().err
+    enrol(where, labels[3:4], people(1, seed=1)[1])
+    assert "Under 1 of the names, a face looks no more like" in (said := capsys.readouterr().err)
+    assert "'p00003-'" in said
+
+
+def test_a_name_that_is_nearly_right_gets_a_hint_and_an_apostrophe_needs_none(where):
+    _, vectors, _ = people(3)
+    enrol(where, pd.DataFrame({"identity": ["Sean O'Brien", "100.0", "José"]}), vectors)
+    for asked, stored in (("100", "100.0"), ("jose", "José")):
+        with pytest.raises(InputError, match=f"it has '{stored}'"):
+            tffair.erase(identity=asked, **where)
+    assert tffair.erase(identity="Sean O\u2019Brien", **where) == 1
+
+
+def test_an_image_in_memory_is_refused_with_the_cause(model, photographs):
+    folder, file, _ = photographs
+    searcher = tffair.load_gallery(folder, threshold=0.9, **model)
+    for image in (file.read_bytes(), Image.open(file), np.asarray(Image.open(file))):
+        with pytest.raises(InputError, match="Save an image as a file first"):
+            searcher.search(image)

@@ -199,3 +199,33 @@ def test_the_first_row_is_never_lost(tmp_path):
     table.loc[0, "embedding"] = ""
     table.to_csv(tmp_path / "gap.csv", index=False)
     require_asked(tmp_path / "gap.csv", tmp_path / "other", "row 0 is NaN")
+
+
+@pytest.mark.parametrize(
+    ("columns", "advice"),
+    [
+        ({"Full Name": NAMES, "label": ["staff", "guest"] * 6}, "--columns=identity:full name"),
+        ({"employee_id": list("aabbccddeeff"), "name": ["Ann"] * 4 + NAMES[4:]}, "identity:employee_id"),
+        ({"badge": list("aabbccddeeff"), "name": ["Ann"] * 4 + NAMES[4:]}, "identity:badge"),
+        ({"first_name": NAMES, "last_name": ["Lee"] * 12}, "Add a column identity"),
+        ({"Vorname": NAMES, "Name": ["Meier"] * 4 + NAMES[4:]}, "Add a column identity"),
+    ],
+)
+def test_the_advice_names_no_column_that_would_join_two_people(columns, advice, tmp_path):
+    cells(**columns).to_csv(tmp_path / "g.csv", index=False)
+    require_asked(tmp_path / "g.csv", tmp_path, advice)
+
+
+def test_a_name_that_json_has_twice_loses_nobody(tmp_path):
+    (tmp_path / "g.json").write_text(f'{{"Ann": {LISTS[0]}, "Ann": {LISTS[2]}}}')
+    require_asked(tmp_path / "g.json", tmp_path, "the name 'Ann' twice")
+
+
+def test_a_table_that_numbers_the_vectors_in_another_order_is_not_matched_by_place(tmp_path):
+    labels = pd.DataFrame({"row": range(12), "name": NAMES}).sample(frac=1, random_state=0)
+    np.save(tmp_path / "g.npy", VECTORS)
+    require_asked(tmp_path / "g.npy", tmp_path, "add --columns=identity:name", labels)
+    labels = labels.rename(columns={"name": "identity"})
+    require_asked(tmp_path / "g.npy", tmp_path, "sort the table by it", labels)
+    file = write_index(tmp_path / "g.index", "IDMap,Flat", range(12))
+    assert found_by_every_command(file, tmp_path, labels) == NAMES

@@ -14,7 +14,8 @@ from tffair.io.sources import ReadSettings
 from tffair.matching.metrics import Metric
 from tffair.monitoring import page, wording
 from tffair.monitoring.log import read_log
-from tffair.monitoring.report import Monitoring, Promise, monitor_log
+from tffair.monitoring.placeholders import judge_log
+from tffair.monitoring.report import Monitoring, Promise
 from tffair.monitoring.settings import MonitorSettings
 from tffair.notes import say_notes
 from tffair.settings import clean_flags, refuse_flags
@@ -40,9 +41,10 @@ def monitor(
     opened = open_model(model, opening)
     promise = promise_of(opened, settings, opening.named_metric)
     saved = read_saved(embeddings, flags.get("array"), keeps_failures=True)
-    log = read_log(opened, saved, data, ReadSettings.from_flags(flags), settings)
+    reading = ReadSettings.from_flags(flags)
+    log = read_log(opened, saved, data, reading, settings)
 
-    report = monitor_log(log, opened, promise, settings)
+    report = judge_log(log, opened, promise, settings, knows_placeholders=reading.missing is not None)
     say_notes(report["notes"])
     print("\n".join(wording.summary(report)))
     if folder is not None:

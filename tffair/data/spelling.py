@@ -9,16 +9,17 @@ if TYPE_CHECKING:  # verify starts without it.
 
 # The soft hyphen, the marks of direction, the joiners and the byte order mark.
 _INVISIBLE = re.compile("[\x00\xad\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_AS_TYPED = str.maketrans("\u2018\u2019\u02bc\u2010\u2013", "'''--")  # Keyboards and editors swap these.
 
 
 def as_seen(label: str) -> str:
-    """Without what no reader can see: its Unicode form, and the kinds and numbers of its spaces.
+    """Without what readers overlook: its Unicode form, its spaces, and its kinds of apostrophe and hyphen.
 
     Two identities are one person exactly if this gives the same for both.
     """
     if label.isalnum() and label.isascii():  # Most labels are, and there may be millions.
         return label
-    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", label)).split())
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", label)).translate(_AS_TYPED).split())
 
 
 def in_any_case(label: str) -> str:

@@ -34,12 +34,32 @@ _OF_A_VIEW = re.compile(
     r"(?i)(.*[ _-])?(front|frontal|side|left|right|profile|copy|glasses|mask|smile|selfie|portrait"
     r"|passport|new|old|small|large|test|face|photo|cropped|aligned)"
 )
+_WORD = r"[^\W\d_]+"
+_FILES_TO_JUDGE = 200
 _COUNTER = r"[ _.#-]*\(?\d+\)?$"
 _FILE_LAYOUT = re.compile(r"(?i)person(?P<counted>_\d+)?\.\w+")
 
 
-def is_file_layout(layout: str | None) -> bool:
-    return layout is not None and bool(_FILE_LAYOUT.fullmatch(layout))
+def is_file_layout(level: str) -> bool:
+    return bool(_FILE_LAYOUT.fullmatch(level))
+
+
+def are_named_after_people(images: Sequence[PurePosixPath]) -> bool:
+    """Whether most files have a name that could be a person's, and is not their folder's."""
+
+    def is_named(image: PurePosixPath) -> bool:
+        stem = in_any_case(image.stem)
+        is_capitalised = len(stem) > 2 and image.stem[0].isupper() and not image.stem.isupper()
+        shares_a_word = set(re.findall(_WORD, stem)) & set(re.findall(_WORD, in_any_case(image.parent.name)))
+        return is_capitalised and not shares_a_word and not re.search(r"\d", stem) and _could_be_a_name(stem)
+
+    some = images[:: len(images) // _FILES_TO_JUDGE + 1]
+    return 2 * sum(map(is_named, some)) > len(some)
+
+
+def _could_be_a_name(stem: str) -> bool:
+    is_of_a_camera = re.fullmatch(_NOBODY, stem) and not re.fullmatch(r"(sam|cam|win)([ _-]\D*)?", stem)
+    return bool(_OF_A_PERSON.fullmatch(stem)) and not _OF_A_VIEW.fullmatch(stem) and not is_of_a_camera
 
 
 def people_in_names(source: str, paths: Iterable[str], layout: str | None) -> list[str]:
@@ -63,9 +83,7 @@ def _require_plain_names(source: str, files: Sequence[PurePosixPath]) -> None:
     def is_doubtful(file: PurePosixPath) -> bool:
         stem = in_any_case(file.stem)
         extends_another = any(stem[: gap.start()] in stems for gap in re.finditer(r"[\W_]", stem))
-        is_of_a_camera = re.fullmatch(_NOBODY, stem) and not re.fullmatch(r"(sam|cam|win)([ _-]\D*)?", stem)
-        is_a_name = _OF_A_PERSON.fullmatch(stem) and not _OF_A_VIEW.fullmatch(stem) and not is_of_a_camera
-        return extends_another or not is_a_name or len(file.parts) > 1
+        return extends_another or not _could_be_a_name(stem) or len(file.parts) > 1
 
     doubtful = next(filter(is_doubtful, files), None)
     if doubtful is not None:

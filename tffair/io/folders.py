@@ -72,9 +72,8 @@ def read_folder(root: Path, layout: str | None = None) -> Index:
         )
     images = find_images(root)
     table = pd.DataFrame({"path": [str(image) for image in images]}, dtype=object)
-    if file_names.is_file_layout(layout):
-        people = file_names.people_in_names(str(root), table["path"].tolist(), layout)
-        return Index(table.assign(identity=people), root, str(root), "people's files", in_folder_order=True)
+    if layout is not None and file_names.is_file_layout(layout.rpartition("/")[2]):
+        return _of_peoples_files(root, table, images, layout)
     if layout is None and (named := file_names.labels_in_names(images)):
         return Index(
             table.assign(**named[1]), root, str(root), f"{named[0]} file names", in_folder_order=True
@@ -101,6 +100,18 @@ def read_folder(root: Path, layout: str | None = None) -> Index:
             f"--layout={layout} names {len(levels)} levels of folders, but {root / images[0]} has {depth}."
         )
     return _with_race_and_gender(_labelled(root, table, folders.set_axis(levels, axis=1)))
+
+
+def _of_peoples_files(root: Path, table: pd.DataFrame, images: Sequence[PurePosixPath], layout: str) -> Index:
+    """The files' names are the people's. The `layout` may name the folders above them too."""
+    *above, of_files = layout.lower().split("/")
+    levels = _parse_layout("/".join([*above, "person"]))
+    misfit = next((image for image in images if above and len(image.parts) != len(levels)), None)
+    if misfit is not None:
+        raise InputError(f"{root / misfit} does not fit --layout={layout}.")
+    folders = pd.DataFrame([image.parts[: len(above)] for image in images], columns=above, dtype=object)
+    folders["person"] = file_names.people_in_names(str(root), table["path"], of_files)
+    return _labelled(root, table, folders)
 
 
 def _with_race_and_gender(index: Index) -> Index:
@@ -156,6 +167,12 @@ def _infer_layout(root: Path, folders: pd.DataFrame, images: Sequence[PurePosixP
             and all(not re.search(r"\d", name) for name in list(named)[:50])
         ):
             raise ambiguous("the files are named after many more people than there are folders", "person")
+        if not splits and file_names.are_named_after_people(images):
+            raise InputError(
+                f"In {root}, both the folders and the files could be named after people, as in {images[0]}. "
+                "If the folders are, add --layout=person. If the files are, add --layout=person.jpg, or "
+                "--layout=group/person.jpg if one name in two folders is two people."
+            )
         names = ["person"]
     else:
         upper, lower = (folders[rest].drop_duplicates()[n] for n in rest)

@@ -14,9 +14,11 @@ from tffair.io.cells import IMAGE_NAME, missing_markers
 
 KEY = "key"  # The column of the names under which a JSON file lists its vectors.
 _PLAIN_COLUMNS = (KEY, "name", "person", "label")
+_PART_OF_A_NAME = re.compile(r"(first|given|last|family|sur|fore|vor|nach)[ _.-]?name")
 _OF_PEOPLE = re.compile(
-    r"(user|person|subject|employee|emp|staff|student|customer|client|member|account|patient|visitor"
-    r"|first|last|full|display|sur)[ _.-]?(id|name|no|number|uuid)?"
+    r"(user|person|personal|personnel|subject|employee|emp|staff|student|customer|client|member|account|patient"
+    r"|visitor|badge|e-?mail|full|display)[ _.-]?(id|name|no|nr|number|nummer|uuid)?|"
+    + _PART_OF_A_NAME.pattern
 )
 _FOR_NOBODY = re.compile(
     r"un(known|identified|recogni[sz]ed|defined)([ _-]?(person|face|user))?|no[ _-]?match"
@@ -68,11 +70,22 @@ def _column_of_people(labels: pd.DataFrame, source: str) -> str:
         raise UnknownPeopleError(
             f"{source} does not say who each face is. Give a manifest with the column identity."
         )
-    example = (rivals or possible or list(labels))[-1]
     raise (RivalColumnsError if rivals else UnknownPeopleError)(
         f"{source} does not say who each face is beyond doubt. Beside its vectors it has "
-        f"{', '.join(labels)}. Name the person's column, as in --columns=identity:{example}."
+        f"{', '.join(labels)}. {_advice(labels[rivals or possible or list(labels)])}"
     )
+
+
+def _advice(candidates: pd.DataFrame) -> str:
+    """It names the column that tells most people apart, and never a part of their names."""
+    is_in_parts = any(map(_PART_OF_A_NAME.fullmatch, candidates))
+    parts = [
+        name for name in candidates if _PART_OF_A_NAME.fullmatch(name) or (is_in_parts and name == "name")
+    ]
+    counts = candidates.drop(columns=parts).nunique()
+    if counts.empty or counts.max() < candidates.nunique().max():
+        return "Add a column identity that differs from one person to the next, such as their whole names."
+    return f"Name the person's column, as in --columns=identity:{counts.iloc[::-1].idxmax()}."
 
 
 def _are_images(cells: pd.Series) -> bool:
@@ -112,7 +125,11 @@ def without_placeholders(index: Index, missing: Sequence[str] | None, keeps_unkn
     unlisted = names[~names.isin(listed)]
     doubtful = [] if missing == () else placeholders(unlisted)
     if doubtful:
-        if_unknown = f"add --missing={','.join([*(missing or ()), *doubtful])}" if keeps_unknown else "remove those faces"
+        if_unknown = (
+            f"add --missing={','.join([*(missing or ()), *doubtful])}"
+            if keeps_unknown
+            else "remove those faces"
+        )
         raise InputError(
             f"In {index.source}, {names.isin(doubtful).sum():,} of the faces have the identity "
             f"{' or '.join(map(repr, doubtful))}, which may be many people. If it means unknown, "

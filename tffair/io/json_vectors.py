@@ -1,5 +1,6 @@
 """Vectors in JSON, as recognition programs and vector databases write them."""
 
+import functools
 import json
 from collections import Counter
 from pathlib import Path
@@ -21,7 +22,7 @@ Record = dict[str, Any]
 def read_json(path: Path, column: str | None) -> Rows:
     """From each name to its vectors, or a list of records, or the columns of a table."""
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(read_text(path), object_pairs_hook=functools.partial(_object, path))
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not JSON: {error}.") from None
     content = _unwrapped(content)
@@ -38,6 +39,15 @@ def read_json(path: Path, column: str | None) -> Rows:
     faces = [face for record in records for face in _one_a_face(_flat(record))]
     table = pd.DataFrame(faces, dtype=object)
     return vector_tables.of_table(table.set_axis(_short_names(list(table)), axis=1), str(path), column)
+
+
+def _object(path: Path, pairs: list[tuple[str, Any]]) -> Record:
+    """Python would keep the last of two entries with one name, and lose the first."""
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        name, _ = Counter(name for name, _ in pairs).most_common(1)[0]
+        raise InputError(f"{path} has the name {name!r} twice. Join the two, or give each its own name.")
+    return entries
 
 
 def _listed(content: Any) -> list:

@@ -10,6 +10,7 @@ from tffair.errors import InputError
 from tffair.matching.vectors import RowIds
 
 _OF_VECTORS = re.compile(r"(faiss|vector|embedding|face|index)[ _-]?id")
+_OF_ROWS = ("row", "position", "idx")
 
 
 def rows_by_id(name: str, ids: RowIds, index: Index) -> np.ndarray | None:
@@ -21,7 +22,7 @@ def rows_by_id(name: str, ids: RowIds, index: Index) -> np.ndarray | None:
             "person, give no table."
         )
     columns = [each for each in index.table if _OF_VECTORS.fullmatch(each)]
-    columns = columns or [each for each in index.table if each == "id"]
+    columns = columns or [each for each in index.table if each == "id" or each in _OF_ROWS][:1]
     are_places = ids.added_in_order and np.array_equal(ids.numbers, np.arange(len(numbers)))
     people = index.table["identity"]
     if not columns and not are_places and people.is_unique and people.isin(numbers).all():
@@ -36,3 +37,17 @@ def rows_by_id(name: str, ids: RowIds, index: Index) -> np.ndarray | None:
         f"{index.source} belongs to each. Give it a column faiss_id with each row's id, and only rows that "
         "the index has."
     )
+
+
+def refuse_other_order(name: str, index: Index) -> None:
+    """For vectors that are matched by their places, beside a table that may number them otherwise."""
+    places = np.arange(len(index)).astype(str).tolist()
+    for column in index.table:
+        if column == "id" or column in _OF_ROWS or _OF_VECTORS.fullmatch(column):
+            cells = index.table[column].tolist()
+            if cells != places and set(cells) == set(places):
+                raise InputError(
+                    f"The column {column} of {index.source} numbers its rows from 0, in another order than "
+                    f"they stand. If it numbers the vectors of {name}, sort the table by it. If the rows are "
+                    "in the vectors' order already, remove it."
+                )

@@ -10,6 +10,7 @@ import pandas as pd
 from tffair import outputs
 from tffair.errors import InputError
 from tffair.io.delimited_text import Grid, Head
+from tffair.io.identities import may_name_people
 
 _FORMULA = r"'*[=+@-](?![\d.]+$)"
 _OURS = (
@@ -135,9 +136,13 @@ def _find_header(heads: Sequence[Head], name: str, columns: Columns) -> tuple[He
         " and ".join(theirs.get(each, each) for each in needed) for needed in columns.required
     )
     example = ",".join(f"{each}:{n}" for n, each in enumerate(columns.required[0], start=1))
+    header = next((cells for head in heads for cells in head.rows[:1] if len(cells) > 1), [])
+    people = [cell for cell in map(str.lower, header) if may_name_people(cell) and cell != "id"]
+    guess = f" If {people[0]} is the person, add --columns=identity:{people[0]}." if len(people) == 1 else ""
     raise InputError(
         f"{name} needs a header with the columns {wanted}, but it begins {start!r}. --columns maps other "
         f"names, or for a table without a header the columns' numbers, as in --columns={example}."
+        + (guess if "identity" in columns.required[0] else "")
     )
 
 

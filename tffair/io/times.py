@@ -87,7 +87,8 @@ def read_times(source: str, cells: pd.Series, order: str | None = None) -> pd.Se
     `order` is one of `dates.ORDERS`, for a column that does not settle its own.
     """
     text = _plain(cells)
-    refuse_rows(source, cells, text == "", "is empty; every row needs one")
+    if (text == "").mean() > 1 - _NEARLY_ALL:
+        refuse_rows(source, cells, text == "", "is empty; every row needs one")
     numbers = to_numbers(text)
     is_number = numbers.notna()
     times = pd.Series(pd.NaT, cells.index, "datetime64[ns]")

@@ -170,6 +170,9 @@ def _with_groups_of_refusals(table: pd.DataFrame) -> pd.Series:
 def _is_like_a_camera(table: pd.DataFrame, column: str) -> bool:
     """With more than a few values, it must be no measurement, and nothing that is fixed for a person."""
     values = table[column].nunique()
+    accounts = table[table["identity"] != ""].groupby(column)["identity"].nunique()
+    if values > 2 and (accounts == 1).sum() > values / 2:  # Such as a name or a badge.
+        return False
     if not _FEW_VALUES < values <= MOST_VALUES:
         return values <= _FEW_VALUES
     is_measurement = (to_numbers(table[column]) % 1 > 0).any()

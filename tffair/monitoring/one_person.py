@@ -68,14 +68,16 @@ ON_BALANCE = Strictness(0.25, 2)
 
 
 class Signs(NamedTuple):
-    """An entry for each account. `spreads` has only the half that the `variation` was not fitted on."""
+    """An entry for each account. Each of the `variations` was fitted on half of them, and has the `spreads`
+    of the other half.
+    """
 
     metric: Metric
     threshold: float
     usual: np.ndarray
     best: np.ndarray
-    variation: Variation | None
-    spreads: np.ndarray
+    variations: list[Variation]
+    spreads: list[np.ndarray]
 
     @classmethod
     def of(cls, accounts: Sequence[Faces], metric: Metric, threshold: float) -> "Signs | None":
@@ -86,11 +88,13 @@ class Signs(NamedTuple):
         if len(accounts) < _FEWEST_ACCOUNTS:
             return None
         usual, best = np.transpose([_usual_and_best(each, metric) for each in accounts])
-        if len(accounts) < 2 * _FEWEST_ACCOUNTS:
-            return cls(metric, threshold, usual, best, None, np.empty(0))
-        variation = Variation.fit(accounts[::2])
-        spreads = np.array([variation.between_people(each) for each in accounts[1::2]])
-        return cls(metric, threshold, usual, best, variation, spreads)
+        halves = [accounts[::2], accounts[1::2]] if len(accounts) >= 2 * _FEWEST_ACCOUNTS else []
+        variations = [Variation.fit(half) for half in halves]
+        spreads = [
+            np.array([variation.between_people(each) for each in other_half])
+            for variation, other_half in zip(variations, halves[::-1], strict=True)
+        ]
+        return cls(metric, threshold, usual, best, variations, spreads)
 
     def limits(self, strictness: Strictness) -> "OnePerson":
         """Faces that mostly match must be outliers to fail, and not merely rare.
@@ -100,11 +104,8 @@ class Signs(NamedTuple):
         rare_usual = min(_rare(self.usual, strictness), self.threshold)
         usual = _lowest(self.usual, rare_usual, self.threshold)
         best = _lowest(self.best, _rare(self.best, strictness), self.threshold)
-        limits = OnePerson(self.metric, usual, best, self.threshold)
-        if self.variation is None:
-            return limits
-        most = np.median(self.spreads) + strictness.deviations * _deviation(self.spreads)
-        return limits._replace(variation=self.variation, most_variation=float(most))
+        most = [float(np.median(each) + strictness.deviations * _deviation(each)) for each in self.spreads]
+        return OnePerson(self.metric, usual, best, self.threshold, self.variations, most)
 
 
 class OnePerson(NamedTuple):
@@ -114,8 +115,8 @@ class OnePerson(NamedTuple):
     lowest_usual: float
     lowest_best: float = -np.inf
     threshold: float = -np.inf
-    variation: Variation | None = None
-    most_variation: float = np.inf
+    variations: Sequence[Variation] = ()
+    most_variations: Sequence[float] = ()
 
     def fits(self, faces: Faces) -> bool:
         if len(faces.rows) < FEWEST_ATTEMPTS:
@@ -123,7 +124,9 @@ class OnePerson(NamedTuple):
         usual, best = _usual_and_best(faces, self.metric)
         if usual < self.lowest_usual or (usual < self.threshold and best < self.lowest_best):
             return False
-        return self.variation is None or self.variation.between_people(faces) <= self.most_variation
+        # A person looks like several to the variation that was fitted on them, so one is enough to pass.
+        limits = zip(self.variations, self.most_variations, strict=True)
+        return not self.variations or any(each.between_people(faces) <= most for each, most in limits)
 
 
 def _usual_and_best(faces: Faces, metric: Metric) -> tuple[float, float]:

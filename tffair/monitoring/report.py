@@ -126,9 +126,12 @@ class Monitoring(TypedDict):
     note_codes: list[str]
 
 
-def monitor_log(log: Log, model: FaceModel, promise: Promise, settings: MonitorSettings) -> Monitoring:
+def monitor_log(
+    log: Log, model: FaceModel, promise: Promise, settings: MonitorSettings, finds_placeholders: bool
+) -> Monitoring:
+    """With `finds_placeholders`, an account that does not look like one person counts as no account."""
     _require_enough(int(log.usable.sum()))
-    identified = identify(log, model, promise.threshold, settings.retry_seconds)
+    identified = identify(log, model, promise.threshold, settings.retry_seconds, finds_placeholders)
     log = log.with_identities(identified.identities)
     table = log.table
     usable_accounts = len(set(table["identity"][log.usable]) - {""})

@@ -16,7 +16,14 @@ from tffair.inference.face_model import FaceModel
 from tffair.matching.nearest import nearest
 from tffair.monitoring.accounts import Accounts
 from tffair.monitoring.log import Log
-from tffair.monitoring.one_person import BEYOND_DOUBT, MOST_ATTEMPTS, ON_BALANCE, Faces, OnePerson, Signs
+from tffair.monitoring.one_person import (
+    BEYOND_DOUBT,
+    MOST_ATTEMPTS,
+    ON_BALANCE,
+    Faces,
+    OnePerson,
+    Signs,
+)
 
 MOST_UNIDENTIFIED = 4000  # Their matrix of scores takes 128 MB.
 LIKELY_PERSON = " likely person "  # No account begins so, since cells are stripped.
@@ -127,7 +134,9 @@ class _Attempts:
         return Clusters(found.people[visits], found.are_pieces[visits])
 
 
-def identify(log: Log, model: FaceModel, threshold: float, retry_seconds: float) -> Identified:
+def identify(
+    log: Log, model: FaceModel, threshold: float, retry_seconds: float, finds_placeholders: bool
+) -> Identified:
     attempts = _Attempts(log, model, threshold, retry_seconds)
     logged = log.table["identity"].astype(object)
     accounts = attempts.of_accounts()
@@ -137,7 +146,9 @@ def identify(log: Log, model: FaceModel, threshold: float, retry_seconds: float)
         people = attempts.clusters(attempts.sample((logged == account).to_numpy()), rules).people
         return bool(np.bincount(people).max() > _LARGEST_SHARE * len(people))
 
-    doubtful = [name for name, faces in accounts.items() if not rules.first.fits(faces)]
+    doubtful = [
+        name for name, faces in accounts.items() if finds_placeholders and not rules.first.fits(faces)
+    ]
     placeholders = [name for name in doubtful if not is_mostly_one_person(name)]
     without_account = ((logged == "") | logged.isin(placeholders)).to_numpy()
     identities = logged.mask(without_account, "")

@@ -105,12 +105,12 @@ def _of_one_person(before: Entries, given: Entries, folders: set[str]) -> _OfPer
     places: dict[str, list[int]] = {}
     photographs = [Photograph.of(path) for path in given.paths]
     for place, photograph in enumerate(photographs):
-        places.setdefault(photograph.name.rpartition("/")[2], []).append(place)
+        places.setdefault(photograph.stem, []).append(place)
 
     displaced = {}
     beside = []
     for entry, earlier in enumerate(map(Photograph.of, before.paths)):
-        alike = places.get(earlier.name.rpartition("/")[2], [])
+        alike = places.get(earlier.stem, [])
         same = [place for place in alike if earlier.is_same(photographs[place], folders)]
         copies = np.flatnonzero(one_face[entry])
         groups = set(given.groups[copies]) - {""}

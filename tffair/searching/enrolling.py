@@ -15,6 +15,7 @@ from tffair.searching.face_sets import FaceSet
 from tffair.searching.galleries import sampled_faces
 from tffair.searching.photographs import stored_paths
 from tffair.searching.stores.base import About, Entries, Store
+from tffair.searching.unlike_faces import on_unlike_faces
 
 _STRETCH = 5000
 
@@ -73,7 +74,25 @@ def enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_wh
             f"such as {first['name'] or 'one'} of {first['identity']!r}."
         )
     store.update_index()
+    say_notes(_on_what_is_enrolled(store, faces, changes.entries.identities[changes.is_new]))
     return added
+
+
+def _on_what_is_enrolled(store: Store, faces: FaceSet, changed: np.ndarray) -> list[str]:
+    """Wrong faces that may still find a name. `changed` has the names that got new faces."""
+    refused = [] if faces.refused is None else stored_paths(faces.root, faces.refused["name"].to_numpy())
+    if not (len(changed) or len(refused)):
+        return []
+    listing = store.listing()
+    notes = on_unlike_faces(store, listing[listing["identity"].isin(changed)])
+    kept = listing["identity"][listing["path"].isin(refused) & (listing["path"] != "")]
+    if len(kept):
+        text = (
+            f"{len(kept):,} of the photographs that cannot be used had a face enrolled earlier, which stays, "
+            f"such as one of {kept.iloc[0]!r}. If that face was wrong, erase the name."
+        )
+        notes.append(Note("earlier_faces_kept", text))
+    return notes
 
 
 def _stretch_of_each(identities: np.ndarray, replacing: np.ndarray) -> np.ndarray:

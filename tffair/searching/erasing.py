@@ -1,5 +1,6 @@
 """Removes people from a store, under every spelling of their names."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from tffair.data.spelling import as_seen
@@ -11,14 +12,9 @@ from tffair.searching.stores.base import Store
 def erase_people(store: Store, identities: Sequence[str]) -> int:
     """Returns the number of their entries. If one of them is not enrolled, nobody is erased."""
     wanted = {as_seen(name): name for name in identities}
-    in_any_case = {person.casefold() for person in wanted}
-    people = ((name, as_seen(name)) for name in store.listing()["identity"].unique())
-    # A folder of groups puts the group's name before the person's.
-    alike = {
-        name: person
-        for name, person in people
-        if not in_any_case.isdisjoint([person.casefold(), person.rpartition("/")[2].casefold()])
-    }
+    roughly_wanted = set(map(_roughly, wanted))
+    names = store.listing()["identity"].unique()
+    alike = {name: as_seen(name) for name in names if _roughly(name) in roughly_wanted}
     spellings = [name for name, person in alike.items() if person in wanted]
     others = [name for name, person in alike.items() if person not in wanted]
 
@@ -36,3 +32,10 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
         text = f"{others[0]!r} is still enrolled. If that is the same person, erase that name too."
         say_notes([Note("similar_identities", text)])
     return erased
+
+
+def _roughly(name: str) -> str:
+    """What names have in common that a user might mistake for each other."""
+    without_group = as_seen(name).rpartition("/")[2]
+    letters = unicodedata.normalize("NFD", without_group.casefold().removesuffix(".0"))
+    return "".join(filter(str.isalnum, letters))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ from tffair.io.identities import (
     placeholders,
     without_placeholders,
 )
+from tffair.io.row_ids import refuse_other_order
 from tffair.io.saved_embeddings import match_rows, numbered
 from tffair.io.sources import ReadSettings, index_of_vectors, load_index
 from tffair.io.vector_tables import has_vectors
@@ -114,6 +116,9 @@ def open_face_set(
     given = Path(given).expanduser() if isinstance(given, str | os.PathLike) else given
     if isinstance(given, Path) and not given.exists():
         raise InputError(f"--{flag}={given} does not exist.")
+    is_pixels = isinstance(given, np.ndarray) and given.ndim > 2
+    if isinstance(given, bytes) or is_pixels or not isinstance(given, Path | Sized):
+        raise InputError(f"--{flag} takes images by their paths, or vectors. Save an image as a file first.")
     if _is_empty(given):
         purpose = {"probes": "search for", "data": "enrol", "embeddings": "enrol"}.get(flag, "search in")
         raise InputError(f"--{flag} is empty, so there is nothing to {purpose}.")
@@ -176,7 +181,7 @@ def _of_stored(
         file = given if isinstance(given, Path) else None
         faces = _as_they_are(flag, stored, file is not None and file.is_dir(), settings)
         has_keys = stored.labels is not None and KEY in stored.labels
-        if file is not None and (file.is_dir() or stored.ids is not None or has_keys):
+        if file is not None and (file.is_dir() or stored.paths is None or has_keys):
             faces = faces._replace(root=file)  # Its rows have names only within it.
         scorer = remedy or own
         groups = None if faces.groups is None or not scorer.needed_groups else list(faces.groups)
@@ -188,6 +193,8 @@ def _of_stored(
             knows_metric=scorer.knows_metric,
         )
     index = _index(labels, settings, labels_only=True)
+    if stored.paths is None and stored.ids is None and flag not in _UNNAMED_FLAGS:
+        refuse_other_order(stored.name, index)
     source: Source = Saved(own, stored, match_rows(stored, index, names_matter=True))
     if not index.names("path") and stored.paths is not None:
         index = dataclasses.replace(index, table=index.table.assign(path=stored.paths))
@@ -219,7 +226,9 @@ def _as_they_are(flag: str, stored: Vectors, is_folder: bool, settings: FaceSetS
     index = without_placeholders(index, settings.missing, keeps_unknown=True)
     index = regroup(without_markers(index, settings.missing) if settings.missing else index, ())
     groups = index.column("group") if index.names("group") else None
-    return faces._replace(identities=_identities(flag, index), groups=groups)
+    if names is None and flag == "embeddings" and "id" in table and table["id"].is_unique:
+        names = table["id"].to_numpy()  # By these, a corrected export replaces what it corrects.
+    return faces._replace(identities=_identities(flag, index), groups=groups, names=names)
 
 
 def _identities(flag: str, index: Index) -> np.ndarray | None:

@@ -32,9 +32,19 @@ class Photograph(NamedTuple):
         if not (self.name and other.name):
             return False
         if self.folder and other.folder:
-            return self.file == other.file or (self.name == other.name and self.folder in same_folders)
+            has_moved = self.name == other.name and self.folder in same_folders
+            return self.file == other.file or has_moved or self._became(other)
         shorter, longer = sorted([self.file, other.file], key=len)
         return longer == shorter or (bool(self.folder or other.folder) and longer.endswith(f"/{shorter}"))
+
+    @property
+    def stem(self) -> str:
+        return posixpath.splitext(posixpath.basename(self.name))[0]
+
+    def _became(self, other: "Photograph") -> bool:
+        """Whether its file has made way for one of another type."""
+        has_other_type = posixpath.splitext(self.file)[0] == posixpath.splitext(other.file)[0]
+        return has_other_type and Path(other.file).is_file() and not Path(self.file).exists()
 
 
 def stored_paths(folder: Path | None, names: np.ndarray) -> np.ndarray:

@@ -43,9 +43,7 @@ class Inputs:
     def images(self, name: str) -> list[bytes]:
         items = self._items(name, MOST_IMAGES, "images")
         try:
-            files = [
-                base64.b64decode(each, validate=True) if isinstance(each, str) else each for each in items
-            ]
+            files = [_of_base64(each) if isinstance(each, str) else each for each in items]
         except ValueError:
             raise InputError(f"Over REST, each entry of {name} must be a file in standard base64.") from None
         for place, file in enumerate(files, start=1):
@@ -95,3 +93,8 @@ class Inputs:
         if len(items) > most:
             raise InputError(f"{name} has {len(items):,} {kind}, and the limit is {most:,}.")
         return items
+
+
+def _of_base64(text: str) -> bytes:
+    """The program base64 wraps its lines."""
+    return base64.b64decode(text.replace("\r", "").replace("\n", ""), validate=True)
