@@ -80,6 +80,21 @@ def _speed(indexed: Searcher, exact: Searcher, probes: np.ndarray) -> str:
     return f"A single probe: {1000 * fast:.1f} ms against {1000 * slow:.0f} ms, or {slow / fast:.1f} times."
 
 
+def _changes(indexed: Searcher, where: dict[str, Any], run: Path, face: np.ndarray) -> str:
+    steps = {
+        "Enrolling one more face": lambda: tffair.enrol(model=run, embeddings=face, identity="new", **where),
+        "the next search": lambda: indexed.search(face),
+        "erasing it": lambda: tffair.erase(identity="new", **where),
+    }
+    said = []
+    for name, step in steps.items():
+        start = time.perf_counter()
+        with contextlib.redirect_stdout(sys.stderr):
+            step()
+        said.append(f"{name} took {time.perf_counter() - start:.1f} s")
+    return f"{', '.join(said)}."
+
+
 def store_trial(data: str, out: str, **flags: Any) -> None:
     settings = TrialSettings.from_flags(flags)
     faces = real_set(data, "BFW", settings.encoder)
@@ -127,6 +142,7 @@ def store_trial(data: str, out: str, **flags: Any) -> None:
     print(f"At {threshold:.3f}, the FPIRs of drawn strangers are {', '.join(map('{:.2%}'.format, found))}.")
     del rows
     print(_speed(indexed, tffair.load_gallery(vectors, model=run, threshold=threshold), probes))
+    print(_changes(indexed, where, run, probes[0]))
 
 
 if __name__ == "__main__":

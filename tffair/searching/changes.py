@@ -31,18 +31,22 @@ class Changes(NamedTuple):
 
 def plan_changes(store: Store, entries: Entries, is_whole_set: bool) -> Changes:
     """With `is_whole_set` the faces came with their labels, so their paths say more than an upload's does."""
-    old = store.listing()
-    if old.empty:
-        return Changes(entries, np.full(len(entries.vectors), True), _replaced(old, {}), [])
+    spelled = store.names()
+    if not spelled:
+        return Changes(
+            entries, np.full(len(entries.vectors), True), _replaced(store.listing([], [], []), {}), []
+        )
     new = pd.DataFrame({"identity": entries.identities, "path": entries.paths, "group": entries.groups})
     new = new.astype(object).assign(digest=entries.digests(), row=np.arange(len(new)))
     new["person"] = new["identity"].map(as_seen)
-    old["person"] = old["identity"].map(as_seen)
-    notes = _on_letter_case(old, new)
-    is_related = old["person"].isin(new["person"]) | old["digest"].isin(new["digest"])
-    old["name"] = shown_names(old["path"].to_numpy())
     new["name"] = shown_names(entries.paths)
-    old = old[is_related | old["name"].isin(new["name"][new["name"] != ""])]
+    everyone = list(map(as_seen, spelled))
+    people = set(new["person"])
+    notes = _on_letter_case(everyone, people)
+    theirs = [name for name, person in zip(spelled, everyone, strict=True) if person in people]
+    old = store.listing(theirs, new["digest"], set(new["name"]) - {""})
+    old["person"] = old["identity"].map(as_seen).astype(object)
+    old["name"] = shown_names(old["path"].to_numpy())
 
     unchanged = new.merge(old, on=["person", "digest", "name"], suffixes=("", "_before"))
     folders = _earlier_folders(old, unchanged, is_whole_set)
@@ -155,10 +159,9 @@ def _under_other_names(
     return relabelled, pairs
 
 
-def _on_letter_case(old: pd.DataFrame, new: pd.DataFrame) -> list[str]:
-    joining = new["person"][~new["person"].isin(old["person"])].drop_duplicates()
-    folded = dict(zip(joining.str.casefold(), joining, strict=True))
-    twins = [name for name in old["person"] if name.casefold() in folded] if folded else []
+def _on_letter_case(enrolled: list[str], given: set[str]) -> list[str]:
+    folded = {name.casefold(): name for name in given.difference(enrolled)}
+    twins = [name for name in enrolled if name.casefold() in folded] if folded else []
     if not twins:
         return []
     text = (

@@ -13,7 +13,7 @@ from tffair.searching.candidates import require_alike
 from tffair.searching.changes import plan_changes
 from tffair.searching.face_sets import FaceSet
 from tffair.searching.galleries import sampled_faces
-from tffair.searching.photographs import stored_paths
+from tffair.searching.photographs import shown_names, stored_paths
 from tffair.searching.stores.base import About, Entries, Store
 from tffair.searching.unlike_faces import on_unlike_faces
 
@@ -80,10 +80,11 @@ def enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_wh
 
 def _on_what_is_enrolled(store: Store, faces: FaceSet, changed: np.ndarray) -> list[str]:
     """Wrong faces that may still find a name. `changed` has the names that got new faces."""
-    refused = [] if faces.refused is None else stored_paths(faces.root, faces.refused["name"].to_numpy())
+    names = np.empty(0, object) if faces.refused is None else faces.refused["name"].to_numpy()
+    refused = stored_paths(faces.root, names)
     if not (len(changed) or len(refused)):
         return []
-    listing = store.listing()
+    listing = store.listing(set(changed), [], shown_names(refused))
     notes = on_unlike_faces(store, listing[listing["identity"].isin(changed)])
     kept = listing["identity"][listing["path"].isin(refused) & (listing["path"] != "")]
     if len(kept):

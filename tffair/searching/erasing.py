@@ -13,8 +13,7 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
     """Returns the number of their entries. If one of them is not enrolled, nobody is erased."""
     wanted = {as_seen(name): name for name in identities}
     roughly_wanted = set(map(_roughly, wanted))
-    names = store.listing()["identity"].unique()
-    alike = {name: as_seen(name) for name in names if _roughly(name) in roughly_wanted}
+    alike = {name: as_seen(name) for name in store.names() if _roughly(name) in roughly_wanted}
     spellings = [name for name, person in alike.items() if person in wanted]
     others = [name for name, person in alike.items() if person not in wanted]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MARK = "/./"
+MARK = "/./"
 
 
 class Photograph(NamedTuple):
@@ -20,7 +20,7 @@ class Photograph(NamedTuple):
 
     @classmethod
     def of(cls, stored_path: str) -> "Photograph":
-        folder, _, name = stored_path.rpartition(_MARK)
+        folder, _, name = stored_path.rpartition(MARK)
         return cls(folder, name)
 
     @property
@@ -48,10 +48,10 @@ class Photograph(NamedTuple):
 
 
 def stored_paths(folder: Path | None, names: np.ndarray) -> np.ndarray:
-    start = "" if folder is None else str(folder.resolve()).encode(errors="replace").decode() + _MARK
+    start = "" if folder is None else str(folder.resolve()).encode(errors="replace").decode() + MARK
     cleaned = (name and posixpath.normpath(name) for name in map(str, names.tolist()))
     return np.array([name if posixpath.isabs(name) else start + name for name in cleaned], object)
 
 
 def shown_names(paths: np.ndarray) -> np.ndarray:
-    return np.array([path.rpartition(_MARK)[2] for path in paths.tolist()], object)
+    return np.array([path.rpartition(MARK)[2] for path in paths.tolist()], object)

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
@@ -120,8 +120,14 @@ class Store(contextlib.AbstractContextManager):
         """
         raise NotImplementedError
 
-    def listing(self) -> pd.DataFrame:
-        """Every entry's `LISTED` columns."""
+    def names(self) -> list[str]:
+        """Each identity once, as it is spelled."""
+        raise NotImplementedError
+
+    def listing(
+        self, identities: Iterable[str], digests: Iterable[bytes], photographs: Iterable[str]
+    ) -> pd.DataFrame:
+        """The `LISTED` columns of the entries that have any of these. `photographs` are without folders."""
         raise NotImplementedError
 
     def numbered(self, numbers: np.ndarray) -> tuple[Entries, np.ndarray]:

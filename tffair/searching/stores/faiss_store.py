@@ -7,7 +7,7 @@ enrolment is one transaction that need not write the index, and no failure betwe
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from filelock import FileLock
 from tffair import formats, storage
 from tffair.errors import InputError
 from tffair.matching.metrics import unit_rows
+from tffair.searching.photographs import MARK
 from tffair.searching.stores import faiss_index
 from tffair.searching.stores.base import BLOCK, LISTED, About, Entries, Fetched, Revision, Store
 
@@ -38,6 +39,11 @@ _SCHEMA = """
 _PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA mmap_size = 2000000000;"
 _SELECT = 'SELECT identity, path, "group", embedding, id FROM entries'
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_LISTING = f"""
+    SELECT id, identity, path, "group", digest FROM entries
+    WHERE identity {_AMONG} OR hex(digest) {_AMONG}
+        OR path {_AMONG} OR substr(path, instr(path, '{MARK}') + {len(MARK)}) {_AMONG}
+"""
 _REVISION = "SELECT (SELECT count(*) FROM entries), id, digest FROM entries ORDER BY id DESC LIMIT 1"
 _WRITES = "PRAGMA data_version"
 _MOST_UNSAVED = 1000
@@ -129,8 +135,14 @@ class FaissStore(Store):
         newest = self.about and self._database.execute(_REVISION).fetchone()
         return Revision(self.about["id"], *newest) if self.about and newest else None
 
-    def listing(self) -> pd.DataFrame:
-        records = self._database.execute('SELECT id, identity, path, "group", digest FROM entries').fetchall()
+    def names(self) -> list[str]:
+        return [name for (name,) in self._database.execute("SELECT DISTINCT identity FROM entries")]
+
+    def listing(
+        self, identities: Iterable[str], digests: Iterable[bytes], photographs: Iterable[str]
+    ) -> pd.DataFrame:
+        wanted = [list(identities), [each.hex().upper() for each in digests], *[list(photographs)] * 2]
+        records = self._database.execute(_LISTING, list(map(json.dumps, wanted))).fetchall()
         return pd.DataFrame(records, columns=LISTED, dtype=object)
 
     def _numbers(self) -> np.ndarray:

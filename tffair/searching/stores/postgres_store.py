@@ -6,7 +6,7 @@ Nothing outlives a transaction, neither a setting nor a prepared statement, so a
 import contextlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import psycopg
 
 from tffair import formats
 from tffair.errors import InputError
+from tffair.searching.photographs import MARK
 from tffair.searching.stores import postgres_upkeep
 from tffair.searching.stores.base import BLOCK, LISTED, About, Entries, Fetched, Revision, Store
 from tffair.searching.stores.postgres_table import Table
@@ -42,6 +43,11 @@ _HEADER_NUMBERS = 1  # A vector's binary form begins with four bytes that are no
 _INSERT = """
     INSERT INTO {table} (identity, path, "group", digest, embedding) VALUES (%s, %s, %s, %s, %b::vector)
     ON CONFLICT DO NOTHING
+"""
+_LISTING = """
+    SELECT id, identity, path, "group", digest FROM {table}
+    WHERE identity IN (SELECT unnest(%s::text[])) OR digest IN (SELECT unnest(%s::bytea[]))
+        OR path IN (SELECT unnest(%s::text[])) OR split_part(path, %s, 2) IN (SELECT unnest(%s::text[]))
 """
 _REVISION = "SELECT (SELECT count(*) FROM {table}), id, digest FROM {table} ORDER BY id DESC LIMIT 1"
 _MOST_DIMENSIONS = 2000  # That pgvector can index.
@@ -117,8 +123,14 @@ class PostgresStore(Store):
             self._snapshot = snapshot
         return self._revision
 
-    def listing(self) -> pd.DataFrame:
-        records = self._table.run('SELECT id, identity, path, "group", digest FROM {table}').fetchall()
+    def names(self) -> list[str]:
+        return [name for (name,) in self._table.run("SELECT DISTINCT identity FROM {table}")]
+
+    def listing(
+        self, identities: Iterable[str], digests: Iterable[bytes], photographs: Iterable[str]
+    ) -> pd.DataFrame:
+        names = list(photographs)
+        records = self._table.run(_LISTING, list(identities), list(digests), names, MARK, names).fetchall()
         return pd.DataFrame(records, columns=LISTED, dtype=object)
 
     def _entries(self, records: Sequence[Sequence[Any]]) -> Entries:
