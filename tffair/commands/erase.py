@@ -16,8 +16,7 @@ SETTINGS = (TableSettings,)
 @redacting
 def erase(*, gallery: Any, identity: str | Sequence[str], table: str | None = None) -> int:
     """Returns the number of entries that the person had. `identity` may be a list of several."""
-    several: Any = identity if is_list_like(identity) else [identity]
-    identities = [str(each) for each in several]
+    identities = [str(each) for each in identity] if is_list_like(identity) else [str(identity)]
     with open_store(gallery, TableSettings(table)) as store:
         if store.about is None:
             raise InputError(f"Nobody is enrolled in {store.name}, so nothing was erased.")
