@@ -108,7 +108,7 @@ def test_equal_groups_are_seldom_said_to_differ(rng):
     assert np.mean(fair) >= 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_intervals_cover_the_truth_where_naive_ones_do_not(monkeypatch):
     monkeypatch.setattr(inequality, "at_threshold", lambda *_: {})  # Slow, and left to the benchmark.
     found = coverage(Design(people=200, fewest_images=5, most_images=5, listed=1500), trials=800)

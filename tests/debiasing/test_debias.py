@@ -133,6 +133,7 @@ def test_verify_looks_two_images_up_in_the_embeddings(fair, capsys):
     assert "Give two images" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_nothing_of_the_test_people_reaches_the_remedy(planted, run, rng):
     table, vectors = planted(people=80)
     test = (table["split"] == "test").to_numpy()
@@ -223,6 +224,7 @@ def test_it_says_so_when_nothing_beats_the_original_and_then_decides_alike(plant
     assert report["operating_points"][0]["groups"] == report["before"]["operating_points"][0]["groups"]
 
 
+@pytest.mark.long
 def test_random_groups_are_not_called_a_closed_gap(planted, run):
     verdicts = [
         run(*planted(people=100, alike=0, seed=seed), remedies="inferred_shift,whiten", max_ratio=1.05)[0][

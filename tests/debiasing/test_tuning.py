@@ -80,7 +80,7 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
         assert section["worst_change"]["interval"][1] < 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_tuned_run_serves_its_own_encoder_and_refuses_the_old_vectors(tmp_path, monkeypatch, capsys):
     """A few steps cannot win, so the rule, which has its own test, is made to ask for nothing."""
     monkeypatch.setattr(tuning, "BEYOND_NOISE", -np.inf)

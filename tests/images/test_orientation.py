@@ -82,7 +82,7 @@ def real_detector(real_data, name):
     return open_detector(name and str(real_data / "encoders" / name), RuntimeSettings(threads=1))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", DETECTORS)
 def test_real_masked_faces_stay_upright(real_data, name):
     detector = real_detector(real_data, name)

@@ -39,7 +39,7 @@ def test_the_readmes_commands_connect_to_nothing_and_leave_no_stray_file(tmp_pat
     assert (found.connections, found.stray_files) == ([], [])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_nor_do_a_sweeps_training_and_its_export(tiny, tmp_path):
     flags = "".join(f"{flag} = {json.dumps(value)}\n" for flag, value in {**tiny, "epochs": 1}.items())
     (tmp_path / "work").mkdir()

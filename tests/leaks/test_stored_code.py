@@ -119,6 +119,7 @@ def test_a_trained_runs_plugin_is_loaded_only_where_the_user_names_it(
     assert_each_needs_the_flag(calls, "--method=theirs")
 
 
+@pytest.mark.long
 def test_a_sweeps_workers_have_the_plugins_of_its_command_and_no_others(trained_with_a_plugin, tiny):
     # Python finds an installed plug-in by a folder such as this one, anywhere on its path.
     (installed := Path("theirs-1.dist-info")).mkdir()

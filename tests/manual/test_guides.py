@@ -7,7 +7,11 @@ from filelock import FileLock
 from tests.manual import transcripts
 from tests.manual.transcripts import Reader, Step
 
-GUIDES = [page for page in transcripts.pages() if page != transcripts.SERVERS_PAGE]
+GUIDES = [
+    pytest.param(page, marks=[pytest.mark.long] if page in transcripts.PAGES_THAT_TRAIN else [])
+    for page in transcripts.pages()
+    if page != transcripts.SERVERS_PAGE
+]
 
 
 @pytest.fixture(scope="session")

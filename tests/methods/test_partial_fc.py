@@ -26,6 +26,7 @@ def take_steps(job, trainer, steps=3):
     return trainer.fit(batches_from(job, trainer), steps_per_epoch=steps, verbose=0).history["loss"][-1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("flags", "hardware"),
     [

@@ -60,6 +60,7 @@ def test_a_finished_run_is_left_alone_and_gets_new_thresholds_without_its_report
     assert Path("adapter/report.kept-1.html").read_text() == page
 
 
+@pytest.mark.long
 def test_an_interrupted_run_resumes_to_the_same_weights(optimised, saved_state):
     report = tffair.train(out="interrupted", **COMMANDS["train"]["tuned"])
     found, wanted = saved_state(Path("interrupted")), saved_state(Path("tuned"))
@@ -97,6 +98,7 @@ def test_stored_vectors_give_the_stored_candidates():
     pd.testing.assert_frame_equal(found, pd.read_csv("candidates.csv"), check_dtype=False, atol=1e-3)
 
 
+@pytest.mark.long
 def test_a_prepared_folder_and_a_sweep_resume():
     labels = Path("prepared/labels.csv").read_text()
     assert tffair.prepare(**COMMANDS["prepare"])["images"] == 4

@@ -76,6 +76,7 @@ def test_a_finished_run_is_left_alone_and_exports_the_same_encoder(released, opt
     assert_keeps(ours, {**theirs, "tffair": tffair.__version__}, 0)
 
 
+@pytest.mark.long
 def test_an_interrupted_run_resumes_to_the_same_weights_and_report(released, optimised, saved_state):
     report = tffair.train(out="interrupted", **released["train"])
     found, wanted = saved_state(Path("interrupted")), saved_state(Path("finished"))
@@ -116,6 +117,7 @@ def test_stored_exports_and_embeddings_give_their_stored_reports(released, name)
     assert_keeps(report, stored, 1e-4)
 
 
+@pytest.mark.long
 def test_a_sweep_keeps_its_runs_and_its_summary(released):
     """One of its runs started from the other and reused the policy, so both fingerprints must still match."""
     stored = pd.read_csv("sweep/summary.csv")

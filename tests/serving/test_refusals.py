@@ -91,6 +91,7 @@ def uses(model, file, work):
     }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", MODELS)
 def test_another_encoders_vectors_are_refused_by_their_look_or_their_digest(name, models, work, tmp_path):
     model = models(name)
@@ -123,6 +124,7 @@ def test_an_exports_decisions_are_row_by_row_and_never_for_foreign_vectors(name,
     assert not verify({"embedding_a": theirs, "embedding_b": theirs})["decision"].any()
 
 
+@pytest.mark.long
 def test_every_signature_that_takes_images_is_row_by_row(all_methods_run, tmp_path, rng):
     pixels = rng.integers(256, size=(6, 20, 20, 3), dtype=np.uint8)
     files = np.array([tf.io.encode_png(each).numpy() for each in pixels], object)

@@ -38,7 +38,7 @@ def encoder_of(method="cosface", **flags):
     return encoder
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_registered_methods_export_runs_in_the_servers_loader_without_tffair(examples, tmp_path):
     """Set TFFAIR_SERVER_PYTHON to load them in another TensorFlow."""
     kinds = {}

@@ -52,6 +52,7 @@ def test_runs_share_the_gpus_wait_for_their_source_and_outlive_a_killed_one(tmp_
     assert processes.is_finished(tmp_path / "e")
 
 
+@pytest.mark.long
 def test_a_sweep_skips_resumes_and_reports_a_failure(
     harnessed_workers, dal_run, tiny, tmp_path, capsys, monkeypatch
 ):

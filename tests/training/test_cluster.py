@@ -60,6 +60,7 @@ def two_workers(flags, folders, fatal_steps=(0, 0)):
     return list(map(harness.status, processes)), [out.with_suffix(".log").read_text() for out in folders]
 
 
+@pytest.mark.long
 def test_two_workers_lose_one_resume_and_match_one_process(
     all_methods, all_methods_run, tmp_path, saved_state
 ):

@@ -41,6 +41,7 @@ def history(run):
     return pd.read_csv(run / "history.csv").drop(columns="images_per_second")
 
 
+@pytest.mark.long
 def test_a_run_killed_while_saving_stepping_and_exporting_ends_as_an_unbroken_one(
     dal_run, tiny, tmp_path, saved_state
 ):

@@ -38,7 +38,7 @@ def test_a_run_folder_has_its_parts(dal_run):
     assert list((dal_run / "logs").glob("events.*"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_training_learns_to_tell_unseen_people_apart(optimised, tmp_path):
     data = {"synthetic_people": 100, "synthetic_held_out": 10, "synthetic_size": 24, "image_size": 20}
     job = prepare_job(Recipe.from_flags(data))
