@@ -13,7 +13,7 @@ import pandas as pd
 
 import tffair
 from benchmarks import recount
-from benchmarks.real_sets import RealSet, real_set, with_mirror_images
+from benchmarks.real_sets import RealSet, divided, real_set, with_mirror_images
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.faircal import FairCal
 from tffair.audit.sections import Report
@@ -24,18 +24,6 @@ from tffair.matching.metrics import METRICS
 Row = dict[str, Any]
 _LABELLED_SHARE = 0.15
 _FPIR = 0.05
-
-
-def divided(faces: RealSet, division: int) -> pd.DataFrame:
-    """Division 0 is the set's own, or tests FG-NET's even numbers. The others test half of each kind."""
-    table = faces.table.sort_values("identity", kind="stable")
-    if not division:
-        is_test = table["split"] == "test" if table["split"].any() else table["identity"].astype(int) % 2 == 0
-    else:
-        people = table.drop_duplicates("identity")
-        kinds = people.groupby([column for column in ("group", "gender") if column in people])
-        is_test = table["identity"].isin(kinds.sample(frac=0.5, random_state=division)["identity"])
-    return table.assign(split=np.where(is_test, "test", "train"))
 
 
 @dataclasses.dataclass

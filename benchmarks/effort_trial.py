@@ -17,7 +17,7 @@ import numpy as np
 import tffair
 from benchmarks.race import tables
 from benchmarks.race.faces import images_of
-from benchmarks.race.measures import Figures, rates_of, stored_embeddings
+from benchmarks.race.measures import Figures, mean_fnmr, rates_of, stored_embeddings
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, MODELS
 from launch import cli
 from tffair.images.faces import FaceSettings
@@ -61,7 +61,7 @@ def _figures(encoder: str, run: Path, is_tuned: bool) -> Figures:
     assert remedy is not None
     rates = rates_of("test", remedy.rows(embeddings["test"]), DOT)
     found = {"worst": rates.worst, **dict(zip(images_of("test").names("group"), rates.fnmrs.T, strict=False))}
-    found |= {part: rates_of(part, embeddings[part], METRICS[metric]).mean for part in _OTHER_SETS}
+    found |= {part: mean_fnmr(rates_of(part, embeddings[part], METRICS[metric])) for part in _OTHER_SETS}
     return {name: 100 * own for name, own in found.items()}
 
 

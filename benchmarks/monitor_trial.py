@@ -102,7 +102,7 @@ def _unchanged(stream: Stream, replays: int, has_groups: bool) -> str:
     reports = [stream.watch(table, stream.deal(seed), stream.vectors, stream.rows) for seed in range(replays)]
     alarms = sum(bool(each["alarms"]) for each in reports)
     rises = sum(bool(each["rises"]) for each in reports)
-    by = "group" if has_groups else "neighbourhood"
+    by = "group" if has_groups else "cluster"
     return f"Unchanged, by {by}: {alarms} alarms and {rises} rises in {replays}."
 
 

@@ -83,6 +83,18 @@ def real_set(folder: str, name: str, encoder: str) -> RealSet:
     return RealSet(numbered(index), embeddings, metric, fmr)
 
 
+def divided(faces: RealSet, division: int) -> pd.DataFrame:
+    """Division 0 is the set's own, or tests FG-NET's even numbers. The others test half of each kind."""
+    table = faces.table.sort_values("identity", kind="stable")
+    if not division:
+        is_test = table["split"] == "test" if table["split"].any() else table["identity"].astype(int) % 2 == 0
+    else:
+        people = table.drop_duplicates("identity")
+        kinds = people.groupby([column for column in ("group", "gender") if column in people])
+        is_test = table["identity"].isin(kinds.sample(frac=0.5, random_state=division)["identity"])
+    return table.assign(split=np.where(is_test, "test", "train"))
+
+
 def run_on_bfw(folder: str, encoder: str, out: Path) -> Path:
     """A debias run that holds the `encoder`, and has not seen BFW's test people. It is made once."""
     run = out / encoder.lower()

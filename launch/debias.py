@@ -10,12 +10,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("debias"):
         from tffair.commands.debias import SETTINGS, debias
         from tffair.inference.settings import MODEL_HELP
-        from tffair.io.sources import DATA_HELP
+        from tffair.io.sources import ANY_IMAGES_HELP
 
     paths = {
         "model": MODEL_HELP,
         "embeddings": "Its saved vectors: an .npz, .npy or table, with paths or in the order of --data.",
-        "data": DATA_HELP,
+        "data": f"{ANY_IMAGES_HELP} It needs no labels. With a debias run as --model, it may be a log.",
         "out": "A new folder for the run.",
     }
     return cli.run(debias, argv, paths=paths, required=["out"], settings=SETTINGS, status=cli.status_of_run)

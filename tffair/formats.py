@@ -35,8 +35,9 @@ TRANSITIONS = Format("transitions", 1)
 # 2 is for those that do anything but map images to unit embeddings. 3 adds what they refuse.
 EXPORT = Format("exports", 3)
 EMBEDDINGS = Format("embeddings", 3)  # 2 adds the metric, and 3 has probe and gallery vectors.
-# debias.json, which also speaks for remedy.npz. 2 adds the files' digest, and 3 a shift's stretches.
-DEBIAS = Format("debias runs", 3)
+# debias.json, which also speaks for remedy.npz. 2 adds the files' digest, and 3 a shift's stretches. 4 has
+# centroids in the parts local and cohort, and the part condition.
+DEBIAS = Format("debias runs", 4)
 SWEEP = Format("sweeps", 1)
 SWEEP_SUMMARY = Format("sweep summaries", 1)
 SERVER = Format("server exports", 1)  # server.json. The model beside it has its own format.

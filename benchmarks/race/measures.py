@@ -11,17 +11,15 @@ import pandas as pd
 from benchmarks import recount
 from benchmarks.race.faces import images_of, set_of
 from benchmarks.real_sets import ENCODERS, real_set
-from tffair.audit.statistics.classes import Classes
+from tffair.audit.all_pairs import AllPairs
 from tffair.audit.verification import kfold_errors
 from tffair.data.index import Index
-from tffair.debiasing.class_rates import ClassRates, at_equal_security
-from tffair.debiasing.comparisons import Plan
-from tffair.debiasing.cross_fitting import Finish
-from tffair.debiasing.equal_security import compare_rows
-from tffair.debiasing.folds import blocks_of_all_pairs
-from tffair.debiasing.held_out import HeldOut
+from tffair.debiasing.class_rates import ClassRates, Compared
+from tffair.debiasing.cross_fitting import Fits, HeldOut
+from tffair.debiasing.fitting import Ending
 from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.shift_sizes import ShiftCopies
 from tffair.matching.metrics import DOT, METRICS, Metric
 from tffair.matching.remedies.remedy import fit_parts
 from tffair.matching.remedies.shifts import InferredShift
@@ -58,14 +56,14 @@ def figures_of(embeddings: Mapping[str, np.ndarray], metric_name: str, chooser: 
     remedied = _remedied(embeddings["fitting"].astype(np.float32), test, metric)
     found["with debias"] = rates_of("test", remedied, DOT).worst
     for part in ("LFW", "FG-NET"):
-        found[part] = rates_of(part, embeddings[part].astype(np.float32), metric).mean
+        found[part] = mean_fnmr(rates_of(part, embeddings[part].astype(np.float32), metric))
 
     accuracies = _accuracies(metric.prepare(test), chooser, len(rates.worst))
     found |= {f"accuracy, {race}": own for race, own in zip(races, accuracies, strict=True)}
     found |= {"mean": accuracies.mean(axis=0), "STD": accuracies.std(axis=0, ddof=1)}
     if "told" in embeddings:
         told = embeddings["told"].astype(np.float32)
-        found["told: worst"] = rates_of("test", told, metric).worst
+        found["told: worst"] = rates_of("test", told, metric).mean
         known = _accuracies(metric.prepare(told), chooser, len(rates.worst))
         found |= {"told: mean": known.mean(axis=0), "told: STD": known.std(axis=0, ddof=1)}
     errors = 1 - accuracies
@@ -76,32 +74,29 @@ def _people(part: str) -> np.ndarray:
     return pd.factorize(images_of(part).column("identity"))[0]
 
 
-@functools.cache
-def _plan(part: str) -> Plan:
-    people = _people(part)
-    return Plan(people, Classes.of(images_of(part).table["group"]), blocks_of_all_pairs(people))
-
-
 def rates_of(part: str, rows: np.ndarray, metric: Metric) -> ClassRates:
     fmr = real_set(".", set_of(part), "dlib").fmr
-    return at_equal_security(compare_rows(_plan(part), metric.prepare(rows), metric, fmr), fmr)
+    pairs = AllPairs(images_of(part).table, metric.prepare(rows), metric=metric, by_people=True)
+    return ClassRates.of(Compared.of(pairs, pairs.groups, fmr))
+
+
+def mean_fnmr(rates: ClassRates) -> np.ndarray:
+    return rates.fnmrs[:, rates.rated].mean(axis=1)
 
 
 def _require_recount(embeddings: np.ndarray, metric: str, rates: ClassRates) -> None:
     groups = recount.by_group(recount.of_embeddings(embeddings, metric), images_of("test").table)
     counted = [row["fnmr"] for row in recount.figures("", groups, _DEBIAS.fmr[0], {})]
-    np.testing.assert_allclose(rates.fnmrs[0, :-1], counted, atol=0.002)
+    np.testing.assert_allclose(rates.fnmrs[0], counted, atol=0.002)
 
 
 def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarray:
     """The parts are fixed, since debias chooses badly among people whom the encoder was trained on."""
     everyone = np.full(len(fitting), True)
-    fmr = _DEBIAS.fmr[0]
     sample = Sample.of(images_of("fitting"), fitting, everyone, metric, False, _DEBIAS)
-    solved = HeldOut(sample, _CHAIN, fmr, 0).settled(Finish(), InferredShift.NAME, fmr, None).shift
-    assert solved is not None
-    shift = dataclasses.replace(InferredShift.fit(sample.faces, sample.labels), **solved.arrays())
-    parts = [*fit_parts(_CHAIN, sample.faces, sample.labels), shift]
+    ending = Ending(HeldOut(sample, Fits(sample).chains(_CHAIN)), _DEBIAS)
+    ending.add_group_shift(ShiftCopies.fit(InferredShift.NAME, sample), None)
+    parts = [*fit_parts(_CHAIN, sample.faces, sample.labels), *ending.parts]
     return dataclasses.replace(sample.plain, parts=parts).rows(test)
 
 

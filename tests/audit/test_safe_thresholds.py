@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import tffair
+from tests.debiasing.people import one_cluster
 from benchmarks import threshold_confidence
 from tffair.audit import safe_thresholds
 from tffair.audit.all_pairs import AllPairs
@@ -109,9 +110,10 @@ def test_a_runs_threshold_holds_every_group_on_new_people(command, planted, tmp_
     np.save(tmp_path / "x.npy", x)
     own = {"remedies": "whiten", "max_ratio": 99} if command == "debias" else {"epochs": 1}
     flags = {"embeddings": str(tmp_path / "x.npy"), "data": str(tmp_path / "labels.csv"), "metric": "cosine"}
-    report = getattr(tffair, command)(
-        **flags, **own, fmr=0.01, confidence=0.9, post_hoc=False, out=tmp_path / "run"
-    )
+    with one_cluster():
+        report = getattr(tffair, command)(
+            **flags, **own, fmr=0.01, confidence=0.9, post_hoc=False, out=tmp_path / "run"
+        )
     model = tffair.load(tmp_path / "run")
     assert model.threshold == report["operating_points"][0]["threshold"]
     assert report["operating_points"][0]["confidence"] == report["open_set"][0]["confidence"] == 0.9

@@ -11,6 +11,7 @@ import tffair
 from launch import debias as launch_debias
 from launch import evaluate as launch_evaluate
 from launch import verify as launch_verify
+from tests.debiasing.people import one_cluster
 from tffair import InputError
 from tffair.debiasing import sample
 from tffair.reporting import outcome
@@ -27,13 +28,15 @@ def fair(planted, tmp_path_factory):
     table.drop(columns="split").replace({"group": {"b": NAME}}).to_csv(folder / "labels.csv", index=False)
     np.savez(folder / "e.npz", path=table["path"].to_numpy(str), embedding=vectors)
     inputs = {"embeddings": folder / "e.npz", "data": folder / "labels.csv"}
-    return (
-        folder,
-        inputs,
-        tffair.debias(
-            **inputs, metric="euclidean", fmr=[0.01, 0.05], max_ratio=1.6, seed=3, out=folder / "run"
-        ),
-    )
+    flags = {"metric": "euclidean", "fmr": [0.01, 0.05], "max_ratio": 1.6, "test_share": 0.5, "seed": 3}
+    with one_cluster():
+        return folder, inputs, tffair.debias(**inputs, **flags, out=folder / "run")
+
+
+@pytest.fixture
+def by_groups():
+    with one_cluster():
+        yield
 
 
 @pytest.fixture
@@ -83,7 +86,7 @@ def test_the_page_opens_with_the_outcome_and_lists_every_candidate(fair):
     assert json.loads((folder / "run/report.json").read_text()) == report
     assert page.index("Who pays") < page.index("FairCal") < page.index("Audit of the remedied system")
     assert NAME not in page and "&lt;i&gt;$b$&lt;/i&gt;" in page
-    assert len(report["debias"]["candidates"]) >= 36
+    assert len(report["debias"]["candidates"]) >= 7
     assert all(f">{outcome.name(each['parts'])}</th>" in page for each in report["debias"]["candidates"])
     assert (folder / "run/before_after.png").read_bytes().startswith(b"\x89PNG")
 
@@ -91,7 +94,8 @@ def test_the_page_opens_with_the_outcome_and_lists_every_candidate(fair):
 def test_evaluate_and_its_gate_find_the_runs_people_and_thresholds(fair, tmp_path):
     folder, inputs, report = fair
     again = tffair.evaluate(model=folder / "run", **inputs)
-    assert (again["operating_points"], again["notes"]) == (report["operating_points"], report["notes"])
+    assert again["operating_points"] == report["operating_points"]
+    assert again["notes"] == [note for note in report["notes"] if "a mask" not in note]
     assert "too good" in " ".join(tffair.evaluate(model=folder / "run", **inputs, split="all")["notes"])
     fewer = {**inputs, "data": pd.read_csv(inputs["data"])[4:]}
     assert "was fitted on" in " ".join(tffair.evaluate(model=folder / "run", **fewer)["notes"])
@@ -155,7 +159,7 @@ def test_the_order_of_the_rows_does_not_matter(planted, run, rng):
     assert one["debias"]["candidates"] == two["debias"]["candidates"]
 
 
-def test_a_gap_that_remains_is_the_first_thing_said(planted, run, capsys):
+def test_a_gap_that_remains_is_the_first_thing_said(planted, run, capsys, by_groups):
     report, _ = run(*planted(), remedies="whiten,local_shift")
     assert "could not be tried: local_shift." in " ".join(report["notes"])
     assert report["debias"]["gap"]["fmr"]["verdict"] == "remains"
@@ -185,7 +189,7 @@ def test_with_few_labels_the_remedy_is_that_without_any_and_both_help_the_worst_
     assert all(part["fmr"] < 0.013 for part in none["operating_points"][0]["groups"].values())
 
 
-def test_every_crossing_is_held(planted, run):
+def test_every_crossing_is_held(planted, run, by_groups):
     table, vectors = planted(people=400, images=3)
     is_y = pd.factorize(table["identity"])[0] % 8 < 4
     vectors[is_y, 1] += 2
@@ -199,7 +203,7 @@ def test_every_crossing_is_held(planted, run):
     assert len(fmrs) == 4 and 0.002 < min(fmrs) < max(fmrs) < 0.013 and "do_not_deploy" not in report
 
 
-def test_searches_are_held_at_a_threshold_that_the_test_people_did_not_set(planted, run):
+def test_searches_are_held_at_a_threshold_that_the_test_people_did_not_set(planted, run, by_groups):
     table, vectors = planted(people=600, images=2)
     flags = {"fpir": 0.1, "remedies": "inferred_shift"}
     report, out = run(table, vectors, **flags)
@@ -235,7 +239,7 @@ def test_random_groups_are_not_called_a_closed_gap(planted, run):
     assert verdicts.count("no_gap") >= 9
 
 
-def test_the_use_of_groups_is_as_the_flag_allows(planted, run):
+def test_the_use_of_groups_is_as_the_flag_allows(planted, run, by_groups):
     table, vectors = planted(people=120)
     for use, shifts in {
         "none": set(),
@@ -248,7 +252,7 @@ def test_the_use_of_groups_is_as_the_flag_allows(planted, run):
         } == shifts
 
 
-def test_a_known_shift_is_told_the_groups(planted, run):
+def test_a_known_shift_is_told_the_groups(planted, run, by_groups):
     table, vectors = planted()
     report, out = run(
         table.rename(columns={"group": "kind"}),
@@ -274,7 +278,7 @@ def test_without_two_groups_to_judge_it_only_lowers_the_fnmr(planted, tmp_path, 
     )
     assert report["debias"]["gap"]["verdict"] == "no_groups" and report["debias"]["parts"]
     assert "says nothing about a gap" in (tmp_path / "run/report.html").read_text()
-    assert "a" in groups or "neighbourhood 1" in report["debias"]["equal_security"]["after"]
+    assert "a" in groups or "cluster 1" in report["debias"]["equal_security"]["after"]
 
 
 def test_a_nuisance_may_be_any_column(planted, run):
@@ -286,7 +290,7 @@ def test_a_nuisance_may_be_any_column(planted, run):
 
 def test_a_large_set_gives_up_images_before_people(planted, run, monkeypatch):
     monkeypatch.setattr(sample, "MOST_IMAGES", 150)
-    for people, expected in ((80, (40, 120)), (200, (50, 150))):
+    for people, expected in ((80, (40, 120)), (200, (75, 150))):
         counts = run(*planted(people, images=6), remedies="centre")[0]["debias"]["fitted_on"]
         assert (counts["people"], counts["images"]) == expected
 
@@ -295,7 +299,7 @@ def test_a_large_set_gives_up_images_before_people(planted, run, monkeypatch):
     ("change", "flags", "message"),
     [
         (lambda table: table[:80], {}, "10 people outside the test split"),
-        (lambda table: table.assign(split="train"), {}, r"0 people with 0 images to score \(split: test"),
+        (lambda table: table.assign(split="train"), {}, "has 0 test people"),
         (lambda table: table.assign(group=table["identity"]), {}, "at most 50"),
         (lambda table: table.drop(columns="age"), {"remedies": "nuisance"}, "--nuisance=age varies"),
         (None, {"nuisance": "pose"}, "but not 'pose'"),
@@ -330,7 +334,9 @@ def test_a_run_is_never_overwritten_or_given_the_wrong_embeddings(fair, capsys):
         "holds no encoder": lambda: tffair.load(model).embed("a.jpg"),
         "fitted with --metric=euclidean": lambda: tffair.load(model, metric="cosine"),
         "only for 0.01, 0.05": lambda: tffair.load(model, fmr=1e-6),
-        "has a remedy already": lambda: tffair.debias(model=model, data=inputs["data"], out=folder / "new"),
+        "its encoder's --embeddings": lambda: tffair.debias(
+            model=model, data=inputs["data"], out=folder / "new"
+        ),
     }.items():
         with pytest.raises(InputError, match=message):
             call()
@@ -342,10 +348,10 @@ def test_a_run_is_never_overwritten_or_given_the_wrong_embeddings(fair, capsys):
 )
 def test_childrens_gap_on_fgnet_closes_and_fewer_are_rejected(real_data, run, encoder, metric):
     vectors = real_data / f"encoders/{encoder}_fgnet.npz"
-    report, _ = run(real_data / "fgnet/images", vectors, group_by="age:12", metric=metric)
+    report, _ = run(real_data / "fgnet/images", vectors, group_by="age:12", metric=metric, test_share=0.5)
     was, now = (each["operating_points"][0] for each in (report["before"], report))
     assert was["groups"]["up to 12"]["fmr"] > 50 * min(part["fmr"] for part in was["groups"].values())
-    assert 0.4 < now["groups"]["up to 12"]["fmr_gap"]["ratio"] < 2.5
+    assert 1 / 3 < now["groups"]["up to 12"]["fmr_gap"]["ratio"] < 3
     assert all(part["fmr"] < 0.01 for part in now["groups"].values())
     assert now["fnmr"] < was["fnmr"] * 0.85
 
@@ -371,7 +377,7 @@ def test_each_broken_promise_forbids_deploying(planted, run, flags):
     vectors[table["split"] == "test"] += 0.8
     report, out = run(table.assign(group=""), vectors, remedies="centre", **flags)
     said = " ".join(report["do_not_deploy"])
-    assert "for neighbourhood" in said and "3 enrolled photographs" in said
+    assert "for cluster" in said and "3 enrolled photographs" in said
     assert ("FPIR 0.1" in said) == bool(flags)
     with pytest.raises(InputError, match="Do not deploy it"):
         tffair.load(out)

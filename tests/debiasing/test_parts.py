@@ -9,22 +9,22 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
-from tffair.debiasing.equalising import followed_by
-from tffair.debiasing.neighbourhoods import Neighbourhoods
 from tffair.matching.metrics import COSINE, DOT, EUCLIDEAN, unit_rows
 from tffair.matching.remedies import cohort, regression
 from tffair.matching.remedies.base import Faces, Labels
-from tffair.matching.remedies.geometry import NuisanceRemoval, Whitening
-from tffair.matching.remedies.local import LocalGeometry
+from tffair.matching.remedies.centroids import alike_sets
+from tffair.matching.remedies.geometry import LocalCentring, NuisanceRemoval, Whitening
 from tffair.matching.remedies.quality import LengthOffset
-from tffair.matching.remedies.remedy import DEFAULT_PARTS, Remedy, fit_parts
-from tffair.matching.remedies.shifts import InferredShift, KnownShift
+from tffair.matching.remedies.remedy import Remedy, fit_parts
+from tffair.matching.remedies.shifts import InferredShift
 
 
-def labels_of(table):
+def labels_of(table, vectors=None):
     terms = np.log1p(table[["age"]].to_numpy(float))
     groups = (table["group"] == "b").to_numpy(int)
-    return Labels(pd.factorize(table["identity"])[0], groups, 2, terms, groups)
+    people = pd.factorize(table["identity"])[0]
+    alike = groups if vectors is None else alike_sets(vectors, people)
+    return Labels(people, groups, 2, terms, alike)
 
 
 def plain(vectors, is_distance=False):
@@ -40,8 +40,8 @@ def test_adaptive_s_norm_gives_the_worked_example():
     assert faces.scores(faces)[0, 1] == pytest.approx(-1.634615, abs=1e-6)
 
 
-@given(st.booleans(), st.booleans(), st.booleans(), st.integers(0, 99))
-def test_the_two_sides_dot_product_is_the_score(is_distance, weighted, shifted, seed):
+@given(st.booleans(), st.booleans(), st.booleans(), st.booleans(), st.integers(0, 99))
+def test_the_two_sides_dot_product_is_the_score(is_distance, weighted, shifted, discounted, seed):
     rng = np.random.default_rng(seed)
     vectors, weight, offset = rng.normal(size=(5, 3)), rng.uniform(0.5, 2, (5, 1)), rng.normal(size=(5, 1))
     faces = Faces(
@@ -49,6 +49,9 @@ def test_the_two_sides_dot_product_is_the_score(is_distance, weighted, shifted, 
     )
     expected = -cdist(vectors, vectors, "sqeuclidean") / 2 if is_distance else vectors @ vectors.T
     expected = expected * ((weight + weight.T) / 2 if weighted else 1) - shifted * (offset + offset.T) / 2
+    if discounted:
+        faces = faces._replace(shared=rng.normal(size=(5, 2)))
+        expected -= faces.shared @ faces.shared.T
     rows = np.hstack(faces.sides())
     np.testing.assert_allclose(DOT.matrix(rows, rows), expected, atol=1e-12)
 
@@ -114,7 +117,8 @@ def fitted(table, vectors, metric, names):
     remedy = Remedy(
         metric, np.average(vectors, axis=0, weights=labels_of(table).weights).astype("f"), ["a", "b"]
     )
-    return dataclasses.replace(remedy, parts=fit_parts(names, remedy.faces(vectors), labels_of(table)))
+    labels = labels_of(table, vectors)
+    return dataclasses.replace(remedy, parts=fit_parts(names, remedy.faces(vectors), labels))
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
@@ -128,38 +132,35 @@ def test_the_encoders_scale_and_origin_do_not_matter_to_a_distance(planted, scal
 
 
 def test_no_stored_array_holds_anyones_embedding(planted):
-    table, vectors = planted()
+    """A person's own images have a cosine of about 0.9 with their mean, and everyone's mean up to 0.7."""
+    table, vectors = planted(width=100)
     people = unit_rows(np.vstack([vectors, pd.DataFrame(vectors).groupby(table["identity"]).mean()]))
-    for array in fitted(table, vectors, COSINE, DEFAULT_PARTS[:-1]).arrays().values():
-        assert max(array.shape) <= 2 * 24 + 2
-        for rows in (each for each in (np.atleast_2d(array), np.atleast_2d(array).T) if each.shape[1] == 24):
-            assert np.abs(unit_rows(rows) @ people.T).max() < 0.9
+    parts = ["local", "whiten", "nuisance", "cohort", "inferred_shift"]
+    for array in fitted(table, vectors, COSINE, parts).arrays().values():
+        assert max(array.shape) < table["identity"].nunique()
+        for rows in (each for each in (np.atleast_2d(array), np.atleast_2d(array).T) if each.shape[1] == 100):
+            assert np.abs(unit_rows(rows) @ people.T).max() < 0.8
 
 
-def test_far_apart_neighbourhoods_are_found_and_each_is_centred_and_whitened_by_itself(planted):
-    table, vectors = planted(people=130, alike=6)
-    labels = labels_of(table)
-    found = Neighbourhoods.fit(vectors, labels).of(vectors).codes
-    assert len(set(zip(found, labels.groups, strict=True))) == 2
-
-    faces = plain(vectors, is_distance=True)
-    moved = LocalGeometry.fit(faces, labels)(faces).vector
-    for group in range(2):
-        own = labels.groups == group
-        centred = unit_rows(vectors[own] - vectors[own].mean(axis=0))
-        people = table[own].groupby("identity").indices.values()
-        scatter = np.mean([np.cov(centred[rows].T) for rows in people], axis=0)
-        expected = unit_rows(
-            centred @ linalg.inv(linalg.sqrtm(scatter / np.diag(scatter).mean() + 2 * np.eye(24)))
-        )
-        np.testing.assert_allclose(moved[own], expected, atol=0.03)
-        assert np.abs(centred - expected).max() > 0.1
+def test_local_centring_takes_from_a_small_minority_what_it_shares(planted):
+    """Twenty among 420 fit it, and others of their kind are then no more alike than the majority."""
+    table, vectors = planted(people=800, images=2, alike=1.5)
+    number = pd.factorize(table["identity"])[0]
+    is_minority = (table["group"] == "b").to_numpy()
+    seen = ~is_minority | (number < 40)
+    part, _ = LocalCentring.fit_and_apply(plain(vectors[seen]), labels_of(table[seen], vectors[seen]))
+    before, after = unit_rows(vectors[~seen]), part(plain(vectors[~seen])).vector
+    assert np.mean(before @ before.T) > 0.5 and np.mean(after @ after.T) < 0.15
 
 
-def test_no_neighbourhood_is_one_odd_person(planted):
-    table, vectors = planted(people=14, alike=0)
-    vectors[:4] += 50
-    assert len(Neighbourhoods.fit(vectors, labels_of(table)).centroids) == 1
+@given(st.integers(1, 90), st.integers(0, 99))
+def test_no_centroid_is_the_mean_of_fewer_than_eight_people(count, seed):
+    people = np.arange(count).repeat(2)
+    vectors = np.random.default_rng(seed).normal(size=(len(people), 6)).astype("f")
+    vectors[:2] += 50
+    sets = alike_sets(vectors, people)
+    assert (sets[::2] == sets[1::2]).all()
+    assert np.bincount(sets[::2]).min() >= min(count, 8)
 
 
 def test_the_length_offset_gives_the_worked_example():
@@ -167,12 +168,3 @@ def test_the_length_offset_gives_the_worked_example():
     faces = plain(np.eye(5))._replace(length=np.c_[[24.0, 20, 19, 4, 1]])
     part = LengthOffset(np.array([20, 0.5]), np.array([0.3]))
     np.testing.assert_allclose(part(faces).offset[:, 0], [0.6, 0, -0.15, -0.3, 0], atol=1e-6)
-
-
-def test_two_shifts_in_turn_equal_their_combination(rng):
-    faces = plain(rng.normal(size=(6, 3)))._replace(group=np.eye(2)[[0, 1] * 3])
-    first = KnownShift(np.c_[[0.5, -1]], np.c_[[0.2, -0.3]])
-    second = KnownShift(np.c_[[2, 0.1]], np.c_[[-0.1, 0.4]])
-    expected = second(first(faces))
-    found = followed_by(first, second.sizes[:, 0], second.stretches[:, 0])(faces)
-    np.testing.assert_allclose(found.scores(found), expected.scores(expected), atol=1e-5)

@@ -8,6 +8,7 @@ import pytest
 
 import tffair
 from launch import verify as launch_verify
+from tests.debiasing.people import one_cluster
 from tffair import InputError
 from tffair.matching.metrics import unit_rows
 from tffair.matching.score_curves import ScoreCurve
@@ -29,9 +30,10 @@ def door(planted, tmp_path_factory):
     vectors = (vectors * (np.where(is_poor, 12, 20) + rng.normal(size=len(table)))[:, None]).astype("f")
     np.savez(folder / "e.npz", path=table["path"].to_numpy(str), embedding=vectors)
     flags = {"metric": "cosine", "fmr": 0.005, "remedies": "centre,cohort,length,inferred_shift"}
-    report = tffair.debias(
-        embeddings=folder / "e.npz", data=table, post_hoc=False, out=folder / "run", **flags
-    )
+    with one_cluster():
+        report = tffair.debias(
+            embeddings=folder / "e.npz", data=table, post_hoc=False, out=folder / "run", **flags
+        )
     test = (table["split"] == "test").to_numpy()
     return folder, report, table[test], vectors[test], is_poor[test]
 

@@ -12,10 +12,10 @@ from tests.models.onnx_graphs import Graph, iresnet
 from tffair.data.index import Index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import tuning
-from tffair.debiasing.baseline import entry_chances
 from tffair.debiasing.division import divide
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.thresholds import gallery_groups
 from tffair.evaluation.inputs import read_saved
 from tffair.evaluation.splits import DataSettings
 from tffair.images.faces import FaceSettings
@@ -69,12 +69,12 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
         source.matches.reasons[given.column(Index.ROW)[0]] = "blank"  # The original has a vector for it.
         return source
 
-    chances = entry_chances(division, SETTINGS)
-    system, section = tuning.try_tuning(original, division, tune, chances, SETTINGS)
+    entries = gallery_groups(division.tested.rated, SETTINGS)
+    system, section = tuning.try_tuning(original, division, tune, entries, SETTINGS)
     assert (section["kept"], section["harmed"], system is not None) == (kept, harmed, kept)
     if kept:
         assert len(system.division.fitting) == len(division.fitting) - 1
-        setters = system.division.fitting.take(system.sample.sets_threshold).names("identity")
+        setters = system.sample.index.take(system.sample.sets_threshold).names("identity")
         assert sorted([*setters, *trainers]) == sorted(division.fitting.names("identity"))
     if harmed:
         assert section["worst_change"]["interval"][1] < 0
@@ -83,8 +83,7 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
 @pytest.mark.long
 def test_a_tuned_run_serves_its_own_encoder_and_refuses_the_old_vectors(tmp_path, monkeypatch, capsys):
     """A few steps cannot win, so the rule, which has its own test, is made to ask for nothing."""
-    monkeypatch.setattr(tuning, "BEYOND_NOISE", -np.inf)
-    monkeypatch.setattr("tffair.debiasing.class_rates.BEYOND_NOISE", np.inf)
+    monkeypatch.setattr(tuning, "_wins", lambda *_: True)
     monkeypatch.setattr("tffair.exporting.tuned._MOST_STEPS", 3)
     sizes = {"synthetic_people": 60, "synthetic_held_out": 4, "synthetic_images": 4, "synthetic_size": 24}
     index = load_index("synthetic", SyntheticSettings.from_flags(sizes))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tffair
+from tests.debiasing.people import one_cluster
 from tests.monitoring.logs import HOSTILE
 
 
@@ -9,9 +10,10 @@ from tests.monitoring.logs import HOSTILE
 def run(planted, tmp_path_factory):
     table, vectors = planted(people=400)
     out = tmp_path_factory.mktemp("monitor") / "run"
-    tffair.debias(
-        embeddings=vectors, data=table, out=out, fmr=0.01, metric="cosine", remedies="centre,cohort"
-    )
+    with one_cluster():
+        tffair.debias(
+            embeddings=vectors, data=table, out=out, fmr=0.01, metric="cosine", remedies="centre,cohort"
+        )
     return out
 
 

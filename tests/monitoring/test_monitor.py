@@ -86,7 +86,7 @@ def test_a_promise_that_was_broken_from_the_start_is_found_without_groups(run, s
     table, vectors = stream
     vectors = vectors + 0.8 * (table["group"] == "b").to_numpy()[:, None] * np.resize([1, -1], 24)
     report = tffair.monitor(model=run, embeddings=vectors, data=table[["identity", "time"]])
-    assert report["alarms"][0]["group"].startswith("neighbourhood")
+    assert report["alarms"][0]["group"].startswith("cluster")
     assert (report["alarms"][0]["kind"], report["alarms"][0]["first_seen"]) == ("exceeds", "2026-01")
 
 

@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import json
-import math
 import pkgutil
 from pathlib import Path
 from unittest import mock
@@ -50,7 +49,8 @@ def test_every_released_flag_takes_the_values_that_it_took(command):
         assert option.choices is None or set(rules["choices"]) <= set(option.choices), flag
         for bound, sign in (("at_least", 1), ("above", 1), ("below", -1)):
             if (limit := getattr(option, bound)) is not None:
-                assert sign * limit <= sign * rules.get(bound, -sign * math.inf), flag
+                released = rules.get(bound, rules.get("above") if bound == "at_least" else None)
+                assert released is not None and sign * limit <= sign * released, flag
 
 
 @pytest.mark.parametrize("name", RELEASED["signatures"])

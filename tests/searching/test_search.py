@@ -55,6 +55,14 @@ def test_every_groups_strangers_are_held_to_the_target(rng):
     assert 0.01 < held < 0.05 < pooled
 
 
+def test_a_minority_that_nobody_labelled_is_held_near_the_target(rng):
+    images, strangers = people_and_strangers(rng, 1000)
+    alike = 0.9 * rng.normal(size=128)
+    images[:, :50] += alike
+    found = tffair.search(gallery=images[0], probes=strangers + alike, fpir=0.02, metric="cosine")
+    assert 0.002 < share_found(found) < 0.05
+
+
 @pytest.mark.parametrize(("photograph", "twice"), [(0, 3), (0, 30), (1, 30), (1, 600)])
 def test_people_who_are_enrolled_twice_do_not_move_the_threshold_and_are_listed(
     photograph, twice, rng, tmp_path

@@ -49,7 +49,7 @@ def debias(faces, tmp_path, monkeypatch):
         monkeypatch.setattr(
             fitting,
             "choose",
-            lambda candidates, _: next(each for each in candidates if each.parts == list(parts)),
+            lambda trial, *_: trial.candidate([name for name in parts if name != "condition"]),
         )
         flags = {
             "data": faces[0],

@@ -48,8 +48,8 @@ def vectors(name, rows):
 def debiased(folder, tiny, remedies, metric="cosine", **more):
     """It takes the `remedies`, whatever their figures."""
 
-    def choose(candidates, _):
-        return next(each for each in candidates if each.parts == remedies.split(","))
+    def choose(trial, *_):
+        return trial.candidate(remedies.split(","))
 
     drawn = {flag: value for flag, value in tiny.items() if "synthetic" in flag}
     flags = {"metric": metric, "fmr": 0.1, "remedies": remedies, "post_hoc": False, **drawn, **more}

@@ -13,6 +13,7 @@ from tffair.audit.pairs import (
     BINS,
     SAMPLE,
     Adjust,
+    ClassPairs,
     Cut,
     Pairs,
     Scored,
@@ -25,6 +26,7 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import Design
 from tffair.audit.tiles import Place, Tile, places
 from tffair.cores import on_blas_threads
+from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.matching.metrics import COSINE, Metric
 
@@ -33,6 +35,8 @@ T = TypeVar("T")
 MOST_GENUINE_PAIRS = 50_000_000
 _MOST_KEPT = 16_000_000
 _SAMPLED_IMAGES = 2000
+_SAMPLED_ABOVE = 1500  # So many of a sample's scores should lie above a class's floor.
+_GENUINE_ROWS = 96
 _ROOM = 1.15
 _GENEROUS = 2
 
@@ -48,7 +52,11 @@ class _Digest(NamedTuple):
 
 
 class AllPairs(Pairs):
-    """Every unordered pair of prepared `embeddings`. It puts a person's images together."""
+    """Every unordered pair of prepared `embeddings`. It puts a person's images together.
+
+    With the column `Index.SIDE`, only pairs across its two values count. An image that `Index.LIKELY` marks
+    makes no genuine pair.
+    """
 
     embeddings: np.ndarray
 
@@ -64,20 +72,61 @@ class AllPairs(Pairs):
         super().__init__(
             images.iloc[order].reset_index(drop=True), embeddings[order], description, metric, by_people
         )
-        self._sizes = images_of_each(images, description)
-        self._ends = np.cumsum(self._sizes)[self.people]
-        self._shares = 1 / self._sizes[self.people]
-        self.impostors = int(len(order) ** 2 - np.sum(self._sizes**2)) // 2
-        self.edges = np.linspace(*metric.score_range(embeddings), BINS + 1)
+        images_of_each(images, description)
+        self._sides = self.images[Index.SIDE].to_numpy(bool) if Index.SIDE in images else None
         self._adjust: Adjust | None = None
+        self._count()
+
+    def _count(self) -> None:
+        """Two people's pairs weigh 1 together. Across sides that takes both of them to have both kinds."""
         self._kept: FalseMatches | None = None
+        self._sizes = np.bincount(self.people)
+        self._ends = np.cumsum(self._sizes)[self.people]
+        if self._sides is None:
+            self._shares = 1 / self._sizes[self.people]
+        else:
+            kinds = 2 * self.people + self._sides
+            self._shares = 0.5**0.5 / np.bincount(kinds)[kinds]
+        self.impostors = round(self._over_impostors(np.ones(len(self.people))))
+        self._weight = self._over_impostors(self._shares)
+
+    def _over_impostors(self, values: np.ndarray) -> float:
+        """The sum over the impostor pairs of the product of their images' `values`."""
+        if self._sides is None:
+            sums = np.bincount(self.people, values)
+            return float(sums.sum() ** 2 - sums @ sums) / 2
+        one, other = (np.bincount(self.people, values * side) for side in (self._sides, ~self._sides))
+        return float(one.sum() * other.sum() - one @ other)
+
+    @functools.cached_property
+    def edges(self) -> np.ndarray:  # type: ignore[override]
+        return np.linspace(*self.metric.score_range(self.embeddings), BINS + 1)
+
+    @functools.cached_property
+    def genuine(self) -> Scored:
+        found = self.of_one_identity
+        if Index.LIKELY not in self.images:
+            return found
+        is_known = ~self.images[Index.LIKELY].to_numpy(bool)
+        return found.take(is_known[found.first] & is_known[found.second])
+
+    @functools.cached_property
+    def of_one_identity(self) -> Scored:
+        """The genuine pairs, with those of likely people."""
         parts = []
-        for end, size in zip(np.cumsum(self._sizes), self._sizes, strict=True):
-            own = self.embeddings[end - size : end]
-            first, second = _triangle(size)
-            scores = metric.matrix(own, own)[first, second]
-            parts.append((first + int(end - size), second + int(end - size), scores))
-        self.genuine = Scored.joined(parts)
+        start = 0
+        while start < len(self.people):
+            stop = int(self._ends[min(start + _GENUINE_ROWS, len(self.people)) - 1])
+            rows = np.arange(start, stop, dtype=np.int32)
+            is_pair = (rows[:, None] < rows) & (rows < self._ends[rows, None])
+            if self._sides is not None:
+                is_pair &= self._sides[rows, None] != self._sides[rows]
+            first, second = np.nonzero(is_pair)
+            own = self.embeddings[start:stop]
+            parts.append((rows[first], rows[second], self.metric.matrix(own, own)[first, second]))
+            start = stop
+        first, second, scores = Scored.joined(parts)
+        return Scored(first, second, self._adjust(scores, first, second) if self._adjust else scores)
 
     def _tile(self, place: Place) -> Tile:
         rows, columns, _ = place
@@ -87,8 +136,10 @@ class AllPairs(Pairs):
         if self._adjust:
             scores = self._adjust(scores, first, second)
         skipped = None
-        if columns.start < self._ends[rows.stop - 1]:
+        if columns.start < self._ends[rows.stop - 1] or self._sides is not None:
             skipped = second < self._ends[first]
+            if self._sides is not None:
+                skipped |= self._sides[first] == self._sides[second]
             scores[skipped] = -np.inf
         return Tile(place, scores, skipped, self._shares if self.by_people else None)
 
@@ -99,18 +150,67 @@ class AllPairs(Pairs):
     def _tiles_reaching(self, threshold: float) -> Iterator[tuple[Place, Scored]]:
         return self._each_tile(lambda tile: (tile.place, tile.reaching(threshold)))
 
-    def _below_the_cut(self, fmr: float) -> float:
+    def _below_the_cut(self, fmr: float, images: int = _SAMPLED_IMAGES) -> float:
         """A guess from a sample of the images. If it is too high, that costs only time."""
         keys = np.random.default_rng(0).exponential(size=len(self.people))
-        rows = np.argsort(keys / self._shares if self.by_people else keys)[:_SAMPLED_IMAGES]
+        rows = np.sort(np.argsort(keys / self._shares if self.by_people else keys)[:images])
         scores = self.metric.matrix(self.embeddings[rows], self.embeddings[rows])
         if self._adjust:
             scores = self._adjust(scores, rows[:, None], rows[None])
-        scores = scores[self.people[rows, None] != self.people[rows]]
+        scores = scores[self._are_impostors(rows[:, None], rows)]
         if not len(scores):
             return np.inf
         share_above = _ROOM * fmr + 50 / len(scores)
         return float(np.quantile(scores, max(1 - share_above, 0)))
+
+    def _are_impostors(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        differ = self.people[first] != self.people[second]
+        return differ if self._sides is None else differ & (self._sides[first] != self._sides[second])
+
+    def within(
+        self, classes: Classes, share: float, most_images: int | None = None, lowest: float = np.inf
+    ) -> list[ClassPairs]:
+        """At least that `share` of each class's impostor pairs, and all from the score `lowest` up.
+
+        Every two people count equally. Of more than `most_images`, a class keeps some of each person's.
+        """
+        found = []
+        for code in range(len(classes.names)):
+            rows = np.flatnonzero(classes.codes == code)
+            if most_images is not None and len(rows) > most_images:
+                kinds = 2 * self.people[rows] + (0 if self._sides is None else self._sides[rows])
+                rows = rows[some_of_each(kinds, most_images)]
+            own = self._of_rows(rows)._highest_share(share, lowest)
+            first, second, scores = own.highest
+            found.append(own._replace(highest=Scored(rows[first], rows[second], scores)))
+        return found
+
+    def _of_rows(self, rows: np.ndarray) -> "AllPairs":
+        """Only for passes over the impostor pairs of these rising `rows`."""
+        part = copy.copy(self)
+        part.by_people = True
+        part.embeddings = self.embeddings[rows]
+        part.people = pd.factorize(self.people[rows])[0]
+        part._sides = None if self._sides is None else self._sides[rows]
+        if (adjust := self._adjust) is not None:
+            part._adjust = lambda scores, first, second: adjust(scores, rows[first], rows[second])
+        part._count()
+        return part
+
+    def _highest_share(self, share: float, lowest: float) -> ClassPairs:
+        people = len(self._sizes)
+        if not self.impostors:
+            none = np.empty(0, int)
+            return ClassPairs(Scored(none, none, np.empty(0)), np.empty(0), people, 0, 0)
+        guess = share
+        while True:
+            images = min(round((_SAMPLED_ABOVE / guess) ** 0.5), _SAMPLED_IMAGES)
+            floor = min(self._below_the_cut(guess, images), lowest) if _ROOM * guess < 1 else -np.inf
+            highest = Scored.joined([pairs for _, pairs in self._tiles_reaching(floor)])
+            weights = self._shares[highest.first] * self._shares[highest.second] / self._weight
+            if weights.sum() >= share or floor == -np.inf:
+                return ClassPairs(highest, weights, people, max(round(self._weight), 1), self.impostors)
+            guess *= 1.5
 
     def counted_thresholds(self, targets: Sequence[float]) -> list[float]:
         """It keeps the highest scores, which later calls and `false_matches` then use."""
@@ -168,8 +268,9 @@ class AllPairs(Pairs):
 
     def _allowed(self, targets: Sequence[float]) -> list[Any]:
         """The weight, or the number, of the false matches that each target allows."""
-        couples = len(self._sizes) * (len(self._sizes) - 1) / 2
-        return [fmr * couples if self.by_people else allowed_errors(fmr, self.impostors) for fmr in targets]
+        return [
+            fmr * self._weight if self.by_people else allowed_errors(fmr, self.impostors) for fmr in targets
+        ]
 
     def _highest(self, targets: Sequence[float]) -> HighestByCount | HighestByWeight:
         if self.by_people:
@@ -214,6 +315,8 @@ class AllPairs(Pairs):
         others = count - self._sizes[self.people]
         first = rng.choice(count, min(most, 10 * self.impostors), p=others / others.sum())
         second = (self._ends[first] + rng.integers(others[first])) % count
+        are_impostors = self._are_impostors(first, second)
+        first, second = first[are_impostors], second[are_impostors]
         scores = self.metric.of_pairs(self.embeddings, first, second)
         return Scored(first, second, self._adjust(scores, first, second) if self._adjust else scores)
 
@@ -226,19 +329,28 @@ class AllPairs(Pairs):
         return functools.reduce(np.maximum, self._each_tile(of_tile), np.full(len(classes.names), -np.inf))
 
     def impostors_between_groups(self) -> np.ndarray:
-        sizes = np.bincount(self.groups.codes + 1, minlength=len(self.groups.names) + 1)[1:]
-        every = np.outer(sizes, sizes) - np.diag(sizes * (sizes + 1) // 2)
-        return every - self.between_groups(self.genuine)
+        def sizes_of(rows: np.ndarray | slice) -> np.ndarray:
+            return np.bincount(self.groups.codes[rows] + 1, minlength=len(self.groups.names) + 1)[1:]
+
+        if self._sides is None:
+            sizes = sizes_of(slice(None))
+            every = np.outer(sizes, sizes) - np.diag(sizes * (sizes + 1) // 2)
+        else:
+            across = np.outer(sizes_of(self._sides), sizes_of(~self._sides))
+            every = across + across.T - np.diag(across.diagonal())
+        return every - self.between_groups(self.of_one_identity)
 
     def adjusted(self, adjust: Adjust) -> "AllPairs":
         other = copy.copy(self)
-        other.genuine = self.genuine._replace(scores=adjust(self.genuine.scores, *self.genuine[:2]))
+        for name in ("genuine", "of_one_identity"):
+            own: Scored = getattr(self, name)
+            setattr(other, name, own._replace(scores=adjust(own.scores, own.first, own.second)))
         other._adjust = adjust
         other._kept = None
         return other
 
     def _impostor_design(self, classes: Classes) -> Design:
-        return Design(self.people, classes, by_people=self.by_people)
+        return Design(self.people, classes, by_people=self.by_people, sides=self._sides)
 
 
 def images_of_each(images: pd.DataFrame, description: str) -> np.ndarray:
@@ -252,6 +364,10 @@ def images_of_each(images: pd.DataFrame, description: str) -> np.ndarray:
     return sizes
 
 
-@functools.lru_cache(32)
-def _triangle(size: int) -> tuple[np.ndarray, ...]:
-    return tuple(rows.astype(np.int32) for rows in np.triu_indices(size, 1))
+def some_of_each(people: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """At most so many rising rows, drawn at random. Nobody has a further one before everyone has as many."""
+    shuffled = np.random.default_rng(seed).permutation(len(people))
+    by_person = shuffled[np.argsort(people[shuffled], kind="stable")]
+    turns = np.empty(len(people), int)
+    turns[by_person] = np.arange(len(people)) - np.searchsorted(people[by_person], people[by_person])
+    return np.sort(shuffled[np.argsort(turns[shuffled], kind="stable")[:most]])

@@ -55,12 +55,12 @@ def of_rates(one: Pairs, threshold: float, other: Pairs, other_threshold: float)
         _by_measure(counter.counts(), one.count_genuine(classes, change))
         for counter, classes in zip(counters, divisions, strict=True)
     )
+    section = _section(overall["all"], groups)
+    if not len(change):
+        return section
     fmr = baseline.counts()["all"].rate
     doubt = intervals.paired(overall["all"]["fmr"])
-    return {
-        "fnmr_at_equal_fmr": _at_equal_fmr(one, threshold, other, fmr, doubt),
-        **_section(overall["all"], groups),
-    }
+    return {"fnmr_at_equal_fmr": _at_equal_fmr(one, threshold, other, fmr, doubt), **section}
 
 
 def _by_measure(

@@ -29,25 +29,28 @@ def _opens_a_gap(report: Report) -> bool:
 
 
 def _of_other_promises(report: Report) -> Iterator[str]:
-    """Those to neighbourhoods, for several enrolled photographs, and for searches. Older runs made none."""
+    """Those to clusters, for several enrolled photographs, and for searches. Older runs made none."""
     section = report["debias"]
-    if "equal_security" not in section:
+    if "levers" not in section:
         return
-    fmr = section["equal_security"]["target_fmr"]
-    promises = [(f"FMR {fmr:g}", FMR, fmr, section["equal_security"].get("served_after", {}))]
+    fmr = report["operating_points"][0]["target_fmr"]
+    far_above = [name for name, cluster in section.get("clusters", {}).items() if cluster["is_far_above"]]
+    if far_above:
+        yield f"The threshold for FMR {fmr:g} lets in far too many impostors for {listing(far_above)}."
+    promises = []
     for lever in section["levers"]:
         if lever.get("photographs", 1) > 1:
             promises.append(
                 (f"{lever['photographs']} enrolled photographs", FMR, fmr, lever.get("served", {}))
             )
-    for point in report["open_set"] if report["searching"]["asked_for"] else ():
+    for point in report["open_set"] if report.get("searching", {}).get("asked_for") else ():
         if "target_fpir" in point:
             classes = point.get("groups") or {"all searches": point}
             promises.append((f"FPIR {point['target_fpir']:g}", FPIR, point["target_fpir"], classes))
     for what, kind, target, classes in promises:
         above = [name for name, rates in classes.items() if rates.get(kind.interval, [0])[0] > target]
         if above:
-            yield f"The threshold for {what} surely lets in too many strangers for {listing(above)}."
+            yield f"The threshold for {what} lets in significantly too many impostors for {listing(above)}."
 
 
 def add_objections(report: Report) -> None:

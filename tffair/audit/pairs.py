@@ -1,9 +1,10 @@
 """Scored pairs: what the measures need of them, and a list of them."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from tffair.matching.metrics import COSINE, Metric
 
 BINS = 200
 SAMPLE = 200_000
+P = TypeVar("P", bound="Pairs")
 
 # Maps the scores of pairs, and the rows of their two images, to new scores. The rows may be broadcast.
 Adjust = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -44,6 +46,26 @@ class Scored(NamedTuple):
     def sample(self) -> "Scored":
         size = len(self.scores)
         return self if size <= SAMPLE else self.take(np.random.default_rng(0).integers(size, size=SAMPLE))
+
+
+class ClassPairs(NamedTuple):
+    """The `highest` impostor pairs within one class, with what each adds to its FMR.
+
+    The class has so many `people`, and in all so many pairs of identities and of images.
+    """
+
+    highest: Scored
+    weights: np.ndarray
+    people: int
+    couples: int
+    pairs: int
+
+    def take(self, rows: np.ndarray) -> "ClassPairs":
+        return self._replace(highest=self.highest.take(rows), weights=self.weights[rows])
+
+    def less(self, amounts: np.ndarray) -> "ClassPairs":
+        """With each of its `highest` scores lower by so much."""
+        return self._replace(highest=self.highest._replace(scores=self.highest.scores - amounts))
 
 
 class Cut(NamedTuple):
@@ -110,7 +132,6 @@ class Pairs:
         identified: Whether the identities are known. If not, no two pairs are taken to share a person.
     """
 
-    genuine: Scored
     impostors: int
     edges: np.ndarray
     identified = True
@@ -134,7 +155,11 @@ class Pairs:
         # Designs depend on the labels alone, so every threshold and every adjusted copy shares them.
         self._designs: dict[tuple[str, Classes], Design | IndependentDesign] = {}
 
-    def weighing_people(self) -> "Pairs":
+    @functools.cached_property
+    def genuine(self) -> Scored:
+        raise NotImplementedError
+
+    def weighing_people(self: P) -> P:
         """The same pairs, with equal weight for each identity pair."""
         if self.by_people:
             return self

@@ -62,7 +62,8 @@ def _supported(
         for name, count in compared.items():
             size = sum(sizes[each] for each in members[name])
             where = "" if name == WHOLE else f" in {name}"
-            found.append((lowest_target(count, confidence, len(compared)), f"{size:,} people{where}"))
+            room = 1 if held.room is None else held.room.max()
+            found.append((lowest_target(count, confidence, len(compared)) / room, f"{size:,} people{where}"))
     return max(found)
 
 

@@ -61,7 +61,7 @@ class ScoredSet:
         )
         if (pairs := protocol.pairs) is None:
             assert people is not None
-            return cls(people, validation, people)
+            return cls(people, validation, _truly_identified(people))
         embeddings = embed(pairs.images)
         scores = Scored(pairs.first, pairs.second, metric.of_pairs(embeddings, pairs.first, pairs.second))
         listed = ListedPairs(
@@ -76,6 +76,18 @@ class ScoredSet:
             by_people=by_people,
         )
         return cls(listed, validation, people)
+
+
+def _truly_identified(people: AllPairs) -> AllPairs | None:
+    """Those among whom a search can be judged."""
+    if not len(people.genuine.scores):
+        return None
+    if Index.LIKELY not in people.images:
+        return people
+    rows = ~people.images[Index.LIKELY].to_numpy(bool)
+    return AllPairs(
+        people.images[rows], people.embeddings[rows], people.description, people.metric, people.by_people
+    )
 
 
 def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) -> None:
@@ -99,7 +111,10 @@ def thresholds_to_serve(scored_set: ScoredSet, settings: AuditSettings, confiden
     A pair list sets them only where there are no people to pair, since its impostors are few and chosen.
     """
     setters = scored_set.validation or scored_set.people or scored_set.scored
-    served = safe_thresholds.served_thresholds(setters, settings.targets, confidence, setters.description)
+    held = safe_thresholds.held_by_default(setters, settings.first_target)
+    served = safe_thresholds.served_thresholds(
+        setters, settings.targets, confidence, setters.description, held
+    )
     return [*served, *_given(settings)]
 
 

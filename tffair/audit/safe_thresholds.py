@@ -5,9 +5,12 @@ instead has a confidence that its true rate is at most the target. That is Clopp
 effective number of comparisons, which allows for those that share a person. The threshold is the lowest at
 which the product of the groups' confidences reaches the one that was asked for. So the risk is divided among
 the groups that can bind, and a group far below the target takes none of it. Every person counts equally.
+
+Clusters of alike faces are held too. They are too small for such a count, so `tails` gives their thresholds.
 """
 
 import bisect
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -15,14 +18,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from tffair.audit import tails
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.clusters import clusters_of
 from tffair.audit.pairs import Pairs, Scored
 from tffair.audit.sections import Shortfall, Threshold
-from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.classes import WHOLE, Classes
 from tffair.audit.statistics.counting import Design, IndependentDesign
 from tffair.audit.statistics.counts import ErrorCount, pool
 from tffair.audit.statistics.intervals import wilson
+from tffair.audit.suspects import without_suspects
 from tffair.matching.metrics import Metric
 
+_ROOM_WITHIN_A_GROUP = 3.5
+_FEWEST_GROUPS = 3
+_FOLLOWING = 0.65  # The clusters follow the groups if this share of people have their cluster's main one.
+_MOST_IN_A_GROUP = 12  # Such clusters.
+_USUAL_CONFIDENCE = 0.8
+_CLUSTERED_IMAGES = 500  # Of each cluster, for its tail.
 _TAIL_SHARE = 0.25
 _MOST_OF_A_COUPLE = 100  # Further comparisons of the same two people show nothing new.
 _FEWEST_DEGREES = 4  # With fewer, one wrongly labelled couple would set the threshold.
@@ -40,16 +53,26 @@ class Held(NamedTuple):
 
     A pool is a set of classes whose own pairs are counted together. A class that is not a pool by itself is
     promised nothing, but it must not be surely above the target. A pool's `kin` are classes whose
-    look-alikes show how many it may have itself.
+    look-alikes show how many it may have itself. Clusters are each held by their tails, to the target times
+    their `room`.
     """
 
     classes: Classes
     pools: Mapping[str, Sequence[str]]
     kin: Mapping[str, Sequence[str]] = {}
+    room: np.ndarray | None = None
 
     @classmethod
     def each_of(cls, classes: Classes) -> "Held":
         return cls(classes, {name: [name] for name in classes.names})
+
+    @classmethod
+    def of_clusters(cls, clusters: Classes, room: np.ndarray | None = None) -> "Held":
+        room = np.ones(len(clusters.names)) if room is None else room
+        return cls(clusters, {WHOLE: list(clusters.names)}, room=room)
+
+    def take(self, rows: np.ndarray) -> "Held":
+        return self._replace(classes=self.classes.take(rows))
 
     def pooled(self, counts: Mapping[str, ErrorCount]) -> dict[str, ErrorCount]:
         return {name: pool(counts[each] for each in members) for name, members in self.pools.items()}
@@ -105,7 +128,7 @@ def as_served(safe: SafeThreshold, metric: Metric, facts: Threshold) -> Threshol
 
 
 def served_thresholds(
-    pairs: Pairs, targets: Sequence[float], confidence: float, source: str, held: Sequence[Held] = ()
+    pairs: Pairs, targets: Sequence[float], confidence: float, source: str, held: Sequence[Held]
 ) -> list[Threshold]:
     """One for each target FMR. `source` says in words who the `pairs` are."""
     return [
@@ -116,28 +139,87 @@ def served_thresholds(
     ]
 
 
+def room_of(clusters: Classes, groups: Classes, people: np.ndarray, target: float) -> np.ndarray:
+    """The factor by which each cluster's FMR may exceed the target.
+
+    A group's FMR includes its easy pairs, such as a man with a woman, so that of its clusters is two or three
+    times as high. A cluster has that room only if it is a large part of a group which a count holds, and if
+    the clusters follow the groups. Two groups, such as the genders, are too coarse to stand for any cluster.
+    """
+    firsts = np.unique(people, return_index=True)[1]
+    table = np.zeros((len(clusters.names) + 1, len(groups.names) + 1))
+    np.add.at(table, (clusters.codes[firsts], groups.codes[firsts]), 1)
+    of_groups = table.sum(axis=0)[:-1]
+    needed = people_for_couples(attempts_needed(target, _USUAL_CONFIDENCE, len(of_groups)))
+    is_counted = of_groups >= needed
+    own = table[:-1, :-1]
+    if is_counted.sum() < _FEWEST_GROUPS or own.max(axis=1).sum() < _FOLLOWING * table[:-1].sum():
+        return np.ones(len(clusters.names))
+    main = own.argmax(axis=1)
+    is_large_part = table[:-1].sum(axis=1) * _MOST_IN_A_GROUP >= of_groups[main]
+    is_labelled = own.sum(axis=1) >= _FOLLOWING * table[:-1].sum(axis=1)
+    return np.where(is_counted[main] & is_large_part & is_labelled, _ROOM_WITHIN_A_GROUP, 1.0)
+
+
+def held_by_default(pairs: Pairs, target: float) -> list[Held]:
+    """The groups, and the clusters too if the faces' own vectors are known."""
+    held = [Held.each_of(pairs.groups)]
+    if isinstance(pairs, AllPairs) and pairs.metric.is_geometric:
+        clusters = clusters_of(pairs.embeddings, pairs.people)
+        if len(clusters.names) > 1:
+            room = room_of(clusters, pairs.groups, pairs.people, target)
+            held.insert(0, Held.of_clusters(without_suspects(pairs, clusters), room))
+    return held
+
+
+class PairThresholds:
+    """Holds the FMR over all `pairs` to a target up to the `highest`, and that in what is `held`."""
+
+    def __init__(self, pairs: Pairs, held: Sequence[Held], highest: float, confidence: float) -> None:
+        self._pairs = pairs.weighing_people()
+        self._confidence = confidence
+        divisions = [*held, Held.each_of(pairs.whole)]
+        self._divisions = [(each, self._pairs.impostor_design(each.classes)) for each in divisions]
+        self._tails = []
+        for each in held:
+            if each.room is not None:
+                assert isinstance(pairs, AllPairs)
+                share = max(tails.KEPT_SHARE, 2 * highest)
+                own = tails.Tails(pairs.within(each.classes, share, _CLUSTERED_IMAGES))
+                self._tails.append((own, each.room))
+        self._floor = self._of_clusters(highest)
+        if self._floor == -np.inf:
+            (self._floor,) = self._pairs.counted_thresholds([highest])
+        self._high = Scored.joined(list(self._pairs.false_matches(self._floor)))
+        self.safe = functools.cache(self._safe)
+        self._sample = functools.cache(lambda: self._pairs.sample_impostors().scores)
+
+    def _of_clusters(self, target: float) -> float:
+        threshold = max(
+            (own.threshold(target, self._confidence, room) for own, room in self._tails), default=-np.inf
+        )
+        return _just_above(threshold) if threshold > -np.inf else threshold
+
+    def _safe(self, target: float) -> SafeThreshold:
+        attempts = Attempts(
+            divisions=self._divisions,
+            high=self._high,
+            floor=max(self._floor, self._of_clusters(target)),
+            highest=self._pairs.highest_impostors,
+            sample=self._sample,
+            people_for=people_for_couples,
+        )
+        return solve(attempts, target, self._confidence)
+
+
 def for_pairs(
     pairs: Pairs, targets: Sequence[float], confidence: float, held: Sequence[Held] = ()
 ) -> list[SafeThreshold]:
-    """Holds the FMR over all pairs to each target, and that within each group or in what is `held`."""
+    """One for each target. Unless told what is `held`, it holds the groups alone."""
     if not targets:
         return []
-    pairs = pairs.weighing_people()
-    counted = pairs.counted_thresholds(targets)
-    high = Scored.joined(list(pairs.false_matches(min(counted))))
-    divisions = [*(held or [Held.each_of(pairs.groups)]), Held.each_of(pairs.whole)]
-    found = []
-    for target, floor in zip(targets, counted, strict=True):
-        attempts = Attempts(
-            divisions=[(each, pairs.impostor_design(each.classes)) for each in divisions],
-            high=high,
-            floor=floor,
-            highest=pairs.highest_impostors,
-            sample=lambda: pairs.sample_impostors().scores,
-            people_for=people_for_couples,
-        )
-        found.append(solve(attempts, target, confidence))
-    return found
+    thresholds = PairThresholds(pairs, held or [Held.each_of(pairs.groups)], max(targets), confidence)
+    return [thresholds.safe(target) for target in targets]
 
 
 def for_searches(
@@ -167,7 +249,8 @@ def solve(attempts: Attempts, target: float, confidence: float) -> SafeThreshold
     shortfall = None
     for held, design in attempts.divisions:
         if held.classes.names:
-            threshold, own = _hold(attempts._replace(floor=threshold), held, design, target, confidence)
+            own_target = target if held.room is None else min(target * held.room.max(), (1 + target) / 2)
+            threshold, own = _hold(attempts._replace(floor=threshold), held, design, own_target, confidence)
             shortfall = shortfall or own
     return SafeThreshold(threshold, shortfall)
 
@@ -215,7 +298,8 @@ def _hold(
             threshold = max(threshold, _just_above(own_highest) + margin)
 
     thin = {name: counts[name].people for name in counts if support[name] < 1 or name in unreachable}
-    shortfall = Shortfall(people=thin, needed=math.ceil(attempts.people_for(needed)))
+    sharing = len(held.classes.names) if held.room is not None else 1
+    shortfall = Shortfall(people=thin, needed=math.ceil(sharing * attempts.people_for(needed / sharing)))
     if unreachable:
         shortfall["extrapolated"] = True
     return SafeThreshold(threshold, shortfall if thin else None)

@@ -440,8 +440,8 @@ class Gaps(TypedDict, total=False):
 class EqualSecurity(TypedDict, total=False):
     """Each system at the threshold that gives its worst class exactly the target FMR on the test people.
 
-    The classes are `by` "groups", "neighbourhoods" or "everyone". `changes` and the worst rates are FNMRs.
-    Only neighbourhoods have rates here at the served thresholds, since the audit has those of groups.
+    The classes are `by` "groups", "neighbourhoods" (clusters) or "everyone". `changes` and the worst rates
+    are FNMRs. Only clusters have rates here at the served thresholds, since the audit has those of groups.
     """
 
     by: str
@@ -516,8 +516,41 @@ class Retuning(TypedDict):
     harmed: list[str]
 
 
+class PersonToLabel(TypedDict):
+    identity: str
+    image: str
+
+
+class Cluster(TypedDict, total=False):
+    """A cluster of alike people, with its rates at the two systems' served thresholds.
+
+    `is_far_above` says that its FMR is significantly above twice its limit. `groups` counts its labelled
+    people, and `to_label` has its most typical ones.
+    """
+
+    before: Rates
+    after: Rates
+    fnmr_change: Change
+    is_far_above: bool
+    groups: dict[str, int]
+    to_label: list[PersonToLabel]
+
+
+class Condition(TypedDict):
+    """The FMR within clusters when both faces have one fault, at the two systems' served thresholds."""
+
+    before: Rates
+    after: Rates
+
+
 class _OfEffort(_OfSearches, total=False):
+    """Only genuine pairs give `equal_security`. The reports of earlier releases lack the last three."""
+
     tuning: Retuning
+    equal_security: EqualSecurity
+    has_test_people: bool
+    clusters: dict[str, Cluster]
+    conditions: dict[str, Condition]
 
 
 class Debiasing(_OfEffort):
@@ -533,8 +566,7 @@ class Debiasing(_OfEffort):
     gap: Gaps
     operating_points: list[Changes]
     fitted_by: str  # "groups" or "neighbourhoods".
-    cross_validated_parts: list[str]  # A shift may have been added to these.
-    equal_security: EqualSecurity
+    cross_validated_parts: list[str]  # The part condition may have been added to these.
     levers: list[Lever]
     suspects: Suspects
     reach: list[Reach]

@@ -3,11 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import Scored
+from tffair.audit.statistics.classes import Classes
+from tffair.data.index import Index
 
 # Labels are doubted only where the model so seldom errs. Otherwise its worst errors, which often fall on one
 # group, would be explained away.
 _MOST_COUPLES = 0.05  # For each person of a group.
+_FEW_COUPLES = 2
+_OF_LIKELY_PEOPLE = 3  # So many times as many, since one person's faces may not all have been joined.
+_USUAL_GENUINE = 0.3  # The quantile of people's genuine scores that two names of one person should reach.
+_SEARCHED_SHARE = 0.05
+_SEARCHED_IMAGES = 600
 
 
 def lookalikes(
@@ -36,6 +44,29 @@ def lookalikes(
     sizes = pd.Series(people).groupby(groups).nunique()
     most_couples = np.maximum(_MOST_COUPLES * found["group"].map(sizes), 1)
     return found[couples <= most_couples].reset_index(drop=True)
+
+
+def without_suspects(pairs: AllPairs, clusters: Classes) -> Classes:
+    """The same clusters, less one of each two people who look like one.
+
+    One such pair of identities would decide a small cluster's threshold. Most of their images' pairs score
+    as high as most genuine pairs do. Nobody is left out of a cluster in which that is common.
+    """
+    genuine = pairs.of_one_identity
+    if not len(genuine.scores):
+        return clusters
+    of_people = pd.Series(genuine.scores).groupby(pairs.people[genuine.first])
+    level = float(of_people.median().quantile(_USUAL_GENUINE))
+    most = _MOST_COUPLES * (_OF_LIKELY_PEOPLE if Index.LIKELY in pairs.images else 1)
+    left_out = []
+    for own in pairs.within(clusters, _SEARCHED_SHARE, _SEARCHED_IMAGES):
+        close = own.take(own.highest.accepted(level))
+        couples = couples_of(pairs.people[close.highest.first], pairs.people[close.highest.second])
+        shares = pd.Series(close.weights * own.couples).groupby(couples).sum()
+        suspected = shares.index[shares > 0.5].to_numpy(np.int64)
+        if len(suspected) <= max(most * own.people, _FEW_COUPLES):
+            left_out += (suspected >> 32).tolist()
+    return Classes(np.where(np.isin(pairs.people, left_out), -1, clusters.codes), clusters.names)
 
 
 def couples_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -25,6 +25,15 @@ NOT_TRIED_ELSEWHERE = Note(
 )
 
 
+def of_uncovered_conditions(advice: str) -> Note:
+    return Note(
+        "conditions_not_covered",
+        "The threshold does not cover two faces that share a mask, sunglasses, glare, noise or another "
+        "fault of the photograph, unless these faces had it. Such impostors can match far more often. "
+        f"{advice}",
+    )
+
+
 def listing(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return ", ".join(names[:_NAMED]) + more
@@ -37,7 +46,7 @@ def divisions(point: OperatingPoint) -> dict[str, Division]:
 
 
 def outside_scores(point: OperatingPoint) -> str | None:
-    if "fmr" not in point:
+    if "fmr" not in point or "fnmr" not in point:
         return None
     if point["fmr"] == 0 and point["fnmr"] == 1:
         return "rejects every pair"
@@ -53,6 +62,8 @@ def area_under_roc(genuine: np.ndarray, impostor: np.ndarray) -> float:
 
 
 def of_scores(scored: Pairs) -> Iterator[str]:
+    if not len(scored.genuine.scores):
+        return
     area = area_under_roc(scored.genuine.sample().scores, scored.sample_impostors().scores)
     if area < _NEAR_CHANCE:
         yield Note(
@@ -208,7 +219,7 @@ def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Ite
     groups = point.get("groups", {})
     parts = groups or {"all pairs": point}
     thin = []
-    for kind in KINDS:
+    for kind in (each for each in KINDS if point[each.pairs]):
         few = [name for name, part in parts.items() if part[kind.errors] < FEW_ERRORS]
         if few:
             thin.append(f"the {kind.rate.upper()} of {listing(few)}")

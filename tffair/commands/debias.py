@@ -1,4 +1,4 @@
-"""Choose a remedy for a frozen encoder, test it on other people, and keep it for serving."""
+"""Fit a remedy and a safe threshold to a frozen encoder, test them, and keep them for serving."""
 
 import os
 import tempfile
@@ -31,11 +31,22 @@ from tffair.inference.settings import (
     ModelSettings,
 )
 from tffair.io.sources import ReadSettings
+from tffair.monitoring.refitting import attempts_to_fit
+from tffair.monitoring.settings import LogSettings
 from tffair.reporting.summary import summarise_debiasing
 from tffair.runtime import RuntimeSettings
 from tffair.settings import clean_flags, options_of, refuse_flags
 
-SETTINGS = (DebiasSettings, ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, SyntheticSettings)
+SETTINGS = (
+    DebiasSettings,
+    ReadSettings,
+    FaceSettings,
+    *MODEL_SETTINGS,
+    ArraySettings,
+    LogSettings,
+    SyntheticSettings,
+)
+_KEPT = ("fmr", "fpir", "confidence", "group_use")  # By a run that is fitted again, unless they are given.
 
 
 @redacting
@@ -50,7 +61,7 @@ def debias(
     load_plugins(flags.get("plugins"))
     flags = clean_flags(flags, SETTINGS)
     folder = storage.output_folder(out)
-    settings = DebiasSettings.from_flags(flags)
+    DebiasSettings.from_flags(flags)  # A mistake shows before any file is opened.
     opening = ModelSettings.from_flags(flags)
     if model is None:
         refuse_flags(flags, options_of([FusionSettings, ForeignSettings, RuntimeSettings]), "to --embeddings")
@@ -63,14 +74,22 @@ def debias(
             raise InputError(f"debias takes one system, but --{flag} names {len(name_systems(given, flag))}.")
     outputs.require_empty(folder, RECORD)
 
-    original = Original.of(
-        None if model is None else open_model(name_systems(model, "model")[0].source, opening),
-        None if embeddings is None else read_saved(embeddings, flags.get("array")),
-        data,
-        DataSettings.of(flags),
-        FaceSettings.from_flags(flags),
-        opening.named_metric,
+    opened = None if model is None else open_model(name_systems(model, "model")[0].source, opening)
+    earlier = {} if opened is None else opened.fitted_with
+    settings = DebiasSettings.from_flags(
+        {**{flag: earlier[flag] for flag in _KEPT if flag in earlier}, **flags}
     )
+    reading = DataSettings.of(flags)
+    attempts = attempts_to_fit(
+        opened, embeddings, flags.get("array"), data, reading, LogSettings.from_flags(flags)
+    )
+    if opened is not None and attempts is not None:
+        original = Original.of_log(opened, *attempts, reading)
+    else:
+        saved = None if embeddings is None else read_saved(embeddings, flags.get("array"))
+        original = Original.of(
+            opened, saved, data, reading, FaceSettings.from_flags(flags), opening.named_metric
+        )
     with tempfile.TemporaryDirectory(prefix="tffair-") as scratch:
         tune = None
         if settings.effort == "tune":

@@ -40,6 +40,9 @@ class Index:
 
     ROW: ClassVar[str] = "Row"  # A column for numbering the rows. Those of users are in lower case.
     AGE_TEXT: ClassVar[str] = "Age"  # The ages as they were written, if they are not all numbers of years.
+    SIDE: ClassVar[str] = "Side"  # True or false, where only pairs across two kinds of image count.
+    LIKELY: ClassVar[str] = "Likely"  # Marks the images whose identity was guessed from their faces.
+    NO_ATTRIBUTES: ClassVar[tuple[str, ...]] = ("path", "identity", "split", ROW, AGE_TEXT, SIDE, LIKELY)
     LANDMARKS: ClassVar[list[str]] = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
 
     table: pd.DataFrame

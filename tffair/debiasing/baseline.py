@@ -9,18 +9,12 @@ import pandas as pd
 from tffair.audit import sections
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import Pairs
-from tffair.audit.safe_thresholds import Held, as_served, served_thresholds
+from tffair.audit.safe_thresholds import Held, PairThresholds
 from tffair.audit.sections import Report, Threshold
-from tffair.data.galleries import galleries_of
-from tffair.data.index import Index
-from tffair.debiasing.comparisons import Plan
-from tffair.debiasing.division import Division
-from tffair.debiasing.equal_security import compare_rows
-from tffair.debiasing.equalising import Gallery
-from tffair.debiasing.folds import blocks_of_all_pairs
+from tffair.debiasing.promises import served
 from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.thresholds import for_searches
+from tffair.matching.metrics import DOT, Metric
 
 _SOURCE = "all pairs of the fitting people"
 
@@ -33,25 +27,19 @@ class Baseline(NamedTuple):
     thresholds: list[Threshold]
 
     @classmethod
-    def of(cls, sample: Sample, people: Index, chances: np.ndarray, settings: DebiasSettings) -> "Baseline":
-        metric = sample.plain.metric
-        rows = np.flatnonzero(sample.sets_threshold)
-        rows = rows[np.argsort(sample.labels.people[rows], kind="stable")]  # As `AllPairs` orders them.
-        pairs = AllPairs(
-            people.table.iloc[rows], metric.prepare(sample.embeddings[rows]), _SOURCE, metric, True
-        )
-        holding = sample.holding.take(rows)
-        thresholds = served_thresholds(pairs, settings.fmr, settings.confidence, _SOURCE, holding.divisions)
-        if settings.fpir:
-            plan = Plan(pairs.people, holding.classes, blocks_of_all_pairs(pairs.people))
-            comparisons = compare_rows(plan, pairs.embeddings, metric, max(settings.fmr))
-            for fpir in settings.fpir:
-                safe = for_searches(
-                    comparisons, holding.divisions, Gallery(fpir, chances[rows]), settings.confidence
-                )
-                facts = Threshold(target_fpir=fpir, confidence=settings.confidence, threshold_from=_SOURCE)
-                thresholds.append(as_served(safe, metric, facts))
-        return cls(pairs, holding.divisions, thresholds)
+    def of(cls, sample: Sample, entries: pd.Series, settings: DebiasSettings) -> "Baseline":
+        setters = sample.setters()
+        pairs = setters.plain_pairs()
+        held = setters.held(pairs)
+        metric = pairs.metric
+        # Tails depend on the scale, so a distance takes that of a remedy without parts.
+        scaled = setters.pairs(setters.plain.rows(setters.embeddings), DOT) if metric.is_distance else pairs
+        of_pairs = PairThresholds(scaled, held, max(settings.fmr), settings.confidence)
+        thresholds = served(of_pairs, scaled, held, entries, settings, _SOURCE)
+        if metric.is_distance:
+            for each in thresholds:
+                each["threshold"] = _as_distance(each["threshold"], metric)
+        return cls(pairs, held, thresholds)
 
     def published_remedies(self, scored: Pairs, report: Report) -> dict[str, sections.Remedy]:
         """FairCal and thresholds for known groups, given the original's `report` on the `scored` pairs."""
@@ -60,19 +48,11 @@ class Baseline(NamedTuple):
         return baselines(scored, self.pairs, report["operating_points"][0], None, report["notes"], self.held)
 
 
-def entry_chances(division: Division, settings: DebiasSettings) -> np.ndarray:
-    """How many entries each fitting face stands for, in a gallery like the test people's.
-
-    Only that gallery's size and make-up are used. Of several galleries, it is the largest.
-    """
-    test = division.test.rated
-    galleries = galleries_of(test.table, test.source, settings.unenrolled_share, settings.gallery_seed)
-    entries = pd.Series(test.column("group")[max((each.entries for each in galleries), key=len)])
-    fitting = division.fitting.table
-    weights = 1 / fitting.groupby("identity")["identity"].transform("size")
-    if not set(entries) <= set(fitting["group"]):
-        return (weights * len(entries) / weights.sum()).to_numpy()
-    groups = fitting["group"].astype(object)
-    wanted = groups.map(entries.value_counts()).fillna(0)
-    of_group = weights.groupby(groups).transform("sum")
-    return (weights * wanted / of_group).to_numpy(float)
+def _as_distance(score: float, metric: Metric) -> float:
+    """That between two vectors to which a remedy without parts gives this `score`."""
+    cosine = np.clip(score, -1, 1)
+    vectors = [[1, 0], [cosine, np.sqrt(1 - cosine**2)]]
+    if metric.keeps_lengths:
+        vectors = [[0, 0], [0, np.sqrt(max(-2 * score, 0))]]
+    one, other = np.split(metric.prepare(np.array(vectors, np.float32)), 2)
+    return float(metric.shown(metric.rowwise(one, other)[0]))

@@ -1,122 +1,83 @@
-"""Chooses the remedy that rejects the worst-served class least, at equal security."""
+"""Chooses the remedy that rejects the clusters and groups least, and harms none of them."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from tffair.audit.inequality import worst_ratio
-from tffair.debiasing.class_rates import BEYOND_NOISE, ClassRates, noise
-from tffair.debiasing.cross_fitting import Finish
-from tffair.matching.remedies.base import GROUP_USES
+from tffair.debiasing import shift_sizes
+from tffair.debiasing.candidates import Candidate, Trial, in_order
+from tffair.debiasing.settings import DebiasSettings
+from tffair.matching.remedies.cohort import CohortNormalisation
+from tffair.matching.remedies.geometry import LocalCentring
+from tffair.matching.remedies.quality import LengthOffset
 from tffair.matching.remedies.remedy import PARTS
+from tffair.matching.remedies.shifts import InferredShift, KnownShift, LocalShift
 
-# These are in standard errors.
-_MEASURABLE = 1.0
-_SURE_GAP = 2.0
-
-_LARGE_GAIN = 0.05  # In FNMR.
+_SLIGHT = 0.01  # In FNMR.
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Candidate:
-    """A `chain` of fitted parts and then its `finish`, whose shift is of the kind that `shift` names.
+def choose(
+    trial: Trial, allowed: Collection[str], search_rates: np.ndarray | None, settings: DebiasSettings
+) -> Candidate:
+    """The original stays unless a candidate is significantly better.
 
-    `unshifted` is the same without that shift.
+    It is enough to cost no more, if even FMRs were asked for or the candidate has a cohort. A cohort keeps a
+    minority's FMR nearer to what was measured.
     """
-
-    chain: tuple[str, ...]
-    finish: Finish
-    shift: str | None
-    rates: ClassRates
-    unshifted: "Candidate | None" = None
-
-    @property
-    def parts(self) -> list[str]:
-        length = [] if self.finish.length is None else [self.finish.length.NAME]
-        return [*self.chain, *length, *filter(None, [self.shift])]
-
-    @property
-    def burden(self) -> tuple[int, bool, bool]:
-        """The greatest is needing labels, then estimating groups, then any shift, then any part at all."""
-        use = max((GROUP_USES.index(PARTS[name].GROUP_USE) for name in self.parts), default=0)
-        return use, self.shift is not None, bool(self.parts)
-
-    @property
-    def ratio(self) -> float | None:
-        """The highest of a class's FMR over the others', if two can be judged."""
-        fmrs = self.rates.fmrs[0, self.rates.judged]
-        return worst_ratio(fmrs, np.ones(len(fmrs))) if len(fmrs) > 1 else None
-
-    @property
-    def has_sure_gap(self) -> bool:
-        fmrs = self.rates.fmrs[:, self.rates.judged]
-        gaps = fmrs - fmrs.mean(axis=1, keepdims=True)
-        return bool(np.any(np.abs(gaps[0]) > _SURE_GAP * noise(gaps)))
-
-    def gain_over(self, worst_fnmrs: np.ndarray) -> float:
-        """By how many standard errors its own worst FNMR is lower."""
-        gains = worst_fnmrs - self.rates.worst
-        return float(gains[0] / noise(gains, self.rates.resolution))
-
-    def harmed(self, original: "Candidate") -> np.ndarray:
-        """Marks the columns of the FNMRs that it raises beyond the noise."""
-        return self.rates.worse_than(original.rates)
+    chosen = _with_group_shift(trial, _without_groups(trial, allowed), allowed, search_rates, settings)
+    evens_out = settings.max_ratio is not None or search_rates is not None
+    evens_out |= CohortNormalisation.NAME in chosen.parts
+    if chosen.beats(trial.original) or (evens_out and chosen.cost <= trial.original.cost + _SLIGHT):
+        return chosen
+    return trial.original
 
 
-def best_of(candidates: Sequence[Candidate]) -> Candidate:
-    """Where the worst FNMR is within its noise of the lowest, the other classes' FNMRs count too."""
-    lowest = min(candidates, key=lambda each: each.rates.worst[0])
-    near = [each for each in candidates if lowest.gain_over(each.rates.worst) <= BEYOND_NOISE]
-    return min(near, key=lambda each: (each.rates.worst[0] + each.rates.mean[0], len(each.parts)))
+def without_genuine_pairs(allowed: Collection[str]) -> tuple[str, ...]:
+    """No FNMR can judge a remedy then. These parts even out the clusters, and cost an even encoder little."""
+    return in_order([name for name in (LocalCentring.NAME, LocalShift.NAME) if name in allowed])
 
 
-def choose(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
-    """The first candidate is the original. It stays unless the worst class gains beyond the noise.
-
-    Less is asked where the classes surely gain much on average, since with few people the worst is unsure.
-    """
-    original = candidates[0]
-    chosen = least_burden(candidates, max_ratio)
-    gain = -original.gain_over(_worst_of_the_best(_harmless(candidates)))
-    gains_on_average = original.rates.mean - chosen.rates.mean
-    is_large = gains_on_average[0] - BEYOND_NOISE * noise(gains_on_average) > _LARGE_GAIN
-    needed = _MEASURABLE if is_large else BEYOND_NOISE
-    return chosen if max_ratio is not None or gain > needed else original
+def _of_stage(allowed: Collection[str], stage: str) -> list[str]:
+    return [name for name in PARTS if name in allowed and stage == PARTS[name].STAGE]
 
 
-def least_burden(candidates: Sequence[Candidate], max_ratio: float | None) -> Candidate:
-    """From the original on, the best of each greater burden must earn its place in turn."""
-    chosen = candidates[0]
-    harmless = _harmless(candidates)
-    for burden in sorted({each.burden for each in harmless} - {chosen.burden}):
-        rival = best_of([each for each in harmless if each.burden == burden])
-        if earns_its_place(rival, chosen, max_ratio):
+def _without_groups(trial: Trial, allowed: Collection[str]) -> Candidate:
+    """It settles one stage after another. Each candidate has the clusters' shift, if that is allowed."""
+
+    def best(options: Iterable[Iterable[str]]) -> Candidate:
+        tried = [trial.candidate(list(filter(None, names))) for names in options]
+        return min(tried, key=lambda each: (each.harms(trial.original), each.cost))
+
+    shift = [name for name in allowed if name == LocalShift.NAME]
+    chosen = best([*shift, name] for name in ["", *_of_stage(allowed, "origin")])
+    chosen = best([*chosen.parts, name] for name in ["", *_of_stage(allowed, "directions")])
+    plain = chosen
+    chosen = best([*plain.parts, name] for name in ["", *_of_stage(allowed, "scores")])
+    if chosen is plain and CohortNormalisation.NAME in allowed:
+        with_cohort = trial.candidate([*plain.parts, CohortNormalisation.NAME])
+        if not plain.beats(with_cohort) and with_cohort.harms(trial.original) <= plain.harms(trial.original):
+            chosen = with_cohort
+    if LengthOffset.NAME in allowed and trial.can_use_lengths():
+        chosen = best([chosen.parts, [*chosen.parts, LengthOffset.NAME]])
+    return trial.original if chosen.harms(trial.original) else chosen
+
+
+def _with_group_shift(
+    trial: Trial,
+    plain: Candidate,
+    allowed: Collection[str],
+    search_rates: np.ndarray | None,
+    settings: DebiasSettings,
+) -> Candidate:
+    """One is added for a significant gap, if it costs little. Being told the groups must beat that."""
+    groups = plain.scores.groups
+    has_gap = shift_sizes.has_gap(groups, trial.target, None, settings.limit)
+    if search_rates is not None:
+        has_gap |= shift_sizes.has_gap(groups, trial.target, search_rates, settings.limit)
+    chosen = plain
+    for name in (name for name in (InferredShift.NAME, KnownShift.NAME) if name in allowed):
+        rival = trial.candidate([*plain.parts, name])
+        earns_its_place = has_gap and rival.cost <= plain.cost + _SLIGHT
+        if (earns_its_place if chosen is plain else rival.beats(chosen)) and not rival.harms(trial.original):
             chosen = rival
     return chosen
-
-
-def _harmless(candidates: Sequence[Candidate]) -> list[Candidate]:
-    return [each for each in candidates if not each.harmed(candidates[0]).any()]
-
-
-def _worst_of_the_best(candidates: Sequence[Candidate]) -> np.ndarray:
-    """The best of many looks good by chance, and the mean of the best quarter much less so."""
-    ordered = sorted((each.rates.worst for each in candidates), key=lambda worst: worst[0])
-    return np.mean(ordered[: max(len(ordered) // 4, 1)], axis=0)
-
-
-def earns_its_place(rival: Candidate, chosen: Candidate, max_ratio: float | None) -> bool:
-    """With a `max_ratio`, the user has asked for even FMRs, and a rival may earn its place by those alone."""
-    # A shift is solved on these very pairs, so it would seem to gain even by evening out their noise.
-    if rival.unshifted is not None and not rival.unshifted.has_sure_gap:
-        return False
-    gain = rival.gain_over(chosen.rates.worst)
-    if abs(gain) > _MEASURABLE:
-        return gain > 0
-    gains_on_average = chosen.rates.mean - rival.rates.mean
-    if max_ratio is not None and (rival.ratio or 1) <= max_ratio < (chosen.ratio or 1):
-        return bool(gains_on_average[0] >= 0)
-    # A remedy lets the other classes' FMRs rise towards the target, which spends their margin against a
-    # change of camera. So the encoder is left as it is unless the worst class gains.
-    return bool(chosen.parts and gains_on_average[0] > _MEASURABLE * noise(gains_on_average))

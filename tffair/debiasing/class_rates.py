@@ -1,36 +1,89 @@
-"""Each class's error rates at equal security: the lowest threshold that holds every class's FMR to a target.
+"""Each class's error rates: at a given threshold, or at the lowest that holds every class's FMR to a target.
 
-Their noise comes from a Bayesian bootstrap over people, which sets that threshold again in every resample.
-Every system gets the same resamples, so differences between two systems are paired.
+The noise of the second comes from a Bayesian bootstrap over people, which sets that threshold again in every
+resample. Every system gets the same resamples, so differences between two systems are paired.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from tffair.audit.pairs import Scored
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.pairs import ClassPairs, Scored
+from tffair.audit.rates import entry_of
+from tffair.audit.sections import FMR, FNMR, Change, Rates
 from tffair.audit.statistics.classes import Classes
-from tffair.debiasing.comparisons import FEWEST_IN_A_GROUP, Block, Comparisons, Plan
+from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.suspects import couples_of
+from tffair.audit.tails import FEWEST_PEOPLE
 
-BEYOND_NOISE = 1.645  # In standard errors.
+FEWEST_ERRORS = 5
+_TAIL = 0.025
 _RESAMPLES = 200
 _REACH = 4  # No resample needs more than so many times the target's share of a class's impostors.
 _MOST_RESAMPLED_PAIRS = 3000
 
 
+class Compared(NamedTuple):
+    """The `pairs` within some `classes`: each one's `highest` impostors, enough for the `target`."""
+
+    pairs: AllPairs
+    classes: Classes
+    highest: Sequence[ClassPairs]
+    target: float
+
+    @classmethod
+    def of(cls, pairs: AllPairs, classes: Classes, target: float, lowest: float = np.inf) -> "Compared":
+        """It also keeps every impostor pair from the score `lowest` up."""
+        return cls(pairs, classes, pairs.within(classes, _REACH * target, lowest=lowest), target)
+
+    @property
+    def judged(self) -> np.ndarray:
+        """Marks the classes that have enough people and pairs for their FMRs to mean something."""
+        return np.array(
+            [
+                each.people >= FEWEST_PEOPLE and self.target * each.pairs >= FEWEST_ERRORS
+                for each in self.highest
+            ],
+            bool,
+        )
+
+    def without(self, couples: np.ndarray) -> "Compared":
+        """As if those pairs of identities made no false match."""
+        people = self.pairs.people
+        highest = [
+            each.take(~np.isin(couples_of(people[each.highest.first], people[each.highest.second]), couples))
+            for each in self.highest
+        ]
+        return self._replace(highest=highest)
+
+    def false_matches(self, threshold: float) -> dict[str, ErrorCount]:
+        wrong = Scored.joined([each.highest.reaching(threshold) for each in self.highest])
+        return self.pairs.impostor_design(self.classes).counter().add(wrong.first, wrong.second).counts()
+
+    def at(self, threshold: float) -> dict[str, Rates]:
+        """Counted as in an audit."""
+        impostors = self.false_matches(threshold)
+        genuine = self.pairs.count_genuine(self.classes, ~self.pairs.genuine.accepted(threshold))
+        return {
+            name: entry_of({FMR: own, FNMR: genuine[name]}) for name, own in impostors.items() if own.pairs
+        }
+
+
 class ClassRates(NamedTuple):
-    """Row 0 is for the people as they are, and each other row for a resample.
+    """At equal security. Row 0 is for the people as they are, and each other row for a resample.
 
     Attributes:
-        fmrs: [rows, classes].
-        fnmrs: [rows, classes + 1]. The last is for the genuine pairs that are in no class. NaN is for no
-            pairs.
+        fmrs, fnmrs: [rows, classes]. NaN is for no pairs.
         judged: Marks the classes that set the threshold.
-        rated: Marks the columns of `fnmrs` that rest on enough people.
+        rated: Marks those whose FNMRs rest on enough people.
         resolution: Half a person's share in an FNMR. The resamples cannot show the noise of so few errors.
     """
 
+    compared: Compared
     thresholds: np.ndarray
     fmrs: np.ndarray
     fnmrs: np.ndarray
@@ -38,97 +91,80 @@ class ClassRates(NamedTuple):
     rated: np.ndarray
     resolution: float
 
+    @classmethod
+    def of(cls, compared: Compared) -> "ClassRates":
+        """There must be genuine pairs within a class."""
+        pairs = compared.pairs
+        judged = compared.judged
+        if not judged.any():
+            judged = np.array([each.pairs > 0 for each in compared.highest])
+        by_name = pd.factorize(pairs.images["identity"], sort=True)[0]
+        counts = np.random.default_rng(0).exponential(size=(1 + _RESAMPLES, by_name.max() + 1))
+        counts[0] = 1
+        counts = counts.astype(np.float32)
+
+        tails = []
+        for code, own in enumerate(compared.highest):
+            members = np.unique(by_name[compared.classes.codes == code])
+            scaled = counts / counts[:, members].mean(axis=1, keepdims=True) if len(members) else counts
+            tails.append(_Tail(own, by_name, scaled, compared.target))
+        thresholds = np.max([tails[code].cuts(compared.target) for code in np.flatnonzero(judged)], axis=0)
+        fnmrs, people = _fnmrs(pairs.genuine, compared.classes, by_name, counts, thresholds)
+        rated = judged & (people >= min(FEWEST_PEOPLE, max(people.max(), 1)))
+        if not rated.any():
+            rated = people > 0
+        fmrs = np.column_stack([tail.rates(thresholds) for tail in tails])
+        return cls(compared, thresholds, fmrs, fnmrs, judged, rated, 0.5 / people[rated].min())
+
     @property
     def worst(self) -> np.ndarray:
         """The highest FNMR of a class."""
-        of_classes = self.fnmrs[:, :-1][:, self.rated[:-1]]
-        return of_classes.max(axis=1) if of_classes.size else self.mean
+        return self.fnmrs[:, self.rated].max(axis=1)
 
-    @property
-    def mean(self) -> np.ndarray:
-        return self.fnmrs[:, self.rated].mean(axis=1)
+    def by_class(self) -> dict[str, Rates]:
+        """For the classes that can be judged."""
+        found = {}
+        for code in np.flatnonzero(self.judged):
+            entry = Rates(people=self.compared.highest[code].people)
+            for kind, figures in ((FMR, self.fmrs[:, code]), (FNMR, self.fnmrs[:, code])):
+                if kind is FMR or self.rated[code]:
+                    entry[kind.rate] = float(figures[0])
+                    entry[kind.interval] = np.quantile(figures, [_TAIL, 1 - _TAIL]).tolist()
+            found[self.compared.classes.names[code]] = entry
+        return found
 
-    def worse_than(self, other: "ClassRates") -> np.ndarray:
-        """Marks the columns of the FNMRs that are higher beyond the noise."""
-        changes = self.fnmrs - other.fnmrs
-        return self.rated & (changes[0] > BEYOND_NOISE * noise(changes, self.resolution))
-
-
-def noise(figures: np.ndarray, resolution: float = 0) -> np.ndarray:
-    """The standard error of row 0."""
-    return np.hypot(figures[1:].std(axis=0), resolution)
-
-
-def plan_to_judge(people: np.ndarray, classes: Classes, blocks: list[Block], target: float) -> Plan:
-    """Everyone is one class if no class can be judged."""
-    plan = Plan(people, classes, blocks)
-    return plan if plan.judged(target).any() else Plan(people, Classes.whole(len(people)), blocks)
+    def changes_from(self, earlier: "ClassRates") -> dict[str, Change]:
+        """Of each rated class's FNMR."""
+        rated = np.flatnonzero(self.rated & self.judged)
+        differences = self.fnmrs - earlier.fnmrs
+        names = self.compared.classes.names
+        return {names[code]: change(differences[:, code], self.resolution, len(rated)) for code in rated}
 
 
-def at_equal_security(comparisons: Comparisons, target: float) -> ClassRates:
-    return _rates(comparisons, target, None)
-
-
-def at_threshold(comparisons: Comparisons, target: float, threshold: float) -> ClassRates:
-    """The `comparisons` must have kept every pair that reaches it."""
-    return _rates(comparisons, target, threshold)
-
-
-def _rates(comparisons: Comparisons, target: float, threshold: float | None) -> ClassRates:
-    plan = comparisons.plan
-    judged = plan.judged(target)
-    if not judged.any():
-        judged = plan.couples > 0
-    counts = np.random.default_rng(0).exponential(size=(1 + _RESAMPLES, plan.people.max() + 1))
-    counts[0] = 1
-    counts = counts.astype(np.float32)
-
-    pairs, codes, weights = comparisons.within_classes()
-    tails = []
-    for code in range(len(plan.classes.names)):
-        own = codes == code
-        members = np.unique(plan.people[(plan.classes.codes == code) & (plan.weights > 0)])
-        scaled = counts / counts[:, members].mean(axis=1, keepdims=True) if len(members) else counts
-        tails.append(_Tail(pairs.take(own), weights[own], plan.people, scaled, target, threshold))
-    if threshold is None:
-        thresholds = np.max([tails[code].cuts(target) for code in np.flatnonzero(judged)], axis=0)
-        thresholds = np.maximum(thresholds, comparisons.sample.min())
-    else:
-        thresholds = np.full(len(counts), threshold)
-
-    fnmrs, people = _fnmrs(comparisons, counts, thresholds)
-    rated = np.r_[judged, True] & (people >= min(FEWEST_IN_A_GROUP, max(people.max(), 1)))
-    fmrs = np.column_stack([tail.rates(thresholds) for tail in tails])
-    if not rated.any():
-        rated = people > 0
-    return ClassRates(
-        thresholds, fmrs, fnmrs, judged, rated, 0.5 / people[rated].min(initial=len(plan.people))
+def change(differences: np.ndarray, resolution: float, comparisons: int = 1) -> Change:
+    """`beyond_noise` says whether it is significant, after allowing for looking at so many."""
+    difference = float(differences[0])
+    error = float(np.hypot(differences[1:].std(), resolution))
+    half = float(special.ndtri(1 - _TAIL)) * error
+    is_sure = abs(difference) > special.ndtri(1 - _TAIL / comparisons) * error
+    return Change(
+        difference=difference, interval=[difference - half, difference + half], beyond_noise=bool(is_sure)
     )
 
 
 class _Tail:
     """A class's FMR at each of its highest scores. For the resamples, neighbouring pairs count as one."""
 
-    def __init__(
-        self,
-        pairs: Scored,
-        weights: np.ndarray,
-        people: np.ndarray,
-        counts: np.ndarray,
-        target: float,
-        threshold: float | None,
-    ) -> None:
-        order = np.argsort(-pairs.scores)
-        needed = np.searchsorted(np.cumsum(weights[order]), _REACH * target) + 1
-        if threshold is not None:
-            needed = np.sum(pairs.accepted(threshold))
-        pairs = pairs.take(order[:needed])
-        weights = weights[order[:needed]]
-        self._scores = np.r_[pairs.scores.astype(float), -np.inf]
+    def __init__(self, own: ClassPairs, people: np.ndarray, counts: np.ndarray, target: float) -> None:
+        order = np.argsort(-own.highest.scores)
+        needed = np.searchsorted(np.cumsum(own.weights[order]), _REACH * target) + 1
+        pairs, weights, *_ = own.take(order[:needed])
+        lowest = pairs.scores[-1] if len(weights) else -np.inf
+        self._scores = np.r_[pairs.scores.astype(float), lowest]
         self._fmrs = np.r_[0, np.cumsum(weights)]
 
         starts = np.arange(0, len(weights), len(weights) // _MOST_RESAMPLED_PAIRS + 1)
-        self._coarse_scores = np.r_[self._scores[starts], -np.inf]
+        self._coarse_scores = np.r_[self._scores[starts], lowest]
         coarse = np.diff(self._fmrs[np.r_[starts, len(weights)]]).astype(np.float32)
         resampled = (
             counts[1:, people[pairs.first[starts]]] * counts[1:, people[pairs.second[starts]]] * coarse
@@ -141,19 +177,19 @@ class _Tail:
         return np.nextafter(np.r_[exact, resampled], np.inf)
 
     def rates(self, thresholds: np.ndarray) -> np.ndarray:
-        exact = self._fmrs[np.sum(self._scores >= thresholds[0])]
-        accepted = np.searchsorted(-self._coarse_scores, -thresholds[1:], side="right")
+        exact = self._fmrs[np.sum(self._scores[:-1] >= thresholds[0])]
+        accepted = np.searchsorted(-self._coarse_scores[:-1], -thresholds[1:], side="right")
         return np.r_[exact, self._coarse_fmrs[np.arange(len(accepted)), accepted]]
 
 
 def _fnmrs(
-    comparisons: Comparisons, counts: np.ndarray, thresholds: np.ndarray
+    genuine: Scored, classes: Classes, people: np.ndarray, counts: np.ndarray, thresholds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Also how many people stand behind each column."""
-    plan, genuine = comparisons.plan, comparisons.genuine
-    width = len(plan.classes.names) + 1
-    columns = plan.classes.of_pairs(genuine.first, genuine.second) % width
-    members, keys = pd.factorize(plan.people[genuine.first] * width + columns)
+    """Also how many people stand behind each class's."""
+    width = len(classes.names)
+    columns = classes.of_pairs(genuine.first, genuine.second)
+    genuine = genuine.take(columns >= 0)
+    members, keys = pd.factorize(people[genuine.first] * width + columns[columns >= 0])
     person, column = np.divmod(keys, width)
 
     order = np.argsort(thresholds)

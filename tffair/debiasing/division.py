@@ -4,19 +4,26 @@ import dataclasses
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.data.splits import divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.debiasing.likely_people import with_likely_people
 from tffair.debiasing.original import Original
-from tffair.debiasing.sample import choose_images
+from tffair.debiasing.sample import (
+    FEWEST_WITH_TWO_IMAGES,
+    choose_images,
+    people_with_pairs,
+    require_enough_people,
+)
 from tffair.debiasing.settings import DebiasSettings
 from tffair.errors import InputError
 from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
 from tffair.inference.metadata import TrainedOn
-from tffair.io.grouping import regroup
+from tffair.io.grouping import regroup, with_sides
 from tffair.io.saved_embeddings import numbered
 from tffair.notes import Note
 
@@ -24,16 +31,22 @@ _ENOUGH_UNSEEN = 40
 
 
 class Division(NamedTuple):
-    """`trained_on` lets `evaluate` find the same test people again.
+    """Without `test` people, the report is on the `fitting` ones. `trained_on` lets `evaluate` repeat that.
 
-    `sets_threshold` marks the images of `fitting` on which the thresholds are set.
+    `sets_threshold` marks the images of `fitting` on which the thresholds are set. `refused` has the fitting
+    people's other images, whose faces could not be used.
     """
 
     fitting: Index
     sets_threshold: np.ndarray
-    test: Protocol
+    test: Protocol | None
     trained_on: TrainedOn
     notes: list[str]
+    refused: pd.DataFrame | None = None
+
+    @property
+    def tested(self) -> Protocol:
+        return self.test or Protocol("all", self.fitting, None, None)
 
     @property
     def is_crossed(self) -> bool:
@@ -62,12 +75,17 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
         index = dataclasses.replace(index, table=index.table.assign(split=splits))
         if not encoders:  # Only the file of embeddings knows this division.
             trained_on["fingerprint"] = ""
-    index = divide_people(regroup(index, group_by), 0, settings.test_share, seed=settings.seed)
-    index = numbered(index)
+    index = numbered(with_sides(regroup(index, group_by), settings.pairs_across))
     notes: list[str] = []
     if original.reading.skip_unreadable and original.reads_images:
         index, notes = readable(index)
-    test = dataclasses.replace(Protocol.of(index, None, "test"), validation=None)
+    index, of_people = with_likely_people(index, original.source)
+    notes += of_people
+    if of_people and settings.test_share:  # evaluate could not find the likely people again.
+        trained_on["fingerprint"] = ""
+    has_test_people = index.is_split or settings.test_share > 0
+    index = _with_sure_people(divide_people(index, 0, settings.test_share, seed=settings.seed), original)
+    test = _test_people(index) if has_test_people else None
 
     fitting = index.take(index.column("split") != "test")
     unseen = index.split("val").names("identity")
@@ -88,6 +106,27 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
     return _with_setters(Division(fitting, sets_threshold, test, trained_on, notes))
 
 
+def _with_sure_people(index: Index, original: Original) -> Index:
+    """An FNMR needs enough people whose identities are known. A log's accounts are only claimed."""
+    table = index.table
+    if original.is_log or (
+        Index.LIKELY in table and people_with_pairs(table[~table[Index.LIKELY]]) < FEWEST_WITH_TWO_IMAGES
+    ):
+        return dataclasses.replace(index, table=table.assign(**{Index.LIKELY: True}))
+    return index
+
+
+def _test_people(index: Index) -> Protocol:
+    """One photograph a person is enough for an FMR."""
+    people = index.split("test")
+    if people.counts()["people"] >= 2:
+        return Protocol("test", people, None, None)
+    raise InputError(
+        f"{index.source} has {people.counts()['people']} test people, and a test needs two. Put more in that "
+        "split, or leave out the split column and --test_share."
+    )
+
+
 def with_usable_faces(division: Division, original: Original) -> Division:
     """This embeds the fitting people's photographs, where `divide` reads only labels."""
     reasons = original.source.reasons(division.fitting)
@@ -96,11 +135,11 @@ def with_usable_faces(division: Division, original: Original) -> Division:
         return division
     fitting = division.fitting.take(usable)
     text = f"Some of the fitting people's faces could not be used: {describe_reasons(reasons)}."
-    if fitting.counts()["people"] < 2:
-        raise InputError(text)
-    notes = [*division.notes, Note("refused_faces", text)]
+    require_enough_people(fitting, f"{text} So ")
+    notes = division.notes if division.test is None else [*division.notes, Note("refused_faces", text)]
+    refused = division.fitting.table[~usable]
     return _with_setters(
-        division._replace(fitting=fitting, sets_threshold=division.sets_threshold[usable], notes=notes)
+        Division(fitting, division.sets_threshold[usable], division.test, division.trained_on, notes, refused)
     )
 
 

@@ -5,186 +5,208 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from tffair.audit.inequality import bounded
-from tffair.audit.safe_thresholds import as_served
-from tffair.audit.sections import CandidateFigures, Threshold
+from tffair.audit import tails
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.inequality import bounded, worst_ratio
+from tffair.audit.pairs import Scored
+from tffair.audit.sections import CandidateFigures
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.suspects import without_suspects
 from tffair.console import say
-from tffair.cores import side_by_side
-from tffair.debiasing.candidates import CrossValidation, of_stage
-from tffair.debiasing.choice import Candidate, choose, earns_its_place, least_burden
-from tffair.debiasing.class_rates import at_equal_security, noise
-from tffair.debiasing.comparisons import Comparisons
-from tffair.debiasing.cross_fitting import Finish
-from tffair.debiasing.equalising import Gallery, has_gap_in_searches
-from tffair.debiasing.held_out import HeldOut
+from tffair.data.index import Index
+from tffair.debiasing import shift_sizes
+from tffair.debiasing.candidates import Candidate, Trial, chain_of, length_offset, offsets_by
+from tffair.debiasing.choice import choose, without_genuine_pairs
+from tffair.debiasing.conditions import ClearPairs, fit_discount
+from tffair.debiasing.cross_fitting import THIRDS, Fits, HeldOut
+from tffair.debiasing.degraded_copies import DegradedCopies
+from tffair.debiasing.promises import Promises, enrolled_sets
 from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.thresholds import PairThresholds, curve_of, for_searches
-from tffair.inference.face_model import HELD_OUT_PAIRS
-from tffair.matching.metrics import DOT
+from tffair.debiasing.shift_sizes import ShiftCopies, shifted
+from tffair.debiasing.thresholds import search_rates
+from tffair.matching.remedies.base import Part
+from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.remedies.geometry import NuisanceRemoval
-from tffair.matching.remedies.local import LocalGeometry
 from tffair.matching.remedies.quality import Quality
 from tffair.matching.remedies.remedy import PARTS, Remedy, fit_parts
-from tffair.matching.remedies.shifts import InferredShift, KnownShift, LocalShift
-from tffair.matching.score_curves import ScoreCurve
+from tffair.matching.remedies.shifts import MOST_POOLED, InferredShift, KnownShift, LocalShift
+
+_IMAGES_OF_A_CLUSTER = 400
+_IMAGES_OF_A_GROUP = 1000
 
 
 class Fitted(NamedTuple):
-    """A remedy with its thresholds, and how it was chosen.
-
-    Attributes:
-        thresholds: Those for pairs, and then those for searches.
-        curves: By the number of enrolled photographs.
-        held_out: The comparisons that set the thresholds for single photographs.
-        chosen: The winner of the cross-validation. A shift may have been added since.
-        unjudged: The classes that were too small to take part in the choice.
-    """
+    """A remedy with what it promises, its `held_out` copies, and the `candidates` that it was chosen from."""
 
     remedy: Remedy
-    thresholds: list[Threshold]
-    curves: dict[int, ScoreCurve]
-    held_out: Comparisons
+    promises: Promises
+    held_out: HeldOut
     candidates: list[CandidateFigures]
     chosen: list[str]
-    repeats: int
-    unjudged: list[str]
 
 
-def fit_remedy(sample: Sample, chances: np.ndarray, settings: DebiasSettings) -> Fitted:
-    """`chances` has how many of the stated gallery's entries each face stands for."""
-    fmr = settings.fmr[0]
-    confidence = settings.confidence
+def fit_remedy(
+    sample: Sample,
+    entries: pd.Series,
+    settings: DebiasSettings,
+    conditions: DegradedCopies | ConditionDiscount | None = None,
+) -> Fitted:
+    """`entries` has the groups of the gallery that searches are held for.
+
+    `conditions` are the copies to learn them from, or what an earlier run learnt.
+    """
     allowed = _usable_parts(sample, settings)
-    few = sample.for_choice()
-    say(f"Cross-validating the remedies on {few.labels.people.max() + 1:,} people.")
-    validation = CrossValidation(few.faces, few.labels, few.holding, fmr, settings.seed)
-    candidates = validation.candidates(allowed)
-    chosen = choose(candidates, settings.max_ratio)
+    fits = Fits(sample)
+    shifts = {name: ShiftCopies.fit(name, sample) for name in allowed if PARTS[name].STAGE == "shift"}
+    rates = search_rates(sample.holding.evened.names, entries, settings.fpir[0]) if settings.fpir else None
+    parts, length_slope, candidates = without_genuine_pairs(allowed), 0.0, []
+    if sample.has_genuine_pairs:
+        say(f"Cross-validating the remedies on {sample.labels.people.max() + 1:,} people.")
+        trial = Trial(sample, fits, shifts, settings.fmr[0], settings.confidence)
+        chosen = choose(trial, allowed, rates, settings)
+        parts, length_slope = chosen.parts, chosen.length_slope
+        candidates = [_described(each, trial, settings.limit) for each in trial.tried.values()]
 
     say("Setting the thresholds.")
-    held_out, finish, shift = _settle(sample, chosen, allowed, chances, settings)
-    if shift is not None and not chosen.parts:
-        # The encoder's scores will not stay as they are, so the other parts now cost no further margin.
-        chosen = least_burden(candidates, settings.max_ratio)
-        held_out, finish, shift = _settle(sample, chosen, allowed, chances, settings)
+    ending = Ending(HeldOut(sample, fits.chains(chain_of(parts))), settings)
+    if length_slope:
+        ending.add_length(length_slope)
+    if LocalShift.NAME in parts:
+        ending.add_cluster_shift(shifts[LocalShift.NAME])
+    if conditions is not None:
+        ending.add_discount(conditions)
+    for name in {InferredShift.NAME, KnownShift.NAME}.intersection(parts):
+        ending.add_group_shift(shifts[name], rates)
 
-    divisions = held_out.holding.divisions
-    comparisons = {count: held_out.of_setters(finish, count) for count in held_out.counts}
-    rare = {count: PairThresholds(each, divisions, confidence) for count, each in comparisons.items()}
-
-    def curve(count: int) -> ScoreCurve:
-        return curve_of(held_out.common_thresholds(finish, count, confidence), rare[count], settings.fmr)
-
-    curves = dict(zip(held_out.counts, side_by_side(curve, held_out.counts), strict=True))
-    facts = Threshold(confidence=confidence, threshold_from=HELD_OUT_PAIRS)
-    thresholds = [as_served(rare[1].safe(each), DOT, {"target_fmr": each, **facts}) for each in settings.fmr]
-    for gallery in _galleries(held_out, chances, settings):
-        safe = for_searches(comparisons[1], divisions, gallery, confidence)
-        thresholds.append(as_served(safe, DOT, {"target_fpir": gallery.fpir, **facts}))
-
-    names = validation.plan.classes.names
-    judged = [names[code] for code in np.flatnonzero(validation.plan.judged(fmr))]
-    return Fitted(
-        _on_everyone(sample, chosen.chain, finish, shift, comparisons[1]),
-        thresholds,
-        curves,
-        comparisons[1],
-        [_described(each, candidates[0], names, settings.limit) for each in candidates],
-        chosen.parts,
-        validation.repeats,
-        [name for name in sample.holding.classes.names if name not in judged],
+    promises = Promises.of(ending.held_out, entries, settings)
+    remedy = dataclasses.replace(
+        sample.plain,
+        parts=[*fit_parts(chain_of(parts), sample.faces, sample.labels), *ending.parts],
+        quality=_quality(sample, ending.genuine) if sample.has_genuine_pairs else None,
     )
+    return Fitted(remedy, promises, ending.held_out, candidates, list(parts))
 
 
-def _galleries(held_out: HeldOut, chances: np.ndarray, settings: DebiasSettings) -> list[Gallery]:
-    """The sets of several photographs stand for no entries."""
-    chances = np.pad(chances, (0, len(held_out.holding.classes.codes) - len(chances)))
-    return [Gallery(fpir, chances) for fpir in settings.fpir]
+class Ending:
+    """The last `parts` of a remedy, whose sizes are set on the pairs that its chain's copies held out."""
 
+    def __init__(self, held_out: HeldOut, settings: DebiasSettings) -> None:
+        self.held_out = held_out
+        self.parts: list[Part] = []
+        self._sample = held_out.sample
+        self._settings = settings
+        self._target = settings.fmr[0]
+        self._share = max(tails.KEPT_SHARE, 2 * self._target)
+        pairs = self._pairs()
+        clusters = without_suspects(pairs, self._sample.clusters)
+        self._clusters = pairs.within(clusters, self._share, _IMAGES_OF_A_CLUSTER)
+        self.genuine = pairs.of_one_identity
 
-def _settle(
-    sample: Sample, chosen: Candidate, allowed: set[str], chances: np.ndarray, settings: DebiasSettings
-) -> tuple[HeldOut, Finish, str | None]:
-    held_out = HeldOut(sample, chosen.chain, max(settings.fmr), settings.seed)
-    gallery = next(iter(_galleries(held_out, chances, settings)), None)
-    return held_out, *_finish(held_out, chosen, of_stage(allowed, "shift"), gallery, settings)
+    def _pairs(self) -> AllPairs:
+        return self._sample.pairs(*self.held_out.scored(np.c_[: len(self._sample.shares)]))
 
+    def _add(self, part: Part, of_thirds: Sequence[Part]) -> None:
+        self.parts.append(part)
+        self.held_out = self.held_out.followed_by(of_thirds)
 
-def _finish(
-    held_out: HeldOut,
-    chosen: Candidate,
-    shifts: Sequence[str],
-    gallery: Gallery | None,
-    settings: DebiasSettings,
-) -> tuple[Finish, str | None]:
-    """All the pairs can show a gap that the folds' few could not, so a shift has a second chance here."""
-    fmr = settings.fmr[0]
-    finish = Finish(chosen.finish.length)
-    if chosen.shift is not None:
-        return held_out.settled(finish, chosen.shift, fmr, gallery), chosen.shift
-    if not shifts:
-        return finish, None
-    comparisons = held_out.compare(finish)
-    if comparisons.plan.judged(fmr).sum() < 2:
-        return finish, None
-    plain = dataclasses.replace(chosen, rates=at_equal_security(comparisons, fmr))
-    has_search_gap = gallery is not None and has_gap_in_searches(comparisons, gallery, settings.limit)
-    if not (plain.has_sure_gap or has_search_gap):
-        return finish, None
-    shifted = held_out.settled(finish, shifts[0], fmr, gallery)
-    rates = at_equal_security(held_out.compare(shifted), fmr)
-    rival = Candidate(chosen.chain, shifted, shifts[0], rates, plain)
-    evens_searches = has_search_gap and not rival.harmed(plain).any()
-    if evens_searches or earns_its_place(rival, plain, settings.max_ratio):
-        return shifted, shifts[0]
-    return finish, None
+    def _lower(self, offsets: np.ndarray) -> None:
+        first, second, scores = self.genuine
+        self._clusters = shifted(self._clusters, offsets)
+        self.genuine = Scored(first, second, scores - (offsets[first] + offsets[second]) / 2)
+
+    def add_length(self, slope: float) -> None:
+        part = length_offset(self._sample, slope * tails.Tails(self._clusters).scale(self._target))
+        self._add(part, [part] * THIRDS)
+        self._lower(offsets_by(part, self._sample))
+
+    def add_cluster_shift(self, shift: ShiftCopies) -> None:
+        memberships = shift.memberships(self._sample)
+        sizes = shift_sizes.of_clusters(self._clusters, memberships, self._target, self._settings.confidence)
+        self._add(*shift.sized(sizes))
+        self._lower(memberships @ sizes)
+
+    def add_discount(self, conditions: DegradedCopies | ConditionDiscount) -> None:
+        if isinstance(conditions, ConditionDiscount):
+            part = conditions.for_scores(tails.Tails(self._clusters).scale(self._target))
+            self._add(part, [part] * THIRDS)
+            return
+        genuine = self.genuine if self._sample.has_genuine_pairs else self.genuine.take(np.arange(0))
+        clear = ClearPairs(self._clusters, genuine)
+        part = fit_discount(self.held_out, clear, conditions, self._target, self._settings.confidence)
+        self._add(part, [part.member(third) for third in range(THIRDS)])
+
+    def add_group_shift(self, shift: ShiftCopies, rates: np.ndarray | None) -> None:
+        """It evens out the groups for each number of enrolled photographs, and at their search `rates`."""
+        holding = self._sample.holding
+        memberships = shift.memberships(self._sample)
+
+        def solved(pairs: AllPairs, groups: Classes, members: np.ndarray) -> np.ndarray:
+            own = pairs.within(groups, self._share, _IMAGES_OF_A_GROUP)
+            return shift_sizes.of_groups(own, members, holding.margins, self._target)
+
+        pairs = self._pairs()
+        sizes = solved(pairs, holding.evened, memberships)
+        stretches = np.zeros(len(sizes))
+        if rates is not None:
+            groups = shifted(
+                pairs.within(holding.evened, self._share, _IMAGES_OF_A_GROUP), memberships @ sizes
+            )
+            stretches, meeting = shift_sizes.stretches_for(groups, self._target, rates)
+            sizes = sizes * (1 + stretches) + stretches * meeting
+
+        of_counts = np.tile(sizes[:, None], MOST_POOLED)
+        for_single = self.held_out.followed_by(shift.sized(sizes, stretches).thirds)
+        for count, (pairs, like) in enrolled_sets(for_single, self._settings.seed):
+            of_sets = memberships[like] * pairs.images[[Index.SIDE]].to_numpy()
+            of_counts[:, count - 1] += solved(pairs, holding.evened.take(like), of_sets)
+        self._add(*shift.sized(of_counts, stretches))
 
 
 def _usable_parts(sample: Sample, settings: DebiasSettings) -> set[str]:
-    lacking = {LocalShift.NAME} if sample.holding.are_groups else {InferredShift.NAME, KnownShift.NAME}
+    lacking = {ConditionDiscount.NAME}  # It is not chosen by FNMR.
+    if not sample.holding.are_groups:
+        lacking |= {InferredShift.NAME, KnownShift.NAME}
     if not sample.labels.nuisance.shape[1]:
         lacking.add(NuisanceRemoval.NAME)
-    if not sample.labels.neighbourhoods.any():
-        lacking.add(LocalGeometry.NAME)
+    if len(sample.clusters.names) < 2:
+        lacking.add(LocalShift.NAME)
     return settings.allowed_parts - lacking
 
 
-def _on_everyone(
-    sample: Sample, chain: Sequence[str], finish: Finish, shift: str | None, held_out: Comparisons
-) -> Remedy:
-    parts = fit_parts(chain, sample.faces, sample.labels)
-    if finish.length is not None:
-        parts.append(finish.length)
-    if shift is not None and finish.shift is not None:
-        parts.append(
-            dataclasses.replace(PARTS[shift].fit(sample.faces, sample.labels), **finish.shift.arrays())
-        )
-
-    first, second, scores = held_out.genuine
-    rows = np.r_[first, second]
+def _quality(sample: Sample, genuine: Scored) -> Quality:
+    rows = np.r_[genuine.first, genuine.second]
     count = len(sample.embeddings)
     with np.errstate(invalid="ignore"):
-        own_scores = np.bincount(rows, np.tile(scores, 2), count) / np.bincount(rows, minlength=count)
-    quality = Quality.fit(sample.faces, sample.labels, own_scores) if len(scores) else None
-    return dataclasses.replace(sample.plain, parts=parts, quality=quality)
+        own_scores = np.bincount(rows, np.tile(genuine.scores, 2), count) / np.bincount(rows, minlength=count)
+    return Quality.fit(sample.faces, sample.labels, own_scores)
 
 
-def _described(
-    candidate: Candidate, original: Candidate, names: Sequence[str], limit: float
-) -> CandidateFigures:
-    rates = candidate.rates
+def _described(candidate: Candidate, trial: Trial, limit: float) -> CandidateFigures:
+    """Its figures by class are the groups', or the clusters' if too few people have a group."""
+    sample = trial.sample
+    classes, scores = (sample.clusters, candidate.scores.clusters)
+    if sample.holding.are_groups:
+        classes, scores = (sample.holding.evened, candidate.scores.groups)
+    fmrs = {
+        name: float(own.weights[own.highest.accepted(candidate.threshold)].sum())
+        for name, own in zip(classes.names, scores, strict=True)
+        if own.people >= tails.FEWEST_PEOPLE
+    }
+    fnmrs = dict(zip(candidate.rejections.names, candidate.fnmrs.tolist(), strict=True))
+    ratio = worst_ratio(list(fmrs.values()), np.ones(len(fmrs))) if len(fmrs) > 1 else None
     figures = CandidateFigures(
-        parts=candidate.parts,
-        fnmr=float(rates.mean[0]),
-        worst_fnmr=float(rates.worst[0]),
-        standard_error=float(noise(rates.worst - original.rates.worst, rates.resolution)),
-        group_fmrs={names[code]: float(rates.fmrs[0, code]) for code in np.flatnonzero(rates.judged)},
-        group_fnmrs={names[code]: float(rates.fnmrs[0, code]) for code in np.flatnonzero(rates.rated[:-1])},
-        harms=bool(candidate.harmed(original).any()),
-        meets_limit=(candidate.ratio or 1) <= limit,
+        parts=list(candidate.parts),
+        fnmr=float(candidate.fnmrs.mean()),
+        worst_fnmr=float(candidate.fnmrs.max()),
+        standard_error=candidate.noise(trial.original, np.eye(len(fnmrs))[candidate.fnmrs.argmax()]),
+        group_fmrs=fmrs,
+        group_fnmrs={name: fnmrs[name] for name in classes.names if name in fnmrs},
+        harms=candidate.harms(trial.original),
+        meets_limit=(ratio or 1) <= limit,
     )
-    if candidate.ratio is not None:
-        figures["ratio"] = bounded(candidate.ratio)
+    if ratio is not None:
+        figures["ratio"] = bounded(ratio)
     return figures

@@ -1,5 +1,6 @@
 """One `debias` run: divides the people, fits a remedy, tests it, and writes the folder."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,25 @@ from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings
 from tffair.console import say
 from tffair.cores import both, one_blas_thread
-from tffair.debiasing.baseline import Baseline, entry_chances
+from tffair.debiasing.baseline import Baseline
 from tffair.debiasing.division import divide, with_usable_faces
 from tffair.debiasing.fitting import fit_remedy
+from tffair.debiasing.likely_people import is_likely_person
 from tffair.debiasing.original import Original
+from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import System, sample_of
+from tffair.debiasing.system import System, copies_of, sample_of
 from tffair.debiasing.targets import require_groups_within_reach, require_within_reach
 from tffair.debiasing.testing import Testing
+from tffair.debiasing.thresholds import gallery_groups
 from tffair.debiasing.tuning import Tune, try_tuning
 from tffair.evaluation.publishing import publish
 from tffair.inference.debias_runs import RECORD, DebiasRun
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
 from tffair.matching.metrics import has_unit_length
+from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.remedies.profile import Profile
+from tffair.matching.remedies.remedy import Remedy
 
 
 def run_debias(
@@ -38,20 +44,22 @@ def run_debias(
     division = divide(original, settings)
     shared = {flag: value for flag, value in settings.as_flags().items() if flag not in ("fmr", "post_hoc")}
     auditing = AuditSettings.from_flags({**shared, "weight": "people"})
-    check(division.test, auditing, original.model.metric)
-    require_groups_within_reach(division, settings)
+    check(division.tested, auditing, original.model.metric)
+    entries = gallery_groups(division.tested.rated, settings)
+    require_groups_within_reach(division, entries, settings)
     division = with_usable_faces(division, original)
     sample = sample_of(original.source, division, settings)
-    require_within_reach(division, sample.labels.people, sample.holding, settings)
+    require_within_reach(sample, entries, settings)
 
-    chances = entry_chances(division, settings)
-    tuned, tuning = (None, None) if tune is None else try_tuning(original, division, tune, chances, settings)
+    tuned, tuning = (None, None) if tune is None else try_tuning(original, division, tune, entries, settings)
+    copies = copies_of(original.photographs, sample, settings) if tuned is None else None
+    conditions = copies or _earlier_discount(original.earlier, sample, settings)
     with one_blas_thread():
         fitted, baseline = both(
-            lambda: fit_remedy(sample, chances, settings) if tuned is None else tuned.fitted,
-            lambda: Baseline.of(sample, division.fitting, chances, settings),
+            lambda: fit_remedy(sample, entries, settings, conditions) if tuned is None else tuned.fitted,
+            lambda: Baseline.of(sample, entries, settings),
         )
-    system = tuned or System(original.source, original.origin, division, sample, fitted)
+    system = tuned or System(original.source, original.origin, division, sample, copies, fitted)
 
     model = system.source.model
     with outputs.filled(folder, RECORD) as partial:
@@ -62,9 +70,10 @@ def run_debias(
             _metadata(system, takes_images=encoder is not None, is_tuned=tuned is not None),
             encoder=encoder,
             settings=settings.as_flags(),
-            people=division.fitting.names("identity"),
+            people=[name for name in division.fitting.names("identity") if not is_likely_person(name)],
         )
-        say(f"Testing on {len(division.test.rated.names('identity')):,} other people.")
+        others = "" if division.test is None else " other"
+        say(f"Testing on {len(division.tested.rated.names('identity')):,}{others} people.")
         report = Testing(original, run, system, baseline, settings, auditing).report()
         if tuning is not None:
             report["debias"]["tuning"] = tuning
@@ -75,11 +84,22 @@ def run_debias(
     return report
 
 
+def _earlier_discount(
+    earlier: Remedy | None, sample: Sample, settings: DebiasSettings
+) -> ConditionDiscount | None:
+    """A run that is fitted again without photographs keeps what it had learnt of their conditions."""
+    if earlier is None or ConditionDiscount.NAME not in settings.allowed_parts:
+        return None
+    moved = earlier.origin - sample.plain.origin if earlier.metric.keeps_lengths else 0
+    found = [part for part in earlier.parts if isinstance(part, ConditionDiscount)]
+    return dataclasses.replace(found[0], centres=found[0].centres + moved) if found else None
+
+
 def _metadata(system: System, takes_images: bool, is_tuned: bool) -> ExportMetadata:
     model = system.source.model
     sample = system.sample
-    fitted = system.fitted
-    remedy = fitted.remedy
+    fitted = system.fitted.promises
+    remedy = system.fitted.remedy
     fitted_to = FittedTo(profile=Profile.fit(sample.embeddings, sample.labels.people, model.metric).as_json())
     if system.origin is not None:
         fitted_to["model_digest"] = system.origin.model_digest

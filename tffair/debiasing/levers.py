@@ -1,37 +1,50 @@
-"""What operators can do besides changing the scores, measured on the test people at equal security.
+"""What operators can do besides changing the scores, measured at equal security.
 
 Each person's photographs are divided at random into five that they could enrol, and others to present. Every
-lever is tried on the same divisions, and its threshold holds the FMR of a whole attempt.
+lever is tried on the same division, and its threshold holds the FMR of a whole attempt.
 """
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from tffair.audit.sections import Lever
 from tffair.audit.statistics.classes import Classes
-from tffair.debiasing.class_rates import at_equal_security, at_threshold
-from tffair.debiasing.comparisons import FEWEST_IN_A_GROUP, Block, Comparisons, Plan, share_for
-from tffair.debiasing.enrolments import first_faces, ranks_within
-from tffair.debiasing.equal_security import Tested, by_class
-from tffair.matching.metrics import sides
+from tffair.audit.tails import FEWEST_PEOPLE
+from tffair.data.index import Index
+from tffair.debiasing.class_rates import ClassRates, Compared
+from tffair.debiasing.enrolments import Rows, enrolment_pairs, first_faces, ranks_within
+from tffair.debiasing.tested import Tested
+from tffair.matching.metrics import Metric
 from tffair.matching.remedies.remedy import Remedy
 from tffair.matching.remedies.shifts import MOST_POOLED
 
 RETAKEN_SHARE = 0.1
 _COUNTS = (2, 3, 5)
-_DIVISIONS = 3
 _MOST_PROBES_OF_ONE = 8
-_MOST_PEOPLE = 400  # Of each class.
+_MOST_PEOPLE = 200  # Of each class.
 
 
-class _Division(NamedTuple):
-    """Rows of faces: `enrolled` [people, photographs], and the `probes` of those and of other people."""
+class _BetterOfTwo(Metric):
+    """A row is two of another metric's side by side: two attempts, or one enrolled face twice."""
 
+    def __init__(self, metric: Metric) -> None:
+        super().__init__(metric.name)
+        self._metric = metric
+
+    def matrix(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.maximum(*map(self._metric.matrix, np.hsplit(rows, 2), np.hsplit(columns, 2)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Trial:
+    """Rows of the `tested` faces: `enrolled` [people, photographs], and `probes` of anyone."""
+
+    tested: Tested
+    classes: Classes
+    target: float
     enrolled: np.ndarray
     probes: np.ndarray
 
@@ -41,74 +54,38 @@ class _Division(NamedTuple):
         starts = np.arange(1 if count == most else most)
         return self.enrolled[:, (starts[:, None] + np.arange(count)) % most].reshape(-1, count)
 
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _Trial:
-    tested: Tested
-    remedy: Remedy
-    target: float
-    divisions: list[_Division]
-
     def compare(
-        self,
-        attempts: Callable[[_Division], np.ndarray],
-        sets: Callable[[_Division], np.ndarray],
-        lowest: float = np.inf,
-    ) -> Comparisons:
-        """An attempt is a row of probes, of which the best counts. A set is a row of faces to pool."""
-        tested = self.tested
-        attempted = [attempts(division) for division in self.divisions]
-        enrolled = [sets(division) for division in self.divisions]
-        # The plan has an entry for each attempt and each set. Its first face says whose it is.
-        first_faces: list[int] = []
-        attempt_entries: list[np.ndarray] = []
-        set_entries: list[np.ndarray] = []
-        for own_attempts, own_sets in zip(attempted, enrolled, strict=True):
-            for rows, entries in ((own_attempts, attempt_entries), (own_sets, set_entries)):
-                entries.append(len(first_faces) + np.arange(len(rows)))
-                first_faces += rows[:, 0].tolist()
-        firsts = np.array(first_faces, int)
-        codes = tested.classes.codes[firsts]
-        blocks = [
-            Block(first[codes[first] == code], second[codes[second] == code], number)
-            for number, (first, second) in enumerate(zip(attempt_entries, set_entries, strict=True))
-            for code in range(len(tested.classes.names))
-        ]
+        self, probes: np.ndarray, sets: np.ndarray, lowest: float, scored: Rows | None = None
+    ) -> Compared:
+        scored = scored or self.tested.scored(probes[:, None], sets)
+        pairs, like = enrolment_pairs(self.tested.images.table, probes, sets, scored)
+        return Compared.of(pairs, self.classes.take(like), self.target, lowest)
 
-        def score(block: Block) -> np.ndarray:
-            own_attempts = attempted[block.fit][block.first - attempt_entries[block.fit][0]]
-            own_sets = enrolled[block.fit][block.second - set_entries[block.fit][0]]
-            galleries = sides(self._pooled(own_sets))[1]
-            probes = sides(tested.remedied)[0]
-            return np.max([probes[rows] @ galleries.T for rows in own_attempts.T], axis=0)
 
-        plan = Plan(tested.people[firsts], tested.classes.take(firsts), blocks)
-        return plan.compare(score, share_for(self.target), lowest)
-
-    def _pooled(self, sets: np.ndarray) -> np.ndarray:
-        if sets.shape[1] == 1:
-            return self.tested.remedied[sets[:, 0]]
-        pooled = self.remedy.pool(self.tested.embeddings[sets])
-        return self.remedy.for_pooled(sets.shape[1]).rows(pooled, self.tested.told[sets[:, 0]].tolist())
-
-    def lever(self, comparisons: Comparisons, facts: Lever) -> Lever:
-        rates = at_equal_security(comparisons, self.target)
-        return {**facts, "worst_fnmr": float(rates.worst[0]), "groups": by_class(rates, comparisons.plan)}
+def _lever(rates: ClassRates, facts: Lever) -> Lever:
+    return {**facts, "worst_fnmr": float(rates.worst[0]), "groups": rates.by_class()}
 
 
 def measure_levers(
-    tested: Tested, remedy: Remedy, target: float, thresholds: Mapping[int, float]
+    tested: Tested, classes: Classes, remedy: Remedy, target: float, thresholds: Mapping[int, float]
 ) -> list[Lever]:
     """`thresholds` are the run's, by the number of enrolled photographs. The first lever is to use none."""
-    most = _most_enrolled(tested.people, tested.classes)
-    if not most:
+    table = tested.images.table
+    is_known = ~table.get(Index.LIKELY, pd.Series(False, table.index)).to_numpy(bool)
+    classes = Classes(np.where(is_known, classes.codes, -1), classes.names)
+    rows = np.flatnonzero(is_known)
+    people = pd.factorize(tested.pairs.people[rows])[0]
+    most = _most_enrolled(people, classes.take(rows))
+    if not most or Index.SIDE in table:
         return []
-    rng = np.random.default_rng(0)
-    trial = _Trial(tested, remedy, target, [_divide(tested, most, rng) for _ in range(_DIVISIONS)])
+    enrolled, probes = _divide(people, classes.take(rows), most)
+    trial = _Trial(tested, classes, target, rows[enrolled], rows[probes])
+    if not _have_genuine_pairs(trial, trial.probes, trial.sets(most)):
+        return []
     return [
         *_of_enrolment(trial, most, thresholds),
         *_of_second_attempt(trial),
-        *_of_retakes(trial, thresholds[1]),
+        *_of_retakes(trial, remedy, thresholds[1]),
     ]
 
 
@@ -116,17 +93,17 @@ def _most_enrolled(people: np.ndarray, classes: Classes) -> int:
     """How many photographs enough people of every large class can enrol, with one to spare."""
     faces = pd.DataFrame({"code": classes.codes, "person": people, "images": np.bincount(people)[people]})
     members = faces[faces["code"] >= 0].drop_duplicates()
-    large = members.groupby("code").filter(lambda own: np.sum(own["images"] > 1) >= FEWEST_IN_A_GROUP)
+    large = members.groupby("code").filter(lambda own: np.sum(own["images"] > 1) >= FEWEST_PEOPLE)
     for count in range(MOST_POOLED, 0, -1):
-        if len(large) and (large["images"] > count).groupby(large["code"]).sum().min() >= FEWEST_IN_A_GROUP:
+        if len(large) and (large["images"] > count).groupby(large["code"]).sum().min() >= FEWEST_PEOPLE:
             return count
     return 0
 
 
-def _divide(tested: Tested, most: int, rng: np.random.Generator) -> _Division:
-    people = tested.people
+def _divide(people: np.ndarray, classes: Classes, most: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
     sizes = np.bincount(people)
-    usual_class = pd.Series(tested.classes.codes).groupby(people).first().to_numpy()
+    usual_class = pd.Series(classes.codes).groupby(people).first().to_numpy()
     preference = pd.Series(rng.random(len(sizes)) + (sizes <= most))
     takes_part = (preference.groupby(usual_class).rank() <= _MOST_PEOPLE).to_numpy()[people]
 
@@ -134,69 +111,59 @@ def _divide(tested: Tested, most: int, rng: np.random.Generator) -> _Division:
     enrolled = first_faces(people, ranks, most + 1)[:, :most]
     ranks = ranks - most * (sizes[people] > most)
     probes = np.flatnonzero(takes_part & (ranks >= 0) & (ranks < _MOST_PROBES_OF_ONE))
-    return _Division(
-        enrolled[takes_part[enrolled[:, 0]]], probes[np.lexsort([ranks[probes], people[probes]])]
-    )
+    return enrolled[takes_part[enrolled[:, 0]]], probes[np.lexsort([ranks[probes], people[probes]])]
 
 
-def _one_attempt(division: _Division) -> np.ndarray:
-    return division.probes[:, None]
-
-
-def _one_photograph(division: _Division) -> np.ndarray:
-    return division.sets(1)
+def _have_genuine_pairs(trial: _Trial, probes: np.ndarray, sets: np.ndarray) -> bool:
+    """Whether enough people have both, within one class."""
+    codes = trial.classes.codes
+    members = np.where(codes >= 0, trial.tested.pairs.people * len(trial.classes.names) + codes, -1)
+    return np.sum(np.intersect1d(members[probes], members[sets[:, 0]]) >= 0) >= FEWEST_PEOPLE
 
 
 def _of_enrolment(trial: _Trial, most: int, thresholds: Mapping[int, float]) -> Iterator[Lever]:
     for count in (each for each in (1, *_COUNTS) if each <= most):
         served = thresholds.get(count, np.inf)
-        comparisons = trial.compare(_one_attempt, functools.partial(_Division.sets, count=count), served)
-        lever = trial.lever(comparisons, Lever(lever="enrol", photographs=count))
+        compared = trial.compare(trial.probes, trial.sets(count), served)
+        lever = _lever(ClassRates.of(compared), Lever(lever="enrol", photographs=count))
         if count in thresholds:
-            lever["served"] = by_class(at_threshold(comparisons, trial.target, served), comparisons.plan)
+            lever["served"] = compared.at(served)
         yield lever
 
 
 def _of_second_attempt(trial: _Trial) -> Iterator[Lever]:
-    people = trial.tested.people
-
-    def two_attempts(division: _Division) -> np.ndarray:
-        attempts = np.c_[division.probes[:-1], division.probes[1:]]
-        return attempts[people[attempts[:, 0]] == people[attempts[:, 1]]]
-
-    division = trial.divisions[0]
-    if len(np.intersect1d(people[two_attempts(division)], people[division.enrolled])) < FEWEST_IN_A_GROUP:
+    people = trial.tested.pairs.people
+    attempts = np.c_[trial.probes[:-1], trial.probes[1:]]
+    firsts, seconds = attempts[people[attempts[:, 0]] == people[attempts[:, 1]]].T
+    sets = trial.sets(1)
+    if not _have_genuine_pairs(trial, firsts, sets):
         return
-    comparisons = trial.compare(two_attempts, _one_photograph)
-    lever = trial.lever(comparisons, Lever(lever="second_attempt"))
-    threshold = float(at_equal_security(comparisons, trial.target).thresholds[0])
-    first = trial.compare(lambda division: two_attempts(division)[:, :1], _one_photograph, threshold)
-    refused = by_class(at_threshold(first, trial.target, threshold), first.plan)
-    lever["asked"] = {name: rates["fnmr"] for name, rates in refused.items() if "fnmr" in rates}
+    rows, metric = trial.tested.pairs.embeddings, trial.tested.pairs.metric
+    one, other = (rows[np.r_[each, sets[:, 0]]] for each in (firsts, seconds))
+    rates = ClassRates.of(
+        trial.compare(firsts, sets, np.inf, (np.hstack([one, other]), _BetterOfTwo(metric)))
+    )
+    threshold = float(rates.thresholds[0])
+    refused = trial.compare(firsts, sets, threshold, (one, metric)).at(threshold)
+    lever = _lever(rates, Lever(lever="second_attempt"))
+    lever["asked"] = {name: refused[name]["fnmr"] for name in lever["groups"] if "fnmr" in refused[name]}
     yield lever
 
 
-def _of_retakes(trial: _Trial, served: float) -> Iterator[Lever]:
+def _of_retakes(trial: _Trial, remedy: Remedy, served: float) -> Iterator[Lever]:
     """A poor photograph is replaced, at enrolment too, by another of that person's."""
-    tested = trial.tested
-    if trial.remedy.quality is None:
+    if remedy.quality is None:
         return
-    is_poor = trial.remedy.are_poor(tested.embeddings, RETAKEN_SHARE)
-    if is_poor.mean() > 0.5:
+    is_poor = remedy.are_poor(trial.tested.embeddings, RETAKEN_SHARE)
+    probes = trial.probes[~is_poor[trial.probes]]
+    sets = trial.sets(1)
+    sets = sets[~is_poor[sets[:, 0]]]
+    if is_poor.mean() > 0.5 or not _have_genuine_pairs(trial, probes, sets):
         return
-
-    def good(rows: np.ndarray) -> np.ndarray:
-        return rows[~is_poor[rows[:, 0]]]
-
-    comparisons = trial.compare(
-        lambda division: good(_one_attempt(division)),
-        lambda division: good(_one_photograph(division)),
-        served,
-    )
-    lever = trial.lever(comparisons, Lever(lever="retake", share=RETAKEN_SHARE))
-    lever["served"] = by_class(at_threshold(comparisons, trial.target, served), comparisons.plan)
-    of_members = pd.Series(is_poor).groupby([tested.classes.codes, tested.people]).mean()
+    compared = trial.compare(probes, sets, served)
+    lever = _lever(ClassRates.of(compared), Lever(lever="retake", share=RETAKEN_SHARE))
+    lever["served"] = compared.at(served)
+    of_members = pd.Series(is_poor).groupby([trial.classes.codes, trial.tested.pairs.people]).mean()
     shares = of_members.groupby(level=0).mean()
-    names = tested.classes.names
-    lever["asked"] = {name: float(shares[names.index(name)]) for name in lever["groups"]}
+    lever["asked"] = {name: float(shares[trial.classes.names.index(name)]) for name in lever["groups"]}
     yield lever

@@ -1,20 +1,28 @@
 """The system that `debias` is given, with the data to fit and test on."""
 
 import dataclasses
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from tffair.data.image_paths import holder
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.evaluation.inputs import SavedFile, photographs_of, saved_rows_of, splits_of
-from tffair.evaluation.sources import Source
+from tffair.evaluation.sources import Photographs, Saved, Source
 from tffair.evaluation.splits import DataSettings, open_data
 from tffair.images.faces import FaceSettings
 from tffair.inference.face_model import FaceModel
-from tffair.io.saved_embeddings import labels_for
+from tffair.inference.metadata import ExportMetadata, TrainedOn
+from tffair.io.identities import RivalColumnsError, UnknownPeopleError, may_name_people
+from tffair.io.manifest import clean_labels
+from tffair.io.saved_embeddings import Matches, can_hold_labels, match_rows
 from tffair.matching.metrics import Metric
-from tffair.matching.vectors import Origin
+from tffair.matching.remedies.remedy import Remedy
+from tffair.matching.vectors import Origin, Vectors
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,6 +34,9 @@ class Original:
         splits: How the encoder's own training divided this data, if it did.
         origin: That of its vectors, if it is known.
         reads_images: Whether the vectors come from the images, and not from a file.
+        photographs: What can embed degraded copies of them, if the model and the images are there.
+        earlier: The remedy of the run that was given as the model, if one was.
+        is_log: Whether the data is a log of attempts.
     """
 
     source: Source
@@ -34,6 +45,9 @@ class Original:
     splits: np.ndarray | None
     origin: Origin | None
     reads_images: bool
+    photographs: Photographs | None = None
+    earlier: Remedy | None = None
+    is_log: bool = False
 
     @property
     def model(self) -> FaceModel:
@@ -49,27 +63,110 @@ class Original:
         faces: FaceSettings,
         named: Metric | None,
     ) -> "Original":
-        if model is not None and model.stage == "remedy":
-            raise InputError(f"{model.name} has a remedy already. Give --model the encoder itself.")
+        run = model if model is not None and model.stage == "remedy" else None
+        if run is not None:
+            model = _encoder_of(run, None if saved is None else saved.vectors)
         trained_on = None if model is None else model.trained_on
         source: Source
         if saved is not None:
             saved.vectors.refuse_remedy()
-            if model is not None and not model.takes_images:
+            if run is not None:
+                run.require_its_encoders(saved.vectors)
+            if run is None and model is not None and not model.takes_images:
                 raise InputError(
                     f"{model.name} takes embeddings. Pass them through it with embed, and give those."
                 )
-            index = open_data(labels_for(saved.source, data), reading, trained_on, labels_only=True)
-            source = saved_rows_of(model, saved, index, named)
+            index = _labels_of(saved, data, reading, trained_on)
+            if run is not None and model is not None:
+                source = Saved(model, saved.vectors, match_rows(saved.vectors, index))
+            else:
+                source = saved_rows_of(model, saved, index, named)
             origin = saved.vectors.origin if model is None else model.origin
+            photographs = (
+                photographs_of(model, index, faces)
+                if model and model.takes_images and _has_images(index)
+                else None
+            )
         elif model is None:
             raise InputError("Give either --model or --embeddings, or both.")
         elif data is None:
-            raise InputError("--data is needed: photographs with their people's identities and groups.")
+            raise InputError("--data is needed: a folder of photographs, or a table of them.")
         else:
-            index = open_data(data, reading, trained_on)
-            source = photographs_of(model, index, faces)
+            index = _checked(open_data(data, reading, trained_on, anonymous=True, keeps_unknown=True))
+            source = photographs = photographs_of(model, index, faces)
             origin = model.origin
-        return cls(
-            source, index, reading, splits_of(index, model, source), origin, reads_images=saved is None
+        splits = splits_of(index, model, source)
+        earlier = None if run is None else run.fitted
+        return cls(source, index, reading, splits, origin, saved is None, photographs, earlier)
+
+    @classmethod
+    def of_log(cls, run: FaceModel, attempts: Index, vectors: Vectors, reading: DataSettings) -> "Original":
+        model = _encoder_of(run, vectors)
+        source = Saved(
+            model, vectors, Matches(np.arange(len(attempts)), np.full(len(attempts), "", object), [])
         )
+        return cls(source, attempts, reading, None, model.origin, False, None, run.fitted, is_log=True)
+
+
+def _encoder_of(run: FaceModel, vectors: Vectors | None) -> FaceModel:
+    """A run is fitted again from its encoder. If it holds none, the `vectors` stand for that."""
+    if run.fitted is None:
+        raise InputError(
+            f"{run.name} has a remedy already. Give --model the encoder itself, or the debias run."
+        )
+    if vectors is not None:
+        run.require_like_its_encoders(vectors.rows)
+    elif not run.takes_images:
+        raise InputError(f"{run.name} holds no encoder. Give it its encoder's --embeddings.")
+    bare = run.before_remedy
+    metadata = ExportMetadata()
+    if "method" in bare.facts:  # tffair trained it, so the run's record of its data is the encoder's.
+        metadata = bare.metadata.copy()
+    if "gac" in bare.facts.get("method", ()):
+        metadata["groups"] = run.metadata.get("groups", [])
+    encoder = dataclasses.replace(
+        bare, name=f"the encoder of {run.name}", metadata=metadata, open_encoder=run.open_encoder
+    )
+    encoder.origin = bare.origin
+    return encoder
+
+
+def _labels_of(saved: SavedFile, data: Any, reading: DataSettings, trained_on: TrainedOn | None) -> Index:
+    """Without `data`, they are those that the embeddings' own file has, if any."""
+    if data is None and not can_hold_labels(saved.source):
+        return _without_labels(saved.vectors, reading)
+    try:
+        given = saved.source if data is None else data
+        return _checked(
+            open_data(given, reading, trained_on, labels_only=True, anonymous=True, keeps_unknown=True)
+        )
+    except RivalColumnsError:
+        raise
+    except UnknownPeopleError:
+        if data is not None:
+            raise
+        return _without_labels(saved.vectors, reading)
+
+
+def _without_labels(stored: Vectors, reading: DataSettings) -> Index:
+    if reading.labels:
+        raise InputError(f"{stored.name} names no people, so give the table as --data, and not as --labels.")
+    table = pd.DataFrame(stored.labels, pd.RangeIndex(len(stored.rows)) if stored.labels is None else None)
+    table = clean_labels(stored.name, table.drop(columns="path", errors="ignore"))
+    table = table.assign(path="" if stored.paths is None else stored.paths.astype(object), identity="")
+    return Index(table, Path(), stored.name, "embeddings, without identities")
+
+
+def _checked(index: Index) -> Index:
+    """People's names under another heading must not pass for none."""
+    rivals = [name for name in index.table if name not in ("identity", "id") and may_name_people(name)]
+    if rivals and not index.names("identity"):
+        raise InputError(
+            f"{index.source} has no column identity, but it has {rivals[0]}. If that says who each face "
+            f"is, add --columns=identity:{rivals[0]}. If not, rename or remove it."
+        )
+    return index
+
+
+def _has_images(index: Index) -> bool:
+    return all(os.path.isfile(holder(file)) for file in index.files())  # noqa: PTH113

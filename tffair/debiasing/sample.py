@@ -5,47 +5,56 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.clusters import clusters_of
+from tffair.audit.safe_thresholds import Held, room_of
 from tffair.audit.statistics.classes import Classes
+from tffair.audit.suspects import without_suspects
 from tffair.data.index import Index
 from tffair.data.splits import by_hash
+from tffair.debiasing.enrolments import ranks_within
 from tffair.debiasing.holding import Holding, holding_of
-from tffair.debiasing.neighbourhoods import Neighbourhoods
 from tffair.debiasing.settings import DebiasSettings
 from tffair.errors import InputError
 from tffair.io.cells import is_blank_number, to_numbers
 from tffair.matching.metrics import Metric
 from tffair.matching.remedies.base import Faces, Labels
+from tffair.matching.remedies.centroids import alike_sets
 from tffair.matching.remedies.remedy import Remedy
 
 FEWEST_PEOPLE = 12
 FEWEST_WITH_TWO_IMAGES = 8
 MOST_IMAGES = 12_000
 MOST_GROUPS = 50
+SHARES = 6
 _MOST_OF_ONE = 20
-_FEWEST_OF_ONE = 3
-_MOST_FOR_CHOICE = 5000
-_MOST_OF_ONE_FOR_CHOICE = 12
+_FEWEST_OF_ONE = 2
 _MOST_CLASSES = 50
+_JOINED_FACES = 0.3  # Below this share, faces that were joined into likely people may be look-alikes.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sample:
-    """The fitting people's faces.
+    """The fitting people's faces. A person's are together, and so are a share's.
 
     Attributes:
         embeddings: With the lengths that the encoder gave them.
         plain: The remedy without any part, which gave the `faces`.
         told: One-hot rows of their groups.
-        labels: Its groups are the `holding`'s classes.
+        room: The factor by which each of the `clusters` may exceed the target.
+        shares: Each face's, from 0 to `SHARES`. Cross-fitting leaves out two at a time.
         sets_threshold: Marks the faces on which the thresholds are set.
     """
 
+    index: Index
     embeddings: np.ndarray
     plain: Remedy
     faces: Faces
     told: np.ndarray
     labels: Labels
-    neighbourhoods: Neighbourhoods
+    shares: np.ndarray
+    clusters: Classes
+    room: np.ndarray
     holding: Holding
     sets_threshold: np.ndarray
 
@@ -67,37 +76,91 @@ class Sample:
         told = plain.one_hot(groups.codes)
         faces = plain.faces(embeddings, told)
 
-        neighbourhoods = Neighbourhoods.fit(faces.vector, labels)
-        near = neighbourhoods.of(faces.vector)
-        holding = holding_of(labels, groups, near, is_crossed, settings.fmr[0], settings.confidence)
-        labels = labels._replace(
-            groups=holding.classes.codes, group_count=len(holding.classes.names), neighbourhoods=near.codes
+        labels = labels._replace(alike=alike_sets(faces.embedding, labels.people))
+        clusters = clusters_of(faces.embedding, labels.people)
+        holding = holding_of(labels, groups, is_crossed, settings.fmr[0], settings.confidence)
+        room = room_of(clusters, groups, labels.people, settings.fmr[0])
+        shares = _deal_people(labels.people, clusters, np.random.default_rng(settings.seed))
+        sample = cls(
+            people, embeddings, plain, faces, told, labels, shares, clusters, room, holding, sets_threshold
         )
-        return cls(embeddings, plain, faces, told, labels, neighbourhoods, holding, sets_threshold)
+        return sample.take(np.lexsort([labels.people, shares]))
 
-    def for_choice(self) -> "Sample":
-        """Fewer images of each person, and if that is not enough, fewer of the people who have only one."""
-        people = self.labels.people
-        ranks = pd.Series(people).groupby(people).cumcount().to_numpy()
-        is_single = np.bincount(people)[people] == 1
-        turns = np.where(is_single, _FEWEST_OF_ONE - 0.5, ranks)
-        order = np.lexsort([np.random.default_rng(0).random(people.max() + 1)[people], turns])
-        rows = np.sort(order[ranks[order] < _MOST_OF_ONE_FOR_CHOICE][:_MOST_FOR_CHOICE])
-        return dataclasses.replace(
-            self,
-            embeddings=self.embeddings[rows],
-            faces=self.faces.take(rows),
-            told=self.told[rows],
-            labels=self.labels.take(rows),
-            holding=self.holding.take(rows),
-            sets_threshold=self.sets_threshold[rows],
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(
+            self.index.take(rows),
+            self.embeddings[rows],
+            self.plain,
+            self.faces.take(rows),
+            self.told[rows],
+            self.labels.take(rows),
+            self.shares[rows],
+            self.clusters.take(rows),
+            self.room,
+            self.holding.take(rows),
+            self.sets_threshold[rows],
         )
+
+    def setters(self) -> "Sample":
+        """Those who set the thresholds. If they are not everyone, they have clusters of their own."""
+        if self.sets_threshold.all():
+            return self
+        some = self.take(np.flatnonzero(self.sets_threshold))
+        clusters = clusters_of(some.faces.embedding, some.labels.people)
+        return dataclasses.replace(some, clusters=clusters, room=np.ones(len(clusters.names)))
+
+    @property
+    def has_genuine_pairs(self) -> bool:
+        """Whether enough people have two faces, for an FNMR to choose a remedy by."""
+        table = self.index.table
+        if Index.LIKELY in table and np.mean(self.labels.weights < 1) < _JOINED_FACES:
+            table = table[~table[Index.LIKELY]]
+        return people_with_pairs(table) >= FEWEST_WITH_TWO_IMAGES
+
+    def pairs(self, rows: np.ndarray, metric: Metric) -> AllPairs:
+        return AllPairs(self.index.table, rows, metric=metric, by_people=True)
+
+    def plain_pairs(self) -> AllPairs:
+        """As the encoder scores them."""
+        return self.pairs(self.plain.metric.prepare(self.embeddings), self.plain.metric)
+
+    def held(self, pairs: AllPairs) -> list[Held]:
+        """What a threshold on these `pairs` of its faces holds: the clusters, and then the groups."""
+        return [Held.of_clusters(without_suspects(pairs, self.clusters), self.room), self.holding.named]
+
+
+def _deal_people(people: np.ndarray, clusters: Classes, rng: np.random.Generator) -> np.ndarray:
+    """Each face's share. Sorting before dealing makes the shares alike in clusters and in genuine pairs."""
+    has_pairs = np.bincount(people) > 1
+    of_people = np.zeros(len(has_pairs), int)
+    of_people[people] = clusters.codes
+    order = np.lexsort([rng.random(len(has_pairs)), of_people, has_pairs])
+    place_in_order = order.argsort()
+    return (place_in_order % SHARES)[people]
+
+
+def people_with_pairs(table: pd.DataFrame) -> int:
+    """How many have a genuine pair that counts."""
+    if Index.SIDE in table:
+        table = table.drop_duplicates(["identity", Index.SIDE])
+    return int(np.sum(table["identity"].value_counts() > 1))
+
+
+def rows_to_fit(people: np.ndarray, most: int) -> np.ndarray:
+    """At most so many rising rows: a few faces of each person, and then those of people who have only one."""
+    rng = np.random.default_rng(0)
+    ranks = ranks_within(people, rng)
+    is_single = np.bincount(people)[people] == 1
+    turns = np.where(is_single, 1.5, np.maximum(ranks, 1))
+    return np.sort(np.lexsort([rng.random(people.max() + 1)[people], turns])[:most])
 
 
 def at_most(people: Index, most_of_one: int) -> Index:
     """At most `MOST_IMAGES`, in an order that the rows' own does not affect. Images go before people do."""
     table = people.table.sort_values(["identity", "path"], kind="stable").sample(frac=1, random_state=0)
     ranks = table.groupby("identity").cumcount()
+    if Index.SIDE in table:  # The two kinds take turns.
+        ranks = 2 * table.groupby(["identity", Index.SIDE]).cumcount() + table[Index.SIDE]
     limits = (each for each in range(most_of_one, 0, -1) if np.sum(ranks < each) <= MOST_IMAGES)
     table = table[ranks < max(next(limits, 0), _FEWEST_OF_ONE)]
     totals = table["identity"].value_counts()[by_hash(table["identity"].unique())].cumsum()
@@ -105,16 +168,19 @@ def at_most(people: Index, most_of_one: int) -> Index:
     return people.take(table.index.to_numpy())
 
 
+def require_enough_people(fitting: Index, cause: str = "") -> None:
+    count = fitting.counts()["people"]
+    if count < FEWEST_PEOPLE:
+        raise InputError(
+            f"{cause}{fitting.source} has {count} people outside the test split, and fitting a remedy "
+            f"needs at least {FEWEST_PEOPLE}. Add people, or test on fewer."
+        )
+
+
 def choose_images(people: Index) -> Index:
     """Those to fit on."""
     sample = at_most(people, _MOST_OF_ONE)
-    sizes = sample.table["identity"].value_counts()
-    if len(sizes) < FEWEST_PEOPLE or np.sum(sizes > 1) < FEWEST_WITH_TWO_IMAGES:
-        raise InputError(
-            f"{people.source} has {len(sizes)} people outside the test split, {np.sum(sizes > 1)} of them "
-            f"with two images or more. Fitting a remedy needs at least {FEWEST_PEOPLE} and "
-            f"{FEWEST_WITH_TWO_IMAGES}. Add people, or test on fewer."
-        )
+    require_enough_people(sample)
     if (groups := len(sample.names("group"))) > MOST_GROUPS:
         raise InputError(
             f"There are {groups} groups, and debias takes at most {MOST_GROUPS}. Choose another column with "
@@ -142,7 +208,7 @@ def labels_of(sample: Index, nuisance: str | None) -> Labels:
 def _terms(sample: Index, column: str) -> np.ndarray:
     """A cubic in a number, or in the logarithm of age. Other labels give a term for each class."""
     table = sample.table
-    usable = [name for name in table if name not in ("path", "identity", "split", Index.ROW, Index.AGE_TEXT)]
+    usable = [name for name in table if name not in Index.NO_ATTRIBUTES]
     if column not in usable:
         raise InputError(f"--nuisance can be {', '.join(usable)} in {sample.source}, but not {column!r}.")
     if column == "age" and Index.AGE_TEXT not in table:

@@ -5,6 +5,7 @@ import dataclasses
 from tffair.audit.settings import USUAL_FMR, ConfidenceSettings, DocumentSettings, SearchSettings
 from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
+from tffair.evaluation.splits import AcrossSettings
 from tffair.matching.remedies.base import GROUP_USES
 from tffair.matching.remedies.remedy import DEFAULT_PARTS, FITTED_PARTS, PARTS
 from tffair.settings import setting
@@ -13,10 +14,10 @@ _USUAL_LIMIT = 1.25
 
 
 @dataclasses.dataclass(frozen=True)
-class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
+class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings, AcrossSettings):
     fmr: tuple[float, ...] = setting(
         (USUAL_FMR,),
-        "Hold every group's FMR to these. Each gets a threshold, and the first decides.",
+        "Hold every cluster's and group's FMR to these. Each gets a threshold, and the first decides.",
         above=0,
         below=1,
     )
@@ -48,13 +49,16 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings):
         (), "Up to three more columns to audit. They do not affect the choice."
     )
     test_share: float = setting(
-        0.5,
-        f"Without a split column: the share of test people, up to {MAX_HELD_OUT} people.",
-        above=0,
+        0.0,
+        f"Without a split column: a share of the people, up to {MAX_HELD_OUT}, who only test. Default: "
+        "everyone sets the threshold, and the report is cross-fitted.",
+        at_least=0,
         below=1,
     )
     seed: int = setting(0, "Gives another division of the people, and other folds.", at_least=0)
-    post_hoc: bool = setting(True, "Also report FairCal and thresholds for known groups, as baselines.")
+    post_hoc: bool = setting(
+        True, "With test people, also report FairCal and thresholds for known groups, as baselines."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from tffair.cores import one_blas_thread
+from tffair.debiasing.degraded_copies import DegradedCopies
 from tffair.debiasing.division import Division
 from tffair.debiasing.fitting import Fitted
 from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
-from tffair.evaluation.sources import Source
+from tffair.evaluation.sources import Photographs, Source
+from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.vectors import Origin
 
 
@@ -18,6 +20,7 @@ class System(NamedTuple):
     origin: Origin | None
     division: Division
     sample: Sample
+    copies: DegradedCopies | None
     fitted: Fitted
 
 
@@ -32,3 +35,11 @@ def sample_of(source: Source, division: Division, settings: DebiasSettings) -> S
             division.is_crossed,
             settings,
         )
+
+
+def copies_of(
+    photographs: Photographs | None, sample: Sample, settings: DebiasSettings
+) -> DegradedCopies | None:
+    if photographs is None or ConditionDiscount.NAME not in settings.allowed_parts:
+        return None
+    return DegradedCopies.make(photographs, sample, settings.seed)

@@ -1,34 +1,41 @@
 """Whether the fitting people can support the targets."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 
 from tffair.audit.reach import require_fmrs_within_reach, require_fpirs_within_reach
+from tffair.audit.safe_thresholds import Held
 from tffair.audit.statistics.classes import Classes
-from tffair.debiasing.baseline import entry_chances
+from tffair.data.index import Index
 from tffair.debiasing.division import Division
-from tffair.debiasing.holding import Holding, holding_of
-from tffair.debiasing.sample import labels_of
+from tffair.debiasing.holding import holding_of
+from tffair.debiasing.sample import Sample, labels_of
 from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.thresholds import entry_chances
 
 
-def require_groups_within_reach(division: Division, settings: DebiasSettings) -> None:
+def require_groups_within_reach(division: Division, entries: pd.Series, settings: DebiasSettings) -> None:
     """It needs only the labels, so it comes before any embedding. Clusters are not known until after that."""
-    labels = labels_of(division.fitting, None)
-    groups = Classes(labels.groups, division.fitting.names("group"))
-    everyone = Classes.whole(len(labels.people))
-    holding = holding_of(labels, groups, everyone, division.is_crossed, settings.fmr[0], settings.confidence)
+    setters = division.fitting.take(division.sets_threshold)
+    labels = labels_of(setters, None)
+    groups = Classes(labels.groups, setters.names("group"))
+    holding = holding_of(labels, groups, division.is_crossed, settings.fmr[0], settings.confidence)
     if holding.are_groups:
-        require_within_reach(division, labels.people, holding, settings)
+        _require(setters, labels.people, [holding.named], entries, settings)
 
 
-def require_within_reach(
-    division: Division, people: np.ndarray, holding: Holding, settings: DebiasSettings
+def require_within_reach(sample: Sample, entries: pd.Series, settings: DebiasSettings) -> None:
+    setters = sample.setters()
+    held = [Held.of_clusters(setters.clusters, setters.room), setters.holding.named]
+    _require(setters.index, setters.labels.people, held, entries, settings)
+
+
+def _require(
+    setters: Index, people: np.ndarray, held: Sequence[Held], entries: pd.Series, settings: DebiasSettings
 ) -> None:
-    """`people` has each fitting image's person."""
-    rows = np.flatnonzero(division.sets_threshold)
-    divisions = holding.take(rows).divisions
-    require_fmrs_within_reach(settings.fmr, people[rows], divisions, settings.confidence)
+    require_fmrs_within_reach(settings.fmr, people, held, settings.confidence)
     if settings.fpir:
-        entries_of_each = np.bincount(people[rows], entry_chances(division, settings)[rows])
-        shortage = max(entries_of_each.max(), 1)
-        require_fpirs_within_reach(settings.fpir, people[rows], divisions, settings.confidence, shortage)
+        shortage = max(np.bincount(people, entry_chances(setters.table, entries)).max(), 1)
+        require_fpirs_within_reach(settings.fpir, people, held, settings.confidence, shortage)

@@ -1,39 +1,60 @@
-"""Tests a remedy and its original on the test people, and puts the report together."""
+"""Tests a remedy and its original on people whom it was not fitted on, and puts the report together."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from tffair.audit.all_pairs import AllPairs
 from tffair.audit.report import compare
-from tffair.audit.sections import Debiasing, EqualSecurity, Lever, Reach, Report, Suspects
+from tffair.audit.sections import Condition, Debiasing, Reach, Report
 from tffair.audit.settings import AuditSettings
-from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, listing, of_absent_groups
 from tffair.cores import both, one_blas_thread
 from tffair.data.index import Index
+from tffair.data.protocol import Protocol
 from tffair.debiasing.baseline import Baseline
-from tffair.debiasing.equal_security import Tested, compare_rows, equal_security
-from tffair.debiasing.folds import FOLDS
+from tffair.debiasing.by_cluster import by_cluster
+from tffair.debiasing.class_rates import Compared
+from tffair.debiasing.conditions import rates_by_condition
+from tffair.debiasing.cross_fitting import Batch
 from tffair.debiasing.levers import measure_levers
 from tffair.debiasing.original import Original
-from tffair.debiasing.sample import at_most
+from tffair.debiasing.run_notes import notes_on
+from tffair.debiasing.sample import SHARES, at_most
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.system import System
+from tffair.debiasing.tested import Tested, equal_security
 from tffair.debiasing.verdict import judge_all
 from tffair.debiasing.wrong_labels import suspects_of
 from tffair.evaluation.audit_model import Audited, at, audit_model
-from tffair.evaluation.sources import Remedied
+from tffair.evaluation.sources import Remedied, Source
 from tffair.evaluation.splits import data_notes, seen_before
 from tffair.evaluation.trial import Trial
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.face_model import FaceModel
-from tffair.notes import Note
 
 _MOST_OF_ONE = 50
 
 
 @dataclasses.dataclass(eq=False)
+class _CrossFitted(Remedied):
+    """Its `model` has the metric of the held-out pairs, whose rows are places among the `scored` faces."""
+
+    scored: Index | None = None
+
+    def rows(self, part: Index) -> np.ndarray:
+        assert self.scored is not None
+        places = pd.Index(self.scored.column(Index.ROW)).get_indexer(part.column(Index.ROW))
+        return places[:, None].astype(np.float32)
+
+
+@dataclasses.dataclass(eq=False)
 class Testing:
-    """The remedy is tested as it was read back from the `run`. Its `system` may have a fine-tuned encoder."""
+    """With test people, the remedy is tested as it was read back from the `run`. Without, its copies are.
+
+    Its `system` may have a fine-tuned encoder.
+    """
 
     original: Original
     run: DebiasRun
@@ -42,48 +63,62 @@ class Testing:
     settings: DebiasSettings
     auditing: AuditSettings
 
+    @property
+    def _has_test_people(self) -> bool:
+        return self.system.division.test is not None
+
     def report(self) -> Report:
         trial = self._trial()
+        conditions = self._conditions()
         with one_blas_thread():
-            original, (remedied, compared) = both(
-                lambda: self._audit_original(trial),
-                lambda: (self._audit_remedied(trial), self._at_equal_security(trial)),
+            (original, remedied), compared = both(
+                lambda: (self._audit_original(trial), self._audit_remedied(trial, conditions)),
+                lambda: self._compare(trial),
             )
         was, before = original
         now, after = remedied
-        equal, levers, suspects = compared
+        after["notes"] += [
+            note for note in before["notes"] if getattr(note, "code", "") == "duplicate_images"
+        ]
+        after["notes"] = list(dict.fromkeys(after["notes"]))
         comparison = compare(was, before, now, after)
+        fitted = self.system.fitted
         after["debias"] = Debiasing(
             parts=self.run.metadata["remedy"]["parts"],
             group_use=self.run.remedy.group_use,
             max_ratio=self.settings.limit,
             fitted_on=self.system.division.fitting.counts(),
             fitted_by="groups" if self.system.sample.holding.are_groups else "neighbourhoods",
-            folds=FOLDS,
-            repeats=self.system.fitted.repeats,
-            candidates=self.system.fitted.candidates,
-            cross_validated_parts=self.system.fitted.chosen,
-            gap=judge_all(before, after, comparison, self.settings.limit),
-            equal_security=equal,
-            levers=levers,
-            suspects=suspects,
+            has_test_people=self._has_test_people,
+            folds=SHARES,
+            repeats=1,
+            candidates=fitted.candidates,
+            cross_validated_parts=fitted.chosen,
+            gap=judge_all(before, after, comparison, self.settings.limit, self._has_test_people),
+            conditions=conditions,
             reach=[
                 Reach(photographs=count, lowest_fmr=curve.reach, highest_fmr=curve.rates[0])
-                for count, curve in self.system.fitted.curves.items()
+                for count, curve in fitted.promises.curves.items()
                 if curve.reach <= curve.rates[0]
             ],
             operating_points=comparison["operating_points"],
-            open_set=comparison["open_set"],
+            open_set=comparison.get("open_set", []),
+            **compared,  # type: ignore[typeddict-item]
         )
         return {**after, "before": before}
 
     def _trial(self) -> Trial:
         original = self.original
-        test = self.system.division.test
+        division = self.system.division
+        test = division.test
+        if test is None:
+            scored = self.system.fitted.promises.setters.index
+            table = pd.concat([scored.table, division.refused], ignore_index=True)
+            test = Protocol("all", dataclasses.replace(scored, table=table), None, None)
         known_data = None if original.splits is None else original.index
         notes = [
             *data_notes(original.index, original.reading, self.settings.attributes),
-            *self.system.division.notes,
+            *division.notes,
             *seen_before(original.model, known_data, test, original.splits),
         ]
         files = test.files() if original.reads_images else ()
@@ -93,65 +128,73 @@ class Testing:
     def _audit_original(self, trial: Trial) -> Audited:
         scores, report = audit_model(self.original.source, trial, self.auditing, at(self.baseline.thresholds))
         report["model"] = {"name": self.original.model.name, **report["model"]}
-        if self.settings.post_hoc and len(scores.scored.groups.names) > 1:
+        has_groups = len(scores.scored.groups.names) > 1
+        if (
+            self.settings.post_hoc
+            and self._has_test_people
+            and has_groups
+            and len(scores.scored.genuine.scores)
+        ):
             report["post_hoc"] = self.baseline.published_remedies(scores.scored, report)
         return Audited(scores, report)
 
-    def _audit_remedied(self, trial: Trial) -> Audited:
-        source = Remedied(self.run.model, self.system.source, _own_groups)
+    def _audit_remedied(self, trial: Trial, conditions: dict[str, Condition]) -> Audited:
+        source: Source = Remedied(self.run.model, self.system.source, _own_groups)
+        if not self._has_test_people:
+            promises = self.system.fitted.promises
+            copies = dataclasses.replace(self.run.model, metric=promises.pairs.metric)
+            source = _CrossFitted(copies, self.system.source, scored=promises.setters.index)
         served = [*self.run.model.thresholds, *self.run.metadata["search_thresholds"]]
-        return audit_model(source, trial, self.auditing, at(served), self._notes_on_remedy())
+        notes = notes_on(self.original, self.system, self.run.model, conditions, self.settings)
+        return audit_model(source, trial, self.auditing, at(served), notes)
 
-    def _at_equal_security(self, trial: Trial) -> tuple[EqualSecurity, list[Lever], Suspects]:
-        fmr = self.settings.fmr[0]
+    def _served(self) -> tuple[float, float]:
+        """The original's first threshold and the remedy's, as scores."""
+        old = self.original.model.metric.shown(self.baseline.thresholds[0]["threshold"])
+        return old, self.system.fitted.promises.thresholds[0]["threshold"]
+
+    def _conditions(self) -> dict[str, Condition]:
+        """The original is left out if the copies are those of a fine-tuned encoder."""
+        copies = self.system.copies
+        if copies is None:
+            return {}
+        old, new = self._served()
+        held_out = self.system.fitted.held_out.metric(Batch(copies.embeddings, copies.of))
+        after = rates_by_condition(copies, held_out.rows, held_out, new)
         metric = self.original.model.metric
-        people = at_most(trial.protocol.rated, _MOST_OF_ONE)
-        tested = Tested.of(people, self.system.source.rows(people), self.system.sample, self.run.remedy, fmr)
-        old_threshold = metric.shown(self.baseline.thresholds[0]["threshold"])
-        thresholds = {
-            count: own.thresholds[own.rates.index(fmr)] for count, own in self.system.fitted.curves.items()
-        }
-        old_rows = metric.prepare(np.asarray(self.original.source.rows(people), np.float32))
-        old = compare_rows(tested.plan, old_rows, metric, fmr, old_threshold)
-        new = tested.compare_remedied(fmr, thresholds[1])
-        return (
-            equal_security(tested.by, old, new, fmr, (old_threshold, thresholds[1])),
-            measure_levers(tested, self.run.remedy, fmr, thresholds),
-            suspects_of(
-                (people, old, new),
-                (self.system.division.fitting, self.system.fitted.held_out),
-                fmr,
-                thresholds[1],
-            ),
-        )
+        before = {}
+        if self.system.source is self.original.source:
+            before = rates_by_condition(copies, metric.prepare(copies.embeddings), metric, old)
+        return {name: Condition(before=before.get(name, {}), after=own) for name, own in after.items()}
 
-    def _notes_on_remedy(self) -> list[str]:
-        notes = list(self.system.sample.holding.notes)
-        if self.system.sample.holding.are_groups:
-            setters = self.system.division.fitting.take(self.system.division.sets_threshold)
-            notes += of_absent_groups(self.system.division.test.rated.names("group"), setters.names("group"))
-        if self.system.fitted.unjudged:
-            text = (
-                f"The fitting people are too few to measure an FMR of {self.settings.fmr[0]:g} in: "
-                f"{listing(self.system.fitted.unjudged)}. They took no part in the choice of the remedy. Add "
-                "people, or try a higher --fmr."
-            )
-            notes.append(Note("groups_unjudged", text))
-        tried = {part for candidate in self.system.fitted.candidates for part in candidate["parts"]}
-        untried = [part for part in self.settings.remedies if part not in tried]
-        if untried:
-            text = (
-                f"These --remedies could not be tried: {', '.join(untried)}. A shift needs two classes of "
-                "its kind that can be judged, local needs two neighbourhoods, and length needs embeddings "
-                "that are longer for better photographs."
-            )
-            notes.append(Note("remedies_not_tried", text))
-        if self.original.model.takes_images and not self.run.model.takes_images:
-            text = "A model in memory cannot be stored, so the run takes its embeddings in place of images."
-            notes.append(Note("model_not_stored", text))
-        if self.system.source is not self.original.source:
-            notes.append(NOT_TRIED_ELSEWHERE)
-        return notes
+    def _compare(self, trial: Trial) -> dict[str, Any]:
+        """The sections that go by clusters, or by equal security."""
+        fmr = self.settings.fmr[0]
+        fitted = self.system.fitted
+        tested = Tested.cross_fitted(fitted)
+        if self._has_test_people:
+            people = at_most(trial.protocol.rated, _MOST_OF_ONE)
+            people = people.take(np.argsort(pd.factorize(people.column("identity"))[0], kind="stable"))
+            tested = Tested.of_others(people, self.system.source.rows(people), self.run.remedy)
+        metric = self.original.model.metric
+        before = AllPairs(tested.images.table, self.original.source.prepared(tested.images), "", metric, True)
+        served = self._served()
+        found: dict[str, Any] = {
+            "clusters": by_cluster(tested, before, fmr, fitted.promises.setters.room.max(), served),
+            "levers": [],
+        }
+
+        compared = None
+        if len(before.genuine.scores):
+            by, new = tested.compared(fmr, served[1])
+            old = Compared.of(before, new.classes, fmr, served[0])
+            compared = (old, new) if self._has_test_people else None
+            curves = fitted.promises.curves
+            thresholds = {count: own.thresholds[own.rates.index(fmr)] for count, own in curves.items()}
+            classes = new.classes if by == "groups" else tested.pairs.whole
+            found["equal_security"] = equal_security(by, old, new, served)
+            found["levers"] = measure_levers(tested, classes, self.run.remedy, fmr, thresholds)
+        return {**found, "suspects": suspects_of(compared, fitted.promises.pairs, served[1])}
 
 
 def _own_groups(_: FaceModel, part: Index) -> list[str]:

@@ -23,7 +23,8 @@ from tffair.audit.sections import (
     Verdict,
 )
 from tffair.audit.statistics.intervals import excludes_zero
-from tffair.debiasing.comparisons import FEWEST_ERRORS, FEWEST_IN_A_GROUP
+from tffair.audit.tails import FEWEST_PEOPLE
+from tffair.debiasing.class_rates import FEWEST_ERRORS
 
 _WORST_FIRST: tuple[Verdict, ...] = (
     "opened",
@@ -36,14 +37,22 @@ _WORST_FIRST: tuple[Verdict, ...] = (
 )
 
 
-def judge_all(before: Report, after: Report, changes: Comparison, limit: float) -> Gaps:
-    """The one word for them all is the least favourable."""
+def judge_all(
+    before: Report, after: Report, changes: Comparison, limit: float, has_test_people: bool = True
+) -> Gaps:
+    """The one word for them all is the least favourable.
+
+    Without test people, the FMRs were evened out on these very pairs, so they cannot show a gap to be closed.
+    """
     pairs = before["operating_points"][0], after["operating_points"][0], changes["operating_points"][0]
     gaps = Gaps(fmr=judge(FMR, *pairs, limit), fnmr=judge(FNMR, *pairs, limit))
     outcomes = [gaps["fmr"], gaps["fnmr"]]
-    if after["searching"]["asked_for"]:
+    if "searching" in after and after["searching"]["asked_for"]:
         gaps["fpir"] = judge(FPIR, before["open_set"][0], after["open_set"][0], changes["open_set"][0], limit)
         outcomes.append(gaps["fpir"])
+    for outcome in (outcomes[0], *outcomes[2:]):
+        if outcome["verdict"] == "closed" and not has_test_people:
+            outcome["verdict"] = "narrowed"
 
     verdicts = {each["verdict"] for each in outcomes}
     verdict: Verdict = next((each for each in _WORST_FIRST if each in verdicts), "no_groups")
@@ -110,7 +119,7 @@ def judge(
 
 def _has_enough(kind: ErrorKind, part: Rates, point: OperatingPoint) -> bool:
     targets = {FMR: point.get("target_fmr", 1), FPIR: point.get("target_fpir", 1)}
-    return part["people"] >= FEWEST_IN_A_GROUP and part[kind.pairs] * targets.get(kind, 1) >= FEWEST_ERRORS
+    return part["people"] >= FEWEST_PEOPLE and part[kind.pairs] * targets.get(kind, 1) >= FEWEST_ERRORS
 
 
 def _change_of_ratio(

@@ -1,6 +1,7 @@
 """Where a model's rows for a data set come from: its photographs, or saved vectors."""
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,8 +14,8 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.evaluation import provenance
 from tffair.evaluation.templates import Templates
-from tffair.images.faces import Change, FaceReader
-from tffair.inference.face_model import FaceModel
+from tffair.images.faces import Change, Degraded, FaceReader
+from tffair.inference.face_model import Embedded, FaceModel
 from tffair.io.grouping import regroup
 from tffair.io.saved_embeddings import Matches
 from tffair.matching.metrics import COSINE, Metric, uneven_lengths
@@ -100,6 +101,9 @@ class Photographs(Source):
         if self.model.knows_metric or not rows:
             return self._reader.notes
         return [*self._reader.notes, *uneven_lengths(np.array(rows[:10_000]))]
+
+    def degraded(self, copies: Sequence[Degraded]) -> Embedded:
+        return self.model.embed(copies, copy.copy(self._reader))  # Its notes have counted these files.
 
     def varied(self, change: Change | None = None, tells_groups: bool = False) -> Source:
         return Photographs(self.model, self._reader, change, tells_groups)

@@ -17,14 +17,21 @@ from tffair.evaluation.templates import TemplateSettings
 from tffair.images.unreadable import readable, readable_pairs
 from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import TrainedOn, name_digest, without_names
-from tffair.io.grouping import regroup
+from tffair.io.grouping import regroup, with_sides
 from tffair.io.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
 from tffair.notes import Note
 from tffair.settings import NOT_A_FLAG, Settings, options_of, setting
 
 
 @dataclasses.dataclass(frozen=True)
-class EvaluationSplitSettings(Settings):
+class AcrossSettings(Settings):
+    pairs_across: str | None = setting(
+        None, "A column with two values, such as document and selfie. Only pairs across the two count."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationSplitSettings(AcrossSettings):
     split: str | None = setting(
         None,
         "The people to score. Default: test, or all if the data has no splits and did not train the model.",
@@ -57,11 +64,12 @@ def open_data(
     trained_on: TrainedOn | None,
     labels_only: bool = False,
     anonymous: bool = False,
+    keeps_unknown: bool = False,
 ) -> Index:
     """Synthetic data takes the flags that the model was trained with, unless others are given."""
     inherited = trained_on["settings"] if trained_on else {}
     synthetic = SyntheticSettings.from_flags({**inherited, **settings.drawing})
-    index = load_index(data, synthetic, labels_only, settings, anonymous)
+    index = load_index(data, synthetic, labels_only, settings, anonymous, keeps_unknown)
     say(f"Data: {index.source} ({index.layout}).")
     return index
 
@@ -90,18 +98,23 @@ def find_protocol(
 ) -> Protocol:
     """With a run's own `splits`, this repeats its division of people and its groups."""
     if index is None:
-        for flag in {"group_by", "val_share"} & settings.changed().keys():
+        for flag in {"group_by", "val_share", "pairs_across"} & settings.changed().keys():
             raise InputError(f"--{flag} needs --data.")
         return _protocol(None, load_pairs(settings, None, "all"), "all", settings)
     known = trained_on or TrainedOn()
     if splits is not None and not index.is_split:
         index = dataclasses.replace(index, table=index.table.assign(split=splits))
     index = regroup(index, settings.group_by or (() if splits is None else known.get("group_by", ())))
-    split = settings.split or ("test" if index.is_split else "all")
+    index = with_sides(index, settings.pairs_across)
+    fitted_on_everyone = splits is not None and not known.get("settings", {}).get("test_share", 1)
+    has_test_people = index.is_split and not (fitted_on_everyone and not len(index.split("test")))
+    split = settings.split or ("test" if has_test_people else "all")
     if split != "all":
         shares = SplitSettings.from_flags(known.get("settings", {}))
         index = divide_people(index, shares.val_share, shares.test_share)
     pairs = load_pairs(settings, index, split)
+    if settings.pairs_across and pairs is not None:
+        raise InputError("--pairs_across does not apply to a pair list, which says itself which pairs count.")
     if settings.val_share:
         index = _with_val_people(index, pairs, split, settings.val_share)
         split = "test"

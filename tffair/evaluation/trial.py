@@ -91,7 +91,10 @@ class Trial:
 
 def _require_enough(people: Index, reasons: np.ndarray) -> None:
     counts = people.take(reasons == "").counts()
-    if (reasons != "").any() and not 2 <= counts["people"] < counts["images"]:
+    had_pairs = people.counts()["people"] < len(people) and Index.LIKELY not in people.table
+    if (reasons != "").any() and (
+        counts["people"] < 2 or (had_pairs and counts["people"] == counts["images"])
+    ):
         raise InputError(f"Too few faces of {people.source} can be used: {describe_reasons(reasons)}.")
 
 
@@ -113,6 +116,5 @@ def _attempted(protocol: Protocol, unprepared: dict[str, int]) -> pd.Series:
         return count_listed(rated.table, pairs.first[pairs.same], pairs.second[pairs.same])
     people = rated.person_groups().rename("group").rename_axis("identity").reset_index()
     counts = people["identity"].map(unprepared).fillna(0).astype(int) * (not rated.of_templates)
-    return count_among(
-        pd.concat([rated.table[["identity", "group"]], people.loc[people.index.repeat(counts)]])
-    )
+    known = rated.table[~rated.table[Index.LIKELY]] if Index.LIKELY in rated.table else rated.table
+    return count_among(pd.concat([known[["identity", "group"]], people.loc[people.index.repeat(counts)]]))

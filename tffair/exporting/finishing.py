@@ -10,7 +10,7 @@ from tffair.audit.objections import add_objections
 from tffair.audit.report import compare, thresholds_to_serve
 from tffair.audit.sections import Report, Tuning
 from tffair.audit.settings import AuditSettings
-from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, of_absent_groups
+from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, of_absent_groups, of_uncovered_conditions
 from tffair.console import say
 from tffair.errors import InputError
 from tffair.evaluation.audit_model import Audited, audit_model
@@ -42,6 +42,11 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
     if job.protocol.validation is not None:
         groups = job.protocol.rated.names("group")
         report["notes"] += of_absent_groups(groups, job.protocol.validation.names("group"))
+    if not job.index.synthetic:
+        advice = "Before you deploy this run, give it to debias as --model, with the photographs."
+        if job.saved is not None:
+            advice = "debias covers them, if it has the encoder and the photographs."
+        report["notes"].append(of_uncovered_conditions(advice))
     if job.starts_trained:
         _compare_with_start(job, run, trial, audited)
     if recipe.length[0]:

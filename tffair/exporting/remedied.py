@@ -63,7 +63,8 @@ class RemedyToExport:
             return "it needs the encoder as an ONNX file"
         if faces.is_distance:
             return "it scores by the cosine, and this encoder is scored by distance"
-        if remedy.group_use == "known" or faces.weight is not None or faces.offset is not None:
+        changes_scores = any(each is not None for each in (faces.weight, faces.offset, faces.shared))
+        if remedy.group_use == "known" or changes_scores:
             return (
                 "it scores by the cosine, and this remedy also shifts each face's scores. A run with "
                 "--remedies=centre,whiten does not, but may even out less"

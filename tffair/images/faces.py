@@ -22,7 +22,15 @@ from tffair.notes import Note
 from tffair.runtime import RuntimeSettings
 from tffair.settings import Settings, setting
 
-Photograph = str | bytes | np.ndarray  # A path, a file's content, or uint8 RGB pixels.
+
+class Degraded(NamedTuple):
+    """The face in the file at `path`, with a `fault` made on its aligned crop. The guards judge that."""
+
+    path: str
+    fault: Callable[[Image.Image], Image.Image]
+
+
+Photograph = str | bytes | np.ndarray | Degraded  # A path, a file's content, or uint8 RGB pixels.
 Change = Callable[[np.ndarray], np.ndarray]  # Of a face's grey levels.
 Size = tuple[int, int]  # Height and width.
 
@@ -140,6 +148,9 @@ class FaceReader:
         return Faces(pixels, [face.reason for face in faces])
 
     def face(self, photograph: Photograph) -> Face:
+        if isinstance(photograph, Degraded):
+            clear = self.face(photograph.path)
+            return clear if clear.crop is None else self._as_crop(photograph.fault(clear.crop))
         image = _of_pixels(photograph) if isinstance(photograph, np.ndarray) else picture(photograph)
         if self.settings.align is False:
             return self._as_crop(image)

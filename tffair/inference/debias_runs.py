@@ -169,6 +169,7 @@ class DebiasRun:
             self.metadata, str(self.path), self._open_encoder, self.remedy.rows, self._files
         )
         model.fitted = self.remedy
+        model.fitted_with = self._record["settings"]
         model.known_people = self._record["fitted_people"]
         if self._record["encoder"]:
             model.input_flags = self._record["encoder"]["flags"]

@@ -52,6 +52,7 @@ class FaceModel:
         thresholds: Those that it serves, as reports show them.
         objections: Why its own report says not to deploy it.
         known_people: The names of those whom it was trained or fitted on, if it is a run.
+        fitted_with: The flags that debias was given, if it is a debias run.
         optional_groups: The groups that it estimates, and can be told instead.
         input_flags: The flags that say how it is fed, with the values that are in effect.
         knows_metric: False if the cosine is only assumed.
@@ -69,6 +70,7 @@ class FaceModel:
     thresholds: Sequence[Threshold] = ()
     objections: Sequence[str] = ()
     known_people: Collection[str] = ()
+    fitted_with: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     optional_groups: Sequence[str] = ()
     input_flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     knows_metric: bool = True

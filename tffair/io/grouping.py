@@ -52,9 +52,7 @@ class Attribute(NamedTuple):
 
     def labels(self, table: pd.DataFrame, flag: str, source: str) -> pd.Categorical:
         """Each row's class, or "" where it is unknown. The categories are in their natural order."""
-        usable = [
-            name for name in table if name not in ("path", "identity", "split", Index.ROW, Index.AGE_TEXT)
-        ]
+        usable = [name for name in table if name not in Index.NO_ATTRIBUTES]
         if self.column not in usable:
             raise InputError(f"--{flag} can use {', '.join(usable)} in {source}, but not {self.column!r}.")
         cells = table[self.column]
@@ -171,3 +169,18 @@ def without_markers(index: Index, markers: Sequence[str]) -> Index:
     if Index.AGE_TEXT in table:  # A marker such as -1 may have been all that was wrong with the ages.
         table = clean_ages(table.assign(age=table[Index.AGE_TEXT]).drop(columns=Index.AGE_TEXT))
     return dataclasses.replace(index, table=table)
+
+
+def with_sides(index: Index, column: str | None) -> Index:
+    """Marks one of the `column`'s two values, so that only pairs across the two count."""
+    if column is None:
+        return index
+    kinds = Attribute.parse(column).labels(index.table, "pairs_across", index.source)
+    names = [name for name in kinds.unique() if name]
+    if len(names) != 2 or "" in kinds:
+        found = ", ".join(map(repr, kinds.unique()[:5]))
+        raise InputError(
+            f"--pairs_across={column} needs one of two values in every row, such as document and selfie. "
+            f"{index.source} has {found}."
+        )
+    return dataclasses.replace(index, table=index.table.assign(**{Index.SIDE: kinds == min(names)}))

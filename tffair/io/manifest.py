@@ -166,7 +166,8 @@ def read_manifest(
     is_file = isinstance(source, Path)
     name, root = (str(source), source.parent) if is_file else ("the data table", Path())
     required = ("identity",) if labels_only else ("path",) if anonymous else ("path", "identity")
-    columns = Columns([required], renames, guess=_guess)
+    others = [("path",), ("group",)] if labels_only and anonymous and keeps_unknown else []
+    columns = Columns([required, *others], renames, guess=_guess)
     table = clean_labels(name, read_table(_label_array(source, name), name, columns))
     # In a log, an attempt may lack its account, and a refused one its path.
     may_be_empty = {"path": keeps_unknown and labels_only and "reason" in table, "identity": keeps_unknown}

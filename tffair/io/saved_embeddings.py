@@ -17,9 +17,13 @@ from tffair.matching.vectors import Vectors
 from tffair.notes import Note
 
 
+def can_hold_labels(embeddings: Any) -> bool:
+    return isinstance(embeddings, Path) and embeddings.suffix.lower() != ".npy"
+
+
 def labels_for(embeddings: Any, data: Any) -> Any:
     """`data`, or else the file or folder of `embeddings`, which may hold the identities too."""
-    if data is None and not (isinstance(embeddings, Path) and embeddings.suffix.lower() != ".npy"):
+    if data is None and not can_hold_labels(embeddings):
         raise InputError("--embeddings needs --data, which says who each image shows.")
     return embeddings if data is None else data
 
@@ -52,7 +56,7 @@ def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Mat
             raise InputError(
                 f"The embeddings of {stored.name} do not match {index.source}: there are {len(stored.rows)} "
                 f"of them, for {len(index)} images. Without paths, they must have a row for each image, in "
-                "the same order."
+                "the same order. A row of the table with no value at all does not count as an image."
             )
         if index.in_folder_order:
             require_one_order(stored.name, index, names_matter)

@@ -101,6 +101,13 @@ class Tails(NamedTuple):
     def threshold_for(self, fpir: float) -> float:
         return self._solve(lambda threshold: self.chances(threshold).mean() - fpir)
 
+    def threshold_of_clusters(self, clusters: np.ndarray, fpir: float) -> float:
+        """The lowest at which no cluster's FPIR is above this. `clusters` has each of the `rows`' own."""
+        sizes = np.bincount(clusters)
+        return self._solve(
+            lambda threshold: float(np.max(np.bincount(clusters, self.chances(threshold)) / sizes)) - fpir
+        )
+
     def safe_threshold(
         self, people: np.ndarray, targets: Mapping[int, float], groups: np.ndarray, confidence: float
     ) -> float:

@@ -1,4 +1,4 @@
-"""Each account as one face, to find people with several accounts, and neighbourhoods of alike accounts."""
+"""Each account as one face, to find people with several accounts, and clusters of alike accounts."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from tffair.audit.clusters import clusters_of
 from tffair.data.splits import by_hash
-from tffair.debiasing.neighbourhoods import Neighbourhoods
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import unit_rows
-from tffair.matching.remedies.base import Labels
 from tffair.monitoring.log import Log
 from tffair.searching.face_sets import FaceSet
 from tffair.searching.threshold import SelfSearch
@@ -20,6 +19,8 @@ MOST_ACCOUNTS = 20_000
 _PHOTOGRAPHS = 16
 _WRONGLY_LISTED = 0.01  # At most about this share of accounts.
 _MOST_OF_A_PERSON = 3
+_IN_A_CLUSTER = 60
+_CLUSTERS = (2, 8)
 
 
 class Accounts(NamedTuple):
@@ -73,13 +74,12 @@ class Accounts(NamedTuple):
         first, second = (self.names.get_indexer(joined[side]) for side in ("account_a", "account_b"))
         return _clusters(first, second, len(self.names))
 
-    def neighbourhoods(self) -> np.ndarray:
-        """The name of each one's."""
-        size = len(self.names)
-        unknown = np.full(size, -1)
-        labels = Labels(np.arange(size), unknown, 0, np.empty((size, 0)), unknown)
-        vectors = self.model.before_remedy.metric.prepare(self.vectors).astype(np.float32)
-        classes = Neighbourhoods.fit(vectors, labels).of(vectors)
+    def clusters(self) -> np.ndarray:
+        """The name of each one's. They are large enough for a period to have pairs of each."""
+        vectors = self.model.before_remedy.metric.prepare(self.vectors)
+        classes = clusters_of(
+            vectors, np.arange(len(vectors)), int(np.clip(len(vectors) // _IN_A_CLUSTER, *_CLUSTERS))
+        )
         return np.array(classes.names, object)[classes.codes]
 
 

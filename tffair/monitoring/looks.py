@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import Design
+from tffair.audit.all_pairs import AllPairs
+from tffair.audit.pairs import Scored
 from tffair.audit.statistics.counts import ErrorCount
 from tffair.matching.metrics import Metric
 from tffair.monitoring.log import Log
@@ -63,27 +63,24 @@ def slices_of(table: pd.DataFrame, columns: Sequence[str]) -> dict[Slice, np.nda
 
 
 class _Pairs:
-    """All pairs of different people among some attempts."""
+    """All pairs of different people among some attempts. Every two people count equally."""
 
     def __init__(self, people: np.ndarray, prepared: np.ndarray, metric: Metric) -> None:
-        self._people = people
-        self._are_pairs = people[:, None] < people
-        self._scores = metric.matrix(prepared, prepared)
+        order = np.argsort(people, kind="stable")
+        self._people = people[order]
+        images = pd.DataFrame({"identity": self._people, "group": ""})
+        self.pairs = AllPairs(images, prepared[order], metric=metric, by_people=True)
 
-    def score_reached_by(self, share: float) -> float:
-        return float(np.quantile(self._scores[self._are_pairs], 1 - share))
+    def reaching(self, score: float) -> Scored:
+        return Scored.joined(list(self.pairs.false_matches(score)))
 
-    def _reaching(self, score: float) -> tuple[np.ndarray, np.ndarray]:
-        return np.divmod(np.flatnonzero((self._scores >= score) & self._are_pairs), len(self._scores))
-
-    def count(self, score: float) -> ErrorCount:
-        """With equal weight for every two people, as in the promise."""
-        design = Design(self._people, Classes.whole(len(self._people)), by_people=True)
-        (count,) = design.counter().add(*self._reaching(score)).counts().values()
+    def count(self, matches: Scored) -> ErrorCount:
+        counter = self.pairs.impostor_design(self.pairs.whole).counter()
+        (count,) = counter.add(matches.first, matches.second).counts().values()
         return count
 
-    def couples(self, score: float, everyone: int) -> Couples:
-        return Couples.of(self._people, *self._reaching(score), everyone)
+    def couples(self, matches: Scored, everyone: int) -> Couples:
+        return Couples.of(self._people, matches.first, matches.second, everyone)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,8 +108,8 @@ class Counter:
             pairs = self._pairs(rows, baseline[0], baseline[periods - 1]) if periods else None
             if pairs is None:
                 return None
-            level = pairs.score_reached_by(min(_NEAR * self.fmr, _MOST_NEAR))
-            return level, pairs.couples(level, everyone)
+            (level,) = pairs.pairs.counted_thresholds([min(_NEAR * self.fmr, _MOST_NEAR)])
+            return level, pairs.couples(pairs.reaching(level), everyone)
 
         for end, period in enumerate(own_periods):
             for start in sorted({max(end + 1 - span, 0) for span in SPANS}, reverse=True):
@@ -120,8 +117,12 @@ class Counter:
                 if pairs is None:
                     continue
                 earlier = reference(sum(each < own_periods[start] for each in baseline))
-                risen = None if earlier is None else rise(pairs.couples(earlier[0], everyone), earlier[1])
-                yield Look(where, period, period + 1 - own_periods[start], pairs.count(self.threshold), risen)
+                high = pairs.reaching(self.threshold if earlier is None else min(self.threshold, earlier[0]))
+                risen = None
+                if earlier is not None:
+                    risen = rise(pairs.couples(high.reaching(earlier[0]), everyone), earlier[1])
+                count = pairs.count(high.reaching(self.threshold))
+                yield Look(where, period, period + 1 - own_periods[start], count, risen)
 
     def chosen(self, rows: np.ndarray, first: int, last: int) -> np.ndarray:
         """Those of the `rows` that stand for these periods. Of too many, it takes a few of each person."""

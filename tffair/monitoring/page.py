@@ -59,7 +59,7 @@ def _charts(report: Monitoring, rates: pd.DataFrame, measure: str) -> Iterator[t
         rates = rates[~rates["period"].isin(thin)]  # One refused attempt there would set the scale.
         if not rates[measure].any():
             return
-    kind = "group" if report["has_groups"] else "neighbourhood"
+    kind = "group" if report["has_groups"] else "cluster"
     for column, own in rates.groupby("column", sort=False):
         title = f"{_MEASURES[measure]} by {column or kind}"
         if not column:

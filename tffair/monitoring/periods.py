@@ -64,3 +64,10 @@ def _usual_unit(times: pd.Series, units: tuple[str, ...]) -> str:
     counts = {unit: _are_full(times.dt.to_period(UNITS[unit]).value_counts()).sum() for unit in units}
     enough = min(_ENOUGH_PERIODS, max(counts.values()))
     return next(unit for unit in units if counts[unit] >= enough)
+
+
+def since_flag(period: str, unit: str) -> str:
+    """What `--since` takes for the start of a period with this name."""
+    if unit == "period":
+        return period.removeprefix("period ")
+    return pd.Period(period).start_time.isoformat(timespec="minutes").removesuffix("T00:00")

@@ -4,6 +4,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
+from tffair.monitoring.drift import OWN_SCORES_FELL, UNFAMILIAR
 from tffair.monitoring.looks import Slice
 from tffair.monitoring.refusals import WHOLE_LOG
 from tffair.monitoring.report import Monitoring, is_disparity, rates_in, slice_of, still_standing
@@ -14,6 +15,10 @@ _OF_FALSE_MATCHES = {
     "fmr": "The false match rate across accounts in the newest period that can be measured.",
     "fmr_low": _LOW,
     "fmr_high": _HIGH,
+}
+_OF_DRIFTS = {
+    UNFAMILIAR: "1 if many of the newest faces are unlike those that the run was fitted on.",
+    OWN_SCORES_FELL: "1 if the newest attempts' scores against their own accounts have fallen.",
 }
 _OF_ATTEMPTS = {
     "attempts": "Attempts in {}.",
@@ -67,6 +72,9 @@ def metrics_text(report: Monitoring) -> str:
         "1 if impostors' scores have risen, but the FMR measures within the promise.",
         quiet | rising,
     )
+    for kind, meaning in _OF_DRIFTS.items():
+        drifted = [slice_of(each) for each in report["drifts"] if each["kind"] == kind]
+        add(kind, meaning, quiet | dict.fromkeys(drifted, True))
     return generate_latest(registry).decode()
 
 

@@ -11,8 +11,10 @@ from tffair.inference.face_model import FaceModel
 from tffair.monitoring import alarms
 from tffair.monitoring.accounts import Accounts
 from tffair.monitoring.alarms import ALARMS, Finding
+from tffair.monitoring.drift import drifts_in
 from tffair.monitoring.log import Log
 from tffair.monitoring.looks import Counter, Look, Slice, slices_of
+from tffair.monitoring.periods import since_flag
 from tffair.monitoring.refusals import WHOLE_LOG, Tally
 from tffair.monitoring.settings import MonitorSettings
 from tffair.monitoring.unidentified import LIKELY_PERSON, Identified, identify
@@ -67,6 +69,14 @@ class Alarm(Place):
     interval: list[float]
 
 
+class Drift(Place):
+    """A change in the faces that raises no alarm. `monitoring.drift` says what its `size` is."""
+
+    kind: str
+    size: float
+    interval: list[float]
+
+
 class Disparity(Place):
     """A group or a column's value whose `measure`, such as refusal_rate, is significantly above the rest."""
 
@@ -92,11 +102,12 @@ class Unidentified(TypedDict):
 
 
 class Monitoring(TypedDict):
-    """The groups are neighbourhoods if the log names none. `rises` are no alarms.
+    """The groups are clusters if the log names none. `rises` are no alarms.
 
     Attributes:
         newest_period: The last that is not thin.
         measured_period: The last that is not thin in usable faces, and so has the newest FMRs.
+        refit_flags: After an alarm or a drift, the further flags with which debias fits a run to the log.
         whole_log: The refusals and retries of all periods together.
     """
 
@@ -117,6 +128,8 @@ class Monitoring(TypedDict):
     has_groups: bool
     alarms: list[Alarm]
     rises: list[Alarm]
+    drifts: list[Drift]
+    refit_flags: list[str] | None
     rates: list[Rates]
     whole_log: list[Rates]
     disparities: list[Disparity]
@@ -145,7 +158,7 @@ def monitor_log(
 
     has_groups = bool((table["group"] != "").any())
     if not has_groups:
-        table = table.assign(group=by_attempt(accounts.neighbourhoods(), ""))
+        table = table.assign(group=by_attempt(accounts.clusters(), ""))
     people = np.where(log.usable, by_attempt(accounts.people(duplicates), -1), -1)
 
     measurable = log.periods.full(people).tolist()
@@ -165,6 +178,23 @@ def monitor_log(
         proposed = model.metric.shown(
             alarms.restoring_threshold(counter, slices, alarming, promise.confidence)
         )
+
+    drifts = drifts_in(log, model, people, slices, measurable[-1])
+    alarm_list = _summarised(alarming, names, measurable[-1])
+    drift_list = [
+        Drift(
+            **_place(each.slice, names[measurable[-1]]),
+            kind=each.kind,
+            size=each.size,
+            interval=each.interval,
+        )
+        for each in drifts
+    ]
+    refit_flags = None
+    if model.fitted is not None and (alarm_list or drift_list):
+        refit_flags = _refit_flags(alarm_list, drift_list, log, has_groups)
+        if promise.fmr != model.thresholds[0].get("target_fmr"):
+            refit_flags.append(f"--fmr={promise.fmr:g}")
 
     tallies = _tallies(log, slices, settings.retry_seconds)
     newest = names[max(log.periods.full(log.people())[-1], measurable[-1])]
@@ -190,7 +220,9 @@ def monitor_log(
         without_account=_unidentified(identified),
         wrong_times=log.wrong_times,
         has_groups=has_groups,
-        alarms=_summarised(alarming, names, measurable[-1]),
+        alarms=alarm_list,
+        drifts=drift_list,
+        refit_flags=refit_flags,
         rises=_summarised(
             [each for each in findings if each.look.slice not in alarmed], names, measurable[-1]
         ),
@@ -202,6 +234,15 @@ def monitor_log(
         notes=notes,
         note_codes=[code_of(note) for note in notes],
     )
+
+
+def _refit_flags(found: Sequence[Alarm], drifts: Sequence[Drift], log: Log, has_groups: bool) -> list[str]:
+    """From the first sign on. If the worst is in a column, such as camera, its values are held as groups."""
+    names = log.periods.names
+    start = min([each["first_seen"] for each in found] or [drifts[0]["period"]], key=names.index)
+    flags = [f"--since={since_flag(start, log.periods.unit)}"]
+    column = found[0]["column"] if found else ""
+    return [*flags, f"--group_by={'group,' if has_groups else ''}{column}"] if column else flags
 
 
 def _require_enough(count: int) -> None:

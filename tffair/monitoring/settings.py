@@ -8,7 +8,17 @@ from tffair.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True)
-class MonitorSettings(Settings):
+class LogSettings(Settings):
+    since: str | None = setting(
+        None, "Leave out a log's attempts before this time, such as that of a repair."
+    )
+    date_order: str | None = setting(
+        None, "The order of day, month and year, if the log's dates do not settle it.", choices=ORDERS
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class MonitorSettings(LogSettings):
     fmr: float | None = setting(
         None, "The FMR that was promised. Default: that of the model's first threshold.", above=0, below=1
     )
@@ -18,13 +28,9 @@ class MonitorSettings(Settings):
         "The length of a period. Default: the longest, up to a month, of which there are four.",
         choices=UNITS,
     )
-    since: str | None = setting(None, "Leave out the attempts before this time, such as that of a repair.")
     by: tuple[str, ...] | None = setting(
         None,
         "The columns to watch, such as camera. Default: all but measurements and those that describe people.",
     )
     risk: float = setting(0.05, "The chance of a false alarm in twelve periods.", above=0, below=0.5)
     retry_seconds: float = setting(60, "An attempt so soon after the account's last one is a retry.", above=0)
-    date_order: str | None = setting(
-        None, "The order of day, month and year, if the log's dates do not settle it.", choices=ORDERS
-    )

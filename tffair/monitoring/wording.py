@@ -1,9 +1,12 @@
 """A monitor's findings in sentences, for the terminal and the page."""
 
+import shlex
 from typing import Any
 
 from tffair.console import counted
+from tffair.matching.remedies.profile import UNUSUAL_SHARE
 from tffair.monitoring.alarms import EXCEEDS, ROSE
+from tffair.monitoring.drift import UNFAMILIAR
 from tffair.monitoring.refusals import WHOLE_LOG
 from tffair.monitoring.report import (
     Alarm,
@@ -14,7 +17,7 @@ from tffair.monitoring.report import (
     slice_of,
     still_standing,
 )
-from tffair.reporting.findings import percent, span
+from tffair.reporting.findings import percent, plain, span
 
 NO_FNMR = (
     "Refusals and retries are not an FNMR. A log cannot show that rate, since a rejected attempt may be a "
@@ -31,6 +34,8 @@ def headline(report: Monitoring) -> str:
     newest = report["measured_period"]
     if not alarms and report["rises"]:
         return f"No alarm. Impostors' scores have risen, but the FMR still measures within {promise}."
+    if not alarms and report["drifts"]:
+        return f"No alarm. The faces have changed, but the log does not show an FMR above {promise}."
     if not alarms:
         return f"No alarm. The log does not show an FMR above {promise}."
     current = still_standing(report, alarms)
@@ -64,7 +69,38 @@ def findings(report: Monitoring, most: int = _MOST_NAMED) -> list[str]:
         )
     else:
         sentences += _reach(report)
+    return [*sentences, *_of_drifts(report), *_of_refitting(report)]
+
+
+def _of_drifts(report: Monitoring) -> list[str]:
+    """Of each kind, the largest and how many more there are."""
+    sentences = []
+    for kind in dict.fromkeys(each["kind"] for each in report["drifts"]):
+        own = [each for each in report["drifts"] if each["kind"] == kind]
+        worst = max(own, key=lambda each: each["size"])
+        what = (
+            f"the attempts' scores against their own accounts have fallen by {plain(worst['size'])} standard "
+            f"deviations (95% interval {span(worst['interval'], plain)}). So genuine users are probably "
+            "rejected more often."
+        )
+        if kind == UNFAMILIAR:
+            what = (
+                f"{percent(worst['size'])} of the faces (95% interval {span(worst['interval'])}) are "
+                f"unlike those that the run was fitted on, where {UNUSUAL_SHARE:.0%} is usual. The promise "
+                "may not hold for them."
+            )
+        more = f" The same holds in {counted(len(own) - 1, 'more place')}." if len(own) > 1 else ""
+        sentences.append(f"For {slice_of(worst).describe()} in {worst['period']}, {what}{more}")
     return sentences
+
+
+def _of_refitting(report: Monitoring) -> list[str]:
+    if report["refit_flags"] is None:
+        return []
+    return [
+        "To fit the run to these faces, run tffair debias with the same --model, --embeddings and --data, "
+        f"a new --out, and: {shlex.join(report['refit_flags'])}"
+    ]
 
 
 def _reach(report: Monitoring) -> list[str]:
@@ -198,7 +234,7 @@ def _of_division(report: Monitoring, period: str, column: str, measure: str) -> 
     verdict = (
         f"Significantly above the others: {', '.join(higher)}." if higher else "No difference is significant."
     )
-    kind = column or ("group" if report["has_groups"] else "neighbourhood")
+    kind = column or ("group" if report["has_groups"] else "cluster")
     return [
         f"{_EVENTS[measure]} by {kind} in {when(period)}, with 95% intervals: {', '.join(listed)}. {verdict}"
     ]

@@ -28,17 +28,21 @@ def worst_fmr(classes: dict[str, Rates]) -> str:
 def next_steps(report: Report) -> Iterator[str]:
     section = report["debias"]
     levers = section["levers"]
+    if "fnmr" not in report["operating_points"][0]:
+        yield "To measure the FNMR, give identities for some people who have two images each."
+        return
     if len(levers) > 1:
         best = min(levers, key=lambda lever: lever["worst_fnmr"])
         highest = [rates["fnmr_interval"][1] for rates in best["groups"].values() if "fnmr" in rates]
         if max(highest, default=1) < levers[0]["worst_fnmr"]:
+            rate = "worst FNMR" if len(best["groups"]) > 1 else "FNMR over all pairs"
             yield (
-                f"{lever_name(best)} would help most. The worst FNMR would go from "
+                f"{lever_name(best)} would help most. The {rate} would go from "
                 f"{percent(levers[0]['worst_fnmr'])} to {percent(best['worst_fnmr'])}, at equal security."
             )
         else:
             yield "The test people do not show that more photographs or attempts would help."
-    else:
+    elif "pairs_across" not in report.get("note_codes", ()):
         yield "Too few test people have three photographs to measure what enrolling more would do."
     encoder = report["before"]["model"]
     if encoder.get("mirror") == "none":
@@ -55,7 +59,7 @@ def of_suspects(report: Report) -> Iterator[str]:
     if suspects["test"]:
         yield (
             f"Some test images may have the wrong person's name, in {_couples(len(suspects['test']))}. All "
-            "figures count them as false matches. Without those couples, the worst FNMR at equal security "
+            "figures count them as false matches. Without those pairs, the worst FNMR at equal security "
             f"goes from {percent(suspects['worst_before'])} to {percent(suspects['worst_after'])}, and the "
             f"highest FMR as served is {worst_fmr(suspects['served'])}."
         )
@@ -68,4 +72,4 @@ def of_suspects(report: Report) -> Iterator[str]:
 
 
 def _couples(count: int) -> str:
-    return "one couple of people" if count == 1 else f"{count} couples of people"
+    return "one pair of identities" if count == 1 else f"{count} pairs of identities"

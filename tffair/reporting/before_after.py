@@ -20,8 +20,9 @@ def figure(report: Report, shorten: figures.Shorten) -> Figure:
     )
     names = shorten(shown_groups(points["Before"]), 28)
     drawn = Figure((10, 1.5 + 0.55 * (len(names) + 1)))
-    panels = drawn.subplots(1, 2, sharey=True)
-    for axes, (kind, title) in zip(panels, _TITLES.items(), strict=True):
+    titles = {kind: title for kind, title in _TITLES.items() if kind.rate in points["After"]}
+    panels = drawn.subplots(1, len(titles), sharey=True, squeeze=False)[0]
+    for axes, (kind, title) in zip(panels, titles.items(), strict=True):
         for when, (colour, offset) in _STYLES.items():
             parts = [*(points[when]["groups"][name] for name in names), points[when]]
             rated = {place + offset: part for place, part in enumerate(parts) if kind.rate in part}

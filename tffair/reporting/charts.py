@@ -30,6 +30,8 @@ def _apart(places: np.ndarray, gap: float) -> list[int]:
 
 def _rates(legend: Legend) -> Figure:
     titles = {FNMR: "Genuine pairs rejected (FNMR)", FMR: "Impostor pairs accepted (FMR)"}
+    if "fnmr" not in legend.systems[0].report["operating_points"][0]:
+        del titles[FNMR]
     return legend.rates(titles, lambda report: report["operating_points"][0])
 
 
@@ -171,11 +173,12 @@ def drawings(report: Report, history: pd.DataFrame | None) -> dict[str, figures.
     def of(draw: Callable[[Legend], Figure], applies: bool = True) -> figures.Drawing | None:
         return (lambda shorten: draw(Legend.of(report, shorten))) if applies else None
 
+    has_genuine_pairs = "fnmr" in report["operating_points"][0]
     has_curves = any(report.get("searching", {}).get("fpir", ()))
     return {
         "rates": of(_rates),
-        "det": of(_det),
-        "distributions": of(_distributions),
+        "det": of(_det, has_genuine_pairs),
+        "distributions": of(_distributions, has_genuine_pairs),
         "searches": of(_searches, has_curves),
         "robustness": of(_robustness, "robustness" in report),
         "training": None if history is None else lambda _: _training(history),

@@ -74,9 +74,8 @@ def origin(point: OperatingPoint) -> str:
     target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
     target = f"for FPIR {point['target_fpir']:g} on" if "target_fpir" in point else target
     threshold = point.get("printed_threshold", point["threshold"])
-    promise = (
-        f", to hold every group with {point['confidence']:.0%} confidence" if "confidence" in point else ""
-    )
+    who = "its target" if not point.get("groups") else "each named group"
+    promise = f", to hold {who} with {point['confidence']:.0%} confidence" if "confidence" in point else ""
     return f"threshold {threshold}, set {target} {point['threshold_from']}{promise}"
 
 
@@ -187,7 +186,7 @@ def two_overall_rates(point: OperatingPoint) -> str:
         name
         for name, division in divisions(point).items()
         if JOIN not in name
-        and point["fnmr"] > max(part.get("fnmr", 0) for part in division["groups"].values())
+        and point.get("fnmr", 0) > max(part.get("fnmr", 0) for part in division["groups"].values())
     ]
     of_fnmr = (
         f"The FNMR over all pairs is above that of every {listing(beyond)} class, because it includes "

@@ -89,7 +89,9 @@ class Legend(NamedTuple):
         figure = Figure((10, 0.9 + (0.12 + 0.18 * count) * len(self.lines)))
         offsets = (np.arange(count) + 0.5) / count * 0.7 - 0.35
         for axes, (kind, title) in zip(
-            figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.08}), titles.items(), strict=True
+            figure.subplots(1, len(titles), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08})[0],
+            titles.items(),
+            strict=True,
         ):
             for (place, line), (offset, system) in itertools.product(
                 enumerate(self.lines), zip(offsets, self.systems, strict=True)

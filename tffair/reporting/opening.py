@@ -77,11 +77,16 @@ def _sure_gaps(report: Report) -> list[str]:
 
 def found(report: Report) -> Iterator[str]:
     point = report["operating_points"][0]
+    rejected = "How often it rejects pairs of one person is not known."
+    if "fnmr" in point:
+        rejected = (
+            f"It wrongly rejected {percent(point['fnmr'])} of the pairs of one person (the false "
+            "non-match rate, FNMR)."
+        )
     yield (
         "The system scores how alike two faces are, and takes them for one person if the score passes a "
         f"cut-off, the threshold. At {point['printed_threshold']}, it wrongly accepted "
-        f"{percent(point['fmr'])} of the pairs of different people (the false match rate, FMR), and wrongly "
-        f"rejected {percent(point['fnmr'])} of the pairs of one person (the false non-match rate, FNMR)."
+        f"{percent(point['fmr'])} of the pairs of different people (the false match rate, FMR). {rejected}"
     )
     if "too_few_people" in point:
         yield of_shortfall(point)
@@ -123,8 +128,8 @@ def against_limits(report: Report) -> list[str]:
     if "debias" in report:
         target = percent(report["operating_points"][0]["target_fmr"])
         return [
-            "The remedy aimed to hold each group's FMR to "
-            f"{target}, and to reject the worst-served group as seldom as it could. "
+            "The remedy aimed to hold the FMR of each named group, and of each cluster of alike faces, to "
+            f"{target}, and to reject the worst-served as seldom as it could. "
             f"A rate above {report['debias']['max_ratio']:g} times the other groups' counts as a gap."
         ]
     return ["No limits were stated, so this report neither passes nor fails the system."]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tffair.audit.sections import FMR, FNMR, Changes, Report
 from tffair.audit.warnings import listing
 from tffair.matching.remedies.remedy import PARTS
-from tffair.reporting import verdicts
+from tffair.reporting import coverage, verdicts
 from tffair.reporting.findings import MEASURES, percent, points, span
 
 GROUP_USES = {
@@ -27,6 +27,11 @@ def of_choice(report: Report) -> list[str]:
     section = report["debias"]
     count = len(section["candidates"])
     people = section["fitted_on"]["people"]
+    if not count:
+        return [
+            f"It fitted {name(section['parts'])} on {people:,} people. Without genuine pairs, no FNMR "
+            f"could choose among remedies. {GROUP_USES[section['group_use']]}"
+        ]
     among = f"among {count} candidates cross-validated on {people:,} people"
     if not section["parts"]:
         bare = "the fine-tuned encoder" if verdicts.has_new_encoder(report) else "the original"
@@ -35,7 +40,7 @@ def of_choice(report: Report) -> list[str]:
             "encoder does."
         ]
     sentences = [f"Chose {name(section['parts'])}, {among}. {GROUP_USES[section['group_use']]}"]
-    if section.get("cross_validated_parts", section["parts"]) != section["parts"]:
+    if set(section["parts"]) - {*section.get("cross_validated_parts", section["parts"]), "condition"}:
         sentences.append("Its shift was added for a gap that showed only among all pairs of those people.")
     return sentences
 
@@ -52,9 +57,10 @@ def of_effort(report: Report) -> list[str]:
         f"both: a change of {points(change['difference'])} points ({span(change['interval'], points)})."
     )
     if tuning["kept"]:
-        caveat = [] if change["beyond_noise"] else ["That gain is significant only in a one-sided test."]
-        return [found, *caveat, "So the run has the fine-tuned encoder."]
-    reason = f"It was worse for {listing(tuning['harmed'])}" if tuning["harmed"] else "That is no sure gain"
+        return [found, "So the run has the fine-tuned encoder."]
+    reason = (
+        f"It was worse for {listing(tuning['harmed'])}" if tuning["harmed"] else "That is no significant gain"
+    )
     return [found, f"{reason}, so the run keeps your encoder as it is."]
 
 
@@ -65,6 +71,8 @@ def changes(report: Report) -> list[Changes]:
 def of_accuracy(report: Report) -> str:
     was = report["before"]["operating_points"][0]
     now = report["operating_points"][0]
+    if "fnmr" not in now:
+        return f"Over all pairs, the FMR went from {percent(was['fmr'])} to {percent(now['fmr'])}."
     change = changes(report)[0]["fnmr_at_equal_fmr"]
     way = (
         "within the noise"
@@ -99,7 +107,13 @@ def who_gains_and_pays(report: Report) -> list[str]:
 def sentences(report: Report) -> list[str]:
     overall = [of_accuracy(report)] if verdicts.changes_anything(report) else []
     rates = [*verdicts.of_equal_security(report), *verdicts.of_gaps(report), *overall]
-    return [*rates, *of_effort(report), *of_choice(report)]
+    return [
+        *rates,
+        *coverage.of_clusters(report),
+        *coverage.of_conditions(report),
+        *of_effort(report),
+        *of_choice(report),
+    ]
 
 
 def of_tuning(report: Report) -> list[str]:

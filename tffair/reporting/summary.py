@@ -7,7 +7,7 @@ import pandas as pd
 
 from tffair.audit.identification import CROSS_AGE_YEARS
 from tffair.audit.sections import Report
-from tffair.reporting import advice, findings, limits, outcome, verdicts
+from tffair.reporting import advice, coverage, findings, limits, outcome, verdicts
 
 
 def summarise(report: Report) -> list[str]:
@@ -114,11 +114,13 @@ def summarise_debiasing(report: Report) -> list[str]:
         f"{rate.upper()} {when}": _column(point, rate)
         for rate in ("fmr", "fnmr")
         for when, point in points.items()
+        if rate in point
     }
     return [
         verdicts.headline(report),
         f"Results on {findings.subject(report)}",
         *pd.DataFrame(columns).to_string(na_rep="-", float_format=findings.percent).splitlines(),
+        *([] if report["debias"].get("has_test_people", True) else [coverage.who_was_tested(report)]),
         *outcome.sentences(report),
         f"The remedy is at {findings.origin(points['after'])}. Every person counts equally.",
         *_of_levers(report),

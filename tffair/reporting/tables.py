@@ -112,11 +112,27 @@ def _of_system(name: str, report: Mapping[str, Any]) -> dict[str, Iterable[Row]]
 
 
 def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
-    equal = section["equal_security"]
+    equal = section.get("equal_security", {})
+    clusters = section.get("clusters", {})
     return {
+        "clusters": [
+            {"system": system, "cluster": name, **_figures(rates, ["fmr", "fnmr", "people"])}
+            for name, cluster in clusters.items()
+            for system, rates in (("before", cluster["before"]), ("after", cluster["after"]))
+        ],
+        "people_to_label": [
+            {"cluster": name, **person}
+            for name, cluster in clusters.items()
+            for person in cluster["to_label"]
+        ],
+        "conditions": [
+            {"system": system, "condition": name, **_figures(rates, ["fmr"])}
+            for name, condition in section.get("conditions", {}).items()
+            for system, rates in (("before", condition["before"]), ("after", condition["after"]))
+        ],
         "equal_security": [
             {"system": system, "group": name, **_figures(rates, ["fmr", "fnmr"])}
-            for system, classes in (("before", equal["before"]), ("after", equal["after"]))
+            for system, classes in (("before", equal.get("before", {})), ("after", equal.get("after", {})))
             for name, rates in classes.items()
         ],
         "levers": [

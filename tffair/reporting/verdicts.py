@@ -7,7 +7,7 @@ from tffair.audit.inequality import as_printed, bounded, worst_ratio
 from tffair.audit.objections import objections_to
 from tffair.audit.sections import FMR, FNMR, FPIR, ErrorKind, GapOutcome, OperatingPoint, Report
 from tffair.audit.warnings import listing
-from tffair.reporting import findings
+from tffair.reporting import coverage, findings
 from tffair.reporting.findings import percent, plain, points, span
 
 _VERDICTS = {
@@ -22,8 +22,15 @@ _VERDICTS = {
 }
 _TOO_FEW_ERRORS = "The test people cannot show whether there is a gap in {}."
 _NEW_GAP = "There is now a gap in {} beyond the limit, though it is not surely wider than before."
-_NO_GROUPS = "There are not two groups with enough test pairs, so this report says nothing about a gap."
-_WORST = {"groups": "The worst group's", "neighbourhoods": "The worst neighbourhood's", "everyone": "The"}
+_NO_GROUPS = (
+    "There are not two groups with enough test pairs, so this report says nothing about a gap between named "
+    "groups."
+)
+_SET_HERE = (
+    "The gap in {} is narrower. It was evened out on these people, so only others could show it to be closed."
+)
+_NO_FNMR = "No FNMR is known, since too few people have two images and a known identity."
+_WORST = {"groups": "The worst group's", "neighbourhoods": "The worst cluster's", "everyone": "The"}
 
 
 def gaps(report: Report) -> dict[ErrorKind, GapOutcome]:
@@ -41,6 +48,14 @@ def headline(report: Report) -> str:
     sentences = [of_verdict(kind, each, report["debias"]["max_ratio"]) for kind, each in outcomes.items()]
     if all(each["verdict"] == "no_groups" for each in outcomes.values()):
         sentences = [_NO_GROUPS]
+    clusters = len(report["debias"].get("clusters", ()))
+    if report["debias"].get("fitted_by") == "neighbourhoods" and clusters > 1:
+        target = percent(report["operating_points"][0]["target_fmr"])
+        sentences.insert(
+            0, f"The threshold is set to hold each cluster of alike faces to an FMR of {target}."
+        )
+    if "fnmr" not in report["operating_points"][0]:
+        sentences.append(_NO_FNMR)
     equal = report["debias"].get("equal_security")
     if equal and equal["worst_change"]["beyond_noise"] and equal["worst_change"]["difference"] < 0:
         was = percent(equal["worst_before"])
@@ -48,6 +63,8 @@ def headline(report: Report) -> str:
         sentences.append(f"{_WORST[equal['by']]} FNMR at equal security fell from {was} to {now}.")
     if harmed(report):
         sentences.append(f"At equal security, the remedy rejects more people in: {listing(harmed(report))}.")
+    elif risen := coverage.rejected_more(report):
+        sentences.append(f"As served, the remedy rejects more people in: {listing(risen)}.")
     if has_new_encoder(report):
         sentences.append("The encoder was fine-tuned, so every gallery must be enrolled again.")
     return " ".join(sentences)
@@ -63,7 +80,11 @@ def changes_anything(report: Report) -> bool:
 
 def is_good_news(report: Report) -> bool:
     section = report["debias"]
-    if section["gap"]["verdict"] not in ("closed", "no_gap") or harmed(report):
+    if (
+        section["gap"]["verdict"] not in ("closed", "no_gap")
+        or harmed(report)
+        or coverage.rejected_more(report)
+    ):
         return False
     return all(as_printed(gap.get("ratio_after")) <= section["max_ratio"] for gap in gaps(report).values())
 
@@ -80,6 +101,8 @@ def of_verdict(kind: ErrorKind, gap: GapOutcome, limit: float) -> str:
         ratios = (gap["ratio_before"], gap["ratio_after"])
         if max(map(as_printed, ratios)) > limit:
             words = _TOO_FEW_ERRORS
+    if gap["verdict"] == "narrowed" and as_printed(gap["ratio_after"]) <= limit:
+        words = _SET_HERE
     if gap["verdict"] == "remains" and as_printed(gap["ratio_before"]) <= limit:
         words = _NEW_GAP
     return words.format(kind.rate.upper())
@@ -107,7 +130,9 @@ def of_equal_security(report: Report) -> Iterator[str]:
                 f"{percent(section['after'][name]['fnmr'])})"
                 for name in names
             ]
-            yield f"Who {verb} there: {listing(rates) or 'nobody, beyond the noise'}."
+            unit = "group" if section["by"] == "groups" else "cluster"
+            nobody = f"no {unit}'s change is significant"
+            yield f"Who {verb} there: {listing(rates) or nobody}."
 
 
 def of_gaps(report: Report) -> Iterator[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit import safe_thresholds
+from tffair.audit.clusters import clusters_by
 from tffair.audit.reach import require_fpirs_within_reach
 from tffair.audit.safe_thresholds import Held, SafeThreshold
 from tffair.audit.sections import Shortfall, Threshold
@@ -29,6 +30,7 @@ _SCORES_TO_SET = 400_000_000
 _SCORES_TO_CHECK = 30_000_000
 _MOST_FITTED = 4000
 _USUAL_ENTRIES = 300
+_ROOM_OF_A_CLUSTER = 2  # A cluster's people are more alike than a group's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,10 +109,18 @@ class SelfSearch:
         sizes = sizes or {-1: int(people.max()) + 1}
         targets = {-1: fpir} | {code: fpir * min(size / needed, 1) ** 0.5 for code, size in sizes.items()}
         threshold = self.tails.safe_threshold(people, targets, codes, confidence)
+        threshold = max(threshold, self._of_clusters(self.tails, people, fpir))
         thin = {
             WHOLE if code < 0 else classes.names[code]: size for code, size in sizes.items() if size < needed
         }
         return SafeThreshold(threshold, Shortfall(people=thin, needed=needed) if thin else None)
+
+    def _of_clusters(self, tails: Tails, people: np.ndarray, fpir: float) -> float:
+        """So a minority is held whether or not the gallery has groups."""
+        firsts = np.unique(people, return_index=True)[1]
+        metric = self._gallery.metric
+        clusters = clusters_by(metric, metric.prepare(self._gallery.vectors[self.rows[tails.rows[firsts]]]))
+        return tails.threshold_of_clusters(clusters.codes[people], _ROOM_OF_A_CLUSTER * fpir)
 
     def duplicates(self, threshold: float) -> pd.DataFrame:
         searches, ranks = np.nonzero(self._found.scores >= threshold)

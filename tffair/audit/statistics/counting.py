@@ -55,7 +55,7 @@ class Counter(Protocol):
 class Design:
     """Who is compared with whom within each of `classes`: the `listed` pairs, or all impostors.
 
-    A listed pair may stand for several of the same two members, as many as its `repeats`.
+    With `sides`, which marks some images, the impostors are only those pairs that have one marked image.
 
     A member is a person within one class. Each sum over identity pairs is an array [2, 1 + classes]: the
     plain sum, and the sum that counts an identity pair once for each of its people.
@@ -67,7 +67,7 @@ class Design:
         classes: Classes,
         listed: tuple[np.ndarray, np.ndarray] | None = None,
         by_people: bool = False,
-        repeats: np.ndarray | None = None,
+        sides: np.ndarray | None = None,
     ) -> None:
         self.classes = classes
         self.by_people = by_people
@@ -77,10 +77,13 @@ class Design:
         self.class_of = (keys % self._width).astype(np.int16)
         self._images = np.bincount(self._member, classes.codes >= 0)
         self._listed: sparse.csr_array | None = None
-        if listed is None:
+        self._marked = None if sides is None else np.bincount(self._member, sides & (classes.codes >= 0))
+        if listed is not None:
+            self._count_listed(*listed)
+        elif sides is None:
             self._count_all_impostors()
         else:
-            self._count_listed(*listed, repeats)
+            self._count_across_sides()
 
     def _count_all_impostors(self) -> None:
         def over_couples(values: np.ndarray) -> np.ndarray:
@@ -96,10 +99,26 @@ class Design:
         self.squared_sizes = np.outer([1, 2], over_couples(weights**2))
         self.squared_weight = over_couples(squared_weights)
 
-    def _count_listed(self, first: np.ndarray, second: np.ndarray, repeats: np.ndarray | None) -> None:
-        if repeats is None:
-            repeats = np.ones(len(first), np.int32)
-        self._listed = self.by_identity_pair(first, second, repeats)
+    def _count_across_sides(self) -> None:
+        """Members with the same class and numbers of images have the same sums, so one stands for all."""
+        profiles = np.c_[self.class_of, self._images, self._marked]
+        _, examples, profile_of, alike = np.unique(profiles, True, True, True, axis=0)
+        same_class = self.class_of[examples, None] == self.class_of[examples]
+        partners = same_class * alike - np.eye(len(alike))
+        pairs = self.sizes(examples[:, None], examples)
+        sizes = np.sign(pairs) if self.by_people else pairs
+
+        def of_members(values: np.ndarray) -> np.ndarray:
+            return np.sum(partners * values, axis=1)[profile_of.ravel()]
+
+        self.member_sizes = of_members(sizes)
+        self.weight = self.by_class(self.member_sizes) / 2
+        self.pairs = self.by_class(of_members(pairs)) / 2
+        self.squared_sizes = np.outer([1, 2], self.by_class(of_members(sizes**2)) / 2)
+        self.squared_weight = self.by_class(of_members(sizes**2 / np.maximum(pairs, 1))) / 2
+
+    def _count_listed(self, first: np.ndarray, second: np.ndarray) -> None:
+        self._listed = self.by_identity_pair(first, second, np.ones(len(first), np.int32))
         table = self._listed.tocoo(copy=False)
         sizes = np.ones(table.nnz) if self.by_people else table.data.astype(float)
         self.member_sizes = self.by_member(table, sizes)
@@ -120,7 +139,12 @@ class Design:
 
     def sizes(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """The numbers of comparisons between these members, the lower of each two first."""
-        return self._images[one] * self._images[other] if self._listed is None else self._listed[one, other]
+        if self._listed is not None:
+            return self._listed[one, other]
+        if self._marked is None:
+            return self._images[one] * self._images[other]
+        unmarked = self._images - self._marked
+        return self._marked[one] * unmarked[other] + unmarked[one] * self._marked[other]
 
     def by_identity_pair(self, first: np.ndarray, second: np.ndarray, values: np.ndarray) -> sparse.csr_array:
         one = self._member.take(first)

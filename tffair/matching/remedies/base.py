@@ -9,7 +9,7 @@ import numpy as np
 # Float32 rows of any library. They have the operators + - * / and @, and constants stand on their right.
 Rows = Any
 GROUP_USES = ("none", "inferred", "known")
-# A remedy has at most one part of each, in this order, and then perhaps an offset for length and a shift.
+# A remedy has at most one part of each, in this order, and then perhaps its last parts.
 STAGES = ("origin", "directions", "scores")
 
 
@@ -36,7 +36,7 @@ NUMPY = Ops(np.exp, np.sqrt, np.maximum, np.minimum, lambda rows: rows.sum(axis=
 class Faces(NamedTuple):
     """Faces on their way through a remedy. The faces a and b score
 
-        s (weight_a + weight_b) / 2 - (offset_a + offset_b) / 2,
+        s (weight_a + weight_b) / 2 - (offset_a + offset_b) / 2 - shared_a . shared_b,
 
     where s is their vectors' dot product, or with `is_distance` minus half their squared distance.
 
@@ -44,6 +44,7 @@ class Faces(NamedTuple):
         embedding: The vectors before any part changed them.
         group: One-hot rows, where the groups are told. A row of zeros is a face of unknown group.
         length: A column of the lengths that the encoder gave them.
+        shared: Short vectors of what is wrong with their photographs.
     """
 
     embedding: Rows
@@ -53,6 +54,7 @@ class Faces(NamedTuple):
     weight: Rows | None = None
     offset: Rows | None = None
     length: Rows | None = None
+    shared: Rows | None = None
 
     def take(self, rows: np.ndarray) -> "Faces":
         return Faces._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
@@ -70,26 +72,32 @@ class Faces(NamedTuple):
             offset=None if self.offset is None else self.offset * factor,
         )
 
-    def sides(self, ops: Ops = NUMPY) -> tuple[Rows, Rows]:
-        """The probe and the gallery vectors, whose dot product is the score."""
-        probe = gallery = self.vector
-        squares = ops.row_sum(probe * probe)
+    def side(self, is_probe: bool, ops: Ops = NUMPY) -> Rows:
+        """The probe vectors, or the gallery's. The dot product of one with the other is the score."""
+
+        def crossed(own: Rows, theirs: Rows) -> list[Rows]:
+            """Each meets the other on the other side."""
+            return [own, theirs] if is_probe else [theirs, own]
+
+        squares = ops.row_sum(self.vector * self.vector)
         one = squares * 0.0 + 1.0
+        columns = [self.vector]
         if self.is_distance:
-            probe = ops.join([probe, squares * -0.5, one])
-            gallery = ops.join([gallery, one, squares * -0.5])
+            columns += crossed(squares * -0.5, one)
         if self.weight is not None:
-            half = self.weight * 0.5
-            probe = ops.join([probe * half, probe])
-            gallery = ops.join([gallery, gallery * half])
+            plain = ops.join(columns) if self.is_distance else self.vector
+            columns = crossed(plain * (self.weight * 0.5), plain)
         if self.offset is not None:
-            half = self.offset * -0.5
-            probe = ops.join([probe, half, one])
-            gallery = ops.join([gallery, one, half])
-        return probe, gallery
+            columns += crossed(self.offset * -0.5, one)
+        if self.shared is not None:
+            columns.append(self.shared if is_probe else self.shared * -1.0)
+        return ops.join(columns) if len(columns) > 1 else self.vector
+
+    def sides(self, ops: Ops = NUMPY) -> tuple[Rows, Rows]:
+        return self.side(True, ops), self.side(False, ops)
 
     def scores(self, others: "Faces") -> np.ndarray:
-        return self.sides()[0] @ others.sides()[1].T
+        return self.side(is_probe=True) @ others.side(is_probe=False).T
 
 
 class Labels(NamedTuple):
@@ -99,14 +107,14 @@ class Labels(NamedTuple):
         people: Each face's person, numbered from 0 without a gap.
         groups: Its group's number, or -1.
         nuisance: Terms [N, K] of something that should not matter, with NaN where it is unknown.
-        neighbourhoods: The number of its neighbourhood among the embeddings.
+        alike: The number of its person's small set of alike people, from `centroids.alike_sets`.
     """
 
     people: np.ndarray
     groups: np.ndarray
     group_count: int
     nuisance: np.ndarray
-    neighbourhoods: np.ndarray
+    alike: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Labels":
         _, first_rows, people = np.unique(self.people[rows], return_index=True, return_inverse=True)
@@ -116,7 +124,7 @@ class Labels(NamedTuple):
             self.groups[rows],
             self.group_count,
             self.nuisance[rows],
-            self.neighbourhoods[rows],
+            self.alike[rows],
         )
 
     def sample(self, most: int) -> np.ndarray:
@@ -136,7 +144,7 @@ class Part:
     Attributes:
         NAME: What flags, reports and stored runs call it.
         DOES: What it does, in words.
-        STAGE: Its place in a remedy: one of `STAGES`, or "length" or "shift".
+        STAGE: Its place in a remedy: one of `STAGES`, or "length", "condition" or "shift".
         GROUP_USE: What it does with groups when it is served: one of `GROUP_USES`.
     """
 
@@ -155,6 +163,12 @@ class Part:
     @classmethod
     def fit(cls, faces: Faces, labels: Labels) -> "Part":
         raise NotImplementedError
+
+    @classmethod
+    def fit_and_apply(cls, faces: Faces, labels: Labels) -> tuple["Part", Faces]:
+        """With the `faces` as the next part is to be fitted on them."""
+        part = cls.fit(faces, labels)
+        return part, part(faces, NUMPY)
 
     def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
         raise NotImplementedError

@@ -5,12 +5,14 @@ import dataclasses
 import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
+from tffair.matching.remedies.centroids import Centroids, FittedCentroids, Nearness
 from tffair.matching.remedies.regression import TINY, centre_and_radius, fit_ridge, principal_axes
 
-_COHORT = 1500
-_NEAREST_SHARE = 0.08
+_COHORT = 2000
+_NEAREST_SHARE = 0.03  # A wider share would measure a minority's distance from the majority.
 _FEWEST_NEAREST = 10
-_MOST_FITTED = 3000
+_MOST_AXES = 128
+_SHARPNESSES = (1.0, 2.0, 4.0)
 _SQUARED_AXES = 32
 _SQUARE_SCALE = 3  # A square varies less than its root does, and would otherwise be penalised more.
 
@@ -18,8 +20,8 @@ _SQUARE_SCALE = 3  # A square varies less than its root does, and would otherwis
 def choose_cohort(labels: Labels) -> tuple[np.ndarray, int]:
     """The rows of a cohort in which every person has about the same share, and how many count as nearest."""
     rows = labels.sample(_COHORT)
-    strangers = len(rows) - np.bincount(labels.people[rows]).max()
-    return rows, min(max(round(_NEAREST_SHARE * len(rows)), _FEWEST_NEAREST), strangers)
+    others = len(rows) - np.bincount(labels.people[rows]).max()
+    return rows, min(max(round(_NEAREST_SHARE * len(rows)), _FEWEST_NEAREST), others)
 
 
 def top_statistics(scores: np.ndarray, nearest: int) -> tuple[np.ndarray, np.ndarray]:
@@ -34,8 +36,10 @@ def normalised(faces: Faces, mean: Rows, deviation: Rows) -> Faces:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class CohortNormalisation(Part):
-    """Predicts a face's `top_statistics` against strangers from its place along the cohort's principal axes.
+class AxesCohort(Part):
+    """Predicts a face's `top_statistics` against impostors from its place along the cohort's principal axes.
+
+    Runs of format 3 hold it as it is.
 
     Attributes:
         frame: The vectors' radius, and the lowest and the highest log deviation that it may predict.
@@ -44,7 +48,7 @@ class CohortNormalisation(Part):
 
     NAME = "cohort"
     STAGE = "scores"
-    DOES = "measures a score against those that strangers would get with the same two faces"
+    DOES = "measures a score against those that impostors would get with the same two faces"
 
     centre: np.ndarray
     axes: np.ndarray
@@ -52,22 +56,6 @@ class CohortNormalisation(Part):
     frame: np.ndarray
     slopes: np.ndarray
     intercepts: np.ndarray
-
-    @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "CohortNormalisation":
-        some = labels.sample(_MOST_FITTED)
-        faces, labels = faces.take(some), labels.take(some)
-        cohort, nearest = choose_cohort(labels)
-        scores = faces.scores(faces.take(cohort))
-        scores[labels.people[:, None] == labels.people[cohort]] = -np.inf
-        means, deviations = top_statistics(scores, nearest)
-        centre, radius = centre_and_radius(faces.vector, labels.weights)
-        logs = np.log(np.maximum(deviations, 1e-4 * radius**2))
-        frame = np.r_[radius, np.quantile(logs, [0.002, 0.998])]
-        axes, variances = principal_axes(faces.vector - centre, labels.weights)
-        part = cls(centre, axes, variances[:, None], frame, np.empty(0), np.empty(0))
-        slopes, intercepts, _ = fit_ridge(part._features(faces, NUMPY), np.hstack([means, logs]), labels)
-        return dataclasses.replace(part, slopes=slopes, intercepts=intercepts)
 
     def _features(self, faces: Faces, ops: Ops) -> Rows:
         """The last is the deviation of the face's scores against the whole cohort, but for a factor."""
@@ -89,3 +77,44 @@ class CohortNormalisation(Part):
         features = self._features(faces, ops)
         mean, log = (features @ self.slopes[:, [n]] + float(self.intercepts[n]) for n in range(2))
         return normalised(faces, mean, ops.exp(ops.clip(log, *self.frame[1:].tolist())))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CohortNormalisation(AxesCohort):
+    """It also sees how near the face lies to the `Centroids`, whose fields these are."""
+
+    origin: np.ndarray
+    means: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def fit(cls, faces: Faces, labels: Labels) -> "CohortNormalisation":
+        fitted = FittedCentroids.of(faces, labels)
+        cohort, nearest = choose_cohort(labels)
+        faces, labels = faces.take(cohort), labels.take(cohort)
+        scores = faces.scores(faces)
+        scores[labels.people[:, None] == labels.people] = -np.inf
+        means, deviations = top_statistics(scores, nearest)
+
+        centre, radius = centre_and_radius(faces.vector, labels.weights)
+        logs = np.log(np.maximum(deviations, 1e-4 * radius**2))
+        frame = np.r_[radius, np.quantile(logs, [0.002, 0.998])]
+        axes, variances = principal_axes(faces.vector - centre, labels.weights, _MOST_AXES)
+        part = cls(centre, axes, variances[:, None], frame, np.empty(0), np.empty(0), *fitted.centroids)
+        nearness = Nearness._make(each[cohort] for each in fitted.nearness)
+        features = part._with_nearness(faces, nearness, NUMPY)
+        slopes, intercepts, _ = fit_ridge(features, np.hstack([means, logs]), labels)
+        return dataclasses.replace(part, slopes=slopes, intercepts=intercepts)
+
+    def _features(self, faces: Faces, ops: Ops) -> Rows:
+        centroids = Centroids(self.origin, self.means, self.scales)
+        return self._with_nearness(faces, centroids.nearness(centroids.directions(faces, ops)), ops)
+
+    def _with_nearness(self, faces: Faces, nearness: Nearness, ops: Ops) -> Rows:
+        """A long centroid is that of people who look much alike."""
+        lengths = np.linalg.norm(self.means, axis=1, keepdims=True)
+        features = [super()._features(faces, ops)]
+        for sharpness in _SHARPNESSES:
+            shares = nearness.shares(sharpness, ops) * _SQUARE_SCALE
+            features += [ops.row_sum(shares * nearness.products), shares @ lengths]
+        return ops.join(features)

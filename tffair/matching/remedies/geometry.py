@@ -5,10 +5,12 @@ import dataclasses
 import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part
+from tffair.matching.remedies.centroids import Centroids, FittedCentroids
 from tffair.matching.remedies.regression import principal_axes, within_people
 
 _SHRINKAGE = 2  # In the mean variance within people.
 _NUISANCE_AXES = 2
+_SHARPNESS = 3.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,6 +27,33 @@ class Centring(Part):
 
     def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
         return faces._replace(is_distance=False).with_vector(faces.vector - self.mean, ops)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LocalCentring(Part):
+    """Its fields are those of `Centroids`."""
+
+    NAME = "local"
+    STAGE = "origin"
+    DOES = "subtracts the mean of the faces that are most like this one, and compares directions from there"
+
+    origin: np.ndarray
+    means: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def fit_and_apply(cls, faces: Faces, labels: Labels) -> tuple["LocalCentring", Faces]:
+        centroids, directions, own, nearness = FittedCentroids.of(faces, labels)
+        shares = nearness.shares(_SHARPNESS, NUMPY)
+        own_share = shares[np.arange(len(own)), labels.alike, None]
+        local_means = shares @ centroids.means + own_share * (own - centroids.means[labels.alike])
+        return cls(*centroids), faces._replace(is_distance=False).with_vector(directions - local_means, NUMPY)
+
+    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+        centroids = Centroids(self.origin, self.means, self.scales)
+        directions = centroids.directions(faces, ops)
+        local_means = centroids.nearness(directions).shares(_SHARPNESS, ops) @ self.means
+        return faces._replace(is_distance=False).with_vector(directions - local_means, ops)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

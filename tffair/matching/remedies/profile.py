@@ -22,9 +22,14 @@ _SHRINKAGE = 0.002  # In the mean variance.
 _ROOM = 2.0  # A limit is this factor beyond what the encoder's own embeddings reach.
 _UNIT_TOLERANCE = 0.05  # Of a squared length.
 _TINY = 1e-20
+UNUSUAL_SHARE = 0.05
 
 
-class StoredProfile(TypedDict):
+class _AddedToProfile(TypedDict, total=False):
+    usual: float
+
+
+class StoredProfile(_AddedToProfile):
     """The arrays are little-endian float32, in base64."""
 
     centre: str
@@ -41,12 +46,14 @@ class Profile:
         axes: [D, K], scaled so that a familiar embedding's squares along them add up to at most 1.
         by_direction: Whether embeddings are first scaled to unit length, as for the cosine.
         lengths: The shortest and the longest that are familiar beside 1. It is empty if any will do.
+        usual: The sum of those squares that `UNUSUAL_SHARE` of new people like the fitted ones pass.
     """
 
     centre: np.ndarray
     axes: np.ndarray
     by_direction: bool
     lengths: list[float]
+    usual: float | None = None
 
     @classmethod
     def fit(cls, embeddings: np.ndarray, people: np.ndarray, metric: Metric) -> "Profile":
@@ -70,13 +77,23 @@ class Profile:
         rotated = np.mean(vectors**2) * np.sum(axes**2) + np.sum((centre @ axes) ** 2)
         limit = max(math.sqrt(np.median(own) * rotated), _ROOM * float(np.quantile(own, 0.99)), _TINY)
         axes /= math.sqrt(limit)
-        return cls(centre.astype(np.float32), axes.astype(np.float32), not metric.keeps_lengths, lengths)
+        usual = float(np.quantile(own, 1 - UNUSUAL_SHARE)) / limit
+        return cls(
+            centre.astype(np.float32), axes.astype(np.float32), not metric.keeps_lengths, lengths, usual
+        )
+
+    def _squares(self, embeddings: Rows, ops: Ops) -> Rows:
+        vectors = ops.unit(embeddings) if self.by_direction else embeddings
+        places = (vectors - self.centre) @ self.axes
+        return ops.row_sum(places * places)
+
+    def are_unusual(self, embeddings: np.ndarray) -> np.ndarray:
+        """Another population or camera makes the same encoder use those directions a little more."""
+        return self._squares(np.asarray(embeddings, np.float32), NUMPY)[:, 0] > self.usual
 
     def strangeness(self, embeddings: Rows, ops: Ops = NUMPY) -> Rows:
         """A column, which is above 1 for an embedding that looks like another encoder's."""
-        vectors = ops.unit(embeddings) if self.by_direction else embeddings
-        places = (vectors - self.centre) @ self.axes
-        found = ops.row_sum(places * places)
+        found = self._squares(embeddings, ops)
         if not self.lengths:
             return found
         shortest, longest = self.lengths
@@ -99,18 +116,19 @@ class Profile:
         return float(np.mean(self.strangeness(sample) > 1))
 
     def as_json(self) -> StoredProfile:
-        return StoredProfile(
+        stored = StoredProfile(
             centre=_encoded(self.centre),
             axes=_encoded(self.axes),
             by_direction=self.by_direction,
             lengths=self.lengths,
         )
+        return stored if self.usual is None else {**stored, "usual": self.usual}
 
     @classmethod
     def of_json(cls, stored: StoredProfile) -> "Profile":
         centre = _decoded(stored["centre"])
         axes = _decoded(stored["axes"]).reshape(len(centre), -1)
-        return cls(centre, axes, stored["by_direction"], stored["lengths"])
+        return cls(centre, axes, stored["by_direction"], stored["lengths"], stored.get("usual"))
 
 
 def _unused_directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,13 +38,18 @@ def centre_and_radius(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray
     return centre, max(np.average(np.sum((rows - centre) ** 2, axis=1), weights=weights), TINY) ** 0.5
 
 
-def within_people(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row less its person's mean, and weights that give each person's scatter the same say."""
+def means_by(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The mean of the rows with each code, from 0."""
     from scipy import sparse  # Serving a remedy does not need it, and it is slow to import.
 
+    shares = (1 / np.bincount(codes)[codes]).astype(rows.dtype)
+    return sparse.csr_array((shares, (codes, np.arange(len(codes))))) @ rows
+
+
+def within_people(rows: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row less its person's mean, and weights that give each person's scatter the same say."""
     sizes = np.bincount(people)[people]
-    averaging = sparse.csr_array(((1 / sizes).astype(rows.dtype), (people, np.arange(len(people)))))
-    return rows - (averaging @ rows)[people], 1 / np.maximum(sizes - 1, 1)
+    return rows - means_by(rows, people)[people], 1 / np.maximum(sizes - 1, 1)
 
 
 class Ridge(NamedTuple):
@@ -57,7 +62,7 @@ class Ridge(NamedTuple):
 
 def fit_ridge(features: np.ndarray, targets: np.ndarray, labels: Labels) -> Ridge:
     """Each target's penalty is chosen by cross-validation over people."""
-    weights = labels.weights / labels.weights.sum()
+    weights = (labels.weights / labels.weights.sum()).astype(features.dtype)
     centre, level = weights @ features, weights @ targets
     features = features - centre
     targets = targets - level
@@ -70,12 +75,12 @@ def fit_ridge(features: np.ndarray, targets: np.ndarray, labels: Labels) -> Ridg
 
     def solve(used: np.ndarray) -> np.ndarray:
         """Slopes [penalties, features, targets] on the folds that are `used`."""
-        values, axes = np.linalg.eigh(grams[used].sum(axis=0))
+        values, axes = np.linalg.eigh(grams[used].sum(axis=0, dtype=float))
         return axes @ (axes.T @ products[used].sum(axis=0) / (values + penalties[:, None])[..., None])
 
     held_out = np.empty((len(penalties), *targets.shape))
     for fold, rows in enumerate(folds):
-        held_out[:, rows] = features[rows] @ solve(np.arange(_FOLDS) != fold)
+        held_out[:, rows] = features[rows] @ solve(np.arange(_FOLDS) != fold).astype(features.dtype)
     best = (weights @ (held_out - targets) ** 2).argmin(axis=0)
     each = np.arange(targets.shape[1])
     slopes = solve(np.arange(_FOLDS))[best, :, each].T

@@ -13,9 +13,10 @@ from tffair.errors import InputError
 from tffair.matching.metrics import Metric, row_blocks
 from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import GROUP_USES, NUMPY, STAGES, Faces, Labels, Ops, Part, Rows
-from tffair.matching.remedies.cohort import CohortNormalisation
-from tffair.matching.remedies.geometry import Centring, NuisanceRemoval, Whitening
-from tffair.matching.remedies.local import LocalGeometry
+from tffair.matching.remedies.cohort import AxesCohort, CohortNormalisation
+from tffair.matching.remedies.conditions import ConditionDiscount
+from tffair.matching.remedies.earlier import WhitenedClusters
+from tffair.matching.remedies.geometry import Centring, LocalCentring, NuisanceRemoval, Whitening
 from tffair.matching.remedies.quality import LengthOffset, Quality
 from tffair.matching.remedies.shifts import InferredShift, KnownShift, LocalShift, Shift
 
@@ -23,11 +24,12 @@ P = TypeVar("P", bound=type[Part])
 
 _OURS: list[type[Part]] = [
     Centring,
-    LocalGeometry,
+    LocalCentring,
     Whitening,
     NuisanceRemoval,
     CohortNormalisation,
     LengthOffset,
+    ConditionDiscount,
     LocalShift,
     InferredShift,
     KnownShift,
@@ -35,6 +37,7 @@ _OURS: list[type[Part]] = [
 DEFAULT_PARTS = [part.NAME for part in _OURS]
 FITTED_PARTS = {part.NAME: part for part in _OURS}  # What --remedies takes, with the plug-ins'.
 PARTS = ChainMap[str, type[Part]](FITTED_PARTS, dict(ADAPTERS))
+_BEFORE_FORMAT_4: dict[str, type[Part]] = {"local": WhitenedClusters, "cohort": AxesCohort}
 
 
 def register_remedy(name: str) -> Callable[[P], P]:
@@ -58,8 +61,8 @@ def fit_parts(names: Sequence[str], faces: Faces, labels: Labels) -> list[Part]:
     """Each is fitted on what the earlier ones give."""
     parts: list[Part] = []
     for name in names:
-        faces = apply_parts(parts[-1:], faces)
-        parts.append(PARTS[name].fit(faces, labels))
+        part, faces = PARTS[name].fit_and_apply(faces, labels)
+        parts.append(part)
     return parts
 
 
@@ -165,6 +168,10 @@ class Remedy:
         def read(name: str, kind: Any) -> Any:
             return kind(*(arrays[f"{name}.{field.name}"] for field in dataclasses.fields(kind)))
 
-        parts = [read(name, PARTS[name]) for name in names]
+        def kind_of(name: str) -> type[Part]:
+            is_earlier = name in _BEFORE_FORMAT_4 and f"{name}.scales" not in arrays
+            return _BEFORE_FORMAT_4[name] if is_earlier else PARTS[name]
+
+        parts = [read(name, kind_of(name)) for name in names]
         quality = read("quality", Quality) if "quality.limits" in arrays else None
         return cls(metric, arrays["origin"], groups, parts, quality)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from tffair.matching.remedies.memberships import fit_discriminant, memberships
 from tffair.matching.remedies.regression import TINY
 
 MOST_POOLED = 5
-_SOFTNESS = 0.7
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,13 +82,15 @@ class UnknownShift(Shift):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _EstimatedShift(Shift):
+    SOFTNESS: ClassVar[float]
+
     slopes: np.ndarray
     intercepts: np.ndarray
 
     @classmethod
     def fit(cls, faces: Faces, labels: Labels) -> "Shift":
         estimate = fit_discriminant(
-            faces.embedding, labels.groups, labels.group_count, labels.weights, _SOFTNESS
+            faces.embedding, labels.groups, labels.group_count, labels.weights, cls.SOFTNESS
         )
         return cls(*_at_rest(labels.group_count), *estimate)
 
@@ -100,10 +102,12 @@ class InferredShift(_EstimatedShift):
     NAME = "inferred_shift"
     DOES = "shifts a score by the two faces' groups, which it estimates internally"
     GROUP_USE = "inferred"
+    SOFTNESS = 0.7
 
 
 class LocalShift(_EstimatedShift):
-    """It is fitted on labels that have the neighbourhoods in place of the groups."""
+    """It is fitted on labels that have the clusters in place of the groups."""
 
     NAME = "local_shift"
-    DOES = "shifts a score by the two faces' neighbourhoods among the embeddings"
+    DOES = "shifts a score by the two faces' clusters of alike faces"
+    SOFTNESS = 2.0

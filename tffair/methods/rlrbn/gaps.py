@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from tffair.agents.space import Gaps, Similarity
+from tffair.audit.all_pairs import AllPairs
 from tffair.data.index import Index
 from tffair.data.splits import by_hash
 from tffair.errors import InputError
@@ -107,10 +108,10 @@ class FmrPanel:
         chosen = table["identity"].isin([name for names in members.values() for name in names])
         ranks = _shuffled_ranks(table) if images > 1 else table.groupby("identity").cumcount()
         self.index = everyone.take((chosen & (ranks < images)).to_numpy())
-        row_groups = self.index.table["identity"].map(group_of).to_numpy()
-        self._rows = {group: row_groups == group for group in groups}
+        self._groups = self.index.table["identity"].map(group_of).to_numpy()
+        self._order = groups
         # The pairs of two people's images are far from independent, so they count as one for each image.
-        trials = math.comb(self.people, 2) * self._rows[smallest].sum() / self.people
+        trials = math.comb(self.people, 2) * np.sum(self._groups == smallest) / self.people
         self._fmr = min(max(fmr, _FEWEST_ERRORS / trials), _HIGHEST_FMR)
 
     def gaps(self, embeddings: np.ndarray) -> Gaps:
@@ -129,17 +130,15 @@ class FmrPanel:
 
     def _scores(self, embeddings: np.ndarray) -> tuple[_Scores, _Scores]:
         """Those of the impostor pairs, and of the genuine ones."""
-        prepared = self._metric.prepare(embeddings)
-        people = self.index.column("identity")
-        impostors = {}
-        genuine = {}
-        for group, rows in self._rows.items():
-            codes = pd.factorize(people[rows])[0]
-            same = codes[:, None] == codes
-            scores = self._metric.matrix(prepared[rows], prepared[rows])
-            impostors[group] = scores[np.triu(~same, 1)]
-            genuine[group] = scores[np.triu(same, 1)]
-        return impostors, genuine
+        images = self.index.table[["identity"]].assign(group=self._groups)
+        pairs = AllPairs(images, self._metric.prepare(embeddings), metric=self._metric)
+        names = pairs.groups.names
+        impostors = {
+            name: own.highest.scores for name, own in zip(names, pairs.within(pairs.groups, 1), strict=True)
+        }
+        codes = pairs.groups.of_pairs(pairs.genuine.first, pairs.genuine.second)
+        genuine = {name: pairs.genuine.scores[codes == code] for code, name in enumerate(names)}
+        return {group: impostors[group] for group in self._order}, genuine
 
 
 class FnmrPanel(FmrPanel):

@@ -1,0 +1,125 @@
+"""Two impostors who share a cover must not match through it."""
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
+from scipy import ndimage
+
+import tffair
+from tffair.images.conditions import CONDITIONS
+
+pytestmark = pytest.mark.slow
+
+FMR = 0.01
+SIDE = 32
+WEIGHTS = np.random.default_rng(0).normal(size=(3 * SIDE * SIDE, 48)).astype(np.float32)
+
+
+def photographs(people, seed):
+    """Three of each person, who is a pattern of blots."""
+    rng = np.random.default_rng(seed)
+
+    def blots(count):
+        return ndimage.gaussian_filter(rng.normal(size=(count, SIDE, SIDE, 1)), (0, 1, 1, 0))
+
+    pixels = 128 + 110 * blots(people).repeat(3, axis=0) + 60 * blots(3 * people)
+    return (pixels + rng.normal(0, 4, (1, SIDE, SIDE, 3))).clip(0, 255).astype(np.uint8)
+
+
+def encoded(pixels):
+    return (pixels.transpose(0, 3, 1, 2).reshape(len(pixels), -1).astype("f") / 127.5 - 1) @ WEIGHTS
+
+
+def covered(pixels):
+    """With none of the covers that debias draws."""
+    pixels = pixels.copy()
+    pixels[:, 22:, 5:-5] = 200
+    return pixels
+
+
+def rates(model, probes, entries):
+    accepted = model.embed(probes)["probe"] @ model.embed(entries)["gallery"].T >= model.threshold
+    people = np.arange(len(probes)) // 3
+    same = people[:, None] == people
+    return accepted[~same].mean(), 1 - accepted[same & ~np.eye(len(same), dtype=bool)].mean()
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A flat folder without any label, an encoder, and the run that debias makes of the two."""
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "photos").mkdir()
+    for number, pixels in enumerate(photographs(100, seed=1)):
+        Image.fromarray(pixels).save(folder / f"photos/{number:03}.png")
+    graph = helper.make_graph(
+        [helper.make_node("Flatten", ["image"], ["flat"]), helper.make_node("MatMul", ["flat", "w"], ["e"])],
+        "encoder",
+        [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, SIDE, SIDE])],
+        [helper.make_tensor_value_info("e", TensorProto.FLOAT, ["N", WEIGHTS.shape[1]])],
+        [numpy_helper.from_array(WEIGHTS, "w")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
+    onnx.save(model, folder / "a.onnx")
+    flags = {"metric": "cosine", "fmr": FMR, "align": False, "guards": False}
+    return folder, tffair.debias(model=folder / "a.onnx", data=folder / "photos", out=folder / "run", **flags)
+
+
+def test_a_shared_cover_is_discounted_and_genuine_users_hardly_pay(site, tmp_path, without_pages):
+    folder, report = site
+    stored = encoded(photographs(100, seed=1))
+    blind = tffair.debias(embeddings=stored, metric="cosine", fmr=FMR, out=tmp_path / "run")
+    assert "conditions_not_covered" in set(blind["note_codes"]) - set(report["note_codes"])
+
+    clear = photographs(80, seed=2)
+    before = [tffair.load(tmp_path / "run"), encoded(covered(clear)), encoded(clear)]
+    after = [tffair.load(folder / "run", align=False, guards=False), list(covered(clear)), list(clear)]
+    (was, was_clear), (now, now_clear) = (
+        (rates(model, both, both), rates(model, plain, plain)) for model, both, plain in (before, after)
+    )
+    assert was[0] > 10 * FMR
+    assert now[0] < 2 * FMR
+    assert now_clear[0] < FMR
+    assert now_clear[1] < was_clear[1] + 0.03
+
+
+def test_the_report_has_each_condition_and_no_fnmr(site):
+    folder, report = site
+    conditions = pd.json_normalize(list(report["debias"]["conditions"].values()))
+    assert {"mask", "sunglasses"} <= report["debias"]["conditions"].keys() <= CONDITIONS.keys()
+    assert conditions["before.fmr"].max() > 5 * conditions["after.fmr"].max()
+    assert report["operating_points"][0].get("fnmr") is None
+    assert "sunglasses" in (folder / "run/report.html").read_text()
+
+
+def test_an_export_has_the_discount(site, tmp_path):
+    folder, _ = site
+    faces = list(covered(photographs(4, seed=3)))
+    export = tffair.export(run=folder / "run", out=tmp_path / "fair.onnx")
+    run, exported = (
+        tffair.load(each, align=False, guards=False).score(faces[0], faces)
+        for each in (folder / "run", export)
+    )
+    np.testing.assert_allclose(exported, run, atol=1e-3)
+
+
+def test_a_run_that_is_fitted_again_on_embeddings_keeps_the_discount(site, tmp_path, without_pages):
+    stored = encoded(photographs(100, seed=4))
+    report = tffair.debias(model=site[0] / "run", embeddings=stored, fmr=FMR, out=tmp_path / "run")
+    assert "conditions_carried_over" in report["note_codes"]
+    faces = list(covered(photographs(80, seed=2)))
+    assert rates(tffair.load(tmp_path / "run", align=False, guards=False), faces, faces)[0] < 3 * FMR
+
+    saved = tffair.debias(embeddings=stored, model=site[0] / "a.onnx", metric="cosine", out=tmp_path / "bare")
+    assert "conditions_not_covered" in saved["note_codes"]
+
+
+@pytest.mark.parametrize("name", CONDITIONS)
+def test_a_condition_changes_a_face_and_repeats_with_its_seed(name):
+    face = Image.fromarray(photographs(1, seed=0)[0]).resize((112, 112))
+    first, again, other = (np.array(CONDITIONS[name](face, np.random.default_rng(n))) for n in (0, 0, 1))
+    assert (first.shape, first.dtype) == ((112, 112, 3), np.uint8)
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other) and not np.array_equal(first, face)

@@ -1,0 +1,133 @@
+"""Holds each condition of a photograph as a class of pairs, by discounting what two faces share."""
+
+import bisect
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit import tails
+from tffair.audit.pairs import ClassPairs, Scored
+from tffair.audit.rates import entry_of
+from tffair.audit.sections import FMR, Rates
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import count_images
+from tffair.audit.tails import Tails
+from tffair.debiasing.condition_networks import fit_networks
+from tffair.debiasing.cross_fitting import THIRDS, Batch, HeldOut
+from tffair.debiasing.degraded_copies import DegradedCopies
+from tffair.images.conditions import CONDITIONS
+from tffair.matching.metrics import Metric
+from tffair.matching.remedies.conditions import ConditionDiscount
+
+# The least is taken at any cost. Below it, two masks had tens of times the target FMR on easy photographs.
+_STEEPNESSES = np.arange(1.25, 3.01, 0.125)
+_WITHOUT_GENUINE_PAIRS = 1.75  # The most, where no FNMR can show its cost. On BFW that cost two points.
+_MOST_COST = 0.023  # The rise in FNMR, for two clear faces and for one degraded face.
+_DEVIATIONS = 2  # A camera's excess is the rise of its impostors' mean score plus so many deviations.
+
+
+class ClearPairs(NamedTuple):
+    """The held-out scores of the photographs as they are."""
+
+    clusters: list[ClassPairs]
+    genuine: Scored
+
+
+def fit_discount(
+    held_out: HeldOut, clear: ClearPairs, copies: DegradedCopies, target: float, confidence: float
+) -> ConditionDiscount:
+    """It is made steeper until it holds every condition, or until genuine users would pay too much."""
+    sample = held_out.sample
+    size = len(sample.shares)
+    metric = held_out.metric(Batch(sample.embeddings, np.arange(size)), Batch(copies.embeddings, copies.of))
+
+    def scored(first: np.ndarray, second: np.ndarray) -> Scored:
+        return Scored(first, second, metric.of_pairs(metric.rows, first, second))
+
+    first, second = copies.pairs()
+    impostors = scored(size + first, size + second)
+    undegraded = scored(copies.of[first], copies.of[second])
+    cameras = copies.cameras[first]
+    excesses = np.maximum(_high_scores(impostors, cameras) - _high_scores(undegraded, cameras), 0)
+    discount = fit_networks(sample, copies, excesses, Tails(clear.clusters).scale(target))
+
+    thirds = sample.shares[np.r_[:size, copies.of]] // 2
+    embeddings = np.vstack([sample.faces.embedding, sample.plain.faces(copies.embeddings).embedding])
+    estimates = np.empty((len(thirds), discount.output.shape[2]), np.float32)
+    for third in range(THIRDS):
+        estimates[thirds == third] = discount.member(third).estimates(embeddings[thirds == third])
+
+    conditions = _by_condition(impostors, copies.conditions[first])
+    genuine = [clear.genuine, scored(*_with_another_photograph(clear.genuine, copies, size))]
+    people = sample.labels.people
+    # Only the pairs that could come near a threshold are discounted again at each steepness.
+    clusters = [
+        each.take(np.argsort(-each.highest.scores)[: round(tails.KEPT_SHARE * each.pairs) + 1])
+        for each in clear.clusters
+    ]
+
+    def outcome(steepness: float) -> tuple[bool, np.ndarray]:
+        """Whether it holds every condition, and the two FNMRs."""
+        shared = discount.with_steepness(steepness).shared(estimates)
+
+        def amounts(pairs: Scored) -> np.ndarray:
+            return np.einsum("nd,nd->n", shared[pairs.first], shared[pairs.second])
+
+        threshold = Tails([each.less(amounts(each.highest)) for each in clusters]).threshold(
+            target, confidence
+        )
+        needed = Tails([each.less(amounts(each.highest)) for each in conditions]).threshold(target, 0.5)
+        fnmrs = [
+            pd.Series(each.scores - amounts(each) < threshold).groupby(people[each.first]).mean().mean()
+            for each in genuine
+        ]
+        return needed <= threshold, np.array(fnmrs, float)
+
+    _, before = outcome(0)
+
+    def is_enough(steepness: float) -> bool:
+        holds, fnmrs = outcome(steepness)
+        if np.isnan(fnmrs).all():
+            return holds or steepness >= _WITHOUT_GENUINE_PAIRS
+        return holds or bool(np.nanmax(fnmrs - before) >= _MOST_COST)
+
+    place = bisect.bisect_left(_STEEPNESSES[:-1].tolist(), True, key=is_enough)
+    return discount.with_steepness(_STEEPNESSES[place])
+
+
+def _high_scores(impostors: Scored, cameras: np.ndarray) -> np.ndarray:
+    of_cameras = pd.Series(impostors.scores).groupby(cameras)
+    return (of_cameras.mean() + _DEVIATIONS * of_cameras.std()).to_numpy()
+
+
+def _by_condition(impostors: Scored, conditions: np.ndarray) -> list[ClassPairs]:
+    found = []
+    for condition in np.unique(conditions):
+        own = impostors.take(conditions == condition)
+        count = len(own.scores)
+        found.append(ClassPairs(own, np.full(count, 1 / count), len(np.unique(own.first)), count, count))
+    return found
+
+
+def _with_another_photograph(genuine: Scored, copies: DegradedCopies, size: int) -> tuple[np.ndarray, ...]:
+    """Genuine pairs of a clear face and a copy. The copies' rows follow the `size` clear ones."""
+    partners = np.full(size, -1)
+    order = np.random.default_rng(0).permutation(2 * len(genuine.first))
+    partners[np.r_[genuine.first, genuine.second][order]] = np.r_[genuine.second, genuine.first][order]
+    has_partner = np.flatnonzero(partners[copies.of] >= 0)
+    return partners[copies.of[has_partner]], size + has_partner
+
+
+def rates_by_condition(
+    copies: DegradedCopies, rows: np.ndarray, metric: Metric, threshold: float
+) -> dict[str, Rates]:
+    """The FMRs of the `copies`, whose `rows` these are. The intervals allow for pairs that share a camera."""
+    first, second = copies.pairs()
+    accepted = metric.of_pairs(rows, first, second).astype(float) >= threshold
+    classes = Classes(copies.conditions[first], list(CONDITIONS))
+    _, counts = count_images(copies.cameras[first], classes, np.arange(len(first)), accepted)
+    rates = {name: entry_of({FMR: count}) for name, count in counts.items()}
+    for own in rates.values():
+        del own["people"]
+    return rates
