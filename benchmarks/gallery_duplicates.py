@@ -18,6 +18,7 @@ from launch import cli
 _GALLERIES = {"LFW": 600, "BFW": 400}
 _SEEDS = 10
 _TWICE = 0.05
+_MINORITY = 100
 
 
 def _searches(faces: RealSet, run: Path | None, size: int, seed: int) -> Iterator[dict[str, Any]]:
@@ -67,8 +68,32 @@ def _summary(faces: RealSet, run: Path | None, size: int) -> str:
     return table.groupby("gallery", sort=False).agg(wanted).round(2).to_string()
 
 
+def _minority(data: str, encoder: str) -> str:
+    """Some of BFW's Asian people join all of LFW's, without groups. The others are the impostors."""
+    bfw, lfw = (real_set(data, name, encoder) for name in ("BFW", "LFW"))
+    fpirs = []
+    for seed in range(_SEEDS):
+        majority = lfw.table.sample(frac=1, random_state=seed).drop_duplicates("identity")
+        asian = bfw.table[bfw.table["group"] == "asian"].sample(frac=1, random_state=seed)
+        joined = asian.drop_duplicates("identity")[:_MINORITY]
+        impostors = asian[~asian["identity"].isin(joined["identity"])].groupby("identity").head(10)
+        gallery = np.vstack([lfw.embeddings[majority.index], bfw.embeddings[joined.index]])
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            result = tffair.search(
+                gallery=gallery,
+                gallery_labels=np.arange(len(gallery)),
+                probes=bfw.embeddings[impostors.index],
+                metric=bfw.metric,
+                candidates=1,
+            )
+        fpirs.append(100 * result["candidates"]["candidate"].notna().mean())
+    return f"A minority, {encoder}: FPIR {np.mean(fpirs):.2f}% ({min(fpirs):.1f} to {max(fpirs):.1f})"
+
+
 def gallery_duplicates(data: str) -> None:
     """The remedy is fitted on the other set, so that everyone here is new to it."""
+    for encoder in list(ENCODERS)[:2]:
+        print(_minority(data, encoder), flush=True)
     for (name, size), other in zip(_GALLERIES.items(), reversed(_GALLERIES), strict=True):
         for encoder in list(ENCODERS)[:2]:
             faces = real_set(data, name, encoder)

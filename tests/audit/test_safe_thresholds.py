@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import tffair
-from tests.debiasing.people import one_cluster
 from benchmarks import threshold_confidence
+from tests.debiasing.people import one_cluster
 from tffair.audit import safe_thresholds
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import ListedPairs, Scored

@@ -59,7 +59,10 @@ def test_a_minority_that_nobody_labelled_is_held_near_the_target(rng):
     images, strangers = people_and_strangers(rng, 1000)
     alike = 0.9 * rng.normal(size=128)
     images[:, :50] += alike
-    found = tffair.search(gallery=images[0], probes=strangers + alike, fpir=0.02, metric="cosine")
+    names = np.arange(1000)
+    found = tffair.search(
+        gallery=images[0], gallery_labels=names, probes=strangers + alike, fpir=0.02, metric="cosine"
+    )
     assert 0.002 < share_found(found) < 0.05
 
 

@@ -41,30 +41,36 @@ class Tails(NamedTuple):
 
     @classmethod
     def fit(
-        cls, neighbours: np.ndarray, ceilings: np.ndarray, others: int, usual: np.ndarray
+        cls,
+        neighbours: np.ndarray,
+        ceilings: np.ndarray,
+        others: int,
+        clusters: np.ndarray,
+        linking: np.ndarray,
     ) -> "Tails | None":
         """None if too few entries have enough neighbours who are other people.
+
+        Each cluster has its own score above which two entries are taken for one person. With one for all, a
+        minority's look-alikes would pass for duplicates.
 
         Args:
             neighbours: Each entry's best scores against the `others`, best first, and then -inf.
             ceilings: Each entry's score with itself.
-            usual: The scores of pairs of entries at random, from which the first round starts.
+            clusters: Each entry's.
+            linking: Each cluster's first guess at that score.
         """
-        ceiling = np.median(ceilings)
-        middle, high = np.quantile(_closeness(usual, ceiling), [0.5, 0.8])
-        rare = middle + (high - middle) * special.ndtri(_LINKING_FPIR / others) / special.ndtri(0.2)
-        linking = ceiling - math.exp(-rare)
         ranks = np.arange(_PASSED_OVER, int(np.clip(others // 8, _FEWEST_RANKS, _MOST_RANKS)))
         tails = None
         for _ in range(_ROUNDS):
-            tails = cls._fit_below(linking, neighbours, ceilings, ranks) or tails
+            tails = cls._fit_below(linking[clusters], neighbours, ceilings, ranks) or tails
             if tails is not None:
-                linking = tails.threshold_for(_LINKING_FPIR)
+                of_clusters = tails.thresholds_of(clusters, _LINKING_FPIR)
+                linking = np.maximum(of_clusters, tails.threshold_for(_LINKING_FPIR))
         return tails
 
     @classmethod
     def _fit_below(
-        cls, linking: float, neighbours: np.ndarray, ceilings: np.ndarray, ranks: np.ndarray
+        cls, linking: np.ndarray, neighbours: np.ndarray, ceilings: np.ndarray, ranks: np.ndarray
     ) -> "Tails | None":
         places = np.sum(neighbours > np.minimum(linking, ceilings)[:, None], axis=1, keepdims=True) + ranks
         rows = np.flatnonzero(places[:, -1] < np.isfinite(neighbours).sum(axis=1))
@@ -101,12 +107,14 @@ class Tails(NamedTuple):
     def threshold_for(self, fpir: float) -> float:
         return self._solve(lambda threshold: self.chances(threshold).mean() - fpir)
 
-    def threshold_of_clusters(self, clusters: np.ndarray, fpir: float) -> float:
-        """The lowest at which no cluster's FPIR is above this. `clusters` has each of the `rows`' own."""
-        sizes = np.bincount(clusters)
-        return self._solve(
-            lambda threshold: float(np.max(np.bincount(clusters, self.chances(threshold)) / sizes)) - fpir
-        )
+    def thresholds_of(self, clusters: np.ndarray, fpir: float) -> np.ndarray:
+        """The one that gives each cluster this FPIR, or -inf. `clusters` has every entry's."""
+        own = clusters[self.rows]
+        found = np.full(clusters.max() + 1, -np.inf)
+        for code in np.unique(own):
+            members = own == code
+            found[code] = self._solve(lambda threshold, of=members: self.chances(threshold)[of].mean() - fpir)
+        return found
 
     def safe_threshold(
         self, people: np.ndarray, targets: Mapping[int, float], groups: np.ndarray, confidence: float
@@ -140,7 +148,14 @@ class Tails(NamedTuple):
         return float(special.ndtr(math.log(target / rate) / math.sqrt(variance + _TINY)))
 
 
-def _closeness(scores: np.ndarray | float, ceilings: np.ndarray) -> np.ndarray:
+def rare_score(usual: np.ndarray, ceiling: float, others: int) -> float:
+    """About the best that one stranger in twenty has among so many `others`, from `usual` impostor scores."""
+    middle, high = np.quantile(_closeness(usual, ceiling), [0.5, 0.8])
+    rare = middle + (high - middle) * special.ndtri(_LINKING_FPIR / others) / special.ndtri(0.2)
+    return ceiling - math.exp(-rare)
+
+
+def _closeness(scores: np.ndarray | float, ceilings: np.ndarray | float) -> np.ndarray:
     return -np.log(np.maximum(ceilings - np.asarray(scores, float), _TINY))
 
 

@@ -38,7 +38,7 @@ def of_clusters(report: Report) -> Iterator[str]:
         yield f"Their FNMRs run from {percent(min(fnmrs))} to {percent(max(fnmrs))}. {change}"
     count = sum(len(each["to_label"]) for each in clusters.values())
     yield (
-        f"To learn which groups the clusters stand for, label the {count} people in "
+        f"To see which clusters stand for a group that has no labels, label the {count} people in "
         "tables/people_to_label.csv, and run debias again."
     )
 

@@ -75,8 +75,7 @@ class SelfSearch:
         self._found = nearest(metric, probes, gallery.vectors, ranks, (people[self.rows], people))
         self._people = people[self.rows]
         some = probes[:_USUAL_ENTRIES]
-        theirs = self._people[:_USUAL_ENTRIES]
-        self._usual = metric.matrix(some, some)[theirs[:, None] != theirs]
+        self._usual = self._impostor_scores(probes, np.arange(len(some)))
         if not len(self._usual):  # One person has nearly all the entries.
             self._usual = self._found.scores[:, 0][np.isfinite(self._found.scores[:, 0])]
         self._with_itself = metric.rowwise(probes[:_MOST_FITTED], probes[:_MOST_FITTED])
@@ -84,9 +83,31 @@ class SelfSearch:
         others = size - round(np.bincount(people)[self._people].mean())
         if others >= self_search.FEWEST_OTHERS and len(self._usual):
             neighbours = self_search.without_copies(self._found.scores[:_MOST_FITTED], metric.tie(some))
-            self.tails = Tails.fit(neighbours, self._with_itself, others, self._usual)
+            _, firsts, numbers = np.unique(
+                self._people[:_MOST_FITTED], return_index=True, return_inverse=True
+            )
+            self._clusters = clusters_by(metric, probes[firsts]).codes[numbers]
+            linking = self._first_linking(probes, others)
+            self.tails = Tails.fit(neighbours, self._with_itself, others, self._clusters, linking)
         if self.tails is not None:
             self.tails = self.tails.among_more(max(whole_size / size, 1))
+
+    def _impostor_scores(self, probes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        people = self._people[rows]
+        return self._gallery.metric.matrix(probes[rows], probes[rows])[people[:, None] != people]
+
+    def _first_linking(self, probes: np.ndarray, others: int) -> np.ndarray:
+        """Without identities a cluster may be a few people's many photographs, so its own scores are no guide."""
+        ceiling = float(np.median(self._with_itself))
+        linking = np.full(self._clusters.max() + 1, self_search.rare_score(self._usual, ceiling, others))
+        if self._gallery.identities is None or len(linking) == 1:
+            return linking
+        for code in range(len(linking)):
+            rows = np.flatnonzero(self._clusters == code)
+            usual = self._impostor_scores(probes, rows[:_USUAL_ENTRIES])
+            if len(usual):
+                linking[code] = max(linking[code], self_search.rare_score(usual, ceiling, len(rows)))
+        return linking
 
     def _of_a_handful(self, fpir: float, confidence: float) -> SafeThreshold:
         """Halfway from a stranger's usual score to a face's score with itself."""
@@ -109,18 +130,11 @@ class SelfSearch:
         sizes = sizes or {-1: int(people.max()) + 1}
         targets = {-1: fpir} | {code: fpir * min(size / needed, 1) ** 0.5 for code, size in sizes.items()}
         threshold = self.tails.safe_threshold(people, targets, codes, confidence)
-        threshold = max(threshold, self._of_clusters(self.tails, people, fpir))
+        threshold = max(threshold, self.tails.thresholds_of(self._clusters, _ROOM_OF_A_CLUSTER * fpir).max())
         thin = {
             WHOLE if code < 0 else classes.names[code]: size for code, size in sizes.items() if size < needed
         }
         return SafeThreshold(threshold, Shortfall(people=thin, needed=needed) if thin else None)
-
-    def _of_clusters(self, tails: Tails, people: np.ndarray, fpir: float) -> float:
-        """So a minority is held whether or not the gallery has groups."""
-        firsts = np.unique(people, return_index=True)[1]
-        metric = self._gallery.metric
-        clusters = clusters_by(metric, metric.prepare(self._gallery.vectors[self.rows[tails.rows[firsts]]]))
-        return tails.threshold_of_clusters(clusters.codes[people], _ROOM_OF_A_CLUSTER * fpir)
 
     def duplicates(self, threshold: float) -> pd.DataFrame:
         searches, ranks = np.nonzero(self._found.scores >= threshold)
