@@ -50,7 +50,7 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings, Acros
     )
     test_share: float = setting(
         0.0,
-        f"Without a split column: a share of the people, up to {MAX_HELD_OUT}, who only test. Default: "
+        f"Without a split column: a share of the people, up to {MAX_HELD_OUT}, who only test. With none, "
         "everyone sets the threshold, and the report is cross-fitted.",
         at_least=0,
         below=1,

@@ -97,7 +97,7 @@ class SelfSearch:
         return self._gallery.metric.matrix(probes[rows], probes[rows])[people[:, None] != people]
 
     def _first_linking(self, probes: np.ndarray, others: int) -> np.ndarray:
-        """Without identities a cluster may be a few people's many photographs, so its own scores are no guide."""
+        """Without identities, a cluster may be many photographs of a few people. Its scores are no guide."""
         ceiling = float(np.median(self._with_itself))
         linking = np.full(self._clusters.max() + 1, self_search.rare_score(self._usual, ceiling, others))
         if self._gallery.identities is None or len(linking) == 1:
