@@ -102,8 +102,9 @@ def _unchanged(stream: Stream, replays: int, has_groups: bool) -> str:
     reports = [stream.watch(table, stream.deal(seed), stream.vectors, stream.rows) for seed in range(replays)]
     alarms = sum(bool(each["alarms"]) for each in reports)
     rises = sum(bool(each["rises"]) for each in reports)
+    drifts = sum(bool(each["drifts"]) for each in reports)
     by = "group" if has_groups else "cluster"
-    return f"Unchanged, by {by}: {alarms} alarms and {rises} rises in {replays}."
+    return f"Unchanged, by {by}: {alarms} alarms, {rises} rises and {drifts} drifts in {replays}."
 
 
 def _tripled(stream: Stream, group: str, replays: int) -> str:
@@ -113,6 +114,7 @@ def _tripled(stream: Stream, group: str, replays: int) -> str:
     members = stream.index.column("group") == group
     kinds = []
     later_rates = []
+    drifts = 0
     for seed in range(replays):
         periods = stream.deal(seed)
         seen = periods < _CHANGE + 2
@@ -122,13 +124,14 @@ def _tripled(stream: Stream, group: str, replays: int) -> str:
         report = stream.watch(stream.table[seen], periods[seen], vectors[seen], rows[seen])
         own = [each for each in (*report["alarms"], *report["rises"]) if each["group"] == group]
         kinds.append(own[0]["kind"] if own else "missed")
+        drifts += any(each["group"] == group for each in report["drifts"])
         if report["proposed_threshold"] is not None:
             later_rates.append(stream.fmr(rows, members & ~seen, report["proposed_threshold"]))
     held = sum(rate <= stream.promise.fmr for rate in later_rates)
     counts = ", ".join(f"{kind} {kinds.count(kind)}" for kind in (EXCEEDS, "rose", "rising", "missed"))
     return (
         f"{group}: a blur of {blurred['deviation']:.2f} takes the FMR from {blurred['before']:.3%} to "
-        f"{blurred['before'] * blurred['factor']:.3%}. Of {replays}: {counts}. "
+        f"{blurred['before'] * blurred['factor']:.3%}. Of {replays}: {counts}, and {drifts} drifts. "
         f"The proposed threshold held on the later periods in {held} of {len(later_rates)}."
     )
 
