@@ -63,7 +63,7 @@ def figures_of(embeddings: Mapping[str, np.ndarray], metric_name: str, chooser: 
     found |= {"mean": accuracies.mean(axis=0), "STD": accuracies.std(axis=0, ddof=1)}
     if "told" in embeddings:
         told = embeddings["told"].astype(np.float32)
-        found["told: worst"] = rates_of("test", told, metric).mean
+        found["told: worst"] = rates_of("test", told, metric).worst
         known = _accuracies(metric.prepare(told), chooser, len(rates.worst))
         found |= {"told: mean": known.mean(axis=0), "told: STD": known.std(axis=0, ddof=1)}
     errors = 1 - accuracies

@@ -52,7 +52,7 @@ def site(tmp_path_factory):
     """A flat folder without any label, an encoder, and the run that debias makes of the two."""
     folder = tmp_path_factory.mktemp("site")
     (folder / "photos").mkdir()
-    for number, pixels in enumerate(photographs(100, seed=1)):
+    for number, pixels in enumerate(photographs(300, seed=1)):
         Image.fromarray(pixels).save(folder / f"photos/{number:03}.png")
     graph = helper.make_graph(
         [helper.make_node("Flatten", ["image"], ["flat"]), helper.make_node("MatMul", ["flat", "w"], ["e"])],
@@ -69,7 +69,7 @@ def site(tmp_path_factory):
 
 def test_a_shared_cover_is_discounted_and_genuine_users_hardly_pay(site, tmp_path, without_pages):
     folder, report = site
-    stored = encoded(photographs(100, seed=1))
+    stored = encoded(photographs(300, seed=1))
     blind = tffair.debias(embeddings=stored, metric="cosine", fmr=FMR, out=tmp_path / "run")
     assert "conditions_not_covered" in set(blind["note_codes"]) - set(report["note_codes"])
 
@@ -106,14 +106,29 @@ def test_an_export_has_the_discount(site, tmp_path):
 
 
 def test_a_run_that_is_fitted_again_on_embeddings_keeps_the_discount(site, tmp_path, without_pages):
-    stored = encoded(photographs(100, seed=4))
+    stored = encoded(photographs(300, seed=4))
     report = tffair.debias(model=site[0] / "run", embeddings=stored, fmr=FMR, out=tmp_path / "run")
     assert "conditions_carried_over" in report["note_codes"]
     faces = list(covered(photographs(80, seed=2)))
     assert rates(tffair.load(tmp_path / "run", align=False, guards=False), faces, faces)[0] < 3 * FMR
 
-    saved = tffair.debias(embeddings=stored, model=site[0] / "a.onnx", metric="cosine", out=tmp_path / "bare")
-    assert "conditions_not_covered" in saved["note_codes"]
+
+@pytest.mark.parametrize("count", [20, 50])
+def test_fewer_photographs_than_dimensions_are_enough(site, tmp_path, without_pages, count):
+    files = sorted((site[0] / "photos").iterdir())[: 3 * count : 3]
+    flags = {"metric": "cosine", "fmr": FMR, "align": False, "guards": False}
+    report = tffair.debias(model=site[0] / "a.onnx", data=files, out=tmp_path / "run", **flags)
+    assert "condition" in report["debias"]["parts"]
+    faces = list(photographs(80, seed=2))
+    fmr, fnmr = rates(tffair.load(tmp_path / "run", align=False, guards=False), faces, faces)
+    assert fmr < 1.5 * FMR and fnmr < 0.5
+
+
+def test_a_broken_file_names_the_flag_that_skips_it(site, tmp_path):
+    (tmp_path / "broken.png").write_text("no image")
+    files = [*sorted((site[0] / "photos").iterdir()), tmp_path / "broken.png"]
+    with pytest.raises(tffair.InputError, match=r"broken\.png.*--skip_unreadable"):
+        tffair.debias(model=site[0] / "a.onnx", data=files, align=False, out=tmp_path / "run")
 
 
 @pytest.mark.parametrize("name", CONDITIONS)

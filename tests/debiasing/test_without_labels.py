@@ -78,6 +78,42 @@ def test_the_people_to_label_stand_for_every_cluster(debias):
     assert listed.count(["1"] * 3) == 1 and listed.count(["0"] * 3) == len(listed) - 1
 
 
+def test_that_list_is_filled_in_and_given_back_without_moving_the_threshold(tmp_path):
+    paths = np.array([f"{row}.jpg" for row in range(len(TABLE))])
+    np.savez(tmp_path / "e.npz", path=paths, embedding=VECTORS)
+    pd.DataFrame({"path": paths}).to_csv(tmp_path / "photos.csv", index=False)
+    flags = {
+        "embeddings": tmp_path / "e.npz",
+        "data": tmp_path / "photos.csv",
+        "metric": "cosine",
+        "fmr": FMR,
+    }
+    first = tffair.debias(**flags, out=tmp_path / "first")
+    listed = pd.read_csv(tmp_path / "first/tables/people_to_label.csv")
+    listed["group"] = np.where(TABLE["group"].set_axis(paths)[listed["path"]] == "1", "few", "many")
+    listed.loc[listed.index[:12], "group"] += " too"
+    listed.to_csv(tmp_path / "filled.csv", index=False)
+    second = tffair.debias(**flags, labels=tmp_path / "filled.csv", out=tmp_path / "second")
+    assert second["operating_points"][0]["threshold"] == first["operating_points"][0]["threshold"]
+    assert all(sum(own["groups"].values()) == 3 for own in second["debias"]["clusters"].values())
+    assert "do_not_deploy" not in second
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_table_whose_first_row_has_no_labels_is_no_list_of_paths(debias, tmp_path, separator):
+    table = TABLE.assign(path=[f"{row}.jpg" for row in range(len(TABLE))])[["path", "identity", "group"]]
+    table.loc[:399, ["identity", "group"]] = ""
+    table.to_csv(tmp_path / "labels.csv", index=False, sep=separator)
+    (tmp_path / "0.jpg").touch()
+    report, _ = debias(VECTORS, tmp_path / "labels.csv")
+    assert report["operating_points"][0]["genuine_pairs"] == 125 * 6
+
+
+def test_many_photographs_of_a_few_people_are_asked_about(debias):
+    with pytest.raises(InputError, match="many photographs of a few people"):
+        debias(skewed([15], seed=0, images=25)[1])
+
+
 @pytest.mark.parametrize("most", [1, 8])
 def test_likely_people_are_nearly_the_true_ones(most, rng):
     table, vectors = skewed([260, 40], seed=2, images=8)

@@ -55,6 +55,7 @@ def test_the_command_that_an_alarm_names_restores_the_promise_for_new_people(run
     refitted = tffair.debias(model=run, **log, **flags, out=tmp_path / "new")
     assert "fitted_on_a_log" in refitted["note_codes"]
     assert refitted["operating_points"][0].get("fnmr") is None
+    assert "do_not_deploy" not in refitted
     assert refitted["operating_points"][0]["target_fmr"] == 0.01
 
     others, moved = drifted(table, planted(people=120, images=12, seed=6)[1], 0.8)
@@ -63,6 +64,18 @@ def test_the_command_that_an_alarm_names_restores_the_promise_for_new_people(run
     )
     assert before > 0.02 and 0.0005 < after < 0.0125
     assert tffair.monitor(model=tmp_path / "new", **log, since=flags["since"])["alarms"] == []
+
+
+def test_a_run_that_would_lock_everyone_out_must_not_be_deployed(run, stream, tmp_path, rng):
+    """One camera gives nearly the same vector for every face, and the remedy is not allowed to tell."""
+    table, vectors = stream
+    is_broken = (table["camera"] == HOSTILE).to_numpy()[:, None]
+    vectors = np.where(is_broken, vectors[0] + 0.1 * rng.normal(size=vectors.shape), vectors)
+    flags = {"group_by": "camera", "remedies": "centre"}
+    report = tffair.debias(model=run, embeddings=vectors, data=table, out=tmp_path / "new", **flags)
+    north = report["debias"]["own_account"]["north"]
+    assert north["before"] < 0.3 and north["after"] > 0.9
+    assert "repair the camera" in " ".join(report["do_not_deploy"])
 
 
 def test_since_needs_a_log(planted, tmp_path):

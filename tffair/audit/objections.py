@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
-from tffair.audit.sections import FMR, FPIR, Report
+from tffair.audit.sections import FMR, FPIR, OperatingPoint, Report
 from tffair.audit.warnings import broken_promises, listing
+
+FEWEST_WATCHED = 20  # Among fewer people, one pair of look-alikes would decide.
+_KEPT_SHARE = 0.5
 
 
 def objections_to(report: Report) -> list[str]:
@@ -14,10 +17,29 @@ def objections_to(report: Report) -> list[str]:
     if "pair_list" not in report["data"]:
         for point in report["operating_points"]:
             if "confidence" in point:
-                found += broken_promises(point)
+                found += broken_promises(_of_held_groups(point, report))
     if "debias" in report:
         found += _of_other_promises(report)
+        found += _of_a_lockout(report)
     return found
+
+
+def _of_held_groups(point: OperatingPoint, report: Report) -> OperatingPoint:
+    """If few people have a label, a small group is held only through its clusters."""
+    if "debias" not in report or report["debias"].get("fitted_by", "groups") == "groups":
+        return point
+    groups = point.get("groups", {})
+    return {**point, "groups": {name: own for name, own in groups.items() if own["people"] >= FEWEST_WATCHED}}
+
+
+def _of_a_lockout(report: Report) -> Iterator[str]:
+    """One faulty camera may have to be shut out, but not every place."""
+    rejected = report["debias"].get("own_account", {}).values()
+    if rejected and all(1 - each["after"] < _KEPT_SHARE * (1 - each["before"]) for each in rejected):
+        yield (
+            "It rejects most of the genuine users whom the earlier run let in. The encoder cannot tell these "
+            "faces apart, so repair the camera, or fit on the log without its attempts."
+        )
 
 
 def _opens_a_gap(report: Report) -> bool:

@@ -517,6 +517,8 @@ class Retuning(TypedDict):
 
 
 class PersonToLabel(TypedDict):
+    """A likely person has an empty `identity`."""
+
     identity: str
     image: str
 
@@ -543,10 +545,18 @@ class Condition(TypedDict):
     after: Rates
 
 
+class Rejected(TypedDict):
+    """The shares of pairs of one account's attempts that the earlier run and the new one reject."""
+
+    before: float
+    after: float
+
+
 class _OfEffort(_OfSearches, total=False):
     """Only genuine pairs give `equal_security`. The reports of earlier releases lack the last three."""
 
     tuning: Retuning
+    own_account: dict[str, Rejected]  # Of a run that was fitted again on a log.
     equal_security: EqualSecurity
     has_test_people: bool
     clusters: dict[str, Cluster]

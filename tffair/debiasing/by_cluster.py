@@ -6,6 +6,7 @@ from tffair.audit.all_pairs import AllPairs
 from tffair.audit.sections import Change, Cluster, PersonToLabel
 from tffair.audit.statistics import intervals
 from tffair.debiasing.class_rates import Compared
+from tffair.debiasing.likely_people import is_likely_person
 from tffair.debiasing.tested import Tested
 from tffair.matching.metrics import unit_rows
 
@@ -57,6 +58,6 @@ def _typical_people(tested: Tested, rows: np.ndarray, directions: np.ndarray) ->
     nearest_first = rows[np.argsort(-directions @ directions.mean(axis=0))]
     chosen = tested.images.table.iloc[nearest_first].drop_duplicates("identity")[:_TO_LABEL]
     return [
-        PersonToLabel(identity=str(identity).strip(), image=str(path))
+        PersonToLabel(identity="" if is_likely_person(identity) else str(identity), image=str(path))
         for identity, path in zip(chosen["identity"], chosen["path"], strict=True)
     ]

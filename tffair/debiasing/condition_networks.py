@@ -1,5 +1,6 @@
 """Trains the networks that tell from an embedding how a fault of its photograph has moved it."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -18,11 +19,13 @@ _DIRECTION_WEIGHT = 1.3  # Against the severity.
 _SEVERE = 0.95  # The quantile of the cameras' excesses that a severe fault has.
 _MOST_CLEAR = 6000
 _SHRINKAGE = 0.02  # In the mean variance.
+_MOST_AXES = 128
 _HIDDEN = 128
 _STEPS = 1400
 _MOST_EPOCHS = 60
 _BATCH = 256
 _TARGET_SCALE = 2.0
+_NOISE = 2  # In a clear face's usual squared estimate. On BFW's validation people it halved their cost.
 
 
 def fit_networks(
@@ -43,9 +46,11 @@ def fit_networks(
     thirds = sample.shares[np.r_[clear, copies.of]] // 2
     is_clear = np.arange(len(thirds)) < len(clear)
 
+    width = min(_MOST_AXES, *(int(np.sum(is_clear & (thirds != third))) for third in range(THIRDS)))
+
     def fit(third: int) -> list[np.ndarray]:
         seen = thirds != third
-        frame = _frame(embeddings[seen & is_clear])
+        frame = _frame(embeddings[seen & is_clear], width)
         features = features_of(embeddings, *frame, NUMPY).astype(np.float32)
         network = MLPRegressor(
             hidden_layer_sizes=(_HIDDEN,),
@@ -67,14 +72,19 @@ def fit_networks(
         return [*map(np.asarray, frame), network.coefs_[0], network.intercepts_[0], *output]
 
     arrays = [np.array(each) for each in zip(*side_by_side(fit, range(THIRDS)), strict=True)]
-    return ConditionDiscount(*arrays, np.array([1, height, scale]))  # type: ignore[call-arg]
+    discount = ConditionDiscount(*arrays, np.empty(0))  # type: ignore[call-arg]
+    unseen = [
+        discount.member(each).estimates(embeddings[is_clear & (thirds == each)]) for each in range(THIRDS)
+    ]
+    noise = _NOISE * float(np.median(np.sum(np.vstack(unseen) ** 2, axis=1)))
+    return dataclasses.replace(discount, sizes=np.array([1, height, scale, max(noise, TINY)]))
 
 
-def _frame(clear: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _frame(clear: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, float]:
     """It gives the `clear` faces a variance of about 1 along each axis."""
     weights = np.ones(len(clear), np.float32)
     centre, radius = centre_and_radius(clear, weights)
-    axes, variances = principal_axes(unit_rows(clear - centre), weights)
+    axes, variances = principal_axes(unit_rows(clear - centre), weights, width)
     return centre, (axes * np.sqrt(clear.shape[1] / (variances + _SHRINKAGE))).astype(np.float32), radius
 
 

@@ -21,9 +21,9 @@ from tffair.matching.metrics import Metric
 from tffair.matching.remedies.conditions import ConditionDiscount
 
 # The least is taken at any cost. Below it, two masks had tens of times the target FMR on easy photographs.
-_STEEPNESSES = np.arange(1.25, 3.01, 0.125)
-_WITHOUT_GENUINE_PAIRS = 1.75  # The most, where no FNMR can show its cost. On BFW that cost two points.
-_MOST_COST = 0.023  # The rise in FNMR, for two clear faces and for one degraded face.
+_STEEPNESSES = np.arange(2, 5.01, 0.25)
+_MOST_COST = 0.03  # The rise in FNMR, for two clear faces and for one degraded face.
+_MOST_RISE = 0.4  # Of the threshold, in the tail's scale, where no FNMR can show the cost.
 _DEVIATIONS = 2  # A camera's excess is the rise of its impostors' mean score plus so many deviations.
 
 
@@ -50,7 +50,8 @@ def fit_discount(
     undegraded = scored(copies.of[first], copies.of[second])
     cameras = copies.cameras[first]
     excesses = np.maximum(_high_scores(impostors, cameras) - _high_scores(undegraded, cameras), 0)
-    discount = fit_networks(sample, copies, excesses, Tails(clear.clusters).scale(target))
+    scale = Tails(clear.clusters).scale(target)
+    discount = fit_networks(sample, copies, excesses, scale)
 
     thirds = sample.shares[np.r_[:size, copies.of]] // 2
     embeddings = np.vstack([sample.faces.embedding, sample.plain.faces(copies.embeddings).embedding])
@@ -67,8 +68,8 @@ def fit_discount(
         for each in clear.clusters
     ]
 
-    def outcome(steepness: float) -> tuple[bool, np.ndarray]:
-        """Whether it holds every condition, and the two FNMRs."""
+    def outcome(steepness: float) -> tuple[bool, float, np.ndarray]:
+        """Whether it holds every condition, the clusters' threshold, and the two FNMRs."""
         shared = discount.with_steepness(steepness).shared(estimates)
 
         def amounts(pairs: Scored) -> np.ndarray:
@@ -82,14 +83,14 @@ def fit_discount(
             pd.Series(each.scores - amounts(each) < threshold).groupby(people[each.first]).mean().mean()
             for each in genuine
         ]
-        return needed <= threshold, np.array(fnmrs, float)
+        return needed <= threshold, threshold, np.array(fnmrs, float)
 
-    _, before = outcome(0)
+    _, lowest, before = outcome(0)
 
     def is_enough(steepness: float) -> bool:
-        holds, fnmrs = outcome(steepness)
+        holds, threshold, fnmrs = outcome(steepness)
         if np.isnan(fnmrs).all():
-            return holds or steepness >= _WITHOUT_GENUINE_PAIRS
+            return holds or threshold - lowest >= _MOST_RISE * scale
         return holds or bool(np.nanmax(fnmrs - before) >= _MOST_COST)
 
     place = bisect.bisect_left(_STEEPNESSES[:-1].tolist(), True, key=is_enough)

@@ -95,6 +95,7 @@ class Ending:
 
     def __init__(self, held_out: HeldOut, settings: DebiasSettings) -> None:
         self.held_out = held_out
+        self._undiscounted = held_out  # A shift is set on these, or it would give a discount back.
         self.parts: list[Part] = []
         self._sample = held_out.sample
         self._settings = settings
@@ -106,11 +107,13 @@ class Ending:
         self.genuine = pairs.of_one_identity
 
     def _pairs(self) -> AllPairs:
-        return self._sample.pairs(*self.held_out.scored(np.c_[: len(self._sample.shares)]))
+        return self._sample.pairs(*self._undiscounted.scored(np.c_[: len(self._sample.shares)]))
 
     def _add(self, part: Part, of_thirds: Sequence[Part]) -> None:
         self.parts.append(part)
         self.held_out = self.held_out.followed_by(of_thirds)
+        if not isinstance(part, ConditionDiscount):
+            self._undiscounted = self._undiscounted.followed_by(of_thirds)
 
     def _lower(self, offsets: np.ndarray) -> None:
         first, second, scores = self.genuine
@@ -158,7 +161,7 @@ class Ending:
             sizes = sizes * (1 + stretches) + stretches * meeting
 
         of_counts = np.tile(sizes[:, None], MOST_POOLED)
-        for_single = self.held_out.followed_by(shift.sized(sizes, stretches).thirds)
+        for_single = self._undiscounted.followed_by(shift.sized(sizes, stretches).thirds)
         for count, (pairs, like) in enrolled_sets(for_single, self._settings.seed):
             of_sets = memberships[like] * pairs.images[[Index.SIDE]].to_numpy()
             of_counts[:, count - 1] += solved(pairs, holding.evened.take(like), of_sets)

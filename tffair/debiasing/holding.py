@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tffair.audit.objections import FEWEST_WATCHED
 from tffair.audit.safe_thresholds import Held, attempts_needed, people_for_couples
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.warnings import listing
@@ -48,15 +49,17 @@ def has_enough_labels(groups: Classes, weights: np.ndarray) -> bool:
 
 
 def holding_of(labels: Labels, groups: Classes, is_crossed: bool, fmr: float, confidence: float) -> Holding:
-    def large(share: float) -> dict[str, list[str]]:
+    people = [len(np.unique(labels.people[groups.codes == code])) for code in range(len(groups.names))]
+    sizes = dict(zip(groups.names, people, strict=True))
+
+    def large(share: float, fewest: int = 0) -> dict[str, list[str]]:
         needed = people_for_couples(attempts_needed(fmr, confidence, len(groups.names)))
-        people = [len(np.unique(labels.people[groups.codes == code])) for code in range(len(groups.names))]
-        return {
-            name: [name] for name, size in zip(groups.names, people, strict=True) if size >= share * needed
-        }
+        return {name: [name] for name, size in sizes.items() if size >= max(share * needed, fewest)}
 
     if not has_enough_labels(groups, labels.weights):
-        named = Held(groups, large(_LARGE_LABELLED_FEW))
+        is_watched = np.append(np.array(people) >= FEWEST_WATCHED, False)[groups.codes]
+        watched = Classes(np.where(is_watched, groups.codes, -1).astype(groups.codes.dtype), groups.names)
+        named = Held(watched, large(_LARGE_LABELLED_FEW, FEWEST_WATCHED))
         labelled = len(np.unique(labels.people[groups.codes >= 0]))
         note = _of_few_labels(named, labelled, labels.people.max() + 1)
         return Holding(named, False, np.empty((len(groups.names), 0)), [note])

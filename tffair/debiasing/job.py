@@ -26,11 +26,11 @@ from tffair.debiasing.thresholds import gallery_groups
 from tffair.debiasing.tuning import Tune, try_tuning
 from tffair.evaluation.publishing import publish
 from tffair.inference.debias_runs import RECORD, DebiasRun
+from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
 from tffair.matching.metrics import has_unit_length
 from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.remedies.profile import Profile
-from tffair.matching.remedies.remedy import Remedy
 
 
 def run_debias(
@@ -85,9 +85,10 @@ def run_debias(
 
 
 def _earlier_discount(
-    earlier: Remedy | None, sample: Sample, settings: DebiasSettings
+    run: FaceModel | None, sample: Sample, settings: DebiasSettings
 ) -> ConditionDiscount | None:
     """A run that is fitted again without photographs keeps what it had learnt of their conditions."""
+    earlier = None if run is None else run.fitted
     if earlier is None or ConditionDiscount.NAME not in settings.allowed_parts:
         return None
     moved = earlier.origin - sample.plain.origin if earlier.metric.keeps_lengths else 0

@@ -34,6 +34,11 @@ _COHORT_RANKS = 5
 _PLAINLY_ONE_PERSON = 0.5
 _REPEATED_SHARES = (0.06, 0.3)  # Of the faces that have such a score. Between these, the cut falls.
 _CUTS = (0.6, 0.08)
+# If a person has more photographs, scores jump when the impostors are taken from further down. They rose by
+# 0.2 at most with one photograph of each of BFW's or LFW's people, and by 0.29 or more with 5 to 25 people.
+_WIDE_SHARE = 1 / 12
+_FEWEST_WIDE = 25
+_SIGN_OF_FEW_PEOPLE = 0.26
 _MANY_IN_A_FOLDER = 30
 _CHECKED_IMAGES = 400
 _NEAR_CHANCE = 0.62  # An area under the ROC curve.
@@ -116,12 +121,21 @@ def likely_people(vectors: np.ndarray) -> np.ndarray:
     most_own = max(round(np.clip(_USUAL_OWN, *np.multiply(_OWN_SHARES, size))), _FEWEST_OWN)
     if size <= most_own + _COHORT_RANKS:
         return np.arange(size)
-    ranks = most_own + _COHORT_RANKS
+    wide = max(round(_WIDE_SHARE * size), min(size // 6, _FEWEST_WIDE), most_own)
+    ranks = wide + _COHORT_RANKS
     nearest = -np.sort(-np.partition(cosines, -ranks, axis=1)[:, -ranks:], axis=1)
 
     def measured(scores: np.ndarray, own: int) -> np.ndarray:
         level = nearest[:, own : own + _COHORT_RANKS].mean(axis=1, keepdims=True)
         return (scores - level) / np.maximum(1 - level, 1e-6)
+
+    as_many, as_few = (np.median(measured(nearest[:, :1], own)) for own in (most_own, wide))
+    if as_few > _PLAINLY_ONE_PERSON and as_few - as_many > _SIGN_OF_FEW_PEOPLE:
+        raise InputError(
+            "The faces without an identity look like many photographs of a few people, whom no score can "
+            "tell from a few kinds of face. Put each person's photographs in a folder of their own, or give "
+            "a table with an identity for each."
+        )
 
     repeated = np.mean(measured(nearest[:, :1], most_own) > _PLAINLY_ONE_PERSON)
     cut = np.interp(repeated, _REPEATED_SHARES, _CUTS)

@@ -21,7 +21,6 @@ from tffair.io.identities import RivalColumnsError, UnknownPeopleError, may_name
 from tffair.io.manifest import clean_labels
 from tffair.io.saved_embeddings import Matches, can_hold_labels, match_rows
 from tffair.matching.metrics import Metric
-from tffair.matching.remedies.remedy import Remedy
 from tffair.matching.vectors import Origin, Vectors
 
 
@@ -35,7 +34,7 @@ class Original:
         origin: That of its vectors, if it is known.
         reads_images: Whether the vectors come from the images, and not from a file.
         photographs: What can embed degraded copies of them, if the model and the images are there.
-        earlier: The remedy of the run that was given as the model, if one was.
+        earlier: The debias run that was given as the model, if one was.
         is_log: Whether the data is a log of attempts.
     """
 
@@ -46,7 +45,7 @@ class Original:
     origin: Origin | None
     reads_images: bool
     photographs: Photographs | None = None
-    earlier: Remedy | None = None
+    earlier: FaceModel | None = None
     is_log: bool = False
 
     @property
@@ -96,8 +95,7 @@ class Original:
             source = photographs = photographs_of(model, index, faces)
             origin = model.origin
         splits = splits_of(index, model, source)
-        earlier = None if run is None else run.fitted
-        return cls(source, index, reading, splits, origin, saved is None, photographs, earlier)
+        return cls(source, index, reading, splits, origin, saved is None, photographs, run)
 
     @classmethod
     def of_log(cls, run: FaceModel, attempts: Index, vectors: Vectors, reading: DataSettings) -> "Original":
@@ -105,7 +103,7 @@ class Original:
         source = Saved(
             model, vectors, Matches(np.arange(len(attempts)), np.full(len(attempts), "", object), [])
         )
-        return cls(source, attempts, reading, None, model.origin, False, None, run.fitted, is_log=True)
+        return cls(source, attempts, reading, None, model.origin, False, None, run, is_log=True)
 
 
 def _encoder_of(run: FaceModel, vectors: Vectors | None) -> FaceModel:

@@ -20,6 +20,7 @@ from tffair.debiasing.conditions import rates_by_condition
 from tffair.debiasing.cross_fitting import Batch
 from tffair.debiasing.levers import measure_levers
 from tffair.debiasing.original import Original
+from tffair.debiasing.refit_cost import rejected_by
 from tffair.debiasing.run_notes import notes_on
 from tffair.debiasing.sample import SHARES, at_most
 from tffair.debiasing.settings import DebiasSettings
@@ -105,6 +106,8 @@ class Testing:
             open_set=comparison.get("open_set", []),
             **compared,  # type: ignore[typeddict-item]
         )
+        if self.original.is_log and self.original.earlier is not None:
+            after["debias"]["own_account"] = rejected_by(self.original.earlier, fitted.promises)
         return {**after, "before": before}
 
     def _trial(self) -> Trial:

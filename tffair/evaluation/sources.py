@@ -14,6 +14,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.evaluation import provenance
 from tffair.evaluation.templates import Templates
+from tffair.images.decoding import UnreadableError
 from tffair.images.faces import Change, Degraded, FaceReader
 from tffair.inference.face_model import Embedded, FaceModel
 from tffair.io.grouping import regroup
@@ -84,7 +85,10 @@ class Photographs(Source):
         if missing:
             files = [file for file, _ in missing]
             told = None if groups is None else [group for _, group in missing]
-            embedded = self.model.embed(files, self._reader, told, self._change)
+            try:
+                embedded = self.model.embed(files, self._reader, told, self._change)
+            except UnreadableError as error:
+                raise InputError(f"{error} Replace or remove it, or add --skip_unreadable.") from None
             rows = iter(embedded.rows)
             for key, reason in zip(missing, embedded.reasons, strict=True):
                 self._found[key] = reason or next(rows)

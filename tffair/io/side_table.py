@@ -78,5 +78,5 @@ def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
     joined = index.table.assign(**{**added, **added[text].fillna("")})
     refuse_two_splits(index.source, joined.rename_axis("row"))
     columns = ", ".join(dict.fromkeys(added.columns.str.lower()))
-    note = Note("side_table", f"The {columns} come from {path}, which lacks {missing.sum()} of the images.")
+    note = Note("side_table", f"{path} gives the {columns}, and lacks {missing.sum()} of the images.")
     return dataclasses.replace(index, table=joined, notes=(*index.notes, note))

@@ -15,6 +15,7 @@ from tffair.io.folders import find_images
 from tffair.io.manifest import with_checked_paths
 
 _LISTS = (".txt", ".lst", ".list", ".csv", ".tsv", "")
+_SEPARATORS = "\t,;"
 
 
 def read_unlabelled(source: Path | Any, may_lack: bool) -> Index | None:
@@ -58,5 +59,13 @@ def _lines(file: Path, most: int | None = None) -> pd.Series:
 
 
 def _is_list(file: Path) -> bool:
-    """A path may hold any separator, so it is a list if some whole line is a file."""
-    return any(os.path.isfile(file.parent / line.replace("\\", "/")) for line in _lines(file, HEAD_LINES))  # noqa: PTH113
+    """A path may hold any separator, so it is a list if some whole line is a file.
+
+    In a table, that is a row without labels. A header with several names stands above it.
+    """
+    lines = _lines(file, HEAD_LINES)
+    if not any(os.path.isfile(file.parent / line.replace("\\", "/")) for line in lines):  # noqa: PTH113
+        return False
+    *above, first = read_text(file, HEAD_LINES).split("\n")[: lines.index[0]]
+    padding = first.rstrip(" \r")[-1]
+    return padding not in _SEPARATORS or not any(padding in line.strip(f" \r{padding}") for line in above)

@@ -10,6 +10,7 @@ in each `slope` of c. Each entry has a level and a slope of its own. Faces that 
 the whole as heavy-tailed as it is in practice.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -111,9 +112,12 @@ class Tails(NamedTuple):
         """The one that gives each cluster this FPIR, or -inf. `clusters` has every entry's."""
         own = clusters[self.rows]
         found = np.full(clusters.max() + 1, -np.inf)
+
+        def excess(members: np.ndarray, threshold: float) -> float:
+            return self.chances(threshold)[members].mean() - fpir
+
         for code in np.unique(own):
-            members = own == code
-            found[code] = self._solve(lambda threshold, of=members: self.chances(threshold)[of].mean() - fpir)
+            found[code] = self._solve(functools.partial(excess, own == code))
         return found
 
     def safe_threshold(

@@ -7,6 +7,7 @@ from tffair.audit.warnings import listing
 from tffair.reporting.findings import percent, span
 
 _MOST_NAMED_GROUPS = 3
+_GENDERS = 2  # So few groups leave the races unknown.
 
 
 def who_was_tested(report: Report) -> str:
@@ -36,10 +37,17 @@ def of_clusters(report: Report) -> Iterator[str]:
             f"It rose significantly in {listing(risen)}." if risen else "In none did it rise significantly."
         )
         yield f"Their FNMRs run from {percent(min(fnmrs))} to {percent(max(fnmrs))}. {change}"
-    count = sum(len(each["to_label"]) for each in clusters.values())
+    names = {name for each in clusters.values() for name in each["groups"]}
+    if len(names) > _GENDERS and all(each["groups"] for each in clusters.values()):
+        yield "The report's page shows which groups each cluster's labelled people belong to."
+        return
+    people = [person for each in clusters.values() for person in each["to_label"]]
+    if not all(person["identity"] or person["image"] for person in people):
+        return
+    count = len(people)
     yield (
-        f"To see which clusters stand for a group that has no labels, label the {count} people in "
-        "tables/people_to_label.csv, and run debias again."
+        f"To see which clusters stand for which group, fill in the {count} people's groups in "
+        "tables/people_to_label.csv, and run debias again with that file as --labels."
     )
 
 
@@ -57,6 +65,25 @@ def make_up(cluster: Cluster) -> str:
     """Its labelled people."""
     commonest = list(cluster["groups"].items())[:_MOST_NAMED_GROUPS]
     return ", ".join(f"{name} {count:,}" for name, count in commonest) or "none"
+
+
+def of_refitting(report: Report) -> Iterator[str]:
+    rejected = report["debias"].get("own_account")
+    if rejected:
+        changes = [
+            f"{name} from {percent(own['before'])} to {percent(own['after'])}"
+            for name, own in rejected.items()
+        ]
+        yield (
+            f"Rejections among one account's attempts go from the earlier run's: {', '.join(changes)}. "
+            "The other figures from before are the bare encoder's, at a threshold that holds these faces."
+        )
+
+
+def conditions_above_target(report: Report) -> list[str]:
+    target = report["operating_points"][0]["target_fmr"]
+    conditions = report["debias"].get("conditions", {})
+    return [name for name, own in conditions.items() if own["after"]["fmr_interval"][0] > target]
 
 
 def of_conditions(report: Report) -> Iterator[str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tffair.audit.objections import FEWEST_WATCHED
 from tffair.audit.sections import (
     FMR,
     FNIR,
@@ -74,7 +75,8 @@ def origin(point: OperatingPoint) -> str:
     target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
     target = f"for FPIR {point['target_fpir']:g} on" if "target_fpir" in point else target
     threshold = point.get("printed_threshold", point["threshold"])
-    who = "its target" if not point.get("groups") else "each named group"
+    sizes = [own.get("people", 0) for own in point.get("groups", {}).values()]
+    who = "each named group" if min(sizes, default=0) >= FEWEST_WATCHED else "its target"
     promise = f", to hold {who} with {point['confidence']:.0%} confidence" if "confidence" in point else ""
     return f"threshold {threshold}, set {target} {point['threshold_from']}{promise}"
 

@@ -111,6 +111,7 @@ def sentences(report: Report) -> list[str]:
         *rates,
         *coverage.of_clusters(report),
         *coverage.of_conditions(report),
+        *coverage.of_refitting(report),
         *of_effort(report),
         *of_choice(report),
     ]

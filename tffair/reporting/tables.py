@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from tffair.audit.sections import KINDS, SEARCH_KINDS, Debiasing, Inequality, Report
+from tffair.audit.sections import KINDS, SEARCH_KINDS, Cluster, Debiasing, Inequality, Report
 from tffair.reporting import advice, findings
 
 Row = dict[str, Any]
@@ -120,11 +120,7 @@ def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
             for name, cluster in clusters.items()
             for system, rates in (("before", cluster["before"]), ("after", cluster["after"]))
         ],
-        "people_to_label": [
-            {"cluster": name, **person}
-            for name, cluster in clusters.items()
-            for person in cluster["to_label"]
-        ],
+        "people_to_label": _to_label(clusters),
         "conditions": [
             {"system": system, "condition": name, **_figures(rates, ["fmr"])}
             for name, condition in section.get("conditions", {}).items()
@@ -146,6 +142,19 @@ def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
             for name, rates in lever["groups"].items()
         ],
     }
+
+
+def _to_label(clusters: Mapping[str, Cluster]) -> list[dict[str, Any]]:
+    """Once its groups are filled in, it is a table for --labels."""
+    people = [(name, person) for name, cluster in clusters.items() for person in cluster["to_label"]]
+    if all(person["identity"] for _, person in people):
+        return [
+            {"identity": person["identity"], "example": person["image"], "cluster": name, "group": ""}
+            for name, person in people
+        ]
+    return [
+        {"path": person["image"], "cluster": name, "group": ""} for name, person in people if person["image"]
+    ]
 
 
 def tables(report: Report) -> dict[str, pd.DataFrame]:

@@ -65,6 +65,8 @@ def headline(report: Report) -> str:
         sentences.append(f"At equal security, the remedy rejects more people in: {listing(harmed(report))}.")
     elif risen := coverage.rejected_more(report):
         sentences.append(f"As served, the remedy rejects more people in: {listing(risen)}.")
+    if above := coverage.conditions_above_target(report):
+        sentences.append(f"The target is not met where both faces share: {listing(above)}.")
     if has_new_encoder(report):
         sentences.append("The encoder was fine-tuned, so every gallery must be enrolled again.")
     return " ".join(sentences)
@@ -84,6 +86,7 @@ def is_good_news(report: Report) -> bool:
         section["gap"]["verdict"] not in ("closed", "no_gap")
         or harmed(report)
         or coverage.rejected_more(report)
+        or coverage.conditions_above_target(report)
     ):
         return False
     return all(as_printed(gap.get("ratio_after")) <= section["max_ratio"] for gap in gaps(report).values())

@@ -39,8 +39,9 @@ class ConditionDiscount(Part):
         centres, axes, radii: As `features_of` takes them.
         output, output_bias: They give a direction, and last a severity, which is negative for a clear face.
         usual: The mean estimate of clear faces. It is subtracted, so that on average they share nothing.
-        sizes: The steepness; the height, whose square is what a severe fault adds to a score; and the scale
-            of the impostors' tail in those scores.
+        sizes: The steepness; the height, whose square is what a severe fault adds to a score; the scale of
+            the impostors' tail in those scores; and the squared length at which an estimate is halved, so
+            that clear faces' noise counts for little.
     """
 
     NAME = "condition"
@@ -67,9 +68,9 @@ class ConditionDiscount(Part):
 
     def for_scores(self, tail_scale: float) -> "ConditionDiscount":
         """The same discount, after other parts."""
-        steepness, height, own_scale = self.sizes.tolist()
+        steepness, height, own_scale, noise = self.sizes.tolist()
         height *= (tail_scale / own_scale) ** 0.5
-        return dataclasses.replace(self, sizes=np.array([steepness, height, tail_scale]))
+        return dataclasses.replace(self, sizes=np.array([steepness, height, tail_scale, noise]))
 
     def estimates(self, embeddings: Rows, ops: Ops = NUMPY) -> Rows:
         total = None
@@ -84,8 +85,9 @@ class ConditionDiscount(Part):
         return ops.maximum(total / float(len(self.centres)), floors) - self.usual.mean(axis=0)
 
     def shared(self, estimates: Rows, ops: Ops = NUMPY) -> Rows:
-        steepness, height, _ = self.sizes.tolist()
-        steep = estimates * steepness
+        steepness, height, _, noise = self.sizes.tolist()
+        squares = ops.row_sum(estimates * estimates)
+        steep = estimates * (squares / (squares + noise)) * steepness
         return steep / ops.sqrt(ops.row_sum(steep * steep) / _SATURATION**2 + 1.0) * height
 
     def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
