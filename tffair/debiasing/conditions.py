@@ -23,7 +23,10 @@ from tffair.matching.remedies.conditions import ConditionDiscount
 # The least is taken at any cost. Below it, two masks had tens of times the target FMR on easy photographs.
 _STEEPNESSES = np.arange(2, 5.01, 0.25)
 _MOST_COST = 0.03  # The rise in FNMR, for two clear faces and for one degraded face.
-_MOST_RISE = 0.4  # Of the threshold, in the tail's scale, where no FNMR can show the cost.
+# Where no FNMR can show the cost, it is the threshold's rise and what a genuine pair would lose, in the
+# tail's scale. Two photographs of one person share some of the noise in their estimates.
+_MOST_RISE = 0.8
+_SHARED_NOISE = 0.3
 _DEVIATIONS = 2  # A camera's excess is the rise of its impostors' mean score plus so many deviations.
 
 
@@ -90,7 +93,9 @@ def fit_discount(
     def is_enough(steepness: float) -> bool:
         holds, threshold, fnmrs = outcome(steepness)
         if np.isnan(fnmrs).all():
-            return holds or threshold - lowest >= _MOST_RISE * scale
+            of_clear = discount.with_steepness(steepness).shared(estimates[:size])
+            loss = _SHARED_NOISE * np.sum(of_clear**2, axis=1).mean()
+            return holds or threshold - lowest + loss >= _MOST_RISE * scale
         return holds or bool(np.nanmax(fnmrs - before) >= _MOST_COST)
 
     place = bisect.bisect_left(_STEEPNESSES[:-1].tolist(), True, key=is_enough)
