@@ -24,7 +24,7 @@ def point(a, b, sure, pairs=10_000):
             **{
                 key: {
                     "difference": gap,
-                    "beyond_noise_of_a_verdict": sure,
+                    "beyond_noise": sure,
                     "share": 0.5,
                     "ratio_bounds": [1, 9],
                 }

@@ -14,8 +14,6 @@ from tffair.audit.statistics.counts import ErrorCount, pool
 
 Summary = Callable[[np.ndarray], np.ndarray]
 
-_LOOKS_OF_A_VERDICT = 6  # At three rates, before and after a remedy.
-
 
 def _range(rates: np.ndarray) -> np.ndarray:
     return np.ptp(rates, axis=-1).mean(axis=-1)
@@ -135,9 +133,6 @@ def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
             "difference": own.rate - rest.rate,
             "difference_interval": intervals.difference(own, rest),
             "beyond_noise": intervals.excludes_zero(intervals.difference(own, rest, comparisons)),
-            "beyond_noise_of_a_verdict": intervals.excludes_zero(
-                intervals.difference(own, rest, _LOOKS_OF_A_VERDICT * comparisons)
-            ),
             "share": own.weight / (own.weight + rest.weight),
             "ratio_bounds": [intervals.ratio(own, rest, comparisons)[0], intervals.ratio(own, rest)[1]],
         }

@@ -17,14 +17,12 @@ class Gap(TypedDict, total=False):
     """A group's rate against that of the other groups together.
 
     `share` is the group's weight among all the groups. For the gate, `ratio_bounds` is the ratio's interval
-    with a lower end that allows for how many gaps are read. `beyond_noise_of_a_verdict` also allows for
-    reading every kind of rate, in two systems.
+    with a lower end that allows for how many gaps are read.
     """
 
     difference: float
     difference_interval: Interval
     beyond_noise: bool
-    beyond_noise_of_a_verdict: bool
     ratio: float
     ratio_interval: OpenInterval
     share: float

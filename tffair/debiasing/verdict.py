@@ -79,7 +79,7 @@ def judge(
 
     def is_surely_worse(point: OperatingPoint, name: str) -> bool:
         gap = point["groups"][name].get(kind.gap)
-        return gap is not None and gap["beyond_noise_of_a_verdict"] and gap["difference"] > 0
+        return gap is not None and gap["beyond_noise"] and gap["difference"] > 0
 
     groups = before.get("groups", {})
     judged = [
