@@ -49,7 +49,8 @@ class Stream:
     def __init__(self, data: str, encoder: str, out: Path) -> None:
         faces = real_set(data, "BFW", encoder)
         self._out = out / f"{encoder.lower()}-blurred"
-        self.model = open_model(run_on_bfw(data, encoder, out))
+        # The blur stands for a fault that the run has not learnt to discount.
+        self.model = open_model(run_on_bfw(data, encoder, out, with_conditions=False))
         self.promise = promise_of(self.model, MonitorSettings(), None)
         self.index = faces.index.split("test")
         self.table = self.index.table[["identity", "group"]].assign(reason="")

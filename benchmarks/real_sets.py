@@ -21,6 +21,7 @@ from tffair.io.embeddings import read_embeddings
 from tffair.io.grouping import regroup
 from tffair.io.saved_embeddings import match_rows, numbered
 from tffair.io.sources import load_index
+from tffair.matching.remedies.remedy import DEFAULT_PARTS
 
 FOLDER_HELP = "The folder of real test data, which CONTRIBUTING.md describes."
 ENCODERS = {
@@ -95,9 +96,12 @@ def divided(faces: RealSet, division: int) -> pd.DataFrame:
     return table.assign(split=np.where(is_test, "test", "train"))
 
 
-def run_on_bfw(folder: str, encoder: str, out: Path) -> Path:
+def run_on_bfw(folder: str, encoder: str, out: Path, with_conditions: bool = True) -> Path:
     """A debias run that holds the `encoder`, and has not seen BFW's test people. It is made once."""
-    run = out / encoder.lower()
+    run = out / (encoder.lower() if with_conditions else f"{encoder.lower()}-clear")
+    left_out = {"nuisance", "known_shift"}  # They need ages, and groups from the client.
+    if not with_conditions:
+        left_out.add("condition")
     if not run.exists():
         file, feeding = MODELS[encoder]
         prefix, metric = ENCODERS[encoder]
@@ -108,6 +112,7 @@ def run_on_bfw(folder: str, encoder: str, out: Path) -> Path:
                 data=Path(folder, "bfw/labels.csv"),
                 metric=metric,
                 out=run,
+                remedies=[name for name in DEFAULT_PARTS if name not in left_out],
                 **feeding,
             )
     return run

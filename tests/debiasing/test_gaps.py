@@ -24,9 +24,8 @@ def point(a, b, sure, pairs=10_000):
             **{
                 key: {
                     "difference": gap,
-                    "beyond_noise": sure,
                     "share": 0.5,
-                    "ratio_bounds": [1, 9],
+                    "ratio_bounds": [rate / (rate - gap) if sure and rate > gap else 9 * sure, 9],
                 }
                 for key in ("fmr_gap", "fnmr_gap")
             },

@@ -81,8 +81,8 @@ def point_of(rates, shares, doubt):
     groups = {}
     for place, rate in enumerate(rates):
         lead = rate - np.average(np.delete(rates, place), weights=np.delete(shares, place))
-        gap = {"difference": lead, "beyond_noise": abs(lead) > doubt, "share": shares[place]}
-        gap["ratio_bounds"] = [1, 9]
+        gap = {"difference": lead, "share": shares[place]}
+        gap["ratio_bounds"] = [(rate - doubt) / max(rate - lead, 1e-9), 9]
         groups[f"g{place}"] = {"fnmr": rate, "genuine_pairs": 999, "people": 50, "fnmr_gap": gap}
     return {"people": 50 * len(rates), "groups": groups}
 

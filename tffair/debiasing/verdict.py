@@ -72,14 +72,14 @@ def _is_left_open(outcome: GapOutcome, limit: float) -> bool:
 def judge(
     kind: ErrorKind, before: OperatingPoint, after: OperatingPoint, changes: Changes, limit: float
 ) -> GapOutcome:
-    """A gap counts as closed only if it was beyond the noise and the limit, and is now within the limit.
+    """A gap is a ratio that is significantly above the limit, as for the gate. It is closed once within it.
 
     The ratio must also have fallen significantly. A group with few pairs counts only if its gap is sure.
     """
 
     def is_surely_worse(point: OperatingPoint, name: str) -> bool:
         gap = point["groups"][name].get(kind.gap)
-        return gap is not None and gap["beyond_noise"] and gap["difference"] > 0
+        return gap is not None and gap["ratio_bounds"][0] > limit
 
     groups = before.get("groups", {})
     judged = [
