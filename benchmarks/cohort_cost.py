@@ -18,6 +18,7 @@ from tffair.data.index import Index
 from tffair.data.splits import divide_people
 from tffair.debiasing.sample import choose_images, labels_of
 from tffair.matching.metrics import DOT, METRICS, unit_rows
+from tffair.matching.remedies.centroids import alike_sets
 from tffair.matching.remedies.cohort import CohortNormalisation, choose_cohort, normalised, top_statistics
 from tffair.matching.remedies.remedy import Remedy
 
@@ -32,6 +33,7 @@ def _fnmrs(faces: RealSet, seed: int) -> dict[str, float]:
     plain = Remedy(METRICS[faces.metric], faces.embeddings[fitting.column(Index.ROW)].mean(axis=0))
     old, new = (plain.faces(faces.embeddings[each.column(Index.ROW)]) for each in (fitting, test))
     labels = labels_of(fitting, None)
+    labels = labels._replace(alike=alike_sets(old.embedding, labels.people))
     cohort, nearest = choose_cohort(labels)
     part = CohortNormalisation.fit(old, labels)
     means = pd.DataFrame(old.vector).groupby(labels.people).mean()
@@ -41,6 +43,7 @@ def _fnmrs(faces: RealSet, seed: int) -> dict[str, float]:
         "distilled": part(new),
     }
     found = {"likeness": np.abs(unit_rows(means.to_numpy() - part.centre) @ part.axes).max()}
+    found["likeness of a mean"] = (unit_rows(means.to_numpy() - part.origin) @ unit_rows(part.means).T).max()
     for name, each in systems.items():
         pairs = AllPairs(test.table, DOT.prepare(np.hstack(each.sides())), "", DOT, by_people=True)
         found[name] = operating_points(pairs, pairs.survey([faces.fmr]).thresholds)[0]["fnmr"]
