@@ -12,6 +12,7 @@ OTHER_PROGRAMS_FLAGS = {
     "images",
     "parts",
     "replays",
+    "timing",
     *("constraint", "requirement", "no", "model_config_file", "model_config_file_poll_wait_seconds"),
     *(
         "enable_batching",

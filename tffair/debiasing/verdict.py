@@ -79,7 +79,7 @@ def judge(
 
     def is_surely_worse(point: OperatingPoint, name: str) -> bool:
         gap = point["groups"][name].get(kind.gap)
-        return gap is not None and gap["ratio_bounds"][0] > limit
+        return gap is not None and (gap["ratio_bounds"][0] or 0) > limit
 
     groups = before.get("groups", {})
     judged = [
