@@ -125,8 +125,7 @@ class AllPairs(Pairs):
             own = self.embeddings[start:stop]
             parts.append((rows[first], rows[second], self.metric.matrix(own, own)[first, second]))
             start = stop
-        first, second, scores = Scored.joined(parts)
-        return Scored(first, second, self._adjust(scores, first, second) if self._adjust else scores)
+        return Scored.joined(parts)
 
     def _tile(self, place: Place) -> Tile:
         rows, columns, _ = place

@@ -6,7 +6,17 @@ import numpy as np
 
 from tffair.audit.pairs import Cut, Pairs, allowed_errors
 from tffair.audit.rates import MOST_MATRIX_GROUPS
-from tffair.audit.sections import FMR, FNMR, KINDS, Division, OperatingPoint, Rates, Report, Threshold
+from tffair.audit.sections import (
+    FMR,
+    FNMR,
+    KINDS,
+    Condition,
+    Division,
+    OperatingPoint,
+    Rates,
+    Report,
+    Threshold,
+)
 from tffair.audit.statistics.classes import WHOLE
 from tffair.io.grouping import JOIN
 from tffair.notes import Note
@@ -23,6 +33,11 @@ NOT_TRIED_ELSEWHERE = Note(
     "these people alone, and may be worse on other faces, such as children's. Before you use it on others, "
     "give evaluate both models and a set of those.",
 )
+
+
+def conditions_above(conditions: Mapping[str, Condition], target: float) -> list[str]:
+    """Those whose FMR, after the remedy, is significantly above the `target`."""
+    return [name for name, own in conditions.items() if own["after"]["fmr_interval"][0] > target]
 
 
 def of_uncovered_conditions(advice: str) -> Note:

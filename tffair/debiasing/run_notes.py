@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 
 from tffair.audit.sections import Condition
-from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, listing, of_absent_groups, of_uncovered_conditions
+from tffair.audit.warnings import (
+    NOT_TRIED_ELSEWHERE,
+    conditions_above,
+    listing,
+    of_absent_groups,
+    of_uncovered_conditions,
+)
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.system import System
@@ -62,7 +68,7 @@ def _of_conditions(
     elif not conditions:
         text = "The discount for covered and degraded faces is the earlier run's. It was not measured again."
         yield Note("conditions_carried_over", text)
-    above = [name for name, own in conditions.items() if own["after"]["fmr_interval"][0] > settings.fmr[0]]
+    above = conditions_above(conditions, settings.fmr[0])
     if above:
         yield Note(
             "conditions_above_target",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tffair.audit.sections import Cluster, Report
-from tffair.audit.warnings import listing
+from tffair.audit.warnings import conditions_above, listing
 from tffair.reporting.findings import percent, span
 
 _MOST_NAMED_GROUPS = 3
@@ -82,8 +82,7 @@ def of_refitting(report: Report) -> Iterator[str]:
 
 def conditions_above_target(report: Report) -> list[str]:
     target = report["operating_points"][0]["target_fmr"]
-    conditions = report["debias"].get("conditions", {})
-    return [name for name, own in conditions.items() if own["after"]["fmr_interval"][0] > target]
+    return conditions_above(report["debias"].get("conditions", {}), target)
 
 
 def of_conditions(report: Report) -> Iterator[str]:
