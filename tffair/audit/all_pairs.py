@@ -363,10 +363,16 @@ def images_of_each(images: pd.DataFrame, description: str) -> np.ndarray:
     return sizes
 
 
+def places_within(people: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Each row's place among its person's rows, when all are taken in this `order`."""
+    by_person = order[np.argsort(people[order], kind="stable")]
+    places = np.empty(len(people), int)
+    places[by_person] = np.arange(len(people)) - np.searchsorted(people[by_person], people[by_person])
+    return places
+
+
 def some_of_each(people: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
     """At most so many rising rows, drawn at random. Nobody has a further one before everyone has as many."""
     shuffled = np.random.default_rng(seed).permutation(len(people))
-    by_person = shuffled[np.argsort(people[shuffled], kind="stable")]
-    turns = np.empty(len(people), int)
-    turns[by_person] = np.arange(len(people)) - np.searchsorted(people[by_person], people[by_person])
+    turns = places_within(people, shuffled)
     return np.sort(shuffled[np.argsort(turns[shuffled], kind="stable")[:most]])

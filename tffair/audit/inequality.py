@@ -10,7 +10,7 @@ import numpy as np
 
 from tffair.audit.sections import Extremes, Gap, Inequality, Spread
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.audit.statistics.counts import ErrorCount, pool, quotient
 
 Summary = Callable[[np.ndarray], np.ndarray]
 
@@ -23,15 +23,15 @@ def gini(rates: np.ndarray) -> np.ndarray:
     """The mean Gini coefficient, with the correction n / (n - 1)."""
     n = rates.shape[-1]
     gaps = np.sum(np.sort(rates) * (2 * np.arange(n) - n + 1), axis=-1)
-    return np.mean(gaps / ((n - 1) * rates.sum(axis=-1)), axis=-1)
+    return np.mean(quotient(gaps, (n - 1) * rates.sum(axis=-1)), axis=-1)
 
 
 def _max_over_min(rates: np.ndarray) -> np.ndarray:
-    return np.prod(rates.max(axis=-1) / rates.min(axis=-1), axis=-1) ** (1 / rates.shape[-2])
+    return np.prod(quotient(rates.max(axis=-1), rates.min(axis=-1)), axis=-1) ** (1 / rates.shape[-2])
 
 
 def _max_over_geomean(rates: np.ndarray) -> np.ndarray:
-    return np.exp(np.mean(np.log(rates.max(axis=-1, keepdims=True) / rates), axis=(-2, -1)))
+    return np.exp(np.mean(np.log(quotient(rates.max(axis=-1, keepdims=True), rates)), axis=(-2, -1)))
 
 
 def _deviation(rates: np.ndarray, ddof: int) -> np.ndarray:
@@ -40,11 +40,10 @@ def _deviation(rates: np.ndarray, ddof: int) -> np.ndarray:
 
 def _entry(name: str, summary: Summary, *counts: Sequence[ErrorCount]) -> Any:
     """The value and its interval, or nothing if a zero rate leaves it undefined."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        value = float(summary(np.array([[count.rate for count in row] for row in counts])))
-        if not np.isfinite(value):
-            return {}
-        return {name: value, f"{name}_interval": intervals.of_summary(summary, counts)}
+    value = float(summary(np.array([[count.rate for count in row] for row in counts])))
+    if not np.isfinite(value):
+        return {}
+    return {name: value, f"{name}_interval": intervals.of_summary(summary, counts)}
 
 
 def at_threshold(fmr: Sequence[ErrorCount], fnmr: Sequence[ErrorCount]) -> Inequality:

@@ -16,7 +16,7 @@ from tffair.audit.pairs import ClassPairs, Scored
 from tffair.audit.rates import entry_of
 from tffair.audit.sections import FMR, FNMR, Change, Rates
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counts import ErrorCount, quotient
 from tffair.audit.suspects import couples_of
 from tffair.audit.tails import FEWEST_PEOPLE
 
@@ -199,5 +199,4 @@ def _fnmrs(
     rejected = table.cumsum(axis=1)[:, np.argsort(order)] / table.sum(axis=1, keepdims=True)
 
     marks = column[:, None] == np.arange(width)
-    with np.errstate(invalid="ignore"):
-        return (counts[:, person] * rejected.T) @ marks / (counts[:, person] @ marks), marks.sum(axis=0)
+    return quotient((counts[:, person] * rejected.T) @ marks, counts[:, person] @ marks), marks.sum(axis=0)

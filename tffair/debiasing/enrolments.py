@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit.all_pairs import AllPairs
+from tffair.audit.all_pairs import AllPairs, places_within
 from tffair.data.index import Index
 from tffair.matching.metrics import Metric
 
@@ -21,8 +21,7 @@ class Enrolment(NamedTuple):
 
 def ranks_within(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each face's place among its person's faces, in a random order."""
-    draws = pd.Series(rng.random(len(people)))
-    return draws.groupby(people).rank(method="first").to_numpy(int) - 1
+    return places_within(people, np.argsort(rng.random(len(people))))
 
 
 def first_faces(people: np.ndarray, ranks: np.ndarray, count: int) -> np.ndarray:

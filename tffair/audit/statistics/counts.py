@@ -55,3 +55,12 @@ class ErrorCount(NamedTuple):
 def pool(counts: Iterable[ErrorCount]) -> ErrorCount:
     """Joins counts on different people."""
     return ErrorCount._make(map(sum, zip(*counts, strict=True)))
+
+
+def quotient(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Of numbers from zero up. Over zero it is infinite, or NaN if both are zero.
+
+    `np.errstate` would not do: before NumPy 2, another thread can bring its warnings back.
+    """
+    top, bottom = np.broadcast_arrays(top, bottom)
+    return np.divide(top, bottom, out=np.where(top > 0, np.inf, np.nan), where=bottom > 0)
