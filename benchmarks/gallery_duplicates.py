@@ -19,6 +19,8 @@ _GALLERIES = {"LFW": 600, "BFW": 400}
 _SEEDS = 10
 _TWICE = 0.05
 _MINORITY = 100
+_COUNTED = 1500
+_COUNTED_MINORITY = 35
 
 
 def _searches(faces: RealSet, run: Path | None, size: int, seed: int) -> Iterator[dict[str, Any]]:
@@ -69,25 +71,33 @@ def _summary(faces: RealSet, run: Path | None, size: int) -> str:
 
 
 def _minority(data: str, encoder: str) -> str:
-    """Some of BFW's Asian people join all of LFW's, without groups. The others are the impostors."""
+    """Some of BFW's Asian people join LFW's, without groups. Others of them are the impostors."""
     bfw, lfw = (real_set(data, name, encoder) for name in ("BFW", "LFW"))
-    fpirs = []
+    fpirs: dict[str, list[float]] = {"by the gallery": [], "by as few among the --strangers": []}
     for seed in range(_SEEDS):
         majority = lfw.table.sample(frac=1, random_state=seed).drop_duplicates("identity")
         asian = bfw.table[bfw.table["group"] == "asian"].sample(frac=1, random_state=seed)
-        joined = asian.drop_duplicates("identity")[:_MINORITY]
-        impostors = asian[~asian["identity"].isin(joined["identity"])].groupby("identity").head(10)
-        gallery = np.vstack([lfw.embeddings[majority.index], bfw.embeddings[joined.index]])
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            result = tffair.search(
-                gallery=gallery,
-                gallery_labels=np.arange(len(gallery)),
-                probes=bfw.embeddings[impostors.index],
-                metric=bfw.metric,
-                candidates=1,
-            )
-        fpirs.append(100 * result["candidates"]["candidate"].notna().mean())
-    return f"A minority, {encoder}: FPIR {np.mean(fpirs):.2f}% ({min(fpirs):.1f} to {max(fpirs):.1f})"
+        people = asian.drop_duplicates("identity")
+        joined, counted = people[:_MINORITY], people[_MINORITY : _MINORITY + _COUNTED_MINORITY]
+        impostors = asian[asian["identity"].isin(people["identity"][len(joined) + len(counted) :])]
+        others = majority.index[:_COUNTED]
+        gallery = np.vstack([lfw.embeddings[majority.index[_COUNTED:]], bfw.embeddings[joined.index]])
+        strangers = np.vstack([lfw.embeddings[others], bfw.embeddings[counted.index]])
+        for found, given in zip(fpirs.values(), (None, strangers), strict=True):
+            with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+                result = tffair.search(
+                    gallery=gallery,
+                    gallery_labels=np.arange(len(gallery)),
+                    probes=bfw.embeddings[impostors.groupby("identity").head(10).index],
+                    strangers=given,
+                    metric=bfw.metric,
+                    candidates=1,
+                )
+            found.append(100 * result["candidates"]["candidate"].notna().mean())
+    return "\n".join(
+        f"A minority, {encoder}, {way}: FPIR {np.mean(own):.2f}% ({min(own):.1f} to {max(own):.1f})"
+        for way, own in fpirs.items()
+    )
 
 
 def gallery_duplicates(data: str) -> None:

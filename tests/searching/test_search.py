@@ -4,6 +4,7 @@ import pytest
 
 import tffair
 from launch import search
+from tffair.matching.metrics import unit_rows
 
 
 def test_each_probe_gets_its_candidates_in_order_or_none(tmp_path, capsys):
@@ -29,7 +30,7 @@ def share_found(result, rows=slice(None)):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
-@pytest.mark.parametrize(("source", "lowest"), [("gallery", 0.01), ("strangers", 0.08)])
+@pytest.mark.parametrize(("source", "lowest"), [("gallery", 0.01), ("strangers", 0.06)])
 def test_the_threshold_holds_new_strangers_to_the_target_whatever_the_size(metric, source, lowest, rng):
     for people in (500, 2000):
         images, probes = people_and_strangers(rng, people)
@@ -41,18 +42,18 @@ def test_the_threshold_holds_new_strangers_to_the_target_whatever_the_size(metri
         assert not any("Too few" in each for each in result["warnings"])
 
 
-def test_every_groups_strangers_are_held_to_the_target(rng):
+def test_a_large_minority_is_held_to_the_target_with_labels_or_without(rng):
     images, strangers = people_and_strangers(rng, 1000)
     alike = 0.6 * rng.normal(size=128)
     images[:, :300] += alike
     labels = pd.DataFrame({"identity": np.arange(1000), "group": np.where(np.arange(1000) < 300, "a", "b")})
-    pooled, held = (
+    unlabelled, labelled = (
         share_found(
             tffair.search(gallery=images[0], probes=strangers + alike, fpir=0.05, metric="cosine", **given)
         )
         for given in ({}, {"gallery_labels": labels})
     )
-    assert 0.01 < held < 0.05 < pooled
+    assert 0.01 < labelled <= unlabelled < 0.05
 
 
 def test_a_minority_that_nobody_labelled_is_held_near_the_target(rng):
@@ -64,6 +65,19 @@ def test_a_minority_that_nobody_labelled_is_held_near_the_target(rng):
         gallery=images[0], gallery_labels=names, probes=strangers + alike, fpir=0.02, metric="cosine"
     )
     assert 0.002 < share_found(found) < 0.05
+
+
+def test_a_minority_among_counted_impostors_is_held_far_below_its_rate_at_the_pooled_threshold(rng):
+    images, strangers = people_and_strangers(rng, 1000)
+    alike = 0.9 * rng.normal(size=128)
+    images[:, :50] += alike
+    counted = rng.normal(size=(3000, 128)) * strangers.std()
+    counted[:100] += alike
+    flags = {"gallery": images[0], "strangers": counted, "fpir": 0.02, "metric": "cosine"}
+    found = tffair.search(probes=strangers + alike, **flags)
+    pooled = np.quantile((unit_rows(counted) @ unit_rows(images[0]).T).max(axis=1), 0.98)
+    at_pooled = np.mean((unit_rows(strangers + alike) @ unit_rows(images[0]).T).max(axis=1) >= pooled)
+    assert 0.002 < share_found(found) < 0.1 < at_pooled / 4
 
 
 @pytest.mark.parametrize(("photograph", "twice"), [(0, 3), (0, 30), (1, 30), (1, 600)])

@@ -21,12 +21,26 @@ _CLUSTERS = 0.65
 _MOST_CLUSTERS = 40
 _NEIGHBOURS = 10
 _MOST_LINKED = 2500
+_MOST_BY_ONE_FACE = 4000
 
 
 def clusters_of(vectors: np.ndarray, people: np.ndarray, most: int = _MOST_CLUSTERS) -> Classes:
     """The cluster of each face's person. `people` are numbered without a gap."""
     means = means_by(np.asarray(vectors, np.float32), people)
     return clusters_by(COSINE, unit_rows(means - means.mean(axis=0)), most).take(people)
+
+
+def clusters_by_one_face(metric: Metric, vectors: np.ndarray, people: np.ndarray) -> Classes:
+    """The cluster of each row's person, for vectors that cannot be averaged.
+
+    Of many people, a sample is divided, and the others are in no cluster.
+    """
+    _, firsts, numbers = np.unique(people, return_index=True, return_inverse=True)
+    chosen = np.sort(np.random.default_rng(0).permutation(len(firsts))[:_MOST_BY_ONE_FACE])
+    found = clusters_by(metric, metric.prepare(vectors[firsts[chosen]]))
+    codes = np.full(len(firsts), -1, found.codes.dtype)
+    codes[chosen] = found.codes
+    return Classes(codes[numbers], found.names)
 
 
 def clusters_by(metric: Metric, rows: np.ndarray, most: int = _MOST_CLUSTERS) -> Classes:

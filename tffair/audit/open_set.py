@@ -9,6 +9,7 @@ from scipy import stats
 
 from tffair.audit import rates, safe_thresholds
 from tffair.audit.all_pairs import AllPairs
+from tffair.audit.clusters import clusters_by_one_face
 from tffair.audit.pairs import cuts_by_weight
 from tffair.audit.searches import Searches, rivals_in, weights_of
 from tffair.audit.sections import (
@@ -53,13 +54,10 @@ class _Strangers(NamedTuple):
             weights = weights_of(people.people[self.rows], people.by_people)
             threshold = cuts_by_weight(self.best_scores, weights, [target])[0].threshold
         else:
-            groups = Classes(people.groups.codes[self.rows], people.groups.names)
+            clusters = clusters_by_one_face(people.metric, people.embeddings, people.people)
+            held = safe_thresholds.held_in_searches(clusters.take(self.rows), people.groups.take(self.rows))
             threshold, shortfall = safe_thresholds.for_searches(
-                self.best_scores,
-                people.people[self.rows],
-                [safe_thresholds.Held.each_of(groups)],
-                target,
-                confidence,
+                self.best_scores, people.people[self.rows], held, target, confidence
             )
             point["confidence"] = confidence
             if shortfall:

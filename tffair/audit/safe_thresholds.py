@@ -222,6 +222,11 @@ def for_pairs(
     return [thresholds.safe(target) for target in targets]
 
 
+def held_in_searches(clusters: Classes, groups: Classes) -> list[Held]:
+    """A cluster makes too few searches for a promise, but its FPIR must not be surely above the target."""
+    return [Held(clusters, {}), Held.each_of(groups)]
+
+
 def for_searches(
     best_scores: np.ndarray, people: np.ndarray, held: Sequence[Held], target: float, confidence: float
 ) -> SafeThreshold:

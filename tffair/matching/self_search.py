@@ -8,11 +8,11 @@ Near a face, the share of strangers within a distance falls as a power of that d
 c = -log(ceiling - score), where the ceiling is a face's score with itself, that share falls by a factor of e
 in each `slope` of c. Each entry has a level and a slope of its own. Faces that resemble many others then make
 the whole as heavy-tailed as it is in practice.
+
+The result stands in for real impostors' searches, and a threshold is set on it as it is on theirs.
 """
 
-import functools
 import math
-from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ _OWN_SLOPE = 0.2  # An entry's slope is its own by this share, and otherwise the
 _LINKING_FPIR = 0.05  # Two entries above the threshold for this are taken for one person.
 _ROUNDS = 4
 _SURE = 10.0  # The logarithm of a count at which a stranger surely finds someone.
-_STEP = 1e-3
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _TINY = 1e-12
 
 
@@ -84,72 +84,48 @@ class Tails(NamedTuple):
         depth = float(weights @ log_counts)
         deviations = log_counts - depth
         slopes = -found @ (weights * deviations) / (weights @ deviations**2)
-        return cls(rows, found @ weights, slopes, depth, ceilings[rows].astype(float))
+        slopes = _OWN_SLOPE * slopes + (1 - _OWN_SLOPE) * slopes.mean()
+        return cls(rows, found @ weights, np.maximum(slopes, _TINY), depth, ceilings[rows].astype(float))
 
     def among_more(self, factor: float) -> "Tails":
         """For a gallery with so many times as many entries like these."""
         return self._replace(depth=self.depth + math.log(factor))
 
-    def chances(self, threshold: float, stretch: float = 1.0) -> np.ndarray:
-        """That a stranger like each entry finds someone, with the mean slope times `stretch`."""
-        slopes = _OWN_SLOPE * self.slopes + (1 - _OWN_SLOPE) * stretch * self.slopes.mean()
-        closeness = _closeness(threshold, self.ceilings)
-        log_counts = self.depth + (self.levels - closeness) / np.maximum(slopes, _TINY)
+    def take(self, marked: np.ndarray) -> "Tails":
+        return Tails(
+            self.rows[marked], self.levels[marked], self.slopes[marked], self.depth, self.ceilings[marked]
+        )
+
+    def chances(self, threshold: float) -> np.ndarray:
+        """That an impostor like each entry finds someone."""
+        log_counts = self.depth + (self.levels - _closeness(threshold, self.ceilings)) / self.slopes
         return -np.expm1(-np.exp(np.minimum(log_counts, _SURE)))
 
-    def _solve(self, excess: Callable[[float], float]) -> float:
-        """The threshold at which the `excess`, which falls as it rises, is zero."""
+    def best_scores(self, draws: int) -> np.ndarray:
+        """[rows, draws]: those of so many impostors like each entry. Their chances are evenly spread."""
+        starts = (np.arange(1, len(self.rows) + 1) * _GOLDEN_RATIO) % 1
+        chances = (starts[:, None] + np.arange(draws)) / draws
+        log_counts = np.log(-np.log1p(-chances))
+        closeness = self.levels[:, None] + self.slopes[:, None] * (self.depth - log_counts)
+        return self.ceilings[:, None] - np.exp(-closeness)
+
+    def threshold_for(self, fpir: float) -> float:
+        def excess(threshold: float) -> float:
+            return self.chances(threshold).mean() - fpir
+
         lowest = np.min(self.ceilings - 2 * np.exp(-self.levels))
         highest = self.ceilings.max()
         if excess(lowest) <= 0 or excess(highest) >= 0:
             return float(lowest if excess(lowest) <= 0 else highest)
         return optimize.brentq(excess, lowest, highest, xtol=1e-8 * (highest - lowest))
 
-    def threshold_for(self, fpir: float) -> float:
-        return self._solve(lambda threshold: self.chances(threshold).mean() - fpir)
-
     def thresholds_of(self, clusters: np.ndarray, fpir: float) -> np.ndarray:
         """The one that gives each cluster this FPIR, or -inf. `clusters` has every entry's."""
         own = clusters[self.rows]
         found = np.full(clusters.max() + 1, -np.inf)
-
-        def excess(members: np.ndarray, threshold: float) -> float:
-            return self.chances(threshold)[members].mean() - fpir
-
         for code in np.unique(own):
-            found[code] = self._solve(functools.partial(excess, own == code))
+            found[code] = self.take(own == code).threshold_for(fpir)
         return found
-
-    def safe_threshold(
-        self, people: np.ndarray, targets: Mapping[int, float], groups: np.ndarray, confidence: float
-    ) -> float:
-        """The lowest at which the groups' confidences multiply to this one. Group -1 stands for everyone.
-
-        `people` and `groups` have a number for each of the `rows`.
-        """
-
-        def excess(threshold: float) -> float:
-            sureness = {
-                group: self._confidence(threshold, people, (groups == group) | (group < 0), target)
-                for group, target in targets.items()
-            }
-            of_everyone = sureness.pop(-1)
-            return confidence - min(of_everyone, math.prod(sureness.values()))
-
-        return self._solve(excess)
-
-    def _confidence(self, threshold: float, people: np.ndarray, members: np.ndarray, target: float) -> float:
-        """That the FPIR of the `members` is within the target, by the delta method on its logarithm."""
-        chances = self.chances(threshold)
-        rate = chances[members].mean()
-        if rate < _TINY:
-            return 1.0
-        by_slope = (self.chances(threshold, 1 + _STEP)[members].mean() / rate - 1) / _STEP
-        influences = members * (chances / rate - 1) / members.sum()
-        influences += by_slope * (self.slopes / max(self.slopes.mean(), _TINY) - 1) / len(self.slopes)
-        # Two entries are each other's neighbours, which doubles the variance.
-        variance = 2 * np.sum(np.bincount(people, influences) ** 2)
-        return float(special.ndtr(math.log(target / rate) / math.sqrt(variance + _TINY)))
 
 
 def rare_score(usual: np.ndarray, ceiling: float, others: int) -> float:
@@ -168,9 +144,3 @@ def without_copies(neighbours: np.ndarray, tie: float) -> np.ndarray:
     neighbours = neighbours.copy()
     neighbours[:, 1:][neighbours[:, 1:] >= neighbours[:, :-1] - tie] = -np.inf
     return -np.sort(-neighbours, axis=1)
-
-
-def strangers_needed(fpir: float, confidence: float, groups: int) -> int:
-    """In each group, for a count of searches without any find to support the target."""
-    risk = 1 - confidence ** (1 / max(groups, 1))
-    return math.ceil(math.log(risk) / math.log1p(-fpir))

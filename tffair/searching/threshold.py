@@ -1,13 +1,14 @@
 """The threshold of a search, which must suit the gallery's size."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tffair.audit import safe_thresholds
-from tffair.audit.clusters import clusters_by
+from tffair.audit.clusters import clusters_by_one_face
 from tffair.audit.reach import require_fpirs_within_reach
 from tffair.audit.safe_thresholds import Held, SafeThreshold
 from tffair.audit.sections import Shortfall, Threshold
@@ -30,7 +31,10 @@ _SCORES_TO_SET = 400_000_000
 _SCORES_TO_CHECK = 30_000_000
 _MOST_FITTED = 4000
 _USUAL_ENTRIES = 300
-_ROOM_OF_A_CLUSTER = 2  # A cluster's people are more alike than a group's.
+# How many impostors stand in for real ones: so many like each entry, and enough in all to find someone.
+_FEWEST_DRAWS = 50
+_EXPECTED_FINDS = 40
+_MOST_DRAWS = 400_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,12 +87,9 @@ class SelfSearch:
         others = size - round(np.bincount(people)[self._people].mean())
         if others >= self_search.FEWEST_OTHERS and len(self._usual):
             neighbours = self_search.without_copies(self._found.scores[:_MOST_FITTED], metric.tie(some))
-            _, firsts, numbers = np.unique(
-                self._people[:_MOST_FITTED], return_index=True, return_inverse=True
-            )
-            self._clusters = clusters_by(metric, probes[firsts]).codes[numbers]
+            self._clusters = clusters_by_one_face(metric, probes[:_MOST_FITTED], self._people[:_MOST_FITTED])
             linking = self._first_linking(probes, others)
-            self.tails = Tails.fit(neighbours, self._with_itself, others, self._clusters, linking)
+            self.tails = Tails.fit(neighbours, self._with_itself, others, self._clusters.codes, linking)
         if self.tails is not None:
             self.tails = self.tails.among_more(max(whole_size / size, 1))
 
@@ -99,11 +100,11 @@ class SelfSearch:
     def _first_linking(self, probes: np.ndarray, others: int) -> np.ndarray:
         """Without identities, a cluster may be many photographs of a few people. Its scores are no guide."""
         ceiling = float(np.median(self._with_itself))
-        linking = np.full(self._clusters.max() + 1, self_search.rare_score(self._usual, ceiling, others))
+        linking = np.full(len(self._clusters.names), self_search.rare_score(self._usual, ceiling, others))
         if self._gallery.identities is None or len(linking) == 1:
             return linking
         for code in range(len(linking)):
-            rows = np.flatnonzero(self._clusters == code)
+            rows = np.flatnonzero(self._clusters.codes == code)
             usual = self._impostor_scores(probes, rows[:_USUAL_ENTRIES])
             if len(usual):
                 linking[code] = max(linking[code], self_search.rare_score(usual, ceiling, len(rows)))
@@ -112,7 +113,7 @@ class SelfSearch:
     def _of_a_handful(self, fpir: float, confidence: float) -> SafeThreshold:
         """Halfway from a stranger's usual score to a face's score with itself."""
         threshold = float(np.median(self._usual) + np.median(self._with_itself)) / 2
-        needed = self_search.strangers_needed(fpir, confidence, 1)
+        needed = math.ceil(safe_thresholds.attempts_needed(fpir, confidence, 1))
         return SafeThreshold(
             threshold, Shortfall(people={WHOLE: len(np.unique(self._people))}, needed=needed)
         )
@@ -120,21 +121,15 @@ class SelfSearch:
     def safe_threshold(self, fpir: float, confidence: float) -> SafeThreshold:
         if self.tails is None:
             return self._of_a_handful(fpir, confidence)
-        classes = self._gallery.classes()
-        people = pd.factorize(self._people[self.tails.rows])[0]
-        codes = classes.codes[self.rows[self.tails.rows]]
-        sizes = {
-            code: len(np.unique(people[codes == code])) for code in np.unique(codes[codes >= 0]).tolist()
-        }
-        needed = self_search.strangers_needed(fpir, confidence, len(sizes))
-        sizes = sizes or {-1: int(people.max()) + 1}
-        targets = {-1: fpir} | {code: fpir * min(size / needed, 1) ** 0.5 for code, size in sizes.items()}
-        threshold = self.tails.safe_threshold(people, targets, codes, confidence)
-        threshold = max(threshold, self.tails.thresholds_of(self._clusters, _ROOM_OF_A_CLUSTER * fpir).max())
-        thin = {
-            WHOLE if code < 0 else classes.names[code]: size for code, size in sizes.items() if size < needed
-        }
-        return SafeThreshold(threshold, Shortfall(people=thin, needed=needed) if thin else None)
+        rows = self.tails.rows
+        draws = max(math.ceil(min(_EXPECTED_FINDS / fpir, _MOST_DRAWS) / len(rows)), _FEWEST_DRAWS)
+        like = rows.repeat(draws)
+        groups = self._gallery.classes().take(self.rows[like])
+        held = safe_thresholds.held_in_searches(self._clusters.take(like), groups)
+        people = pd.factorize(self._people[like])[0]
+        return safe_thresholds.for_searches(
+            self.tails.best_scores(draws).ravel(), people, held, fpir, confidence
+        )
 
     def duplicates(self, threshold: float) -> pd.DataFrame:
         searches, ranks = np.nonzero(self._found.scores >= threshold)
@@ -184,9 +179,10 @@ def choose_threshold(
     else:
         _require_within_reach(strangers, settings)
         best = _best_scores(gallery, strangers)
-        threshold, shortfall = safe_thresholds.for_searches(
-            best, strangers.people(), [Held.each_of(strangers.classes())], fpir, settings.confidence
-        )
+        people = strangers.people()
+        clusters = clusters_by_one_face(strangers.metric, strangers.vectors, people)
+        held = safe_thresholds.held_in_searches(clusters, strangers.classes())
+        threshold, shortfall = safe_thresholds.for_searches(best, people, held, fpir, settings.confidence)
         source = f"{len(best):,} searches by strangers"
 
     warnings: list[str] = []
