@@ -4,16 +4,14 @@ A line of JSON is added to --out for each run, so the benchmark resumes.
 """
 
 import dataclasses
-import itertools
-import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from benchmarks.debias_trials import TRIALS
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP
+from benchmarks.resuming import results_of
 from launch import cli
 from tffair.settings import Settings, setting
 
@@ -62,24 +60,13 @@ def _summarise(runs: list[dict[str, Any]]) -> None:
 
 def debias_results(data: str, out: str, **flags: Any) -> None:
     settings = ResultSettings.from_flags(flags)
-    file = Path(out)
-    file.touch()
-    runs = [json.loads(line) for line in file.read_text().splitlines()]
-    done = {(run["division"], run["trial"], run["encoder"]) for run in runs}
-    for division, trial, encoder in itertools.product(
-        range(settings.divisions), settings.trials, settings.encoders
-    ):
-        if (division, trial, encoder) not in done:
-            runs.append(
-                {
-                    "trial": trial,
-                    "encoder": encoder,
-                    "division": division,
-                    **TRIALS[trial](data, encoder, division),
-                }
-            )
-            with file.open("a") as opened:
-                print(json.dumps(runs[-1]), file=opened)
+    runs = results_of(
+        lambda division, trial, encoder: TRIALS[trial](data, encoder, division),
+        out,
+        division=range(settings.divisions),
+        trial=settings.trials,
+        encoder=settings.encoders,
+    )
     for trial in settings.trials:
         own = [run for run in runs if run["trial"] == trial]
         if own:

@@ -1,4 +1,4 @@
-"""What debias's threshold gives when both faces are covered or degraded, on people whom it never saw.
+"""What the thresholds of debias and train give when both faces are degraded, on people whom they never saw.
 
 Each division fits on the photographs of half of BFW's people, without groups, and tests on the others and on
 ROF. The faults are those of `benchmarks.other_faults`, and not the ones that debias draws. An FMR is the mean
@@ -9,11 +9,10 @@ import contextlib
 import dataclasses
 import functools
 import io
-import itertools
-import json
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +23,20 @@ import tffair
 from benchmarks import recount
 from benchmarks.other_faults import FITTED_KINDS, LEFT_OUT
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, MODELS, divided, real_set
+from benchmarks.resuming import results_of
 from launch import cli
 from tffair.images.faces import Degraded, FaceSettings
 from tffair.inference.matcher import Matcher
+from tffair.matching.metrics import Metric
 from tffair.settings import Settings, setting
 
+_FMR = 0.001
 _FITTED_OF_EACH = 20
 _DEGRADED_OF_EACH = 2
 _FAULTS = FITTED_KINDS | LEFT_OUT
 Faces = tuple[pd.DataFrame, np.ndarray]
+# The matrix of scores for two sets of the encoder's embeddings, and the lowest score that matches.
+System = tuple[Callable[[np.ndarray, np.ndarray], np.ndarray], float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,43 +91,94 @@ def _debias(folder: str, **flags: Any) -> Matcher:
     return tffair.load(run, force=True)
 
 
-def _rates(model: Matcher, checked: dict[str, Faces], test: pd.DataFrame, clear: np.ndarray) -> list[dict]:
-    def within_races(table: pd.DataFrame, sides: dict[str, np.ndarray]) -> dict[str, float]:
-        groups = recount.by_group(recount.of_sides(sides), table).values()
-        return pd.DataFrame([each.rates(model.threshold) for each in groups]).mean().to_dict()
+def _train(folder: str, data: str, encoder: str, manifest: pd.DataFrame) -> Matcher:
+    """It only imports the encoder, so that the stored embeddings are the run's too."""
+    flags = _flags(data, encoder)
+    manifest.to_csv(Path(folder, "labels.csv"), index=False)
+    given = {
+        "init": str(flags.pop("model")),
+        "data": str(Path(folder, "labels.csv")),
+        "epochs": 0,
+        "fmr": _FMR,
+    }
+    with contextlib.redirect_stdout(io.StringIO()):
+        tffair.train(out=Path(folder, "trained"), **given, **flags)
+    return tffair.load(Path(folder, "trained"), force=True)
 
-    of_clear = model.embed(clear)
-    rows = [{"condition": "clear", **within_races(test, of_clear)}]
+
+def _as_served(model: Matcher) -> System:
+    def scores(probes: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        return model.embed(probes)["probe"] @ model.embed(entries)["gallery"].T
+
+    return scores, model.threshold
+
+
+def _as_stated(model: Matcher) -> System:
+    """A pair counts as a match if its stated impostor rate is within the target."""
+    shortfall = model.model.metadata.get("shortfall")
+    if shortfall is None:
+        return _as_served(model)
+
+    def scores(probes: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        one, other = model.embed(probes), model.embed(entries)
+        shared = [each["probe"][:, -shortfall["columns"] :] for each in (one, other)]
+        share = np.clip(shared[0] @ shared[1].T / shortfall["allowance"], 0, 1)
+        return one["probe"] @ other["gallery"].T - share * shortfall["rise"]
+
+    return scores, model.threshold
+
+
+def _by_metric(metric: Metric, model: Matcher) -> System:
+    def scores(probes: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        return metric.matrix(metric.prepare(probes), metric.prepare(entries))
+
+    return scores, metric.shown(model.threshold)
+
+
+def _rates(system: System, checked: dict[str, Faces], test: pd.DataFrame, clear: np.ndarray) -> list[dict]:
+    scores, threshold = system
+
+    def within_races(table: pd.DataFrame, embeddings: np.ndarray) -> dict[str, float]:
+        groups = recount.by_group(lambda first, second: scores(embeddings[first], embeddings[second]), table)
+        rates = pd.DataFrame([each.rates(threshold) for each in groups.values()])
+        return {**rates.mean().to_dict(), "worst_fmr": rates["fmr"].max()}
+
+    rows = [{"condition": "clear", **within_races(test, clear)}]
     for name, (table, embeddings) in checked.items():
         is_unseen = table["identity"].isin(test["identity"]).to_numpy() | name.startswith("ROF")
-        table = table[is_unseen]
-        sides = model.embed(embeddings[is_unseen])
-        row = {"condition": name, "faces": len(table), **within_races(table, sides)}
+        table, embeddings = table[is_unseen], embeddings[is_unseen]
+        row = {"condition": name, "faces": len(table), **within_races(table, embeddings)}
         if name in _FAULTS:
             is_genuine = table[["identity"]].to_numpy() == test["identity"].to_numpy()
             is_genuine &= table.index.to_numpy()[:, None] != test.index.to_numpy()
-            row["one_degraded"] = float(
-                np.mean((sides["probe"] @ of_clear["gallery"].T)[is_genuine] < model.threshold)
-            )
+            row["one_degraded"] = float(np.mean(scores(embeddings, clear)[is_genuine] < threshold))
         rows.append(row)
     return rows
 
 
-def _figures(data: str, encoder: str, division: int) -> list[dict]:
+def _figures(data: str, encoder: str, division: int) -> dict[str, list[dict]]:
     """The run without the photographs is fitted on the same faces' stored embeddings."""
     faces = real_set(data, "BFW", encoder)
     manifest, test = _fitting(data, encoder, division)
     stored = {"embeddings": faces.embeddings[manifest.index], "data": manifest}
     with tempfile.TemporaryDirectory() as folder:
-        runs = {
-            "embeddings": _debias(folder, metric=faces.metric, **stored),
-            "photographs": _debias(folder, **_flags(data, encoder), **stored),
+        fair = _debias(folder, **_flags(data, encoder), **stored)
+        trained = _train(folder, data, encoder, manifest)
+        systems = {
+            "embeddings": _as_served(_debias(folder, metric=faces.metric, **stored)),
+            "photographs": _as_served(fair),
+            "as stated": _as_stated(fair),
+            "trained, no discount": _by_metric(trained.model.metric.plain, trained),
+            "trained": _by_metric(trained.model.metric, trained),
         }
         checked = _checked_faces(data, encoder)
         clear = faces.embeddings[test.index]
-        return [
-            {"run": name, **row} for name, run in runs.items() for row in _rates(run, checked, test, clear)
+        rows = [
+            {"run": name, **row}
+            for name, each in systems.items()
+            for row in _rates(each, checked, test, clear)
         ]
+    return {"figures": rows}
 
 
 def _time(data: str, encoder: str) -> None:
@@ -146,19 +201,10 @@ def shared_conditions(data: str, out: str, **flags: Any) -> None:
         for encoder in settings.encoders:
             _time(data, encoder)
         return
-    file = Path(out)
-    file.touch()
-    runs = [json.loads(line) for line in file.read_text().splitlines()]
-    done = {(run["encoder"], run["division"]) for run in runs}
-    for encoder, division in itertools.product(settings.encoders, range(settings.divisions)):
-        if (encoder, division) not in done:
-            runs.append(
-                {"encoder": encoder, "division": division, "figures": _figures(data, encoder, division)}
-            )
-            with file.open("a") as opened:
-                print(json.dumps(runs[-1]), file=opened)
+    measure = functools.partial(_figures, data)
+    runs = results_of(measure, out, encoder=settings.encoders, division=range(settings.divisions))
     table = pd.json_normalize(runs, "figures", ["encoder", "division"])
-    rates = ["fmr", "fnmr", "one_degraded"]
+    rates = ["fmr", "worst_fmr", "fnmr", "one_degraded"]
     means = 100 * table.groupby(["encoder", "condition", "run"], sort=False)[rates].mean().unstack("run")
     print("Percent, as means over the divisions. The FNMRs are for both faces degraded, and for one.")
     print(means.to_string(float_format="{:.3g}".format))

@@ -6,9 +6,8 @@ are counted without the audit's code. Each run adds a line of JSON to --out, so 
 
 import contextlib
 import dataclasses
+import functools
 import io
-import itertools
-import json
 import sys
 import tempfile
 from collections.abc import Callable
@@ -21,6 +20,7 @@ import pandas as pd
 import tffair
 from benchmarks import recount
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, RealSet, divided, real_set
+from benchmarks.resuming import results_of
 from launch import cli
 from tffair.settings import Settings, setting
 
@@ -130,18 +130,11 @@ def _summarise(runs: list[dict[str, Any]]) -> None:
 
 def unseen_people(data: str, out: str, **flags: Any) -> None:
     settings = UnseenSettings.from_flags(flags)
-    file = Path(out)
-    file.touch()
-    runs = [json.loads(line) for line in file.read_text().splitlines()]
-    done = {(run["division"], run["trial"], run["encoder"]) for run in runs}
     trials = [name for name in TRIALS if any(word in name for word in settings.trials or [""])]
-    for division, trial, encoder in itertools.product(range(settings.divisions), trials, settings.encoders):
-        if (division, trial, encoder) not in done:
-            found = _figures(data, encoder, trial, division, settings.test_share)
-            runs.append({"trial": trial, "encoder": encoder, "division": division, **found})
-            with file.open("a") as opened:
-                print(json.dumps(runs[-1]), file=opened)
-    _summarise(runs)
+    measure = functools.partial(_figures, data, test_share=settings.test_share)
+    _summarise(
+        results_of(measure, out, division=range(settings.divisions), trial=trials, encoder=settings.encoders)
+    )
 
 
 if __name__ == "__main__":

@@ -32,8 +32,9 @@ PAGE = Format("pages", 1)
 POLICY = Format("policies", 2)  # 2 adds the table of actions.
 ROLLOUTS = Format("records of a search", 1)
 TRANSITIONS = Format("transitions", 1)
-# 2 is for those that do anything but map images to unit embeddings. 3 adds what they refuse.
-EXPORT = Format("exports", 3)
+# 2 is for those that do anything but map images to unit embeddings. 3 adds what they refuse, and 4
+# what covered and degraded faces need.
+EXPORT = Format("exports", 4)
 EMBEDDINGS = Format("embeddings", 3)  # 2 adds the metric, and 3 has probe and gallery vectors.
 # debias.json, which also speaks for remedy.npz. 2 adds the files' digest, and 3 a shift's stretches. 4 has
 # centroids in the parts local and cohort, and the part condition.

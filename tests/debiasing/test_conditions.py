@@ -1,43 +1,17 @@
 """Two impostors who share a cover must not match through it."""
 
 import numpy as np
-import onnx
 import pandas as pd
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
-from scipy import ndimage
 
 import tffair
+from tests.debiasing.blots import covered, encoded, photographs, save_encoder
 from tffair.images.conditions import CONDITIONS
 
 pytestmark = pytest.mark.slow
 
 FMR = 0.01
-SIDE = 32
-WEIGHTS = np.random.default_rng(0).normal(size=(3 * SIDE * SIDE, 48)).astype(np.float32)
-
-
-def photographs(people, seed):
-    """Three of each person, who is a pattern of blots."""
-    rng = np.random.default_rng(seed)
-
-    def blots(count):
-        return ndimage.gaussian_filter(rng.normal(size=(count, SIDE, SIDE, 1)), (0, 1, 1, 0))
-
-    pixels = 128 + 110 * blots(people).repeat(3, axis=0) + 60 * blots(3 * people)
-    return (pixels + rng.normal(0, 4, (1, SIDE, SIDE, 3))).clip(0, 255).astype(np.uint8)
-
-
-def encoded(pixels):
-    return (pixels.transpose(0, 3, 1, 2).reshape(len(pixels), -1).astype("f") / 127.5 - 1) @ WEIGHTS
-
-
-def covered(pixels):
-    """With none of the covers that debias draws."""
-    pixels = pixels.copy()
-    pixels[:, 22:, 5:-5] = 200
-    return pixels
 
 
 def rates(model, probes, entries):
@@ -54,15 +28,7 @@ def site(tmp_path_factory):
     (folder / "photos").mkdir()
     for number, pixels in enumerate(photographs(300, seed=1)):
         Image.fromarray(pixels).save(folder / f"photos/{number:03}.png")
-    graph = helper.make_graph(
-        [helper.make_node("Flatten", ["image"], ["flat"]), helper.make_node("MatMul", ["flat", "w"], ["e"])],
-        "encoder",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, SIDE, SIDE])],
-        [helper.make_tensor_value_info("e", TensorProto.FLOAT, ["N", WEIGHTS.shape[1]])],
-        [numpy_helper.from_array(WEIGHTS, "w")],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
-    onnx.save(model, folder / "a.onnx")
+    save_encoder(folder / "a.onnx")
     flags = {"metric": "cosine", "fmr": FMR, "align": False, "guards": False}
     return folder, tffair.debias(model=folder / "a.onnx", data=folder / "photos", out=folder / "run", **flags)
 
@@ -83,6 +49,28 @@ def test_a_shared_cover_is_discounted_and_genuine_users_hardly_pay(site, tmp_pat
     assert now[0] < 2 * FMR
     assert now_clear[0] < FMR
     assert now_clear[1] < was_clear[1] + 0.03
+
+
+def test_the_stated_rate_is_that_of_the_worst_condition_where_both_faces_show_one(site, monkeypatch):
+    """A discount that is too gentle leaves the cover far above the target, and the stated rate says so."""
+    folder, _ = site
+    monkeypatch.setattr("tffair.debiasing.conditions._STEEPNESSES", np.array([0.3, 0.4]))
+    flags = {"metric": "cosine", "fmr": FMR, "align": False, "guards": False}
+    report = tffair.debias(model=folder / "a.onnx", data=folder / "photos", out=folder / "gentle", **flags)
+    assert "conditions_above_target" in report["note_codes"]
+
+    model = tffair.load(folder / "gentle", force=True)
+    clear = photographs(100, seed=2)[::3]
+    first, second = np.triu_indices(len(clear), 1)
+    both, one = (
+        model.compare(encoded(covered(clear))[first], encoded(others)[second])
+        for others in (covered(clear), clear)
+    )
+    assert both["decision"].mean() > 5 * FMR
+    assert np.mean(both["stranger_rate"] <= FMR) < 2 * FMR
+    assert np.mean(one["stranger_rate"] <= FMR) < 2 * FMR
+    pair = model.compare_enrolled(*encoded(covered(clear))[[first[0], second[0]]])
+    assert pair["stranger_rate"] == pytest.approx(both["stranger_rate"][0], rel=1e-3)
 
 
 def test_the_report_has_each_condition_and_no_fnmr(site):

@@ -276,7 +276,7 @@ class ListedPairs(Pairs):
         self.impostors = len(self._impostor.scores)
         low = float(listed.scores.min())
         high = float(listed.scores.max())
-        self.is_cosine = metric is COSINE and max(-low, high) <= 1.001
+        self.is_cosine = metric.plain is COSINE and max(-low, high) <= 1.001
         self.is_cosine |= metric.name == "similarity" and _look_like_cosines(listed.sample().scores)
         self.edges = np.linspace(*((-1, 1) if self.is_cosine else (low, high + (low == high))), BINS + 1)
 

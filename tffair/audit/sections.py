@@ -272,6 +272,7 @@ class About(TypedDict, total=False):
     date: str
     tffair: str
     model_sha256: str
+    discount_sha256: str
     data_sha256: str
     intended_use: str
 
@@ -633,6 +634,7 @@ class Report(TypedDict, total=False):
     comparisons: list[Comparison]
     gate: Gate
     training: ImageCounts
+    conditions: dict[str, Condition]  # Of a trained run, without its discount and with it.
     debias: Debiasing
     tuning: Tuning
     before: NestedReport

@@ -40,6 +40,17 @@ def conditions_above(conditions: Mapping[str, Condition], target: float) -> list
     return [name for name, own in conditions.items() if own["after"]["fmr_interval"][0] > target]
 
 
+def of_conditions_above(conditions: Mapping[str, Condition], target: float) -> list[str]:
+    above = conditions_above(conditions, target)
+    if not above:
+        return []
+    text = (
+        "Where both faces share one of these conditions, the FMR stays significantly above the target: "
+        f"{listing(above)}. A stronger discount would reject too many genuine users."
+    )
+    return [Note("conditions_above_target", text)]
+
+
 def of_uncovered_conditions(advice: str) -> Note:
     return Note(
         "conditions_not_covered",

@@ -63,7 +63,7 @@ def verify(
     else:
         result = _of_saved(matcher, embeddings, flags.get("array"), names, groups)
     say_notes(matcher.notes)
-    print("\n".join(_described(result, len(names) - 1)))
+    print("\n".join(_described(result, len(names) - 1, matcher.target_fmr)))
     return result
 
 
@@ -81,7 +81,7 @@ def _of_saved(
     return matcher.compare_enrolled(stored.rows[rows[0]], stored.rows[enrolled], *groups)
 
 
-def _described(result: Verification, enrolled: int) -> Iterator[str]:
+def _described(result: Verification, enrolled: int, target: float | None) -> Iterator[str]:
     if enrolled > 1 and not result["reason"]:
         yield f"Enrolled: {result['photographs']} of {enrolled} photographs are usable and differ"
     yield f"Score: {result['score']:.6g}"
@@ -93,6 +93,8 @@ def _described(result: Verification, enrolled: int) -> Iterator[str]:
             yield f"Strangers who reach it: up to {share}% in the worst-served group"
         else:
             yield "Strangers who reach it: many"
+        if result["decision"] and target is not None and result["stranger_rate"] > target * (1 + 1e-6):
+            yield "That is above the target FMR, because these faces may share a cover or a fault"
     yield f"Threshold: {result['threshold']:.6g}"
     yield f"Decision: {'match' if result['decision'] else 'no match'}"
     if result["reason"]:

@@ -77,7 +77,7 @@ def fit_networks(
         discount.member(each).estimates(embeddings[is_clear & (thirds == each)]) for each in range(THIRDS)
     ]
     noise = _NOISE * float(np.median(np.sum(np.vstack(unseen) ** 2, axis=1)))
-    return dataclasses.replace(discount, sizes=np.array([1, height, scale, max(noise, TINY)]))
+    return dataclasses.replace(discount, sizes=np.array([1, height, scale, max(noise, TINY), 0]))
 
 
 def _frame(clear: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, float]:

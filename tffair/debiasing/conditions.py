@@ -38,9 +38,17 @@ class ClearPairs(NamedTuple):
 
 
 def fit_discount(
-    held_out: HeldOut, clear: ClearPairs, copies: DegradedCopies, target: float, confidence: float
+    held_out: HeldOut,
+    clear: ClearPairs,
+    copies: DegradedCopies,
+    target: float,
+    confidence: float,
+    only_lowers: bool,
 ) -> ConditionDiscount:
-    """It is made steeper until it holds every condition, or until genuine users would pay too much."""
+    """It is made steeper until it holds every condition, or until genuine users would pay too much.
+
+    With `only_lowers` it is meant for the metric `Discounted`, which keeps the encoder's own threshold.
+    """
     sample = held_out.sample
     size = len(sample.shares)
     metric = held_out.metric(Batch(sample.embeddings, np.arange(size)), Batch(copies.embeddings, copies.of))
@@ -71,16 +79,20 @@ def fit_discount(
         for each in clear.clusters
     ]
 
+    lowest = Tails(clusters).threshold(target, confidence)
+
     def outcome(steepness: float) -> tuple[bool, float, np.ndarray]:
         """Whether it holds every condition, the clusters' threshold, and the two FNMRs."""
         shared = discount.with_steepness(steepness).shared(estimates)
 
         def amounts(pairs: Scored) -> np.ndarray:
-            return np.einsum("nd,nd->n", shared[pairs.first], shared[pairs.second])
+            products = np.einsum("nd,nd->n", shared[pairs.first], shared[pairs.second])
+            return discount.beyond_allowance(products) if only_lowers else products
 
-        threshold = Tails([each.less(amounts(each.highest)) for each in clusters]).threshold(
-            target, confidence
-        )
+        threshold = lowest
+        if not only_lowers:
+            discounted = [each.less(amounts(each.highest)) for each in clusters]
+            threshold = Tails(discounted).threshold(target, confidence)
         needed = Tails([each.less(amounts(each.highest)) for each in conditions]).threshold(target, 0.5)
         fnmrs = [
             pd.Series(each.scores - amounts(each) < threshold).groupby(people[each.first]).mean().mean()
@@ -88,7 +100,7 @@ def fit_discount(
         ]
         return needed <= threshold, threshold, np.array(fnmrs, float)
 
-    _, lowest, before = outcome(0)
+    *_, before = outcome(0)
 
     def is_enough(steepness: float) -> bool:
         holds, threshold, fnmrs = outcome(steepness)
@@ -100,6 +112,16 @@ def fit_discount(
 
     place = bisect.bisect_left(_STEEPNESSES[:-1].tolist(), True, key=is_enough)
     return discount.with_steepness(_STEEPNESSES[place])
+
+
+def threshold_for_conditions(
+    held_out: HeldOut, copies: DegradedCopies, target: float, confidence: float
+) -> float:
+    """The lowest that holds each of them."""
+    metric = held_out.metric(Batch(copies.embeddings, copies.of))
+    first, second = copies.pairs()
+    impostors = Scored(first, second, metric.of_pairs(metric.rows, first, second))
+    return Tails(_by_condition(impostors, copies.conditions[first])).threshold(target, confidence)
 
 
 def _high_scores(impostors: Scored, cameras: np.ndarray) -> np.ndarray:

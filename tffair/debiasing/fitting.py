@@ -19,7 +19,7 @@ from tffair.data.index import Index
 from tffair.debiasing import shift_sizes
 from tffair.debiasing.candidates import Candidate, Trial, chain_of, length_offset, offsets_by
 from tffair.debiasing.choice import choose, without_genuine_pairs
-from tffair.debiasing.conditions import ClearPairs, fit_discount
+from tffair.debiasing.conditions import ClearPairs, fit_discount, threshold_for_conditions
 from tffair.debiasing.cross_fitting import THIRDS, Fits, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies
 from tffair.debiasing.promises import Promises, enrolled_sets
@@ -82,6 +82,8 @@ def fit_remedy(
         ending.add_group_shift(shifts[name], rates)
 
     promises = Promises.of(ending.held_out, entries, settings)
+    if isinstance(conditions, DegradedCopies):
+        ending.record_shortfall(conditions, promises.thresholds[0]["threshold"])
     remedy = dataclasses.replace(
         sample.plain,
         parts=[*fit_parts(chain_of(parts), sample.faces, sample.labels), *ending.parts],
@@ -136,10 +138,23 @@ class Ending:
             part = conditions.for_scores(tails.Tails(self._clusters).scale(self._target))
             self._add(part, [part] * THIRDS)
             return
+        part = self.fit_discount(conditions, only_lowers=False)
+        self._add(part, [part.member(third) for third in range(THIRDS)])
+
+    def fit_discount(self, copies: DegradedCopies, only_lowers: bool) -> ConditionDiscount:
         genuine = self.genuine if self._sample.has_genuine_pairs else self.genuine.take(np.arange(0))
         clear = ClearPairs(self._clusters, genuine)
-        part = fit_discount(self.held_out, clear, conditions, self._target, self._settings.confidence)
-        self._add(part, [part.member(third) for third in range(THIRDS)])
+        return fit_discount(
+            self.held_out, clear, copies, self._target, self._settings.confidence, only_lowers
+        )
+
+    def record_shortfall(self, copies: DegradedCopies, threshold: float) -> None:
+        """Tells the discount how far the served `threshold` is from holding every condition."""
+        needed = threshold_for_conditions(self.held_out, copies, self._target, self._settings.confidence)
+        self.parts = [
+            part.with_shortfall(needed - threshold) if isinstance(part, ConditionDiscount) else part
+            for part in self.parts
+        ]
 
     def add_group_shift(self, shift: ShiftCopies, rates: np.ndarray | None) -> None:
         """It evens out the groups for each number of enrolled photographs, and at their search `rates`."""
@@ -182,8 +197,8 @@ def _usable_parts(sample: Sample, settings: DebiasSettings) -> set[str]:
 def _quality(sample: Sample, genuine: Scored) -> Quality:
     rows = np.r_[genuine.first, genuine.second]
     count = len(sample.embeddings)
-    with np.errstate(invalid="ignore"):
-        own_scores = np.bincount(rows, np.tile(genuine.scores, 2), count) / np.bincount(rows, minlength=count)
+    own_scores = pd.Series(np.tile(genuine.scores, 2), dtype=float).groupby(rows).mean()
+    own_scores = own_scores.reindex(range(count)).to_numpy()
     return Quality.fit(sample.faces, sample.labels, own_scores)
 
 

@@ -1,6 +1,5 @@
 """One `debias` run: divides the people, fits a remedy, tests it, and writes the folder."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,11 +25,11 @@ from tffair.debiasing.thresholds import gallery_groups
 from tffair.debiasing.tuning import Tune, try_tuning
 from tffair.evaluation.publishing import publish
 from tffair.inference.debias_runs import RECORD, DebiasRun
-from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
 from tffair.matching.metrics import has_unit_length
 from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.remedies.profile import Profile
+from tffair.matching.score_curves import ConditionShortfall
 
 
 def run_debias(
@@ -53,7 +52,7 @@ def run_debias(
 
     tuned, tuning = (None, None) if tune is None else try_tuning(original, division, tune, entries, settings)
     copies = copies_of(original.photographs, sample, settings) if tuned is None else None
-    conditions = copies or _earlier_discount(original.earlier, sample, settings)
+    conditions = copies or _earlier_discount(original, sample, settings)
     with one_blas_thread():
         fitted, baseline = both(
             lambda: fit_remedy(sample, entries, settings, conditions) if tuned is None else tuned.fitted,
@@ -85,15 +84,12 @@ def run_debias(
 
 
 def _earlier_discount(
-    run: FaceModel | None, sample: Sample, settings: DebiasSettings
+    original: Original, sample: Sample, settings: DebiasSettings
 ) -> ConditionDiscount | None:
     """A run that is fitted again without photographs keeps what it had learnt of their conditions."""
-    earlier = None if run is None else run.fitted
-    if earlier is None or ConditionDiscount.NAME not in settings.allowed_parts:
+    if original.discount is None or ConditionDiscount.NAME not in settings.allowed_parts:
         return None
-    moved = earlier.origin - sample.plain.origin if earlier.metric.keeps_lengths else 0
-    found = [part for part in earlier.parts if isinstance(part, ConditionDiscount)]
-    return dataclasses.replace(found[0], centres=found[0].centres + moved) if found else None
+    return original.discount.moved_by(-sample.plain.subtracted)
 
 
 def _metadata(system: System, takes_images: bool, is_tuned: bool) -> ExportMetadata:
@@ -126,6 +122,11 @@ def _metadata(system: System, takes_images: bool, is_tuned: bool) -> ExportMetad
         ),
         fitted_to=fitted_to,
     )
+    for part in remedy.parts:
+        if isinstance(part, ConditionDiscount) and part.shortfall:
+            metadata["shortfall"] = ConditionShortfall(
+                rise=part.shortfall, columns=part.output.shape[2], allowance=part.allowance
+            )
     estimated = list(model.metadata.get("groups", ()))
     if remedy.group_use == "inferred":
         estimated += remedy.groups

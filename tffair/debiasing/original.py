@@ -20,7 +20,9 @@ from tffair.inference.metadata import ExportMetadata, TrainedOn
 from tffair.io.identities import RivalColumnsError, UnknownPeopleError, may_name_people
 from tffair.io.manifest import clean_labels
 from tffair.io.saved_embeddings import Matches, can_hold_labels, match_rows
+from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import Metric
+from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.vectors import Origin, Vectors
 
 
@@ -35,6 +37,7 @@ class Original:
         reads_images: Whether the vectors come from the images, and not from a file.
         photographs: What can embed degraded copies of them, if the model and the images are there.
         earlier: The debias run that was given as the model, if one was.
+        discount: What the model has learnt of conditions already, for rows as its encoder gives them.
         is_log: Whether the data is a log of attempts.
     """
 
@@ -46,6 +49,7 @@ class Original:
     reads_images: bool
     photographs: Photographs | None = None
     earlier: FaceModel | None = None
+    discount: ConditionDiscount | None = None
     is_log: bool = False
 
     @property
@@ -63,8 +67,11 @@ class Original:
         named: Metric | None,
     ) -> "Original":
         run = model if model is not None and model.stage == "remedy" else None
+        discount = None if model is None else _discount_of(model)
         if run is not None:
             model = _encoder_of(run, None if saved is None else saved.vectors)
+        elif model is not None:
+            model.metric = model.metric.plain
         trained_on = None if model is None else model.trained_on
         source: Source
         if saved is not None:
@@ -95,7 +102,7 @@ class Original:
             source = photographs = photographs_of(model, index, faces)
             origin = model.origin
         splits = splits_of(index, model, source)
-        return cls(source, index, reading, splits, origin, saved is None, photographs, run)
+        return cls(source, index, reading, splits, origin, saved is None, photographs, run, discount)
 
     @classmethod
     def of_log(cls, run: FaceModel, attempts: Index, vectors: Vectors, reading: DataSettings) -> "Original":
@@ -103,7 +110,16 @@ class Original:
         source = Saved(
             model, vectors, Matches(np.arange(len(attempts)), np.full(len(attempts), "", object), [])
         )
-        return cls(source, attempts, reading, None, model.origin, False, None, run, is_log=True)
+        return cls(source, attempts, reading, None, model.origin, False, None, run, _discount_of(run), True)
+
+
+def _discount_of(model: FaceModel) -> ConditionDiscount | None:
+    if isinstance(model.metric, Discounted):
+        return model.metric.discount
+    if model.fitted is None:
+        return None
+    found = [part for part in model.fitted.parts if isinstance(part, ConditionDiscount)]
+    return found[0].moved_by(model.fitted.subtracted) if found else None
 
 
 def _encoder_of(run: FaceModel, vectors: Vectors | None) -> FaceModel:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from tffair.audit.sections import Condition
 from tffair.audit.warnings import (
     NOT_TRIED_ELSEWHERE,
-    conditions_above,
-    listing,
     of_absent_groups,
+    of_conditions_above,
     of_uncovered_conditions,
 )
 from tffair.debiasing.original import Original
@@ -68,10 +67,4 @@ def _of_conditions(
     elif not conditions:
         text = "The discount for covered and degraded faces is the earlier run's. It was not measured again."
         yield Note("conditions_carried_over", text)
-    above = conditions_above(conditions, settings.fmr[0])
-    if above:
-        yield Note(
-            "conditions_above_target",
-            f"Where both faces share one of these conditions, the FMR stays significantly above the target: "
-            f"{listing(above)}. A stronger discount would reject too many genuine users.",
-        )
+    yield from of_conditions_above(conditions, settings.fmr[0])

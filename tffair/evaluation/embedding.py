@@ -83,7 +83,7 @@ def _arrays(
     """The rows, and what a later command must know of them."""
     arrays = {name: column.astype(str) for name, column in labels.items() if column is not None}
     arrays |= as_arrays(model.metric.prepare(rows), model.metric)
-    if model.metric is not COSINE:
+    if model.metric.plain is not COSINE:
         arrays["metric"] = np.array(model.metric.name)
     if model.origin is not None:
         arrays["model_digest"] = np.array(model.origin.model_digest)

@@ -72,7 +72,7 @@ def saved_rows_of(
     source = Saved(model, stored, matches, file)
     if stored.origin is None or model.origin is None:
         _require_agreement(source, index)
-    if stored.scored_by(model.metric if model.knows_metric else None) is not model.metric:
+    if stored.scored_by(model.metric.plain if model.knows_metric else None) is not model.metric.plain:
         raise InputError(
             f"{stored.name} was written for the {stored.metric} metric. Add --metric={stored.metric}."
         )

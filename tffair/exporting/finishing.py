@@ -6,12 +6,21 @@ from typing import Any, cast
 
 import pandas as pd
 
+from tffair import storage
 from tffair.audit.objections import add_objections
-from tffair.audit.report import compare, thresholds_to_serve
-from tffair.audit.sections import Report, Tuning
+from tffair.audit.report import ScoredSet, compare, thresholds_to_serve
+from tffair.audit.sections import Report, Threshold, Tuning
 from tffair.audit.settings import AuditSettings
-from tffair.audit.warnings import NOT_TRIED_ELSEWHERE, of_absent_groups, of_uncovered_conditions
+from tffair.audit.warnings import (
+    NOT_TRIED_ELSEWHERE,
+    of_absent_groups,
+    of_conditions_above,
+    of_uncovered_conditions,
+)
 from tffair.console import say
+from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.trained_clusters import holding_clusters
+from tffair.debiasing.trained_discount import learn_discount, measure_conditions
 from tffair.errors import InputError
 from tffair.evaluation.audit_model import Audited, audit_model
 from tffair.evaluation.publishing import publish
@@ -22,6 +31,7 @@ from tffair.images.faces import FaceReader, FaceSettings
 from tffair.inference.face_model import FaceModel
 from tffair.inference.opening import of_saved_export
 from tffair.inference.saved_models import SavedModelExport
+from tffair.matching.discounted import Discounted
 from tffair.training.job import Job
 from tffair.training.run_folder import RunFolder
 
@@ -36,17 +46,16 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
     source = _photographs(job, model) if job.saved is None else Remedied(model, job.saved)
     files = job.protocol.files() if job.saved is None else []
     trial = Trial.of(job.protocol, [source], job.index, job.notes, files)
-    audited = _audit(job, source, trial, recipe.audit)
+    if isinstance(source, Photographs) and recipe.promise.discount and not job.index.synthetic:
+        _add_discount(job, run, source)
+    audited = _audit(job, source, trial, recipe.audit, is_trained=run.kept_epoch > 0)
     report = audited.report
     report["training"] = job.config["data"]["train"]
     if job.protocol.validation is not None:
         groups = job.protocol.rated.names("group")
         report["notes"] += of_absent_groups(groups, job.protocol.validation.names("group"))
     if not job.index.synthetic:
-        advice = "Before you deploy this run, give it to debias as --model, with the photographs."
-        if job.saved is not None:
-            advice = "debias covers them, if it has the encoder and the photographs."
-        report["notes"].append(of_uncovered_conditions(advice))
+        _report_conditions(job, run, source, report)
     if job.starts_trained:
         _compare_with_start(job, run, trial, audited)
     if recipe.length[0]:
@@ -64,6 +73,39 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
     )
 
 
+def _discounting(job: Job) -> DebiasSettings:
+    recipe = job.recipe
+    return DebiasSettings(
+        fmr=(recipe.audit.first_target,), confidence=recipe.promise.confidence, seed=recipe.run.seed
+    )
+
+
+def _add_discount(job: Job, run: RunFolder, photographs: Photographs) -> None:
+    """It is learnt from the people whom the report does not score, and changes the model's metric."""
+    people = job.index.take(~job.index.table["split"].isin(["test", job.recipe.run.split]).to_numpy())
+    metric = learn_discount(photographs, people, _discounting(job))
+    if metric is not None:
+        with storage.staged(run.discount) as partial:
+            partial.write_bytes(metric.as_bytes())
+        photographs.model.metric = metric
+
+
+def _report_conditions(job: Job, run: RunFolder, source: Source, report: Report) -> None:
+    metric = source.model.metric
+    if not isinstance(source, Photographs) or not isinstance(metric, Discounted):
+        advice = "Before you deploy this run, give it to debias as --model, with the photographs."
+        if job.saved is not None:
+            advice = "debias covers them, if it has the encoder and the photographs."
+        report["notes"].append(of_uncovered_conditions(advice))
+        return
+    report["about"]["discount_sha256"] = storage.digest([run.discount])
+    settings = _discounting(job)
+    threshold = metric.shown(report["operating_points"][0]["threshold"])
+    people = job.index.split(job.recipe.run.split)
+    report["conditions"] = measure_conditions(source, people, metric, threshold, settings)
+    report["notes"] += of_conditions_above(report["conditions"], settings.fmr[0])
+
+
 def _photographs(job: Job, model: FaceModel) -> Source:
     """Training takes only crops."""
     reader = FaceReader(
@@ -74,11 +116,27 @@ def _photographs(job: Job, model: FaceModel) -> Source:
     return Photographs(model, reader)
 
 
-def _audit(job: Job, source: Source, trial: Trial, settings: AuditSettings) -> Audited:
-    confidence = job.recipe.promise.confidence
-    return audit_model(
-        source, trial, settings, lambda scores: thresholds_to_serve(scores, settings, confidence)
-    )
+def _audit(job: Job, source: Source, trial: Trial, settings: AuditSettings, is_trained: bool) -> Audited:
+    """The thresholds are set without any discount, so that they hold for whoever compares the embeddings."""
+
+    def thresholds(scores: ScoredSet) -> list[Threshold]:
+        metric = source.model.metric
+        if isinstance(metric, Discounted):
+            scores = ScoredSet.of(trial.protocol, source.prepared, metric.plain, settings.by_people)
+        served = thresholds_to_serve(scores, settings, job.recipe.promise.confidence)
+        if job.index.synthetic:
+            return served
+        is_seen = is_trained or _starts_from_our_own(job)
+        return holding_clusters(served, scores.validation, source, job.index.split("train"), is_seen)
+
+    return audit_model(source, trial, settings, thresholds)
+
+
+def _starts_from_our_own(job: Job) -> bool:
+    """Such an encoder may have been trained on the same people."""
+    if job.saved is not None:
+        return job.saved.stored.trained_on is not None
+    return job.init is not None and job.init.path.is_dir()
 
 
 def _start(job: Job, run: RunFolder) -> Source:
@@ -95,7 +153,7 @@ def _start(job: Job, run: RunFolder) -> Source:
 def _compare_with_start(job: Job, run: RunFolder, trial: Trial, tuned: Audited) -> None:
     start = _start(job, run)
     settings = dataclasses.replace(job.recipe.audit, post_hoc=False)
-    earlier, before = _audit(job, start, dataclasses.replace(trial, notes=()), settings)
+    earlier, before = _audit(job, start, dataclasses.replace(trial, notes=()), settings, is_trained=False)
     report = tuned.report
     report["notes"] += [note for note in start.notes() if note not in report["notes"]]
     name = Path(str(job.recipe.run.init or job.recipe.freezing.embeddings)).name

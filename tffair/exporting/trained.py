@@ -20,6 +20,7 @@ from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import CARD, ExportMetadata, is_audit_of, thresholds_of
 from tffair.inference.opening import of_saved_export, open_model
 from tffair.inference.saved_models import SavedModelExport
+from tffair.matching.discounted import Discounted
 from tffair.models.encoder import Encoder
 from tffair.notes import Note, say_notes
 from tffair.reporting.page import write_page
@@ -83,13 +84,18 @@ class EncoderToExport:
             return cls(request.name, encoder, mirror, origin, None, None)
         origin["thresholds"] = thresholds_of(report)
         origin["threshold"] = origin["thresholds"][0]["threshold"]
+        if audited is not None and isinstance(audited.metric, Discounted):
+            origin["discount"] = audited.metric.as_text()
         remove_paths(report)
         return cls(request.name, encoder, mirror, origin, report, audited)
 
     def checked_sample(self) -> release.Sample:
         """Requests with the encoder's answers, which must be the audited model's too."""
         profile = None if self.audited is None else self.audited.profile
-        sample = release.Sample.of(self.encoder, self.mirror, self.report is not None, profile)
+        scoring = None
+        if self.report is not None:
+            scoring = self.encoder.settings.metric if self.audited is None else self.audited.metric
+        sample = release.Sample.of(self.encoder, self.mirror, scoring, profile)
         if self.audited is not None:
             require_close(
                 "output", sample.rows_of(self.audited), sample.expected["serving_default"]["embedding"]

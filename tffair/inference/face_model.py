@@ -17,6 +17,7 @@ from tffair.images.guards import FLAT
 from tffair.inference import input_checks
 from tffair.inference.encoders import Contents, Encoder, Groups
 from tffair.inference.metadata import ExportMetadata, TrainedOn
+from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import DOT, METRICS, WHICH_METRIC, Metric, has_unit_length, row_blocks
 from tffair.matching.remedies.profile import Profile
 from tffair.matching.remedies.quality import LengthOffset
@@ -104,6 +105,8 @@ class FaceModel:
             takes_images = about["takes"] == "images"
         else:
             metric = METRICS[metadata.get("metric", "cosine")]
+            if "discount" in metadata:
+                metric = Discounted.of_text(metric, metadata["discount"])
             facts = ModelFacts(
                 method=metadata["method"],
                 backbone=metadata["backbone"],

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from tffair.errors import InputError, redacting
 from tffair.images.faces import FaceReader, FaceSettings, Photograph
 from tffair.images.guards import POOR_QUALITY, REASONS
 from tffair.inference.face_model import Embedded, FaceModel
-from tffair.matching.metrics import Metric
+from tffair.matching.metrics import Metric, sides
 from tffair.matching.remedies.quality import MOST_RETAKEN
+from tffair.matching.score_curves import rises_for
 from tffair.matching.vectors import Origin, Vectors, as_arrays
 from tffair.settings import Settings, setting
 
@@ -47,8 +48,9 @@ class DecisionSettings(Settings):
 class Comparison(TypedDict):
     """An entry for each pair. With a `reason`, the score is NaN and the decision is false.
 
-    At most the share `stranger_rate` of strangers reach the score, in the worst-served group. It is NaN if
-    the model does not know. Where the score is `beyond_data`, the true rate may be far lower.
+    At most the share `stranger_rate` of impostors reach the score, in the worst-served group. If the two
+    faces seem to share a cover or a fault, it is the share under the worst such condition. It is NaN if the
+    model does not know. Where the score is `beyond_data`, the true rate may be far lower.
     """
 
     score: np.ndarray
@@ -68,6 +70,14 @@ class Verification(TypedDict):
     stranger_rate: float | None
     beyond_data: bool
     photographs: int
+
+
+class _Scored(NamedTuple):
+    """`scores` are on the user's scale. Clear faces would be as rarely taken for one person `as_if_clear`."""
+
+    scores: np.ndarray
+    reasons: np.ndarray
+    as_if_clear: np.ndarray
 
 
 class Matcher:
@@ -102,6 +112,13 @@ class Matcher:
         return self.model.metric.shown(self._lowest_match)
 
     @property
+    def target_fmr(self) -> float | None:
+        """The FMR that the `threshold` was set for, unless it is the user's own."""
+        if self._decisions.threshold is not None or not self.model.thresholds:
+            return None
+        return self._decisions.fmr or self.model.thresholds[0].get("target_fmr")
+
+    @property
     def search_threshold(self) -> float:
         """That for the first `--fpir` of a debias run. It holds for a gallery like the one in its report."""
         stored = self.model.metadata.get("search_thresholds")
@@ -133,7 +150,7 @@ class Matcher:
         self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
     ) -> np.ndarray:
         """The score of each face with the other in its place. A single face is compared with them all."""
-        return self._scores(self._embedded(faces, groups), self._embedded(others, other_groups))[0]
+        return self._scores(self._embedded(faces, groups), self._embedded(others, other_groups)).scores
 
     @redacting
     def verify(
@@ -147,12 +164,12 @@ class Matcher:
         self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
     ) -> Comparison:
         """The scores and the decisions, with the reason wherever a face could not be used."""
-        scores, reasons = self._scores(self._embedded(faces, groups), self._embedded(others, other_groups))
-        rates, are_beyond = self._stranger_rates(scores, 1)
+        scored = self._scores(self._embedded(faces, groups), self._embedded(others, other_groups))
+        rates, are_beyond = self._stranger_rates(scored.as_if_clear, 1)
         return Comparison(
-            score=scores,
-            decision=self.decide(scores),
-            reason=[each or None for each in reasons],
+            score=scored.scores,
+            decision=self.decide(scored.scores),
+            reason=[each or None for each in scored.reasons],
             stranger_rate=rates,
             beyond_data=are_beyond,
         )
@@ -191,9 +208,9 @@ class Matcher:
             pooled = rows if count == 1 else fitted.pool(rows[_runs_of(count, len(rows))])
             told = self._told(enrolled_group, len(pooled))
             references = fitted.for_pooled(count).rows(pooled, told)
-        scores = self._scores(presented, Embedded(references, np.full(len(references), "", object)))[0]
-        score = float(scores.mean())
-        rates, are_beyond = self._stranger_rates(np.array([score]), count)
+        scored = self._scores(presented, Embedded(references, np.full(len(references), "", object)))
+        score = float(scored.scores.mean())
+        rates, are_beyond = self._stranger_rates(scored.as_if_clear.mean(keepdims=True), count)
         return Verification(
             score=score,
             threshold=threshold,
@@ -217,11 +234,10 @@ class Matcher:
 
     def _threshold_for(self, photographs: int) -> tuple[int, float]:
         """How many to pool, and the threshold for that. A user's own threshold is one for single pairs."""
-        if self._decisions.threshold is None:
+        if self.target_fmr is not None:
             for count in range(photographs, 1, -1):
                 if count in self.model.curves:
-                    fmr = self._decisions.fmr or self.model.thresholds[0]["target_fmr"]
-                    threshold = self.model.curves[count].threshold_for(fmr)
+                    threshold = self.model.curves[count].threshold_for(self.target_fmr)
                     if threshold is not None:
                         return count, threshold
         return 1, self.threshold
@@ -267,8 +283,7 @@ class Matcher:
         as_score = self.model.metric.shown
         return as_score(np.asarray(scores, float)) >= as_score(self.threshold)
 
-    def _scores(self, one: Embedded, other: Embedded) -> tuple[np.ndarray, np.ndarray]:
-        """On the user's scale, and each pair's reason."""
+    def _scores(self, one: Embedded, other: Embedded) -> _Scored:
         counts = len(one.reasons), len(other.reasons)
         if counts[0] != counts[1] and 1 not in counts:
             raise InputError(
@@ -277,7 +292,8 @@ class Matcher:
         reasons = np.where(one.reasons != "", one.reasons, other.reasons)
         usable = reasons == ""
         if not usable.any():
-            return np.full(len(reasons), np.nan, np.float32), reasons
+            nothing = np.full(len(reasons), np.nan, np.float32)
+            return _Scored(nothing, reasons, nothing)
         if one.rows.shape[1] != other.rows.shape[1]:
             raise InputError(
                 f"The probe has {one.rows.shape[1]} dimensions, and the candidates {other.rows.shape[1]}."
@@ -289,7 +305,10 @@ class Matcher:
         found = self.model.metric.shown(self.model.metric.rowwise(*paired))
         scores = np.full(len(reasons), np.nan, found.dtype)
         scores[usable] = found
-        return scores, reasons
+        as_if_clear = scores.copy()
+        if shortfall := self.model.metadata.get("shortfall"):
+            as_if_clear[usable] -= rises_for(sides(paired[0])[0], sides(paired[1])[0], shortfall)
+        return _Scored(scores, reasons, as_if_clear)
 
     def _embedded(self, faces: Any, groups: Groups) -> Embedded:
         """With the rows prepared for the metric."""

@@ -6,10 +6,11 @@ from typing import Any, TypedDict, cast
 
 from tffair.audit.sections import ModelFacts, Report, Threshold
 from tffair.matching.remedies.profile import StoredProfile
-from tffair.matching.score_curves import StoredCurve
+from tffair.matching.score_curves import ConditionShortfall, StoredCurve
 
 METADATA = Path("assets.extra", "tffair.json")
 CARD = Path("assets.extra", "model_card.html")
+DISCOUNT = "discount.npz"  # In a trained run.
 _DIGEST = "sha256:"
 
 
@@ -92,7 +93,7 @@ class ExportMetadata(TypedDict, total=False):
     that of the run, so that the run and all its exports are known to give the same vectors. A remedy has
     `curves` for each number of enrolled photographs, and `search_thresholds` for the gallery that it was
     tested with. The graph of a remedy that is told the groups `takes_unknown_groups` if it gives them the
-    strictest shift.
+    strictest shift. A trained encoder's `discount` is the text of its metric `Discounted`.
     """
 
     format: int
@@ -110,8 +111,10 @@ class ExportMetadata(TypedDict, total=False):
     thresholds: list[Threshold]
     search_thresholds: list[Threshold]
     curves: list[StoredCurve]
+    shortfall: ConditionShortfall
     remedy: RemedyMetadata
     takes_unknown_groups: bool
     fitted_to: FittedTo
     model_sha256: str
     do_not_deploy: list[str]
+    discount: str

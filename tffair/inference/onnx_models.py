@@ -81,7 +81,7 @@ class OnnxExport(Encoder):
         self._groups = metadata["remedy"]["groups"] if self.holds_remedy else []
         if "height" in metadata:
             self.size = metadata["height"], metadata["width"]
-        if self.holds_remedy and "probe" not in self._outputs:
+        if ("probe" if self.holds_remedy else "embedding") not in self._outputs:
             purpose = "only decides on pairs" if "decision" in self._outputs else "is only for insightface"
             raise InputError(f"{file} {purpose}. Give --model the file that was exported with it.")
 

@@ -15,12 +15,20 @@ from tffair.inference.encoders import Graph
 from tffair.inference.face_model import FaceModel
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.graphs import is_onnx, open_graph
-from tffair.inference.metadata import METADATA, ExportMetadata, is_audit_of, newest_version, thresholds_of
+from tffair.inference.metadata import (
+    DISCOUNT,
+    METADATA,
+    ExportMetadata,
+    is_audit_of,
+    newest_version,
+    thresholds_of,
+)
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
 from tffair.inference.saved_models import SavedModelExport
 from tffair.inference.server_exports import reading_of
 from tffair.inference.settings import MODEL_HELP, ForceSettings, ForeignSettings, ModelSettings
-from tffair.matching.metrics import COSINE
+from tffair.matching.discounted import Discounted
+from tffair.matching.metrics import COSINE, Metric
 from tffair.runtime import open_session
 from tffair.settings import in_json_types, options_of, refuse_flags
 
@@ -135,6 +143,7 @@ def _trained_run(path: Path, mirror: str | None) -> FaceModel:
         if report is not None:
             _require_audit_of(model, report, path)
             model.thresholds = thresholds_of(report) if is_audit_of(report, own_mirror) else ()
+            model.metric = _metric_of(path, report, model.metric)
     else:
         stack.require_tensorflow(f"The trained run {path}")
         from tffair.exporting.trained import export_run_for_now
@@ -156,6 +165,17 @@ def _require_audit_of(model: FaceModel, report: Report, run: Path) -> None:
         )
 
 
+def _metric_of(run: Path, report: Report, plain: Metric) -> Metric:
+    """With the discount that its report was made with, if any."""
+    expected = report.get("about", {}).get("discount_sha256")
+    if expected is None:
+        return plain
+    file = run / DISCOUNT
+    if not file.is_file() or storage.digest([file]) != expected:
+        raise InputError(f"{file} is missing, or is not the one that was audited. Restore it from a copy.")
+    return Discounted.of_bytes(plain, file.read_bytes())
+
+
 def _as_asked(model: FaceModel, settings: ModelSettings) -> FaceModel:
     """One of our own models has its metric and its mirror fusion, and a flag may only confirm them."""
     named = settings.named_metric
@@ -168,7 +188,7 @@ def _as_asked(model: FaceModel, settings: ModelSettings) -> FaceModel:
                 raise InputError(
                     f"{model.name} was fitted with --{flag}={value}, and works with no other. Leave it out."
                 )
-    elif named not in (None, model.metric):
+    elif named not in (None, model.metric.plain):
         raise InputError(
             f"{model.name} is one of tffair's own models, and is scored by {model.metric.name}. With several "
             "models, --metric takes one for each."

@@ -38,6 +38,7 @@ class Metric:
         is_distance: Whether users see scores and thresholds negated, as distances.
         keeps_lengths: Whether the lengths of an encoder's vectors matter, and not their directions alone.
         is_geometric: Whether the rows are points in a space, so that scores have bounds and angles a meaning.
+        plain: The same without a trained run's discount, as stored embeddings name it.
     """
 
     keeps_lengths = False
@@ -46,6 +47,7 @@ class Metric:
     def __init__(self, name: str, is_distance: bool = False) -> None:
         self.name = name
         self.is_distance = is_distance
+        self.plain = self
 
     def shown(self, value: Any) -> Any:
         """Turns a score into what the user sees, or the reverse."""
@@ -53,7 +55,7 @@ class Metric:
 
     def require_on_scale(self, threshold: float) -> None:
         """Refuses a user's threshold that cannot be one of its scores."""
-        if self is COSINE and abs(threshold) > 1.001:
+        if self.plain is COSINE and abs(threshold) > 1.001:
             raise InputError(
                 f"--threshold is a cosine, from -1 to 1, not {threshold:g}. For a distance, set "
                 "--metric=euclidean."

@@ -8,6 +8,7 @@ from tffair.cores import on_blas_threads
 from tffair.matching.metrics import Metric, row_blocks
 
 _PROBES_AT_ONCE = 2048
+_SPARE_CANDIDATES = 32
 
 
 class Nearest(NamedTuple):
@@ -49,6 +50,22 @@ def nearest(
 
     list(on_blas_threads(search, range(0, len(probes), _PROBES_AT_ONCE)))
     return found
+
+
+def nearest_discounted(metric: Metric, probes: np.ndarray, gallery: np.ndarray, count: int) -> Nearest:
+    """The same result. For a few probes, it spares the work of a trained run's discount on every entry.
+
+    No discount raises a score, so the best entries without it bound the scores of all the others.
+    """
+    fetched = count + _SPARE_CANDIDATES
+    if metric.plain is metric or len(probes) * fetched >= len(gallery):
+        return nearest(metric, probes, gallery, count)
+    plain = nearest(metric.plain, probes, gallery, fetched)
+    rows = np.unique(plain.rows)
+    scores, places = nearest(metric, probes, gallery[rows], count)
+    if np.all(scores[:, -1] > plain.scores[:, -1]):
+        return Nearest(scores, rows[places])
+    return nearest(metric, probes, gallery, count)
 
 
 def _floor(scores: np.ndarray, count: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a score means: how often strangers reach it in the worst-served group."""
+"""What a score means: how often impostors reach it, in the worst class that the pair may belong to."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypedDict
@@ -11,6 +11,25 @@ class StoredCurve(TypedDict):
     rates: list[float]
     thresholds: list[float]
     reach: float
+
+
+class ConditionShortfall(TypedDict):
+    """A curve is for clear faces. Under the worst condition, the same rate takes a score higher by `rise`.
+
+    Two faces show a shared condition if the last `columns` of their probe vectors have a dot product of
+    `allowance` or more.
+    """
+
+    rise: float
+    columns: int
+    allowance: float
+
+
+def rises_for(probes: np.ndarray, others: np.ndarray, shortfall: ConditionShortfall) -> np.ndarray:
+    """Each pair's share of the rise. It fades in, since a fault that is hard to see is discounted least."""
+    last = slice(-shortfall["columns"], None)
+    products = np.einsum("nd,nd->n", probes[:, last], others[:, last])
+    return shortfall["rise"] * np.clip(products / shortfall["allowance"], 0, 1)
 
 
 class ScoreCurve(NamedTuple):

@@ -1,8 +1,8 @@
-"""What a debias run's threshold covers besides the named groups: clusters of alike faces, and conditions."""
+"""What a run's threshold covers besides the named groups: clusters of alike faces, and conditions."""
 
 from collections.abc import Iterator
 
-from tffair.audit.sections import Cluster, Report
+from tffair.audit.sections import Cluster, Condition, Report
 from tffair.audit.warnings import conditions_above, listing
 from tffair.reporting.findings import percent, span
 
@@ -75,23 +75,29 @@ def of_refitting(report: Report) -> Iterator[str]:
             for name, own in rejected.items()
         ]
         yield (
-            f"Rejections among one account's attempts go from the earlier run's: {', '.join(changes)}. "
+            f"Against the earlier run, the share of an account's own attempts that are rejected goes: "
+            f"{', '.join(changes)}. "
             "The other figures from before are the bare encoder's, at a threshold that holds these faces."
         )
 
 
+def conditions_of(report: Report) -> dict[str, Condition]:
+    return report["debias"].get("conditions", {}) if "debias" in report else report.get("conditions", {})
+
+
 def conditions_above_target(report: Report) -> list[str]:
     target = report["operating_points"][0]["target_fmr"]
-    return conditions_above(report["debias"].get("conditions", {}), target)
+    return conditions_above(conditions_of(report), target)
 
 
 def of_conditions(report: Report) -> Iterator[str]:
-    conditions = report["debias"].get("conditions", {})
+    conditions = conditions_of(report)
     if not conditions:
         return
     name = max(conditions, key=lambda each: conditions[each]["after"]["fmr"])
     before = [each["before"]["fmr"] for each in conditions.values() if each["before"]]
-    earlier = f" The original's was {percent(max(before))}." if before else ""
+    original = "The original's" if "debias" in report else "Without the discount, it"
+    earlier = f" {original} was {percent(max(before))}." if before else ""
     yield (
         f"Where both faces share one of {len(conditions)} covers or faults, the highest FMR within clusters "
         f"is {percent(conditions[name]['after']['fmr'])}, for {name}.{earlier}"

@@ -127,6 +127,8 @@ def of_tuning(report: Report) -> list[str]:
         lead = "Every epoch did worse than the start on the val people, so the run keeps its start."
     else:
         lead = f"The run keeps epoch {kept} of {epochs}."
+    if "conditions" in report:
+        lead += " Its figures include the cost of its discount for covered and degraded faces."
     lines = [lead, of_accuracy(report), *who_gains_and_pays(report)]
     was, now = (each.get("identification", {}) for each in (report["before"], report))
     if "cross_age_rank1" in now:

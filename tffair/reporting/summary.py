@@ -50,6 +50,7 @@ def summarise(report: Report) -> list[str]:
             lines[-1] += f"; with known groups {known['identification']['rank1']:.1%}"
         if crowd := found.get("among_distractors"):
             lines[-1] += f"; among {crowd['distractors']:,} distractors {crowd['rank1']:.1%}"
+    lines += coverage.of_conditions(report)
     lines += _of_searches(report)
     lines += _of_refusals(report)
     if "tuning" in report:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tffair.audit.sections import KINDS, SEARCH_KINDS, Cluster, Debiasing, Inequality, Report
-from tffair.reporting import advice, findings
+from tffair.reporting import advice, coverage, findings
 
 Row = dict[str, Any]
 _SEARCHES = {
@@ -121,11 +121,6 @@ def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
             for system, rates in (("before", cluster["before"]), ("after", cluster["after"]))
         ],
         "people_to_label": _to_label(clusters),
-        "conditions": [
-            {"system": system, "condition": name, **_figures(rates, ["fmr"])}
-            for name, condition in section.get("conditions", {}).items()
-            for system, rates in (("before", condition["before"]), ("after", condition["after"]))
-        ],
         "equal_security": [
             {"system": system, "group": name, **_figures(rates, ["fmr", "fnmr"])}
             for system, classes in (("before", equal.get("before", {})), ("after", equal.get("after", {})))
@@ -175,6 +170,11 @@ def tables(report: Report) -> dict[str, pd.DataFrame]:
             **_figures(own, ["worst_fnmr", "fnmr", "ratio", "meets_limit", "harms"]),
         }
         for own in (report["debias"]["candidates"] if "debias" in report else ())
+    ]
+    rows["conditions"] = [
+        {"system": system, "condition": name, **_figures(rates, ["fmr"])}
+        for name, condition in coverage.conditions_of(report).items()
+        for system, rates in (("before", condition["before"]), ("after", condition["after"]))
     ]
     if "debias" in report:
         rows |= _of_debiasing(report["debias"])

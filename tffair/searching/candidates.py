@@ -29,7 +29,7 @@ def require_alike(gallery: FaceSet, other: FaceSet, flag: str) -> None:
     if not len(other.vectors):
         return
     require_same_origin("--gallery", gallery.origin, f"--{flag}", other.origin)
-    if gallery.metric is not other.metric or gallery.vectors.shape[1] != other.vectors.shape[1]:
+    if gallery.metric.plain is not other.metric.plain or gallery.vectors.shape[1] != other.vectors.shape[1]:
         ours, theirs = (
             f"{each.vectors.shape[1]} dimensions for the {each.metric.name} metric"
             for each in (gallery, other)

@@ -12,7 +12,7 @@ from tffair.data.spelling import in_one_spelling
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
-from tffair.matching.nearest import nearest
+from tffair.matching.nearest import nearest, nearest_discounted
 from tffair.matching.vectors import Origin, Vectors
 from tffair.searching.face_sets import FaceSet
 from tffair.searching.photographs import shown_names
@@ -81,7 +81,9 @@ class FileGallery(Gallery):
     def nearest(self, probes: FaceSet, count: int) -> Found:
         faces = self._faces
         count = min(count, self.size())
-        scores, rows = nearest(self.metric, self.metric.prepare(probes.vectors), faces.vectors, count)
+        scores, rows = nearest_discounted(
+            self.metric, self.metric.prepare(probes.vectors), faces.vectors, count
+        )
         return Found(scores, faces.named(rows), None if faces.identities is None else faces.identities[rows])
 
 
@@ -113,7 +115,9 @@ class StoredGallery(Gallery):
         self._latest: tuple[Revision, FaceSet] | None = None
         self._enrolled_metric: Metric | None = None
         self._refresh()
-        self.metric = self._remedied.metric if self._remedied else store.metric
+        self.metric = store.metric
+        if model is not None and (self._remedied or model.metric.plain is store.metric):
+            self.metric = model.metric
 
     @contextlib.contextmanager
     def up_to_date(self) -> Iterator[None]:

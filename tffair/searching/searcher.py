@@ -100,7 +100,7 @@ class Searcher:
         return faces
 
     def search_faces(self, probes: FaceSet) -> SearchResult:
-        if self._settings.threshold is not None and self.gallery.metric is probes.metric:
+        if self._settings.threshold is not None and self.gallery.metric.plain is probes.metric.plain:
             require_its_scale(self._settings.threshold, self.gallery.like_probes(), probes)
         choice = self.choice()
         return SearchResult(

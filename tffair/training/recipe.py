@@ -112,6 +112,15 @@ class FreezingSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class PromiseSettings(ConfidenceSettings):
+    discount: bool = setting(
+        True,
+        "Learn to discount what two faces share only through a cover or a fault of their photographs. "
+        "Without it, pairs are scored as in the papers.",
+    )
+
+
+@dataclasses.dataclass(frozen=True)
 class Recipe:
     run: RunSettings
     freezing: FreezingSettings
@@ -131,7 +140,7 @@ class Recipe:
     optimiser: OptimiserSettings
     serving: ServingSettings
     audit: AuditSettings
-    promise: ConfidenceSettings
+    promise: PromiseSettings
     method_settings: tuple[Settings, ...]
 
     @classmethod

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tffair import __version__, discovery, formats, stack, storage
 from tffair.audit.sections import Report
 from tffair.errors import InputError
-from tffair.inference.metadata import ExportMetadata, TrainedOn, without_names
+from tffair.inference.metadata import DISCOUNT, ExportMetadata, TrainedOn, without_names
 from tffair.inference.onnx_models import copy_onnx
 from tffair.models.encoder import Encoder
 from tffair.models.weights import named_weights
@@ -40,6 +40,7 @@ class RunFolder:
         self.history = path / "history.csv"
         self.logs = path / "logs"
         self.encoder = path / "encoder"
+        self.discount = path / DISCOUNT
         self.report = path / "report.json"
         self.page = path / "report.html"
 

@@ -13,18 +13,23 @@ from tffair.errors import TffairError
 from tffair.exporting.agreement import require_close
 from tffair.exporting.folding import fold
 from tffair.exporting.onnx_format.describing import read_back, save_described
+from tffair.exporting.onnx_format.discount_graph import write_pairs
 from tffair.exporting.onnx_format.nodes import Value, Writer
 from tffair.exporting.onnx_format.refusing import checks_of, nan_unless
 from tffair.exporting.saved_model_format.encoder_graph import describe
 from tffair.exporting.trained import EncoderToExport
 from tffair.inference.metadata import ExportMetadata
+from tffair.matching.discounted import Discounted
 from tffair.models.encoder import Encoder
 
 _OPSET = 15
 
 
-def write_encoder(trained: EncoderToExport, file: Path) -> ExportMetadata:
-    """Checks the file against the run, and returns the metadata that it holds."""
+def write_encoder(trained: EncoderToExport, file: Path, of_pairs: Path | None = None) -> ExportMetadata:
+    """Checks the file against the run, and returns the metadata that it holds.
+
+    If the run has a discount, the file `of_pairs` decides on two embeddings.
+    """
     sample = trained.checked_sample()
     expected = sample.expected["serving_default"]["embedding"]
     metadata = describe(trained.encoder, trained.mirror, trained.origin, expected.shape[1])
@@ -32,7 +37,10 @@ def write_encoder(trained: EncoderToExport, file: Path) -> ExportMetadata:
     model = convert(trained.encoder, trained.mirror)
     _refuse_wrong_input(model.graph)
     save_described(model, metadata, file)
-    require_close("output", sample.rows_of(read_back(file, metadata)), expected)
+    written = read_back(file, metadata)
+    require_close("output", sample.rows_of(written), expected)
+    if of_pairs is not None and isinstance(written.metric, Discounted):
+        write_pairs(written.metric, metadata, expected, of_pairs)
     return metadata
 
 

@@ -10,6 +10,8 @@ from onnx import NodeProto, helper, numpy_helper
 from tffair.matching.remedies.base import Ops
 
 FIRST_OPSET = 9
+OPSET = 13  # For a graph that is ours alone.
+IR_VERSION = 7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,3 +79,9 @@ class Writer:
             functools.partial(self, kind) for kind in ("Exp", "Sqrt", "Max", "Min")
         )
         return Ops(exp, sqrt, maximum, minimum, self.row_sum, lambda parts: self("Concat", *parts, axis=1))
+
+
+def decisions(scores: Value, threshold: float, is_distance: bool = False) -> Value:
+    """A score at the `threshold` matches, and NaN does not. Early opsets compare only strictly."""
+    just_past = np.nextafter(np.float32(threshold), np.float32(np.inf if is_distance else -np.inf))
+    return scores.writer("Less" if is_distance else "Greater", scores, just_past)

@@ -10,7 +10,7 @@ from onnx import TensorProto, compose, helper, numpy_helper, version_converter
 from tffair.errors import InputError
 from tffair.exporting.agreement import AS_THEY_ARE, require_close
 from tffair.exporting.onnx_format.describing import read_back, save_described
-from tffair.exporting.onnx_format.nodes import FIRST_OPSET, Value, Writer
+from tffair.exporting.onnx_format.nodes import FIRST_OPSET, IR_VERSION, OPSET, Value, Writer, decisions
 from tffair.exporting.onnx_format.refusing import checks_of, nan_unless
 from tffair.exporting.remedied import RemedyToExport
 from tffair.inference import input_checks
@@ -26,8 +26,6 @@ from tffair.notes import Note, say_notes
 from tffair.runtime import open_session
 
 COMPANIONS = {"verify": "ONNX for pairs", "insightface": "ONNX for insightface"}
-_OPSET = 13
-_IR_VERSION = 7
 _INNER = "encoder/"
 _SIDES = ("_a", "_b")
 _tensor = helper.make_tensor_value_info
@@ -131,8 +129,8 @@ class _Draft:
             self.face = "image"
             self._shape = [3, *self.encoder.feed.size]
         else:
-            opsets = [helper.make_opsetid("", _OPSET)]
-            self._model = helper.make_model(onnx.GraphProto(), opset_imports=opsets, ir_version=_IR_VERSION)
+            opsets = [helper.make_opsetid("", OPSET)]
+            self._model = helper.make_model(onnx.GraphProto(), opset_imports=opsets, ir_version=IR_VERSION)
             self.face = "embedding"
             self._shape = [self._width]
         self.write = Writer(_opset(self._model), "tffair")
@@ -190,7 +188,7 @@ class _Draft:
             sparse_initializer=model.graph.sparse_initializer,
         )
         model.graph.CopyFrom(graph)
-        model.ir_version = max(model.ir_version, _IR_VERSION)
+        model.ir_version = max(model.ir_version, IR_VERSION)
         save_described(model, metadata, file)
 
 
@@ -245,10 +243,8 @@ def _write_pairs(run: DebiasRun, draft: _Draft, metadata: ExportMetadata, file: 
     probe_a = probes.reshape(-1, 2, width).take(0, axis=1)
     gallery_b = galleries.reshape(-1, 2, width).take(1, axis=1)
     score = write.row_sum(probe_a * gallery_b).reshape(-1)
-    just_below = np.nextafter(np.float32(metadata["threshold"]), np.float32(-np.inf))
-    decision = write("Greater", score, just_below)
     draft.give("score", score, TensorProto.FLOAT)
-    draft.give("decision", decision, TensorProto.BOOL)
+    draft.give("decision", decisions(score, metadata["threshold"]), TensorProto.BOOL)
     draft.save(metadata, file)
 
 

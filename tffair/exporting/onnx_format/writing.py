@@ -32,7 +32,9 @@ def write(request: ExportRequest) -> Exported:
 
     trained = EncoderToExport.of(request)
     write_card = functools.partial(trained.write_card, is_onnx=True)
-    return _place(request.out, lambda file, companions: write_encoder(trained, file), write_card)
+    return _place(
+        request.out, lambda file, beside: write_encoder(trained, file, beside["verify"]), write_card
+    )
 
 
 def _place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exported:

@@ -10,6 +10,8 @@ import tensorflow as tf
 from tffair import formats, storage
 from tffair.inference import input_checks
 from tffair.inference.metadata import METADATA, ExportMetadata
+from tffair.matching.discounted import Discounted
+from tffair.matching.metrics import COSINE, DOT, Metric
 from tffair.matching.remedies.base import Ops
 from tffair.matching.remedies.profile import Profile
 from tffair.models.encoder import Encoder, ExtraSignature
@@ -50,12 +52,12 @@ def verifying(
     sides: tuple[str, str],
     threshold: float,
     profile: Profile | None,
-    is_distance: bool = False,
+    metric: Metric = DOT,
 ) -> Any:
     """A signature that takes each of this one's inputs twice, as NAME_a and NAME_b, and decides on the pairs.
 
-    `sides` are the outputs whose dot product, or distance, is the score. Embeddings that do not fit the
-    `profile` score NaN, and match nothing.
+    `sides` are the outputs that the `metric` compares. Embeddings that do not fit the `profile`
+    score NaN, and match nothing.
     """
     specs = signature.structured_input_signature[1]
     stems = {name: name.removesuffix("_bytes") for name in specs}
@@ -72,8 +74,11 @@ def verifying(
         if profile is not None and "embedding" in specs:
             one = nan_unless(input_checks.of_origin(given["embedding_a"], profile, OPS), one)
             other = nan_unless(input_checks.of_origin(given["embedding_b"], profile, OPS), other)
-        score = tf.norm(one - other, axis=1) if is_distance else tf.reduce_sum(one * other, axis=1)
-        decision = score <= threshold if is_distance else score >= threshold
+        if isinstance(metric, Discounted):
+            score = metric.in_a_graph(one, other, OPS)[:, 0]
+        else:
+            score = tf.norm(one - other, axis=1) if metric.is_distance else tf.reduce_sum(one * other, axis=1)
+        decision = score <= threshold if metric.is_distance else score >= threshold
         return {"score": score, "decision": decision}
 
     return traced(
@@ -139,15 +144,15 @@ def describe(encoder: Encoder, mirror: str, origin: ExportMetadata, dimensions: 
 def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> None:
     """Writes the float32 `encoder` to `folder`."""
     signatures = _signatures(encoder, mirror)
-    is_distance = encoder.settings.metric.is_distance
+    metric = encoder.settings.metric
+    if "discount" in origin:
+        metric = Discounted.of_text(metric, origin["discount"])
     default = signatures["serving_default"]
     metadata = describe(encoder, mirror, origin, default.structured_outputs["embedding"].shape[1])
     if "threshold" in metadata:
         profile = Profile.of_json(metadata["fitted_to"]["profile"]) if "fitted_to" in metadata else None
-        signatures["verify"] = verifying(
-            default, ("embedding",) * 2, metadata["threshold"], profile, is_distance
-        )
-    if encoder.settings.takes_images and not is_distance and "do_not_deploy" not in metadata:
+        signatures["verify"] = verifying(default, ("embedding",) * 2, metadata["threshold"], profile, metric)
+    if encoder.settings.takes_images and metric is COSINE and "do_not_deploy" not in metadata:
         metadata["format"] = 1  # Every release reads it.
     # Tracking the variables, not the Keras model, keeps other outputs and training graphs out of the file.
     root = tf.Module()

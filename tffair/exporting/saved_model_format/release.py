@@ -17,6 +17,7 @@ from tffair.data.synthetic.people import draw_person
 from tffair.errors import TffairError
 from tffair.exporting.agreement import AS_THEY_ARE, require_close
 from tffair.inference.face_model import FaceModel
+from tffair.matching.metrics import Metric
 from tffair.matching.remedies.profile import Profile
 from tffair.models.encoder import Encoder
 from tffair.pipeline import decoding
@@ -52,8 +53,9 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(
-        cls, encoder: Encoder, mirror: str, with_verify: bool = False, profile: Profile | None = None
+        cls, encoder: Encoder, mirror: str, metric: Metric | None = None, profile: Profile | None = None
     ) -> "Sample":
+        """With the `metric` of its pairs, it has a request for the signature `verify` too."""
         settings = encoder.settings
         requests = dict[str, Arrays]()
         if settings.takes_images:
@@ -74,9 +76,8 @@ class Sample(NamedTuple):
         expected = {
             name: {"embedding": embeddings[1:] if name == "pixels" else embeddings} for name in requests
         }
-        if with_verify:
+        if metric is not None:
             stem = key.removesuffix("_bytes")
-            metric = settings.metric
             requests["verify"] = {f"{stem}_a": given[:1], f"{stem}_b": given[1:]}
             expected["verify"] = {"score": metric.shown(metric.rowwise(embeddings[:1], embeddings[1:]))}
         return cls(requests, expected)

@@ -13,6 +13,7 @@ from tffair.matching.remedies.base import NUMPY, Faces, Ops, Part, Rows
 from tffair.matching.remedies.regression import TINY
 
 _SATURATION = 1.8  # The longest estimate, in `height`. Without a limit, two masked faces could never match.
+_ALLOWANCE = 0.2  # In the tail's scale. About one clear pair in five has a higher product.
 _NO_FLOOR = -1e9
 _PLACE_SCALE = 0.35
 _SIZE_SCALE = 8.0
@@ -40,8 +41,9 @@ class ConditionDiscount(Part):
         output, output_bias: They give a direction, and last a severity, which is negative for a clear face.
         usual: The mean estimate of clear faces. It is subtracted, so that on average they share nothing.
         sizes: The steepness; the height, whose square is what a severe fault adds to a score; the scale of
-            the impostors' tail in those scores; and the squared length at which an estimate is halved, so
-            that clear faces' noise counts for little.
+            the impostors' tail in those scores; the squared length at which an estimate is halved, so that
+            clear faces' noise counts for little; and how many such scales the threshold would have to rise
+            by, to hold the worst condition.
     """
 
     NAME = "condition"
@@ -66,11 +68,35 @@ class ConditionDiscount(Part):
     def with_steepness(self, steepness: float) -> "ConditionDiscount":
         return dataclasses.replace(self, sizes=np.r_[steepness, self.sizes[1:]])
 
+    def moved_by(self, move: np.ndarray) -> "ConditionDiscount":
+        """For embeddings to which that has been added."""
+        return dataclasses.replace(self, centres=self.centres + move)
+
+    def with_shortfall(self, rise: float) -> "ConditionDiscount":
+        """The threshold would hold every condition after this `rise`."""
+        return dataclasses.replace(self, sizes=np.r_[self.sizes[:-1], max(rise, 0) / self.sizes[2]])
+
+    @property
+    def shortfall(self) -> float:
+        return float(self.sizes[-1] * self.sizes[2])
+
+    @property
+    def allowance(self) -> float:
+        """A lower product of two faces' `shared` vectors is no sign of a condition."""
+        return float(_ALLOWANCE * self.sizes[2])
+
+    @property
+    def highest_product(self) -> float:
+        return float(_SATURATION * self.sizes[1]) ** 2
+
+    def beyond_allowance(self, products: Rows, ops: Ops = NUMPY) -> Rows:
+        return ops.maximum(products - self.allowance, 0.0)
+
     def for_scores(self, tail_scale: float) -> "ConditionDiscount":
         """The same discount, after other parts."""
-        steepness, height, own_scale, noise = self.sizes.tolist()
+        steepness, height, own_scale, *others = self.sizes.tolist()
         height *= (tail_scale / own_scale) ** 0.5
-        return dataclasses.replace(self, sizes=np.array([steepness, height, tail_scale, noise]))
+        return dataclasses.replace(self, sizes=np.array([steepness, height, tail_scale, *others]))
 
     def estimates(self, embeddings: Rows, ops: Ops = NUMPY) -> Rows:
         total = None
@@ -85,7 +111,7 @@ class ConditionDiscount(Part):
         return ops.maximum(total / float(len(self.centres)), floors) - self.usual.mean(axis=0)
 
     def shared(self, estimates: Rows, ops: Ops = NUMPY) -> Rows:
-        steepness, height, _, noise = self.sizes.tolist()
+        steepness, height, _, noise, _ = self.sizes.tolist()
         squares = ops.row_sum(estimates * estimates)
         steep = estimates * (squares / (squares + noise)) * steepness
         return steep / ops.sqrt(ops.row_sum(steep * steep) / _SATURATION**2 + 1.0) * height

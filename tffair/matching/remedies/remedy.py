@@ -118,6 +118,11 @@ class Remedy:
         """Those of a probe or a gallery vector."""
         return self.rows(self.origin[None], [""]).shape[1] // 2
 
+    @property
+    def subtracted(self) -> np.ndarray:
+        """What its parts' embeddings lack, of the rows that the encoder's metric prepares."""
+        return self.origin if self.metric.keeps_lengths else np.zeros_like(self.origin)
+
     def faces(self, embeddings: Rows, group: Rows | None = None, ops: Ops = NUMPY) -> Faces:
         vector = embeddings - self.origin if self.metric.keeps_lengths else ops.unit(embeddings)
         length = ops.sqrt(ops.row_sum(embeddings * embeddings))

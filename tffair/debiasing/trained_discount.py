@@ -1,0 +1,62 @@
+"""Gives a trained encoder the discount that `debias` learns, and measures it on other people."""
+
+import dataclasses
+
+import numpy as np
+
+from tffair.audit.sections import Condition
+from tffair.cores import one_blas_thread
+from tffair.data.index import Index
+from tffair.debiasing.conditions import rates_by_condition
+from tffair.debiasing.cross_fitting import Fits, HeldOut
+from tffair.debiasing.degraded_copies import DegradedCopies
+from tffair.debiasing.fitting import Ending
+from tffair.debiasing.sample import FEWEST_PEOPLE, Sample, at_most
+from tffair.debiasing.settings import DebiasSettings
+from tffair.evaluation.sources import Photographs
+from tffair.matching.discounted import Discounted
+from tffair.matching.metrics import Metric
+
+_FITTED_OF_ONE = 20
+_TESTED_OF_ONE = 2
+
+
+def learn_discount(photographs: Photographs, people: Index, settings: DebiasSettings) -> Discounted | None:
+    """None if the `people` are too few, or the guards refuse nearly all the copies."""
+    degraded = _degraded(photographs, at_most(people, _FITTED_OF_ONE), settings)
+    if degraded is None:
+        return None
+    sample, copies = degraded
+    with one_blas_thread():
+        ending = Ending(HeldOut(sample, Fits(sample).chains(())), settings)
+        discount = ending.fit_discount(copies, only_lowers=True)
+    return Discounted(sample.plain.metric, discount.moved_by(sample.plain.subtracted))
+
+
+def measure_conditions(
+    photographs: Photographs, people: Index, metric: Metric, threshold: float, settings: DebiasSettings
+) -> dict[str, Condition]:
+    """The FMRs at this `threshold`, which is a score, without the `metric`'s discount and with it."""
+    degraded = _degraded(photographs, at_most(people, _TESTED_OF_ONE), settings)
+    if degraded is None:
+        return {}
+    _, copies = degraded
+    rows = metric.prepare(copies.embeddings)
+    before, after = (rates_by_condition(copies, rows, each, threshold) for each in (metric.plain, metric))
+    return {name: Condition(before=before[name], after=after[name]) for name in after}
+
+
+def _degraded(
+    photographs: Photographs, people: Index, settings: DebiasSettings
+) -> tuple[Sample, DegradedCopies] | None:
+    people = people.take(photographs.reasons(people) == "")
+    if len(people.names("identity")) < FEWEST_PEOPLE:
+        return None
+    people = dataclasses.replace(people, table=people.table.assign(group=""))
+    rows = photographs.rows(people)
+    with one_blas_thread():
+        sample = Sample.of(
+            people, rows, np.full(len(people), True), photographs.model.metric, False, settings
+        )
+    copies = DegradedCopies.make(photographs, sample, settings.seed)
+    return None if copies is None else (sample, copies)
