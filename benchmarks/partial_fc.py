@@ -32,7 +32,7 @@ _DIMENSIONS = 512
 _BATCH = 128
 _RATE = 0.1
 _DENSE_PARTS = 4  # A dense step on a million classes needs over 20 GB, so it is timed on a part of them.
-_DRAWN = {
+_DRAWN: dict[str, Any] = {
     "synthetic_images": 6,
     "image_size": 24,
     "batch_size": 64,

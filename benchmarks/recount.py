@@ -65,7 +65,7 @@ def figures(
             yield {"system": system, "rule": rule, "group": group, **scores.rates(threshold)}
 
 
-def of_sides(probes: Mapping[str, np.ndarray], enrolled: Mapping[str, np.ndarray] | None = None) -> Score:
+def of_sides(probes: Mapping[str, Any], enrolled: Mapping[str, Any] | None = None) -> Score:
     return lambda first, second: probes["probe"][first] @ (enrolled or probes)["gallery"][second].T
 
 

@@ -92,7 +92,7 @@ def _rows(name: str, encoder: str, out: Path) -> Iterator[dict[str, Any]]:
     test = index.table[index.table["split"] == "test"]
     vectors = faces.embeddings[test.index]
 
-    def row(system: str, arrays: Mapping[str, np.ndarray], **more: Any) -> dict[str, Any]:
+    def row(system: str, arrays: Mapping[str, Any], **more: Any) -> dict[str, Any]:
         figures = count(scores_of(arrays, faces.metric), test, faces.fmr, worse)
         return {"set": name, "encoder": encoder, "system": system, **figures, **more}
 

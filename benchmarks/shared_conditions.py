@@ -95,7 +95,7 @@ def _train(folder: str, data: str, encoder: str, manifest: pd.DataFrame) -> Matc
     """It only imports the encoder, so that the stored embeddings are the run's too."""
     flags = _flags(data, encoder)
     manifest.to_csv(Path(folder, "labels.csv"), index=False)
-    given = {
+    given: dict[str, Any] = {
         "init": str(flags.pop("model")),
         "data": str(Path(folder, "labels.csv")),
         "epochs": 0,

@@ -19,7 +19,7 @@ import tffair
 from benchmarks.real_sets import FOLDER_HELP, MODELS, RealSet, real_set, run_on_bfw
 from launch import cli
 from tffair.searching.galleries import IndexSettings
-from tffair.searching.searcher import Searcher
+from tffair.searching.open_gallery import OpenGallery
 from tffair.settings import setting
 
 _PROBES_OF_EACH = 10
@@ -63,14 +63,14 @@ def _exact_best(probes: np.ndarray, gallery: np.ndarray) -> tuple[np.ndarray, np
     return scores, rows
 
 
-def _first_candidates(searcher: Searcher, probes: np.ndarray) -> np.ndarray:
+def _first_candidates(searcher: OpenGallery, probes: np.ndarray) -> np.ndarray:
     table = searcher.search(probes)["candidates"]
     return table.drop_duplicates("probe")["identity"].fillna("").to_numpy(object)
 
 
-def _speed(indexed: Searcher, exact: Searcher, probes: np.ndarray) -> str:
+def _speed(indexed: OpenGallery, exact: OpenGallery, probes: np.ndarray) -> str:
     """They take turns on single probes."""
-    seconds: dict[Searcher, list[float]] = {indexed: [], exact: []}
+    seconds: dict[OpenGallery, list[float]] = {indexed: [], exact: []}
     for probe in probes[:: len(probes) // _TIMED]:
         for searcher, own in seconds.items():
             start = time.perf_counter()
@@ -80,7 +80,7 @@ def _speed(indexed: Searcher, exact: Searcher, probes: np.ndarray) -> str:
     return f"A single probe: {1000 * fast:.1f} ms against {1000 * slow:.0f} ms, or {slow / fast:.1f} times."
 
 
-def _changes(indexed: Searcher, where: dict[str, Any], run: Path, face: np.ndarray) -> str:
+def _changes(indexed: OpenGallery, where: dict[str, Any], run: Path, face: np.ndarray) -> str:
     steps = {
         "Enrolling one more face": lambda: tffair.enrol(model=run, embeddings=face, identity="new", **where),
         "the next search": lambda: indexed.search(face),
@@ -120,7 +120,7 @@ def store_trial(data: str, out: str, **flags: Any) -> None:
 
     index = {**where, "model": run, "fetch": settings.fetch, "breadth": settings.breadth}
     indexed = tffair.load_gallery(**index)
-    threshold = indexed.choice().threshold
+    threshold = indexed.searcher.choice().threshold
     model = tffair.load(run).model
     rows = model.of_vectors(vectors)
     scores, best = _exact_best(model.of_vectors(probes), rows)

@@ -92,7 +92,7 @@ def _figures(data: str, encoder: str, trial: str, division: int, test_share: flo
     labels, embeddings = TRIALS[trial](bfw, lfw, table.drop(test.index), np.random.default_rng(division))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         run = Path(folder, "run")
-        flags = {} if test_share is None else {"test_share": test_share}
+        flags: dict[str, Any] = {} if test_share is None else {"test_share": test_share}
         report = tffair.debias(embeddings=embeddings, data=labels, metric=bfw.metric, out=run, **flags)
         model = tffair.load(run, force=True)
     unseen = bfw.embeddings[test.index]

@@ -91,7 +91,11 @@ def embedding_rate(data: Path, name: str, count: int = 5000) -> None:
     def ours() -> None:
         with contextlib.redirect_stderr(io.StringIO()):
             tffair.embed(
-                model=model, data=files, input_mean=own["mean"], input_std=own["std"], metric=own["metric"]
+                model=model,
+                data=files,
+                input_mean=own["mean"],
+                input_std=own["std"],
+                metric=str(own["metric"]),
             )
 
     seconds: dict[str, list[float]] = {"bare": [], "ours": []}

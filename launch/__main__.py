@@ -7,6 +7,7 @@ COMMANDS = {
     "sample": "draw photographs and a weak encoder, to try the other commands on",
     "prepare": "align photographs into crops, and count the failures by group",
     "debias": "close a frozen encoder's gap with a remedy, and test it on other people",
+    "compare": "compare encoders on your photographs, each after debias",
     "verify": "decide whether two images show one person",
     "search": "give each probe its candidates in a gallery, or none",
     "enrol": "add people to a gallery in FAISS or PostgreSQL",

@@ -12,7 +12,7 @@ from typing import Any
 
 from absl import flags
 
-from tffair.console import quiet_libraries
+from tffair.console import printing, quiet_libraries
 from tffair.errors import TffairError
 from tffair.redaction import redact
 from tffair.settings import Option, Settings, options_of
@@ -122,7 +122,8 @@ def run(
         for flag in (*required, *(given.keys() & paths.keys())):
             if not given.get(flag):
                 raise flags.Error(f"--{flag} is needed: {paths[flag]}")
-        return status(command(**given, **({arguments: stray} if arguments else {})))
+        with printing(as_command=True):
+            return status(command(**given, **({arguments: stray} if arguments else {})))
     except (flags.Error, TffairError, OSError) as error:
         print(f"{name}: {redact(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, flags.Error) else 1

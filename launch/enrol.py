@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     paths = {
         "gallery": STORE_HELP,
         "model": "The encoder, or a debias run that holds it. Stored vectors need none.",
-        "data": "The faces: a manifest, a folder with one for each person, or one image.",
+        "data": "The faces: a manifest, a folder with one for each person, one image, or an old gallery.",
         "embeddings": "The encoder's vectors, in place of images. --data then has their labels.",
     }
     return cli.run(enrol, argv, paths=paths, required=["gallery"], settings=SETTINGS)

@@ -2,10 +2,13 @@
 from tests import harness
 
 # isort: split
+import contextlib
 import functools
 import gc
+import http.server
 import os
 import sys
+import threading
 from pathlib import Path
 from unittest import mock
 
@@ -20,7 +23,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
 
 import tffair
-from tffair import discovery, formats, outputs, registry, storage
+from tffair import console, discovery, formats, outputs, registry, storage
 from tffair.exporting.formats import FORMATS
 from tffair.matching.remedies.remedy import FITTED_PARTS
 from tffair.models import backbones
@@ -86,6 +89,14 @@ def _isolated(shared_folder):
         (shared_folder / "cache").mkdir(exist_ok=True)
         patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
         patch.setenv("PYTHONPATH", str(harness.ROOT))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _as_on_the_command_line(request):
+    """The tests call a command's function in the place of the command, so it prints and names flags."""
+    is_library = request.node.get_closest_marker("library") is not None
+    with contextlib.nullcontext() if is_library else console.printing(as_command=True):
         yield
 
 
@@ -274,6 +285,52 @@ def real_data():
     if "TFFAIR_TEST_DATA" not in os.environ:
         pytest.skip("TFFAIR_TEST_DATA is unset")
     return Path(os.environ["TFFAIR_TEST_DATA"])
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A local stand-in for the model hub. It serves `content` at its `address`, and refuses all else."""
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        content = None
+        address = None
+        requests = []  # noqa: RUF012
+
+        def do_HEAD(self):
+            self.requests.append((self.path, self.headers))
+            is_known = self.path == self.address
+            self.send_response(200 if is_known and self.content else 403)
+            for name, value in {
+                "ETag": "e",
+                "X-Repo-Commit": "0" * 40,
+                "X-Xet-Hash": "e" * 64,
+                "X-Xet-Refresh-Route": f"http://127.0.0.1:{self.server.server_port}/xet",
+                "Content-Length": len(self.content or ""),
+            }.items():
+                self.send_header(name, value)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(self.content or b"")
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        for name in [name for name in sys.modules if name.startswith("huggingface_hub")]:
+            monkeypatch.delitem(sys.modules, name)  # It reads its address when it is imported.
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        for name in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_XET", "HF_HUB_OFFLINE", "HF_HOME"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HF_TOKEN", "hf_of_the_user")
+        monkeypatch.setenv("HOME", str(tmp_path / "home"))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setitem(sys.modules, "mtcnn", None)
+        yield Hub
+        server.shutdown()
 
 
 @pytest.fixture

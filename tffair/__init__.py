@@ -10,6 +10,9 @@ from tffair import stack
 from tffair.errors import DivergedError, InputError, TffairError
 
 if TYPE_CHECKING:
+    from tffair import layers as layers
+    from tffair import plugins as plugins
+    from tffair.commands.compare import compare
     from tffair.commands.debias import debias
     from tffair.commands.embed import embed
     from tffair.commands.enrol import enrol
@@ -27,12 +30,22 @@ if TYPE_CHECKING:
     from tffair.commands.sweep import sweep
     from tffair.commands.train import train
     from tffair.commands.verify import verify
+    from tffair.inference.matcher import Matcher
+    from tffair.inference.results import Comparison, Embeddings, FoundFace, Verification, to_json
+    from tffair.searching.open_gallery import OpenGallery
 
 __version__ = "0.4.0"
 __all__ = [
+    "Comparison",
     "DivergedError",
+    "Embeddings",
+    "FoundFace",
     "InputError",
+    "Matcher",
+    "OpenGallery",
     "TffairError",
+    "Verification",
+    "compare",
     "debias",
     "embed",
     "enrol",
@@ -48,17 +61,33 @@ __all__ = [
     "search",
     "serve",
     "sweep",
+    "to_json",
     "train",
     "verify",
 ]
+_HOMES = {
+    "Matcher": "tffair.inference.matcher",
+    "OpenGallery": "tffair.searching.open_gallery",
+    **dict.fromkeys(
+        ["Comparison", "Embeddings", "FoundFace", "Verification", "to_json"], "tffair.inference.results"
+    ),
+}
 
 stack.configure()
 
 
-def __getattr__(name: str) -> Any:
-    """Imports the commands and the public modules, and TensorFlow with them, on first use."""
+def _on_first_use(name: str) -> Any:
+    """Imports the commands and the public modules, and TensorFlow with them."""
     if name in ("layers", "plugins"):
         return importlib.import_module(f"tffair.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'tffair' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tffair.commands.{name}"), name)
+    return getattr(importlib.import_module(_HOMES.get(name, f"tffair.commands.{name}")), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+    __getattr__ = _on_first_use

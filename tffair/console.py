@@ -1,16 +1,64 @@
-"""What the user sees while a command works. It goes to standard error; results go to standard output."""
+"""What the user sees: results on standard output, and all else on standard error.
 
+Only the command line prints, and a call that asks for it. Otherwise the messages go to the logger "tffair".
+"""
+
+import contextlib
+import contextvars
 import logging
 import os
 import sys
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
 from tffair.redaction import redact
 
+_LOGGER = logging.getLogger("tffair")
+_LOGGER.addHandler(logging.NullHandler())
+# An entry for each caller that prints now, which says whether it is a command. All threads share them.
+_PRINTING: list[bool] = []
+_IS_A_STEP = contextvars.ContextVar("is_a_step", default=False)
 
-def say(message: str) -> None:
-    tqdm.write(redact(message), file=sys.stderr)
+
+@contextlib.contextmanager
+def printing(as_command: bool = False) -> Iterator[None]:
+    _PRINTING.append(as_command)
+    try:
+        yield
+    finally:
+        _PRINTING.remove(as_command)
+
+
+def is_printing() -> bool:
+    return bool(_PRINTING)
+
+
+def is_command_line() -> bool:
+    return any(_PRINTING)
+
+
+@contextlib.contextmanager
+def without_results() -> Iterator[None]:
+    """For a command that runs another as one of its steps."""
+    token = _IS_A_STEP.set(True)
+    try:
+        yield
+    finally:
+        _IS_A_STEP.reset(token)
+
+
+def show(*lines: str) -> None:
+    """A command's result."""
+    if is_printing() and not _IS_A_STEP.get():
+        print("\n".join(lines), flush=True)
+
+
+def say(message: str, level: int = logging.INFO) -> None:
+    if is_printing():
+        tqdm.write(redact(message), file=sys.stderr)
+    else:
+        _LOGGER.log(level, "%s", redact(message))
 
 
 def counted(number: int, noun: str) -> str:
@@ -36,7 +84,7 @@ def progress(label: str, images: int, done: int = 0, keep: bool = False) -> tqdm
         bar_format="{l_bar}{bar}| {elapsed}<{remaining}, {rate_noinv_fmt}{postfix}",
         leave=keep,
         delay=0 if keep else 1,
-        disable=not (terminal or keep),
+        disable=not (is_printing() and (terminal or keep)),
         mininterval=0.2 if terminal else 30,
         maxinterval=60,
         dynamic_ncols=terminal,

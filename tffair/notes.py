@@ -1,9 +1,14 @@
 """Warnings that a program can tell apart."""
 
-from collections.abc import Iterable
+import contextlib
+import contextvars
+import logging
+from collections.abc import Iterable, Iterator
 
 from tffair.console import say
 from tffair.redaction import redact
+
+_COLLECTED = contextvars.ContextVar[list[str]]("notes")
 
 
 class Note(str):
@@ -25,6 +30,18 @@ def code_of(note: str) -> str:
     return note.code if isinstance(note, Note) else "other"
 
 
+@contextlib.contextmanager
+def collected() -> Iterator[list[str]]:
+    """The notes that this thread says meanwhile, for a caller who is shown none."""
+    notes: list[str] = []
+    token = _COLLECTED.set(notes)
+    try:
+        yield notes
+    finally:
+        _COLLECTED.reset(token)
+
+
 def say_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        say(f"Note: {note} [{code_of(note)}]")
+        _COLLECTED.get([]).append(note)
+        say(f"Note: {note} [{code_of(note)}]", logging.WARNING)

@@ -1,7 +1,4 @@
-import http.server
 import re
-import sys
-import threading
 
 import numpy as np
 import onnx
@@ -12,6 +9,7 @@ from PIL import Image
 import tffair
 from tffair import InputError, storage
 from tffair.images import default_detector
+from tffair.images.default_detector import YUNET
 from tffair.images.detection import distinct_boxes, read_detector
 from tffair.images.locating import locate
 from tffair.io import landmarks
@@ -19,7 +17,7 @@ from tffair.io.manifest import read_manifest
 from tffair.runtime import RuntimeSettings, open_session
 
 ONE_THREAD = RuntimeSettings(threads=1)
-PINNED = f"/{default_detector.REPOSITORY}/resolve/{default_detector.REVISION}/{default_detector.FILE}"
+PINNED = f"/{YUNET.repository}/resolve/{YUNET.revision}/{YUNET.name}"
 
 
 def write_constant(file, outputs, shape):
@@ -99,48 +97,10 @@ def test_the_provider_and_the_threads_are_obeyed_or_refused(tmp_path):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """A local stand-in for the model hub. It serves `content`, or refuses if that is None."""
-
-    class Hub(http.server.BaseHTTPRequestHandler):
-        content = yunet_with_one_face(tmp_path / "a.onnx").read_bytes()
-        requests = []  # noqa: RUF012
-
-        def do_HEAD(self):
-            self.requests.append((self.path, self.headers))
-            is_known = self.path == PINNED
-            self.send_response(200 if is_known and self.content else 403)
-            for name, value in {
-                "ETag": "e",
-                "X-Repo-Commit": default_detector.REVISION,
-                "X-Xet-Hash": "e" * 64,
-                "X-Xet-Refresh-Route": f"http://127.0.0.1:{self.server.server_port}/xet",
-                "Content-Length": len(self.content or ""),
-            }.items():
-                self.send_header(name, value)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(self.content or b"")
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        for name in [name for name in sys.modules if name.startswith("huggingface_hub")]:
-            monkeypatch.delitem(sys.modules, name)  # It reads its address when it is imported.
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        for name in ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_XET", "HF_HUB_OFFLINE", "HF_HOME"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("HF_TOKEN", "hf_of_the_user")
-        monkeypatch.setenv("HOME", str(tmp_path / "home"))
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        monkeypatch.setitem(sys.modules, "mtcnn", None)
-        yield Hub
-        server.shutdown()
+def hub(hub, tmp_path):
+    hub.address = PINNED
+    hub.content = yunet_with_one_face(tmp_path / "a.onnx").read_bytes()
+    return hub
 
 
 def test_the_default_is_downloaded_once_and_only_if_it_is_the_known_file(hub, tmp_path, monkeypatch):
@@ -151,7 +111,7 @@ def test_the_default_is_downloaded_once_and_only_if_it_is_the_known_file(hub, tm
     with pytest.raises(InputError, match="not the file that we know"):
         default_detector.open_detector(None, ONE_THREAD)
     assert list((tmp_path / "cache/tffair").iterdir()) == []
-    monkeypatch.setattr(default_detector, "SHA256", storage.digest([content]))
+    monkeypatch.setattr(default_detector, "YUNET", YUNET._replace(sha256=storage.digest([content])))
     for _ in range(2):
         assert len(default_detector.open_detector(None, ONE_THREAD)(Image.new("RGB", (64, 64))).scores) == 1
         hub.content = None
@@ -160,10 +120,10 @@ def test_the_default_is_downloaded_once_and_only_if_it_is_the_known_file(hub, tm
 def test_the_download_asks_for_one_commit_tells_nothing_and_leaves_one_file(hub, tmp_path, monkeypatch):
     from huggingface_hub import constants  # As a user's program may have done, with the client's defaults.
 
-    monkeypatch.setattr(default_detector, "SHA256", storage.digest([hub.content]))
+    monkeypatch.setattr(default_detector, "YUNET", YUNET._replace(sha256=storage.digest([hub.content])))
     before = set(tmp_path.rglob("*"))
     file = default_detector.detector_file(None)
-    assert re.fullmatch("[0-9a-f]{40}", default_detector.REVISION)
+    assert re.fullmatch("[0-9a-f]{40}", YUNET.revision)
     assert {path for path, _ in hub.requests} == {PINNED}
     for _, headers in hub.requests:
         assert "Authorization" not in headers

@@ -96,7 +96,7 @@ def test_a_corrected_group_is_taken(where):
     enrol(where, labels, vectors)
     assert enrol(where, labels.drop(columns="group"), vectors) == 0
     assert enrol(where, labels.assign(group="a"), vectors) == 10
-    assert tffair.load_gallery(**where).gallery.scored().groups.tolist() == ["a"] * 20
+    assert tffair.load_gallery(**where).searcher.gallery.scored().groups.tolist() == ["a"] * 20
 
 
 def test_files_that_are_named_after_their_people_are_taken(where, model, make_images, tmp_path):

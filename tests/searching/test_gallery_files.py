@@ -101,7 +101,9 @@ def test_tables(shape, saver, tmp_path):
     file = tmp_path / f"g.{saver if saver in ('xlsx', 'parquet') else 'csv'}"
     SAVERS[saver](shape(id=range(1, 13), name=NAMES, group=list("aabbaabbaabb")), file)
     assert found_by_every_command(file, tmp_path) == NAMES
-    assert tffair.load_gallery(tmp_path / "store").gallery.scored().groups.tolist() == list("aabbaabbaabb")
+    assert tffair.load_gallery(tmp_path / "store").searcher.gallery.scored().groups.tolist() == list(
+        "aabbaabbaabb"
+    )
 
 
 @pytest.mark.parametrize("shape", [cells, wide])

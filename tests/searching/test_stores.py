@@ -79,14 +79,14 @@ def test_a_threshold_from_a_sample_holds_for_the_whole_gallery_and_is_kept_until
     enrol(where, labels, vectors)
     strangers = people(3000, seed=1)[1]
     unit = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (strangers, vectors)]
-    threshold = tffair.load_gallery(**where).choice().threshold
+    threshold = tffair.load_gallery(**where).searcher.choice().threshold
     assert 0.0005 < np.mean((unit[0] @ unit[1].T).max(axis=1) >= threshold) <= 0.01
 
-    kept = tffair.load_gallery(**where).choice()
+    kept = tffair.load_gallery(**where).searcher.choice()
     assert (kept.threshold, kept.origin.split()[0]) == (threshold, "earlier")
-    assert tffair.load_gallery(**where, fpir=0.001).choice().threshold > threshold
+    assert tffair.load_gallery(**where, fpir=0.001).searcher.choice().threshold > threshold
     tffair.erase(identity="p00001-", **where)
-    assert "earlier" not in tffair.load_gallery(**where).choice().origin
+    assert "earlier" not in tffair.load_gallery(**where).searcher.choice().origin
 
 
 def test_a_few_people_who_are_unlike_the_others_get_a_new_threshold(where, monkeypatch):

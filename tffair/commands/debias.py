@@ -2,11 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tffair import outputs, stack, storage
 from tffair.audit.sections import Report
+from tffair.calls import public
+from tffair.console import show
 from tffair.data.index import Index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.job import run_debias
@@ -14,13 +17,14 @@ from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.tuning import Tune
 from tffair.discovery import load_plugins
-from tffair.errors import InputError, redacting
+from tffair.errors import InputError
 from tffair.evaluation.inputs import photographs_of, read_saved
 from tffair.evaluation.sources import Source
 from tffair.evaluation.splits import DataSettings
 from tffair.evaluation.systems import name_systems
 from tffair.images.faces import IMAGE_FLAGS, FaceSettings
 from tffair.inference.debias_runs import RECORD
+from tffair.inference.named_models import find_named
 from tffair.inference.onnx_models import OnnxGraph
 from tffair.inference.opening import open_model
 from tffair.inference.settings import (
@@ -49,15 +53,33 @@ SETTINGS = (
 _KEPT = ("fmr", "fpir", "confidence", "group_use")  # By a run that is fitted again, unless they are given.
 
 
-@redacting
+@public
 def debias(
-    *, out: str | os.PathLike, model: Any = None, embeddings: Any = None, data: Any = None, **flags: Any
+    *,
+    out: str | os.PathLike,
+    model: Any = None,
+    embeddings: Any = None,
+    data: Any = None,
+    fmr: float | Sequence[float] | None = None,
+    metric: str | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    group_by: str | Sequence[str] | None = None,
+    skip_unreadable: bool | None = None,
+    verbose: bool = False,
+    **flags: Any,
 ) -> Report:
     """Fits a remedy to `model` or to its `embeddings`, and writes the run folder `out`. Returns its report.
 
     Given both, it reads the vectors from `embeddings`, and keeps `model` for the run's exports.
     Each keyword is the command's flag of that name, and the inputs are those that `evaluate` takes.
     """
+    flags |= {
+        "fmr": fmr,
+        "metric": metric,
+        "labels": labels,
+        "group_by": group_by,
+        "skip_unreadable": skip_unreadable,
+    }
     load_plugins(flags.get("plugins"))
     flags = clean_flags(flags, SETTINGS)
     folder = storage.output_folder(out)
@@ -95,7 +117,7 @@ def debias(
         if settings.effort == "tune":
             tune = _tuner(original, opening, FaceSettings.from_flags(flags), settings.seed, Path(scratch))
         report = run_debias(original, settings, folder.resolve(), [model, embeddings, data], tune)
-    print("\n".join([*summarise_debiasing(report), f"Report: {folder / 'report.html'}"]))
+    show(*summarise_debiasing(report), f"Report: {folder / 'report.html'}")
     return report
 
 
@@ -109,8 +131,13 @@ def _tuner(original: Original, opening: ModelSettings, faces: FaceSettings, seed
     stack.require_converter("--effort=tune")
     from tffair.exporting.tuned import fine_tuned  # It loads TensorFlow.
 
+    file = Path(model.name)
+    if (named := find_named(model.name)) is not None:
+        file, opening = named.file, named.settings(opening)
+
     def tune(people: Index) -> Source:
-        tuned = fine_tuned(Path(model.name), opening, faces, people, seed, scratch)
+        tuned = fine_tuned(file, opening, faces, people, seed, scratch)
+        tuned.reading = model.reading
         return photographs_of(tuned, original.index, faces)
 
     return tune

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from tffair import outputs, storage
+from tffair.calls import public
+from tffair.console import show
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.errors import InputError, redacting
+from tffair.errors import InputError
 from tffair.evaluation.embedding import embed_images, embed_saved
 from tffair.evaluation.inputs import read_saved
 from tffair.evaluation.splits import DataSettings
@@ -22,13 +24,17 @@ from tffair.settings import clean_flags, refuse_flags
 SETTINGS = (ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, ForceSettings, SyntheticSettings)
 
 
-@redacting
+@public
 def embed(
     *,
     model: str | os.PathLike,
     data: Any = None,
     out: str | os.PathLike | None = None,
     embeddings: Any = None,
+    metric: str | None = None,
+    aligned: bool | None = None,
+    skip_unreadable: bool | None = None,
+    verbose: bool = False,
     **flags: Any,
 ) -> dict[str, np.ndarray]:
     """Returns `path` (text) and `embedding` (float32, unit rows) in index order, and writes them to `out`.
@@ -40,6 +46,7 @@ def embed(
     `reason` each.
     Each keyword is the command's flag of that name.
     """
+    flags |= {"metric": metric, "aligned": aligned, "skip_unreadable": skip_unreadable}
     flags = clean_flags(flags, SETTINGS)
     target = None if out is None else storage.output_file(out, ".npz")
     if data is None and embeddings is None:
@@ -65,5 +72,5 @@ def embed(
         write_embeddings(target, arrays, synthetic)
         count, dimensions = arrays["probe" if "probe" in arrays else "embedding"].shape
         kind = "probe and gallery vectors" if "probe" in arrays else "embeddings"
-        print(f"{count} {kind} of {dimensions} dimensions: {target}")
+        show(f"{count} {kind} of {dimensions} dimensions: {target}")
     return arrays

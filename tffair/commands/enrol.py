@@ -1,31 +1,33 @@
 """Add people to a gallery in FAISS or in PostgreSQL. The first enrolment makes the gallery."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
+from tffair.calls import public
 from tffair.commands.load_gallery import deployable_model
 from tffair.commands.search import refuse_idle_flags
-from tffair.data.spelling import as_seen
-from tffair.errors import InputError, redacting
+from tffair.console import show
+from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
+from tffair.images.given import is_in_memory
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
-from tffair.io.identities import placeholders
 from tffair.io.sources import ReadSettings
-from tffair.notes import code_of, say_notes
-from tffair.searching.enrolling import enrol_faces, named_faces
-from tffair.searching.face_sets import NAMED_BY_FILES, FaceSet, FaceSetSettings, is_stored
+from tffair.notes import Note, say_notes
+from tffair.searching.enrolling import Enrolled, enrol_set
+from tffair.searching.face_sets import FaceSetSettings, is_stored
+from tffair.searching.reenrolling import faces_of
 from tffair.searching.searcher import Reading
-from tffair.searching.stores.opening import TableSettings, open_store
-from tffair.settings import Settings, clean_flags, setting
+from tffair.searching.stores.base import Store
+from tffair.searching.stores.opening import TableSettings, is_store, open_store
+from tffair.settings import Settings, clean_flags, refuse_flags, setting
 
 
 @dataclasses.dataclass(frozen=True)
 class EnrolSettings(Settings):
     identity: str | None = setting(None, "Whose faces these are, if they are all one person's.")
+    old_table: str | None = setting(
+        None, "If --data is a gallery in PostgreSQL: its table, as --table has it."
+    )
 
 
 SETTINGS = (
@@ -39,53 +41,69 @@ SETTINGS = (
 )
 
 
-@redacting
-def enrol(*, gallery: Any, data: Any = None, embeddings: Any = None, model: Any = None, **flags: Any) -> int:
+@public
+def enrol(
+    *,
+    gallery: Any,
+    data: Any = None,
+    embeddings: Any = None,
+    model: Any = None,
+    identity: str | None = None,
+    metric: str | None = None,
+    aligned: bool | None = None,
+    verbose: bool = False,
+    **flags: Any,
+) -> Enrolled:
     """Returns the number of new entries. `data` has the images, or the labels of the `embeddings`.
+
+    It may also be another gallery, whose photographs are then enrolled again with `model`.
 
     Each keyword is the command's flag of that name.
     """
+    flags |= {"identity": identity, "metric": metric, "aligned": aligned}
     flags = clean_flags(flags, SETTINGS)
     if data is None and embeddings is None:
         raise InputError("Give the faces to enrol as --data, or their vectors as --embeddings.")
     flag, given, labels = ("data", data, None) if embeddings is None else ("embeddings", embeddings, data)
-    refuse_idle_flags(flags, [embeddings is not None or is_stored(given)])
-    identity = EnrolSettings.from_flags(flags).identity
+    has_images = is_store(given) or is_in_memory(given) or not is_stored(given)
+    refuse_idle_flags(flags, [embeddings is not None or not has_images])
+    own = EnrolSettings.from_flags(flags)
     named = ModelSettings.from_flags(flags).named_metric
     settings = FaceSetSettings.from_flags(flags)
     reading = Reading(deployable_model(model, flags), named, settings, before_remedy=True)
 
-    with open_store(gallery, TableSettings.from_flags(flags)) as store:
-        faces = reading.as_stored_in(store).faces(flag, given, labels)
-        if identity is not None:
-            faces = _as_one_persons(faces, flag, identity, settings.missing)
-        if reading.model is not None and reading.model.needed_groups and faces.groups is None:
-            raise InputError(
-                f"{reading.model.name} must be told each face's group, but --data has no groups."
-            )
-        if settings.layout is None and "names_recur" in map(code_of, faces.notes):
-            raise InputError(
-                f"In --{flag}, some names stand under several outer folders. If those are different people, "
-                "add --layout=group/person. If each name is one person, add --layout=place/person."
-            )
-        say_notes(faces.notes)
-        entries = named_faces(faces, flag, leaves_unknown_out=bool(settings.missing))
-        added = enrol_faces(store, faces, entries, flag, is_whole_set=identity is None)
-        new = "1 face is" if added == 1 else f"{added:,} faces are"
-        print(f"{new} new. There are now {store.count():,} in {store.name}.")
-    return added
+    table = TableSettings.from_flags(flags)
+    with open_store(gallery, table) as store:
+        reading = reading.as_stored_in(store)
+        if is_store(given):
+            refuse_flags(flags, ["identity", "labels", "columns", "layout"], "to an old gallery's faces")
+            enrolled = _enrol_again(store, given, TableSettings(own.old_table), reading)
+        else:
+            refuse_flags(flags, ["old_table"], "unless --data is a gallery")
+            enrolled = enrol_set(store, reading, reading.faces(flag, given, labels), flag, own.identity)
+        new = "1 face is" if enrolled == 1 else f"{enrolled:,} faces are"
+        show(f"{new} new. There are now {store.count():,} in {store.name}.")
+    return enrolled
 
 
-def _as_one_persons(faces: FaceSet, flag: str, identity: str, missing: Sequence[str] | None) -> FaceSet:
-    if not as_seen(identity):
-        raise InputError("--identity is empty. A face needs a name, by which it can be erased.")
-    if missing != () and placeholders(pd.Series([identity.strip()])):
-        raise InputError(
-            f"--identity={identity} looks like a mark for an unknown person. If it is somebody's name, add "
-            "--missing= with nothing after it."
+def _enrol_again(store: Store, old_gallery: Any, old_table: TableSettings, reading: Reading) -> Enrolled:
+    with open_store(old_gallery, old_table) as old:
+        faces, gone = faces_of(old, reading)
+    enrolled = enrol_set(store, reading, faces, "data")
+    enrolled.gone = gone.to_dict("records")
+    if len(gone):
+        assert faces.identities is not None
+        absent = len(set(gone["identity"]) - set(faces.identities))
+        text = (
+            f"{len(gone):,} of the old gallery's faces could not be enrolled again. "
+            f"{absent:,} of its people now have no face, and need a new photograph."
         )
-    notes = [note for note in faces.notes if code_of(note) != NAMED_BY_FILES]
-    has_labels = faces.identities is not None and len(notes) == len(faces.notes)
-    if has_labels and faces.people().any():
-        raise InputError(f"--{flag} has several people, so --identity cannot name them. Leave it out.")
-    return faces._replace(identities=np.full(len(faces.vectors), identity.strip(), object), notes=notes)
+        enrolled.notes.append(Note("photographs_gone", text))
+        say_notes(enrolled.notes[-1:])
+        show(
+            *(
+                f"Gone: {each.identity!r}, {each.photograph or 'no path'}: {each.reason}."
+                for each in gone.itertuples()
+            )
+        )
+    return enrolled

@@ -9,9 +9,11 @@ from tffair import outputs, storage
 from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings, GateSettings, SearchSettings, WorstPairSettings
 from tffair.audit.worst_pairs import worst_pairs
+from tffair.calls import public
+from tffair.console import show
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
-from tffair.errors import InputError, redacting
+from tffair.errors import InputError
 from tffair.evaluation.audit_model import Audited
 from tffair.evaluation.comparing import side_by_side
 from tffair.evaluation.face_audits import FaceAudit, Subject
@@ -66,7 +68,7 @@ _OF_EACH: dict[str, list[type[Settings]]] = {
 }
 
 
-@redacting
+@public
 def evaluate(
     *,
     model: Any = None,
@@ -77,6 +79,12 @@ def evaluate(
     genuine: Any = None,
     impostor: Any = None,
     out: str | os.PathLike | None = None,
+    fmr: float | Sequence[float] | None = None,
+    threshold: float | Sequence[float] | None = None,
+    metric: str | Sequence[str] | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    group_by: str | Sequence[str] | None = None,
+    verbose: bool = False,
     **flags: Any,
 ) -> Report:
     """Audits `model`, `embeddings` or `scores`. Returns the report, also written to the folder `out`.
@@ -86,6 +94,7 @@ def evaluate(
     DataFrame or a mapping of columns. In a list, each is compared with the first. Beside `embeddings`,
     `model` is the encoder that made them, or a run that they pass through.
     """
+    flags |= {"fmr": fmr, "threshold": threshold, "metric": metric, "labels": labels, "group_by": group_by}
     flags = clean_flags(flags, SETTINGS)
     kind, systems = _name_systems(model, embeddings, scores, score_files(genuine, impostor))
     inputs = {"data": data, "distractors": distractors}
@@ -116,13 +125,13 @@ def evaluate(
     if folder is not None:
         require_room(folder, report, charts)
     publish(report, paths, folder, charts)
-    print("\n".join(summarise(report)))
+    show(*summarise(report))
     if folder is not None:
         if listed:
-            threshold = scored.scored.metric.shown(report["operating_points"][0]["threshold"])
-            write_table(worst_pairs(scored.scored, threshold, listed), folder / "worst_pairs.csv")
-            print(f"Worst pairs: {folder / 'worst_pairs.csv'}")
-        print(f"Report: {folder / 'report.html'}")
+            lowest = scored.scored.metric.shown(report["operating_points"][0]["threshold"])
+            write_table(worst_pairs(scored.scored, lowest, listed), folder / "worst_pairs.csv")
+            show(f"Worst pairs: {folder / 'worst_pairs.csv'}")
+        show(f"Report: {folder / 'report.html'}")
     return report
 
 

@@ -5,8 +5,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from tffair.calls import public
+from tffair.console import show
 from tffair.discovery import PluginSettings, load_plugins
-from tffair.errors import InputError, redacting
+from tffair.errors import InputError
 from tffair.exporting.formats import FORMATS, LABELS, ExportRequest, choose_format, write_export
 from tffair.inference.settings import ForceSettings, FusionSettings
 from tffair.settings import setting
@@ -33,7 +35,7 @@ class ExportSettings(FusionSettings, ForceSettings):
 SETTINGS = (ExportSettings, PluginSettings)
 
 
-@redacting
+@public
 def export(
     *,
     run: str | os.PathLike,
@@ -45,6 +47,7 @@ def export(
     force: bool = False,
     detector: str | os.PathLike | None = None,
     aligned: bool = False,
+    verbose: bool = False,
 ) -> Path:
     """Writes the finished `run` as the next integer version under `out`; returns its folder.
 
@@ -61,5 +64,5 @@ def export(
     chosen = choose_format(settings.format, request)
     exported = write_export(chosen, request)
     files = {LABELS.get(chosen, chosen): exported.path, **exported.more, "Model card": exported.card}
-    print("\n".join(f"{label}: {path}" for label, path in files.items() if path is not None))
+    show(*(f"{label}: {path}" for label, path in files.items() if path is not None))
     return exported.path

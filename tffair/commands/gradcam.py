@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tffair import outputs, storage
+from tffair.calls import public
+from tffair.console import show
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings, load_plugins
-from tffair.errors import redacting
 from tffair.evaluation.splits import DataSettings, EvaluationSplitSettings
 from tffair.io.sources import ReadSettings, SourceSettings
 from tffair.settings import clean_flags
@@ -18,8 +19,10 @@ from tffair.training.run_folder import RunFolder
 SETTINGS = (SourceSettings, ReadSettings, EvaluationSplitSettings, SyntheticSettings, PluginSettings)
 
 
-@redacting
-def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, **flags: Any) -> Path:
+@public
+def gradcam(
+    *, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, verbose: bool = False, **flags: Any
+) -> Path:
     """Writes the picture `out`, with a row for each of the finished `runs`, and returns its path.
 
     The people are those whom `evaluate` would score for the first run. Each keyword is the command's flag.
@@ -30,5 +33,5 @@ def gradcam(*, runs: str | Sequence[str | os.PathLike], out: str | os.PathLike, 
     load_plugins(flags.get("plugins"))
     paths = [Path(run).expanduser() for run in (runs.split(",") if isinstance(runs, str) else runs)]
     compare_attention([RunFolder.finished(path) for path in paths], DataSettings.of(flags), target)
-    print(f"Picture: {target}")
+    show(f"Picture: {target}")
     return target

@@ -4,16 +4,19 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from tffair.errors import InputError, redacting
+from tffair.calls import public
+from tffair.errors import InputError
+from tffair.images.given import Channels, require_channels
 from tffair.inference.face_model import FaceModel
 from tffair.inference.opening import open_deployable
 from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
 from tffair.runtime import RuntimeSettings
 from tffair.searching.candidates import CandidateSettings
 from tffair.searching.face_sets import FaceSetSettings
-from tffair.searching.galleries import FileGallery, Gallery, IndexSettings, StoredGallery
+from tffair.searching.galleries import FileGallery, IndexSettings, StoredGallery
+from tffair.searching.open_gallery import OpenGallery
 from tffair.searching.searcher import Reading, Searcher
-from tffair.searching.stores.opening import TableSettings, is_store, open_store
+from tffair.searching.stores.opening import TableSettings, is_room_for_a_store, is_store, open_store
 from tffair.searching.threshold import ThresholdSettings
 from tffair.settings import clean_flags, options_of, refuse_flags
 
@@ -28,16 +31,41 @@ SETTINGS = (
 )
 
 
-@redacting
+@public
 def load_gallery(
-    gallery: Any, *, model: Any = None, strangers: Any = None, gallery_labels: Any = None, **flags: Any
-) -> Searcher:
-    """The keywords are `search`'s flags."""
+    gallery: Any,
+    *,
+    model: Any = None,
+    strangers: Any = None,
+    gallery_labels: Any = None,
+    fpir: float | None = None,
+    threshold: float | None = None,
+    candidates: int | None = None,
+    metric: str | None = None,
+    aligned: bool | None = None,
+    channels: Channels = "rgb",
+    verbose: bool = False,
+    **flags: Any,
+) -> OpenGallery:
+    """The keywords are `search`'s flags, and `channels` is as `load` has it.
+
+    A folder that is new or empty becomes a gallery at the first enrolment.
+    """
+    flags |= {
+        "fpir": fpir,
+        "threshold": threshold,
+        "candidates": candidates,
+        "metric": metric,
+        "aligned": aligned,
+    }
     flags = clean_flags(flags, SETTINGS)
+    require_channels(channels)
     with contextlib.ExitStack() as on_failure:
-        searcher = open_searcher(gallery, model, strangers, gallery_labels, flags, on_failure)
+        opened = open_gallery(
+            gallery, model, strangers, gallery_labels, flags, on_failure, channels, may_be_new=True
+        )
         on_failure.pop_all()
-    return searcher
+    return opened
 
 
 def deployable_model(model: Any, flags: Mapping[str, Any]) -> FaceModel | None:
@@ -48,14 +76,16 @@ def deployable_model(model: Any, flags: Mapping[str, Any]) -> FaceModel | None:
     return open_deployable(model, flags)
 
 
-def open_searcher(
+def open_gallery(
     gallery: Any,
     model: Any,
     strangers: Any,
     labels: Any,
     flags: Mapping[str, Any],
     closing: contextlib.ExitStack,
-) -> Searcher:
+    channels: Channels = "rgb",
+    may_be_new: bool = False,
+) -> OpenGallery:
     """`closing` is given the store, if there is one."""
     settings = ThresholdSettings.from_flags(flags)
     if settings.threshold is not None:
@@ -64,19 +94,31 @@ def open_searcher(
     opened = deployable_model(model, flags)
     if opened is not None and settings.threshold is not None:
         opened.users_score(settings.threshold, named)
-    reading = Reading(opened, named, FaceSetSettings.from_flags(flags), before_remedy=is_store(gallery))
+    is_in_a_store = is_store(gallery) or (may_be_new and is_room_for_a_store(gallery))
+    reading = Reading(opened, named, FaceSetSettings.from_flags(flags), is_in_a_store, channels)
 
-    searched: Gallery
-    if is_store(gallery):
+    store = None
+    if is_in_a_store:
         refuse_flags(flags, ["templates", "quality", "distances"], "to a gallery that enrol made")
         if labels is not None:
             raise InputError("A gallery that enrol made has its own labels. Leave out --gallery_labels.")
         store = closing.enter_context(open_store(gallery, TableSettings.from_flags(flags)))
-        searched = StoredGallery(store, opened, IndexSettings.from_flags(flags))
-        reading = reading.as_stored_in(store)
     else:
         refuse_flags(
             flags, options_of([TableSettings, IndexSettings]), "to a gallery that enrol did not make"
         )
-        searched = FileGallery(reading.faces("gallery", gallery, labels))
-    return Searcher(searched, reading, strangers, settings, CandidateSettings.from_flags(flags).candidates)
+
+    def open_searcher() -> Searcher:
+        count = CandidateSettings.from_flags(flags).candidates
+        if store is None:
+            return Searcher(
+                FileGallery(reading.faces("gallery", gallery, labels)), reading, strangers, settings, count
+            )
+        with store.naming_faults():
+            searched = StoredGallery(store, opened, IndexSettings.from_flags(flags))
+            return Searcher(searched, reading.as_stored_in(store), strangers, settings, count)
+
+    found = OpenGallery(open_searcher, reading, store)
+    if store is None or store.refresh() is not None:
+        _ = found.searcher  # A mistake shows now, and not at the first search.
+    return found

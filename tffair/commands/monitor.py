@@ -5,7 +5,9 @@ from typing import Any
 
 from tffair import outputs, storage
 from tffair.audit.settings import ConfidenceSettings
-from tffair.errors import InputError, redacting
+from tffair.calls import public
+from tffair.console import show
+from tffair.errors import InputError
 from tffair.evaluation.inputs import read_saved
 from tffair.inference.face_model import FaceModel
 from tffair.inference.opening import open_model
@@ -23,9 +25,15 @@ from tffair.settings import clean_flags, refuse_flags
 SETTINGS = (MonitorSettings, ReadSettings, ArraySettings, ModelSettings)
 
 
-@redacting
+@public
 def monitor(
-    *, model: Any, embeddings: Any, data: Any, out: str | os.PathLike | None = None, **flags: Any
+    *,
+    model: Any,
+    embeddings: Any,
+    data: Any,
+    out: str | os.PathLike | None = None,
+    verbose: bool = False,
+    **flags: Any,
 ) -> Monitoring:
     """Returns the report, whose `alarms` are empty unless the promise is broken, and writes it to `out`.
 
@@ -46,10 +54,10 @@ def monitor(
 
     report = judge_log(log, opened, promise, settings, knows_placeholders=reading.missing is not None)
     say_notes(report["notes"])
-    print("\n".join(wording.summary(report)))
+    show(*wording.summary(report))
     if folder is not None:
         page.write_monitoring(folder, report)
-        print(f"Report: {folder / 'report.html'}")
+        show(f"Report: {folder / 'report.html'}")
     return report
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from tffair import storage
 from tffair.audit.refusals import count_failures
 from tffair.audit.sections import Failures
-from tffair.errors import redacting
+from tffair.calls import public
+from tffair.console import show
 from tffair.evaluation.splits import DataSettings, open_data
 from tffair.images.crops import PrepareSettings, write_crops
 from tffair.io.grouping import regroup
@@ -18,8 +19,8 @@ from tffair.settings import clean_flags
 SETTINGS = (PrepareSettings, ReadSettings)
 
 
-@redacting
-def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
+@public
+def prepare(*, data: Any, out: str | os.PathLike, verbose: bool = False, **flags: Any) -> Failures:
     """Writes aligned crops and `labels.csv` to the folder `out`, or resumes. Returns the counts.
 
     Each keyword is the command's flag of that name.
@@ -32,5 +33,5 @@ def prepare(*, data: Any, out: str | os.PathLike, **flags: Any) -> Failures:
     files = [f"Manifest: {tables['labels']}"]
     if failures["failed"]:
         files.append(f"Failures: {tables['failures']}")
-    print("\n".join([*findings.of_failures(failures), *files]))
+    show(*findings.of_failures(failures), *files)
     return failures

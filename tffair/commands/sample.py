@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from tffair import outputs, storage
+from tffair.calls import public
+from tffair.console import show
 from tffair.data.synthetic import stand_ins
-from tffair.errors import redacting
 
 _ENCODER = "theirs.onnx"
 
 
-@redacting
-def sample(*, out: str | os.PathLike) -> Path:
+@public
+def sample(*, out: str | os.PathLike, verbose: bool = False) -> Path:
     """Fills the new or empty folder `out`, and returns it."""
     folder = storage.output_folder(out)
     outputs.require_empty(folder, _ENCODER)
@@ -22,6 +23,6 @@ def sample(*, out: str | os.PathLike) -> Path:
         manifest = stand_ins.write_photos(partial / "photos", rng)
         stand_ins.write_encoder(partial / _ENCODER, rng)
     people = manifest["identity"].nunique()
-    print(f"{len(manifest):,} drawn photographs of {people} people who do not exist: {folder / 'photos'}")
-    print(f"An encoder that has seen few people of groups B and C: {folder / _ENCODER}")
+    show(f"{len(manifest):,} drawn photographs of {people} people who do not exist: {folder / 'photos'}")
+    show(f"An encoder that has seen few people of groups B and C: {folder / _ENCODER}")
     return folder

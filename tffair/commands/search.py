@@ -2,16 +2,18 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tffair import outputs, storage
+from tffair.calls import public
 from tffair.commands import load_gallery
-from tffair.console import say
-from tffair.errors import redacting
+from tffair.console import say, show
 from tffair.images.faces import IMAGE_FLAGS
+from tffair.images.given import is_in_memory
 from tffair.io.tables import write_table
 from tffair.notes import code_of
 from tffair.searching.face_sets import is_stored
@@ -32,7 +34,7 @@ class CheckSettings(Settings):
 SETTINGS = (*load_gallery.SETTINGS, CheckSettings)
 
 
-@redacting
+@public
 def search(
     *,
     gallery: Any,
@@ -42,6 +44,12 @@ def search(
     strangers: Any = None,
     gallery_labels: Any = None,
     probes_labels: Any = None,
+    fpir: float | None = None,
+    threshold: float | None = None,
+    candidates: int | None = None,
+    metric: str | None = None,
+    aligned: bool | None = None,
+    verbose: bool = False,
     **flags: Any,
 ) -> SearchResult:
     """Returns the table of candidates, which is also written to the CSV file `out`, and its threshold.
@@ -49,38 +57,49 @@ def search(
     `duplicates` has the pairs of entries that may be one person, and is written beside that file.
     Each keyword is the command's flag of that name. Stored vectors may also be arrays.
     """
+    flags |= {
+        "fpir": fpir,
+        "threshold": threshold,
+        "candidates": candidates,
+        "metric": metric,
+        "aligned": aligned,
+    }
     flags = clean_flags(flags, SETTINGS)
     given = [probes, strangers]
     if not is_store(gallery):
         refuse_flags(flags, ["check_index"], "to a gallery that enrol did not make, whose search is exact")
         given.append(gallery)
-    refuse_idle_flags(flags, [is_stored(each) for each in given if each is not None])
+    refuse_idle_flags(
+        flags, [not is_in_memory(each) and is_stored(each) for each in given if each is not None]
+    )
     file = None if out is None else _table_in(Path(out).expanduser())
 
     with contextlib.ExitStack() as closing:
-        searcher = load_gallery.open_searcher(gallery, model, strangers, gallery_labels, flags, closing)
+        searcher = load_gallery.open_gallery(
+            gallery, model, strangers, gallery_labels, flags, closing
+        ).searcher
         faces = searcher.faces("probes", probes, probes_labels)
         result = searcher.search_faces(faces)
         table = result["candidates"]
         choice = searcher.choice()
-        print(
+        show(
             f"{(table['rank'] == 1).sum():,} of {table['probe'].nunique():,} probes have a candidate among "
             f"{searcher.gallery.size():,} entries, at threshold {result['threshold']:.8g}, set "
             f"{choice.origin}.\nA candidate is a lead for a person to check, not an identification."
         )
         if CheckSettings.from_flags(flags).check_index and isinstance(searcher.gallery, StoredGallery):
             result["index_misses"] = index_misses(searcher.gallery, faces, choice.threshold)
-            print(describe_misses(result["index_misses"]))
+            show(describe_misses(result["index_misses"]))
 
     for warning in result["warnings"]:
-        say(f"Warning: {warning} [{code_of(warning)}]")
+        say(f"Warning: {warning} [{code_of(warning)}]", logging.WARNING)
     if file is not None:
         write_table(table, file)
-        print(f"Candidates: {file}")
+        show(f"Candidates: {file}")
         outputs.remove_if_ours(_duplicates_beside(file))
         if len(result["duplicates"]):
             write_table(result["duplicates"], _duplicates_beside(file))
-            print(f"Duplicates: {_duplicates_beside(file)}")
+            show(f"Duplicates: {_duplicates_beside(file)}")
     return result
 
 

@@ -3,9 +3,10 @@
 import importlib.util
 from typing import Any
 
+from tffair.calls import public
 from tffair.commands import load
 from tffair.console import say
-from tffair.errors import TffairError, redacting
+from tffair.errors import TffairError
 from tffair.serving.service import Service
 from tffair.serving.settings import ServerSettings
 from tffair.settings import clean_flags, options_of
@@ -13,8 +14,8 @@ from tffair.settings import clean_flags, options_of
 SETTINGS = (ServerSettings, *load.SETTINGS)
 
 
-@redacting
-def serve(*, model: Any, **flags: Any) -> None:
+@public
+def serve(*, model: Any, verbose: bool = False, **flags: Any) -> None:
     """Runs until it is interrupted. Each keyword is the command's flag of that name."""
     flags = clean_flags(flags, SETTINGS)
     settings = ServerSettings.from_flags(flags)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tffair import storage
-from tffair.errors import redacting
+from tffair.calls import public
+from tffair.console import show
 from tffair.settings import Settings, clean_flags
 from tffair.sweeps import processes
 from tffair.sweeps.running import SweepSettings, run_states, run_sweep
@@ -21,8 +22,10 @@ def sweep_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
     return [SweepSettings, *training_settings({"plugins": flags.get("plugins")})]
 
 
-@redacting
-def sweep(*, spec: str | os.PathLike, out: str | os.PathLike | None = None, **flags: Any) -> dict[str, Any]:
+@public
+def sweep(
+    *, spec: str | os.PathLike, out: str | os.PathLike | None = None, verbose: bool = False, **flags: Any
+) -> dict[str, Any]:
     """Returns `runs`, each with its `setting`, `seed`, `folder` and `state`, and the `summary` table.
 
     A failed run raises nothing: its state is "failed", and it has a `reason`. A dry run has no summary.
@@ -36,8 +39,8 @@ def sweep(*, spec: str | os.PathLike, out: str | os.PathLike | None = None, **fl
     processes.check(planned.runs)
     if own.dry_run:
         runs = run_states(planned, {})
-        print("\n".join(f"{run['state']:11} {run['folder']}" for run in runs))
+        show(*(f"{run['state']:11} {run['folder']}" for run in runs))
         return {"runs": runs}
     results = run_sweep(planned, own, folder, f"Sweep: {file.stem}")
-    print("\n".join([*results.lines, f"Summary: {folder / 'summary.html'}"]))
+    show(*results.lines, f"Summary: {folder / 'summary.html'}")
     return {"runs": results.runs, "summary": results.summary}

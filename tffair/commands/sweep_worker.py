@@ -12,7 +12,7 @@ from typing import Any
 from tffair import discovery
 from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.commands.train import train
-from tffair.console import quiet_libraries
+from tffair.console import printing, quiet_libraries
 from tffair.errors import TffairError, redacting
 from tffair.io.sources import SYNTHETIC
 from tffair.settings import clean_flags
@@ -77,7 +77,8 @@ def main() -> str | None:
     quiet_libraries()
     task = json.loads(sys.stdin.readline())
     try:
-        _work(task)
+        with printing(as_command=True):
+            _work(task)
     except (TffairError, OSError) as error:
         return f"\n{error}"  # A progress bar may have left its line open.
     return None

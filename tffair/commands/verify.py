@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tffair.calls import public
 from tffair.commands import load
-from tffair.errors import InputError, redacting
+from tffair.console import show
+from tffair.errors import InputError
 from tffair.images.faces import IMAGE_FLAGS
 from tffair.images.guards import REASONS
-from tffair.inference.matcher import Matcher, Verification
+from tffair.inference.matcher import Matcher
+from tffair.inference.results import Verification
 from tffair.inference.settings import ArraySettings
 from tffair.notes import say_notes
 from tffair.settings import Settings, clean_flags, options_of, refuse_flags, setting
@@ -29,15 +32,25 @@ class PairSettings(Settings):
 SETTINGS = (PairSettings, ArraySettings, *load.SETTINGS)
 
 
-@redacting
+@public
 def verify(
-    *, model: Any, images: Sequence[str | os.PathLike], embeddings: Any = None, **flags: Any
+    *,
+    model: Any,
+    images: Sequence[str | os.PathLike],
+    embeddings: Any = None,
+    fmr: float | None = None,
+    threshold: float | None = None,
+    metric: str | None = None,
+    aligned: bool | None = None,
+    verbose: bool = False,
+    **flags: Any,
 ) -> Verification:
     """Compares the first of the `images` with the others, which are one person's enrolled photographs.
 
     With the `embeddings` that a run was made from, they are paths in that file. Each other keyword is the
     command's flag of that name.
     """
+    flags |= {"fmr": fmr, "threshold": threshold, "metric": metric, "aligned": aligned}
     flags = clean_flags(flags, SETTINGS)
     groups = PairSettings.from_flags(flags).groups
     if isinstance(images, str | os.PathLike) or len(images) < 2:
@@ -63,7 +76,7 @@ def verify(
     else:
         result = _of_saved(matcher, embeddings, flags.get("array"), names, groups)
     say_notes(matcher.notes)
-    print("\n".join(_described(result, len(names) - 1, matcher.target_fmr)))
+    show(*_described(result, len(names) - 1, matcher.target_fmr))
     return result
 
 

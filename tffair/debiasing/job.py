@@ -26,6 +26,7 @@ from tffair.debiasing.tuning import Tune, try_tuning
 from tffair.evaluation.publishing import publish
 from tffair.inference.debias_runs import RECORD, DebiasRun
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
+from tffair.inference.server_exports import write_reading
 from tffair.matching.metrics import has_unit_length
 from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.remedies.profile import Profile
@@ -63,6 +64,8 @@ def run_debias(
     model = system.source.model
     with outputs.filled(folder, RECORD) as partial:
         encoder = model.encoder.store(partial) if model.takes_images else None
+        if encoder is not None and original.model.reading and original.model.reading.detector:
+            write_reading(partial, Path(original.model.reading.detector))
         run = DebiasRun.write(
             partial,
             fitted.remedy,

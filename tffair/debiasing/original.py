@@ -94,7 +94,10 @@ class Original:
                 else None
             )
         elif model is None:
-            raise InputError("Give either --model or --embeddings, or both.")
+            raise InputError(
+                "Give an encoder as --model, or its --embeddings, or both. "
+                "If you have none, --model=sface downloads one."
+            )
         elif data is None:
             raise InputError("--data is needed: a folder of photographs, or a table of them.")
         else:

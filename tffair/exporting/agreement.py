@@ -3,9 +3,7 @@
 import numpy as np
 
 from tffair.errors import TffairError
-from tffair.images.faces import FaceReader, FaceSettings
 
-AS_THEY_ARE = FaceReader(FaceSettings(align=False), are_drawn=True)  # For the drawn faces of a check.
 _TOLERANCE = 1e-3
 _HALF_TOLERANCE = 3e-2
 

@@ -22,6 +22,7 @@ from tffair.errors import InputError
 from tffair.images import guards
 from tffair.images.decoding import UnreadableError, picture
 from tffair.images.faces import DetectorSettings, Face, FaceReader, FaceSettings
+from tffair.images.guards import UNREADABLE
 from tffair.io import landmarks
 from tffair.io.tables import csv_text
 from tffair.notes import Note, say_notes
@@ -80,7 +81,7 @@ class _Cropper:
         try:
             face = self._face(row)
         except UnreadableError as error:
-            self.reasons[row] = "unreadable"
+            self.reasons[row] = UNREADABLE
             self.causes[row] = f"unreadable: {error.reason}"
             return
         if face.crop is None:

@@ -92,6 +92,19 @@ def picture(file: str | bytes) -> Image.Image:
     return _reading(name, lambda: _upright_rgb(_open(content)))
 
 
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """The same for a user's Pillow image, which is left as it is."""
+
+    def converted() -> Image.Image:
+        if image.width * image.height > MOST_PIXELS:
+            raise Image.DecompressionBombError
+        return _upright_rgb(ImageOps.exif_transpose(image))
+
+    if image.mode == "F":
+        raise InputError("A Pillow image of floats has no known range. Convert it to 8 bits.")
+    return _reading(_IN_MEMORY, converted)
+
+
 def pixel_count(name: str, content: bytes) -> int:
     """From the header alone."""
     width, height = _reading(name, lambda: _open(content).size)

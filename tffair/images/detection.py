@@ -12,7 +12,7 @@ from tffair.errors import InputError
 from tffair.runtime import RuntimeSettings, open_session
 
 _STRIDES = (8, 16, 32)
-_MOST_OVERLAP = 0.3
+MOST_OVERLAP = 0.3
 
 
 class Detections(NamedTuple):
@@ -98,7 +98,7 @@ class _OneStage(Detector):
         grids = [self._cell_corners(height, width, stride) for stride in _STRIDES]
         proposals = Detections(*map(np.concatenate, zip(*self._propose(canvas, grids), strict=True)))
         likely = proposals.take(proposals.scores >= self.LOWEST_SCORE)
-        found = likely.take(distinct_boxes(likely.boxes, likely.scores, _MOST_OVERLAP))
+        found = likely.take(distinct_boxes(likely.boxes, likely.scores, MOST_OVERLAP))
         return Detections(found.scores, found.boxes * shrinking, found.points * shrinking)
 
     @staticmethod

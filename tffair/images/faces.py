@@ -14,10 +14,11 @@ from tffair.data.face_template import HEIGHT, TEMPLATE
 from tffair.data.image_paths import PREPARED
 from tffair.errors import InputError
 from tffair.images import alignment, guards
-from tffair.images.decoding import picture
+from tffair.images.decoding import UnreadableError, picture
 from tffair.images.default_detector import VARIABLE, open_detector
-from tffair.images.locating import Located, locate
-from tffair.images.orientation import turned
+from tffair.images.detection import Detector
+from tffair.images.locating import Located, every_face, locate
+from tffair.images.orientation import turned, turned_back
 from tffair.notes import Note
 from tffair.runtime import RuntimeSettings
 from tffair.settings import Settings, setting
@@ -30,7 +31,13 @@ class Degraded(NamedTuple):
     fault: Callable[[Image.Image], Image.Image]
 
 
-Photograph = str | bytes | np.ndarray | Degraded  # A path, a file's content, or uint8 RGB pixels.
+class InABatch(NamedTuple):
+    """If this `photograph` cannot be read, that is a reason like any other, and no error."""
+
+    photograph: "Photograph"
+
+
+Photograph = str | bytes | np.ndarray | Degraded | InABatch  # A path, a file's content, or uint8 RGB pixels.
 Change = Callable[[np.ndarray], np.ndarray]  # Of a face's grey levels.
 Size = tuple[int, int]  # Height and width.
 
@@ -92,6 +99,14 @@ class Face(NamedTuple):
     reason: str = ""
 
 
+class PlacedFace(NamedTuple):
+    """With its `box` [4] and its landmarks [5, 2] in the photograph."""
+
+    box: np.ndarray
+    points: np.ndarray
+    face: Face
+
+
 class Faces(NamedTuple):
     """A batch. `reasons` has an entry for each photograph, and `pixels` for each whose reason is empty."""
 
@@ -106,6 +121,7 @@ class FaceReader:
         encoder_size: That of the encoder's input, if it is known.
         are_drawn: Whether crops may show drawn faces, on which detectors and guards do not work.
         expects_crops: Whether the images are from a set of crops, so that their size is proof enough.
+        own_detector: The file of the one that the model brings, if any. The user's comes first.
     """
 
     def __init__(
@@ -115,6 +131,7 @@ class FaceReader:
         self.encoder_size = encoder_size
         self.are_drawn = are_drawn
         self.expects_crops = False
+        self.own_detector: str | None = None
         self._with_bystanders = 0
         self._lock = threading.Lock()
         self._detector = None if settings.detector is None else open_detector(settings.detector, settings)
@@ -151,24 +168,50 @@ class FaceReader:
         if isinstance(photograph, Degraded):
             clear = self.face(photograph.path)
             return clear if clear.crop is None else self._as_crop(photograph.fault(clear.crop))
-        image = _of_pixels(photograph) if isinstance(photograph, np.ndarray) else picture(photograph)
-        if self.settings.align is False:
+        if isinstance(photograph, InABatch):
+            try:
+                return self.face(photograph.photograph)
+            except UnreadableError:
+                return Face(None, guards.UNREADABLE)
+        image = _decoded(photograph)
+        if self._is_surely_crop(image):
             return self._as_crop(image)
         if self.settings.align is None:
             has_usual_size = image.size[::-1] in (*CROP_SIZES, self.encoder_size)
             if self.expects_crops and (has_usual_size or could_be_crop(image)):
                 return self._as_crop(image)
-            if self._is_tiny_by_design(image) or (self.are_drawn and max(image.size) <= LARGEST_ODD_CROP):
-                return self._as_crop(image)
             if has_usual_size:
                 return self._as_crop(image) if _is_prepared(photograph) else self._of_possible_crop(image)
         return self.of_photograph(image)
 
-    def locate(self, image: Image.Image) -> Located | None:
+    def _is_surely_crop(self, image: Image.Image) -> bool:
+        if self.settings.align is not None:
+            return not self.settings.align
+        return self._is_tiny_by_design(image) or (self.are_drawn and max(image.size) <= LARGEST_ODD_CROP)
+
+    def every_face(self, photograph: str | bytes | np.ndarray) -> list[PlacedFace]:
+        """The largest comes first. A crop is one face, whose box is the whole image."""
+        image = _decoded(photograph)
+        if self._is_surely_crop(image):
+            scale = image.height / HEIGHT
+            points = TEMPLATE * scale + [(image.width - image.height) / 2, 0]
+            return [PlacedFace(np.array([0, 0, *image.size]), points, self._as_crop(image))]
+        turns, found = every_face(image, self._opened_detector())
+        upright = turned(image, turns)
+        shown = turned_back(found, turns, upright.size)
+        return [
+            PlacedFace(box, points, self.at_landmarks(upright, upright_points, HEIGHT))
+            for box, points, upright_points in zip(shown.boxes, shown.points, found.points, strict=True)
+        ]
+
+    def _opened_detector(self) -> Detector:
         with self._lock:
             if self._detector is None:
-                self._detector = open_detector(None, self.settings)
-        return locate(image, self._detector)
+                self._detector = open_detector(self.own_detector, self.settings)
+        return self._detector
+
+    def locate(self, image: Image.Image) -> Located | None:
+        return locate(image, self._opened_detector())
 
     def of_photograph(self, image: Image.Image, width: int = HEIGHT) -> Face:
         if self.settings.guards and min(image.size) < guards.SMALLEST_CROP:
@@ -227,6 +270,10 @@ class FaceReader:
         return Face(crop) if fault is None else Face(None, fault)
 
 
+# For crops that have passed the guards already, and for the synthetic faces of a check.
+AS_THEY_ARE = FaceReader(FaceSettings(align=False), are_drawn=True)
+
+
 def could_be_crop(image: Image.Image) -> bool:
     """By its size alone, under any encoder's convention."""
     is_upright = 0.75 * image.height <= image.width <= image.height
@@ -244,7 +291,5 @@ def _is_prepared(photograph: Photograph) -> bool:
     return any(folder.name == "images" and (folder.parent / PREPARED).is_file() for folder in folders)
 
 
-def _of_pixels(pixels: np.ndarray) -> Image.Image:
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
-        raise InputError(f"An image must be uint8 [H, W, 3], not {pixels.dtype} {list(pixels.shape)}.")
-    return Image.fromarray(pixels)
+def _decoded(photograph: str | bytes | np.ndarray) -> Image.Image:
+    return Image.fromarray(photograph) if isinstance(photograph, np.ndarray) else picture(photograph)

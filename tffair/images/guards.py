@@ -14,7 +14,9 @@ TOO_SMALL = "too_small"
 TOO_DARK = "too_dark"
 FLAT = "flat"
 POOR_QUALITY = "poor_quality"  # Only where retakes are asked for.
+UNREADABLE = "unreadable"
 REASONS = {
+    UNREADABLE: "the image is missing or cannot be read",
     NO_FACE: "no face was found",
     SEVERAL_FACES: "there are several faces",
     TOO_SMALL: "the face is too small or too blurred",

@@ -1,15 +1,16 @@
-"""The one face in a photograph, whichever way up the photograph lies."""
+"""The one face in a photograph, or all of them, whichever way up the photograph lies."""
 
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from tffair.images.detection import Detector
+from tffair.images.detection import MOST_OVERLAP, Detections, Detector, distinct_boxes
 from tffair.images.ghost_portraits import are_ghosts
 from tffair.images.orientation import best_turn, turned
 
 _SIDES = (320, 640)  # The longer side of the copies that are searched. The second is for small faces.
+_SIDES_FOR_A_CROWD = (*_SIDES, 1280)
 _CLEAR_EXTENT = 15  # In a copy's pixels. A smaller face's landmarks are rough.
 _AS_LARGE = 0.8
 _AS_PROMINENT = 0.5
@@ -44,6 +45,31 @@ def locate(image: Image.Image, detector: Detector) -> Located | None:
         if is_whole or _extents(found.points).max(initial=0) >= _CLEAR_EXTENT:
             break
     return located
+
+
+def every_face(image: Image.Image, detector: Detector) -> tuple[int, Detections]:
+    """The quarter turns that set the `image` upright, and the faces that it then shows, the largest first.
+
+    As in `locate`, a face is taken from the smallest copy that shows it clearly.
+    """
+    main = locate(image, detector)
+    turns = 0 if main is None else main.turns
+    upright = turned(image, turns)
+    by_copy = []
+    ranks = []
+    for place, side in enumerate(_SIDES_FOR_A_CROWD):
+        copy = _shrunk(upright, side)
+        found = detector(copy).upright()
+        scale = np.divide(upright.size, copy.size)
+        by_copy.append((found.scores, found.boxes * np.tile(scale, 2), (found.points + 0.5) * scale - 0.5))
+        ranks.append(
+            np.where(_extents(found.points) >= _CLEAR_EXTENT, 2 * len(_SIDES_FOR_A_CROWD) - place, place)
+        )
+        if copy.size == upright.size:
+            break
+    everyone = Detections(*map(np.concatenate, zip(*by_copy, strict=True)))
+    distinct = everyone.take(distinct_boxes(everyone.boxes, np.concatenate(ranks), MOST_OVERLAP))
+    return turns, distinct.take(np.argsort(-_extents(distinct.points), kind="stable"))
 
 
 def _without_ghosts(image: Image.Image, faces: np.ndarray) -> np.ndarray:

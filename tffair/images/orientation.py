@@ -21,6 +21,18 @@ def turned(image: Image.Image, turns: int) -> Image.Image:
     return image.rotate(90 * turns, expand=True) if turns else image
 
 
+def turned_back(found: Detections, turns: int, size: tuple[int, int]) -> Detections:
+    """From an image of this `size` that has been turned, to the image as it was."""
+    width, height = size
+    points = np.hstack([found.boxes.reshape(-1, 2, 2), found.points])
+    for _ in range(turns):
+        points = np.stack([height - 1 - points[..., 1], points[..., 0]], axis=-1)
+        width, height = height, width
+    corners = points[:, :2]
+    boxes = np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, [width, height] * 2)
+    return Detections(found.scores, boxes, points[:, 2:])
+
+
 def best_turn(image: Image.Image, detector: Detector) -> tuple[int, Detections]:
     """The quarter turns that set the `image` upright, and the faces that it then shows."""
     limits = detector.TURN_LIMITS

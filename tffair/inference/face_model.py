@@ -58,7 +58,7 @@ class FaceModel:
         input_flags: The flags that say how it is fed, with the values that are in effect.
         knows_metric: False if the cosine is only assumed.
         fitted: The remedy's own arithmetic, which only a debias run has.
-        reading: How a server's export reads photographs, unless the user says otherwise.
+        reading: The detector that it brings, or that it takes only crops. The user's own settings come first.
     """
 
     name: str
@@ -220,10 +220,12 @@ class FaceModel:
 
     def reader(self, settings: FaceSettings) -> FaceReader:
         are_drawn = self.trained_on is not None and self.trained_on["synthetic"]
-        if self.reading is not None and settings.detector is None and settings.align is not False:
-            align = self.reading.align if settings.align is None else settings.align
-            settings = dataclasses.replace(settings, detector=self.reading.detector, align=align)
-        return FaceReader(settings, self.encoder.size, are_drawn)
+        reader = FaceReader(settings, self.encoder.size, are_drawn)
+        if self.reading is not None and settings.detector is None:
+            reader.own_detector = self.reading.detector
+            if settings.align is None:
+                reader.settings = dataclasses.replace(settings, align=self.reading.align)
+        return reader
 
     def embed(
         self,

@@ -2,25 +2,27 @@
 
 import dataclasses
 import itertools
-import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tffair.errors import InputError, redacting
-from tffair.images.faces import FaceReader, FaceSettings, Photograph
+from tffair.calls import public
+from tffair.errors import InputError
+from tffair.images.faces import AS_THEY_ARE, FaceSettings
+from tffair.images.given import Channels, Embedding, each_of
 from tffair.images.guards import POOR_QUALITY, REASONS
 from tffair.inference.face_model import Embedded, FaceModel
-from tffair.matching.metrics import Metric, sides
+from tffair.inference.given_faces import Faces, GivenFaces, count_of, vectors_among
+from tffair.inference.results import Booleans, Comparison, Embeddings, Floats, FoundFace, Verification
+from tffair.matching.metrics import DOT, Metric, sides
 from tffair.matching.remedies.quality import MOST_RETAKEN
 from tffair.matching.score_curves import rises_for
+from tffair.matching.sides import as_rows, facing, is_a_side
 from tffair.matching.vectors import Origin, Vectors, as_arrays
 from tffair.settings import Settings, setting
 
 Groups = str | Sequence[str] | None
-_FILE = (str, bytes, os.PathLike)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,33 +47,6 @@ class DecisionSettings(Settings):
             raise InputError("Give --threshold or --fmr, not both.")
 
 
-class Comparison(TypedDict):
-    """An entry for each pair. With a `reason`, the score is NaN and the decision is false.
-
-    At most the share `stranger_rate` of impostors reach the score, in the worst-served group. If the two
-    faces seem to share a cover or a fault, it is the share under the worst such condition. It is NaN if the
-    model does not know. Where the score is `beyond_data`, the true rate may be far lower.
-    """
-
-    score: np.ndarray
-    decision: np.ndarray
-    reason: list[str | None]
-    stranger_rate: np.ndarray
-    beyond_data: np.ndarray
-
-
-class Verification(TypedDict):
-    """One decision, as in a `Comparison`. It rests on so many enrolled `photographs`."""
-
-    score: float
-    threshold: float
-    decision: bool
-    reason: str | None
-    stranger_rate: float | None
-    beyond_data: bool
-    photographs: int
-
-
 class _Scored(NamedTuple):
     """`scores` are on the user's scale. Clear faces would be as rarely taken for one person `as_if_clear`."""
 
@@ -83,17 +58,22 @@ class _Scored(NamedTuple):
 class Matcher:
     """What `tffair.load` returns. Its methods take one face, or a list of them.
 
-    A face is the path or the bytes of a photograph or an aligned crop, its pixels as uint8 RGB [H, W, 3], or
-    the encoder's embedding. Only a remedy that must be told the groups uses `groups`. It treats a face
-    whose group is missing or unknown as it does the strictest group.
+    A face is a photograph or an aligned crop, as a path, bytes, a stream, a data URL, a Pillow image or uint8
+    pixels. It may also be an embedding, or a record, that `embed` or `faces` gave. Only a remedy that must be
+    told the groups uses `groups`. It treats a face whose group is missing or unknown as it does the strictest
+    group.
     """
 
     def __init__(
-        self, model: FaceModel, decisions: DecisionSettings, faces: FaceSettings, named_metric: Metric | None
+        self,
+        model: FaceModel,
+        decisions: DecisionSettings,
+        faces: FaceSettings,
+        named_metric: Metric | None,
+        channels: Channels = "rgb",
     ) -> None:
         self.model = model
-        self._face_settings = faces
-        self._reader: FaceReader | None = None
+        self._given = GivenFaces(model, faces, channels)
         self._decisions = decisions
         if decisions.threshold is None:
             self._lowest_match = model.served_score(decisions.fmr)
@@ -131,35 +111,67 @@ class Matcher:
     @property
     def notes(self) -> list[str]:
         """On the photographs so far."""
-        return [] if self._reader is None else self._reader.notes
+        return self._given.notes
 
-    @redacting
-    def embed(self, faces: Any, groups: Groups = None) -> dict[str, np.ndarray]:
-        """A row for each face: in `probe` and `gallery` from a debias run, and otherwise in `embedding`.
+    @public
+    def faces(self, image: Any) -> list[FoundFace]:
+        """Every face in one picture, the largest first."""
+        given = each_of(image, self._given.channels)
+        if len(given) != 1 or not isinstance(given[0], str | bytes | np.ndarray):
+            raise InputError("faces takes one image.")
+        encoder = self.model.before_remedy
+        placed = self._given.reader.every_face(given[0])
+        reasons = np.array([each.face.reason for each in placed], object)
+        crops = [np.asarray(each.face.crop) for each in placed if each.face.crop is not None]
+        rows = np.empty((0, 0))
+        if crops:
+            rows, reasons[reasons == ""] = self._without_poor(encoder.encode(crops, AS_THEY_ARE))
+        embeddings = iter(self._to_store(rows).tolist())
+        return [
+            FoundFace(
+                box=each.box.astype(float).tolist(),
+                landmarks=each.points.astype(float).tolist(),
+                embedding=None if reason else next(embeddings),
+                reason=reason or None,
+            )
+            for each, reason in zip(placed, reasons, strict=True)
+        ]
 
-        A face that cannot be used is an error here, so that it is never enrolled.
-        """
-        rows, reasons = self._embedded(faces, groups)
-        for place in np.flatnonzero(reasons != ""):
-            reason = reasons[place]
-            raise InputError(f"Face {place + 1} cannot be used, because {REASONS[reason]} ({reason}).")
-        return as_arrays(rows, self.model.metric)
+    @public
+    def embed(self, faces: Any, groups: Groups = None) -> Embeddings:
+        """A row for each face. If no face can be used, that is an error."""
+        faces = self._given.parsed(faces)
+        named = {}
+        if self.model.fitted is None:
+            rows, reasons = self._embedded(faces, groups)
+        else:
+            encoded = self.encoded(faces, keeps_batch=True)
+            named["embedding"] = np.asarray(encoded.rows, np.float32)
+            rows, reasons = self._remedied(encoded, groups)
+        usable = reasons == ""
+        if not usable.any():
+            raise InputError(f"Face 1 cannot be used, because {REASONS[reasons[0]]} ({reasons[0]}).")
+        found: dict[str, Any] = named | as_arrays(rows, self.model.metric)
+        if not usable.all():
+            found = {name: _with_gaps(each, usable) for name, each in found.items()}
+            found["reason"] = [each or None for each in reasons]
+        return cast(Embeddings, found)
 
-    @redacting
-    def score(
-        self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
-    ) -> np.ndarray:
+    def _to_store(self, rows: np.ndarray) -> np.ndarray:
+        """As `embed` gives them. A remedy may read a photograph's quality in the length of its vector."""
+        return rows if self.model.fitted is not None or not len(rows) else self.model.metric.prepare(rows)
+
+    @public
+    def score(self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None) -> Floats:
         """The score of each face with the other in its place. A single face is compared with them all."""
         return self._scores(self._embedded(faces, groups), self._embedded(others, other_groups)).scores
 
-    @redacting
-    def verify(
-        self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
-    ) -> np.ndarray:
+    @public
+    def verify(self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None) -> Booleans:
         """Whether each of those pairs is taken for one person."""
         return self.decide(self.score(faces, others, groups, other_groups))
 
-    @redacting
+    @public
     def compare(
         self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None
     ) -> Comparison:
@@ -174,14 +186,14 @@ class Matcher:
             beyond_data=are_beyond,
         )
 
-    @redacting
+    @public
     def verify_enrolled(
         self, probe: Any, enrolled: Any, group: str | None = None, enrolled_group: str | None = None
     ) -> bool:
         """Whether one face is the person of whom `enrolled` has one face or several."""
         return self.compare_enrolled(probe, enrolled, group, enrolled_group)["decision"]
 
-    @redacting
+    @public
     def compare_enrolled(
         self, probe: Any, enrolled: Any, group: str | None = None, enrolled_group: str | None = None
     ) -> Verification:
@@ -193,8 +205,10 @@ class Matcher:
         presented = self._embedded(probe, group)
         if len(presented.reasons) != 1:
             raise InputError(f"Give one probe, not {len(presented.reasons)}, and then the enrolled faces.")
-        if self.model.fitted is None:
-            rows, reasons = self._embedded(enrolled, enrolled_group)
+        enrolled = self._given.parsed(enrolled)
+        fitted = None if self._are_sides(enrolled) else self.model.fitted
+        if fitted is None:
+            rows, reasons = self._embedded(enrolled, enrolled_group, keeps_batch=False)
         else:
             rows, reasons = self.encoded(enrolled)
         reason = presented.reasons[0] or ("" if len(rows) else reasons[0])
@@ -202,9 +216,9 @@ class Matcher:
             return self.refusal(reason)
 
         rows = np.unique(rows, axis=0)
-        count, threshold = self._threshold_for(len(rows))
+        count, threshold = self._threshold_for(1 if fitted is None else len(rows))
         references = rows
-        if (fitted := self.model.fitted) is not None:
+        if fitted is not None:
             pooled = rows if count == 1 else fitted.pool(rows[_runs_of(count, len(rows))])
             told = self._told(enrolled_group, len(pooled))
             references = fitted.for_pooled(count).rows(pooled, told)
@@ -247,7 +261,7 @@ class Matcher:
             return np.full(len(scores), np.nan), np.full(len(scores), False)
         return self.model.curves[count].rates_at(scores)
 
-    @redacting
+    @public
     def rescore(
         self,
         probe: Any,
@@ -255,13 +269,15 @@ class Matcher:
         group: str | None = None,
         candidate_groups: Groups = None,
         model_digest: str | None = None,
-    ) -> np.ndarray:
+    ) -> Floats:
         """Scores one of the encoder's vectors against an array of them, such as an index has found.
 
         `model_digest` says which encoder made them, as `embed` records it.
         """
-        probe = np.asarray(probe)
-        candidates = np.asarray(candidates)
+        probe, candidates = (
+            np.asarray(each["embedding"] if isinstance(each, Mapping) else each)
+            for each in (probe, candidates)
+        )
         if probe.size != probe.shape[-1] or (candidates.size and candidates.ndim != 2):
             raise InputError(
                 f"rescore takes one vector and an array of vectors, not the shapes {list(probe.shape)} and "
@@ -269,16 +285,17 @@ class Matcher:
             )
         if not candidates.size:
             return np.empty(0, np.float32)
-        sides = [self.labelled(rows, model_digest) for rows in (probe.reshape(1, -1), candidates)]
-        return self.score(sides[0], sides[1], group, candidate_groups)
+        both = [probe.reshape(1, -1).astype(np.float32), candidates.astype(np.float32, copy=False)]
+        one, others = (rows if model_digest is None else self.labelled(rows, model_digest) for rows in both)
+        return self.score(one, others, group, candidate_groups)
 
     def labelled(self, embeddings: np.ndarray, model_digest: str | None) -> Vectors:
         """The encoder's vectors as faces, with the digest that they were stored with, if any."""
         origin = None if model_digest is None else Origin(model_digest, "encoder")
         return Vectors("the embeddings", embeddings, origin=origin)
 
-    @redacting
-    def decide(self, scores: Any) -> np.ndarray:
+    @public
+    def decide(self, scores: Any) -> Booleans:
         """The decisions for what `score` or `rescore` gave."""
         as_score = self.model.metric.shown
         return as_score(np.asarray(scores, float)) >= as_score(self.threshold)
@@ -302,47 +319,65 @@ class Matcher:
         for side in (one, other):
             row_of_face = np.cumsum(side.reasons == "") - 1
             paired.append(side.rows[np.broadcast_to(row_of_face, len(reasons))[usable]])
-        found = self.model.metric.shown(self.model.metric.rowwise(*paired))
-        scores = np.full(len(reasons), np.nan, found.dtype)
-        scores[usable] = found
-        as_if_clear = scores.copy()
-        if shortfall := self.model.metadata.get("shortfall"):
-            as_if_clear[usable] -= rises_for(sides(paired[0])[0], sides(paired[1])[0], shortfall)
-        return _Scored(scores, reasons, as_if_clear)
-
-    def _embedded(self, faces: Any, groups: Groups) -> Embedded:
-        """With the rows prepared for the metric."""
-        faces = _as_faces(faces)
-        told = self._told(groups, len(faces.rows if isinstance(faces, Vectors) else faces))
-        if self.model.fitted is None and not isinstance(faces, Vectors):
-            rows, reasons = self.model.embed(faces, self._face_reader(), told)
+        metric = self.model.metric
+        rises: np.ndarray | float = 0.0
+        if metric is DOT:
+            has_sides = any(self._is_stored_side(rows[:1]) for rows in paired)
+            probes, galleries = facing(*paired) if has_sides else (sides(paired[0])[0], sides(paired[1])[1])
+            found = np.einsum("nd,nd->n", probes, galleries)
+            if shortfall := self.model.metadata.get("shortfall"):
+                rises = rises_for(probes, galleries, shortfall)
         else:
-            rows, reasons = self.encoded(faces)
-            if told is not None and len(told) == len(reasons):
-                told = list(itertools.compress(told, reasons == ""))
-            rows = self.model.of_vectors(rows, told) if len(rows) else rows
+            found = metric.shown(metric.rowwise(*paired))
+        return _Scored(_with_gaps(found, usable), reasons, _with_gaps(found - rises, usable))
+
+    def _embedded(self, faces: Any, groups: Groups, keeps_batch: bool = True) -> Embedded:
+        """With the rows prepared for the metric."""
+        faces = self._given.parsed(faces)
+        if self._are_sides(faces):
+            vectors, reasons = vectors_among(faces)
+            return Embedded(self.model.metric.prepare(as_rows(vectors)), reasons)
+        if self.model.fitted is not None:
+            return self._remedied(self.encoded(faces, keeps_batch), groups)
+        rows, reasons = self._given.embedded(faces, self._told(groups, count_of(faces)), keeps_batch)
         return Embedded(self.model.metric.prepare(rows), reasons)
 
-    def encoded(self, faces: Any) -> Embedded:
+    @property
+    def _has_two_sides(self) -> bool:
+        """Whether its probe vectors differ from its gallery vectors."""
+        metadata = self.model.metadata
+        return "remedy" in metadata and metadata["dimensions"] > metadata["remedy"]["dimensions"]
+
+    def _is_stored_side(self, rows: np.ndarray) -> bool:
+        return self._has_two_sides and np.array_equal(*sides(rows))
+
+    def _are_sides(self, faces: Faces) -> bool:
+        """Whether they are probe or gallery vectors, as `embed` gave them."""
+        if not self._has_two_sides:
+            return False
+        if not isinstance(faces, Vectors) and not all(isinstance(each, Embedding | None) for each in faces):
+            return False
+        vectors, _ = vectors_among(faces)
+        return len(vectors) > 0 and is_a_side(vectors, self.model.metadata["dimensions"])
+
+    def _remedied(self, encoded: Embedded, groups: Groups) -> Embedded:
+        rows, reasons = encoded
+        told = self._told(groups, len(reasons))
+        if told is not None and len(told) == len(reasons):
+            told = list(itertools.compress(told, reasons == ""))
+        return Embedded(self.model.of_vectors(rows, told) if len(rows) else rows, reasons)
+
+    def encoded(self, faces: Any, keeps_batch: bool = False) -> Embedded:
         """The encoder's own vectors, without those whose photographs should be taken again."""
-        faces = _as_faces(faces)
-        if isinstance(faces, Vectors):
-            self.model.require_its_encoders(faces)
-            self.model.require_like_its_encoders(faces.rows)
-            rows = faces.rows
-            reasons = np.full(len(faces.rows), "", object)
-        else:
-            rows, reasons = self.model.encode(faces, self._face_reader())
+        return self._without_poor(self._given.encoded(self._given.parsed(faces), keeps_batch))
+
+    def _without_poor(self, encoded: Embedded) -> Embedded:
+        rows, reasons = encoded
         if self._decisions.retake and self.model.fitted is not None and len(rows):
             are_poor = self.model.fitted.are_poor(rows, self._decisions.retake)
             reasons[np.flatnonzero(reasons == "")[are_poor]] = POOR_QUALITY
             rows = rows[~are_poor]
         return Embedded(rows, reasons)
-
-    def _face_reader(self) -> FaceReader:
-        if self._reader is None:
-            self._reader = self.model.reader(self._face_settings)
-        return self._reader
 
     def _told(self, groups: Groups, count: int) -> list[Any] | None:
         if not self.model.needed_groups or groups is None:
@@ -352,25 +387,11 @@ class Matcher:
         return list(groups)
 
 
-def _as_faces(faces: Any) -> Vectors | list[Photograph]:
-    if isinstance(faces, Vectors):
-        return faces
-    if isinstance(faces, _FILE):
-        faces = [faces]
-    if not len(faces):
-        raise InputError("There are no faces.")
-    # A single image's first entry is a row of pixels, and a single embedding's is a number.
-    if not isinstance(faces[0], _FILE) and np.ndim(faces[0]) in (0, 2):
-        faces = [faces]
-    if not isinstance(faces[0], _FILE) and np.ndim(faces[0]) == 1:
-        return Vectors("the embeddings", np.asarray(faces))
-    return list(map(_as_photograph, faces))
-
-
-def _as_photograph(face: Any) -> Photograph:
-    if isinstance(face, bytes):
-        return face
-    return os.fspath(Path(face).expanduser()) if isinstance(face, str | os.PathLike) else np.asarray(face)
+def _with_gaps(rows: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """NaN stands for each face that is not `usable`."""
+    filled = np.full((len(usable), *rows.shape[1:]), np.nan, rows.dtype)
+    filled[usable] = rows
+    return filled
 
 
 def _runs_of(length: int, faces: int) -> np.ndarray:

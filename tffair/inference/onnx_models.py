@@ -57,7 +57,7 @@ class OnnxGraph(Graph):
 
     def subtracts_first(self) -> bool:
         value = self.input
-        for node in _graph_alone(self.file).node:
+        for node in graph_alone(self.file).node:
             if value in node.input:
                 if node.op_type not in _ONLY_MOVES:
                     return node.op_type == "Sub"
@@ -125,13 +125,13 @@ def copy_onnx(source: Path, target: Path) -> None:
 
 def files_of_onnx(model: Path) -> list[Path]:
     """The file, and those beside it that hold its weights."""
-    graph = _graph_alone(model)
+    graph = graph_alone(model)
     tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
     places = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
     return [model, *(model.parent / place for place in sorted(places))]
 
 
-def _graph_alone(model: Path) -> Any:
+def graph_alone(model: Path) -> Any:
     import onnx
 
     return onnx.load(model, "protobuf", load_external_data=False).graph

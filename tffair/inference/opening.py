@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from tffair import formats, stack, storage
 from tffair.audit.sections import Report
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
+from tffair.images.faces import FaceSettings
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.encoders import Graph
 from tffair.inference.face_model import FaceModel
@@ -23,6 +25,7 @@ from tffair.inference.metadata import (
     newest_version,
     thresholds_of,
 )
+from tffair.inference.named_models import find_named
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
 from tffair.inference.saved_models import SavedModelExport
 from tffair.inference.server_exports import reading_of
@@ -31,6 +34,8 @@ from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import COSINE, Metric
 from tffair.runtime import open_session
 from tffair.settings import in_json_types, options_of, refuse_flags
+
+_INSIGHTFACES_PACKS = "~/.insightface/models"
 
 
 def open_model(source: Any, settings: ModelSettings = ModelSettings()) -> FaceModel:
@@ -62,9 +67,15 @@ def open_among_others(source: Any, settings: ModelSettings) -> FaceModel:
     """The flags on feeding may be meant for another model."""
     if not isinstance(source, str | os.PathLike):
         return of_foreign_graph(open_graph(source, settings, settings), settings)
-    path = _existing(source)
     if settings.plugins:
         load_plugins(settings.plugins)
+    named = find_named(source)
+    if named is not None:
+        model = _of_path(named.file, named.settings(settings))
+        model.name = re.sub("^hf:/+", "hf://", os.fspath(source))
+        model.reading = None if named.detector is None else FaceSettings(detector=str(named.detector))
+        return model
+    path = _existing(source)
     model = _of_path(path, settings)
     model.reading = reading_of(path)
     return model
@@ -99,7 +110,9 @@ def _existing(source: str | os.PathLike) -> Path:
         return path
     neighbours = [entry.name for entry in path.parent.glob("*")]
     close = difflib.get_close_matches(path.name, neighbours, n=1)
-    advice = f"Did you mean {path.with_name(close[0])}?" if close else MODEL_HELP
+    advice = f"Did you mean {path.with_name(close[0])}?" if close else f"Give one of these: {MODEL_HELP}"
+    if (pack := Path(_INSIGHTFACES_PACKS).expanduser() / path.name).is_dir():
+        advice = f"Did you mean insightface's pack {pack}?"
     raise InputError(f"--model={path} does not exist. {advice}")
 
 

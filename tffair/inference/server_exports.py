@@ -1,4 +1,4 @@
-"""What a server's export has beside its model: the way in which it finds faces."""
+"""How a server's export, or the debias run of an insightface pack, finds faces."""
 
 import shutil
 from pathlib import Path

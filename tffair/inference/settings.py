@@ -10,7 +10,8 @@ from tffair.settings import Settings, setting
 
 FUSIONS = ("sum", "concat", "none")
 MODEL_HELP = (
-    "A run folder, a SavedModel, a folder of its versions (the newest is used), or an .onnx or .keras file."
+    "A run, an export, an .onnx or .keras file, a SavedModel, or the folder of an insightface pack. "
+    "The names sface, auraface and hf://OWNER/REPO/FILE.onnx are downloaded."
 )
 
 

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from tffair.console import is_printing
 from tffair.errors import InputError
 
 HEAD_LINES = 20
@@ -210,7 +211,7 @@ class Grid:
             total=size,
             unit="B",
             unit_scale=True,
-            disable=size < _LARGE_BYTES,
+            disable=size < _LARGE_BYTES or not is_printing(),
             mininterval=1,
         )
         with _reading(self._path), self._path.open("rb") as file, bar:

@@ -25,10 +25,10 @@ class ConditionShortfall(TypedDict):
     allowance: float
 
 
-def rises_for(probes: np.ndarray, others: np.ndarray, shortfall: ConditionShortfall) -> np.ndarray:
+def rises_for(probes: np.ndarray, galleries: np.ndarray, shortfall: ConditionShortfall) -> np.ndarray:
     """Each pair's share of the rise. It fades in, since a fault that is hard to see is discounted least."""
     last = slice(-shortfall["columns"], None)
-    products = np.einsum("nd,nd->n", probes[:, last], others[:, last])
+    products = -np.einsum("nd,nd->n", probes[:, last], galleries[:, last])
     return shortfall["rise"] * np.clip(products / shortfall["allowance"], 0, 1)
 
 

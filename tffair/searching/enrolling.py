@@ -1,26 +1,86 @@
 """Adds people to a store, and confirms them a stretch at a time."""
 
 import uuid
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from tffair import formats
-from tffair.console import counted
+from tffair.console import counted, show
+from tffair.data.spelling import as_seen
 from tffair.errors import InputError
-from tffair.notes import Note, say_notes
+from tffair.io.identities import placeholders
+from tffair.notes import Note, code_of, collected, say_notes
 from tffair.searching.candidates import require_alike
 from tffair.searching.changes import plan_changes
-from tffair.searching.face_sets import FaceSet
+from tffair.searching.face_sets import NAMED_BY_FILES, FaceSet
 from tffair.searching.galleries import sampled_faces
 from tffair.searching.photographs import shown_names, stored_paths
+from tffair.searching.searcher import Reading
 from tffair.searching.stores.base import About, Entries, Store
 from tffair.searching.unlike_faces import on_unlike_faces
 
 _STRETCH = 5000
 
 
-def named_faces(faces: FaceSet, flag: str, leaves_unknown_out: bool) -> Entries:
+class Enrolled(int):
+    """The number of new entries.
+
+    Attributes:
+        notes: Its warnings, such as on faces that could not be used. Each has a `code`.
+        gone: From an old gallery: the `identity`, `photograph` and `reason` of each entry that was left out.
+    """
+
+    notes: list[str]
+    gone: Sequence[Mapping[str, str]] = ()
+
+
+def enrol_set(
+    store: Store,
+    reading: Reading,
+    faces: FaceSet,
+    flag: str,
+    identity: str | None = None,
+    group: str | None = None,
+) -> Enrolled:
+    """With an `identity`, the `faces` are all that person's."""
+    settings = reading.settings
+    if identity is not None:
+        faces = _as_one_persons(faces, flag, identity, settings.missing)
+    if group is not None:
+        faces = faces._replace(groups=np.full(len(faces.vectors), group, object))
+    if reading.model is not None and reading.model.needed_groups and faces.groups is None:
+        raise InputError(f"{reading.model.name} must be told each face's group, but --{flag} has no groups.")
+    if settings.layout is None and "names_recur" in map(code_of, faces.notes):
+        raise InputError(
+            f"In --{flag}, some names stand under several outer folders. If those are different people, "
+            "add --layout=group/person. If each name is one person, add --layout=place/person."
+        )
+    with collected() as notes:
+        say_notes(faces.notes)
+        entries = _named_faces(faces, flag, leaves_unknown_out=bool(settings.missing))
+        enrolled = Enrolled(_enrol_faces(store, faces, entries, flag, is_whole_set=identity is None))
+    enrolled.notes = notes
+    return enrolled
+
+
+def _as_one_persons(faces: FaceSet, flag: str, identity: str, missing: Sequence[str] | None) -> FaceSet:
+    if not as_seen(identity):
+        raise InputError("--identity is empty. A face needs a name, by which it can be erased.")
+    if missing != () and placeholders(pd.Series([identity.strip()])):
+        raise InputError(
+            f"--identity={identity} looks like a mark for an unknown person. If it is somebody's name, add "
+            "--missing= with nothing after it."
+        )
+    notes = [note for note in faces.notes if code_of(note) != NAMED_BY_FILES]
+    has_labels = faces.identities is not None and len(notes) == len(faces.notes)
+    if has_labels and faces.people().any():
+        raise InputError(f"--{flag} has several people, so --identity cannot name them. Leave it out.")
+    return faces._replace(identities=np.full(len(faces.vectors), identity.strip(), object), notes=notes)
+
+
+def _named_faces(faces: FaceSet, flag: str, leaves_unknown_out: bool) -> Entries:
     """A face without a name could never be erased, so none is enrolled."""
     if faces.identities is None:
         question = faces.question or f"--{flag} does not say who each face is."
@@ -41,7 +101,7 @@ def named_faces(faces: FaceSet, flag: str, leaves_unknown_out: bool) -> Entries:
     return entries.take(entries.identities != "")
 
 
-def enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_whole_set: bool) -> int:
+def _enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_whole_set: bool) -> int:
     """`entries` are the named ones among the `faces`. Returns how many were not there already."""
     if store.about is None:
         store.create(
@@ -66,10 +126,10 @@ def enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_wh
         rows = np.flatnonzero((stretches == stretch) & changes.is_new)
         gone = replaced["id"][stretches[replaced["row"].to_numpy(int)] == stretch]
         added += store.add(changes.entries.take(rows), gone.tolist())
-        print(f"Confirmed: the first {min(start + _STRETCH, total):,} of {total:,} faces.", flush=True)
+        show(f"Confirmed: the first {min(start + _STRETCH, total):,} of {total:,} faces.")
     if len(replaced):
         first = replaced.iloc[0]
-        print(
+        show(
             f"Replaced {counted(len(replaced), 'earlier face')} whose photograph, name or group has changed, "
             f"such as {first['name'] or 'one'} of {first['identity']!r}."
         )

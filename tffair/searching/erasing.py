@@ -11,6 +11,10 @@ from tffair.searching.stores.base import Store
 
 def erase_people(store: Store, identities: Sequence[str]) -> int:
     """Returns the number of their entries. If one of them is not enrolled, nobody is erased."""
+    if store.about is None:
+        raise InputError(f"Nobody is enrolled in {store.name}, so nothing was erased.")
+    if not identities:
+        return 0
     wanted = {as_seen(name): name for name in identities}
     roughly_wanted = set(map(_roughly, wanted))
     alike = {name: as_seen(name) for name in store.names() if _roughly(name) in roughly_wanted}

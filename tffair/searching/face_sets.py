@@ -116,11 +116,12 @@ def open_face_set(
     given = Path(given).expanduser() if isinstance(given, str | os.PathLike) else given
     if isinstance(given, Path) and not given.exists():
         raise InputError(f"--{flag}={given} does not exist.")
-    is_pixels = isinstance(given, np.ndarray) and given.ndim > 2
-    if isinstance(given, bytes) or is_pixels or not isinstance(given, Path | Sized):
-        raise InputError(f"--{flag} takes images by their paths, or vectors. Save an image as a file first.")
+    if not isinstance(given, Path | Sized):
+        raise InputError(f"--{flag} takes images or vectors, and not {type(given).__name__}.")
     if _is_empty(given):
-        purpose = {"probes": "search for", "data": "enrol", "embeddings": "enrol"}.get(flag, "search in")
+        purpose = {"probes": "search for", "data": "enrol", "faces": "enrol", "embeddings": "enrol"}.get(
+            flag, "search in"
+        )
         raise InputError(f"--{flag} is empty, so there is nothing to {purpose}.")
     if flag == "embeddings" or is_stored(given):
         stored = read_embeddings(

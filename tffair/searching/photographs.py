@@ -48,9 +48,15 @@ class Photograph(NamedTuple):
 
 
 def stored_paths(folder: Path | None, names: np.ndarray) -> np.ndarray:
+    """A name that is a stored path already stays as it is."""
     start = "" if folder is None else str(folder.resolve()).encode(errors="replace").decode() + MARK
-    cleaned = (name and posixpath.normpath(name) for name in map(str, names.tolist()))
+    texts = map(str, names.tolist())
+    cleaned = (name if not name or _is_stored(name) else posixpath.normpath(name) for name in texts)
     return np.array([name if posixpath.isabs(name) else start + name for name in cleaned], object)
+
+
+def _is_stored(path: str) -> bool:
+    return posixpath.isabs(path) and MARK in path
 
 
 def shown_names(paths: np.ndarray) -> np.ndarray:

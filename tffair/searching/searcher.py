@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypedDict
 
 import pandas as pd
 
-from tffair.errors import redacting
+from tffair.errors import InputError
+from tffair.images.given import Channels, is_in_memory
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
 from tffair.searching.candidates import candidates, require_alike, require_its_scale
@@ -15,6 +16,7 @@ from tffair.searching.following import FollowingThreshold
 from tffair.searching.galleries import Gallery, StoredGallery
 from tffair.searching.stores.base import Store
 from tffair.searching.threshold import Choice, ThresholdSettings, choose_threshold
+from tffair.searching.uploads import faces_in_memory
 
 
 class SearchResult(TypedDict, total=False):
@@ -34,6 +36,7 @@ class Reading(NamedTuple):
     named: Metric | None
     settings: FaceSetSettings
     before_remedy: bool
+    channels: Channels = "rgb"
 
     def as_stored_in(self, store: Store) -> "Reading":
         """Bare vectors are taken to have the metric that the store was given."""
@@ -46,11 +49,15 @@ class Reading(NamedTuple):
         return self._replace(named=store.metric)
 
     def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:
+        if is_in_memory(given):
+            if labels is not None:
+                raise InputError(f"--{flag}_labels is for stored vectors, and not for images.")
+            return faces_in_memory(flag, given, self.model, self.settings, self.channels, self.before_remedy)
         return open_face_set(flag, given, labels, self.model, self.named, self.settings, self.before_remedy)
 
 
 class Searcher:
-    """What `tffair.load_gallery` returns. One thread may use it at a time."""
+    """A gallery with its threshold."""
 
     def __init__(
         self, gallery: Gallery, reading: Reading, strangers: Any, settings: ThresholdSettings, count: int
@@ -74,9 +81,8 @@ class Searcher:
         else:
             self.choice = functools.cache(lambda: choose_threshold(gallery, strangers, settings, model))
 
-    @redacting
     def search(self, probes: Any, probes_labels: Any = None) -> SearchResult:
-        """As `tffair.search` does it, without printing. It sees whoever was enrolled or erased meanwhile."""
+        """It sees whoever was enrolled or erased meanwhile."""
         faces = self._reading.faces("probes", probes, probes_labels)
         with self.gallery.up_to_date():
             require_alike(self.gallery.like_probes(), faces, "probes")
@@ -89,10 +95,6 @@ class Searcher:
         if model is not None and model.needed_groups and self._settings.threshold is None:
             setters = self.gallery.like_probes() if self._strangers is None else self._strangers
             model.ignore_groups_unless_among([] if setters.groups is None else list(setters.groups))
-
-    def close(self) -> None:
-        if isinstance(self.gallery, StoredGallery):
-            self.gallery.store.close()
 
     def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:
         faces = self._reading.faces(flag, given, labels)

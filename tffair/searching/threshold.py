@@ -171,9 +171,11 @@ def choose_threshold(
     if strangers is None:
         scored = gallery.scored()
         if not scored.people().any():
-            return _of_one_person(gallery, model, fpir)
+            return _by_the_model(gallery, model, fpir)
         _require_within_reach(scored, settings)
         own = SelfSearch(scored, max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors)), size)
+        if own.tails is None and model is not None and _reaches(model, fpir / size):
+            return _by_the_model(gallery, model, fpir)
         threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
         source = f"{len(own.rows):,} searches by the gallery's own entries"
     else:
@@ -207,8 +209,13 @@ def _require_within_reach(setters: FaceSet, settings: ThresholdSettings) -> None
         require_fpirs_within_reach([settings.fpir], setters.people(), groups, settings.confidence, shortage=1)
 
 
-def _of_one_person(gallery: Gallery, model: FaceModel | None, fpir: float) -> Choice:
-    """It has no impostor scores, so this rests on the model's FMR, which adds up over the entries."""
+def _reaches(model: FaceModel, fmr: float) -> bool:
+    curve = model.curves.get(1)
+    return curve is not None and min(curve.reach, *curve.rates) <= fmr * (1 + 1e-9)
+
+
+def _by_the_model(gallery: Gallery, model: FaceModel | None, fpir: float) -> Choice:
+    """For a gallery with too few impostor scores. The model's FMR adds up over the entries."""
     targets = (
         [] if model is None else [each["target_fmr"] for each in model.thresholds if "target_fmr" in each]
     )
@@ -227,7 +234,7 @@ def _of_one_person(gallery: Gallery, model: FaceModel | None, fpir: float) -> Ch
     if fmr * size > fpir * (1 + 1e-9):
         text = (
             f"The model's lowest FMR is {fmr:.3g}, so up to {percent(min(fmr * size, 1))} of impostors may "
-            "find this one person. For fewer, give other people's faces as --strangers."
+            "find someone. For fewer, give other people's faces as --strangers."
         )
         warnings.append(Note("too_few_people", text))
     return Choice(threshold, f"for FMR {fmr:.3g} by the model", warnings, no_duplicates(gallery))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tffair import discovery, storage
+from tffair.inference.named_models import find_named
 from tffair.io.saved_embeddings import labels_for
 from tffair.settings import Settings, clean_flags, in_json_types
 from tffair.training import init
@@ -39,6 +40,8 @@ class Request:
         hardware = DeviceSettings.from_flags(flags)
         for flag in (*hardware.as_flags(), "plugins"):
             flags.pop(flag, None)
+        if "init" in flags and (named := find_named(flags["init"])) is not None:
+            flags = {**named.flags, **flags, "init": str(named.file)}
         recipe = Recipe.from_flags({**_implied_flags(flags), **flags})
         given = in_json_types(flags)
         run = RunFolder(storage.output_folder(_default_folder(recipe) if out is None else out))

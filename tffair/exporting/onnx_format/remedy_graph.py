@@ -8,11 +8,12 @@ import onnx
 from onnx import TensorProto, compose, helper, numpy_helper, version_converter
 
 from tffair.errors import InputError
-from tffair.exporting.agreement import AS_THEY_ARE, require_close
+from tffair.exporting.agreement import require_close
 from tffair.exporting.onnx_format.describing import read_back, save_described
 from tffair.exporting.onnx_format.nodes import FIRST_OPSET, IR_VERSION, OPSET, Value, Writer, decisions
 from tffair.exporting.onnx_format.refusing import checks_of, nan_unless
 from tffair.exporting.remedied import RemedyToExport
+from tffair.images.faces import AS_THEY_ARE
 from tffair.inference import input_checks
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.feed_check import drawn_faces

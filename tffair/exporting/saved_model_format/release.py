@@ -15,7 +15,8 @@ from tffair import storage
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.errors import TffairError
-from tffair.exporting.agreement import AS_THEY_ARE, require_close
+from tffair.exporting.agreement import require_close
+from tffair.images.faces import AS_THEY_ARE
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
 from tffair.matching.remedies.profile import Profile

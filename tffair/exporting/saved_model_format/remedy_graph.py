@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.exporting.agreement import AS_THEY_ARE
 from tffair.exporting.saved_model_format import release
 from tffair.exporting.saved_model_format.encoder_graph import (
     OPS,
@@ -17,6 +16,7 @@ from tffair.exporting.saved_model_format.encoder_graph import (
     traced,
     verifying,
 )
+from tffair.images.faces import AS_THEY_ARE
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.encoders import Encoder
 from tffair.inference.foreign import ForeignEncoder

@@ -13,7 +13,7 @@ from tffair.images.faces import FaceSettings
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.metadata import CARD, METADATA
 from tffair.inference.opening import open_model
-from tffair.inference.server_exports import write_reading
+from tffair.inference.server_exports import reading_of, write_reading
 
 
 def write(request: ExportRequest) -> Exported:
@@ -22,7 +22,8 @@ def write(request: ExportRequest) -> Exported:
         raise InputError("--winograd applies only to a SavedModel.")
     detector = None
     if not faces.aligned:
-        detector = detector_file(faces.detector)
+        own = reading_of(request.run)
+        detector = detector_file(faces.detector or (None if own is None else own.detector))
         read_detector(detector, faces)
     write_model = _write_remedied if DebiasRun.is_at(request.run) else _write_trained
     with next_version(storage.output_folder(request.out), "server-") as draft:

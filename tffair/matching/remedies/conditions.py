@@ -117,4 +117,6 @@ class ConditionDiscount(Part):
         return steep / ops.sqrt(ops.row_sum(steep * steep) / _SATURATION**2 + 1.0) * height
 
     def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
-        return faces._replace(shared=self.shared(self.estimates(faces.embedding, ops), ops))
+        shared = self.shared(self.estimates(faces.embedding, ops), ops)
+        # An offset of zero gives the probe and the gallery vectors the column that tells them apart.
+        return faces._replace(shared=shared).with_offset(ops.row_sum(shared) * 0.0)

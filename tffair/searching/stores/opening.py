@@ -30,6 +30,16 @@ def is_store(gallery: Any) -> bool:
     return _is_address(gallery) or (is_path and (Path(gallery).expanduser() / _ENTRIES).is_file())
 
 
+def is_room_for_a_store(gallery: Any) -> bool:
+    """An empty folder, or a name that is free and is not that of a file of vectors or of labels."""
+    if not isinstance(gallery, str | os.PathLike):
+        return False
+    path = Path(gallery).expanduser()
+    if path.is_dir():
+        return not storage.entries_of(path)
+    return not os.path.lexists(path) and path.suffix.lower() in ("", ".faiss")
+
+
 def open_store(gallery: Any, settings: TableSettings) -> Store:
     """It may be one that has yet to be made."""
     if _is_address(gallery):
