@@ -67,17 +67,19 @@ def test_a_minority_that_nobody_labelled_is_held_near_the_target(rng):
     assert 0.002 < share_found(found) < 0.05
 
 
-def test_a_minority_among_counted_impostors_is_held_far_below_its_rate_at_the_pooled_threshold(rng):
+@pytest.mark.parametrize("counted_of_it", [0, 100])
+def test_a_minority_is_held_however_few_of_the_counted_impostors_belong_to_it(rng, counted_of_it):
     images, strangers = people_and_strangers(rng, 1000)
     alike = 0.9 * rng.normal(size=128)
     images[:, :50] += alike
     counted = rng.normal(size=(3000, 128)) * strangers.std()
-    counted[:100] += alike
-    flags = {"gallery": images[0], "strangers": counted, "fpir": 0.02, "metric": "cosine"}
+    counted[:counted_of_it] += alike
+    flags = {"gallery": images[0], "gallery_labels": np.arange(1000), "strangers": counted}
+    flags |= {"fpir": 0.02, "metric": "cosine"}
     found = tffair.search(probes=strangers + alike, **flags)
     pooled = np.quantile((unit_rows(counted) @ unit_rows(images[0]).T).max(axis=1), 0.98)
     at_pooled = np.mean((unit_rows(strangers + alike) @ unit_rows(images[0]).T).max(axis=1) >= pooled)
-    assert 0.002 < share_found(found) < 0.1 < at_pooled / 4
+    assert 0.002 < share_found(found) < 0.06 < at_pooled / 4
 
 
 @pytest.mark.parametrize(("photograph", "twice"), [(0, 3), (0, 30), (1, 30), (1, 600)])

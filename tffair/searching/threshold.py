@@ -35,6 +35,7 @@ _USUAL_ENTRIES = 300
 _FEWEST_DRAWS = 50
 _EXPECTED_FINDS = 40
 _MOST_DRAWS = 400_000
+_ROOM_BESIDE_A_COUNT = 2  # The gallery's estimate errs on the strict side, except for a small minority.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,6 +132,12 @@ class SelfSearch:
             self.tails.best_scores(draws).ravel(), people, held, fpir, confidence
         )
 
+    def floor_for_clusters(self, fpir: float) -> float:
+        """Counted impostors may have too few of a minority that the gallery shows."""
+        if self.tails is None or len(self._clusters.names) < 2:
+            return -math.inf
+        return float(self.tails.thresholds_of(self._clusters.codes, _ROOM_BESIDE_A_COUNT * fpir).max())
+
     def duplicates(self, threshold: float) -> pd.DataFrame:
         searches, ranks = np.nonzero(self._found.scores >= threshold)
         first, second = np.sort([self.rows[searches], self._found.rows[searches, ranks]], axis=0)
@@ -167,25 +174,29 @@ def choose_threshold(
     fpir = settings.fpir or DEFAULT_FPIR
     for_pairs = None if model is None else model.served_score()
     size = gallery.size()
-    own = None
+    scored = gallery.scored()
+    has_impostors = scored.people().any()
+    if strangers is not None or has_impostors:
+        _require_within_reach(scored if strangers is None else strangers, settings)
+    searches = max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors))
+    own = SelfSearch(scored, searches, size) if has_impostors else None
     if strangers is None:
-        scored = gallery.scored()
-        if not scored.people().any():
+        if own is None:
             return _by_the_model(gallery, model, fpir)
-        _require_within_reach(scored, settings)
-        own = SelfSearch(scored, max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors)), size)
         if own.tails is None and model is not None and _reaches(model, fpir / size):
             return _by_the_model(gallery, model, fpir)
         threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
         source = f"{len(own.rows):,} searches by the gallery's own entries"
     else:
-        _require_within_reach(strangers, settings)
         best = _best_scores(gallery, strangers)
         people = strangers.people()
         clusters = clusters_by_one_face(strangers.metric, strangers.vectors, people)
         held = safe_thresholds.held_in_searches(clusters, strangers.classes())
         threshold, shortfall = safe_thresholds.for_searches(best, people, held, fpir, settings.confidence)
         source = f"{len(best):,} searches by strangers"
+        if own is not None and (floor := own.floor_for_clusters(fpir)) > threshold:
+            threshold = floor
+            source += ", and raised for a cluster in the gallery"
 
     warnings: list[str] = []
     if shortfall is not None:
