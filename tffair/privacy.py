@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from tffair import storage
+from tffair.console import printing
 from tffair.notes import Note, say_notes
 
 
@@ -38,7 +39,8 @@ def _stop_running_telemetry() -> None:
         "ONNX Runtime was imported before tffair, so it may report its start to Microsoft. Its events about "
         "models are now off. To stop it all, import tffair first, or set ORT_DISABLE_TELEMETRY=1."
     )
-    say_notes([Note("early_onnxruntime", text)])
+    with printing():  # No call has been made yet that could ask for it.
+        say_notes([Note("early_onnxruntime", text)])
 
 
 def keep_files_in_our_cache() -> None:

@@ -117,12 +117,13 @@ def test_no_command_prints_what_it_was_given_for_a_path_or_a_setting(command, us
 def test_no_error_in_python_holds_what_was_given(form, usual):
     given = {**TEXTS, **OBJECTS}[form]
     model = tffair.load("a.onnx", threshold=0.5, metric="cosine", aligned=True)
+    damaged = str(given).replace("base64,", "base64,AAAA")  # A data URL that is whole is a face.
     calls = [
         lambda: tffair.load("a.onnx", fmr=given),
         lambda: tffair.load("a.onnx", metric=given),
-        lambda: tffair.verify(model="a.onnx", threshold=0.5, images=[str(given), "data/p0/0.png"]),
-        lambda: model.embed(str(given)),
-        lambda: model.verify([str(given)], "data/p0/0.png"),
+        lambda: tffair.verify(model="a.onnx", threshold=0.5, images=[damaged, "data/p0/0.png"]),
+        lambda: model.embed(damaged),
+        lambda: model.verify([damaged], "data/p0/0.png"),
     ]
     for number, call in enumerate(calls):
         with pytest.raises(InputError) as raised:

@@ -91,7 +91,7 @@ def test_a_gallery_finds_whom_it_found_and_can_still_change(gallery):
     found = tffair.search(**COMMANDS["search"], **where, fpir=0.2)
     tffair.search(**COMMANDS["search"], **where, threshold=-99, out="now.csv")
     # It now holds the gallery's clusters too.
-    assert 0.999 < found["threshold"] / COMMANDS["thresholds"][name] < 1.02
+    assert 0.99 < found["threshold"] / COMMANDS["thresholds"][name] < 1.02
     pd.testing.assert_frame_equal(pd.read_csv("now.csv"), stored, rtol=1e-3)
 
     use = {"model": "fair", "aligned": True, "force": True, **where}

@@ -153,7 +153,7 @@ def test_an_open_gallery_holds_nothing_of_an_erased_person(where):
     assert "p00001-" in searcher.search(probes[0])["duplicates"].to_csv()
     tffair.erase(identity="p00001-", **where)
     assert "p00001-" not in repr(searcher.search(probes[0]))
-    assert "p00001-" not in searcher.gallery.like_probes().identities
+    assert "p00001-" not in searcher.searcher.gallery.like_probes().identities
 
 
 @pytest.mark.usefixtures("early_index")
@@ -307,9 +307,9 @@ def test_a_name_that_is_nearly_right_gets_a_hint_and_an_apostrophe_needs_none(wh
     assert tffair.erase(identity="Sean O\u2019Brien", **where) == 1
 
 
-def test_an_image_in_memory_is_refused_with_the_cause(model, photographs):
+def test_an_image_in_memory_finds_what_its_file_finds(model, photographs):
     folder, file, _ = photographs
     searcher = tffair.load_gallery(folder, threshold=0.9, **model)
     for image in (file.read_bytes(), Image.open(file), np.asarray(Image.open(file))):
-        with pytest.raises(InputError, match="Save an image as a file first"):
-            searcher.search(image)
+        found, expected = (searcher.search(each)["candidates"] for each in (image, file))
+        pd.testing.assert_frame_equal(found.drop(columns="probe"), expected.drop(columns="probe"))
