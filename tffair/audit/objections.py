@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tffair.audit.sections import FMR, FPIR, OperatingPoint, Report
 from tffair.audit.warnings import broken_promises, listing
+from tffair.notes import Note
 
 FEWEST_WATCHED = 20  # Among fewer people, one pair of look-alikes would decide.
 _KEPT_SHARE = 0.5
@@ -11,9 +12,11 @@ _KEPT_SHARE = 0.5
 
 def objections_to(report: Report) -> list[str]:
     """A pair list's impostors are chosen, so they test no promise."""
-    found = []
+    found: list[str] = []
     if "debias" in report and _opens_a_gap(report):
-        found.append("The remedy widens a gap in FMR beyond the limit.")
+        found.append(
+            Note("gap_opened", "The remedy widens a gap in FMR beyond the limit on the groups' ratio.")
+        )
     if "pair_list" not in report["data"]:
         for point in report["operating_points"]:
             if "confidence" in point:
@@ -36,9 +39,10 @@ def _of_a_lockout(report: Report) -> Iterator[str]:
     """One faulty camera may have to be shut out, but not every place."""
     rejected = report["debias"].get("own_account", {}).values()
     if rejected and all(1 - each["after"] < _KEPT_SHARE * (1 - each["before"]) for each in rejected):
-        yield (
+        yield Note(
+            "lockout",
             "It rejects most of the genuine users whom the earlier run let in. The encoder cannot tell these "
-            "faces apart, so repair the camera, or fit on the log without its attempts."
+            "faces apart, so repair the camera, or fit on the log without its attempts.",
         )
 
 
@@ -58,7 +62,8 @@ def _of_other_promises(report: Report) -> Iterator[str]:
     fmr = report["operating_points"][0]["target_fmr"]
     far_above = [name for name, cluster in section.get("clusters", {}).items() if cluster["is_far_above"]]
     if far_above:
-        yield f"The threshold for FMR {fmr:g} lets in far too many impostors for {listing(far_above)}."
+        text = f"The threshold for FMR {fmr:g} lets in far too many impostors for {listing(far_above)}."
+        yield Note("cluster_far_above", text)
     promises = []
     for lever in section["levers"]:
         if lever.get("photographs", 1) > 1:
@@ -72,7 +77,8 @@ def _of_other_promises(report: Report) -> Iterator[str]:
     for what, kind, target, classes in promises:
         above = [name for name, rates in classes.items() if rates.get(kind.interval, [0])[0] > target]
         if above:
-            yield f"The threshold for {what} lets in significantly too many impostors for {listing(above)}."
+            text = f"The threshold for {what} lets in significantly too many impostors for {listing(above)}."
+            yield Note("searches_above" if kind is FPIR else "enrolment_above", text)
 
 
 def add_objections(report: Report) -> None:

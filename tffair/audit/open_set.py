@@ -111,9 +111,11 @@ def search(
         for origin, threshold in zip(origins, thresholds, strict=True)
     ]
     gallery = _facts(people, galleries, distractors, settings)
+    is_asked_for = bool(settings.fpir) or given_roles(people.images, "the data") is not None
     section: Searching = {
         "gallery": gallery,
-        "asked_for": bool(settings.fpir) or given_roles(people.images, "the data") is not None,
+        "asked_for": is_asked_for,
+        "shown": is_asked_for or settings.mentions_searches or distractors is not None,
         "rank": settings.search_rank,
         "at_pair_threshold": _point(searches, pair_threshold),
         **_curves(searches, thresholds[0], gallery["entries"] + gallery["distractors"]),

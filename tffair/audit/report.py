@@ -195,7 +195,7 @@ def audit(
         if report["searching"]["asked_for"]:
             notes += report["searching"]["notes"]
     if (
-        settings.post_hoc
+        settings.fits_baselines
         and scored.metric.is_geometric
         and validation
         and targets

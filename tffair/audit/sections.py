@@ -246,10 +246,14 @@ class SearchCurve(TypedDict, total=False):
 
 
 class Searching(SearchCurve, total=False):
-    """What surrounds the points of `open_set`. `rank1` is that of the mated searches, without a threshold."""
+    """What surrounds the points of `open_set`. `rank1` is that of the mated searches, without a threshold.
+
+    They are judged if they were `asked_for` by a target or by roles. Any setting of theirs has them `shown`.
+    """
 
     gallery: GalleryFacts
     asked_for: bool
+    shown: bool
     rank: int
     rank1: float
     at_pair_threshold: OperatingPoint

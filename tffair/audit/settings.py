@@ -29,6 +29,10 @@ class SearchSettings(Settings):
         1, "A search succeeds if its mate is among so many candidates.", at_least=1, below=101
     )
 
+    @property
+    def mentions_searches(self) -> bool:
+        return any(getattr(self, option.name) != option.default for option in SearchSettings.options())
+
 
 @dataclasses.dataclass(frozen=True)
 class ConfidenceSettings(Settings):
@@ -60,10 +64,18 @@ class AuditSettings(DocumentSettings, SearchSettings):
     std_ddof: int = setting(
         1, "The accuracies' STD: 1 for the sample form, 0 for the population's.", at_least=0, below=2
     )
-    post_hoc: bool = setting(True, "Fit threshold shifts and FairCal on the val people, if there are any.")
+    post_hoc: bool | None = setting(
+        None,
+        "Also fit threshold shifts and FairCal on the val people, as baselines. Default: only with "
+        "--faircal_clusters.",
+    )
     faircal_clusters: int | None = setting(
         None, "FairCal's clusters. Default: one for 20 val people, from 2 to 100.", at_least=1
     )
+
+    @property
+    def fits_baselines(self) -> bool:
+        return self.faircal_clusters is not None if self.post_hoc is None else self.post_hoc
 
     @property
     def by_people(self) -> bool:

@@ -24,7 +24,7 @@ from tffair.notes import Note
 _NEAR_CHANCE = 0.7  # An area under the ROC curve. Any encoder in use is above 0.9.
 _DOMINANT = 0.3
 FEW_ERRORS = 10
-_FEW_PEOPLE = 30
+FEW_PEOPLE = 30
 _NAMED = 6
 
 NOT_TRIED_ELSEWHERE = Note(
@@ -143,11 +143,11 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
             "if people recur. A score file can give them as identity_a and identity_b.",
         )
     elif thin := [
-        name for name, part in (groups or {"all pairs": first}).items() if part["people"] < _FEW_PEOPLE
+        name for name, part in (groups or {"all pairs": first}).items() if part["people"] < FEW_PEOPLE
     ]:
         yield Note(
             "few_people",
-            f"Thin data: fewer than {_FEW_PEOPLE} people in {listing(thin)}, so the intervals are rough.",
+            f"Thin data: fewer than {FEW_PEOPLE} people in {listing(thin)}, so the intervals are rough.",
         )
     if len(groups) > MOST_MATRIX_GROUPS:
         yield Note("no_fmr_matrix", f"There is no FMR matrix for more than {MOST_MATRIX_GROUPS} groups.")

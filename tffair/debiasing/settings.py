@@ -57,7 +57,7 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings, Acros
     )
     seed: int = setting(0, "Gives another division of the people, and other folds.", at_least=0)
     post_hoc: bool = setting(
-        True, "With test people, also report FairCal and thresholds for known groups, as baselines."
+        False, "With test people, also report FairCal and thresholds for known groups, as baselines."
     )
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, PercentFo
 from scipy import special
 
 from tffair.audit.sections import FMR, FNMR, Histograms, Rates, Report
-from tffair.reporting import before_after, figures
+from tffair.reporting import before_after, figures, findings
 from tffair.reporting.legend import Legend, Line, is_distance
 
 _DET_TICKS = np.array([1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
@@ -174,7 +174,7 @@ def drawings(report: Report, history: pd.DataFrame | None) -> dict[str, figures.
         return (lambda shorten: draw(Legend.of(report, shorten))) if applies else None
 
     has_genuine_pairs = "fnmr" in report["operating_points"][0]
-    has_curves = any(report.get("searching", {}).get("fpir", ()))
+    has_curves = findings.were_searches_asked_for(report) and any(report["searching"].get("fpir", ()))
     return {
         "rates": of(_rates),
         "det": of(_det, has_genuine_pairs),

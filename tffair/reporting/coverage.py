@@ -37,16 +37,17 @@ def of_clusters(report: Report) -> Iterator[str]:
             f"It rose significantly in {listing(risen)}." if risen else "In none did it rise significantly."
         )
         yield f"Their FNMRs run from {percent(min(fnmrs))} to {percent(max(fnmrs))}. {change}"
+
+
+def advice_on_labels(report: Report) -> Iterator[str]:
+    clusters = report["debias"].get("clusters", {})
     names = {name for each in clusters.values() for name in each["groups"]}
-    if len(names) > _GENDERS and all(each["groups"] for each in clusters.values()):
-        yield "The report's page shows which groups each cluster's labelled people belong to."
-        return
+    are_named = len(names) > _GENDERS and all(each["groups"] for each in clusters.values())
     people = [person for each in clusters.values() for person in each["to_label"]]
-    if not all(person["identity"] or person["image"] for person in people):
+    if len(clusters) < 2 or are_named or not all(person["identity"] or person["image"] for person in people):
         return
-    count = len(people)
     yield (
-        f"To see which clusters stand for which group, fill in the {count} people's groups in "
+        f"To see which clusters stand for which group, fill in the {len(people)} people's groups in "
         "tables/people_to_label.csv, and run debias again with that file as --labels."
     )
 

@@ -98,24 +98,25 @@ def worst_against_best(point: OperatingPoint) -> list[str]:
             against = (
                 f"{plain(extremes['ratio'])} times the {percent(low)} of group {best} (plausibly {doubt})"
             )
-        noise = "exceeds the noise" if extremes["beyond_noise"] else "could be noise"
         sentences.append(
             f"The worst {MEASURES[kind.rate]} is the {percent(high)} of group {worst}, {against}. "
-            f"This gap {noise}."
+            f"This gap is {significance(extremes['beyond_noise'])}."
         )
-    return sentences + _past_the_target(point)
+    return sentences
 
 
-def _past_the_target(point: OperatingPoint) -> list[str]:
-    """A threshold that was counted over all pairs does not give the groups its target."""
-    rates = [part["fmr"] for part in point.get("groups", {}).values() if "fmr" in part]
-    if "confidence" in point or max(rates, default=0) <= point.get("target_fmr", 1):
-        return []
-    return [
-        f"The target of {percent(point['target_fmr'])} is for all pairs, and the worst group has "
-        f"{plain(max(rates) / point['target_fmr'])} times that. "
-        "debias sets a threshold that holds every group."
-    ]
+def significance(is_significant: bool) -> str:
+    return "statistically significant" if is_significant else "not significant"
+
+
+def note_codes(report: Report) -> list[str]:
+    """A report of an earlier release has none, so each of its codes is empty."""
+    return report.get("note_codes") or [""] * len(report["notes"])
+
+
+def coded_notes(report: Report) -> list[str]:
+    notes = zip(report["notes"], note_codes(report), strict=True)
+    return [f"{note} [{code}]" if code else note for note, code in notes]
 
 
 def do_not_deploy(objections: Sequence[str]) -> list[str]:
@@ -125,7 +126,7 @@ def do_not_deploy(objections: Sequence[str]) -> list[str]:
 def worst_served(point: OperatingPoint) -> list[str]:
     """For each attribute and kind of error: who has most of it, by how much, and how sure that is.
 
-    A crossing of attributes is mentioned only where its gap exceeds the noise.
+    An intersectional group is mentioned only where its gap is statistically significant.
     """
     if side := outside_scores(point):
         return [f"The threshold {side}, so this report says nothing about fairness."]
@@ -159,8 +160,7 @@ def _worst(attribute: str, kind: ErrorKind, rated: Mapping[str, Rates], sure: Se
         size = f"{plain(gap['ratio'])} times the others' ({span(gap['ratio_interval'], plain)})"
     subject = f"Group {name}" if attribute == "group" else f"By {attribute}, the class {name}"
     most = "most" if worst[kind.rate] == max(rates) else "more than the rest"
-    verdict = "exceeds the noise" if sure else "could be noise"
-    return f"{subject} is {_HARMS[kind]} {most}: {rate}, {size}. This gap {verdict}."
+    return f"{subject} is {_HARMS[kind]} {most}: {rate}, {size}. This gap is {significance(bool(sure))}."
 
 
 def scoring(report: Report) -> str:
@@ -206,9 +206,7 @@ def changes(section: Changes) -> list[str]:
         for name, group in section.get("groups", {}).items():
             if kind in group and group[kind]["beyond_noise"]:
                 gains[_direction(kind, group[kind])].append(name)
-        verdict = (
-            f"{_direction(kind, change)}, beyond the noise" if change["beyond_noise"] else "within the noise"
-        )
+        verdict = f"significantly {_direction(kind, change)}" if change["beyond_noise"] else "not significant"
         detail = "".join(f"; {way} for {listing(names)}" for way, names in gains.items() if names)
         amount = f"{points(change['difference'])} points ({span(change['interval'], points)})"
         where = " at each one's threshold" if kind in ("fmr", "fnmr", "fpir", "fnir") else ""
@@ -225,7 +223,12 @@ def of_comparison(comparison: Comparison) -> list[str]:
 
 
 def were_searches_asked_for(report: Report) -> bool:
-    return "searching" in report and report["searching"]["asked_for"]
+    """By a setting of theirs, by roles in the data, or by a limit on their rates."""
+    if "searching" not in report:
+        return False
+    checks = report["gate"].get("checks", []) if "gate" in report else []
+    has_limit = any(check["measure"] in (FPIR.rate, FNIR.rate) for check in checks)
+    return has_limit or report["searching"].get("shown", report["searching"]["asked_for"])
 
 
 def of_gallery(report: Report) -> str:
@@ -250,7 +253,7 @@ def of_pair_threshold(report: Report) -> list[str]:
     if "fpir" not in point:
         return []
     return [
-        f"At the threshold for single pairs, {percent(point['fpir'])} of strangers' searches find someone "
+        f"At the threshold for single pairs, {percent(point['fpir'])} of impostors' searches find someone "
         f"(95% interval {span(point['fpir_interval'])})."
     ]
 

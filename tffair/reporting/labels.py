@@ -32,10 +32,23 @@ def _shortened(name: str, others: Collection[str], width: int) -> str:
     return f"{head}…{tail}"
 
 
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def cut(text: str, width: int) -> str:
+    """Its start, on one line."""
+    line = " ".join(_printable(text).split())
+    return line if _width(line) <= width else f"{_start(line, width - 1).rstrip()}…"
+
+
 def short(names: Collection[str], width: int) -> dict[str, str]:
     """About `width` Latin letters wide at most. Labels that would still be alike get their name's number."""
-    plain = {name: "".join(char if char.isprintable() else " " for char in name) for name in sorted(names)}
-    labels = [_shortened(text, plain.values(), width) for text in plain.values()]
+    plain = {name: _printable(name) for name in sorted(names)}
+    ordered = sorted(set(plain.values()))
+    # In sorted order, the name that is most like another stands next to it.
+    neighbours = {text: ordered[max(place - 1, 0) : place + 2] for place, text in enumerate(ordered)}
+    labels = [_shortened(text, neighbours[text], width) for text in plain.values()]
     return {
         name: label if labels.count(label) == 1 else f"{label} ({number})"
         for number, (name, label) in enumerate(zip(plain, labels, strict=True), start=1)

@@ -4,6 +4,7 @@ from tffair.audit.gate import MOST_GROWTH, NO_FACE, excess, is_past_limit
 from tffair.audit.sections import Gate, GateCheck, Report
 from tffair.audit.warnings import listing
 from tffair.reporting.findings import percent, plain, span
+from tffair.reporting.wording import Wording, joined
 
 OUTCOMES = {"met": "met", "not_met": "not met", "too_little_data": "too little data to tell"}
 _MOST = 8
@@ -13,6 +14,18 @@ _PLAIN = {
     "fpir": "false finds in searches",
     "fnir": "misses in searches",
     NO_FACE: "failures to find a face",
+}
+_HARMS = {
+    "fmr": "impostors accepted",
+    "fnmr": "genuine users rejected",
+    "fpir": "false finds in searches",
+    "fnir": "misses in searches",
+    NO_FACE: "unusable photographs",
+}
+_LEADS = {
+    "met": "The stated limits are met.",
+    "not_met": "A stated limit is not met.",
+    "too_little_data": "There is too little data to tell whether the stated limits are met.",
 }
 
 
@@ -37,7 +50,7 @@ def _of_check(check: GateCheck) -> str:
     if check["value"] is not None:
         figure = f"{plain(check['value'])} times the others'"
     doubt = span(check["interval"], plain)
-    return f"{name(check)} is {figure} (plausibly {doubt} times), and the limit is {check['limit']:g}"
+    return f"{name(check)} is {figure} (plausibly {doubt} times), and the limit on that ratio is {check['limit']:g}"
 
 
 def more_people(report: Report) -> str:
@@ -57,7 +70,7 @@ def verdict(report: Report) -> list[str]:
     """The outcome, and the figure that decides it."""
     gate = report["gate"]
     if gate["outcome"] == "met":
-        return ["The stated limits are met, with room for the noise in the measurement."]
+        return ["The stated limits are met, with room for the uncertainty of the measurement."]
     checks = [each for each in gate["checks"] if each["outcome"] == gate["outcome"]]
     checks.sort(key=excess, reverse=True)
     example = []
@@ -65,13 +78,52 @@ def verdict(report: Report) -> list[str]:
         worst = _of_check(checks[0])
         example = [f"For one, {worst}." if len(checks) > 1 else f"{worst[0].upper()}{worst[1:]}."]
     if gate["outcome"] == "not_met":
-        return ["The stated limits are not met, and noise does not explain it.", *example]
+        return ["The stated limits are not met, and chance does not explain it.", *example]
     reasons = [*example, more_people(report)] if checks else []
     return [
         "There is too little data to tell whether the stated limits are met.",
         *reasons,
         *gate["obstacles"][:1],
     ]
+
+
+def plainly(report: Report, wording: Wording) -> list[str]:
+    """The outcome and the limits that decide it, without a measured figure."""
+    if "gate" not in report:
+        return []
+    outcome = report["gate"]["outcome"]
+    checks = [each for each in report["gate"]["checks"] if each["outcome"] == outcome]
+    checks.sort(key=excess, reverse=True)
+    deciding = list(dict.fromkeys(_limit_of(each, wording) for each in checks))
+    sentences = [_LEADS[outcome]]
+    if deciding:
+        lead = {"met": "They are on", "not_met": "Broken: that on", "too_little_data": "Open: that on"}[
+            outcome
+        ]
+        sentences.append(f"{lead} {joined(deciding)}.")
+    ratios = [each for each in checks if each.get("is_ratio")]
+    if ratios and outcome == "not_met":
+        sentences.append(_of_broken_ratio(report, ratios, wording))
+    if ratios:
+        sentences += wording.explanation("The ratio is separate from the security target below.")
+    return sentences
+
+
+def _limit_of(check: GateCheck, wording: Wording) -> str:
+    bound = "" if wording.is_terse else "at most "
+    if check.get("is_ratio"):
+        return f"the ratio between groups' errors ({bound}{check['limit']:g} times)"
+    return f"{_HARMS[check['measure']]} ({bound}{percent(check['limit'])})"
+
+
+def _of_broken_ratio(report: Report, checks: list[GateCheck], wording: Wording) -> str:
+    """Ratios are judged at every threshold, so the first page's own may not show this one."""
+    first = report["operating_points"][0]["printed_threshold"]
+    here = [each for each in checks if each.get("threshold", first) == first]
+    check = (here or checks)[0]
+    who = wording.name(f"{check['attribute']} {check['group']}")
+    where = "" if here else ", at another threshold"
+    return f"Most unequal: {_HARMS[check['measure']]} in {who}{where}."
 
 
 def _where(check: GateCheck) -> str:
@@ -89,5 +141,5 @@ def of_status(gate: Gate) -> list[str]:
         lines.append(f"report.json lists {len(past) - _MOST} more failures.")
     lines += [f"Gate not passed: {obstacle}" for obstacle in gate["obstacles"]]
     return lines or [
-        "Gate not passed: no measured figure is past its limit, but the noise leaves room for one."
+        "Gate not passed: no measured figure is past its limit, but the uncertainty leaves room for one."
     ]

@@ -52,9 +52,9 @@ def of_effort(report: Report) -> list[str]:
     change = tuning["worst_change"]
     found = (
         f"The encoder was fine-tuned on {tuning['trained_on']['people']:,} people, and judged on "
-        f"{tuning['judged_on']['people']:,} other fitting people. Their worst FNMR at equal security was "
-        f"{percent(tuning['worst_without'])} with a remedy alone, and {percent(tuning['worst_with'])} with "
-        f"both: a change of {points(change['difference'])} points ({span(change['interval'], points)})."
+        f"{tuning['judged_on']['people']:,} other fitting people. Their worst FNMR at an equal worst FMR "
+        f"was {percent(tuning['worst_without'])} with a remedy alone, and {percent(tuning['worst_with'])} "
+        f"with both: a change of {points(change['difference'])} points ({span(change['interval'], points)})."
     )
     if tuning["kept"]:
         return [found, "So the run has the fine-tuned encoder."]
@@ -74,13 +74,9 @@ def of_accuracy(report: Report) -> str:
     if "fnmr" not in now:
         return f"Over all pairs, the FMR went from {percent(was['fmr'])} to {percent(now['fmr'])}."
     change = changes(report)[0]["fnmr_at_equal_fmr"]
-    way = (
-        "within the noise"
-        if not change["beyond_noise"]
-        else "better, beyond the noise"
-        if change["difference"] < 0
-        else "worse, beyond the noise"
-    )
+    way = "not significant"
+    if change["beyond_noise"]:
+        way = "significantly better" if change["difference"] < 0 else "significantly worse"
     return (
         f"Over all pairs, the FNMR went from {percent(was['fnmr'])} to {percent(now['fnmr'])}, and the FMR "
         f"from {percent(was['fmr'])} to {percent(now['fmr'])}. "
@@ -98,7 +94,7 @@ def who_gains_and_pays(report: Report) -> list[str]:
                 rates = f"{percent(was[group][kind.rate])} to {percent(now[group][kind.rate])}"
                 found[change["difference"] < 0].append(f"group {group} ({MEASURES[kind.rate]} {rates})")
     return [
-        f"Who {verb}: {'; '.join(found[gains]) or 'no group, beyond the noise'}."
+        f"Who {verb}: {'; '.join(found[gains]) or 'no group significantly'}."
         for verb, gains in (("gains", True), ("pays", False))
         if was
     ]

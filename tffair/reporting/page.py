@@ -14,14 +14,15 @@ from tffair.audit.sections import Report
 from tffair.reporting import (
     advice,
     before_after,
+    cautions,
     charts,
     coverage,
     figures,
     findings,
+    first_page,
     latex,
     legend,
     limits,
-    opening,
     outcome,
     tables,
     verdicts,
@@ -32,8 +33,7 @@ def address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def write_page(target: Path, template: str | None = None, **values: Any) -> None:
-    """Fills in the `template`, or else that of the `target`'s name."""
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tffair.reporting"),
         autoescape=True,
@@ -49,13 +49,18 @@ def write_page(target: Path, template: str | None = None, **values: Any) -> None
         advice=advice,
         coverage=coverage,
         limits=limits,
-        opening=opening,
+        cautions=cautions,
         format=formats.PAGE.number,
         version=__version__,
         years=CROSS_AGE_YEARS,
         most_drawn=legend.MOST_GROUPS,
     )
-    outputs.write_text(target, environment.get_template(template or target.name).render(values))
+    return environment.get_template(name)
+
+
+def write_page(target: Path, template: str | None = None, **values: Any) -> None:
+    """Fills in the `template`, or else that of the `target`'s name."""
+    outputs.write_text(target, _template(template or target.name).render(values))
 
 
 def files_of_report(folder: Path, report: Report, chart_format: str) -> list[Path]:
@@ -94,6 +99,7 @@ def write_report(
         folder / "report.html",
         title=f"Fairness audit on {findings.subject(report)}",
         report=report,
+        first_page=first_page.render(_template("first_page.html"), report),
         charts={name: address(svg, "svg+xml") for name, svg in drawn.items()},
         pictures={file.name: address(file.read_bytes(), "png") for file in pictures},
         remarks=remarks,

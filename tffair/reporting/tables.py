@@ -50,14 +50,14 @@ def _at_thresholds(points: Iterable[Mapping[str, Any]], keys: Sequence[str], sys
             yield from _by_group(division, keys, **labels, attribute=attribute)
 
 
-def _differences(report: Mapping[str, Any]) -> Iterator[Row]:
+def _differences(report: Mapping[str, Any], with_searches: bool) -> Iterator[Row]:
     own = [("after", report, report[key]) for key in ("debias", "tuning") if key in report]
     for name, theirs, section in [
         *own,
         *((each["name"], each["report"], each) for each in report.get("comparisons", ())),
     ]:
         listed = [(None, section["pairs"])] if "pairs" in section else []
-        for key in ("operating_points", "open_set"):
+        for key in ("operating_points", "open_set") if with_searches else ("operating_points",):
             listed += zip(
                 (each["printed_threshold"] for each in theirs.get(key, ())),
                 section.get(key, ()),
@@ -159,7 +159,10 @@ def tables(report: Report) -> dict[str, pd.DataFrame]:
     checks: Sequence[Mapping[str, Any]] = report["gate"]["checks"] if "gate" in report else []
     keys = ["measure", "attribute", "group", "threshold", "value", "limit", "outcome", "more_people"]
     rows["limits"] = [_figures({**check, "value_interval": check["interval"]}, keys) for check in checks]
-    rows["differences"] = list(_differences(report))
+    with_searches = findings.were_searches_asked_for(report)
+    if not with_searches:
+        rows["open_set"] = []
+    rows["differences"] = list(_differences(report, with_searches))
     rows["failures_to_find_a_face"] = list(
         _by_group(report.get("enrolment", {}), ["rate", "failed", "images"])
     )

@@ -10,24 +10,26 @@ from tffair.audit.warnings import listing
 from tffair.reporting import coverage, findings
 from tffair.reporting.findings import percent, plain, points, span
 
+_LIMIT = "the limit on the ratio between groups"
 _VERDICTS = {
-    "closed": "The gap in {} is closed, to a measured ratio within the limit.",
-    "narrowed": "The gap in {} is narrower, but the limit is not met on the test people.",
-    "unproven": "The original has a gap in {}, and the test people do not show that it narrowed.",
-    "remains": "A gap in {} remains, beyond the limit.",
-    "opened": "The gap in {} is wider than before, and beyond the limit.",
-    "widened": "The gap in {} is wider than before, and beyond the limit.",
-    "no_gap": "The test people show no gap in {} beyond the limit, before or after.",
-    "no_groups": "There are not two groups with enough test people to judge the {}.",
+    "closed": "The gap in {rate} is closed, to within {limit}.",
+    "narrowed": "The gap in {rate} is narrower, but still beyond {limit}.",
+    "unproven": "The original has a gap in {rate}, and the test people do not show that it narrowed.",
+    "remains": "A gap in {rate} remains, beyond {limit}.",
+    "opened": "The gap in {rate} is wider than before, and beyond {limit}.",
+    "widened": "The gap in {rate} is wider than before, and beyond {limit}.",
+    "no_gap": "The test people show no gap in {rate} beyond {limit}, before or after.",
+    "no_groups": "There are not two groups with enough test people to judge the {rate}.",
 }
-_TOO_FEW_ERRORS = "The test people cannot show whether there is a gap in {}."
-_NEW_GAP = "There is now a gap in {} beyond the limit, though it is not surely wider than before."
+_TOO_FEW_ERRORS = "The test people cannot show whether there is a gap in {rate}."
+_NEW_GAP = "There is now a gap in {rate} beyond {limit}, though it is not surely wider than before."
 _NO_GROUPS = (
     "There are not two groups with enough test pairs, so this report says nothing about a gap between named "
     "groups."
 )
 _SET_HERE = (
-    "The gap in {} is narrower. It was evened out on these people, so only others could show it to be closed."
+    "The gap in {rate} is narrower. It was evened out on these people, so only others could show it to be "
+    "closed."
 )
 _NO_FNMR = "No FNMR is known, since too few people have two images and a known identity."
 _WORST = {"groups": "The worst group's", "neighbourhoods": "The worst cluster's", "everyone": "The"}
@@ -60,9 +62,10 @@ def headline(report: Report) -> str:
     if equal and equal["worst_change"]["beyond_noise"] and equal["worst_change"]["difference"] < 0:
         was = percent(equal["worst_before"])
         now = percent(equal["worst_after"])
-        sentences.append(f"{_WORST[equal['by']]} FNMR at equal security fell from {was} to {now}.")
+        sentences.append(f"{_WORST[equal['by']]} FNMR {_at_worst_fmr(report)} fell from {was} to {now}.")
     if harmed(report):
-        sentences.append(f"At equal security, the remedy rejects more people in: {listing(harmed(report))}.")
+        names = listing(harmed(report))
+        sentences.append(f"Compared {_at_worst_fmr(report)}, the remedy rejects more people in: {names}.")
     elif risen := coverage.rejected_more(report):
         sentences.append(f"As served, the remedy rejects more people in: {listing(risen)}.")
     if above := coverage.conditions_above_target(report):
@@ -70,6 +73,10 @@ def headline(report: Report) -> str:
     if has_new_encoder(report):
         sentences.append("The encoder was fine-tuned, so every gallery must be enrolled again.")
     return " ".join(sentences)
+
+
+def _at_worst_fmr(report: Report) -> str:
+    return f"at a worst-group FMR of {percent(report['debias']['equal_security']['target_fmr'])}"
 
 
 def has_new_encoder(report: Report) -> bool:
@@ -108,7 +115,7 @@ def of_verdict(kind: ErrorKind, gap: GapOutcome, limit: float) -> str:
         words = _SET_HERE
     if gap["verdict"] == "remains" and as_printed(gap["ratio_before"]) <= limit:
         words = _NEW_GAP
-    return words.format(kind.rate.upper())
+    return words.format(rate=kind.rate.upper(), limit=_LIMIT)
 
 
 def of_equal_security(report: Report) -> Iterator[str]:
@@ -118,10 +125,10 @@ def of_equal_security(report: Report) -> Iterator[str]:
     section = report["debias"]["equal_security"]
     change = section["worst_change"]
     yield (
-        f"{_WORST[section['by']]} FNMR at equal security went from {percent(section['worst_before'])} to "
-        f"{percent(section['worst_after'])}, by {points(change['difference'])} points "
-        f"({span(change['interval'], points)}). Equal security is the lowest threshold at which no FMR among "
-        f"the test people exceeds {percent(section['target_fmr'])}."
+        f"{_WORST[section['by']]} FNMR {_at_worst_fmr(report)} went from "
+        f"{percent(section['worst_before'])} to {percent(section['worst_after'])}, by "
+        f"{points(change['difference'])} points ({span(change['interval'], points)}). That is at the lowest "
+        "threshold at which no FMR among the test people exceeds the target, and not at the served one."
     )
     if section["by"] != "everyone":
         gaining = [
@@ -148,8 +155,8 @@ def of_gaps(report: Report) -> Iterator[str]:
         yield (
             f"{kind.rate.upper()} as served: {_ends(now, kind, gap['unjudged'])}. "
             f"It was {_ends(was, kind, gap['unjudged'])}. The highest ratio of a group to the others went "
-            f"from {plain(gap['ratio_before'])} to {plain(gap['ratio_after'])}, and the limit is "
-            f"{report['debias']['max_ratio']:g}."
+            f"from {plain(gap['ratio_before'])} to {plain(gap['ratio_after'])}, and the limit on that "
+            f"ratio is {report['debias']['max_ratio']:g}."
         )
         if gap["verdict"] in ("unproven", "remains") and not gap["change"]["beyond_noise"]:
             yield f"The change in the {kind.rate.upper()}'s ratio is not statistically significant."

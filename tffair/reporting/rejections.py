@@ -1,0 +1,100 @@
+"""Answers who is rejected more, and by how much."""
+
+from collections.abc import Iterator
+
+from tffair.audit.sections import Failures, Report
+from tffair.audit.warnings import divisions, outside_scores
+from tffair.reporting import cautions, coverage, outcome, standing
+from tffair.reporting.findings import percent, plain
+from tffair.reporting.standing import CLUSTER, Class
+from tffair.reporting.wording import Wording
+
+
+def sentences(report: Report, wording: Wording) -> list[str]:
+    return [*_of_rates(report, wording), *_of_change(report, wording), *_of_unused_faces(report, wording)]
+
+
+def _of_rates(report: Report, wording: Wording) -> Iterator[str]:
+    point = report["operating_points"][0]
+    classes = standing.classes_of(report)
+    ranked = standing.by_rejections(classes)
+    significant = standing.rejected_more(classes)
+    if "fnmr" not in point:
+        yield "No rejection rate was measured, since too few people have two photographs and an identity."
+    elif outside_scores(point) or not ranked:
+        yield f"{percent(point['fnmr'])} of genuine users' attempts are rejected. No groups could be compared."
+    elif significant:
+        first, *others = significant
+        yield f"Significantly more than the others: {_against_others(first, wording)}."
+        if others:
+            yield f"So too: {wording.names([each.name for each in others])}."
+    elif ranked[0].rates["fnmr"] == ranked[-1].rates["fnmr"]:
+        yield f"Every {standing.unit_of(ranked)} has {percent(ranked[0].rates['fnmr'])} of attempts rejected."
+    elif ranked[0].kind == CLUSTER:
+        highest, lowest = (
+            f"{percent(each.rates['fnmr'])} in {each.name}" for each in (ranked[0], ranked[-1])
+        )
+        yield f"Rejections run from {lowest} to {highest}."
+        yield from wording.explanation("Clusters are small, so chance may explain much of that.")
+    else:
+        yield f"The highest rate is that of {_against_others(ranked[0], wording)}."
+        yield from _of_chance(report, ranked, wording)
+
+
+def _against_others(worst: Class, wording: Wording) -> str:
+    rate = f"{wording.name(worst.name)}, in {percent(worst.rates['fnmr'])} of attempts"
+    gap = worst.rates.get("fnmr_gap", {})
+    return f"{rate}, {plain(gap['ratio'])} times the others' rate" if "ratio" in gap else rate
+
+
+def _of_chance(report: Report, ranked: list[Class], wording: Wording) -> Iterator[str]:
+    """No class stands out from all the others, but the two ends may still differ."""
+    division = divisions(report["operating_points"][0])[ranked[0].kind]
+    ends = division.get("worst_against_best", {}).get("fnmr")
+    if ends and ends["beyond_noise"]:
+        yield f"That is significantly more than for {wording.name(ranked[-1].name)}."
+    else:
+        yield "Chance could explain that gap."
+        yield from wording.explanation("This does not show that the groups are equal.")
+
+
+def _of_change(report: Report, wording: Wording) -> Iterator[str]:
+    """Against the encoder that a remedy or a training started from."""
+    if "before" not in report:
+        return
+    cause = "The remedy" if "debias" in report else "Training"
+    changes = outcome.changes(report)[0]
+    parts = {f"group {name}": own for name, own in changes.get("groups", {}).items()}
+    raised = []
+    lowered = []
+    for name, part in (parts or {"all people together": changes}).items():
+        change = part.get("fnmr")
+        if change and change["beyond_noise"]:
+            (raised if change["difference"] > 0 else lowered).append(name)
+    if "debias" in report:
+        raised += coverage.rejected_more(report)
+    if raised:
+        yield f"{cause} raised rejections for {wording.names(raised)}."
+    if lowered:
+        who = "every group" if len(lowered) == len(parts) else wording.names(lowered)
+        yield from wording.explanation(f"{cause} lowered rejections for {who}.")
+
+
+def _of_unused_faces(report: Report, wording: Wording) -> Iterator[str]:
+    found = []
+    if "enrolment" in report:
+        found.append(f"No face was found in {_share(report['enrolment'], wording)}.")
+    if "refusals" in report:
+        found.append(f"The system refused {_share(report['refusals'], wording)}.")
+    if {"failed_comparisons", "unreadable_images", "unreadable_pairs"} & cautions.codes_of(report):
+        found.append("Some comparisons could not be made.")
+    if found:
+        yield from found
+        yield "The rates leave those out."
+
+
+def _share(failures: Failures, wording: Wording) -> str:
+    share = f"{percent(failures['rate'])} of photographs"
+    gaps = {f"group {name}": own["gap"] for name, own in failures["groups"].items() if "gap" in own}
+    more = [name for name, gap in gaps.items() if gap["beyond_noise"] and gap["difference"] > 0]
+    return f"{share}, significantly more for {wording.names(more)}" if more else share
