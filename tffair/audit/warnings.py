@@ -189,7 +189,7 @@ def broken_promises(point: OperatingPoint) -> Iterator[str]:
         yield Note(
             "broken_promise",
             f"On {point['scored']}, the threshold for FMR {point['target_fmr']:g} lets in more "
-            f"strangers than that, beyond the noise, for {listing(above)}.",
+            f"impostors than that for {listing(above)}. This is statistically significant.",
         )
 
 

@@ -10,7 +10,7 @@ from tffair.reporting import coverage, findings, standing
 from tffair.reporting.standing import CLUSTER, EVERYONE, GROUP
 from tffair.reporting.wording import Wording
 
-_OBJECTIONS = {
+OBJECTIONS = {
     "broken_promise": "A threshold accepts significantly more impostors than it promises.",
     "gap_opened": "The remedy widens the gap between groups in impostors accepted.",
     "cluster_far_above": "It accepts far too many impostors in a cluster of alike faces.",
@@ -42,7 +42,7 @@ def plain_objections(report: Report, wording: Wording) -> list[str]:
     if not objections(report):
         return []
     codes = dict.fromkeys(map(code_of, objections_to(report)))
-    return [_OBJECTIONS[code] for code in codes][: wording.most_names]
+    return [OBJECTIONS[code] for code in codes][: wording.most_names]
 
 
 def doubts(report: Report) -> list[str]:
@@ -51,17 +51,25 @@ def doubts(report: Report) -> list[str]:
     found = []
     if side := outside_scores(point):
         found.append(f"The threshold {side}.")
-    if _set_on_the_scored_people(report):
-        found.append("This is no independent test: the same people set the threshold.")
+    found += _of_who_set_the_threshold(report)
     codes = codes_of(report)
     return found + [sentence for code, sentence in _DOUBTS.items() if code in codes]
 
 
-def _set_on_the_scored_people(report: Report) -> bool:
-    if "debias" in report:
-        return not report["debias"].get("has_test_people", True)
+def _of_who_set_the_threshold(report: Report) -> list[str]:
     point = report["operating_points"][0]
-    return point["threshold_from"].endswith((point["scored"], "the scored people"))
+    setters = point["threshold_from"]
+    if "debias" in report:
+        are_scored = not report["debias"].get("has_test_people", True)
+    else:
+        are_val_people = "val people" in setters and report["data"].get("split") == "val"
+        are_scored = are_val_people or setters.endswith((point["scored"], "the scored people"))
+    if not are_scored:
+        return []
+    was_set_earlier = "confidence" in point and not report.keys() & {"debias", "training"}
+    if was_set_earlier:
+        return ["The same people may have set the threshold."]
+    return ["This is no independent test: the same people set the threshold."]
 
 
 def untested(report: Report, wording: Wording) -> Iterator[str]:
@@ -81,12 +89,12 @@ def untested(report: Report, wording: Wording) -> Iterator[str]:
     if "fnmr" in point and (unrated := [each.name for each in named if "fnmr" not in each.rates]):
         yield f"Rejections of {wording.names(unrated)}."
     if "few_people" in codes_of(report) and _has_a_small_group(report):
-        yield from wording.explanation(f"Enough people: rates from fewer than {FEW_PEOPLE} are rough.")
+        yield from wording.explanation(f"Enough people: a rate from fewer than {FEW_PEOPLE} is rough.")
     yield " ".join(_of_conditions(report, wording))
     if "pairs_across" in codes_of(report):
         yield "Two photographs of the same kind."
     if "pair_list" in data:
-        yield from wording.explanation("Pairs outside the given list.")
+        yield "Pairs outside the given list."
     if wording.is_terse:
         yield "Other cameras, people and deliberate attacks."
         return
@@ -106,5 +114,5 @@ def _of_conditions(report: Report, wording: Wording) -> list[str]:
         return ["Real masks, sunglasses and poor light: they were only simulated."]
     return [
         "Masks, sunglasses and poor light, unless these photographs had them.",
-        *wording.explanation("Impostors who share one can match far more often."),
+        *wording.explanation("Two faces that share one can match far more often."),
     ]

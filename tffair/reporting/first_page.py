@@ -23,8 +23,8 @@ class _Room(NamedTuple):
 
 
 _ROOMS = (
-    _Room(rows=10, names=4, name_width=44, use_width=300, is_terse=False),
-    _Room(rows=8, names=3, name_width=44, use_width=200, is_terse=False),
+    _Room(rows=8, names=4, name_width=40, use_width=300, is_terse=False),
+    _Room(rows=8, names=2, name_width=40, use_width=200, is_terse=False),
     _Room(rows=6, names=2, name_width=36, use_width=120, is_terse=False),
     _Room(rows=6, names=2, name_width=28, use_width=120, is_terse=True),
     _Room(rows=4, names=1, name_width=28, use_width=80, is_terse=True),
@@ -54,6 +54,7 @@ def _filled(template: jinja2.Template, report: Report, room: _Room) -> Markup:
         wording=wording,
         system=labels.cut(findings.system(report), room.name_width),
         source=labels.cut(report["data"]["source"], room.name_width),
+        size=_size(report),
         intended_use=labels.cut(intended_use, room.use_width),
         is_objected_to=bool(cautions.objections(report)),
         objections=cautions.plain_objections(report, wording),
@@ -66,6 +67,14 @@ def _filled(template: jinja2.Template, report: Report, room: _Room) -> Markup:
         untested=list(cautions.untested(report, wording)),
     )
     return Markup(page)
+
+
+def _size(report: Report) -> str:
+    """Faces without an identity were joined into people by a guess."""
+    data = report["data"]
+    if "likely_people" in cautions.codes_of(report):
+        return f"{data['images']:,} photographs"
+    return f"{data['people']:,} people" if "people" in data else f"{data['pairs']:,} pairs"
 
 
 def _names_in(report: Report) -> set[str]:

@@ -4,7 +4,7 @@ from tffair.audit.gate import MOST_GROWTH, NO_FACE, excess, is_past_limit
 from tffair.audit.sections import Gate, GateCheck, Report
 from tffair.audit.warnings import listing
 from tffair.reporting.findings import percent, plain, span
-from tffair.reporting.wording import Wording, joined
+from tffair.reporting.wording import Wording, capitalised, joined
 
 OUTCOMES = {"met": "met", "not_met": "not met", "too_little_data": "too little data to tell"}
 _MOST = 8
@@ -50,7 +50,8 @@ def _of_check(check: GateCheck) -> str:
     if check["value"] is not None:
         figure = f"{plain(check['value'])} times the others'"
     doubt = span(check["interval"], plain)
-    return f"{name(check)} is {figure} (plausibly {doubt} times), and the limit on that ratio is {check['limit']:g}"
+    limit = f"the limit on that ratio is {check['limit']:g}"
+    return f"{name(check)} is {figure} (plausibly {doubt} times), and {limit}"
 
 
 def more_people(report: Report) -> str:
@@ -70,18 +71,18 @@ def verdict(report: Report) -> list[str]:
     """The outcome, and the figure that decides it."""
     gate = report["gate"]
     if gate["outcome"] == "met":
-        return ["The stated limits are met, with room for the uncertainty of the measurement."]
+        return [_LEADS["met"]]
     checks = [each for each in gate["checks"] if each["outcome"] == gate["outcome"]]
     checks.sort(key=excess, reverse=True)
     example = []
     if checks:
         worst = _of_check(checks[0])
-        example = [f"For one, {worst}." if len(checks) > 1 else f"{worst[0].upper()}{worst[1:]}."]
+        example = [f"For one, {worst}." if len(checks) > 1 else f"{capitalised(worst)}."]
     if gate["outcome"] == "not_met":
-        return ["The stated limits are not met, and chance does not explain it.", *example]
+        return [_LEADS["not_met"], *example]
     reasons = [*example, more_people(report)] if checks else []
     return [
-        "There is too little data to tell whether the stated limits are met.",
+        _LEADS["too_little_data"],
         *reasons,
         *gate["obstacles"][:1],
     ]
@@ -97,15 +98,13 @@ def plainly(report: Report, wording: Wording) -> list[str]:
     deciding = list(dict.fromkeys(_limit_of(each, wording) for each in checks))
     sentences = [_LEADS[outcome]]
     if deciding:
-        lead = {"met": "They are on", "not_met": "Broken: that on", "too_little_data": "Open: that on"}[
-            outcome
-        ]
-        sentences.append(f"{lead} {joined(deciding)}.")
+        noun = "limits" if len(deciding) > 1 else "limit"
+        sentences.append(f"That concerns the {noun} on {joined(deciding)}.")
     ratios = [each for each in checks if each.get("is_ratio")]
     if ratios and outcome == "not_met":
         sentences.append(_of_broken_ratio(report, ratios, wording))
     if ratios:
-        sentences += wording.explanation("The ratio is separate from the security target below.")
+        sentences += wording.explanation("That ratio is not the target for impostors.")
     return sentences
 
 
@@ -123,7 +122,7 @@ def _of_broken_ratio(report: Report, checks: list[GateCheck], wording: Wording) 
     check = (here or checks)[0]
     who = wording.name(f"{check['attribute']} {check['group']}")
     where = "" if here else ", at another threshold"
-    return f"Most unequal: {_HARMS[check['measure']]} in {who}{where}."
+    return f"The widest gap is in {_HARMS[check['measure']]}, for {who}{where}."
 
 
 def _where(check: GateCheck) -> str:

@@ -7,11 +7,16 @@ from tffair.audit.warnings import divisions, outside_scores
 from tffair.reporting import cautions, coverage, outcome, standing
 from tffair.reporting.findings import percent, plain
 from tffair.reporting.standing import CLUSTER, Class
-from tffair.reporting.wording import Wording
+from tffair.reporting.wording import Wording, capitalised
 
 
 def sentences(report: Report, wording: Wording) -> list[str]:
-    return [*_of_rates(report, wording), *_of_change(report, wording), *_of_unused_faces(report, wording)]
+    return [
+        *_of_rates(report, wording),
+        *_of_change(report, wording),
+        *_of_unused_faces(report, wording),
+        *_of_skewed_data(report, wording),
+    ]
 
 
 def _of_rates(report: Report, wording: Wording) -> Iterator[str]:
@@ -22,12 +27,12 @@ def _of_rates(report: Report, wording: Wording) -> Iterator[str]:
     if "fnmr" not in point:
         yield "No rejection rate was measured, since too few people have two photographs and an identity."
     elif outside_scores(point) or not ranked:
-        yield f"{percent(point['fnmr'])} of genuine users' attempts are rejected. No groups could be compared."
+        yield f"{percent(point['fnmr'])} of genuine attempts are rejected. No groups could be compared."
     elif significant:
         first, *others = significant
-        yield f"Significantly more than the others: {_against_others(first, wording)}."
+        yield f"{_subject(first, wording)} is rejected significantly more than the others: {_amount(first)}."
         if others:
-            yield f"So too: {wording.names([each.name for each in others])}."
+            yield f"The gap is also significant for {wording.names([each.name for each in others])}."
     elif ranked[0].rates["fnmr"] == ranked[-1].rates["fnmr"]:
         yield f"Every {standing.unit_of(ranked)} has {percent(ranked[0].rates['fnmr'])} of attempts rejected."
     elif ranked[0].kind == CLUSTER:
@@ -37,14 +42,18 @@ def _of_rates(report: Report, wording: Wording) -> Iterator[str]:
         yield f"Rejections run from {lowest} to {highest}."
         yield from wording.explanation("Clusters are small, so chance may explain much of that.")
     else:
-        yield f"The highest rate is that of {_against_others(ranked[0], wording)}."
+        yield f"{_subject(ranked[0], wording)} is rejected most: {_amount(ranked[0])}."
         yield from _of_chance(report, ranked, wording)
 
 
-def _against_others(worst: Class, wording: Wording) -> str:
-    rate = f"{wording.name(worst.name)}, in {percent(worst.rates['fnmr'])} of attempts"
+def _subject(worst: Class, wording: Wording) -> str:
+    return capitalised(wording.name(worst.name))
+
+
+def _amount(worst: Class) -> str:
+    rate = f"in {percent(worst.rates['fnmr'])} of genuine attempts"
     gap = worst.rates.get("fnmr_gap", {})
-    return f"{rate}, {plain(gap['ratio'])} times the others' rate" if "ratio" in gap else rate
+    return f"{rate}, or {plain(gap['ratio'])} times the others' rate" if "ratio" in gap else rate
 
 
 def _of_chance(report: Report, ranked: list[Class], wording: Wording) -> Iterator[str]:
@@ -86,11 +95,22 @@ def _of_unused_faces(report: Report, wording: Wording) -> Iterator[str]:
         found.append(f"No face was found in {_share(report['enrolment'], wording)}.")
     if "refusals" in report:
         found.append(f"The system refused {_share(report['refusals'], wording)}.")
-    if {"failed_comparisons", "unreadable_images", "unreadable_pairs"} & cautions.codes_of(report):
+    codes = cautions.codes_of(report)
+    if "refused_faces" in codes and not found:
+        found.append("The system refused some photographs.")
+    if codes & {"failed_comparisons", "unreadable_images", "unreadable_pairs"}:
         found.append("Some comparisons could not be made.")
     if found:
         yield from found
-        yield "The rates leave those out."
+        yield "Those are left out of the rates."
+
+
+def _of_skewed_data(report: Report, wording: Wording) -> Iterator[str]:
+    codes = cautions.codes_of(report)
+    if "duplicate_images" in codes:
+        yield from wording.explanation("Some photographs are duplicates, which distorts the rates.")
+    if "dominant_person" in codes:
+        yield from wording.explanation("One person dominates a rate.")
 
 
 def _share(failures: Failures, wording: Wording) -> str:

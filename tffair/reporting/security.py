@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from tffair.audit.sections import BY_THE_USER, FPIR, Report
-from tffair.audit.warnings import conditions_above
 from tffair.reporting import cautions, coverage, findings, standing
 from tffair.reporting.findings import percent
 from tffair.reporting.standing import CLUSTER, EVERYONE, Class, Standing
@@ -27,15 +26,15 @@ def answer(report: Report) -> Answer:
     standings = standing.by_standing(classes, target)
     if standings["above"]:
         return Answer("No.", "failed")
-    if _conditions_above(report, target):
+    if _standings_of_conditions(report, target)["above"]:
         return Answer("Not in every condition.", "failed")
     searches = _standings_in_searches(report)
     if searches.get("above"):
         return Answer("Not in searches.", "failed")
+    if sum(each.kind not in (CLUSTER, EVERYONE) for each in classes) < 2:
+        return Answer("Not known, for want of named groups.", "warning")
     if cautions.doubts(report):
         return Answer("Not shown.", "warning")
-    if _has_no_named_groups(classes):
-        return Answer("Not known for named groups.", "warning")
     if standings["unsure"]:
         return Answer("Too few people to tell.", "warning")
     if searches.get("unsure"):
@@ -43,45 +42,71 @@ def answer(report: Report) -> Answer:
     return Answer("Yes.", "met")
 
 
-def _has_no_named_groups(classes: list[Class]) -> bool:
-    return sum(each.kind not in (CLUSTER, EVERYONE) for each in classes) < 2
-
-
 def reasons(report: Report, wording: Wording) -> Iterator[str]:
     target = standing.target_of(report)
     classes = standing.classes_of(report)
     if any(each.kind == CLUSTER for each in classes):
-        yield "For want of labels, people are sorted into clusters of alike faces."
+        yield "The people were sorted into clusters of alike faces."
     if target is not None:
         yield f"The target is to accept at most {percent(target)} of impostors."
         yield from _of_standings(report, classes, target, wording)
-        if above := _conditions_above(report, target):
-            yield f"It is missed where both faces share a condition: {wording.names(above)}."
+        yield from _of_clusters_within_groups(report, classes, target)
+        yield from _of_conditions(report, target, wording)
+        yield from _of_other_promises(report, classes, target)
     yield from _of_searches(report, wording)
     yield _of_threshold(report, wording)
 
 
 def _of_standings(report: Report, classes: list[Class], target: float, wording: Wording) -> Iterator[str]:
-    standings = standing.by_standing(classes, target)
-    titles: dict[Standing, str] = {
-        "above": "Significantly above it",
-        "unsure": "Too few people to tell",
-        "meets": "Within it on these figures" if cautions.doubts(report) else "Shown to meet it",
+    unit = standing.unit_of(classes)
+    forms: dict[Standing, str] = {
+        "above": "The rate is significantly above it for {}.",
+        "unsure": "Too few people were tested to tell for {}.",
+        "meets": "These figures are within it for {}."
+        if cautions.doubts(report)
+        else "It is shown to be met for {}.",
     }
-    for key, names in standings.items():
-        if classes[0].kind == EVERYONE and names:
-            yield f"{titles[key]}: all pairs together."
+    for key, names in standing.by_standing(classes, target).items():
+        if not names:
+            continue
+        who = wording.names(names)
+        if classes[0].kind == EVERYONE:
+            who = "all people together"
         elif len(names) == len(classes) > 1:
-            yield f"{titles[key]}: every {standing.unit_of(classes)}."
-        elif names and wording.is_terse and key != "above":
-            yield f"{titles[key]}: {len(names)}."
-        elif names:
-            yield f"{titles[key]}: {wording.names(names)}."
+            who = f"every {unit}"
+        elif key != "above" and len(names) > wording.most_names:
+            who = f"{len(names)} of the {len(classes)}"
+        yield forms[key].format(who)
 
 
-def _conditions_above(report: Report, target: float) -> list[str]:
+def _of_clusters_within_groups(report: Report, classes: list[Class], target: float) -> Iterator[str]:
+    """Where the groups decide, a narrower set of people may still be less secure."""
+    clusters = standing.clusters_of(report)
+    if any(each.kind == CLUSTER for each in classes):
+        return
+    if above := standing.by_standing(clusters, target)["above"]:
+        yield f"It is missed in {len(above)} of {len(clusters)} smaller clusters of alike faces."
+
+
+def _standings_of_conditions(report: Report, target: float) -> dict[Standing, list[str]]:
     conditions = coverage.conditions_of(report)
-    return sorted(conditions_above(conditions, target), key=lambda name: -conditions[name]["after"]["fmr"])
+    classes = [Class("condition", name, own["after"]) for name, own in conditions.items()]
+    return standing.by_standing(classes, target)
+
+
+def _of_conditions(report: Report, target: float, wording: Wording) -> Iterator[str]:
+    standings = _standings_of_conditions(report, target)
+    if standings["above"]:
+        yield f"It is missed where both faces share a condition: {wording.names(standings['above'])}."
+    elif standings["unsure"]:
+        yield f"It is not settled where both faces share a condition: {wording.names(standings['unsure'])}."
+
+
+def _of_other_promises(report: Report, classes: list[Class], target: float) -> Iterator[str]:
+    """A stated limit may be looser than what a served threshold promised."""
+    is_said = cautions.objections(report) or standing.by_standing(classes, target)["above"]
+    if "broken_promise" in cautions.codes_of(report) and not is_said:
+        yield cautions.OBJECTIONS["broken_promise"]
 
 
 def _standings_in_searches(report: Report) -> dict[Standing, list[str]]:
@@ -102,7 +127,7 @@ def _of_searches(report: Report, wording: Wording) -> Iterator[str]:
     if standings["above"]:
         yield f"Searches miss their own target for {wording.names(standings['above'])}."
     elif standings["unsure"]:
-        yield "For searches, the people are too few to tell."
+        yield "For searches, too few people were tested to tell."
     else:
         yield "Searches are within their own target."
 
@@ -112,7 +137,7 @@ def _of_threshold(report: Report, wording: Wording) -> str:
     if point["threshold_from"] == BY_THE_USER:
         return "The threshold for a match was chosen by the user."
     if "confidence" in point:
-        return "The threshold is the one that is served."
+        return "All figures are at the threshold that the system will use."
     if wording.is_terse:
         return "The threshold was set for all pairs together."
     return "The threshold was set for all pairs together (the pooled threshold), not for each group."

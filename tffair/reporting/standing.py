@@ -29,14 +29,20 @@ def classes_at(point: OperatingPoint) -> list[Class]:
     ]
 
 
+def clusters_of(report: Report) -> list[Class]:
+    """Only a debias run has them. A single one would be everyone."""
+    clusters = report["debias"].get("clusters", {}) if "debias" in report else {}
+    if len(clusters) < 2:
+        return []
+    return [Class(CLUSTER, name, cluster["after"]) for name, cluster in clusters.items()]
+
+
 def classes_of(report: Report) -> list[Class]:
     """At the first threshold. Clusters count where too few people have a group."""
     point = report["operating_points"][0]
     classes = classes_at(point)
     if "debias" in report and report["debias"].get("fitted_by") == "neighbourhoods":
-        clusters = report["debias"].get("clusters", {})
-        if len(clusters) > 1:
-            classes += [Class(CLUSTER, name, cluster["after"]) for name, cluster in clusters.items()]
+        classes += clusters_of(report)
     return classes or [Class(EVERYONE, EVERYONE, point)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tffair.audit.sections import Report
-from tffair.reporting import advice, cautions, findings, limits, rejections, security
+from tffair.reporting import advice, cautions, findings, limits, outcome, rejections, security
 from tffair.reporting.wording import Wording
 
 _WORDING = Wording()
@@ -14,7 +14,6 @@ _WORDING = Wording()
 _ONLY_ON_THE_PAGE = {
     "few_errors",
     "folds_redealt",
-    "likely_people",
     "no_fmr_matrix",
     "no_pair_accuracy",
     "undefined_ratio",
@@ -52,6 +51,7 @@ def _around(report: Report, table: pd.DataFrame) -> list[str]:
         f"FMR and FNMR at {findings.origin(report['operating_points'][0])}. {findings.scoring(report)}",
         *_of_searches(report),
         *_of_comparisons(report),
+        *_of_tuning(report),
         *_verdict(report),
         *(f"Note: {note}" for note in _notes(report)),
         *_of_limits(report),
@@ -63,7 +63,7 @@ def _verdict(report: Report) -> list[str]:
     """In the first page's words."""
     secure = [
         security.answer(report).words,
-        *cautions.doubts(report)[:1],
+        *cautions.doubts(report),
         *security.reasons(report, _WORDING),
     ]
     return [
@@ -77,6 +77,13 @@ def _of_limits(report: Report) -> list[str]:
         return []
     deciding_figure = limits.verdict(report)[1:]
     return [" ".join([*limits.plainly(report, _WORDING), *deciding_figure])]
+
+
+def _of_tuning(report: Report) -> list[str]:
+    if "tuning" not in report:
+        return []
+    kept, overall, *_ = outcome.of_tuning(report)
+    return [f"Against its start, {report['before']['model']['name']}: {kept} {overall}"]
 
 
 def _of_comparisons(report: Report) -> list[str]:

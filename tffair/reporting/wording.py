@@ -25,6 +25,10 @@ class Wording:
         return [] if self.is_terse else [sentence]
 
 
+def capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
 def joined(parts: Sequence[str]) -> str:
     *others, last = parts
     return f"{', '.join(others)} and {last}" if others else last
