@@ -33,7 +33,7 @@ def test_differences_are_those_of_the_two_reports(crowd, rng):
             theirs["groups"]["b"][kind] - ours["groups"]["b"][kind]
         )
     assert change["fnmr_at_equal_fmr"]["difference"] == pytest.approx(change["fnmr"]["difference"])
-    assert "worse, beyond the noise" in findings.of_comparison(other)[0]
+    assert "significantly worse" in findings.of_comparison(other)[0]
 
 
 def test_pairing_finds_a_gain_that_separate_intervals_miss(rng):
@@ -49,7 +49,7 @@ def test_pairing_finds_a_gain_that_separate_intervals_miss(rng):
 
 def test_a_model_does_not_differ_from_itself(rng):
     table = scores(rng.normal(size=6000))
-    assert all(line.endswith("within the noise.") for line in findings.of_comparison(compared(table, table)))
+    assert all(line.endswith("not significant.") for line in findings.of_comparison(compared(table, table)))
 
 
 def test_a_shift_of_all_scores_is_no_gain_at_equal_fmr(rng):

@@ -38,13 +38,13 @@ def test_the_page_opens_with_who_what_when_and_the_verdict(audited):
     )
     assert report["about"]["model_sha256"] == digest
     assert abs(datetime.date.fromisoformat(report["about"]["date"]) - datetime.date.today()).days <= 1
-    opening = page[: page.index("<h2>")]
+    opening = page[: page.index("</section>")]
     for part in (
         digest,
         report["about"]["data_sha256"],
-        "Limits: not met",
+        "A stated limit is not met.",
         "Doors &lt;b&gt;",
-        "360 images of 90 people",
+        "90 people",
         "no standard",
     ):
         assert part in opening

@@ -91,7 +91,9 @@ def test_each_compared_system_has_its_own_metric_name_and_threshold(uneven):
 
 def test_val_share_sets_thresholds_on_other_people_and_fits_remedies(crowd):
     table, x = crowd(people=150)
-    report = tffair.evaluate(embeddings=x, data=table, val_share=0.4, metric="euclidean", fmr=0.01)
+    report = tffair.evaluate(
+        embeddings=x, data=table, val_share=0.4, metric="euclidean", fmr=0.01, post_hoc=True
+    )
     assert report["data"]["people"] == 90
     assert "val people" in report["operating_points"][0]["threshold_from"]
     for remedy in report["post_hoc"].values():
@@ -106,7 +108,8 @@ def test_an_attribute_alone_makes_the_headline_and_the_gate(crowd):
     (point,) = report["operating_points"]
     assert "age" in {failure["attribute"] for failure in report["gate"]["failures"]}
     assert any(
-        "wrongly accepted most" in line and "exceeds the noise" in line for line in worst_served(point)
+        "wrongly accepted most" in line and "is statistically significant" in line
+        for line in worst_served(point)
     )
 
 

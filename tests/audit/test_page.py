@@ -1,8 +1,6 @@
 import json
-import os
 import re
 import shutil
-import subprocess
 from html import unescape
 
 import numpy as np
@@ -10,6 +8,7 @@ import pandas as pd
 import pytest
 
 import tffair
+from tests.audit.browser import chromium
 from tffair.reporting import charts
 
 pytestmark = pytest.mark.slow
@@ -19,14 +18,13 @@ NAMES = {
     "b": '"><img src=x> $\\frac$ {{ 7*7 }}',
     "c": "_東アジア & =1+1",
 }
-_OFFLINE = "--disable-quic --disable-background-networking --disable-component-update --disable-sync"
 _PROBE = """<iframe src="report.html" width="{width}" height="700" onload="
   const page = this.contentDocument, all = [...page.querySelectorAll('*')];
   document.body.textContent = JSON.stringify({{
     text: page.body.innerText,
     tags: all.map(node => node.localName),
     drawn: [...page.images].map(image => image.naturalWidth),
-    fold: page.getElementById('summary').getBoundingClientRect().bottom,
+    fold: page.getElementById('chart').getBoundingClientRect().bottom,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   }})"></iframe>"""
 
@@ -39,28 +37,22 @@ def folder(crowd, tmp_path_factory):
     )
     folder = tmp_path_factory.mktemp("audit")
     tffair.evaluate(
-        embeddings=[x, x[:, :9]], data=table, attributes="age", distractors=[-x, -x[:, :9]], out=folder
+        embeddings=[x, x[:, :9]],
+        data=table,
+        attributes="age",
+        distractors=[-x, -x[:, :9]],
+        post_hoc=True,
+        out=folder,
     )
     return folder
 
 
 def browse(page, tmp_path, width):
     """What Chromium makes of the page, copied away from all other files."""
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
     shutil.copy(page, tmp_path)
     (tmp_path / "probe.html").write_text(_PROBE.format(width=width))
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--allow-file-access-from-files",
-        *_OFFLINE.split(),
-    ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", (tmp_path / "probe.html").as_uri()]
-    done = subprocess.run([chromium, *flags], capture_output=True, encoding="utf-8", timeout=120, check=True)
-    return json.loads(unescape(re.search("<body>(.*)</body>", done.stdout, re.DOTALL)[1]))
+    shown = chromium(tmp_path / "probe.html", "--dump-dom")
+    return json.loads(unescape(re.search("<body>(.*)</body>", shown, re.DOTALL)[1]))
 
 
 def test_names_stay_text_and_the_page_fits_a_phone(folder, tmp_path):

@@ -15,7 +15,7 @@ def halves(crowd):
 
 @pytest.fixture(scope="module")
 def report(halves):
-    return tffair.evaluate(embeddings=halves[1], data=halves[0], fmr=0.01)
+    return tffair.evaluate(embeddings=halves[1], data=halves[0], fmr=0.01, post_hoc=True)
 
 
 def test_a_shift_is_the_groups_own_threshold_less_the_shared_one(halves, report):
@@ -37,7 +37,8 @@ def test_a_remedy_evens_the_false_matches_of_unseen_people(report, name):
 def test_nothing_is_fitted_on_the_test_people(halves, report, rng):
     table, x = halves
     moved = np.where((table["split"] == "test").to_numpy()[:, None], x + rng.normal(size=x.shape) / 9, x)
-    for name, remedy in tffair.evaluate(embeddings=moved, data=table, fmr=0.01)["post_hoc"].items():
+    other = tffair.evaluate(embeddings=moved, data=table, fmr=0.01, post_hoc=True)
+    for name, remedy in other["post_hoc"].items():
         assert remedy["threshold"] == report["post_hoc"][name]["threshold"]
         assert remedy["fnmr"] != report["post_hoc"][name]["fnmr"]
 

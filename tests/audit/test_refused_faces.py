@@ -59,7 +59,7 @@ def test_refusals_are_counted_by_group_from_images_and_from_their_saved_vectors(
             recounted(table[table["group"] == name], arrays, weight == "people")
         )
     assert point["fnmr_with_refusals"] == pytest.approx(recounted(table, arrays, weight == "people"))
-    assert "Group b: 3 of 24 images failed" in capsys.readouterr().out
+    assert f"The system refused {4 / len(table):.2%} of photographs" in capsys.readouterr().out
     assert out is None or "3 too_dark" in (out / "report.html").read_text()
 
     saved = tffair.evaluate(embeddings=tmp_path / "e.npz", metric="cosine", **asked)

@@ -72,21 +72,19 @@ def test_with_a_list_the_rates_are_the_lists(on_circle, tmp_path):
     assert report["pairs"]["accuracy"] == 0.75
 
 
-def test_the_summary_names_who_is_served_worst(crowd, capsys):
+def test_the_summary_is_the_table_the_verdict_and_the_next_step(crowd, capsys):
     table, x = crowd()
     tffair.evaluate(embeddings=x, data=table)
     lines = capsys.readouterr().out.splitlines()
-    rejected, accepted = (line for line in lines if line.startswith("Group "))
-    assert rejected.startswith("Group c is wrongly rejected most")
-    assert accepted.startswith("Group b is wrongly accepted most")
-    assert accepted.endswith("This gap exceeds the noise.")
-    assert len(lines) < 18
     assert [line.split()[:2] for line in lines[3:6]] == [["group", name] for name in "abc"]
-    assert lines[6].startswith("The worst FNMR is the 66.11% of group c, and group b has none.")
-    assert lines[7].startswith("The worst FMR is the 6.64% of group b, 30.")
-    assert "the worst group has 6.64 times that" in lines[8]
+    threshold, secure, rejected, step = lines[6:]
+    assert threshold.startswith("FMR and FNMR at threshold")
+    assert "asked? No." in secure
+    assert "significantly above it for group b." in secure
+    assert "Group c is rejected significantly more than the others: in 66.11%" in rejected
+    assert step.startswith("Next: Before you deploy, set a threshold that holds every group")
     (point,) = tffair.evaluate(embeddings=x, data=table, group_by="gender", fmr=0.01)["operating_points"]
-    assert all(sentence.endswith("could be noise.") for sentence in findings.worst_served(point))
+    assert all(sentence.endswith("not significant.") for sentence in findings.worst_served(point))
 
 
 def test_the_gate_fails_only_past_its_multiple():
@@ -122,7 +120,7 @@ def test_scores_and_embeddings_are_audited_without_tensorflow(crowd, tmp_path):
     program = (
         "import sys; from launch.__main__ import main; sys.argv[1:] = ['evaluate', '--scores=scores.csv'];"
         "print(main()); sys.argv[2:] = ['--embeddings=x.npy', '--data=labels.csv', '--out=audit'];"
-        "print(main(), 'tensorflow' in sys.modules)"
+        "sys.argv.append('--post_hoc'); print(main(), 'tensorflow' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path)
     assert "0" in done.stdout.splitlines(), done.stderr

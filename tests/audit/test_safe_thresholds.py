@@ -10,7 +10,6 @@ from tffair.audit import safe_thresholds
 from tffair.audit.all_pairs import AllPairs
 from tffair.audit.pairs import ListedPairs, Scored
 from tffair.audit.statistics.classes import Classes
-from tffair.reporting.summary import summarise
 
 
 def independent_pairs(**scores):
@@ -131,7 +130,7 @@ def test_a_runs_threshold_holds_every_group_on_new_people(command, planted, tmp_
 @pytest.mark.parametrize(
     ("split", "source"), [("test", "all pairs of the val people"), ("val", "the pair list")]
 )
-def test_the_summary_names_the_pairs_that_set_the_papers_threshold(dal_run, split, source):
-    report = tffair.evaluate(model=dal_run, data="synthetic", split=split, post_hoc=False)
-    (line,) = (each for each in summarise(report) if "papers' threshold" in each)
-    assert f"on {source}," in line
+def test_the_page_names_the_pairs_that_set_the_pooled_threshold(dal_run, split, source, tmp_path):
+    tffair.evaluate(model=dal_run, data="synthetic", split=split, out=tmp_path)
+    section = (tmp_path / "report.html").read_text().partition("At the pooled threshold")[2]
+    assert f"on {source}</h3>" in section.partition("<table>")[0]

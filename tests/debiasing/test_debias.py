@@ -30,7 +30,7 @@ def fair(planted, tmp_path_factory):
     inputs = {"embeddings": folder / "e.npz", "data": folder / "labels.csv"}
     flags = {"metric": "euclidean", "fmr": [0.01, 0.05], "max_ratio": 1.6, "test_share": 0.5, "seed": 3}
     with one_cluster():
-        return folder, inputs, tffair.debias(**inputs, **flags, out=folder / "run")
+        return folder, inputs, tffair.debias(**inputs, **flags, post_hoc=True, out=folder / "run")
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_a_planted_gap_is_closed_and_both_audits_equal_a_recount(fair):
             )
 
 
-def test_the_page_opens_with_the_outcome_and_lists_every_candidate(fair):
+def test_the_appendix_has_the_outcome_and_lists_every_candidate(fair):
     folder, _, report = fair
     page = (folder / "run/report.html").read_text()
     assert json.loads((folder / "run/report.json").read_text()) == report
@@ -159,15 +159,13 @@ def test_the_order_of_the_rows_does_not_matter(planted, run, rng):
     assert one["debias"]["candidates"] == two["debias"]["candidates"]
 
 
-def test_a_gap_that_remains_is_the_first_thing_said(planted, run, capsys, by_groups):
+def test_a_gap_that_remains_is_in_the_verdict(planted, run, capsys, by_groups):
     report, _ = run(*planted(), remedies="whiten,local_shift")
     assert "could not be tried: local_shift." in " ".join(report["notes"])
     assert report["debias"]["gap"]["fmr"]["verdict"] == "remains"
-    printed = capsys.readouterr().out
-    assert (
-        printed.startswith("A gap in FMR remains, beyond the limit. ") and "FNMR" in printed.splitlines()[0]
-    )
-    assert re.search(r"FMR as served: \S+ in group b, \S+ times the \S+ in group a", printed)
+    assert "exceeds its own limit (1.25 times) in impostors accepted" in capsys.readouterr().out
+    as_served = " ".join(outcome.sentences(report))
+    assert re.search(r"FMR as served: \S+ in group b, \S+ times the \S+ in group a", as_served)
 
 
 def test_with_few_labels_the_remedy_is_that_without_any_and_both_help_the_worst_group(planted, run):

@@ -14,7 +14,7 @@ from tffair.debiasing.verdict import judge
 from tffair.reporting import verdicts
 
 NUMBER = r"([+-]?\d+\.\d+|unbounded)"
-RATIOS = rf"(\w+) as served: .*? went from {NUMBER} to {NUMBER}, and the limit is ([\d.]*\d)"
+RATIOS = rf"(\w+) as served: .*? went from {NUMBER} to {NUMBER}, and the limit on that ratio is ([\d.]*\d)"
 CLAIMS = {
     "The gap in {} is closed": lambda before, after, limit: after <= limit < before,
     "The gap in {} is narrower": lambda before, after, limit: limit < after < before,
@@ -54,16 +54,17 @@ def check_changes(text):
     ):
         before, after, change, low, high = numbers(figures)
         assert after - before == pytest.approx(change, abs=0.02)
-        assert ("at equal security fell" in text) == (high < 0) and low <= change <= high
-    for low, high, word in re.findall(rf"points \({NUMBER} to {NUMBER}\): (\w+)", text):
-        assert word == ("better" if float(high) < 0 else "worse" if float(low) > 0 else "within")
+        assert ("% fell from" in text) == (high < 0) and low <= change <= high
+    for low, high, word in re.findall(rf"points \({NUMBER} to {NUMBER}\): (\w+ \w+)", text):
+        way = "better" if float(high) < 0 else "worse" if float(low) > 0 else None
+        assert word == (f"significantly {way}" if way else "not significant")
     for before, after in re.findall(rf"would help most. .*? from {NUMBER}% to {NUMBER}%", text):
         assert float(after) < float(before)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
-def test_what_debias_prints_and_shows_follows_from_its_figures(planted, tmp_path, capsys, seed):
+def test_what_debias_shows_follows_from_its_figures(planted, tmp_path, seed):
     rng = np.random.default_rng(seed)
     table, vectors = planted(people=240, seed=seed, alike=rng.uniform(0, 0.8), spread=rng.uniform(0.7, 1.1))
     if seed % 2:
@@ -72,9 +73,8 @@ def test_what_debias_prints_and_shows_follows_from_its_figures(planted, tmp_path
     remedies = ["nuisance", "whiten,cohort", "centre,inferred_shift"][seed % 3]
     tffair.debias(embeddings=vectors, data=table, remedies=remedies, out=tmp_path / "run", **flags)
     page = html.unescape(re.sub("<[^>]*>", "\n", (tmp_path / "run/report.html").read_text()))
-    for text in (capsys.readouterr().out, page):
-        assert len(checked_claims(text)) == 2
-        check_changes(text)
+    assert len(checked_claims(page)) == 2
+    check_changes(page)
 
 
 def point_of(rates, shares, doubt):

@@ -90,7 +90,7 @@ def test_stored_files_give_their_stored_reports(name):
     stored = read(f"{name}/report.json")
     for report in (stored, *(other["report"] for other in stored.get("comparisons", ()))):
         del report["about"]["date"], report["about"]["tffair"]
-    assert_keeps(tffair.evaluate(**COMMANDS["evaluate"][name]), stored, 1e-3)
+    assert_keeps(tffair.evaluate(**COMMANDS["evaluate"][name], post_hoc=True), stored, 1e-3)
 
 
 def test_stored_vectors_give_the_stored_candidates():

@@ -109,7 +109,7 @@ def test_an_interrupted_search_resumes_to_the_same_policy(released):
 
 @pytest.mark.parametrize("name", ["of-export", "of-embeddings"])
 def test_stored_exports_and_embeddings_give_their_stored_reports(released, name):
-    report = tffair.evaluate(**released["evaluate"][name])
+    report = tffair.evaluate(**released["evaluate"][name], post_hoc=True)
     stored = read(f"{name}/report.json")
     # The gate now compares a group with the others, so it finds every failure that it found, and more.
     failures = [(each["group"], each["measure"]) for each in stored["gate"].pop("failures")]

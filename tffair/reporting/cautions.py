@@ -38,11 +38,11 @@ def objections(report: Report) -> list[str]:
     return report.get("do_not_deploy") or (objections_to(report) if "debias" in report else [])
 
 
-def plain_objections(report: Report, wording: Wording) -> list[str]:
+def plain_objections(report: Report) -> list[str]:
     if not objections(report):
         return []
     codes = dict.fromkeys(map(code_of, objections_to(report)))
-    return [OBJECTIONS[code] for code in codes][: wording.most_names]
+    return [OBJECTIONS[code] for code in codes]
 
 
 def doubts(report: Report) -> list[str]:
@@ -73,7 +73,7 @@ def _of_who_set_the_threshold(report: Report) -> list[str]:
 
 
 def untested(report: Report, wording: Wording) -> Iterator[str]:
-    """Each is one entry of a list."""
+    """Each is one entry of a list, with the gravest first."""
     data = report["data"]
     point = report["operating_points"][0]
     classes = standing.classes_of(report)
@@ -82,25 +82,22 @@ def untested(report: Report, wording: Wording) -> Iterator[str]:
         yield "Real people: these faces are synthetic."
     if not named:
         yield "Any named group, such as a race: none was measured."
-    elif data.get("without_group") and any(each.kind == GROUP for each in named):
+    yield " ".join(_of_conditions(report, wording))
+    if data.get("without_group") and any(each.kind == GROUP for each in named):
         yield f"Unnamed groups: {data['without_group']:,} photographs have no group."
-    elif not wording.is_terse:
+    elif named and not wording.is_terse:
         yield "Groups that the data does not name."
     if "fnmr" in point and (unrated := [each.name for each in named if "fnmr" not in each.rates]):
         yield f"Rejections of {wording.names(unrated)}."
     if "few_people" in codes_of(report) and _has_a_small_group(report):
         yield from wording.explanation(f"Enough people: a rate from fewer than {FEW_PEOPLE} is rough.")
-    yield " ".join(_of_conditions(report, wording))
     if "pairs_across" in codes_of(report):
         yield "Two photographs of the same kind."
     if "pair_list" in data:
         yield "Pairs outside the given list."
-    if wording.is_terse:
-        yield "Other cameras, people and deliberate attacks."
-        return
     yield "Other cameras and people, and attacks such as a printed photograph."
     if not findings.were_searches_asked_for(report):
-        yield "Any use but comparing two faces."
+        yield from wording.explanation("Any use but comparing two faces.")
 
 
 def _has_a_small_group(report: Report) -> bool:

@@ -15,7 +15,7 @@ _PLAIN = {
     "fnir": "misses in searches",
     NO_FACE: "failures to find a face",
 }
-_HARMS = {
+HARMS = {
     "fmr": "impostors accepted",
     "fnmr": "genuine users rejected",
     "fpir": "false finds in searches",
@@ -112,7 +112,7 @@ def _limit_of(check: GateCheck, wording: Wording) -> str:
     bound = "" if wording.is_terse else "at most "
     if check.get("is_ratio"):
         return f"the ratio between groups' errors ({bound}{check['limit']:g} times)"
-    return f"{_HARMS[check['measure']]} ({bound}{percent(check['limit'])})"
+    return f"{HARMS[check['measure']]} ({bound}{percent(check['limit'])})"
 
 
 def _of_broken_ratio(report: Report, checks: list[GateCheck], wording: Wording) -> str:
@@ -122,7 +122,7 @@ def _of_broken_ratio(report: Report, checks: list[GateCheck], wording: Wording) 
     check = (here or checks)[0]
     who = wording.name(f"{check['attribute']} {check['group']}")
     where = "" if here else ", at another threshold"
-    return f"The widest gap is in {_HARMS[check['measure']]}, for {who}{where}."
+    return f"The widest gap is in {HARMS[check['measure']]}, for {who}{where}."
 
 
 def _where(check: GateCheck) -> str:

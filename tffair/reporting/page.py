@@ -24,8 +24,11 @@ from tffair.reporting import (
     legend,
     limits,
     outcome,
+    rejections,
+    security,
     tables,
     verdicts,
+    wording,
 )
 
 
@@ -50,6 +53,9 @@ def _template(name: str) -> jinja2.Template:
         coverage=coverage,
         limits=limits,
         cautions=cautions,
+        security=security,
+        rejections=rejections,
+        in_full=wording.IN_FULL,
         format=formats.PAGE.number,
         version=__version__,
         years=CROSS_AGE_YEARS,

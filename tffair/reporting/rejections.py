@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
-from tffair.audit.sections import Failures, Report
+from tffair.audit.sections import KINDS, Failures, Report
 from tffair.audit.warnings import divisions, outside_scores
-from tffair.reporting import cautions, coverage, outcome, standing
+from tffair.reporting import cautions, coverage, limits, outcome, standing
 from tffair.reporting.findings import percent, plain
-from tffair.reporting.standing import CLUSTER, Class
-from tffair.reporting.wording import Wording, capitalised
+from tffair.reporting.standing import CLUSTER, EVERYONE, Class
+from tffair.reporting.wording import Wording, capitalised, joined
 
 
 def sentences(report: Report, wording: Wording) -> list[str]:
     return [
         *_of_rates(report, wording),
+        *_of_ratio_limit(report),
         *_of_change(report, wording),
         *_of_unused_faces(report, wording),
         *_of_skewed_data(report, wording),
@@ -67,6 +68,21 @@ def _of_chance(report: Report, ranked: list[Class], wording: Wording) -> Iterato
         yield from wording.explanation("This does not show that the groups are equal.")
 
 
+def _of_ratio_limit(report: Report) -> Iterator[str]:
+    """A debias run has such a limit without a gate."""
+    if "debias" not in report:
+        return
+    limit = report["debias"]["max_ratio"]
+    groups = report["operating_points"][0].get("groups", {}).values()
+    beyond = [
+        limits.HARMS[kind.rate]
+        for kind in KINDS
+        if any((own[kind.gap]["ratio_bounds"][0] or 0) > limit for own in groups if kind.gap in own)
+    ]
+    if beyond:
+        yield f"The ratio between groups exceeds its own limit ({limit:g} times) in {joined(beyond)}."
+
+
 def _of_change(report: Report, wording: Wording) -> Iterator[str]:
     """Against the encoder that a remedy or a training started from."""
     if "before" not in report:
@@ -74,9 +90,9 @@ def _of_change(report: Report, wording: Wording) -> Iterator[str]:
     cause = "The remedy" if "debias" in report else "Training"
     changes = outcome.changes(report)[0]
     parts = {f"group {name}": own for name, own in changes.get("groups", {}).items()}
-    raised = []
-    lowered = []
-    for name, part in (parts or {"all people together": changes}).items():
+    raised: list[str] = []
+    lowered: list[str] = []
+    for name, part in (parts or {EVERYONE: changes}).items():
         change = part.get("fnmr")
         if change and change["beyond_noise"]:
             (raised if change["difference"] > 0 else lowered).append(name)
@@ -117,4 +133,6 @@ def _share(failures: Failures, wording: Wording) -> str:
     share = f"{percent(failures['rate'])} of photographs"
     gaps = {f"group {name}": own["gap"] for name, own in failures["groups"].items() if "gap" in own}
     more = [name for name, gap in gaps.items() if gap["beyond_noise"] and gap["difference"] > 0]
-    return f"{share}, significantly more for {wording.names(more)}" if more else share
+    if not more:
+        return share
+    return f"{share}, significantly more for {'some groups' if wording.is_terse else wording.names(more)}"

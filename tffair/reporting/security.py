@@ -54,7 +54,7 @@ def reasons(report: Report, wording: Wording) -> Iterator[str]:
         yield from _of_conditions(report, target, wording)
         yield from _of_other_promises(report, classes, target)
     yield from _of_searches(report, wording)
-    yield _of_threshold(report, wording)
+    yield from _of_threshold(report, wording)
 
 
 def _of_standings(report: Report, classes: list[Class], target: float, wording: Wording) -> Iterator[str]:
@@ -70,9 +70,7 @@ def _of_standings(report: Report, classes: list[Class], target: float, wording: 
         if not names:
             continue
         who = wording.names(names)
-        if classes[0].kind == EVERYONE:
-            who = "all people together"
-        elif len(names) == len(classes) > 1:
+        if len(names) == len(classes) > 1:
             who = f"every {unit}"
         elif key != "above" and len(names) > wording.most_names:
             who = f"{len(names)} of the {len(classes)}"
@@ -116,7 +114,7 @@ def _standings_in_searches(report: Report) -> dict[Standing, list[str]]:
     if target is None:
         return {}
     point = report["open_set"][0]
-    classes = standing.classes_at(point) or [Class(EVERYONE, "all people together", point)]
+    classes = standing.classes_at(point) or [Class(EVERYONE, EVERYONE, point)]
     return standing.by_standing(classes, target, FPIR)
 
 
@@ -132,12 +130,13 @@ def _of_searches(report: Report, wording: Wording) -> Iterator[str]:
         yield "Searches are within their own target."
 
 
-def _of_threshold(report: Report, wording: Wording) -> str:
+def _of_threshold(report: Report, wording: Wording) -> Iterator[str]:
     point = report["operating_points"][0]
     if point["threshold_from"] == BY_THE_USER:
-        return "The threshold for a match was chosen by the user."
-    if "confidence" in point:
-        return "All figures are at the threshold that the system will use."
-    if wording.is_terse:
-        return "The threshold was set for all pairs together."
-    return "The threshold was set for all pairs together (the pooled threshold), not for each group."
+        yield "The threshold for a match was chosen by the user."
+    elif "confidence" in point:
+        yield from wording.explanation("All figures are at the threshold that the system will use.")
+    elif wording.is_terse:
+        yield "The threshold was set for all pairs together."
+    else:
+        yield "The threshold was set for all pairs together (the pooled threshold), not for each group."

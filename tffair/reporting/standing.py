@@ -7,8 +7,8 @@ from tffair.audit.sections import FMR, ErrorKind, OperatingPoint, Rates, Report
 
 Standing = Literal["above", "unsure", "meets"]
 GROUP = "group"
-CLUSTER = "cluster"
-EVERYONE = "everyone"
+CLUSTER = "cluster of alike faces"
+EVERYONE = "all people together"
 
 
 class Class(NamedTuple):
@@ -50,8 +50,8 @@ def unit_of(classes: Sequence[Class]) -> str:
     """The word for one of them."""
     kinds = {each.kind for each in classes}
     if kinds == {CLUSTER}:
-        return CLUSTER
-    return f"{GROUP} and {CLUSTER}" if CLUSTER in kinds else GROUP
+        return "cluster"
+    return "group and cluster" if CLUSTER in kinds else GROUP
 
 
 def target_of(report: Report, kind: ErrorKind = FMR) -> float | None:

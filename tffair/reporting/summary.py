@@ -7,9 +7,8 @@ import pandas as pd
 
 from tffair.audit.sections import Report
 from tffair.reporting import advice, cautions, findings, limits, outcome, rejections, security
-from tffair.reporting.wording import Wording
+from tffair.reporting.wording import IN_FULL
 
-_WORDING = Wording()
 # The verdict says as much as these notes, or they do not bear on safety. Every other note is printed.
 _ONLY_ON_THE_PAGE = {
     "few_errors",
@@ -52,6 +51,7 @@ def _around(report: Report, table: pd.DataFrame) -> list[str]:
         *_of_searches(report),
         *_of_comparisons(report),
         *_of_tuning(report),
+        *_of_remedy(report),
         *_verdict(report),
         *(f"Note: {note}" for note in _notes(report)),
         *_of_limits(report),
@@ -64,11 +64,11 @@ def _verdict(report: Report) -> list[str]:
     secure = [
         security.answer(report).words,
         *cautions.doubts(report),
-        *security.reasons(report, _WORDING),
+        *security.reasons(report, IN_FULL),
     ]
     return [
         f"Is every group as secure as was asked? {' '.join(secure)}",
-        f"Who is rejected more? {' '.join(rejections.sentences(report, _WORDING))}",
+        f"Who is rejected more? {' '.join(rejections.sentences(report, IN_FULL))}",
     ]
 
 
@@ -76,7 +76,7 @@ def _of_limits(report: Report) -> list[str]:
     if "gate" not in report:
         return []
     deciding_figure = limits.verdict(report)[1:]
-    return [" ".join([*limits.plainly(report, _WORDING), *deciding_figure])]
+    return [" ".join([*limits.plainly(report, IN_FULL), *deciding_figure])]
 
 
 def _of_tuning(report: Report) -> list[str]:
@@ -84,6 +84,16 @@ def _of_tuning(report: Report) -> list[str]:
         return []
     kept, overall, *_ = outcome.of_tuning(report)
     return [f"Against its start, {report['before']['model']['name']}: {kept} {overall}"]
+
+
+def _of_remedy(report: Report) -> list[str]:
+    """Whether a fine-tuning was kept, and whether the run changes nothing."""
+    if "debias" not in report:
+        return []
+    sentences = outcome.of_effort(report)
+    if not report["debias"]["parts"]:
+        sentences += outcome.of_choice(report)
+    return [" ".join(sentences)] if sentences else []
 
 
 def _of_comparisons(report: Report) -> list[str]:

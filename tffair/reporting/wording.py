@@ -25,6 +25,9 @@ class Wording:
         return [] if self.is_terse else [sentence]
 
 
+IN_FULL = Wording()
+
+
 def capitalised(text: str) -> str:
     return text[0].upper() + text[1:]
 
