@@ -221,6 +221,18 @@ def test_a_run_that_is_audited_on_its_val_people_is_not_shown_to_meet_its_target
     assert "Not shown. The same people may have set the threshold." in "\n".join(summarise(report))
 
 
+def test_a_rise_in_rejections_is_named_and_no_loss_of_faces_is_not(reports):
+    report = copy.deepcopy(reports["tested"])
+    changes = report["debias"]["operating_points"][0]["groups"]
+    changes["a"]["fnmr"].update(difference=0.1, beyond_noise=True)
+    changes["b"]["fnmr"].update(difference=-0.1, beyond_noise=True)
+    report["debias"]["clusters"] = {}
+    report["enrolment"] = {"images": 100, "failed": 0, "rate": 0, "groups": {}}
+    text = "\n".join(summarise_debiasing(report))
+    assert "rejections rose for group a." in text
+    assert "No face was found" not in text
+
+
 def test_every_percentage_is_the_target_or_a_rate_at_the_served_threshold(reports, pages):
     groups = reports["tested"]["operating_points"][0]["groups"].values()
     served = {percent(own[rate]) for own in groups for rate in ("fmr", "fnmr")}

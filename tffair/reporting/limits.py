@@ -4,6 +4,7 @@ from tffair.audit.gate import MOST_GROWTH, NO_FACE, excess, is_past_limit
 from tffair.audit.sections import Gate, GateCheck, Report
 from tffair.audit.warnings import listing
 from tffair.reporting.findings import percent, plain, span
+from tffair.reporting.standing import name_of
 from tffair.reporting.wording import Wording, capitalised, joined
 
 OUTCOMES = {"met": "met", "not_met": "not met", "too_little_data": "too little data to tell"}
@@ -104,7 +105,7 @@ def plainly(report: Report, wording: Wording) -> list[str]:
     if ratios and outcome == "not_met":
         sentences.append(_of_broken_ratio(report, ratios, wording))
     if ratios:
-        sentences += wording.explanation("That ratio is not the target for impostors.")
+        sentences += wording.explanation("That ratio is separate from the target for impostors.")
     return sentences
 
 
@@ -120,7 +121,7 @@ def _of_broken_ratio(report: Report, checks: list[GateCheck], wording: Wording) 
     first = report["operating_points"][0]["printed_threshold"]
     here = [each for each in checks if each.get("threshold", first) == first]
     check = (here or checks)[0]
-    who = wording.name(f"{check['attribute']} {check['group']}")
+    who = wording.name(name_of(check["attribute"], check["group"]))
     where = "" if here else ", at another threshold"
     return f"The widest gap is in {HARMS[check['measure']]}, for {who}{where}."
 

@@ -14,7 +14,7 @@ def sentences(report: Report, wording: Wording) -> list[str]:
     return [
         *_of_rates(report, wording),
         *_of_ratio_limit(report),
-        *_of_change(report, wording),
+        *_of_rises(report, wording),
         *_of_unused_faces(report, wording),
         *_of_skewed_data(report, wording),
     ]
@@ -83,31 +83,26 @@ def _of_ratio_limit(report: Report) -> Iterator[str]:
         yield f"The ratio between groups exceeds its own limit ({limit:g} times) in {joined(beyond)}."
 
 
-def _of_change(report: Report, wording: Wording) -> Iterator[str]:
-    """Against the encoder that a remedy or a training started from."""
+def _of_rises(report: Report, wording: Wording) -> Iterator[str]:
+    """Against the encoder that the run started from. A fall may only be due to a looser threshold."""
     if "before" not in report:
         return
-    cause = "The remedy" if "debias" in report else "Training"
     changes = outcome.changes(report)[0]
     parts = {f"group {name}": own for name, own in changes.get("groups", {}).items()}
-    raised: list[str] = []
-    lowered: list[str] = []
+    risen = []
     for name, part in (parts or {EVERYONE: changes}).items():
         change = part.get("fnmr")
-        if change and change["beyond_noise"]:
-            (raised if change["difference"] > 0 else lowered).append(name)
+        if change and change["beyond_noise"] and change["difference"] > 0:
+            risen.append(name)
     if "debias" in report:
-        raised += coverage.rejected_more(report)
-    if raised:
-        yield f"{cause} raised rejections for {wording.names(raised)}."
-    if lowered:
-        who = "every group" if len(lowered) == len(parts) else wording.names(lowered)
-        yield from wording.explanation(f"{cause} lowered rejections for {who}.")
+        risen += coverage.rejected_more(report)
+    if risen:
+        yield f"Against the original system, rejections rose for {wording.names(risen)}."
 
 
 def _of_unused_faces(report: Report, wording: Wording) -> Iterator[str]:
     found = []
-    if "enrolment" in report:
+    if report.get("enrolment", {}).get("failed"):
         found.append(f"No face was found in {_share(report['enrolment'], wording)}.")
     if "refusals" in report:
         found.append(f"The system refused {_share(report['refusals'], wording)}.")

@@ -73,7 +73,7 @@ def _of_standings(report: Report, classes: list[Class], target: float, wording: 
         if len(names) == len(classes) > 1:
             who = f"every {unit}"
         elif key != "above" and len(names) > wording.most_names:
-            who = f"{len(names)} of the {len(classes)}"
+            who = f"{len(names)} {standing.unit_of(classes, ending='s')}"
         yield forms[key].format(who)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tffair.audit.sections import FMR, ErrorKind, OperatingPoint, Rates, Report
+from tffair.io.grouping import JOIN
 
 Standing = Literal["above", "unsure", "meets"]
 GROUP = "group"
@@ -19,11 +20,16 @@ class Class(NamedTuple):
     rates: Rates
 
 
+def name_of(attribute: str, name: str) -> str:
+    """An intersectional group's name already has a label of each attribute."""
+    return f"{GROUP if JOIN in attribute else attribute} {name}"
+
+
 def classes_at(point: OperatingPoint) -> list[Class]:
     """The groups, and the classes of any further attributes."""
     divisions = {GROUP: point, **point.get("crossings", {})}
     return [
-        Class(attribute, f"{attribute} {name}", rates)
+        Class(attribute, name_of(attribute, name), rates)
         for attribute, division in divisions.items()
         for name, rates in division.get("groups", {}).items()
     ]
@@ -46,12 +52,10 @@ def classes_of(report: Report) -> list[Class]:
     return classes or [Class(EVERYONE, EVERYONE, point)]
 
 
-def unit_of(classes: Sequence[Class]) -> str:
-    """The word for one of them."""
-    kinds = {each.kind for each in classes}
-    if kinds == {CLUSTER}:
-        return "cluster"
-    return "group and cluster" if CLUSTER in kinds else GROUP
+def unit_of(classes: Sequence[Class], ending: str = "") -> str:
+    """The word for one of them, or with the `ending` "s" for several."""
+    units = dict.fromkeys("cluster" if each.kind == CLUSTER else GROUP for each in classes)
+    return " and ".join(unit + ending for unit in units)
 
 
 def target_of(report: Report, kind: ErrorKind = FMR) -> float | None:

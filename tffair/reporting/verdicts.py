@@ -21,7 +21,7 @@ _VERDICTS = {
     "no_gap": "The test people show no gap in {rate} beyond {limit}, before or after.",
     "no_groups": "There are not two groups with enough test people to judge the {rate}.",
 }
-_TOO_FEW_ERRORS = "The test people cannot show whether there is a gap in {rate}."
+_TOO_FEW_ERRORS = "The test people cannot show whether there is a gap in {rate} beyond {limit}."
 _NEW_GAP = "There is now a gap in {rate} beyond {limit}, though it is not surely wider than before."
 _NO_GROUPS = (
     "There are not two groups with enough test pairs, so this report says nothing about a gap between named "
