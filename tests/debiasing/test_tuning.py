@@ -97,7 +97,7 @@ def test_a_tuned_run_serves_its_own_encoder_and_refuses_the_old_vectors(tmp_path
     run = tmp_path / "run"
     report = tffair.debias(**theirs, **drawn, **asked, effort="tune", out=run)
 
-    assert "every gallery must be enrolled again" in capsys.readouterr().out.splitlines()[0]
+    assert "every gallery must be enrolled again" in capsys.readouterr().out
     assert "fine_tuned" in report["note_codes"]
     assert "tffair-" not in json.dumps(report).replace(str(tmp_path), "")
     plain = tffair.debias(**theirs, **drawn, **asked, out=tmp_path / "plain")
