@@ -81,7 +81,7 @@ def test_an_old_gallerys_photographs_fill_a_new_one_and_those_that_are_gone_are_
         ("Ann", "path"),
         ("Bo", "path"),
     ]
-    assert "4 of its people now have no face" in enrolled.notes[-1]
+    assert "4 of its people without a face" in enrolled.notes[-1]
 
     found = tffair.search(gallery=tmp_path / "new", probes=photos / "009.png", **new)["candidates"]
     assert found.iloc[0][["candidate", "identity"]].tolist() == ["009.png", "p3"]

@@ -94,10 +94,9 @@ def _enrol_again(store: Store, old_gallery: Any, old_table: TableSettings, readi
     if len(gone):
         assert faces.identities is not None
         absent = len(set(gone["identity"]) - set(faces.identities))
-        text = (
-            f"{len(gone):,} of the old gallery's faces could not be enrolled again. "
-            f"{absent:,} of its people now have no face, and need a new photograph."
-        )
+        text = f"{len(gone):,} of the old gallery's faces could not be enrolled again."
+        if absent:
+            text += f" That leaves {absent:,} of its people without a face, so they need a new photograph."
         enrolled.notes.append(Note("photographs_gone", text))
         say_notes(enrolled.notes[-1:])
         show(
