@@ -30,6 +30,10 @@ def code_of(note: str) -> str:
     return note.code if isinstance(note, Note) else "other"
 
 
+def as_notes(texts: Iterable[str]) -> list[Note]:
+    return [Note(code_of(text), text) for text in texts]
+
+
 @contextlib.contextmanager
 def collected() -> Iterator[list[str]]:
     """The notes that this thread says meanwhile, for a caller who is shown none."""

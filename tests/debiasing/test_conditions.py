@@ -59,6 +59,12 @@ def test_the_stated_rate_is_that_of_the_worst_condition_where_both_faces_show_on
     report = tffair.debias(model=folder / "a.onnx", data=folder / "photos", out=folder / "gentle", **flags)
     assert "conditions_above_target" in report["note_codes"]
 
+    (folder / "labels.csv").write_text(
+        "path,identity\n" + "".join(f"photos/{n:03}.png,p{n // 3}\n" for n in range(90))
+    )
+    audit = tffair.evaluate(model=folder / "gentle", data=folder / "labels.csv", align=False, guards=False)
+    assert "run_misses_conditions" in audit["note_codes"]
+
     model = tffair.load(folder / "gentle", force=True)
     clear = photographs(100, seed=2)[::3]
     first, second = np.triu_indices(len(clear), 1)

@@ -162,7 +162,8 @@ def test_encoders_and_runs_are_ranked_by_the_worst_groups_fnmr(site, tmp_path, c
         assert row.milliseconds > 0
     assert pd.read_csv(tmp_path / "out/comparison.csv")["model"].tolist() == ["ours", "weak"]
     printed = capsys.readouterr().out
-    assert "ours rejects the fewest. Its run is ready" in printed and "FMR before" not in printed
+    assert "Note on weak: " in printed and "--metric=euclidean" in table["notes"][1]
+    assert "ours rejects the fewest. Its run is" in printed and "FMR before" not in printed
     assert tffair.load(table["run"][0], **CROPS).verify(*photographs(1, seed=5)[:2]).all()
 
 

@@ -94,7 +94,7 @@ def read_to_its_end():
         (Image.new("F", (32, 32)), "floats"),
         (3, "type int"),
         ({"path": "a.jpg"}, "key embedding"),
-        (["gone.png", "lost.png"], "gone.png"),
+        ("gone.png", "gone.png"),
     ],
     ids=range(12),
 )
@@ -113,6 +113,13 @@ def test_one_bad_image_does_not_lose_a_batch(model):
     for again in (batch, found, found["embedding"], json.loads(tffair.to_json(found))["embedding"]):
         assert model.verify(FACES[0], again).tolist() == [True, False, False, False, True]
     assert model.verify(found["probe"][0], found["gallery"]).tolist() == [True, False, False, False, True]
+
+
+def test_nor_does_a_batch_of_nothing_but_bad_images_raise_where_it_has_an_answer(model):
+    assert model.compare([b"x", None], PIXELS)["reason"] == ["unreadable"] * 2
+    assert model.verify([b"x"], PIXELS).tolist() == [False]
+    with pytest.raises(tffair.InputError, match=r"gone\.png"):
+        model.embed(["gone.png", "lost.png"])
 
 
 def test_whatever_embed_gives_can_be_stored_and_compared_later(model):

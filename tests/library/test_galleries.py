@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -25,6 +26,7 @@ def test_a_new_gallery_follows_each_enrolment_and_erasure(site, model, tmp_path)
     ) as gallery:
         with pytest.raises(tffair.InputError, match="Nobody is enrolled"):
             gallery.search(png(FACES[0]))
+        assert gallery.identities() == []
         assert not (tmp_path / "staff.faiss").exists()
 
         assert gallery.enrol("Ann", FACES[0][..., ::-1]) == 1
@@ -38,14 +40,26 @@ def test_a_new_gallery_follows_each_enrolment_and_erasure(site, model, tmp_path)
         probes = [png(FACES[n]) for n in (1, 4, 7, 10, 13)]
         found = gallery.search([None, *probes])
         assert firsts(found) == ["", "Ann", "Bo", "Cy", "Di", ""]
-        assert found["candidates"]["reason"][0] == "unreadable"
+        assert found["candidates"]["reason"][:2].tolist() == ["unreadable", None]
         assert firsts(gallery.search(model.embed(probes)["embedding"])) == ["Ann", "Bo", "Cy", "Di", ""]
         assert firsts(gallery.search(model.faces(FACES[4]))) == ["Bo"]
         assert gallery.erase("Bo") == 1
+        assert gallery.identities() == ["Ann", "Cy", "Di"]
+        assert gallery.search([b"x"])["candidates"]["reason"].tolist() == ["unreadable"]
         assert firsts(gallery.search(probes)) == ["Ann", "", "Cy", "Di", ""]
     assert firsts(
         tffair.search(gallery=tmp_path / "staff.faiss", probes=FACES[1], model=site / "run", **CROPS)
     ) == ["Ann"]
+
+
+def test_a_gallery_that_grows_keeps_finding_its_people_and_no_others(site):
+    vectors = tffair.load(site / "run", **CROPS).embed(photographs(300, seed=3))["embedding"]
+    for size in (1, 5, 10, 11, 12, 16, 30):
+        entries = vectors[: 3 * size : 3]
+        gallery = tffair.load_gallery(entries, gallery_labels=np.arange(size), model=site / "run", fpir=0.05)
+        is_found = gallery.search(vectors[1::3])["candidates"].drop_duplicates("probe")["rank"].notna()
+        assert is_found[:size].mean() > 0.7, size
+        assert is_found[size:].mean() < 0.06, size
 
 
 def test_a_gallery_in_a_file_takes_uploads_and_cannot_be_changed(site):

@@ -9,6 +9,7 @@ from tffair.audit.objections import add_objections
 from tffair.audit.report import check
 from tffair.audit.sections import Report
 from tffair.audit.settings import AuditSettings
+from tffair.audit.warnings import conditions_above
 from tffair.console import say
 from tffair.cores import both, one_blas_thread
 from tffair.debiasing.baseline import Baseline
@@ -81,7 +82,8 @@ def run_debias(
             report["debias"]["tuning"] = tuning
         report["model"] = {"name": folder.name, **report["model"]}
         add_objections(report)
-        run.record_objections(report.get("do_not_deploy", []))
+        missed = conditions_above(report["debias"]["conditions"], settings.fmr[0])
+        run.record_findings(report.get("do_not_deploy", []), missed)
         publish(report, inputs, partial, settings.charts)
     return report
 

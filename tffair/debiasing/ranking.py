@@ -10,9 +10,12 @@ from tffair.audit.sections import Rates, Report
 from tffair.audit.tails import FEWEST_PEOPLE
 from tffair.images.faces import FaceReader, InABatch
 from tffair.inference.face_model import FaceModel
+from tffair.notes import code_of
 from tffair.reporting.findings import percent, span
 
 EVERYONE = ""
+# The notes that can differ between encoders, and bear on the choice.
+_OF_ONE_ENCODER = {"conditions_above_target", "near_chance", "seen_in_training", "uneven_lengths"}
 
 
 def milliseconds_for(model: FaceModel, reader: FaceReader, files: Sequence[str]) -> float:
@@ -47,6 +50,7 @@ def rejections_in(report: Report) -> dict[str, object]:
         "fnmr": _rejected(point),
         "people": point["people"],
         "deployable": not report.get("do_not_deploy"),
+        "notes": " ".join(note for note in report["notes"] if code_of(note) in _OF_ONE_ENCODER),
     }
 
 
@@ -80,6 +84,7 @@ def summary_of(table: pd.DataFrame, fmr: float) -> list[str]:
         f"Do not deploy the run of {name}. Its report says why."
         for name in table["model"][~table["deployable"]]
     ]
+    lines += [f"Note on {row.model}: {row.notes}" for row in table.itertuples() if row.notes]
     return [*lines, *_verdict(table[table["deployable"]])]
 
 
@@ -90,4 +95,4 @@ def _verdict(table: pd.DataFrame) -> list[str]:
     others = table.iloc[1:]
     rivals = others["model"][others["worst_fnmr_low"] <= best["worst_fnmr_high"]]
     doubt = f", but its interval overlaps that of {', '.join(rivals)}" if len(rivals) else ""
-    return [f"{best['model']} rejects the fewest{doubt}. Its run is ready: {best['run']}"]
+    return [f"{best['model']} rejects the fewest{doubt}. Its run is {best['run']}"]

@@ -91,8 +91,9 @@ class FaceAudit:
                 settings = dataclasses.replace(settings, weight="people")
             served = model.thresholds if is_as_served and not (settings.fmr or settings.threshold) else ()
             seen = splits.seen_before(model, index, protocol, divisions[number])
+            found_earlier = _of_its_own_report(model) if served else []
             crowd = self._rows_of_crowd(crowds[number], sources[number])
-            audited = audit_model(source, trial, settings, at(served), seen, crowd)
+            audited = audit_model(source, trial, settings, at(served), [*seen, *found_earlier], crowd)
             add_robustness(audited, source, trial.protocol, self.robustness)
             yield audited
 
@@ -185,3 +186,18 @@ class FaceAudit:
         else:
             require_same_origin("--model", model.origin, stored.name, stored.origin)
         return stored.rows
+
+
+def _of_its_own_report(model: FaceModel) -> list[str]:
+    """An audit on other faces may not show these again."""
+    notes: list[str] = []
+    if model.objections:
+        text = f"The run's own report says: Do not deploy it. {' '.join(model.objections)}"
+        notes.append(Note("run_not_deployable", text))
+    if model.missed_conditions:
+        text = (
+            "The run's own report found its FMR significantly above the target where both faces share one of "
+            f"these conditions: {', '.join(model.missed_conditions)}."
+        )
+        notes.append(Note("run_misses_conditions", text))
+    return notes

@@ -73,6 +73,8 @@ class EncoderToExport:
         audited = open_model(request.run) if run.has_results() else None
         if audited is not None:
             origin["model_sha256"] = str(audited.sha256)
+            if audited.missed_conditions:
+                origin["missed_conditions"] = list(audited.missed_conditions)
             if audited.objections:
                 origin["do_not_deploy"] = list(audited.objections)
         report = run.read_report() if run.report.exists() else None

@@ -17,6 +17,7 @@ from tffair.images.faces import Photograph
 Channels = Literal["rgb", "bgr"]
 
 _BUFFERS = (bytes, bytearray, memoryview)
+_WIDEST_EMBEDDING = 4096
 _CHANNEL_COUNTS = (1, 3, 4)
 _SHORTEST_IMAGE_TEXT = 1024  # Longer than any path.
 
@@ -49,6 +50,11 @@ def each_of(faces: Any, channels: Channels) -> list[Given]:
     if not several:
         raise InputError("There are no faces.")
     return several
+
+
+def is_batch(faces: Any) -> bool:
+    given = _embedding_in(faces) if isinstance(faces, Mapping) else faces
+    return given is not None and not _is_one(given)
 
 
 def is_in_memory(faces: Any) -> bool:
@@ -100,6 +106,8 @@ def _one(face: Any, channels: Channels) -> Given:
             f"A face cannot be of the type {type(face).__name__}. Give a path, a file's bytes, a stream, a "
             "data URL, a Pillow image, pixels or an embedding."
         )
+    if array.ndim == 1 and array.dtype == np.uint8 and len(array) > _WIDEST_EMBEDDING:
+        return array.tobytes()  # A file's content, as OpenCV's imdecode takes it.
     if array.ndim == 1:
         return None if np.isnan(array).all() else Embedding(array)
     return _of_pixels(array, channels)

@@ -158,10 +158,13 @@ class DebiasRun:
         record["format"] = max(record["format"], 2)
         storage.write_json(folder / RECORD, formats.DEBIAS, record)
 
-    def record_objections(self, objections: Sequence[str]) -> None:
+    def record_findings(self, objections: Sequence[str], missed_conditions: Sequence[str]) -> None:
+        """Those of its report, which whoever opens the run must know."""
         if objections:
             self.metadata["do_not_deploy"] = list(objections)
-            storage.write_json(self.path / RECORD, formats.DEBIAS, self._record)
+        if missed_conditions:
+            self.metadata["missed_conditions"] = list(missed_conditions)
+        storage.write_json(self.path / RECORD, formats.DEBIAS, self._record)
 
     @functools.cached_property
     def model(self) -> FaceModel:

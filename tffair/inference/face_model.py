@@ -52,6 +52,7 @@ class FaceModel:
         contents: Gives the files or bytes that identify it.
         thresholds: Those that it serves, as reports show them.
         objections: Why its own report says not to deploy it.
+        missed_conditions: Those under which that report found its FMR significantly above the target.
         known_people: The names of those whom it was trained or fitted on, if it is a run.
         fitted_with: The flags that debias was given, if it is a debias run.
         optional_groups: The groups that it estimates, and can be told instead.
@@ -70,6 +71,7 @@ class FaceModel:
     contents: Callable[[], Contents] = list
     thresholds: Sequence[Threshold] = ()
     objections: Sequence[str] = ()
+    missed_conditions: Sequence[str] = ()
     known_people: Collection[str] = ()
     fitted_with: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     optional_groups: Sequence[str] = ()
@@ -126,6 +128,7 @@ class FaceModel:
             contents=contents,
             thresholds=thresholds,
             objections=metadata.get("do_not_deploy", ()),
+            missed_conditions=metadata.get("missed_conditions", ()),
         )
 
     @functools.cached_property

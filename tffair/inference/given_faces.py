@@ -16,7 +16,9 @@ from tffair.matching.vectors import Vectors
 
 
 class Parsed(list[Given]):
-    """Its pixels are in RGB already, and its streams have been read."""
+    """Its pixels are in RGB already, and its streams have been read. A list of one face `is_batch` too."""
+
+    is_batch = False
 
 
 Faces = Vectors | Parsed
@@ -61,7 +63,9 @@ class GivenFaces:
             is_image = faces.dtype == np.uint8 and self._model.takes_images
             if faces.dtype.kind in "fiu" and not is_image and not np.isnan(faces[:, :1]).any():
                 return Vectors("the embeddings", faces)
-        return Parsed(given.each_of(faces, self.channels))
+        parsed = Parsed(given.each_of(faces, self.channels))
+        parsed.is_batch = given.is_batch(faces)
+        return parsed
 
     def encoded(self, faces: Faces, keeps_batch: bool) -> Embedded:
         """The encoder's own vectors."""
@@ -94,7 +98,7 @@ class GivenFaces:
         if is_image.any():
             images = list(itertools.compress(faces, is_image))
             rows, reasons[is_image] = self._of_images(
-                images, groups_of(is_image), keeps_batch and len(faces) > 1, whole_model
+                images, groups_of(is_image), keeps_batch and faces.is_batch, whole_model
             )
             parts += [(is_image & (reasons == ""), rows)] if len(rows) else []
         return Embedded(_in_order(parts), reasons)
@@ -109,12 +113,8 @@ class GivenFaces:
     ) -> Embedded:
         photographs = [InABatch(image) for image in images] if keeps_batch else images
         if whole_model:
-            found = self._model.embed(photographs, self.reader, groups)
-        else:
-            found = self._model.encode(photographs, self.reader)
-        if np.all(found.reasons == UNREADABLE):  # It is the caller's mistake then, and this names it.
-            self.reader.face(images[0])
-        return found
+            return self._model.embed(photographs, self.reader, groups)
+        return self._model.encode(photographs, self.reader)
 
 
 def _stacked(embeddings: Sequence[Any]) -> Vectors:

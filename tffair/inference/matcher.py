@@ -13,7 +13,7 @@ from tffair.images.faces import AS_THEY_ARE, FaceSettings
 from tffair.images.given import Channels, Embedding, each_of
 from tffair.images.guards import POOR_QUALITY, REASONS
 from tffair.inference.face_model import Embedded, FaceModel
-from tffair.inference.given_faces import Faces, GivenFaces, count_of, vectors_among
+from tffair.inference.given_faces import Faces, GivenFaces, Parsed, count_of, vectors_among
 from tffair.inference.results import Booleans, Comparison, Embeddings, Floats, FoundFace, Verification
 from tffair.matching.metrics import DOT, Metric, sides
 from tffair.matching.remedies.quality import MOST_RETAKEN
@@ -150,6 +150,8 @@ class Matcher:
             rows, reasons = self._remedied(encoded, groups)
         usable = reasons == ""
         if not usable.any():
+            if not isinstance(faces, Vectors):
+                self._embedded(Parsed(faces[:1]), None)  # If it cannot be read, this names the file.
             raise InputError(f"Face 1 cannot be used, because {REASONS[reasons[0]]} ({reasons[0]}).")
         found: dict[str, Any] = named | as_arrays(rows, self.model.metric)
         if not usable.all():
@@ -202,7 +204,7 @@ class Matcher:
         The faces are pooled, up to the largest number that the model has a threshold for. With more, the
         score is the mean over runs of that many, which strangers reach less often.
         """
-        presented = self._embedded(probe, group)
+        presented = self._embedded(probe, group, keeps_batch=False)
         if len(presented.reasons) != 1:
             raise InputError(f"Give one probe, not {len(presented.reasons)}, and then the enrolled faces.")
         enrolled = self._given.parsed(enrolled)

@@ -117,4 +117,5 @@ class ExportMetadata(TypedDict, total=False):
     fitted_to: FittedTo
     model_sha256: str
     do_not_deploy: list[str]
+    missed_conditions: list[str]
     discount: str

@@ -166,6 +166,11 @@ def _trained_run(path: Path, mirror: str | None) -> FaceModel:
     model.known_people = config["label_maps"]["identity"]
     if report is not None:
         model.objections = report.get("do_not_deploy", ())
+        if report.get("conditions"):
+            from tffair.audit.warnings import conditions_above  # The audit is slow to import.
+
+            target = report["operating_points"][0]["target_fmr"]
+            model.missed_conditions = conditions_above(report["conditions"], target)
     return model
 
 

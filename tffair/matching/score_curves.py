@@ -5,6 +5,8 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+_FURTHEST = 20  # Times below a curve's lowest rate.
+
 
 class StoredCurve(TypedDict):
     photographs: int
@@ -61,6 +63,21 @@ class ScoreCurve(NamedTuple):
         if not self.reach <= fmr <= self.rates[0]:
             return None
         return float(np.interp(-np.log(fmr), -np.log(self.rates), self.thresholds))
+
+    def extended_to(self, fmr: float) -> float | None:
+        """It goes on below its lowest rate as it did over the last factor of ten, but not far.
+
+        Rarer scores thin out faster, so that errs on the strict side.
+        """
+        depths = -np.log(self.rates)
+        depth = -np.log(fmr)
+        if depth <= depths[-1]:
+            return float(np.interp(depth, depths, self.thresholds))
+        if len(depths) < 2 or depth > depths[-1] + np.log(_FURTHEST):
+            return None
+        earlier = max(depths[-1] - np.log(10), depths[0])
+        slope = (self.thresholds[-1] - np.interp(earlier, depths, self.thresholds)) / (depths[-1] - earlier)
+        return float(self.thresholds[-1] + slope * (depth - depths[-1]))
 
     def rates_at(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lowest FMR at which each score would match, and whether the data runs out before that score."""

@@ -20,11 +20,12 @@ OBJECTIONS = {
 }
 # By the code of a note, with the gravest first.
 _DOUBTS = {
+    "run_not_deployable": "The run's own report says not to deploy it.",
     "near_chance": "The system does little better than chance, so trust no figure.",
     "seen_in_training": "This is no independent test: the system learnt from these people.",
     "perhaps_seen": "The system may have learnt from these people.",
     "val_people_reused": "These people also steered the training.",
-    "uneven_lengths": "Faces may be scored differently in use.",
+    "uneven_lengths": "The way to compare faces was assumed, so these may not be its rates in use.",
     "unknown_identities": "Without identities, the figures look surer than they are.",
 }
 

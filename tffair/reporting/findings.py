@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tffair.audit.objections import FEWEST_WATCHED
 from tffair.audit.sections import (
     FMR,
     FNIR,
@@ -75,9 +74,9 @@ def origin(point: OperatingPoint) -> str:
     target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
     target = f"for FPIR {point['target_fpir']:g} on" if "target_fpir" in point else target
     threshold = point.get("printed_threshold", point["threshold"])
-    sizes = [own.get("people", 0) for own in point.get("groups", {}).values()]
-    who = "each named group" if min(sizes, default=0) >= FEWEST_WATCHED else "its target"
-    promise = f", to hold {who} with {point['confidence']:.0%} confidence" if "confidence" in point else ""
+    promise = (
+        f", to hold its target with {point['confidence']:.0%} confidence" if "confidence" in point else ""
+    )
     return f"threshold {threshold}, set {target} {point['threshold_from']}{promise}"
 
 

@@ -8,11 +8,10 @@ from tffair.reporting import standing
 from tffair.reporting.standing import GROUP, Class, Standing
 
 _MARGIN = 1.05
-_LONGEST_LINE = 3  # Times the longest bar. One thin group's interval would otherwise flatten all the bars.
 
 
 class Bar(NamedTuple):
-    """The last three are places on the panel, from 0 to 1. An interval may run past its edge."""
+    """The last three are places on the panel, from 0 to 1."""
 
     rate: float
     end: float
@@ -71,12 +70,9 @@ def _chosen(classes: Sequence[Class], target: float | None, count: int) -> list[
 
 
 def _edge(classes: Sequence[Class], kind: ErrorKind, least: float) -> float:
-    """The rate at the panel's right edge."""
+    """The rate at the panel's right edge. No interval is cut short, even if that flattens the bars."""
     rated = [each.rates for each in classes if kind.rate in each.rates]
-    longest_bar = max([least, *(rates[kind.rate] for rates in rated)])
     longest_line = max([least, *(rates[kind.interval][1] for rates in rated)])
-    if longest_bar:
-        longest_line = min(longest_line, _LONGEST_LINE * longest_bar)
     return _MARGIN * longest_line or 1
 
 

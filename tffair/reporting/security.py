@@ -35,6 +35,8 @@ def answer(report: Report) -> Answer:
         return Answer("Not known, for want of named groups.", "warning")
     if cautions.doubts(report):
         return Answer("Not shown.", "warning")
+    if "run_misses_conditions" in cautions.codes_of(report):
+        return Answer("Not in every condition.", "warning")
     if standings["unsure"]:
         return Answer("Too few people to tell.", "warning")
     if searches.get("unsure"):
@@ -83,7 +85,7 @@ def _of_clusters_within_groups(report: Report, classes: list[Class], target: flo
     if any(each.kind == CLUSTER for each in classes):
         return
     if above := standing.by_standing(clusters, target)["above"]:
-        yield f"It is missed in {len(above)} of {len(clusters)} smaller clusters of alike faces."
+        yield f"The target is missed in {len(above)} of {len(clusters)} smaller clusters of alike faces."
 
 
 def _standings_of_conditions(report: Report, target: float) -> dict[Standing, list[str]]:
@@ -94,10 +96,15 @@ def _standings_of_conditions(report: Report, target: float) -> dict[Standing, li
 
 def _of_conditions(report: Report, target: float, wording: Wording) -> Iterator[str]:
     standings = _standings_of_conditions(report, target)
-    if standings["above"]:
-        yield f"It is missed where both faces share a condition: {wording.names(standings['above'])}."
+    if "run_misses_conditions" in cautions.codes_of(report):
+        yield "The run's own report found the target missed where both faces share a cover or a fault."
+    elif standings["above"]:
+        conditions = coverage.conditions_of(report)
+        highest = percent(max(conditions[name]["after"]["fmr"] for name in standings["above"]))
+        names = wording.names(standings["above"])
+        yield f"Up to {highest} are accepted where both faces share a condition: {names}."
     elif standings["unsure"]:
-        yield f"It is not settled where both faces share a condition: {wording.names(standings['unsure'])}."
+        yield f"The target is in doubt where both faces share a condition: {wording.names(standings['unsure'])}."
 
 
 def _of_other_promises(report: Report, classes: list[Class], target: float) -> Iterator[str]:

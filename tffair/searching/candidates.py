@@ -79,6 +79,7 @@ def candidates(gallery: Gallery, probes: FaceSet, threshold: float, count: int) 
         return table
     table.index = np.delete(np.arange(len(probes.vectors) + len(refused)), refused.index)[probe]
     everyone = pd.concat([table, refused.rename(columns={"name": "probe"})])
+    everyone["reason"] = everyone["reason"].astype(object).where(everyone["reason"].notna(), None)
     return everyone.sort_index(kind="stable").reset_index(drop=True)
 
 

@@ -11,7 +11,7 @@ from tffair.console import counted, show
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
 from tffair.io.identities import placeholders
-from tffair.notes import Note, code_of, collected, say_notes
+from tffair.notes import Note, as_notes, code_of, collected, say_notes
 from tffair.searching.candidates import require_alike
 from tffair.searching.changes import plan_changes
 from tffair.searching.face_sets import NAMED_BY_FILES, FaceSet
@@ -32,7 +32,7 @@ class Enrolled(int):
         gone: From an old gallery: the `identity`, `photograph` and `reason` of each entry that was left out.
     """
 
-    notes: list[str]
+    notes: list[Note]
     gone: Sequence[Mapping[str, str]] = ()
 
 
@@ -61,7 +61,7 @@ def enrol_set(
         say_notes(faces.notes)
         entries = _named_faces(faces, flag, leaves_unknown_out=bool(settings.missing))
         enrolled = Enrolled(_enrol_faces(store, faces, entries, flag, is_whole_set=identity is None))
-    enrolled.notes = notes
+    enrolled.notes = as_notes(notes)
     return enrolled
 
 

@@ -49,9 +49,18 @@ class OpenGallery:
             store.refresh()
             return erase_people(store, [str(identity)])
 
+    @public
+    def identities(self) -> list[str]:
+        """Those who are enrolled now."""
+        store = self._changeable()
+        with store.naming_faults():
+            return [] if store.refresh() is None else sorted(store.names())
+
     def _changeable(self) -> Store:
         if self._store is None:
-            raise InputError("Only a gallery in FAISS or PostgreSQL can be changed. Make one with enrol.")
+            raise InputError(
+                "Only a gallery in FAISS or PostgreSQL can be listed and changed. Make one with enrol."
+            )
         return self._store
 
     def close(self) -> None:

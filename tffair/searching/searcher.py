@@ -10,6 +10,7 @@ from tffair.errors import InputError
 from tffair.images.given import Channels, is_in_memory
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
+from tffair.notes import Note, as_notes
 from tffair.searching.candidates import candidates, require_alike, require_its_scale
 from tffair.searching.face_sets import FaceSet, FaceSetSettings, open_face_set
 from tffair.searching.following import FollowingThreshold
@@ -24,7 +25,7 @@ class SearchResult(TypedDict, total=False):
 
     candidates: pd.DataFrame
     threshold: float
-    warnings: list[str]
+    warnings: list[Note]
     duplicates: pd.DataFrame
     index_misses: pd.DataFrame
 
@@ -108,6 +109,6 @@ class Searcher:
         return SearchResult(
             candidates=candidates(self.gallery, probes, choice.threshold, self._count),
             threshold=self.gallery.metric.shown(choice.threshold),
-            warnings=list(dict.fromkeys([*choice.warnings, *self._notes, *probes.notes])),
+            warnings=as_notes(dict.fromkeys([*choice.warnings, *self._notes, *probes.notes])),
             duplicates=choice.duplicates,
         )

@@ -19,6 +19,7 @@ from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.matching import self_search
 from tffair.matching.nearest import nearest
+from tffair.matching.score_curves import ScoreCurve
 from tffair.matching.self_search import Tails
 from tffair.notes import Note
 from tffair.reporting.findings import percent
@@ -35,6 +36,7 @@ _USUAL_ENTRIES = 300
 _FEWEST_DRAWS = 50
 _EXPECTED_FINDS = 40
 _MOST_DRAWS = 400_000
+_PLAINLY_ABOVE = 5  # Times the target.
 _ROOM_BESIDE_A_COUNT = 2  # The gallery's estimate errs on the strict side, except for a small minority.
 
 
@@ -132,6 +134,10 @@ class SelfSearch:
             self.tails.best_scores(draws).ravel(), people, held, fpir, confidence
         )
 
+    def lowest_plausible(self, fpir: float) -> float:
+        """Below it, even so few entries show that they are more alike than a model's own people were."""
+        return -math.inf if self.tails is None else self.tails.threshold_for(min(_PLAINLY_ABOVE * fpir, 0.5))
+
     def floor_for_clusters(self, fpir: float) -> float:
         """Counted impostors may have too few of a minority that the gallery shows."""
         if self.tails is None or len(self._clusters.names) < 2:
@@ -182,11 +188,15 @@ def choose_threshold(
     own = SelfSearch(scored, searches, size) if has_impostors else None
     if strangers is None:
         if own is None:
-            return _by_the_model(gallery, model, fpir)
-        if own.tails is None and model is not None and _reaches(model, fpir / size):
-            return _by_the_model(gallery, model, fpir)
+            return _of_one_person(gallery, model, fpir)
         threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
         source = f"{len(own.rows):,} searches by the gallery's own entries"
+        by_the_model = None if shortfall is None else _for_pairs(model, fpir / size)
+        if by_the_model is not None:
+            by_the_model = max(by_the_model, own.lowest_plausible(fpir))
+            if own.tails is None or by_the_model < threshold:
+                threshold, shortfall = by_the_model, None
+                source = f"the model's FMR over {size:,} entries"
     else:
         best = _best_scores(gallery, strangers)
         people = strangers.people()
@@ -220,35 +230,47 @@ def _require_within_reach(setters: FaceSet, settings: ThresholdSettings) -> None
         require_fpirs_within_reach([settings.fpir], setters.people(), groups, settings.confidence, shortage=1)
 
 
-def _reaches(model: FaceModel, fmr: float) -> bool:
-    curve = model.curves.get(1)
-    return curve is not None and min(curve.reach, *curve.rates) <= fmr * (1 + 1e-9)
+def _curve_of(model: FaceModel | None) -> ScoreCurve | None:
+    """In scores. A trained run has only the points that it was asked for."""
+    if model is None or 1 in model.curves:
+        return None if model is None else model.curves[1]
+    asked = {
+        each["target_fmr"]: model.metric.shown(each["threshold"])
+        for each in model.thresholds
+        if "target_fmr" in each
+    }
+    return ScoreCurve.through({}, asked, min(asked)) if asked else None
 
 
-def _by_the_model(gallery: Gallery, model: FaceModel | None, fpir: float) -> Choice:
-    """For a gallery with too few impostor scores. The model's FMR adds up over the entries."""
-    targets = (
-        [] if model is None else [each["target_fmr"] for each in model.thresholds if "target_fmr" in each]
-    )
-    if model is None or not targets:
+def _for_pairs(model: FaceModel | None, fmr: float) -> float | None:
+    """The model's threshold for this FMR, or its served one if that is stricter.
+
+    An FMR adds up over a gallery's entries, so this serves a gallery that has too few people of its own.
+    """
+    curve = _curve_of(model)
+    threshold = None if curve is None else curve.extended_to(fmr)
+    served = None if model is None else model.served_score()
+    return None if threshold is None or served is None else max(threshold, served)
+
+
+def _of_one_person(gallery: Gallery, model: FaceModel | None, fpir: float) -> Choice:
+    curve = _curve_of(model)
+    if curve is None:
         raise InputError(
             "A gallery of one person has no impostors to set a threshold on, and the model brings none. Give "
             "any other people's faces as --strangers, a run from debias as --model, or a --threshold."
         )
     size = gallery.size()
-    curve = model.curves.get(1)
-    lowest = min(targets if curve is None else [*targets, curve.reach])
-    fmr = min(fpir / size, targets[0]) if curve is not None and curve.reach <= fpir / size else lowest
-    threshold = model.served_score(fmr)
-    assert threshold is not None
-    warnings: list[str] = []
-    if fmr * size > fpir * (1 + 1e-9):
-        text = (
-            f"The model's lowest FMR is {fmr:.3g}, so up to {percent(min(fmr * size, 1))} of impostors may "
-            "find someone. For fewer, give other people's faces as --strangers."
-        )
-        warnings.append(Note("too_few_people", text))
-    return Choice(threshold, f"for FMR {fmr:.3g} by the model", warnings, no_duplicates(gallery))
+    threshold = _for_pairs(model, fpir / size)
+    if threshold is not None:
+        return Choice(threshold, f"for FPIR {fpir:g} on the model's FMR", [], no_duplicates(gallery))
+    fmr = curve.rates[-1]
+    text = (
+        f"The model's lowest FMR is {fmr:.3g}, so up to {percent(min(fmr * size, 1))} of impostors may "
+        "find this one person. For fewer, give other people's faces as --strangers."
+    )
+    origin = f"for FMR {fmr:.3g} by the model"
+    return Choice(curve.thresholds[-1], origin, [Note("too_few_people", text)], no_duplicates(gallery))
 
 
 def _of_the_user(gallery: Gallery, strangers: FaceSet | None, threshold: float) -> Choice:
