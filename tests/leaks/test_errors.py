@@ -123,7 +123,7 @@ def test_no_error_in_python_holds_what_was_given(form, usual):
         lambda: tffair.load("a.onnx", metric=given),
         lambda: tffair.verify(model="a.onnx", threshold=0.5, images=[damaged, "data/p0/0.png"]),
         lambda: model.embed(damaged),
-        lambda: model.verify([damaged], "data/p0/0.png"),
+        lambda: model.verify(damaged, "data/p0/0.png"),
     ]
     for number, call in enumerate(calls):
         with pytest.raises(InputError) as raised:

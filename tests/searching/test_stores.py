@@ -168,7 +168,8 @@ KILLED = """
 import json, sys, numpy as np, tffair
 from tffair.searching import enrolling
 enrolling._STRETCH = 20
-tffair.enrol(embeddings=sys.argv[1], data=sys.argv[2], metric="cosine", verbose=True, **json.loads(sys.argv[3]))
+where = json.loads(sys.argv[3])
+tffair.enrol(embeddings=sys.argv[1], data=sys.argv[2], metric="cosine", verbose=True, **where)
 """
 
 

@@ -10,7 +10,6 @@ from tffair.audit.sections import Rates, Report
 from tffair.audit.tails import FEWEST_PEOPLE
 from tffair.images.faces import FaceReader, InABatch
 from tffair.inference.face_model import FaceModel
-from tffair.notes import code_of
 from tffair.reporting.findings import percent, span
 
 EVERYONE = ""
@@ -42,6 +41,7 @@ def rejections_in(report: Report) -> dict[str, object]:
     worst = max(classes, key=lambda name: _rejected(classes[name]))
     own = classes[worst]
     low, high = np.minimum(np.array(own["fnmr_interval"]) + _rejected(own) - own["fnmr"], 1)
+    notes = zip(report["notes"], report["note_codes"], strict=True)
     return {
         "worst_group": worst,
         "worst_fnmr": _rejected(own),
@@ -50,7 +50,7 @@ def rejections_in(report: Report) -> dict[str, object]:
         "fnmr": _rejected(point),
         "people": point["people"],
         "deployable": not report.get("do_not_deploy"),
-        "notes": " ".join(note for note in report["notes"] if code_of(note) in _OF_ONE_ENCODER),
+        "notes": " ".join(note for note, code in notes if code in _OF_ONE_ENCODER),
     }
 
 

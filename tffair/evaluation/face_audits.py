@@ -33,6 +33,7 @@ from tffair.io.folders import find_images
 from tffair.io.saved_embeddings import labels_for, numbered
 from tffair.matching.metrics import Metric
 from tffair.matching.vectors import require_same_origin
+from tffair.notes import Note
 
 
 class Subject(NamedTuple):

@@ -131,7 +131,7 @@ def _label_array(source: Any, name: str) -> Any:
                 return _of_archive(archives.Archive(source), name)
     is_flat = isinstance(source, list | tuple) and source and np.isscalar(source[0])
     if is_flat or (isinstance(source, np.ndarray | pd.Series) and not getattr(source.dtype, "names", None)):
-        if np.ndim(labels := np.squeeze(np.asarray(source))) != 1:
+        if np.ndim(labels := np.atleast_1d(np.squeeze(np.asarray(source)))) != 1:
             raise InputError(
                 f"{name} must have one identity for each image, not an array of shape {labels.shape}."
             )

@@ -104,7 +104,8 @@ def _of_conditions(report: Report, target: float, wording: Wording) -> Iterator[
         names = wording.names(standings["above"])
         yield f"Up to {highest} are accepted where both faces share a condition: {names}."
     elif standings["unsure"]:
-        yield f"The target is in doubt where both faces share a condition: {wording.names(standings['unsure'])}."
+        names = wording.names(standings["unsure"])
+        yield f"The target is in doubt where both faces share a condition: {names}."
 
 
 def _of_other_promises(report: Report, classes: list[Class], target: float) -> Iterator[str]:
