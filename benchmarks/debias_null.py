@@ -28,7 +28,7 @@ def debias_null(data: str) -> None:
                 table = (
                     table.groupby("identity").sample(frac=0.4, random_state=trial) if name == "BFW" else table
                 )
-                section = faces.debias(table, seed=trial, post_hoc=False)["debias"]
+                section = faces.debias(table, seed=trial)["debias"]
                 verdicts[
                     f"FMR {section['gap']['fmr']['verdict']}, FNMR {section['gap']['fnmr']['verdict']}"
                 ] += 1

@@ -35,7 +35,7 @@ class Run:
 
     @classmethod
     def of(cls, faces: RealSet, table: pd.DataFrame, **flags: Any) -> "Run":
-        flags = {"metric": faces.metric, "fmr": faces.fmr, "post_hoc": False, **flags}
+        flags = {"metric": faces.metric, "fmr": faces.fmr, **flags}
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
             run = Path(folder, "run")
             report = tffair.debias(embeddings=faces.embeddings[table.index], data=table, out=run, **flags)

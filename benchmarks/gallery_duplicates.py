@@ -111,7 +111,7 @@ def gallery_duplicates(data: str) -> None:
             fitting = real_set(data, other, encoder)
             with tempfile.TemporaryDirectory() as folder:
                 with contextlib.redirect_stdout(io.StringIO()):
-                    flags: dict[str, Any] = {"remedies": "cohort", "max_ratio": 99, "post_hoc": False}
+                    flags: dict[str, Any] = {"remedies": "cohort", "max_ratio": 99}
                     report = tffair.debias(
                         embeddings=fitting.embeddings,
                         data=fitting.table,

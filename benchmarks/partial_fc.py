@@ -36,7 +36,6 @@ _DRAWN: dict[str, Any] = {
     "synthetic_images": 6,
     "image_size": 24,
     "batch_size": 64,
-    "post_hoc": False,
     "fmr": 0.01,
 }
 

@@ -34,7 +34,6 @@ def rescoring(data: str) -> None:
             data=fitting.table,
             metric=fitting.metric,
             remedies="cohort",
-            post_hoc=False,
             out=folder,
         )
         model = tffair.load(folder)

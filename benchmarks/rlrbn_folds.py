@@ -36,7 +36,6 @@ def rlrbn_folds(data: str) -> None:
             flags: dict[str, Any] = {
                 "data": labels,
                 "fmr": faces.fmr,
-                "post_hoc": False,
                 "out": Path(folder, "run"),
             }
             tffair.train(

@@ -1,5 +1,7 @@
 """Two impostors who share a cover must not match through it."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,10 @@ from PIL import Image
 
 import tffair
 from tests.debiasing.blots import covered, encoded, photographs, save_encoder
+from tffair.evaluation.sources import Photographs
 from tffair.images.conditions import CONDITIONS
+from tffair.images.decoding import picture
+from tffair.images.faces import Degraded, FaceSettings
 
 pytestmark = pytest.mark.slow
 
@@ -132,3 +137,18 @@ def test_a_condition_changes_a_face_and_repeats_with_its_seed(name):
     assert (first.shape, first.dtype) == ((112, 112, 3), np.uint8)
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other) and not np.array_equal(first, face)
+
+
+def test_degraded_copies_keep_their_order_and_each_photograph_is_read_once(site, monkeypatch):
+    folder, _ = site
+    model = tffair.load(folder / "a.onnx", metric="cosine").model
+    source = Photographs(model, model.reader(FaceSettings(align=False, guards=False)))
+    files = [str(folder / f"photos/{number:03}.png") for number in (5, 1, 5, 3, 1, 5)]
+    copies = [
+        Degraded(file, lambda face, turn=turn: face.rotate(10 * turn)) for turn, file in enumerate(files)
+    ]
+    expected = encoded(np.array([each.fault(Image.open(each.path)) for each in copies]))
+    read = mock.Mock(wraps=picture)
+    monkeypatch.setattr("tffair.images.faces.picture", read)
+    np.testing.assert_allclose(source.degraded(copies).rows, expected, atol=1e-3)
+    assert read.call_count == 3

@@ -107,7 +107,11 @@ class Photographs(Source):
         return [*self._reader.notes, *uneven_lengths(np.array(rows[:10_000]))]
 
     def degraded(self, copies: Sequence[Degraded]) -> Embedded:
-        return self.model.embed(copies, copy.copy(self._reader))  # Its notes have counted these files.
+        """They are read in the order of their files, so that each face is found only once."""
+        order = np.argsort([each.path for each in copies], kind="stable")
+        reader = copy.copy(self._reader)  # Its notes have counted these files.
+        rows, reasons = self.model.embed([copies[place] for place in order], reader)
+        return Embedded(rows[order[reasons == ""].argsort()], reasons[order.argsort()])
 
     def varied(self, change: Change | None = None, tells_groups: bool = False) -> Source:
         return Photographs(self.model, self._reader, change, tells_groups)

@@ -133,6 +133,7 @@ class FaceReader:
         self.expects_crops = False
         self.own_detector: str | None = None
         self._with_bystanders = 0
+        self._last_clear: tuple[str, Face] | None = None  # One photograph's degraded copies come in a row.
         self._lock = threading.Lock()
         self._detector = None if settings.detector is None else open_detector(settings.detector, settings)
 
@@ -166,7 +167,9 @@ class FaceReader:
 
     def face(self, photograph: Photograph) -> Face:
         if isinstance(photograph, Degraded):
-            clear = self.face(photograph.path)
+            if self._last_clear is None or self._last_clear[0] != photograph.path:
+                self._last_clear = photograph.path, self.face(photograph.path)
+            clear = self._last_clear[1]
             return clear if clear.crop is None else self._as_crop(photograph.fault(clear.crop))
         if isinstance(photograph, InABatch):
             try:
