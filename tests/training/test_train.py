@@ -134,5 +134,5 @@ def test_fgnet_trains_and_its_export_reproduces_the_report(real_data, tmp_path):
     again = tffair.evaluate(model=tmp_path, data=real_data / "fgnet/images")
     assert report["data"]["people"] == 20
     del again["model"]["name"]
-    assert report["note_codes"].pop() == "conditions_not_covered" and "debias" in report["notes"].pop()
+    assert report["about"].pop("discount_sha256") and report["conditions"]
     assert again == {key: report[key] for key in again}
