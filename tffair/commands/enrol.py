@@ -9,7 +9,6 @@ from tffair.commands.search import refuse_idle_flags
 from tffair.console import show
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
-from tffair.images.given import is_in_memory
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
 from tffair.io.sources import ReadSettings
 from tffair.notes import Note, say_notes
@@ -65,7 +64,7 @@ def enrol(
     if data is None and embeddings is None:
         raise InputError("Give the faces to enrol as --data, or their vectors as --embeddings.")
     flag, given, labels = ("data", data, None) if embeddings is None else ("embeddings", embeddings, data)
-    has_images = is_store(given) or is_in_memory(given) or not is_stored(given)
+    has_images = is_store(given) or not is_stored(given)
     refuse_idle_flags(flags, [embeddings is not None or not has_images])
     own = EnrolSettings.from_flags(flags)
     named = ModelSettings.from_flags(flags).named_metric

@@ -13,7 +13,6 @@ from tffair.calls import public
 from tffair.commands import load_gallery
 from tffair.console import say, show
 from tffair.images.faces import IMAGE_FLAGS
-from tffair.images.given import is_in_memory
 from tffair.io.tables import write_table
 from tffair.notes import code_of
 from tffair.searching.face_sets import is_stored
@@ -69,9 +68,7 @@ def search(
     if not is_store(gallery):
         refuse_flags(flags, ["check_index"], "to a gallery that enrol did not make, whose search is exact")
         given.append(gallery)
-    refuse_idle_flags(
-        flags, [not is_in_memory(each) and is_stored(each) for each in given if each is not None]
-    )
+    refuse_idle_flags(flags, [is_stored(each) for each in given if each is not None])
     file = None if out is None else _table_in(Path(out).expanduser())
 
     with contextlib.ExitStack() as closing:

@@ -27,7 +27,7 @@ FEWEST_WITH_TWO_IMAGES = 8
 MOST_IMAGES = 12_000
 MOST_GROUPS = 50
 SHARES = 6
-_MOST_OF_ONE = 20
+FITTED_OF_ONE = 20
 _FEWEST_OF_ONE = 2
 _MOST_CLASSES = 50
 _JOINED_FACES = 0.3  # Below this share, faces that were joined into likely people may be look-alikes.
@@ -179,7 +179,7 @@ def require_enough_people(fitting: Index, cause: str = "") -> None:
 
 def choose_images(people: Index) -> Index:
     """Those to fit on."""
-    sample = at_most(people, _MOST_OF_ONE)
+    sample = at_most(people, FITTED_OF_ONE)
     require_enough_people(sample)
     if (groups := len(sample.names("group"))) > MOST_GROUPS:
         raise InputError(

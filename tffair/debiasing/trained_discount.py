@@ -11,19 +11,18 @@ from tffair.debiasing.conditions import rates_by_condition
 from tffair.debiasing.cross_fitting import Fits, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies
 from tffair.debiasing.fitting import Ending
-from tffair.debiasing.sample import FEWEST_PEOPLE, Sample, at_most
+from tffair.debiasing.sample import FEWEST_PEOPLE, FITTED_OF_ONE, Sample, at_most
 from tffair.debiasing.settings import DebiasSettings
 from tffair.evaluation.sources import Photographs
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import Metric
 
-_FITTED_OF_ONE = 20
 _TESTED_OF_ONE = 2
 
 
 def learn_discount(photographs: Photographs, people: Index, settings: DebiasSettings) -> Discounted | None:
     """None if the `people` are too few, or the guards refuse nearly all the copies."""
-    degraded = _degraded(photographs, at_most(people, _FITTED_OF_ONE), settings)
+    degraded = _degraded(photographs, at_most(people, FITTED_OF_ONE), settings)
     if degraded is None:
         return None
     sample, copies = degraded

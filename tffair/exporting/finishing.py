@@ -18,6 +18,7 @@ from tffair.audit.warnings import (
     of_uncovered_conditions,
 )
 from tffair.console import say
+from tffair.data.index import Index
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.trained_clusters import holding_clusters
 from tffair.debiasing.trained_discount import learn_discount, measure_conditions
@@ -80,10 +81,14 @@ def _discounting(job: Job) -> DebiasSettings:
     )
 
 
+def _known_people(job: Job) -> Index:
+    """Those that may be fitted on. A tuning run must not touch the test people, even for a diagnostic."""
+    return job.index.take(~job.index.table["split"].isin(["test", job.recipe.run.split]).to_numpy())
+
+
 def _add_discount(job: Job, run: RunFolder, photographs: Photographs) -> None:
     """It is learnt from the people whom the report does not score, and changes the model's metric."""
-    people = job.index.take(~job.index.table["split"].isin(["test", job.recipe.run.split]).to_numpy())
-    metric = learn_discount(photographs, people, _discounting(job))
+    metric = learn_discount(photographs, _known_people(job), _discounting(job))
     if metric is not None:
         with storage.staged(run.discount) as partial:
             partial.write_bytes(metric.as_bytes())
@@ -170,9 +175,8 @@ def _compare_with_start(job: Job, run: RunFolder, trial: Trial, tuned: Audited) 
 
 
 def _add_sections(job: Job, run: RunFolder, report: Report) -> None:
-    # A tuning run must not touch the test people even to fit a diagnostic.
     unseen = job.index.split(job.recipe.run.split)
-    known = job.index.take(~job.index.table["split"].isin(["test", job.recipe.run.split]).to_numpy())
+    known = _known_people(job)
     encoder = run.load_encoder()
     extract = job.inputs.extractor(encoder)
     added = [method.diagnose(extract, known, unseen) for method in job.methods if len(unseen)]

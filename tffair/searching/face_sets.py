@@ -16,6 +16,7 @@ from tffair.errors import InputError
 from tffair.evaluation.sources import Photographs, Pooled, Remedied, Saved, Source, groups_for, model_of
 from tffair.evaluation.templates import Templates, TemplateSettings
 from tffair.images.faces import FaceSettings
+from tffair.images.given import is_in_memory
 from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
 from tffair.inference.face_model import FaceModel
@@ -91,6 +92,8 @@ class FaceSet(NamedTuple):
 
 def is_stored(source: Any) -> bool:
     """Whether it holds vectors, and not images."""
+    if is_in_memory(source):
+        return False
     if isinstance(source, str | os.PathLike):
         return holds_vectors(Path(source).expanduser())
     if isinstance(source, pd.DataFrame):
