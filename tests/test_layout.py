@@ -41,7 +41,8 @@ ONLY_IMPORTERS = {
     r"keras|tf_keras": r"tffair\.(stack|layers\.keras3)",  # The others take the stack's Keras 2.
     r"mlserver|starlette": r"tffair\.serving\.mlserver_runtime",
     r"psycopg": r"tffair\.searching\.stores\.postgres_\w+",
-    r"onnxruntime": r"tffair\.(runtime|models\.from_onnx)",
+    r"onnxruntime": r"tffair\.(runtime|inference\.quantising|models\.from_onnx)",
+    r"openvino": r"tffair\.inference\.openvino_networks",
 }
 
 

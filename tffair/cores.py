@@ -15,6 +15,11 @@ _MOST_THREADS = 4  # Python's lock leaves nothing for more.
 _TASKS_A_THREAD = 3  # With fewer, cores would idle while the last tasks end.
 
 
+def available() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def one_blas_thread() -> Any:
     """A context for work that uses `side_by_side`."""
     return threadpoolctl.threadpool_limits(1)
@@ -22,7 +27,7 @@ def one_blas_thread() -> Any:
 
 def side_by_side(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
     """Like `map`."""
-    with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with concurrent.futures.ThreadPoolExecutor(min(available(), _MOST_THREADS)) as pool:
         return list(pool.map(function, *arguments))
 
 
@@ -35,8 +40,7 @@ def both(one: Callable[[], T], other: Callable[[], U]) -> tuple[T, U]:
 def on_blas_threads(function: Callable[[T], U], tasks: Sequence[T]) -> Iterator[U]:
     """Like `map`, with as many threads as BLAS has, or two. BLAS meanwhile keeps to one.
 
-    BLAS would use its threads for a task's products alone, and here they share all of NumPy's work. Only a
-    few results are computed ahead of the one that is read.
+    BLAS would use its threads for a task's products alone, and here they share all of NumPy's work.
     """
     if len(tasks) < 2 * _TASKS_A_THREAD:
         yield from map(function, tasks)
@@ -46,10 +50,19 @@ def on_blas_threads(function: Callable[[T], U], tasks: Sequence[T]) -> Iterator[
     if len(tasks) < _TASKS_A_THREAD * threads:
         yield from map(function, tasks)
         return
-    with blas.limit(limits=1), concurrent.futures.ThreadPoolExecutor(threads) as pool:
-        coming: collections.deque[concurrent.futures.Future[U]] = collections.deque()
+    with blas.limit(limits=1):
+        yield from in_order(function, tasks, threads, ahead=2 * threads)
+
+
+def in_order(function: Callable[[T], U], tasks: Iterable[T], threads: int, ahead: int) -> Iterator[U]:
+    """Like `map`, on other threads. At most so many results are computed `ahead` of the one that is read."""
+    pool = concurrent.futures.ThreadPoolExecutor(threads)
+    coming: collections.deque[concurrent.futures.Future[U]] = collections.deque()
+    try:
         for task in tasks:
             coming.append(pool.submit(function, task))
-            if len(coming) > 2 * threads:
+            if len(coming) > ahead:
                 yield coming.popleft().result()
         yield from (each.result() for each in coming)
+    finally:
+        pool.shutdown(cancel_futures=True)

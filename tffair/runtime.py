@@ -15,15 +15,35 @@ _FATAL_ONLY = 4
 
 
 @dataclasses.dataclass(frozen=True)
-class RuntimeSettings(Settings):
-    provider: str = setting(_CPU, "ONNX Runtime's execution provider, such as CUDAExecutionProvider or cuda.")
+class ProviderSettings(Settings):
+    provider: str | None = setting(
+        None,
+        "Run the networks in ONNX Runtime, with this execution provider, such as cpu or cuda. Default: the "
+        "processor, in whichever runtime is fastest.",
+    )
     threads: int | None = setting(
-        None, "ONNX Runtime's threads for each network. Default: one for each core.", at_least=1, below=1025
+        None,
+        "The threads that read faces, and those that run the encoder. Default: one for each core.",
+        at_least=1,
+        below=1025,
     )
 
 
-def open_session(model: Path | bytes, settings: RuntimeSettings = RuntimeSettings()) -> Any:
-    provider = _provider(settings.provider)
+@dataclasses.dataclass(frozen=True)
+class RuntimeSettings(ProviderSettings):
+    precision: str | None = setting(
+        None,
+        "An ONNX encoder's arithmetic. auto takes bfloat16 if the processor has it and the vectors stay "
+        "close to float32's. Default: auto, but float32 for verify, which starts sooner with it.",
+        choices=("auto", "float32"),
+    )
+
+
+AS_WRITTEN = RuntimeSettings(provider=_CPU)  # The reference for every other way of running a file.
+
+
+def open_session(model: Path | bytes, settings: ProviderSettings = AS_WRITTEN) -> Any:
+    provider = _provider(settings.provider or _CPU)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = settings.threads or 0

@@ -75,7 +75,7 @@ def test_a_doubtful_face_in_another_turn_is_no_face():
 def test_the_detector_runs_no_more_often_than_the_doubt_needs():
     sure, likely = Scripted(YuNet, [0.93, 0, 0.9, 0]), Scripted(YuNet, [0.9, 0, 0.85, 0])
     assert [locate(compass(), detector).turns for detector in (sure, likely)] == [0, 0]
-    assert (sure.calls, likely.calls) == (1, 4)
+    assert (sure.calls, likely.calls) == (1, 5)
 
 
 def real_detector(real_data, name):

@@ -279,6 +279,7 @@ class About(TypedDict, total=False):
     discount_sha256: str
     data_sha256: str
     intended_use: str
+    runtime: str
 
 
 class Angles(TypedDict):
@@ -519,6 +520,14 @@ class Retuning(TypedDict):
     harmed: list[str]
 
 
+class Quantising(TypedDict):
+    """What `--int8` found. The `changes` are of the served FNMR, by group and cluster and for everyone."""
+
+    kept: bool
+    changes: dict[str, Change]
+    harmed: list[str]
+
+
 class PersonToLabel(TypedDict):
     """A likely person has an empty `identity`."""
 
@@ -559,6 +568,7 @@ class _OfEffort(_OfSearches, total=False):
     """Only genuine pairs give `equal_security`. The reports of earlier releases lack the last three."""
 
     tuning: Retuning
+    int8: Quantising
     own_account: dict[str, Rejected]  # Of a run that was fitted again on a log.
     equal_security: EqualSecurity
     has_test_people: bool

@@ -116,7 +116,9 @@ def debias(
         tune = None
         if settings.effort == "tune":
             tune = _tuner(original, opening, FaceSettings.from_flags(flags), settings.seed, Path(scratch))
-        report = run_debias(original, settings, folder.resolve(), [model, embeddings, data], tune)
+        report = run_debias(
+            original, settings, folder.resolve(), [model, embeddings, data], Path(scratch), tune
+        )
     show(*summarise_debiasing(report), f"Report: {folder / 'report.html'}")
     return report
 

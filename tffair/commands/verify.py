@@ -61,6 +61,8 @@ def verify(
         refuse_flags(flags, ["array"], "without --embeddings")
     else:
         refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
+    if flags.get("precision") != "auto":  # For a few faces, compiling a faster network would not pay.
+        flags.setdefault("provider", "cpu")
     matcher = load.load(
         model, **{flag: flags[flag] for flag in flags.keys() & options_of(load.SETTINGS).keys()}
     )

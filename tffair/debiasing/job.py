@@ -15,6 +15,7 @@ from tffair.cores import both, one_blas_thread
 from tffair.debiasing.baseline import Baseline
 from tffair.debiasing.division import divide, with_usable_faces
 from tffair.debiasing.fitting import fit_remedy
+from tffair.debiasing.int8 import require_quantisable, try_int8
 from tffair.debiasing.likely_people import is_likely_person
 from tffair.debiasing.original import Original
 from tffair.debiasing.sample import Sample
@@ -39,9 +40,15 @@ def run_debias(
     settings: DebiasSettings,
     folder: Path,
     inputs: Sequence[Any],
+    scratch: Path,
     tune: Tune | None = None,
 ) -> Report:
-    """The `folder` becomes a run only when everything is in it. `inputs` are as `publish` takes them."""
+    """The `folder` becomes a run only when everything is in it. `inputs` are as `publish` takes them.
+
+    An encoder that is only tried lies in `scratch`.
+    """
+    if settings.int8:
+        require_quantisable(original)
     division = divide(original, settings)
     shared = {flag: value for flag, value in settings.as_flags().items() if flag not in ("fmr", "post_hoc")}
     auditing = AuditSettings.from_flags({**shared, "weight": "people"})
@@ -61,6 +68,9 @@ def run_debias(
             lambda: Baseline.of(sample, entries, settings),
         )
     system = tuned or System(original.source, original.origin, division, sample, copies, fitted)
+    int8 = None
+    if settings.int8:
+        system, int8 = try_int8(system, original, entries, settings, scratch)
 
     model = system.source.model
     with outputs.filled(folder, RECORD) as partial:
@@ -69,7 +79,7 @@ def run_debias(
             write_reading(partial, Path(original.model.reading.detector))
         run = DebiasRun.write(
             partial,
-            fitted.remedy,
+            system.fitted.remedy,
             _metadata(system, takes_images=encoder is not None, is_tuned=tuned is not None),
             encoder=encoder,
             settings=settings.as_flags(),
@@ -80,6 +90,8 @@ def run_debias(
         report = Testing(original, run, system, baseline, settings, auditing).report()
         if tuning is not None:
             report["debias"]["tuning"] = tuning
+        if int8 is not None:
+            report["debias"]["int8"] = int8
         report["model"] = {"name": folder.name, **report["model"]}
         add_objections(report)
         missed = conditions_above(report["debias"]["conditions"], settings.fmr[0])

@@ -38,6 +38,11 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings, Acros
         "With tune it also fine-tunes the encoder, and keeps the result if that wins on other people.",
         choices=("scores", "tune"),
     )
+    int8: bool = setting(
+        False,
+        "Also try the encoder in 8-bit integers, which is faster, and keep that if no group's or cluster's "
+        "FNMR rises. Galleries must then be enrolled again.",
+    )
     remedies: tuple[str, ...] = setting((), "Try only these parts, alone and together.", choices=FITTED_PARTS)
     nuisance: str | None = setting(
         None, "A column that varies within people and should not matter. Default: age, if it is known."
@@ -64,6 +69,8 @@ class DebiasSettings(DocumentSettings, SearchSettings, ConfidenceSettings, Acros
         super().__post_init__()
         if not self.fmr:
             raise InputError("--fmr is empty. Give a rate such as 0.001.")
+        if self.int8 and self.effort == "tune":
+            raise InputError("--int8 and --effort=tune each replace the encoder. Leave one out.")
         if self.nuisance and "nuisance" not in self.allowed_parts:
             raise InputError("--nuisance has no effect unless --remedies has nuisance.")
         for name in set(self.remedies) - self.allowed_parts:

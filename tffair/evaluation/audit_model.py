@@ -65,4 +65,6 @@ def audit_model(
     facts: ModelFacts = {"dimensions": scored.scored.embeddings.shape[1], **model.facts}
     all_notes = [*trial.notes, *notes, *source.notes()]
     about = provenance.about(source.digest(), trial.digest, settings.intended_use)
+    if runtime := source.runtime():
+        about["runtime"] = runtime
     return Audited(scored, provenance.assemble(facts, protocol.describe(), found, all_notes, about))

@@ -47,6 +47,10 @@ class Source:
         """What identifies the system."""
         return self.model.sha256
 
+    def runtime(self) -> str | None:
+        """What ran the encoder, and in which precision, if that is known."""
+        return None
+
     def varied(self, change: Change | None = None, tells_groups: bool = False) -> "Source | None":
         """The same, with a `change` to each face, or telling the model the groups. It needs pixels."""
         return None
@@ -105,6 +109,17 @@ class Photographs(Source):
         if self.model.knows_metric or not rows:
             return self._reader.notes
         return [*self._reader.notes, *uneven_lengths(np.array(rows[:10_000]))]
+
+    def runtime(self) -> str | None:
+        return self.model.encoder.runtime
+
+    def pixels(self, files: Sequence[str]) -> list[np.ndarray]:
+        """The aligned faces of those that can be used."""
+        return [face for batch in copy.copy(self._reader).batches(files) for face in batch.pixels]
+
+    def through(self, model: FaceModel) -> "Photographs":
+        """The same faces, for another `model`."""
+        return Photographs(model, copy.copy(self._reader))
 
     def degraded(self, copies: Sequence[Degraded]) -> Embedded:
         """They are read in the order of their files, so that each face is found only once."""
@@ -165,6 +180,9 @@ class Remedied(Source):
     def notes(self) -> list[str]:
         return self.encoders.notes()
 
+    def runtime(self) -> str | None:
+        return self.encoders.runtime()
+
 
 class Pooled(Source):
     """It takes parts of the templates' index, which is `numbered`. A template needs one usable image."""
@@ -212,6 +230,9 @@ class Pooled(Source):
 
     def digest(self) -> str | None:
         return self._images.digest()
+
+    def runtime(self) -> str | None:
+        return self._images.runtime()
 
     def varied(self, change: Change | None = None, tells_groups: bool = False) -> Source | None:
         images = self._images.varied(change, tells_groups)

@@ -93,6 +93,6 @@ def _as_onnx(encoder: Encoder, file: Path, opening: ModelSettings) -> FaceModel:
     fold(encoder)
     spec = tf.TensorSpec([None, 3, *size], name="image")
     onnx.save(convert_function(lambda images: embed(from_insightface(images)), spec), file)
-    single = open_model(file, dataclasses.replace(opening, mirror="none"))
+    single = open_model(file, dataclasses.replace(opening, mirror="none", provider="cpu"))
     require_close("output", single.encoder.embed(faces), expected)
     return open_model(file, opening)

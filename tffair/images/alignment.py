@@ -36,12 +36,7 @@ def align(image: Image.Image, points: np.ndarray, width: int = HEIGHT) -> Image.
     factor = max(int(0.5 / abs(fit[0])), 1)
     # Pillow maps from the crop to the image, and puts a pixel's centre at one half.
     half = 0.5 + 0.5j
-    a = 1 / fit[0] / factor
-    b = (half - (half + fit[1]) / fit[0]) / factor
-    coefficients = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
-    return image.reduce(factor).transform(
-        (width, HEIGHT), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR
-    )
+    return _warped(image, 1 / fit[0], half - (half + fit[1]) / fit[0], (width, HEIGHT), factor)
 
 
 def centred(image: Image.Image, points: np.ndarray, height: float, side: int) -> Image.Image:
@@ -50,16 +45,18 @@ def centred(image: Image.Image, points: np.ndarray, height: float, side: int) ->
     template = (TEMPLATE - TEMPLATE.mean(axis=0)) @ [1, 1j] * height / HEIGHT
     a = np.vdot(template, source) / np.vdot(template, template)
     middle = source.mean() + (0.5 + 0.5j)
+    corner = middle - a * side * (0.5 + 0.5j)
+    return _warped(image, a, corner, (side, side), max(round(abs(a)), 1))
 
-    # A large face is averaged down first, so as not to alias. Only the part around it is needed.
-    factor = max(round(abs(a)), 1)
-    reach = abs(a) * side
-    place = np.array([middle.real, middle.imag])
-    start = np.clip(place - reach, 0, np.subtract(image.size, 1)).astype(int)
-    end = np.clip(place + reach, start + 1, image.size).astype(int)
-    part = image.reduce(factor, (*start.tolist(), *end.tolist()))
 
-    b = (middle - complex(*start) - a * side * (0.5 + 0.5j)) / factor
-    a /= factor
+def _warped(image: Image.Image, a: complex, b: complex, size: tuple[int, int], factor: int) -> Image.Image:
+    """The result's place z shows a z + b of the `image`, which is averaged in squares of that `factor`."""
+    if factor > 1:  # Only the part that shows is averaged, with a margin for the interpolation.
+        corners = a * np.array([0, size[0], 1j * size[1], complex(*size)]) + b
+        squares = np.array([corners.real, corners.imag]) // factor
+        start = factor * np.clip(squares.min(axis=1) - 2, 0, np.subtract(image.size, 1) // factor)
+        end = np.clip(factor * (squares.max(axis=1) + 3), start + 1, image.size)
+        image = image.reduce(factor, tuple(np.r_[start, end].astype(int).tolist()))
+        a, b = a / factor, (b - complex(*start)) / factor
     coefficients = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
-    return part.transform((side, side), Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR)
+    return image.transform(size, Image.Transform.AFFINE, coefficients, Image.Resampling.BILINEAR)

@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from tffair import formats, storage
+from tffair import cores, formats, storage
 from tffair.console import progress
 from tffair.data.image_paths import PREPARED, holder
 from tffair.data.index import Index, digest_of_images
 from tffair.data.jpeg import as_jpeg
 from tffair.errors import InputError
 from tffair.images import guards
-from tffair.images.decoding import UnreadableError, picture
+from tffair.images.decoding import UnreadableError, picture, preview
 from tffair.images.faces import DetectorSettings, Face, FaceReader, FaceSettings
 from tffair.images.guards import UNREADABLE
 from tffair.io import landmarks
@@ -70,7 +70,7 @@ class _Cropper:
         waiting = [row for row, name in enumerate(self.names) if not _is_whole(self._folder / name)]
         total = len(self.names)
         with (
-            concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
+            concurrent.futures.ThreadPoolExecutor(cores.available()) as pool,
             progress("Aligning", total, total - len(waiting), keep=True) as bar,
         ):
             for start in range(0, len(waiting), _BATCH):
@@ -92,11 +92,12 @@ class _Cropper:
             partial.write_bytes(as_jpeg(face.crop))
 
     def _face(self, row: int) -> Face:
-        image = picture(self._files[row])
+        file = self._files[row]
         if not np.isnan(self._points[row, 0, 0]):
-            face = self.reader.at_landmarks(image, self._points[row], self._width)
+            face = self.reader.at_landmarks(picture(file), self._points[row], self._width)
             return Face(None, "misfit") if face.reason == guards.NO_FACE else face
-        return self.reader.of_photograph(image, self._width) if self._detects else Face(None, "no_landmarks")
+        seen = preview(file)
+        return self.reader.of_photograph(seen, self._width) if self._detects else Face(None, "no_landmarks")
 
 
 def write_crops(

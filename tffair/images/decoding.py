@@ -4,7 +4,7 @@ import functools
 import io
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -15,12 +15,20 @@ from tffair.errors import InputError
 
 MOST_PIXELS = 210_000_000  # The largest phone cameras have 200 million.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_LARGE_SIDE = 2560  # A quarter of it is the largest copy in which one face is looked for.
 _NAMED = 3
 _IN_MEMORY = "an image"
 
 # Pillow would warn from 89 million pixels, and refuse twice as many.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
+
+
+class Preview(NamedTuple):
+    """If the `image` is a smaller copy, `whole` is its file."""
+
+    image: Image.Image
+    whole: str | bytes | None = None
 
 
 class UnreadableError(InputError):
@@ -88,8 +96,26 @@ def picture(file: str | bytes) -> Image.Image:
 
     Transparency is dropped, as are an animation's later frames.
     """
+    return _decoded(file, may_shrink=False).image
+
+
+def preview(file: str | bytes) -> Preview:
+    """The `picture`, but a large JPEG is decoded at a quarter of its sides, in under half the time."""
+    return _decoded(file, may_shrink=True)
+
+
+def _decoded(file: str | bytes, may_shrink: bool) -> Preview:
     name, content = (file, stored(file)) if isinstance(file, str) else (_IN_MEMORY, file)
-    return _reading(name, lambda: _upright_rgb(_open(content)))
+
+    def decode() -> Preview:
+        image = _open(content)
+        size = image.size
+        if may_shrink and max(size) >= _LARGE_SIDE:
+            image.draft(None, [max(side // 4, 1) for side in size])  # Other formats ignore this.
+        is_shrunk = image.size != size
+        return Preview(_upright_rgb(image), file if is_shrunk else None)
+
+    return _reading(name, decode)
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:

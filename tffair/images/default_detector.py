@@ -8,7 +8,7 @@ from tffair import storage
 from tffair.console import say
 from tffair.hub import HubFile
 from tffair.images.detection import Detector, read_detector
-from tffair.runtime import RuntimeSettings
+from tffair.runtime import ProviderSettings
 
 VARIABLE = "TFFAIR_DETECTOR"
 YUNET = HubFile(
@@ -19,7 +19,7 @@ YUNET = HubFile(
 )
 
 
-def open_detector(named: str | None, runtime: RuntimeSettings) -> Detector:
+def open_detector(named: str | None, runtime: ProviderSettings) -> Detector:
     """The one that is `named`, or else MTCNN if its extra is installed, or else YuNet."""
     named = named or os.environ.get(VARIABLE)
     package = None if named else importlib.util.find_spec("mtcnn")

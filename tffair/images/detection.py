@@ -1,5 +1,7 @@
 """Face detectors that are ONNX files: YuNet, and insightface's SCRFD."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +11,10 @@ import numpy as np
 from PIL import Image
 
 from tffair.errors import InputError
-from tffair.runtime import RuntimeSettings, open_session
+from tffair.runtime import ProviderSettings, open_session
 
 _STRIDES = (8, 16, 32)
+_SMALL_FILE = 2**22  # YuNet and the small SCRFDs, which take a few milliseconds.
 MOST_OVERLAP = 0.3
 
 
@@ -41,12 +44,16 @@ class TurnLimits(NamedTuple):
     Attributes:
         sure_score: A face with this score is upright, and no turn is tried. At most about one in 1,000
             faces that lie another way reaches it.
+        likely_score, thumbnail_lead: Nor is one tried for a face with this score whose thumbnail has this
+            much more support upright than turned. That skips about one in 4,000 turns that are needed.
         least_support: What the face in another turn needs.
         least_lead: How far its support must exceed that of the face in the photograph as it is.
         strong_support: With this, half that lead is enough. No wrong turn that won had more than 1.25.
     """
 
     sure_score: float
+    likely_score: float
+    thumbnail_lead: float
     least_support: float
     least_lead: float
     strong_support: float = math.inf
@@ -83,92 +90,144 @@ class _OneStage(Detector):
 
     def __init__(self, session: Any) -> None:
         self._session = session
-        self._input = session.get_inputs()[0]
+        self._input = session.get_inputs()[0].name
+        self.fixed_size = [side if isinstance(side, int) else 0 for side in session.get_inputs()[0].shape[2:]]
 
     def __call__(self, image: Image.Image) -> Detections:
-        fixed_height, fixed_width = (side if isinstance(side, int) else 0 for side in self._input.shape[2:])
-        height = fixed_height or _whole_cells(image.height)
-        width = fixed_width or _whole_cells(image.width)
+        height = self.fixed_size[0] or _whole_cells(image.height)
+        width = self.fixed_size[1] or _whole_cells(image.width)
         shrinking = max(image.height / height, image.width / width, 1)
         if shrinking > 1:
             image = image.resize([max(int(side / shrinking), 1) for side in image.size])
         canvas = np.zeros((1, 3, height, width), np.float32)
         canvas[0, :, : image.height, : image.width] = np.asarray(image).transpose(2, 0, 1)
 
-        grids = [self._cell_corners(height, width, stride) for stride in _STRIDES]
-        proposals = Detections(*map(np.concatenate, zip(*self._propose(canvas, grids), strict=True)))
-        likely = proposals.take(proposals.scores >= self.LOWEST_SCORE)
+        likely = self._propose(canvas, _cells(height, width))
         found = likely.take(distinct_boxes(likely.boxes, likely.scores, MOST_OVERLAP))
         return Detections(found.scores, found.boxes * shrinking, found.points * shrinking)
 
-    @staticmethod
-    def _cell_corners(height: int, width: int, stride: int) -> np.ndarray:
-        """[cells, 2], as x and y in pixels, row by row."""
-        y, x = np.mgrid[0:height:stride, 0:width:stride]
-        return np.stack([x.ravel(), y.ravel()], axis=1)
-
-    def _propose(self, canvas: np.ndarray, grids: Sequence[np.ndarray]) -> list[Detections]:
-        """For each stride. The `canvas` has RGB grey levels [1, 3, H, W]."""
+    def _propose(self, canvas: np.ndarray, cells: np.ndarray) -> Detections:
+        """Those that reach the lowest score. The `canvas` has RGB grey levels [1, 3, H, W]."""
         raise NotImplementedError
+
+    def takes_any_size(self) -> bool:
+        """Whether its outputs follow the size of its input."""
+        try:
+            proposals = [
+                sum(output.size for output in self._session.run(None, {self._input: canvas}))
+                for canvas in (np.zeros((1, 3, 32, 64), np.float32), np.zeros((1, 3, 96, 64), np.float32))
+            ]
+        except Exception:  # ONNX Runtime's errors have no base class of their own.
+            return False
+        return proposals[1] == 3 * proposals[0]
 
 
 def _whole_cells(side: int) -> int:
     return -(-side // _STRIDES[-1]) * _STRIDES[-1]
 
 
+@functools.lru_cache(maxsize=32)
+def _cells(height: int, width: int) -> np.ndarray:
+    """Each cell's x, y and stride [cells, 3], in pixels. They run grid by grid, and row by row."""
+    grids = []
+    for stride in _STRIDES:
+        y, x = np.mgrid[0:height:stride, 0:width:stride].reshape(2, -1)
+        grids.append(np.column_stack([x, y, np.full_like(x, stride)]))
+    return np.vstack(grids)
+
+
+def _joined(outputs: Sequence[np.ndarray], width: int) -> np.ndarray:
+    """The three grids' rows."""
+    return np.concatenate([output.reshape(-1, width) for output in outputs])
+
+
 class YuNet(_OneStage):
     LOWEST_SCORE = 0.6
-    TURN_LIMITS = TurnLimits(sure_score=0.92, least_support=0.6, least_lead=0.3, strong_support=1.4)
-    OUTPUTS = tuple(f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps"))
+    TURN_LIMITS = TurnLimits(
+        sure_score=0.92,
+        likely_score=0.85,
+        thumbnail_lead=0.4,
+        least_support=0.6,
+        least_lead=0.3,
+        strong_support=1.4,
+    )
+    OUTPUTS = tuple(f"{kind}_{stride}" for kind in ("cls", "obj", "bbox", "kps") for stride in _STRIDES)
 
-    def _propose(self, canvas: np.ndarray, grids: Sequence[np.ndarray]) -> list[Detections]:
-        bgr = np.ascontiguousarray(canvas[:, ::-1])
-        outputs = dict(
-            zip(self.OUTPUTS, self._session.run(self.OUTPUTS, {self._input.name: bgr}), strict=True)
-        )
-        proposals = []
-        for stride, corners in zip(_STRIDES, grids, strict=True):
-            scores = np.sqrt(outputs[f"cls_{stride}"].clip(0, 1) * outputs[f"obj_{stride}"].clip(0, 1))
-            box = outputs[f"bbox_{stride}"][0]
-            centres = corners + stride * box[:, :2]
-            half_sizes = stride * np.exp(box[:, 2:].clip(max=10)) / 2
-            boxes = np.hstack([centres - half_sizes, centres + half_sizes])
-            points = corners[:, None] + stride * outputs[f"kps_{stride}"].reshape(-1, 5, 2)
-            proposals.append(Detections(scores.ravel(), boxes, points))
-        return proposals
+    def _propose(self, canvas: np.ndarray, cells: np.ndarray) -> Detections:
+        outputs = self._session.run(self.OUTPUTS, {self._input: np.ascontiguousarray(canvas[:, ::-1])})
+        scores = np.sqrt(_joined(outputs[:3], 1).clip(0, 1) * _joined(outputs[3:6], 1).clip(0, 1)).ravel()
+        rows = np.flatnonzero(scores >= self.LOWEST_SCORE)
+        corners, strides = cells[rows, :2], cells[rows, 2:]
+        box = _joined(outputs[6:9], 4)[rows]
+        centres = corners + strides * box[:, :2]
+        half_sizes = strides * np.exp(box[:, 2:].clip(max=10)) / 2
+        boxes = np.hstack([centres - half_sizes, centres + half_sizes])
+        offsets = strides * _joined(outputs[9:], 10)[rows]
+        return Detections(scores[rows], boxes, corners[:, None] + offsets.reshape(-1, 5, 2))
 
 
 class Scrfd(_OneStage):
     """Its outputs are the three strides' scores, then their boxes, and then their landmarks."""
 
     LOWEST_SCORE = 0.5
-    TURN_LIMITS = TurnLimits(sure_score=0.81, least_support=0.25, least_lead=0.25)
+    TURN_LIMITS = TurnLimits(
+        sure_score=0.81, likely_score=0.5, thumbnail_lead=0.2, least_support=0.25, least_lead=0.25
+    )
     OUTPUT_WIDTHS = (1, 1, 1, 4, 4, 4, 10, 10, 10)
 
-    def _propose(self, canvas: np.ndarray, grids: Sequence[np.ndarray]) -> list[Detections]:
-        outputs = self._session.run(None, {self._input.name: (canvas - 127.5) / 128})
-        proposals = []
-        for level, (stride, cells) in enumerate(zip(_STRIDES, grids, strict=True)):
-            scores, distances, offsets = outputs[level::3]
-            anchors = np.repeat(cells, scores.size // len(cells), axis=0)
-            to_sides = stride * distances.reshape(-1, 4)
-            boxes = np.hstack([anchors - to_sides[:, :2], anchors + to_sides[:, 2:]])
-            points = anchors[:, None] + stride * offsets.reshape(-1, 5, 2)
-            proposals.append(Detections(scores.ravel(), boxes, points))
-        return proposals
+    def _propose(self, canvas: np.ndarray, cells: np.ndarray) -> Detections:
+        outputs = self._session.run(None, {self._input: (canvas - 127.5) / 128})
+        scores = _joined(outputs[:3], 1).ravel()
+        rows = np.flatnonzero(scores >= self.LOWEST_SCORE)
+        anchors_a_cell = len(scores) // len(cells)
+        own_cells = cells[rows // anchors_a_cell]
+        anchors, strides = own_cells[:, :2], own_cells[:, 2:]
+        to_sides = strides * _joined(outputs[3:6], 4)[rows]
+        boxes = np.hstack([anchors - to_sides[:, :2], anchors + to_sides[:, 2:]])
+        offsets = strides * _joined(outputs[6:], 10)[rows]
+        return Detections(scores[rows], boxes, anchors[:, None] + offsets.reshape(-1, 5, 2))
 
 
-def read_detector(file: Path, runtime: RuntimeSettings) -> Detector:
-    """The outputs say which kind it is."""
+def read_detector(file: Path, runtime: ProviderSettings) -> Detector:
+    """A file that states an input size runs at each image's own, if its network allows that."""
     if not file.is_file():
         raise InputError(f"--detector={file} is not a file. Give YuNet or SCRFD as an ONNX file.")
+    if file.stat().st_size < _SMALL_FILE:
+        runtime = on_one_thread(runtime)
     session = open_session(file, runtime)
-    outputs = session.get_outputs()
+    kind = _kind_of(session.get_outputs(), file)
+    detector = kind(session)
+    if any(detector.fixed_size):
+        with contextlib.suppress(InputError):
+            resizable = kind(open_session(_without_sizes(file), runtime))
+            if resizable.takes_any_size():
+                return resizable
+    return detector
+
+
+def on_one_thread(runtime: ProviderSettings) -> ProviderSettings:
+    """A small network gains little from more, and the other cores have photographs of their own."""
+    return ProviderSettings(provider=runtime.provider, threads=1)
+
+
+def _kind_of(outputs: Sequence[Any], file: Path) -> type[_OneStage]:
     if set(YuNet.OUTPUTS) <= {output.name for output in outputs}:
-        return YuNet(session)
+        return YuNet
     if tuple(output.shape[-1] for output in outputs if output.shape) == Scrfd.OUTPUT_WIDTHS:
-        return Scrfd(session)
+        return Scrfd
     raise InputError(
         f"--detector={file} is neither YuNet, from 2023 or later, nor an SCRFD that gives landmarks. "
         f"Its outputs are: {', '.join(output.name for output in outputs)}."
     )
+
+
+def _without_sizes(file: Path) -> bytes:
+    import onnx  # Other files do without it, and start sooner.
+
+    model = onnx.load(file, "protobuf")
+    for side, name in zip(model.graph.input[0].type.tensor_type.shape.dim[2:], "HW", strict=False):
+        side.dim_param = name
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    model.graph.ClearField("value_info")
+    return model.SerializeToString()

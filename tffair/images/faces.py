@@ -1,7 +1,10 @@
 """The one way from images, whether photographs or crops, to the aligned faces that an encoder is given."""
 
-import concurrent.futures
+import contextlib
 import dataclasses
+import functools
+import itertools
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,17 +13,18 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from tffair import cores
 from tffair.data.face_template import HEIGHT, TEMPLATE
 from tffair.data.image_paths import PREPARED
 from tffair.errors import InputError
 from tffair.images import alignment, guards
-from tffair.images.decoding import UnreadableError, picture
+from tffair.images.decoding import Preview, UnreadableError, picture, preview
 from tffair.images.default_detector import VARIABLE, open_detector
 from tffair.images.detection import Detector
 from tffair.images.locating import Located, every_face, locate
 from tffair.images.orientation import turned, turned_back
 from tffair.notes import Note
-from tffair.runtime import RuntimeSettings
+from tffair.runtime import ProviderSettings
 from tffair.settings import Settings, setting
 
 
@@ -45,6 +49,7 @@ CROP_SIZES = ((HEIGHT, HEIGHT), (HEIGHT, 96))
 LARGEST_ODD_CROP = 160
 _LARGEST_CROP = 1024
 _BATCH = 64
+_AMPLE = 1.5 * HEIGHT  # A face of this height has all the detail that its crop can hold.
 _MOST_MISPLACED = 10  # A crop's landmarks lie so near the template's, as a root mean square in its pixels.
 
 
@@ -58,7 +63,7 @@ class GuardSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
-class DetectorSettings(RuntimeSettings, GuardSettings):
+class DetectorSettings(ProviderSettings, GuardSettings):
     detector: str | None = setting(
         None,
         f"YuNet or SCRFD as an ONNX file, to find faces with. Default: the variable {VARIABLE}, or MTCNN if "
@@ -133,7 +138,6 @@ class FaceReader:
         self.expects_crops = False
         self.own_detector: str | None = None
         self._with_bystanders = 0
-        self._last_clear: tuple[str, Face] | None = None  # One photograph's degraded copies come in a row.
         self._lock = threading.Lock()
         self._detector = None if settings.detector is None else open_detector(settings.detector, settings)
 
@@ -148,35 +152,51 @@ class FaceReader:
         return [Note("bystanders", text)]
 
     def batches(self, photographs: Sequence[Photograph]) -> Iterator[Faces]:
-        """The next batch is read while the caller works on this one."""
-        if len(photographs) <= _BATCH:
-            yield self._batch(photographs)
-            return
-        with concurrent.futures.ThreadPoolExecutor(1) as reading:
-            coming = reading.submit(self._batch, photographs[:_BATCH])
-            for start in range(_BATCH, len(photographs), _BATCH):
-                ready = coming.result()
-                coming = reading.submit(self._batch, photographs[start : start + _BATCH])
-                yield ready
-            yield coming.result()
+        """They are read on all cores, and the next batch while the caller works on this one."""
+        faces = self._each_face(photographs)
+        while batch := list(itertools.islice(faces, _BATCH)):
+            pixels = [np.asarray(face.crop) for face in batch if face.crop is not None]
+            yield Faces(pixels, [face.reason for face in batch])
 
-    def _batch(self, photographs: Sequence[Photograph]) -> Faces:
-        faces = [self.face(photograph) for photograph in photographs]
-        pixels = [np.asarray(face.crop) for face in faces if face.crop is not None]
-        return Faces(pixels, [face.reason for face in faces])
+    def _each_face(self, photographs: Sequence[Photograph]) -> Iterator[Face]:
+        if len(photographs) < 2:
+            yield from self._faces(photographs)
+            return
+        # Reading a crop is mostly Python's own work, which threads cannot share.
+        has_crops = self.expects_crops or self.settings.align is False
+        threads = 1 if has_crops else self.settings.threads or cores.available()
+        size = math.ceil(min(len(photographs), _BATCH) / threads)
+        tasks = (photographs[start : start + size] for start in range(0, len(photographs), size))
+        # BLAS's idle threads would spin on the cores that the networks need.
+        with cores.one_blas_thread() if len(photographs) > _BATCH else contextlib.nullcontext():
+            for faces in cores.in_order(self._faces, tasks, threads, ahead=2 * threads):
+                yield from faces
+
+    def _faces(self, photographs: Sequence[Photograph]) -> list[Face]:
+        clear_face = functools.cache(self.face)  # One photograph's degraded copies come in a row.
+        return [
+            self._with_fault(clear_face(each.path), each) if isinstance(each, Degraded) else self.face(each)
+            for each in photographs
+        ]
+
+    def _with_fault(self, clear: Face, degraded: Degraded) -> Face:
+        return clear if clear.crop is None else self._as_crop(degraded.fault(clear.crop))
 
     def face(self, photograph: Photograph) -> Face:
         if isinstance(photograph, Degraded):
-            if self._last_clear is None or self._last_clear[0] != photograph.path:
-                self._last_clear = photograph.path, self.face(photograph.path)
-            clear = self._last_clear[1]
-            return clear if clear.crop is None else self._as_crop(photograph.fault(clear.crop))
+            return self._with_fault(self.face(photograph.path), photograph)
         if isinstance(photograph, InABatch):
             try:
                 return self.face(photograph.photograph)
             except UnreadableError:
                 return Face(None, guards.UNREADABLE)
-        image = _decoded(photograph)
+        if isinstance(photograph, np.ndarray) or self.settings.align is False:
+            seen = Preview(_decoded(photograph))
+        else:
+            seen = preview(photograph)
+        image = seen.image
+        if seen.whole is not None:
+            return self.of_photograph(seen)
         if self._is_surely_crop(image):
             return self._as_crop(image)
         if self.settings.align is None:
@@ -185,7 +205,7 @@ class FaceReader:
                 return self._as_crop(image)
             if has_usual_size:
                 return self._as_crop(image) if _is_prepared(photograph) else self._of_possible_crop(image)
-        return self.of_photograph(image)
+        return self.of_photograph(seen)
 
     def _is_surely_crop(self, image: Image.Image) -> bool:
         if self.settings.align is not None:
@@ -216,10 +236,17 @@ class FaceReader:
     def locate(self, image: Image.Image) -> Located | None:
         return locate(image, self._opened_detector())
 
-    def of_photograph(self, image: Image.Image, width: int = HEIGHT) -> Face:
-        if self.settings.guards and min(image.size) < guards.SMALLEST_CROP:
+    def of_photograph(self, seen: Preview, width: int = HEIGHT) -> Face:
+        """A face that is too small in the preview is cut from the whole photograph."""
+        image = seen.image
+        if self.settings.guards and seen.whole is None and min(image.size) < guards.SMALLEST_CROP:
             return Face(None, guards.TOO_SMALL)
-        return self._of_located(image, self.locate(image), width)
+        found = self.locate(image)
+        if seen.whole is not None and found is not None and alignment.height_in_image(found.points) < _AMPLE:
+            image = picture(seen.whole)
+            scale = max(image.size) / max(seen.image.size)
+            found = found._replace(points=(found.points + 0.5) * scale - 0.5)
+        return self._of_located(image, found, width)
 
     def _of_located(self, image: Image.Image, found: Located | None, width: int) -> Face:
         if found is None:

@@ -12,8 +12,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from tffair.images.detection import Detections, Detector, TurnLimits, distinct_boxes
-from tffair.runtime import RuntimeSettings, open_session
+from tffair.images.detection import Detections, Detector, TurnLimits, distinct_boxes, on_one_thread
+from tffair.runtime import ProviderSettings, open_session
 
 # What the first network sees at once, and how far it moves.
 _CELL = 12
@@ -80,14 +80,18 @@ class _Network:
 
 class Mtcnn(Detector):
     LOWEST_SCORE = _LOWEST_SCORES[-1]
-    TURN_LIMITS = TurnLimits(sure_score=0.9997, least_support=1.0, least_lead=0.3)
+    TURN_LIMITS = TurnLimits(
+        sure_score=0.9997, likely_score=0.99, thumbnail_lead=0.2, least_support=1.0, least_lead=0.3
+    )
 
-    def __init__(self, package: Path, runtime: RuntimeSettings) -> None:
+    def __init__(self, package: Path, runtime: ProviderSettings) -> None:
         """Importing the `package` would import TensorFlow, so only its files are read."""
         self._sessions = {}
         for name, poolings in _POOLINGS.items():
             weights = joblib.load(package / "assets" / "weights" / f"{name}.lz4")
-            self._sessions[name] = open_session(_Network(weights, poolings).as_bytes(), runtime)
+            self._sessions[name] = open_session(
+                _Network(weights, poolings).as_bytes(), on_one_thread(runtime)
+            )
 
     def _run(self, name: str, images: Sequence[Image.Image]) -> list[np.ndarray]:
         """The last output becomes the probability of a face."""

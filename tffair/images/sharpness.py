@@ -10,25 +10,21 @@ import numpy as np
 from PIL import Image
 
 _SIZE = (64, 80)  # The middle of a crop of 112 pixels. Deviations are in those pixels.
-_FINE = 1.5
-_MEDIUM = 2.0
-_COARSE = 4.0
-_BEFORE = slice(0, -2, 2)
-_AT = slice(1, -1, 2)
-_AFTER = slice(2, None, 2)
+_DEVIATIONS = (1.5, 2.0, 4.0)  # Fine, medium and coarse.
 # Together these limits refuse about 0.2% of BFW's train and val images.
 _LEAST_FOCUS = 1.245
 _LEAST_STEADINESS = 2.2
 _LEAST_EVENNESS = 0.4
+_TINY = np.finfo(np.float32).eps
 
 
 def lacks_detail(middle: Image.Image) -> bool:
     """`middle` is grey, and runs from the brows to the chin. It must not be flat."""
     pixels = np.asarray(middle.resize(_SIZE, Image.Resampling.BICUBIC), np.float32)
-    fine = _curvatures(pixels, _FINE)
+    fine, medium, coarse = _curvatures(pixels)
     return (
-        _focus(fine, _curvatures(pixels, _MEDIUM)) < _LEAST_FOCUS
-        or _steadiness(fine, _curvatures(pixels, _COARSE)) < _LEAST_STEADINESS
+        _focus(fine, medium) < _LEAST_FOCUS
+        or _steadiness(fine, coarse) < _LEAST_STEADINESS
         or _is_mosaic(pixels)
     )
 
@@ -42,34 +38,52 @@ def _focus(fine: np.ndarray, medium: np.ndarray) -> float:
 
 def _steadiness(fine: np.ndarray, coarse: np.ndarray) -> float:
     """It is that of the worst direction, and so falls when the face or the camera moves."""
-    fine_energies = np.square(fine).sum(axis=1)
-    coarse_energies = np.square(coarse).sum(axis=1)
-    return float(np.min(fine_energies / np.maximum(coarse_energies, np.finfo(np.float32).eps))) ** 0.5
+    fine_energies = np.einsum("dc,dc->d", fine, fine)
+    coarse_energies = np.einsum("dc,dc->d", coarse, coarse)
+    return float((fine_energies / np.maximum(coarse_energies, _TINY)).min()) ** 0.5
 
 
 def _is_mosaic(pixels: np.ndarray) -> bool:
     """A small image that was enlarged into blocks changes at only a few of its columns."""
-    steps = np.abs(np.diff(pixels, axis=1)).sum(axis=0)
+    steps = np.abs(pixels[:, 1:] - pixels[:, :-1]).sum(axis=0)
     typical = np.sort(steps)[len(steps) // 2]
-    return bool(typical < _LEAST_EVENNESS * steps.mean())
+    return bool(typical < _LEAST_EVENNESS * steps.sum() / len(steps))
 
 
-def _curvatures(pixels: np.ndarray, deviation: float) -> np.ndarray:
-    """Second differences [4, cells] at every other smoothed pixel: across, down, and along both diagonals."""
-    height, width = pixels.shape
-    smooth = _smoothing(height, deviation) @ pixels @ _smoothing(width, deviation).T
+def _curvatures(pixels: np.ndarray) -> np.ndarray:
+    """Second differences [deviations, 4, cells] of the smoothed pixels in odd rows and columns.
+
+    They run across, down, and along both diagonals.
+    """
+    down, across = _filters()
+    # Apart, the products of the even and the odd lines are too small for BLAS to wake its threads.
+    smooth = (down @ pixels)[:, :, None] @ across[:, None]
+    centres = smooth[:, 1, 1, :-1, :-1]
+    beside, above_and_below, corners = smooth[:, 1, 0, :-1], smooth[:, 0, 1, :, :-1], smooth[:, 0, 0]
     neighbours = np.stack(
         [
-            smooth[_AT, _BEFORE] + smooth[_AT, _AFTER],
-            smooth[_BEFORE, _AT] + smooth[_AFTER, _AT],
-            smooth[_BEFORE, _BEFORE] + smooth[_AFTER, _AFTER],
-            smooth[_BEFORE, _AFTER] + smooth[_AFTER, _BEFORE],
-        ]
+            beside[:, :, :-1] + beside[:, :, 1:],
+            above_and_below[:, :-1] + above_and_below[:, 1:],
+            corners[:, :-1, :-1] + corners[:, 1:, 1:],
+            corners[:, :-1, 1:] + corners[:, 1:, :-1],
+        ],
+        axis=1,
     )
-    return (neighbours - 2 * smooth[_AT, _AT]).reshape(4, -1)
+    neighbours -= 2 * centres[:, None]
+    return neighbours.reshape(len(_DEVIATIONS), 4, -1)
 
 
 @functools.cache
+def _filters() -> tuple[np.ndarray, np.ndarray]:
+    """For the even and the odd smoothed lines: [deviations, 2, H / 2, H] and [deviations, 2, W, W / 2]."""
+
+    def of_lines(side: int) -> np.ndarray:
+        return np.array([[_smoothing(side, each)[start::2] for start in (0, 1)] for each in _DEVIATIONS])
+
+    width, height = _SIZE
+    return of_lines(height), np.ascontiguousarray(of_lines(width).swapaxes(2, 3))
+
+
 def _smoothing(side: int, deviation: float) -> np.ndarray:
     """A Gaussian filter as a matrix, mirrored at both ends. SciPy's would slow the start of `verify`."""
     places = np.arange(side)

@@ -22,7 +22,7 @@ from tffair.inference.saved_models import SavedModelExport, files_of_saved_model
 from tffair.inference.settings import ForeignSettings
 from tffair.matching.metrics import METRICS
 from tffair.matching.remedies.remedy import Remedy
-from tffair.runtime import RuntimeSettings
+from tffair.runtime import AS_WRITTEN, RuntimeSettings
 
 RECORD = "debias.json"
 _ARRAYS = "remedy.npz"
@@ -77,7 +77,7 @@ def _files(path: Path, encoder_name: str | None) -> list[Path]:
 
 
 class DebiasRun:
-    def __init__(self, path: Path, runtime: RuntimeSettings = RuntimeSettings()) -> None:
+    def __init__(self, path: Path, runtime: RuntimeSettings = AS_WRITTEN) -> None:
         self.path = path
         self._runtime = runtime
         self._record = storage.read_json(path / RECORD, formats.DEBIAS)

@@ -1,6 +1,6 @@
 """What every runtime offers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from tffair.images.faces import Size
 
 Groups = Sequence[str] | None
 Contents = Sequence[Path | bytes]
+Run = Callable[[np.ndarray], np.ndarray]  # From a batch of a network's inputs to a row for each.
 
 
 class Encoder:
@@ -23,6 +24,11 @@ class Encoder:
 
     size: Size | None = None
     holds_remedy = False
+
+    @property
+    def runtime(self) -> str | None:
+        """What runs it and in which precision, if there is a choice."""
+        return None
 
     def embed(self, faces: Sequence[np.ndarray], groups: Groups = None) -> np.ndarray:
         """A row for each face of uint8 RGB. An empty entry of `groups` is left to the model."""

@@ -52,6 +52,10 @@ def drawn_faces(people: int, each: int) -> list[np.ndarray]:
     return list(np.concatenate(photos))
 
 
+def few_faces() -> list[np.ndarray]:
+    return drawn_faces(_FEW_PEOPLE, 2)
+
+
 def separation(run: Run, feed: Feed, people: int) -> Separation:
     vectors = unit_rows(np.nan_to_num(run(drawn_faces(people, 2), feed)).astype(float))
     first, second = np.triu_indices(len(vectors), 1)

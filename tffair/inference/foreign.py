@@ -14,6 +14,8 @@ from tffair.images.decoding import as_png
 from tffair.inference import feed_check
 from tffair.inference.encoders import Encoder, Graph, Groups
 from tffair.inference.feeding import Feed
+from tffair.inference.onnx_models import OnnxGraph
+from tffair.inference.runtimes import FastestRun
 from tffair.inference.settings import ForeignSettings
 
 _FLOATS = ("float16", "float32", "float64")
@@ -33,6 +35,19 @@ class ForeignEncoder(Encoder):
         self._settings = ForeignSettings.from_flags(settings.as_flags())
         self.feed = _feed_for(graph, settings)
         self.size = _size_in(settings) if self.feed is None else self.feed.size
+        self._fastest = None
+        if isinstance(graph, OnnxGraph) and self.feed is not None and (file := graph.to_compile) is not None:
+            self._fastest = FastestRun(file, self._rows, lambda: _fed(feed_check.few_faces(), self.feed))
+
+    @property
+    def runtime(self) -> str | None:
+        return None if self._fastest is None else self._fastest.runtime
+
+    def with_graph(self, graph: Graph) -> "ForeignEncoder":
+        """It is fed in the same way."""
+        other = ForeignEncoder(graph, self._settings, self.mirror)
+        other.feed = self.feed
+        return other
 
     def check(self) -> None:
         """Stops if it does not tell faces apart as it is fed.
@@ -83,21 +98,22 @@ class ForeignEncoder(Encoder):
         return {flag: values[flag] for flag in flags}
 
     def embed(self, faces: Sequence[np.ndarray], groups: Groups = None) -> np.ndarray:
-        vectors = self.run(faces, self.feed)
+        run = self._fastest or self._rows
+        vectors = run(_fed(faces, self.feed))
         if self.mirror == "none":
             return vectors
-        mirrored = self.run([face[:, ::-1] for face in faces], self.feed)
+        mirrored = run(_fed([face[:, ::-1] for face in faces], self.feed))
         # Either way a distance keeps the scale that it has without fusion.
         return (
             np.hstack([vectors, mirrored]) / 2**0.5 if self.mirror == "concat" else (vectors + mirrored) / 2
         )
 
     def run(self, faces: Sequence[np.ndarray], feed: Feed | None) -> np.ndarray:
-        """The graph's own vectors. One with a fixed batch size gets its last batch filled with repeats."""
-        if feed is None:
-            batch = np.array([as_png(Image.fromarray(face)) for face in faces], object)
-        else:
-            batch = feed(faces)
+        """The graph's own vectors, in its own precision."""
+        return self._rows(_fed(faces, feed))
+
+    def _rows(self, batch: np.ndarray) -> np.ndarray:
+        """A graph with a fixed batch size gets its last batch filled with repeats."""
         size = self.graph.shape[0] or len(batch)
         missing = -len(batch) % size
         filled = np.concatenate([batch, batch[[0] * missing]]) if missing else batch
@@ -109,7 +125,7 @@ class ForeignEncoder(Encoder):
             )
         except Exception as error:  # It is someone else's code.
             raise InputError(
-                f"{self.graph.name} fails on its input ({self._describe(feed)}): {str(error).strip()}"
+                f"{self.graph.name} fails on its input ({self._describe(self.feed)}): {str(error).strip()}"
             ) from None
         if len(outputs) != len(filled) or outputs.dtype.kind not in "fiu" or outputs.squeeze().ndim > 2:
             raise InputError(
@@ -126,6 +142,12 @@ class ForeignEncoder(Encoder):
     def store(self, folder: Path) -> tuple[str, Mapping[str, Any]] | None:
         name = self.graph.copy_to(folder)
         return None if name is None else (name, {**self._settings.as_flags(), "mirror": self.mirror})
+
+
+def _fed(faces: Sequence[np.ndarray], feed: Feed | None) -> np.ndarray:
+    if feed is None:
+        return np.array([as_png(Image.fromarray(face)) for face in faces], object)
+    return feed(faces)
 
 
 def _size_in(settings: ForeignSettings) -> tuple[int, int]:

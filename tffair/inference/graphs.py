@@ -42,7 +42,7 @@ def open_graph(source: Path | Any, settings: ForeignSettings, runtime: RuntimeSe
             return FunctionGraph(source, settings.output_name)
         raise InputError(f"A model must be a path, a Keras model or a function, not {type(source).__name__}.")
     if is_onnx(source):
-        return OnnxGraph(source, open_session(source, runtime), settings.output_name)
+        return OnnxGraph(source, open_session(source, runtime), settings.output_name, runtime)
     if (source / "saved_model.pb").is_file():
         return SavedModelGraph(source, settings.signature, settings.output_name)
     if source.is_file():

@@ -11,13 +11,17 @@ import numpy as np
 from tffair import formats
 from tffair.errors import InputError
 from tffair.inference.encoders import Contents, Encoder, Graph, Groups, joined_sides
+from tffair.inference.feed_check import few_faces
 from tffair.inference.feeding import Feed
 from tffair.inference.metadata import ExportMetadata
+from tffair.inference.runtimes import SMALLEST_COMPILED, FastestRun, OnnxFile
 from tffair.matching.remedies.remedy import group_numbers
+from tffair.runtime import AS_WRITTEN, RuntimeSettings, open_session
 
 METADATA_KEY = "tffair"
 # In a file with this key, an output's name with this prefix is that output before the checks of the input.
 UNCHECKED = "unchecked/"
+QUANTISED = "tffair/int8"  # A file that debias has quantised has this key.
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 _ONLY_MOVES = ("Identity", "Cast", "Transpose")
 
@@ -27,8 +31,11 @@ class OnnxGraph(Graph):
 
     KIND = "ONNX"
 
-    def __init__(self, file: Path, session: Any, output_name: str | None) -> None:
+    def __init__(
+        self, file: Path, session: Any, output_name: str | None, runtime: RuntimeSettings = AS_WRITTEN
+    ) -> None:
         self.file = file
+        self._runtime = runtime
         self.name = str(file)
         self._session = session
         inputs = {each.name: each for each in session.get_inputs()}
@@ -48,6 +55,15 @@ class OnnxGraph(Graph):
     def run(self, batch: np.ndarray) -> Any:
         return self._session.run([self._fetched], {self.input: batch, **self.switches})[0]
 
+    @property
+    def to_compile(self) -> OnnxFile | None:
+        """None if it takes more than the image."""
+        return None if self.switches else _to_compile(self.file, self._session, self._fetched, self._runtime)
+
+    def like_it(self, file: Path) -> "OnnxGraph":
+        """Another file with its inputs and outputs."""
+        return OnnxGraph(file, open_session(file, self._runtime), self._fetched, self._runtime)
+
     def contents(self) -> Contents:
         return files_of_onnx(self.file)
 
@@ -65,6 +81,14 @@ class OnnxGraph(Graph):
         return False
 
 
+def _to_compile(file: Path, session: Any, output: str, runtime: RuntimeSettings) -> OnnxFile:
+    size = file.stat().st_size
+    if size < SMALLEST_COMPILED and runtime.provider is None:  # Its weights may lie beside it.
+        size = sum(each.stat().st_size for each in files_of_onnx(file))
+    is_quantised = QUANTISED in session.get_modelmeta().custom_metadata_map
+    return OnnxFile(file.absolute(), output, size, is_quantised, runtime)
+
+
 def _dtype(declared: str) -> str:
     return _TYPES.get(declared, declared.removeprefix("tensor(").rstrip(")"))
 
@@ -72,7 +96,8 @@ def _dtype(declared: str) -> str:
 class OnnxExport(Encoder):
     """A trained run's or a debias run's. It takes either images or embeddings."""
 
-    def __init__(self, file: Path, metadata: ExportMetadata, session: Any) -> None:
+    def __init__(self, file: Path, metadata: ExportMetadata, session: Any, runtime: RuntimeSettings) -> None:
+        self.settings = runtime
         self._file = file
         self._session = session
         self._outputs = [each.name for each in session.get_outputs()]
@@ -84,17 +109,31 @@ class OnnxExport(Encoder):
         if ("probe" if self.holds_remedy else "embedding") not in self._outputs:
             purpose = "only decides on pairs" if "decision" in self._outputs else "is only for insightface"
             raise InputError(f"{file} {purpose}. Give --model the file that was exported with it.")
+        # A remedy's scores are small differences of large products, so it keeps its precision.
+        self._fastest = None
+        if not self.holds_remedy and len(self._inputs) == 1 and self.size is not None:
+            self._fastest = FastestRun(
+                _to_compile(file, session, "embedding", runtime), self._rows, lambda: self._fed(few_faces())
+            )
+
+    @property
+    def runtime(self) -> str | None:
+        return None if self._fastest is None else self._fastest.runtime
 
     def embed(self, faces: Sequence[np.ndarray], groups: Groups = None) -> np.ndarray:
+        batch = self._fed(faces)
+        return self._rows(batch, groups) if self._fastest is None else self._fastest(batch)
+
+    def _fed(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         assert self.size is not None
-        return self._rows(Feed.as_insightface(self.size)(faces), groups)
+        return Feed.as_insightface(self.size)(faces)
 
     def of_vectors(self, vectors: np.ndarray, groups: Groups = None) -> np.ndarray:
         if self.size is not None:
             raise InputError(f"{self._file} takes images. For embeddings, give --model the debias run.")
         return self._rows(vectors, groups)
 
-    def _rows(self, batch: np.ndarray, groups: Groups) -> np.ndarray:
+    def _rows(self, batch: np.ndarray, groups: Groups = None) -> np.ndarray:
         inputs = {self._inputs[0]: batch}
         if "group" in self._inputs:
             inputs["group"] = group_numbers(self._groups, groups, len(batch))

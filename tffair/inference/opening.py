@@ -32,7 +32,7 @@ from tffair.inference.server_exports import reading_of
 from tffair.inference.settings import MODEL_HELP, ForceSettings, ForeignSettings, ModelSettings
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import COSINE, Metric
-from tffair.runtime import open_session
+from tffair.runtime import RuntimeSettings, open_session
 from tffair.settings import in_json_types, options_of, refuse_flags
 
 _INSIGHTFACES_PACKS = "~/.insightface/models"
@@ -100,8 +100,8 @@ def _of_path(path: Path, settings: ModelSettings) -> FaceModel:
     session = open_session(path, settings)
     metadata = description_of(session, path)
     if metadata is None:
-        return of_foreign_graph(OnnxGraph(path, session, settings.output_name), settings)
-    return _as_asked(of_onnx_export(path, metadata, session), settings)
+        return of_foreign_graph(OnnxGraph(path, session, settings.output_name, settings), settings)
+    return _as_asked(of_onnx_export(path, metadata, session, settings), settings)
 
 
 def _existing(source: str | os.PathLike) -> Path:
@@ -139,8 +139,8 @@ def of_saved_export(export: SavedModelExport) -> FaceModel:
     return model
 
 
-def of_onnx_export(file: Path, metadata: ExportMetadata, session: Any) -> FaceModel:
-    export = OnnxExport(file, metadata, session)
+def of_onnx_export(file: Path, metadata: ExportMetadata, session: Any, runtime: RuntimeSettings) -> FaceModel:
+    export = OnnxExport(file, metadata, session, runtime)
     return FaceModel.described_by(metadata, str(file), lambda: export, export.of_vectors, lambda: [file])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tffair.audit.sections import FMR, FNMR, Changes, Report
+from tffair.audit.sections import FMR, FNMR, Changes, Quantising, Report
 from tffair.audit.warnings import listing
 from tffair.matching.remedies.remedy import PARTS
 from tffair.reporting import coverage, verdicts
@@ -45,7 +45,25 @@ def of_choice(report: Report) -> list[str]:
     return sentences
 
 
+def _of_int8(trial: Quantising) -> list[str]:
+    changes = trial["changes"]
+    if not changes:
+        return ["int8 was not tried, since too few people have two photographs to show what it costs."]
+    worst = max(changes, key=lambda name: changes[name]["difference"])
+    overall = changes["everyone"]
+    found = (
+        f"With the encoder in int8, and its own thresholds, the fitting people's FNMR changed by "
+        f"{points(overall['difference'])} points ({span(overall['interval'], points)}). The worst change was "
+        f"{points(changes[worst]['difference'])} points, for {worst}."
+    )
+    if trial["kept"]:
+        return [found, "No group or cluster pays, so the run has the int8 encoder."]
+    return [found, f"It was worse for {listing(trial['harmed'])}, so the run keeps your encoder as it is."]
+
+
 def of_effort(report: Report) -> list[str]:
+    if "int8" in report["debias"]:
+        return _of_int8(report["debias"]["int8"])
     if "tuning" not in report["debias"]:
         return []
     tuning = report["debias"]["tuning"]

@@ -72,6 +72,8 @@ def headline(report: Report) -> str:
         sentences.append(f"The target is not met where both faces share: {listing(above)}.")
     if has_new_encoder(report):
         sentences.append("The encoder was fine-tuned, so every gallery must be enrolled again.")
+    if is_quantised(report):
+        sentences.append("The encoder was quantised, so every gallery must be enrolled again.")
     return " ".join(sentences)
 
 
@@ -81,6 +83,10 @@ def _at_worst_fmr(report: Report) -> str:
 
 def has_new_encoder(report: Report) -> bool:
     return "tuning" in report["debias"] and report["debias"]["tuning"]["kept"]
+
+
+def is_quantised(report: Report) -> bool:
+    return "int8" in report["debias"] and report["debias"]["int8"]["kept"]
 
 
 def changes_anything(report: Report) -> bool:

@@ -10,7 +10,7 @@ from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import ExportMetadata
 from tffair.inference.onnx_models import METADATA_KEY, UNCHECKED
 from tffair.inference.opening import of_onnx_export
-from tffair.runtime import open_session
+from tffair.runtime import AS_WRITTEN, open_session
 
 
 def save_described(model: onnx.ModelProto, metadata: ExportMetadata, file: Path) -> None:
@@ -23,4 +23,4 @@ def save_described(model: onnx.ModelProto, metadata: ExportMetadata, file: Path)
 
 def read_back(file: Path, metadata: ExportMetadata) -> FaceModel:
     """For checking a file that does not have its name yet."""
-    return of_onnx_export(file, metadata, open_session(file))
+    return of_onnx_export(file, metadata, open_session(file), AS_WRITTEN)

@@ -1,0 +1,115 @@
+"""`--int8`: a quantised copy of the encoder, and whether any group or cluster would pay for it."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tffair.audit.all_pairs import some_of_each
+from tffair.audit.sections import Change, Quantising
+from tffair.console import say
+from tffair.cores import one_blas_thread
+from tffair.debiasing.fitting import Fitted, fit_remedy
+from tffair.debiasing.original import Original
+from tffair.debiasing.sample import Sample
+from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.system import System, copies_of, sample_of
+from tffair.errors import InputError
+from tffair.evaluation.sources import Photographs
+from tffair.inference.foreign import ForeignEncoder
+from tffair.inference.onnx_models import OnnxExport, OnnxGraph
+
+_CALIBRATING_FACES = 256  # Taken evenly from the clusters, so that a minority's ranges are covered.
+_RISK = 0.025
+# A rise of the FNMR that counts as a cost even if it is not significant, so that few people cannot hide one.
+MOST_RISE = 0.02
+_FEWEST_PEOPLE = 5  # With fewer, one person's bad photograph would decide.
+
+
+def require_quantisable(original: Original) -> None:
+    encoder = original.model.encoder if original.reads_images else None
+    is_foreign = isinstance(encoder, ForeignEncoder) and isinstance(encoder.graph, OnnxGraph)
+    if not (is_foreign or isinstance(encoder, OnnxExport)):
+        raise InputError(
+            "--int8 needs the images without --embeddings, and an ONNX encoder as --model. For a trained "
+            "run, make that file with export --format=onnx."
+        )
+
+
+def try_int8(
+    system: System, original: Original, entries: pd.Series, settings: DebiasSettings, scratch: Path
+) -> tuple[System, Quantising]:
+    """The system to serve, and why."""
+    if not system.fitted.promises.setters.has_genuine_pairs:
+        return system, Quantising(kept=False, changes={}, harmed=[])
+    assert original.photographs is not None
+    source = _quantised_source(original.photographs, system.sample, scratch)
+    sample = sample_of(source, system.division, settings)
+    copies = copies_of(source, sample, settings)
+    with one_blas_thread():
+        fitted = fit_remedy(sample, entries, settings, copies)
+    cost = cost_of_int8(system.fitted, fitted)
+    if cost["kept"]:
+        system = System(source, source.model.origin, system.division, sample, copies, fitted)
+    return system, cost
+
+
+def _quantised_source(photographs: Photographs, sample: Sample, scratch: Path) -> Photographs:
+    """It lasts as long as the `scratch` folder."""
+    from tffair.inference.quantising import quantised  # ONNX Runtime's quantiser is slow to import.
+
+    say("Quantising the encoder to int8.")
+    files = sample.index.files()
+    chosen = some_of_each(sample.clusters.codes, min(_CALIBRATING_FACES, len(files)), 0)
+    faces = photographs.pixels([files[row] for row in chosen])
+    model = photographs.model
+    encoder = quantised(model.encoder, faces, scratch)
+    metadata = model.metadata.copy()
+    metadata.pop("model_sha256", None)
+    return photographs.through(
+        dataclasses.replace(
+            model, open_encoder=lambda: encoder, contents=encoder.graph.contents, metadata=metadata
+        )
+    )
+
+
+def cost_of_int8(original: Fitted, int8: Fitted) -> Quantising:
+    """Each system has its own remedy and threshold, so each holds the FMRs, and the cost is in the FNMRs.
+
+    The clusters are those of the original encoder.
+    """
+    setters = original.promises.setters
+    rises = (_fnmr_by_person(int8) - _fnmr_by_person(original)).dropna()
+    table = setters.index.table
+    clusters = np.array([*setters.clusters.names, ""], object)[setters.clusters.codes]
+    classes = {"everyone": rises}
+    for labels in (table["group"].to_numpy(), clusters):
+        of_person = pd.Series(labels, table["identity"]).groupby(level=0).first()
+        for name, own in rises.groupby(of_person):
+            if name and _FEWEST_PEOPLE <= len(own) < len(rises):
+                classes[str(name)] = own
+    changes = {name: _change(own.to_numpy(), len(classes)) for name, own in classes.items()}
+    harmed = [
+        name for name, own in changes.items() if own["difference"] > (0 if own["beyond_noise"] else MOST_RISE)
+    ]
+    return Quantising(kept=not harmed, changes=changes, harmed=harmed)
+
+
+def _fnmr_by_person(fitted: Fitted) -> pd.Series:
+    """At the served threshold, on the pairs that were held out."""
+    pairs = fitted.promises.pairs
+    rejected = ~pairs.genuine.accepted(fitted.promises.thresholds[0]["threshold"])
+    return pd.Series(rejected).groupby(pairs.images["identity"].to_numpy()[pairs.genuine.first]).mean()
+
+
+def _change(rises: np.ndarray, comparisons: int) -> Change:
+    """Student's paired test over people, after allowing for so many `comparisons`."""
+    mean, error = float(rises.mean()), float(rises.std(ddof=1) / np.sqrt(len(rises)))
+    half, significant = error * special.stdtrit(len(rises) - 1, [1 - _RISK, 1 - _RISK / comparisons])
+    return Change(
+        difference=mean,
+        interval=[float(mean - half), float(mean + half)],
+        beyond_noise=bool(abs(mean) > significant),
+    )

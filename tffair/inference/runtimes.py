@@ -1,0 +1,102 @@
+"""Chooses the fastest way to run an ONNX encoder that still gives its own vectors.
+
+The choice depends on the file, the processor and the flags. It never depends on a timing, or on what was
+embedded before, so one machine always gives a face the same vector.
+"""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tffair.console import say
+from tffair.inference import openvino_networks
+from tffair.inference.encoders import Run
+from tffair.runtime import RuntimeSettings
+
+# With fewer bytes of weights, a network takes less time than reading its images does.
+SMALLEST_COMPILED = 2**20
+# How far vectors may move, as a share of the usual distance between two faces. Each limit is about twice
+# the most that we saw, with dlib and two MobileFaceNets. In float32 they moved by less than 1e-5.
+MOST_CHANGE = {"float32": 1e-3, "bfloat16": 0.05, "int8": 0.3}
+
+
+class OnnxFile(NamedTuple):
+    """`size` is in bytes, with the weights. `is_quantised` says that debias made it an int8 network."""
+
+    path: Path
+    output: str
+    size: int
+    is_quantised: bool
+    settings: RuntimeSettings
+
+
+class FastestRun:
+    """Gives a row for each image of a batch, as `exact` does in ONNX Runtime.
+
+    On first use, it tries the other ways against that on a `sample`, which is a batch of several people.
+    """
+
+    def __init__(self, file: OnnxFile, exact: Run, sample: Callable[[], np.ndarray]) -> None:
+        self._file = file
+        self._exact = exact
+        self._sample = sample
+        self._chosen: tuple[str, Run] | None = None
+        self._choosing = threading.Lock()
+
+    @property
+    def runtime(self) -> str:
+        return self._choice()[0]
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        _, run = self._choice()
+        rows = run(batch)
+        # Our exports refuse an image by giving NaN, and rounding must not be the cause.
+        failed = ~np.isfinite(rows).all(axis=1)
+        if failed.any():
+            rows[failed] = self._exact(batch[failed])
+        return rows
+
+    def _choice(self) -> tuple[str, Run]:
+        with self._choosing:
+            if self._chosen is None:
+                self._chosen = self._first_that_agrees() or ("ONNX Runtime", self._exact)
+            return self._chosen
+
+    def _first_that_agrees(self) -> tuple[str, Run] | None:
+        file = self._file
+        if file.settings.provider is not None or (file.size < SMALLEST_COMPILED and not file.is_quantised):
+            return None
+        precisions = openvino_networks.precisions()
+        if file.is_quantised or file.settings.precision == "float32":
+            precisions = precisions[-1:]
+        if not precisions:
+            return None
+        sample = self._sample()
+        expected = self._exact(sample)
+        for precision in precisions:
+            try:
+                network = openvino_networks.OpenVinoNetwork(
+                    file.path, sample.shape[1:], file.output, precision, file.settings.threads
+                )
+                change = relative_change(np.vstack([network(image[None]) for image in sample]), expected)
+            except Exception:  # It lacks an operator, or the graph needs a batch of another size.
+                break
+            name = "int8" if file.is_quantised else precision
+            if change <= MOST_CHANGE[name]:
+                say(f"The encoder runs in OpenVINO, in {name}.")
+                return f"OpenVINO, {name}", network
+        say("The encoder runs in ONNX Runtime, since OpenVINO does not give its vectors.")
+        return None
+
+
+def relative_change(found: np.ndarray, expected: np.ndarray) -> float:
+    """The root mean square distance between each row and its own, over that between different rows.
+
+    Vectors may share a large mean, so a change that is small against their length can still change scores.
+    """
+    squared_change = np.square(found - expected.astype(float)).sum(axis=1).mean()
+    squared_distance = 2 * expected.var(axis=0, ddof=1, dtype=float).sum()
+    return float(np.sqrt(squared_change / squared_distance)) if squared_distance > 0 else np.inf
