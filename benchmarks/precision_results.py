@@ -2,7 +2,7 @@
 
 python -m benchmarks.precision_results --data=FOLDER --out=FOLDER [--encoders dlib MobileFaceNet]
 
-The runs and their embeddings are kept in --out, so that it resumes. Errors are counted without the audit's code.
+The runs and their embeddings are kept in --out, so that it resumes. It counts the errors by itself.
 """
 
 import argparse
@@ -17,14 +17,14 @@ import tffair
 from benchmarks import recount
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, MODELS
 
-RUNS: dict[str, dict[str, Any]] = {"float32": {"precision": "float32"}, "default": {}, "int8": {"int8": True}}
+RUNS: dict[str, dict[str, Any]] = {"default": {}, "int8": {"int8": True}}
 # The run, and the precisions of the probes and of the enrolled faces.
 SYSTEMS = [
-    ("float32", "float32", "float32"),
-    ("float32", "auto", "auto"),
-    ("float32", "auto", "float32"),
+    ("default", "float32", "float32"),
     ("default", "auto", "auto"),
+    ("default", "auto", "float32"),
     ("int8", "auto", "auto"),
+    ("int8", "auto", "ONNX Runtime"),
 ]
 
 
@@ -48,7 +48,10 @@ def measure(data: Path, out: Path, encoder: str) -> None:
     def embedded(run: str, precision: str) -> Any:
         stored = out / f"{run}-{precision}.npz"
         if not stored.exists():
-            tffair.embed(model=out / run, data=test["path"].tolist(), out=stored, precision=precision)
+            way: dict[str, Any] = (
+                {"provider": "cpu"} if precision == "ONNX Runtime" else {"precision": precision}
+            )
+            tffair.embed(model=out / run, data=test["path"].tolist(), out=stored, **way)
         return dict(np.load(stored))
 
     rows = {}

@@ -11,6 +11,9 @@ from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
 _CPU = "CPUExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+# Both builds unpack into one folder, so no extra can install the second beside the first.
+_INSTALL_CUDA = "To get it: pip uninstall -y onnxruntime && pip install 'onnxruntime-gpu[cuda,cudnn]'"
 _FATAL_ONLY = 4
 
 
@@ -34,7 +37,7 @@ class RuntimeSettings(ProviderSettings):
     precision: str | None = setting(
         None,
         "An ONNX encoder's arithmetic. auto takes bfloat16 if the processor has it and the vectors stay "
-        "close to float32's. Default: auto, but float32 for verify, which starts sooner with it.",
+        "close to float32's. Default: auto, but float32 for debias and verify.",
         choices=("auto", "float32"),
     )
 
@@ -51,8 +54,14 @@ def open_session(model: Path | bytes, settings: ProviderSettings = AS_WRITTEN) -
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if isinstance(model, Path):
         storage.refuse_lfs_pointer(model)
+    provider_options = {}
+    if provider == _CUDA:
+        onnxruntime.preload_dlls()  # NVIDIA's packages put their libraries where the loader does not look.
+        provider_options["use_tf32"] = "0"  # It would move the vectors, without the check that bfloat16 has.
     try:
-        session = onnxruntime.InferenceSession(model, options, [provider], enable_fallback=False)
+        session = onnxruntime.InferenceSession(
+            model, options, [provider], [provider_options], enable_fallback=False
+        )
     except Exception as error:  # Its errors have no base class of their own.
         name = model if isinstance(model, Path) else "the network"
         raise InputError(f"Cannot load {name} as an ONNX model: {str(error).strip()}") from None
@@ -66,4 +75,7 @@ def _provider(name: str) -> str:
     for provider in available:
         if provider.lower() in (name.lower(), f"{name.lower()}executionprovider"):
             return provider
-    raise InputError(f"--provider={name} is not in this ONNX Runtime, which has: {', '.join(available)}.")
+    advice = f" {_INSTALL_CUDA}" if name.lower().startswith("cuda") else ""
+    raise InputError(
+        f"--provider={name} is not in this ONNX Runtime, which has: {', '.join(available)}.{advice}"
+    )

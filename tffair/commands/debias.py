@@ -84,7 +84,8 @@ def debias(
     flags = clean_flags(flags, SETTINGS)
     folder = storage.output_folder(out)
     DebiasSettings.from_flags(flags)  # A mistake shows before any file is opened.
-    opening = ModelSettings.from_flags(flags)
+    # Rounding would move the clusters, and with them the threshold, from one processor to the next.
+    opening = ModelSettings.from_flags({"precision": "float32", **flags})
     if model is None:
         refuse_flags(flags, options_of([FusionSettings, ForeignSettings, RuntimeSettings]), "to --embeddings")
     if embeddings is None:

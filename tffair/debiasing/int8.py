@@ -11,11 +11,11 @@ from tffair.audit.all_pairs import some_of_each
 from tffair.audit.sections import Change, Quantising
 from tffair.console import say
 from tffair.cores import one_blas_thread
-from tffair.debiasing.fitting import Fitted, fit_remedy
 from tffair.debiasing.original import Original
+from tffair.debiasing.promises import Promises
 from tffair.debiasing.sample import Sample
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import System, copies_of, sample_of
+from tffair.debiasing.system import System, copies_of
 from tffair.errors import InputError
 from tffair.evaluation.sources import Photographs
 from tffair.inference.foreign import ForeignEncoder
@@ -46,14 +46,17 @@ def try_int8(
         return system, Quantising(kept=False, changes={}, harmed=[])
     assert original.photographs is not None
     source = _quantised_source(original.photographs, system.sample, scratch)
-    sample = sample_of(source, system.division, settings)
-    copies = copies_of(source, sample, settings)
+    # The remedy and the clusters stay. Fitting them again would change the FNMRs by more than int8 does.
+    sample = system.sample.with_embeddings(source.rows(system.sample.index))
+    held_out = dataclasses.replace(system.fitted.held_out, sample=sample)
     with one_blas_thread():
-        fitted = fit_remedy(sample, entries, settings, copies)
-    cost = cost_of_int8(system.fitted, fitted)
-    if cost["kept"]:
-        system = System(source, source.model.origin, system.division, sample, copies, fitted)
-    return system, cost
+        promises = Promises.of(held_out, entries, settings)
+    cost = cost_of_int8(system.fitted.promises, promises)
+    if not cost["kept"]:
+        return system, cost
+    fitted = system.fitted._replace(promises=promises, held_out=held_out)
+    copies = copies_of(source, sample, settings)
+    return System(source, source.model.origin, system.division, sample, copies, fitted), cost
 
 
 def _quantised_source(photographs: Photographs, sample: Sample, scratch: Path) -> Photographs:
@@ -75,12 +78,9 @@ def _quantised_source(photographs: Photographs, sample: Sample, scratch: Path) -
     )
 
 
-def cost_of_int8(original: Fitted, int8: Fitted) -> Quantising:
-    """Each system has its own remedy and threshold, so each holds the FMRs, and the cost is in the FNMRs.
-
-    The clusters are those of the original encoder.
-    """
-    setters = original.promises.setters
+def cost_of_int8(original: Promises, int8: Promises) -> Quantising:
+    """Each has its own threshold, which holds the FMRs, so the cost is in the FNMRs."""
+    setters = original.setters
     rises = (_fnmr_by_person(int8) - _fnmr_by_person(original)).dropna()
     table = setters.index.table
     clusters = np.array([*setters.clusters.names, ""], object)[setters.clusters.codes]
@@ -97,10 +97,10 @@ def cost_of_int8(original: Fitted, int8: Fitted) -> Quantising:
     return Quantising(kept=not harmed, changes=changes, harmed=harmed)
 
 
-def _fnmr_by_person(fitted: Fitted) -> pd.Series:
+def _fnmr_by_person(promises: Promises) -> pd.Series:
     """At the served threshold, on the pairs that were held out."""
-    pairs = fitted.promises.pairs
-    rejected = ~pairs.genuine.accepted(fitted.promises.thresholds[0]["threshold"])
+    pairs = promises.pairs
+    rejected = ~pairs.genuine.accepted(promises.thresholds[0]["threshold"])
     return pd.Series(rejected).groupby(pairs.images["identity"].to_numpy()[pairs.genuine.first]).mean()
 
 

@@ -101,6 +101,11 @@ class Sample:
             self.sets_threshold[rows],
         )
 
+    def with_embeddings(self, embeddings: np.ndarray) -> "Sample":
+        """Its faces as a nearly identical encoder gives them."""
+        embeddings = np.asarray(embeddings, np.float32)
+        return dataclasses.replace(self, embeddings=embeddings, faces=self.plain.faces(embeddings, self.told))
+
     def setters(self) -> "Sample":
         """Those who set the thresholds. If they are not everyone, they have clusters of their own."""
         if self.sets_threshold.all():
