@@ -187,7 +187,7 @@ def orientations(data: Path, detector: CachedDetector, people: str, images: int)
                     "lying": lying,
                     "wrong way up": found is not None and (turns + found.turns) % 4 != 0,
                     "no face": found is None,
-                    "one run": detector.calls == calls + 1,
+                    "no turn tried": detector.calls <= calls + 2,
                     "by best score: wrong": max(scores) > scores[0],
                     "by best score: no face": max(scores) == 0,
                 }

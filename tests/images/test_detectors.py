@@ -10,7 +10,7 @@ import tffair
 from tffair import InputError, storage
 from tffair.images import default_detector
 from tffair.images.default_detector import YUNET
-from tffair.images.detection import distinct_boxes, read_detector
+from tffair.images.detection import YuNet, distinct_boxes, read_detector
 from tffair.images.locating import locate
 from tffair.io import landmarks
 from tffair.io.manifest import read_manifest
@@ -71,6 +71,15 @@ def test_scrfds_outputs_are_decoded_with_two_anchors_a_cell(tmp_path):
     found = read_detector(file, ONE_THREAD)(Image.new("RGB", (60, 50)))
     assert found.boxes.tolist() == [[16, 8, 56, 48]]
     assert found.points[0, :2].ravel().tolist() == [32, 20, 40, 28]
+
+
+def test_the_default_runs_at_a_photographs_own_size_and_finds_what_it_found_when_padded(real_data):
+    file = real_data / "encoders/yunet_2023mar.onnx"
+    resizable, padded = read_detector(file, ONE_THREAD), YuNet(open_session(file))
+    assert (resizable.fixed_size, padded.fixed_size) == ([0, 0], [640, 640])
+    for photograph in sorted((real_data / "raw/lfw").glob("*/*"))[::12]:
+        image = Image.open(photograph).convert("RGB")
+        assert locate(image, resizable).points == pytest.approx(locate(image, padded).points, abs=2)
 
 
 def test_a_box_that_lies_mostly_in_a_better_one_is_dropped():

@@ -1,5 +1,7 @@
 """A photograph stays as it lies unless another turn clearly wins."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,3 +102,14 @@ def test_real_photographs_are_set_upright_from_every_side(real_data, name):
     for file in sorted((real_data / "raw/lfw").glob("*/*"))[::12]:
         photograph = Image.open(file).convert("RGB")
         assert [locate(turned(photograph, turns), detector).turns for turns in range(4)] == [0, 3, 2, 1]
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_thumbnails_spare_upright_photographs_the_turns(real_data, name):
+    detector = real_detector(real_data, name)
+    detector.TURN_LIMITS = detector.TURN_LIMITS._replace(sure_score=2)
+    counted = mock.Mock(wraps=detector, TURN_LIMITS=detector.TURN_LIMITS, LOWEST_SCORE=detector.LOWEST_SCORE)
+    counted.side_effect = detector
+    files = sorted((real_data / "raw/lfw").glob("*/*"))[::12]
+    assert [locate(Image.open(file).convert("RGB"), counted).turns for file in files] == [0] * len(files)
+    assert counted.call_count == 2 * len(files)

@@ -1,15 +1,17 @@
 """Photographs as they come, on real faces."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import tffair
 from tffair import InputError
+from tffair.images import faces
 from tffair.images.faces import FaceReader, FaceSettings
 
 DLIB = {"metric": "euclidean", "threshold": 0.6, "threads": 1}
@@ -50,6 +52,29 @@ def test_a_photograph_on_its_side_or_its_head_gives_the_upright_ones_scores(mode
     np.testing.assert_allclose(all_pairs(model, turned), upright, atol=1e-5)
     large = pixels(photos[0], 701)[:, 40:]
     assert model.score(np.rot90(large), large)[0] < 1e-5
+
+
+@pytest.mark.parametrize(("side", "decodings"), [(2000, 0), (600, 1)])
+def test_a_large_jpeg_is_decoded_whole_only_for_a_small_face(model, photos, tmp_path, side, decodings):
+    frame = Image.new("RGB", (2601, 2050), "grey")
+    frame.paste(Image.fromarray(pixels(photos[0], side)), (500, 30))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    frame.rotate(90, expand=True).save(file := tmp_path / "phone.jpg", quality=95, exif=exif)
+    with mock.patch.object(faces, "picture", wraps=faces.picture) as whole:
+        assert model.score(file, np.asarray(frame))[0] < 0.15
+    assert whole.call_count == decodings
+
+
+def test_photographs_that_are_read_side_by_side_keep_their_order(flags, photos):
+    given = [str(photo) for photo in photos] + [np.zeros((90, 90, 3), np.uint8)]
+    reader = FaceReader(FaceSettings(detector=flags["detector"] and str(flags["detector"]), threads=3))
+    singly = [reader.face(each) for each in given]
+    with mock.patch.object(faces, "_BATCH", 4):
+        batches = list(reader.batches(given * 2))
+    assert [reason for batch in batches for reason in batch.reasons] == [each.reason for each in singly] * 2
+    crops = [face for batch in batches for face in batch.pixels]
+    assert np.array_equal(crops, [np.asarray(each.crop) for each in singly[:-1]] * 2)
 
 
 @pytest.mark.parametrize("side", [112, 150])
@@ -165,9 +190,9 @@ def test_every_command_aligns_photographs_alike(real_data, photos, tmp_path):
     (point,) = tffair.evaluate(data=table, **flags)["operating_points"]
     assert (point["fmr"], point["fnmr"], point["fnmr_with_refusals"]) == (0, 0, pytest.approx(2 / 5))
     for one, other in itertools.islice(itertools.combinations(range(6), 2), 2):
-        assert tffair.verify(images=[photos[one], photos[other]], **flags)["score"] == pytest.approx(
-            expected[one, other], abs=1e-5
-        )
+        for precision, most in {"auto": 1e-5, None: 5e-3}.items():
+            found = tffair.verify(images=[photos[one], photos[other]], precision=precision, **flags)
+            assert found["score"] == pytest.approx(expected[one, other], abs=most)
 
 
 def test_a_set_of_thumbnails_is_aligned_and_a_set_of_odd_crops_is_not(real_data, photos, tmp_path):

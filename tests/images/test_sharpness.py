@@ -39,7 +39,8 @@ def test_the_curvatures_are_scipys(rng, deviation):
     diagonal = np.diag([1, -2, 1])
     stencils = [across, across.T, diagonal, diagonal[::-1]]
     wanted = [ndimage.correlate(smooth, stencil)[1:-1:2, 1:-1:2].ravel() for stencil in stencils]
-    np.testing.assert_allclose(sharpness._curvatures(pixels, deviation), wanted, atol=1e-3)
+    found = sharpness._curvatures(pixels)[sharpness._DEVIATIONS.index(deviation)]
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
 
 
 @pytest.mark.parametrize("change", [out_of_focus, out_of_focus_and_noisy, smeared, in_blocks])
