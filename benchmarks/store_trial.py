@@ -4,13 +4,16 @@ BFW's people enrol one image each, and search with ten others. The other entries
 for each race and gender, which is fitted to the training people's embeddings.
 """
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -25,6 +28,8 @@ from tffair.settings import setting
 _PROBES_OF_EACH = 10
 _STRANGERS = 4000
 _TIMED = 100
+_CHANGES = 20
+_THREADS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +38,7 @@ class TrialSettings(IndexSettings):
     entries: int = setting(1_000_000, "The gallery's size.", at_least=1000)
     split: str = setting("test", "Who is enrolled and searches.", choices=("val", "test"))
     database: str | None = setting(None, "PostgreSQL's address. Default: FAISS.")
+    hnsw: bool = setting(False, "Search PostgreSQL through its own index, with none in memory.")
 
 
 def _drawn(faces: RealSet, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,23 +86,43 @@ def _speed(indexed: OpenGallery, exact: OpenGallery, probes: np.ndarray) -> str:
     return f"A single probe: {1000 * fast:.1f} ms against {1000 * slow:.0f} ms, or {slow / fast:.1f} times."
 
 
-def _changes(indexed: OpenGallery, where: dict[str, Any], run: Path, face: np.ndarray) -> str:
-    steps = {
-        "Enrolling one more face": lambda: tffair.enrol(model=run, embeddings=face, identity="new", **where),
-        "the next search": lambda: indexed.search(face),
-        "erasing it": lambda: tffair.erase(identity="new", **where),
-    }
-    said = []
-    for name, step in steps.items():
-        start = time.perf_counter()
-        with contextlib.redirect_stdout(sys.stderr):
-            step()
-        said.append(f"{name} took {time.perf_counter() - start:.1f} s")
-    return f"{', '.join(said)}."
+def _seconds(step: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(sys.stderr):
+        step(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
+def _side_by_side(indexed: OpenGallery, probes: np.ndarray) -> str:
+    def search_with(threads: int) -> None:
+        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+            list(pool.map(indexed.search, probes[:_TIMED]))
+
+    ratio = statistics.median(_seconds(search_with, 1) / _seconds(search_with, _THREADS) for _ in range(3))
+    return f"{_THREADS} threads search at {ratio:.2f} times the rate of one."
+
+
+def _changes(indexed: OpenGallery, where: dict[str, Any], run: Path, faces: pd.DataFrame) -> str:
+    """The commands open the gallery each time, as another process would."""
+    rounds = []
+    for face, group in faces[:_CHANGES].itertuples(index=False):
+        given = {"model": run, "embeddings": face[None], "data": {"identity": ["new"], "group": [group]}}
+        seconds = {
+            "gallery.enrol": _seconds(indexed.enrol, "new", face, group),
+            "the search after it": _seconds(indexed.search, face),
+            "gallery.erase": _seconds(indexed.erase, "new"),
+            "the search after that": _seconds(indexed.search, face),
+            "tffair.enrol": _seconds(tffair.enrol, **given, **where),
+            "tffair.erase": _seconds(tffair.erase, identity="new", **where),
+        }
+        rounds.append(seconds)
+    return f"Seconds for one person:\n{pd.DataFrame(rounds).agg(['median', 'max']).T.round(2).to_string()}"
 
 
 def store_trial(data: str, out: str, **flags: Any) -> None:
     settings = TrialSettings.from_flags(flags)
+    if settings.hnsw:
+        mock.patch("tffair.searching.stores.postgres_store._MOST_IN_MEMORY", 0).start()
     faces = real_set(data, "BFW", settings.encoder)
     run = run_on_bfw(data, settings.encoder, Path(out))
     people = faces.table[faces.table["split"] == settings.split].sample(frac=1, random_state=0)
@@ -119,8 +145,10 @@ def store_trial(data: str, out: str, **flags: Any) -> None:
     print(f"Enrolling {added:,} new entries took {time.perf_counter() - start:.0f} s.", flush=True)
 
     index = {**where, "model": run, "fetch": settings.fetch, "breadth": settings.breadth}
+    start = time.perf_counter()
     indexed = tffair.load_gallery(**index)
     threshold = indexed.searcher.choice().threshold
+    print(f"Opening it and setting the threshold took {time.perf_counter() - start:.1f} s.")
     model = tffair.load(run).model
     rows = model.of_vectors(vectors)
     scores, best = _exact_best(model.of_vectors(probes), rows)
@@ -141,8 +169,10 @@ def store_trial(data: str, out: str, **flags: Any) -> None:
     found = pd.Series(_first_candidates(indexed, strangers) != "").groupby(races).mean()
     print(f"At {threshold:.3f}, the FPIRs of drawn strangers are {', '.join(map('{:.2%}'.format, found))}.")
     del rows
-    print(_speed(indexed, tffair.load_gallery(vectors, model=run, threshold=threshold), probes))
-    print(_changes(indexed, where, run, probes[0]))
+    exact = tffair.load_gallery(vectors, model=run, threshold=threshold)
+    print(_speed(indexed, exact, probes))
+    print(_side_by_side(indexed, probes))
+    print(_changes(indexed, where, run, pd.DataFrame({"face": list(strangers), "group": races})))
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ DEBIAS = Format("debias runs", 4)
 SWEEP = Format("sweeps", 1)
 SWEEP_SUMMARY = Format("sweep summaries", 1)
 SERVER = Format("server exports", 1)  # server.json. The model beside it has its own format.
-GALLERY = Format("galleries", 1)  # In FAISS and in PostgreSQL.
+# In 2, a folder has keys and overwrites its erased rows, and enrolments in PostgreSQL wait for a vacuum.
+GALLERY = Format("galleries", 2)
 MONITORING = Format("monitors' reports", 1)
 PREPARED = Format("prepared folders", 1)

@@ -29,3 +29,10 @@ def where(request, tmp_path):
 def early_index(monkeypatch):
     monkeypatch.setattr(faiss_index, "_LARGEST_EXACT", 300)
     monkeypatch.setattr(faiss_store, "_MOST_UNSAVED", 100)
+
+
+@pytest.fixture(params=["in memory", "hnsw"])
+def either_index(request, monkeypatch):
+    """The one through which an open gallery searches PostgreSQL."""
+    if request.param == "hnsw":
+        monkeypatch.setattr("tffair.searching.stores.postgres_store._MOST_IN_MEMORY", 0)

@@ -66,6 +66,7 @@ class Server:
             f"[pgbouncer]\nlisten_port = 6432\nunix_socket_dir = {self.home}\npool_mode = transaction\n"
             f"default_pool_size = 1\nauth_type = trust\nauth_file = {self.home}/users\n"
         )
+        (self.home / ".s.PGSQL.6432").unlink(missing_ok=True)  # A killed one leaves it.
         with subprocess.Popen([program, "--quiet", self.home / "pool.ini"], user=self.user) as pooler:
             try:
                 while not (self.home / ".s.PGSQL.6432").exists():

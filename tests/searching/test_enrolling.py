@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,11 @@ from PIL import Image
 import tffair
 from tests.searching.faces import enrol, firsts, people
 from tests.serving.test_models_as_they_come import write_onnx
+from tffair.data.face_template import TEMPLATE
 from tffair.errors import InputError
+from tffair.images import faces
+from tffair.searching.alike_names import roughly
+from tffair.searching.stores.opening import TableSettings, open_store
 
 pytestmark = pytest.mark.usefixtures("without_pages")
 
@@ -179,7 +184,7 @@ def test_an_open_gallery_sees_that_its_folder_was_rebuilt(tmp_path, how):
     assert firsts(searcher.search(probes[[0, 59, 89]])) == ["p00000-", "", "p00089-"]
 
 
-@pytest.mark.parametrize("limit", [2_000, 100_000, 250_000])
+@pytest.mark.parametrize("limit", [2_000, 100_000, 200_000])
 def test_after_an_erasure_on_a_full_disk_whoever_is_enrolled_is_found(tmp_path, limit):
     where = {"gallery": tmp_path / "gallery"}
     labels, vectors, probes = people(1500)
@@ -214,17 +219,17 @@ def test_a_number_names_a_person(where):
     assert tffair.erase(identity=3, **where) == 2
 
 
-@pytest.mark.parametrize("faces", [1, 3])
-def test_a_gallery_of_one_person_is_searched_at_the_models_own_threshold(where, planted, tmp_path, faces):
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_gallery_of_one_person_is_searched_at_the_models_own_threshold(where, planted, tmp_path, count):
     table, vectors = planted()
     run = {"model": tmp_path / "run", "force": True}
     tffair.debias(
         embeddings=vectors, data=table, out=run["model"], fmr=0.01, metric="cosine", remedies="centre"
     )
     table, vectors = planted(seed=1)
-    tffair.enrol(embeddings=vectors[:faces], identity="me", **run, **where)
+    tffair.enrol(embeddings=vectors[:count], identity="me", **run, **where)
     found = tffair.search(probes=vectors, **run, **where)
-    assert found["threshold"] == tffair.load(run["model"], force=True, fmr=0.01 / faces).threshold
+    assert found["threshold"] == tffair.load(run["model"], force=True, fmr=0.01 / count).threshold
     is_found = np.array(firsts(found)) == "me"
     assert is_found[0] and is_found[table["identity"] != table["identity"][0]].mean() <= 0.01
 
@@ -313,3 +318,41 @@ def test_an_image_in_memory_finds_what_its_file_finds(model, photographs):
     for image in (file.read_bytes(), Image.open(file), np.asarray(Image.open(file))):
         found, expected = (searcher.search(each)["candidates"] for each in (image, file))
         pd.testing.assert_frame_equal(found.drop(columns="probe"), expected.drop(columns="probe"))
+
+
+def test_an_open_gallery_opens_its_detector_once_and_each_call_has_its_own_notes(
+    model, photographs, tmp_path, monkeypatch
+):
+    folder, file, _ = photographs
+    opened = []
+    bystanders = iter([1, 0, 1])
+    monkeypatch.setattr(faces, "open_detector", lambda *_: opened.append(1) or "a detector")
+    monkeypatch.setattr(
+        faces,
+        "locate",
+        lambda *_: mock.Mock(points=TEMPLATE, turns=0, has_rival=False, bystanders=next(bystanders)),
+    )
+    tffair.enrol(gallery=tmp_path / "gallery", data=folder, **model)
+    flags = {**model, "aligned": None, "align": True, "guards": False, "threshold": 0.9}
+    with tffair.load_gallery(tmp_path / "gallery", **flags) as gallery:
+        results = [gallery.search(each) for each in (file.read_bytes(), file.read_bytes(), file)]
+    notes = [[note[:4] for note in each["warnings"] if note.code == "bystanders"] for each in results]
+    assert (len(opened), notes) == (1, [["1 of"], [], ["1 of"]])
+
+
+def test_enrolling_an_old_gallery_again_decodes_each_photograph_once(model, photographs, tmp_path):
+    folder, *_ = photographs
+    tffair.enrol(gallery=tmp_path / "old", data=folder, **model)
+    with mock.patch.object(Image, "open", wraps=Image.open) as opening:
+        assert tffair.enrol(gallery=tmp_path / "new", data=tmp_path / "old", **model) == 3
+    assert opening.call_count == 3
+
+
+@pytest.mark.parametrize("stored", ["O'NEIL, zoe", "Staff/Zo\u00eb", "\uff3a\uff4f\uff45", "z-o-e.0", "%_\\"])
+def test_a_store_finds_the_names_that_are_roughly_a_given_one(where, stored):
+    labels, vectors, _ = people(30)
+    labels.loc[7, "identity"] = stored
+    enrol(where, labels, vectors)
+    with open_store(where["gallery"], TableSettings(where.get("table"))) as store:
+        assert stored in store.names_like([roughly(stored)])
+        assert store.names_like(["P-00003"]) in (["p00003-"], ["p00003-", stored], [stored, "p00003-"])

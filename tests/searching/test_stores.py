@@ -85,7 +85,10 @@ def test_a_threshold_from_a_sample_holds_for_the_whole_gallery_and_is_kept_until
     kept = tffair.load_gallery(**where).searcher.choice()
     assert (kept.threshold, kept.origin.split()[0]) == (threshold, "earlier")
     assert tffair.load_gallery(**where, fpir=0.001).searcher.choice().threshold > threshold
-    tffair.erase(identity="p00001-", **where)
+    in_sample = labels["identity"].isin(tffair.load_gallery(**where).searcher.gallery.scored().identities)
+    tffair.erase(identity=labels["identity"][~in_sample].iloc[0], **where)
+    assert "earlier" in tffair.load_gallery(**where).searcher.choice().origin
+    tffair.erase(identity=labels["identity"][in_sample].iloc[0], **where)
     assert "earlier" not in tffair.load_gallery(**where).searcher.choice().origin
 
 

@@ -1,6 +1,7 @@
 """Open a gallery once, to search it many times from Python."""
 
 import contextlib
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ from tffair.searching.open_gallery import OpenGallery
 from tffair.searching.searcher import Reading, Searcher
 from tffair.searching.stores.opening import TableSettings, is_room_for_a_store, is_store, open_store
 from tffair.searching.threshold import ThresholdSettings
+from tffair.searching.uploads import Readers
 from tffair.settings import clean_flags, options_of, refuse_flags
 
 SETTINGS = (
@@ -62,7 +64,7 @@ def load_gallery(
     require_channels(channels)
     with contextlib.ExitStack() as on_failure:
         opened = open_gallery(
-            gallery, model, strangers, gallery_labels, flags, on_failure, channels, may_be_new=True
+            gallery, model, strangers, gallery_labels, flags, on_failure, channels, is_held_open=True
         )
         on_failure.pop_all()
     return opened
@@ -84,9 +86,9 @@ def open_gallery(
     flags: Mapping[str, Any],
     closing: contextlib.ExitStack,
     channels: Channels = "rgb",
-    may_be_new: bool = False,
+    is_held_open: bool = False,
 ) -> OpenGallery:
-    """`closing` is given the store, if there is one."""
+    """`closing` is given the store, if there is one. A gallery that `is_held_open` may be a new one."""
     settings = ThresholdSettings.from_flags(flags)
     if settings.threshold is not None:
         refuse_flags(flags, ["confidence"], "to a --threshold of your own")
@@ -94,8 +96,9 @@ def open_gallery(
     opened = deployable_model(model, flags)
     if opened is not None and settings.threshold is not None:
         opened.users_score(settings.threshold, named)
-    is_in_a_store = is_store(gallery) or (may_be_new and is_room_for_a_store(gallery))
-    reading = Reading(opened, named, FaceSetSettings.from_flags(flags), is_in_a_store, channels)
+    is_in_a_store = is_store(gallery) or (is_held_open and is_room_for_a_store(gallery))
+    of_faces = FaceSetSettings.from_flags(flags)
+    reading = Reading(opened, named, of_faces, is_in_a_store, Readers(opened, of_faces), channels)
 
     store = None
     if is_in_a_store:
@@ -115,7 +118,8 @@ def open_gallery(
                 FileGallery(reading.faces("gallery", gallery, labels)), reading, strangers, settings, count
             )
         with store.naming_faults():
-            searched = StoredGallery(store, opened, IndexSettings.from_flags(flags))
+            probes = math.inf if is_held_open else 0
+            searched = StoredGallery(store, opened, IndexSettings.from_flags(flags), probes)
             return Searcher(searched, reading.as_stored_in(store), strangers, settings, count)
 
     found = OpenGallery(open_searcher, reading, store)

@@ -76,6 +76,7 @@ def search(
             gallery, model, strangers, gallery_labels, flags, closing
         ).searcher
         faces = searcher.faces("probes", probes, probes_labels)
+        searcher.gallery.expect(len(faces.vectors))
         result = searcher.search_faces(faces)
         table = result["candidates"]
         choice = searcher.choice()

@@ -31,8 +31,7 @@ class Changes(NamedTuple):
 
 def plan_changes(store: Store, entries: Entries, is_whole_set: bool) -> Changes:
     """With `is_whole_set` the faces came with their labels, so their paths say more than an upload's does."""
-    spelled = store.names()
-    if not spelled:
+    if not store.count():
         return Changes(
             entries, np.full(len(entries.vectors), True), _replaced(store.listing([], [], []), {}), []
         )
@@ -40,10 +39,11 @@ def plan_changes(store: Store, entries: Entries, is_whole_set: bool) -> Changes:
     new = new.astype(object).assign(digest=entries.digests(), row=np.arange(len(new)))
     new["person"] = new["identity"].map(as_seen)
     new["name"] = shown_names(entries.paths)
-    everyone = list(map(as_seen, spelled))
     people = set(new["person"])
-    notes = _on_letter_case(everyone, people)
-    theirs = [name for name, person in zip(spelled, everyone, strict=True) if person in people]
+    spelled = store.names_like(people)
+    alike = list(map(as_seen, spelled))
+    notes = _on_letter_case(alike, people)
+    theirs = [name for name, person in zip(spelled, alike, strict=True) if person in people]
     old = store.listing(theirs, new["digest"], set(new["name"]) - {""})
     old["person"] = old["identity"].map(as_seen).astype(object)
     old["name"] = shown_names(old["path"].to_numpy())

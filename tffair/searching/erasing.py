@@ -1,11 +1,11 @@
 """Removes people from a store, under every spelling of their names."""
 
-import unicodedata
 from collections.abc import Sequence
 
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
 from tffair.notes import Note, say_notes
+from tffair.searching.alike_names import roughly
 from tffair.searching.stores.base import Store
 
 
@@ -16,8 +16,8 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
     if not identities:
         return 0
     wanted = {as_seen(name): name for name in identities}
-    roughly_wanted = set(map(_roughly, wanted))
-    alike = {name: as_seen(name) for name in store.names() if _roughly(name) in roughly_wanted}
+    roughly_wanted = set(map(roughly, wanted))
+    alike = {name: as_seen(name) for name in store.names_like(wanted) if roughly(name) in roughly_wanted}
     spellings = [name for name, person in alike.items() if person in wanted]
     others = [name for name, person in alike.items() if person not in wanted]
 
@@ -35,10 +35,3 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
         text = f"{others[0]!r} is still enrolled. If that is the same person, erase that name too."
         say_notes([Note("similar_identities", text)])
     return erased
-
-
-def _roughly(name: str) -> str:
-    """What names have in common that a user might mistake for each other."""
-    without_group = as_seen(name).rpartition("/")[2]
-    letters = unicodedata.normalize("NFD", without_group.casefold().removesuffix(".0"))
-    return "".join(filter(str.isalnum, letters))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.evaluation.sources import Photographs, Pooled, Remedied, Saved, Source, groups_for, model_of
 from tffair.evaluation.templates import Templates, TemplateSettings
-from tffair.images.faces import FaceSettings
+from tffair.images.faces import FaceReader, FaceSettings
 from tffair.images.given import is_in_memory
 from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
@@ -54,7 +54,7 @@ class FaceSet(NamedTuple):
 
     `refused` has the `name` and the `reason` of each face that has no vector, by its place among all of them.
     An identity is empty where it is unknown. If there are none at all, `question` says how to give them.
-    The names are paths from the folder `root`, if that is known.
+    The names are paths from the folder `root`, if that is known. Entries of a store have their `numbers`.
     """
 
     vectors: np.ndarray
@@ -68,6 +68,7 @@ class FaceSet(NamedTuple):
     refused: pd.DataFrame | None = None
     question: str = ""
     root: Path | None = None
+    numbers: np.ndarray | None = None
 
     def people(self) -> np.ndarray:
         """A number for each row's person. Each row without an identity is another."""
@@ -81,7 +82,7 @@ class FaceSet(NamedTuple):
             return Classes(np.full(len(self.vectors), -1), [])
         return Classes.of(pd.Series(self.groups))
 
-    def part(self, rows: slice) -> "FaceSet":
+    def part(self, rows: slice | np.ndarray) -> "FaceSet":
         """Those vectors and their groups alone."""
         groups = None if self.groups is None else self.groups[rows]
         return FaceSet(self.vectors[rows], self.metric, self.origin, None, [], groups=groups)
@@ -108,7 +109,8 @@ def open_face_set(
     model: FaceModel | None,
     named: Metric | None,
     settings: FaceSetSettings,
-    before_remedy: bool = False,
+    before_remedy: bool,
+    open_reader: Callable[[], FaceReader],
 ) -> FaceSet:
     """`labels` is a manifest for stored vectors. `named` is the user's metric."""
     whole = model
@@ -151,7 +153,7 @@ def open_face_set(
     if settings.skip_unreadable:
         index, skipped = readable(index)
         index = dataclasses.replace(index, notes=(*index.notes, *skipped))
-    faces = _gather(flag, Photographs(model, model.reader(settings)), index, model.origin, settings)
+    faces = _gather(flag, Photographs(model, open_reader()), index, model.origin, settings)
     return faces._replace(question=question, root=index.root)
 
 

@@ -1,30 +1,33 @@
-"""Keeps a store's threshold in step with who is enrolled.
+"""Sets a gallery's threshold once for all its searches, and keeps a store's in step with who is enrolled.
 
 A few people who are unlike the others can need a much stricter threshold, so it is set again after any
-change. A large gallery's takes a while to set, and is kept in the user's cache until the next change. The
-cache holds nothing about any person.
+change to the entries that it rests on. A large gallery's first one takes a while to set, and is kept in the
+user's cache until such a change. The cache holds nothing about any person.
 """
 
 import contextlib
 import dataclasses
 import json
+import threading
 from pathlib import Path
 
 from tffair import __version__, storage
 from tffair.inference.face_model import FaceModel
 from tffair.notes import Note, code_of
+from tffair.searching.earlier_searches import EarlierSearches
 from tffair.searching.face_sets import FaceSet
-from tffair.searching.galleries import StoredGallery
-from tffair.searching.stores.base import Revision
+from tffair.searching.galleries import Gallery, StoredGallery
 from tffair.searching.threshold import Choice, ThresholdSettings, choose_threshold, no_duplicates
 
 _LARGE = 5000
 
 
-class FollowingThreshold:
+class FixedThreshold:
+    """Several threads may ask for it at once."""
+
     def __init__(
         self,
-        gallery: StoredGallery,
+        gallery: Gallery,
         model: FaceModel | None,
         strangers: FaceSet | None,
         settings: ThresholdSettings,
@@ -33,22 +36,71 @@ class FollowingThreshold:
         self._model = model
         self._strangers = strangers
         self._settings = settings
-        self._latest: tuple[Revision, Choice] | None = None
-        is_known = model is None or model.sha256 is not None
-        self._may_be_kept = strangers is None and settings.threshold is None and is_known
+        self._choosing = threading.Lock()
+        self._latest: tuple[object, Choice] | None = None
 
     def __call__(self) -> Choice:
-        revision = self._gallery.revision
-        if self._latest is None or self._latest[0] != revision:
-            self._latest = None  # It may name somebody who has been erased, even if choosing fails.
-            is_kept = self._may_be_kept and revision.size >= _LARGE
-            choice = self._recalled(revision) if is_kept else None
-            if choice is None:
-                choice = choose_threshold(self._gallery, self._strangers, self._settings, self._model)
-                if is_kept:
-                    self._remember(revision, choice)
-            self._latest = revision, choice
-        return self._latest[1]
+        basis = self._basis()
+        latest = self._latest
+        if latest is not None and latest[0] == basis:
+            return latest[1]
+        with self._choosing:
+            if self._latest is None or self._latest[0] != basis:
+                self._latest = None  # It may name somebody who has been erased, even if choosing fails.
+                self._latest = basis, self._choice()
+            return self._latest[1]
+
+    def is_only_recalled(self) -> bool:
+        """Whether it came from the cache, so that the next change would have to search everything afresh."""
+        return False
+
+    def search_afresh(self) -> None:
+        """Other threads get the latest threshold meanwhile."""
+        with self._choosing:
+            self._searched()
+
+    def _basis(self) -> object:
+        """It changes when the threshold may."""
+        return None
+
+    def _choice(self) -> Choice:
+        return self._searched()
+
+    def _searched(self) -> Choice:
+        return choose_threshold(self._gallery, self._strangers, self._settings, self._model, self._earlier())
+
+    def _earlier(self) -> EarlierSearches:
+        return EarlierSearches()
+
+
+class FollowingThreshold(FixedThreshold):
+    _gallery: StoredGallery
+    _searches: tuple[int, EarlierSearches] | None = None  # With the gallery's lineage.
+
+    def is_only_recalled(self) -> bool:
+        return self._latest is not None and self._searches is None
+
+    def _rests_on_the_sample(self) -> bool:
+        return self._strangers is None and self._settings.threshold is None
+
+    def _basis(self) -> object:
+        gallery = self._gallery
+        return gallery.lineage, gallery.mark_of_scored() if self._rests_on_the_sample() else gallery.revision
+
+    def _choice(self) -> Choice:
+        is_known = self._model is None or self._model.sha256 is not None
+        if not (is_known and self._rests_on_the_sample() and self._gallery.size() >= _LARGE):
+            return self._searched()
+        choice = self._recalled()
+        if choice is None:
+            choice = self._searched()
+            self._remember(choice)
+        return choice
+
+    def _earlier(self) -> EarlierSearches:
+        if self._searches is None or self._searches[0] != self._gallery.lineage:
+            self._searches = self._gallery.lineage, EarlierSearches()
+        return self._searches[1]
 
     def _file(self) -> Path:
         """One for each gallery and its settings."""
@@ -56,22 +108,18 @@ class FollowingThreshold:
         key = [__version__, self._gallery.store.about, model, dataclasses.asdict(self._settings)]
         return storage.cache_folder() / "thresholds" / storage.digest([json.dumps(key).encode()])
 
-    def _remember(self, revision: Revision, choice: Choice) -> None:
+    def _remember(self, choice: Choice) -> None:
         warnings = [(code_of(each), each) for each in choice.warnings if code_of(each) != "enrolled_twice"]
-        record = [_mark(revision), float(choice.threshold), choice.origin, warnings]
+        record = [self._gallery.mark_of_scored(), float(choice.threshold), choice.origin, warnings]
         with contextlib.suppress(OSError), storage.staged(self._file()) as partial:  # It may be read-only.
             partial.write_text(json.dumps(record))
 
-    def _recalled(self, revision: Revision) -> Choice | None:
+    def _recalled(self) -> Choice | None:
         try:
             mark, threshold, origin, warnings = json.loads(self._file().read_text())
         except (OSError, ValueError):
             return None
-        if mark != _mark(revision):
+        if mark != self._gallery.mark_of_scored():
             return None
         notes: list[str] = [Note(*each) for each in warnings]
         return Choice(threshold, f"earlier {origin}", notes, no_duplicates(self._gallery))
-
-
-def _mark(revision: Revision) -> str:
-    return storage.digest([repr(tuple(revision)).encode()])

@@ -21,7 +21,7 @@ def index_misses(gallery: StoredGallery, probes: FaceSet, threshold: float) -> p
     """
     if not len(probes.vectors):
         return pd.DataFrame(columns=_COLUMNS)
-    scores, identities = gallery.exact_best(probes)
+    scores, _, identities = gallery.exact_best(probes, gallery.numbers)
     matches = np.flatnonzero(scores >= threshold)
     if not len(matches):
         return pd.DataFrame(columns=_COLUMNS)

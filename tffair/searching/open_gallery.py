@@ -1,7 +1,8 @@
 """A gallery that a program holds open, to search it and to change who is in it."""
 
-import functools
-from collections.abc import Callable
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tffair.calls import public
@@ -13,17 +14,26 @@ from tffair.searching.stores.base import Store
 
 
 class OpenGallery:
-    """What `tffair.load_gallery` returns. One thread may use it at a time."""
+    """What `tffair.load_gallery` returns. Several threads may use it at once.
+
+    Searches run side by side. Changes take turns on a connection of their own, as another process's would.
+    """
 
     def __init__(self, open_searcher: Callable[[], Searcher], reading: Reading, store: Store | None) -> None:
         self._open_searcher = open_searcher
         self._reading = reading
         self._store = store
+        self._searcher: Searcher | None = None
+        self._opening = threading.Lock()
+        self._writer: Store | None = None
+        self._writing = threading.Lock()
 
-    @functools.cached_property
+    @property
     def searcher(self) -> Searcher:
         """A store has none until somebody is enrolled in it."""
-        return self._open_searcher()
+        with self._opening:
+            self._searcher = self._searcher or self._open_searcher()
+            return self._searcher
 
     @public
     def search(self, probes: Any, probes_labels: Any = None) -> SearchResult:
@@ -35,37 +45,45 @@ class OpenGallery:
         """Adds one face of a person, or several. Returns how many were new."""
         if not isinstance(identity, str | int):
             raise InputError(f"The identity comes first, as text, and not as {type(identity).__name__}.")
-        store = self._changeable()
-        with store.naming_faults():
-            store.refresh()
+        with self._changing() as store:
             reading = self._reading.as_stored_in(store)
             return enrol_set(store, reading, reading.faces("faces", faces), "faces", str(identity), group)
 
     @public
     def erase(self, identity: str) -> int:
         """Returns the number of entries that the person had."""
-        store = self._changeable()
-        with store.naming_faults():
-            store.refresh()
+        with self._changing() as store:
             return erase_people(store, [str(identity)])
 
     @public
     def identities(self) -> list[str]:
         """Those who are enrolled now."""
-        store = self._changeable()
-        with store.naming_faults():
-            return [] if store.refresh() is None else sorted(store.names())
+        with self._as_writer() as store:
+            return [] if store.about is None else sorted(store.names())
 
-    def _changeable(self) -> Store:
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[Store]:
+        with self._as_writer() as store:
+            if self._searcher is not None:
+                self._searcher.expect_a_change()
+            yield store
+
+    @contextlib.contextmanager
+    def _as_writer(self) -> Iterator[Store]:
         if self._store is None:
             raise InputError(
                 "Only a gallery in FAISS or PostgreSQL can be listed and changed. Make one with enrol."
             )
-        return self._store
+        with self._writing, self._store.naming_faults():
+            self._writer = self._writer or self._store.another()
+            self._writer.refresh()
+            yield self._writer
 
     def close(self) -> None:
-        if self._store is not None:
-            self._store.close()
+        with self._writing:
+            for store in (self._store, self._writer):
+                if store is not None:
+                    store.close()
 
     def __enter__(self) -> "OpenGallery":
         return self

@@ -1,7 +1,6 @@
 """A gallery that is open for many searches."""
 
-import functools
-from collections.abc import Callable
+import contextlib
 from typing import Any, NamedTuple, TypedDict
 
 import pandas as pd
@@ -13,11 +12,11 @@ from tffair.matching.metrics import Metric
 from tffair.notes import Note, as_notes
 from tffair.searching.candidates import candidates, require_alike, require_its_scale
 from tffair.searching.face_sets import FaceSet, FaceSetSettings, open_face_set
-from tffair.searching.following import FollowingThreshold
+from tffair.searching.following import FixedThreshold, FollowingThreshold
 from tffair.searching.galleries import Gallery, StoredGallery
 from tffair.searching.stores.base import Store
-from tffair.searching.threshold import Choice, ThresholdSettings, choose_threshold
-from tffair.searching.uploads import faces_in_memory
+from tffair.searching.threshold import ThresholdSettings
+from tffair.searching.uploads import Readers, faces_in_memory
 
 
 class SearchResult(TypedDict, total=False):
@@ -37,6 +36,7 @@ class Reading(NamedTuple):
     named: Metric | None
     settings: FaceSetSettings
     before_remedy: bool
+    readers: Readers
     channels: Channels = "rgb"
 
     def as_stored_in(self, store: Store) -> "Reading":
@@ -53,12 +53,16 @@ class Reading(NamedTuple):
         if is_in_memory(given):
             if labels is not None:
                 raise InputError(f"--{flag}_labels is for stored vectors, and not for images.")
-            return faces_in_memory(flag, given, self.model, self.settings, self.channels, self.before_remedy)
-        return open_face_set(flag, given, labels, self.model, self.named, self.settings, self.before_remedy)
+            return faces_in_memory(
+                flag, given, self.model, self.settings, self.channels, self.before_remedy, self.readers
+            )
+        return open_face_set(
+            flag, given, labels, self.model, self.named, self.settings, self.before_remedy, self.readers
+        )
 
 
 class Searcher:
-    """A gallery with its threshold."""
+    """A gallery with its threshold. Several threads may `search` at once."""
 
     def __init__(
         self, gallery: Gallery, reading: Reading, strangers: Any, settings: ThresholdSettings, count: int
@@ -73,14 +77,19 @@ class Searcher:
         if strangers is not None:
             strangers = self.faces("strangers", strangers)
             self._notes += strangers.notes
+            gallery.expect(len(strangers.vectors))
         model = reading.model
         self._strangers = strangers
         self._settle_groups()
-        self.choice: Callable[[], Choice]
-        if isinstance(gallery, StoredGallery):
-            self.choice = FollowingThreshold(gallery, model, strangers, settings)
-        else:
-            self.choice = functools.cache(lambda: choose_threshold(gallery, strangers, settings, model))
+        kind = FollowingThreshold if isinstance(gallery, StoredGallery) else FixedThreshold
+        self.choice = kind(gallery, model, strangers, settings)
+
+    def expect_a_change(self) -> None:
+        """Does the slow part of following the first one now, while searches can go on."""
+        if self.choice.is_only_recalled():
+            # Whatever is wrong with the gallery is for the next search to say. The change may even mend it.
+            with contextlib.suppress(InputError), self.gallery.up_to_date():
+                self.choice.search_afresh()
 
     def search(self, probes: Any, probes_labels: Any = None) -> SearchResult:
         """It sees whoever was enrolled or erased meanwhile."""

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit import safe_thresholds
-from tffair.audit.clusters import clusters_by_one_face
 from tffair.audit.reach import require_fpirs_within_reach
 from tffair.audit.safe_thresholds import Held, SafeThreshold
 from tffair.audit.sections import Shortfall, Threshold
@@ -18,13 +17,14 @@ from tffair.audit.warnings import of_shortfall
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.matching import self_search
-from tffair.matching.nearest import nearest
 from tffair.matching.score_curves import ScoreCurve
 from tffair.matching.self_search import Tails
 from tffair.notes import Note
 from tffair.reporting.findings import percent
+from tffair.searching.earlier_searches import EarlierSearches
 from tffair.searching.face_sets import FaceSet
 from tffair.searching.galleries import Gallery
+from tffair.searching.sampling import in_random_order
 from tffair.settings import setting
 
 _FEWEST_SEARCHES = 2000
@@ -71,15 +71,18 @@ class SelfSearch:
     The `gallery` may be a sample from one of `whole_size` entries.
     """
 
-    def __init__(self, gallery: FaceSet, count: int, whole_size: int) -> None:
+    def __init__(
+        self, gallery: FaceSet, count: int, whole_size: int, earlier: EarlierSearches | None = None
+    ) -> None:
+        earlier = earlier or EarlierSearches()
         self._gallery = gallery
         metric = gallery.metric
         size = len(gallery.vectors)
         people = gallery.people()
-        self.rows = np.random.default_rng(0).permutation(size)[:count]
+        self.rows = _in_order_of_searching(gallery)[:count]
         probes = metric.prepare(gallery.vectors[self.rows])
         ranks = min(self_search.NEIGHBOURS, size)
-        self._found = nearest(metric, probes, gallery.vectors, ranks, (people[self.rows], people))
+        self._found = earlier.neighbours(gallery, people, self.rows, probes, ranks)
         self._people = people[self.rows]
         some = probes[:_USUAL_ENTRIES]
         self._usual = self._impostor_scores(probes, np.arange(len(some)))
@@ -90,7 +93,9 @@ class SelfSearch:
         others = size - round(np.bincount(people)[self._people].mean())
         if others >= self_search.FEWEST_OTHERS and len(self._usual):
             neighbours = self_search.without_copies(self._found.scores[:_MOST_FITTED], metric.tie(some))
-            self._clusters = clusters_by_one_face(metric, probes[:_MOST_FITTED], self._people[:_MOST_FITTED])
+            fitted = self.rows[:_MOST_FITTED]
+            numbers = None if gallery.numbers is None else gallery.numbers[fitted]
+            self._clusters = earlier.own_clusters(metric, probes[:_MOST_FITTED], people[fitted], numbers)
             linking = self._first_linking(probes, others)
             self.tails = Tails.fit(neighbours, self._with_itself, others, self._clusters.codes, linking)
         if self.tails is not None:
@@ -150,6 +155,15 @@ class SelfSearch:
         return _duplicates(self._gallery, first, second, self._found.scores[searches, ranks])
 
 
+def _in_order_of_searching(gallery: FaceSet) -> np.ndarray:
+    """Its rows. Where only the first are fitted, those stay the same through most changes."""
+    size = len(gallery.vectors)
+    numbers = np.arange(1, size + 1, dtype=np.int64) if gallery.numbers is None else gallery.numbers
+    if size > _MOST_FITTED:
+        return in_random_order(numbers)
+    return np.argsort(numbers)[np.random.default_rng(0).permutation(size)]
+
+
 def _duplicates(gallery: FaceSet, first: np.ndarray, second: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
     """Each pair of entries once, the most alike first."""
     pairs = pd.DataFrame({"first": first, "second": second, "score": scores})
@@ -168,24 +182,24 @@ def no_duplicates(gallery: Gallery) -> pd.DataFrame:
     return _duplicates(gallery.like_probes(), np.empty(0, int), np.empty(0, int), np.empty(0))
 
 
-def _best_scores(gallery: Gallery, strangers: FaceSet) -> np.ndarray:
-    return gallery.nearest(strangers, 1).scores[:, 0]
-
-
 def choose_threshold(
-    gallery: Gallery, strangers: FaceSet | None, settings: ThresholdSettings, model: FaceModel | None
+    gallery: Gallery,
+    strangers: FaceSet | None,
+    settings: ThresholdSettings,
+    model: FaceModel | None,
+    earlier: EarlierSearches,
 ) -> Choice:
     if settings.threshold is not None:
-        return _of_the_user(gallery, strangers, gallery.metric.shown(settings.threshold))
+        return _of_the_user(gallery, strangers, gallery.metric.shown(settings.threshold), earlier)
     fpir = settings.fpir or DEFAULT_FPIR
     for_pairs = None if model is None else model.served_score()
-    size = gallery.size()
+    size = gallery.size_for_thresholds()
     scored = gallery.scored()
     has_impostors = scored.people().any()
     if strangers is not None or has_impostors:
         _require_within_reach(scored if strangers is None else strangers, settings)
     searches = max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors))
-    own = SelfSearch(scored, searches, size) if has_impostors else None
+    own = SelfSearch(scored, searches, size, earlier) if has_impostors else None
     if strangers is None:
         if own is None:
             return _of_one_person(gallery, model, fpir)
@@ -198,10 +212,9 @@ def choose_threshold(
                 threshold, shortfall = by_the_model, None
                 source = f"the model's FMR over {size:,} entries"
     else:
-        best = _best_scores(gallery, strangers)
+        best = earlier.best_scores(gallery, strangers)
         people = strangers.people()
-        clusters = clusters_by_one_face(strangers.metric, strangers.vectors, people)
-        held = safe_thresholds.held_in_searches(clusters, strangers.classes())
+        held = safe_thresholds.held_in_searches(earlier.impostors_clusters(strangers), strangers.classes())
         threshold, shortfall = safe_thresholds.for_searches(best, people, held, fpir, settings.confidence)
         source = f"{len(best):,} searches by strangers"
         if own is not None and (floor := own.floor_for_clusters(fpir)) > threshold:
@@ -273,21 +286,23 @@ def _of_one_person(gallery: Gallery, model: FaceModel | None, fpir: float) -> Ch
     return Choice(curve.thresholds[-1], origin, [Note("too_few_people", text)], no_duplicates(gallery))
 
 
-def _of_the_user(gallery: Gallery, strangers: FaceSet | None, threshold: float) -> Choice:
+def _of_the_user(
+    gallery: Gallery, strangers: FaceSet | None, threshold: float, earlier: EarlierSearches
+) -> Choice:
     size = gallery.size()
     warning = (
         "A threshold that was set for single pairs, or for a smaller gallery, lets far more strangers find "
         f"someone among {size:,} entries. --fpir sets one for this gallery."
     )
     if strangers is not None:
-        found = np.mean(_best_scores(gallery, strangers) >= threshold)
+        found = np.mean(earlier.best_scores(gallery, strangers) >= threshold)
         warning += (
             f" At yours, {percent(float(found))} of the {len(strangers.vectors):,} strangers found someone."
         )
     else:
         scored = gallery.scored()
         count = max(_SCORES_TO_CHECK // len(scored.vectors), self_search.FEWEST_OTHERS)
-        tails = SelfSearch(scored, count, size).tails
+        tails = SelfSearch(scored, count, size, earlier).tails
         if tails is not None:
             estimate = round(float(tails.chances(threshold).mean()), 4)
             warning += f" At yours, about {percent(estimate)} of strangers like the enrolled people would."

@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from tffair.errors import InputError, TffairError
 from tffair.matching.metrics import METRICS, Metric
+from tffair.searching.sampling import sampled
 
 BLOCK = 20_000
 LISTED = ["id", "identity", "path", "group", "digest"]
@@ -62,14 +63,17 @@ class Entries(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """`places` [probes, count] are among the `entries`, or -1."""
+    """`places` [probes, count] are among the `entries` and their `numbers`, or -1."""
 
     entries: Entries
+    numbers: np.ndarray
     places: np.ndarray
 
 
 class Store(contextlib.AbstractContextManager):
     """Other processes may use the same gallery meanwhile.
+
+    Several threads may read at once. One that refreshes it, catches up or writes must have it to itself.
 
     Attributes:
         FAULT: The base of its database's errors, which become ours on leaving a `with` block.
@@ -103,6 +107,10 @@ class Store(contextlib.AbstractContextManager):
         assert self.about is not None
         return METRICS[self.about["metric"]]
 
+    def another(self) -> "Store":
+        """The same gallery, over a connection of its own."""
+        raise NotImplementedError
+
     def close(self) -> None:
         raise NotImplementedError
 
@@ -114,14 +122,19 @@ class Store(contextlib.AbstractContextManager):
         raise NotImplementedError
 
     def refresh(self) -> Revision | None:
-        """Takes up whatever now has its name, such as a rebuilt gallery. None if nobody is enrolled there.
+        """Takes up whatever now has its name, such as a rebuilt gallery. None if nobody is enrolled there."""
+        raise NotImplementedError
 
-        It is quick while nothing changes.
-        """
+    def is_as_refreshed(self) -> bool:
+        """Whether nothing has changed since. It is quick."""
         raise NotImplementedError
 
     def names(self) -> list[str]:
         """Each identity once, as it is spelled."""
+        raise NotImplementedError
+
+    def names_like(self, names: Collection[str]) -> list[str]:
+        """Those that are `roughly` one of these, and perhaps others."""
         raise NotImplementedError
 
     def listing(
@@ -130,19 +143,30 @@ class Store(contextlib.AbstractContextManager):
         """The `LISTED` columns of the entries that have any of these. `photographs` are without folders."""
         raise NotImplementedError
 
+    def numbers(self) -> np.ndarray:
+        """Those of all the entries, in order."""
+        raise NotImplementedError
+
     def numbered(self, numbers: np.ndarray) -> tuple[Entries, np.ndarray]:
         """Those of these entries that exist, with their numbers, in order."""
         raise NotImplementedError
 
-    def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
-        """About the nearest entries by the encoder's metric. A greater `breadth` misses fewer."""
-        raise NotImplementedError
+    def in_blocks(self, numbers: np.ndarray) -> Iterator[tuple[Entries, np.ndarray]]:
+        return (self.numbered(numbers[start : start + BLOCK]) for start in range(0, len(numbers), BLOCK))
 
     def sample(self, count: int) -> Entries:
         """At random, and the same each time. All of them, if there are no more."""
+        return self.numbered(sampled(self.numbers(), count))[0]
+
+    def catch_up(self, numbers: np.ndarray, continues: bool, probes: float) -> None:
+        """Gets ready to search these entries for about so many `probes`.
+
+        If the gallery `continues`, the numbers of the last call still stand for the same faces.
+        """
         raise NotImplementedError
 
-    def blocks(self) -> Iterator[Entries]:
+    def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
+        """About the nearest entries by the encoder's metric. A greater `breadth` misses fewer."""
         raise NotImplementedError
 
     def add(self, entries: Entries, in_place_of: Sequence[int]) -> int:

@@ -1,26 +1,32 @@
 """A connection to one table of PostgreSQL."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg import sql
 
 from tffair.errors import InputError
 
+T = TypeVar("T")
+
+_MOST_SPARE = 8  # PostgreSQL allows 100 connections by default, and other programs need theirs.
+
 
 class Table:
     """In a statement, {table} stands for it, and {name} for its name as `to_regclass` takes that."""
 
     def __init__(self, address: str, name: str) -> None:
-        self._address = address
-        self._name = name
+        self.address = address
+        self.name = name
         self.connection = self._connect()
 
     def _connect(self) -> psycopg.Connection:
         try:
-            return psycopg.connect(self._address, autocommit=True, prepare_threshold=None)
+            return psycopg.connect(self.address, autocommit=True, prepare_threshold=None)
         except psycopg.ProgrammingError:  # Its message would repeat the address, with any password.
             raise InputError(
                 "--gallery is no valid address, such as postgresql://user@host/database."
@@ -33,7 +39,7 @@ class Table:
         self.connection = self._connect()
 
     def statement(self, text: str, **parts: Any) -> sql.Composed:
-        return sql.SQL(text).format(table=sql.Identifier(self._name), name=f'"{self._name}"', **parts)
+        return sql.SQL(text).format(table=sql.Identifier(self.name), name=f'"{self.name}"', **parts)
 
     def run(self, text: str, *values: Any, **parts: Any) -> Any:
         return self.connection.execute(self.statement(text, **parts), values or None, binary=True)
@@ -51,3 +57,32 @@ class Table:
         with self.connection.transaction():
             self.run("SELECT pg_advisory_xact_lock(hashtext('tffair'))")
             yield
+
+
+class SpareTables:
+    """More connections to a table, for threads that each need a transaction. They are opened as needed."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._idle: queue.SimpleQueue[Table] = queue.SimpleQueue()
+        self._places = threading.Semaphore(_MOST_SPARE)
+
+    def read(self, work: Callable[[Table], T]) -> T:
+        with self._places:
+            try:
+                table = self._idle.get_nowait()
+            except queue.Empty:
+                table = Table(self._table.address, self._table.name)
+            try:
+                return work(table)
+            except psycopg.OperationalError:
+                if not table.connection.closed:
+                    raise
+                table.reconnect()  # The server has restarted, or has closed an idle connection.
+                return work(table)
+            finally:
+                self._idle.put(table)
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get().connection.close()

@@ -22,6 +22,12 @@ _VECTOR_INDEXES = """
     FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
     WHERE indrelid = to_regclass({name}) AND amname IN ('hnsw', 'ivfflat')
 """
+# These rights, unlike that to insert, let a role take the lock that keeps a vacuum away.
+_MAY_LOCK = "has_table_privilege({role}, to_regclass({{name}}), 'UPDATE, DELETE, TRUNCATE')"
+_ALL_WHO_ENROL_MAY_LOCK = f"""
+    SELECT bool_and({_MAY_LOCK.format(role="oid")}) FROM pg_roles
+    WHERE has_any_column_privilege(oid, to_regclass({{name}}), 'INSERT')
+"""
 # Whoever keeps rows that were deleted before the given transaction began: a reader of this database, a
 # standby, which has no database, or a writer in any database.
 _OLDER_READERS = """
@@ -59,6 +65,12 @@ def may_have_dead_rows(table: Table) -> bool:
 def _vacuums_safely(table: Table) -> bool:
     version = table.value("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
     return tuple(map(int, re.findall(r"\d+", version))) >= _FIRST_SAFE_VACUUM
+
+
+def keep_vacuum_away(table: Table) -> None:
+    """Until the transaction ends, if this role may. It first waits for a vacuum that is running."""
+    if table.value(f"SELECT {_MAY_LOCK.format(role='current_user')}"):
+        table.run("LOCK TABLE {table} IN SHARE UPDATE EXCLUSIVE MODE")
 
 
 @contextlib.contextmanager
@@ -103,15 +115,20 @@ def make_index(table: Table, metric: Metric) -> None:
 
 
 def purge(table: Table, metric: Metric) -> None:
-    """A small table is written anew. A large one is vacuumed, so that searches can go on."""
+    """A small table is written anew. A large one is vacuumed, so that searches can go on.
+
+    Without FREEZE, a vacuum would pass over a page that somebody is reading.
+    """
     _wait_for_older_readers(table)
     if _is_small(table):
         _rewrite(table)
-    elif _vacuums_safely(table):
-        table.run("VACUUM (INDEX_CLEANUP ON, PARALLEL 0) {table}")
+        return
+    if _vacuums_safely(table) or table.value(_ALL_WHO_ENROL_MAY_LOCK):
+        table.run("VACUUM (FREEZE, INDEX_CLEANUP ON, PARALLEL 0) {table}")
     else:
         _replace_index(table, metric)
         table.run("VACUUM (INDEX_CLEANUP OFF) {table}")
+    _index_names_again(table)
 
 
 def _wait_for_older_readers(table: Table) -> None:
@@ -137,15 +154,21 @@ def _rewrite(table: Table) -> None:
 
 
 def _replace_index(table: Table, metric: Metric) -> None:
-    """Searches use the old index until the new one is built. The small indexes are then built again too."""
-    names_index = """
-        SELECT indexrelid::regclass::text FROM pg_index WHERE indrelid = to_regclass({name}) AND indisunique
-    """
+    """Searches use the old index until the new one is built."""
     with _building(table):
-        _steer_autovacuum(table)
         old = _vector_indexes(table)
         _add_index(table, metric)
         for index in old:  # PostgreSQL has quoted these names.
             table.run("DROP INDEX {index}", index=sql.SQL(index))
-        for (index,) in table.run(names_index).fetchall():
+
+
+def _index_names_again(table: Table) -> None:
+    """A B-tree keeps copies of names to tell its pages apart, and a vacuum leaves those."""
+    query = """
+        SELECT indexrelid::regclass::text FROM pg_index
+        WHERE indrelid = to_regclass({name}) AND indisunique AND NOT indisprimary
+    """
+    with _building(table):
+        _steer_autovacuum(table)
+        for (index,) in table.run(query).fetchall():
             table.run("REINDEX INDEX {index}", index=sql.SQL(index))
