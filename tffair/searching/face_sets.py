@@ -211,13 +211,15 @@ def _as_they_are(flag: str, stored: Vectors, is_folder: bool, settings: FaceSetS
     """The vectors with the labels of their own file, before any model."""
     if settings.labels is not None:
         raise InputError("--labels adds columns to a manifest or to images. Give these vectors a manifest.")
-    table = pd.DataFrame() if stored.labels is None else stored.labels
     names = stored.paths if stored.ids is None else stored.ids.numbers
     faces = FaceSet(stored.rows, DOT, stored.origin, names, _without_templates(flag, settings))
     if stored.refused:
         places = len(stored.rows) + np.arange(len(stored.refused))
         refused = pd.DataFrame({"name": stored.refused.keys(), "reason": stored.refused.values()}, places)
         faces = faces._replace(refused=refused)
+    if stored.labels is None and stored.paths is None and flag in _UNNAMED_FLAGS:
+        return faces
+    table = pd.DataFrame() if stored.labels is None else stored.labels
     if "split" in table:  # A search has no use for it, and it may well say gallery or probe.
         stored = dataclasses.replace(stored, labels=table.drop(columns="split"))
     try:
