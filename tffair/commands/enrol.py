@@ -18,7 +18,6 @@ from tffair.searching.reenrolling import faces_of
 from tffair.searching.searcher import Reading
 from tffair.searching.stores.base import Store
 from tffair.searching.stores.opening import TableSettings, is_store, open_store
-from tffair.searching.uploads import Readers
 from tffair.settings import Settings, clean_flags, refuse_flags, setting
 
 
@@ -71,7 +70,7 @@ def enrol(
     named = ModelSettings.from_flags(flags).named_metric
     settings = FaceSetSettings.from_flags(flags)
     opened = deployable_model(model, flags)
-    reading = Reading(opened, named, settings, before_remedy=True, readers=Readers(opened, settings))
+    reading = Reading(opened, named, settings, before_remedy=True)
 
     table = TableSettings.from_flags(flags)
     with open_store(gallery, table) as store:

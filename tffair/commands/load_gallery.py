@@ -19,7 +19,6 @@ from tffair.searching.open_gallery import OpenGallery
 from tffair.searching.searcher import Reading, Searcher
 from tffair.searching.stores.opening import TableSettings, is_room_for_a_store, is_store, open_store
 from tffair.searching.threshold import ThresholdSettings
-from tffair.searching.uploads import Readers
 from tffair.settings import clean_flags, options_of, refuse_flags
 
 SETTINGS = (
@@ -97,8 +96,7 @@ def open_gallery(
     if opened is not None and settings.threshold is not None:
         opened.users_score(settings.threshold, named)
     is_in_a_store = is_store(gallery) or (is_held_open and is_room_for_a_store(gallery))
-    of_faces = FaceSetSettings.from_flags(flags)
-    reading = Reading(opened, named, of_faces, is_in_a_store, Readers(opened, of_faces), channels)
+    reading = Reading(opened, named, FaceSetSettings.from_flags(flags), is_in_a_store, channels)
 
     store = None
     if is_in_a_store:

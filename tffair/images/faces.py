@@ -126,20 +126,26 @@ class FaceReader:
         encoder_size: That of the encoder's input, if it is known.
         are_drawn: Whether crops may show drawn faces, on which detectors and guards do not work.
         expects_crops: Whether the images are from a set of crops, so that their size is proof enough.
+        detectors: Opens a detector. A model's readers share one that keeps what it has opened.
         own_detector: The file of the one that the model brings, if any. The user's comes first.
     """
 
     def __init__(
-        self, settings: FaceSettings, encoder_size: Size | None = None, are_drawn: bool = False
+        self,
+        settings: FaceSettings,
+        encoder_size: Size | None = None,
+        are_drawn: bool = False,
+        detectors: Callable[[str | None, ProviderSettings], Detector] = open_detector,
     ) -> None:
         self.settings = settings
         self.encoder_size = encoder_size
         self.are_drawn = are_drawn
         self.expects_crops = False
+        self.detectors = detectors
         self.own_detector: str | None = None
         self._with_bystanders = 0
         self._lock = threading.Lock()
-        self._detector = None if settings.detector is None else open_detector(settings.detector, settings)
+        self._detector = None if settings.detector is None else detectors(settings.detector, settings)
 
     @property
     def notes(self) -> list[str]:
@@ -230,7 +236,7 @@ class FaceReader:
     def _opened_detector(self) -> Detector:
         with self._lock:
             if self._detector is None:
-                self._detector = open_detector(self.own_detector, self.settings)
+                self._detector = self.detectors(self.own_detector, self.settings)
         return self._detector
 
     def locate(self, image: Image.Image) -> Located | None:

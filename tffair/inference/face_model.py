@@ -12,6 +12,8 @@ from tffair import storage
 from tffair.audit.sections import ModelFacts, Threshold
 from tffair.console import progress
 from tffair.errors import InputError
+from tffair.images.default_detector import open_detector
+from tffair.images.detection import Detector
 from tffair.images.faces import Change, FaceReader, FaceSettings, Photograph
 from tffair.images.guards import FLAT
 from tffair.inference import input_checks
@@ -60,6 +62,7 @@ class FaceModel:
         knows_metric: False if the cosine is only assumed.
         fitted: The remedy's own arithmetic, which only a debias run has.
         reading: The detector that it brings, or that it takes only crops. The user's own settings come first.
+        detectors: Opens each detector once, for all its readers.
     """
 
     name: str
@@ -79,6 +82,9 @@ class FaceModel:
     knows_metric: bool = True
     fitted: Remedy | None = None
     reading: FaceSettings | None = None
+    detectors: Callable[..., Detector] = dataclasses.field(
+        default_factory=lambda: functools.cache(open_detector)
+    )
     _has_met_unit_lengths = False
     _has_met_unknown_groups = False
     _ignores_groups = False
@@ -159,6 +165,7 @@ class FaceModel:
             open_encoder=lambda: self.encoder,
             metadata=ExportMetadata(trained_on=self.metadata["trained_on"]),
             reading=self.reading,
+            detectors=self.detectors,
         )
         digest = self.metadata.get("fitted_to", {}).get("model_digest")
         bare.origin = None if digest is None else Origin(digest, "encoder")
@@ -223,7 +230,7 @@ class FaceModel:
 
     def reader(self, settings: FaceSettings) -> FaceReader:
         are_drawn = self.trained_on is not None and self.trained_on["synthetic"]
-        reader = FaceReader(settings, self.encoder.size, are_drawn)
+        reader = FaceReader(settings, self.encoder.size, are_drawn, self.detectors)
         if self.reading is not None and settings.detector is None:
             reader.own_detector = self.reading.detector
             if settings.align is None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.evaluation.sources import Photographs, Pooled, Remedied, Saved, Source, groups_for, model_of
 from tffair.evaluation.templates import Templates, TemplateSettings
-from tffair.images.faces import FaceReader, FaceSettings
+from tffair.images.faces import FaceSettings
 from tffair.images.given import is_in_memory
 from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
@@ -110,7 +110,6 @@ def open_face_set(
     named: Metric | None,
     settings: FaceSetSettings,
     before_remedy: bool,
-    open_reader: Callable[[], FaceReader],
 ) -> FaceSet:
     """`labels` is a manifest for stored vectors. `named` is the user's metric."""
     whole = model
@@ -153,7 +152,7 @@ def open_face_set(
     if settings.skip_unreadable:
         index, skipped = readable(index)
         index = dataclasses.replace(index, notes=(*index.notes, *skipped))
-    faces = _gather(flag, Photographs(model, open_reader()), index, model.origin, settings)
+    faces = _gather(flag, Photographs(model, model.reader(settings)), index, model.origin, settings)
     return faces._replace(question=question, root=index.root)
 
 

@@ -31,7 +31,7 @@ def faces_of(old: Store, reading: Reading) -> OldFaces:
     entries["reason"] = _why_gone(entries)
     files = pd.Index(entries["photograph"][entries["reason"] == ""].unique())
     encoder = reading.model.before_remedy
-    vectors, reasons = encoder.embed([InABatch(file) for file in files], reading.readers())
+    vectors, reasons = encoder.embed([InABatch(file) for file in files], encoder.reader(reading.settings))
     refused = pd.Series(reasons, files)[reasons != ""].map(REASONS)
     entries["reason"] = (
         entries["reason"].mask(entries["reason"] == "", entries["photograph"].map(refused)).fillna("")

@@ -16,7 +16,7 @@ from tffair.searching.following import FixedThreshold, FollowingThreshold
 from tffair.searching.galleries import Gallery, StoredGallery
 from tffair.searching.stores.base import Store
 from tffair.searching.threshold import ThresholdSettings
-from tffair.searching.uploads import Readers, faces_in_memory
+from tffair.searching.uploads import faces_in_memory
 
 
 class SearchResult(TypedDict, total=False):
@@ -36,7 +36,6 @@ class Reading(NamedTuple):
     named: Metric | None
     settings: FaceSetSettings
     before_remedy: bool
-    readers: Readers
     channels: Channels = "rgb"
 
     def as_stored_in(self, store: Store) -> "Reading":
@@ -53,12 +52,8 @@ class Reading(NamedTuple):
         if is_in_memory(given):
             if labels is not None:
                 raise InputError(f"--{flag}_labels is for stored vectors, and not for images.")
-            return faces_in_memory(
-                flag, given, self.model, self.settings, self.channels, self.before_remedy, self.readers
-            )
-        return open_face_set(
-            flag, given, labels, self.model, self.named, self.settings, self.before_remedy, self.readers
-        )
+            return faces_in_memory(flag, given, self.model, self.settings, self.channels, self.before_remedy)
+        return open_face_set(flag, given, labels, self.model, self.named, self.settings, self.before_remedy)
 
 
 class Searcher:
