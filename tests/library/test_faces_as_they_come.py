@@ -177,6 +177,7 @@ def crowd(real_data):
         canvas.paste(image, (left, 20))
         photographs.append(image)
         middles.append([left + image.width / 2, 20 + height / 2])
+    canvas.paste("grey", (1020, 0, 1140, 140))  # Someone behind the second person shows half a face.
     return canvas, photographs, np.array(middles)
 
 

@@ -10,6 +10,7 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("saved_m
 # The flags of pip, TF Serving and the benchmarks, and absl's own.
 OTHER_PROGRAMS_FLAGS = {
     "images",
+    "opt_out",
     "parts",
     "replays",
     "timing",

@@ -354,7 +354,7 @@ def test_load_and_search_decide_on_photographs_as_verify_does(real_data):
     flags = {"model": real_data / "encoders/dlib112.onnx", "metric": "euclidean", "threshold": 0.5}
     by_person = {file.stem[:-5]: file for file in sorted((real_data / "raw/lfw").rglob("*.jpg"))}
     probe, *others = list(by_person.values())[:5]
-    expected = [tffair.verify(images=[probe, other], **flags) for other in others[:2]]
+    expected = [tffair.verify(images=[probe, other], precision="auto", **flags) for other in others[:2]]
     model = tffair.load(**flags)
     pixels = np.asarray(Image.open(probe))
     np.testing.assert_allclose(

@@ -135,17 +135,17 @@ class FaceReader:
         settings: FaceSettings,
         encoder_size: Size | None = None,
         are_drawn: bool = False,
-        detectors: Callable[[str | None, ProviderSettings], Detector] = open_detector,
+        detectors: Callable[[str | None, ProviderSettings], Detector] | None = None,
     ) -> None:
         self.settings = settings
         self.encoder_size = encoder_size
         self.are_drawn = are_drawn
         self.expects_crops = False
-        self.detectors = detectors
+        self.detectors = detectors or open_detector
         self.own_detector: str | None = None
         self._with_bystanders = 0
         self._lock = threading.Lock()
-        self._detector = None if settings.detector is None else detectors(settings.detector, settings)
+        self._detector = None if settings.detector is None else self.detectors(settings.detector, settings)
 
     @property
     def notes(self) -> list[str]:
