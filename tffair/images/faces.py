@@ -168,9 +168,9 @@ class FaceReader:
         if len(photographs) < 2:
             yield from self._faces(photographs)
             return
-        # Reading a crop is mostly Python's own work, which threads cannot share.
-        has_crops = self.expects_crops or self.settings.align is False
-        threads = 1 if has_crops else self.settings.threads or cores.available()
+        threads = self.settings.threads or cores.available()
+        if self.expects_crops or self.settings.align is False:
+            threads = min(threads, 2)  # Half of reading a crop is Python's own work, which more cannot share.
         size = math.ceil(min(len(photographs), _BATCH) / threads)
         tasks = (photographs[start : start + size] for start in range(0, len(photographs), size))
         # BLAS's idle threads would spin on the cores that the networks need.
