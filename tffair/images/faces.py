@@ -170,7 +170,7 @@ class FaceReader:
             return
         threads = self.settings.threads or cores.available()
         if self.expects_crops or self.settings.align is False:
-            threads = min(threads, 2)  # Half of reading a crop is Python's own work, which more cannot share.
+            threads = 1  # Reading a crop is mostly Python's own work, and two threads were a tenth slower.
         size = math.ceil(min(len(photographs), _BATCH) / threads)
         tasks = (photographs[start : start + size] for start in range(0, len(photographs), size))
         # BLAS's idle threads would spin on the cores that the networks need.
