@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 
 import tffair
 from tffair import InputError
-from tffair.images import faces
+from tffair.images import decoding, faces
 from tffair.images.faces import FaceReader, FaceSettings
 
 DLIB = {"metric": "euclidean", "threshold": 0.6, "threads": 1}
@@ -213,3 +213,12 @@ def test_a_stray_photograph_in_a_set_of_crops_is_aligned(real_data, photos, monk
         model=real_data / "encoders/dlib112.onnx", metric="euclidean", data=[crop, photos[0]]
     )["embedding"]
     assert np.linalg.norm(rows[0] - rows[1]) < 0.2
+
+
+def test_a_photograph_too_large_to_copy_gives_the_same_face_from_a_smaller_copy(model, photos, monkeypatch):
+    large = pixels(photos[0], side=1500)
+    whole = model.embed(large)
+    monkeypatch.setattr(decoding, "MOST_COPIED", 2_000_000)
+    monkeypatch.setattr(decoding, "_SHRUNK_PIXELS", 300_000)
+    assert decoding.small_enough_to_copy(Image.fromarray(large)).size == (500, 500)
+    assert (model.score(whole, [large, np.rot90(large)]) < 0.2).all()  # Two people are 0.6 apart.

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from tffair.data.image_paths import MOST_BYTES, holder
 from tffair.errors import InputError
 
 MOST_PIXELS = 210_000_000  # The largest phone cameras have 200 million.
+MOST_COPIED = 52_000_000  # Pixels. A larger photograph is shrunk before its face is looked for.
+_SHRUNK_PIXELS = 16_000_000  # A face of 10 pixels in the detector's copy of 640 then still has over 40.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _LARGE_SIDE = 2560  # A quarter of it is the largest copy in which one face is looked for.
 _NAMED = 3
@@ -118,6 +121,12 @@ def _decoded(file: str | bytes, may_shrink: bool) -> Preview:
     return _reading(name, decode)
 
 
+def small_enough_to_copy(image: Image.Image) -> Image.Image:
+    """Turning and aligning copy a photograph, which at 100 million pixels would take 400 MB more."""
+    pixels = image.width * image.height
+    return image if pixels <= MOST_COPIED else image.reduce(math.ceil(math.sqrt(pixels / _SHRUNK_PIXELS)))
+
+
 def upright_rgb(image: Image.Image) -> Image.Image:
     """The same for a user's Pillow image, which is left as it is."""
 
@@ -131,10 +140,34 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     return _reading(_IN_MEMORY, converted)
 
 
-def pixel_count(name: str, content: bytes) -> int:
+class Extent(NamedTuple):
+    """`memory` is the most bytes that are held while the image is decoded and its face is found."""
+
+    pixels: int
+    memory: int
+
+
+def extent_of(name: str, content: bytes) -> Extent:
     """From the header alone."""
-    width, height = _reading(name, lambda: _open(content).size)
-    return width * height
+    image = _reading(name, lambda: _open(content))
+    pixels = image.width * image.height
+    return Extent(pixels, pixels * _reading(name, lambda: _bytes_a_pixel(image, content)))
+
+
+def _bytes_a_pixel(image: Image.Image, content: bytes) -> int:
+    """Pillow keeps RGB in four bytes. These are peaks that were measured on 9 million pixels, rounded up."""
+    if image.format in ("WEBP", "TIFF") or image.mode.startswith(("I", "F")):
+        return 17
+    if image.format == "AVIF" or image.info.get("progressive"):
+        return 12
+    if image.width * image.height <= MOST_COPIED:
+        return 9
+    if image.format == "PNG":  # Its EXIF may come after its pixels.
+        may_be_turned = b"eXIf" in content or bool(image.info.keys() & {"xmp", "Raw profile type exif"})
+    else:
+        may_be_turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    is_copied = may_be_turned or image.mode not in ("RGB", "L", "P", "1") or image.format == "HEIF"
+    return 9 if is_copied else 5
 
 
 def as_png(image: Image.Image) -> bytes:

@@ -18,7 +18,7 @@ from tffair.data.face_template import HEIGHT, TEMPLATE
 from tffair.data.image_paths import PREPARED
 from tffair.errors import InputError
 from tffair.images import alignment, guards
-from tffair.images.decoding import Preview, UnreadableError, picture, preview
+from tffair.images.decoding import Preview, UnreadableError, picture, preview, small_enough_to_copy
 from tffair.images.default_detector import VARIABLE, open_detector
 from tffair.images.detection import Detector
 from tffair.images.locating import Located, every_face, locate
@@ -244,12 +244,12 @@ class FaceReader:
 
     def of_photograph(self, seen: Preview, width: int = HEIGHT) -> Face:
         """A face that is too small in the preview is cut from the whole photograph."""
-        image = seen.image
+        image = small_enough_to_copy(seen.image)
         if self.settings.guards and seen.whole is None and min(image.size) < guards.SMALLEST_CROP:
             return Face(None, guards.TOO_SMALL)
         found = self.locate(image)
         if seen.whole is not None and found is not None and alignment.height_in_image(found.points) < _AMPLE:
-            image = picture(seen.whole)
+            image = small_enough_to_copy(picture(seen.whole))
             scale = max(image.size) / max(seen.image.size)
             found = found._replace(points=(found.points + 0.5) * scale - 0.5)
         return self._of_located(image, found, width)

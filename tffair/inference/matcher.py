@@ -109,6 +109,11 @@ class Matcher:
         return stored[0]["threshold"]
 
     @property
+    def takes_crops(self) -> bool:
+        """Whether it takes every image for an aligned crop."""
+        return self._given.reader.settings.align is False
+
+    @property
     def notes(self) -> list[str]:
         """On the photographs so far."""
         return self._given.notes

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tffair.calls import public
+from tffair.data.spelling import as_seen
 from tffair.errors import InputError
 from tffair.searching.enrolling import Enrolled, enrol_set
 from tffair.searching.erasing import erase_people
@@ -60,6 +61,12 @@ class OpenGallery:
         """Those who are enrolled now."""
         with self._as_writer() as store:
             return [] if store.about is None else sorted(store.names())
+
+    def __contains__(self, identity: str) -> bool:
+        """Under any spelling of the name. It does not list a large gallery's names."""
+        person = as_seen(identity)
+        with self._as_writer() as store:
+            return store.about is not None and person in map(as_seen, store.names_like([person]))
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[Store]:
