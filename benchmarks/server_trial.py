@@ -1,11 +1,14 @@
-"""Send a real server mixed good and bad requests from 16 clients, and hold it to `tffair.load`.
+"""Sixteen clients, of which six send stalled, oversized and malformed requests, and then SIGTERM.
 
-The photographs are LFW's unaligned ones. Run it where requirements-server.txt and tritonclient[grpc] are.
+Six of the others begin with a PNG of 100 million pixels, all at once. Each answer must be `tffair.load`'s.
 """
 
 import dataclasses
+import http.client
 import io
+import itertools
 import sys
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,112 +19,114 @@ import numpy as np
 from PIL import Image
 
 import tffair
-from benchmarks.real_sets import FOLDER_HELP, run_on_bfw
-from benchmarks.server_client import Server, ask, started
+from benchmarks import server_requests
+from benchmarks.real_sets import FOLDER_HELP
+from benchmarks.server_client import Reply, Server, started
+from benchmarks.server_faults import MALFORMED, OVERSIZED, STALLED, Fault
+from benchmarks.server_requests import CLIENTS, PROTOCOLS, Request, ServedSettings, as_file, sender
 from launch import cli
-from tffair.errors import InputError
 from tffair.inference.matcher import Matcher
-from tffair.settings import Settings, setting
+from tffair.settings import setting
 
-_CLIENTS = 16
-_ROUND = 500
+_FAULTY_CLIENTS = [STALLED[:1], STALLED[:1], STALLED[1:], STALLED[1:], OVERSIZED, MALFORMED]
+_LARGE_PHOTOGRAPHS = 6
+_LARGEST_SIDE = 10_000
+_SECONDS_BETWEEN_FAULTS = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
-class TrialSettings(Settings):
-    requests: int = setting(20_000, "How many the server gets.", at_least=4 * _ROUND)
-    timed_rounds: int = setting(5, "Rounds in which one process does the same work, in turn.", at_least=1)
+class TrialSettings(ServedSettings):
+    seconds: float = setting(40.0, "How long the clients send.", above=0)
 
 
-class Request(NamedTuple):
-    probe: list[bytes]
-    enrolled: list[bytes] | np.ndarray
+class Outcome(NamedTuple):
+    """`wrong` has the good clients' replies that are not `tffair.load`'s, and `seconds` all their times."""
+
+    wrong: list[Reply]
+    seconds: list[float]
+    refusals: list[str]
+    most_megabytes: int
+    seconds_to_stop: float
+    status: int
 
 
-def _mixed(photographs: Sequence[bytes], vectors: np.ndarray) -> list[Request]:
-    """Most have a photograph and an enrolled vector, as at a door. A fifth are bad."""
-    with io.BytesIO() as file:
-        Image.new("RGB", (250, 250), "grey").save(file, "JPEG")
-        blank = file.getvalue()
-    rng = np.random.default_rng(0)
-    requests = []
-    for number in range(_ROUND):
-        one = int(rng.integers(len(photographs)))
-        other = (one + int(rng.integers(1, 4))) % len(photographs)  # Often the same person's.
-        probe = [photographs[one]]
-        vector = vectors[[other]]
-        unusual = [
-            Request(probe, [photographs[other]]),
-            Request(probe, [photographs[other], photographs[other - 4]]),
-            Request([blank], vector),
-            Request([photographs[one][:2000]], vector),
-            Request(probe, vector[:, :50]),
-            Request(probe, vector * np.nan),
-        ]
-        requests.append(unusual[number % 20] if number % 20 < len(unusual) else Request(probe, vector))
-    return requests
+def large_requests(model: Matcher, photograph: bytes) -> list[Request]:
+    """One is upright, and one lies on its side."""
+    small = Image.open(io.BytesIO(photograph))
+    enrolled = model.encoded([photograph]).rows
+    size = (_LARGEST_SIDE, _LARGEST_SIDE)
+    files = [
+        as_file(each.resize(size, Image.Resampling.NEAREST), "PNG") for each in (small, small.rotate(90))
+    ]
+    return [Request.of(model, file, enrolled) for file in files]
 
 
-def _in_process(model: Matcher, request: Request) -> bool | None:
-    """None for a refused request."""
-    try:
-        return model.verify_enrolled(*request)
-    except InputError:
-        return None
+def under_load(
+    server: Server, requests: Sequence[Request], large: Sequence[Request], seconds: float
+) -> Outcome:
+    """The faulty clients are still at work when the server gets SIGTERM."""
+    end = time.monotonic() + seconds
+    is_stopping = threading.Event()
+    wrong = []
+    each_took = []
+    refusals = []
 
+    def good(number: int) -> None:
+        first = [large[number // 2 % len(large)]] if number < _LARGE_PHOTOGRAPHS else []
+        usual = itertools.islice(itertools.cycle(requests), number * len(requests) // CLIENTS, None)
+        with sender(server, PROTOCOLS[number % 2]) as send:
+            for request in itertools.chain(first, usual):
+                start = time.monotonic()
+                reply = send(request)
+                each_took.append(time.monotonic() - start)
+                if not request.is_answered_by(reply):
+                    wrong.append(reply)
+                if time.monotonic() > end:
+                    break
 
-def _served(server: Server, requests: Sequence[Request]) -> list[bool | None]:
-    def send(share: int) -> list[bool | None]:
-        with server.client() as client:
-            replies = [ask(client, "verify", each._asdict()) for each in requests[share::_CLIENTS]]
-        return [None if isinstance(reply, str) else bool(reply["decision"][0]) for reply in replies]
+    def faulty(faults: Sequence[Fault]) -> None:
+        for fault in itertools.cycle(faults):
+            try:
+                refusals.append(fault(server))
+            except (OSError, http.client.HTTPException):
+                if not is_stopping.is_set():
+                    raise
+            if is_stopping.wait(_SECONDS_BETWEEN_FAULTS):
+                break
 
-    with ThreadPoolExecutor(_CLIENTS) as clients:
-        shares = list(clients.map(send, range(_CLIENTS)))
-    return [shares[number % _CLIENTS][number // _CLIENTS] for number in range(len(requests))]
-
-
-def _megabytes(server: Server) -> int:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) // 1024
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        faulting = clients.map(faulty, _FAULTY_CLIENTS)
+        try:
+            list(clients.map(good, range(CLIENTS - len(_FAULTY_CLIENTS))))
+            most_megabytes = server.megabytes("VmHWM")
+        finally:
+            is_stopping.set()
+            start = time.monotonic()
+            server.process.terminate()
+            status = server.process.wait()
+        seconds_to_stop = time.monotonic() - start
+        list(faulting)
+    return Outcome(wrong, each_took, refusals, most_megabytes, seconds_to_stop, status)
 
 
 def server_trial(data: str, out: str, **flags: Any) -> None:
     settings = TrialSettings.from_flags(flags)
-    run = run_on_bfw(data, "MobileFaceNet", Path(out))
-    detector = Path(data, "encoders/yunet.onnx")
-    folder = tffair.export(run=run, out=Path(out, "served"), format="server", detector=detector)
-    model = tffair.load(run, detector=detector)
-    files = [file.read_bytes() for file in sorted(Path(data).glob("raw/lfw/*/*.jpg"))]
-    encoded = model.encoded(files)
-    requests = _mixed(
-        [file for file, reason in zip(files, encoded.reasons, strict=True) if not reason], encoded.rows
-    )
-    expected = [_in_process(model, each) for each in requests]
-    print(f"Of each {_ROUND}: {expected.count(True)} matches, and {expected.count(None)} refusals.")
-
-    differing = 0
-    memory = []
-    speeds = []
+    folder = server_requests.exported(data, settings.detector, out)
+    model = tffair.load(folder)
+    files = server_requests.photographs(data)
+    requests = server_requests.mixed(model, files)
+    large = large_requests(model, files[0])
     with started([f"--model={folder}"], Path(out, "server.log")) as server:
-        for number in range(settings.requests // _ROUND):
-            times = [time.perf_counter()]
-            found = _served(server, requests)
-            times.append(time.perf_counter())
-            differing += sum(one != other for one, other in zip(found, expected, strict=True))
-            memory.append(_megabytes(server))
-            if 0 < number <= settings.timed_rounds:
-                for threads in (1, 4):
-                    with ThreadPoolExecutor(threads) as pool:
-                        list(pool.map(lambda each: _in_process(model, each), requests))
-                    times.append(time.perf_counter())
-                speeds.append(_ROUND / np.diff(times))
-    served, plain, threaded = np.transpose(speeds)
-    print(f"{differing} of {len(memory) * _ROUND:,} answers differ from tffair.load's.")
-    print(f"The server answers {np.median(served):.0f} requests a second.")
-    for name, own in {"one thread": plain, "four threads": threaded}.items():
-        print(f"Against one process with {name}: {np.round(np.sort(served / own), 2)}.")
-    print(f"Its megabytes after each {4 * _ROUND:,} requests: {memory[3::4]}.")
+        at_rest = server.megabytes()
+        found = under_load(server, requests, large, settings.seconds)
+    median, most = np.quantile(found.seconds, [0.5, 0.99])
+    print(
+        f"{len(found.wrong)} of {len(found.seconds):,} answers differ from tffair.load's.", *found.wrong[:3]
+    )
+    print(f"Half took {median:.2f} s, 99% took {most:.2f} s, and the slowest {max(found.seconds):.1f} s.")
+    print(f"The longest of {len(found.refusals)} refusals has {max(map(len, found.refusals))} characters.")
+    print(f"The server held {at_rest} MB at rest, and {found.most_megabytes} MB at most.")
+    print(f"SIGTERM ended it in {found.seconds_to_stop:.1f} s, with status {found.status}.")
 
 
 if __name__ == "__main__":

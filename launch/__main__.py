@@ -17,7 +17,7 @@ COMMANDS = {
     "evaluate": "score an encoder on a data set or a pair list",
     "embed": "write the embeddings of a set of images",
     "export": "write a run for TF Serving, as ONNX, or for serve",
-    "serve": "answer embed, verify and rescore over REST and gRPC",
+    "serve": "embed, verify, search and enrol over REST and gRPC",
     "monitor": "check a log of production embeddings against the promised FMR",
     "gradcam": "draw where encoders look, group by group",
 }

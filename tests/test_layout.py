@@ -39,7 +39,8 @@ ONLY_IMPORTERS = {
     r"tffair\.methods\.rlrbn": r"tffair\.(methods\.rlrbn|registry)",
     r"tffair\.methods\.gac": r"tffair\.(methods\.gac|registry|training\.attention)",
     r"keras|tf_keras": r"tffair\.(stack|layers\.keras3)",  # The others take the stack's Keras 2.
-    r"mlserver|starlette": r"tffair\.serving\.mlserver_runtime",
+    r"aiohttp": r"tffair\.serving\.rest_server",
+    r"grpc": r"tffair\.serving\.grpc_server",
     r"psycopg": r"tffair\.searching\.stores\.postgres_\w+",
     r"onnxruntime": r"tffair\.(runtime|inference\.quantising|models\.from_onnx)",
     r"openvino": r"tffair\.inference\.openvino_networks",

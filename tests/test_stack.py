@@ -50,6 +50,7 @@ def test_the_list_for_serving_has_every_dependency_but_tensorflows():
     def names(lines):
         return {re.match(r"[\w-]+", line)[0] for line in lines if not line.startswith("#")}
 
-    everything = names(tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    project = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]
+    everything = names([*project["dependencies"], *project["optional-dependencies"]["server"]])
     light = {name for name in everything if not re.match("tensor|tf-|keras|gin-", name)}
     assert names((ROOT / "requirements-serving.txt").read_text().splitlines()) == light

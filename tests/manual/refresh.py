@@ -11,7 +11,7 @@ from tests.manual.transcripts import ROOT
 
 def refreshed(page):
     if page == "docs/flags.md":
-        from tests.manual import flags_page  # It needs TensorFlow, which the server's environment lacks.
+        from tests.manual import flags_page  # It needs TensorFlow, which the guides do not.
 
         return flags_page.page()
     with (

@@ -2,7 +2,6 @@ import contextlib
 import shutil
 
 import pytest
-from filelock import FileLock
 
 from tests.manual import transcripts
 from tests.manual.transcripts import Reader, Step
@@ -10,26 +9,13 @@ from tests.manual.transcripts import Reader, Step
 GUIDES = [
     pytest.param(page, marks=[pytest.mark.long] if page in transcripts.PAGES_THAT_TRAIN else [])
     for page in transcripts.pages()
-    if page != transcripts.SERVERS_PAGE
 ]
-
-
-@pytest.fixture(scope="session")
-def left_by_the_readme(shared_folder):
-    folder = shared_folder / "readme"
-    with FileLock(shared_folder / "readme.lock"):
-        if not (folder / "checked").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            transcripts.check(Reader(folder).follow("README.md"))
-            (folder / "checked").touch()
-    return folder / "trial"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", GUIDES)
-def test_a_guide_runs_as_written_after_the_readme_alone(page, left_by_the_readme, tmp_path):
-    folder = shutil.copytree(left_by_the_readme, tmp_path / "trial")
+def test_a_guide_runs_as_written_after_the_readme_alone(page, shared_folder, tmp_path):
+    folder = shutil.copytree(transcripts.left_by_the_readme(shared_folder), tmp_path / "trial")
     with contextlib.closing(Reader(folder)) as reader:
         steps = reader.follow(page)
     assert any(step.shown for step in steps)

@@ -9,6 +9,7 @@ from tests.manual.transcripts import ROOT
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("saved_models/*.md")])
 # The flags of pip, TF Serving and the benchmarks, and absl's own.
 OTHER_PROGRAMS_FLAGS = {
+    "checkout",
     "images",
     "opt_out",
     "parts",

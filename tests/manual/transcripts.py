@@ -6,12 +6,14 @@ import math
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from filelock import FileLock
+
 ROOT = Path(__file__).parents[2]
-SERVERS_PAGE = "docs/deployment.md"
 # Training amplifies rounding, so another processor gives other numbers.
 PAGES_THAT_TRAIN = ("docs/training.md", "docs/methods.md")
 ELLIPSIS = "..."
@@ -38,6 +40,18 @@ def pages():
     """The guides that have commands to run."""
     files = sorted(ROOT.glob("docs/*.md"))
     return [f"docs/{file.name}" for file in files if "```console" in file.read_text()]
+
+
+def left_by_the_readme(shared_folder):
+    """The folder in which every guide starts. One of the test processes makes it."""
+    folder = shared_folder / "readme"
+    with FileLock(shared_folder / "readme.lock"):
+        if not (folder / "checked").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            check(Reader(folder).follow("README.md"))
+            (folder / "checked").touch()
+    return folder / "trial"
 
 
 class Reader:
@@ -72,9 +86,12 @@ class Reader:
         if command.startswith("tffair serve "):
             self._serve(command)
             return []
+        if command.startswith("kill %"):
+            self.close()
+            return []
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         done = subprocess.run(
-            ["bash", "-c", command],
+            ["bash", "-c", self._with_our_ports(command)],
             cwd=self.folder,
             env={**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1", "LC_ALL": "C.UTF-8"},
             stdout=subprocess.PIPE,

@@ -12,7 +12,8 @@ import tffair
 from tests.released.test_stored_files import read
 from tests.searching.postgres import running_server
 from tffair import formats, storage
-from tffair.serving.inputs import Tensor
+from tffair.serving.inputs import Inputs
+from tffair.serving.protocol import Tensor
 from tffair.serving.service import Service
 
 ARCHIVE = Path(__file__).with_name("format-3.tar.xz")
@@ -52,14 +53,15 @@ def test_every_run_and_export_keeps_its_threshold_and_its_scores(model):
 
 @pytest.mark.parametrize("model", [each for each in MODELS if "server" in each])
 def test_a_server_export_answers_as_it_did(model):
-    service = Service(tffair.load(model, force=True), 8)
+    service = Service(tffair.load(model, force=True))
     for each in decisions_of(model):
         probe, *enrolled = (Path(file).read_bytes() for file in each["flags"]["images"])
         inputs = [
             Tensor("probe", "BYTES", [1], [probe]),
             Tensor("enrolled", "BYTES", [len(enrolled)], enrolled),
         ]
-        answer = {name: values[0] for name, values in service.answer("verify", inputs).items()}
+        outputs = service.answer("verify", Inputs(inputs, service.signatures["verify"]))
+        answer = {name: values[0] for name, values in outputs.items()}
         assert_decides_as_stored(answer, each["result"])
 
 

@@ -1,18 +1,31 @@
-"""The server's environment is also the install without TensorFlow."""
+"""The install without TensorFlow, which `.ci/check-server` makes."""
 
+import contextlib
 import importlib.util
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
+from tests.manual import transcripts
+
 PAIR = "faces/images/person0/0.jpg faces/images/person0/1.jpg"
 
+pytestmark = pytest.mark.skipif(
+    importlib.util.find_spec("tensorflow") is not None, reason="TensorFlow is installed; run make server-test"
+)
 
-@pytest.fixture(autouse=True)
-def _without_tensorflow():
-    if importlib.util.find_spec("tensorflow"):
-        pytest.skip("TensorFlow is installed; run make server-test")
+
+@pytest.fixture
+def guide(trial, tmp_path):
+    with contextlib.closing(transcripts.Reader(shutil.copytree(trial, tmp_path / "trial"))) as reader:
+        yield reader
+
+
+@pytest.mark.parametrize("page", ["docs/deployment.md", "docs/monitoring.md"])
+def test_a_guide_runs_as_written(guide, page):
+    transcripts.check(guide.follow(page))
 
 
 def test_an_onnx_encoder_goes_through_the_other_commands(guide):

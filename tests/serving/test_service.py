@@ -4,8 +4,6 @@ import base64
 import io
 import json
 import shutil
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -17,11 +15,10 @@ from PIL import Image
 import tffair
 from tests.serving.test_models_as_they_come import write_onnx
 from tffair.errors import InputError
-from tffair.inference.encoders import Encoder
 from tffair.inference.feed_check import drawn_faces
 from tffair.inference.feeding import Feed
-from tffair.serving.batching import BatchedEncoder
-from tffair.serving.inputs import Tensor
+from tffair.serving.inputs import Inputs
+from tffair.serving.protocol import Tensor
 from tffair.serving.service import Service
 
 pytestmark = pytest.mark.usefixtures("without_pages")
@@ -43,6 +40,10 @@ def files(name, *contents):
 
 def vectors(name, rows):
     return Tensor(name, "FP32", list(rows.shape), rows.ravel().tolist())
+
+
+def answer(service, model, tensors):
+    return service.answer(model, Inputs(tensors, service.signatures[model]))
 
 
 def debiased(folder, tiny, remedies, metric="cosine", **more):
@@ -70,29 +71,29 @@ def exported(run):
 
 @pytest.fixture(scope="module")
 def service(exported):
-    return Service(tffair.load(exported, force=True), 8)
+    return Service(tffair.load(exported, force=True))
 
 
 def test_its_answers_are_those_of_the_run(run, service):
     model = tffair.load(run, aligned=True, force=True)
     expected = model.compare_enrolled(FACES[0], FACES[1:3])
-    found = service.answer("verify", [files("probe", FACES[0]), files("enrolled", *FACES[1:3], BLANK)])
+    found = answer(service, "verify", [files("probe", FACES[0]), files("enrolled", *FACES[1:3], BLANK)])
     assert (found["score"], found["decision"]) == (expected["score"], expected["decision"])
 
-    embedded = service.answer(
-        "embed", [files("image", BLANK, *(base64.b64encode(f).decode() for f in FACES))]
+    embedded = answer(
+        service, "embed", [files("image", BLANK, *(base64.b64encode(f).decode() for f in FACES))]
     )
     assert embedded["reason"].tolist() == ["flat", "", "", "", ""]
     rows, digest = embedded["embedding"][1:], files("model_digest", embedded["model_digest"][0])
-    found = service.answer("verify", [files("probe", FACES[0]), vectors("enrolled", rows[1:3]), digest])
+    found = answer(service, "verify", [files("probe", FACES[0]), vectors("enrolled", rows[1:3]), digest])
     assert found["score"] == pytest.approx(expected["score"], rel=1e-4)
-    found = service.answer("rescore", [vectors("probe", rows[0]), vectors("candidates", rows), digest])
+    found = answer(service, "rescore", [vectors("probe", rows[0]), vectors("candidates", rows), digest])
     np.testing.assert_allclose(found["score"], model.score(FACES[0], FACES), rtol=1e-4)
 
-    found = service.answer("verify", [files("probe", BLANK), files("enrolled", BLANK)])
+    found = answer(service, "verify", [files("probe", BLANK), files("enrolled", BLANK)])
     assert (found["decision"], found["reason"]) == (False, "flat")
     with pytest.raises(InputError, match="all zeros"):
-        service.answer("verify", [files("probe", FACES[0]), vectors("enrolled", embedded["embedding"][:1])])
+        answer(service, "verify", [files("probe", FACES[0]), vectors("enrolled", embedded["embedding"][:1])])
 
 
 ROW = np.arange(32, dtype=np.float32)[None]
@@ -106,7 +107,7 @@ ROW = np.arange(32, dtype=np.float32)[None]
         ([files("enrolled", BLANK), files("threshold", "0")], "one input each"),
         ([files("enrolled", b"secret")], "entry 1 of enrolled: it is damaged"),
         ([files("enrolled", FACES[0][:-200])], "it is damaged"),
-        ([files("enrolled", __file__)], "standard base64"),
+        ([files("enrolled", __file__)], "a file in base64"),
         ([files("enrolled")], r"BYTES of shape \[N\]"),
         ([Tensor("enrolled", "BYTES", [2], [BLANK])], r"BYTES of shape \[N\]"),
         ([Tensor("enrolled", "BYTES", [1], [[7]])], r"BYTES of shape \[N\]"),
@@ -122,7 +123,7 @@ ROW = np.arange(32, dtype=np.float32)[None]
 )
 def test_a_bad_request_is_refused_without_being_repeated(service, enrolled, message):
     with pytest.raises(InputError, match=message) as error:
-        service.answer("verify", [files("probe", FACES[0]), *enrolled])
+        answer(service, "verify", [files("probe", FACES[0]), *enrolled])
     assert "secret" not in str(error.value)
 
 
@@ -131,31 +132,7 @@ def test_a_small_file_of_very_many_pixels_is_refused_before_it_is_decoded(servic
         Image.new("1", (8000, 8000)).save(file, "PNG")
         huge = file.getvalue()
     with pytest.raises(InputError, match="more than 100,000,000 pixels"):
-        service.answer("embed", [files("image", huge, huge)])
-
-
-def test_waiting_requests_share_a_batch_and_only_the_bad_one_fails():
-    class Slow(Encoder):
-        def embed(self, faces, groups=None):
-            sizes.append(len(faces))
-            all_waiting.wait()
-            if 13 in faces:
-                raise InputError("unlucky")
-            return np.array(faces)[:, None]
-
-    sizes, all_waiting = [], threading.Event()
-    encoder = BatchedEncoder(Slow(), most_faces=6)
-    requests = [[1], [2, 3], [13], [4], [5, 6], [7]]
-    with ThreadPoolExecutor(len(requests)) as threads:
-        replies = []
-        for faces in requests:
-            replies.append(threads.submit(encoder.embed, faces))
-            while len(sizes) + len(encoder._waiting) < len(replies) or not sizes:
-                all_waiting.wait(0.001)
-        all_waiting.set()
-    assert sizes == [1, 6, 2, 1, 1, 2, 1]
-    assert str(replies.pop(2).exception()) == "unlucky"
-    assert [each.result().ravel().tolist() for each in replies] == [[1], [2, 3], [4], [5, 6], [7]]
+        answer(service, "embed", [files("image", huge, huge)])
 
 
 def test_the_export_names_nobody_and_its_card_describes_the_server(run, exported):
@@ -169,8 +146,8 @@ def test_the_export_names_nobody_and_its_card_describes_the_server(run, exported
 
 def test_a_trained_run_is_served_too(dal_run, tmp_path):
     exported = tffair.export(run=dal_run, out=tmp_path, format="server", aligned=True)
-    service = Service(tffair.load(exported), 8)
-    found = service.answer("verify", [files("probe", FACES[0]), files("enrolled", FACES[1])])
+    service = Service(tffair.load(exported))
+    found = answer(service, "verify", [files("probe", FACES[0]), files("enrolled", FACES[1])])
     assert found["score"] == pytest.approx(tffair.load(dal_run, aligned=True).score(*FACES[:2]), abs=1e-4)
 
 
@@ -189,7 +166,7 @@ def test_what_cannot_be_served_says_why(run, planted, tmp_path):
     with pytest.raises(InputError, match="only to --format=server"):
         tffair.export(run=run, out=tmp_path, aligned=True, force=True)
     with pytest.raises(InputError, match="in one graph"):
-        Service(tffair.load(tffair.export(run=run, out=tmp_path / "a.onnx", force=True), force=True), 8)
+        Service(tffair.load(tffair.export(run=run, out=tmp_path / "a.onnx", force=True), force=True))
     table, rows = planted(people=80)
     tffair.debias(embeddings=rows, data=table, out=tmp_path / "bare", fmr=0.1, remedies="centre")
     with pytest.raises(InputError, match="needs the encoder as an ONNX file"):
@@ -224,11 +201,11 @@ def test_an_export_says_when_insightface_cannot_load_it(tmp_path, tiny, capsys, 
 
 def test_a_missing_or_unknown_group_gets_the_strictest_shift(tmp_path, tiny):
     run = debiased(tmp_path, {**tiny, "synthetic_people": 96}, "known_shift", group_use="known")
-    service = Service(tffair.load(run, align=False, force=True), 1)
+    service = Service(tffair.load(run, align=False, force=True))
 
     def score(*groups):
         told = map(files, ("group", "enrolled_group"), groups)
-        return service.answer("verify", [files("probe", FACES[0]), files("enrolled", FACES[2]), *told])[
+        return answer(service, "verify", [files("probe", FACES[0]), files("enrolled", FACES[2]), *told])[
             "score"
         ]
 

@@ -1,33 +1,72 @@
-"""Serve embed, verify and rescore over REST and gRPC, with MLServer."""
+"""Serve embed, verify and rescore over REST and gRPC, and with a gallery also search, enrol and erase."""
 
 import importlib.util
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tffair.calls import public
 from tffair.commands import load
+from tffair.commands.load_gallery import load_gallery
 from tffair.console import say
-from tffair.errors import TffairError
+from tffair.errors import InputError, TffairError
+from tffair.inference.settings import ForceSettings, ModelSettings
+from tffair.searching.galleries import IndexSettings
+from tffair.searching.stores.opening import TableSettings, is_room_for_a_store, is_store
+from tffair.serving import access
+from tffair.serving.gallery_service import GalleryService
 from tffair.serving.service import Service
-from tffair.serving.settings import ServerSettings
-from tffair.settings import clean_flags, options_of
+from tffair.serving.settings import SearchSettings, ServerSettings
+from tffair.settings import Settings, clean_flags, options_of, refuse_flags
 
-SETTINGS = (ServerSettings, *load.SETTINGS)
+_GALLERY_SETTINGS = (SearchSettings, TableSettings, IndexSettings)
+SETTINGS = (ServerSettings, *_GALLERY_SETTINGS, *load.SETTINGS)
+_EXTRA = ("aiohttp", "grpc", "multipart", "psutil")
 
 
 @public
-def serve(*, model: Any, verbose: bool = False, **flags: Any) -> None:
+def serve(
+    *,
+    model: Any,
+    gallery: Any = None,
+    strangers: Any = None,
+    token_file: Any = None,
+    verbose: bool = False,
+    **flags: Any,
+) -> None:
     """Runs until it is interrupted. Each keyword is the command's flag of that name."""
     flags = clean_flags(flags, SETTINGS)
     settings = ServerSettings.from_flags(flags)
-    if importlib.util.find_spec("mlserver") is None:
+    token = access.read_token(token_file)
+    if token is None and not settings.is_loopback():
+        raise access.missing_token(f"--host={settings.host} can be reached from other machines, so it")
+    _check_gallery(gallery, strangers, flags, has_token=token is not None)
+    if not all(map(importlib.util.find_spec, _EXTRA)):
         raise TffairError(
-            "serve needs MLServer, in an environment without TensorFlow and with Python 3.10 to 3.12: "
-            "pip install -r requirements-server.txt, and then pip install --no-deps tffair."
+            "serve needs the server extra: pip install 'tffair[server]'. Without TensorFlow, install "
+            "requirements-serving.txt again."
         )
-    from tffair.serving import mlserver_runtime
+    from tffair.serving import running
 
-    settings.require_free_ports()
-    matcher = load.load(model, **{flag: flags[flag] for flag in flags.keys() & options_of(load.SETTINGS)})
-    service = Service(matcher, settings.batch_size)
-    say(f"Serving {matcher.model.name} at threshold {service.threshold:.8g}. Stop it with Ctrl-C.")
-    mlserver_runtime.run(service, settings)
+    addresses = settings.usable_addresses()
+    service = Service(load.load(model, **_flags_of(load.SETTINGS, flags)))
+    say(f"Serving {service.matcher.model.name} at threshold {service.threshold:.8g}.")
+    served_gallery = None
+    if gallery is not None:
+        own = _flags_of([*_GALLERY_SETTINGS, ForceSettings, ModelSettings], flags)
+        opened = load_gallery(gallery, model=model, strangers=strangers, **own)
+        served_gallery = GalleryService(service, opened)
+    running.run(service, served_gallery, access.Access(token, settings.host), settings, addresses)
+
+
+def _check_gallery(gallery: Any, strangers: Any, flags: Mapping[str, Any], has_token: bool) -> None:
+    if gallery is None:
+        given = {**flags} if strangers is None else {**flags, "strangers": strangers}
+        refuse_flags(given, [*options_of(_GALLERY_SETTINGS), "strangers"], "without --gallery")
+    elif not has_token:
+        raise access.missing_token("--gallery")
+    elif not (is_store(gallery) or is_room_for_a_store(gallery)):
+        raise InputError("--gallery must be one that enrol made, or a new folder. Give these faces to enrol.")
+
+
+def _flags_of(groups: Iterable[type[Settings]], flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {flag: flags[flag] for flag in flags.keys() & options_of(groups)}

@@ -1,1 +1,1 @@
-"""Serves a model through MLServer. Only `mlserver_runtime` imports that."""
+"""The server. It speaks the Open Inference Protocol through aiohttp and grpcio."""
