@@ -231,12 +231,15 @@ def ghosts(data: Path, detector: CachedDetector, people: str, images: int) -> No
             unchecked = locate(card, detector)
         if found is None or unchecked is None or not (unchecked.has_rival or unchecked.bystanders):
             continue
+        with mock.patch("tffair.images.locating._AS_LARGE", 0):  # Every other face is then compared.
+            compared = locate(card, detector)
+        assert compared is not None
         rows.append(
             {
                 "kind": kind,
                 "group": group,
                 "style": style,
-                "taken for a copy": not (found.has_rival or found.bystanders),
+                "taken for a copy": not compared.has_rival,
                 "refused": found.has_rival,
                 "refused without the check": unchecked.has_rival,
             }

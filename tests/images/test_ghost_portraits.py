@@ -63,7 +63,7 @@ def ghost(seed, style, side):
 def test_a_ghost_is_passed_over_and_another_face_in_its_place_is_a_rival(style, side):
     sheet, detector = card(ghost(1, style, side), (pattern(1), PORTRAIT))
     found = locate(sheet, detector)
-    assert (found.has_rival, found.bystanders) == (False, 0)
+    assert not found.has_rival
     assert found.points == pytest.approx(detector.points[1], abs=1)
     assert locate(*card(ghost(2, style, side), (pattern(1), PORTRAIT))).has_rival
 

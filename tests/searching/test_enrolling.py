@@ -326,7 +326,9 @@ def test_an_open_gallery_opens_its_detector_once_and_each_call_has_its_own_notes
     folder, file, _ = photographs
     opened = []
     bystanders = iter([1, 0, 1])
-    monkeypatch.setattr("tffair.inference.face_model.open_detector", lambda *_: opened.append(1) or "a detector")
+    monkeypatch.setattr(
+        "tffair.inference.face_model.open_detector", lambda *_: opened.append(1) or "a detector"
+    )
     monkeypatch.setattr(
         faces,
         "locate",

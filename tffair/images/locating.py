@@ -29,7 +29,7 @@ class Located(NamedTuple):
 
 
 def locate(image: Image.Image, detector: Detector) -> Located | None:
-    """A ghost portrait counts neither as a rival nor as a bystander."""
+    """A ghost portrait is no rival. Telling one takes long, so among mere bystanders none is looked for."""
     located = None
     for side in _SIDES:
         copy = _shrunk(image, side)
@@ -41,7 +41,10 @@ def locate(image: Image.Image, detector: Detector) -> Located | None:
             found = detector(copy).upright()
         if len(found.points):
             faces = (found.points + 0.5) * np.divide(upright.size, copy.size) - 0.5
-            located = main_face(_without_ghosts(upright, faces), upright.size)._replace(turns=turns)
+            located = main_face(faces, upright.size)
+            if located.has_rival:
+                located = main_face(_without_ghosts(upright, faces), upright.size)
+            located = located._replace(turns=turns)
         if is_whole or _extents(found.points).max(initial=0) >= _CLEAR_EXTENT:
             break
     return located
@@ -74,8 +77,6 @@ def every_face(image: Image.Image, detector: Detector) -> tuple[int, Detections]
 
 def _without_ghosts(image: Image.Image, faces: np.ndarray) -> np.ndarray:
     """Only the largest face's ghosts matter, since a face that is larger than the main one is its rival."""
-    if len(faces) == 1:
-        return faces
     largest = _extents(faces).argmax()
     others = np.delete(faces, largest, axis=0)
     return np.vstack([faces[[largest]], others[~are_ghosts(image, faces[largest], others)]])
