@@ -39,6 +39,7 @@ def test_it_is_kept_only_if_no_group_and_no_cluster_pays(planted, rng):
         held_out = dataclasses.replace(fitted.held_out, sample=sample.with_embeddings(noisy))
         return int8.cost_of_int8(fitted.promises, Promises.of(held_out, entries, SETTINGS))
 
+    assert int8.too_few_to_judge(fitted.promises) == []
     assert cost(np.full(len(sample.shares), 1e-4))["kept"]
     of_group = cost(0.6 * (sample.index.column("group") == "a"))
     assert not of_group["kept"] and "a" in of_group["harmed"] and "b" not in of_group["harmed"]
@@ -67,6 +68,7 @@ def test_the_run_serves_the_encoder_that_its_thresholds_were_set_on(
     drawn, tmp_path, monkeypatch, capsys, kept
 ):
     """The rule has its own test, so here its answer is given."""
+    monkeypatch.setattr(int8, "too_few_to_judge", lambda _: [])
     rule = int8.cost_of_int8
     harmed = [] if kept else ["B"]
     monkeypatch.setattr(int8, "cost_of_int8", lambda *both: {**rule(*both), "kept": kept, "harmed": harmed})
@@ -76,15 +78,21 @@ def test_the_run_serves_the_encoder_that_its_thresholds_were_set_on(
     report = tffair.debias(**theirs, fmr=0.1, remedies="centre", int8=True, out=run)
     printed = " ".join(capsys.readouterr().out.split())
 
+    assert "fine_tuned" not in report["note_codes"]
     operators = {node.op_type for node in onnx.load(run / "encoder.onnx").graph.node}
     assert ("QuantizeLinear" in operators) == ("must be enrolled again" in printed) == kept
-    assert ("worse for B" in printed) != kept
+    assert ("to risk, for B" in printed) != kept
     again = tffair.evaluate(model=run, data=drawn, weight="people")
     for rate in ("threshold", "fmr", "fnmr"):
         assert again["operating_points"][0][rate] == pytest.approx(report["operating_points"][0][rate])
     if not kept:
         return
 
+    capsys.readouterr()
+    pair = drawn["path"][:2].tolist()
+    by_verify = tffair.verify(model=run, images=pair, aligned=True, force=True)["score"]
+    assert "OpenVINO, in int8" in capsys.readouterr().err
+    assert by_verify == pytest.approx(tffair.load(run, aligned=True, force=True).score(*pair)[0], abs=1e-5)
     rows = tffair.embed(model=run, data=drawn, force=True)["probe"]
     server = tffair.export(run=run, format="server", aligned=True, out=tmp_path / "server", force=True)
     assert np.array_equal(tffair.embed(model=server, data=drawn, force=True)["probe"], rows)
@@ -97,6 +105,18 @@ def test_the_run_serves_the_encoder_that_its_thresholds_were_set_on(
         tffair.embed(model=run, embeddings=tmp_path / "old.npz", force=True)
     with pytest.raises(tffair.InputError, match="quantised already"):
         tffair.debias(model=run, data=drawn, int8=True, out=tmp_path / "twice")
+
+
+@pytest.mark.parametrize("lacking", ["names", "pairs in group A"])
+def test_it_is_not_tried_where_a_cost_could_not_be_seen(drawn, tmp_path, capsys, lacking):
+    table = drawn[["path", "identity", "group"]]
+    is_further = table["identity"].duplicated() & (table["group"] == "A")
+    data = table["path"].tolist() if lacking == "names" else table[~is_further]
+    model = {"model": iresnet(Graph()).save(tmp_path / "m.onnx"), "metric": "cosine", "input_check": False}
+    report = tffair.debias(**model, data=data, fmr=0.1, remedies="centre", int8=True, out=tmp_path / "run")
+    trial = report["debias"]["int8"]
+    assert not trial["kept"] and ("everyone" if lacking == "names" else "A") in trial["unjudged"]
+    assert "int8 was not tried" in " ".join(capsys.readouterr().out.split())
 
 
 def test_it_needs_the_encoder_and_the_images(planted, tmp_path):

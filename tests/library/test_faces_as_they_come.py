@@ -177,7 +177,6 @@ def crowd(real_data):
         canvas.paste(image, (left, 20))
         photographs.append(image)
         middles.append([left + image.width / 2, 20 + height / 2])
-    canvas.paste("grey", (1020, 0, 1140, 140))  # Someone behind the second person shows half a face.
     return canvas, photographs, np.array(middles)
 
 
@@ -188,11 +187,13 @@ def test_every_face_in_a_picture_has_its_box_and_its_persons_embedding(real_data
     model = tffair.load(
         encoders / "mobilefacenet.onnx",
         metric="cosine",
-        threshold=0.8,
+        threshold=0.7,
         detector=encoders / "yunet_2023mar.onnx",
     )
     found = model.faces(canvas.rotate(90 * turns, expand=True))
+    half_face = found.pop(2)  # Of someone behind the second person.
     assert len(found) == 3
+    assert not model.verify(half_face, photographs).any()
     assert model.verify(found, photographs).all()
     for face, middle in zip(found, middles, strict=True):
         marked = Image.new("L", canvas.size)

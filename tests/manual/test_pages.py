@@ -11,6 +11,8 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("saved_m
 OTHER_PROGRAMS_FLAGS = {
     "checkout",
     "images",
+    "earlier",
+    "mbf",
     "opt_out",
     "parts",
     "replays",

@@ -115,6 +115,24 @@ def test_a_copy_of_anothers_face_is_noted_without_their_name(door, trial):
     assert [call("erase", identity=name)["erased"] for name in ("first", "second")] == [1, 1]
 
 
+def test_an_enrolment_can_be_sent_again_and_a_vanished_gallery_is_a_fault(served, trial, tmp_path):
+    face = face_of(trial, 1)
+    with door_at(tmp_path / "door", served, "--fpir=0.01") as (_, call):
+        assert [call("enrol", identity="one", faces=[face])["added"] for _ in range(2)] == [[1], [0]]
+        with tffair.load_gallery(tmp_path / "door", model=served) as own:
+            assert [own.has_already("one", each) for each in (face, face_of(trial, 1, 1))] == [True, False]
+        (tmp_path / "door").rename(tmp_path / "away")
+        for model, inputs in {
+            "search": {"probe": [face]},
+            "enrol": {"identity": "two", "faces": [face]},
+        }.items():
+            assert "The gallery could not do this" in call(model, **inputs)
+        assert not (tmp_path / "door").exists()
+        (tmp_path / "away").rename(tmp_path / "door")
+        assert call("erase", identity="one")["erased"] == [1]
+    assert "no longer there" in (tmp_path / "door.log").read_text()
+
+
 def test_only_the_probes_need_no_token(door, faces):
     server, _ = door
     for wrong in (None, TOKEN[:-1], TOKEN + "x", "é" * 20):

@@ -521,11 +521,15 @@ class Retuning(TypedDict):
 
 
 class Quantising(TypedDict):
-    """What `--int8` found. The `changes` are of the served FNMR, by group and cluster and for everyone."""
+    """What `--int8` found. The `changes` are of the served FNMR, by group and cluster and for everyone.
+
+    It is not tried if some of those are `unjudged`, for lack of genuine pairs.
+    """
 
     kept: bool
     changes: dict[str, Change]
     harmed: list[str]
+    unjudged: list[str]
 
 
 class PersonToLabel(TypedDict):

@@ -15,6 +15,7 @@ from tffair.images.faces import IMAGE_FLAGS
 from tffair.images.guards import REASONS
 from tffair.inference.matcher import Matcher
 from tffair.inference.results import Verification
+from tffair.inference.runtimes import for_few_faces
 from tffair.inference.settings import ArraySettings
 from tffair.notes import say_notes
 from tffair.settings import Settings, clean_flags, options_of, refuse_flags, setting
@@ -61,8 +62,6 @@ def verify(
         refuse_flags(flags, ["array"], "without --embeddings")
     else:
         refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
-    if flags.get("precision") != "auto":  # For a few faces, compiling a faster network would not pay.
-        flags.setdefault("provider", "cpu")
     matcher = load.load(
         model, **{flag: flags[flag] for flag in flags.keys() & options_of(load.SETTINGS).keys()}
     )
@@ -74,7 +73,8 @@ def verify(
 
     names = [os.path.expanduser(each) for each in images]  # noqa: PTH111
     if embeddings is None:
-        result = matcher.compare_enrolled(names[0], names[1:], *groups)
+        with for_few_faces():
+            result = matcher.compare_enrolled(names[0], names[1:], *groups)
     else:
         result = _of_saved(matcher, embeddings, flags.get("array"), names, groups)
     say_notes(matcher.notes)

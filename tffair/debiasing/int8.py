@@ -25,7 +25,8 @@ _CALIBRATING_FACES = 256  # Taken evenly from the clusters, so that a minority's
 _RISK = 0.025
 # A rise of the FNMR that counts as a cost even if it is not significant, so that few people cannot hide one.
 MOST_RISE = 0.02
-_FEWEST_PEOPLE = 5  # With fewer, one person's bad photograph would decide.
+# Named people with two photographs. With fewer, one person's rejections would be over a tenth of an FNMR.
+FEWEST_PEOPLE = 10
 
 
 def require_quantisable(original: Original) -> None:
@@ -42,8 +43,8 @@ def try_int8(
     system: System, original: Original, entries: pd.Series, settings: DebiasSettings, scratch: Path
 ) -> tuple[System, Quantising]:
     """The system to serve, and why."""
-    if not system.fitted.promises.setters.has_genuine_pairs:
-        return system, Quantising(kept=False, changes={}, harmed=[])
+    if unjudged := too_few_to_judge(system.fitted.promises):
+        return system, Quantising(kept=False, changes={}, harmed=[], unjudged=unjudged)
     assert original.photographs is not None
     source = _quantised_source(original.photographs, system.sample, scratch)
     # The remedy and the clusters stay. Fitting them again would change the FNMRs by more than int8 does.
@@ -78,23 +79,41 @@ def _quantised_source(photographs: Photographs, sample: Sample, scratch: Path) -
     )
 
 
+def too_few_to_judge(promises: Promises) -> list[str]:
+    """The groups and clusters in which a cost could not be seen."""
+    judged = _fnmr_by_person(promises).index
+    return [
+        name for name, own in _people_by_class(promises).items() if own.isin(judged).sum() < FEWEST_PEOPLE
+    ]
+
+
 def cost_of_int8(original: Promises, int8: Promises) -> Quantising:
     """Each has its own threshold, which holds the FMRs, so the cost is in the FNMRs."""
-    setters = original.setters
     rises = (_fnmr_by_person(int8) - _fnmr_by_person(original)).dropna()
-    table = setters.index.table
-    clusters = np.array([*setters.clusters.names, ""], object)[setters.clusters.codes]
-    classes = {"everyone": rises}
-    for labels in (table["group"].to_numpy(), clusters):
-        of_person = pd.Series(labels, table["identity"]).groupby(level=0).first()
-        for name, own in rises.groupby(of_person):
-            if name and _FEWEST_PEOPLE <= len(own) < len(rises):
-                classes[str(name)] = own
-    changes = {name: _change(own.to_numpy(), len(classes)) for name, own in classes.items()}
+    classes = _people_by_class(original)
+    changes = {
+        name: _change(rises[rises.index.isin(people)].to_numpy(), len(classes))
+        for name, people in classes.items()
+    }
     harmed = [
         name for name, own in changes.items() if own["difference"] > (0 if own["beyond_noise"] else MOST_RISE)
     ]
-    return Quantising(kept=not harmed, changes=changes, harmed=harmed)
+    return Quantising(kept=not harmed, changes=changes, harmed=harmed, unjudged=[])
+
+
+def _people_by_class(promises: Promises) -> dict[str, pd.Index]:
+    """Everyone, and each group and cluster. One that is itself tiny is judged only among the others."""
+    setters = promises.setters
+    identities = setters.index.column("identity")
+    clusters = np.array([*setters.clusters.names, ""], object)[setters.clusters.codes]
+    everyone = pd.Index(identities).unique()
+    classes = {"everyone": everyone}
+    for labels in (setters.index.column("group"), clusters):
+        for name in sorted(set(labels) - {""}):
+            people = pd.Index(identities[labels == name]).unique()
+            if FEWEST_PEOPLE <= len(people) < len(everyone):
+                classes[name] = people
+    return classes
 
 
 def _fnmr_by_person(promises: Promises) -> pd.Series:

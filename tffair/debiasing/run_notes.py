@@ -50,7 +50,8 @@ def notes_on(
         text = "A model in memory cannot be stored, so the run takes its embeddings in place of images."
         notes.append(Note("model_not_stored", text))
     if system.source is not original.source:
-        notes.append(NOT_TRIED_ELSEWHERE)
+        text = "The encoder is now in int8, so every gallery must be enrolled again."
+        notes.append(Note("quantised", text) if settings.int8 else NOT_TRIED_ELSEWHERE)
     return notes
 
 

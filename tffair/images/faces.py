@@ -145,7 +145,9 @@ class FaceReader:
         self.own_detector: str | None = None
         self._with_bystanders = 0
         self._lock = threading.Lock()
-        self._detector = None if settings.detector is None else self.detectors(settings.detector, settings)
+        self._detector: Detector | None = None
+        if settings.detector is not None:  # A wrong file shows at once.
+            self._opened_detector()
 
     @property
     def notes(self) -> list[str]:
@@ -234,9 +236,13 @@ class FaceReader:
         ]
 
     def _opened_detector(self) -> Detector:
+        settings = self.settings
         with self._lock:
             if self._detector is None:
-                self._detector = self.detectors(self.own_detector, self.settings)
+                self._detector = self.detectors(
+                    settings.detector or self.own_detector,
+                    ProviderSettings(provider=settings.provider, threads=settings.threads),
+                )
         return self._detector
 
     def locate(self, image: Image.Image) -> Located | None:

@@ -4,8 +4,10 @@ The choice depends on the file, the processor and the flags. It never depends on
 embedded before, so one machine always gives a face the same vector.
 """
 
+import contextlib
+import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,17 @@ SMALLEST_COMPILED = 2**20
 # How far vectors may move, as a share of the usual distance between two faces. Each limit is about twice
 # the most that we saw, with dlib and two MobileFaceNets. In float32 they moved by less than 1e-5.
 MOST_CHANGE = {"float32": 1e-3, "bfloat16": 0.05, "int8": 0.3}
+_FOR_FEW_FACES = contextvars.ContextVar("for_few_faces", default=False)
+
+
+@contextlib.contextmanager
+def for_few_faces() -> Iterator[None]:
+    """An encoder that is first used here is not compiled, since that would take longer than it saves."""
+    token = _FOR_FEW_FACES.set(True)
+    try:
+        yield
+    finally:
+        _FOR_FEW_FACES.reset(token)
 
 
 class OnnxFile(NamedTuple):
@@ -67,7 +80,11 @@ class FastestRun:
 
     def _first_that_agrees(self) -> tuple[str, Run] | None:
         file = self._file
-        if file.settings.provider is not None or (file.size < SMALLEST_COMPILED and not file.is_quantised):
+        would_not_pay = file.size < SMALLEST_COMPILED or (
+            _FOR_FEW_FACES.get() and not file.settings.precision
+        )
+        # The runtimes round int8 differently, so it always takes the one that set its thresholds.
+        if file.settings.provider is not None or (would_not_pay and not file.is_quantised):
             return None
         precisions = openvino_networks.precisions()
         if file.is_quantised or file.settings.precision == "float32":

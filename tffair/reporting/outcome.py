@@ -47,8 +47,12 @@ def of_choice(report: Report) -> list[str]:
 
 def _of_int8(trial: Quantising) -> list[str]:
     changes = trial["changes"]
-    if not changes:
-        return ["int8 was not tried, since too few people have two photographs to show what it costs."]
+    if unjudged := trial["unjudged"]:
+        where = "" if "everyone" in unjudged else f" in {listing(unjudged)}"
+        return [
+            f"int8 was not tried, since too few named people{where} have two photographs to show what it "
+            "costs. So the run keeps your encoder as it is."
+        ]
     worst = max(changes, key=lambda name: changes[name]["difference"])
     overall = changes["everyone"]
     found = (
@@ -57,8 +61,10 @@ def _of_int8(trial: Quantising) -> list[str]:
         f"{points(changes[worst]['difference'])} points, for {worst}."
     )
     if trial["kept"]:
-        return [found, "No group or cluster pays, so the run has the int8 encoder."]
-    return [found, f"It was worse for {listing(trial['harmed'])}, so the run keeps your encoder as it is."]
+        reason = "No group's or cluster's rise is significant or large"
+        return [found, f"{reason}. So the run has that encoder, and every gallery must be enrolled again."]
+    reason = f"The rise is significant, or too large to risk, for {listing(trial['harmed'])}"
+    return [found, f"{reason}. So the run keeps your encoder as it is."]
 
 
 def of_effort(report: Report) -> list[str]:

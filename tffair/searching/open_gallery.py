@@ -5,13 +5,16 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from tffair.calls import public
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
+from tffair.searching.changes import plan_changes
 from tffair.searching.enrolling import Enrolled, enrol_set
 from tffair.searching.erasing import erase_people
 from tffair.searching.searcher import Reading, Searcher, SearchResult
-from tffair.searching.stores.base import Store
+from tffair.searching.stores.base import Entries, Store
 
 
 class OpenGallery:
@@ -67,6 +70,20 @@ class OpenGallery:
         person = as_seen(identity)
         with self._as_writer() as store:
             return store.about is not None and person in map(as_seen, store.names_like([person]))
+
+    def has_already(self, identity: str, faces: Any) -> bool:
+        """Whether enrolling these `faces` of an enrolled person would add nothing."""
+        with self._as_writer() as store:
+            vectors = self._reading.as_stored_in(store).faces("faces", faces).vectors
+            blank = np.full(len(vectors), "", object)
+            entries = Entries(np.full(len(vectors), identity, object), blank, blank, vectors)
+            return not plan_changes(store, entries, is_whole_set=False).is_new.any()
+
+    @property
+    def exists(self) -> bool:
+        """It does from its first enrolment, even if everyone is erased."""
+        with self._as_writer() as store:
+            return store.about is not None
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[Store]:

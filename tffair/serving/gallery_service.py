@@ -65,6 +65,7 @@ class GalleryService:
         self._searching = ThreadPoolExecutor(cores.available(), "searching")
         # With one, no other request can take a name between its check and its enrolment.
         self._changing = ThreadPoolExecutor(1, "changing")
+        self._has_existed = gallery.exists
         people = len(gallery.identities())
         say(f"People in the gallery: {people:,}.")
         if people:  # A threshold that cannot be set should stop the start, and not the first search.
@@ -136,27 +137,39 @@ class GalleryService:
         """None if nobody is enrolled. Asking that first would take long in a large gallery."""
         with contextlib.suppress(InputError):
             return self._gallery.search(_records(rows))
+        self._require_still_there()
         # The first person may have come meanwhile. Any other error comes again.
         return self._gallery.search(_records(rows)) if self._gallery.identities() else None
 
     def _enrol(self, identity: str, rows: np.ndarray, group: str | None) -> Outputs:
         with _hiding_faults(), without_results():
-            if identity in self._gallery and not self._all_find(identity, rows):
+            self._require_still_there()
+            if identity in self._gallery and not self._are_theirs(identity, rows):
                 raise Refusal(
                     Reason.NAME_TAKEN,
                     "Somebody is enrolled under this name, and a search does not take all these faces for "
                     "that person. Choose another name, or erase this one first.",
                 )
             added = self._gallery.enrol(identity, _records(rows), group)
+            self._has_existed = True
         return {"added": np.array([int(added)], np.int64), "notes": texts(*_codes(added.notes))}
 
-    def _all_find(self, identity: str, rows: np.ndarray) -> bool:
+    def _require_still_there(self) -> None:
+        """A volume that has gone must not pass for an empty gallery, in which a second one would begin."""
+        if self._has_existed and not self._gallery.exists:
+            raise InputError("It is no longer there. Put it back, or restart the server to begin a new one.")
+
+    def _are_theirs(self, identity: str, rows: np.ndarray) -> bool:
+        """A face that looks covered or degraded may not even match itself, and yet be sent twice."""
+        if self._gallery.has_already(identity, _records(rows)):
+            return True
         candidates = self._gallery.search(_records(rows))["candidates"].dropna(subset="identity")
         theirs = candidates[candidates["identity"].map(as_seen) == as_seen(identity)]
         return theirs["probe"].nunique() == len(rows)
 
     def _erase(self, identity: str) -> Outputs:
         with _hiding_faults():
+            self._require_still_there()
             if identity not in self._gallery:
                 with contextlib.suppress(InputError):  # It clears any bytes that a failed erasure has left.
                     self._gallery.erase(identity)
