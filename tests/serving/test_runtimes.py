@@ -1,7 +1,10 @@
 """An ONNX encoder runs in the fastest way that gives its own vectors."""
 
 import concurrent.futures
+import ctypes.util
 import multiprocessing
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -117,6 +120,15 @@ def test_verify_compiles_nothing_unless_it_is_asked_to_and_a_report_names_the_ru
         capsys.readouterr()
         tffair.verify(**model, images=images, threshold=0.5, aligned=True, guards=False, **flags)
         assert ("OpenVINO" in capsys.readouterr().err) == bool(flags)
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("tcmalloc_minimal"), reason="It needs tcmalloc.")
+def test_openvino_starts_beside_another_allocator():
+    program = "from tffair.inference.openvino_networks import precisions; print(*precisions())"
+    variables = {**os.environ, "LD_PRELOAD": ctypes.util.find_library("tcmalloc_minimal")}
+    variables.pop("TBB_ENABLE_SANITIZERS")
+    printed = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
+    assert printed.split() == PRECISIONS
 
 
 def test_openvino_sends_no_telemetry_and_leaves_no_file(tmp_path):

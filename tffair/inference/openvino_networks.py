@@ -38,6 +38,8 @@ def _convert_model(*arguments: Any, **keywords: Any) -> Any:
 
 @functools.cache
 def _core() -> Any:
+    # Otherwise oneTBB binds its helpers to glibc's free, and a process with tcmalloc or jemalloc aborts.
+    os.environ.setdefault("TBB_ENABLE_SANITIZERS", "1")
     core = _import_without_telemetry().Core()
     core.set_property({"ENABLE_MMAP": False})  # A mapped file that is then replaced would crash the process.
     return core
