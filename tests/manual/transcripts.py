@@ -90,10 +90,12 @@ class Reader:
             self.close()
             return []
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        # With tcmalloc, debias's rounding depends on where its arrays lie, and its training amplifies that.
+        usual = {"PATH": path, "LD_PRELOAD": "", "PYTHONUNBUFFERED": "1", "LC_ALL": "C.UTF-8"}
         done = subprocess.run(
             ["bash", "-c", self._with_our_ports(command)],
             cwd=self.folder,
-            env={**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1", "LC_ALL": "C.UTF-8"},
+            env={**os.environ, **usual},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
