@@ -10,7 +10,9 @@ import psutil
 MB = 2**20
 
 _PROCESS = psutil.Process()
-_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+_LIBRARIES = ctypes.CDLL(None) if sys.platform == "linux" else None
+_TRIM = getattr(_LIBRARIES, "malloc_trim", None)
+_RELEASE = getattr(_LIBRARIES, "MallocExtension_ReleaseFreeMemory", None)  # Only a preloaded tcmalloc has it.
 
 
 def resident() -> int:
@@ -21,6 +23,8 @@ def give_back() -> None:
     """glibc keeps what a thread has freed for that thread, so each would hold on to its largest image."""
     if _TRIM is not None:
         _TRIM(0)
+    if _RELEASE is not None:
+        _RELEASE()
 
 
 def cap(root: Path = Path("/")) -> int:
