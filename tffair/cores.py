@@ -51,17 +51,17 @@ def on_blas_threads(function: Callable[[T], U], tasks: Sequence[T]) -> Iterator[
         yield from map(function, tasks)
         return
     with blas.limit(limits=1):
-        yield from in_order(function, tasks, threads, ahead=2 * threads)
+        yield from in_order(function, tasks, threads)
 
 
-def in_order(function: Callable[[T], U], tasks: Iterable[T], threads: int, ahead: int) -> Iterator[U]:
-    """Like `map`, on other threads. At most so many results are computed `ahead` of the one that is read."""
+def in_order(function: Callable[[T], U], tasks: Iterable[T], threads: int) -> Iterator[U]:
+    """Like `map`, on other threads. Only a few results are computed ahead of the one that is read."""
     pool = concurrent.futures.ThreadPoolExecutor(threads)
     coming: collections.deque[concurrent.futures.Future[U]] = collections.deque()
     try:
         for task in tasks:
             coming.append(pool.submit(function, task))
-            if len(coming) > ahead:
+            if len(coming) > 2 * threads:
                 yield coming.popleft().result()
         yield from (each.result() for each in coming)
     finally:

@@ -12,13 +12,15 @@ from tffair.errors import InputError, TffairError
 from tffair.inference.settings import ForceSettings, ModelSettings
 from tffair.searching.galleries import IndexSettings
 from tffair.searching.stores.opening import TableSettings, is_room_for_a_store, is_store
+from tffair.searching.threshold import FpirSettings
 from tffair.serving import access
 from tffair.serving.gallery_service import GalleryService
 from tffair.serving.service import Service
-from tffair.serving.settings import SearchSettings, ServerSettings
+from tffair.serving.settings import ServerSettings
 from tffair.settings import Settings, clean_flags, options_of, refuse_flags
 
-_GALLERY_SETTINGS = (SearchSettings, TableSettings, IndexSettings)
+# A search takes no --threshold here, since one for pairs would let far more impostors through.
+_GALLERY_SETTINGS = (FpirSettings, TableSettings, IndexSettings)
 SETTINGS = (ServerSettings, *_GALLERY_SETTINGS, *load.SETTINGS)
 _EXTRA = ("aiohttp", "grpc", "multipart", "psutil")
 

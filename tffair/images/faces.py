@@ -177,7 +177,7 @@ class FaceReader:
         tasks = (photographs[start : start + size] for start in range(0, len(photographs), size))
         # BLAS's idle threads would spin on the cores that the networks need.
         with cores.one_blas_thread() if len(photographs) > _BATCH else contextlib.nullcontext():
-            for faces in cores.in_order(self._faces, tasks, threads, ahead=2 * threads):
+            for faces in cores.in_order(self._faces, tasks, threads):
                 yield from faces
 
     def _faces(self, photographs: Sequence[Photograph]) -> list[Face]:

@@ -41,13 +41,17 @@ _ROOM_BESIDE_A_COUNT = 2  # The gallery's estimate errs on the strict side, exce
 
 
 @dataclasses.dataclass(frozen=True)
-class ThresholdSettings(ConfidenceSettings):
+class FpirSettings(ConfidenceSettings):
     fpir: float | None = setting(
         None,
         f"At most this share of any group's strangers should find someone. Default: {DEFAULT_FPIR}.",
         above=0,
         below=1,
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class ThresholdSettings(FpirSettings):
     threshold: float | None = setting(None, "A threshold of your own, in place of that.")
 
     def __post_init__(self) -> None:

@@ -4,7 +4,6 @@ import dataclasses
 import ipaddress
 import socket
 
-from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
@@ -52,18 +51,6 @@ class ServerSettings(Settings):
                     text = f"Cannot listen on {self.host} at --{flag}={port}: {error.strerror}."
                     raise InputError(text) from None
         return addresses
-
-
-@dataclasses.dataclass(frozen=True)
-class SearchSettings(ConfidenceSettings):
-    """`--threshold` is left out, since one for pairs would let far more impostors through a search."""
-
-    fpir: float | None = setting(
-        None,
-        f"At most this share of any group's impostors should find an entry. Default: {DEFAULT_FPIR}.",
-        above=0,
-        below=1,
-    )
 
 
 def listening_socket(address: str, port: int) -> socket.socket:
