@@ -135,7 +135,9 @@ def test_it_stays_within_a_gigabyte_among_faulty_clients_and_large_photographs(t
     files = server_requests.photographs(data)[:12]
     requests = server_requests.mixed(model, files)
     large = server_trial.large_requests(model, files[0])
-    with started([f"--{flag}={value}" for flag, value in flags.items()], tmp_path / "log") as server:
+    command = [f"--{flag}={value}" for flag, value in flags.items()]
+    # The limit holds with the system's allocator. CI preloads another, which keeps more.
+    with started(command, tmp_path / "log", LD_PRELOAD="") as server:
         found = server_trial.under_load(server, requests, large, seconds=5)
     # On a loaded machine, a good upload may be slow enough to be dropped among the stalled ones.
     assert [reply for reply in found.wrong if "Send it again" not in str(reply)] == []
