@@ -23,7 +23,7 @@ class MarginCallback(tf.keras.callbacks.Callback):
     """After each epoch, measures the groups' gaps and lets `rule` move their margins for the next.
 
     Its only state is the head's margin variable. Moving that needs no retracing, and the checkpoint holds it,
-    so this must run before the checkpoint is written. Without a rule it only measures.
+    so this must run before the checkpoint is written. Without a rule it measures only the last epoch.
     """
 
     def __init__(self, head: Margins, rule: Rule | None) -> None:
@@ -32,9 +32,12 @@ class MarginCallback(tf.keras.callbacks.Callback):
         self._rule = rule
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        gaps = self._head.measure_gaps(logs)
-        if self._rule is None or epoch + 1 == self.params["epochs"]:
+        if epoch + 1 == self.params["epochs"]:
+            self._head.measure_gaps(logs)
             return
+        if self._rule is None:
+            return
+        gaps = self._head.measure_gaps(logs)
         space = self._rule.space
         margins = self._head.margins()
         levels = []

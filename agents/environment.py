@@ -6,18 +6,20 @@ import numpy as np
 from scipy import stats
 
 from .library import py_environment, specs, time_step
-from .space import ACTIONS, KEEP, Gaps, Route, Space, State
+from .space import ACTIONS, KEEP, Route, Space, State
 
 _EPISODE_STEPS = 8
 _CONFIDENCE = 0.95
 
 
 class Network(Protocol):
-    def gaps(self, route: Route, repeat: int = 0) -> Gaps:
-        """Trains along `route` and measures. Asking again costs nothing.
+    """It trains along a `route` and measures the group of that number. Asking again costs nothing."""
 
-        Each further `repeat` trains the last rollout anew, on other batches.
-        """
+    def gap(self, route: Route, group: int) -> float:
+        """What a state's bin is cut from."""
+
+    def bias(self, route: Route, group: int, repeat: int = 0) -> float:
+        """What the rewards are for lowering. Each `repeat` trains the last rollout anew, on other batches."""
 
     def release(self, route: Route) -> None:
         """Learns that no more rollouts will start from the end of `route`."""
@@ -37,9 +39,9 @@ def action_spec() -> specs.BoundedArraySpec:
 
 
 class MarginEnvironment(py_environment.PyEnvironment):
-    """An episode starts at the warmed-up network, and moves one group's margin; episodes take groups in turn.
+    """An episode starts at the anchor's margin, and moves one group's margin; episodes take groups in turn.
 
-    A step trains one rollout. Its reward is the fall in the space's `bias`: since before the rollout,
+    A step trains one rollout. Its reward is the fall in the network's `bias`: since before the rollout,
     as in the paper, or with `relative` against keeping the margin, which cancels what training does anyway.
     With `level` it is minus the size of the gap that the step leaves, which no round trip can gain from.
     Rollouts are repeated, at most `repeats` times in all, until the actions' rewards differ beyond their
@@ -80,8 +82,8 @@ class MarginEnvironment(py_environment.PyEnvironment):
         self._current_time_step = time_step.restart(self._observation())
 
     def observe(self, position: Position) -> State:
-        gap = self.network.gaps(position.route)[self.space.groups[position.group]]
-        return self.space.state(position.group, self._levels(position)[position.group], gap.inter)
+        gap = self.network.gap(position.route, position.group)
+        return self.space.state(position.group, self._levels(position)[position.group], gap)
 
     def after(self, position: Position, action: int) -> Position:
         levels = (
@@ -134,5 +136,4 @@ class MarginEnvironment(py_environment.PyEnvironment):
         return np.array(self.observe(self._position), np.int32)
 
     def _bias(self, position: Position, repeat: int = 0) -> float:
-        gap = self.network.gaps(position.route, repeat)[self.space.groups[position.group]]
-        return self.space.bias(gap)
+        return self.network.bias(position.route, position.group, repeat)

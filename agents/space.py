@@ -47,7 +47,8 @@ class Space:
     """`groups` are those whose margins move: all but the anchor. `edges` cut the gap into bins.
 
     The `gap` "similarity" is d_inter's, without its sign. "fmr" is the log of the FMR over the anchor's.
-    "fnmr" has the states of "fmr", but what counts as bias is the worst group's FNMR.
+    "fnmr" has the states of "fmr", but what counts as bias is the worst group's FNMR. "accuracy" watches
+    "similarity" in the same way. Without `edges`, a state is only a group and its margin.
     """
 
     groups: tuple[str, ...]
@@ -59,14 +60,14 @@ class Space:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.groups), len(self.grid), len(self.edges) + 1 if self.edges else BINS
+        return len(self.groups), len(self.grid), len(self.edges) + 1
 
     @property
     def watches_fmr(self) -> bool:
-        return self.gap != "similarity"
+        return self.gap in ("fmr", "fnmr")
 
     def bias(self, gap: Similarity) -> float:
-        """What the rewards are for lowering."""
+        """What the rewards of a search with a warm-up are for lowering."""
         return gap.intra if self.gap == "fnmr" else abs(gap.inter) + abs(gap.intra)
 
     def states(self) -> list[State]:

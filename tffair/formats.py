@@ -29,7 +29,7 @@ RUN = Format("runs", 2)  # config.json, and the checkpoints. 2 adds the architec
 HISTORY = Format("histories", 1)
 REPORT = Format("reports", 1)
 PAGE = Format("pages", 1)
-POLICY = Format("policies", 2)  # 2 adds the table of actions.
+POLICY = Format("policies", 3)  # 2 adds the table of actions, and 3 the gains that decide on fixed margins.
 ROLLOUTS = Format("records of a search", 1)
 TRANSITIONS = Format("transitions", 1)
 # 2 is for those that do anything but map images to unit embeddings. 3 adds what they refuse, and 4

@@ -18,8 +18,8 @@ from tffair.audit.sections import Report
 from tffair.inference.metadata import ExportMetadata
 from tffair.methods.dal.diagnostics import DalSection
 from tffair.methods.gac.method import ClassifierSection, GacSection
-from tffair.methods.rlrbn.method import RlRbnSection
 from tffair.methods.rlrbn.policy import PolicyFile, SavedPolicy
+from tffair.methods.rlrbn.section import RlRbnSection
 from tffair.training import loop
 from tffair.training.config import RunConfig
 from tffair.training.run_folder import RunFolder

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +13,6 @@ from tffair import storage
 from tffair.console import counted, say
 from tffair.data.index import Index
 from tffair.data.sampler import Sampler
-from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import Extract, Method
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import named_weights
@@ -24,8 +24,6 @@ from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
 
 _FIRST_STREAM = 2**31  # Above every epoch's number, so that these batches are not the run's.
-_SETTLES_AT = 0.9
-_ENDLESS = 2**30
 _ADAM_FROM_NOTHING = 0.005
 
 
@@ -35,17 +33,15 @@ class RolloutTrainer:
     It builds the job's methods anew, so it must be done with before the run's own trainer is built.
     """
 
-    def __init__(self, auxiliary: "AuxiliaryTraining", warm_steps: int, share: float, settles: bool) -> None:
+    def __init__(
+        self, auxiliary: "AuxiliaryTraining", people: Collection[str], schedule: Mapping[str, Any]
+    ) -> None:
         job = auxiliary.job
-        optimiser = dataclasses.replace(
-            job.recipe.optimiser, epochs=1, steps_per_epoch=warm_steps, rate_drops=(_SETTLES_AT,)
-        )
-        if not settles:
-            optimiser = dataclasses.replace(optimiser, steps_per_epoch=_ENDLESS, warmup=0)
+        optimiser = dataclasses.replace(job.recipe.optimiser, epochs=1, **schedule)
         self._job = dataclasses.replace(
             job,
             recipe=dataclasses.replace(job.recipe, optimiser=optimiser),
-            sampler=Sampler(job.train, job.recipe.sampler, only=share_of_each_group(job.train, share)),
+            sampler=Sampler(job.train, job.recipe.sampler, only=people),
         )
         self._auxiliary = auxiliary
 
@@ -74,12 +70,17 @@ class RolloutTrainer:
             checkpoints.restore(trainer, source)
         adjust()
         trainer.step = steps.start
-        batches = loop.batches_for(self._job, trainer, {_FIRST_STREAM * (1 + repeat) + steps.start: steps})
-        guard = callbacks.StopOnDivergence(self._auxiliary.run)
-        trainer.fit(batches, steps_per_epoch=len(steps), callbacks=[guard], verbose=0)
+        if steps:
+            stream = _FIRST_STREAM * (1 + repeat) + steps.start
+            batches = loop.batches_for(self._job, trainer, {stream: steps})
+            guard = callbacks.StopOnDivergence(self._auxiliary.run)
+            trainer.fit(batches, steps_per_epoch=len(steps), callbacks=[guard], verbose=0)
         if target is not None:
             storage.remove(target)
             checkpoints.save(trainer, target, 1)
+
+    def has_snapshot(self, place: Path) -> bool:
+        return checkpoints.exist(place)
 
     def embed(self, index: Index) -> np.ndarray:
         return self._extract(index)["embedding"]
@@ -99,8 +100,8 @@ class AuxiliaryTraining:
         for method in self.job.methods:
             method.before_training(self.run.path, self)
 
-    def rollout_trainer(self, warm_steps: int, share: float, settles: bool = True) -> RolloutTrainer:
-        return RolloutTrainer(self, warm_steps, share, settles)
+    def rollout_trainer(self, people: Collection[str], **schedule: Any) -> RolloutTrainer:
+        return RolloutTrainer(self, people, schedule)
 
     def train_side_model(
         self, name: str, task: Method, settings: EncoderSettings, epochs: int

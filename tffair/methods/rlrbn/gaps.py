@@ -19,7 +19,7 @@ FEWEST_PEOPLE = 3
 _FEWEST_ERRORS = 50
 _HIGHEST_FMR = 0.2
 _SOFTNESS = 0.1
-_FLOOR = 1e-3
+FMR_FLOOR = 1e-3  # As a share of the target. It keeps the logarithm finite.
 _IMAGES_OF_A_GROUP = 200
 _Scores = dict[str, np.ndarray]  # By group.
 
@@ -54,7 +54,7 @@ class Panel:
         if self.people < FEWEST_PEOPLE:
             raise _too_few(validation, self.people, smallest, " with two images each,")
         chosen = table["identity"].isin([name for group in groups for name in members[group][: self.people]])
-        self.index = validation.take((chosen & (_shuffled_ranks(table) < images)).to_numpy())
+        self.index = validation.take((chosen & (shuffled_ranks(table) < images)).to_numpy())
         row_groups = self.index.table["identity"].map(group_of).to_numpy()
         self._rows = {group: row_groups == group for group in groups}
 
@@ -106,13 +106,11 @@ class FmrPanel:
 
         images = max(_IMAGES_OF_A_GROUP // self.people, self.FEWEST_IMAGES)
         chosen = table["identity"].isin([name for names in members.values() for name in names])
-        ranks = _shuffled_ranks(table) if images > 1 else table.groupby("identity").cumcount()
+        ranks = shuffled_ranks(table) if images > 1 else table.groupby("identity").cumcount()
         self.index = everyone.take((chosen & (ranks < images)).to_numpy())
         self._groups = self.index.table["identity"].map(group_of).to_numpy()
         self._order = groups
-        # The pairs of two people's images are far from independent, so they count as one for each image.
-        trials = math.comb(self.people, 2) * np.sum(self._groups == smallest) / self.people
-        self._fmr = min(max(fmr, _FEWEST_ERRORS / trials), _HIGHEST_FMR)
+        self._fmr = countable_fmr(fmr, self.people, int(np.sum(self._groups == smallest)))
 
     def gaps(self, embeddings: np.ndarray) -> Gaps:
         """`embeddings` has a row for each of `index`."""
@@ -121,9 +119,9 @@ class FmrPanel:
 
     def _fmr_gaps(self, impostors: _Scores) -> Gaps:
         threshold = np.quantile(impostors[self._anchor], 1 - self._fmr)
-        width = _width(impostors[self._anchor])
+        width = band_width(impostors[self._anchor])
         rates = {
-            group: expit((own - threshold) / width).mean(dtype=float) + _FLOOR * self._fmr
+            group: expit((own - threshold) / width).mean(dtype=float) + FMR_FLOOR * self._fmr
             for group, own in impostors.items()
         }
         return {group: Similarity(math.log(rate / rates[self._anchor]), 0.0) for group, rate in rates.items()}
@@ -149,17 +147,24 @@ class FnmrPanel(FmrPanel):
     def gaps(self, embeddings: np.ndarray) -> Gaps:
         impostors, genuine = self._scores(embeddings)
         threshold = max(np.quantile(own, 1 - self._fmr) for own in impostors.values())
-        width = _width(impostors[self._anchor])
+        width = band_width(impostors[self._anchor])
         worst = max(float(expit((threshold - own) / width).mean()) for own in genuine.values())
         return {group: gap._replace(intra=worst) for group, gap in self._fmr_gaps(impostors).items()}
 
 
-def _width(impostors: np.ndarray) -> float:
+def countable_fmr(target: float, people: int, images: int) -> float:
+    """The `target`, or a higher FMR at which a group of that size has some errors."""
+    # The pairs of two people's images are far from independent, so they count as one for each image.
+    trials = math.comb(people, 2) * images / people
+    return min(max(target, _FEWEST_ERRORS / trials), _HIGHEST_FMR)
+
+
+def band_width(impostors: np.ndarray) -> float:
     """Of the band around a threshold in which a pair counts in part."""
     return _SOFTNESS * float(impostors.std()) or 1
 
 
-def _shuffled_ranks(table: pd.DataFrame) -> pd.Series:
+def shuffled_ranks(table: pd.DataFrame) -> pd.Series:
     """Numbers each person's images at random, since the first ones are often the easiest."""
     shuffled = table.loc[np.random.default_rng(0).permutation(len(table))]
     return shuffled.groupby("identity").cumcount().sort_index()

@@ -4,6 +4,7 @@ This loads TF-Agents, so the method imports it only when it has a policy to lear
 """
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from tffair import formats, storage
 from tffair.agents import dqn, values
 from tffair.agents.environment import MarginEnvironment
 from tffair.agents.space import ACTION_NAMES, Space, Transition
-from tffair.console import progress, say
+from tffair.console import counted, progress, say
+from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import AuxiliaryTraining, Setup
+from tffair.methods.rlrbn import short_runs
 from tffair.methods.rlrbn.gaps import FmrPanel, Panel
 from tffair.methods.rlrbn.policy import DESCRIPTION, Checks, Coverage, PolicyFile, SearchCost
 from tffair.methods.rlrbn.rollouts import Plan, SamplingNetwork
@@ -21,7 +24,39 @@ from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
 
-def search(
+def search_by_short_runs(
+    settings: RlRbnSettings,
+    setup: Setup,
+    space: Space,
+    plan: short_runs.Plan,
+    auxiliary: AuxiliaryTraining,
+    set_margins: Callable[[Mapping[str, float]], None],
+    folder: Path,
+) -> tuple[list[Transition], PolicyFile]:
+    """Returns the transitions, with their cost and the gains behind them."""
+    batch = setup.sampler.batch_size
+    trainer = auxiliary.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
+    say(
+        f"{'Resuming the search' if folder.exists() else 'Searching'} for a margin policy: "
+        f"{counted(plan.count, 'rollout')} of {counted(plan.steps, 'step')}, on {len(plan.people)} people."
+    )
+    with progress("Searching", plan.cost * batch, keep=True) as bar:
+        rollouts = short_runs.ShortRuns(trainer, set_margins, space, plan, folder)
+        gains = rollouts.gains(lambda steps: bar.update(steps * batch))
+    network = short_runs.MeasuredGains(space, gains)
+    environment = MarginEnvironment(space, network, settings.relative, settings.together, settings.level)
+    transitions = list(collect(environment, None))
+    _record(space, transitions, folder)
+    cost: SearchCost = {
+        "warm_up_steps": 0,
+        "probe_steps": plan.steps,
+        "probes": plan.count,
+        "cost": plan.cost / math.prod(setup.length),
+    }
+    return transitions, PolicyFile(search=cost, gains=dict(zip(space.groups, gains, strict=True)))
+
+
+def search_from_a_warm_up(
     settings: RlRbnSettings,
     setup: Setup,
     space: Space,
@@ -29,7 +64,7 @@ def search(
     auxiliary: AuxiliaryTraining,
     set_margins: Callable[[Mapping[str, float]], None],
     folder: Path,
-) -> tuple[Space, list[Transition], SearchCost]:
+) -> tuple[Space, list[Transition], PolicyFile]:
     """Returns the space with its bins, the transitions, and what they cost."""
     batch = setup.sampler.batch_size
     plan = Plan.fit(settings, space, setup.length, len(panel.index) / batch)
@@ -37,9 +72,10 @@ def search(
     def advance(stretches: int) -> None:
         bar.update(plan.cost(stretches) * batch - bar.n)
 
-    rollout_trainer = auxiliary.rollout_trainer(plan.warm_steps, settings.people_share, settings.settle)
+    people = share_of_each_group(setup.train, settings.people_share or 1)
+    rollout_trainer = auxiliary.rollout_trainer(people, **plan.schedule(settings.settle))
     network = SamplingNetwork(rollout_trainer, set_margins, panel, space, plan, folder, advance)
-    limit = "until no state is new" if plan.most_rollouts is None else f"within {settings.budget:g} of a run"
+    limit = "until no state is new" if plan.most_rollouts is None else f"within {settings.budget:g} runs"
     say(
         f"{'Resuming the search' if network.stretches else 'Searching'} for a margin policy, {limit}: "
         f"{plan.warm_steps} steps of warm-up, then rollouts of {plan.rollout_steps}."
@@ -53,12 +89,7 @@ def search(
         )
         for transition in collect(environment, plan.most_rollouts):
             transitions.append(transition)
-            listed = [_in_words(space, each) for each in transitions]
-            storage.write_json(
-                folder / "transitions.json",
-                formats.TRANSITIONS,
-                {"edges": space.edges, "transitions": listed},
-            )
+            _record(space, transitions, folder)
         bar.total = bar.n
     storage.remove(network.snapshots)
     cost: SearchCost = {
@@ -69,7 +100,14 @@ def search(
     }
     if environment.is_clear:
         cost["clear_share"] = sum(environment.is_clear.values()) / len(environment.is_clear)
-    return space, transitions, cost
+    return space, transitions, PolicyFile(search=cost)
+
+
+def _record(space: Space, transitions: Sequence[Transition], folder: Path) -> None:
+    listed = [_in_words(space, each) for each in transitions]
+    storage.write_json(
+        folder / "transitions.json", formats.TRANSITIONS, {"edges": space.edges, "transitions": listed}
+    )
 
 
 def _in_words(space: Space, transition: Transition) -> dict[str, Any]:

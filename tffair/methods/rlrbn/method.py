@@ -1,9 +1,10 @@
-"""RL-RBN (Wang and Deng, CVPR 2020): a learned policy moves each group's margin once an epoch."""
+"""RL-RBN (Wang and Deng, CVPR 2020): a learned policy chooses each group's margin."""
 
+import math
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -13,46 +14,27 @@ from tffair.agents.space import Gaps, Rule, Space
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.methods.base import AuxiliaryTraining, Extract, Sections, Setup
-from tffair.methods.rlrbn import plots
+from tffair.methods.rlrbn import plots, short_runs
 from tffair.methods.rlrbn.gaps import FmrPanel, FnmrPanel, Panel
 from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
-from tffair.methods.rlrbn.policy import Checks, Coverage, PolicyFile, SavedPolicy, SearchCost, ThresholdRule
+from tffair.methods.rlrbn.policy import SavedPolicy, ThresholdRule
+from tffair.methods.rlrbn.section import RlRbnSection, describe, describe_unmoved
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.models.encoder import Encoder
-from tffair.notes import Note
+from tffair.notes import Note, say_notes
 from tffair.stack import keras
 
 _POLICY = "policy"
 _FEW_PEOPLE = 20
+_MARGINS_TO_TRY = 4  # As many as the paper's grids have.
 _ON_THE_FMR = {
     "rlrbn_gap": "fmr",
     "rlrbn_threshold": 0.1,
     "rlrbn_level": True,
     "rlrbn_settle": False,
     "rlrbn_people_share": 1,
+    "rlrbn_budget": 0,
 }
-
-
-class GroupEnd(TypedDict):
-    margin: float
-    inter_gap: float
-    intra_gap: float
-
-
-class RlRbnSection(TypedDict, total=False):
-    """The report's `rlrbn`. The controls have no policy, and so lack the last four."""
-
-    control: str
-    gap: str
-    anchor: str
-    grid: list[float]
-    val_people: int
-    mean_margin: float
-    groups: dict[str, GroupEnd]
-    search: SearchCost
-    coverage: Coverage
-    checks: Checks
-    reused: bool
 
 
 class RlRbn(GroupMargins):
@@ -62,9 +44,10 @@ class RlRbn(GroupMargins):
     SETTINGS = RlRbnSettings
     PICTURES = ("margins.png", "policy.png")
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "tune": {**_ON_THE_FMR, "rlrbn_val_people": 300, "epochs": 8},
-        "adapt": {**_ON_THE_FMR, "rlrbn_val_people": 1500, "rlrbn_budget": 0, "rlrbn_repeats": 4},
+        "tune": {**_ON_THE_FMR, "rlrbn_val_people": 300},
+        "adapt": {**_ON_THE_FMR, "rlrbn_val_people": 1500},
         "paper": {
+            "rlrbn_gap": "similarity",
             "rlrbn_val_people": 500,
             "rlrbn_val_images": 100,
             "rlrbn_budget": 0,
@@ -97,16 +80,19 @@ class RlRbn(GroupMargins):
         if anchor not in self.sizes:
             raise InputError(f"--rlrbn_anchor must be one of {', '.join(self.sizes)}, not {anchor!r}.")
         others = tuple(group for group in self.sizes if group != anchor)
-        self._space = Space(
-            others, anchor, self.base_margin, settings.grid or self.default_grid, gap=settings.gap
-        )
+        theirs = self._given and self._given.space
+        gap = settings.gap or (theirs.gap if theirs else "accuracy")
+        grid = settings.grid or (theirs.grid if theirs else self._default_grid())
+        self._space = Space(others, anchor, self.base_margin, grid, gap=gap)
         if self._given is not None:
             self._given.require_fit(self._space, setup.head_name)
+
+        self._first_margins = self._space.margins(self._space.start)
 
         self._panel: Panel | FmrPanel
         if self._space.watches_fmr:
             unseen = [setup.validation, *filter(None, [setup.spare])]
-            kind = FnmrPanel if settings.gap == "fnmr" else FmrPanel
+            kind = FnmrPanel if gap == "fnmr" else FmrPanel
             self._panel = kind(
                 unseen, list(self.sizes), anchor, settings.val_people, setup.encoder.metric, setup.fmr
             )
@@ -115,13 +101,15 @@ class RlRbn(GroupMargins):
                 setup.validation, list(self.sizes), anchor, settings.val_people, settings.val_images
             )
         self.also_measures = [self._panel.index]
-        if self._panel.people < _FEW_PEOPLE:
-            notes.append(
-                Note(
-                    "few_people",
-                    f"RL-RBN has only {self._panel.people} val people a group, so its gaps are noisy.",
-                )
-            )
+        people = self._panel.people
+        self._plan = None
+        if settings.control == "none" and settings.policy is None and not settings.warm_up:
+            self._plan = short_runs.Plan.fit(settings, setup, self._space)
+            self.also_measures.append(self._plan.panel.index)
+            people = self._plan.panel.sizes.min()
+        if people < _FEW_PEOPLE:
+            text = f"RL-RBN measures its smallest group on only {people} people, so it may miss a gain."
+            notes.append(Note("few_people", text))
         if setup.scores_validation and self._common is None:
             notes.append(
                 Note(
@@ -130,6 +118,14 @@ class RlRbn(GroupMargins):
                 )
             )
         return notes
+
+    def _default_grid(self) -> tuple[float, ...]:
+        """A short run for each margin is dear, so of a fine grid they try only a few."""
+        grid = self.default_grid
+        if self.settings.warm_up or self.settings.control == "threshold":
+            return grid
+        stride = math.ceil(len(grid) / _MARGINS_TO_TRY)
+        return grid[grid.index(round(self.base_margin, 6)) % stride :: stride]
 
     def _read_policy(self, path: Path) -> None:
         if self.settings.control == "common":
@@ -157,24 +153,35 @@ class RlRbn(GroupMargins):
             with storage.staged(target) as partial:
                 shutil.copytree(self._given.folder, partial)
         if not target.exists():
-            from tffair.methods.rlrbn import learning  # Only learning a policy needs TF-Agents.
+            self._learn(auxiliary, folder / "search", target)
+        policy = SavedPolicy(target)
+        if policy.fixed_levels is None:
+            self._rule = policy
+            return
+        self._first_margins = policy.space.margins(policy.fixed_levels)
+        if unmoved := describe_unmoved(policy.description["gains"], policy.space.grid, self._first_margins):
+            say_notes([Note("no_margin_gain", unmoved)])
 
-            space, transitions, cost = learning.search(
-                settings,
-                self._setup,
-                self._space,
-                self._panel,
-                auxiliary,
-                self.set_margins,
-                folder / "search",
+    def _learn(self, auxiliary: AuxiliaryTraining, work: Path, target: Path) -> None:
+        from tffair.methods.rlrbn import learning  # Only learning a policy needs TF-Agents.
+
+        settings = self.settings
+        setup = self._setup
+        space = self._space
+        if self._plan is None:
+            space, transitions, details = learning.search_from_a_warm_up(
+                settings, setup, space, self._panel, auxiliary, self.set_margins, work
             )
-            details = PolicyFile(head=self._setup.head_name, search=cost)
-            learning.fit_policy(settings, space, transitions, self._setup.seed, details, target)
-        self._rule = SavedPolicy(target)
+        else:
+            transitions, details = learning.search_by_short_runs(
+                settings, setup, space, self._plan, auxiliary, self.set_margins, work
+            )
+        details["head"] = setup.head_name
+        learning.fit_policy(settings, space, transitions, setup.seed, details, target)
 
     def build(self, embedding_size: int) -> None:
         if self._common is None:
-            self.set_margins(self._space.margins(self._space.start))
+            self.set_margins(self._first_margins)
         else:
             self.set_margins(dict.fromkeys(self.sizes, self._common), self._common)
 
@@ -209,7 +216,6 @@ class RlRbn(GroupMargins):
                 for group in self.sizes
             },
         }
-        plots.draw_margins(history, space, synthetic, folder / "margins.png")
         if self.settings.control == "none":
             saved = SavedPolicy(folder / _POLICY)
             plots.draw_policy(saved, synthetic, folder / "policy.png")
@@ -217,27 +223,12 @@ class RlRbn(GroupMargins):
             section["coverage"] = saved.description["coverage"]
             section["checks"] = saved.description["checks"]
             section["reused"] = self._given is not None
+            if "gains" in saved.description:
+                section["gains"] = saved.description["gains"]
+                plots.draw_gains(saved, synthetic, folder / "margins.png")
+        if "gains" not in section:
+            plots.draw_margins(history, space, synthetic, folder / "margins.png")
         return {"rlrbn": section}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
-        section = report["rlrbn"]
-        margins = ", ".join(f"{name} {group['margin']:.2f}" for name, group in section["groups"].items())
-        lines = [
-            f"Last margins: {margins} (anchor {section['anchor']}; run's mean {section['mean_margin']:.3f})"
-        ]
-        if "search" in section:
-            seen = section["coverage"]
-            checked = section["checks"]["value_iteration"]
-            origin = "Reused policy" if section["reused"] else "Policy"
-            lines.append(
-                f"{origin}: its search cost {section['search']['cost']:.2f} of a run, and visited "
-                f"{seen['visited_states']} of {seen['states']} states, at {seen['visited_margins']} of "
-                f"{seen['margins']} margins. The DQN agrees with value iteration in "
-                f"{checked['agreement']:.0%} of them."
-            )
-            if "clear_share" in section["search"]:
-                lines.append(
-                    f"The rewards exceeded their noise in {section['search']['clear_share']:.0%} of the "
-                    "states."
-                )
-        return lines
+        return describe(report["rlrbn"])

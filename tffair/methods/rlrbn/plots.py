@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tffair.agents.space import ACTION_NAMES, Space, State
+from tffair.agents.space import ACTION_NAMES, UP, Space, State
 from tffair.methods.rlrbn.margins import column
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.reporting import figures, labels
@@ -16,6 +16,11 @@ from tffair.reporting import figures, labels
 _ACTION_COLOURS = ("#bbbbbb", "#ee9944", "#66aadd")
 _MARKERS = "os^Dv<>P"
 _PANELS_A_ROW = 3
+_GAINS = {
+    "accuracy": ("Gain in pair accuracy\n(points)", 100),
+    "fmr": ("Fall in |log| of the FMR\nover the anchor's", 1),
+    "fnmr": ("Fall in the worst FNMR\n(points)", 100),
+}
 
 
 @matplotlib.rc_context(figures.STYLE)
@@ -38,12 +43,41 @@ def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
             axes.text(bin_, level, name if visited else f"({name})", ha="center", va="center")
         axes.imshow(colours, origin="lower", aspect="auto")
         axes.set_yticks(range(len(space.grid)), [f"{margin:g}" for margin in space.grid])
+        if not space.edges:
+            axes.set_xticks([])
+            continue
         is_fmr = space.watches_fmr
         ticks = [f"{np.exp(edge):.2f}" if is_fmr else f"{edge:.3f}" for edge in space.edges]
         axes.set_xticks(np.arange(space.shape[2]) - 0.5, ["0", *ticks])
         axes.set_xlabel(f"{'FMR over that of' if is_fmr else '|d_inter gap| to'} group {names[space.anchor]}")
-    figure.supxlabel("Pale and in brackets: a state that the search did not visit.", fontsize="medium")
+    if space.edges:
+        figure.supxlabel("Pale and in brackets: a state that the search did not visit.", fontsize="medium")
     figures.save(figure, "The policy's action in each state", synthetic, file)
+
+
+@matplotlib.rc_context(figures.STYLE)
+def draw_gains(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
+    """A panel for each group, with the gain of each margin in the search."""
+    space = policy.space
+    assert policy.fixed_levels is not None
+    names = labels.for_png([space.anchor, *space.groups], 20)
+    label, scale = _GAINS[space.gap]
+    columns = min(len(space.groups), _PANELS_A_ROW)
+    rows = -(-len(space.groups) // _PANELS_A_ROW)
+    figure = Figure((max(3.2 * columns, 7), 2.8 * rows + 1))
+    for number, (group, chosen) in enumerate(zip(space.groups, policy.fixed_levels, strict=True)):
+        first = figure.axes[0] if number else None
+        axes = figure.add_subplot(rows, columns, number + 1, title=f"Group {names[group]}", sharey=first)
+        axes.axhline(0, color="grey", linewidth=0.8)
+        axes.axvline(space.grid[chosen], color=_ACTION_COLOURS[UP], alpha=0.3, linewidth=14)
+        for margin, gain in zip(space.grid, policy.description["gains"][group], strict=True):
+            axes.vlines(margin, *np.multiply(scale, gain["interval"]), color="black")
+            axes.plot(margin, scale * gain["value"], "o" if gain["is_safe"] else "x", color="black")
+        axes.set_xticks(space.grid)
+        axes.set(xlabel="Margin", ylabel="" if number % columns else label)
+        axes.margins(x=0.12)
+    figure.supxlabel("Bars: 95% intervals. Shaded: the chosen margin. A cross: not safe.", fontsize="medium")
+    figures.save(figure, "Each margin's gain in the search, on people not trained on", synthetic, file)
 
 
 @matplotlib.rc_context(figures.STYLE)

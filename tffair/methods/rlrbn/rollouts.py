@@ -1,9 +1,10 @@
-"""The sampling network: the real training behind the environment, its budget, and its record on disk."""
+"""The paper's search: one sampling network warms up, and each rollout goes on from a snapshot of it."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from tffair.methods.rlrbn.gaps import FmrPanel, Panel
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
 _PILOT_STRETCHES = 4
-_FORWARD_COST = 1 / 3  # Of a forward and backward pass.
+FORWARD_COST = 1 / 3  # Of a forward and backward pass.
 _SHORTEST_PROBE = 4
+_SETTLES_AT = 0.9
+_ENDLESS = 2**30
 _FMR_RATIOS = (1 / 1.4, 1 / 1.1, 1.1, 1.4)
 
 
@@ -35,8 +38,9 @@ class Plan:
     ) -> "Plan":
         """By default a rollout is as long as lets the budget try every group, margin and action once."""
         epochs, steps = length
+        assert settings.warm_up
         stretch = math.ceil(settings.warm_up * epochs * steps / _PILOT_STRETCHES)
-        measure = math.ceil(panel_batches * _FORWARD_COST)
+        measure = math.ceil(panel_batches * FORWARD_COST)
         if not settings.budget:
             return cls(epochs * steps, stretch, settings.probe_steps or steps, measure, None)
         left = max(int(settings.budget * epochs * steps) - _PILOT_STRETCHES * (stretch + measure), 0)
@@ -52,6 +56,12 @@ class Plan:
     @property
     def warm_steps(self) -> int:
         return _PILOT_STRETCHES * self.stretch_steps
+
+    def schedule(self, settles: bool) -> dict[str, Any]:
+        """The learning rate stays at its highest, or falls tenfold as the warm-up ends."""
+        if settles:
+            return {"steps_per_epoch": self.warm_steps, "rate_drops": (_SETTLES_AT,)}
+        return {"steps_per_epoch": _ENDLESS, "rate_drops": (_SETTLES_AT,), "warmup": 0}
 
     def steps(self, stretches: int) -> int:
         """The steps trained after that many stretches, of which the first are the warm-up's."""
@@ -113,8 +123,11 @@ class SamplingNetwork:
         sizes = [abs(gaps[group].inter) for gaps in pilot for group in self._space.groups]
         return tuple(np.quantile(sizes, np.arange(1, BINS) / BINS).tolist())
 
-    def gaps(self, route: Route, repeat: int = 0) -> Gaps:
-        return self._reach(self._warm_up + route, repeat)
+    def gap(self, route: Route, group: int) -> float:
+        return self._reach(self._warm_up + route)[self._space.groups[group]].inter
+
+    def bias(self, route: Route, group: int, repeat: int = 0) -> float:
+        return self._space.bias(self._reach(self._warm_up + route, repeat)[self._space.groups[group]])
 
     def release(self, route: Route) -> None:
         storage.remove(self._snapshot(self._warm_up + route))
