@@ -159,7 +159,7 @@ class RlRbn(GroupMargins):
             self._rule = policy
             return
         self._first_margins = policy.space.margins(policy.fixed_levels)
-        if unmoved := describe_unmoved(policy.description["gains"], policy.space.grid, self._first_margins):
+        if unmoved := describe_unmoved(policy.description["gains"], policy.moved_groups()):
             say_notes([Note("no_margin_gain", unmoved)])
 
     def _learn(self, auxiliary: AuxiliaryTraining, work: Path, target: Path) -> None:
@@ -225,6 +225,7 @@ class RlRbn(GroupMargins):
             section["reused"] = self._given is not None
             if "gains" in saved.description:
                 section["gains"] = saved.description["gains"]
+                section["moved"] = saved.moved_groups()
                 plots.draw_gains(saved, synthetic, folder / "margins.png")
         if "gains" not in section:
             plots.draw_margins(history, space, synthetic, folder / "margins.png")

@@ -116,6 +116,11 @@ class SavedPolicy:
             levels.append(level if reward_for(self.description["gains"][group][level]) > 0 else start)
         return tuple(levels)
 
+    def moved_groups(self) -> list[str]:
+        """Those whose fixed margin is not the one at the start."""
+        levels = zip(self.space.groups, self.space.start, self.fixed_levels or self.space.start, strict=True)
+        return [group for group, start, level in levels if level != start]
+
     def decide(self, state: State) -> int:
         known = stand_in(state, self.visited, self._nearest)
         return KEEP if known is None else self.space.effective(state.level, self._actions[known])

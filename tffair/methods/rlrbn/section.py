@@ -1,9 +1,9 @@
 """RL-RBN's section of the report, and its lines for the console."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypedDict
 
-from tffair.methods.rlrbn.gains import Gain, reward_for
+from tffair.methods.rlrbn.gains import Gain
 from tffair.methods.rlrbn.policy import Checks, Coverage, SearchCost
 
 _LOWERED = {
@@ -20,7 +20,7 @@ class GroupEnd(TypedDict):
 
 
 class RlRbnSection(TypedDict, total=False):
-    """The report's `rlrbn`. The controls have no policy, and so lack the last five."""
+    """The report's `rlrbn`. The controls have no `search`, and only one by short runs has `gains`."""
 
     control: str
     gap: str
@@ -34,35 +34,27 @@ class RlRbnSection(TypedDict, total=False):
     checks: Checks
     reused: bool
     gains: dict[str, list[Gain]]
+    moved: list[str]
 
 
-def describe_unmoved(
-    gains: Mapping[str, Sequence[Gain]], grid: Sequence[float], margins: Mapping[str, float]
-) -> str:
-    """Names the groups that keep the baseline's margin, and why. It is empty if there are none."""
+def describe_unmoved(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]) -> str:
+    """Names the groups that keep their margin, and why. It is empty if there are none."""
     unsafe = []
     unclear = []
-    for group, own in gains.items():
-        if reward_for(_at(own, grid, margins[group])) <= 0:
-            is_unsafe = any(gain["interval"][0] > 0 and not gain["is_safe"] for gain in own)
-            (unsafe if is_unsafe else unclear).append(group)
+    for group in (group for group in gains if group not in moved):
+        is_unsafe = any(gain["interval"][0] > 0 and not gain["is_safe"] for gain in gains[group])
+        (unsafe if is_unsafe else unclear).append(group)
     sentences = []
     if unclear:
         sentences.append(f"No margin gave a statistically significant gain for {', '.join(unclear)}.")
     if unsafe:
         sentences.append(
-            f"The margins that helped {', '.join(unsafe)} made the groups less equal, or raised the worst "
-            "group's FNMR."
+            f"The margins that helped {', '.join(unsafe)} raised the worst group's FNMR, or left the anchor "
+            "behind."
         )
-    if len(unsafe) + len(unclear) == len(gains):
-        sentences.append("So RL-RBN gives everybody the baseline's margin.")
-    elif sentences:
-        sentences.append("So RL-RBN leaves their margin at the baseline's.")
+    if sentences:
+        sentences.append(f"So RL-RBN moves no margin{' of theirs' if moved else ''}.")
     return " ".join(sentences)
-
-
-def _at(gains: Sequence[Gain], grid: Sequence[float], margin: float) -> Gain:
-    return gains[min(range(len(grid)), key=lambda level: abs(grid[level] - margin))]
 
 
 def describe(section: RlRbnSection) -> list[str]:
@@ -72,7 +64,7 @@ def describe(section: RlRbnSection) -> list[str]:
     if "search" not in section:
         return lines
     if "gains" in section:
-        lines += _describe_gains(section, margins)
+        lines += _describe_gains(section)
     seen = section["coverage"]
     origin = "Reused policy" if section["reused"] else "Policy"
     lines.append(
@@ -88,15 +80,11 @@ def describe(section: RlRbnSection) -> list[str]:
     return lines
 
 
-def _describe_gains(section: RlRbnSection, margins: Mapping[str, float]) -> list[str]:
-    gains = section["gains"]
-    grid = section["grid"]
-    moved = [group for group, own in gains.items() if reward_for(_at(own, grid, margins[group])) > 0]
+def _describe_gains(section: RlRbnSection) -> list[str]:
     lines = []
-    if moved:
-        lines.append(
-            f"In the search, the margin for {', '.join(moved)} significantly {_LOWERED[section['gap']]}."
-        )
-    if unmoved := describe_unmoved(gains, grid, margins):
+    if moved := section["moved"]:
+        lowered = _LOWERED[section["gap"]]
+        lines.append(f"In the search, the margin for {', '.join(moved)} significantly {lowered}.")
+    if unmoved := describe_unmoved(section["gains"], moved):
         lines.append(unmoved)
     return lines
