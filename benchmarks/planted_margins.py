@@ -20,7 +20,7 @@ from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
 SPACE = Space(("B", "C", "D"), "A", 0.15, (0.15, 0.25, 0.35, 0.45), edges=(0.03, 0.05, 0.07))
-ROLLOUTS = 10  # As many as the default budget allows.
+ROLLOUTS = 10  # They try every margin once.
 _SLOPE = 0.02
 _EPOCHS = 12
 
@@ -44,6 +44,12 @@ class PlantedNetwork:
         sizes = 0.01 + _SLOPE * np.abs(np.subtract(levels, self.best)) + 0.03 * 0.7 ** len(route)
         sizes += self.noise * rng.standard_normal(len(sizes))
         return {group: Similarity(size, -0.01) for group, size in zip(SPACE.groups, sizes, strict=True)}
+
+    def gap(self, route: Route, group: int) -> float:
+        return self.gaps(route)[SPACE.groups[group]].inter
+
+    def bias(self, route: Route, group: int, repeat: int = 0) -> float:
+        return SPACE.bias(self.gaps(route, repeat)[SPACE.groups[group]])
 
     def release(self, route: Route) -> None:
         self.released.add(route)

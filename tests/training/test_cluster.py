@@ -14,14 +14,14 @@ from tffair.training import checkpoints, cluster
 # One process of a cluster. It lists the files that it reads to train on.
 WORKER = """
 import json, os, signal, sys
-from tffair.methods.rlrbn.policy import SavedPolicy
+from tffair.methods.rlrbn.method import RlRbn
 from launch.train import main
 from tffair.pipeline import batches
 from tffair.training import cluster, inputs
 from tffair.training.callbacks import Record
 
 cluster._CHUNK = 2**14
-read, end_step, action = batches.for_tensorflow, Record.on_train_batch_end, SavedPolicy.action
+read, end_step, callbacks = batches.for_tensorflow, Record.on_train_batch_end, RlRbn.callbacks
 
 def listed(files):
     os.write(1, f"Read {len(files)} files.\\n".encode())
@@ -32,9 +32,14 @@ def fatal(self, batch, logs):
     if self.model.adversaries and self.model.step == int(sys.argv[1]):  # The classifier has none.
         os.kill(os.getpid(), signal.SIGKILL)
 
+def straying(self, extract):
+    own = callbacks(self, extract)
+    stray = type(own[0])(on_epoch_end=lambda *_: self.set_margins(dict.fromkeys(self.sizes, 0.5)))
+    return [*own, stray]
+
 batches.for_tensorflow, Record.on_train_batch_end = listed, fatal
 if json.loads(os.environ["TF_CONFIG"])["task"]["index"]:
-    SavedPolicy.action = lambda *state: 1 + action(*state) % 2  # It must give way to the chief's margins.
+    RlRbn.callbacks = straying  # It must give way to the chief's margins.
 if not int(sys.argv[1]):  # Only a worker that is to be killed holds its images in memory. The rest stream.
     inputs._NUMBERS_IN_MEMORY = 0
 sys.exit(main(sys.argv[2:]))

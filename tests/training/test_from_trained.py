@@ -165,9 +165,9 @@ def test_rlrbn_raises_the_margin_of_the_group_that_looks_alike(on_embeddings, tr
     flags = {"method": "rlrbn", "rlrbn_anchor": "a", "rlrbn_grid": "0.15,0.2,0.25", "rlrbn_dqn_steps": 500}
     train_weights(tmp_path, **{**on_embeddings, **flags, "metric": "cosine", "steps_per_epoch": 10})
     history = pd.read_csv(tmp_path / "history.csv")
-    assert history["margin/b"].iloc[1] > 0.15
-    assert abs(history["margin_gap_inter/b"].iloc[-1]) < history["margin_gap_inter/b"].iloc[0]
-    assert json.loads((tmp_path / "policy" / "policy.json").read_text())["search"]["clear_share"] > 0.5
+    assert history["margin/b"].min() > 0.15
+    baseline = json.loads((tmp_path / "search/rollout-0.json").read_text())["log_fmr"]
+    assert abs(history["margin_gap_inter/b"].iloc[-1]) < baseline[1][0] - baseline[0][0]
 
 
 @pytest.mark.parametrize(

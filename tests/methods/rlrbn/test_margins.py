@@ -40,7 +40,16 @@ def test_equal_margins_are_exactly_the_baseline_and_unequal_ones_are_not(trained
 )
 def test_the_variants_have_the_papers_grids(tiny, preset, method, grid):
     job = prepare_job(Recipe.from_flags({**tiny, "preset": preset, "method": method}))
-    assert job.methods[1].default_grid == grid
+    assert job.methods[1]._space.grid == grid
+
+
+@pytest.mark.parametrize(("flags", "levels"), [({}, 4), ({"rlrbn_warm_up": 0.2}, 12)])
+def test_short_runs_try_four_margins_of_a_fine_grid_and_the_baselines_among_them(tiny, flags, levels):
+    pairs = {"method": "rlrbn", "compare": "pairs", "images_per_person": 2}
+    grid = prepare_job(Recipe.from_flags({**tiny, **pairs, **flags})).methods[1]._space.grid
+    assert len(grid) == levels
+    assert grid[0] < 0.15 < grid[-1]
+    assert 0.15 in grid
 
 
 @pytest.mark.parametrize(
@@ -53,7 +62,9 @@ def test_the_variants_have_the_papers_grids(tiny, preset, method, grid):
         ({"synthetic_held_out": 2}, "needs 3 val people or more in each group"),
         ({"rlrbn_anchor": "E"}, "must be one of A, B, C, D, not 'E'"),
         ({"rlrbn_grid": "0.3,0.2"}, "rising order"),
-        ({"rlrbn_budget": 0.1}, "leaves nothing after"),
+        ({"rlrbn_budget": 0.1, "rlrbn_gap": "similarity"}, "leaves nothing after"),
+        ({"rlrbn_gap": "accuracy", "rlrbn_warm_up": 0.2}, "only over a whole run"),
+        ({"rlrbn_gap": "similarity", "rlrbn_warm_up": 0}, "needs a --rlrbn_warm_up above 0"),
         ({"rlrbn_control": "common"}, "needs --policy"),
         ({"rlrbn_control": "common", "policy": "nowhere"}, "needs a finished RL-RBN run"),
         ({"policy": "nowhere"}, "nowhere holds no policy"),

@@ -1,4 +1,4 @@
-"""RL-RBN's three stages with real training, on a backbone of one block."""
+"""RL-RBN's three stages with the paper's search and real training, on a backbone of one block."""
 
 import json
 from unittest import mock
@@ -19,7 +19,7 @@ from tffair.training.trainer import Trainer
 
 @pytest.fixture(scope="module")
 def flags(tiny):
-    search = {"rlrbn_budget": 4, "rlrbn_probe_steps": 2, "rlrbn_dqn_steps": 300}
+    search = {"rlrbn_gap": "similarity", "rlrbn_budget": 4, "rlrbn_probe_steps": 2, "rlrbn_dqn_steps": 300}
     return {**tiny, **search, "method": "rlrbn", "epochs": 4, "synthetic_shares": (2, 1, 0, 1)}
 
 
@@ -77,10 +77,10 @@ def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, train_weig
 
 def test_siblings_share_their_start_and_their_batches(prepared, tmp_path):
     job, trainer = prepared(method="mrbn")
-    rollout_trainer, method = (
-        AuxiliaryTraining(job, None, trainer.distribute_strategy).rollout_trainer(2, 1),
-        job.methods[1],
-    )
+    auxiliary = AuxiliaryTraining(job, None, trainer.distribute_strategy)
+    everyone = job.train.names("identity")
+    rollout_trainer = auxiliary.rollout_trainer(everyone, steps_per_epoch=2, rate_drops=(0.9,))
+    method = job.methods[1]
 
     def probe(source, steps, margin):
         margins = {**dict.fromkeys("ABCD", 0.15), "B": margin}

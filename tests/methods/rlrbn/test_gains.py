@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_curve
+
+from tests.methods.rlrbn.test_gaps import validation
+from tffair.matching.metrics import COSINE, EUCLIDEAN
+from tffair.methods.rlrbn.gains import Comparison, reward_for
+from tffair.methods.rlrbn.rates import RatePanel, Rates
+from tffair.methods.rlrbn.section import describe_unmoved
+
+
+def panel_of(people, images=4, metric=COSINE):
+    index = validation(a=[images] * people, b=[images] * people)
+    return RatePanel([index], ["a", "b"], 200, 10, metric, 0.05)
+
+
+def embed(panel, centres, rng, blur=(1, 1), alike=0):
+    people = pd.factorize(panel.index.column("identity"))[0]
+    is_b = (panel.index.column("group") == "b")[:, None]
+    noise = np.where(is_b, blur[1], blur[0]) * rng.normal(size=(len(people), centres.shape[1]))
+    return centres[people] + alike * is_b + noise
+
+
+@pytest.mark.parametrize("metric", [COSINE, EUCLIDEAN])
+def test_the_rates_are_those_of_a_plain_count(rng, metric, monkeypatch):
+    monkeypatch.setattr("tffair.methods.rlrbn.gaps._SOFTNESS", 1e-6)
+    panel = panel_of(80, metric=metric)
+    embeddings = embed(panel, rng.normal(size=(160, 16)) * np.repeat([1, 0.8], 80)[:, None], rng, alike=0.4)
+    rates = panel.measure(embeddings)
+
+    prepared = metric.prepare(embeddings)
+    people = panel.index.column("identity")
+    first, second = np.triu_indices(320, 1)
+    scores = [metric.rowwise(rows[first], rows[second]) for rows in (prepared[:320], prepared[320:])]
+    same = people[first] == people[second]
+    thresholds = [np.quantile(own[~same], 0.95) for own in scores]
+    for group, own in enumerate(scores):
+        fmr, accepted, _ = roc_curve(same, own)
+        assert rates.error[group, 0] == pytest.approx(np.min(fmr + 1 - accepted) / 2, abs=0.002)
+        assert np.exp(rates.log_fmr[group, 0]) == pytest.approx(np.mean(own[~same] > thresholds[0]), rel=0.005)
+        assert rates.fnmr[group, 0] == pytest.approx(np.mean(own[same] < max(thresholds)), abs=0.003)
+
+
+def test_each_group_gives_all_its_people_and_those_with_pairs_first():
+    index = validation(a=[1] * 5 + [30] * 4, b=[1, 1, 3])
+    panel = RatePanel([index], ["b", "a"], 5, 10, COSINE, 0.01)
+    sizes = {
+        group: sorted(rows["identity"].value_counts()) for group, rows in panel.index.table.groupby("group")
+    }
+    assert sizes == {"a": [1, 10, 10, 10, 10], "b": [1, 1, 3]}
+    assert panel.sizes.tolist() == [3, 5]
+
+
+@pytest.mark.parametrize("gap", ["accuracy", "fmr", "fnmr"])
+@pytest.mark.parametrize("people", [5, 30])
+def test_a_margin_without_effect_is_seldom_taken_for_a_gain(gap, people):
+    panel = panel_of(people)
+    taken = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        centres = rng.normal(size=(2 * people, 16))
+        rollouts = [panel.measure(embed(panel, centres, rng)) for _ in range(2)]
+        taken += Comparison(gap, rollouts, panel.sizes).gain(rollouts[1], 1)["interval"][0] > 0
+    assert taken <= 7
+
+
+def test_a_real_gain_is_taken(rng):
+    panel = panel_of(100)
+    centres = rng.normal(size=(200, 16))
+    rollouts = [
+        panel.measure(embed(panel, centres, np.random.default_rng(1), (1, blur))) for blur in (1.5, 1.2)
+    ]
+    comparison = Comparison("accuracy", rollouts, panel.sizes)
+    assert reward_for(comparison.gain(rollouts[0], 1)) == 0
+    assert 0 < reward_for(comparison.gain(rollouts[1], 1)) < rollouts[0].error[1, 0] - rollouts[1].error[1, 0]
+
+
+def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4)):
+    """Rates without any noise."""
+    return Rates(*(np.repeat(np.array(each, float)[:, None], 9, axis=1) for each in (error, log_fmr, fnmr)))
+
+
+@pytest.mark.parametrize(
+    ("gap", "after", "reward"),
+    [
+        ("fmr", exact(log_fmr=(-7, -6.5), fnmr=(0.3, 0.35)), 1.5),
+        ("fmr", exact(log_fmr=(-7, -8)), 1),
+        ("fmr", exact(log_fmr=(-7, -7), fnmr=(0.2, 0.54)), 0),
+        ("fnmr", exact(fnmr=(0.35, 0.1)), 0.05),
+        ("accuracy", exact(error=(0.1, 0.15)), 0.05),
+        ("accuracy", exact(error=(0.1, 0.05)), 0),
+        ("accuracy", exact(error=(0.1, 0.15), fnmr=(0.3, 0.5)), 0),
+    ],
+)
+def test_a_gain_that_costs_the_worst_group_or_passes_the_anchor_earns_nothing(gap, after, reward):
+    gain = Comparison(gap, [exact(), after], np.array([50, 50])).gain(after, 1)
+    assert reward_for(gain) == pytest.approx(reward)
+    assert ("worst group's FNMR" in describe_unmoved({"b": [gain]}, [])) == (reward == 0)
+
+
+def test_a_rollout_that_went_better_for_everybody_is_no_gain_of_its_margin():
+    lucky = exact(error=(0.09, 0.19))
+    gain = Comparison("accuracy", [exact(), lucky, exact(error=(0.11, 0.21))], np.array([50, 50])).gain(
+        lucky, 1
+    )
+    assert gain["interval"][0] < 0 < gain["value"]

@@ -1,0 +1,116 @@
+"""The default search, with real training on a backbone of one block."""
+
+import json
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import tffair
+from tffair.methods.rlrbn import short_runs
+from tffair.methods.rlrbn.rates import RatePanel, Rates
+from tffair.training.auxiliary import AuxiliaryTraining, RolloutTrainer
+from tffair.training.job import prepare_job
+from tffair.training.recipe import Recipe
+
+
+@pytest.fixture(scope="module")
+def flags(tiny):
+    return {**tiny, "method": "rlrbn", "rlrbn_dqn_steps": 500, "synthetic_shares": (2, 1, 1, 1)}
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def planted(errors_by_rollout):
+    """Replaces the measurements with errors that have no noise."""
+    errors = np.repeat(np.array(errors_by_rollout)[..., None], 9, axis=-1)
+    return mock.patch.object(
+        RatePanel, "measure", side_effect=[Rates(each, each, 0 * each) for each in errors]
+    )
+
+
+@pytest.mark.parametrize(("together", "rollouts"), [(True, 4), (False, 10)])
+def test_the_plan_keeps_its_budget_and_measures_nobody_whom_it_trains(tiny, together, rollouts):
+    flags = {"synthetic_people": 100, "epochs": 50, "steps_per_epoch": 40, "rlrbn_together": together}
+    job = prepare_job(Recipe.from_flags({**tiny, **flags, "method": "rlrbn"}))
+    plan = job.methods[1]._plan
+    assert len(plan.rollouts) == rollouts
+    assert plan.rollouts[0] == (0, 0, 0)
+    assert 0.99 * 4000 < plan.cost <= 4000
+    measured = set(plan.panel.index.names("identity"))
+    assert measured == {*job.train.names("identity"), *job.index.split("val").names("identity")} - {
+        *plan.people
+    }
+
+
+@pytest.mark.slow
+def test_each_group_trains_from_the_first_step_at_the_margin_that_was_best_for_it(
+    flags, tmp_path, saved_state, train_weights
+):
+    # B is best at the top, C must pass a small dip, and D gains nothing.
+    errors = [[0.1, 0.3, 0.3, 0.3], [0.1, 0.27, 0.305, 0.31], [0.1, 0.24, 0.2, 0.32], [0.1, 0.2, 0.25, 0.33]]
+    with planted(errors):
+        report = tffair.train(out=tmp_path / "run", **flags)
+    section = report["rlrbn"]
+    wanted = {"A": 0.15, "B": 0.45, "C": 0.35, "D": 0.15}
+    history = pd.read_csv(tmp_path / "run/history.csv")
+    assert {group: set(history[f"margin/{group}"]) for group in wanted} == {g: {m} for g, m in wanted.items()}
+    assert section["moved"] == ["B", "C"]
+    assert section["checks"]["value_iteration"]["agreement"] == 1
+    assert (
+        "No margin gave a statistically significant gain for D." in (tmp_path / "run/report.html").read_text()
+    )
+    assert not (tmp_path / "run/search/snapshots").exists()
+    assert all(np.ptp(Image.open(tmp_path / "run" / name)) for name in ("policy.png", "margins.png"))
+
+    train_weights(tmp_path / "reused", **flags, policy=tmp_path / "run")
+    np.testing.assert_equal(saved_state(tmp_path / "reused"), saved_state(tmp_path / "run"))
+
+
+@pytest.mark.slow
+def test_without_a_gain_the_run_is_exactly_its_baseline(
+    tiny, plain_run, train_weights, tmp_path, saved_state
+):
+    flags = {"method": "rlrbn", "margin": 0.25, "rlrbn_dqn_steps": 1}
+    with planted([[0.1, 0.3, 0.3, 0.3]] * 4), tffair.notes.collected() as notes:
+        train_weights(tmp_path, **tiny, **flags)
+    assert "no_margin_gain" in [note.code for note in notes]
+    np.testing.assert_equal(saved_state(tmp_path), saved_state(plain_run))
+
+
+@pytest.mark.slow
+def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_path):
+    job, trainer = prepared(method="rlrbn", rlrbn_grid="0.15,0.45", rlrbn_probe_steps=5, steps_per_epoch=2)
+    method = job.methods[1]
+    plan = method._plan
+    space = method._space
+    auxiliary = AuxiliaryTraining(job, None, trainer.distribute_strategy)
+    trained = []
+    stops = {2, 5}
+    real_train = RolloutTrainer.train
+
+    def train(self, source, steps, *rest):
+        if len(trained) in stops:
+            stops.remove(len(trained))
+            raise KeyboardInterrupt
+        real_train(self, source, steps, *rest)
+        trained.append(steps)
+
+    def search(folder):
+        own = auxiliary.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
+        return short_runs.ShortRuns(own, method.set_margins, space, plan, folder).gains(lambda steps: None)
+
+    with mock.patch.object(short_runs, "_FEWEST_STEPS_BETWEEN_SNAPSHOTS", 1):
+        unbroken = search(tmp_path / "unbroken")
+        with mock.patch.object(RolloutTrainer, "train", train):
+            for _ in range(2):
+                with pytest.raises(KeyboardInterrupt):
+                    search(tmp_path / "broken")
+            assert search(tmp_path / "broken") == unbroken
+    assert trained == [range(0), *[range(2), range(2, 4), range(4, 5)] * 2]
+    first, second = (read(tmp_path / f"broken/rollout-{number}.json") for number in range(2))
+    assert first["error"] != second["error"]
