@@ -5,7 +5,7 @@ from sklearn.metrics import roc_curve
 
 from tests.methods.rlrbn.test_gaps import validation
 from tffair.matching.metrics import COSINE, EUCLIDEAN
-from tffair.methods.rlrbn.gains import Comparison, reward_for
+from tffair.methods.rlrbn.gains import gain_of, reward_for
 from tffair.methods.rlrbn.rates import RatePanel, Rates
 from tffair.methods.rlrbn.section import describe_unmoved
 
@@ -38,7 +38,9 @@ def test_the_rates_are_those_of_a_plain_count(rng, metric, monkeypatch):
     for group, own in enumerate(scores):
         fmr, accepted, _ = roc_curve(same, own)
         assert rates.error[group, 0] == pytest.approx(np.min(fmr + 1 - accepted) / 2, abs=0.002)
-        assert np.exp(rates.log_fmr[group, 0]) == pytest.approx(np.mean(own[~same] > thresholds[0]), rel=0.005)
+        assert np.exp(rates.log_fmr[group, 0]) == pytest.approx(
+            np.mean(own[~same] > thresholds[0]), rel=0.005
+        )
         assert rates.fnmr[group, 0] == pytest.approx(np.mean(own[same] < max(thresholds)), abs=0.003)
 
 
@@ -61,7 +63,7 @@ def test_a_margin_without_effect_is_seldom_taken_for_a_gain(gap, people):
         rng = np.random.default_rng(seed)
         centres = rng.normal(size=(2 * people, 16))
         rollouts = [panel.measure(embed(panel, centres, rng)) for _ in range(2)]
-        taken += Comparison(gap, rollouts, panel.sizes).gain(rollouts[1], 1)["interval"][0] > 0
+        taken += gain_of(*rollouts, 1, gap, panel.sizes)["interval"][0] > 0
     assert taken <= 7
 
 
@@ -71,9 +73,10 @@ def test_a_real_gain_is_taken(rng):
     rollouts = [
         panel.measure(embed(panel, centres, np.random.default_rng(1), (1, blur))) for blur in (1.5, 1.2)
     ]
-    comparison = Comparison("accuracy", rollouts, panel.sizes)
-    assert reward_for(comparison.gain(rollouts[0], 1)) == 0
-    assert 0 < reward_for(comparison.gain(rollouts[1], 1)) < rollouts[0].error[1, 0] - rollouts[1].error[1, 0]
+    before, after = rollouts
+    assert reward_for(gain_of(before, before, 1, "accuracy", panel.sizes)) == 0
+    fall = before.error[1, 0] - after.error[1, 0]
+    assert 0 < reward_for(gain_of(after, before, 1, "accuracy", panel.sizes)) < fall
 
 
 def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4)):
@@ -90,18 +93,16 @@ def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4)):
         ("fnmr", exact(fnmr=(0.35, 0.1)), 0.05),
         ("accuracy", exact(error=(0.1, 0.15)), 0.05),
         ("accuracy", exact(error=(0.1, 0.05)), 0),
+        ("accuracy", exact(error=(0.19, 0.2)), 0),
         ("accuracy", exact(error=(0.1, 0.15), fnmr=(0.3, 0.5)), 0),
     ],
 )
 def test_a_gain_that_costs_the_worst_group_or_passes_the_anchor_earns_nothing(gap, after, reward):
-    gain = Comparison(gap, [exact(), after], np.array([50, 50])).gain(after, 1)
+    gain = gain_of(after, exact(), 1, gap, np.array([50, 50]))
     assert reward_for(gain) == pytest.approx(reward)
     assert ("worst group's FNMR" in describe_unmoved({"b": [gain]}, [])) == (reward == 0)
 
 
 def test_a_rollout_that_went_better_for_everybody_is_no_gain_of_its_margin():
-    lucky = exact(error=(0.09, 0.19))
-    gain = Comparison("accuracy", [exact(), lucky, exact(error=(0.11, 0.21))], np.array([50, 50])).gain(
-        lucky, 1
-    )
-    assert gain["interval"][0] < 0 < gain["value"]
+    gain = gain_of(exact(error=(0.05, 0.15)), exact(), 1, "accuracy", np.array([50, 50]))
+    assert gain["value"] == pytest.approx(0)

@@ -17,7 +17,7 @@ _ACTION_COLOURS = ("#bbbbbb", "#ee9944", "#66aadd")
 _MARKERS = "os^Dv<>P"
 _PANELS_A_ROW = 3
 _GAINS = {
-    "accuracy": ("Gain in pair accuracy\n(points)", 100),
+    "accuracy": ("Fall in the accuracy gap\nto the anchor (points)", 100),
     "fmr": ("Fall in |log| of the FMR\nover the anchor's", 1),
     "fnmr": ("Fall in the worst FNMR\n(points)", 100),
 }

@@ -7,7 +7,7 @@ from tffair.methods.rlrbn.gains import Gain
 from tffair.methods.rlrbn.policy import Checks, Coverage, SearchCost
 
 _LOWERED = {
-    "accuracy": "raised the pair accuracy",
+    "accuracy": "narrowed the gap in pair accuracy to the anchor",
     "fmr": "narrowed the gap in FMR to the anchor",
     "fnmr": "lowered the worst group's FNMR",
 }
@@ -49,8 +49,8 @@ def describe_unmoved(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]
         sentences.append(f"No margin gave a statistically significant gain for {', '.join(unclear)}.")
     if unsafe:
         sentences.append(
-            f"The margins that helped {', '.join(unsafe)} raised the worst group's FNMR, or left the anchor "
-            "behind."
+            f"The margins that helped {', '.join(unsafe)} were not safe: they raised the worst group's "
+            "FNMR, lowered the mean accuracy, or left the anchor behind."
         )
     if sentences:
         sentences.append(f"So RL-RBN moves no margin{' of theirs' if moved else ''}.")

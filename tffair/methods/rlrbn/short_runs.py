@@ -15,7 +15,7 @@ from tffair import formats, storage
 from tffair.agents.space import Route, Space
 from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import RolloutTrainer, Setup
-from tffair.methods.rlrbn.gains import Comparison, Gain, reward_for
+from tffair.methods.rlrbn.gains import Gain, gain_of, reward_for
 from tffair.methods.rlrbn.rates import RatePanel, Rates
 from tffair.methods.rlrbn.rollouts import FORWARD_COST
 from tffair.methods.rlrbn.settings import RlRbnSettings
@@ -115,12 +115,13 @@ class ShortRuns:
             rates[levels] = Rates(*np.mean(repeats, axis=0))
         storage.remove(self._snapshots)
 
-        comparison = Comparison(self._space.gap, list(rates.values()), plan.panel.sizes)
-        levels_of_grid = range(len(self._space.grid))
-        return [
-            [comparison.gain(rates[plan.tries[group, level]], 1 + group) for level in levels_of_grid]
-            for group in range(len(self._space.groups))
-        ]
+        space = self._space
+        gains: list[list[Gain]] = [[] for _ in space.groups]
+        for (group, _), levels in plan.tries.items():
+            gains[group].append(
+                gain_of(rates[levels], rates[space.start], 1 + group, space.gap, plan.panel.sizes)
+            )
+        return gains
 
     def _rates(self, number: int, repeat: int, advance: Callable[[int], None]) -> Rates:
         plan = self._plan
