@@ -36,7 +36,7 @@ class Entry:
 
     Attributes:
         inherits: The entries whose flags, as they were chosen, lie under its own.
-        tries: Further flags, of which the val people choose one. Every method has three, and a control none.
+        tries: Further flags, of which the val people choose one. A control has none, and RL-RBN searches itself.
         baseline: The entry that it is compared with on the skewed people.
         on_balanced: Whether it also trains on the balanced people.
         is_minor: Whether it has only the first `MINOR_SEEDS`.
@@ -73,15 +73,8 @@ def entries(start: str) -> dict[str, Entry]:
     rates = (0.002, 0.005, 0.015) if is_new else (0.001, 0.004, 0.016, 0.04)
     grid = (0.15, 0.25, 0.35, 0.45) if is_new else (0.09, 0.15, 0.21, 0.27, 0.33)
     margins = _each("margin", 0.15, 0.25, 0.35)
-    learning = {
-        "method": "rlrbn",
-        "rlrbn_anchor": "white",
-        "rlrbn_grid": grid,
-        "rlrbn_budget": 1.5 if is_new else 4,
-    }
-    on_fmr = {"rlrbn_gap": "fmr", "rlrbn_level": True}
-    on_fnmr = {"rlrbn_gap": "fnmr", "rlrbn_level": False}
-    on_similarity = {"rlrbn_gap": "similarity", "rlrbn_level": False}
+    learning = {"method": "rlrbn", "rlrbn_anchor": "white"}
+    rule = {**learning, "rlrbn_control": "threshold", "rlrbn_grid": grid, "rlrbn_gap": "fmr"}
     adaptive = {"method": "gac", "gac_placement": "all", "gac_classifier_length": 0.5 if is_new else 1}
     mask_rates = _each("gac_rate", 1, 10, 50)
     if is_new:
@@ -93,17 +86,11 @@ def entries(start: str) -> dict[str, Entry]:
         "CIFP": Entry([RATE], {"method": "cifp"}, margins, on_balanced=True),
         "Balanced sampling": Entry([RATE], {"balance_groups": True}, margins),
         "M-RBN": Entry([RATE], {"method": "mrbn"}, _each("mrbn_highest", *grid[-3:])),
-        "RL-RBN": Entry([RATE], learning, [on_fmr, on_fnmr, on_similarity], on_balanced=True),
-        "RL-RBN, FNMR reward": Entry([RATE], {**learning, **on_fnmr}),
-        "The rule": Entry(
-            [RATE],
-            {**learning, **on_fmr, "rlrbn_control": "threshold"},
-            _each("rlrbn_threshold", 0.1, 0.5, 1),
-        ),
+        "RL-RBN": Entry([RATE], learning, on_balanced=True),
+        "The rule": Entry([RATE], rule, _each("rlrbn_threshold", 0.1, 0.5, 1)),
         "GAC": Entry(["Balanced sampling"], adaptive, mask_rates, "Balanced sampling", on_balanced=True),
         "GAC, estimated groups": Entry(["GAC"], {"gac_labels": "estimated"}, baseline="GAC", is_minor=True),
         "GAC, random groups": Entry(["GAC"], {"gac_labels": "random"}, baseline="GAC"),
-        "Both": Entry(["GAC", "RL-RBN"], {"method": "gac,rlrbn"}, (), "Balanced sampling", on_balanced=True),
     }
     if start == "dlib":
         ablations: dict[str, Flags] = {

@@ -63,7 +63,7 @@ class Runs:
         work.mkdir(parents=True)
         # Only the seeds share a policy. One that was learned in other training overshoots.
         policy = self.folder / f"policy-{_digest({**flags, 'seed': None})}"
-        learns = "rlrbn_gap" in flags and "rlrbn_control" not in flags
+        learns = flags.get("method") == "rlrbn" and "rlrbn_control" not in flags
         request = Request.of(work, {**flags, "policy": policy} if learns and policy.exists() else flags)
         job = prepare_job(request.recipe)
         # Without val people in the index, the loop does not stop to measure them.
