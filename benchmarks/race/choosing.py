@@ -19,8 +19,6 @@ def chosen_flags(runs: Runs) -> dict[str, Flags]:
     chosen: dict[str, Flags] = {}
     for name, entry in plan.entries(runs.start).items():
         own = {flag: value for other in entry.inherits for flag, value in chosen[other].items()}
-        if "RL-RBN" in entry.inherits:
-            own.pop("margin", None)  # The policy was learned beside the shared margin.
         own.update(entry.flags)
         if entry.tries:
             errors = [_error(runs, {**own, **each}) for each in entry.tries]

@@ -36,7 +36,7 @@ class Entry:
 
     Attributes:
         inherits: The entries whose flags, as they were chosen, lie under its own.
-        tries: Further flags, of which the val people choose one. A control has none, and RL-RBN searches itself.
+        tries: Further flags, of which the val people choose one. A control has none.
         baseline: The entry that it is compared with on the skewed people.
         on_balanced: Whether it also trains on the balanced people.
         is_minor: Whether it has only the first `MINOR_SEEDS`.
@@ -86,7 +86,8 @@ def entries(start: str) -> dict[str, Entry]:
         "CIFP": Entry([RATE], {"method": "cifp"}, margins, on_balanced=True),
         "Balanced sampling": Entry([RATE], {"balance_groups": True}, margins),
         "M-RBN": Entry([RATE], {"method": "mrbn"}, _each("mrbn_highest", *grid[-3:])),
-        "RL-RBN": Entry([RATE], learning, on_balanced=True),
+        "CosFace, the anchor's margin": Entry([RATE], on_balanced=True),
+        "RL-RBN": Entry([RATE], learning, baseline="CosFace, the anchor's margin", on_balanced=True),
         "The rule": Entry([RATE], rule, _each("rlrbn_threshold", 0.1, 0.5, 1)),
         "GAC": Entry(["Balanced sampling"], adaptive, mask_rates, "Balanced sampling", on_balanced=True),
         "GAC, estimated groups": Entry(["GAC"], {"gac_labels": "estimated"}, baseline="GAC", is_minor=True),

@@ -61,10 +61,7 @@ class Runs:
         work = self.folder / "work"
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True)
-        # Only the seeds share a policy. One that was learned in other training overshoots.
-        policy = self.folder / f"policy-{_digest({**flags, 'seed': None})}"
-        learns = flags.get("method") == "rlrbn" and "rlrbn_control" not in flags
-        request = Request.of(work, {**flags, "policy": policy} if learns and policy.exists() else flags)
+        request = Request.of(work, flags)
         job = prepare_job(request.recipe)
         # Without val people in the index, the loop does not stop to measure them.
         job = dataclasses.replace(job, index=job.train)
@@ -72,8 +69,6 @@ class Runs:
             job = dataclasses.replace(job, inputs=self._held(job, "BFW"))
         strategy = devices.make_strategy(request.hardware, job.recipe.sampler.batch_size)
         AuxiliaryTraining(job, request.run, strategy).run_stages()
-        if learns and not policy.exists():
-            shutil.copytree(work / "policy", policy)
         return job, loop.fit(job, request.run, strategy, xla=False)
 
     def _held(self, job: Job, name: str) -> Held:
