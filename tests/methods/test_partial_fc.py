@@ -10,6 +10,7 @@ from tffair.plugins import CosineHead, register_head
 from tffair.training import checkpoints
 from tffair.training.devices import DeviceSettings, make_strategy
 from tffair.training.loop import batches_from
+from tffair.training.optimisation import OptimiserSettings, make_optimiser
 
 SPARSE = {"synthetic_people": 60, "synthetic_images": 2, "synthetic_held_out": 2, "batch_size": 6}
 
@@ -86,6 +87,22 @@ def test_the_other_classes_are_drawn_evenly_and_anew_in_each_step():
     np.testing.assert_allclose(shares, 9 / 49, atol=0.035)
 
 
+@pytest.mark.parametrize("rows", [[1, 4], []])
+def test_adam_moves_its_rows_by_its_formula_and_no_others(rows, rng, optimised):
+    adam = make_optimiser(OptimiserSettings(optimiser="adam", learning_rate=0.5, warmup=0), 10, "float32")
+    start = rng.random((3, 6, 5), np.float32)
+    start[1:] *= 1e-9  # Any rounding error of the table's size would swamp these.
+    gradient = 1e-5 * rng.normal(size=(len(rows), 5)).astype(np.float32)
+    state = [tf.Variable(each) for each in start]
+    tf.function(lambda: adam.update_rows(state, tf.constant(rows, tf.int32), gradient, 0), autograph=False)()
+
+    table, momentum, velocity = expected = start.astype(float)
+    momentum[rows] = 0.9 * momentum[rows] + 0.1 * gradient
+    velocity[rows] = 0.999 * velocity[rows] + 0.001 * gradient**2
+    table[rows] -= 0.5 * np.sqrt(0.001) / 0.1 * momentum[rows] / (np.sqrt(velocity[rows]) + 1e-8)
+    np.testing.assert_allclose(state, expected, rtol=1e-4)
+
+
 def test_the_centres_restore_on_another_number_of_devices(tmp_path, rng, monkeypatch):
     monkeypatch.setattr(partial_fc, "BLOCK", 4)
     values = rng.normal(size=(2, 17, 5)).astype(np.float32)
@@ -102,8 +119,9 @@ def test_the_centres_restore_on_another_number_of_devices(tmp_path, rng, monkeyp
     np.testing.assert_array_equal([table(made[1], slot) for slot in range(2)], values)
 
 
-def test_a_run_resumes_exactly(train_weights, saved_state, tiny, tmp_path):
-    flags = {**tiny, **SPARSE, "sample_rate": 0.25}
+@pytest.mark.parametrize("optimiser", ["sgd", pytest.param("adam", marks=pytest.mark.long)])
+def test_a_run_resumes_exactly(train_weights, saved_state, tiny, tmp_path, optimiser):
+    flags = {**tiny, **SPARSE, "sample_rate": 0.25, "optimiser": optimiser}
     run = train_weights(tmp_path / "run", **flags)
     last = run / "checkpoints/epoch-2"
     state, centres = saved_state(run), (last / "centres.float32").read_bytes()

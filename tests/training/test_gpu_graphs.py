@@ -13,7 +13,9 @@ from tffair.exporting.folding import fold
 from tffair.exporting.saved_model_format.encoder_graph import _signatures
 from tffair.layers.normalisation import BatchNorm
 from tffair.methods.gac.gradcam import image_maps
+from tffair.methods.partial_fc import ShardedCentres
 from tffair.training import trainer as trainer_module
+from tffair.training.devices import DeviceSettings, make_strategy
 from tffair.training.loop import batches_from
 
 pytestmark = pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="This build has no GPU kernels")
@@ -25,6 +27,8 @@ REFUSED = {
     *("ResizeNearestNeighborGrad", "SparseTensorDenseMatMul", "SegmentProd", "SegmentMean"),
     *("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"),
 }
+# The one update of some rows whose GPU kernel we have read. It works in place, and has no atomic sums.
+SPARSE_UPDATE = "ResourceSparseApplyKerasMomentum"
 # Files are read and resized on the host in any case.
 OF_THE_HOST = {"IteratorGetNext", "ScaleAndTranslate", "Assert", "Placeholder"}
 
@@ -48,10 +52,18 @@ def fault(op):
         return None
     if op.type in REFUSED or "Scatter" in op.type.replace("TensorListScatter", ""):
         return f"{op.type} is refused"
+    if op.type.startswith("ResourceSparse") and op.type != SPARSE_UPDATE:
+        return f"{op.type} may not be deterministic"
+    if op.type == SPARSE_UPDATE and op.get_attr("Tindices") != tf.int64:
+        return f"{op.type} overflows on a large table"
     if op.type.startswith("FusedBatchNormGrad") and not op.get_attr("is_training"):
         return f"{op.type} is refused outside training"
     if not has_gpu_kernel(op):
         return f"{op.type} has no kernel for {', '.join(each.dtype.name for each in op.inputs)}"
+
+
+def is_table(tensor, shape):
+    return shape is not None and tensor.shape == shape
 
 
 def spy(monkeypatch, owner, name):
@@ -70,13 +82,15 @@ def faults(monkeypatch):
         for each in [(func_graph.FuncGraph, "__init__"), (tf.distribute.ReplicaContext, "all_reduce")]
     )
 
-    def of(function):
+    def of(function, table=None):
+        """No op may yield a tensor of the shape `table`."""
         graphs.clear()
         function()
         ops = [op for graph, *_ in graphs for op in graph.get_operations()]
         assert ops
         return {
             *map(fault, ops),
+            *(f"{op.type} copies the table" for op in ops for each in op.outputs if is_table(each, table)),
             *("int32 is all-reduced" for _, _, each in summed if each.dtype == tf.int32),
         } - {None}
 
@@ -89,7 +103,10 @@ def of_training(faults, job, trainer):
         trainer.train_step,
         *(functools.partial(trainer._adversary_step, a) for a in trainer.adversaries),
     ]
-    return faults(lambda: [trainer._distributed(step).get_concrete_function(batches) for step in steps])
+    table = trainer.centres and trainer.centres.state[0].shape
+    return faults(
+        lambda: [trainer._distributed(step).get_concrete_function(batches) for step in steps], table
+    )
 
 
 RUNS = [
@@ -125,6 +142,52 @@ def test_training_can_run_on_a_gpu(faults, prepared, flags, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     iresnet(Graph()).save(tmp_path / "m.onnx")
     assert of_training(faults, *prepared(**flags)) == set()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        pytest.param({"optimiser": "sgd"}, marks=pytest.mark.long),
+        pytest.param(
+            {"optimiser": "sgd", "devices": 2, "precision": "mixed_float16"}, marks=pytest.mark.long
+        ),
+        pytest.param({"optimiser": "adam"}, marks=pytest.mark.long),
+        {"optimiser": "adam", "devices": 2},
+    ],
+    ids=lambda flags: "-".join(map(str, flags.values())),
+)
+def test_partial_fc_can_run_on_a_gpu(faults, prepared, flags):
+    job, trainer = prepared(**flags, sample_rate=0.25, synthetic_people=60, synthetic_images=2, batch_size=6)
+    assert of_training(faults, job, trainer) == set()
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_partial_fcs_centres_can_be_saved_and_restored_on_a_gpu(faults, devices, tmp_path):
+    with make_strategy(DeviceSettings(devices), 2).scope():
+        centres = ShardedCentres(9, 4, 0.5, 2, 0)
+    assert (
+        faults(lambda: (centres.save(tmp_path / "centres"), centres.restore(tmp_path / "centres"))) == set()
+    )
+
+
+def test_each_way_of_moving_a_whole_table_is_found(faults):
+    table = tf.Variable(tf.ones([9, 4]))
+    slot = tf.Variable(tf.ones([9, 4]))
+    rows = {"indices": [0], "grad": [[1.0] * 4], "lr": 1.0, "momentum": 0.0}
+
+    @tf.function(autograph=False)
+    def unfit():
+        tf.raw_ops.ResourceScatterUpdate(resource=table.handle, indices=[0], updates=tf.ones([1, 4]))
+        tf.raw_ops.ResourceSparseApplyMomentum(var=table.handle, accum=slot.handle, **rows)
+        tf.raw_ops.ResourceSparseApplyKerasMomentum(var=table.handle, accum=slot.handle, **rows)
+        return table[:1]
+
+    assert faults(unfit, table.shape) == {
+        "ResourceScatterUpdate is refused",
+        "ResourceSparseApplyMomentum may not be deterministic",
+        "ResourceSparseApplyKerasMomentum overflows on a large table",
+        "ReadVariableOp copies the table",
+    }
 
 
 def test_reviews_and_exports_can_run_on_a_gpu(faults, prepared):

@@ -3,6 +3,8 @@
 Class c is row c // R of replica c % R. Each replica scores the whole global batch against its own sample,
 which has its classes that are in the batch and others at random. Only those rows move, as in insightface's
 first version.
+
+Nothing here scatters. With deterministic ops, a GPU would copy the whole table to the host and back to do so.
 """
 
 import copy
@@ -119,7 +121,7 @@ class ShardedCentres:
             padded = np.zeros((count + -count % self._replicas, self._dimensions), np.float32)
             padded[:count] = block_of(start, count)
             shards = padded.reshape(-1, self._replicas, self._dimensions)
-            self._write(slot, tf.range(len(shards)) + start // self._replicas, tf.constant(shards))
+            self._write(slot, tf.constant(start // self._replicas), tf.constant(shards))
 
     def values(self, slot: int = 0) -> Iterator[np.ndarray]:
         """All the classes' in order, a block at a time. Every worker must read them all."""
@@ -133,8 +135,8 @@ class ShardedCentres:
 
     @functools.cached_property
     def _write(self) -> Any:
-        def write(slot: int, rows: tf.Tensor, shards: tf.Tensor) -> None:
-            self._strategy.run(lambda: set_rows(self.state[slot], rows, shards[:, replica_number()]))
+        def write(slot: int, first: tf.Tensor, shards: tf.Tensor) -> None:
+            self._strategy.run(lambda: _set_block(self.state[slot], first, shards[:, replica_number()]))
 
         return tf.function(write, autograph=False, reduce_retracing=True)
 
@@ -172,5 +174,8 @@ def rows_of(variable: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(found, [rows.shape[0], variable.shape[1]])
 
 
-def set_rows(variable: tf.Variable, rows: tf.Tensor, values: tf.Tensor) -> None:
-    tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=rows, updates=values)
+def _set_block(variable: tf.Variable, first: tf.Tensor, values: tf.Tensor) -> None:
+    end = first + tf.shape(values)[0]
+    tf.raw_ops.ResourceStridedSliceAssign(
+        ref=variable.handle, begin=[first], end=[end], strides=[1], value=values
+    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tffair.methods.partial_fc import rows_of, set_rows
+from tffair.methods.partial_fc import rows_of
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 
@@ -95,17 +95,41 @@ class Sgd(keras.optimizers.SGD):
         self, state: Sequence[tf.Variable], rows: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor
     ) -> None:
         """The same update for some rows of a table. `state` is the table and then its `SLOTS`."""
-        tf.raw_ops.ResourceSparseApplyKerasMomentum(
-            var=state[0].handle,
-            accum=state[1].handle,
-            lr=self._learning_rate(step),
-            grad=gradient,
-            indices=rows,
-            momentum=float(self.momentum),
-        )
+        _momentum_step(state[0], state[1], rows, gradient, self._learning_rate(step), float(self.momentum))
 
     def momentum_of(self, variable: tf.Variable) -> tf.Variable:
         return self.momentums[self.place_of(variable)]
+
+
+def _momentum_step(
+    table: tf.Variable,
+    accumulator: tf.Variable,
+    rows: tf.Tensor,
+    gradient: tf.Tensor,
+    rate: tf.Tensor | float,
+    momentum: float,
+    nesterov: bool = False,
+) -> None:
+    """In place, and deterministic on a GPU as long as no row comes twice.
+
+    accumulator = momentum * accumulator - rate * gradient
+    table += momentum * accumulator - rate * gradient if nesterov else accumulator
+    """
+    tf.raw_ops.ResourceSparseApplyKerasMomentum(
+        var=table.handle,
+        accum=accumulator.handle,
+        lr=rate,
+        grad=gradient,
+        indices=tf.cast(rows, tf.int64),  # The GPU's kernel counts a table's numbers in this type.
+        momentum=momentum,
+        use_nesterov=nesterov,
+    )
+
+
+def _set_rows(slot: tf.Variable, rows: tf.Tensor, values: tf.Tensor, table: tf.Variable) -> None:
+    """A scatter that stays on a GPU under deterministic ops. Both steps add exactly 0 to the `table`."""
+    _momentum_step(table, slot, rows, values, rate=0.0, momentum=0.0)  # slot = 0
+    _momentum_step(table, slot, rows, values, rate=-1.0, momentum=-1.0, nesterov=True)  # slot = values
 
 
 def _copies(variable: tf.Variable) -> Sequence[tf.Variable]:
@@ -143,14 +167,17 @@ class Adam(Sgd):
     def update_rows(
         self, state: Sequence[tf.Variable], rows: tf.Tensor, gradient: tf.Tensor, step: tf.Tensor
     ) -> None:
-        values, momentum, velocity = (rows_of(each, rows) for each in state)
+        table, momenta, velocities = state
+        momentum = rows_of(momenta, rows)
+        velocity = rows_of(velocities, rows)
         momentum += (1 - self.momentum) * (gradient - momentum)
         velocity += (1 - _SECOND_DECAY) * (tf.square(gradient) - velocity)
         steps = tf.cast(step + 1, tf.float32)
         correction = tf.sqrt(1 - _SECOND_DECAY**steps) / (1 - float(self.momentum) ** steps)
-        values -= self._learning_rate(step) * correction * momentum / (tf.sqrt(velocity) + _EPSILON)
-        for variable, new in zip(state, (values, momentum, velocity), strict=True):
-            set_rows(variable, rows, new)
+        change = self._learning_rate(step) * correction * momentum / (tf.sqrt(velocity) + _EPSILON)
+        _momentum_step(table, momenta, rows, change, rate=1.0, momentum=0.0)  # table -= change
+        _set_rows(momenta, rows, momentum, table)
+        _set_rows(velocities, rows, velocity, table)
 
 
 def make_optimiser(
