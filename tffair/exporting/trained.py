@@ -24,9 +24,11 @@ from tffair.matching.discounted import Discounted
 from tffair.models.encoder import Encoder
 from tffair.notes import Note, say_notes
 from tffair.reporting.page import write_page
+from tffair.tf32 import without_tf32
 from tffair.training.run_folder import RunFolder
 
 
+@without_tf32()
 def export_for_audit(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> FaceModel:
     """Writes the SavedModel `folder`, which gets its name only when it has passed its check."""
     sample = release.Sample.of(encoder, mirror)
@@ -47,6 +49,7 @@ def export_for_now(encoder: Encoder, mirror: str, origin: ExportMetadata) -> Fac
     return model
 
 
+@without_tf32()
 def export_run_for_now(path: Path, mirror: str | None) -> FaceModel:
     run = RunFolder.finished(path)
     fusion = run.fusion(mirror)

@@ -22,6 +22,7 @@ from tffair.inference.settings import ForeignSettings, ModelSettings
 from tffair.matching.metrics import COSINE, EUCLIDEAN
 from tffair.models.encoder import Encoder
 from tffair.pipeline.decoding import fit_and_scale
+from tffair.tf32 import without_tf32
 from tffair.training import devices, loop
 from tffair.training.job import prepare_job
 from tffair.training.request import Request
@@ -47,6 +48,7 @@ _PASSES = 6
 _MOST_STEPS = 600
 
 
+@without_tf32()
 def fine_tuned(
     file: Path, opening: ModelSettings, faces: FaceSettings, people: Index, seed: int, folder: Path
 ) -> FaceModel:

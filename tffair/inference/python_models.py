@@ -1,8 +1,10 @@
 """Models that are called from Python: functions, and those of Keras 2 and Keras 3."""
 
+import contextlib
 import importlib
 import json
 import shutil
+import sys
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +16,7 @@ from tffair import discovery, stack, storage
 from tffair.errors import InputError
 from tffair.inference.encoders import Contents, Graph
 from tffair.inference.keras_files import code_in
+from tffair.tf32 import without_tf32
 
 
 class FunctionGraph(Graph):
@@ -28,7 +31,8 @@ class FunctionGraph(Graph):
         self._output_name = output_name
 
     def run(self, batch: np.ndarray) -> Any:
-        found = self._function(batch)
+        with without_tf32() if "tensorflow" in sys.modules else contextlib.nullcontext():
+            found = self._function(batch)
         return found[self.embedding_output(found, self._output_name)] if isinstance(found, dict) else found
 
 

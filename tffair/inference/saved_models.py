@@ -16,6 +16,7 @@ from tffair.images.decoding import as_png
 from tffair.inference.encoders import Contents, Encoder, Graph, Groups, joined_sides
 from tffair.inference.metadata import METADATA, ExportMetadata
 from tffair.inference.saved_model_ops import require_pure
+from tffair.tf32 import without_tf32
 
 
 class SavedModelGraph(Graph):
@@ -44,6 +45,7 @@ class SavedModelGraph(Graph):
             if each is not spec
         }
 
+    @without_tf32()
     def run(self, batch: Any) -> Any:
         """It can be traced."""
         return self._signature(**_tensors({self._input: batch, **self._switches}))[self._output]
@@ -71,6 +73,7 @@ class SavedModelExport(Encoder):
             stated = re.match(r"(\d+)x(\d+)", metadata["remedy"]["encoder"].get("input", ""))
             self.size = (int(stated[1]), int(stated[2])) if stated else None
 
+    @without_tf32()
     def answer(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         outputs = self.model.signatures[signature](**_tensors(inputs))
         return {name: output.numpy() for name, output in outputs.items()}

@@ -23,6 +23,7 @@ from tffair.models.weights import assign_weights, named_weights
 from tffair.notes import Note
 from tffair.pipeline.decoding import fit_and_scale
 from tffair.runtime import open_session
+from tffair.tf32 import without_tf32
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, FrozenSource
 from tffair.training.devices import precision_policy
@@ -142,6 +143,7 @@ class _Onnx(Init):
     def fingerprint(self) -> Any:
         return storage.digest(files_of_onnx(self.path))
 
+    @without_tf32()
     def require_fit(self, variant: Variant | None) -> None:
         """Also holds our copy of the network to the file's own embeddings."""
         super().require_fit(variant)

@@ -12,6 +12,7 @@ from tffair.exporting.remedied import RemedyToExport
 from tffair.exporting.versions import next_version
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.metadata import CARD, METADATA, ExportMetadata
+from tffair.tf32 import without_tf32
 
 # It is given a path for the file, and one for each of the `COMPANIONS` that it may write.
 WriteFiles = Callable[[Path, Mapping[str, Path]], ExportMetadata]
@@ -27,6 +28,11 @@ def write(request: ExportRequest) -> Exported:
     if request.winograd:
         raise InputError("--winograd applies only to a SavedModel.")
     stack.require_converter(f"An ONNX export of the trained run {request.run}")
+    return _of_encoder(request)
+
+
+@without_tf32()
+def _of_encoder(request: ExportRequest) -> Exported:
     from tffair.exporting.onnx_format.encoder_graph import write_encoder
     from tffair.exporting.trained import EncoderToExport
 

@@ -8,6 +8,7 @@ from tffair.exporting.remedied import RemedyToExport
 from tffair.exporting.versions import next_version
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.metadata import CARD, METADATA
+from tffair.tf32 import without_tf32
 
 
 def write(request: ExportRequest) -> Exported:
@@ -17,6 +18,7 @@ def write(request: ExportRequest) -> Exported:
     return Exported(folder, folder / CARD)
 
 
+@without_tf32()
 def _of_remedy(request: ExportRequest, base: Path) -> Path:
     from tffair.exporting.saved_model_format.remedy_graph import write_saved_model
 
@@ -28,6 +30,7 @@ def _of_remedy(request: ExportRequest, base: Path) -> Path:
     return draft.path
 
 
+@without_tf32()
 def _of_encoder(request: ExportRequest, base: Path) -> Path:
     from tffair.exporting.folding import fold
     from tffair.exporting.saved_model_format import release
