@@ -20,6 +20,7 @@ COMMANDS = {
     "serve": "embed, verify, search and enrol over REST and gRPC",
     "monitor": "check a log of production embeddings against the promised FMR",
     "gradcam": "draw where encoders look, group by group",
+    "check": "check that training, resuming and exporting work on your devices",
 }
 
 

@@ -12,6 +12,7 @@ from tffair.errors import DivergedError, InputError, TffairError
 if TYPE_CHECKING:
     from tffair import layers as layers
     from tffair import plugins as plugins
+    from tffair.commands.check import check
     from tffair.commands.compare import compare
     from tffair.commands.debias import debias
     from tffair.commands.embed import embed
@@ -45,6 +46,7 @@ __all__ = [
     "OpenGallery",
     "TffairError",
     "Verification",
+    "check",
     "compare",
     "debias",
     "embed",

@@ -5,12 +5,15 @@ the same Keras 2 is the package `tf_keras`.
 """
 
 import atexit
+import contextlib
 import importlib
+import importlib.metadata
 import importlib.util
 import inspect
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from tffair import privacy
@@ -38,6 +41,15 @@ def configure() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of a GPU's memory at once.
     if IS_CURRENT:
         os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # TF-Agents takes its Keras from `tf.keras`.
+
+
+def versions(libraries: Iterable[str]) -> dict[str, str]:
+    """Of those that are installed."""
+    found = {}
+    for name in libraries:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
 
 
 def addons() -> Any:

@@ -57,3 +57,15 @@ def test_a_card_that_tensorflow_does_not_see_is_named_unless_it_is_hidden(cards,
     assert hardware.gpu_notes() == []
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     assert "has a GPU (A Card)" in hardware.gpu_notes()[0]
+
+
+def test_the_cards_are_described_with_their_software(cards, tmp_path, monkeypatch):
+    cards((8, 0), (8, 0))
+    (program := tmp_path / "nvidia-smi").write_text("#!/bin/sh\nprintf 'driver_version\\n550.54\\n550.54\\n'")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    built = {"cuda_version": "12.2", "cudnn_version": "8"}
+    monkeypatch.setattr(tf.sysconfig, "get_build_info", lambda: built)
+    assert hardware.describe() == (
+        "Card 8 (compute capability 8.0), driver 550.54, TensorFlow built for CUDA 12.2 and cuDNN 8"
+    )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from tffair import storage
@@ -30,6 +31,20 @@ def last_epoch(folder: Path) -> int:
 
 def exist(folder: Path) -> bool:
     return bool(_by_epoch(folder))
+
+
+def newest(folder: Path) -> Path:
+    return _by_epoch(folder)[last_epoch(folder)]
+
+
+def contents(folder: Path) -> dict[str, np.ndarray]:
+    """Every weight and optimiser slot of the newest checkpoint."""
+    with storage.plainly_named(newest(folder)) as path:
+        reader = tf.train.load_checkpoint(str(path / _STATE))
+        found = {key: reader.get_tensor(key) for key in reader.get_variable_to_shape_map() if "/" in key}
+        if (path / _CENTRES).exists():
+            found[_CENTRES] = np.fromfile(path / _CENTRES, "<f4")
+    return found
 
 
 def _state(trainer: Trainer) -> tf.train.Checkpoint:
@@ -69,18 +84,18 @@ def restore_weights(weights: Mapping[str, tf.Variable], folder: Path) -> None:
 
 
 def _read(state: tf.train.Checkpoint, folder: Path, centres: ShardedCentres | None = None) -> None:
-    newest = _by_epoch(folder)[last_epoch(folder)]
+    checkpoint = newest(folder)
     try:
-        with storage.plainly_named(newest) as path:
+        with storage.plainly_named(checkpoint) as path:
             state.read(str(path / _STATE)).expect_partial().assert_existing_objects_matched()
         if centres is not None:
-            centres.restore(newest / _CENTRES)
+            centres.restore(checkpoint / _CENTRES)
     except (tf.errors.OpError, RuntimeError, IndexError):
         raise InputError(
-            f"The checkpoint {newest} is damaged. Delete it, and train will resume from the one before."
+            f"The checkpoint {checkpoint} is damaged. Delete it, and train will resume from the one before."
         ) from None
     except (AssertionError, ValueError) as error:
         raise InputError(
-            f"The checkpoint {newest} is not of the network that the run's config.json describes. "
+            f"The checkpoint {checkpoint} is not of the network that the run's config.json describes. "
             "If that file was changed, restore it from a copy."
         ) from error

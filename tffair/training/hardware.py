@@ -1,6 +1,7 @@
 """What the machine can do: its fastest safe arithmetic, and what is wrong with its GPUs."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -33,6 +34,21 @@ def best_precision() -> str:
     return "mixed_bfloat16" if has_kernels and _BFLOAT16_INSTRUCTIONS.intersection(flags) else "float32"
 
 
+def describe() -> str:
+    """The GPUs and their software, or else the processor."""
+    if not (cards := _cards()):
+        listed = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
+        name = re.search(r"^model name\s*: (.+)", listed, re.MULTILINE)
+        return name[1] if name else platform.machine()
+    build = tf.sysconfig.get_build_info()
+    drivers = re.findall(r"^[\d.]+$", _ask_driver("--query-gpu=driver_version", "--format=csv"), re.MULTILINE)
+    parts = [f"{name} (compute capability {major}.{minor})" for name, (major, minor) in cards.items()]
+    parts += [f"driver {version}" for version in drivers[:1]]
+    if "cuda_version" in build:
+        parts.append(f"TensorFlow built for CUDA {build['cuda_version']} and cuDNN {build['cudnn_version']}")
+    return ", ".join(parts)
+
+
 def gpu_notes() -> list[str]:
     """What TensorFlow says only in its own log, which is hidden."""
     if not (cards := _cards()):
@@ -61,10 +77,15 @@ def gpu_notes() -> list[str]:
 
 def _installed_cards() -> list[str]:
     """As NVIDIA's driver lists them, unless the user has hidden them all."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not (program := shutil.which("nvidia-smi")):
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return []
+    return re.findall(r"^GPU \d+: (.+?) \(UUID", _ask_driver("--list-gpus"), re.MULTILINE)
+
+
+def _ask_driver(*arguments: str) -> str:
+    if not (program := shutil.which("nvidia-smi")):
+        return ""
     try:
-        listed = subprocess.run([program, "--list-gpus"], capture_output=True, text=True, timeout=20).stdout
+        return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=20).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return []
-    return re.findall(r"^GPU \d+: (.+?) \(UUID", listed, re.MULTILINE)
+        return ""
