@@ -113,3 +113,9 @@ def test_a_run_is_audited_without_it(switch_during, dal_run, plain_run, tiny):
 @pytest.mark.parametrize("out", ["served", "m.onnx"])
 def test_an_export_is_checked_without_it(switch_during, dal_run, tmp_path, out):
     assert switch_during(lambda: tffair.export(run=dal_run, out=tmp_path / out, force=True)) == {False}
+
+
+@pytest.mark.long
+def test_a_run_trains_without_it(switch_during, tiny, tmp_path):
+    """Or its audit could inherit a step's kernels."""
+    assert switch_during(lambda: tffair.train(out=tmp_path / "run", **tiny)) == {False}

@@ -7,9 +7,11 @@ from tffair.errors import InputError
 from tffair.evaluation.splits import DataSettings, find_protocol, open_data, own_splits
 from tffair.methods.gac.gradcam import backdrop, group_maps, sample
 from tffair.methods.gac.plots import draw_attention
+from tffair.tf32 import without_tf32
 from tffair.training.run_folder import RunFolder
 
 
+@without_tf32()
 def compare_attention(runs: Sequence[RunFolder], settings: DataSettings, picture: Path) -> None:
     if not runs or settings.data is None:
         raise InputError("Grad-CAM needs --runs and --data.")

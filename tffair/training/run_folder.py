@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.metadata
 import platform
 import tempfile
 from collections.abc import Iterator
@@ -217,11 +216,7 @@ class RunFolder:
 
 
 def _versions() -> dict[str, str]:
-    versions = {}
-    for name in stack.LIBRARIES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return {**versions, "tffair": __version__, "python": platform.python_version()}
+    return {**stack.versions(stack.LIBRARIES), "tffair": __version__, "python": platform.python_version()}
 
 
 def _show(value: Any) -> str:

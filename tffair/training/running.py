@@ -13,6 +13,7 @@ from tffair.data.index import digest_of_images
 from tffair.images.decoding import require_readable
 from tffair.notes import say_notes
 from tffair.pipeline.batches import naming_lost_images
+from tffair.tf32 import without_tf32
 from tffair.training import checkpoints, cluster, devices, hardware, loop
 from tffair.training.architecture import has_onnx
 from tffair.training.auxiliary import AuxiliaryTraining
@@ -30,6 +31,7 @@ class Outcome(NamedTuple):
     is_chief: bool
 
 
+@without_tf32()
 def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> Outcome:
     """The chief calls `finish` after the last epoch, to write the run's export and report."""
     recipe = request.recipe
