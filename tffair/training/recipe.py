@@ -40,6 +40,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
     "paper": {
         "backbone": "iresnet50",
+        "precision": "auto",
         "embedding_size": 512,
         "dropout": 0.4,
         "scale": 64,
