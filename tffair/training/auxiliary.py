@@ -1,8 +1,9 @@
 """Training that a method can order before the run's own: a throwaway copy of the model, or a side model."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +100,25 @@ class AuxiliaryTraining:
         """Lets each method do its stages."""
         for method in self.job.methods:
             method.before_training(self.run.path, self)
+
+    @contextlib.contextmanager
+    def on_people(self, people: Collection[str]) -> Iterator["AuxiliaryTraining"]:
+        """The methods hold the labels, so theirs are replaced meanwhile."""
+        job = self.job
+        rows = job.train.table["identity"].isin(people).to_numpy()
+        train = job.train.take(rows)
+        originals = [(method, method.labels, method.label_maps) for method in job.methods]
+        for method, labels, _ in originals:
+            method.labels = {name: column[rows] for name, column in labels.items()}
+        head = job.methods[0]
+        head.label_maps = {**head.label_maps, "identity": train.names("identity")}
+        head.labels["identity"] = train.codes("identity", head.label_maps["identity"])
+        try:
+            yield dataclasses.replace(self, job=dataclasses.replace(job, train=train))
+        finally:
+            for method, labels, label_maps in originals:
+                method.labels = labels
+                method.label_maps = label_maps
 
     def rollout_trainer(self, people: Collection[str], **schedule: Any) -> RolloutTrainer:
         return RolloutTrainer(self, people, schedule)

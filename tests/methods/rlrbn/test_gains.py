@@ -5,7 +5,7 @@ from sklearn.metrics import roc_curve
 
 from tests.methods.rlrbn.test_gaps import validation
 from tffair.matching.metrics import COSINE, EUCLIDEAN
-from tffair.methods.rlrbn.gains import gain_of, reward_for
+from tffair.methods.rlrbn.gains import gain_of, reward_for, with_trend
 from tffair.methods.rlrbn.rates import RatePanel, Rates
 from tffair.methods.rlrbn.section import describe_unmoved
 
@@ -63,7 +63,7 @@ def test_a_margin_without_effect_is_seldom_taken_for_a_gain(gap, people):
         rng = np.random.default_rng(seed)
         centres = rng.normal(size=(2 * people, 16))
         rollouts = [panel.measure(embed(panel, centres, rng)) for _ in range(2)]
-        taken += gain_of(*rollouts, 1, gap, panel.sizes)["interval"][0] > 0
+        taken += gain_of(*rollouts, 1, gap, panel.sizes)["is_significant"]
     assert taken <= 7
 
 
@@ -76,7 +76,7 @@ def test_a_real_gain_is_taken(rng):
     before, after = rollouts
     assert reward_for(gain_of(before, before, 1, "accuracy", panel.sizes)) == 0
     fall = before.error[1, 0] - after.error[1, 0]
-    assert 0 < reward_for(gain_of(after, before, 1, "accuracy", panel.sizes)) < fall
+    assert reward_for(gain_of(after, before, 1, "accuracy", panel.sizes)) == pytest.approx(fall)
 
 
 def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4)):
@@ -93,7 +93,6 @@ def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4)):
         ("fnmr", exact(fnmr=(0.35, 0.1)), 0.05),
         ("accuracy", exact(error=(0.1, 0.15)), 0.05),
         ("accuracy", exact(error=(0.1, 0.05)), 0),
-        ("accuracy", exact(error=(0.19, 0.2)), 0),
         ("accuracy", exact(error=(0.1, 0.15), fnmr=(0.3, 0.5)), 0),
     ],
 )
@@ -104,5 +103,18 @@ def test_a_gain_that_costs_the_worst_group_or_passes_the_anchor_earns_nothing(ga
 
 
 def test_a_rollout_that_went_better_for_everybody_is_no_gain_of_its_margin():
-    gain = gain_of(exact(error=(0.05, 0.15)), exact(), 1, "accuracy", np.array([50, 50]))
-    assert gain["value"] == pytest.approx(0)
+    gain = gain_of(exact(error=(0.05, 0.16)), exact(), 1, "accuracy", np.array([50, 50]))
+    assert gain["interval"][0] > 0
+    assert reward_for(gain) == 0
+
+
+def test_a_margin_that_only_harms_the_anchor_is_no_gain():
+    gain = gain_of(exact(error=(0.15, 0.19)), exact(), 1, "accuracy", np.array([50, 50]))
+    assert reward_for(gain) < 0
+
+
+def test_the_trend_keeps_a_parabola_and_drops_a_zigzag():
+    parabola = np.array([0, 3, 4, 3])
+    values = parabola + 0.2 * np.array([-1, 3, -3, 1])
+    gains = with_trend([{"value": value - values[0]} for value in values], [0, 0.2, 0.4, 0.6], 0)
+    assert [gain["trend"] for gain in gains] == pytest.approx(parabola)

@@ -47,12 +47,26 @@ def test_the_plan_keeps_its_budget_and_measures_nobody_whom_it_trains(tiny, toge
     }
 
 
+def test_a_rollouts_head_has_only_the_rollouts_people(prepared):
+    job, trainer = prepared(method="mrbn,dal")
+    head = job.methods[0]
+    before = dict(head.labels)
+    people = job.train.names("identity")[1::2]
+    with AuxiliaryTraining(job, None, trainer.distribute_strategy).on_people(people) as own:
+        assert own.rollout_trainer(people).trainer.named_weights()["head/kernel"].shape[1] == len(people)
+        assert np.take(people, head.labels["identity"]).tolist() == own.job.train.column("identity").tolist()
+        assert {len(column) for each in job.methods for column in each.labels.values()} == {
+            len(own.job.train)
+        }
+    np.testing.assert_equal(head.labels, before)
+
+
 @pytest.mark.slow
 def test_each_group_trains_from_the_first_step_at_the_margin_that_was_best_for_it(
     flags, tmp_path, saved_state, train_weights
 ):
-    # B is best at the top, C must pass a small dip, and D gains nothing.
-    errors = [[0.1, 0.3, 0.3, 0.3], [0.1, 0.27, 0.305, 0.31], [0.1, 0.24, 0.2, 0.32], [0.1, 0.2, 0.25, 0.33]]
+    # B is best at the top, C one step below, and D gains nothing.
+    errors = [[0.1, 0.3, 0.3, 0.3], [0.1, 0.27, 0.24, 0.31], [0.1, 0.24, 0.2, 0.32], [0.1, 0.2, 0.25, 0.33]]
     with planted(errors):
         report = tffair.train(out=tmp_path / "run", **flags)
     section = report["rlrbn"]

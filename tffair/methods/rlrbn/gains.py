@@ -1,5 +1,6 @@
 """What a margin gained for a group against the margin at the start, and whether that can be trusted."""
 
+from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -11,21 +12,23 @@ _CONFIDENCE = 0.95
 
 
 class Gain(TypedDict):
-    """The fall in what `--rlrbn_gap` lowers, with its interval.
+    """The fall in what `--rlrbn_gap` lowers, with its interval over people.
 
-    A margin `is_safe` if it does not raise the worst group's FNMR. For the gap in accuracy, it must also not
-    lower the groups' mean, nor take the group significantly past the anchor.
+    A margin `is_safe` if it does not raise the worst group's FNMR. A gain in accuracy must also not take the
+    group significantly past the anchor. `trend` is the value on a smooth curve through all margins' gains.
     """
 
     value: float
+    trend: float
     interval: list[float]
+    is_significant: bool
     is_safe: bool
 
 
 def reward_for(gain: Gain) -> float:
-    """Only the part of a gain that is statistically significant counts, and only if it is safe."""
-    lowest = gain["interval"][0]
-    return lowest if gain["is_safe"] else min(lowest, 0.0)
+    """A gain that is not significant or not safe earns nothing."""
+    counts = gain["is_significant"] and gain["is_safe"]
+    return gain["trend"] if counts else min(gain["value"], 0.0)
 
 
 def gain_of(rates: Rates, baseline: Rates, group: int, gap: str, people: np.ndarray) -> Gain:
@@ -33,19 +36,39 @@ def gain_of(rates: Rates, baseline: Rates, group: int, gap: str, people: np.ndar
     fewest = min(people[0], people[group])
     fall = _bias(baseline, group, gap) - _bias(rates, group, gap)
     half = _half_width(fall, fewest)
+    is_significant = fall[0] > half
     is_safe = rates.fnmr[:, 0].max() <= baseline.fnmr[:, 0].max()
     if gap == "accuracy":
-        lead = -_bias(rates, group, gap)
-        passes_anchor = lead[0] > _half_width(lead, fewest)
-        lowers_mean = rates.error[:, 0].mean() > baseline.error[:, 0].mean()
-        is_safe = is_safe and not passes_anchor and not lowers_mean
-    return Gain(value=fall[0], interval=[fall[0] - half, fall[0] + half], is_safe=bool(is_safe))
+        # Some trainings go better than others for every group. So the group must gain on the anchor too.
+        lead = rates.error[0] - rates.error[group]
+        catching_up = lead - (baseline.error[0] - baseline.error[group])
+        is_significant &= catching_up[0] > _half_width(catching_up, fewest)
+        is_safe &= lead[0] <= _half_width(lead, fewest)
+    return Gain(
+        value=fall[0],
+        trend=fall[0],
+        interval=[fall[0] - half, fall[0] + half],
+        is_significant=bool(is_significant),
+        is_safe=bool(is_safe),
+    )
+
+
+def with_trend(gains: Sequence[Gain], margins: Sequence[float], start: int) -> list[Gain]:
+    """One training's luck is as large as the difference between two good margins, and a fit averages it out.
+
+    The curve is a parabola through four margins, and has one more degree for each further margin.
+    """
+    if len(margins) < 4:
+        return list(gains)
+    curve = np.polynomial.Polynomial.fit(margins, [gain["value"] for gain in gains], len(margins) - 2)
+    trends = curve(np.array(margins)) - curve(margins[start])
+    return [gain | {"trend": trend} for gain, trend in zip(gains, trends, strict=True)]
 
 
 def _bias(rates: Rates, group: int, gap: str) -> np.ndarray:
-    """Some trainings go better than others for every group. A gap to the anchor cancels that."""
     if gap == "accuracy":
-        return rates.error[group] - rates.error[0]
+        # The groups share the blame for what their margins do to the anchor.
+        return rates.error[group] + rates.error[0] / (len(rates.error) - 1)
     if gap == "fmr":
         return np.abs(rates.log_fmr[group] - rates.log_fmr[0])
     return rates.fnmr.max(axis=0)

@@ -35,12 +35,12 @@ def search_by_short_runs(
 ) -> tuple[list[Transition], PolicyFile]:
     """Returns the transitions, with their cost and the gains behind them."""
     batch = setup.sampler.batch_size
-    trainer = auxiliary.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
     say(
         f"{'Resuming the search' if folder.exists() else 'Searching'} for a margin policy: "
         f"{counted(plan.count, 'rollout')} of {counted(plan.steps, 'step')}, on {len(plan.people)} people."
     )
-    with progress("Searching", plan.cost * batch, keep=True) as bar:
+    with progress("Searching", plan.cost * batch, keep=True) as bar, auxiliary.on_people(plan.people) as own:
+        trainer = own.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
         rollouts = short_runs.ShortRuns(trainer, set_margins, space, plan, folder)
         gains = rollouts.gains(lambda steps: bar.update(steps * batch))
     network = short_runs.MeasuredGains(space, gains)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tffair.agents.space import ACTION_NAMES, UP, Space, State
+from tffair.agents.space import ACTION_NAMES, DOWN, UP, Space, State
 from tffair.methods.rlrbn.margins import column
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.reporting import figures, labels
@@ -17,7 +17,7 @@ _ACTION_COLOURS = ("#bbbbbb", "#ee9944", "#66aadd")
 _MARKERS = "os^Dv<>P"
 _PANELS_A_ROW = 3
 _GAINS = {
-    "accuracy": ("Fall in the accuracy gap\nto the anchor (points)", 100),
+    "accuracy": ("Gain in pair accuracy\n(points)", 100),
     "fmr": ("Fall in |log| of the FMR\nover the anchor's", 1),
     "fnmr": ("Fall in the worst FNMR\n(points)", 100),
 }
@@ -70,13 +70,16 @@ def draw_gains(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
         axes = figure.add_subplot(rows, columns, number + 1, title=f"Group {names[group]}", sharey=first)
         axes.axhline(0, color="grey", linewidth=0.8)
         axes.axvline(space.grid[chosen], color=_ACTION_COLOURS[UP], alpha=0.3, linewidth=14)
-        for margin, gain in zip(space.grid, policy.description["gains"][group], strict=True):
+        gains = policy.description["gains"][group]
+        axes.plot(space.grid, [scale * gain["trend"] for gain in gains], color=_ACTION_COLOURS[DOWN])
+        for margin, gain in zip(space.grid, gains, strict=True):
             axes.vlines(margin, *np.multiply(scale, gain["interval"]), color="black")
             axes.plot(margin, scale * gain["value"], "o" if gain["is_safe"] else "x", color="black")
         axes.set_xticks(space.grid)
         axes.set(xlabel="Margin", ylabel="" if number % columns else label)
         axes.margins(x=0.12)
-    figure.supxlabel("Bars: 95% intervals. Shaded: the chosen margin. A cross: not safe.", fontsize="medium")
+    key = "Bars: 95% intervals. Line: the trend. Shaded: the chosen margin. A cross: not safe."
+    figure.supxlabel(key, fontsize="medium")
     figures.save(figure, "Each margin's gain in the search, on people not trained on", synthetic, file)
 
 

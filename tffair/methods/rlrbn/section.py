@@ -7,7 +7,7 @@ from tffair.methods.rlrbn.gains import Gain
 from tffair.methods.rlrbn.policy import Checks, Coverage, SearchCost
 
 _LOWERED = {
-    "accuracy": "narrowed the gap in pair accuracy to the anchor",
+    "accuracy": "raised their pair accuracy",
     "fmr": "narrowed the gap in FMR to the anchor",
     "fnmr": "lowered the worst group's FNMR",
 }
@@ -42,7 +42,7 @@ def describe_unmoved(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]
     unsafe = []
     unclear = []
     for group in (group for group in gains if group not in moved):
-        is_unsafe = any(gain["interval"][0] > 0 and not gain["is_safe"] for gain in gains[group])
+        is_unsafe = any(gain["is_significant"] and not gain["is_safe"] for gain in gains[group])
         (unsafe if is_unsafe else unclear).append(group)
     sentences = []
     if unclear:
@@ -50,7 +50,7 @@ def describe_unmoved(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]
     if unsafe:
         sentences.append(
             f"The margins that helped {', '.join(unsafe)} were not safe: they raised the worst group's "
-            "FNMR, lowered the mean accuracy, or left the anchor behind."
+            "FNMR, or left the anchor behind."
         )
     if sentences:
         sentences.append(f"So RL-RBN moves no margin{' of theirs' if moved else ''}.")

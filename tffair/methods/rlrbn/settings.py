@@ -26,7 +26,7 @@ class RlRbnSettings(Settings):
     )
     gap: str | None = setting(
         None,
-        "What to lower: the gap in pair accuracy, the gap in FMR, the worst group's FNMR, or the "
+        "What to lower: each group's error in pair accuracy, the gap in FMR, the worst group's FNMR, or the "
         "paper's gap in how people cluster. Default: accuracy, or similarity with a warm-up.",
         choices=("accuracy", "fmr", "fnmr", "similarity"),
     )

@@ -15,7 +15,7 @@ from tffair import formats, storage
 from tffair.agents.space import Route, Space
 from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import RolloutTrainer, Setup
-from tffair.methods.rlrbn.gains import Gain, gain_of, reward_for
+from tffair.methods.rlrbn.gains import Gain, gain_of, reward_for, with_trend
 from tffair.methods.rlrbn.rates import RatePanel, Rates
 from tffair.methods.rlrbn.rollouts import FORWARD_COST
 from tffair.methods.rlrbn.settings import RlRbnSettings
@@ -121,7 +121,9 @@ class ShortRuns:
             gains[group].append(
                 gain_of(rates[levels], rates[space.start], 1 + group, space.gap, plan.panel.sizes)
             )
-        return gains
+        if space.gap != "accuracy":  # The other gaps have a corner at their best margin.
+            return gains
+        return [with_trend(own, space.grid, start) for own, start in zip(gains, space.start, strict=True)]
 
     def _rates(self, number: int, repeat: int, advance: Callable[[int], None]) -> Rates:
         plan = self._plan
