@@ -122,3 +122,19 @@ def test_images_in_memory_give_the_batches_that_their_files_give(prepared, monke
     assert job.inputs._decoded
     monkeypatch.setattr(inputs, "_NUMBERS_IN_MEMORY", 0)
     np.testing.assert_equal(list(batches_from(job, trainer).as_numpy_iterator()), held)
+
+
+def test_only_a_cpu_without_xla_takes_onednns_forms(prepared, monkeypatch):
+    monkeypatch.setattr("tffair.layers.onednn.instructions", lambda: {"avx2", "avx512_bf16"})
+    job, trainer = prepared()
+    batch = next(iter(batches_from(job, trainer)))
+
+    def takes_them(device, xla):
+        monkeypatch.setattr("tffair.training.trainer.kind", lambda strategy: device)
+        monkeypatch.setattr(trainer, "xla", xla)
+        traced = tf.function(lambda: trainer._features(batch), autograph=False).get_concrete_function()
+        return any(op.type == "DepthwiseConv2dNative" for op in traced.graph.get_operations())
+
+    assert takes_them("CPU", xla=False)
+    assert not takes_them("CPU", xla=True)
+    assert not takes_them("GPU", xla=False)

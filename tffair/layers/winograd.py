@@ -1,79 +1,142 @@
-"""3x3 convolution by Winograd's minimal filtering, F(4x4, 3x3) (Lavin and Gray, CVPR 2016).
+"""3x3 convolution by Winograd's minimal filtering (Lavin and Gray, CVPR 2016).
 
-Each 6x6 tile of the maps, and the kernel, move to a basis in which convolving is multiplying entry by entry.
-A tile's 16 outputs then take 36 products for each pair of channels, not 144. cuDNN does this by itself.
-TensorFlow's CPU kernels do not, so here it is written in matrix products, which also supply the gradient.
+The outputs are cut into square tiles. A tile's inputs, which span two pixels more, and the kernel move to a
+basis in which convolving is multiplying entry by entry. A 4x4 tile then takes 36 products for each pair of
+channels, not 144. cuDNN does this by itself. TensorFlow's CPU kernels do not, so here it is written in matrix
+products, which also supply the gradient.
 """
 
 import contextlib
 import contextvars
+import functools
 import math
 
 import numpy as np
 import tensorflow as tf
 
+from tffair.layers import onednn, patches
 from tffair.layers.switches import switched
 from tffair.stack import keras
 
-_POINTS = (0, 1, -1, 0.5, -2)  # With infinity. They round better than the usual 2 and -2.
+# A larger tile takes fewer products and loses more digits. With these, a result's relative error is about
+# 5e-3 in bfloat16, and 2e-6 and 2e-5 in float32.
+_BFLOAT16_TILE = 2
 _TILE = 4
-_SPAN = 6
-# The changes of basis cost side * (channels + filters), and the saving is channels * filters.
+_LARGE_TILE = 7
 _FEWEST_CHANNELS = 64
-_HIGHEST_COST = 1.5
+# The highest `cost` in `conv2d` at which each tile, and im2col, was faster than oneDNN on a Zen 4 or 5.
+_HIGHEST_COST = {_BFLOAT16_TILE: 0.35, _TILE: 1.5, _LARGE_TILE: 1.75}
+_HIGHEST_COST_OF_IM2COL = 1.5
 _ALLOWED = contextvars.ContextVar("winograd", default=False)
 
 
 def by_winograd(allowed: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Inside, convolutions are traced as `convolve` where that is faster on a CPU."""
+    """Inside, convolutions are traced as matrix products where that is faster on a CPU."""
     return switched(_ALLOWED, allowed)
 
 
-def _evaluation(terms: int) -> np.ndarray:
-    """Takes a polynomial's coefficients to its values at the points."""
-    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+def _matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Those that take a side of the inputs, of the kernel and of the outputs' gradient into the basis."""
+    span = tile + 2
+    # With infinity, these are the slopes of evenly spaced angles. They round better than 0, ±1, ±2 and so on.
+    points = np.tan(np.pi * (np.arange(1, span) / span - 0.5))
+
+    def evaluation(terms: int) -> np.ndarray:
+        """Takes a polynomial's coefficients to its values at the points."""
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    return np.linalg.inv(evaluation(span)).T, evaluation(3), evaluation(tile)
 
 
-def _bases(side: int) -> tuple[np.ndarray, np.ndarray]:
+def _on_both_sides(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
+    """Transforms the rows and the columns of squares, whose entries lead the axes of `values`."""
+    square = tf.constant(np.kron(matrix, matrix), values.dtype)
+    return tf.matmul(square, tf.reshape(values, [square.shape[1], -1]))
+
+
+def _bases(side: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrices that take a whole side, padded and tiled, into the basis, and the products out of it."""
-    tiles = math.ceil(side / _TILE)
-    into = np.zeros((_SPAN, tiles, _TILE * tiles + 2))
-    out = np.zeros((_TILE * tiles, _SPAN, tiles))
-    for tile, start in enumerate(range(0, side, _TILE)):
-        into[:, tile, start : start + _SPAN] = np.linalg.inv(_evaluation(_SPAN)).T
-        out[start : start + _TILE, :, tile] = _evaluation(_TILE).T
+    of_inputs, _, of_outputs = _matrices(tile)
+    span = tile + 2
+    tiles = math.ceil(side / tile)
+    into = np.zeros((span, tiles, tile * tiles + 2))
+    out = np.zeros((tile * tiles, span, tiles))
+    for number, start in enumerate(range(0, side, tile)):
+        into[:, number, start : start + span] = of_inputs
+        out[start : start + tile, :, number] = of_outputs.T
     into = into[..., 1 : side + 1].reshape(-1, side)
     out = out[:side].reshape(side, -1)
     return into.astype(np.float32), out.astype(np.float32)
 
 
-def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def convolve(maps: tf.Tensor, kernel: tf.Tensor, tile: int) -> tf.Tensor:
     """`tf.nn.conv2d(maps, kernel, 1, "SAME")`, for float32 maps [B, H, W, C] and a kernel [3, 3, C, F]."""
     height, width, channels = maps.shape[1:]
     filters = kernel.shape[-1]
-    rows_in, rows_out = _bases(height)
-    columns_in, columns_out = _bases(width)
-    down = len(rows_in) // _SPAN
-    across = len(columns_in) // _SPAN
+    rows_in, rows_out = _bases(height, tile)
+    columns_in, columns_out = _bases(width, tile)
+    _, of_kernel, _ = _matrices(tile)
+    span = tile + 2
+    down = len(rows_in) // span
+    across = len(columns_in) // span
 
     x = tf.matmul(rows_in, tf.reshape(maps, [-1, height, width * channels]))
     x = tf.matmul(columns_in, tf.reshape(x, [-1, width, channels]))
-    x = tf.transpose(tf.reshape(x, [-1, _SPAN, down, _SPAN, across * channels]), [1, 3, 0, 2, 4])
-    weights = tf.matmul(np.float32(np.kron(_evaluation(3), _evaluation(3))), tf.reshape(kernel, [9, -1]))
-    y = tf.matmul(tf.reshape(x, [_SPAN**2, -1, channels]), tf.reshape(weights, [-1, channels, filters]))
-    y = tf.transpose(tf.reshape(y, [_SPAN, _SPAN, -1, down, across * filters]), [2, 0, 3, 1, 4])
-    y = tf.matmul(columns_out, tf.reshape(y, [-1, _SPAN * across, filters]))
-    y = tf.matmul(rows_out, tf.reshape(y, [-1, _SPAN * down, width * filters]))
+    x = tf.transpose(tf.reshape(x, [-1, span, down, span, across * channels]), [1, 3, 0, 2, 4])
+    weights = _on_both_sides(of_kernel, tf.convert_to_tensor(kernel))
+    y = tf.matmul(tf.reshape(x, [span**2, -1, channels]), tf.reshape(weights, [-1, channels, filters]))
+    y = tf.transpose(tf.reshape(y, [span, span, -1, down, across * filters]), [2, 0, 3, 1, 4])
+    y = tf.matmul(columns_out, tf.reshape(y, [-1, span * across, filters]))
+    y = tf.matmul(rows_out, tf.reshape(y, [-1, span * down, width * filters]))
     return tf.reshape(y, [-1, height, width, filters])
 
 
+def kernel_gradient(maps: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+    """That of `convolve`, from the only tile whose matrices are exact in bfloat16."""
+    tile = _BFLOAT16_TILE
+    of_inputs, of_kernel, of_outputs = _matrices(tile)
+
+    def in_basis(matrix: np.ndarray, x: tf.Tensor, margin: int) -> tf.Tensor:
+        to_whole_tiles = [(margin, margin + -side % tile) for side in x.shape[1:3]]
+        x = tf.pad(x, [(0, 0), *to_whole_tiles, (0, 0)])
+        places = patches.places(x, tile + 2 * margin, tile)
+        tiles = tf.gather(patches.pixels_of(x), tf.transpose(places))
+        return tf.reshape(_on_both_sides(matrix, tiles), [len(matrix) ** 2, -1, x.shape[-1]])
+
+    products = tf.matmul(in_basis(of_inputs, maps, 1), in_basis(of_outputs, upstream, 0), transpose_a=True)
+    return _on_both_sides(of_kernel.T, products)
+
+
+def _training_tile(height: int, width: int) -> int:
+    """The tile with the fewest products. With one large tile, the kernel's transform would cost more."""
+
+    def products(tile: int) -> int:
+        return math.ceil(height / tile) * math.ceil(width / tile) * (tile + 2) ** 2
+
+    return min(_TILE, _LARGE_TILE, key=products) if min(height, width) > _LARGE_TILE else _TILE
+
+
 def conv2d(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
-    """`tf.nn.conv2d`, by `convolve` where that is allowed and pays."""
-    suits = (stride, padding, *kernel.shape[:2], maps.dtype) == (1, "SAME", 3, 3, tf.float32)
+    """`tf.nn.conv2d`, by matrix products where they are allowed and pay."""
     widths = kernel.shape[2:]
-    cost = max(maps.shape[1:3]) * sum(widths) / math.prod(widths) if _ALLOWED.get() else math.inf
-    if suits and min(widths) >= _FEWEST_CHANNELS and cost <= _HIGHEST_COST:
-        return convolve(maps, kernel)
+    # AMX makes bfloat16's products so cheap that saving some would not pay for the copies.
+    has_amx = maps.dtype == tf.bfloat16 and "amx_bf16" in onednn.instructions()
+    if not _ALLOWED.get() or kernel.shape[:2] != (3, 3) or min(widths) < _FEWEST_CHANNELS or has_amx:
+        return tf.nn.conv2d(maps, kernel, stride, padding)
+    sides = maps.shape[1:3]
+    # The changes of basis cost side * (channels + filters), and the saving is channels * filters.
+    cost = max(sides) * sum(widths) / math.prod(widths)
+    trains = onednn.trains(maps.dtype)
+    keeps_size = (stride, padding) == (1, "SAME")
+    if keeps_size and maps.dtype == tf.float32:
+        tile = _training_tile(*sides) if trains else _TILE
+        if cost <= _HIGHEST_COST[tile]:
+            return convolve(maps, kernel, tile)
+    elif keeps_size and trains and cost <= _HIGHEST_COST[_BFLOAT16_TILE]:
+        return patches.convolve(maps, kernel, stride, padding, kernel_gradient)
+    elif padding == "VALID" and trains and cost <= _HIGHEST_COST_OF_IM2COL:
+        by_im2col = functools.partial(patches.kernel_gradient, stride=stride)
+        return patches.convolve(maps, kernel, stride, padding, by_im2col)
     return tf.nn.conv2d(maps, kernel, stride, padding)
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tffair.layers.by_groups import static_shapes
 from tffair.layers.normalisation import frozen_statistics, stored_statistics
+from tffair.layers.onednn import training_on_cpu
 from tffair.layers.replicas import global_sum, replica_count
 from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
@@ -175,6 +176,7 @@ class Trainer(keras.Model):
         on_cpu = kind(self.distribute_strategy) == "CPU"
         with (
             static_shapes() if self.xla else by_winograd(on_cpu),
+            training_on_cpu(on_cpu and not self.xla),
             stored_statistics(not self.settings.batch_statistics),
         ):
             return self.encoder.training_features(batch)
