@@ -4,11 +4,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import onnxruntime
@@ -23,7 +22,8 @@ from tffair.layers.winograd import by_winograd
 from tffair.models.encoder import Encoder
 from tffair.training.hardware import best_precision
 
-_STEPS = 7
+_MODES = ("compiled", "eager")
+_STEPS = 9
 _BATCHES = 11
 
 
@@ -49,19 +49,13 @@ def _in_runtime(bench: Bench, model: bytes) -> Callable[[int], Any]:
     return lambda count: session.run(None, {"image": images[:count]})
 
 
-def _step_without_winograd(bench: Bench) -> Task:
-    with mock.patch("tffair.training.trainer.by_winograd", lambda allowed: by_winograd(False)):
-        (step := bench.bare_step())()
-    return step
-
-
-def _compare(tasks: dict[str, Task], rounds: int, images: int) -> dict[str, list[float]]:
-    seconds = take_turns(tasks, rounds)
-    first = next(iter(tasks))
+def _compare(peers: Mapping[str, Task], ours: Mapping[str, Task], rounds: int, images: int) -> None:
+    """Prints each rate, and its ratio to that of the fastest peer."""
+    seconds = take_turns({**peers, **ours}, rounds)
+    fastest = min(peers, key=lambda name: statistics.median(seconds[name]))
     for name, own in seconds.items():
-        against = "" if name == first else f", {ratio(seconds[first], own)}"
-        print(f"{name}: {images / statistics.median(own):.1f} images/s{against}.", flush=True)
-    return seconds
+        against = "" if name == fastest else f", {ratio(seconds[fastest], own)}"
+        print(f"  {name}: {images / statistics.median(own):.1f} images/s{against}.", flush=True)
 
 
 def speed(python: str) -> None:
@@ -85,29 +79,21 @@ def speed(python: str) -> None:
                 raise RuntimeError("PyTorch's process ended early.")
 
         size = bench.job.recipe.sampler.batch_size
-        steps: dict[str, Task] = {
-            "PyTorch's step": partial(theirs, "float32"),
-            "Our step": bench.bare_step(),
-            "Our step without Winograd's method": _step_without_winograd(bench),
-        }
-        if (mixed := best_precision()) == "mixed_bfloat16":
-            steps["PyTorch's step in bfloat16"] = partial(theirs, mixed)
-            steps["Our step in bfloat16"] = Bench.of({**IRESNET18, "precision": mixed}).bare_step()
-        seconds = _compare(steps, _STEPS, size)
-        if mixed == "mixed_bfloat16":
-            against = ratio(seconds["PyTorch's step in bfloat16"], seconds["Our step in bfloat16"])
-            print(f"In bfloat16, ours against PyTorch's: {against}.", flush=True)
+        for precision in dict.fromkeys(["float32", best_precision()]):
+            steps = {f"PyTorch, {mode}": partial(theirs, f"{mode} {precision}") for mode in _MODES}
+            ours = Bench.of({**IRESNET18, "precision": precision}).bare_step()
+            print(f"A training step in {precision}:", flush=True)
+            _compare(steps, {"Ours": ours}, _STEPS, size)
+        their_export = _in_runtime(bench, onnx_file.read_bytes())
         exports = {
-            "PyTorch's ONNX file": _in_runtime(bench, onnx_file.read_bytes()),
             "Our ONNX file": _in_runtime(bench, convert(_folded(bench), "none").SerializeToString()),
             "Our SavedModel": _exported(bench, Path(folder, "plain"), False),
             "Our SavedModel with --winograd": _exported(bench, Path(folder, "winograd"), True),
         }
-        batches = {name: partial(embed, size) for name, embed in exports.items()}
-        _compare({**batches, "PyTorch's inference": partial(theirs, "infer")}, _BATCHES, size)
-        _compare(
-            {f"{name}, one image": partial(embed, 1) for name, embed in exports.items()}, 5 * _BATCHES, 1
-        )
+        for count, rounds in [(size, _BATCHES), (1, 5 * _BATCHES)]:
+            print(f"Inference in batches of {count}:", flush=True)
+            tasks = {name: partial(embed, count) for name, embed in exports.items()}
+            _compare({"PyTorch's ONNX file": partial(their_export, count)}, tasks, rounds, count)
 
 
 if __name__ == "__main__":
