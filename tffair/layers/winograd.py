@@ -54,41 +54,35 @@ def _on_both_sides(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
     return tf.matmul(square, tf.reshape(values, [square.shape[1], -1]))
 
 
-def _bases(side: int, tile: int) -> tuple[np.ndarray, np.ndarray]:
-    """The matrices that take a whole side, padded and tiled, into the basis, and the products out of it."""
-    of_inputs, _, of_outputs = _matrices(tile)
+def _along_a_side(side: int, tile: int) -> np.ndarray:
+    """The matrix that pads a side of the inputs, cuts it into tiles that overlap, and transforms them."""
+    of_inputs, _, _ = _matrices(tile)
     span = tile + 2
     tiles = math.ceil(side / tile)
-    into = np.zeros((span, tiles, tile * tiles + 2))
-    out = np.zeros((tile * tiles, span, tiles))
+    matrix = np.zeros((span, tiles, tile * tiles + 2), np.float32)
     for number, start in enumerate(range(0, side, tile)):
-        into[:, number, start : start + span] = of_inputs
-        out[start : start + tile, :, number] = of_outputs.T
-    into = into[..., 1 : side + 1].reshape(-1, side)
-    out = out[:side].reshape(side, -1)
-    return into.astype(np.float32), out.astype(np.float32)
+        matrix[:, number, start : start + span] = of_inputs
+    return matrix[..., 1 : side + 1].reshape(-1, side)
 
 
 def convolve(maps: tf.Tensor, kernel: tf.Tensor, tile: int) -> tf.Tensor:
     """`tf.nn.conv2d(maps, kernel, 1, "SAME")`, for float32 maps [B, H, W, C] and a kernel [3, 3, C, F]."""
     height, width, channels = maps.shape[1:]
     filters = kernel.shape[-1]
-    rows_in, rows_out = _bases(height, tile)
-    columns_in, columns_out = _bases(width, tile)
-    _, of_kernel, _ = _matrices(tile)
+    _, of_kernel, of_outputs = _matrices(tile)
     span = tile + 2
-    down = len(rows_in) // span
-    across = len(columns_in) // span
+    down = math.ceil(height / tile)
+    across = math.ceil(width / tile)
 
-    x = tf.matmul(rows_in, tf.reshape(maps, [-1, height, width * channels]))
-    x = tf.matmul(columns_in, tf.reshape(x, [-1, width, channels]))
+    x = tf.matmul(_along_a_side(height, tile), tf.reshape(maps, [-1, height, width * channels]))
+    x = tf.matmul(_along_a_side(width, tile), tf.reshape(x, [-1, width, channels]))
     x = tf.transpose(tf.reshape(x, [-1, span, down, span, across * channels]), [1, 3, 0, 2, 4])
     weights = _on_both_sides(of_kernel, tf.convert_to_tensor(kernel))
     y = tf.matmul(tf.reshape(x, [span**2, -1, channels]), tf.reshape(weights, [-1, channels, filters]))
-    y = tf.transpose(tf.reshape(y, [span, span, -1, down, across * filters]), [2, 0, 3, 1, 4])
-    y = tf.matmul(columns_out, tf.reshape(y, [-1, span * across, filters]))
-    y = tf.matmul(rows_out, tf.reshape(y, [-1, span * down, width * filters]))
-    return tf.reshape(y, [-1, height, width, filters])
+    y = _on_both_sides(of_outputs.T, y)
+    y = tf.transpose(tf.reshape(y, [tile, tile, -1, across, filters]), [2, 0, 3, 1, 4])
+    y = tf.reshape(y, [-1, down * tile, across * tile, filters])
+    return tf.slice(y, [0] * 4, [-1, height, width, filters])
 
 
 def kernel_gradient(maps: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
