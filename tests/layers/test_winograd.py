@@ -53,11 +53,11 @@ def with_gradients(function, maps, kernel, upstream):
 @pytest.mark.parametrize(
     ("sides", "stride", "padding", "dtype", "error"),
     [
-        ((7, 6), 1, "SAME", tf.float32, 4e-6),
-        ((14, 13), 1, "SAME", tf.float32, 4e-5),
-        ((9, 8), 2, "VALID", tf.float32, 1e-6),
-        ((7, 6), 1, "SAME", tf.bfloat16, 6e-3),
-        ((9, 8), 2, "VALID", tf.bfloat16, 3e-3),
+        ((7, 6), 1, "SAME", "float32", 4e-6),
+        ((14, 13), 1, "SAME", "float32", 4e-5),
+        ((9, 8), 2, "VALID", "float32", 1e-6),
+        ((7, 6), 1, "SAME", "bfloat16", 6e-3),
+        ((9, 8), 2, "VALID", "bfloat16", 3e-3),
     ],
 )
 def test_wide_layers_keep_their_precision_and_gradients(rng, sides, stride, padding, dtype, error):

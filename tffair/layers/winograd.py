@@ -24,9 +24,10 @@ _BFLOAT16_TILE = 2
 _TILE = 4
 _LARGE_TILE = 7
 _FEWEST_CHANNELS = 64
-# The highest `cost` in `conv2d` at which each tile, and im2col, was faster than oneDNN on a Zen 4 or 5.
-_HIGHEST_COST = {_BFLOAT16_TILE: 0.35, _TILE: 1.5, _LARGE_TILE: 1.75}
-_HIGHEST_COST_OF_IM2COL = 1.5
+# The highest values of `cost` in `conv2d` at which matrix products were faster than oneDNN's convolution.
+_HIGHEST_COST = 1.5
+_HIGHEST_COST_IN_LARGE_TILES = 1.75
+_HIGHEST_COST_IN_BFLOAT16_TILES = 0.35
 _ALLOWED = contextvars.ContextVar("winograd", default=False)
 
 
@@ -124,11 +125,11 @@ def conv2d(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.
     keeps_size = (stride, padding) == (1, "SAME")
     if keeps_size and maps.dtype == tf.float32:
         tile = _training_tile(*sides) if trains else _TILE
-        if cost <= _HIGHEST_COST[tile]:
+        if cost <= (_HIGHEST_COST if tile == _TILE else _HIGHEST_COST_IN_LARGE_TILES):
             return convolve(maps, kernel, tile)
-    elif keeps_size and trains and cost <= _HIGHEST_COST[_BFLOAT16_TILE]:
+    elif keeps_size and trains and cost <= _HIGHEST_COST_IN_BFLOAT16_TILES:
         return patches.convolve(maps, kernel, stride, padding, kernel_gradient)
-    elif padding == "VALID" and trains and cost <= _HIGHEST_COST_OF_IM2COL:
+    elif padding == "VALID" and trains and cost <= _HIGHEST_COST:
         by_im2col = functools.partial(patches.kernel_gradient, stride=stride)
         return patches.convolve(maps, kernel, stride, padding, by_im2col)
     return tf.nn.conv2d(maps, kernel, stride, padding)
