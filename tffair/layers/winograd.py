@@ -1,79 +1,137 @@
-"""3x3 convolution by Winograd's minimal filtering, F(4x4, 3x3) (Lavin and Gray, CVPR 2016).
+"""3x3 convolution by Winograd's minimal filtering (Lavin and Gray, CVPR 2016).
 
-Each 6x6 tile of the maps, and the kernel, move to a basis in which convolving is multiplying entry by entry.
-A tile's 16 outputs then take 36 products for each pair of channels, not 144. cuDNN does this by itself.
-TensorFlow's CPU kernels do not, so here it is written in matrix products, which also supply the gradient.
+The outputs are cut into square tiles. A tile's inputs, which span two pixels more, and the kernel move to a
+basis in which convolving is multiplying entry by entry. A 4x4 tile then takes 36 products for each pair of
+channels, not 144. cuDNN does this by itself. TensorFlow's CPU kernels do not, so here it is written in matrix
+products, which also supply the gradient.
 """
 
 import contextlib
 import contextvars
+import functools
 import math
 
 import numpy as np
 import tensorflow as tf
 
+from tffair.layers import onednn, patches
 from tffair.layers.switches import switched
 from tffair.stack import keras
 
-_POINTS = (0, 1, -1, 0.5, -2)  # With infinity. They round better than the usual 2 and -2.
+# A larger tile takes fewer products and loses more digits. With these, a result's relative error is about
+# 5e-3 in bfloat16, and 2e-6 and 2e-5 in float32.
+_BFLOAT16_TILE = 2
 _TILE = 4
-_SPAN = 6
-# The changes of basis cost side * (channels + filters), and the saving is channels * filters.
+_LARGE_TILE = 7
 _FEWEST_CHANNELS = 64
+# The highest values of `cost` in `conv2d` at which matrix products were faster than oneDNN's convolution.
 _HIGHEST_COST = 1.5
+_HIGHEST_COST_IN_LARGE_TILES = 1.75
+_HIGHEST_COST_IN_BFLOAT16_TILES = 0.35
 _ALLOWED = contextvars.ContextVar("winograd", default=False)
 
 
 def by_winograd(allowed: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Inside, convolutions are traced as `convolve` where that is faster on a CPU."""
+    """Inside, convolutions are traced as matrix products where that is faster on a CPU."""
     return switched(_ALLOWED, allowed)
 
 
-def _evaluation(terms: int) -> np.ndarray:
-    """Takes a polynomial's coefficients to its values at the points."""
-    return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
+def _matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Those that take a side of the inputs, of the kernel and of the outputs' gradient into the basis."""
+    span = tile + 2
+    # With infinity, these are the slopes of evenly spaced angles. They round better than 0, ±1, ±2 and so on.
+    points = np.tan(np.pi * (np.arange(1, span) / span - 0.5))
+
+    def evaluation(terms: int) -> np.ndarray:
+        """Takes a polynomial's coefficients to its values at the points."""
+        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+    return np.linalg.inv(evaluation(span)).T, evaluation(3), evaluation(tile)
 
 
-def _bases(side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The matrices that take a whole side, padded and tiled, into the basis, and the products out of it."""
-    tiles = math.ceil(side / _TILE)
-    into = np.zeros((_SPAN, tiles, _TILE * tiles + 2))
-    out = np.zeros((_TILE * tiles, _SPAN, tiles))
-    for tile, start in enumerate(range(0, side, _TILE)):
-        into[:, tile, start : start + _SPAN] = np.linalg.inv(_evaluation(_SPAN)).T
-        out[start : start + _TILE, :, tile] = _evaluation(_TILE).T
-    into = into[..., 1 : side + 1].reshape(-1, side)
-    out = out[:side].reshape(side, -1)
-    return into.astype(np.float32), out.astype(np.float32)
+def _on_both_sides(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
+    """Transforms the rows and the columns of squares, whose entries lead the axes of `values`."""
+    square = tf.constant(np.kron(matrix, matrix), values.dtype)
+    return tf.matmul(square, tf.reshape(values, [square.shape[1], -1]))
 
 
-def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def _along_a_side(side: int, tile: int) -> np.ndarray:
+    """The matrix that pads a side of the inputs, cuts it into tiles that overlap, and transforms them."""
+    of_inputs, _, _ = _matrices(tile)
+    span = tile + 2
+    tiles = math.ceil(side / tile)
+    matrix = np.zeros((span, tiles, tile * tiles + 2), np.float32)
+    for number, start in enumerate(range(0, side, tile)):
+        matrix[:, number, start : start + span] = of_inputs
+    return matrix[..., 1 : side + 1].reshape(-1, side)
+
+
+def convolve(maps: tf.Tensor, kernel: tf.Tensor, tile: int) -> tf.Tensor:
     """`tf.nn.conv2d(maps, kernel, 1, "SAME")`, for float32 maps [B, H, W, C] and a kernel [3, 3, C, F]."""
     height, width, channels = maps.shape[1:]
     filters = kernel.shape[-1]
-    rows_in, rows_out = _bases(height)
-    columns_in, columns_out = _bases(width)
-    down = len(rows_in) // _SPAN
-    across = len(columns_in) // _SPAN
+    _, of_kernel, of_outputs = _matrices(tile)
+    span = tile + 2
+    down = math.ceil(height / tile)
+    across = math.ceil(width / tile)
 
-    x = tf.matmul(rows_in, tf.reshape(maps, [-1, height, width * channels]))
-    x = tf.matmul(columns_in, tf.reshape(x, [-1, width, channels]))
-    x = tf.transpose(tf.reshape(x, [-1, _SPAN, down, _SPAN, across * channels]), [1, 3, 0, 2, 4])
-    weights = tf.matmul(np.float32(np.kron(_evaluation(3), _evaluation(3))), tf.reshape(kernel, [9, -1]))
-    y = tf.matmul(tf.reshape(x, [_SPAN**2, -1, channels]), tf.reshape(weights, [-1, channels, filters]))
-    y = tf.transpose(tf.reshape(y, [_SPAN, _SPAN, -1, down, across * filters]), [2, 0, 3, 1, 4])
-    y = tf.matmul(columns_out, tf.reshape(y, [-1, _SPAN * across, filters]))
-    y = tf.matmul(rows_out, tf.reshape(y, [-1, _SPAN * down, width * filters]))
-    return tf.reshape(y, [-1, height, width, filters])
+    x = tf.matmul(_along_a_side(height, tile), tf.reshape(maps, [-1, height, width * channels]))
+    x = tf.matmul(_along_a_side(width, tile), tf.reshape(x, [-1, width, channels]))
+    x = tf.transpose(tf.reshape(x, [-1, span, down, span, across * channels]), [1, 3, 0, 2, 4])
+    weights = _on_both_sides(of_kernel, tf.convert_to_tensor(kernel))
+    y = tf.matmul(tf.reshape(x, [span**2, -1, channels]), tf.reshape(weights, [-1, channels, filters]))
+    y = _on_both_sides(of_outputs.T, y)
+    y = tf.transpose(tf.reshape(y, [tile, tile, -1, across, filters]), [2, 0, 3, 1, 4])
+    y = tf.reshape(y, [-1, down * tile, across * tile, filters])
+    return tf.slice(y, [0] * 4, [-1, height, width, filters])
+
+
+def kernel_gradient(maps: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+    """That of `convolve`, from the only tile whose matrices are exact in bfloat16."""
+    tile = _BFLOAT16_TILE
+    of_inputs, of_kernel, of_outputs = _matrices(tile)
+
+    def in_basis(matrix: np.ndarray, x: tf.Tensor, margin: int) -> tf.Tensor:
+        to_whole_tiles = [(margin, margin + -side % tile) for side in x.shape[1:3]]
+        x = tf.pad(x, [(0, 0), *to_whole_tiles, (0, 0)])
+        places = patches.places(x, tile + 2 * margin, tile)
+        tiles = tf.gather(patches.pixels_of(x), tf.transpose(places))
+        return tf.reshape(_on_both_sides(matrix, tiles), [len(matrix) ** 2, -1, x.shape[-1]])
+
+    products = tf.matmul(in_basis(of_inputs, maps, 1), in_basis(of_outputs, upstream, 0), transpose_a=True)
+    return _on_both_sides(of_kernel.T, products)
+
+
+def _training_tile(height: int, width: int) -> int:
+    """The tile with the fewest products. With one large tile, the kernel's transform would cost more."""
+
+    def products(tile: int) -> int:
+        return math.ceil(height / tile) * math.ceil(width / tile) * (tile + 2) ** 2
+
+    return min(_TILE, _LARGE_TILE, key=products) if min(height, width) > _LARGE_TILE else _TILE
 
 
 def conv2d(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
-    """`tf.nn.conv2d`, by `convolve` where that is allowed and pays."""
-    suits = (stride, padding, *kernel.shape[:2], maps.dtype) == (1, "SAME", 3, 3, tf.float32)
+    """`tf.nn.conv2d`, by matrix products where they are allowed and pay."""
     widths = kernel.shape[2:]
-    cost = max(maps.shape[1:3]) * sum(widths) / math.prod(widths) if _ALLOWED.get() else math.inf
-    if suits and min(widths) >= _FEWEST_CHANNELS and cost <= _HIGHEST_COST:
-        return convolve(maps, kernel)
+    # AMX makes bfloat16's products so cheap that saving some would not pay for the copies.
+    has_amx = maps.dtype == tf.bfloat16 and "amx_bf16" in onednn.instructions()
+    if not _ALLOWED.get() or kernel.shape[:2] != (3, 3) or min(widths) < _FEWEST_CHANNELS or has_amx:
+        return tf.nn.conv2d(maps, kernel, stride, padding)
+    sides = maps.shape[1:3]
+    # The changes of basis cost side * (channels + filters), and the saving is channels * filters.
+    cost = max(sides) * sum(widths) / math.prod(widths)
+    trains = onednn.trains(maps.dtype)
+    keeps_size = (stride, padding) == (1, "SAME")
+    if keeps_size and maps.dtype == tf.float32:
+        tile = _training_tile(*sides) if trains else _TILE
+        if cost <= (_HIGHEST_COST if tile == _TILE else _HIGHEST_COST_IN_LARGE_TILES):
+            return convolve(maps, kernel, tile)
+    elif keeps_size and trains and cost <= _HIGHEST_COST_IN_BFLOAT16_TILES:
+        return patches.convolve(maps, kernel, stride, padding, kernel_gradient)
+    elif padding == "VALID" and trains and cost <= _HIGHEST_COST:
+        by_im2col = functools.partial(patches.kernel_gradient, stride=stride)
+        return patches.convolve(maps, kernel, stride, padding, by_im2col)
     return tf.nn.conv2d(maps, kernel, stride, padding)
 
 
