@@ -3,6 +3,7 @@ import sys
 import pytest
 import tensorflow as tf
 
+from tffair.layers import onednn
 from tffair.training import hardware
 from tffair.training.recipe import Recipe
 
@@ -33,7 +34,8 @@ def cards(monkeypatch):
 )
 def test_auto_takes_what_the_hardware_has(gpus, flags, precision, cards, tmp_path, monkeypatch):
     cards(*gpus)
-    monkeypatch.setattr(hardware, "_CPU_INFO", tmp_path / "cpu")
+    monkeypatch.setattr(onednn, "_CPU_INFO", tmp_path / "cpu")
+    monkeypatch.setattr(onednn, "instructions", onednn.instructions.__wrapped__)
     (tmp_path / "cpu").write_text(f"flags\t: {flags}\n")
     assert Recipe.from_flags({"precision": "auto"}).as_flags()["precision"] == precision
     assert Recipe.from_flags({"precision": "auto", "preset": "adapt"}).run.precision == "float32"

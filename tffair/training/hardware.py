@@ -9,6 +9,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from tffair.layers import onednn
 from tffair.notes import Note
 
 _CPU_INFO = Path("/proc/cpuinfo")
@@ -29,9 +30,7 @@ def best_precision() -> str:
         if (oldest := min(cards.values())) >= _FIRST_WITH_BFLOAT16:
             return "mixed_bfloat16"
         return "mixed_float16" if oldest >= _FIRST_WITH_FLOAT16 else "float32"
-    flags = _CPU_INFO.read_text().split() if _CPU_INFO.exists() else []
-    has_kernels = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
-    return "mixed_bfloat16" if has_kernels and _BFLOAT16_INSTRUCTIONS.intersection(flags) else "float32"
+    return "mixed_bfloat16" if _BFLOAT16_INSTRUCTIONS & onednn.instructions() else "float32"
 
 
 def describe() -> str:
