@@ -13,7 +13,8 @@ from tffair.errors import InputError
 class PairList:
     """Pair n joins the rows `first[n]` and `second[n]` of `images`, which holds only the images in use.
 
-    `folds` is a number of equal stretches, or each pair's fold.
+    `folds` is a number of equal stretches, or each pair's fold. The images of a list that `is_outside` are
+    not rows of the data.
     """
 
     path: Path
@@ -22,10 +23,17 @@ class PairList:
     second: np.ndarray
     same: np.ndarray
     folds: int | np.ndarray
+    is_outside: bool = False
 
     @classmethod
     def of(
-        cls, path: Path, index: Index, rows: np.ndarray, same: np.ndarray, folds: int | np.ndarray
+        cls,
+        path: Path,
+        index: Index,
+        rows: np.ndarray,
+        same: np.ndarray,
+        folds: int | np.ndarray,
+        is_outside: bool = False,
     ) -> "PairList":
         """`rows` [N, 2] are the pairs' places in `index`."""
         if same.all() or not same.any():
@@ -35,10 +43,18 @@ class PairList:
         used = np.zeros(len(index), bool)
         used[rows[:, 0]] = used[rows[:, 1]] = True
         places = used.cumsum(dtype=np.int32) - 1
-        return cls(path, index.take(used), places[rows[:, 0]], places[rows[:, 1]], same, folds)
+        return cls(path, index.take(used), places[rows[:, 0]], places[rows[:, 1]], same, folds, is_outside)
 
     def keeping(self, images: np.ndarray) -> "PairList":
         """The pairs whose images are both marked."""
         kept = images[self.first] & images[self.second]
         folds = self.folds if isinstance(self.folds, int) else self.folds[kept]
-        return self.of(self.path, self.images, np.c_[self.first, self.second][kept], self.same[kept], folds)
+        rows = np.c_[self.first, self.second][kept]
+        return self.of(self.path, self.images, rows, self.same[kept], folds, self.is_outside)
+
+    def fingerprint(self) -> list[object]:
+        """The labels of outside images shape no training, so they may be added to a run that has begun."""
+        images = self.images
+        if self.is_outside:
+            images = dataclasses.replace(images, table=images.table[["path", "identity"]])
+        return [images.fingerprint(), np.c_[self.first, self.second].tolist()]

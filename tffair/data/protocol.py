@@ -16,7 +16,12 @@ class SplitSettings(Settings):
     val_share: float = setting(
         0.1, f"Without a split column: share of val people, at most {MAX_HELD_OUT}.", at_least=0, below=1
     )
-    test_share: float = setting(0.25, "Likewise, the share of test people.", at_least=0, below=1)
+    test_share: float = setting(
+        0.25,
+        "Likewise, the share of test people. It is 0 with --pair_images, or with a pack as --pairs.",
+        at_least=0,
+        below=1,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -25,8 +30,23 @@ class SplitSettings(Settings):
 
 
 def listed_people(pairs: PairList | None, index: Index) -> list[str]:
-    """The people of `index` whom the list names."""
-    return [] if pairs is None else sorted(set(pairs.images.names("identity")) & set(index.names("identity")))
+    """The people of `index` whom the list names.
+
+    An outside list may name them under more or fewer folders, as RFW's m.0c7mh2 is BUPT's African/m.0c7mh2.
+    """
+    if pairs is None:
+        return []
+    listed = set(pairs.images.names("identity"))
+    people = index.names("identity")
+    if not pairs.is_outside:
+        return [name for name in people if name in listed]
+    shortened = {ending for name in listed for ending in _endings(name)}
+    return [name for name in people if name in shortened or listed.intersection(_endings(name))]
+
+
+def _endings(name: str) -> list[str]:
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def hold_out(index: Index, pairs: PairList | None, settings: SplitSettings) -> Index:

@@ -98,6 +98,15 @@ class FaceAudit:
             add_robustness(audited, source, trial.protocol, self.robustness)
             yield audited
 
+    def check_data(self, audit: AuditSettings) -> Protocol:
+        """Raises what an audit of a model that has not seen the data would, and returns who is scored."""
+        subject = Subject(None, None, None, audit)
+        protocol, _, _ = self._find_protocol(subject, self._open_data(subject), None)
+        check(protocol, audit)
+        require_groups(self.limits, protocol.rated, audit)
+        self._open_distractors(protocol, 1)
+        return protocol
+
     def _open_data(self, first: Subject) -> Index | None:
         trained_on = None if first.model is None else first.model.trained_on
         if first.saved is not None:
@@ -143,6 +152,8 @@ class FaceAudit:
         protocol = splits.find_protocol(scored, self.reading, division, trained_on or None)
         if first.saved and not protocol.rated.identified:
             raise InputError("A pack's images are not in --data, so it needs --model, not --embeddings.")
+        if protocol.pairs is not None and protocol.pairs.is_outside:
+            notes += protocol.pairs.images.notes
         return protocol, templates, [*notes, *protocol.notes]
 
     def _open_distractors(self, protocol: Protocol, count: int) -> Sequence[SavedFile | Path | None]:

@@ -100,19 +100,21 @@ def find_protocol(
     if index is None:
         for flag in {"group_by", "val_share", "pairs_across"} & settings.changed().keys():
             raise InputError(f"--{flag} needs --data.")
-        return _protocol(None, load_pairs(settings, None, "all"), "all", settings)
+        return _protocol(None, load_pairs(settings, None, "all", settings.missing), "all", settings)
     known = trained_on or TrainedOn()
     if splits is not None and not index.is_split:
         index = dataclasses.replace(index, table=index.table.assign(split=splits))
     index = regroup(index, settings.group_by or (() if splits is None else known.get("group_by", ())))
     index = with_sides(index, settings.pairs_across)
-    fitted_on_everyone = splits is not None and not known.get("settings", {}).get("test_share", 1)
+    kept_nobody_back = splits is not None and not known.get("settings", {}).get("test_share", 1)
+    is_as_trained = settings.has_outside_pairs and len(index.split("val")) > 0
+    fitted_on_everyone = kept_nobody_back and not is_as_trained
     has_test_people = index.is_split and not (fitted_on_everyone and not len(index.split("test")))
     split = settings.split or ("test" if has_test_people else "all")
     if split != "all":
         shares = SplitSettings.from_flags(known.get("settings", {}))
         index = divide_people(index, shares.val_share, shares.test_share)
-    pairs = load_pairs(settings, index, split)
+    pairs = load_pairs(settings, index, split, settings.missing)
     if settings.pairs_across and pairs is not None:
         raise InputError("--pairs_across does not apply to a pair list, which says itself which pairs count.")
     if settings.val_share:

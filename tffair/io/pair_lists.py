@@ -30,7 +30,7 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
         raise InputError(f"Cannot read {path}: it does not exist.")
     if path.suffix.lower() == PACK:
         images, same = read_pack(path)
-        return PairList.of(path, images, np.arange(len(images)).reshape(-1, 2), same, 10)
+        return PairList.of(path, images, np.arange(len(images)).reshape(-1, 2), same, 10, is_outside=True)
     home = path.parent
     if cfp := pair_text.find_cfp(path.absolute()):
         entries, folds = pair_text.parse_cfp(cfp)
@@ -60,7 +60,19 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
     rows = np.array([(find(entry, entry.first), find(entry, entry.second)) for entry in entries])
     if is_loose:
         index = _identify(index, entries, rows)
-    return PairList.of(path, index, rows, _checked_labels(index, entries, rows), folds)
+        if len({entry.file for entry in entries}) > 1 and not cfp:
+            index = _grouped_by_list(index, entries, rows)
+    return PairList.of(path, index, rows, _checked_labels(index, entries, rows), folds, is_loose)
+
+
+def _grouped_by_list(index: Index, entries: Sequence[pair_text.Entry], rows: np.ndarray) -> Index:
+    """RFW's lists are named after their groups. Lists that share an image are not of that kind."""
+    names = np.array([[entry.file.name.removesuffix(_RFW_LIST)] for entry in entries], object)
+    groups = np.full(len(index), "", object)
+    groups[rows] = names
+    if (groups[rows] != names).any():
+        return index
+    return dataclasses.replace(index, table=index.table.assign(group=groups))
 
 
 class _Finder:

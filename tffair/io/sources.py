@@ -24,6 +24,7 @@ from tffair.io.pair_lists import read_pairs
 from tffair.io.template_pairs import read_template_pairs
 from tffair.io.unlabelled import read_unlabelled
 from tffair.matching.vectors import Vectors
+from tffair.notes import Note
 from tffair.settings import Settings, setting
 
 SYNTHETIC = "synthetic"
@@ -45,11 +46,19 @@ class SourceSettings(Settings):
         names="file",
     )
     pair_images: str | None = setting(
-        None, "The folder of the pair list's images, if --data lacks them.", names="file"
+        None,
+        "The folder of the pair list's images, if --data lacks them. "
+        "Its labels.csv or its folders give their groups.",
+        names="file",
     )
     group_by: tuple[str, ...] = setting(
         (), "The columns whose crossing makes the groups, such as race,gender or age:12. Default: group."
     )
+
+    @property
+    def has_outside_pairs(self) -> bool:
+        """Whether the pair list brings its own images."""
+        return self.pairs is not None and (self.pair_images is not None or self.pairs.lower().endswith(PACK))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,19 +161,58 @@ def label_doubts(
     )
 
 
-def load_pairs(source: SourceSettings, index: Index | None, split: str) -> PairList | None:
+def load_pairs(
+    source: SourceSettings, index: Index | None, split: str, missing: Sequence[str] | None = None
+) -> PairList | None:
     """The list that `--pairs` names, or else the synthetic set's own for `split`."""
     if index is not None and index.of_templates:
         listed = index.template_pairs if source.pairs is None else Path(source.pairs).expanduser()
         return None if listed is None else read_template_pairs(listed, index)
     if source.pairs is not None:
         folder = None if source.pair_images is None else Path(source.pair_images).expanduser()
-        return read_pairs(Path(source.pairs).expanduser(), index, folder)
+        pairs = read_pairs(Path(source.pairs).expanduser(), index, folder)
+        if pairs.is_outside and pairs.path.suffix.lower() != PACK:
+            images = _with_folders_labels(pairs.images, source.group_by, missing)
+            return dataclasses.replace(pairs, images=images)
+        return pairs
     if source.pair_images is not None:
         raise InputError("--pair_images needs --pairs.")
     if index is not None and index.synthetic and synthetic_pairs(index, split).exists():
         return read_pairs(synthetic_pairs(index, split), index)
     return None
+
+
+def _with_folders_labels(images: Index, group_by: Sequence[str], missing: Sequence[str] | None) -> Index:
+    """A list's outside images, with the labels that their folder would have as `--data`.
+
+    The list has settled who is who. They keep their own groups if they lack a column of `group_by`.
+    """
+    manifest = images.root / "labels.csv"
+    has_manifest = manifest.is_file()
+    try:
+        known = (
+            read_manifest(manifest, may_lack=True, anonymous=True)
+            if has_manifest
+            else _read_tree(images.root, None)
+        )
+    except InputError as error:
+        if has_manifest:
+            text = f"The pair list's images have no labels from {manifest}. {error}"
+            return dataclasses.replace(images, notes=(Note("pair_labels_unread", text),))
+        return images
+    table = known.table.drop(columns=["path", "identity", "split", *Index.LANDMARKS], errors="ignore")
+    table = table.set_axis(list(map(os.path.abspath, known.files())))
+    files = list(map(os.path.abspath, images.files()))
+    found = table[~table.index.duplicated()].reindex(files).reset_index(drop=True)
+    found = found.fillna(dict.fromkeys(found.columns.drop("age"), ""))
+    found["group"] = found["group"].mask(found["group"] == "", images.table["group"])
+    labelled = dataclasses.replace(images, table=images.table.assign(**found))
+    if missing:
+        labelled = grouping.without_markers(labelled, missing)
+    has_columns = all(grouping.Attribute.parse(each).column in found for each in group_by)
+    columns = group_by if has_columns else ()
+    notes = tuple(grouping.doubts(labelled, columns or ["group"], missing is not None))
+    return dataclasses.replace(grouping.regroup(labelled, columns), notes=notes)
 
 
 def synthetic_index(settings: SyntheticSettings) -> Index:

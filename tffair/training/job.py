@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tffair import registry
 from tffair.audit.report import check
 from tffair.audit.sections import Report
@@ -16,7 +14,7 @@ from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, hold_out, listed_people
 from tffair.data.sampler import Sampler
-from tffair.data.splits import sample_rows
+from tffair.data.splits import divide_people, sample_rows
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
 from tffair.evaluation.sources import Saved, model_of
@@ -68,12 +66,31 @@ class Job:
     def starts_trained(self) -> bool:
         return self.recipe.run.init is not None or self.recipe.freezing.embeddings is not None
 
+    @property
+    def unseen(self) -> Index:
+        """Those whom the diagnostics measure: the scored split's people, or else an outside list's."""
+        people = self.index.split(self.recipe.run.split)
+        pairs = self.protocol.pairs
+        if len(people) or pairs is None or not pairs.images.identified:
+            return people
+        absent = dict.fromkeys(people.table.columns.difference(pairs.images.table.columns), "")
+        return dataclasses.replace(pairs.images, table=pairs.images.table.assign(**absent))
+
+    def files(self) -> list[str]:
+        """Every image that the run reads, once."""
+        return list(
+            dict.fromkeys([*self.train.files(), *self.index.split("val").files(), *self.protocol.files()])
+        )
+
     def remarks(self, report: Report) -> list[str]:
         return [line for method in self.methods if self.recipe.length[0] for line in method.summarise(report)]
 
 
-def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
-    """A `given` index takes the place of the recipe's data and pairs."""
+def prepare_job(recipe: Recipe, given: Index | None = None, begun: RunConfig | None = None) -> Job:
+    """A `given` index takes the place of the recipe's data and pairs.
+
+    A run that has `begun` keeps its split.
+    """
     _require_a_start(recipe)
     takes_images = recipe.freezing.embeddings is None
     start = open_init(recipe)
@@ -82,10 +99,14 @@ def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
     )
     is_frozen = recipe.freezing.freeze or recipe.freezing.freeze_stages or not takes_images
     grouped = regroup(numbered(undivided) if is_frozen else undivided, recipe.source.group_by)
-    pairs = None if given else load_pairs(recipe.source, grouped, recipe.run.split)
-    index = hold_out(grouped, pairs, recipe.split)
+    pairs = None if given else load_pairs(recipe.source, grouped, recipe.run.split, recipe.reading.missing)
+    if begun is None:
+        listed = listed_people(pairs, grouped)
+        index = hold_out(grouped, pairs, recipe.split)
+    else:
+        listed = begun["data"]["listed_people"]
+        index = divide_people(grouped, recipe.split.val_share, recipe.split.test_share, listed)
     notes = [*index.notes, *label_doubts(undivided, recipe.source, recipe.reading, recipe.audit.attributes)]
-    listed = listed_people(pairs, index)
     saved = None if takes_images else _open_saved(recipe, undivided)
     if saved is not None and pairs is not None and Index.ROW not in pairs.images.table:
         raise InputError(f"{pairs.path} has images outside --data, so it cannot be used with --embeddings.")
@@ -102,6 +123,8 @@ def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
     if saved is None:
         if not recipe.alignment.aligned:
             require_crops(index)
+            if pairs is not None and pairs.is_outside and begun is None:
+                require_crops(pairs.images)
         architecture = Architecture() if start is None else start.architecture()
         recipe = with_architecture(recipe, architecture, Path() if start is None else start.onnx_file)
         inputs: Images | Held = Images(recipe.encoder.input_size, recipe.augment)
@@ -113,13 +136,8 @@ def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
         fitted_to = _fitted_to(saved, undivided)
         notes += saved.notes()
         recipe = with_architecture(recipe, architecture, Path())
-    if pairs is not None and not pairs.images.identified:
-        notes.append(
-            Note(
-                "perhaps_seen",
-                f"{pairs.path} names no people, so it cannot be checked that none of them train.",
-            )
-        )
+    if pairs is not None and pairs.is_outside:
+        notes += _notes_on_outside_pairs(pairs, index)
     train, spare = _training_rows(index, recipe.sampler.min_images, notes)
     if (chosen := subset(train, recipe.subset)) is not train:
         sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
@@ -153,9 +171,7 @@ def prepare_job(recipe: Recipe, given: Index | None = None) -> Job:
     fingerprints = {"data": undivided.fingerprint(), "pairs": None, "init": None}
     fingerprints.update({flag: _digest(read) for method in methods for flag, read in method.inputs.items()})
     if pairs is not None:
-        fingerprints["pairs"] = _digest(
-            [pairs.images.fingerprint(), np.c_[pairs.first, pairs.second].tolist()]
-        )
+        fingerprints["pairs"] = _digest(pairs.fingerprint())
     if start is not None:
         start.require_fit(recipe.variant(label_maps(methods)))
         fingerprints["init"] = _digest(start.fingerprint())
@@ -204,6 +220,17 @@ def _require_a_start(recipe: Recipe) -> None:
         raise InputError(f"{flag} needs a trained encoder. Name one with --init.")
     if own.embeddings is not None and recipe.serving.mirror != "none":
         raise InputError("Embeddings have no mirror images. Set --mirror=none.")
+
+
+def _notes_on_outside_pairs(pairs: PairList, index: Index) -> list[str]:
+    notes = list(pairs.images.notes)
+    if not pairs.images.identified:
+        text = f"{pairs.path} names no people, so it cannot be checked that none of them train."
+        notes.append(Note("perhaps_seen", text))
+    if index.names("group") and not pairs.images.names("group"):
+        text = f"The images of {pairs.path} have no groups, so its error rates are not given by group."
+        notes.append(Note("pairs_without_groups", text))
+    return notes
 
 
 def _open_saved(recipe: Recipe, index: Index) -> Saved:

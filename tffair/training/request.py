@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from tffair import discovery, storage
+from tffair.audit.reach import require_servable
 from tffair.inference.named_models import find_named
 from tffair.io.saved_embeddings import labels_for
 from tffair.settings import Settings, clean_flags, in_json_types
 from tffair.training import init
 from tffair.training.devices import DeviceSettings
-from tffair.training.job import prepare_job
+from tffair.training.job import Job, prepare_job
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
@@ -48,13 +49,25 @@ class Request:
         if run.exists() and run.config["flags"] == given:
             # The same command resumes with the run's own settings, even if the defaults have changed.
             recipe = run.recipe()
+        elif recipe.source.has_outside_pairs and "test_share" not in flags:
+            share = run.config["settings"]["test_share"] if run.exists() else 0
+            recipe = dataclasses.replace(recipe, split=dataclasses.replace(recipe.split, test_share=share))
         return cls(run, recipe, hardware, given)
 
-    def check_data(self) -> None:
-        """Raises what training would for the data and the folder, without opening an image or writing."""
+    def job(self) -> Job:
+        """Raises what training would for the labels and the settings. It writes nothing."""
+        if self.run.exists():  # A run that has started may always go on.
+            return prepare_job(self.recipe, begun=self.run.config)
         job = prepare_job(self.recipe)
+        require_servable(job.protocol, self.recipe.audit.targets, self.recipe.promise.confidence)
+        return job
+
+    def check_data(self) -> Job:
+        """The same, and for the folder too."""
+        job = self.job()
         if self.run.exists():
             self.run.require_same(job.config)
+        return job
 
 
 def _implied_flags(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tffair import storage
-from tffair.audit.reach import require_servable
 from tffair.audit.sections import Report
 from tffair.console import counted, say
 from tffair.data.index import digest_of_images
@@ -17,7 +16,7 @@ from tffair.training import checkpoints, cluster, devices, hardware, loop
 from tffair.training.architecture import has_onnx
 from tffair.training.auxiliary import AuxiliaryTraining
 from tffair.training.config import RunConfig
-from tffair.training.job import Job, prepare_job
+from tffair.training.job import Job
 from tffair.training.request import Request
 from tffair.training.run_folder import RunFolder
 
@@ -34,17 +33,12 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
     """The chief calls `finish` after the last epoch, to write the run's export and report."""
     recipe = request.recipe
     xla = request.hardware.xla
-    say_notes(hardware.gpu_notes())
-    strategy = devices.make_strategy(request.hardware, recipe.sampler.batch_size)
-    tf.config.experimental.enable_op_determinism()
-    job = prepare_job(recipe)
-    if not request.run.exists():  # A run that has started may always go on.
-        require_servable(job.protocol, recipe.audit.targets, recipe.promise.confidence)
-    unused = sorted(request.given.keys() - job.recipe.as_flags().keys())
-    _announce(job, [f"--{flag} has no effect on this run." for flag in unused])
+    strategy = open_devices(request)
+    job = request.job()
+    announce(job, request)
     config: RunConfig = {"flags": request.given, **job.config}
     if job.recipe.encoder.takes_images:
-        files = list(dict.fromkeys(job.train.files() + job.index.split("val").files() + job.protocol.files()))
+        files = job.files()
         if not (request.run.report.exists() or recipe.reading.skip_unreadable):
             require_readable(files)
         if not job.index.synthetic:
@@ -63,6 +57,13 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
         cluster.copy_from_chief(strategy, run.path, [run.report])
         report = run.read_report()
     return Outcome(report, job.remarks(report), is_chief)
+
+
+def open_devices(request: Request) -> tf.distribute.Strategy:
+    say_notes(hardware.gpu_notes())
+    strategy = devices.make_strategy(request.hardware, request.recipe.sampler.batch_size)
+    tf.config.experimental.enable_op_determinism()
+    return strategy
 
 
 def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -> None:
@@ -90,7 +91,7 @@ def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool
     storage.remove(run.features)
 
 
-def _announce(job: Job, notes: list[str]) -> None:
+def announce(job: Job, request: Request) -> None:
     data = job.config["data"]
     splits = {"train": data["train"], "val": data["val"], "test": data["test"]}
     sizes = "; ".join(f"{name} {counts['people']} / {counts['images']}" for name, counts in splits.items())
@@ -100,4 +101,5 @@ def _announce(job: Job, notes: list[str]) -> None:
             f"Training images without a group: {data['train']['without_group']}; "
             f"without an age: {data['train']['without_age']}. They still train."
         )
-    say_notes(job.notes + notes)
+    unused = sorted(request.given.keys() - job.recipe.as_flags().keys())
+    say_notes([*job.notes, *(f"--{flag} has no effect on this run." for flag in unused)])
