@@ -8,11 +8,10 @@ from launch import cli
 
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("train"):
-        from tffair.commands.train import train
-        from tffair.training.request import training_settings
+        from tffair.commands.train import train, train_settings
 
     paths = {"out": "The run folder. Default: runs/DATA-METHOD-seedN."}
-    return cli.run(train, argv, paths=paths, settings=training_settings, status=cli.status_of_run)
+    return cli.run(train, argv, paths=paths, settings=train_settings, status=cli.status_of_run)
 
 
 if __name__ == "__main__":

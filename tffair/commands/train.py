@@ -1,16 +1,42 @@
 """Train, export and score an encoder."""
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, overload
 
 from tffair.audit.sections import Report
 from tffair.calls import public
 from tffair.console import show
 from tffair.exporting.finishing import export_and_audit
 from tffair.reporting.summary import summarise
-from tffair.training.request import Request
+from tffair.settings import Settings
+from tffair.training.dry_run import estimate_run
+from tffair.training.estimates import DryRunSettings, Estimate, in_full
+from tffair.training.request import Request, training_settings
 from tffair.training.running import complete_run
+
+
+def train_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
+    return [DryRunSettings, *training_settings(flags)]
+
+
+@overload
+def train(*, dry_run: Literal[True], **flags: Any) -> Estimate: ...
+
+
+@overload
+def train(
+    *,
+    out: str | os.PathLike | None = None,
+    data: str | os.PathLike[str] | None = None,
+    method: str | Sequence[str] | None = None,
+    init: str | os.PathLike[str] | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    dry_run: Literal[False] = False,
+    verbose: bool = False,
+    **flags: Any,
+) -> Report: ...
 
 
 @public
@@ -22,15 +48,21 @@ def train(
     init: str | os.PathLike[str] | None = None,
     epochs: int | None = None,
     seed: int | None = None,
+    dry_run: bool = False,
     verbose: bool = False,
     **flags: Any,
-) -> Report:
+) -> Report | Estimate:
     """Trains an encoder in the run folder `out`, or resumes it there, and returns its report.
 
     Each keyword is the command's flag of that name: `train(out="runs/a", method="dal", epochs=3)`.
+    A dry run returns its estimate.
     """
     flags |= {"data": data, "method": method, "init": init, "epochs": epochs, "seed": seed}
     request = Request.of(out, flags)
+    if DryRunSettings(dry_run).dry_run:
+        estimate = estimate_run(request)
+        show(*in_full(estimate))
+        return estimate
     run = request.run
     report, remarks, is_chief = complete_run(request, export_and_audit)
     files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -68,6 +68,13 @@ class Setup:
     spare: Index | None = None
     fmr: float = 0.001
     starts_trained: bool = False
+
+
+class ExtraCost(NamedTuple):
+    """The most that a method's stages take: time in the run's `steps`, and disk in its `checkpoints`."""
+
+    steps: float = 0
+    checkpoints: float = 0
 
 
 class RolloutTrainer(Protocol):
@@ -167,6 +174,10 @@ class Method:
 
     def before_training(self, folder: Path, auxiliary: AuxiliaryTraining) -> None:
         """Does its own stages in the run folder, resumably."""
+
+    def extra_cost(self) -> ExtraCost:
+        """That of `before_training`, for a dry run. The method has been prepared."""
+        return ExtraCost()
 
     def refiners(self) -> list[keras.layers.Layer]:
         """New layers that become part of the served encoder; see `Encoder`."""
