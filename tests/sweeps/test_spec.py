@@ -11,7 +11,7 @@ from tffair.sweeps.spec import read_spec
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 
-SPECS = sorted((Path(__file__).parents[2] / "benchmarks/specs").rglob("*.toml"))
+SPECS = sorted((Path(__file__).parents[2] / "benchmarks/specs").glob("*.toml"))
 
 
 @pytest.fixture
@@ -76,6 +76,11 @@ def test_any_name_gets_its_own_folder_inside_out(read):
         ("[settings.a]\nepoch = 1", "In a: .*Did you mean --epochs"),
         ("[settings.a]\ninit = '@b'\n[settings.b]", "@b must name a setting that comes before"),
         ("[settings.a]\nbaseline = ['b']", "not among the"),
+        ("[paper.results]\nrun = { A = 90 }", "must name its source"),
+        ("[paper]\nsorce = 'x'", "no entry 'sorce'"),
+        ("[paper]\nsource = 'x'\nresults.gac = { A = 90 }", "names 'gac', but the settings are: run"),
+        ("[paper]\nsource = 'x'\nresults.run = { A = '90,5' }", "NAME = NUMBER"),
+        ("[paper]\nsource = 'x'\nresults.run = { A = 0.9 }", "'A' is read as a group.*in percent"),
         (f"[grid]\nepochs = {[*range(1, 101)]}\nbatch_size = {[*range(2, 102)]}", "30,000 runs"),
     ],
     ids=lambda value: value[:24],
@@ -95,7 +100,7 @@ def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
     encoder, vectors = iresnet(Graph()).save(tmp_path / "m.onnx"), tmp_path / "e.npy"
     np.save(vectors, np.random.default_rng(0).normal(size=(len(table), 8)))
     runs = [run for run in read_spec(file, tmp_path, {}, Recipe.groups()).runs if run.seed == 0]
-    adapts = "papers" not in file.parts and "data" in runs[0].flags
+    adapts = "data" in runs[0].flags
     preset = {"preset": "adapt", "mirror": "none"} if adapts else {}
     assert len({Recipe.from_flags({**preset, **run.flags}) for run in runs}) == len(runs) > 1
     for run in runs:

@@ -1,8 +1,10 @@
 import json
+import re
 import shutil
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 from filelock import FileLock
@@ -93,15 +95,73 @@ def test_every_fault_is_named_before_anything_trains(dal_run, tiny, tmp_path):
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["changed-seed1"]
 
 
-def test_a_dry_run_writes_nothing_and_a_folder_takes_one_sweep(tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "check", lambda runs: None)
-    (spec := tmp_path / "spec.toml").write_text("seeds = [5, 6]")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('figures = ["pairs.groups.E.accuracy"]', "groups.E.accuracy: .* for the groups A, B, C, D"),
+        ('figures = ["pairs.std"]\n[flags]\ngroup_by = "pose:-9"', "pairs.std: .* for the groups"),
+        ('figures = ["known_groups.pairs.std"]', "can be told no group"),
+        ('figures = ["operating_points.2.fmr"]', "numbered from 0, and there are 2"),
+        ('figures = ["folds.0.fnmr"]', "does not name its folds"),
+        ('figures = ["audits.lfw.pairs.accuracy"]', r"has no \[audits.lfw\]"),
+        ('figures = ["audits.a.pairs.accuracy"]\n[audits.a]\ndata = "data"', "it needs --pairs"),
+        ('figures = ["audits.a.identification.cross_age_rank1"]\n[audits.a]\ndata = "data"', "has no ages"),
+        ('[audits.a]\ndata = "data"\npairs = "data/pairs.txt"', "audit a: .* no image named z_0001"),
+        (
+            '[paper]\nsource = "x"\nresults.run = { A = 90, b = 91 }',
+            "it has the groups A, b, but .* A, B, C, D",
+        ),
+    ],
+    ids=lambda value: value[:44],
+)
+@pytest.mark.usefixtures("workers_in_this_process")
+def test_a_figure_that_would_be_lacking_is_refused(text, message, tiny, make_images, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = make_images([f"{person}/{n}.png" for person in "ab" for n in (1, 2)])
+    (data / "pairs.txt").write_text("z\t1\t2\n")
+    (spec := tmp_path / "spec.toml").write_text(text)
+    with pytest.raises(InputError, match=f"Nothing was trained.\n.*{message}"):
+        tffair.sweep(spec=spec, out="out", **tiny)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("workers_in_this_process", "without_pages")
+def test_a_run_that_kept_its_start_is_named(planted, tmp_path, capsys):
+    table, vectors = planted()
+    table.drop(columns="split").to_csv(tmp_path / "labels.csv", index=False)
+    np.save(tmp_path / "e.npy", vectors)
+    (spec := tmp_path / "spec.toml").write_text(
+        "[settings]\nuntrained = { epochs = 0 }\nwild = { epochs = 1, learning_rate = 30 }"
+    )
+    flags = {"data": tmp_path / "labels.csv", "embeddings": tmp_path / "e.npy", "steps_per_epoch": 2}
+    tffair.sweep(spec=spec, out=tmp_path / "out", seeds=[4], **flags)
+    said = capsys.readouterr().out
+    assert "wild kept its start with seed 4" in said and "untrained kept" not in said
+    assert re.search("^wild: .* The run kept its start$", said, re.M)
+    assert "wild kept its start" in (tmp_path / "out/summary.html").read_text("utf-8")
+    counts = pd.read_csv(tmp_path / "out/summary.csv").groupby("setting")["kept_start"].max()
+    assert counts.to_dict() == {"untrained": 0, "wild": 1}
+
+
+def test_a_dry_run_adds_up_the_runs_and_a_folder_takes_one_sweep(tmp_path, monkeypatch, capsys):
+    def estimate(run, gpus):
+        return {"hours": run.flags["epochs"], "memory_gb": 3, "gpu_memory_gb": None, "disk_gb": 0.5}
+
+    monkeypatch.setattr(processes, "check", lambda planned: None)
+    monkeypatch.setattr(processes, "estimate", estimate)
+    (spec := tmp_path / "spec.toml").write_text(
+        'seeds = [5, 6]\n[settings]\na = { epochs = 4 }\nb = { epochs = 1 }\nlater = { init = "@a" }'
+    )
     out = tmp_path / "out"
-    runs = tffair.sweep(spec=spec, out=out, dry_run=True)["runs"]
-    assert [(run["folder"].name, run["state"]) for run in runs] == [
-        ("run-seed5", "new"),
-        ("run-seed6", "new"),
+    runs = tffair.sweep(spec=spec, out=out, dry_run=True, gpus="0,1")["runs"]
+    assert [(run["folder"].name, run["state"], "estimate" in run) for run in runs[3:]] == [
+        ("a-seed6", "new", True),
+        ("b-seed6", "new", True),
+        ("later-seed6", "new", False),
     ]
+    said = capsys.readouterr().out
+    assert "4 runs, 2 at a time: 5.0 hours, 2.00 GB of disk" in said and "later is not timed" in said
     assert not out.exists()
     with storage.claimed(out, "sweep.json", "sweeping"), pytest.raises(InputError, match="Another process"):
         tffair.sweep(spec=spec, out=out)

@@ -10,7 +10,8 @@ from tffair.calls import public
 from tffair.console import show
 from tffair.settings import Settings, clean_flags
 from tffair.sweeps import processes
-from tffair.sweeps.running import SweepSettings, run_states, run_sweep
+from tffair.sweeps.dry_run import estimate_sweep
+from tffair.sweeps.running import SweepSettings, run_sweep
 from tffair.sweeps.spec import load_spec_plugins, read_spec
 from tffair.training.request import training_settings
 
@@ -28,18 +29,19 @@ def sweep(
 ) -> dict[str, Any]:
     """Returns `runs`, each with its `setting`, `seed`, `folder` and `state`, and the `summary` table.
 
-    A failed run raises nothing: its state is "failed", and it has a `reason`. A dry run has no summary.
+    A failed run raises nothing: its state is "failed", and it has a `reason`. A dry run has no summary,
+    and gives the runs that are left an `estimate`.
     """
     flags = clean_flags(flags, sweep_settings({**flags, "spec": spec}))
     own = SweepSettings.from_flags(flags)
     file = Path(spec).expanduser()
     folder = storage.output_folder(Path("runs", file.stem) if out is None else out)
     overrides = {flag: value for flag, value in flags.items() if flag not in (*own.as_flags(), "plugins")}
-    planned = read_spec(file, folder, overrides, training_settings({}))
-    processes.check(planned.runs)
+    planned = read_spec(file, folder, overrides, training_settings({}), own.seeds)
+    processes.check(planned)
     if own.dry_run:
-        runs = run_states(planned, {})
-        show(*(f"{run['state']:11} {run['folder']}" for run in runs))
+        runs, lines = estimate_sweep(planned, own)
+        show(*lines)
         return {"runs": runs}
     results = run_sweep(planned, own, folder, f"Sweep: {file.stem}")
     show(*results.lines, f"Summary: {folder / 'summary.html'}")

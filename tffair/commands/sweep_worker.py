@@ -5,8 +5,6 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from tffair import discovery
@@ -14,35 +12,9 @@ from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.commands.train import train
 from tffair.console import printing, quiet_libraries
 from tffair.errors import TffairError, redacting
-from tffair.io.sources import SYNTHETIC
-from tffair.settings import clean_flags
+from tffair.sweeps.checking import Check, problems
+from tffair.training.dry_run import estimate_run
 from tffair.training.request import Request
-
-_PATHS = ("data", "pairs", "embeddings", "distractors")
-
-
-def _problems(runs: list[dict[str, Any]]) -> list[str]:
-    found: dict[str, str] = {}
-    for run in runs:
-        try:
-            request = Request.of(run["out"], run["flags"])
-            if run["with_data"]:
-                request.check_data()
-        except (TffairError, OSError) as error:
-            found.setdefault(str(error), run["label"])
-    return [f"In {label}: {problem}" for problem, label in found.items()]
-
-
-def _problems_of_audits(audits: dict[str, dict[str, Any]]) -> Iterator[str]:
-    for name, flags in audits.items():
-        paths = {flag: Path(str(flags[flag])).expanduser() for flag in _PATHS if flag in flags}
-        try:
-            clean_flags({flag: value for flag, value in flags.items() if flag not in paths}, SETTINGS)
-        except TffairError as error:
-            yield f"In the audit {name}: {error}"
-        for flag, path in paths.items():
-            if not path.exists() and flags[flag] != SYNTHETIC:
-                yield f"In the audit {name}: --{flag}={path} does not exist."
 
 
 def _import_plugins(modules: list[str]) -> None:
@@ -60,27 +32,33 @@ def _end_with_the_sweep() -> None:
 
 
 @redacting
-def _work(task: dict[str, Any]) -> None:
+def work(task: dict[str, Any]) -> Any:
+    """Returns its answer, in JSON's types."""
     _import_plugins(task["loaded"])
     discovery.require(task["plugins"], "The sweep")
     if "check" in task:
-        print("\n".join([*_problems(task["check"]), *_problems_of_audits(task["audits"])]), end="")
-    else:
-        threading.Thread(target=_end_with_the_sweep, daemon=True).start()
-        train(**task["train"])
-        for flags in task["audits"]:
-            evaluate(**flags)
+        return problems(Check(**task["check"]), SETTINGS)
+    if "estimate" in task:
+        return estimate_run(Request.of(**task["estimate"]))
+    train(**task["train"])
+    for flags in task["audits"]:
+        evaluate(**flags)
+    return None
 
 
 def main() -> str | None:
-    """Returns the message to exit with, if something is wrong."""
+    """Returns the message to exit with, if something is wrong. Any answer is the last line of its output."""
     quiet_libraries()
     task = json.loads(sys.stdin.readline())
+    if "train" in task:
+        threading.Thread(target=_end_with_the_sweep, daemon=True).start()
     try:
         with printing(as_command=True):
-            _work(task)
+            answer = work(task)
     except (TffairError, OSError) as error:
         return f"\n{error}"  # A progress bar may have left its line open.
+    if answer is not None:
+        print(f"\n{json.dumps(answer)}")
     return None
 
 

@@ -13,7 +13,19 @@ from tffair.audit.paths import without_folders
 from tffair.reporting import figures, findings, latex
 from tffair.reporting.page import address, write_page
 from tffair.sweeps.names import in_words, is_shown_as_rate
-from tffair.sweeps.summary import ACCURACY, FMR_GAP, FMR_RATIO, FNMR, FNMR_GAP, MINUTES, SPREAD, is_rate
+from tffair.sweeps.paper_table import PaperTable
+from tffair.sweeps.summary import (
+    ACCURACY,
+    FMR_GAP,
+    FMR_RATIO,
+    FNMR,
+    FNMR_GAP,
+    KEPT_START,
+    MINUTES,
+    SPREAD,
+    is_rate,
+    kept_starts,
+)
 
 _MOST_DRAWN = 30
 _PANELS = (
@@ -42,10 +54,13 @@ def _tables(summary: pd.DataFrame) -> tuple[dict[str, Any], dict[str, Any]]:
     means: dict[str, Any] = {}
     differences: dict[str, Any] = {}
     for row in summary.itertuples():
-        entry = means.setdefault(row.setting, {"note": f"seeds: {row.seeds}", "cells": {}})
+        remark = kept_starts(getattr(row, KEPT_START, 0), row.seeds)
+        entry = means.setdefault(row.setting, {"note": f"seeds: {row.seeds}", "remark": remark, "cells": {}})
         entry["cells"][row.figure] = _cell(row, row.mean, row.low, row.high)
         if pd.notna(row.difference):
-            entry = differences.setdefault(row.setting, {"note": f"against {row.baseline}", "cells": {}})
+            entry = differences.setdefault(
+                row.setting, {"note": f"against {row.baseline}", "remark": remark, "cells": {}}
+            )
             ends = row.difference_low, row.difference_high
             entry["cells"][row.figure] = _cell(row, row.difference, *ends, "+")
     return means, differences
@@ -117,22 +132,34 @@ def write_summary(
     failures: Sequence[Mapping[str, Any]],
     notes: Sequence[str],
     chart_format: str = "svg",
+    paper_table: PaperTable | None = None,
 ) -> None:
     """Beside the page go the folders `tables` and `charts`."""
     means, differences = _tables(summary)
+    paper_table = paper_table or PaperTable()
     drawn = figures.write_charts(file.parent / "charts", {"settings": _plot(summary)}, chart_format)
     of_means = ["seeds", "mean", "sd", "low", "high"]
     changes = summary.dropna(subset="difference").drop(columns=of_means)
     latex.write_tables(
         file.parent / "tables",
-        {"means": summary[["setting", "figure", *of_means]], "differences": changes},
-        {"means": _for_print(means), "differences": _for_print(differences)},
+        {
+            "means": summary[["setting", "figure", *of_means]],
+            "differences": changes,
+            "paper": paper_table.as_numbers(),
+        },
+        {
+            "means": _for_print(means),
+            "differences": _for_print(differences),
+            "paper": [paper_table.as_text()],
+        },
     )
     write_page(
         file,
         title=title,
         stretches=_stretches,
         in_words=in_words,
+        paper=paper_table.as_text(),
+        caption=paper_table.caption(),
         means=means,
         differences=differences,
         plot=address(drawn["settings"], "svg+xml") if drawn else None,
@@ -152,5 +179,18 @@ def lines(summary: pd.DataFrame) -> list[str]:
             change = differences.get(setting, {}).get("cells", {}).get(figure)
             against = f" ({change['value']}, {change['verdict']})" if change else ""
             parts.append(f"{figure} {cell['value']}{against}")
-        said.append(f"{setting}: {'; '.join(parts)}")
+        remark = f". {entry['remark']}" if entry["remark"] else ""
+        said.append(f"{setting}: {'; '.join(parts)}{remark}")
     return said
+
+
+def lines_of_paper_table(table: PaperTable) -> list[str]:
+    if not table.rows:
+        return []
+    figures = table.headings().values()
+    columns = []
+    for heading, cells in table.as_text().items():
+        width = max(map(len, [heading, *cells]))
+        aligned = str.rjust if heading in figures else str.ljust
+        columns.append([aligned(cell, width) for cell in (heading, *cells)])
+    return ["", *("  ".join(row).rstrip() for row in zip(*columns, strict=True)), *table.caption()]

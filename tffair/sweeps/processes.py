@@ -12,7 +12,9 @@ from typing import Any
 from tffair import discovery, registry
 from tffair.console import say
 from tffair.errors import InputError, TffairError
-from tffair.sweeps.spec import Run
+from tffair.sweeps.checking import Check
+from tffair.sweeps.spec import Run, Spec
+from tffair.training.estimates import Estimate
 from tffair.training.run_folder import RunFolder
 
 WORKER_MODULE = "tffair.commands.sweep_worker"
@@ -67,8 +69,26 @@ def _last_line(text: str) -> str:
     return text.strip().splitlines()[-1] if text.strip() else ""
 
 
-def check(runs: Sequence[Run]) -> None:
-    """Raises an error with every setting that `train` would refuse. It writes no run, and takes no GPU."""
+def _ask(task: str, gpus: str | None, what: str) -> Any:
+    """A worker's answer. `what` names the task in an error."""
+    done = subprocess.run(WORKER, input=task, capture_output=True, encoding="utf-8", env=_environment(gpus))
+    if done.returncode:
+        raise TffairError(f"{what} died (status {done.returncode}): {done.stderr[-2000:]}")
+    return json.loads(_last_line(done.stdout))
+
+
+def estimate(run: Run, gpus: str | None) -> Estimate:
+    """In a process of its own, so that the memory is this run's alone."""
+    task = _task([run], estimate={"out": str(run.folder), "flags": run.flags})
+    return _ask(task, gpus, f"The dry run of {run.label}")
+
+
+def check(planned: Spec) -> None:
+    """Raises an error with all that `train` would refuse, and each figure that would be lacking.
+
+    It writes no run, and takes no GPU.
+    """
+    runs = planned.runs
     first = {run.label: run for run in reversed(runs)}
     tasks = [
         {
@@ -80,12 +100,12 @@ def check(runs: Sequence[Run]) -> None:
         for run in runs
         if run is first[run.label] or run.folder.exists()
     ]
-    task = _task(runs, check=tasks, audits=runs[0].audits)
-    done = subprocess.run(WORKER, input=task, capture_output=True, encoding="utf-8", env=_environment(""))
-    if done.returncode:
-        raise TffairError(f"The check of the settings died (status {done.returncode}): {done.stderr[-2000:]}")
-    if done.stdout:
-        raise InputError(f"Nothing was trained.\n{done.stdout}")
+    if all(map(is_done, runs)):  # Whatever they have can still be summarised.
+        wanted = Check(tasks, audits={}, figures=[], groups=[])
+    else:
+        wanted = Check(tasks, runs[0].audits, planned.figures, planned.paper.groups)
+    if problems := _ask(_task(runs, check=wanted._asdict()), "", "The check of the settings"):
+        raise InputError("\n".join(["Nothing was trained.", *problems]))
 
 
 def _start(run: Run, gpus: str | None) -> subprocess.Popen:

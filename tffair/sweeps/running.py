@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +14,13 @@ from tffair import formats, outputs, storage
 from tffair.errors import InputError
 from tffair.io.tables import write_table
 from tffair.notes import Note, code_of
-from tffair.settings import Settings, setting
+from tffair.settings import setting
 from tffair.sweeps import page, processes, summary
+from tffair.sweeps.paper_table import PaperTable
 from tffair.sweeps.spec import Run, Spec
+from tffair.sweeps.summary import Finished
+from tffair.training import checkpoints
+from tffair.training.estimates import DryRunSettings
 from tffair.training.run_folder import RunFolder
 
 _RECORD = "sweep.json"
@@ -24,8 +28,8 @@ _SAVE_SECONDS = 10
 
 
 @dataclasses.dataclass(frozen=True)
-class SweepSettings(Settings):
-    dry_run: bool = setting(False, "Check every setting and list the runs, but train nothing.")
+class SweepSettings(DryRunSettings):
+    seeds: tuple[int, ...] = setting((), "The seeds, in place of the spec's.", at_least=0)
     gpus: tuple[str, ...] = setting(
         (), "Train a run on each at once, such as 0,1. 0+1,2+3 gives each run two."
     )
@@ -34,6 +38,11 @@ class SweepSettings(Settings):
         super().__post_init__()
         if wrong := [slot for slot in self.gpus if not re.fullmatch(r"[0-9]+(\+[0-9]+)*", slot)]:
             raise InputError(f"--gpus takes GPUs' numbers, such as 0,1 or 0+1,2+3, not {wrong[0]!r}.")
+
+    @property
+    def slots(self) -> Sequence[str | None]:
+        """The GPUs of each run that trains at once. None stands for all."""
+        return self.gpus or [None]
 
 
 class Results(NamedTuple):
@@ -72,17 +81,23 @@ def run_sweep(planned: Spec, settings: SweepSettings, folder: Path, title: str) 
             outputs.require_replaceable(folder / "summary.csv", folder / "summary.html")
         clock = _Clock(folder / _RECORD)
         try:
-            failures = processes.train_all(planned.runs, settings.gpus or [None], clock.charge)
+            failures = processes.train_all(planned.runs, settings.slots, clock.charge)
         finally:
             clock.save()
         runs = run_states(planned, failures)
         failed = [run for run in runs if run["state"] == "failed"]
-        table, notes = _measure(planned, clock.seconds)
+        finished = [_read(run) for run in planned.runs if processes.is_done(run)]
+        table = _measure(finished, planned.figures, clock.seconds)
+        notes = _notes(planned, finished, table)
+        paper_table = PaperTable.of(finished, planned.paper)
         write_table(table.assign(format=formats.SWEEP_SUMMARY.number), folder / "summary.csv")
-        page.write_summary(
-            folder / "summary.html", title, table, failed, notes, planned.runs[0].flags.get("charts", "svg")
-        )
-    lines = [*page.lines(table), *(f"Note: {note} [{code_of(note)}]" for note in notes)]
+        charts = planned.runs[0].flags.get("charts", "svg")
+        page.write_summary(folder / "summary.html", title, table, failed, notes, charts, paper_table)
+    lines = [
+        *page.lines(table),
+        *page.lines_of_paper_table(paper_table),
+        *(f"Note: {note} [{code_of(note)}]" for note in notes),
+    ]
     lines += [f"Failed: {run['setting']}, seed {run['seed']}. {run['reason']}" for run in failed]
     return Results(runs, table, lines)
 
@@ -99,22 +114,46 @@ def run_states(planned: Spec, failures: Mapping[Path, str]) -> list[dict[str, An
     return [{"setting": r.label, "seed": r.seed, "folder": r.folder, **state(r)} for r in planned.runs]
 
 
-def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame, list[str]]:
+def _read(run: Run) -> Finished:
+    folder = RunFolder(run.folder)
+    report = folder.read_report()
+    audits = {name: storage.read_json(run.report_of(name), formats.REPORT) for name in run.audits}
+    if "tuning" in report:
+        kept_start = report["tuning"]["kept_epoch"] == 0 < report["tuning"]["epochs"]
+    else:  # A run from scratch may choose its epoch too.
+        kept_start = checkpoints.exist(folder.best) and folder.kept_epoch == 0
+    return Finished(run, {**report, "audits": audits}, kept_start)
+
+
+def _measure(
+    finished: Sequence[Finished], extra: Sequence[str], seconds: Mapping[str, float]
+) -> pd.DataFrame:
+    """If any run chooses its epoch, the column `kept_start` counts each setting's runs that chose none."""
     results = []
-    scored = {}
-    for run in planned.runs:
-        if processes.is_done(run):
-            report = RunFolder(run.folder).read_report()
-            audits = {name: storage.read_json(run.report_of(name), formats.REPORT) for name in run.audits}
-            cost = {summary.MINUTES: seconds[run.folder.name] / 60} if run.folder.name in seconds else {}
-            results.append(
-                (run, {**summary.figures_of({**report, "audits": audits}, planned.figures), **cost})
-            )
-            scored[run.label] = report["data"]
+    for run, report, _ in finished:
+        cost = {summary.MINUTES: seconds[run.folder.name] / 60} if run.folder.name in seconds else {}
+        results.append((run, {**summary.figures_of(report, extra), **cost}))
     table = summary.summarise(results)
-    notes: list[str] = [
+    if any(each.kept_start or "tuning" in each.report for each in finished):
+        counts = collections.Counter(each.run.label for each in finished if each.kept_start)
+        table[summary.KEPT_START] = [counts[label] for label in table["setting"]]
+    return table
+
+
+def _notes(planned: Spec, finished: Sequence[Finished], table: pd.DataFrame) -> list[str]:
+    scored = {each.run.label: each.report["data"] for each in finished}
+    notes: list[str] = []
+    for label in scored:
+        if seeds := [str(each.run.seed) for each in finished if each.run.label == label and each.kept_start]:
+            text = (
+                f"{label} kept its start with seed {', '.join(seeds)}, since every epoch did worse on the "
+                "val people. Those figures are the start's, so they do not show what its training does. "
+                "Try a lower --learning_rate, or --keep=last."
+            )
+            notes.append(Note("kept_start", text))
+    notes += [
         Note("missing_figure", f"No report has the figure {key}.")
-        for key in planned.figures
+        for key in (*planned.figures, *map(summary.of_group, planned.paper.groups))
         if key not in set(table["figure"])
     ]
     notes += [
@@ -122,9 +161,12 @@ def _measure(planned: Spec, seconds: Mapping[str, float]) -> tuple[pd.DataFrame,
             "other_data",
             f"{label} was scored on other data than {baseline}, so their differences mix both changes.",
         )
-        for label, baseline in {run.label: run.baseline for run, _ in results}.items()
+        for label, baseline in {each.run.label: each.run.baseline for each in finished}.items()
         if scored[label] != scored.get(baseline, scored[label])
     ]
+    if planned.paper.results and planned.overridden:
+        flags = ", ".join(f"--{flag}" for flag in planned.overridden)
+        notes.append(Note("spec_overridden", f"Our runs differ from the paper's spec in {flags}."))
     if any(data["synthetic"] for data in scored.values()):
         notes.append(Note("drawn_faces", "The faces are drawn, so this says nothing about real people."))
-    return table, notes
+    return notes

@@ -7,7 +7,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from tffair.discovery import load_plugins
 from tffair.errors import InputError
 from tffair.io.delimited_text import read_text
 from tffair.settings import Settings, clean_flags, options_of
+from tffair.sweeps.published import Paper, read_paper
 
 MOST_RUNS = 10_000
 _KINDS = {
@@ -27,6 +28,7 @@ _KINDS = {
     "grid": dict,
     "settings": dict,
     "audits": dict,
+    "paper": dict,
 }
 _KIND_NAMES = {list: "a list in brackets", str: "text in quotes", dict: "a [section]"}
 
@@ -49,14 +51,27 @@ class Run:
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
+    """`figures` has the keys of the `paper`'s columns too. `overridden` are the command line's flags."""
+
     runs: list[Run]
     figures: list[str]
+    paper: Paper
+    overridden: list[str]
 
 
-def read_spec(path: Path, out: Path, overrides: Mapping[str, Any], groups: Iterable[type[Settings]]) -> Spec:
-    """`overrides` outrank the spec's shared flags. `groups` are the settings that `train` takes."""
+def read_spec(
+    path: Path,
+    out: Path,
+    overrides: Mapping[str, Any],
+    groups: Iterable[type[Settings]],
+    seeds: Sequence[int] = (),
+) -> Spec:
+    """`overrides` outrank the spec's shared flags, and `seeds` its own. `groups` are `train`'s settings."""
     with _opened(path) as content:
-        return Spec(_runs(content, out, overrides, list(groups)), content.get("figures", []))
+        runs = _runs({**content, "seeds": seeds} if seeds else content, out, overrides, list(groups))
+        paper = read_paper(content.get("paper", {}), dict.fromkeys(run.label for run in runs))
+        figures = dict.fromkeys([*content.get("figures", []), *paper.columns.values()])
+        return Spec(runs, list(figures), paper, sorted(overrides))
 
 
 def load_spec_plugins(path: Path) -> None:

@@ -1,7 +1,7 @@
 """A sweep's figures over seeds, and their paired differences from the baseline."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,18 @@ from tffair.sweeps.spec import Run
 
 ACCURACY = "accuracy"
 SPREAD = "spread"
+SER = "SER"
 FNMR = "FNMR"
 FNMR_GAP = "FNMR gap"
 MINUTES = "minutes"
 FMR_GAP = "FMR gap"
 FMR_RATIO = "FMR ratio"
+KEPT_START = "kept_start"  # A column, and no figure.
 # 1 where more is better. The figures of groups follow their kind's.
 _DIRECTIONS = {
     ACCURACY: 1,
     SPREAD: -1,
-    "SER": -1,
+    SER: -1,
     FNMR: -1,
     FNMR_GAP: -1,
     "FMR": -1,
@@ -34,18 +36,38 @@ _COLUMNS = ["setting", "figure", "seeds", "mean", "sd", "low", "high", "baseline
 _COLUMNS += ["difference", "difference_sd", "difference_low", "difference_high", "verdict"]
 
 
+class Finished(NamedTuple):
+    """The `report` has the further `audits` too. A run `kept_start` if no epoch of it did as well."""
+
+    run: Run
+    report: Mapping[str, Any]
+    kept_start: bool = False
+
+
+def of_group(name: str) -> str:
+    """The figure that is this group's pair accuracy."""
+    return f"{ACCURACY}: {name}"
+
+
+def kept_starts(count: int, seeds: int) -> str:
+    """In words, or nothing if none did."""
+    if not count:
+        return ""
+    return "The run kept its start" if seeds == 1 else f"{count} of {seeds} runs kept their start"
+
+
 def direction(figure: str) -> int:
     return _DIRECTIONS.get(figure.partition(": ")[0], 0)
 
 
 def is_rate(figure: str) -> bool:
-    return direction(figure) != 0 and figure not in ("SER", FMR_RATIO)
+    return direction(figure) != 0 and figure not in (SER, FMR_RATIO)
 
 
 def _range(figure: str) -> tuple[float, float]:
     if is_rate(figure):
         return 0, 1
-    return {"SER": 1, FMR_RATIO: 1, MINUTES: 0}.get(figure, -np.inf), np.inf
+    return {SER: 1, FMR_RATIO: 1, MINUTES: 0}.get(figure, -np.inf), np.inf
 
 
 def _numbers(part: Any, key: str = "") -> Iterator[tuple[str, float]]:
@@ -56,9 +78,14 @@ def _numbers(part: Any, key: str = "") -> Iterator[tuple[str, float]]:
         yield key, part
 
 
+def numbers_of(report: Mapping[str, Any]) -> dict[str, float]:
+    """By their keys, such as pairs.groups.A.accuracy."""
+    return dict(_numbers(report))
+
+
 def figures_of(report: Mapping[str, Any], extra: Sequence[str]) -> dict[str, float]:
     """Error rates are at the first target over all pairs, as in papers. What is lacking is left out."""
-    numbers = dict(_numbers(report))
+    numbers = numbers_of(report)
     points = "all_pairs_points" if "all_pairs_points" in report else "operating_points"
     point = f"{points}.0"
     groups = (report.get(points) or [{}])[0].get("groups", {})
@@ -66,9 +93,9 @@ def figures_of(report: Mapping[str, Any], extra: Sequence[str]) -> dict[str, flo
     found = {
         ACCURACY: numbers.get("pairs.average", numbers.get("pairs.accuracy")),
         SPREAD: numbers.get("pairs.std"),
-        "SER": numbers.get("pairs.ser"),
+        SER: numbers.get("pairs.ser"),
         **{
-            f"{ACCURACY}: {name}": group.get("accuracy")
+            of_group(name): group.get("accuracy")
             for name, group in report.get("pairs", {}).get("groups", {}).items()
         },
         FNMR: numbers.get(f"{point}.fnmr"),
