@@ -15,7 +15,7 @@ from filelock import FileLock
 
 ROOT = Path(__file__).parents[2]
 # Training amplifies rounding, so another processor gives other numbers.
-PAGES_THAT_TRAIN = ("docs/training.md", "docs/methods.md")
+PAGES_THAT_TRAIN = ("docs/training.md", "docs/methods.md", "docs/papers.md")
 ELLIPSIS = "..."
 
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
