@@ -13,7 +13,7 @@ import pandas as pd
 from tffair.agents import values
 from tffair.agents.environment import MarginEnvironment
 from tffair.agents.space import KEEP, Gaps, Route, Similarity, Space, State, Transition, stand_in
-from tffair.methods.rlrbn.learning import fit_policy
+from tffair.methods.rlrbn.learning import Search, fit_policy
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.methods.rlrbn.search import collect
@@ -75,9 +75,8 @@ def steer(
     network: PlantedNetwork, settings: RlRbnSettings, rollouts: int | None, folder: Path
 ) -> dict[str, float]:
     """Learns a policy and follows it. `found` is the share of groups that hold their best margin."""
-    fit_policy(
-        settings, SPACE, _search(network, settings, rollouts), network.seed, {"head": "cosface"}, folder
-    )
+    search = Search(SPACE, _search(network, settings, rollouts), {})
+    fit_policy(settings, search, network.seed, "cosface", folder)
     policy = SavedPolicy(folder)
     found = np.all(_follow(policy.decide, network)[1:] == network.best, axis=0)
     return {"found": found.mean(), **policy.description["checks"]["value_iteration"]}

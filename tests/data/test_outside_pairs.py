@@ -103,3 +103,16 @@ def test_a_run_is_reported_by_race_and_evaluate_repeats_that(flags, tmp_path, wi
     assert tuple(report["pairs"]["groups"]) == RACES
     again = tffair.evaluate(model=tmp_path / "run", **flags, guards=False)
     assert (again["pairs"], again["data"]) == (report["pairs"], report["data"])
+
+
+@pytest.mark.long
+def test_without_test_people_the_diagnostics_take_the_lists_and_debias_cross_fits(
+    flags, tmp_path, without_pages
+):
+    run = tmp_path / "run"
+    report = tffair.train(out=run, **flags, **FAST, method="gac", guards=False, val_share=0.4)
+    assert report["group_classifier"]["groups"]["Asian"]["images"] == 3
+    fair = tffair.debias(
+        model=run, data=flags["data"], out=tmp_path / "fair", guards=False, remedies="cohort"
+    )
+    assert not fair["debias"]["has_test_people"]

@@ -79,3 +79,10 @@ def test_what_our_specs_quote_agrees_with_its_own_accuracies():
         ("rlrbn-globalface", "mrbn-soft"),
         ("rlrbn-shares", "rlrbn group_shares=Caucasian:3"),
     }
+
+
+def test_the_page_has_the_table_as_text(tmp_path):
+    table = table_of(Paper("<b>", {}, GAC.results), report(0.9618, 0.9467, 0.9372, 0.9398))
+    page.write_summary(tmp_path / "summary.html", "Sweep", summary.summarise([]), [], [], paper_table=table)
+    text = (tmp_path / "summary.html").read_text("utf-8")
+    assert "<td>the paper&#39;s</td><td>96.20</td>" in text and "quoted from &lt;b&gt;" in text

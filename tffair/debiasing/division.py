@@ -83,7 +83,8 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
     notes += of_people
     if of_people and settings.test_share:  # evaluate could not find the likely people again.
         trained_on["fingerprint"] = ""
-    has_test_people = index.is_split or settings.test_share > 0
+    was_tested_elsewhere = splits is not None and "test" not in splits and not original.index.is_split
+    has_test_people = (index.is_split and not was_tested_elsewhere) or settings.test_share > 0
     index = _with_sure_people(divide_people(index, 0, settings.test_share, seed=settings.seed), original)
     test = _test_people(index) if has_test_people else None
 

@@ -61,6 +61,7 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
         _compare_with_start(job, run, trial, audited)
     if recipe.length[0]:
         _add_sections(job, run, report)
+        report["notes"] += [note for method in job.methods for note in method.warn(report)]
     add_objections(report)
     pictures = [run.path / name for method in job.methods for name in method.PICTURES]
     publish(
@@ -106,8 +107,7 @@ def _report_conditions(job: Job, run: RunFolder, source: Source, report: Report)
     report["about"]["discount_sha256"] = storage.digest([run.discount])
     settings = _discounting(job)
     threshold = metric.shown(report["operating_points"][0]["threshold"])
-    people = job.index.split(job.recipe.run.split)
-    report["conditions"] = measure_conditions(source, people, metric, threshold, settings)
+    report["conditions"] = measure_conditions(source, job.unseen, metric, threshold, settings)
     report["notes"] += of_conditions_above(report["conditions"], settings.fmr[0])
 
 
@@ -175,7 +175,7 @@ def _compare_with_start(job: Job, run: RunFolder, trial: Trial, tuned: Audited) 
 
 
 def _add_sections(job: Job, run: RunFolder, report: Report) -> None:
-    unseen = job.index.split(job.recipe.run.split)
+    unseen = job.unseen
     known = _known_people(job)
     encoder = run.load_encoder()
     extract = job.inputs.extractor(encoder)

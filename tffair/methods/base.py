@@ -1,7 +1,8 @@
 """What a method can contribute to the one training loop."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -78,7 +79,7 @@ class ExtraCost(NamedTuple):
 
 
 class RolloutTrainer(Protocol):
-    """A throwaway copy of the run's model. After its warm-up, its rate stays."""
+    """A throwaway copy of the run's model."""
 
     def train(
         self,
@@ -93,17 +94,19 @@ class RolloutTrainer(Protocol):
         The batches depend only on `steps` and `repeat`. Only the first call may go without a source.
         """
 
+    def has_snapshot(self, place: Path) -> bool: ...
+
     def embed(self, index: Index) -> np.ndarray: ...
 
 
 class AuxiliaryTraining(Protocol):
     """Training that a method can order before the run's own, on the run's data and devices."""
 
-    def rollout_trainer(self, warm_steps: int, share: float, settles: bool = True) -> RolloutTrainer:
-        """It sees only `share` of each group's people.
+    def on_people(self, people: Collection[str]) -> AbstractContextManager["AuxiliaryTraining"]:
+        """The same for a run that has only those people, whose head then has no centres for the others."""
 
-        If it `settles`, its rate falls tenfold as the warm-up ends.
-        """
+    def rollout_trainer(self, people: Collection[str], **schedule: Any) -> RolloutTrainer:
+        """Its batches have only those people. `schedule` replaces settings of the run's optimiser."""
 
     def train_side_model(
         self, name: str, task: "Method", settings: EncoderSettings, epochs: int
@@ -218,6 +221,10 @@ class Method:
     def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
         """Returns sections for the report from the trained run's folder, where it may add pictures."""
         return {}
+
+    def warn(self, report: Mapping[str, Any]) -> list[str]:
+        """Returns notes about its sections, which join the report's."""
+        return []
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
         """Returns lines for the console about its sections."""

@@ -17,7 +17,8 @@ from tffair.data.splits import sample_rows
 from tffair.images.decoding import unreadable
 from tffair.pipeline.batches import naming_lost_images
 from tffair.stack import keras
-from tffair.training import checkpoints, cluster, devices, loop
+from tffair.tf32 import without_tf32
+from tffair.training import checkpoints, cluster, devices, loop, validation
 from tffair.training.estimates import Estimate
 from tffair.training.inputs import Held
 from tffair.training.job import Job
@@ -32,15 +33,12 @@ _FEWEST_ROUNDS = _WARM_ROUNDS + 3
 _MOST_ROUNDS = 100
 _ENOUGH_SECONDS = 3
 _CHECKPOINTS_AT_ONCE = 3  # Two are kept while the next is written.
-_MOST_VALIDATED = 4000
-_VALIDATIONS = 5
-_DISCOUNT_IMAGES = (
-    5,
-    35_000,
-)  # What the discount and its test embed: for each image of the data, and at most.
+# What the discount and its test embed: for each image of the data, and at most.
+_DISCOUNT_IMAGES = (5, 35_000)
 _GB = 1e9
 
 
+@without_tf32()
 def estimate_run(request: Request) -> Estimate:
     """It raises what `train` would, but opens only some of the images. The run folder is not touched."""
     strategy = open_devices(request)
@@ -173,10 +171,9 @@ def _reading_seconds(job: Job) -> float:
 def _measured_images(job: Job) -> int:
     """Those that are embedded between the epochs."""
     epochs, _ = job.recipe.length
-    validations = epochs if job.recipe.optimiser.keep == "best" else min(epochs, _VALIDATIONS)
-    validated = min(len(job.index.split("val")), _MOST_VALIDATED)
-    by_methods = sum(len(part) for method in job.methods for part in method.also_measures)
-    return validations * validated + epochs * by_methods
+    validations = epochs if job.recipe.optimiser.keep == "best" else min(epochs, validation.MEASUREMENTS)
+    validated = min(len(job.index.split("val")), validation.MOST_IMAGES)
+    return validations * validated
 
 
 def _scored_images(job: Job) -> int:

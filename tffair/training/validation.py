@@ -19,9 +19,9 @@ from tffair.training import checkpoints
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
-_MOST_IMAGES = 4000
+MOST_IMAGES = 4000
 _MOST_OF_ONE = 20
-_MEASUREMENTS = 5
+MEASUREMENTS = 5
 _STANDARD_ERRORS = {"start": 1, "lowest": 2}
 
 
@@ -33,7 +33,7 @@ def _for_choosing(people: Index) -> Index:
     """Whole people, since the FNMR is counted person by person."""
     table = people.table[people.table.groupby("identity").cumcount() < _MOST_OF_ONE]
     totals = table["identity"].value_counts()[by_hash(table["identity"].unique())].cumsum()
-    return people.take(table.index[table["identity"].isin(totals.index[totals <= _MOST_IMAGES])].to_numpy())
+    return people.take(table.index[table["identity"].isin(totals.index[totals <= MOST_IMAGES])].to_numpy())
 
 
 def choosing_notes(recipe: Recipe, people: Index) -> list[str]:
@@ -56,7 +56,7 @@ def choosing_notes(recipe: Recipe, people: Index) -> list[str]:
 def validation(recipe: Recipe, people: Index, extract: Extract, run: RunFolder) -> list["Validation"]:
     if recipe.optimiser.keep == "best" and _can_choose(chosen := _for_choosing(people)):
         return [_KeepBest(recipe, chosen, extract, run)]
-    people = sample_rows(people, _MOST_IMAGES)
+    people = sample_rows(people, MOST_IMAGES)
     return [Validation(recipe, people, extract)] if 2 <= len(people.names("identity")) < len(people) else []
 
 
@@ -78,7 +78,7 @@ class Validation(keras.callbacks.Callback):
         return AllPairs(self._people.table, embeddings, "", metric, by_people)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        if (self.params["epochs"] - epoch - 1) % math.ceil(self.params["epochs"] / _MEASUREMENTS) == 0:
+        if (self.params["epochs"] - epoch - 1) % math.ceil(self.params["epochs"] / MEASUREMENTS) == 0:
             pairs = self.pairs(by_people=False)
             logs["val_rank1"] = leave_one_out(pairs, pairs.survey().rivals)["rank1"]
 

@@ -4,10 +4,12 @@ import pytest
 from sklearn.metrics import roc_curve
 
 from tests.methods.rlrbn.test_gaps import validation
+from tffair.agents.space import KEEP, UP, Space, State
 from tffair.matching.metrics import COSINE, EUCLIDEAN
-from tffair.methods.rlrbn.gains import gain_of, reward_for, with_trend
+from tffair.methods.rlrbn.choice import Rollouts
+from tffair.methods.rlrbn.gains import gain_of, reward_for, with_trend, worst_fnmr_together
 from tffair.methods.rlrbn.rates import RatePanel, Rates
-from tffair.methods.rlrbn.section import describe_unmoved
+from tffair.methods.rlrbn.section import unmoved_notes
 
 
 def panel_of(people, images=4, metric=COSINE):
@@ -35,6 +37,7 @@ def test_the_rates_are_those_of_a_plain_count(rng, metric, monkeypatch):
     scores = [metric.rowwise(rows[first], rows[second]) for rows in (prepared[:320], prepared[320:])]
     same = people[first] == people[second]
     thresholds = [np.quantile(own[~same], 0.95) for own in scores]
+    assert worst_fnmr_together([rates]) == pytest.approx(rates.fnmr[:, 0].max(), abs=0.01)
     for group, own in enumerate(scores):
         fmr, accepted, _ = roc_curve(same, own)
         assert rates.error[group, 0] == pytest.approx(np.min(fmr + 1 - accepted) / 2, abs=0.002)
@@ -79,9 +82,12 @@ def test_a_real_gain_is_taken(rng):
     assert reward_for(gain_of(after, before, 1, "accuracy", panel.sizes)) == pytest.approx(fall)
 
 
-def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4)):
-    """Rates without any noise."""
-    return Rates(*(np.repeat(np.array(each, float)[:, None], 9, axis=1) for each in (error, log_fmr, fnmr)))
+def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4), thresholds=None, lowest=None):
+    """Rates without any noise. A group's genuine scores lie evenly from its `lowest` to 1 above that."""
+    rates = (np.repeat(np.array(each, float)[:, None], 9, axis=1) for each in (error, log_fmr, fnmr))
+    lowest = np.zeros(len(error)) if lowest is None else np.array(lowest)
+    thresholds = np.zeros(len(error)) if thresholds is None else np.array(thresholds)
+    return Rates(*rates, thresholds, lowest[:, None] + np.linspace(0, 1, 11))
 
 
 @pytest.mark.parametrize(
@@ -99,7 +105,8 @@ def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4)):
 def test_a_gain_that_costs_the_worst_group_or_passes_the_anchor_earns_nothing(gap, after, reward):
     gain = gain_of(after, exact(), 1, gap, np.array([50, 50]))
     assert reward_for(gain) == pytest.approx(reward)
-    assert ("worst group's FNMR" in describe_unmoved({"b": [gain]}, [])) == (reward == 0)
+    assert gain["is_safe"] == (reward > 0)
+    assert "are not safe" in unmoved_notes({"b": [gain]}, [])[0]
 
 
 def test_a_rollout_that_went_better_for_everybody_is_no_gain_of_its_margin():
@@ -118,3 +125,15 @@ def test_the_trend_keeps_a_parabola_and_drops_a_zigzag():
     values = parabola + 0.2 * np.array([-1, 3, -3, 1])
     gains = with_trend([{"value": value - values[0]} for value in values], [0, 0.2, 0.4, 0.6], 0)
     assert [gain["trend"] for gain in gains] == pytest.approx(parabola)
+
+
+@pytest.mark.parametrize(("actions", "levels"), [((UP, UP), (1, 1)), ((UP, KEEP), (0, 0))])
+def test_one_margin_does_not_move_while_another_group_keeps_the_threshold_high(actions, levels):
+    """A margin lowers a group's impostor scores by 0.3, and its genuine scores by 0.2."""
+    same = {"error": (0.1,) * 3, "fnmr": (0.3,) * 3}
+    before = exact(**same, log_fmr=(-7, -5, -5), thresholds=(0, 0.3, 0.3), lowest=(0, -0.2, -0.2))
+    after = exact(**same, log_fmr=(-7, -7, -7), thresholds=(0, 0, 0), lowest=(0, -0.4, -0.4))
+    rates = {(group, level): each for group in range(2) for level, each in enumerate([before, after])}
+    rollouts = Rollouts(Space(("b", "c"), "a", 0, (0, 0.1), gap="fmr"), rates, np.full(3, 50))
+    policy = {State(group, level, 0): actions[group] for group, level in rates}
+    assert rollouts.follow(policy) == levels

@@ -29,7 +29,7 @@ def planted(errors_by_rollout):
     """Replaces the measurements with errors that have no noise."""
     errors = np.repeat(np.array(errors_by_rollout)[..., None], 9, axis=-1)
     return mock.patch.object(
-        RatePanel, "measure", side_effect=[Rates(each, each, 0 * each) for each in errors]
+        RatePanel, "measure", side_effect=[Rates(each, each, 0 * each, np.zeros(4), each) for each in errors]
     )
 
 
@@ -116,7 +116,11 @@ def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_pat
 
     def search(folder):
         own = auxiliary.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
-        return short_runs.ShortRuns(own, method.set_margins, space, plan, folder).gains(lambda steps: None)
+        return (
+            short_runs.ShortRuns(own, method.set_margins, space, plan, folder)
+            .measure(lambda steps: None)
+            .gains
+        )
 
     with mock.patch.object(short_runs, "_FEWEST_STEPS_BETWEEN_SNAPSHOTS", 1):
         unbroken = search(tmp_path / "unbroken")

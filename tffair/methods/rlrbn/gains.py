@@ -65,6 +65,19 @@ def with_trend(gains: Sequence[Gain], margins: Sequence[float], start: int) -> l
     return [gain | {"trend": trend} for gain, trend in zip(gains, trends, strict=True)]
 
 
+def worst_fnmr_together(rollouts: Sequence[Rates]) -> float:
+    """If each group but the anchor did as in its own of the `rollouts`, under the strictest threshold.
+
+    A margin lowers a group's genuine scores too. That costs it dearly while another group's false matches
+    keep the threshold high.
+    """
+    anchor = np.mean([rates.genuine[0] for rates in rollouts], axis=0)
+    others = [rates.genuine[group] for group, rates in enumerate(rollouts, start=1)]
+    threshold = max(0, *(rates.threshold[group] for group, rates in enumerate(rollouts, start=1)))
+    shares = np.linspace(0, 1, len(anchor))
+    return max(float(np.interp(threshold, quantiles, shares)) for quantiles in (anchor, *others))
+
+
 def _bias(rates: Rates, group: int, gap: str) -> np.ndarray:
     if gap == "accuracy":
         # The groups share the blame for what their margins do to the anchor.

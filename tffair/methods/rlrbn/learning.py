@@ -7,7 +7,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tffair import formats, storage
 from tffair.agents import dqn, values
@@ -17,11 +17,21 @@ from tffair.console import counted, progress, say
 from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import AuxiliaryTraining, Setup
 from tffair.methods.rlrbn import short_runs
+from tffair.methods.rlrbn.choice import Rollouts
 from tffair.methods.rlrbn.gaps import FmrPanel, Panel
 from tffair.methods.rlrbn.policy import DESCRIPTION, Checks, Coverage, PolicyFile, SearchCost
 from tffair.methods.rlrbn.rollouts import Plan, SamplingNetwork
 from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
+
+
+class Search(NamedTuple):
+    """The `space` has its bins. A search by short runs also has their `rollouts`."""
+
+    space: Space
+    transitions: list[Transition]
+    cost: SearchCost
+    rollouts: Rollouts | None = None
 
 
 def search_by_short_runs(
@@ -32,8 +42,7 @@ def search_by_short_runs(
     auxiliary: AuxiliaryTraining,
     set_margins: Callable[[Mapping[str, float]], None],
     folder: Path,
-) -> tuple[list[Transition], PolicyFile]:
-    """Returns the transitions, with their cost and the gains behind them."""
+) -> Search:
     batch = setup.sampler.batch_size
     say(
         f"{'Resuming the search' if folder.exists() else 'Searching'} for a margin policy: "
@@ -41,10 +50,9 @@ def search_by_short_runs(
     )
     with progress("Searching", plan.cost * batch, keep=True) as bar, auxiliary.on_people(plan.people) as own:
         trainer = own.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
-        rollouts = short_runs.ShortRuns(trainer, set_margins, space, plan, folder)
-        gains = rollouts.gains(lambda steps: bar.update(steps * batch))
-    network = short_runs.MeasuredGains(space, gains)
-    environment = MarginEnvironment(space, network, settings.relative, settings.together, settings.level)
+        runs = short_runs.ShortRuns(trainer, set_margins, space, plan, folder)
+        rollouts = runs.measure(lambda steps: bar.update(steps * batch))
+    environment = MarginEnvironment(space, rollouts, settings.relative, settings.together, settings.level)
     transitions = list(collect(environment, None))
     _record(space, transitions, folder)
     cost: SearchCost = {
@@ -53,7 +61,7 @@ def search_by_short_runs(
         "probes": plan.count,
         "cost": plan.cost / math.prod(setup.length),
     }
-    return transitions, PolicyFile(search=cost, gains=dict(zip(space.groups, gains, strict=True)))
+    return Search(space, transitions, cost, rollouts)
 
 
 def search_from_a_warm_up(
@@ -64,8 +72,7 @@ def search_from_a_warm_up(
     auxiliary: AuxiliaryTraining,
     set_margins: Callable[[Mapping[str, float]], None],
     folder: Path,
-) -> tuple[Space, list[Transition], PolicyFile]:
-    """Returns the space with its bins, the transitions, and what they cost."""
+) -> Search:
     batch = setup.sampler.batch_size
     plan = Plan.fit(settings, space, setup.length, len(panel.index) / batch)
 
@@ -100,7 +107,7 @@ def search_from_a_warm_up(
     }
     if environment.is_clear:
         cost["clear_share"] = sum(environment.is_clear.values()) / len(environment.is_clear)
-    return space, transitions, PolicyFile(search=cost)
+    return Search(space, transitions, cost)
 
 
 def _record(space: Space, transitions: Sequence[Transition], folder: Path) -> None:
@@ -123,15 +130,10 @@ def _in_words(space: Space, transition: Transition) -> dict[str, Any]:
     }
 
 
-def fit_policy(
-    settings: RlRbnSettings,
-    space: Space,
-    transitions: Sequence[Transition],
-    seed: int,
-    details: PolicyFile,
-    folder: Path,
-) -> None:
-    """Trains the DQN, checks it against value iteration, and saves it in `folder` with `details`."""
+def fit_policy(settings: RlRbnSettings, search: Search, seed: int, head: str, folder: Path) -> None:
+    """Trains the DQN, checks it against value iteration, and saves it in `folder`."""
+    space = search.space
+    transitions = search.transitions
     table = values.Table.of(transitions, settings.unvisited == "nearest", settings.level)
     own = dqn.DqnSettings(settings.discount, settings.hidden_units, settings.dqn_rate, settings.dqn_steps)
     agent, learned = dqn.train_dqn(space, table, own, seed)
@@ -146,15 +148,20 @@ def fit_policy(
         "value_iteration": values.compare(learned, values.value_iteration(table, settings.discount)),
         "agreement_without_discount": values.compare(learned, table.rewards)["agreement"],
     }
+    actions = dqn.greedy_actions(agent, table.states)
     described: PolicyFile = {
         "space": dataclasses.asdict(space),
         "visited": table.states,
-        "actions": dqn.greedy_actions(agent, table.states),
-        **details,
+        "actions": actions,
+        "head": head,
+        "search": search.cost,
         "unvisited": settings.unvisited,
         "coverage": coverage,
         "checks": checks,
     }
+    if (rollouts := search.rollouts) is not None:
+        described["gains"] = dict(zip(space.groups, rollouts.gains, strict=True))
+        described["margins"] = space.margins(rollouts.follow(dict(zip(table.states, actions, strict=True))))
     with storage.staged(folder) as partial:
         dqn.save_network(agent, partial)
         storage.write_json(partial / DESCRIPTION, formats.POLICY, described)

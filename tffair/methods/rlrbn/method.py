@@ -10,15 +10,16 @@ import pandas as pd
 
 from tffair import formats, stack, storage
 from tffair.agents.callback import MarginCallback
-from tffair.agents.space import Gaps, Rule, Space
+from tffair.agents.space import ACTIONS, BINS, Gaps, Rule, Space
 from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.methods.base import AuxiliaryTraining, Extract, Sections, Setup
+from tffair.methods.base import AuxiliaryTraining, ExtraCost, Extract, Sections, Setup
 from tffair.methods.rlrbn import plots, short_runs
 from tffair.methods.rlrbn.gaps import FmrPanel, FnmrPanel, Panel
 from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
 from tffair.methods.rlrbn.policy import SavedPolicy, ThresholdRule
-from tffair.methods.rlrbn.section import RlRbnSection, describe, describe_unmoved
+from tffair.methods.rlrbn.rollouts import FORWARD_COST, Plan
+from tffair.methods.rlrbn.section import RlRbnSection, describe, unmoved_notes
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.models.encoder import Encoder
 from tffair.notes import Note, say_notes
@@ -159,8 +160,7 @@ class RlRbn(GroupMargins):
             self._rule = policy
             return
         self._first_margins = policy.space.margins(policy.fixed_levels)
-        if unmoved := describe_unmoved(policy.description["gains"], policy.moved_groups()):
-            say_notes([Note("no_margin_gain", unmoved)])
+        say_notes(unmoved_notes(policy.description["gains"], policy.moved_groups()))
 
     def _learn(self, auxiliary: AuxiliaryTraining, work: Path, target: Path) -> None:
         from tffair.methods.rlrbn import learning  # Only learning a policy needs TF-Agents.
@@ -169,15 +169,30 @@ class RlRbn(GroupMargins):
         setup = self._setup
         space = self._space
         if self._plan is None:
-            space, transitions, details = learning.search_from_a_warm_up(
+            search = learning.search_from_a_warm_up(
                 settings, setup, space, self._panel, auxiliary, self.set_margins, work
             )
         else:
-            transitions, details = learning.search_by_short_runs(
+            search = learning.search_by_short_runs(
                 settings, setup, space, self._plan, auxiliary, self.set_margins, work
             )
-        details["head"] = setup.head_name
-        learning.fit_policy(settings, space, transitions, setup.seed, details, target)
+        learning.fit_policy(settings, search, setup.seed, setup.head_name, target)
+
+    def extra_cost(self) -> ExtraCost:
+        settings = self.settings
+        setup = self._setup
+        if self._plan is not None:
+            return ExtraCost(self._plan.cost, checkpoints=3)
+        panel_batches = len(self._panel.index) / setup.sampler.batch_size
+        measuring = setup.length[0] * panel_batches * FORWARD_COST
+        if settings.control != "none" or self._given is not None:
+            return ExtraCost(measuring)
+        # The paper's search may try every action in every state, and keep a snapshot of each state.
+        states = len(self._space.states()) * BINS
+        plan = Plan.fit(settings, self._space, setup.length, panel_batches)
+        rollouts = plan.most_rollouts or states * len(ACTIONS)
+        searching = plan.warm_steps + rollouts * settings.repeats * (plan.rollout_steps + plan.measure_steps)
+        return ExtraCost(searching + measuring, min(rollouts, states))
 
     def build(self, embedding_size: int) -> None:
         if self._common is None:
@@ -230,6 +245,10 @@ class RlRbn(GroupMargins):
         if "gains" not in section:
             plots.draw_margins(history, space, synthetic, folder / "margins.png")
         return {"rlrbn": section}
+
+    def warn(self, report: Mapping[str, Any]) -> list[str]:
+        section = report["rlrbn"]
+        return unmoved_notes(section["gains"], section["moved"]) if "gains" in section else []
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
         return describe(report["rlrbn"])

@@ -12,7 +12,7 @@ from tffair import formats, storage
 from tffair.agents.space import ACTIONS, DOWN, KEEP, UP, Space, State, stand_in
 from tffair.errors import InputError
 from tffair.inference.saved_model_ops import require_pure
-from tffair.methods.rlrbn.gains import Gain, reward_for
+from tffair.methods.rlrbn.gains import Gain
 
 DESCRIPTION = "policy.json"
 
@@ -57,7 +57,8 @@ class Checks(TypedDict):
 class PolicyFile(TypedDict, total=False):
     """`policy.json`. `actions` has the DQN's choice in each of the `visited` states; format 1 lacks it.
 
-    A search by short runs adds each group's `gains`, with one for each margin of the grid.
+    A search by short runs adds each group's `gains`, with one for each margin of the grid, and the
+    fixed `margins` that came of them.
     """
 
     format: int
@@ -70,6 +71,7 @@ class PolicyFile(TypedDict, total=False):
     coverage: Coverage
     checks: Checks
     gains: dict[str, list[Gain]]
+    margins: dict[str, float]
 
 
 def _ask_network(folder: Path, states: Sequence[State]) -> list[int]:
@@ -101,20 +103,14 @@ class SavedPolicy:
             has_table = self.description["format"] > 1
             actions = self.description["actions"] if has_table else _ask_network(folder, self.visited)
             self._actions = dict(zip(self.visited, map(ACTIONS.index, actions), strict=True))
-            self.fixed_levels = self._settle() if "gains" in self.description else None
+            self.fixed_levels = self._fixed_levels()
         except (LookupError, AttributeError, TypeError, ValueError, OSError, RuntimeError, tf.errors.OpError):
             raise InputError(f"The policy {folder} is damaged. Restore it from a copy.") from None
 
-    def _settle(self) -> tuple[int, ...]:
-        """The levels to which the policy leads. A group stays at the start unless its gain there counts."""
-        space = self.space
-        levels = []
-        for number, (group, start) in enumerate(zip(space.groups, space.start, strict=True)):
-            level = start
-            for _ in space.grid:
-                level = space.move(level, self.decide(State(number, level, 0)))
-            levels.append(level if reward_for(self.description["gains"][group][level]) > 0 else start)
-        return tuple(levels)
+    def _fixed_levels(self) -> tuple[int, ...] | None:
+        if "margins" not in self.description:
+            return None
+        return tuple(self.space.grid.index(self.description["margins"][each]) for each in self.space.groups)
 
     def moved_groups(self) -> list[str]:
         """Those whose fixed margin is not the one at the start."""

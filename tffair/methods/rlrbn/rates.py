@@ -14,21 +14,26 @@ from tffair.matching.metrics import Metric
 from tffair.methods.rlrbn.gaps import FMR_FLOOR, band_width, countable_fmr, shuffled_ranks
 
 _RESAMPLES = 200  # They give a standard error to within 5%.
+_QUANTILES = 201
 _IMAGES_OF_A_GROUP = 2000  # All their pairs are scored at once.
 
 
 class Rates(NamedTuple):
-    """Each is [groups, 1 + resamples]. The first column is for the people as they are.
+    """Each has a row for each group. A rate's first column is for the people as they are, then for resamples.
 
     Attributes:
         error: The mean of the FMR and the FNMR, at the group's own best threshold. It is the papers' measure.
         log_fmr: At the threshold that gives the anchor the target FMR.
         fnmr: At the threshold that gives the worst group the target FMR.
+        threshold: That which gives the group the target FMR, less the anchor's.
+        genuine: Evenly spaced quantiles of the genuine scores, less the anchor's threshold.
     """
 
     error: np.ndarray
     log_fmr: np.ndarray
     fnmr: np.ndarray
+    threshold: np.ndarray
+    genuine: np.ndarray
 
 
 class _GroupScores:
@@ -43,7 +48,10 @@ class _GroupScores:
         self._weights = weights
         is_pair = np.triu(np.full(scores.shape, True), 1)
         same = people[:, None] == people
-        self.genuine = np.sort(self._scores[is_pair & same])
+        genuine = self._scores[is_pair & same]
+        order = genuine.argsort()
+        self.genuine = genuine[order]
+        self._genuine_people = people[np.nonzero(is_pair & same)[0]][order]
         self.impostors = np.sort(self._scores[is_pair & ~same])
 
     def threshold_for(self, fmr: float) -> float:
@@ -55,6 +63,13 @@ class _GroupScores:
         fnmrs = np.arange(len(self.genuine)) / len(self.genuine)
         fmrs = 1 - np.searchsorted(self.impostors, self.genuine) / len(self.impostors)
         return float(self.genuine[np.argmin(fnmrs + fmrs)])
+
+    def genuine_quantiles(self) -> np.ndarray:
+        """People count equally. Without a genuine pair, they lie above any threshold."""
+        if not len(self.genuine):
+            return np.full(_QUANTILES, np.finfo(np.float32).max)
+        shares = np.cumsum(1 / np.bincount(self._genuine_people)[self._genuine_people])
+        return np.interp(np.linspace(0, shares[-1], _QUANTILES), shares, self.genuine)
 
     def rates(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """The FMR and the FNMR, in which people count equally. Without a genuine pair, the FNMR is 0."""
@@ -126,4 +141,6 @@ class RatePanel:
             error=np.array([np.mean(group.rates(group.best_threshold()), axis=0) for group in groups]),
             log_fmr=np.log(fmrs + FMR_FLOOR * self._fmr),
             fnmr=np.array([group.rates(max(thresholds))[1] for group in groups]),
+            threshold=np.subtract(thresholds, thresholds[0]),
+            genuine=np.array([group.genuine_quantiles() for group in groups]) - thresholds[0],
         )

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 from tffair.methods.rlrbn.gains import Gain
 from tffair.methods.rlrbn.policy import Checks, Coverage, SearchCost
+from tffair.notes import Note
 
 _LOWERED = {
     "accuracy": "raised their pair accuracy",
@@ -37,24 +38,25 @@ class RlRbnSection(TypedDict, total=False):
     moved: list[str]
 
 
-def describe_unmoved(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]) -> str:
-    """Names the groups that keep their margin, and why. It is empty if there are none."""
+def unmoved_notes(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]) -> list[str]:
+    """Names the groups that keep their margin, and why."""
     unsafe = []
     unclear = []
     for group in (group for group in gains if group not in moved):
-        is_unsafe = any(gain["is_significant"] and not gain["is_safe"] for gain in gains[group])
-        (unsafe if is_unsafe else unclear).append(group)
+        would_help = any(gain["is_significant"] and gain["trend"] > 0 for gain in gains[group])
+        (unsafe if would_help else unclear).append(group)
     sentences = []
     if unclear:
         sentences.append(f"No margin gave a statistically significant gain for {', '.join(unclear)}.")
     if unsafe:
         sentences.append(
-            f"The margins that helped {', '.join(unsafe)} were not safe: they raised the worst group's "
-            "FNMR, or left the anchor behind."
+            f"The margins that would help {', '.join(unsafe)} are not safe: they would raise the worst "
+            "group's FNMR, or leave the anchor behind."
         )
-    if sentences:
-        sentences.append(f"So RL-RBN moves no margin{' of theirs' if moved else ''}.")
-    return " ".join(sentences)
+    if not sentences:
+        return []
+    sentences.append(f"So RL-RBN moves no margin{' of theirs' if moved else ''}.")
+    return [Note("no_margin_gain", " ".join(sentences))]
 
 
 def describe(section: RlRbnSection) -> list[str]:
@@ -63,8 +65,8 @@ def describe(section: RlRbnSection) -> list[str]:
     lines = [f"Last margins: {listed} (anchor {section['anchor']}; run's mean {section['mean_margin']:.3f})"]
     if "search" not in section:
         return lines
-    if "gains" in section:
-        lines += _describe_gains(section)
+    if moved := ", ".join(section.get("moved", [])):
+        lines.append(f"In the search, the margin for {moved} significantly {_LOWERED[section['gap']]}.")
     seen = section["coverage"]
     origin = "Reused policy" if section["reused"] else "Policy"
     lines.append(
@@ -77,14 +79,4 @@ def describe(section: RlRbnSection) -> list[str]:
         lines.append(f"The actions' rewards differed significantly in {clear:.0%} of the states.")
     elif "gains" not in section:
         lines.append("Its rewards' noise was not measured, so compare this run with a baseline.")
-    return lines
-
-
-def _describe_gains(section: RlRbnSection) -> list[str]:
-    lines = []
-    if moved := section["moved"]:
-        lowered = _LOWERED[section["gap"]]
-        lines.append(f"In the search, the margin for {', '.join(moved)} significantly {lowered}.")
-    if unmoved := describe_unmoved(section["gains"], moved):
-        lines.append(unmoved)
     return lines

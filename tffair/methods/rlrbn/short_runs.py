@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from tffair import formats, storage
-from tffair.agents.space import Route, Space
+from tffair.agents.space import Space
 from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import RolloutTrainer, Setup
-from tffair.methods.rlrbn.gains import Gain, gain_of, reward_for, with_trend
+from tffair.methods.rlrbn.choice import Rollouts
 from tffair.methods.rlrbn.rates import RatePanel, Rates
 from tffair.methods.rlrbn.rollouts import FORWARD_COST
 from tffair.methods.rlrbn.settings import RlRbnSettings
@@ -106,24 +106,16 @@ class ShortRuns:
         self._folder = folder
         self._snapshots = folder / "snapshots"
 
-    def gains(self, advance: Callable[[int], None]) -> list[list[Gain]]:
-        """By group and level. `advance` is told the cost of each piece of work."""
+    def measure(self, advance: Callable[[int], None]) -> Rollouts:
+        """`advance` is told the cost of each piece of work."""
         plan = self._plan
         rates = {}
         for number, levels in enumerate(plan.rollouts):
             repeats = [self._rates(number, repeat, advance) for repeat in range(plan.repeats)]
-            rates[levels] = Rates(*np.mean(repeats, axis=0))
+            rates[levels] = Rates(*(np.mean(kind, axis=0) for kind in zip(*repeats, strict=True)))
         storage.remove(self._snapshots)
-
-        space = self._space
-        gains: list[list[Gain]] = [[] for _ in space.groups]
-        for (group, _), levels in plan.tries.items():
-            gains[group].append(
-                gain_of(rates[levels], rates[space.start], 1 + group, space.gap, plan.panel.sizes)
-            )
-        if space.gap != "accuracy":  # The other gaps have a corner at their best margin.
-            return gains
-        return [with_trend(own, space.grid, start) for own, start in zip(gains, space.start, strict=True)]
+        by_try = {key: rates[levels] for key, levels in plan.tries.items()}
+        return Rollouts(self._space, by_try, plan.panel.sizes)
 
     def _rates(self, number: int, repeat: int, advance: Callable[[int], None]) -> Rates:
         plan = self._plan
@@ -158,22 +150,3 @@ class ShortRuns:
                     storage.remove(source)
             source = target or source
             advance(len(steps))
-
-
-@dataclasses.dataclass(frozen=True)
-class MeasuredGains:
-    """Implements `environment.Network`. A rollout starts afresh, so only a route's last margins matter."""
-
-    space: Space
-    gains: list[list[Gain]]
-
-    def gap(self, route: Route, group: int) -> float:
-        """Nothing has trained when the margins are chosen, so all states lie in one bin."""
-        return 0.0
-
-    def bias(self, route: Route, group: int, repeat: int = 0) -> float:
-        levels = route[-1] if route else self.space.start
-        return -reward_for(self.gains[group][levels[group]])
-
-    def release(self, route: Route) -> None:
-        """It holds no snapshots."""

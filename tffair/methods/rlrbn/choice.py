@@ -1,0 +1,52 @@
+"""From measured short runs to rewards, and from a policy to the margins that a run trains with."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tffair.agents.space import Route, Space, State
+from tffair.methods.rlrbn.gains import Gain, gain_of, reward_for, with_trend, worst_fnmr_together
+from tffair.methods.rlrbn.rates import Rates
+
+
+class Rollouts:
+    """Implements `environment.Network`. A rollout starts afresh, so only a route's last margins matter.
+
+    `rates` has, for each group and level, those of the rollout that tried it.
+    """
+
+    def __init__(self, space: Space, rates: Mapping[tuple[int, int], Rates], people: np.ndarray) -> None:
+        self._space = space
+        self._rates = rates
+        self.gains: list[list[Gain]] = []
+        for group, start in enumerate(space.start):
+            tried = [rates[group, level] for level in range(len(space.grid))]
+            gains = [gain_of(each, tried[start], 1 + group, space.gap, people) for each in tried]
+            # The other gaps have a corner at their best margin.
+            self.gains.append(with_trend(gains, space.grid, start) if space.gap == "accuracy" else gains)
+
+    def gap(self, route: Route, group: int) -> float:
+        """Nothing has trained when the margins are chosen, so all states lie in one bin."""
+        return 0.0
+
+    def bias(self, route: Route, group: int, repeat: int = 0) -> float:
+        levels = route[-1] if route else self._space.start
+        return -reward_for(self.gains[group][levels[group]])
+
+    def release(self, route: Route) -> None:
+        """It holds no snapshots."""
+
+    def follow(self, actions: Mapping[State, int]) -> tuple[int, ...]:
+        """The levels to which a policy leads, where their gains count and are safe together."""
+        space = self._space
+        levels = []
+        for group, start in enumerate(space.start):
+            level = start
+            for _ in space.grid:
+                level = space.move(level, actions[State(group, level, 0)])
+            levels.append(level if reward_for(self.gains[group][level]) > 0 else start)
+        chosen = tuple(levels)
+        return chosen if self._worst_fnmr(chosen) <= self._worst_fnmr(space.start) else space.start
+
+    def _worst_fnmr(self, levels: tuple[int, ...]) -> float:
+        return worst_fnmr_together([self._rates[each] for each in enumerate(levels)])
