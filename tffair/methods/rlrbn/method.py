@@ -81,7 +81,7 @@ class RlRbn(GroupMargins):
         if anchor not in self.sizes:
             raise InputError(f"--rlrbn_anchor must be one of {', '.join(self.sizes)}, not {anchor!r}.")
         others = tuple(group for group in self.sizes if group != anchor)
-        theirs = self._given and self._given.space
+        theirs = None if self._given is None else self._given.space
         gap = settings.gap or (theirs.gap if theirs else "accuracy")
         grid = settings.grid or (theirs.grid if theirs else self._default_grid())
         self._space = Space(others, anchor, self.base_margin, grid, gap=gap)

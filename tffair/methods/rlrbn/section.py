@@ -40,8 +40,8 @@ class RlRbnSection(TypedDict, total=False):
 
 def unmoved_notes(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]) -> list[str]:
     """Names the groups that keep their margin, and why."""
-    unsafe = []
-    unclear = []
+    unsafe: list[str] = []
+    unclear: list[str] = []
     for group in (group for group in gains if group not in moved):
         would_help = any(gain["is_significant"] and gain["trend"] > 0 for gain in gains[group])
         (unsafe if would_help else unclear).append(group)
