@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tffair import InputError
+from tffair.data.index import digest_of_images
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_pairs
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
@@ -28,6 +29,16 @@ def test_the_seed_fixes_the_faces_and_test_people_outlast_a_larger_training_set(
     first = test_people()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert test_people() == test_people(people=20) == first != test_people(seed=1)
+
+
+def test_a_span_narrows_the_training_peoples_ages_and_changes_nothing_else():
+    usual, short = synthetic_index(SMALL), synthetic_index(dataclasses.replace(SMALL, span=2))
+    ages = [index.split("train").table.groupby("identity")["age"] for index in (usual, short)]
+    widest_usual, widest_short = ((each.max() - each.min()).max() for each in ages)
+    assert widest_short <= 2 < 15 < widest_usual
+    assert usual.table["pose"].tolist() == short.table["pose"].tolist()
+    for split in ("val", "test"):
+        assert digest_of_images(usual.split(split).files()) == digest_of_images(short.split(split).files())
 
 
 @pytest.mark.parametrize("split", ["val", "test"])

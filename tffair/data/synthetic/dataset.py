@@ -14,7 +14,7 @@ from tffair.console import progress
 from tffair.data.index import SPLITS, Index
 from tffair.data.jpeg import as_jpeg
 from tffair.data.synthetic.drawing import draw_photos
-from tffair.data.synthetic.people import GROUPS, draw_person
+from tffair.data.synthetic.people import GROUPS, OLDEST, draw_person
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
@@ -36,6 +36,12 @@ class SyntheticSettings(Settings):
     difficulty: tuple[float, ...] = setting(
         (1.0, 1.0, 1.1, 1.2), "How alike the people of each synthetic group look.", above=0
     )
+    span: float | None = setting(
+        None,
+        "Years that a synthetic training person's images cover. Default: 10 to 55, as for the other people.",
+        at_least=0,
+        below=OLDEST,
+    )
     size: int = setting(48, "Side of the synthetic images in pixels.", at_least=16, below=513)
     seed: int = setting(0, "Seed of the synthetic faces, apart from --seed.", at_least=0)
 
@@ -55,7 +61,8 @@ class SyntheticSettings(Settings):
 def synthetic_manifest(settings: SyntheticSettings) -> Path:
     """Draws the set, unless the cache has it, and returns its manifest."""
     cache = storage.cache_folder()
-    key = hashlib.sha256(f"{_VERSION} {settings.as_flags()}".encode()).hexdigest()[:12]
+    flags = {flag: value for flag, value in settings.as_flags().items() if value is not None}
+    key = hashlib.sha256(f"{_VERSION} {flags}".encode()).hexdigest()[:12]
     folder = cache / f"synthetic-{key}"
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "lock"):
@@ -82,7 +89,8 @@ def _write(settings: SyntheticSettings, folder: Path) -> None:
         for split, group, number in people:
             # Each person has their own stream, so the test people stay the same when the training set grows.
             rng = np.random.default_rng([settings.seed, SPLITS.index(split), group, number])
-            photos = draw_person(group, settings.difficulty[group], settings.images, rng)
+            span = settings.span if split == "train" else None
+            photos = draw_person(group, settings.difficulty[group], settings.images, rng, span)
             name = f"synthetic-{split}-{GROUPS[group]}{number:05d}"
             (folder / name).mkdir(parents=True)
             for shot, pixels in enumerate(draw_photos(photos, settings.size, rng)):

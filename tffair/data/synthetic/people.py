@@ -16,7 +16,7 @@ TRAITS = (
 PATCHES = 12
 _SIZE = len(TRAITS) + PATCHES
 
-_OLDEST = 75
+OLDEST = 75
 _VARIATION = 0.2
 _CENTRE = 0.4
 _STRONG = 1.3
@@ -43,8 +43,10 @@ class Photos:
     yaw: np.ndarray
 
 
-def draw_person(group: int, difficulty: float, count: int, rng: np.random.Generator) -> Photos:
-    """Draws one person and `count` occasions in their life.
+def draw_person(
+    group: int, difficulty: float, count: int, rng: np.random.Generator, span: float | None = None
+) -> Photos:
+    """Draws one person and `count` occasions within `span` years of their life, or else within 10 to 55.
 
     Two things make groups unequal. People of a group differ mostly in that group's own half of the traits,
     so a model must see enough of the group to learn where to look. And `difficulty` divides the spread
@@ -58,8 +60,9 @@ def draw_person(group: int, difficulty: float, count: int, rng: np.random.Genera
     person = centre + spread / difficulty * rng.standard_normal(_SIZE)
     looks = (person + _VARIATION * rng.standard_normal((count, _SIZE))).astype(np.float32)
 
-    span = rng.uniform(10, 55)
-    youngest = np.clip(rng.uniform(-span / 2, _OLDEST - span / 2), 1, _OLDEST - span)
+    usual_span = rng.uniform(10, 55)  # Always drawn, so that `span` changes nothing but the ages.
+    span = usual_span if span is None else span
+    youngest = np.clip(rng.uniform(-span / 2, OLDEST - span / 2), 1, OLDEST - span)
     age = np.sort(np.round(youngest + span * rng.random(count)))
     yaw = np.round(np.clip(rng.normal(0, 13, count), -35, 35))
     return Photos(group, looks[:, : len(TRAITS)], looks[:, len(TRAITS) :], age, yaw)
