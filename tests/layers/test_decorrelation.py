@@ -35,6 +35,14 @@ def test_rho_and_its_gradient_match_the_closed_forms(parts):
     np.testing.assert_allclose(layer.variances(parts), [u.var(), v.var()], rtol=1e-4)
 
 
+def test_each_of_several_directions_has_its_own_correlation(parts):
+    layer = BatchCanonicalCorrelation(directions=5)
+    rho = layer(parts)
+    u, v = (part @ weight for part, weight in zip(parts, layer.get_weights(), strict=True))
+    np.testing.assert_allclose(rho, [np.corrcoef(u[:, n], v[:, n])[0, 1] for n in range(5)], atol=1e-3)
+    np.testing.assert_allclose(layer.variances(parts), [u.var(axis=0), v.var(axis=0)], rtol=1e-4)
+
+
 def test_a_constant_part_gives_zero_and_a_finite_gradient(parts):
     layer = BatchCanonicalCorrelation()
     with tf.GradientTape() as tape:

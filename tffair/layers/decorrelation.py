@@ -59,18 +59,21 @@ class BatchCanonicalCorrelation(keras.layers.Layer):
 
     An optimiser keeps both projections at unit length: rho ignores their scale until a variance nears
     epsilon, and a shrinking projection would then fake a low correlation.
+
+    With several `directions` it has so many pairs of projections, and gives their correlations [directions].
     """
 
-    def __init__(self, epsilon: float = 1e-6, **kwargs: Any) -> None:
+    def __init__(self, epsilon: float = 1e-6, *, directions: int = 1, **kwargs: Any) -> None:
         kwargs.setdefault("dtype", "float32")
         super().__init__(**kwargs)
         self.epsilon = epsilon
+        self.directions = directions
 
     def build(self, input_shape: tuple[Shape, Shape]) -> None:
         self.projections = [
             self.add_weight(
                 name=name,
-                shape=[shape[-1], 1],
+                shape=[shape[-1], self.directions],
                 initializer=keras.initializers.Orthogonal(),
                 constraint=keras.constraints.UnitNorm(axis=0),
             )
@@ -84,13 +87,16 @@ class BatchCanonicalCorrelation(keras.layers.Layer):
         return global_mean(centred[:, 0] * centred[:, 1]) / (deviations[0] * deviations[1])
 
     def variances(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
-        """Returns var(u) and var(v). When either is near epsilon, a low rho means nothing."""
+        """Returns var(u) and var(v). Where either is far below epsilon, rho is low in any case."""
         return global_mean(ops.square(self._centred(inputs)))
 
     def _centred(self, inputs: tuple[Tensor, Tensor]) -> Tensor:
+        """u and v less their means, as [B, 2] or [B, 2, directions]."""
         columns = [ops.matmul(x, w) for x, w in zip(inputs, self.projections, strict=True)]
         projected = ops.concatenate(columns, axis=1)
+        if self.directions > 1:
+            projected = ops.reshape(projected, [-1, 2, self.directions])
         return projected - global_mean(projected)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "epsilon": self.epsilon}
+        return {**super().get_config(), "epsilon": self.epsilon, "directions": self.directions}

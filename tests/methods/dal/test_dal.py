@@ -4,6 +4,7 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 from tffair.training.loop import batches_from
+from tffair.training.recipe import Recipe
 
 
 def changed(before, after):
@@ -52,16 +53,15 @@ def test_the_players_alternate_across_epochs_and_move_only_their_own_weights(pre
 def test_the_adversary_raises_the_correlation(trained):
     flags = {"method": "dal", "steps": 1, "dal_epsilon": 1e-6}
     _, _, weak = trained(**flags, dal_maximise_steps=1, dal_adversary_rate=1e-6)
-    _, _, strong = trained(**flags, dal_maximise_steps=40)
+    _, _, strong = trained(**flags, dal_maximise_steps=40, dal_adversary_rate=0.1)
     assert strong["adversary_rho"] > 0.8 > 0.6 > weak["adversary_rho"]
 
 
 @pytest.mark.parametrize(("penalty", "power"), [("abs", 1), ("square", 2)])
 @pytest.mark.parametrize("ages", [[0, -1, 7, 3, -1, 3], [-1] * 6])
 def test_the_loss_follows_the_paper_and_skips_unknown_ages(prepared, rng, penalty, power, ages):
-    job, trainer = prepared(
-        method="dal", dal_nuisance_weight=0.3, dal_correlation_weight=2, dal_penalty=penalty, dal_epsilon=1e-9
-    )
+    weights = {"dal_nuisance_weight": 0.3, "dal_correlation_weight": 2, "dal_rise": 0}
+    job, trainer = prepared(method="dal", **weights, dal_penalty=penalty, dal_epsilon=1e-9)
     w, ages = weights_of(trainer), np.array(ages, np.int32)
     identity, nuisance = rng.normal(size=(2, 6, 16)).astype(np.float32)
     x = nuisance
@@ -69,15 +69,34 @@ def test_the_loss_follows_the_paper_and_skips_unknown_ages(prepared, rng, penalt
         logits = x @ w[f"nuisance_head/dense{n}/kernel"] + w[f"nuisance_head/dense{n}/bias"]
         x = np.maximum(logits, 0)
     entropy = -log_softmax(logits, axis=1)[range(6), ages][ages >= 0].sum() / max((ages >= 0).sum(), 1)
-    rho = np.corrcoef((identity @ w["bcca/projection_a"]).T, (nuisance @ w["bcca/projection_b"]).T)[0, 1]
+    projected = zip((identity @ w["bcca/projection_a"]).T, (nuisance @ w["bcca/projection_b"]).T, strict=True)
+    rho = np.array([np.corrcoef(u, v)[0, 1] for u, v in projected])
     features = {"embedding": tf.constant(identity), "factorisation": tf.constant(nuisance)}
     loss, _ = job.methods[1].loss(features, {"nuisance": tf.constant(ages)})
-    assert loss.numpy() == pytest.approx(0.3 * entropy + 2 * abs(rho) ** power, rel=1e-4)
+    assert loss.numpy() == pytest.approx(0.3 * entropy + 2 * np.mean(abs(rho) ** power), rel=1e-4)
+
+
+@pytest.mark.parametrize(("cycles", "share"), [(0, 0), (1, 1 / 27), (2, 8 / 27), (3, 1), (9, 1)])
+def test_the_correlations_weight_rises_with_the_cube_of_the_runs_progress(prepared, rng, cycles, share):
+    """The run has six steps, which are three cycles."""
+    job, trainer = prepared(method="dal", dal_nuisance_weight=0, dal_maximise_steps=5, dal_minimise_steps=2)
+    trainer.adversaries[0].optimiser.iterations.assign(5 * cycles)
+    identity, nuisance = rng.normal(size=(2, 6, 16)).astype(np.float32)
+    features = {"embedding": tf.constant(identity), "factorisation": tf.constant(nuisance)}
+    loss, logs = job.methods[1].loss(features, {"nuisance": tf.range(6)})
+    assert loss.numpy() == pytest.approx(15 * share * logs["rho"].numpy(), rel=1e-5)
+
+
+@pytest.mark.parametrize("preset", ["paper", "tune", "adapt"])
+def test_only_the_small_preset_has_a_rising_weight_and_many_directions(preset):
+    settings = Recipe.from_flags({"method": "dal", "preset": preset}).method_settings[1]
+    assert (settings.rise, settings.directions) == (0, 1)
+    assert settings.epsilon <= 0.01
 
 
 @pytest.mark.parametrize("detach", [True, False])
 def test_detaching_keeps_the_correlations_gradient_from_the_nuisance_part(prepared, rng, detach):
-    job, _ = prepared(method="dal", dal_nuisance_weight=0, dal_detach=detach)
+    job, _ = prepared(method="dal", dal_nuisance_weight=0, dal_rise=0, dal_detach=detach)
     identity, nuisance = (tf.Variable(part) for part in rng.normal(size=(2, 6, 16)).astype(np.float32))
     with tf.GradientTape() as tape:
         features = {"embedding": identity * 1, "factorisation": nuisance * 1}

@@ -45,7 +45,7 @@ def test_a_dead_nuisance_part_is_exposed_beside_its_zero_correlation(rng):
     section = diagnose(parts(rng, 3, alive=False), parts(rng, 3, alive=False))
     assert (section["canonical_correlation"], section["active_units"]) == (0, 0)
     assert section["probe"]["r2"] > 0.7
-    assert "0% of the age units are alive" in summarise({"nuisance": "age", **section})[0]
+    assert " 0% of that part's units are in use" in summarise({"nuisance": "age", **section})[1]
 
 
 @pytest.mark.parametrize("count", [0, 3])

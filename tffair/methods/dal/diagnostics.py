@@ -179,21 +179,27 @@ def diagnose(known: Parts, unseen: Parts) -> DalSection:
 
 
 def summarise(section: DalSection) -> list[str]:
+    nuisance = section["nuisance"]
     lines = []
+    if scores := section.get("probe"):
+        r2 = f" Its R² is {scores['r2']:.2f}." if "r2" in scores else ""
+        lines.append(
+            f"Can {nuisance} be read from the embedding? A linear model gets its class right for "
+            f"{scores['accuracy']:.1%} of the images, and always guessing the commonest for "
+            f"{scores['majority_accuracy']:.1%}.{r2}"
+        )
     if "canonical_correlation" in section:
         lines.append(
-            f"Held-out correlation of the two parts: {section['canonical_correlation']:.2f}, "
-            f"and {section['leading_correlation']:.2f} in their leading directions "
-            f"({section['active_units']:.0%} of the {section['nuisance']} units are alive)"
+            f"Is the embedding separate from the {nuisance} part that DAL took out? Their correlation, which "
+            f"would then be 0, is {section['leading_correlation']:.2f} in the directions that decide a match "
+            f"and {section['canonical_correlation']:.2f} at most. "
+            f"{section['active_units']:.0%} of that part's units are in use."
         )
-    if scores := section.get("probe"):
-        r2 = f"R² {scores['r2']:.2f}, " if "r2" in scores else ""
-        lines.append(
-            f"A fresh linear model reads {section['nuisance']} from the identity part: {r2}"
-            f"class accuracy {scores['accuracy']:.1%} (commonest class {scores['majority_accuracy']:.1%})"
-        )
-    names = {"identity": "identity", "nuisance": f"{section['nuisance']} class"}
+    tasks = {"identity": "the person", "nuisance": f"the {nuisance} class"}
     results = [
-        f"{names[task]} {r['dpl']:.1%} against {r['cosine']:.1%}" for task, r in section["dpl"].items()
+        f"{tasks[task]} for {found['dpl']:.1%} of the images (the cosine {found['cosine']:.1%})"
+        for task, found in section["dpl"].items()
     ]
-    return [*lines, "DPL against cosine: " + "; ".join(results)] if results else lines
+    if results:
+        lines.append(f"DPL, a classifier that is not exported, finds {', and '.join(results)}.")
+    return lines

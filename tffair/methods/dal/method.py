@@ -7,12 +7,18 @@ The embedding x is split into x_age = R(x) and x_id = x - x_age. The encoder min
 
 while an adversary moves rho's two projections to maximise |rho|. Any column can take the place of age.
 
-In a short run, the cheapest way to lower rho is to switch R off, and the paper's loss finds it. The small
-preset therefore departs from the paper: it holds x_age constant inside rho, and has a larger epsilon.
+The small preset departs from the paper in four ways, since its runs are short.
+
+- It holds x_age constant inside rho. Otherwise the cheapest way to lower rho is to switch R off.
+- The correlation's weight rises late. From the first step, it keeps the encoder from learning who is who.
+- The adversary has many pairs of projections, because age takes up several directions.
+- Epsilon is of the size of a leading direction's variance, so rho ignores those too faint to move a cosine.
 """
 
 import dataclasses
+import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -24,7 +30,9 @@ from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFacto
 from tffair.layers.replicas import global_mean
 from tffair.methods.base import Adversary, Extract, Logs, Method, Sections, Setup
 from tffair.methods.dal import diagnostics, linear_start
+from tffair.methods.dal.ablation_spec import write_ablation_spec
 from tffair.methods.dal.nuisance import Nuisance
+from tffair.methods.dal.verdict import verdict
 from tffair.models.encoder import Encoder, Features
 from tffair.notes import Note
 from tffair.pipeline.batches import Batch
@@ -33,6 +41,15 @@ from tffair.stack import keras
 
 _PART = "factorisation"
 _DIAGNOSTIC_IMAGES = 4000
+# Chosen on FG-NET.
+_FROM_A_GOOD_ENCODER = {
+    "dal_correlation_weight": 2,
+    "dal_rise": 0,
+    "dal_directions": 1,
+    "dal_penalty": "square",
+    "dal_epsilon": 0.01,
+    "dal_adversary_rate": 0.1,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,13 +68,17 @@ class DalSettings(Settings):
         choices=("paper", "neutral", "linear"),
     )
     nuisance_weight: float = setting(0.5, "Weight of the nuisance loss (lambda 1).", at_least=0)
-    correlation_weight: float = setting(2.0, "Weight of the correlation (lambda 2).", at_least=0)
-    penalty: str = setting("square", "The function of rho that is fought over.", choices=("abs", "square"))
-    epsilon: float = setting(0.01, "Added to both variances in rho.", above=0)
+    correlation_weight: float = setting(15.0, "Weight of the correlation (lambda 2).", at_least=0)
+    rise: float = setting(
+        3.0, "Lambda 2 is multiplied by the share of the run that has passed, to this power.", at_least=0
+    )
+    directions: int = setting(32, "Pairs of projections that the adversary moves.", at_least=1)
+    penalty: str = setting("abs", "The function of rho that is fought over.", choices=("abs", "square"))
+    epsilon: float = setting(5.0, "Added to both variances in rho.", above=0)
     detach: bool = setting(True, "Hold the nuisance part constant inside rho.")
     maximise_steps: int = setting(1, "Adversary steps in a cycle.", at_least=1)
     minimise_steps: int = setting(1, "Encoder steps in a cycle.", at_least=1)
-    adversary_rate: float = setting(0.1, "The adversary's Adam learning rate.", above=0)
+    adversary_rate: float = setting(0.5, "The adversary's Adam learning rate.", above=0)
 
 
 class Dal(Method):
@@ -66,8 +87,8 @@ class Dal(Method):
     SETTINGS = DalSettings
     INHERITED = ("dal_start",)
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "tune": {"dal_start": "neutral"},
-        "adapt": {"dal_start": "linear", "start_decay": 1, "max_images": 0},
+        "tune": {**_FROM_A_GOOD_ENCODER, "dal_start": "neutral"},
+        "adapt": {**_FROM_A_GOOD_ENCODER, "dal_start": "linear", "start_decay": 1, "max_images": 0},
         "paper": {
             "backbone": "dal64",
             "dropout": 0,
@@ -78,6 +99,8 @@ class Dal(Method):
             "mirror": "concat",
             "dal_nuisance_weight": 0.1,
             "dal_correlation_weight": 0.1,
+            "dal_rise": 0,
+            "dal_directions": 1,
             "dal_penalty": "abs",
             "dal_epsilon": 1e-6,
             "dal_detach": False,
@@ -103,6 +126,7 @@ class Dal(Method):
     def prepare(self, setup: Setup) -> list[str]:
         if self.settings.start == "linear" and not setup.starts_trained:
             raise InputError("--dal_start=linear needs a trained encoder. Give --init or --embeddings.")
+        self._steps = math.prod(setup.length)
         train = setup.train
         self._nuisance = Nuisance.fit(train, self.settings.nuisance.strip().lower())
         self.labels = {"nuisance": self._nuisance.codes(train)}
@@ -123,7 +147,9 @@ class Dal(Method):
         self._head(part)
         self.layers = [self._head]
         if self._correlation_weight:
-            self._bcca = BatchCanonicalCorrelation(self.settings.epsilon, name="bcca")
+            self._bcca = BatchCanonicalCorrelation(
+                self.settings.epsilon, directions=self.settings.directions, name="bcca"
+            )
             self._bcca((part, part))
             self.adversary = Adversary(
                 self._bcca,
@@ -162,13 +188,21 @@ class Dal(Method):
             nuisance = tf.stop_gradient(features[_PART]) if self.settings.detach else features[_PART]
             parts = (features["embedding"], nuisance)
             rho = self._bcca(parts)
-            loss += self._correlation_weight * self._penalty(rho)
-            logs.update(rho=tf.abs(rho), nuisance_variance=self._bcca.variances(parts)[1])
+            loss += self._correlation_weight * self._risen() * tf.reduce_mean(self._penalty(rho))
+            logs["rho"] = tf.reduce_mean(tf.abs(rho))
+            logs["nuisance_variance"] = tf.reduce_mean(self._bcca.variances(parts)[1])
         return loss, logs
+
+    def _risen(self) -> tf.Tensor:
+        """The share of lambda 2 that applies. The adversary's steps are the clock, since they are saved."""
+        assert self.adversary is not None
+        cycles = tf.cast(self.adversary.optimiser.iterations, tf.float32) / self.adversary.steps
+        passed = cycles * self.adversary.period / max(self._steps, 1)
+        return tf.minimum(passed, 1) ** self.settings.rise
 
     def _adversary_loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         rho = self._bcca((features["embedding"], features[_PART]))
-        return -self._penalty(rho), {"adversary_rho": tf.abs(rho)}
+        return -tf.reduce_sum(self._penalty(rho)), {"adversary_rho": tf.reduce_mean(tf.abs(rho))}
 
     def diagnose(self, extract: Extract, known: Index, unseen: Index) -> Sections:
         def parts(index: Index) -> diagnostics.Parts:
@@ -185,5 +219,12 @@ class Dal(Method):
         found = diagnostics.diagnose(parts(known), parts(unseen))
         return {"dal": {"nuisance": self._nuisance.column, "ablation": self.settings.ablation, **found}}
 
+    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
+        if self._factorises:
+            write_ablation_spec(folder, self.settings.ablation)
+        return {}
+
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
-        return diagnostics.summarise(report["dal"]) if "dal" in report else []
+        answer = verdict(report, self._nuisance.column) if self._factorises else []
+        details = diagnostics.summarise(report["dal"]) if "dal" in report else []
+        return [*answer, *details]

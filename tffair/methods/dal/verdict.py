@@ -1,0 +1,70 @@
+"""Says in plain words whether DAL helped across ages, or why the run cannot tell."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tffair.audit.identification import CROSS_AGE_YEARS
+from tffair.data.index import Index
+from tffair.methods.dal.ablation_spec import COMMAND
+from tffair.reporting.findings import percent, points, span
+
+_FEWEST_PEOPLE = 10
+_MEASURE = f"Rank-1 across {CROSS_AGE_YEARS} years or more"
+
+
+def verdict(report: Mapping[str, Any], nuisance: str) -> list[str]:
+    """The answer, and then the command that compares with the same training without DAL, if that can tell."""
+    answer, *advice = _answer(report, nuisance)
+    return [f"Did DAL help across ages? {answer}", *advice]
+
+
+def _answer(report: Mapping[str, Any], nuisance: str) -> list[str]:
+    if nuisance not in ("age", Index.AGE_TEXT):
+        return [f"This run cannot tell, because it takes out {nuisance}, and not age."]
+    if "cross_age_rank1" not in report.get("identification", {}):
+        return [f"This run cannot tell, because {_what_is_lacking(report)}."]
+    if "tuning" in report:
+        return _against_start(report)
+    search = report["identification"]
+    return [
+        "One run from scratch cannot tell, because it has no encoder without DAL to compare with. "
+        f"{_MEASURE} is {percent(search['cross_age_rank1'])} "
+        f"(95% interval over people {span(search['cross_age_rank1_interval'])}).",
+        f"To find out, train with and without DAL: {COMMAND}",
+    ]
+
+
+def _what_is_lacking(report: Mapping[str, Any]) -> str:
+    if "identification" not in report:
+        return "it scored no people with several images to search among"
+    if "age_gaps" not in report["operating_points"][0]:
+        return "no scored pair of one person's images has both ages in years"
+    return f"no scored person has two images {CROSS_AGE_YEARS} years or more apart"
+
+
+def _against_start(report: Mapping[str, Any]) -> list[str]:
+    """The start had no training on these people, so DAL's own share of a change takes an ablation."""
+    tuning = report["tuning"]
+    if not tuning["kept_epoch"]:
+        return ["No. The run keeps its start, so nothing changed."]
+    was, now = (percent(each["identification"]["cross_age_rank1"]) for each in (report["before"], report))
+    went = f"{_MEASURE} went from {was} at the start to {now}"
+    change = tuning.get("cross_age_rank1")
+    if change is None:
+        return [f"This run cannot tell, because an earlier release gave its report no interval. {went}."]
+    if change["people"] < _FEWEST_PEOPLE:
+        return [
+            f"This run cannot tell. It takes {_FEWEST_PEOPLE} scored people with images {CROSS_AGE_YEARS} "
+            f"years or more apart, and has {change['people']}."
+        ]
+    if not change["beyond_noise"]:
+        lead = "This run cannot tell, because the change is not significant."
+    elif change["difference"] > 0:
+        lead = "Training with it did."
+    else:
+        lead = "No, training with it did harm."
+    return [
+        f"{lead} {went}, on {change['people']} people that it did not train on "
+        f"({points(change['difference'])} points, 95% interval {span(change['interval'], points)}).",
+        f"Training without DAL might do the same. To find out: {COMMAND}",
+    ]
