@@ -1,5 +1,6 @@
 """GAC from the command to the served model, on a backbone of one block."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -16,8 +17,10 @@ import tffair
 from tffair.images.decoding import for_tensorflow
 from tffair.inference.saved_models import SavedModelExport
 from tffair.methods.gac.gradcam import image_maps
+from tffair.methods.gac.routing import probable_shares
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.pipeline.augment import AugmentSettings
+from tffair.pipeline.decoding import decode_batch
 from tffair.training import checkpoints, loop
 from tffair.training.auxiliary import AuxiliaryTraining
 from tffair.training.inputs import Images
@@ -63,16 +66,24 @@ def test_the_export_takes_bytes_alone_and_gives_only_embeddings(run):
     assert all(list(call.structured_outputs) == ["embedding"] for call in signatures.values())
 
 
-def test_the_label_changes_the_embedding_and_the_default_follows_the_estimate(run, served, people):
+def test_the_label_changes_the_embedding_and_the_default_blends_the_likely_groups(run, served, people):
     files = people.files()
     told = np.stack([served.embed(files, [group] * len(files)) for group in "ABCD"])
     assert np.abs(told[1:] - told[0]).max(axis=2).min() > 1e-4
     encoder = RunFolder(run).load_encoder()
     extract = Images(encoder.settings.input_size, AugmentSettings()).extractor(encoder)
-    estimates = extract(people)["group_scores"].argmax(axis=1)
+    scores = extract(people)["group_scores"]
+    estimates = scores.argmax(axis=1)
     assert len(set(estimates)) > 1
+    shares = probable_shares(scores).numpy()
+    assert shares.max(axis=1).min() < 0.9
+
+    images = decode_batch(tf.constant(for_tensorflow(files)), encoder.settings.input_size)
+    expected = 0
+    for group, view in itertools.product(range(4), (images, images[:, :, ::-1])):
+        expected += shares[:, [group]] * encoder(view, groups=tf.fill([len(files)], group))["embedding"]
     default = served.embed(files)
-    np.testing.assert_allclose(default, told[estimates, range(len(files))], atol=1e-5)
+    np.testing.assert_allclose(default, tf.math.l2_normalize(expected, axis=1), atol=1e-5)
     np.testing.assert_allclose(served.embed(files[:2], ["", "C"]), [default[0], told[2, 1]], atol=1e-5)
 
     right = pd.Series(np.array(list("ABCD"))[estimates] == people.column("group"))

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate
 from tffair.layers.by_groups import in_label_order
 from tffair.layers.normalisation import BatchNorm
+from tffair.methods.gac import routing
 from tffair.models.backbones import BACKBONES, Backbone, Hooks
 from tffair.models.connecting import connect
 from tffair.models.encoder import Encoder, EncoderSettings, ExtraSignature, Features
@@ -24,13 +25,17 @@ _PROBE_UNITS = 64
 
 @dataclasses.dataclass(frozen=True)
 class Adaptation:
-    """The `Variant` of an adaptive encoder. `classifier` is the backbone that estimates the group."""
+    """The `Variant` of an adaptive encoder. `classifier` is the backbone that estimates the group.
+
+    Whether it `blends` the likely groups, or takes the likeliest, does not change what its weights mean.
+    """
 
     groups: tuple[str, ...]
     parts: frozenset[str]
     by_hand: bool
     neutral: bool
     classifier: str
+    blends: bool = dataclasses.field(default=False, compare=False)
 
     def build(self, settings: EncoderSettings, refiners: Sequence[keras.layers.Layer] = ()) -> Encoder:
         return AdaptiveEncoder(settings, refiners, self)
@@ -112,9 +117,18 @@ class AdaptiveEncoder(Encoder):
         for name, weight in named_weights(self.classifier.layers).items():
             weight.assign(weights[name])
 
+    def group_scores(self, held: tf.Tensor) -> tf.Tensor:
+        return self.classifier(held, training=False)["embedding"]
+
     def estimate(self, held: tf.Tensor) -> tf.Tensor:
         """Each image's likeliest group, int32 [B]."""
-        return _likeliest(self.classifier(held, training=False)["embedding"])
+        return routing.likeliest(self.group_scores(held))
+
+    def _shares(self, scores: tf.Tensor) -> tf.Tensor:
+        """Each group's share [B, groups] in the features of an image whose group is not known."""
+        if self.adaptation.blends:
+            return routing.probable_shares(scores)
+        return tf.one_hot(routing.likeliest(scores), len(self.adaptation.groups))
 
     def behind_front(
         self,
@@ -123,22 +137,34 @@ class AdaptiveEncoder(Encoder):
         seed: tf.Tensor | None = None,
         slots: tf.Tensor | None = None,
         groups: tf.Tensor | None = None,
+        shares: tf.Tensor | None = None,
     ) -> Features:
+        """Training gives the `groups`. Inference may give those, or the groups' `shares`, row after row."""
+        if groups is not None:
+            maps = in_label_order(functools.partial(self.backbone, training=training), held, groups)
+            return self.project(maps, training, seed, slots)
         estimates = {}
-        if groups is None:
-            estimates[GROUP_SCORES] = self.classifier(held, training=False)["embedding"]
-            groups = _likeliest(estimates[GROUP_SCORES])
-        maps = in_label_order(functools.partial(self.backbone, training=training), held, groups)
-        return {**self.project(maps, training, seed, slots), **estimates}
+        if shares is None:
+            estimates[GROUP_SCORES] = self.group_scores(held)
+            shares = self._shares(estimates[GROUP_SCORES])
+        shares = tf.reshape(shares, [-1, len(self.adaptation.groups)])
+        return {**routing.blend(self._of_sorted, held, shares), **estimates}
+
+    def _of_sorted(self, held: tf.Tensor, groups: tf.Tensor) -> Features:
+        return self.project(self.backbone((held, groups), training=False))
 
     def training_features(self, batch: Mapping[str, tf.Tensor], **per_image: tf.Tensor) -> Features:
         return super().training_features(batch, groups=batch[ROUTE])
 
     def shared_by_views(self, held: tf.Tensor, **given: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Both views take the weights of one group: that in `groups` or `told`, or else the estimate."""
+        """Both views take the same weights: those of the `groups`, of what is `told`, or of the estimate."""
+        if "groups" in given:
+            return given
         if "told" in given:
-            return {"groups": self._told_or_estimated(held, given["told"])}
-        return given or {"groups": self.estimate(held)}
+            shares = self._told_or_estimated(held, given["told"])
+        else:
+            shares = self._shares(self.group_scores(held))
+        return {"shares": tf.reshape(shares, [-1])}
 
     def extra_signatures(self) -> dict[str, ExtraSignature]:
         def embed(images: tf.Tensor, mirror: str, group: tf.Tensor) -> tf.Tensor:
@@ -150,7 +176,7 @@ class AdaptiveEncoder(Encoder):
         return list(dict.fromkeys([*self.adaptation.groups, *super().estimated_groups()]))
 
     def _told_or_estimated(self, held: tf.Tensor, told: tf.Tensor) -> tf.Tensor:
-        """Numbers the groups that are `told` by name. The classifier runs only if one of them is empty."""
+        """The shares for groups that are `told` by name. The classifier runs only if a name is empty."""
         names = self.adaptation.groups
         matches = told[:, None] == tf.constant(names)
         known = tf.reduce_any(matches, axis=1)
@@ -161,11 +187,9 @@ class AdaptiveEncoder(Encoder):
             ),
         ]
         with tf.control_dependencies(checks):
-            numbers = tf.argmax(matches, axis=1, output_type=tf.int32)
-        return tf.cond(
-            tf.reduce_all(known), lambda: numbers, lambda: tf.where(known, numbers, self.estimate(held))
-        )
+            shares = tf.cast(matches, tf.float32)
 
+        def partly_estimated() -> tf.Tensor:
+            return tf.where(known[:, None], shares, self._shares(self.group_scores(held)))
 
-def _likeliest(scores: tf.Tensor) -> tf.Tensor:
-    return tf.argmax(scores, axis=1, output_type=tf.int32)
+        return tf.cond(tf.reduce_all(known), lambda: shares, partly_estimated)

@@ -13,7 +13,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.layers.replicas import global_mean, global_rows
 from tffair.methods.base import AuxiliaryTraining, Extract, Logs, Method, Sections, Setup, require_groups
-from tffair.methods.gac import correlations, gradcam, merging, plots
+from tffair.methods.gac import correlations, gradcam, merging, plots, routing
 from tffair.methods.gac.debiasing import debiasing_loss
 from tffair.methods.gac.encoder import GROUP_SCORES, ROUTE, Adaptation, AdaptiveEncoder, classifier_settings
 from tffair.methods.gac.settings import RESNETS, GacSettings
@@ -23,7 +23,6 @@ from tffair.pipeline.batches import Batch
 from tffair.stack import keras
 
 _MOST_GROUPS = 64
-_LOGIT_SCALE = 3.0  # The classifier's outputs leave a BatchNorm, so their variance is 1.
 
 
 class LayerEnd(TypedDict):
@@ -58,7 +57,8 @@ class _Classifier(Method):
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         known = batch["target"] >= 0
         labels = tf.maximum(batch["target"], 0)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, _LOGIT_SCALE * features["embedding"])
+        logits = routing.LOGIT_SCALE * features["embedding"]
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         return global_mean(losses, known), {}
 
 
@@ -86,6 +86,7 @@ class Gac(Method):
             "gac_start": "paper",
             "gac_bias_weight": 0.1,
             "gac_classifier": "iresnet18",
+            "gac_routing": "likeliest",
         },
     }
     WITH_INIT: ClassVar[Mapping[str, Any]] = {"gac_start": "neutral"}
@@ -96,7 +97,9 @@ class Gac(Method):
             return None
         by_hand = own.placement == "hand"
         neutral = own.start == "neutral"
-        return Adaptation(tuple(label_maps["group"]), frozenset(own.parts), by_hand, neutral, own.classifier)
+        blends = own.routing == "probabilities"
+        groups = tuple(label_maps["group"])
+        return Adaptation(groups, frozenset(own.parts), by_hand, neutral, own.classifier, blends)
 
     def prepare(self, setup: Setup) -> list[str]:
         self._setup = setup

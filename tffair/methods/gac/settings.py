@@ -41,5 +41,10 @@ class GacSettings(Settings):
     labels: str = setting(
         "given", "The groups that choose the weights in training.", choices=("given", "estimated", "random")
     )
-    classifier: str = setting("small", "The backbone that estimates the group.", choices=RESNETS)
+    routing: str = setting(
+        "probabilities",
+        "An image of unknown group blends its likely groups' embeddings, or takes the likeliest's.",
+        choices=("probabilities", "likeliest"),
+    )
+    classifier: str = setting("small", "The backbone that estimates the group.", choices=BACKBONES)
     classifier_length: float = setting(0.25, "The classifier's epochs as a share of the run's.", above=0)
