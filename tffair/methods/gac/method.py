@@ -73,9 +73,6 @@ class Gac(Method):
             "images_per_person": 2,
             "learning_rate": 0.03,
             "weight_decay": 0.006,
-            # These two were chosen on the val people of the positive control.
-            "gac_bias_weight": 2,
-            "gac_classifier_length": 0.5,
         },
         # These change nothing else, so a plain run with the same preset differs only in what GAC adds.
         # In so few steps the groups' weights hardly part, so merging would undo every layer.
