@@ -76,6 +76,7 @@ def entries(start: str) -> dict[str, Entry]:
     learning = {"method": "rlrbn", "rlrbn_anchor": "white"}
     rule = {**learning, "rlrbn_control": "threshold", "rlrbn_grid": grid, "rlrbn_gap": "fmr"}
     adaptive = {"method": "gac", "gac_placement": "all", "gac_classifier_length": 0.5 if is_new else 1}
+    adaptive.update(gac_routing="likeliest", gac_bias_weight=0.1)
     mask_rates = _each("gac_rate", 1, 10, 50)
     if is_new:
         mask_rates[-1] = {"gac_start": "paper"}

@@ -24,8 +24,8 @@ from tffair.exporting.onnx_format.encoder_graph import convert
 def test_the_graph_gives_the_encoders_embeddings_as_insightface_feeds_it(flags, mirror, examples, rng):
     encoder = encoder_of(**flags)
     pixels = rng.integers(256, size=(9, *encoder.settings.input_size, 3)).astype("f")
-    if "method" in flags:  # The groups take turns, so that rows are sorted and put back.
-        encoder.estimate = lambda held: tf.cast(held[:, 0, 0, 0] > 0, tf.int32)
+    if "method" in flags:  # The scores vary, so that rows take one pass or several, and are put back.
+        encoder.group_scores = lambda held: held[:, 0, : len(encoder.adaptation.groups), 0]
     expected = encoder.fused(tf.constant((pixels - 127.5) / 128), mirror).numpy()
     fold(encoder)
     model = convert(encoder, mirror)

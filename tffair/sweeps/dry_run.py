@@ -32,6 +32,8 @@ def estimate_sweep(planned: Spec, settings: SweepSettings) -> tuple[list[dict[st
     ]
     if left := [run["estimate"] for run in runs if "estimate" in run]:
         lines += [_total(left, len(settings.slots)), estimates.LIMITS]
+        if settings.gpus and any(estimate["gpu_memory_gb"] is None for estimate in left):
+            lines.append("TensorFlow found no GPU for --gpus, so these are the CPU's times.")
         if planned.runs[0].audits:
             lines.append("The further audits are not counted either.")
     return runs, lines

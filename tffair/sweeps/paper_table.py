@@ -82,7 +82,7 @@ class PaperTable:
             sentences = ["Rates are in percent. Ours are from one seed."]
         else:
             counts = " or ".join(map(str, seeds))
-            sentences = [f"Rates are in percent. Each of ours is a mean over {counts} seeds."]
+            sentences = [f"Rates are in percent. Each of ours, the STD too, is a mean over {counts} seeds."]
         has_groups = SPREAD in self.headings()
         if has_groups:
             form = "sample" if self.ddof else "population"
@@ -95,7 +95,9 @@ class PaperTable:
                 f"The paper's figures are quoted from {self.paper.source}, and are not our results."
             )
             if has_groups:
-                sentences.append("Its mean, STD and SER are computed from its accuracies, as ours are.")
+                sentences.append(
+                    "Its mean, STD and SER are computed from its accuracies, as each seed's are."
+                )
         return sentences
 
 

@@ -140,6 +140,10 @@ def _measure(
     return table
 
 
+def _is_near_chance(report: Mapping[str, Any]) -> bool:
+    return "near_chance" in report.get("note_codes", ())
+
+
 def _notes(planned: Spec, finished: Sequence[Finished], table: pd.DataFrame) -> list[str]:
     scored = {each.run.label: each.report["data"] for each in finished}
     notes: list[str] = []
@@ -151,6 +155,11 @@ def _notes(planned: Spec, finished: Sequence[Finished], table: pd.DataFrame) -> 
                 "Try a lower --learning_rate, or --keep=last."
             )
             notes.append(Note("kept_start", text))
+    if at_chance := dict.fromkeys(each.run.label for each in finished if _is_near_chance(each.report)):
+        text = (
+            f"A run of {', '.join(at_chance)} does little better than chance, so trust no comparison with it."
+        )
+        notes.append(Note("near_chance", text))
     notes += [
         Note("missing_figure", f"No report has the figure {key}.")
         for key in (*planned.figures, *map(summary.of_group, planned.paper.groups))

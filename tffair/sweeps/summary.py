@@ -31,6 +31,7 @@ _DIRECTIONS = {
     "rank-1": 1,
     "cross-age rank-1": 1,
 }
+_DECIMALS = 14  # Beyond these lies only rounding, which would be shown as a difference.
 _TIE = 1e-9
 _COLUMNS = ["setting", "figure", "seeds", "mean", "sd", "low", "high", "baseline", "paired_seeds"]
 _COLUMNS += ["difference", "difference_sd", "difference_low", "difference_high", "verdict"]
@@ -116,7 +117,7 @@ def _estimate(values: pd.Series) -> list[float]:
     Seeds that tie do not show that there is no noise, only that the figure is coarse. So they give no
     interval.
     """
-    mean = values.mean()
+    mean = round(values.mean(), _DECIMALS)
     count = len(values)
     half = stats.t.ppf(0.975, count - 1) * values.sem() if values.std() > _TIE * max(abs(mean), 1) else np.nan
     return [mean, values.std(), mean - half, mean + half]

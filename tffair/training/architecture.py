@@ -69,7 +69,7 @@ def _adapter(recipe: Recipe, architecture: Architecture, onnx_file: Path) -> Bac
     network = Backbone(connect, takes_hooks=True, input_shape=(architecture["dimensions"],), metric=metric)
     if not (source := architecture.get("source")):
         return network
-    inner = with_architecture(Recipe.from_flags(source["settings"]), source["architecture"], onnx_file)
+    inner = with_architecture(Recipe.from_stored(source["settings"]), source["architecture"], onnx_file)
     height, width = inner.encoder.input_size
     return dataclasses.replace(
         network,

@@ -83,7 +83,7 @@ class Init:
         if not self._adds_adapter(source):
             return source["architecture"]
         encoder = with_architecture(
-            Recipe.from_flags(source["settings"]), source["architecture"], self.onnx_file
+            Recipe.from_stored(source["settings"]), source["architecture"], self.onnx_file
         ).encoder
         size = encoder.embedding_size * (2 if self.recipe.serving.mirror == "concat" else 1)
         return Architecture(metric=encoder.metric.name, dimensions=size, adapter=True, source=source)

@@ -68,6 +68,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 _SMALL_SYNTHETIC = {"image_size": 32, "epochs": 12}
 _SMALL_IMAGES = 320_000
 _SMALL_EPOCHS = (5, 100)
+# What a run did if it is older than one of these flags.
+_BEFORE_THEIR_FLAGS = {"aligned": True, "gac_routing": "likeliest"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,6 +172,11 @@ class Recipe:
         resolved.update(flags)
         core = {name: group.from_flags(resolved) for name, group in cls._core().items()}
         return cls(**core, method_settings=tuple(method.SETTINGS.from_flags(resolved) for method in chosen))
+
+    @classmethod
+    def from_stored(cls, settings: Mapping[str, Any]) -> "Recipe":
+        """That of a run's stored settings, which may be older than some flags."""
+        return cls.from_flags({**_BEFORE_THEIR_FLAGS, **settings})
 
     def with_length(self, images_per_pass: int) -> "Recipe":
         """Fills in the steps and epochs that were left to the data."""

@@ -24,9 +24,6 @@ from tffair.training.config import RunConfig
 from tffair.training.devices import precision_policy
 from tffair.training.recipe import Recipe
 
-# What a run did if it is older than one of these flags.
-_BEFORE_THEIR_FLAGS = {"aligned": True}
-
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -75,9 +72,7 @@ class RunFolder:
 
     def recipe(self) -> Recipe:
         self.require_plugins()
-        recipe = Recipe.from_flags(
-            {**_BEFORE_THEIR_FLAGS, **self.config["settings"], **self._older_reading()}
-        )
+        recipe = Recipe.from_stored({**self.config["settings"], **self._older_reading()})
         return with_architecture(recipe, self.config.get("architecture", {}), self.onnx)
 
     def keep_onnx(self, source: Path) -> None:

@@ -94,7 +94,8 @@ def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4), thresholds=None, 
     ("gap", "after", "reward"),
     [
         ("fmr", exact(log_fmr=(-7, -6.5), fnmr=(0.3, 0.35)), 1.5),
-        ("fmr", exact(log_fmr=(-7, -8)), 1),
+        ("fmr", exact(log_fmr=(-7, -8), fnmr=(0.3, 0.3)), 1),
+        ("fmr", exact(log_fmr=(-7, -7), fnmr=(0.2, 0.4)), 0),
         ("fmr", exact(log_fmr=(-7, -7), fnmr=(0.2, 0.54)), 0),
         ("fnmr", exact(fnmr=(0.35, 0.1)), 0.05),
         ("accuracy", exact(error=(0.1, 0.15)), 0.05),
@@ -130,9 +131,13 @@ def test_the_trend_keeps_a_parabola_and_drops_a_zigzag():
 @pytest.mark.parametrize(("actions", "levels"), [((UP, UP), (1, 1)), ((UP, KEEP), (0, 0))])
 def test_one_margin_does_not_move_while_another_group_keeps_the_threshold_high(actions, levels):
     """A margin lowers a group's impostor scores by 0.3, and its genuine scores by 0.2."""
-    same = {"error": (0.1,) * 3, "fnmr": (0.3,) * 3}
-    before = exact(**same, log_fmr=(-7, -5, -5), thresholds=(0, 0.3, 0.3), lowest=(0, -0.2, -0.2))
-    after = exact(**same, log_fmr=(-7, -7, -7), thresholds=(0, 0, 0), lowest=(0, -0.4, -0.4))
+    same = {"error": (0.1,) * 3}
+    before = exact(
+        **same, fnmr=(0.3, 0.5, 0.5), log_fmr=(-7, -5, -5), thresholds=(0, 0.3, 0.3), lowest=(0, -0.2, -0.2)
+    )
+    after = exact(
+        **same, fnmr=(0, 0.4, 0.4), log_fmr=(-7, -7, -7), thresholds=(0, 0, 0), lowest=(0, -0.4, -0.4)
+    )
     rates = {(group, level): each for group in range(2) for level, each in enumerate([before, after])}
     rollouts = Rollouts(Space(("b", "c"), "a", 0, (0, 0.1), gap="fmr"), rates, np.full(3, 50))
     policy = {State(group, level, 0): actions[group] for group, level in rates}

@@ -180,9 +180,14 @@ def diagnose(known: Parts, unseen: Parts) -> DalSection:
 
 def summarise(section: DalSection) -> list[str]:
     nuisance = section["nuisance"]
+    target = "the logarithm of age" if nuisance == "age" else nuisance
     lines = []
     if scores := section.get("probe"):
-        r2 = f" Its R² is {scores['r2']:.2f}." if "r2" in scores else ""
+        r2 = (
+            f" A regression explains {scores['r2']:.0%} of the variance of {target}."
+            if "r2" in scores
+            else ""
+        )
         lines.append(
             f"Can {nuisance} be read from the embedding? A linear model gets its class right for "
             f"{scores['accuracy']:.1%} of the images, and always guessing the commonest for "

@@ -14,8 +14,10 @@ _CONFIDENCE = 0.95
 class Gain(TypedDict):
     """The fall in what `--rlrbn_gap` lowers, with its interval over people.
 
-    A margin `is_safe` if it does not raise the worst group's FNMR. A gain in accuracy must also not take the
-    group significantly past the anchor. `trend` is the value on a smooth curve through all margins' gains.
+    A margin `is_safe` if it does not raise the worst group's FNMR. For a gain in FMR, it must lower that
+    significantly. A gain in accuracy must not take the group significantly past the anchor.
+
+    `trend` is the value on a smooth curve through all margins' gains.
     """
 
     value: float
@@ -38,6 +40,10 @@ def gain_of(rates: Rates, baseline: Rates, group: int, gap: str, people: np.ndar
     half = _half_width(fall, fewest)
     is_significant = fall[0] > half
     is_safe = rates.fnmr[:, 0].max() <= baseline.fnmr[:, 0].max()
+    if gap == "fmr":
+        # A margin evens out the FMRs by lowering a group's scores, which by itself only rejects more of them.
+        relief = _bias(baseline, group, "fnmr") - _bias(rates, group, "fnmr")
+        is_safe &= rates is baseline or relief[0] > _half_width(relief, people.min())
     if gap == "accuracy":
         # Some trainings go better than others for every group. So the group must gain on the anchor too.
         lead = rates.error[0] - rates.error[group]

@@ -174,5 +174,6 @@ def _too_few(people: Index, count: int, group: str, condition: str) -> InputErro
     return InputError(
         f"RL-RBN needs {FEWEST_PEOPLE} val people or more in each group,{condition} and "
         f"{people.source} has {count} in the group {group!r}. Put more people in the "
-        "val split (the split column, or --val_share), or use --method=mrbn, which needs none."
+        "val split (the split column, or --val_share), or use --method=mrbn, which needs none. With "
+        f"--missing={group}, that group's people train as if they had no group."
     )

@@ -50,8 +50,8 @@ def unmoved_notes(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]) -
         sentences.append(f"No margin gave a statistically significant gain for {', '.join(unclear)}.")
     if unsafe:
         sentences.append(
-            f"The margins that would help {', '.join(unsafe)} are not safe: they would raise the worst "
-            "group's FNMR, or leave the anchor behind."
+            f"The margins that would help {', '.join(unsafe)} are not safe: they did not clearly lower the "
+            "worst group's FNMR, or they left the anchor behind."
         )
     if not sentences:
         return []
