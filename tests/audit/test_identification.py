@@ -6,7 +6,7 @@ import pytest
 import tffair
 from tffair.audit import geometry
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.identification import leave_one_out
+from tffair.audit.identification import cross_age_gain, leave_one_out
 from tffair.matching import metrics
 from tffair.matching.metrics import unit_rows
 
@@ -84,3 +84,24 @@ def test_angles_and_centres_of_a_worked_example(on_circle):
         {"similarity": np.cos(np.radians([10, 20])).mean(), "images": 2, "people": 2}
     )
     assert old["similarity"] == pytest.approx(np.cos(np.radians([10, 20, 30, 30])).mean())
+
+
+def test_the_gain_across_ages_is_the_difference_of_the_two_rates_with_an_interval_over_people(planted):
+    table, aged = planted(people=150, width=6)
+    ageless = aged * (np.arange(6) > 0)
+
+    def gain(table, *systems):
+        both = [AllPairs(table, unit_rows(x)) for x in systems]
+        return cross_age_gain(both[0], both[0].survey().rivals, both[1], both[1].survey().rivals)
+
+    found = gain(table, aged, ageless)
+    was, now = (search(table, unit_rows(x))["cross_age_rank1"] for x in (aged, ageless))
+    ages = table.groupby("identity")["age"]
+    assert found["difference"] == pytest.approx(now - was)
+    assert found["people"] == (ages.max() - ages.min() >= 20).sum()
+    assert not gain(table, aged, aged)["beyond_noise"]
+
+    # Copies of each image are no new evidence, so they must not narrow the interval as new probes would.
+    rows = np.repeat(np.arange(len(table)), 4)
+    copied = gain(table.iloc[rows], aged[rows], ageless[rows])
+    assert np.ptp(copied["interval"]) > 0.9 * np.ptp(found["interval"])

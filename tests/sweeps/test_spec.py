@@ -99,7 +99,8 @@ def test_every_setting_of_our_specs_is_valid_and_distinct(file, tiny, tmp_path):
     table.to_csv(manifest := tmp_path / "labels.csv", index=False)
     encoder, vectors = iresnet(Graph()).save(tmp_path / "m.onnx"), tmp_path / "e.npy"
     np.save(vectors, np.random.default_rng(0).normal(size=(len(table), 8)))
-    runs = [run for run in read_spec(file, tmp_path, {}, Recipe.groups()).runs if run.seed == 0]
+    planned = read_spec(file, tmp_path, {}, Recipe.groups()).runs
+    runs = [run for run in planned if run.seed == planned[0].seed]
     adapts = "data" in runs[0].flags
     preset = {"preset": "adapt", "mirror": "none"} if adapts else {}
     assert len({Recipe.from_flags({**preset, **run.flags}) for run in runs}) == len(runs) > 1

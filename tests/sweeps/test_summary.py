@@ -1,11 +1,13 @@
 import base64
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from scipy import stats
 
-from tffair.sweeps import page, summary
+from tffair.sweeps import page, running, summary
+from tffair.sweeps.published import Paper
 from tffair.sweeps.spec import Run
 
 
@@ -86,3 +88,15 @@ def test_the_page_leads_with_the_fmr_gap_in_words_and_has_no_empty_column(tmp_pa
     assert "DAL probe" not in differences
     assert r"dal & 10.00\% & 0.10\% \\" in (tmp_path / "tables/means.tex").read_text("utf-8")
     assert (tmp_path / "charts/settings.pdf").exists()
+
+
+def test_runs_near_chance_are_named():
+    def finished(label, codes):
+        run = SimpleNamespace(label=label, seed=0, baseline=label)
+        return summary.Finished(run, {"data": {"synthetic": False}, "note_codes": codes}, False)
+
+    planned = SimpleNamespace(figures=(), paper=Paper())
+    runs = [finished("weak", ["near_chance"]), finished("strong", ["few_people"])]
+    (note,) = running._notes(planned, runs, summary.summarise([]))
+    assert note.code == "near_chance"
+    assert "weak" in note and "strong" not in note

@@ -5,7 +5,8 @@ from typing import cast
 import numpy as np
 
 from tffair.audit.all_pairs import AllPairs
-from tffair.audit.sections import Search
+from tffair.audit.pairs import Scored
+from tffair.audit.sections import Search, SearchChange
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counting import count_images
 from tffair.errors import InputError
@@ -21,7 +22,7 @@ def _search(
     """Each of the images `probes` scores `mates` against its own person, and `rivals` against others."""
     if not len(probes):
         return {}
-    missed = mates <= rivals + pairs.metric.tie(pairs.embeddings)
+    missed = _missed(pairs, mates, rivals)
     overall, groups = count_images(pairs.people, pairs.groups, probes, missed, pairs.by_people)
     entries = [
         {
@@ -41,17 +42,46 @@ def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> Search:
     `rank1` counts the probes whose person has another image. `cross_age_rank1` first removes the person's own
     images that are less than `CROSS_AGE_YEARS` away from the probe, and keeps everyone else's.
     """
+    section = Search()
+    for prefix, genuine in (("", pairs.genuine), ("cross_age_", _across_ages(pairs))):
+        probes, mates = _best_mates(pairs, genuine)
+        section.update(_search(pairs, probes, mates, rivals[probes], prefix))
+    return section
+
+
+def cross_age_gain(
+    one: AllPairs, rivals: np.ndarray, other: AllPairs, other_rivals: np.ndarray
+) -> SearchChange:
+    """The `cross_age_rank1` of `other` less that of `one`, on the same probes. There must be some."""
+    probes, mates = _best_mates(one, _across_ages(one))
+    _, other_mates = _best_mates(other, _across_ages(other))
+    missed = _missed(one, mates, rivals[probes])
+    other_missed = _missed(other, other_mates, other_rivals[probes])
+    gains, _ = count_images(one.people, one.groups, probes, missed.astype(int) - other_missed, one.by_people)
+    interval = intervals.paired(gains)
+    is_significant = intervals.excludes_zero(interval)
+    return SearchChange(
+        difference=gains.rate, interval=interval, beyond_noise=is_significant, people=gains.people
+    )
+
+
+def _across_ages(pairs: AllPairs) -> Scored:
     ages = pairs.images["age"].to_numpy()
     genuine = pairs.genuine
-    section = Search()
-    distant = genuine.take(np.abs(ages[genuine.first] - ages[genuine.second]) >= CROSS_AGE_YEARS)
-    for prefix, (first, second, scores) in (("", genuine), ("cross_age_", distant)):
-        mates = np.full(len(ages), -np.inf, scores.dtype)
-        np.maximum.at(mates, first, scores)
-        np.maximum.at(mates, second, scores)
-        probes = np.flatnonzero(mates > -np.inf)
-        section.update(_search(pairs, probes, mates[probes], rivals[probes], prefix))
-    return section
+    return genuine.take(np.abs(ages[genuine.first] - ages[genuine.second]) >= CROSS_AGE_YEARS)
+
+
+def _best_mates(pairs: AllPairs, genuine: Scored) -> tuple[np.ndarray, np.ndarray]:
+    """The images that are in one of the `genuine` pairs, and each one's best score among those."""
+    mates = np.full(len(pairs.people), -np.inf, genuine.scores.dtype)
+    np.maximum.at(mates, genuine.first, genuine.scores)
+    np.maximum.at(mates, genuine.second, genuine.scores)
+    probes = np.flatnonzero(mates > -np.inf)
+    return probes, mates[probes]
+
+
+def _missed(pairs: AllPairs, mates: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    return mates <= rivals + pairs.metric.tie(pairs.embeddings)
 
 
 def youngest_against_oldest(pairs: AllPairs) -> Search:

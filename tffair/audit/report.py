@@ -39,13 +39,14 @@ _VALIDATION = "all pairs of the val people"
 class ScoredSet:
     """One system's scores: the pairs to rate, those that set thresholds, and the people to search among.
 
-    An audit leaves its open-set `searches` here, for comparisons.
+    An audit leaves its open-set `searches` and the people's `rivals` here, for comparisons.
     """
 
     scored: Pairs
     validation: Pairs | None = None
     people: AllPairs | None = None
     searches: Searches | None = None
+    rivals: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -170,8 +171,8 @@ def audit(
     report["intervals"] = {"level": 0.95, "allow_for_shared_people": scored.identified}
 
     if people is not None and not are_separate_trials(people.images):
-        rivals = (survey if people is scored else people.survey()).rivals
-        if search := identification.leave_one_out(people, rivals):
+        scored_set.rivals = (survey if people is scored else people.survey()).rivals
+        if search := identification.leave_one_out(people, scored_set.rivals):
             report["identification"] = search
             if across_ages := identification.youngest_against_oldest(people):
                 search["youngest_against_oldest"] = across_ages
@@ -257,6 +258,11 @@ def compare(one: ScoredSet, its_report: Report, other: ScoredSet, their_report: 
             )
             for ours, theirs in zip(its_report["open_set"], their_report["open_set"], strict=True)
         ]
+    if all("cross_age_rank1" in each.get("identification", {}) for each in (its_report, their_report)):
+        assert one.people is not None and one.rivals is not None
+        assert other.people is not None and other.rivals is not None
+        gain = identification.cross_age_gain(one.people, one.rivals, other.people, other.rivals)
+        section["cross_age_rank1"] = gain
     if "pairs" in its_report:
         assert isinstance(one.scored, ListedPairs) and isinstance(other.scored, ListedPairs)
         section["pairs"] = differences.of_accuracy(one.scored, other.scored)

@@ -125,6 +125,12 @@ class Change(TypedDict):
     beyond_noise: bool
 
 
+class SearchChange(Change):
+    """Its probes are of so many `people`."""
+
+    people: int
+
+
 Measure = Literal["accuracy", "fnmr_at_equal_fmr", "fnmr", "fmr", "fnir", "fpir"]
 
 
@@ -390,6 +396,7 @@ class Comparison(TypedDict, total=False):
     name: str
     operating_points: list[Changes]
     open_set: list[Changes]
+    cross_age_rank1: SearchChange
     pairs: Changes
     report: NestedReport
 
@@ -599,7 +606,11 @@ class Debiasing(_OfEffort):
     reach: list[Reach]
 
 
-class Tuning(_OfSearches):
+class _AcrossAges(TypedDict, total=False):
+    cross_age_rank1: SearchChange
+
+
+class Tuning(_OfSearches, _AcrossAges):
     """Of a run that started from a trained encoder. The changes are from the report's `before`."""
 
     epochs: int

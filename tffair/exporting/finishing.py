@@ -169,6 +169,8 @@ def _compare_with_start(job: Job, run: RunFolder, trial: Trial, tuned: Audited) 
     )
     if "open_set" in changes:
         report["tuning"]["open_set"] = changes["open_set"]
+    if "cross_age_rank1" in changes:
+        report["tuning"]["cross_age_rank1"] = changes["cross_age_rank1"]
     if run.kept_epoch:
         report["notes"].append(NOT_TRIED_ELSEWHERE)
     report["before"] = before

@@ -69,7 +69,7 @@ _SMALL_SYNTHETIC = {"image_size": 32, "epochs": 12}
 _SMALL_IMAGES = 320_000
 _SMALL_EPOCHS = (5, 100)
 # What a run did if it is older than one of these flags.
-_BEFORE_THEIR_FLAGS = {"aligned": True, "gac_routing": "likeliest"}
+_BEFORE_THEIR_FLAGS = {"aligned": True, "gac_routing": "likeliest", "dal_rise": 0, "dal_directions": 1}
 
 
 @dataclasses.dataclass(frozen=True)

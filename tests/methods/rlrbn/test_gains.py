@@ -128,15 +128,18 @@ def test_the_trend_keeps_a_parabola_and_drops_a_zigzag():
     assert [gain["trend"] for gain in gains] == pytest.approx(parabola)
 
 
-@pytest.mark.parametrize(("actions", "levels"), [((UP, UP), (1, 1)), ((UP, KEEP), (0, 0))])
-def test_one_margin_does_not_move_while_another_group_keeps_the_threshold_high(actions, levels):
+@pytest.mark.parametrize(
+    ("actions", "fmr_of_c", "levels"),
+    [((UP, UP), -7, (1, 1)), ((UP, KEEP), -7, (1, 1)), ((UP, KEEP), -10, (0, 0)), ((KEEP, KEEP), -7, (0, 0))],
+)
+def test_one_margin_does_not_move_while_another_group_keeps_the_threshold_high(actions, fmr_of_c, levels):
     """A margin lowers a group's impostor scores by 0.3, and its genuine scores by 0.2."""
     same = {"error": (0.1,) * 3}
     before = exact(
         **same, fnmr=(0.3, 0.5, 0.5), log_fmr=(-7, -5, -5), thresholds=(0, 0.3, 0.3), lowest=(0, -0.2, -0.2)
     )
     after = exact(
-        **same, fnmr=(0, 0.4, 0.4), log_fmr=(-7, -7, -7), thresholds=(0, 0, 0), lowest=(0, -0.4, -0.4)
+        **same, fnmr=(0, 0.4, 0.4), log_fmr=(-7, -7, fmr_of_c), thresholds=(0, 0, 0), lowest=(0, -0.4, -0.4)
     )
     rates = {(group, level): each for group in range(2) for level, each in enumerate([before, after])}
     rollouts = Rollouts(Space(("b", "c"), "a", 0, (0, 0.1), gap="fmr"), rates, np.full(3, 50))

@@ -46,7 +46,18 @@ class Rollouts:
                 level = space.move(level, actions[State(group, level, 0)])
             levels.append(level if reward_for(self.gains[group][level]) > 0 else start)
         chosen = tuple(levels)
-        return chosen if self._worst_fnmr(chosen) <= self._worst_fnmr(space.start) else space.start
+        for candidate in (chosen, self._with_the_others(chosen)):
+            if self._worst_fnmr(candidate) <= self._worst_fnmr(space.start):
+                return candidate
+        return space.start
+
+    def _with_the_others(self, chosen: tuple[int, ...]) -> tuple[int, ...]:
+        """A group that stays may keep the threshold high for the others. It joins if it loses nothing."""
+        levels = []
+        for gains, level, start in zip(self.gains, chosen, self._space.start, strict=True):
+            trends = [gain["trend"] if gain["is_safe"] and gain["value"] > 0 else 0.0 for gain in gains]
+            levels.append(int(np.argmax(trends)) if level == start and max(trends) > 0 else level)
+        return tuple(levels)
 
     def _worst_fnmr(self, levels: tuple[int, ...]) -> float:
         return worst_fnmr_together([self._rates[each] for each in enumerate(levels)])

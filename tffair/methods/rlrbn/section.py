@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypedDict
 
+import numpy as np
+
 from tffair.methods.rlrbn.gains import Gain
 from tffair.methods.rlrbn.policy import Checks, Coverage, SearchCost
 from tffair.notes import Note
@@ -65,8 +67,8 @@ def describe(section: RlRbnSection) -> list[str]:
     lines = [f"Last margins: {listed} (anchor {section['anchor']}; run's mean {section['mean_margin']:.3f})"]
     if "search" not in section:
         return lines
-    if moved := ", ".join(section.get("moved", [])):
-        lines.append(f"In the search, the margin for {moved} significantly {_LOWERED[section['gap']]}.")
+    if section.get("moved"):
+        lines.append(_describe_moves(section))
     seen = section["coverage"]
     origin = "Reused policy" if section["reused"] else "Policy"
     lines.append(
@@ -80,3 +82,17 @@ def describe(section: RlRbnSection) -> list[str]:
     elif "gains" not in section:
         lines.append("Its rewards' noise was not measured, so compare this run with a baseline.")
     return lines
+
+
+def _describe_moves(section: RlRbnSection) -> str:
+    gained: list[str] = []
+    joined: list[str] = []
+    for group in section["moved"]:
+        level = np.argmin(np.abs(np.subtract(section["grid"], section["groups"][group]["margin"])))
+        (gained if section["gains"][group][level]["is_significant"] else joined).append(group)
+    text = f"In the search, the margin for {', '.join(gained)} significantly {_LOWERED[section['gap']]}."
+    if joined:
+        text += (
+            f" That for {', '.join(joined)} moved too, or its false matches would keep the threshold high."
+        )
+    return text
