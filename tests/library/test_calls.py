@@ -69,7 +69,7 @@ def test_flags_become_keywords_and_other_text_stays(message, expected):
 def test_every_command_takes_verbose_and_an_editor_can_list_them():
     functions = [each for name in dir(tffair) if inspect.isfunction(each := getattr(tffair, name))]
     commands = [each for each in functions if each.__module__.startswith("tffair.commands")]
-    assert len(commands) == 18
+    assert len(commands) == 19
     assert all("verbose" in inspect.signature(each).parameters for each in commands)
 
 
