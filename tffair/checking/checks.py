@@ -159,7 +159,8 @@ class Checks:
 
 
 def _fall_of_loss(run: RunFolder) -> str:
-    first, *_, last = pd.read_csv(run.history)["loss"]
+    """That of the identity loss, since the weight of DAL's penalty rises as a run goes on."""
+    first, *_, last = pd.read_csv(run.history)["identity_loss"]
     change = f"from {first:.3g} to {last:.3g}"
     if not last < (1 - _LEAST_FALL) * first:
         raise TffairError(f"The {run.path.name} run learnt nothing: its loss went {change}.")

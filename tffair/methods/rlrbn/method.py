@@ -81,9 +81,7 @@ class RlRbn(GroupMargins):
         if anchor not in self.sizes:
             raise InputError(f"--rlrbn_anchor must be one of {', '.join(self.sizes)}, not {anchor!r}.")
         others = tuple(group for group in self.sizes if group != anchor)
-        theirs = None if self._given is None else self._given.space
-        gap = settings.gap or (theirs.gap if theirs else "accuracy")
-        grid = settings.grid or (theirs.grid if theirs else self._default_grid())
+        gap, grid = self._gap_and_grid()
         self._space = Space(others, anchor, self.base_margin, grid, gap=gap)
         if self._given is not None:
             self._given.require_fit(self._space, setup.head_name)
@@ -119,6 +117,13 @@ class RlRbn(GroupMargins):
                 )
             )
         return notes
+
+    def _gap_and_grid(self) -> tuple[str, tuple[float, ...]]:
+        """Where no flag gives them, a policy that is reused brings its own."""
+        settings = self.settings
+        if self._given is None:
+            return settings.gap or "accuracy", settings.grid or self._default_grid()
+        return settings.gap or self._given.space.gap, settings.grid or self._given.space.grid
 
     def _default_grid(self) -> tuple[float, ...]:
         """A short run for each margin is dear, so of a fine grid they try only a few."""
