@@ -36,14 +36,19 @@ def write_constant(file, outputs, shape):
     return file
 
 
-def yunet_with_one_face(file):
-    """On 64 by 64 pixels, in the cell at x = 32 and y = 16 of the stride 16."""
+def blank_yunet_outputs():
+    """Those of 64 by 64 pixels without a face."""
     widths = {"cls": 1, "obj": 1, "bbox": 4, "kps": 10}
-    outputs = {
-        f"{kind}_{s}": np.zeros((1, (64 // s) ** 2, width))
-        for s in (8, 16, 32)
+    return {
+        f"{kind}_{stride}": np.zeros((1, (64 // stride) ** 2, width))
+        for stride in (8, 16, 32)
         for kind, width in widths.items()
     }
+
+
+def yunet_with_one_face(file):
+    """On 64 by 64 pixels, in the cell at x = 32 and y = 16 of the stride 16."""
+    outputs = blank_yunet_outputs()
     outputs["cls_16"][0, 6], outputs["obj_16"][0, 6] = 0.81, 1
     outputs["bbox_16"][0, 6] = [0.5, 0.25, np.log(2), 0]
     outputs["kps_16"][0, 6] = np.arange(10) / 4

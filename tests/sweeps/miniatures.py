@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.data.test_containers import record, write
 from tests.data.test_templates import write_ijb_a, write_ijb_c
-from tests.images.test_detectors import write_constant
+from tests.images.test_detectors import blank_yunet_outputs, write_constant
 from tffair.data.face_template import TEMPLATE
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
@@ -40,12 +40,7 @@ def photograph(rng, files, group=0):
 
 def detector(file):
     """A YuNet that finds the face where `photograph` puts it."""
-    widths = {"cls": 1, "obj": 1, "bbox": 4, "kps": 10}
-    outputs = {
-        f"{kind}_{stride}": np.zeros((1, (64 // stride) ** 2, width))
-        for stride in (8, 16, 32)
-        for kind, width in widths.items()
-    }
+    outputs = blank_yunet_outputs()
     cell = _SIDE / 4
     outputs["cls_16"][0, 0] = outputs["obj_16"][0, 0] = 1
     outputs["bbox_16"][0, 0] = [2, 2, *np.log([112 / cell] * 2)]

@@ -6,14 +6,16 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pandas as pd
 
 from tffair import formats, outputs, storage
+from tffair.audit.sections import Report
 from tffair.errors import InputError
 from tffair.io.tables import write_table
 from tffair.notes import Note, code_of
+from tffair.reporting.findings import note_codes
 from tffair.settings import setting
 from tffair.sweeps import page, processes, summary
 from tffair.sweeps.paper_table import PaperTable
@@ -140,10 +142,6 @@ def _measure(
     return table
 
 
-def _is_near_chance(report: Mapping[str, Any]) -> bool:
-    return "near_chance" in report.get("note_codes", ())
-
-
 def _notes(planned: Spec, finished: Sequence[Finished], table: pd.DataFrame) -> list[str]:
     scored = {each.run.label: each.report["data"] for each in finished}
     notes: list[str] = []
@@ -155,7 +153,8 @@ def _notes(planned: Spec, finished: Sequence[Finished], table: pd.DataFrame) -> 
                 "Try a lower --learning_rate, or --keep=last."
             )
             notes.append(Note("kept_start", text))
-    if at_chance := dict.fromkeys(each.run.label for each in finished if _is_near_chance(each.report)):
+    weak = [each.run.label for each in finished if "near_chance" in note_codes(cast(Report, each.report))]
+    if at_chance := dict.fromkeys(weak):
         text = (
             f"A run of {', '.join(at_chance)} does little better than chance, so trust no comparison with it."
         )

@@ -53,6 +53,7 @@ class _GroupScores:
         self.genuine = genuine[order]
         self._genuine_people = people[np.nonzero(is_pair & same)[0]][order]
         self.impostors = np.sort(self._scores[is_pair & ~same])
+        self._band_width = band_width(self.impostors)
 
     def threshold_for(self, fmr: float) -> float:
         return float(self.impostors[int((1 - fmr) * len(self.impostors))])
@@ -75,7 +76,7 @@ class _GroupScores:
         """The FMR and the FNMR, in which people count equally. Without a genuine pair, the FNMR is 0."""
         sizes = self._sizes
         weights = self._weights
-        accepted = expit((self._scores - threshold) / band_width(self.impostors))
+        accepted = expit((self._scores - threshold) / self._band_width)
         np.fill_diagonal(accepted, 0)
         starts = np.cumsum(sizes) - sizes
         by_people = np.add.reduceat(np.add.reduceat(accepted, starts, axis=0), starts, axis=1)
