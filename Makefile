@@ -25,7 +25,7 @@ quick: $(READY)
 # The quick tests that lean most on the versions of TensorFlow, Keras, pandas and ONNX.
 stack-test: $(READY)
 	$(BIN)/python -m pytest -m 'not slow and not long' tests/cases tests/data tests/layers tests/models \
-	  tests/leaks/test_stored_code.py tests/monitoring tests/searching tests/server tests/serving tests/test_stack.py
+	  tests/leaks/test_stored_code.py tests/deploy tests/gallery tests/inference tests/test_stack.py
 
 server-test:
 	bash .ci/check-server

@@ -17,7 +17,7 @@ import pandas as pd
 
 import tffair
 from launch import cli
-from tffair.audit.sections import Report
+from tffair.data.report_schema import Report
 from tffair.matching.metrics import row_blocks, unit_rows
 
 _IMAGES = 40_000

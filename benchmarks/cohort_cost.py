@@ -12,8 +12,8 @@ import pandas as pd
 
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, RealSet, real_set
 from launch import cli
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.rates import operating_points
+from tffair.audit.measures.rates import operating_points
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.data.index import Index
 from tffair.data.splits import divide_people
 from tffair.debiasing.sample import choose_images, labels_of

@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks.large import apart, drawn_faces, peak, write_set
 from launch import cli
+from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.io.sources import load_index
 
 _ROWS = 1_300_000
 _EACH = 46
@@ -34,8 +34,8 @@ def _index(path: Path) -> str:
 def _pipelines(folder: Path) -> str:
     import tensorflow as tf
 
-    from tffair.pipeline.augment import AugmentSettings
-    from tffair.pipeline.batches import training_batches
+    from tffair.training.pipeline.augment import AugmentSettings
+    from tffair.training.pipeline.batches import training_batches
 
     def plan() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for rows in np.resize(np.random.default_rng(0).permutation(_STREAMED), (10**4, _BATCH)):

@@ -14,9 +14,9 @@ import pandas as pd
 import tffair
 from benchmarks import recount
 from benchmarks.real_sets import RealSet, divided, real_set, with_mirror_images
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.faircal import FairCal
-from tffair.audit.sections import Report
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.faircal import FairCal
+from tffair.data.report_schema import Report
 from tffair.debiasing.enrolments import draw_sets
 from tffair.inference.matcher import Matcher
 from tffair.matching.metrics import METRICS

@@ -6,10 +6,10 @@ The truth is the rate over all galleries and searches of the same size and popul
 import numpy as np
 import pandas as pd
 
-from tffair.audit import open_set
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.sections import SEARCH_KINDS, OperatingPoint, Rates
+from tffair.audit.measures import open_set
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.settings import AuditSettings
+from tffair.data.report_schema import SEARCH_KINDS, OperatingPoint, Rates
 from tffair.matching.metrics import unit_rows
 
 _TRIALS = 500

@@ -12,12 +12,12 @@ from PIL import Image
 
 from benchmarks.real_sets import FOLDER_HELP
 from launch import cli
-from tffair.exporting.folding import fold
+from tffair.models import preprocessing
 from tffair.models.weights import assign_weights
-from tffair.pipeline import decoding
 from tffair.training.architecture import with_architecture
+from tffair.training.exporting.folding import fold
 from tffair.training.init import open_init
-from tffair.training.request import Request
+from tffair.training.request import TrainRequest
 
 _TOLERANCE = 1e-4
 _NETWORKS = ("iresnet18", "iresnet50", "mobilefacenet", "adaface", "cvlface")
@@ -32,12 +32,12 @@ def _by_runtime(file: Path, pixels: np.ndarray) -> np.ndarray:
 
 def _error(name: str, file: Path, pixels: np.ndarray, expected: np.ndarray, **flags: Any) -> float:
     """In the raw embeddings of the encoder that `--init` starts with."""
-    recipe = Request.of(None, {"init": file, **flags}).recipe
+    recipe = TrainRequest.of(None, {"init": file, **flags}).recipe
     start = open_init(recipe)
     assert start is not None
     encoder = with_architecture(recipe, start.architecture(), file).make_encoder({})
     assign_weights(encoder, start.weights())
-    scaled = decoding.fit_and_scale(pixels, encoder.settings.input_size)
+    scaled = preprocessing.fit_and_scale(pixels, encoder.settings.input_size)
     errors = [np.abs(encoder(scaled)["embedding"] - expected).max()]
     fold(encoder)
     errors.append(np.abs(encoder(scaled)["embedding"] - expected).max())

@@ -13,10 +13,11 @@ import pandas as pd
 from scipy import special
 
 from launch import cli
-from tffair.audit import differences, rates, sections
-from tffair.audit.pairs import ListedPairs, Scored
+from tffair.audit.measures import differences, rates
+from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.data import report_schema
 
 FMR = np.array([0.01, 0.015, 0.02, 0.03])
 FNMR = np.array([0.05, 0.06, 0.08, 0.12])
@@ -81,7 +82,7 @@ def _claims(one: ListedPairs, other: ListedPairs) -> Iterator[tuple[str, str, li
     """Each interval's name, whose it is, its ends, and the true value. The threshold is 0."""
     (point,) = rates.operating_points(one, [0])
     change = differences.of_rates(one, 0, other, 0)
-    for keys, true in ((sections.FNMR, FNMR), (sections.FMR, FMR)):
+    for keys, true in ((report_schema.FNMR, FNMR), (report_schema.FMR, FMR)):
         kind = keys.rate
         naive = [
             ErrorCount.independent(each[keys.errors], each[keys.pairs]) for each in point["groups"].values()
@@ -97,7 +98,7 @@ def _claims(one: ListedPairs, other: ListedPairs) -> Iterator[tuple[str, str, li
             yield f"{kind} ratio", "ours", gap["ratio_interval"], true[n] / rest
             yield f"{kind} ratio", "naive", intervals.ratio(naive[n], others), true[n] / rest
     gain = np.mean(special.ndtr(special.ndtri(FNMR) - _GAIN) - FNMR)
-    changes: dict[sections.Measure, float] = {"fnmr": gain, "fmr": 0, "fnmr_at_equal_fmr": gain}
+    changes: dict[report_schema.Measure, float] = {"fnmr": gain, "fmr": 0, "fnmr_at_equal_fmr": gain}
     for measure, value in changes.items():
         yield f"paired {measure}", "ours", change[measure]["interval"], value
     for name, value in _truth().items():
@@ -127,7 +128,9 @@ def coverage(design: Design, trials: int) -> pd.DataFrame:
     for _ in range(trials):
         ours = noise()
         theirs = _KINSHIP * ours + np.sqrt(1 - _KINSHIP**2) * noise() + _GAIN * same
-        one, other = (ListedPairs(images, Scored(first, second, mean + z), same, "") for z in (ours, theirs))
+        one, other = (
+            ListedPairs(images, ScoredPairs(first, second, mean + z), same, "") for z in (ours, theirs)
+        )
         for name, view, (low, high), value in _claims(one, other):
             found.append((name, view, low <= value and (high is None or value <= high)))
     table = pd.DataFrame(found, columns=["interval", "view", "holds"])

@@ -15,15 +15,15 @@ import pandas as pd
 from benchmarks.real_sets import FOLDER_HELP, MODELS, real_set, run_on_bfw
 from launch import cli
 from tffair.commands.monitor import promise_of
+from tffair.deploy.monitor.alarms import EXCEEDS
+from tffair.deploy.monitor.log import Log
+from tffair.deploy.monitor.periods import periods_of
+from tffair.deploy.monitor.report import Monitoring, monitor_log
+from tffair.deploy.monitor.settings import MonitorSettings
+from tffair.deploy.monitor.wording import MOST_RETRIES
 from tffair.images.degrading import blur
 from tffair.images.faces import FaceSettings
 from tffair.inference.opening import open_model
-from tffair.monitoring.alarms import EXCEEDS
-from tffair.monitoring.log import Log
-from tffair.monitoring.periods import periods_of
-from tffair.monitoring.report import Monitoring, monitor_log
-from tffair.monitoring.settings import MonitorSettings
-from tffair.monitoring.wording import MOST_RETRIES
 from tffair.settings import Settings, setting
 
 _PERIODS = 12

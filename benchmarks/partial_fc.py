@@ -20,8 +20,7 @@ from tffair.data.index import Index
 from tffair.data.sampler import SamplerSettings
 from tffair.methods.base import Setup
 from tffair.methods.heads import ComparingSettings, CosFace
-from tffair.models.encoder import EncoderSettings, Features
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch, EncoderSettings, Features
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 from tffair.training.devices import DeviceSettings, make_strategy

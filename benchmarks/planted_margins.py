@@ -13,7 +13,7 @@ import pandas as pd
 from tffair.agents import values
 from tffair.agents.environment import MarginEnvironment
 from tffair.agents.space import KEEP, Gaps, Route, Similarity, Space, State, Transition, stand_in
-from tffair.methods.rlrbn.learning import Search, fit_policy
+from tffair.methods.rlrbn.learning import MarginSearch, fit_policy
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.methods.rlrbn.search import collect
@@ -75,7 +75,7 @@ def steer(
     network: PlantedNetwork, settings: RlRbnSettings, rollouts: int | None, folder: Path
 ) -> dict[str, float]:
     """Learns a policy and follows it. `found` is the share of groups that hold their best margin."""
-    search = Search(SPACE, _search(network, settings, rollouts), {})
+    search = MarginSearch(SPACE, _search(network, settings, rollouts), {})
     fit_policy(settings, search, network.seed, "cosface", folder)
     policy = SavedPolicy(folder)
     found = np.all(_follow(policy.decide, network)[1:] == network.best, axis=0)

@@ -13,14 +13,14 @@ import pandas as pd
 from PIL import Image
 
 import tffair
-from tffair.audit.sections import Report
 from tffair.data.index import Index
+from tffair.data.readers.embeddings import read_embeddings
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.saved_embeddings import match_rows, numbered
+from tffair.data.readers.sources import load_index
+from tffair.data.report_schema import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.images.faces import FaceSettings
-from tffair.io.embeddings import read_embeddings
-from tffair.io.grouping import regroup
-from tffair.io.saved_embeddings import match_rows, numbered
-from tffair.io.sources import load_index
 from tffair.matching.remedies.remedy import DEFAULT_PARTS
 
 FOLDER_HELP = "The folder of real test data, which CONTRIBUTING.md describes."

@@ -8,7 +8,7 @@ from typing import Any
 
 from launch import cli
 from tffair.training import devices, loop
-from tffair.training.auxiliary import AuxiliaryTraining
+from tffair.training.auxiliary import JobAuxiliaryTraining
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe, RunSettings
 from tffair.training.run_folder import RunFolder
@@ -24,7 +24,7 @@ def search_cost(**flags: Any) -> None:
         strategy = devices.make_strategy(devices.DeviceSettings(), job.recipe.sampler.batch_size)
         with tempfile.TemporaryDirectory() as folder, (run := RunFolder(Path(folder))).claim(job.config):
             start = time.perf_counter()
-            AuxiliaryTraining(job, run, strategy).run_stages()
+            JobAuxiliaryTraining(job, run, strategy).run_stages()
             if not added:
                 loop.fit(job, run, strategy, False)
             seconds[name] = time.perf_counter() - start

@@ -25,7 +25,7 @@ from benchmarks.other_faults import FITTED_KINDS, LEFT_OUT
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, MODELS, divided, real_set
 from benchmarks.resuming import results_of
 from launch import cli
-from tffair.images.faces import Degraded, FaceSettings
+from tffair.images.faces import DegradedFace, FaceSettings
 from tffair.inference.matcher import Matcher
 from tffair.matching.metrics import Metric
 from tffair.settings import Settings, setting
@@ -62,7 +62,7 @@ def _checked_faces(data: str, encoder: str) -> dict[str, Faces]:
     for name, fault in _FAULTS.items():
         some = index.table.groupby("identity").sample(_DEGRADED_OF_EACH, random_state=rng)
         copies = [
-            Degraded(file, functools.partial(fault, rng=rng)) for file in index.take(some.index).files()
+            DegradedFace(file, functools.partial(fault, rng=rng)) for file in index.take(some.index).files()
         ]
         rows, reasons = model.encode(copies, reader)
         found[name] = some[reasons == ""], rows

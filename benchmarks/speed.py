@@ -15,11 +15,11 @@ import tensorflow as tf
 
 from benchmarks.timing import IRESNET18, Bench, Task, ratio, take_turns
 from launch import cli
-from tffair.exporting.folding import fold
-from tffair.exporting.onnx_format.encoder_graph import convert
-from tffair.exporting.saved_model_format.encoder_graph import write_saved_model
 from tffair.layers.winograd import by_winograd
 from tffair.models.encoder import Encoder
+from tffair.training.exporting.folding import fold
+from tffair.training.exporting.onnx_encoder import convert
+from tffair.training.exporting.saved_model.encoder_graph import write_saved_model
 from tffair.training.hardware import best_precision
 
 _MODES = ("compiled", "eager")

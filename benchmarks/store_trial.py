@@ -21,8 +21,8 @@ import pandas as pd
 import tffair
 from benchmarks.real_sets import FOLDER_HELP, MODELS, RealSet, real_set, run_on_bfw
 from launch import cli
-from tffair.searching.galleries import IndexSettings
-from tffair.searching.open_gallery import OpenGallery
+from tffair.gallery.galleries import IndexSettings
+from tffair.gallery.open_gallery import OpenGallery
 from tffair.settings import setting
 
 _PROBES_OF_EACH = 10
@@ -122,7 +122,7 @@ def _changes(indexed: OpenGallery, where: dict[str, Any], run: Path, faces: pd.D
 def store_trial(data: str, out: str, **flags: Any) -> None:
     settings = TrialSettings.from_flags(flags)
     if settings.hnsw:
-        mock.patch("tffair.searching.stores.postgres_store._MOST_IN_MEMORY", 0).start()
+        mock.patch("tffair.gallery.stores.postgres_store._MOST_IN_MEMORY", 0).start()
     faces = real_set(data, "BFW", settings.encoder)
     run = run_on_bfw(data, settings.encoder, Path(out))
     people = faces.table[faces.table["split"] == settings.split].sample(frac=1, random_state=0)

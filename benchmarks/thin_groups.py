@@ -7,8 +7,8 @@ import pandas as pd
 
 from benchmarks.real_sets import ENCODERS, FOLDER_HELP, real_set
 from launch import cli
-from tffair.audit import safe_thresholds
-from tffair.audit.all_pairs import AllPairs
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.thresholds import safe_thresholds
 from tffair.matching.metrics import METRICS
 
 _PEOPLE = (5, 10, 20, 40)

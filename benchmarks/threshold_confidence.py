@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from launch import cli
-from tffair.audit import safe_thresholds
-from tffair.audit.pairs import ListedPairs, Scored
+from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
+from tffair.audit.thresholds import safe_thresholds
 
 CONFIDENCES = (0.8, 0.95)
 _DEVIATIONS = {"person": 0.25, "image": 0.25, "couple": 0.3, "noise": 0.8}
@@ -65,7 +65,7 @@ def drawn_pairs(sizes: np.ndarray, means: Sequence[float]) -> Iterator[ListedPai
     first = (groups * len(own_people) + own_first).ravel()
     second = (groups * len(own_people) + own_second).ravel()
     images = pd.DataFrame({"identity": people, "group": (people // len(sizes)).astype(str), "age": np.nan})
-    listed = Scored(first, second, np.zeros(len(first)))
+    listed = ScoredPairs(first, second, np.zeros(len(first)))
     blank = ListedPairs(images, listed, np.zeros(len(first), bool), "", by_people=True)
     while True:
         scores = np.concatenate([mean + _scores(own_first, own_second, own_people, rng) for mean in means])

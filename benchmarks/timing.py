@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch
 from tffair.training import devices, loop
 from tffair.training.job import Job, prepare_job
 from tffair.training.recipe import Recipe

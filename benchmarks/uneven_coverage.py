@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import special
 
 from launch import cli
-from tffair.audit import differences, inequality
-from tffair.audit.pairs import ListedPairs, Scored
+from tffair.audit.measures import differences, inequality
+from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counting import count, count_images
 from tffair.audit.statistics.counts import ErrorCount
@@ -52,7 +52,7 @@ def _pairs(sizes: np.ndarray, rng: np.random.Generator) -> ListedPairs:
     first, second = np.hstack([*genuine, drawn[:, people[drawn[0]] != people[drawn[1]]]])
     images = pd.DataFrame({"identity": people, "group": (people % 2).astype(str), "age": np.nan})
     return ListedPairs(
-        images, Scored(first, second, np.zeros(len(first))), people[first] == people[second], ""
+        images, ScoredPairs(first, second, np.zeros(len(first))), people[first] == people[second], ""
     )
 
 

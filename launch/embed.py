@@ -9,8 +9,8 @@ from launch import cli
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("embed"):
         from tffair.commands.embed import SETTINGS, embed
+        from tffair.data.readers.sources import ANY_IMAGES_HELP
         from tffair.inference.settings import MODEL_HELP
-        from tffair.io.sources import ANY_IMAGES_HELP
 
     paths = {
         "model": MODEL_HELP,

@@ -9,7 +9,7 @@ from launch import cli
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("enrol"):
         from tffair.commands.enrol import SETTINGS, enrol
-        from tffair.searching.stores.opening import STORE_HELP
+        from tffair.gallery.stores.opening import STORE_HELP
 
     paths = {
         "gallery": STORE_HELP,

@@ -9,7 +9,7 @@ from launch import cli
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("erase"):
         from tffair.commands.erase import SETTINGS, erase
-        from tffair.searching.stores.opening import STORE_HELP
+        from tffair.gallery.stores.opening import STORE_HELP
 
     paths = {"gallery": STORE_HELP, "identity": "The person to erase."}
     return cli.run(erase, argv, paths=paths, required=["gallery", "identity"], settings=SETTINGS)

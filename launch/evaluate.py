@@ -10,7 +10,7 @@ _TOO_LITTLE_DATA = 4
 
 
 def _status(report: Mapping[str, Any]) -> int:
-    from tffair.audit.gate import is_past_limit
+    from tffair.audit.report.gate import is_past_limit
 
     gate = report.get("gate")
     if gate is None or gate["passed"]:

@@ -24,17 +24,17 @@ from tensorflow.python.eager import context
 
 import tffair
 from tffair import console, discovery, formats, outputs, registry, storage
-from tffair.exporting.formats import FORMATS
+from tffair.audit.pages import figures, labels
+from tffair.deploy.exporting.formats import FORMATS
 from tffair.matching.remedies.remedy import FITTED_PARTS
 from tffair.models import backbones
-from tffair.reporting import figures, labels
-from tffair.sweeps import processes
 from tffair.training import running
 from tffair.training.devices import DeviceSettings, make_strategy
 from tffair.training.job import prepare_job
 from tffair.training.loop import batches_from, build_trainer
 from tffair.training.recipe import Recipe
-from tffair.training.request import Request
+from tffair.training.request import TrainRequest
+from tffair.training.sweeps import processes
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -232,7 +232,7 @@ def train_weights():
 
     def train(out, **flags):
         try:
-            running.complete_run(Request.of(out, flags), stop)
+            running.complete_run(TrainRequest.of(out, flags), stop)
         except Trained:
             return out
 
@@ -401,7 +401,7 @@ def planted():
 def without_pages(monkeypatch):
     """Reports are written as JSON alone, which saves the time that their charts take."""
     monkeypatch.setattr(
-        "tffair.reporting.page.write_report",
+        "tffair.audit.pages.page.write_report",
         lambda folder, report, **_: outputs.write_text(
             folder / "report.json", storage.json_text(formats.REPORT, report)
         ),

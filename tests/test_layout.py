@@ -29,7 +29,7 @@ HEAVY = (
 )
 # Where a function reaches below the line, for work that cannot be done without TensorFlow.
 REACHING_DOWN = {
-    ("tffair.inference.opening", "tffair.exporting.trained"),
+    ("tffair.inference.opening", "tffair.training.exporting.trained"),
 }
 ONLY_IMPORTERS = {
     r"tf_agents": r"agents\.library",
@@ -93,9 +93,13 @@ def test_the_layout_holds():
 @pytest.mark.parametrize(
     ("module", "added", "found"),
     [
-        ("tffair.audit.gate", "import tensorflow as tf", "loads tensorflow"),
+        ("tffair.audit.report.gate", "import tensorflow as tf", "loads tensorflow"),
         ("tffair.matching.metrics", "from tffair.stack import keras", "loads tffair.stack.keras"),
-        ("tffair.io.tables", "if True:\n    from tffair.layers import heads", "loads tffair.layers"),
+        (
+            "tffair.data.readers.tables",
+            "if True:\n    from tffair.layers import heads",
+            "loads tffair.layers",
+        ),
         ("tffair.layers.heads", "import keras", "may not import keras"),
         ("tffair.training.loop", "def f():\n    from tf_keras import layers", "may not import tf_keras"),
         (
@@ -110,7 +114,7 @@ def test_a_broken_rule_is_found(module, added, found):
     nearby = {
         name: text
         for name, text in SOURCES.items()
-        if name in (module, "tffair.audit.gate", "tffair.io.grouping")
+        if name in (module, "tffair.audit.report.gate", "tffair.data.readers.grouping")
     }
     assert any(found in each for each in violations({**nearby, module: f"{SOURCES[module]}\n{added}"}))
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from PIL import Image
 
 import tffair
-from tests.serving.test_models_as_they_come import BIAS, WEIGHTS, write_onnx
+from tests.inference.test_models_as_they_come import BIAS, WEIGHTS, write_onnx
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 from tffair.stack import keras

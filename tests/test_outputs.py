@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import tffair
-from tests.serving.test_remedied import write_onnx
+from tests.deploy.exporting.test_remedied import write_onnx
 from tffair import InputError, outputs, storage
 from tffair.data.face_template import TEMPLATE
 from tffair.data.index import Index

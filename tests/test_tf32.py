@@ -11,12 +11,12 @@ from tensorflow.python.eager import context
 
 import tffair
 from tests.models.onnx_graphs import Graph, iresnet
-from tffair.exporting.trained import export_run_for_now
 from tffair.inference.python_models import FunctionGraph
 from tffair.inference.saved_models import SavedModelGraph
 from tffair.stack import keras
 from tffair.tf32 import without_tf32
-from tffair.training.request import Request
+from tffair.training.exporting.trained import export_run_for_now
+from tffair.training.request import TrainRequest
 
 is_on = tf.config.experimental.tensor_float_32_execution_enabled
 PRODUCTS = re.compile("Conv2D|DepthwiseConv|MatMul|Einsum")
@@ -100,7 +100,7 @@ def test_a_foreign_model_runs_without_it(switch_during, tmp_path):
 
 def test_an_imported_network_is_checked_without_it(switch_during, tiny, tmp_path):
     flags = {**tiny, "init": iresnet(Graph()).save(tmp_path / "m.onnx"), "metric": "cosine"}
-    assert switch_during(Request.of(tmp_path / "run", flags).check_data) == {False}
+    assert switch_during(TrainRequest.of(tmp_path / "run", flags).check_data) == {False}
 
 
 def test_a_run_is_audited_without_it(switch_during, dal_run, plain_run, tiny):

@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from tffair.commands.sweep import sweep
     from tffair.commands.train import train
     from tffair.commands.verify import verify
+    from tffair.gallery.open_gallery import OpenGallery
     from tffair.inference.matcher import Matcher
     from tffair.inference.results import Comparison, Embeddings, FoundFace, Verification, to_json
-    from tffair.searching.open_gallery import OpenGallery
 
 __version__ = "0.4.0"
 __all__ = [
@@ -69,7 +69,7 @@ __all__ = [
 ]
 _HOMES = {
     "Matcher": "tffair.inference.matcher",
-    "OpenGallery": "tffair.searching.open_gallery",
+    "OpenGallery": "tffair.gallery.open_gallery",
     **dict.fromkeys(
         ["Comparison", "Embeddings", "FoundFace", "Verification", "to_json"], "tffair.inference.results"
     ),

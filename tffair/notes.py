@@ -3,7 +3,7 @@
 import contextlib
 import contextvars
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tffair.console import say
 from tffair.redaction import redact
@@ -49,3 +49,11 @@ def say_notes(notes: Iterable[str]) -> None:
     for note in notes:
         _COLLECTED.get([]).append(note)
         say(f"Note: {note} [{code_of(note)}]", logging.WARNING)
+
+
+_NAMED = 6
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

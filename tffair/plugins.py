@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tffair.exporting.formats import Exported, ExportRequest, register_format
+    from tffair.deploy.exporting.formats import Exported, ExportRequest, register_format
     from tffair.layers.replicas import global_mean, global_rows
     from tffair.matching.remedies.base import Part
     from tffair.matching.remedies.remedy import register_remedy
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tffair.stack import keras
 
 _HOMES = {
-    "exporting.formats": ("Exported", "ExportRequest", "register_format"),
+    "deploy.exporting.formats": ("Exported", "ExportRequest", "register_format"),
     "layers.replicas": ("global_mean", "global_rows"),
     "matching.remedies.base": ("Part",),
     "matching.remedies.remedy": ("register_remedy",),

@@ -153,7 +153,7 @@ def write_json(path: Path, kind: Format, content: Mapping[str, Any]) -> None:
         partial.write_text(json_text(kind, content), encoding="utf-8")
 
 
-class _Entries(dict):
+class _FileMapping(dict):
     """A mapping from a file, which it names if an entry is missing."""
 
     file: Path
@@ -167,8 +167,8 @@ class _Entries(dict):
 def read_json(path: Path, kind: Format) -> Any:
     """Returns the file's mapping as it is stored, in the format that its `format` entry gives."""
 
-    def entries(pairs: Mapping[str, Any]) -> _Entries:
-        (made := _Entries(pairs)).file = path
+    def entries(pairs: Mapping[str, Any]) -> _FileMapping:
+        (made := _FileMapping(pairs)).file = path
         return made
 
     try:

@@ -11,13 +11,13 @@ import pandas as pd
 from benchmarks import recount
 from benchmarks.race.faces import images_of, set_of
 from benchmarks.real_sets import ENCODERS, real_set
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.verification import kfold_errors
+from tffair.audit.measures.verification import kfold_errors
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.data.index import Index
-from tffair.debiasing.class_rates import ClassRates, Compared
+from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
 from tffair.debiasing.cross_fitting import Fits, HeldOut
 from tffair.debiasing.fitting import Ending
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.shift_sizes import ShiftCopies
 from tffair.matching.metrics import DOT, METRICS, Metric
@@ -77,7 +77,7 @@ def _people(part: str) -> np.ndarray:
 def rates_of(part: str, rows: np.ndarray, metric: Metric) -> ClassRates:
     fmr = real_set(".", set_of(part), "dlib").fmr
     pairs = AllPairs(images_of(part).table, metric.prepare(rows), metric=metric, by_people=True)
-    return ClassRates.of(Compared.of(pairs, pairs.groups, fmr))
+    return ClassRates.of(WithinClassPairs.of(pairs, pairs.groups, fmr))
 
 
 def mean_fnmr(rates: ClassRates) -> np.ndarray:
@@ -93,7 +93,7 @@ def _require_recount(embeddings: np.ndarray, metric: str, rates: ClassRates) -> 
 def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarray:
     """The parts are fixed, since debias chooses badly among people whom the encoder was trained on."""
     everyone = np.full(len(fitting), True)
-    sample = Sample.of(images_of("fitting"), fitting, everyone, metric, False, _DEBIAS)
+    sample = FittingSet.of(images_of("fitting"), fitting, everyone, metric, False, _DEBIAS)
     ending = Ending(HeldOut(sample, Fits(sample).chains(_CHAIN)), _DEBIAS)
     ending.add_group_shift(ShiftCopies.fit(InferredShift.NAME, sample), None)
     parts = [*fit_parts(_CHAIN, sample.faces, sample.labels), *ending.parts]

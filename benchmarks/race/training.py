@@ -23,10 +23,10 @@ from tffair.methods.rlrbn.margins import GroupMargins
 from tffair.models.encoder import Encoder
 from tffair.stack import keras
 from tffair.training import devices, loop
-from tffair.training.auxiliary import AuxiliaryTraining
-from tffair.training.inputs import Held
+from tffair.training.auxiliary import JobAuxiliaryTraining
+from tffair.training.inputs import CachedFeatures
 from tffair.training.job import Job, prepare_job
-from tffair.training.request import Request
+from tffair.training.request import TrainRequest
 
 _ROWS_AT_ONCE = 128
 
@@ -61,23 +61,25 @@ class Runs:
         work = self.folder / "work"
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True)
-        request = Request.of(work, flags)
+        request = TrainRequest.of(work, flags)
         job = prepare_job(request.recipe)
         # Without val people in the index, the loop does not stop to measure them.
         job = dataclasses.replace(job, index=job.train)
         if self.start != NOTHING:
             job = dataclasses.replace(job, inputs=self._held(job, "BFW"))
         strategy = devices.make_strategy(request.hardware, job.recipe.sampler.batch_size)
-        AuxiliaryTraining(job, request.run, strategy).run_stages()
+        JobAuxiliaryTraining(job, request.run, strategy).run_stages()
         return job, loop.fit(job, request.run, strategy, xla=False)
 
-    def _held(self, job: Job, name: str) -> Held:
+    def _held(self, job: Job, name: str) -> CachedFeatures:
         """What the frozen stages give. From nothing, that is the scaled pixels."""
         parts = [images_of("test" if name == "BFW" else name)]
         if name == "BFW":
             everyone = real_set(".", name, "dlib").index
             parts += [everyone.split("train"), everyone.split("val")]
-        return Held.cached(lambda: Encoder(job.recipe.encoder), parts, self.folder / f"features-{name}.npy")
+        return CachedFeatures.cached(
+            lambda: Encoder(job.recipe.encoder), parts, self.folder / f"features-{name}.npy"
+        )
 
     def _embeddings(self, job: Job, encoder: Encoder, parts: Sequence[str]) -> dict[str, np.ndarray]:
         found = {}
@@ -95,7 +97,7 @@ class Runs:
 
 
 def _with_true_groups(
-    encoder: AdaptiveEncoder, held: Held, index: Index, found: dict[str, np.ndarray]
+    encoder: AdaptiveEncoder, held: CachedFeatures, index: Index, found: dict[str, np.ndarray]
 ) -> np.ndarray:
     """As the paper scores. Only the images whose group was estimated wrongly need another pass."""
     groups = index.codes("group", encoder.adaptation.groups).astype(np.int32)

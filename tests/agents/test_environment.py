@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from benchmarks.planted_margins import SPACE, PlantedNetwork
 from tffair.agents.environment import MarginEnvironment, Position
 from tffair.agents.space import DOWN, KEEP, UP, State, stand_in
-from tffair.methods.rlrbn.rollouts import Plan
+from tffair.methods.rlrbn.rollouts import SnapshotPlan
 from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
@@ -48,13 +48,13 @@ def test_the_search_keeps_its_budget_and_expands_each_state_whole_and_once(best,
 
 @pytest.mark.parametrize("length", [(12, 78), (72, 69), (20, 5000)])
 def test_a_plan_with_a_warm_up_tries_every_margin_within_its_budget(length):
-    plan = Plan.fit(RlRbnSettings(gap="similarity", budget=0.7), SPACE, length, panel_batches=12.5)
+    plan = SnapshotPlan.fit(RlRbnSettings(gap="similarity", budget=0.7), SPACE, length, panel_batches=12.5)
     assert plan.most_rollouts >= 10
     assert plan.cost(4 + plan.most_rollouts) <= 0.7 * np.prod(length)
 
 
 def test_the_full_search_probes_for_whole_epochs_without_limit():
-    plan = Plan.fit(RlRbnSettings(gap="similarity", budget=0), SPACE, (20, 5000), panel_batches=12.5)
+    plan = SnapshotPlan.fit(RlRbnSettings(gap="similarity", budget=0), SPACE, (20, 5000), panel_batches=12.5)
     assert (plan.rollout_steps, plan.most_rollouts) == (5000, None)
 
 

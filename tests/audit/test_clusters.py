@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.clusters import clusters_of
-from tffair.audit.pairs import ClassPairs, Scored
-from tffair.audit.safe_thresholds import room_of
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.tails import Tails
+from tffair.audit.statistics.clusters import clusters_of
+from tffair.audit.thresholds.safe_thresholds import room_of
+from tffair.audit.thresholds.tails import ClassTails
 from tffair.data.index import Index
 from tffair.matching.metrics import unit_rows
 
@@ -37,13 +37,13 @@ def test_small_classes_levels_are_near_the_true_quantiles_where_a_count_is_not(r
     means = rng.normal(size=30)
     rows = np.arange(760)
     classes = [
-        ClassPairs(Scored(rows, rows, rng.normal(mean, 1, 760)), np.full(760, 1 / 760), 20, 190, 760)
+        ClassPairs(ScoredPairs(rows, rows, rng.normal(mean, 1, 760)), np.full(760, 1 / 760), 20, 190, 760)
         for mean in means
     ]
     truth = means - special.ndtri(1e-4)
-    assert np.abs(Tails(classes).levels(1e-4) - truth).mean() < 0.25
+    assert np.abs(ClassTails(classes).levels(1e-4) - truth).mean() < 0.25
     assert np.mean(truth - [each.highest.scores.max() for each in classes]) > 0.4
-    assert Tails(classes).threshold(1e-4, 0.95) > Tails(classes).threshold(1e-4, 0.8)
+    assert ClassTails(classes).threshold(1e-4, 0.95) > ClassTails(classes).threshold(1e-4, 0.8)
 
 
 @given(st.booleans(), st.integers(0, 99))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import tffair
+from tffair.audit.pages import findings
 from tffair.matching.metrics import unit_rows
-from tffair.reporting import findings
 
 SAME = np.arange(6000) % 2 == 0
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.io.tables import Columns, read_table
-from tffair.reporting import charts, labels, latex
+from tffair.audit.pages import charts, labels, latex
+from tffair.data.readers.tables import Columns, read_table
 
 NAMES = {"a": "=cmd()", "b": r"\input{x} 50% & $_^#~", "c": "[c] --- <é>"}
 

@@ -10,10 +10,10 @@ import pytest
 
 import tffair
 from tests.audit.browser import printed_pages
-from tffair.audit.objections import add_objections
-from tffair.reporting import before_after, figures, latex, page
-from tffair.reporting.findings import percent
-from tffair.reporting.summary import summarise, summarise_debiasing
+from tffair.audit.pages import before_after, figures, latex, page
+from tffair.audit.pages.findings import percent
+from tffair.audit.pages.summary import summarise, summarise_debiasing
+from tffair.inference.objections import add_objections
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ import pytest
 
 import tffair
 from launch import evaluate
-from tffair.audit.refusals import count_failures
+from tffair.audit.measures.refusals import count_failures
 from tffair.data.index import Index
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tffair
-from tffair.audit import geometry
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.identification import cross_age_gain, leave_one_out
+from tffair.audit.measures import geometry
+from tffair.audit.measures.identification import cross_age_gain, leave_one_out
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.matching import metrics
 from tffair.matching.metrics import unit_rows
 

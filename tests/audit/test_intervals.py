@@ -9,7 +9,7 @@ from scipy import stats
 
 from benchmarks import uneven_coverage
 from benchmarks.interval_coverage import Design, coverage
-from tffair.audit import inequality
+from tffair.audit.measures import inequality
 from tffair.audit.statistics import counting, intervals
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tffair.reporting import labels
+from tffair.audit.pages import labels
 
 
 @given(st.sets(st.text("ab 東\n", max_size=6).map(lambda middle: "x" * 20 + middle + "y" * 20), max_size=8))

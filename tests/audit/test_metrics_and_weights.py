@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import tffair
 from tffair import InputError
-from tffair.reporting.findings import worst_served
+from tffair.audit.pages.findings import worst_served
 
 
 @pytest.fixture(scope="module")

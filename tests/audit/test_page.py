@@ -9,7 +9,7 @@ import pytest
 
 import tffair
 from tests.audit.browser import chromium
-from tffair.reporting import charts
+from tffair.audit.pages import charts
 
 pytestmark = pytest.mark.slow
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import special
 
 import tffair
-from tffair.audit import faircal
-from tffair.audit.all_pairs import AllPairs
+from tffair.audit.scoring import faircal
+from tffair.audit.scoring.all_pairs import AllPairs
 
 
 @pytest.fixture(scope="module")

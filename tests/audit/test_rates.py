@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tffair
-from tffair.audit import all_pairs, rates, tiles
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.pairs import ListedPairs, Scored, allowed_errors
+from tffair.audit.measures import rates
+from tffair.audit.scoring import all_pairs, tiles
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs, allowed_errors
 from tffair.matching import metrics
 
 
@@ -27,7 +28,7 @@ def _small_blocks():
 def listed(table, x):
     first, second = np.triu_indices(len(x), 1)
     people = table["identity"].to_numpy()
-    scores = Scored(first, second, (x @ x.T)[first, second])
+    scores = ScoredPairs(first, second, (x @ x.T)[first, second])
     return ListedPairs(table, scores, people[first] == people[second], "", embeddings=x)
 
 
@@ -179,7 +180,7 @@ def test_tiles_on_any_number_of_threads_give_the_whole_matrix(crowd, seed, by_pe
         expected, _ = np.histogram(scores[cells], pairs.edges, weights=np.outer(shares, shares)[cells])
         np.testing.assert_allclose(found, expected, atol=1e-9)
     np.testing.assert_allclose(highest, [scores[cells].max() for cells in within])
-    first, second, _ = Scored.joined(chunks)
+    first, second, _ = ScoredPairs.joined(chunks)
     assert sorted(zip(first, second, strict=True)) == sorted(zip(*np.nonzero(impostor), strict=True))
     people_of_chunks = [person for chunk in chunks for person in set(pairs.people[chunk.first])]
     assert len(people_of_chunks) == len(set(people_of_chunks))

@@ -9,7 +9,7 @@ from PIL import Image
 
 import tffair
 from tffair.data.face_template import TEMPLATE
-from tffair.io import landmarks
+from tffair.data.readers import landmarks
 
 FLAGS = {"metric": "cosine", "input_size": 4}
 

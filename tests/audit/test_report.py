@@ -7,11 +7,11 @@ import pytest
 
 import tffair
 from launch import evaluate
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.duplicates import count_duplicates
-from tffair.audit.gate import gate
+from tffair.audit.pages import findings
+from tffair.audit.report.gate import gate
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.duplicates import count_duplicates
 from tffair.audit.settings import GateSettings
-from tffair.reporting import findings
 
 TEST = "aabb", [0, 10, 40, 100]  # Genuine pairs are 10 and 60 degrees apart; impostors 30, 40, 90 and 100.
 

@@ -6,10 +6,10 @@ from scipy import stats
 import tffair
 from benchmarks import threshold_confidence
 from tests.debiasing.people import one_cluster
-from tffair.audit import safe_thresholds
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.pairs import ListedPairs, Scored
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
 from tffair.audit.statistics.classes import Classes
+from tffair.audit.thresholds import safe_thresholds
 
 
 def independent_pairs(**scores):
@@ -17,7 +17,7 @@ def independent_pairs(**scores):
     groups = np.repeat(list(scores), [len(each) for each in scores.values()])
     rows = np.arange(len(groups))
     images = pd.DataFrame({"identity": rows, "group": groups, "age": np.nan})
-    listed = Scored(rows, rows, np.concatenate(list(scores.values())).astype(float))
+    listed = ScoredPairs(rows, rows, np.concatenate(list(scores.values())).astype(float))
     return ListedPairs(images, listed, np.zeros(len(rows), bool), "", identified=False)
 
 
@@ -52,7 +52,7 @@ def test_searches_by_different_strangers_get_the_order_statistic():
     scores = np.arange(1000.0)
     no_groups = Classes(np.full(1000, -1), [])
     found = safe_thresholds.for_searches(
-        scores, np.arange(1000), [safe_thresholds.Held.each_of(no_groups)], 0.02, 0.8
+        scores, np.arange(1000), [safe_thresholds.HeldClasses.each_of(no_groups)], 0.02, 0.8
     )
     assert np.sum(scores >= found.threshold) == pytest.approx(stats.binom.ppf(0.2, 1000, 0.02) - 1, abs=1)
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold
 
 import tffair
-from tffair.audit import inequality
+from tffair.audit.measures import inequality
+from tffair.audit.measures.verification import kfold_errors, stretches
 from tffair.audit.statistics.counts import ErrorCount
-from tffair.audit.verification import kfold_errors, stretches
 
 
 def counts(*rates, pairs=100_000):

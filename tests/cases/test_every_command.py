@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 import tffair
-from tests.serving.test_remedied import SHAPE, write_onnx
+from tests.deploy.exporting.test_remedied import SHAPE, write_onnx
 from tffair import InputError
-from tffair.io.folders import read_folder
+from tffair.data.readers.folders import read_folder
 from tffair.training.job import prepare_job
-from tffair.training.request import Request
+from tffair.training.request import TrainRequest
 
 pytestmark = pytest.mark.usefixtures("without_pages")
 QUICK = {"fmr": 0.1, "post_hoc": False, "metric": "cosine"}
@@ -86,7 +86,7 @@ def results(folder, form, crowd, run):
     )
     found = tffair.search(gallery=file, probes=crowd[1][:9], threshold=0.5, metric="cosine")["candidates"]
     flags = {"embeddings": file, "data": data, "split": "test", "keep": "last"}
-    job = prepare_job(Request.of(folder / "trained", flags).recipe)
+    job = prepare_job(TrainRequest.of(folder / "trained", flags).recipe)
     order, trained = np.argsort(passed["path"]), np.argsort(job.train.column("path"))
     return {
         "evaluate": {name: [part[key] for key in counts] for name, part in point["groups"].items()},

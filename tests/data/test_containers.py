@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import tffair
 from tffair import InputError
+from tffair.data.readers import packs
+from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.recordio import RecordFile
+from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.images import decoding
-from tffair.io import packs
-from tffair.io.pair_lists import read_pairs
-from tffair.io.recordio import RecordFile
-from tffair.io.sources import ReadSettings, load_index
 
 MAGIC = bytes.fromhex("0a23d7ce")
 

@@ -6,8 +6,8 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.io.cells import to_numbers
-from tffair.io.folders import read_folder
+from tffair.data.readers.cells import to_numbers
+from tffair.data.readers.folders import read_folder
 
 PEOPLE = np.repeat(np.arange(12), 3)
 X = np.random.default_rng(0).normal(size=(12, 6))[PEOPLE] + np.random.default_rng(1).normal(size=(36, 6))

@@ -9,14 +9,14 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
+from tffair.data.readers.folders import read_folder
+from tffair.data.readers.pair_lists import read_pairs
 from tffair.images.decoding import for_tensorflow, picture
 from tffair.images.sets import require_crops
 from tffair.images.unreadable import readable_pairs
-from tffair.io.folders import read_folder
-from tffair.io.pair_lists import read_pairs
-from tffair.pipeline import decoding
-from tffair.pipeline.augment import AugmentSettings
-from tffair.pipeline.batches import training_batches
+from tffair.models import preprocessing
+from tffair.training.pipeline.augment import AugmentSettings
+from tffair.training.pipeline.batches import training_batches
 
 PLAIN = AugmentSettings(False, 0, 0, 0, 0, 0)
 GREY = np.add.outer(np.arange(24) * 6, np.arange(16) * 4).astype(np.uint8)
@@ -62,9 +62,11 @@ def test_every_kind_of_image_reaches_the_graph_upright_in_rgb(tmp_path, image, o
         (batch,) = training_batches(files, {}, [lambda: [([0, 1], [[0, 0]] * 2)]], 2, (12, 8), PLAIN)
         assert (
             batch["image"].numpy()
-            == decoding.decode_batch(tf.constant(for_tensorflow(files)), (12, 8)).numpy()
+            == preprocessing.decode_batch(tf.constant(for_tensorflow(files)), (12, 8)).numpy()
         ).all()
-    assert np.abs(decoding.decode(content).numpy().astype(int) - np.atleast_3d(expected)).max() <= tolerance
+    assert (
+        np.abs(preprocessing.decode(content).numpy().astype(int) - np.atleast_3d(expected)).max() <= tolerance
+    )
 
 
 @pytest.mark.parametrize("side", [14_600, 21_000, 60_000])

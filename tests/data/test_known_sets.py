@@ -5,10 +5,10 @@ import pytest
 
 import tffair
 from tffair import InputError
+from tffair.data.readers import landmarks
+from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.io import landmarks
-from tffair.io.pair_lists import read_pairs
-from tffair.io.sources import ReadSettings, load_index
 
 FACE = np.array([[7, 9], [16, 9], [12, 14], [8, 19], [15, 19]])
 

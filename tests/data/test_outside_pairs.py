@@ -5,8 +5,8 @@ import pytest
 
 import tffair
 from tffair import InputError, formats, storage
-from tffair.io.sources import SourceSettings, load_pairs
-from tffair.training.request import Request
+from tffair.data.readers.sources import SourceSettings, load_pairs
+from tffair.training.request import TrainRequest
 
 RACES = ("African", "Asian")
 FAST = {"image_size": 20, "embedding_size": 8, "batch_size": 8, "epochs": 1, "discount": False}
@@ -46,7 +46,7 @@ def test_the_groups_come_from_the_folders_or_their_manifest(flags):
 
 def test_a_faulty_manifest_is_named_and_the_list_is_still_scored(flags):
     write_manifest(flags["pair_images"], split="later")
-    notes = {note.code: note for note in Request.of(flags["data"] / "run", flags).job().notes}
+    notes = {note.code: note for note in TrainRequest.of(flags["data"] / "run", flags).job().notes}
     assert "is not train, val or test" in notes["pair_labels_unread"]
     assert "not given by group" in notes["pairs_without_groups"]
 
@@ -68,33 +68,33 @@ def people_of(request):
 
 
 def test_all_but_the_val_people_train_unless_a_share_is_given(flags, tmp_path):
-    assert people_of(Request.of(tmp_path / "run", flags)) == [36, 4, 0]
-    assert people_of(Request.of(tmp_path / "run", {**flags, "test_share": 0.25})) == [26, 4, 10]
+    assert people_of(TrainRequest.of(tmp_path / "run", flags)) == [36, 4, 0]
+    assert people_of(TrainRequest.of(tmp_path / "run", {**flags, "test_share": 0.25})) == [26, 4, 10]
 
 
 def test_someone_whom_the_list_names_without_their_race_is_not_trained_on(flags, tmp_path):
     (flags["data"] / "Asian/m.Asian0").rename(flags["data"] / "Asian/tAsiana")
-    job = Request.of(tmp_path / "run", flags).job()
+    job = TrainRequest.of(tmp_path / "run", flags).job()
     assert job.index.split("test").names("identity") == ["Asian/tAsiana"]
 
 
 def test_a_run_that_began_with_test_people_and_without_the_groups_keeps_its_split(flags, tmp_path):
     (flags["data"] / "Asian/m.Asian0").rename(flags["data"] / "Asian/tAsiana")
     run = tmp_path / "run"
-    earlier = Request.of(run, {**flags, "test_share": 0.25})
-    config = {**earlier.job().config, "flags": Request.of(run, flags).given}
+    earlier = TrainRequest.of(run, {**flags, "test_share": 0.25})
+    config = {**earlier.job().config, "flags": TrainRequest.of(run, flags).given}
     config["data"]["listed_people"] = []
     storage.write_json(run / "config.json", formats.RUN, config)
     write_manifest(flags["pair_images"], group="other")
     moved = {**flags, "data": flags["data"].rename(tmp_path / "moved")}
-    assert people_of(Request.of(run, moved)) == [26, 4, 10]
+    assert people_of(TrainRequest.of(run, moved)) == [26, 4, 10]
 
 
 def test_photographs_that_are_not_aligned_are_refused_before_training(flags, make_images, tmp_path):
     root = flags["pair_images"].parent
     make_images([file.relative_to(root) for file in flags["pair_images"].rglob("*.jpg")], (400, 400))
     with pytest.raises(InputError, match="test do not look like aligned crops"):
-        Request.of(tmp_path / "run", flags).job()
+        TrainRequest.of(tmp_path / "run", flags).job()
 
 
 @pytest.mark.slow

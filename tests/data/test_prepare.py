@@ -7,10 +7,10 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
+from tffair.data.readers import landmarks
+from tffair.data.readers.manifest import read_manifest
 from tffair.images import alignment, crops
 from tffair.images.locating import Located, main_face
-from tffair.io import landmarks
-from tffair.io.manifest import read_manifest
 
 TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from tffair import InputError
+from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.io.sources import load_index
 
 CLEAN = "path,identity,group,age,split\na/1.png,007,NA,3.5,train\na/2.png,007,,,train\nb/1.png,7,Süd,40,val\n"
 

@@ -5,11 +5,11 @@ import pytest
 
 from tffair import InputError
 from tffair.data.index import digest_of_images
+from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.sources import synthetic_index
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_pairs
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
-from tffair.io.pair_lists import read_pairs
-from tffair.io.sources import synthetic_index
 
 SMALL = SyntheticSettings(people=10, held_out=2, images=3, size=16, shares=(7, 1, 2, 0))
 

@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 
 import tffair
+from tffair.audit.inputs.templates import Templates
 from tffair.data.face_template import TEMPLATE
-from tffair.evaluation.templates import Templates
-from tffair.io.manifest import read_manifest
+from tffair.data.readers.manifest import read_manifest
 from tffair.matching import metrics
 from tffair.matching.metrics import COSINE, EUCLIDEAN, unit_rows
 

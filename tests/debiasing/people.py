@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.metrics import COSINE
 
 
 def one_cluster():
     """Planted people have no structure but their groups, whose part chance clusters would hide."""
-    return mock.patch("tffair.audit.clusters._CLUSTERS", 0)
+    return mock.patch("tffair.audit.statistics.clusters._CLUSTERS", 0)
 
 
 def uneven(table, vectors):
@@ -25,7 +25,9 @@ def uneven(table, vectors):
 
 def sample_of(table, vectors):
     everyone = np.full(len(table), True)
-    return Sample.of(Index(table, Path(), "the data", ""), vectors, everyone, COSINE, False, DebiasSettings())
+    return FittingSet.of(
+        Index(table, Path(), "the data", ""), vectors, everyone, COSINE, False, DebiasSettings()
+    )
 
 
 def recount(table, accepted):

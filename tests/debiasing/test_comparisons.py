@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from tests.debiasing.people import recount, sample_of, uneven
-from tffair.audit.all_pairs import AllPairs
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.debiasing import shift_sizes
-from tffair.debiasing.class_rates import ClassRates, Compared
+from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
 from tffair.debiasing.cross_fitting import Fits, HeldOut
 from tffair.matching.metrics import unit_rows
 from tffair.matching.remedies.base import NUMPY, Part
@@ -21,7 +21,7 @@ def pairs_of(table, vectors):
 
 
 def at_equal_security(pairs, fmr):
-    return ClassRates.of(Compared.of(pairs, pairs.groups, fmr))
+    return ClassRates.of(WithinClassPairs.of(pairs, pairs.groups, fmr))
 
 
 def test_the_rates_at_equal_security_equal_a_recount_of_the_pairs(planted):

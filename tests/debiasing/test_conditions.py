@@ -9,10 +9,10 @@ from PIL import Image
 
 import tffair
 from tests.debiasing.blots import covered, encoded, photographs, save_encoder
-from tffair.evaluation.sources import Photographs
+from tffair.audit.inputs.sources import Photographs
 from tffair.images.conditions import CONDITIONS
 from tffair.images.decoding import picture
-from tffair.images.faces import Degraded, FaceSettings
+from tffair.images.faces import DegradedFace, FaceSettings
 
 pytestmark = pytest.mark.slow
 
@@ -145,7 +145,7 @@ def test_degraded_copies_keep_their_order_and_each_photograph_is_read_once(site,
     source = Photographs(model, model.reader(FaceSettings(align=False, guards=False)))
     files = [str(folder / f"photos/{number:03}.png") for number in (5, 1, 5, 3, 1, 5)]
     copies = [
-        Degraded(file, lambda face, turn=turn: face.rotate(10 * turn)) for turn, file in enumerate(files)
+        DegradedFace(file, lambda face, turn=turn: face.rotate(10 * turn)) for turn, file in enumerate(files)
     ]
     expected = encoded(np.array([each.fault(Image.open(each.path)) for each in copies]))
     read = mock.Mock(wraps=picture)

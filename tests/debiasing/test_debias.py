@@ -13,8 +13,8 @@ from launch import evaluate as launch_evaluate
 from launch import verify as launch_verify
 from tests.debiasing.people import one_cluster
 from tffair import InputError
+from tffair.audit.pages import outcome
 from tffair.debiasing import sample
-from tffair.reporting import outcome
 
 pytestmark = pytest.mark.slow
 

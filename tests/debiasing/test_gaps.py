@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tffair.audit.sections import FMR, FNMR
+from tffair.audit.pages.verdicts import of_verdict
+from tffair.data.report_schema import FMR, FNMR
 from tffair.debiasing import verdict as verdicts
-from tffair.reporting.verdicts import of_verdict
 
 
 def judge(*arguments):

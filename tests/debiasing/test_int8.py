@@ -9,6 +9,9 @@ from scipy import stats
 
 import tffair
 from tests.models.onnx_graphs import Graph, iresnet
+from tffair.audit.inputs.opening import read_saved
+from tffair.audit.inputs.splits import DataSettings
+from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import int8
 from tffair.debiasing.division import divide
@@ -18,10 +21,7 @@ from tffair.debiasing.promises import Promises
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.system import sample_of
 from tffair.debiasing.thresholds import gallery_groups
-from tffair.evaluation.inputs import read_saved
-from tffair.evaluation.splits import DataSettings
 from tffair.images.faces import FaceSettings
-from tffair.io.sources import load_index
 
 SETTINGS = DebiasSettings(fmr=(0.01,), remedies=("centre",))
 

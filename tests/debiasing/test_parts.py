@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 
 from tffair.matching.metrics import COSINE, DOT, EUCLIDEAN, unit_rows
 from tffair.matching.remedies import cohort, regression
-from tffair.matching.remedies.base import Faces, Labels
+from tffair.matching.remedies.base import Labels, RemediedFaces
 from tffair.matching.remedies.centroids import alike_sets
 from tffair.matching.remedies.geometry import LocalCentring, NuisanceRemoval, Whitening
 from tffair.matching.remedies.quality import LengthOffset
@@ -28,7 +28,7 @@ def labels_of(table, vectors=None):
 
 
 def plain(vectors, is_distance=False):
-    return Faces(vectors, vectors, is_distance)
+    return RemediedFaces(vectors, vectors, is_distance)
 
 
 def test_adaptive_s_norm_gives_the_worked_example():
@@ -44,7 +44,7 @@ def test_adaptive_s_norm_gives_the_worked_example():
 def test_the_two_sides_dot_product_is_the_score(is_distance, weighted, shifted, discounted, seed):
     rng = np.random.default_rng(seed)
     vectors, weight, offset = rng.normal(size=(5, 3)), rng.uniform(0.5, 2, (5, 1)), rng.normal(size=(5, 1))
-    faces = Faces(
+    faces = RemediedFaces(
         vectors, vectors, is_distance, None, weight if weighted else None, offset if shifted else None
     )
     expected = -cdist(vectors, vectors, "sqeuclidean") / 2 if is_distance else vectors @ vectors.T

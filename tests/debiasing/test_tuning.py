@@ -9,17 +9,17 @@ import pytest
 
 import tffair
 from tests.models.onnx_graphs import Graph, iresnet
+from tffair.audit.inputs.opening import read_saved
+from tffair.audit.inputs.splits import DataSettings
 from tffair.data.index import Index
+from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import tuning
 from tffair.debiasing.division import divide
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.thresholds import gallery_groups
-from tffair.evaluation.inputs import read_saved
-from tffair.evaluation.splits import DataSettings
 from tffair.images.faces import FaceSettings
-from tffair.io.sources import load_index
 
 SETTINGS = DebiasSettings(fmr=(0.01,), remedies=("centre",))
 
@@ -84,7 +84,7 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
 def test_a_tuned_run_serves_its_own_encoder_and_refuses_the_old_vectors(tmp_path, monkeypatch, capsys):
     """A few steps cannot win, so the rule, which has its own test, is made to ask for nothing."""
     monkeypatch.setattr(tuning, "_wins", lambda *_: True)
-    monkeypatch.setattr("tffair.exporting.tuned._MOST_STEPS", 3)
+    monkeypatch.setattr("tffair.training.exporting.tuned._MOST_STEPS", 3)
     sizes = {"synthetic_people": 60, "synthetic_held_out": 4, "synthetic_images": 4, "synthetic_size": 24}
     index = load_index("synthetic", SyntheticSettings.from_flags(sizes))
     drawn = {"data": index.table.assign(path=index.files())}

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tffair
-from tests.serving.batches import onnx_caller, signature_caller
+from tests.deploy.exporting.batches import onnx_caller, signature_caller
 from tffair import InputError
 from tffair.inference.metadata import METADATA
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import tffair
-from tffair.audit.sections import FNMR
+from tffair.audit.pages import verdicts
+from tffair.data.report_schema import FNMR
 from tffair.debiasing.verdict import judge
-from tffair.reporting import verdicts
 
 NUMBER = r"([+-]?\d+\.\d+|unbounded)"
 RATIOS = rf"(\w+) as served: .*? went from {NUMBER} to {NUMBER}, and the limit on that ratio is ([\d.]*\d)"

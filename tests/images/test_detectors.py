@@ -8,12 +8,12 @@ from PIL import Image
 
 import tffair
 from tffair import InputError, storage
+from tffair.data.readers import landmarks
+from tffair.data.readers.manifest import read_manifest
 from tffair.images import default_detector
 from tffair.images.default_detector import YUNET
 from tffair.images.detection import YuNet, distinct_boxes, read_detector
 from tffair.images.locating import locate
-from tffair.io import landmarks
-from tffair.io.manifest import read_manifest
 from tffair.runtime import RuntimeSettings, open_session
 
 ONE_THREAD = RuntimeSettings(threads=1)

@@ -107,7 +107,7 @@ def test_the_program_names_its_commands():
 
 def test_the_public_api_loads_tensorflow_only_on_use():
     assert all(callable(getattr(tffair, name)) for name in tffair.__all__)
-    imports = "import sys, tffair, tffair.audit.report, tffair.reporting.summary"
+    imports = "import sys, tffair, tffair.audit.report.assembling, tffair.audit.pages.summary"
     assert python("-c", imports + "; print('tensorflow' in sys.modules)").stdout == "False\n"
 
 

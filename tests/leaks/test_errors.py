@@ -11,8 +11,8 @@ import pytest
 
 import tffair
 from launch.__main__ import COMMANDS
+from tests.inference.test_models_as_they_come import write_onnx
 from tests.leaks.forms import BASE64, OBJECTS, TEXTS, VECTOR, holds_data
-from tests.serving.test_models_as_they_come import write_onnx
 from tffair import InputError
 from tffair.errors import redacting
 from tffair.redaction import redact

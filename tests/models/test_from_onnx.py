@@ -6,7 +6,7 @@ import tensorflow as tf
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair import InputError
 from tffair.layers.grouped import GroupedConv2D
-from tffair.pipeline import decoding
+from tffair.models import preprocessing
 from tffair.training import loop
 from tffair.training.architecture import with_architecture
 from tffair.training.init import open_init
@@ -93,7 +93,7 @@ def test_an_imported_graph_equals_onnx_runtime_and_every_weight_trains(design, b
     file, pixels = graph.save(tmp_path / "m.onnx"), rng.integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
     encoder = encoder_of(file, **({"input_mean": (0,), "input_std": (1,)} if design is scaled_inside else {}))
     with tf.GradientTape() as tape:
-        found = encoder(decoding.fit_and_scale(pixels, (20, 20)))["embedding"]
+        found = encoder(preprocessing.fit_and_scale(pixels, (20, 20)))["embedding"]
         loss = found[:, 0]
     expected = by_runtime(file, pixels if design is scaled_inside else pixels / 127.5 - 1)
     np.testing.assert_allclose(found, expected, atol=2e-5)
@@ -105,7 +105,7 @@ def test_a_last_squeeze_may_drop_a_batch_of_one_and_an_old_softmax_spans_the_lat
     x = g("Softmax", g.conv("image", 3, 4, 4, 4, pads=[0] * 4), axis=2)
     g("Squeeze", g.conv(g("Mul", x, [20.0]), 4, 16, 5, pads=[0] * 4))
     file, pixels = g.save(tmp_path / "m.onnx"), rng.integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
-    found = encoder_of(file)(decoding.fit_and_scale(pixels, (20, 20)))["embedding"]
+    found = encoder_of(file)(preprocessing.fit_and_scale(pixels, (20, 20)))["embedding"]
     np.testing.assert_allclose(found, by_runtime(file, pixels / 127.5 - 1), atol=2e-5)
 
 
@@ -113,7 +113,7 @@ def test_dlibs_encoder_equals_onnx_runtime(real_data):
     file = real_data / "encoders" / "dlib112.onnx"
     files = sorted((real_data / "fgnet" / "images").iterdir())[:3]
     pixels = np.stack([tf.io.decode_jpeg(each.read_bytes(), channels=3) for each in files])
-    found = encoder_of(file, metric="euclidean")(decoding.fit_and_scale(pixels, (112, 112)))["embedding"]
+    found = encoder_of(file, metric="euclidean")(preprocessing.fit_and_scale(pixels, (112, 112)))["embedding"]
     np.testing.assert_allclose(found, by_runtime(file, pixels / 127.5 - 1), atol=1e-5)
 
 
@@ -154,7 +154,7 @@ def test_every_method_starts_with_the_files_embeddings(flags, metric, prepared, 
     )
     expected = by_runtime(file, pixels / 127.5 - 1)
     expected /= np.linalg.norm(expected, axis=1, keepdims=True) if metric == "cosine" else 1
-    found = trainer.encoder.fused(decoding.fit_and_scale(pixels, (20, 20)), "none")
+    found = trainer.encoder.fused(preprocessing.fit_and_scale(pixels, (20, 20)), "none")
     np.testing.assert_allclose(found, expected, atol=2e-5)
 
 

@@ -4,10 +4,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
 
 from tffair import InputError
-from tffair.models import insightface
+from tffair.models import insightface, preprocessing
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import assign_weights
-from tffair.pipeline import decoding
 from tffair.training import loop
 
 SHAPES = {
@@ -71,7 +70,7 @@ def test_a_run_starts_with_the_imported_networks_embeddings(tensors, prepared, r
     job.methods[-1].start = lambda encoder: None  # GAC's classifier is not trained here.
     loop.start(trainer, job)
     pixels = rng.integers(256, size=(1, 20, 20, 3), dtype=np.uint8)
-    found = trainer.encoder(decoding.fit_and_scale(pixels, (20, 20)))["embedding"][0]
+    found = trainer.encoder(preprocessing.fit_and_scale(pixels, (20, 20)))["embedding"][0]
     np.testing.assert_allclose(
         found, channels_first(pixels[0].transpose(2, 0, 1) / 127.5 - 1, tensors), atol=1e-4
     )
@@ -128,5 +127,5 @@ def test_adafaces_and_cvlfaces_networks_are_imported(tensors, prefix, channels, 
     assign_weights(encoder, insightface.read_weights(file, encoder.settings, is_bgr))
     pixels = rng.integers(256, size=(1, 20, 20, 3), dtype=np.uint8)
     expected = channels_first(pixels[0].transpose(2, 0, 1)[channels] / 127.5 - 1, {**tensors, **lacking})
-    found = encoder(decoding.fit_and_scale(pixels, (20, 20)))["embedding"][0]
+    found = encoder(preprocessing.fit_and_scale(pixels, (20, 20)))["embedding"][0]
     np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 import tffair
+from tests.gallery.postgres import running_server
 from tests.released.test_stored_files import read
-from tests.searching.postgres import running_server
 from tffair import formats, storage
-from tffair.serving.inputs import Inputs
-from tffair.serving.protocol import Tensor
-from tffair.serving.service import Service
+from tffair.deploy.server.inputs import Inputs
+from tffair.deploy.server.protocol import Tensor
+from tffair.deploy.server.service import Service
 
 ARCHIVE = Path(__file__).with_name("format-3.tar.xz")
 with tarfile.open(ARCHIVE) as _archive:

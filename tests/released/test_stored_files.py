@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.audit.sections import Report
+from tffair.data.report_schema import Report
 from tffair.inference.metadata import ExportMetadata
 from tffair.methods.dal.diagnostics import DalSection
 from tffair.methods.gac.method import ClassifierSection, GacSection

@@ -9,13 +9,13 @@ from tensorflow.python.framework import func_graph, kernels
 
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair import registry
-from tffair.exporting.folding import fold
-from tffair.exporting.saved_model_format.encoder_graph import _signatures
 from tffair.layers.normalisation import BatchNorm
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.partial_fc import ShardedCentres
 from tffair.training import trainer as trainer_module
 from tffair.training.devices import DeviceSettings, make_strategy
+from tffair.training.exporting.folding import fold
+from tffair.training.exporting.saved_model.encoder_graph import _signatures
 from tffair.training.loop import batches_from
 
 pytestmark = pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="This build has no GPU kernels")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.audit.report import ScoredSet, audit
+from tffair.audit.report.assembling import ScoredSet, audit
 from tffair.audit.settings import AuditSettings
 from tffair.matching.metrics import unit_rows
 from tffair.models.weights import named_weights

@@ -1,1 +1,1 @@
-"""Error rates and identification, from embeddings or scores. Nothing here imports TensorFlow."""
+"""Audits an encoder, or its scores: error rates, their statistics, and the report."""

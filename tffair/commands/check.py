@@ -9,9 +9,9 @@ from typing import TypedDict
 
 from tffair import __version__, stack
 from tffair.calls import public
-from tffair.checking.running import CHECKS, Check, run_checks
 from tffair.console import show
 from tffair.settings import Settings, setting
+from tffair.training.checking.running import CHECKS, CheckResult, run_checks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Checked(TypedDict):
     """`passed` says that no check failed."""
 
     versions: dict[str, str]
-    checks: list[Check]
+    checks: list[CheckResult]
     passed: bool
 
 
@@ -65,7 +65,7 @@ def check(
     return Checked(versions=versions, checks=checks, passed=not counts["failed"])
 
 
-def _row(check: Check) -> str:
+def _row(check: CheckResult) -> str:
     width = max(map(len, CHECKS))
     detail = check["detail"].replace("\n", "\n    ")
     return f"{check['name']:{width}}  {check['state']:7} {check['seconds']:4.0f} s  {detail}"

@@ -9,24 +9,24 @@ from typing import Any
 import pandas as pd
 
 from tffair import outputs, storage
+from tffair.audit.inputs.splits import DataSettings, open_data
+from tffair.audit.inputs.systems import System, SystemSettings, name_systems, with_flags
 from tffair.calls import public
 from tffair.commands import debias
+from tffair.commands._models import open_model
 from tffair.console import say, show, without_results
 from tffair.data.index import Index
+from tffair.data.readers.sources import ReadSettings
+from tffair.data.readers.tables import write_table
 from tffair.data.splits import sample_rows
 from tffair.debiasing import ranking
 from tffair.debiasing.sample import FEWEST_WITH_TWO_IMAGES, people_with_pairs
 from tffair.debiasing.settings import DebiasSettings
 from tffair.discovery import PluginSettings, load_plugins
 from tffair.errors import InputError
-from tffair.evaluation.splits import DataSettings, open_data
-from tffair.evaluation.systems import System, SystemSettings, name_systems, with_flags
 from tffair.images.faces import FaceSettings
 from tffair.images.sets import settle_for_set
-from tffair.inference.opening import open_model
 from tffair.inference.settings import ForeignSettings, FusionSettings, ModelSettings
-from tffair.io.sources import ReadSettings
-from tffair.io.tables import write_table
 from tffair.runtime import RuntimeSettings
 from tffair.settings import clean_flags, options_of
 

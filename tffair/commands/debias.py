@@ -7,26 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from tffair import outputs, stack, storage
-from tffair.audit.sections import Report
+from tffair.audit.inputs.opening import photographs_of, read_saved
+from tffair.audit.inputs.sources import Source
+from tffair.audit.inputs.splits import DataSettings
+from tffair.audit.inputs.systems import name_systems
+from tffair.audit.pages.summary import summarise_debiasing
 from tffair.calls import public
+from tffair.commands._models import open_model
 from tffair.console import show
 from tffair.data.index import Index
+from tffair.data.readers.sources import ReadSettings
+from tffair.data.report_schema import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.job import run_debias
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.tuning import Tune
+from tffair.deploy.monitor.refitting import attempts_to_fit
+from tffair.deploy.monitor.settings import LogSettings
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
-from tffair.evaluation.inputs import photographs_of, read_saved
-from tffair.evaluation.sources import Source
-from tffair.evaluation.splits import DataSettings
-from tffair.evaluation.systems import name_systems
 from tffair.images.faces import IMAGE_FLAGS, FaceSettings
 from tffair.inference.debias_runs import RECORD
 from tffair.inference.named_models import find_named
 from tffair.inference.onnx_models import OnnxGraph
-from tffair.inference.opening import open_model
 from tffair.inference.settings import (
     MODEL_SETTINGS,
     ArraySettings,
@@ -34,10 +38,6 @@ from tffair.inference.settings import (
     FusionSettings,
     ModelSettings,
 )
-from tffair.io.sources import ReadSettings
-from tffair.monitoring.refitting import attempts_to_fit
-from tffair.monitoring.settings import LogSettings
-from tffair.reporting.summary import summarise_debiasing
 from tffair.runtime import RuntimeSettings
 from tffair.settings import clean_flags, options_of, refuse_flags
 
@@ -132,7 +132,7 @@ def _tuner(original: Original, opening: ModelSettings, faces: FaceSettings, seed
             "one of tffair's own models, give its run to train --init, and the result to debias."
         )
     stack.require_converter("--effort=tune")
-    from tffair.exporting.tuned import fine_tuned  # It loads TensorFlow.
+    from tffair.training.exporting.tuned import fine_tuned  # It loads TensorFlow.
 
     file = Path(model.name)
     if (named := find_named(model.name)) is not None:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from tffair import outputs, storage
+from tffair.audit.inputs.embedding import embed_images, embed_saved
+from tffair.audit.inputs.opening import read_saved
+from tffair.audit.inputs.splits import DataSettings
 from tffair.calls import public
+from tffair.commands._models import open_deployable
 from tffair.console import show
+from tffair.data.readers.embeddings import write_embeddings
+from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
-from tffair.evaluation.embedding import embed_images, embed_saved
-from tffair.evaluation.inputs import read_saved
-from tffair.evaluation.splits import DataSettings
 from tffair.images.faces import IMAGE_FLAGS, FaceSettings
-from tffair.inference.opening import open_deployable
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings
-from tffair.io.embeddings import write_embeddings
-from tffair.io.sources import ANY_IMAGES_HELP, ReadSettings
 from tffair.settings import clean_flags, refuse_flags
 
 SETTINGS = (ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, ForceSettings, SyntheticSettings)

@@ -7,17 +7,17 @@ from tffair.calls import public
 from tffair.commands.load_gallery import deployable_model
 from tffair.commands.search import refuse_idle_flags
 from tffair.console import show
+from tffair.data.readers.sources import ReadSettings
 from tffair.errors import InputError
+from tffair.gallery.enrolling import Enrolled, enrol_set
+from tffair.gallery.face_sets import FaceSetSettings, is_stored
+from tffair.gallery.reenrolling import faces_of
+from tffair.gallery.searcher import Reading
+from tffair.gallery.stores.base import Store
+from tffair.gallery.stores.opening import TableSettings, is_store, open_store
 from tffair.images.faces import FaceSettings
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
-from tffair.io.sources import ReadSettings
 from tffair.notes import Note, say_notes
-from tffair.searching.enrolling import Enrolled, enrol_set
-from tffair.searching.face_sets import FaceSetSettings, is_stored
-from tffair.searching.reenrolling import faces_of
-from tffair.searching.searcher import Reading
-from tffair.searching.stores.base import Store
-from tffair.searching.stores.opening import TableSettings, is_store, open_store
 from tffair.settings import Settings, clean_flags, refuse_flags, setting
 
 

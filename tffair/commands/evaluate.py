@@ -6,26 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from tffair import outputs, storage
-from tffair.audit.sections import Report
+from tffair.audit.audit_model import Audited
+from tffair.audit.comparing import side_by_side
+from tffair.audit.face_audits import FaceAudit, Subject
+from tffair.audit.inputs.opening import SavedFile
+from tffair.audit.inputs.splits import DataSettings
+from tffair.audit.inputs.systems import System, SystemSettings, name_systems, score_files, with_flags
+from tffair.audit.pages.summary import summarise
+from tffair.audit.publishing import publish, require_room
+from tffair.audit.robustness import RobustnessSettings
+from tffair.audit.score_files import ScoreFile, ScoreSettings, audit_score_files, metric_of_scores
+from tffair.audit.scoring.worst_pairs import worst_pairs
 from tffair.audit.settings import AuditSettings, GateSettings, SearchSettings, WorstPairSettings
-from tffair.audit.worst_pairs import worst_pairs
 from tffair.calls import public
+from tffair.commands._models import open_among_others, open_model
 from tffair.console import show
+from tffair.data.readers.embeddings import read_embeddings
+from tffair.data.readers.tables import write_table
+from tffair.data.report_schema import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
 from tffair.errors import InputError
-from tffair.evaluation.audit_model import Audited
-from tffair.evaluation.comparing import side_by_side
-from tffair.evaluation.face_audits import FaceAudit, Subject
-from tffair.evaluation.inputs import SavedFile
-from tffair.evaluation.publishing import publish, require_room
-from tffair.evaluation.robustness import RobustnessSettings
-from tffair.evaluation.score_files import ScoreFile, ScoreSettings, audit_score_files, metric_of_scores
-from tffair.evaluation.splits import DataSettings
-from tffair.evaluation.systems import System, SystemSettings, name_systems, score_files, with_flags
 from tffair.images.faces import IMAGE_FLAGS, FaceSettings
 from tffair.inference.debias_runs import DebiasRun
-from tffair.inference.opening import open_among_others, open_model, require_obeyed
+from tffair.inference.opening import require_obeyed
 from tffair.inference.settings import (
     ArraySettings,
     DistanceSettings,
@@ -33,9 +37,6 @@ from tffair.inference.settings import (
     FusionSettings,
     ModelSettings,
 )
-from tffair.io.embeddings import read_embeddings
-from tffair.io.tables import write_table
-from tffair.reporting.summary import summarise
 from tffair.runtime import RuntimeSettings
 from tffair.settings import Settings, clean_flags, options_of, refuse_flags
 

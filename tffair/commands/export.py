@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tffair.calls import public
 from tffair.console import show
+from tffair.deploy.exporting.formats import FORMATS, LABELS, ExportRequest, choose_format, write_export
 from tffair.discovery import PluginSettings, load_plugins
 from tffair.errors import InputError
-from tffair.exporting.formats import FORMATS, LABELS, ExportRequest, choose_format, write_export
 from tffair.inference.settings import ForceSettings, FusionSettings
 from tffair.settings import setting
 

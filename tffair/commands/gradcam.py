@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from tffair import outputs, storage
+from tffair.audit.inputs.splits import DataSettings, EvaluationSplitSettings
 from tffair.calls import public
 from tffair.console import show
+from tffair.data.readers.sources import ReadSettings, SourceSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings, load_plugins
-from tffair.evaluation.splits import DataSettings, EvaluationSplitSettings
-from tffair.io.sources import ReadSettings, SourceSettings
 from tffair.settings import clean_flags
 from tffair.training.attention import compare_attention
 from tffair.training.run_folder import RunFolder

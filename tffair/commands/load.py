@@ -4,10 +4,10 @@ import os
 from typing import Any
 
 from tffair.calls import public
+from tffair.commands._models import open_deployable
 from tffair.images.faces import FaceSettings
 from tffair.images.given import Channels
 from tffair.inference.matcher import DecisionSettings, Matcher
-from tffair.inference.opening import open_deployable
 from tffair.inference.settings import ForceSettings, ModelSettings
 from tffair.settings import clean_flags
 

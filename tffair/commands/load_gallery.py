@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from tffair.calls import public
+from tffair.commands._models import open_deployable
 from tffair.errors import InputError
+from tffair.gallery.candidates import CandidateSettings
+from tffair.gallery.face_sets import FaceSetSettings
+from tffair.gallery.galleries import FileGallery, IndexSettings, StoredGallery
+from tffair.gallery.open_gallery import OpenGallery
+from tffair.gallery.searcher import Reading, Searcher
+from tffair.gallery.stores.opening import TableSettings, is_room_for_a_store, is_store, open_store
+from tffair.gallery.threshold import ThresholdSettings
 from tffair.images.given import Channels, require_channels
 from tffair.inference.face_model import FaceModel
-from tffair.inference.opening import open_deployable
 from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
 from tffair.runtime import RuntimeSettings
-from tffair.searching.candidates import CandidateSettings
-from tffair.searching.face_sets import FaceSetSettings
-from tffair.searching.galleries import FileGallery, IndexSettings, StoredGallery
-from tffair.searching.open_gallery import OpenGallery
-from tffair.searching.searcher import Reading, Searcher
-from tffair.searching.stores.opening import TableSettings, is_room_for_a_store, is_store, open_store
-from tffair.searching.threshold import ThresholdSettings
 from tffair.settings import clean_flags, options_of, refuse_flags
 
 SETTINGS = (

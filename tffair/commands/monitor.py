@@ -4,21 +4,21 @@ import os
 from typing import Any
 
 from tffair import outputs, storage
+from tffair.audit.inputs.opening import read_saved
 from tffair.audit.settings import ConfidenceSettings
 from tffair.calls import public
+from tffair.commands._models import open_model
 from tffair.console import show
+from tffair.data.readers.sources import ReadSettings
+from tffair.deploy.monitor import page, wording
+from tffair.deploy.monitor.log import read_log
+from tffair.deploy.monitor.placeholders import judge_log
+from tffair.deploy.monitor.report import Monitoring, Promise
+from tffair.deploy.monitor.settings import MonitorSettings
 from tffair.errors import InputError
-from tffair.evaluation.inputs import read_saved
 from tffair.inference.face_model import FaceModel
-from tffair.inference.opening import open_model
 from tffair.inference.settings import ArraySettings, ModelSettings
-from tffair.io.sources import ReadSettings
 from tffair.matching.metrics import Metric
-from tffair.monitoring import page, wording
-from tffair.monitoring.log import read_log
-from tffair.monitoring.placeholders import judge_log
-from tffair.monitoring.report import Monitoring, Promise
-from tffair.monitoring.settings import MonitorSettings
 from tffair.notes import say_notes
 from tffair.settings import clean_flags, refuse_flags
 

@@ -4,16 +4,16 @@ import os
 from typing import Any
 
 from tffair import storage
-from tffair.audit.refusals import count_failures
-from tffair.audit.sections import Failures
+from tffair.audit.inputs.splits import DataSettings, open_data
+from tffair.audit.measures.refusals import count_failures
+from tffair.audit.pages import findings
 from tffair.calls import public
 from tffair.console import show
-from tffair.evaluation.splits import DataSettings, open_data
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.sources import ReadSettings
+from tffair.data.report_schema import Failures
 from tffair.images.crops import PrepareSettings, write_crops
-from tffair.io.grouping import regroup
-from tffair.io.sources import ReadSettings
 from tffair.notes import say_notes
-from tffair.reporting import findings
 from tffair.settings import clean_flags
 
 SETTINGS = (PrepareSettings, ReadSettings)

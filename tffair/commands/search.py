@@ -12,25 +12,25 @@ from tffair import outputs, storage
 from tffair.calls import public
 from tffair.commands import load_gallery
 from tffair.console import say, show
+from tffair.data.readers.tables import write_table
+from tffair.gallery.face_sets import is_stored
+from tffair.gallery.galleries import StoredGallery
+from tffair.gallery.index_misses import describe_misses, index_misses
+from tffair.gallery.searcher import SearchResult
+from tffair.gallery.stores.opening import is_store
 from tffair.images.faces import IMAGE_FLAGS
-from tffair.io.tables import write_table
 from tffair.notes import code_of
-from tffair.searching.face_sets import is_stored
-from tffair.searching.galleries import StoredGallery
-from tffair.searching.index_misses import describe_misses, index_misses
-from tffair.searching.searcher import SearchResult
-from tffair.searching.stores.opening import is_store
 from tffair.settings import Settings, clean_flags, refuse_flags, setting
 
 
 @dataclasses.dataclass(frozen=True)
-class CheckSettings(Settings):
+class IndexCheckSettings(Settings):
     check_index: bool = setting(
         False, "Also search a store exactly, and say by the probes' groups how many matches its index misses."
     )
 
 
-SETTINGS = (*load_gallery.SETTINGS, CheckSettings)
+SETTINGS = (*load_gallery.SETTINGS, IndexCheckSettings)
 
 
 @public
@@ -85,7 +85,7 @@ def search(
             f"{searcher.gallery.size():,} entries, at threshold {result['threshold']:.8g}, set "
             f"{choice.origin}.\nA candidate is a lead for a person to check, not an identification."
         )
-        if CheckSettings.from_flags(flags).check_index and isinstance(searcher.gallery, StoredGallery):
+        if IndexCheckSettings.from_flags(flags).check_index and isinstance(searcher.gallery, StoredGallery):
             result["index_misses"] = index_misses(searcher.gallery, faces, choice.threshold)
             show(describe_misses(result["index_misses"]))
 

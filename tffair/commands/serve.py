@@ -8,15 +8,15 @@ from tffair.calls import public
 from tffair.commands import load
 from tffair.commands.load_gallery import load_gallery
 from tffair.console import say
+from tffair.deploy.server import access
+from tffair.deploy.server.gallery_service import GalleryService
+from tffair.deploy.server.service import Service
+from tffair.deploy.server.settings import ServerSettings
 from tffair.errors import InputError, TffairError
+from tffair.gallery.galleries import IndexSettings
+from tffair.gallery.stores.opening import TableSettings, is_room_for_a_store, is_store
+from tffair.gallery.threshold import FpirSettings
 from tffair.inference.settings import ForceSettings, ModelSettings
-from tffair.searching.galleries import IndexSettings
-from tffair.searching.stores.opening import TableSettings, is_room_for_a_store, is_store
-from tffair.searching.threshold import FpirSettings
-from tffair.serving import access
-from tffair.serving.gallery_service import GalleryService
-from tffair.serving.service import Service
-from tffair.serving.settings import ServerSettings
 from tffair.settings import Settings, clean_flags, options_of, refuse_flags
 
 # A search takes no --threshold here, since one for pairs would let far more impostors through.
@@ -47,7 +47,7 @@ def serve(
             "serve needs the server extra: pip install 'tffair[server]'. Without TensorFlow, install "
             "requirements-serving.txt again."
         )
-    from tffair.serving import running
+    from tffair.deploy.server import running
 
     addresses = settings.usable_addresses()
     service = Service(load.load(model, **_flags_of(load.SETTINGS, flags)))

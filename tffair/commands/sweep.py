@@ -9,11 +9,11 @@ from tffair import storage
 from tffair.calls import public
 from tffair.console import show
 from tffair.settings import Settings, clean_flags
-from tffair.sweeps import processes
-from tffair.sweeps.dry_run import estimate_sweep
-from tffair.sweeps.running import SweepSettings, run_sweep
-from tffair.sweeps.spec import load_spec_plugins, read_spec
 from tffair.training.request import training_settings
+from tffair.training.sweeps import processes
+from tffair.training.sweeps.dry_run import estimate_sweep
+from tffair.training.sweeps.running import SweepSettings, run_sweep
+from tffair.training.sweeps.spec import load_spec_plugins, read_spec
 
 
 def sweep_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:

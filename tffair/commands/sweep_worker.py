@@ -12,9 +12,9 @@ from tffair.commands.evaluate import SETTINGS, evaluate
 from tffair.commands.train import train
 from tffair.console import printing, quiet_libraries
 from tffair.errors import TffairError, redacting
-from tffair.sweeps.checking import Check, problems
 from tffair.training.dry_run import estimate_run
-from tffair.training.request import Request
+from tffair.training.request import TrainRequest
+from tffair.training.sweeps.checking import Preflight, problems
 
 
 def _import_plugins(modules: list[str]) -> None:
@@ -37,9 +37,9 @@ def work(task: dict[str, Any]) -> Any:
     _import_plugins(task["loaded"])
     discovery.require(task["plugins"], "The sweep")
     if "check" in task:
-        return problems(Check(**task["check"]), SETTINGS)
+        return problems(Preflight(**task["check"]), SETTINGS)
     if "estimate" in task:
-        return estimate_run(Request.of(**task["estimate"]))
+        return estimate_run(TrainRequest.of(**task["estimate"]))
     train(**task["train"])
     for flags in task["audits"]:
         evaluate(**flags)

@@ -4,15 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, overload
 
-from tffair.audit.sections import Report
+from tffair.audit.pages.summary import summarise
 from tffair.calls import public
 from tffair.console import show
-from tffair.exporting.finishing import export_and_audit
-from tffair.reporting.summary import summarise
+from tffair.data.report_schema import Report
 from tffair.settings import Settings
 from tffair.training.dry_run import estimate_run
 from tffair.training.estimates import DryRunSettings, Estimate, in_full
-from tffair.training.request import Request, training_settings
+from tffair.training.finishing import export_and_audit
+from tffair.training.request import TrainRequest, training_settings
 from tffair.training.running import complete_run
 
 
@@ -58,7 +58,7 @@ def train(
     A dry run returns its estimate.
     """
     flags |= {"data": data, "method": method, "init": init, "epochs": epochs, "seed": seed}
-    request = Request.of(out, flags)
+    request = TrainRequest.of(out, flags)
     if DryRunSettings(dry_run).dry_run:
         estimate = estimate_run(request)
         show(*in_full(estimate))

@@ -85,7 +85,10 @@ def verify(
 def _of_saved(
     matcher: Matcher, embeddings: Any, array: str | None, names: Sequence[str], groups: Sequence[str]
 ) -> Verification:
-    from tffair.evaluation.inputs import look_up, read_saved  # The readers are slow to import.
+    from tffair.audit.inputs.opening import (
+        look_up,
+        read_saved,  # The readers are slow to import.
+    )
 
     stored = read_saved(embeddings, array).vectors
     matcher.model.require_its_encoders(stored)

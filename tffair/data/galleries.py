@@ -15,7 +15,7 @@ _ROLES = {
 }
 
 
-class Gallery(NamedTuple):
+class GallerySplit(NamedTuple):
     """The rows that are its entries, and those that search it."""
 
     entries: np.ndarray
@@ -51,7 +51,7 @@ def are_separate_trials(table: pd.DataFrame) -> bool:
     return roles is not None and "gallery" in table and bool((table["gallery"][roles == "probe"] != "").any())
 
 
-def galleries_of(table: pd.DataFrame, source: str, unenrolled_share: float, seed: int) -> list[Gallery]:
+def galleries_of(table: pd.DataFrame, source: str, unenrolled_share: float, seed: int) -> list[GallerySplit]:
     """A column `gallery` names several. A probe searches the one that it names, or else each of them."""
     roles = roles_of(table, source)
     if roles is None:
@@ -61,7 +61,7 @@ def galleries_of(table: pd.DataFrame, source: str, unenrolled_share: float, seed
     for name in set(names[roles == "probe"]) - {"", *known}:
         raise InputError(f"In {source}, a probe names the gallery {name!r}, which is empty.")
     return [
-        Gallery(
+        GallerySplit(
             np.flatnonzero((roles == "gallery") & (names == name)),
             np.flatnonzero((roles == "probe") & np.isin(names, ["", name])),
         )
@@ -69,7 +69,7 @@ def galleries_of(table: pd.DataFrame, source: str, unenrolled_share: float, seed
     ]
 
 
-def _divide(table: pd.DataFrame, unenrolled_share: float, seed: int) -> Gallery:
+def _divide(table: pd.DataFrame, unenrolled_share: float, seed: int) -> GallerySplit:
     """Each group leaves the same share of its people out.
 
     The others enrol one image, and search with the rest.
@@ -84,4 +84,4 @@ def _divide(table: pd.DataFrame, unenrolled_share: float, seed: int) -> Gallery:
         shuffled = by_hash(rows.index, -1 - seed)
         strangers = int(unenrolled_share * len(rows))
         entries += rows[shuffled[strangers:]].tolist()
-    return Gallery(np.sort(entries), np.setdiff1d(np.arange(len(table)), entries))
+    return GallerySplit(np.sort(entries), np.setdiff1d(np.arange(len(table)), entries))

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit import sections
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.pairs import Pairs
-from tffair.audit.safe_thresholds import Held, PairThresholds
-from tffair.audit.sections import Report, Threshold
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import Pairs
+from tffair.audit.thresholds.safe_thresholds import HeldClasses, PairThresholds
+from tffair.data import report_schema
+from tffair.data.report_schema import Report, Threshold
 from tffair.debiasing.promises import served
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.metrics import DOT, Metric
 
@@ -23,11 +23,11 @@ class Baseline(NamedTuple):
     """Its `thresholds` for pairs, and then for searches, hold what is `held` among the `pairs`."""
 
     pairs: AllPairs
-    held: Sequence[Held]
+    held: Sequence[HeldClasses]
     thresholds: list[Threshold]
 
     @classmethod
-    def of(cls, sample: Sample, entries: pd.Series, settings: DebiasSettings) -> "Baseline":
+    def of(cls, sample: FittingSet, entries: pd.Series, settings: DebiasSettings) -> "Baseline":
         setters = sample.setters()
         pairs = setters.plain_pairs()
         held = setters.held(pairs)
@@ -41,9 +41,9 @@ class Baseline(NamedTuple):
                 each["threshold"] = _as_distance(each["threshold"], metric)
         return cls(pairs, held, thresholds)
 
-    def published_remedies(self, scored: Pairs, report: Report) -> dict[str, sections.Remedy]:
+    def published_remedies(self, scored: Pairs, report: Report) -> dict[str, report_schema.PostHocPoint]:
         """FairCal and thresholds for known groups, given the original's `report` on the `scored` pairs."""
-        from tffair.audit.post_hoc import baselines  # scikit-learn is slow to import.
+        from tffair.audit.measures.post_hoc import baselines  # scikit-learn is slow to import.
 
         return baselines(scored, self.pairs, report["operating_points"][0], None, report["notes"], self.held)
 

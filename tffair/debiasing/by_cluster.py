@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.sections import Change, Cluster, PersonToLabel
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.statistics import intervals
-from tffair.debiasing.class_rates import Compared
+from tffair.data.report_schema import Change, Cluster, PersonToLabel
+from tffair.debiasing.class_rates import WithinClassPairs
 from tffair.debiasing.likely_people import is_likely_person
 from tffair.debiasing.tested import Tested
 from tffair.matching.metrics import unit_rows
@@ -23,8 +23,8 @@ def by_cluster(
     `room` is the most by which the run let a cluster exceed the `fmr`.
     """
     clusters = tested.clusters
-    after = Compared.of(tested.pairs, clusters, fmr, served[1])
-    was = Compared.of(before, clusters, fmr, served[0]).at(served[0])
+    after = WithinClassPairs.of(tested.pairs, clusters, fmr, served[1])
+    was = WithinClassPairs.of(before, clusters, fmr, served[0]).at(served[0])
     now = after.at(served[1])
     false_matches = after.false_matches(served[1])
     rises = before.genuine.accepted(served[0]).astype(np.int8) - tested.pairs.genuine.accepted(served[1])

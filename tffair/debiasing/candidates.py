@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from tffair.audit import tails
-from tffair.audit.pairs import ClassPairs, Scored
+from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
+from tffair.audit.scoring.suspects import without_suspects
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.suspects import without_suspects
-from tffair.audit.tails import Tails
+from tffair.audit.thresholds import tails
+from tffair.audit.thresholds.tails import ClassTails
 from tffair.debiasing import shift_sizes
 from tffair.debiasing.cross_fitting import Fits, HeldOut
-from tffair.debiasing.sample import Sample, rows_to_fit
+from tffair.debiasing.sample import FittingSet, rows_to_fit
 from tffair.debiasing.shift_sizes import ShiftCopies, shifted
 from tffair.matching.remedies.base import STAGES
 from tffair.matching.remedies.quality import LengthOffset
@@ -37,12 +37,12 @@ class Scores(NamedTuple):
 
     clusters: Sequence[ClassPairs]
     groups: Sequence[ClassPairs]
-    genuine: Scored
+    genuine: ScoredPairs
 
     def less(self, offsets: np.ndarray) -> "Scores":
         """`offsets` has each face's."""
         first, second, scores = self.genuine
-        genuine = Scored(first, second, scores - (offsets[first] + offsets[second]) / 2)
+        genuine = ScoredPairs(first, second, scores - (offsets[first] + offsets[second]) / 2)
         return Scores(shifted(self.clusters, offsets), shifted(self.groups, offsets), genuine)
 
 
@@ -52,7 +52,7 @@ class Rejections:
     A member is a person within a class.
     """
 
-    def __init__(self, people: np.ndarray, genuine: Scored, divisions: Sequence[Classes]) -> None:
+    def __init__(self, people: np.ndarray, genuine: ScoredPairs, divisions: Sequence[Classes]) -> None:
         tables = []
         for classes in divisions:
             codes = classes.of_pairs(genuine.first, genuine.second)
@@ -136,7 +136,7 @@ class Candidate:
         )
 
 
-class Trial:
+class CandidateTrial:
     """Every candidate is measured on the same pairs, of some of the `sample`'s faces.
 
     Attributes:
@@ -144,7 +144,7 @@ class Trial:
     """
 
     def __init__(
-        self, sample: Sample, fits: Fits, shifts: dict[str, ShiftCopies], target: float, confidence: float
+        self, sample: FittingSet, fits: Fits, shifts: dict[str, ShiftCopies], target: float, confidence: float
     ) -> None:
         self._confidence = confidence
         self.sample = sample.take(rows_to_fit(sample.labels.people, _MOST_IMAGES))
@@ -191,7 +191,7 @@ class Trial:
     def _measured(self, parts: tuple[str, ...], length_slope: float) -> Candidate:
         scores = self._of_chain(chain_of(parts))
         if length_slope:
-            length = length_offset(self.sample, length_slope * Tails(scores.clusters).scale(self.target))
+            length = length_offset(self.sample, length_slope * ClassTails(scores.clusters).scale(self.target))
             scores = scores.less(offsets_by(length, self.sample))
         for name in (name for name in parts if name in self._memberships):
             memberships = self._memberships[name]
@@ -203,10 +203,10 @@ class Trial:
                 )
             scores = scores.less(memberships @ sizes)
 
-        of_clusters = Tails(scores.clusters)
+        of_clusters = ClassTails(scores.clusters)
         threshold = max(
             of_clusters.threshold(self.target, self._confidence, self.sample.room),
-            Tails(scores.groups).threshold(self.target, self._confidence),
+            ClassTails(scores.groups).threshold(self.target, self._confidence),
         )
         rejected, stricter = (
             self._rejections.of_members(scores.genuine.scores, each)
@@ -226,9 +226,9 @@ def chain_of(parts: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in parts if PARTS[name].STAGE in STAGES)
 
 
-def offsets_by(part: LengthOffset, sample: Sample) -> np.ndarray:
+def offsets_by(part: LengthOffset, sample: FittingSet) -> np.ndarray:
     return np.asarray(part(sample.faces).offset).ravel()
 
 
-def length_offset(sample: Sample, slope: float) -> LengthOffset:
+def length_offset(sample: FittingSet, slope: float) -> LengthOffset:
     return dataclasses.replace(LengthOffset.fit(sample.faces, sample.labels), slope=np.array([slope]))

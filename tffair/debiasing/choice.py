@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from tffair.debiasing import shift_sizes
-from tffair.debiasing.candidates import Candidate, Trial, in_order
+from tffair.debiasing.candidates import Candidate, CandidateTrial, in_order
 from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.remedies.cohort import CohortNormalisation
 from tffair.matching.remedies.geometry import LocalCentring
@@ -17,7 +17,7 @@ _SLIGHT = 0.01  # In FNMR.
 
 
 def choose(
-    trial: Trial, allowed: Collection[str], search_rates: np.ndarray | None, settings: DebiasSettings
+    trial: CandidateTrial, allowed: Collection[str], search_rates: np.ndarray | None, settings: DebiasSettings
 ) -> Candidate:
     """The original stays unless a candidate is significantly better.
 
@@ -41,7 +41,7 @@ def _of_stage(allowed: Collection[str], stage: str) -> list[str]:
     return [name for name in PARTS if name in allowed and stage == PARTS[name].STAGE]
 
 
-def _without_groups(trial: Trial, allowed: Collection[str]) -> Candidate:
+def _without_groups(trial: CandidateTrial, allowed: Collection[str]) -> Candidate:
     """It settles one stage after another. Each candidate has the clusters' shift, if that is allowed."""
 
     def best(options: Iterable[Iterable[str]]) -> Candidate:
@@ -63,7 +63,7 @@ def _without_groups(trial: Trial, allowed: Collection[str]) -> Candidate:
 
 
 def _with_group_shift(
-    trial: Trial,
+    trial: CandidateTrial,
     plain: Candidate,
     allowed: Collection[str],
     search_rates: np.ndarray | None,

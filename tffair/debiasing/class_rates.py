@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.pairs import ClassPairs, Scored
-from tffair.audit.rates import entry_of
-from tffair.audit.sections import FMR, FNMR, Change, Rates
+from tffair.audit.measures.rates import entry_of
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
+from tffair.audit.scoring.suspects import couples_of
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount, quotient
-from tffair.audit.suspects import couples_of
-from tffair.audit.tails import FEWEST_PEOPLE
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE
+from tffair.data.report_schema import FMR, FNMR, Change, Rates
 
 FEWEST_ERRORS = 5
 _TAIL = 0.025
@@ -27,7 +27,7 @@ _REACH = 4  # No resample needs more than so many times the target's share of a 
 _MOST_RESAMPLED_PAIRS = 3000
 
 
-class Compared(NamedTuple):
+class WithinClassPairs(NamedTuple):
     """The `pairs` within some `classes`: each one's `highest` impostors, enough for the `target`."""
 
     pairs: AllPairs
@@ -36,7 +36,9 @@ class Compared(NamedTuple):
     target: float
 
     @classmethod
-    def of(cls, pairs: AllPairs, classes: Classes, target: float, lowest: float = np.inf) -> "Compared":
+    def of(
+        cls, pairs: AllPairs, classes: Classes, target: float, lowest: float = np.inf
+    ) -> "WithinClassPairs":
         """It also keeps every impostor pair from the score `lowest` up."""
         return cls(pairs, classes, pairs.within(classes, _REACH * target, lowest=lowest), target)
 
@@ -51,7 +53,7 @@ class Compared(NamedTuple):
             bool,
         )
 
-    def without(self, couples: np.ndarray) -> "Compared":
+    def without(self, couples: np.ndarray) -> "WithinClassPairs":
         """As if those pairs of identities made no false match."""
         people = self.pairs.people
         highest = [
@@ -61,7 +63,7 @@ class Compared(NamedTuple):
         return self._replace(highest=highest)
 
     def false_matches(self, threshold: float) -> dict[str, ErrorCount]:
-        wrong = Scored.joined([each.highest.reaching(threshold) for each in self.highest])
+        wrong = ScoredPairs.joined([each.highest.reaching(threshold) for each in self.highest])
         return self.pairs.impostor_design(self.classes).counter().add(wrong.first, wrong.second).counts()
 
     def at(self, threshold: float) -> dict[str, Rates]:
@@ -83,7 +85,7 @@ class ClassRates(NamedTuple):
         resolution: Half a person's share in an FNMR. The resamples cannot show the noise of so few errors.
     """
 
-    compared: Compared
+    compared: WithinClassPairs
     thresholds: np.ndarray
     fmrs: np.ndarray
     fnmrs: np.ndarray
@@ -92,7 +94,7 @@ class ClassRates(NamedTuple):
     resolution: float
 
     @classmethod
-    def of(cls, compared: Compared) -> "ClassRates":
+    def of(cls, compared: WithinClassPairs) -> "ClassRates":
         """There must be genuine pairs within a class."""
         pairs = compared.pairs
         judged = compared.judged
@@ -183,7 +185,7 @@ class _Tail:
 
 
 def _fnmrs(
-    genuine: Scored, classes: Classes, people: np.ndarray, counts: np.ndarray, thresholds: np.ndarray
+    genuine: ScoredPairs, classes: Classes, people: np.ndarray, counts: np.ndarray, thresholds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Also how many people stand behind each class's."""
     width = len(classes.names)

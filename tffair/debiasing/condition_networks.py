@@ -8,7 +8,7 @@ import numpy as np
 from tffair.cores import side_by_side
 from tffair.debiasing.cross_fitting import THIRDS
 from tffair.debiasing.degraded_copies import DegradedCopies
-from tffair.debiasing.sample import Sample, rows_to_fit
+from tffair.debiasing.sample import FittingSet, rows_to_fit
 from tffair.matching.metrics import unit_rows
 from tffair.matching.remedies.base import NUMPY
 from tffair.matching.remedies.conditions import ConditionDiscount, features_of
@@ -29,7 +29,7 @@ _NOISE = 2  # In a clear face's usual squared estimate. On BFW's validation peop
 
 
 def fit_networks(
-    sample: Sample, copies: DegradedCopies, excesses: np.ndarray, scale: float
+    sample: FittingSet, copies: DegradedCopies, excesses: np.ndarray, scale: float
 ) -> ConditionDiscount:
     """`excesses` has what each camera adds to its impostors' scores, whose tail has this `scale`.
 
@@ -89,7 +89,7 @@ def _frame(clear: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, float
 
 
 def _targets(
-    sample: Sample, copies: DegradedCopies, degraded: np.ndarray, excesses: np.ndarray
+    sample: FittingSet, copies: DegradedCopies, degraded: np.ndarray, excesses: np.ndarray
 ) -> np.ndarray:
     """For each camera: the way that it moves faces, and then the root of its excess.
 

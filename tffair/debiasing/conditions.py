@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit import tails
-from tffair.audit.pairs import ClassPairs, Scored
-from tffair.audit.rates import entry_of
-from tffair.audit.sections import FMR, Rates
+from tffair.audit.measures.rates import entry_of
+from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count_images
-from tffair.audit.tails import Tails
+from tffair.audit.thresholds import tails
+from tffair.audit.thresholds.tails import ClassTails
+from tffair.data.report_schema import FMR, Rates
 from tffair.debiasing.condition_networks import fit_networks
 from tffair.debiasing.cross_fitting import THIRDS, Batch, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies
@@ -34,7 +34,7 @@ class ClearPairs(NamedTuple):
     """The held-out scores of the photographs as they are."""
 
     clusters: list[ClassPairs]
-    genuine: Scored
+    genuine: ScoredPairs
 
 
 def fit_discount(
@@ -53,15 +53,15 @@ def fit_discount(
     size = len(sample.shares)
     metric = held_out.metric(Batch(sample.embeddings, np.arange(size)), Batch(copies.embeddings, copies.of))
 
-    def scored(first: np.ndarray, second: np.ndarray) -> Scored:
-        return Scored(first, second, metric.of_pairs(metric.rows, first, second))
+    def scored(first: np.ndarray, second: np.ndarray) -> ScoredPairs:
+        return ScoredPairs(first, second, metric.of_pairs(metric.rows, first, second))
 
     first, second = copies.pairs()
     impostors = scored(size + first, size + second)
     undegraded = scored(copies.of[first], copies.of[second])
     cameras = copies.cameras[first]
     excesses = np.maximum(_high_scores(impostors, cameras) - _high_scores(undegraded, cameras), 0)
-    scale = Tails(clear.clusters).scale(target)
+    scale = ClassTails(clear.clusters).scale(target)
     discount = fit_networks(sample, copies, excesses, scale)
 
     thirds = sample.shares[np.r_[:size, copies.of]] // 2
@@ -79,21 +79,21 @@ def fit_discount(
         for each in clear.clusters
     ]
 
-    lowest = Tails(clusters).threshold(target, confidence)
+    lowest = ClassTails(clusters).threshold(target, confidence)
 
     def outcome(steepness: float) -> tuple[bool, float, np.ndarray]:
         """Whether it holds every condition, the clusters' threshold, and the two FNMRs."""
         shared = discount.with_steepness(steepness).shared(estimates)
 
-        def amounts(pairs: Scored) -> np.ndarray:
+        def amounts(pairs: ScoredPairs) -> np.ndarray:
             products = np.einsum("nd,nd->n", shared[pairs.first], shared[pairs.second])
             return discount.beyond_allowance(products) if only_lowers else products
 
         threshold = lowest
         if not only_lowers:
             discounted = [each.less(amounts(each.highest)) for each in clusters]
-            threshold = Tails(discounted).threshold(target, confidence)
-        needed = Tails([each.less(amounts(each.highest)) for each in conditions]).threshold(target, 0.5)
+            threshold = ClassTails(discounted).threshold(target, confidence)
+        needed = ClassTails([each.less(amounts(each.highest)) for each in conditions]).threshold(target, 0.5)
         fnmrs = [
             pd.Series(each.scores - amounts(each) < threshold).groupby(people[each.first]).mean().mean()
             for each in genuine
@@ -120,16 +120,16 @@ def threshold_for_conditions(
     """The lowest that holds each of them."""
     metric = held_out.metric(Batch(copies.embeddings, copies.of))
     first, second = copies.pairs()
-    impostors = Scored(first, second, metric.of_pairs(metric.rows, first, second))
-    return Tails(_by_condition(impostors, copies.conditions[first])).threshold(target, confidence)
+    impostors = ScoredPairs(first, second, metric.of_pairs(metric.rows, first, second))
+    return ClassTails(_by_condition(impostors, copies.conditions[first])).threshold(target, confidence)
 
 
-def _high_scores(impostors: Scored, cameras: np.ndarray) -> np.ndarray:
+def _high_scores(impostors: ScoredPairs, cameras: np.ndarray) -> np.ndarray:
     of_cameras = pd.Series(impostors.scores).groupby(cameras)
     return (of_cameras.mean() + _DEVIATIONS * of_cameras.std()).to_numpy()
 
 
-def _by_condition(impostors: Scored, conditions: np.ndarray) -> list[ClassPairs]:
+def _by_condition(impostors: ScoredPairs, conditions: np.ndarray) -> list[ClassPairs]:
     found = []
     for condition in np.unique(conditions):
         own = impostors.take(conditions == condition)
@@ -138,7 +138,9 @@ def _by_condition(impostors: Scored, conditions: np.ndarray) -> list[ClassPairs]
     return found
 
 
-def _with_another_photograph(genuine: Scored, copies: DegradedCopies, size: int) -> tuple[np.ndarray, ...]:
+def _with_another_photograph(
+    genuine: ScoredPairs, copies: DegradedCopies, size: int
+) -> tuple[np.ndarray, ...]:
     """Genuine pairs of a clear face and a copy. The copies' rows follow the `size` clear ones."""
     partners = np.full(size, -1)
     order = np.random.default_rng(0).permutation(2 * len(genuine.first))

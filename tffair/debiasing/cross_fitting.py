@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tffair.cores import side_by_side
-from tffair.debiasing.sample import SHARES, Sample, rows_to_fit
+from tffair.debiasing.sample import SHARES, FittingSet, rows_to_fit
 from tffair.matching.metrics import DOT, Metric
 from tffair.matching.remedies import centroids
-from tffair.matching.remedies.base import Faces, Labels, Part
+from tffair.matching.remedies.base import Labels, Part, RemediedFaces
 from tffair.matching.remedies.remedy import PARTS, Remedy, apply_parts, for_pooled
 
 THIRDS = SHARES // 2  # The last parts of a remedy look at one face at a time, so fewer copies do.
@@ -37,7 +37,7 @@ class CrossFitted(Metric):
 
     is_geometric = False
 
-    def __init__(self, against: Sequence[Faces], shares: np.ndarray) -> None:
+    def __init__(self, against: Sequence[RemediedFaces], shares: np.ndarray) -> None:
         super().__init__(DOT.name)
         self._against = against
         self._shares = shares
@@ -108,7 +108,7 @@ class Batch(NamedTuple):
 class HeldOut:
     """The copies of a remedy: the `chains` of its first parts, and for each third its `endings`."""
 
-    sample: Sample
+    sample: FittingSet
     chains: Chains
     endings: Sequence[Sequence[Part]] = ((),) * THIRDS
 
@@ -131,12 +131,12 @@ class HeldOut:
                 places.append(start + rows)
         order = np.concatenate(places).argsort()
 
-        def against(other: int) -> Faces:
+        def against(other: int) -> RemediedFaces:
             return _stacked([self._faces(share, other, piece) for share, piece in pieces]).take(order)
 
         return CrossFitted(side_by_side(against, range(SHARES)), shares)
 
-    def _faces(self, own: int, other: int, batch: Batch) -> Faces:
+    def _faces(self, own: int, other: int, batch: Batch) -> RemediedFaces:
         ending = for_pooled(self.endings[own // 2], batch.photographs)
         copy = dataclasses.replace(self.sample.plain, parts=[*self.chains[_left_out(own, other)], *ending])
         return copy.faces(batch.embeddings, self.sample.told[batch.like])
@@ -152,21 +152,21 @@ def pooled(remedy: Remedy, embeddings: np.ndarray, sets: np.ndarray) -> Batch:
     return Batch(own, sets[:, 0], sets.shape[1])
 
 
-def _stacked(pieces: Sequence[Faces]) -> Faces:
+def _stacked(pieces: Sequence[RemediedFaces]) -> RemediedFaces:
     """With only what a score needs."""
     stacked = {
         name: np.vstack([getattr(piece, name) for piece in pieces])
         for name in ("vector", "weight", "offset", "shared")
         if getattr(pieces[0], name) is not None
     }
-    return Faces(embedding=None, is_distance=pieces[0].is_distance, **stacked)
+    return RemediedFaces(embedding=None, is_distance=pieces[0].is_distance, **stacked)
 
 
 class Fits:
     """Fits the copies of any chain of parts. Chains that begin alike share that work."""
 
-    def __init__(self, sample: Sample) -> None:
-        def fitted_on(left_out: tuple[int, int]) -> tuple[Faces, Labels]:
+    def __init__(self, sample: FittingSet) -> None:
+        def fitted_on(left_out: tuple[int, int]) -> tuple[RemediedFaces, Labels]:
             rows = np.flatnonzero(~np.isin(sample.shares, left_out))
             rows = rows[rows_to_fit(sample.labels.people[rows], _MOST_FITTED)]
             faces, labels = sample.faces.take(rows), sample.labels.take(rows)
@@ -174,14 +174,14 @@ class Fits:
             return faces, labels._replace(alike=alike)
 
         faces, self._labels = zip(*side_by_side(fitted_on, _LEFT_OUT), strict=True)
-        self._after_first: dict[tuple[str, ...], Sequence[Faces]] = {(): faces}
+        self._after_first: dict[tuple[str, ...], Sequence[RemediedFaces]] = {(): faces}
         self._parts: dict[tuple[str, ...], list[list[Part]]] = {(): [[] for _ in _LEFT_OUT]}
 
     def chains(self, names: tuple[str, ...]) -> Chains:
         return dict(zip(_LEFT_OUT, self._fitted(names), strict=True))
 
     def _fitted(self, names: tuple[str, ...]) -> list[list[Part]]:
-        def fit(earlier: list[Part], faces: Faces, labels: Labels) -> tuple[Part, Faces]:
+        def fit(earlier: list[Part], faces: RemediedFaces, labels: Labels) -> tuple[Part, RemediedFaces]:
             return PARTS[names[-1]].fit_and_apply(apply_parts(earlier[1:], faces), labels)
 
         if names not in self._parts:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from tffair.audit.all_pairs import some_of_each
+from tffair.audit.inputs.sources import Photographs
+from tffair.audit.scoring.all_pairs import some_of_each
 from tffair.console import say
-from tffair.debiasing.sample import Sample
-from tffair.evaluation.sources import Photographs
+from tffair.debiasing.sample import FittingSet
 from tffair.images.conditions import CONDITIONS
-from tffair.images.faces import Degraded
+from tffair.images.faces import DegradedFace
 
 _FACES_AT_A_CAMERA = 16
 _FEWEST_AT_A_CAMERA = 5
@@ -32,7 +32,7 @@ class DegradedCopies(NamedTuple):
     conditions: np.ndarray
 
     @classmethod
-    def make(cls, photographs: Photographs, sample: Sample, seed: int) -> "DegradedCopies | None":
+    def make(cls, photographs: Photographs, sample: FittingSet, seed: int) -> "DegradedCopies | None":
         """Those that the guards refuse can match nobody, and are left out. None if too few remain."""
         size = len(sample.shares)
         wanted = min(np.clip(_COPIES_OF_A_PHOTOGRAPH * size, *_COPIES), _MOST_OF_A_PHOTOGRAPH * size)
@@ -49,7 +49,7 @@ class DegradedCopies(NamedTuple):
         say(f"Embedding {len(planned):,} covered and degraded copies of the photographs.")
         embedded = photographs.degraded(
             [
-                Degraded(files[row], functools.partial(_degrade, faults[condition], (seed, camera)))
+                DegradedFace(files[row], functools.partial(_degrade, faults[condition], (seed, camera)))
                 for row, camera, condition in planned
             ]
         )

@@ -8,6 +8,8 @@ import pandas as pd
 
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
+from tffair.data.readers.grouping import regroup, with_sides
+from tffair.data.readers.saved_embeddings import numbered
 from tffair.data.splits import divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing.likely_people import with_likely_people
@@ -23,14 +25,12 @@ from tffair.errors import InputError
 from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
 from tffair.inference.metadata import TrainedOn
-from tffair.io.grouping import regroup, with_sides
-from tffair.io.saved_embeddings import numbered
 from tffair.notes import Note
 
 _ENOUGH_UNSEEN = 40
 
 
-class Division(NamedTuple):
+class PeopleSplit(NamedTuple):
     """Without `test` people, the report is on the `fitting` ones. `trained_on` lets `evaluate` repeat that.
 
     `sets_threshold` marks the images of `fitting` on which the thresholds are set. `refused` has the fitting
@@ -53,7 +53,7 @@ class Division(NamedTuple):
         return len(self.trained_on["group_by"]) > 1
 
 
-def divide(original: Original, settings: DebiasSettings) -> Division:
+def divide(original: Original, settings: DebiasSettings) -> PeopleSplit:
     """The data's own split holds. So does that of an encoder which tffair trained on this data."""
     index, splits = original.index, original.splits
     encoders = original.model.trained_on if splits is not None else None
@@ -104,7 +104,7 @@ def divide(original: Original, settings: DebiasSettings) -> Division:
     sets_threshold = np.full(len(fitting), True)
     if was_trained:
         sets_threshold = fitting.column("split") == "val"
-    return _with_setters(Division(fitting, sets_threshold, test, trained_on, notes))
+    return _with_setters(PeopleSplit(fitting, sets_threshold, test, trained_on, notes))
 
 
 def _with_sure_people(index: Index, original: Original) -> Index:
@@ -128,7 +128,7 @@ def _test_people(index: Index) -> Protocol:
     )
 
 
-def with_usable_faces(division: Division, original: Original) -> Division:
+def with_usable_faces(division: PeopleSplit, original: Original) -> PeopleSplit:
     """This embeds the fitting people's photographs, where `divide` reads only labels."""
     reasons = original.source.reasons(division.fitting)
     usable = reasons == ""
@@ -140,11 +140,13 @@ def with_usable_faces(division: Division, original: Original) -> Division:
     notes = division.notes if division.test is None else [*division.notes, Note("refused_faces", text)]
     refused = division.fitting.table[~usable]
     return _with_setters(
-        Division(fitting, division.sets_threshold[usable], division.test, division.trained_on, notes, refused)
+        PeopleSplit(
+            fitting, division.sets_threshold[usable], division.test, division.trained_on, notes, refused
+        )
     )
 
 
-def _with_setters(division: Division) -> Division:
+def _with_setters(division: PeopleSplit) -> PeopleSplit:
     if len(division.fitting.take(division.sets_threshold).names("identity")) < 2:
         raise InputError(
             f"The encoder was trained on everyone outside the test split of {division.fitting.source}, so "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit.all_pairs import AllPairs, places_within
+from tffair.audit.scoring.all_pairs import AllPairs, places_within
 from tffair.data.index import Index
 from tffair.matching.metrics import Metric
 

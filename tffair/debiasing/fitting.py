@@ -7,23 +7,23 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit import tails
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.inequality import bounded, worst_ratio
-from tffair.audit.pairs import Scored
-from tffair.audit.sections import CandidateFigures
+from tffair.audit.measures.inequality import bounded, worst_ratio
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ScoredPairs
+from tffair.audit.scoring.suspects import without_suspects
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.suspects import without_suspects
+from tffair.audit.thresholds import tails
 from tffair.console import say
 from tffair.data.index import Index
+from tffair.data.report_schema import CandidateFigures
 from tffair.debiasing import shift_sizes
-from tffair.debiasing.candidates import Candidate, Trial, chain_of, length_offset, offsets_by
+from tffair.debiasing.candidates import Candidate, CandidateTrial, chain_of, length_offset, offsets_by
 from tffair.debiasing.choice import choose, without_genuine_pairs
 from tffair.debiasing.conditions import ClearPairs, fit_discount, threshold_for_conditions
 from tffair.debiasing.cross_fitting import THIRDS, Fits, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies
 from tffair.debiasing.promises import Promises, enrolled_sets
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.shift_sizes import ShiftCopies, shifted
 from tffair.debiasing.thresholds import search_rates
@@ -49,7 +49,7 @@ class Fitted(NamedTuple):
 
 
 def fit_remedy(
-    sample: Sample,
+    sample: FittingSet,
     entries: pd.Series,
     settings: DebiasSettings,
     conditions: DegradedCopies | ConditionDiscount | None = None,
@@ -65,7 +65,7 @@ def fit_remedy(
     parts, length_slope, candidates = without_genuine_pairs(allowed), 0.0, []
     if sample.has_genuine_pairs:
         say(f"Cross-validating the remedies on {sample.labels.people.max() + 1:,} people.")
-        trial = Trial(sample, fits, shifts, settings.fmr[0], settings.confidence)
+        trial = CandidateTrial(sample, fits, shifts, settings.fmr[0], settings.confidence)
         chosen = choose(trial, allowed, rates, settings)
         parts, length_slope = chosen.parts, chosen.length_slope
         candidates = [_described(each, trial, settings.limit) for each in trial.tried.values()]
@@ -120,10 +120,10 @@ class Ending:
     def _lower(self, offsets: np.ndarray) -> None:
         first, second, scores = self.genuine
         self._clusters = shifted(self._clusters, offsets)
-        self.genuine = Scored(first, second, scores - (offsets[first] + offsets[second]) / 2)
+        self.genuine = ScoredPairs(first, second, scores - (offsets[first] + offsets[second]) / 2)
 
     def add_length(self, slope: float) -> None:
-        part = length_offset(self._sample, slope * tails.Tails(self._clusters).scale(self._target))
+        part = length_offset(self._sample, slope * tails.ClassTails(self._clusters).scale(self._target))
         self._add(part, [part] * THIRDS)
         self._lower(offsets_by(part, self._sample))
 
@@ -135,7 +135,7 @@ class Ending:
 
     def add_discount(self, conditions: DegradedCopies | ConditionDiscount) -> None:
         if isinstance(conditions, ConditionDiscount):
-            part = conditions.for_scores(tails.Tails(self._clusters).scale(self._target))
+            part = conditions.for_scores(tails.ClassTails(self._clusters).scale(self._target))
             self._add(part, [part] * THIRDS)
             return
         part = self.fit_discount(conditions, only_lowers=False)
@@ -183,7 +183,7 @@ class Ending:
         self._add(*shift.sized(of_counts, stretches))
 
 
-def _usable_parts(sample: Sample, settings: DebiasSettings) -> set[str]:
+def _usable_parts(sample: FittingSet, settings: DebiasSettings) -> set[str]:
     lacking = {ConditionDiscount.NAME}  # It is not chosen by FNMR.
     if not sample.holding.are_groups:
         lacking |= {InferredShift.NAME, KnownShift.NAME}
@@ -194,7 +194,7 @@ def _usable_parts(sample: Sample, settings: DebiasSettings) -> set[str]:
     return settings.allowed_parts - lacking
 
 
-def _quality(sample: Sample, genuine: Scored) -> Quality:
+def _quality(sample: FittingSet, genuine: ScoredPairs) -> Quality:
     rows = np.r_[genuine.first, genuine.second]
     count = len(sample.embeddings)
     own_scores = pd.Series(np.tile(genuine.scores, 2), dtype=float).groupby(rows).mean()
@@ -202,7 +202,7 @@ def _quality(sample: Sample, genuine: Scored) -> Quality:
     return Quality.fit(sample.faces, sample.labels, own_scores)
 
 
-def _described(candidate: Candidate, trial: Trial, limit: float) -> CandidateFigures:
+def _described(candidate: Candidate, trial: CandidateTrial, limit: float) -> CandidateFigures:
     """Its figures by class are the groups', or the clusters' if too few people have a group."""
     sample = trial.sample
     classes, scores = (sample.clusters, candidate.scores.clusters)

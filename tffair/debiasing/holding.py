@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tffair.audit.objections import FEWEST_WATCHED
-from tffair.audit.safe_thresholds import Held, attempts_needed, people_for_couples
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.warnings import listing
-from tffair.io.grouping import JOIN
+from tffair.audit.thresholds.safe_thresholds import HeldClasses, attempts_needed, people_for_couples
+from tffair.data.readers.grouping import JOIN
+from tffair.inference.objections import FEWEST_WATCHED
 from tffair.matching.remedies.base import Labels
-from tffair.notes import Note
+from tffair.notes import Note, listing
 
 _ENOUGH_LABELLED = 0.75  # With a smaller share, the remedy is fitted as if nobody had a label.
 # A group is held by itself if it has this share of the people that would support the target.
@@ -29,7 +28,7 @@ class Holding:
         margins: [groups, margins]. If they are intersectional groups, it marks those that share a label.
     """
 
-    named: Held
+    named: HeldClasses
     are_groups: bool
     margins: np.ndarray
     notes: Sequence[str]
@@ -59,13 +58,13 @@ def holding_of(labels: Labels, groups: Classes, is_crossed: bool, fmr: float, co
     if not has_enough_labels(groups, labels.weights):
         is_watched = np.append(np.array(people) >= FEWEST_WATCHED, False)[groups.codes]
         watched = Classes(np.where(is_watched, groups.codes, -1).astype(groups.codes.dtype), groups.names)
-        named = Held(watched, large(_LARGE_LABELLED_FEW, FEWEST_WATCHED))
+        named = HeldClasses(watched, large(_LARGE_LABELLED_FEW, FEWEST_WATCHED))
         labelled = len(np.unique(labels.people[groups.codes >= 0]))
         note = _of_few_labels(named, labelled, labels.people.max() + 1)
         return Holding(named, False, np.empty((len(groups.names), 0)), [note])
 
     margins = _margins(groups.names) if is_crossed else {}
-    named = Held.each_of(groups)
+    named = HeldClasses.each_of(groups)
     notes = []
     if margins:
         alone = large(_LARGE_CROSSING)
@@ -74,7 +73,7 @@ def holding_of(labels: Labels, groups: Classes, is_crossed: bool, fmr: float, co
             name: sorted({each for names in margins.values() if name in names for each in names})
             for name in alone
         }
-        named = Held(groups, alone | lenders, kin)
+        named = HeldClasses(groups, alone | lenders, kin)
         if named.watched:
             text = (
                 f"These intersectional groups have too few fitting people to be held by themselves: "
@@ -96,7 +95,7 @@ def _margins(crossings: Sequence[str]) -> dict[str, list[str]]:
     return margins
 
 
-def _of_few_labels(named: Held, labelled: int, everyone: int) -> str:
+def _of_few_labels(named: HeldClasses, labelled: int, everyone: int) -> str:
     cause = "The fitting people have no groups"
     if labelled:
         cause = f"Only {labelled:,} of the {everyone:,} fitting people have a group"

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tffair.audit.all_pairs import some_of_each
-from tffair.audit.sections import Change, Quantising
+from tffair.audit.inputs.sources import Photographs
+from tffair.audit.scoring.all_pairs import some_of_each
 from tffair.console import say
 from tffair.cores import one_blas_thread
+from tffair.data.report_schema import Change, Quantising
 from tffair.debiasing.original import Original
 from tffair.debiasing.promises import Promises
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import System, copies_of
+from tffair.debiasing.system import RemediedSystem, copies_of
 from tffair.errors import InputError
-from tffair.evaluation.sources import Photographs
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph
 
@@ -40,8 +40,8 @@ def require_quantisable(original: Original) -> None:
 
 
 def try_int8(
-    system: System, original: Original, entries: pd.Series, settings: DebiasSettings, scratch: Path
-) -> tuple[System, Quantising]:
+    system: RemediedSystem, original: Original, entries: pd.Series, settings: DebiasSettings, scratch: Path
+) -> tuple[RemediedSystem, Quantising]:
     """The system to serve, and why."""
     if unjudged := too_few_to_judge(system.fitted.promises):
         return system, Quantising(kept=False, changes={}, harmed=[], unjudged=unjudged)
@@ -57,10 +57,10 @@ def try_int8(
         return system, cost
     fitted = system.fitted._replace(promises=promises, held_out=held_out)
     copies = copies_of(source, sample, settings)
-    return System(source, source.model.origin, system.division, sample, copies, fitted), cost
+    return RemediedSystem(source, source.model.origin, system.division, sample, copies, fitted), cost
 
 
-def _quantised_source(photographs: Photographs, sample: Sample, scratch: Path) -> Photographs:
+def _quantised_source(photographs: Photographs, sample: FittingSet, scratch: Path) -> Photographs:
     """It lasts as long as the `scratch` folder."""
     from tffair.inference.quantising import quantised  # ONNX Runtime's quantiser is slow to import.
 

@@ -5,29 +5,28 @@ from pathlib import Path
 from typing import Any
 
 from tffair import __version__, outputs
-from tffair.audit.objections import add_objections
-from tffair.audit.report import check
-from tffair.audit.sections import Report
+from tffair.audit.publishing import publish
+from tffair.audit.report.assembling import check
 from tffair.audit.settings import AuditSettings
-from tffair.audit.warnings import conditions_above
 from tffair.console import say
 from tffair.cores import both, one_blas_thread
+from tffair.data.report_schema import Report
 from tffair.debiasing.baseline import Baseline
 from tffair.debiasing.division import divide, with_usable_faces
 from tffair.debiasing.fitting import fit_remedy
 from tffair.debiasing.int8 import require_quantisable, try_int8
 from tffair.debiasing.likely_people import is_likely_person
 from tffair.debiasing.original import Original
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import System, copies_of, sample_of
+from tffair.debiasing.system import RemediedSystem, copies_of, sample_of
 from tffair.debiasing.targets import require_groups_within_reach, require_within_reach
 from tffair.debiasing.testing import Testing
 from tffair.debiasing.thresholds import gallery_groups
 from tffair.debiasing.tuning import Tune, try_tuning
-from tffair.evaluation.publishing import publish
 from tffair.inference.debias_runs import RECORD, DebiasRun
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
+from tffair.inference.objections import add_objections, conditions_above
 from tffair.inference.server_exports import write_reading
 from tffair.matching.metrics import has_unit_length
 from tffair.matching.remedies.conditions import ConditionDiscount
@@ -67,7 +66,7 @@ def run_debias(
             lambda: fit_remedy(sample, entries, settings, conditions) if tuned is None else tuned.fitted,
             lambda: Baseline.of(sample, entries, settings),
         )
-    system = tuned or System(original.source, original.origin, division, sample, copies, fitted)
+    system = tuned or RemediedSystem(original.source, original.origin, division, sample, copies, fitted)
     int8 = None
     if settings.int8:
         system, int8 = try_int8(system, original, entries, settings, scratch)
@@ -101,7 +100,7 @@ def run_debias(
 
 
 def _earlier_discount(
-    original: Original, sample: Sample, settings: DebiasSettings
+    original: Original, sample: FittingSet, settings: DebiasSettings
 ) -> ConditionDiscount | None:
     """A run that is fitted again without photographs keeps what it had learnt of their conditions."""
     if original.discount is None or ConditionDiscount.NAME not in settings.allowed_parts:
@@ -109,7 +108,7 @@ def _earlier_discount(
     return original.discount.moved_by(-sample.plain.subtracted)
 
 
-def _metadata(system: System, takes_images: bool, is_tuned: bool) -> ExportMetadata:
+def _metadata(system: RemediedSystem, takes_images: bool, is_tuned: bool) -> ExportMetadata:
     model = system.source.model
     sample = system.sample
     fitted = system.fitted.promises

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from tffair.audit.sections import Lever
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.tails import FEWEST_PEOPLE
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.index import Index
-from tffair.debiasing.class_rates import ClassRates, Compared
+from tffair.data.report_schema import Lever
+from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
 from tffair.debiasing.enrolments import Rows, enrolment_pairs, first_faces, ranks_within
 from tffair.debiasing.tested import Tested
 from tffair.matching.metrics import Metric
@@ -39,7 +39,7 @@ class _BetterOfTwo(Metric):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Trial:
+class _EnrolledFaces:
     """Rows of the `tested` faces: `enrolled` [people, photographs], and `probes` of anyone."""
 
     tested: Tested
@@ -56,10 +56,10 @@ class _Trial:
 
     def compare(
         self, probes: np.ndarray, sets: np.ndarray, lowest: float, scored: Rows | None = None
-    ) -> Compared:
+    ) -> WithinClassPairs:
         scored = scored or self.tested.scored(probes[:, None], sets)
         pairs, like = enrolment_pairs(self.tested.images.table, probes, sets, scored)
-        return Compared.of(pairs, self.classes.take(like), self.target, lowest)
+        return WithinClassPairs.of(pairs, self.classes.take(like), self.target, lowest)
 
 
 def _lever(rates: ClassRates, facts: Lever) -> Lever:
@@ -79,7 +79,7 @@ def measure_levers(
     if not most or Index.SIDE in table:
         return []
     enrolled, probes = _divide(people, classes.take(rows), most)
-    trial = _Trial(tested, classes, target, rows[enrolled], rows[probes])
+    trial = _EnrolledFaces(tested, classes, target, rows[enrolled], rows[probes])
     if not _have_genuine_pairs(trial, trial.probes, trial.sets(most)):
         return []
     return [
@@ -114,14 +114,14 @@ def _divide(people: np.ndarray, classes: Classes, most: int) -> tuple[np.ndarray
     return enrolled[takes_part[enrolled[:, 0]]], probes[np.lexsort([ranks[probes], people[probes]])]
 
 
-def _have_genuine_pairs(trial: _Trial, probes: np.ndarray, sets: np.ndarray) -> bool:
+def _have_genuine_pairs(trial: _EnrolledFaces, probes: np.ndarray, sets: np.ndarray) -> bool:
     """Whether enough people have both, within one class."""
     codes = trial.classes.codes
     members = np.where(codes >= 0, trial.tested.pairs.people * len(trial.classes.names) + codes, -1)
     return np.sum(np.intersect1d(members[probes], members[sets[:, 0]]) >= 0) >= FEWEST_PEOPLE
 
 
-def _of_enrolment(trial: _Trial, most: int, thresholds: Mapping[int, float]) -> Iterator[Lever]:
+def _of_enrolment(trial: _EnrolledFaces, most: int, thresholds: Mapping[int, float]) -> Iterator[Lever]:
     for count in (each for each in (1, *_COUNTS) if each <= most):
         served = thresholds.get(count, np.inf)
         compared = trial.compare(trial.probes, trial.sets(count), served)
@@ -131,7 +131,7 @@ def _of_enrolment(trial: _Trial, most: int, thresholds: Mapping[int, float]) -> 
         yield lever
 
 
-def _of_second_attempt(trial: _Trial) -> Iterator[Lever]:
+def _of_second_attempt(trial: _EnrolledFaces) -> Iterator[Lever]:
     people = trial.tested.pairs.people
     attempts = np.c_[trial.probes[:-1], trial.probes[1:]]
     firsts, seconds = attempts[people[attempts[:, 0]] == people[attempts[:, 1]]].T
@@ -150,7 +150,7 @@ def _of_second_attempt(trial: _Trial) -> Iterator[Lever]:
     yield lever
 
 
-def _of_retakes(trial: _Trial, remedy: Remedy, served: float) -> Iterator[Lever]:
+def _of_retakes(trial: _EnrolledFaces, remedy: Remedy, served: float) -> Iterator[Lever]:
     """A poor photograph is replaced, at enrolment too, by another of that person's."""
     if remedy.quality is None:
         return

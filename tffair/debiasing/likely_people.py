@@ -12,11 +12,11 @@ import pandas as pd
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from tffair.audit.all_pairs import AllPairs, some_of_each
-from tffair.audit.warnings import area_under_roc
+from tffair.audit.inputs.sources import Source
+from tffair.audit.measures.warnings import area_under_roc
+from tffair.audit.scoring.all_pairs import AllPairs, some_of_each
 from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.evaluation.sources import Source
 from tffair.images.guards import describe_reasons
 from tffair.matching.metrics import unit_rows
 from tffair.notes import Note

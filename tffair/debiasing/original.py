@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tffair.audit.inputs.opening import SavedFile, photographs_of, saved_rows_of, splits_of
+from tffair.audit.inputs.sources import Photographs, Saved, Source
+from tffair.audit.inputs.splits import DataSettings, open_data
 from tffair.data.image_paths import holder
 from tffair.data.index import Index
+from tffair.data.readers.identities import RivalColumnsError, UnknownPeopleError, may_name_people
+from tffair.data.readers.manifest import clean_labels
+from tffair.data.readers.saved_embeddings import Matches, can_hold_labels, match_rows
+from tffair.data.vectors import Origin, Vectors
 from tffair.errors import InputError
-from tffair.evaluation.inputs import SavedFile, photographs_of, saved_rows_of, splits_of
-from tffair.evaluation.sources import Photographs, Saved, Source
-from tffair.evaluation.splits import DataSettings, open_data
 from tffair.images.faces import FaceSettings
 from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import ExportMetadata, TrainedOn
-from tffair.io.identities import RivalColumnsError, UnknownPeopleError, may_name_people
-from tffair.io.manifest import clean_labels
-from tffair.io.saved_embeddings import Matches, can_hold_labels, match_rows
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import Metric
 from tffair.matching.remedies.conditions import ConditionDiscount
-from tffair.matching.vectors import Origin, Vectors
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

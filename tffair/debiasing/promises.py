@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit import tails
-from tffair.audit.all_pairs import AllPairs, some_of_each
-from tffair.audit.safe_thresholds import Held, PairThresholds, as_served
-from tffair.audit.sections import Threshold
+from tffair.audit.scoring.all_pairs import AllPairs, some_of_each
+from tffair.audit.thresholds import tails
+from tffair.audit.thresholds.safe_thresholds import HeldClasses, PairThresholds, as_served
 from tffair.cores import side_by_side
 from tffair.data.index import Index
+from tffair.data.report_schema import Threshold
 from tffair.debiasing.cross_fitting import HeldOut
 from tffair.debiasing.enrolments import Enrolment, draw_sets, enrolment_pairs
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.thresholds import COMMON_RATES, RARE_RATES, curve_of, for_searches
 from tffair.inference.face_model import HELD_OUT_PAIRS
@@ -37,9 +37,9 @@ class Promises(NamedTuple):
 
     thresholds: list[Threshold]
     curves: dict[int, ScoreCurve]
-    setters: Sample
+    setters: FittingSet
     pairs: AllPairs
-    held: Sequence[Held]
+    held: Sequence[HeldClasses]
 
     @classmethod
     def of(cls, held_out: HeldOut, entries: pd.Series, settings: DebiasSettings) -> "Promises":
@@ -70,7 +70,7 @@ class Promises(NamedTuple):
 def served(
     of_pairs: PairThresholds,
     pairs: AllPairs,
-    held: Sequence[Held],
+    held: Sequence[HeldClasses],
     entries: pd.Series,
     settings: DebiasSettings,
     source: str,
@@ -103,7 +103,7 @@ def enrolled_sets(held_out: HeldOut, seed: int) -> Iterator[tuple[int, Enrolment
         yield count, enrolment_pairs(sample.index.table, probes, sets, held_out.scored(probes[:, None], sets))
 
 
-def _is_everyone_among(sample: Sample, rows: np.ndarray) -> bool:
+def _is_everyone_among(sample: FittingSet, rows: np.ndarray) -> bool:
     """Whether the `rows` have enough people, in all and of each group that is held."""
     people = sample.labels.people[rows]
     named = sample.holding.named

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.audit.sections import Rates, Report
-from tffair.audit.tails import FEWEST_PEOPLE
+from tffair.audit.pages.findings import percent, span
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE
+from tffair.data.report_schema import Rates, Report
 from tffair.images.faces import FaceReader, InABatch
 from tffair.inference.face_model import FaceModel
-from tffair.reporting.findings import percent, span
 
 EVERYONE = ""
 # The notes that can differ between encoders, and bear on the choice.

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from tffair.audit.sections import Rejected
 from tffair.audit.statistics.classes import WHOLE
-from tffair.audit.tails import FEWEST_PEOPLE
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE
+from tffair.data.report_schema import Rejected
 from tffair.debiasing.promises import Promises
 from tffair.inference.face_model import FaceModel
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from tffair.audit.sections import Condition
-from tffair.audit.warnings import (
+from tffair.audit.measures.warnings import (
     NOT_TRIED_ELSEWHERE,
     of_absent_groups,
     of_conditions_above,
     of_uncovered_conditions,
 )
+from tffair.data.report_schema import Condition
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import System
+from tffair.debiasing.system import RemediedSystem
 from tffair.inference.face_model import FaceModel
 from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.notes import Note
@@ -19,7 +19,7 @@ from tffair.notes import Note
 
 def notes_on(
     original: Original,
-    system: System,
+    system: RemediedSystem,
     model: FaceModel,
     conditions: dict[str, Condition],
     settings: DebiasSettings,

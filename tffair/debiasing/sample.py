@@ -5,20 +5,20 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.clusters import clusters_of
-from tffair.audit.safe_thresholds import Held, room_of
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.suspects import without_suspects
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.suspects import without_suspects
+from tffair.audit.statistics.clusters import clusters_of
+from tffair.audit.thresholds.safe_thresholds import HeldClasses, room_of
 from tffair.data.index import Index
+from tffair.data.readers.cells import is_blank_number, to_numbers
 from tffair.data.splits import by_hash
 from tffair.debiasing.enrolments import ranks_within
 from tffair.debiasing.holding import Holding, holding_of
 from tffair.debiasing.settings import DebiasSettings
 from tffair.errors import InputError
-from tffair.io.cells import is_blank_number, to_numbers
 from tffair.matching.metrics import Metric
-from tffair.matching.remedies.base import Faces, Labels
+from tffair.matching.remedies.base import Labels, RemediedFaces
 from tffair.matching.remedies.centroids import alike_sets
 from tffair.matching.remedies.remedy import Remedy
 
@@ -34,7 +34,7 @@ _JOINED_FACES = 0.3  # Below this share, faces that were joined into likely peop
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Sample:
+class FittingSet:
     """The fitting people's faces. A person's are together, and so are a share's.
 
     Attributes:
@@ -49,7 +49,7 @@ class Sample:
     index: Index
     embeddings: np.ndarray
     plain: Remedy
-    faces: Faces
+    faces: RemediedFaces
     told: np.ndarray
     labels: Labels
     shares: np.ndarray
@@ -67,7 +67,7 @@ class Sample:
         metric: Metric,
         is_crossed: bool,
         settings: DebiasSettings,
-    ) -> "Sample":
+    ) -> "FittingSet":
         labels = labels_of(people, settings.nuisance or ("age" if "nuisance" in settings.remedies else None))
         groups = Classes(labels.groups, people.names("group"))
         embeddings = np.asarray(embeddings, np.float32)
@@ -86,8 +86,8 @@ class Sample:
         )
         return sample.take(np.lexsort([labels.people, shares]))
 
-    def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(
+    def take(self, rows: np.ndarray) -> "FittingSet":
+        return FittingSet(
             self.index.take(rows),
             self.embeddings[rows],
             self.plain,
@@ -101,12 +101,12 @@ class Sample:
             self.sets_threshold[rows],
         )
 
-    def with_embeddings(self, embeddings: np.ndarray) -> "Sample":
+    def with_embeddings(self, embeddings: np.ndarray) -> "FittingSet":
         """Its faces as a nearly identical encoder gives them."""
         embeddings = np.asarray(embeddings, np.float32)
         return dataclasses.replace(self, embeddings=embeddings, faces=self.plain.faces(embeddings, self.told))
 
-    def setters(self) -> "Sample":
+    def setters(self) -> "FittingSet":
         """Those who set the thresholds. If they are not everyone, they have clusters of their own."""
         if self.sets_threshold.all():
             return self
@@ -129,9 +129,12 @@ class Sample:
         """As the encoder scores them."""
         return self.pairs(self.plain.metric.prepare(self.embeddings), self.plain.metric)
 
-    def held(self, pairs: AllPairs) -> list[Held]:
+    def held(self, pairs: AllPairs) -> list[HeldClasses]:
         """What a threshold on these `pairs` of its faces holds: the clusters, and then the groups."""
-        return [Held.of_clusters(without_suspects(pairs, self.clusters), self.room), self.holding.named]
+        return [
+            HeldClasses.of_clusters(without_suspects(pairs, self.clusters), self.room),
+            self.holding.named,
+        ]
 
 
 def _deal_people(people: np.ndarray, clusters: Classes, rng: np.random.Generator) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 import dataclasses
 
+from tffair.audit.inputs.splits import AcrossSettings
 from tffair.audit.settings import USUAL_FMR, ConfidenceSettings, DocumentSettings, SearchSettings
 from tffair.data.splits import MAX_HELD_OUT
 from tffair.errors import InputError
-from tffair.evaluation.splits import AcrossSettings
 from tffair.matching.remedies.base import GROUP_USES
 from tffair.matching.remedies.remedy import DEFAULT_PARTS, FITTED_PARTS, PARTS
 from tffair.settings import setting

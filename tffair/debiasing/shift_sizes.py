@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from tffair.audit.pairs import ClassPairs
-from tffair.audit.tails import Tails
+from tffair.audit.scoring.pairs import ClassPairs
+from tffair.audit.thresholds.tails import ClassTails
 from tffair.debiasing.cross_fitting import THIRDS
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.matching.remedies.remedy import PARTS
 from tffair.matching.remedies.shifts import LocalShift, Shift
 
@@ -38,7 +38,7 @@ class ShiftCopies(NamedTuple):
     thirds: Sequence[Shift]
 
     @classmethod
-    def fit(cls, name: str, sample: Sample) -> "ShiftCopies":
+    def fit(cls, name: str, sample: FittingSet) -> "ShiftCopies":
         labels = sample.labels
         if name == LocalShift.NAME:
             labels = labels._replace(groups=sample.clusters.codes, group_count=len(sample.clusters.names))
@@ -50,7 +50,7 @@ class ShiftCopies(NamedTuple):
 
         return cls(fitted(sample.shares >= 0), [fitted(sample.shares // 2 != each) for each in range(THIRDS)])
 
-    def memberships(self, sample: Sample) -> np.ndarray:
+    def memberships(self, sample: FittingSet) -> np.ndarray:
         """Each face's, by the copy that left its person out."""
         found = np.empty((len(sample.shares), len(self.everyone.sizes)), np.float32)
         for third, part in enumerate(self.thirds):
@@ -73,7 +73,7 @@ def shifted(classes: Sequence[ClassPairs], offsets: np.ndarray) -> list[ClassPai
     return [each.less((offsets[each.highest.first] + offsets[each.highest.second]) / 2) for each in classes]
 
 
-def _effects(tails: Tails, memberships: np.ndarray) -> np.ndarray:
+def _effects(tails: ClassTails, memberships: np.ndarray) -> np.ndarray:
     """[judged classes, sizes]."""
     rows = []
     for each in tails.classes:
@@ -86,7 +86,7 @@ def of_clusters(
     clusters: Sequence[ClassPairs], memberships: np.ndarray, target: float, confidence: float
 ) -> np.ndarray:
     """A small cluster's shift includes its margin, so that the others do not pay for it."""
-    tails = Tails(clusters)
+    tails = ClassTails(clusters)
     if len(tails.classes) < 2:
         return np.zeros(memberships.shape[1])
     levels = tails.levels(target)
@@ -108,7 +108,7 @@ def of_groups(
     prior = own**2 * np.eye(count) + _USUAL_SHIFT**2 * (1.0 * margins) @ margins.T
     sizes = np.zeros(count)
     for _ in range(2):  # A shift changes which pairs lie near the threshold.
-        tails = Tails(shifted(groups, memberships @ sizes))
+        tails = ClassTails(shifted(groups, memberships @ sizes))
         if len(tails.classes) < 2:
             break
         effects = _effects(tails, memberships)
@@ -125,7 +125,7 @@ def stretches_for(groups: Sequence[ClassPairs], target: float, rates: np.ndarray
 
     Also gives the score at which they meet, which a stretch must leave in place.
     """
-    tails = Tails(groups)
+    tails = ClassTails(groups)
     stretches = np.zeros(len(groups))
     if len(tails.classes) < 2:
         return stretches, 0.0
@@ -142,7 +142,7 @@ def has_gap(groups: Sequence[ClassPairs], target: float, rates: np.ndarray | Non
 
     With `rates`, each is measured against its own rate, and not against the `target`.
     """
-    tails = Tails(groups)
+    tails = ClassTails(groups)
     count = len(tails.classes)
     if count < 2:
         return False

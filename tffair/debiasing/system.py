@@ -2,32 +2,32 @@
 
 from typing import NamedTuple
 
+from tffair.audit.inputs.sources import Photographs, Source
 from tffair.cores import one_blas_thread
+from tffair.data.vectors import Origin
 from tffair.debiasing.degraded_copies import DegradedCopies
-from tffair.debiasing.division import Division
+from tffair.debiasing.division import PeopleSplit
 from tffair.debiasing.fitting import Fitted
-from tffair.debiasing.sample import Sample
+from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
-from tffair.evaluation.sources import Photographs, Source
 from tffair.matching.remedies.conditions import ConditionDiscount
-from tffair.matching.vectors import Origin
 
 
-class System(NamedTuple):
+class RemediedSystem(NamedTuple):
     """`origin` is that of the `source`'s vectors, if known. The `sample` has the `division`'s images."""
 
     source: Source
     origin: Origin | None
-    division: Division
-    sample: Sample
+    division: PeopleSplit
+    sample: FittingSet
     copies: DegradedCopies | None
     fitted: Fitted
 
 
-def sample_of(source: Source, division: Division, settings: DebiasSettings) -> Sample:
+def sample_of(source: Source, division: PeopleSplit, settings: DebiasSettings) -> FittingSet:
     rows = source.rows(division.fitting)
     with one_blas_thread():
-        return Sample.of(
+        return FittingSet.of(
             division.fitting,
             rows,
             division.sets_threshold,
@@ -38,7 +38,7 @@ def sample_of(source: Source, division: Division, settings: DebiasSettings) -> S
 
 
 def copies_of(
-    photographs: Photographs | None, sample: Sample, settings: DebiasSettings
+    photographs: Photographs | None, sample: FittingSet, settings: DebiasSettings
 ) -> DegradedCopies | None:
     if photographs is None or ConditionDiscount.NAME not in settings.allowed_parts:
         return None

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.clusters import clusters_of
-from tffair.audit.sections import EqualSecurity
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.suspects import without_suspects
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.suspects import without_suspects
+from tffair.audit.statistics.clusters import clusters_of
 from tffair.data.index import Index
-from tffair.debiasing.class_rates import ClassRates, Compared, change
+from tffair.data.report_schema import EqualSecurity
+from tffair.debiasing.class_rates import ClassRates, WithinClassPairs, change
 from tffair.debiasing.cross_fitting import pooled
 from tffair.debiasing.enrolments import Rows
 from tffair.debiasing.fitting import Fitted
@@ -62,7 +62,7 @@ class Tested(NamedTuple):
         clusters = fitted.promises.held[0].classes
         return cls(setters.index, setters.embeddings, held_out.scored, fitted.promises.pairs, clusters)
 
-    def compared(self, fmr: float, threshold: float) -> tuple[str, Compared]:
+    def compared(self, fmr: float, threshold: float) -> tuple[str, WithinClassPairs]:
         """Within the groups if enough people have one, and otherwise within the clusters, or all together.
 
         The first is the report's word for that. There must be genuine pairs.
@@ -72,14 +72,16 @@ class Tested(NamedTuple):
         if has_enough_labels(pairs.groups, 1 / np.bincount(pairs.people)[pairs.people]):
             options = {"groups": pairs.groups}
         for by, classes in options.items():
-            compared = Compared.of(pairs, classes, fmr, threshold)
+            compared = WithinClassPairs.of(pairs, classes, fmr, threshold)
             has_genuine_pairs = np.any(classes.of_pairs(pairs.genuine.first, pairs.genuine.second) >= 0)
             if len(classes.names) > 1 and compared.judged.any() and has_genuine_pairs:
                 return by, compared
-        return "everyone", Compared.of(pairs, pairs.whole, fmr, threshold)
+        return "everyone", WithinClassPairs.of(pairs, pairs.whole, fmr, threshold)
 
 
-def equal_security(by: str, before: Compared, after: Compared, served: tuple[float, float]) -> EqualSecurity:
+def equal_security(
+    by: str, before: WithinClassPairs, after: WithinClassPairs, served: tuple[float, float]
+) -> EqualSecurity:
     """`served` has the two systems' own thresholds, as scores."""
     was, now = ClassRates.of(before), ClassRates.of(after)
     section = EqualSecurity(

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.report import compare
-from tffair.audit.sections import Condition, Debiasing, Reach, Report
+from tffair.audit.audit_model import Audited, at, audit_model
+from tffair.audit.inputs.audit_set import AuditSet
+from tffair.audit.inputs.sources import Remedied, Source
+from tffair.audit.inputs.splits import data_notes, seen_before
+from tffair.audit.report.assembling import compare
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.settings import AuditSettings
 from tffair.cores import both, one_blas_thread
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
+from tffair.data.report_schema import Condition, Debiasing, Reach, Report
 from tffair.debiasing.baseline import Baseline
 from tffair.debiasing.by_cluster import by_cluster
-from tffair.debiasing.class_rates import Compared
+from tffair.debiasing.class_rates import WithinClassPairs
 from tffair.debiasing.conditions import rates_by_condition
 from tffair.debiasing.cross_fitting import Batch
 from tffair.debiasing.levers import measure_levers
@@ -24,14 +28,10 @@ from tffair.debiasing.refit_cost import rejected_by
 from tffair.debiasing.run_notes import notes_on
 from tffair.debiasing.sample import SHARES, at_most
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import System
+from tffair.debiasing.system import RemediedSystem
 from tffair.debiasing.tested import Tested, equal_security
 from tffair.debiasing.verdict import judge_all
 from tffair.debiasing.wrong_labels import suspects_of
-from tffair.evaluation.audit_model import Audited, at, audit_model
-from tffair.evaluation.sources import Remedied, Source
-from tffair.evaluation.splits import data_notes, seen_before
-from tffair.evaluation.trial import Trial
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.face_model import FaceModel
 
@@ -39,7 +39,7 @@ _MOST_OF_ONE = 50
 
 
 @dataclasses.dataclass(eq=False)
-class _CrossFitted(Remedied):
+class _CrossFittedSource(Remedied):
     """Its `model` has the metric of the held-out pairs, whose rows are places among the `scored` faces."""
 
     scored: Index | None = None
@@ -59,7 +59,7 @@ class Testing:
 
     original: Original
     run: DebiasRun
-    system: System
+    system: RemediedSystem
     baseline: Baseline
     settings: DebiasSettings
     auditing: AuditSettings
@@ -110,7 +110,7 @@ class Testing:
             after["debias"]["own_account"] = rejected_by(self.original.earlier, fitted.promises)
         return {**after, "before": before}
 
-    def _trial(self) -> Trial:
+    def _trial(self) -> AuditSet:
         original = self.original
         division = self.system.division
         test = division.test
@@ -126,9 +126,9 @@ class Testing:
         ]
         files = test.files() if original.reads_images else ()
         sources = list(dict.fromkeys([original.source, self.system.source]))
-        return Trial.of(test, sources, original.index, notes, files)
+        return AuditSet.of(test, sources, original.index, notes, files)
 
-    def _audit_original(self, trial: Trial) -> Audited:
+    def _audit_original(self, trial: AuditSet) -> Audited:
         scores, report = audit_model(self.original.source, trial, self.auditing, at(self.baseline.thresholds))
         report["model"] = {"name": self.original.model.name, **report["model"]}
         has_groups = len(scores.scored.groups.names) > 1
@@ -141,12 +141,12 @@ class Testing:
             report["post_hoc"] = self.baseline.published_remedies(scores.scored, report)
         return Audited(scores, report)
 
-    def _audit_remedied(self, trial: Trial, conditions: dict[str, Condition]) -> Audited:
+    def _audit_remedied(self, trial: AuditSet, conditions: dict[str, Condition]) -> Audited:
         source: Source = Remedied(self.run.model, self.system.source, _own_groups)
         if not self._has_test_people:
             promises = self.system.fitted.promises
             copies = dataclasses.replace(self.run.model, metric=promises.pairs.metric)
-            source = _CrossFitted(copies, self.system.source, scored=promises.setters.index)
+            source = _CrossFittedSource(copies, self.system.source, scored=promises.setters.index)
         served = [*self.run.model.thresholds, *self.run.metadata["search_thresholds"]]
         notes = notes_on(self.original, self.system, self.run.model, conditions, self.settings)
         return audit_model(source, trial, self.auditing, at(served), notes)
@@ -170,7 +170,7 @@ class Testing:
             before = rates_by_condition(copies, metric.prepare(copies.embeddings), metric, old)
         return {name: Condition(before=before.get(name, {}), after=own) for name, own in after.items()}
 
-    def _compare(self, trial: Trial) -> dict[str, Any]:
+    def _compare(self, trial: AuditSet) -> dict[str, Any]:
         """The sections that go by clusters, or by equal security."""
         fmr = self.settings.fmr[0]
         fitted = self.system.fitted
@@ -190,7 +190,7 @@ class Testing:
         compared = None
         if len(before.genuine.scores):
             by, new = tested.compared(fmr, served[1])
-            old = Compared.of(before, new.classes, fmr, served[0])
+            old = WithinClassPairs.of(before, new.classes, fmr, served[0])
             compared = (old, new) if self._has_test_people else None
             curves = fitted.promises.curves
             thresholds = {count: own.thresholds[own.rates.index(fmr)] for count, own in curves.items()}

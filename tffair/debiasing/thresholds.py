@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.audit import safe_thresholds
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.safe_thresholds import Held, PairThresholds, SafeThreshold
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.thresholds import safe_thresholds
+from tffair.audit.thresholds.safe_thresholds import HeldClasses, PairThresholds, SafeThreshold
 from tffair.data.galleries import galleries_of
 from tffair.data.index import Index
 from tffair.debiasing.enrolments import ranks_within
@@ -72,7 +72,7 @@ def entry_chances(images: pd.DataFrame, entries: pd.Series) -> np.ndarray:
 
 
 def for_searches(
-    pairs: AllPairs, held: Sequence[Held], entries: pd.Series, fpir: float, confidence: float
+    pairs: AllPairs, held: Sequence[HeldClasses], entries: pd.Series, fpir: float, confidence: float
 ) -> SafeThreshold:
     """Each face searches galleries that are drawn from the other people, with the make-up of the real one.
 

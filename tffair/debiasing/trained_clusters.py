@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tffair.audit import safe_thresholds
-from tffair.audit.all_pairs import AllPairs, some_of_each
-from tffair.audit.pairs import Pairs
-from tffair.audit.sections import Threshold
+from tffair.audit.inputs.sources import Source
+from tffair.audit.scoring.all_pairs import AllPairs, some_of_each
+from tffair.audit.scoring.pairs import Pairs
+from tffair.audit.thresholds import safe_thresholds
 from tffair.data.index import Index
+from tffair.data.report_schema import Threshold
 from tffair.debiasing.sample import at_most
-from tffair.evaluation.sources import Source
 
 _ENOUGH_VAL_PEOPLE = 160  # They make eight clusters, so a minority of an eighth has its own.
 _MOST_OF_ONE = 8

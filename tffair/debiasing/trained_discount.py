@@ -4,16 +4,16 @@ import dataclasses
 
 import numpy as np
 
-from tffair.audit.sections import Condition
+from tffair.audit.inputs.sources import Photographs
 from tffair.cores import one_blas_thread
 from tffair.data.index import Index
+from tffair.data.report_schema import Condition
 from tffair.debiasing.conditions import rates_by_condition
 from tffair.debiasing.cross_fitting import Fits, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies
 from tffair.debiasing.fitting import Ending
-from tffair.debiasing.sample import FEWEST_PEOPLE, FITTED_OF_ONE, Sample, at_most
+from tffair.debiasing.sample import FEWEST_PEOPLE, FITTED_OF_ONE, FittingSet, at_most
 from tffair.debiasing.settings import DebiasSettings
-from tffair.evaluation.sources import Photographs
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import Metric
 
@@ -47,14 +47,14 @@ def measure_conditions(
 
 def _degraded(
     photographs: Photographs, people: Index, settings: DebiasSettings
-) -> tuple[Sample, DegradedCopies] | None:
+) -> tuple[FittingSet, DegradedCopies] | None:
     people = people.take(photographs.reasons(people) == "")
     if len(people.names("identity")) < FEWEST_PEOPLE:
         return None
     people = dataclasses.replace(people, table=people.table.assign(group=""))
     rows = photographs.rows(people)
     with one_blas_thread():
-        sample = Sample.of(
+        sample = FittingSet.of(
             people, rows, np.full(len(people), True), photographs.model.metric, False, settings
         )
     copies = DegradedCopies.make(photographs, sample, settings.seed)

@@ -11,22 +11,22 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from tffair.audit.safe_thresholds import attempts_needed, people_for_couples
-from tffair.audit.sections import Change, Retuning
+from tffair.audit.inputs.sources import Photographs, Source
+from tffair.audit.thresholds.safe_thresholds import attempts_needed, people_for_couples
 from tffair.console import say
 from tffair.cores import one_blas_thread
 from tffair.data.index import Index
+from tffair.data.report_schema import Change, Retuning
 from tffair.data.splits import by_hash
 from tffair.debiasing.class_rates import ClassRates, change
-from tffair.debiasing.division import Division
+from tffair.debiasing.division import PeopleSplit
 from tffair.debiasing.fitting import Fitted, fit_remedy
 from tffair.debiasing.original import Original
 from tffair.debiasing.sample import FEWEST_PEOPLE
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import System, copies_of, sample_of
+from tffair.debiasing.system import RemediedSystem, copies_of, sample_of
 from tffair.debiasing.tested import Tested
 from tffair.errors import InputError
-from tffair.evaluation.sources import Photographs, Source
 
 # It trains on the index's train split, and gives the rows of the new encoder for any of the data.
 Tune = Callable[[Index], Source]
@@ -56,8 +56,8 @@ def spare_people(fitting: Index, settings: DebiasSettings) -> list[str]:
 
 
 def try_tuning(
-    original: Original, division: Division, tune: Tune, entries: pd.Series, settings: DebiasSettings
-) -> tuple[System | None, Retuning]:
+    original: Original, division: PeopleSplit, tune: Tune, entries: pd.Series, settings: DebiasSettings
+) -> tuple[RemediedSystem | None, Retuning]:
     """Gives the tuned system only if it wins. Each encoder has its own remedy, and the same judges."""
     fitting = division.fitting
     if Index.LIKELY in fitting.table:
@@ -97,7 +97,7 @@ def try_tuning(
     if copies is not None:
         with one_blas_thread():
             fitted = fit_remedy(sample, entries, settings, copies)
-    return System(source, source.model.origin, held_back, sample, copies, fitted), section
+    return RemediedSystem(source, source.model.origin, held_back, sample, copies, fitted), section
 
 
 def _at_equal_security(fitted: Fitted, fmr: float) -> tuple[str, ClassRates]:

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tffair.audit.gate import people_to_settle
-from tffair.audit.inequality import as_printed, bounded, ratios_to_others, worst_ratio
-from tffair.audit.sections import (
+from tffair.audit.measures.inequality import as_printed, bounded, ratios_to_others, worst_ratio
+from tffair.audit.report.gate import people_to_settle
+from tffair.audit.statistics.intervals import excludes_zero
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE
+from tffair.data.report_schema import (
     FMR,
     FNMR,
     FPIR,
     Change,
     Changes,
-    Comparison,
+    ComparedSystem,
     ErrorKind,
     GapOutcome,
     Gaps,
@@ -22,8 +24,6 @@ from tffair.audit.sections import (
     Report,
     Verdict,
 )
-from tffair.audit.statistics.intervals import excludes_zero
-from tffair.audit.tails import FEWEST_PEOPLE
 from tffair.debiasing.class_rates import FEWEST_ERRORS
 
 _WORST_FIRST: tuple[Verdict, ...] = (
@@ -38,7 +38,7 @@ _WORST_FIRST: tuple[Verdict, ...] = (
 
 
 def judge_all(
-    before: Report, after: Report, changes: Comparison, limit: float, has_test_people: bool = True
+    before: Report, after: Report, changes: ComparedSystem, limit: float, has_test_people: bool = True
 ) -> Gaps:
     """The one word for them all is the least favourable.
 

@@ -3,18 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.pairs import Scored
-from tffair.audit.sections import Suspect, Suspects
-from tffair.audit.suspects import couples_of, lookalikes
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ScoredPairs
+from tffair.audit.scoring.suspects import couples_of, lookalikes
 from tffair.data.index import Index
-from tffair.debiasing.class_rates import ClassRates, Compared
+from tffair.data.report_schema import Suspect, Suspects
+from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
 
 _MOST_LISTED = 25
 _MOST_IMAGES = 5
 
 
-def suspects_of(test: tuple[Compared, Compared] | None, fitting: AllPairs, threshold: float) -> Suspects:
+def suspects_of(
+    test: tuple[WithinClassPairs, WithinClassPairs] | None, fitting: AllPairs, threshold: float
+) -> Suspects:
     """`test` has the original's comparisons and then the remedy's, whose served `threshold` this is."""
     section = Suspects(test=[], fitting=_listed(fitting, threshold)[0])
     if test is None:
@@ -30,7 +32,7 @@ def suspects_of(test: tuple[Compared, Compared] | None, fitting: AllPairs, thres
 
 def _listed(pairs: AllPairs, threshold: float) -> tuple[list[Suspect], np.ndarray]:
     """Each pair of identities once, from the side whose images match most. Also all those pairs' numbers."""
-    high = Scored.joined(list(pairs.false_matches(threshold)))
+    high = ScoredPairs.joined(list(pairs.false_matches(threshold)))
     if Index.LIKELY in pairs.images:  # Those have no label that could be wrong.
         is_known = ~pairs.images[Index.LIKELY].to_numpy(bool)
         high = high.take(is_known[high.first] & is_known[high.second])

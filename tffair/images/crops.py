@@ -18,13 +18,13 @@ from tffair.console import progress
 from tffair.data.image_paths import PREPARED, holder
 from tffair.data.index import Index, digest_of_images
 from tffair.data.jpeg import as_jpeg
+from tffair.data.readers import landmarks
+from tffair.data.readers.tables import csv_text
 from tffair.errors import InputError
 from tffair.images import guards
 from tffair.images.decoding import UnreadableError, picture, preview
 from tffair.images.faces import DetectorSettings, Face, FaceReader, FaceSettings
 from tffair.images.guards import UNREADABLE
-from tffair.io import landmarks
-from tffair.io.tables import csv_text
 from tffair.notes import Note, say_notes
 from tffair.settings import setting
 

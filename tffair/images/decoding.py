@@ -41,7 +41,7 @@ class UnreadableError(InputError):
 
 
 def _container(path: str) -> Any:
-    from tffair.io.containers import container  # It needs pandas, which is slow to import.
+    from tffair.data.readers.containers import container  # It needs pandas, which is slow to import.
 
     return container(path)
 

@@ -28,7 +28,7 @@ from tffair.runtime import ProviderSettings
 from tffair.settings import Settings, setting
 
 
-class Degraded(NamedTuple):
+class DegradedFace(NamedTuple):
     """The face in the file at `path`, with a `fault` made on its aligned crop. The guards judge that."""
 
     path: str
@@ -41,7 +41,9 @@ class InABatch(NamedTuple):
     photograph: "Photograph"
 
 
-Photograph = str | bytes | np.ndarray | Degraded | InABatch  # A path, a file's content, or uint8 RGB pixels.
+Photograph = (
+    str | bytes | np.ndarray | DegradedFace | InABatch
+)  # A path, a file's content, or uint8 RGB pixels.
 Change = Callable[[np.ndarray], np.ndarray]  # Of a face's grey levels.
 Size = tuple[int, int]  # Height and width.
 
@@ -183,15 +185,17 @@ class FaceReader:
     def _faces(self, photographs: Sequence[Photograph]) -> list[Face]:
         clear_face = functools.cache(self.face)  # One photograph's degraded copies come in a row.
         return [
-            self._with_fault(clear_face(each.path), each) if isinstance(each, Degraded) else self.face(each)
+            self._with_fault(clear_face(each.path), each)
+            if isinstance(each, DegradedFace)
+            else self.face(each)
             for each in photographs
         ]
 
-    def _with_fault(self, clear: Face, degraded: Degraded) -> Face:
+    def _with_fault(self, clear: Face, degraded: DegradedFace) -> Face:
         return clear if clear.crop is None else self._as_crop(degraded.fault(clear.crop))
 
     def face(self, photograph: Photograph) -> Face:
-        if isinstance(photograph, Degraded):
+        if isinstance(photograph, DegradedFace):
             return self._with_fault(self.face(photograph.path), photograph)
         if isinstance(photograph, InABatch):
             try:

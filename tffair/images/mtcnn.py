@@ -34,7 +34,7 @@ _POOLINGS: dict[str, Sequence[tuple[int, str] | None]] = {
 }
 
 
-class _Network:
+class _Stage:
     """An ONNX graph from Keras's list of weights. Its last output has the logits of no face and face."""
 
     def __init__(self, weights: Sequence[np.ndarray], poolings: Sequence[tuple[int, str] | None]) -> None:
@@ -89,9 +89,7 @@ class Mtcnn(Detector):
         self._sessions = {}
         for name, poolings in _POOLINGS.items():
             weights = joblib.load(package / "assets" / "weights" / f"{name}.lz4")
-            self._sessions[name] = open_session(
-                _Network(weights, poolings).as_bytes(), on_one_thread(runtime)
-            )
+            self._sessions[name] = open_session(_Stage(weights, poolings).as_bytes(), on_one_thread(runtime))
 
     def _run(self, name: str, images: Sequence[Image.Image]) -> list[np.ndarray]:
         """The last output becomes the probability of a face."""

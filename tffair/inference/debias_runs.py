@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from tffair import discovery, formats, storage
-from tffair.audit.sections import Report
+from tffair.data.report_schema import Report
 from tffair.errors import InputError
-from tffair.inference.encoders import Encoder
+from tffair.inference.encoders import RuntimeEncoder
 from tffair.inference.face_model import FaceModel
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.graphs import open_graph
@@ -31,7 +31,7 @@ _REPORT = "report.json"
 
 def _upgrade(record: Any, path: Path) -> None:
     """Format 1 has its first threshold twice, and leaves the digest and the verdict to the report."""
-    from tffair.audit.objections import objections_to  # The audit is slow to import.
+    from tffair.inference.objections import objections_to  # The audit is slow to import.
 
     system = record["system"]
     if system.pop("threshold") != system["thresholds"][0]["threshold"]:
@@ -178,7 +178,7 @@ class DebiasRun:
             model.input_flags = self._record["encoder"]["flags"]
         return model
 
-    def _open_encoder(self) -> Encoder:
+    def _open_encoder(self) -> RuntimeEncoder:
         path = self.encoder_path
         assert path is not None
         if (path / METADATA).is_file():

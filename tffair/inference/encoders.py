@@ -14,7 +14,7 @@ Contents = Sequence[Path | bytes]
 Run = Callable[[np.ndarray], np.ndarray]  # From a batch of a network's inputs to a row for each.
 
 
-class Encoder:
+class RuntimeEncoder:
     """Aligned pixels to vectors.
 
     Attributes:

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tffair import storage
-from tffair.audit.sections import ModelFacts, Threshold
 from tffair.console import progress
+from tffair.data.report_schema import ModelFacts, Threshold
+from tffair.data.vectors import Origin, Vectors, require_same_origin
 from tffair.errors import InputError
 from tffair.images.default_detector import open_detector
 from tffair.images.detection import Detector
 from tffair.images.faces import Change, FaceReader, FaceSettings, Photograph
 from tffair.images.guards import FLAT
 from tffair.inference import input_checks
-from tffair.inference.encoders import Contents, Encoder, Groups
+from tffair.inference.encoders import Contents, Groups, RuntimeEncoder
 from tffair.inference.metadata import ExportMetadata, TrainedOn
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import DOT, METRICS, WHICH_METRIC, Metric, has_unit_length, row_blocks
@@ -25,7 +26,6 @@ from tffair.matching.remedies.profile import Profile
 from tffair.matching.remedies.quality import LengthOffset
 from tffair.matching.remedies.remedy import Remedy, group_numbers
 from tffair.matching.score_curves import ScoreCurve
-from tffair.matching.vectors import Origin, Vectors, require_same_origin
 from tffair.notes import Note, say_notes
 
 HELD_OUT_PAIRS = "the pairs held out in cross-validation"
@@ -68,7 +68,7 @@ class FaceModel:
     name: str
     metric: Metric
     facts: ModelFacts
-    open_encoder: Callable[[], Encoder] | None = None
+    open_encoder: Callable[[], RuntimeEncoder] | None = None
     remedy: Callable[[np.ndarray, Groups], np.ndarray] | None = None
     metadata: ExportMetadata = dataclasses.field(default_factory=lambda: ExportMetadata())
     contents: Callable[[], Contents] = list
@@ -94,7 +94,7 @@ class FaceModel:
         cls,
         metadata: ExportMetadata,
         name: str,
-        open_encoder: Callable[[], Encoder],
+        open_encoder: Callable[[], RuntimeEncoder],
         remedy: Callable[[np.ndarray, Groups], np.ndarray],
         contents: Callable[[], Contents],
     ) -> "FaceModel":
@@ -138,7 +138,7 @@ class FaceModel:
         )
 
     @functools.cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> RuntimeEncoder:
         if self.open_encoder is None:
             what = "holds no encoder" if self.stage == "remedy" else "was trained on embeddings"
             raise InputError(
@@ -295,7 +295,7 @@ class FaceModel:
         without_vector = np.flatnonzero(np.isnan(rows).all(axis=1)).tolist()
         return [row for row in without_vector if input_checks.is_refused(pixels[row], self.encoder.size)]
 
-    def _of_faces(self, encoder: Encoder, pixels: Sequence[np.ndarray], groups: Groups) -> np.ndarray:
+    def _of_faces(self, encoder: RuntimeEncoder, pixels: Sequence[np.ndarray], groups: Groups) -> np.ndarray:
         if self.remedy is None or encoder.holds_remedy:
             return encoder.embed(pixels, groups)
         return self.remedy(encoder.embed(pixels), groups)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tffair.audit.sections import ModelFacts
+from tffair.data.report_schema import ModelFacts
 from tffair.errors import InputError
 from tffair.images.decoding import as_png
 from tffair.inference import feed_check
-from tffair.inference.encoders import Encoder, Graph, Groups
+from tffair.inference.encoders import Graph, Groups, RuntimeEncoder
 from tffair.inference.feeding import Feed
 from tffair.inference.onnx_models import OnnxGraph
 from tffair.inference.runtimes import FastestRun
@@ -22,7 +22,7 @@ _FLOATS = ("float16", "float32", "float64")
 _MIDDLE_GREY = 127.5
 
 
-class ForeignEncoder(Encoder):
+class ForeignEncoder(RuntimeEncoder):
     """The input's type and shape say whether it takes encoded files, grey levels or scaled floats.
 
     Attributes:

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from tffair.data.vectors import Vectors
 from tffair.errors import InputError
 from tffair.images import given
 from tffair.images.faces import FaceReader, FaceSettings, InABatch
 from tffair.images.given import Channels, Embedding, Given
 from tffair.images.guards import UNREADABLE
 from tffair.inference.face_model import Embedded, FaceModel
-from tffair.matching.vectors import Vectors
 
 
-class Parsed(list[Given]):
+class ParsedFaces(list[Given]):
     """Its pixels are in RGB already, and its streams have been read. A list of one face `is_batch` too."""
 
     is_batch = False
 
 
-Faces = Vectors | Parsed
+Faces = Vectors | ParsedFaces
 
 
 def count_of(faces: Faces) -> int:
@@ -57,13 +57,13 @@ class GivenFaces:
 
     def parsed(self, faces: Any) -> Faces:
         """Embeddings that can all be used stay one array."""
-        if isinstance(faces, Vectors | Parsed):
+        if isinstance(faces, Vectors | ParsedFaces):
             return faces
         if isinstance(faces, np.ndarray) and faces.ndim == 2 and len(faces):
             is_image = faces.dtype == np.uint8 and self._model.takes_images
             if faces.dtype.kind in "fiu" and not is_image and not np.isnan(faces[:, :1]).any():
                 return Vectors("the embeddings", faces)
-        parsed = Parsed(given.each_of(faces, self.channels))
+        parsed = ParsedFaces(given.each_of(faces, self.channels))
         parsed.is_batch = given.is_batch(faces)
         return parsed
 

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from tffair.calls import public
+from tffair.data.vectors import Origin, Vectors
 from tffair.errors import InputError
 from tffair.images.faces import AS_THEY_ARE, FaceSettings
 from tffair.images.given import Channels, Embedding, each_of
 from tffair.images.guards import POOR_QUALITY, REASONS
 from tffair.inference.face_model import Embedded, FaceModel
-from tffair.inference.given_faces import Faces, GivenFaces, Parsed, count_of, vectors_among
+from tffair.inference.given_faces import Faces, GivenFaces, ParsedFaces, count_of, vectors_among
 from tffair.inference.results import Booleans, Comparison, Embeddings, Floats, FoundFace, Verification
-from tffair.matching.metrics import DOT, Metric, sides
+from tffair.matching.metrics import DOT, Metric, as_arrays, sides
 from tffair.matching.remedies.quality import MOST_RETAKEN
 from tffair.matching.score_curves import rises_for
 from tffair.matching.sides import as_rows, facing, is_a_side
-from tffair.matching.vectors import Origin, Vectors, as_arrays
 from tffair.settings import Settings, setting
 
 Groups = str | Sequence[str] | None
@@ -47,7 +47,7 @@ class DecisionSettings(Settings):
             raise InputError("Give --threshold or --fmr, not both.")
 
 
-class _Scored(NamedTuple):
+class _UserScores(NamedTuple):
     """`scores` are on the user's scale. Clear faces would be as rarely taken for one person `as_if_clear`."""
 
     scores: np.ndarray
@@ -156,7 +156,7 @@ class Matcher:
         usable = reasons == ""
         if not usable.any():
             if not isinstance(faces, Vectors):
-                self._embedded(Parsed(faces[:1]), None)  # If it cannot be read, this names the file.
+                self._embedded(ParsedFaces(faces[:1]), None)  # If it cannot be read, this names the file.
             raise InputError(f"Face 1 cannot be used, because {REASONS[reasons[0]]} ({reasons[0]}).")
         found: dict[str, Any] = named | as_arrays(rows, self.model.metric)
         if not usable.all():
@@ -307,7 +307,7 @@ class Matcher:
         as_score = self.model.metric.shown
         return as_score(np.asarray(scores, float)) >= as_score(self.threshold)
 
-    def _scores(self, one: Embedded, other: Embedded) -> _Scored:
+    def _scores(self, one: Embedded, other: Embedded) -> _UserScores:
         counts = len(one.reasons), len(other.reasons)
         if counts[0] != counts[1] and 1 not in counts:
             raise InputError(
@@ -317,7 +317,7 @@ class Matcher:
         usable = reasons == ""
         if not usable.any():
             nothing = np.full(len(reasons), np.nan, np.float32)
-            return _Scored(nothing, reasons, nothing)
+            return _UserScores(nothing, reasons, nothing)
         if one.rows.shape[1] != other.rows.shape[1]:
             raise InputError(
                 f"The probe has {one.rows.shape[1]} dimensions, and the candidates {other.rows.shape[1]}."
@@ -336,7 +336,7 @@ class Matcher:
                 rises = rises_for(probes, galleries, shortfall)
         else:
             found = metric.shown(metric.rowwise(*paired))
-        return _Scored(_with_gaps(found, usable), reasons, _with_gaps(found - rises, usable))
+        return _UserScores(_with_gaps(found, usable), reasons, _with_gaps(found - rises, usable))
 
     def _embedded(self, faces: Any, groups: Groups, keeps_batch: bool = True) -> Embedded:
         """With the rows prepared for the metric."""

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from tffair.audit.sections import ModelFacts, Report, Threshold
+from tffair.data.report_schema import ModelFacts, Report, Threshold
 from tffair.matching.remedies.profile import StoredProfile
 from tffair.matching.score_curves import ConditionShortfall, StoredCurve
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tffair import formats
 from tffair.errors import InputError
-from tffair.inference.encoders import Contents, Encoder, Graph, Groups, joined_sides
+from tffair.inference.encoders import Contents, Graph, Groups, RuntimeEncoder, joined_sides
 from tffair.inference.feed_check import few_faces
 from tffair.inference.feeding import Feed
 from tffair.inference.metadata import ExportMetadata
@@ -93,7 +93,7 @@ def _dtype(declared: str) -> str:
     return _TYPES.get(declared, declared.removeprefix("tensor(").rstrip(")"))
 
 
-class OnnxExport(Encoder):
+class OnnxExport(RuntimeEncoder):
     """A trained run's or a debias run's. It takes either images or embeddings."""
 
     def __init__(self, file: Path, metadata: ExportMetadata, session: Any, runtime: RuntimeSettings) -> None:

@@ -3,12 +3,12 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tffair import formats, stack, storage
-from tffair.audit.sections import Report
+from tffair import formats, storage
+from tffair.data.report_schema import Report
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
@@ -26,29 +26,29 @@ from tffair.inference.metadata import (
     thresholds_of,
 )
 from tffair.inference.named_models import find_named
+from tffair.inference.objections import conditions_above
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
 from tffair.inference.saved_models import SavedModelExport
 from tffair.inference.server_exports import reading_of
-from tffair.inference.settings import MODEL_HELP, ForceSettings, ForeignSettings, ModelSettings
+from tffair.inference.settings import MODEL_HELP, ForeignSettings, ModelSettings
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import COSINE, Metric
 from tffair.runtime import RuntimeSettings, open_session
 from tffair.settings import in_json_types, options_of, refuse_flags
 
+RunExporter = Callable[[Path, str | None], FaceModel]
 _INSIGHTFACES_PACKS = "~/.insightface/models"
 
 
-def open_model(source: Any, settings: ModelSettings = ModelSettings()) -> FaceModel:
-    """A trained encoder is always run from its export, so that what is measured is what would be served."""
-    model = open_among_others(source, settings)
+def open_model(
+    source: Any, settings: ModelSettings = ModelSettings(), export_run: RunExporter | None = None
+) -> FaceModel:
+    """A trained encoder is always run from its export, so that what is measured is what would be served.
+
+    `export_run` makes that export where a run has none with the mirror fusion that is asked for.
+    """
+    model = open_among_others(source, settings, export_run)
     require_obeyed([model], settings.changed())
-    return model
-
-
-def open_deployable(source: Any, flags: Mapping[str, Any]) -> FaceModel:
-    """For a command that puts the model to use. Without `--force`, its own report must allow that."""
-    model = open_model(source, ModelSettings.from_flags(flags))
-    model.require_deployable(ForceSettings.from_flags(flags).force)
     return model
 
 
@@ -63,7 +63,9 @@ def require_obeyed(models: Sequence[FaceModel], given: Mapping[str, Any]) -> Non
     refuse_flags(given, ignored, "to this model, whose input is fixed in that respect")
 
 
-def open_among_others(source: Any, settings: ModelSettings) -> FaceModel:
+def open_among_others(
+    source: Any, settings: ModelSettings, export_run: RunExporter | None = None
+) -> FaceModel:
     """The flags on feeding may be meant for another model."""
     if not isinstance(source, str | os.PathLike):
         return of_foreign_graph(open_graph(source, settings, settings), settings)
@@ -71,22 +73,22 @@ def open_among_others(source: Any, settings: ModelSettings) -> FaceModel:
         load_plugins(settings.plugins)
     named = find_named(source)
     if named is not None:
-        model = _of_path(named.file, named.settings(settings))
+        model = _of_path(named.file, named.settings(settings), export_run)
         model.name = re.sub("^hf:/+", "hf://", os.fspath(source))
         model.reading = None if named.detector is None else FaceSettings(detector=str(named.detector))
         return model
     path = _existing(source)
-    model = _of_path(path, settings)
+    model = _of_path(path, settings, export_run)
     model.reading = reading_of(path)
     return model
 
 
-def _of_path(path: Path, settings: ModelSettings) -> FaceModel:
+def _of_path(path: Path, settings: ModelSettings, export_run: RunExporter | None) -> FaceModel:
     if DebiasRun.is_at(path):
         return _as_asked(DebiasRun(path, settings).model, settings)
     # Other libraries save a config.json beside their models too.
     if (path / "config.json").is_file() and not (path / "saved_model.pb").exists():
-        return _as_asked(_trained_run(path, settings.mirror), settings)
+        return _as_asked(_trained_run(path, settings.mirror, export_run), settings)
     version = newest_version(path)
     if version:
         path /= str(version)
@@ -144,7 +146,7 @@ def of_onnx_export(file: Path, metadata: ExportMetadata, session: Any, runtime: 
     return FaceModel.described_by(metadata, str(file), lambda: export, export.of_vectors, lambda: [file])
 
 
-def _trained_run(path: Path, mirror: str | None) -> FaceModel:
+def _trained_run(path: Path, mirror: str | None, export_run: RunExporter | None) -> FaceModel:
     """Its own export with its thresholds, or one that is made for now with another `mirror` fusion."""
     config = storage.read_json(path / "config.json", formats.RUN)
     report: Report | None = None
@@ -157,18 +159,15 @@ def _trained_run(path: Path, mirror: str | None) -> FaceModel:
             _require_audit_of(model, report, path)
             model.thresholds = thresholds_of(report) if is_audit_of(report, own_mirror) else ()
             model.metric = _metric_of(path, report, model.metric)
+    elif export_run is not None:
+        model = export_run(path, mirror)
     else:
-        stack.require_tensorflow(f"The trained run {path}")
-        from tffair.exporting.trained import export_run_for_now
-
-        model = export_run_for_now(path, mirror)
+        raise InputError(f"The run {path} has no exported encoder. Repeat its train command to write one.")
     model.name = str(path)
     model.known_people = config["label_maps"]["identity"]
     if report is not None:
         model.objections = report.get("do_not_deploy", ())
         if report.get("conditions"):
-            from tffair.audit.warnings import conditions_above  # The audit is slow to import.
-
             target = report["operating_points"][0]["target_fmr"]
             model.missed_conditions = conditions_above(report["conditions"], target)
     return model

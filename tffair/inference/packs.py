@@ -20,7 +20,7 @@ _DETECTORS_SCALING = (127.5, 128.0)
 _NO_SCALING = (0.0, 1.0)
 
 
-class Pack(NamedTuple):
+class ModelPack(NamedTuple):
     """The encoder takes (grey level - `mean`) / `std`."""
 
     encoder: Path
@@ -29,7 +29,7 @@ class Pack(NamedTuple):
     std: float
 
 
-def read_pack(folder: Path) -> Pack | None:
+def read_pack(folder: Path) -> ModelPack | None:
     """None if the folder is no pack. An archive may have unpacked into a further folder of its own name."""
     if any((folder / name).exists() for name in _OF_OTHER_MODELS):
         return None
@@ -45,7 +45,7 @@ def read_pack(folder: Path) -> Pack | None:
     return _of_files(folder, files) if len(files) > 1 else None
 
 
-def _of_manifest(folder: Path, tasks: dict[str, Any]) -> Pack:
+def _of_manifest(folder: Path, tasks: dict[str, Any]) -> ModelPack:
     detector = None
     if "detection" in tasks and _scaling_in(tasks["detection"], _DETECTORS_SCALING) == _DETECTORS_SCALING:
         detector = folder / tasks["detection"]["file"]
@@ -59,7 +59,7 @@ def _of_manifest(folder: Path, tasks: dict[str, Any]) -> Pack:
             ]
         )
     recognition = tasks["recognition"]
-    return Pack(folder / recognition["file"], detector, *_scaling_in(recognition, _USUAL_SCALING))
+    return ModelPack(folder / recognition["file"], detector, *_scaling_in(recognition, _USUAL_SCALING))
 
 
 def _scaling_in(task: dict[str, Any], usual: tuple[float, float]) -> tuple[float, float]:
@@ -69,7 +69,7 @@ def _scaling_in(task: dict[str, Any], usual: tuple[float, float]) -> tuple[float
     return _NO_SCALING if scaling == "embedded" else (float(scaling["mean"]), float(scaling["std"]))
 
 
-def _of_files(folder: Path, files: list[Path]) -> Pack | None:
+def _of_files(folder: Path, files: list[Path]) -> ModelPack | None:
     """As insightface does, it tells them apart by their inputs and outputs."""
     encoders = {}
     detectors = []
@@ -88,7 +88,7 @@ def _of_files(folder: Path, files: list[Path]) -> Pack | None:
             "Name one of each, as --model and --detector."
         )
     ((encoder, scaling),) = encoders.items()
-    return Pack(encoder, detectors[0], *scaling)
+    return ModelPack(encoder, detectors[0], *scaling)
 
 
 def _graph_of(file: Path) -> Any:

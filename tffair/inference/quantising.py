@@ -12,7 +12,7 @@ from onnx import version_converter
 from onnxruntime import quantization
 
 from tffair.errors import InputError
-from tffair.inference.encoders import Encoder
+from tffair.inference.encoders import RuntimeEncoder
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.graphs import open_graph
 from tffair.inference.onnx_models import QUANTISED, OnnxExport, OnnxGraph
@@ -29,7 +29,7 @@ class _Batches(quantization.CalibrationDataReader):
         return next(self._batches, None)
 
 
-def quantised(encoder: Encoder, faces: Sequence[np.ndarray], folder: Path) -> ForeignEncoder:
+def quantised(encoder: RuntimeEncoder, faces: Sequence[np.ndarray], folder: Path) -> ForeignEncoder:
     """A copy of an ONNX `encoder`, which lies in the `folder`. The `faces` set each activation's range."""
     if isinstance(encoder, OnnxExport):
         name, flags = encoder.store(folder)

@@ -13,7 +13,7 @@ from PIL import Image
 from tffair import formats, stack, storage
 from tffair.errors import InputError
 from tffair.images.decoding import as_png
-from tffair.inference.encoders import Contents, Encoder, Graph, Groups, joined_sides
+from tffair.inference.encoders import Contents, Graph, Groups, RuntimeEncoder, joined_sides
 from tffair.inference.metadata import METADATA, ExportMetadata
 from tffair.inference.saved_model_ops import require_pure
 from tffair.tf32 import without_tf32
@@ -58,7 +58,7 @@ class SavedModelGraph(Graph):
         return "encoder"
 
 
-class SavedModelExport(Encoder):
+class SavedModelExport(RuntimeEncoder):
     """A trained run's or a debias run's."""
 
     def __init__(self, folder: Path) -> None:

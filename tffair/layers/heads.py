@@ -10,7 +10,7 @@ from .base import Shape, one_for_each_row, serialisable, unit_length
 _COSINE_LIMIT = 1 - 1e-6  # The slope of arccos is infinite at 1 and -1.
 
 
-class _Head(keras.layers.Layer):
+class _HeadLayer(keras.layers.Layer):
     def __init__(self, classes: int, **kwargs: Any) -> None:
         kwargs.setdefault("dtype", "float32")
         super().__init__(**kwargs)
@@ -26,7 +26,7 @@ class _Head(keras.layers.Layer):
 
 
 @serialisable
-class SoftmaxHead(_Head):
+class SoftmaxHead(_HeadLayer):
     """Plain logits, `x W + b`. It takes labels and groups only so that heads are interchangeable."""
 
     def build(self, input_shape: Shape) -> None:
@@ -37,7 +37,7 @@ class SoftmaxHead(_Head):
         return ops.matmul(embeddings, self.kernel) + self.bias
 
 
-class MarginHead(_Head):
+class MarginHead(_HeadLayer):
     """Logits `scale * cos(x, W_j)`, with the true class's cosine lowered by the margin of the row's group.
 
     `margins` is a non-trainable variable [groups + 1], so it can be assigned without retracing. Its last

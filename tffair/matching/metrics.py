@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tffair.cores import on_blas_threads
+from tffair.data.vectors import REMEDY_METRIC, Vectors
 from tffair.errors import InputError
 from tffair.notes import Note
 
@@ -199,7 +200,7 @@ def sides(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[:, :half], rows[:, half:]
 
 
-DOT = _Dot("dot")
+DOT = _Dot(REMEDY_METRIC)
 COSINE = _Cosine("cosine")
 COSINE_DISTANCE = _CosineDistance("cosine distance", is_distance=True)
 EUCLIDEAN = _Euclidean("euclidean", is_distance=True)
@@ -236,3 +237,28 @@ def require_plausible_cosine(threshold: float, accepted: float) -> None:
             f"As a cosine, --threshold={threshold:g} accepts {accepted:.0%} of all pairs, so it is probably "
             f"something else. {WHICH_METRIC}"
         )
+
+
+def as_arrays(rows: np.ndarray, metric: Metric) -> dict[str, np.ndarray]:
+    """A model's rows under the names that users know them by."""
+    if metric is DOT:
+        probe, gallery = sides(rows)
+        named = {"probe": probe, "gallery": gallery}
+    else:
+        named = {"embedding": rows}
+    return {name: np.ascontiguousarray(each, np.float32) for name, each in named.items()}
+
+
+def metric_of_vectors(vectors: Vectors, named: Metric | None) -> Metric:
+    """The metric that the user has `named`, or else their own, or else the cosine."""
+    if vectors.have_remedy:
+        if named:
+            raise InputError(f"--metric does not apply to {vectors.name}, which holds a remedy's vectors.")
+        return DOT
+    own = METRICS[vectors.metric or COSINE.name]
+    if named and named.keeps_lengths and vectors.origin is not None and not own.keeps_lengths:
+        raise InputError(
+            f"{vectors.name} was embedded for the cosine, so its rows have lost their lengths. "
+            f"Embed the images again with --metric={named.name}, or leave that flag out here."
+        )
+    return named or own

@@ -31,7 +31,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _TINY = 1e-12
 
 
-class Tails(NamedTuple):
+class NeighbourTails(NamedTuple):
     """Entry `rows[n]` expects exp(depth + (levels[n] - c) / slopes[n]) others to be closer than c."""
 
     rows: np.ndarray
@@ -48,7 +48,7 @@ class Tails(NamedTuple):
         others: int,
         clusters: np.ndarray,
         linking: np.ndarray,
-    ) -> "Tails | None":
+    ) -> "NeighbourTails | None":
         """None if too few entries have enough neighbours who are other people.
 
         Each cluster has its own score above which two entries are taken for one person. With one for all, a
@@ -72,7 +72,7 @@ class Tails(NamedTuple):
     @classmethod
     def _fit_below(
         cls, linking: np.ndarray, neighbours: np.ndarray, ceilings: np.ndarray, ranks: np.ndarray
-    ) -> "Tails | None":
+    ) -> "NeighbourTails | None":
         places = np.sum(neighbours > np.minimum(linking, ceilings)[:, None], axis=1, keepdims=True) + ranks
         rows = np.flatnonzero(places[:, -1] < np.isfinite(neighbours).sum(axis=1))
         if len(rows) < FEWEST_OTHERS:
@@ -87,12 +87,12 @@ class Tails(NamedTuple):
         slopes = _OWN_SLOPE * slopes + (1 - _OWN_SLOPE) * slopes.mean()
         return cls(rows, found @ weights, np.maximum(slopes, _TINY), depth, ceilings[rows].astype(float))
 
-    def among_more(self, factor: float) -> "Tails":
+    def among_more(self, factor: float) -> "NeighbourTails":
         """For a gallery with so many times as many entries like these."""
         return self._replace(depth=self.depth + math.log(factor))
 
-    def take(self, marked: np.ndarray) -> "Tails":
-        return Tails(
+    def take(self, marked: np.ndarray) -> "NeighbourTails":
+        return NeighbourTails(
             self.rows[marked], self.levels[marked], self.slopes[marked], self.depth, self.ceilings[marked]
         )
 

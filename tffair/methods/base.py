@@ -14,8 +14,7 @@ from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import group_sizes
 from tffair.errors import InputError
 from tffair.methods.partial_fc import ShardedCentres
-from tffair.models.encoder import Encoder, EncoderSettings, Features, Variant
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch, Encoder, EncoderSettings, Features, Variant
 from tffair.settings import Settings
 from tffair.stack import keras
 

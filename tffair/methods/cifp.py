@@ -10,9 +10,8 @@ from tffair.layers.heads import CosFaceHead, MarginHead
 from tffair.layers.replicas import by_replica, global_mean, global_rows, global_sum
 from tffair.methods.base import Logs
 from tffair.methods.heads import CosineHead, HeadSettings
-from tffair.methods.partial_fc import Sample
-from tffair.models.encoder import Features
-from tffair.pipeline.batches import Batch
+from tffair.methods.partial_fc import SampledCentres
+from tffair.models.encoder import Batch, Features
 from tffair.settings import setting
 
 
@@ -95,7 +94,7 @@ class Cifp(CosineHead):
         loss = global_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(batch["identity"], logits))
         return loss, {"identity_loss": loss}
 
-    def sampled_logits(self, sample: Sample, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
+    def sampled_logits(self, sample: SampledCentres, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
         fixed = sample._replace(centres=tf.stop_gradient(sample.centres)).cosines(embeddings)
         layout = _Layout(sample.exists, global_sum, by_replica)
         head = sample.as_head(self.layers[0])

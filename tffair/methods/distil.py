@@ -12,8 +12,7 @@ from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.layers.replicas import global_mean
 from tffair.methods.base import Extract, Logs, Method, Setup
-from tffair.models.encoder import Features
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch, Features
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 

@@ -16,10 +16,9 @@ from tffair.layers.replicas import global_mean, global_rows, whole_batch
 from tffair.matching.metrics import unit_rows
 from tffair.methods.base import Extract, Logs, Method, Setup
 from tffair.methods.pairs import likeness, pair_loss
-from tffair.methods.partial_fc import Sample, ShardedCentres
+from tffair.methods.partial_fc import SampledCentres, ShardedCentres
 from tffair.methods.triplets import semihard_triplet_loss
-from tffair.models.encoder import Features
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch, Features
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 
@@ -153,14 +152,14 @@ class CosineHead(Softmax):
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         if self.centres is None:
             return super().loss(features, batch)
-        sample = Sample.out_of(batch)
+        sample = SampledCentres.out_of(batch)
         embeddings, groups = (
             global_rows(each, batch["slot"]) for each in (features["embedding"], batch["group"])
         )
         loss = sample.cross_entropy(self.sampled_logits(sample, tf.cast(embeddings, tf.float32), groups))
         return loss, {"identity_loss": loss}
 
-    def sampled_logits(self, sample: Sample, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
+    def sampled_logits(self, sample: SampledCentres, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
         """Of the global batch, against this replica's centres."""
         with whole_batch():
             return sample.as_head(self.layers[0]).call(embeddings, sample.labels, groups)

@@ -20,13 +20,13 @@ import tensorflow as tf
 from tffair.layers.base import unit_length
 from tffair.layers.heads import MarginHead
 from tffair.layers.replicas import by_replica, global_rows, global_sum, replica_number
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch
 
 BLOCK = 16_384  # Rows that are drawn, read or written at once.
 _NEVER = -1e9  # The logit of a row that only pads a shard.
 
 
-class Sample(NamedTuple):
+class SampledCentres(NamedTuple):
     """One replica's centres for a step. `labels` [global B] are places among them, or else -1."""
 
     centres: tf.Tensor
@@ -37,7 +37,7 @@ class Sample(NamedTuple):
         return {**batch, **{f"sampled_{name}": value for name, value in self._asdict().items()}}
 
     @classmethod
-    def out_of(cls, batch: Batch) -> "Sample":
+    def out_of(cls, batch: Batch) -> "SampledCentres":
         return cls._make(batch[f"sampled_{name}"] for name in cls._fields)
 
     def cosines(self, embeddings: tf.Tensor) -> tf.Tensor:
@@ -101,7 +101,7 @@ class ShardedCentres:
                 )
             )
 
-    def draw(self, batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor, Sample]:
+    def draw(self, batch: Batch, step: tf.Tensor) -> tuple[tf.Tensor, SampledCentres]:
         """This replica's rows for the step. They depend only on the seed, the step and the batch."""
         replica = replica_number()
         people = global_rows(batch["identity"], batch["slot"])
@@ -113,7 +113,7 @@ class ShardedCentres:
         priorities += tf.math.unsorted_segment_sum(2 * tf.ones_like(own, tf.float32), own, self._rows)
         rows = tf.sort(tf.math.top_k(priorities, self._sampled, sorted=False).indices)
         labels = tf.where(own >= 0, tf.searchsorted(rows, own), -1)
-        return rows, Sample(rows_of(self.state[0], rows), labels, tf.gather(exists, rows))
+        return rows, SampledCentres(rows_of(self.state[0], rows), labels, tf.gather(exists, rows))
 
     def fill(self, block_of: Callable[[int, int], np.ndarray], slot: int = 0) -> None:
         """`block_of(start, count)` gives those classes' values. It is called in order."""

@@ -202,3 +202,6 @@ class Variant(Protocol):
 
     def describe_heirs(self) -> str:
         """What its weights are tied to, and so which runs can start from them. It follows the run's name."""
+
+
+Batch = dict[str, tf.Tensor]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from tffair.audit.inputs.splits import DataSettings, find_protocol, open_data, own_splits
 from tffair.errors import InputError
-from tffair.evaluation.splits import DataSettings, find_protocol, open_data, own_splits
 from tffair.methods.gac.gradcam import backdrop, group_maps, sample
 from tffair.methods.gac.plots import draw_attention
 from tffair.tf32 import without_tf32

@@ -28,14 +28,14 @@ _FIRST_STREAM = 2**31  # Above every epoch's number, so that these batches are n
 _ADAM_FROM_NOTHING = 0.005
 
 
-class RolloutTrainer:
+class ThrowawayTrainer:
     """Implements `methods.base.RolloutTrainer`. Nothing is built until it is used.
 
     It builds the job's methods anew, so it must be done with before the run's own trainer is built.
     """
 
     def __init__(
-        self, auxiliary: "AuxiliaryTraining", people: Collection[str], schedule: Mapping[str, Any]
+        self, auxiliary: "JobAuxiliaryTraining", people: Collection[str], schedule: Mapping[str, Any]
     ) -> None:
         job = auxiliary.job
         optimiser = dataclasses.replace(job.recipe.optimiser, epochs=1, **schedule)
@@ -88,7 +88,7 @@ class RolloutTrainer:
 
 
 @dataclasses.dataclass(frozen=True)
-class AuxiliaryTraining:
+class JobAuxiliaryTraining:
     """Implements `methods.base.AuxiliaryTraining`."""
 
     job: Job
@@ -102,7 +102,7 @@ class AuxiliaryTraining:
             method.before_training(self.run.path, self)
 
     @contextlib.contextmanager
-    def on_people(self, people: Collection[str]) -> Iterator["AuxiliaryTraining"]:
+    def on_people(self, people: Collection[str]) -> Iterator["JobAuxiliaryTraining"]:
         """The methods hold the labels, so theirs are replaced meanwhile."""
         job = self.job
         rows = job.train.table["identity"].isin(people).to_numpy()
@@ -120,8 +120,8 @@ class AuxiliaryTraining:
                 method.labels = labels
                 method.label_maps = label_maps
 
-    def rollout_trainer(self, people: Collection[str], **schedule: Any) -> RolloutTrainer:
-        return RolloutTrainer(self, people, schedule)
+    def rollout_trainer(self, people: Collection[str], **schedule: Any) -> ThrowawayTrainer:
+        return ThrowawayTrainer(self, people, schedule)
 
     def train_side_model(
         self, name: str, task: Method, settings: EncoderSettings, epochs: int

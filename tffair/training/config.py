@@ -17,7 +17,7 @@ class RunData(TypedDict):
     listed_people: list[str]
 
 
-class OnnxGraph(TypedDict):
+class OnnxBackbone(TypedDict):
     """How the run's `backbone.onnx` is fed, and the names of its input and output."""
 
     feed: dict[str, Any]
@@ -37,7 +37,7 @@ class Architecture(TypedDict, total=False):
 
     metric: str
     dimensions: int
-    onnx: OnnxGraph
+    onnx: OnnxBackbone
     adapter: bool
     source: FrozenSource
 

@@ -15,14 +15,14 @@ from tffair.console import say
 from tffair.data.index import Index, digest_of_images
 from tffair.data.splits import sample_rows
 from tffair.images.decoding import unreadable
-from tffair.pipeline.batches import naming_lost_images
 from tffair.stack import keras
 from tffair.tf32 import without_tf32
 from tffair.training import checkpoints, cluster, devices, loop, validation
 from tffair.training.estimates import Estimate
-from tffair.training.inputs import Held
+from tffair.training.inputs import CachedFeatures
 from tffair.training.job import Job
-from tffair.training.request import Request
+from tffair.training.pipeline.batches import naming_lost_images
+from tffair.training.request import TrainRequest
 from tffair.training.run_folder import RunFolder
 from tffair.training.running import announce, open_devices
 from tffair.training.trainer import Trainer
@@ -39,7 +39,7 @@ _GB = 1e9
 
 
 @without_tf32()
-def estimate_run(request: Request) -> Estimate:
+def estimate_run(request: TrainRequest) -> Estimate:
     """It raises what `train` would, but opens only some of the images. The run folder is not touched."""
     strategy = open_devices(request)
     began = time.perf_counter()
@@ -147,10 +147,10 @@ def _with_some_features(job: Job, scratch: RunFolder) -> tuple[Job, int]:
     some = sample_rows(job.train, _SAMPLE)
     smaller = dataclasses.replace(job, train=some, index=some, methods=[])
     held = loop.with_frozen_features(smaller, scratch).inputs
-    assert isinstance(held, Held)
+    assert isinstance(held, CachedFeatures)
     features = np.array(held.features)
     places = np.arange(job.index.column(Index.ROW).max() + 1) % len(features)
-    return dataclasses.replace(job, inputs=Held(features, places)), features[0].nbytes
+    return dataclasses.replace(job, inputs=CachedFeatures(features, places)), features[0].nbytes
 
 
 def _seconds_an_image(job: Job, trainer: Trainer) -> float:

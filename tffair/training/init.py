@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tffair import registry, storage
+from tffair.audit.inputs.splits import same_names
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
-from tffair.evaluation.splits import same_names
 from tffair.inference.face_model import FaceModel
 from tffair.inference.feed_check import drawn_faces
 from tffair.inference.foreign import ForeignEncoder
@@ -19,14 +19,15 @@ from tffair.inference.opening import of_foreign_graph, open_model
 from tffair.inference.settings import ModelSettings
 from tffair.models import insightface
 from tffair.models.encoder import Encoder, Variant
+from tffair.models.preprocessing import fit_and_scale
 from tffair.models.weights import assign_weights, named_weights
 from tffair.notes import Note
-from tffair.pipeline.decoding import fit_and_scale
 from tffair.runtime import open_session
 from tffair.tf32 import without_tf32
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, FrozenSource
 from tffair.training.devices import precision_policy
+from tffair.training.exporting.trained import export_run_for_now
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
@@ -185,7 +186,7 @@ class _Safetensors(Init):
         return encoder
 
 
-class _Run(Init):
+class _FinishedRun(Init):
     def __init__(self, path: Path, recipe: Recipe) -> None:
         super().__init__(path, recipe)
         self._run = run = RunFolder.finished(path)
@@ -238,7 +239,7 @@ class _Run(Init):
         return named_weights([self._run.load_encoder()])
 
     def as_it_was(self) -> FaceModel:
-        return open_model(self.path, ModelSettings(mirror=self.recipe.serving.mirror))
+        return open_model(self.path, ModelSettings(mirror=self.recipe.serving.mirror), export_run_for_now)
 
     def fingerprint(self) -> Any:
         return self._run.config
@@ -251,13 +252,13 @@ class _Run(Init):
 
 
 def kind_of(path: Path) -> type[Init]:
-    kind = {".onnx": _Onnx, insightface.SUFFIX: _Safetensors}.get(path.suffix.lower(), _Run)
-    if kind is _Run and path.is_file():
+    kind = {".onnx": _Onnx, insightface.SUFFIX: _Safetensors}.get(path.suffix.lower(), _FinishedRun)
+    if kind is _FinishedRun and path.is_file():
         raise InputError(
             f"--init takes a run folder, an .onnx file or a {insightface.SUFFIX} file, not {path}. "
             "Save PyTorch's weights with safetensors.torch.save_file."
         )
-    if kind is not _Run and not path.is_file():
+    if kind is not _FinishedRun and not path.is_file():
         raise InputError(f"--init={path} does not exist.")
     return kind
 

@@ -11,16 +11,14 @@ import tensorflow as tf
 from tffair import storage
 from tffair.data.index import Index
 from tffair.methods.base import Extract
-from tffair.models.encoder import Encoder, Features
-from tffair.pipeline import decoding
-from tffair.pipeline.augment import AugmentSettings
-from tffair.pipeline.batches import (
-    Batch,
+from tffair.models import preprocessing
+from tffair.models.encoder import Batch, Encoder, Features
+from tffair.models.preprocessing import each_batch, map_files
+from tffair.training.pipeline.augment import AugmentSettings
+from tffair.training.pipeline.batches import (
     Plan,
     batches_from_memory,
-    each_batch,
     gathered,
-    map_files,
     planned_batches,
     training_batches,
 )
@@ -48,28 +46,28 @@ class Images:
             return training_batches(files, labels, plans, size, self.size, self.augmentation, share)
         if files not in self._decoded:
             self._decoded[files] = map_files(
-                lambda each: decoding.decode_batch(each, self.size), files, "Reading"
+                lambda each: preprocessing.decode_batch(each, self.size), files, "Reading"
             )
         return batches_from_memory(self._decoded[files], labels, plans, size, self.augmentation, share)
 
     def extractor(self, encoder: Encoder) -> Extract:
         """From images to the encoder's raw features, without mirror fusion."""
         return _extractor(
-            lambda encoded: encoder(decoding.decode_batch(encoded, self.size)),
+            lambda encoded: encoder(preprocessing.decode_batch(encoded, self.size)),
             tf.TensorSpec([None], tf.string),
             lambda function, index: map_files(function, index.files(), "Measuring"),
         )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Held:
+class CachedFeatures:
     """`places` says which of the `features` belongs to each row of a `numbered` index."""
 
     features: np.ndarray
     places: np.ndarray
 
     @classmethod
-    def cached(cls, encoder: Callable[[], Encoder], parts: Sequence[Index], file: Path) -> "Held":
+    def cached(cls, encoder: Callable[[], Encoder], parts: Sequence[Index], file: Path) -> "CachedFeatures":
         """What the encoder's front gives for the images of the `parts`.
 
         It is computed unless the `file` has it.
@@ -141,7 +139,7 @@ def _write_features(encoder: Encoder, files: Sequence[str], target: Path) -> Non
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def front(encoded: tf.Tensor) -> tf.Tensor:
-        return encoder.through_front(decoding.decode_batch(encoded, encoder.settings.input_size))
+        return encoder.through_front(preprocessing.decode_batch(encoded, encoder.settings.input_size))
 
     header = {
         "descr": "<f4",

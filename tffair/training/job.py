@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from tffair import registry
-from tffair.audit.report import check
-from tffair.audit.sections import Report
+from tffair.audit.inputs.sources import Saved, model_of
+from tffair.audit.report.assembling import check
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, hold_out, listed_people
+from tffair.data.readers.embeddings import read_embeddings
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.saved_embeddings import match_rows, numbered
+from tffair.data.readers.sources import SYNTHETIC, label_doubts, load_index, load_pairs
+from tffair.data.report_schema import Report
 from tffair.data.sampler import Sampler
 from tffair.data.splits import divide_people, sample_rows
 from tffair.data.subsets import group_sizes, subset
 from tffair.errors import InputError
-from tffair.evaluation.sources import Saved, model_of
 from tffair.images.guards import describe_reasons
 from tffair.images.sets import require_crops
 from tffair.images.unreadable import readable, readable_pairs
 from tffair.inference.metadata import FittedTo
-from tffair.io.embeddings import read_embeddings
-from tffair.io.grouping import regroup
-from tffair.io.saved_embeddings import match_rows, numbered
-from tffair.io.sources import SYNTHETIC, label_doubts, load_index, load_pairs
 from tffair.matching.metrics import EUCLIDEAN_L2, METRICS
 from tffair.matching.remedies.profile import Profile
 from tffair.methods.base import Method, Setup
@@ -34,7 +34,7 @@ from tffair.notes import Note
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, RunConfig
 from tffair.training.init import Init, open_init
-from tffair.training.inputs import Held, Images
+from tffair.training.inputs import CachedFeatures, Images
 from tffair.training.recipe import Recipe
 from tffair.training.validation import choosing_notes
 
@@ -58,7 +58,7 @@ class Job:
     config: RunConfig
     notes: list[str]
     spare: Index
-    inputs: Images | Held
+    inputs: Images | CachedFeatures
     init: Init | None
     saved: Saved | None
 
@@ -127,9 +127,9 @@ def prepare_job(recipe: Recipe, given: Index | None = None, begun: RunConfig | N
                 require_crops(pairs.images)
         architecture = Architecture() if start is None else start.architecture()
         recipe = with_architecture(recipe, architecture, Path() if start is None else start.onnx_file)
-        inputs: Images | Held = Images(recipe.encoder.input_size, recipe.augment)
+        inputs: Images | CachedFeatures = Images(recipe.encoder.input_size, recipe.augment)
     else:
-        inputs = Held(saved.stored.rows, saved.matches.rows)
+        inputs = CachedFeatures(saved.stored.rows, saved.matches.rows)
         architecture = Architecture(
             metric=saved.model.metric.name, dimensions=saved.stored.rows.shape[1], adapter=True
         )
@@ -176,7 +176,7 @@ def prepare_job(recipe: Recipe, given: Index | None = None, begun: RunConfig | N
         start.require_fit(recipe.variant(label_maps(methods)))
         fingerprints["init"] = _digest(start.fingerprint())
         notes = notes + start.notes(protocol)
-    if isinstance(inputs, Held):
+    if isinstance(inputs, CachedFeatures):
         fingerprints["embeddings"] = hashlib.sha256(inputs.of(numbered(undivided)).tobytes()).hexdigest()
     if recipe.freezing.freeze_stages:
         connect(recipe.encoder.network, recipe.encoder.input_size)  # Refuses too many stages.

@@ -17,7 +17,7 @@ from tffair.models.weights import assign_weights
 from tffair.stack import keras
 from tffair.training import callbacks, checkpoints, shares
 from tffair.training.devices import precision_policy
-from tffair.training.inputs import Held
+from tffair.training.inputs import CachedFeatures
 from tffair.training.job import Job, label_maps
 from tffair.training.optimisation import make_optimiser
 from tffair.training.recipe import Recipe
@@ -164,4 +164,4 @@ def with_frozen_features(job: Job, run: RunFolder) -> Job:
         job.index.split("val"),
         *(part for method in job.methods for part in method.also_measures),
     ]
-    return dataclasses.replace(job, inputs=Held.cached(encoder, parts, run.features))
+    return dataclasses.replace(job, inputs=CachedFeatures.cached(encoder, parts, run.features))

@@ -7,19 +7,19 @@ from typing import Any
 from tffair import registry
 from tffair.audit.settings import AuditSettings, ConfidenceSettings
 from tffair.data.protocol import SplitSettings
+from tffair.data.readers.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.images.faces import AlignedSettings, GuardSettings
 from tffair.inference.settings import ArraySettings, ForeignSettings, ServingSettings, TrainedMetricSettings
-from tffair.io.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
-from tffair.pipeline.augment import AugmentSettings
 from tffair.settings import Settings, clean_flags, setting
 from tffair.training.hardware import best_precision
 from tffair.training.optimisation import OptimiserSettings
+from tffair.training.pipeline.augment import AugmentSettings
 
 _ONLY_MIRRORING = dict.fromkeys(
     [f"augment_{name}" for name in ("shift", "zoom", "rotation", "colour", "grey")], 0

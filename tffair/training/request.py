@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tffair import discovery, storage
-from tffair.audit.reach import require_servable
+from tffair.audit.thresholds.reach import require_servable
+from tffair.data.readers.saved_embeddings import labels_for
 from tffair.inference.named_models import find_named
-from tffair.io.saved_embeddings import labels_for
 from tffair.settings import Settings, clean_flags, in_json_types
 from tffair.training import init
 from tffair.training.devices import DeviceSettings
@@ -27,7 +27,7 @@ def training_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class TrainRequest:
     """`given` has those of the user's flags that shape the result, in JSON's types."""
 
     run: RunFolder
@@ -36,7 +36,7 @@ class Request:
     given: dict[str, Any]
 
     @classmethod
-    def of(cls, out: str | os.PathLike | None, flags: Mapping[str, Any]) -> "Request":
+    def of(cls, out: str | os.PathLike | None, flags: Mapping[str, Any]) -> "TrainRequest":
         flags = clean_flags(flags, training_settings({**flags, "out": out}))
         hardware = DeviceSettings.from_flags(flags)
         for flag in (*hardware.as_flags(), "plugins"):

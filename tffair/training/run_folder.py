@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffair import __version__, discovery, formats, stack, storage
-from tffair.audit.sections import Report
+from tffair.data.report_schema import Report
 from tffair.errors import InputError
 from tffair.inference.metadata import DISCOUNT, ExportMetadata, TrainedOn, without_names
 from tffair.inference.onnx_models import copy_onnx

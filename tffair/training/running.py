@@ -6,19 +6,19 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tffair import storage
-from tffair.audit.sections import Report
 from tffair.console import counted, say
 from tffair.data.index import digest_of_images
+from tffair.data.report_schema import Report
 from tffair.images.decoding import require_readable
 from tffair.notes import say_notes
-from tffair.pipeline.batches import naming_lost_images
 from tffair.tf32 import without_tf32
 from tffair.training import checkpoints, cluster, devices, hardware, loop
 from tffair.training.architecture import has_onnx
-from tffair.training.auxiliary import AuxiliaryTraining
+from tffair.training.auxiliary import JobAuxiliaryTraining
 from tffair.training.config import RunConfig
 from tffair.training.job import Job
-from tffair.training.request import Request
+from tffair.training.pipeline.batches import naming_lost_images
+from tffair.training.request import TrainRequest
 from tffair.training.run_folder import RunFolder
 
 
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 @without_tf32()
-def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> Outcome:
+def complete_run(request: TrainRequest, finish: Callable[[Job, RunFolder], None]) -> Outcome:
     """The chief calls `finish` after the last epoch, to write the run's export and report."""
     recipe = request.recipe
     xla = request.hardware.xla
@@ -61,7 +61,7 @@ def complete_run(request: Request, finish: Callable[[Job, RunFolder], None]) -> 
     return Outcome(report, job.remarks(report), is_chief)
 
 
-def open_devices(request: Request) -> tf.distribute.Strategy:
+def open_devices(request: TrainRequest) -> tf.distribute.Strategy:
     say_notes(hardware.gpu_notes())
     strategy = devices.make_strategy(request.hardware, request.recipe.sampler.batch_size)
     tf.config.experimental.enable_op_determinism()
@@ -78,7 +78,7 @@ def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool
     if checkpoints.last_epoch(run.checkpoints) < epochs:
         fed = loop.with_frozen_features(job, run)
         encoder = job.recipe.encoder
-        AuxiliaryTraining(fed, run, strategy, xla).run_stages()
+        JobAuxiliaryTraining(fed, run, strategy, xla).run_stages()
         size = (
             "x".join(map(str, encoder.input_size))
             if encoder.takes_images
@@ -93,7 +93,7 @@ def _train(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool
     storage.remove(run.features)
 
 
-def announce(job: Job, request: Request) -> None:
+def announce(job: Job, request: TrainRequest) -> None:
     data = job.config["data"]
     splits = {"train": data["train"], "val": data["val"], "test": data["test"]}
     sizes = "; ".join(f"{name} {counts['people']} / {counts['images']}" for name, counts in splits.items())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch
 from tffair.training import cluster
 
 

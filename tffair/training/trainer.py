@@ -13,10 +13,9 @@ from tffair.layers.onednn import training_on_cpu
 from tffair.layers.replicas import global_sum, replica_count
 from tffair.layers.winograd import by_winograd
 from tffair.methods.base import Adversary, Logs, Method
-from tffair.methods.partial_fc import Sample, ShardedCentres
-from tffair.models.encoder import Encoder, Features
+from tffair.methods.partial_fc import SampledCentres, ShardedCentres
+from tffair.models.encoder import Batch, Encoder, Features
 from tffair.models.weights import named_layers, named_weights
-from tffair.pipeline.batches import Batch
 from tffair.stack import keras
 from tffair.training import shares
 from tffair.training.devices import kind
@@ -130,7 +129,7 @@ class Trainer(keras.Model):
     def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Logs]:
         """This replica's share of the gradient, which the optimiser adds up. Any sample's comes last."""
         scales = self._scales_loss
-        sampled = [] if self.centres is None else [Sample.out_of(batch).centres]
+        sampled = [] if self.centres is None else [SampledCentres.out_of(batch).centres]
         logs: Logs = {"loss": tf.constant(0.0)}
         with tf.GradientTape() as tape:
             tape.watch(sampled)

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 
 from tffair import formats, storage
-from tffair.audit.all_pairs import AllPairs
-from tffair.audit.identification import leave_one_out
+from tffair.audit.measures.identification import leave_one_out
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.data.index import Index
 from tffair.data.splits import by_hash, sample_rows
 from tffair.methods.base import Extract

@@ -7,8 +7,8 @@ import tffair
 from tffair import formats, storage
 from tffair.methods.dal.ablation_spec import write_ablation_spec
 from tffair.methods.dal.verdict import verdict
-from tffair.sweeps.spec import read_spec
 from tffair.training.recipe import Recipe
+from tffair.training.sweeps.spec import read_spec
 
 FROM_SCRATCH = {"identification": {"cross_age_rank1": 0.5, "cross_age_rank1_interval": [0.4, 0.6]}}
 NO_WIDE_GAPS = {"identification": {"rank1": 0.9}, "operating_points": [{"age_gaps": {"0 to under 5": {}}}]}

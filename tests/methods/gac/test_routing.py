@@ -3,8 +3,8 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 
-from tffair.exporting.onnx_format.encoder_graph import convert_function
 from tffair.methods.gac import routing
+from tffair.training.exporting.onnx_encoder import convert_function
 from tffair.training.recipe import Recipe
 
 SHARES = np.array([[0, 0.25, 0.75, 0], [1, 0, 0, 0], [0.5, 0.25, 0.25, 0], [0, 0, 1, 0]], "f")

@@ -19,12 +19,12 @@ from tffair.inference.saved_models import SavedModelExport
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.gac.routing import probable_shares
 from tffair.methods.rlrbn.method import RlRbn
-from tffair.pipeline.augment import AugmentSettings
-from tffair.pipeline.decoding import decode_batch
+from tffair.models.preprocessing import decode_batch
 from tffair.training import checkpoints, loop
-from tffair.training.auxiliary import AuxiliaryTraining
+from tffair.training.auxiliary import JobAuxiliaryTraining
 from tffair.training.inputs import Images
 from tffair.training.job import prepare_job
+from tffair.training.pipeline.augment import AugmentSettings
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
@@ -147,7 +147,7 @@ def test_all_methods_resume_as_one_model_even_on_two_devices(
 def test_estimated_labels_are_the_classifiers(run, flags, prepared):
     job, trainer = prepared(**{**flags, "method": "gac", "gac_labels": "estimated"})
     given = job.methods[1].labels["route"].copy()
-    AuxiliaryTraining(job, RunFolder(run), trainer.distribute_strategy).run_stages()
+    JobAuxiliaryTraining(job, RunFolder(run), trainer.distribute_strategy).run_stages()
     scores = job.inputs.extractor(RunFolder(run).load_encoder())(job.train)["group_scores"]
     np.testing.assert_array_equal(job.methods[1].labels["route"], scores.argmax(axis=1))
     assert 0.4 < np.mean(given == scores.argmax(axis=1)) < 1
@@ -156,7 +156,7 @@ def test_estimated_labels_are_the_classifiers(run, flags, prepared):
 def test_a_converted_encoder_starts_with_the_plain_ones_outputs(run, plain_run, flags, prepared, rng):
     own = {"method": "gac", "gac_parts": "kernel,channel,spatial", "init": str(plain_run)}
     job, trainer = prepared(**{**flags, **own})
-    AuxiliaryTraining(job, RunFolder(run), trainer.distribute_strategy).run_stages()
+    JobAuxiliaryTraining(job, RunFolder(run), trainer.distribute_strategy).run_stages()
     loop.start(trainer, job)
     images = rng.normal(size=(5, 20, 20, 3)).astype(np.float32)
     expected = RunFolder(plain_run).load_encoder()(images)["embedding"]

@@ -8,7 +8,7 @@ from tffair.agents.space import KEEP, UP, Space, State
 from tffair.matching.metrics import COSINE, EUCLIDEAN
 from tffair.methods.rlrbn.choice import Rollouts
 from tffair.methods.rlrbn.gains import gain_of, reward_for, with_trend, worst_fnmr_together
-from tffair.methods.rlrbn.rates import RatePanel, Rates
+from tffair.methods.rlrbn.rates import RatePanel, ResampledRates
 from tffair.methods.rlrbn.section import unmoved_notes
 
 
@@ -87,7 +87,7 @@ def exact(error=(0.1, 0.2), log_fmr=(-7, -5), fnmr=(0.3, 0.4), thresholds=None, 
     rates = (np.repeat(np.array(each, float)[:, None], 9, axis=1) for each in (error, log_fmr, fnmr))
     lowest = np.zeros(len(error)) if lowest is None else np.array(lowest)
     thresholds = np.zeros(len(error)) if thresholds is None else np.array(thresholds)
-    return Rates(*rates, thresholds, lowest[:, None] + np.linspace(0, 1, 11))
+    return ResampledRates(*rates, thresholds, lowest[:, None] + np.linspace(0, 1, 11))
 
 
 @pytest.mark.parametrize(

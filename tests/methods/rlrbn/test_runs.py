@@ -13,7 +13,7 @@ from tests import harness
 from tffair.agents.space import UP
 from tffair.methods.rlrbn.policy import SavedPolicy
 from tffair.training import checkpoints, loop
-from tffair.training.auxiliary import AuxiliaryTraining, RolloutTrainer
+from tffair.training.auxiliary import JobAuxiliaryTraining, ThrowawayTrainer
 from tffair.training.trainer import Trainer
 
 
@@ -49,7 +49,7 @@ def test_a_run_follows_its_policy_and_shows_it(run):
 
 @pytest.mark.long
 def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, train_weights, tmp_path, saved_state):
-    trained, real_train, real_save = [], RolloutTrainer.train, checkpoints.save
+    trained, real_train, real_save = [], ThrowawayTrainer.train, checkpoints.save
     stops = {2, 8}
 
     def train(rollout_trainer, source, steps, adjust, target, repeat):
@@ -64,7 +64,7 @@ def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, train_weig
         if epoch == 2:
             raise KeyboardInterrupt
 
-    with mock.patch.object(RolloutTrainer, "train", train), mock.patch.object(checkpoints, "save", save):
+    with mock.patch.object(ThrowawayTrainer, "train", train), mock.patch.object(checkpoints, "save", save):
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
                 train_weights(tmp_path, **flags)
@@ -77,7 +77,7 @@ def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, train_weig
 
 def test_siblings_share_their_start_and_their_batches(prepared, tmp_path):
     job, trainer = prepared(method="mrbn")
-    auxiliary = AuxiliaryTraining(job, None, trainer.distribute_strategy)
+    auxiliary = JobAuxiliaryTraining(job, None, trainer.distribute_strategy)
     everyone = job.train.names("identity")
     rollout_trainer = auxiliary.rollout_trainer(everyone, steps_per_epoch=2, rate_drops=(0.9,))
     method = job.methods[1]

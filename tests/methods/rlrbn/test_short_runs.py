@@ -10,8 +10,8 @@ from PIL import Image
 
 import tffair
 from tffair.methods.rlrbn import short_runs
-from tffair.methods.rlrbn.rates import RatePanel, Rates
-from tffair.training.auxiliary import AuxiliaryTraining, RolloutTrainer
+from tffair.methods.rlrbn.rates import RatePanel, ResampledRates
+from tffair.training.auxiliary import JobAuxiliaryTraining, ThrowawayTrainer
 from tffair.training.job import prepare_job
 from tffair.training.recipe import Recipe
 
@@ -29,7 +29,9 @@ def planted(errors_by_rollout):
     """Replaces the measurements with errors that have no noise."""
     errors = np.repeat(np.array(errors_by_rollout)[..., None], 9, axis=-1)
     return mock.patch.object(
-        RatePanel, "measure", side_effect=[Rates(each, each, 0 * each, np.zeros(4), each) for each in errors]
+        RatePanel,
+        "measure",
+        side_effect=[ResampledRates(each, each, 0 * each, np.zeros(4), each) for each in errors],
     )
 
 
@@ -52,7 +54,7 @@ def test_a_rollouts_head_has_only_the_rollouts_people(prepared):
     head = job.methods[0]
     before = dict(head.labels)
     people = job.train.names("identity")[1::2]
-    with AuxiliaryTraining(job, None, trainer.distribute_strategy).on_people(people) as own:
+    with JobAuxiliaryTraining(job, None, trainer.distribute_strategy).on_people(people) as own:
         assert own.rollout_trainer(people).trainer.named_weights()["head/kernel"].shape[1] == len(people)
         assert np.take(people, head.labels["identity"]).tolist() == own.job.train.column("identity").tolist()
         assert {len(column) for each in job.methods for column in each.labels.values()} == {
@@ -102,10 +104,10 @@ def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_pat
     method = job.methods[1]
     plan = method._plan
     space = method._space
-    auxiliary = AuxiliaryTraining(job, None, trainer.distribute_strategy)
+    auxiliary = JobAuxiliaryTraining(job, None, trainer.distribute_strategy)
     trained = []
     stops = {2, 5}
-    real_train = RolloutTrainer.train
+    real_train = ThrowawayTrainer.train
 
     def train(self, source, steps, *rest):
         if len(trained) in stops:
@@ -124,7 +126,7 @@ def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_pat
 
     with mock.patch.object(short_runs, "_FEWEST_STEPS_BETWEEN_SNAPSHOTS", 1):
         unbroken = search(tmp_path / "unbroken")
-        with mock.patch.object(RolloutTrainer, "train", train):
+        with mock.patch.object(ThrowawayTrainer, "train", train):
             for _ in range(2):
                 with pytest.raises(KeyboardInterrupt):
                     search(tmp_path / "broken")

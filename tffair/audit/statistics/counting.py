@@ -42,8 +42,8 @@ _PRIOR_PEOPLE = 3.0
 _TINY = 1e-300
 
 
-class Counter(Protocol):
-    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> "Counter":
+class ErrorCounter(Protocol):
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> "ErrorCounter":
         """Counts wrong pairs of images. All those of one identity pair must come in one call.
 
         Signs of 1 and -1 count the difference between two systems.
@@ -127,7 +127,7 @@ class Design:
         self.pairs = self.plain_sum(table, table.data)
         self.squared_weight = self.plain_sum(table, sizes**2 / table.data)
 
-    def counter(self) -> Counter:
+    def counter(self) -> ErrorCounter:
         return _ClusteredCounter(self)
 
     def largest_shares(self) -> dict[str, float]:
@@ -188,7 +188,7 @@ class _ClusteredCounter:
         self._member_errors = np.zeros(len(design.class_of))
         self._member_magnitudes = np.zeros(len(design.class_of))
 
-    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> Counter:
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> ErrorCounter:
         design = self._design
         table = design.by_identity_pair(
             first, second, np.ones(len(first)) if signs is None else signs
@@ -292,7 +292,7 @@ class IndependentDesign:
         self.classes = classes
         self.pairs = self.by_class(*listed)
 
-    def counter(self) -> Counter:
+    def counter(self) -> ErrorCounter:
         return _IndependentCounter(self)
 
     def largest_shares(self) -> dict[str, float]:
@@ -307,7 +307,7 @@ class _IndependentCounter:
         self._design = design
         self._errors, self._squares = np.zeros((2, len(design.pairs)))
 
-    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> Counter:
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> ErrorCounter:
         """A pair on which both systems err must not be passed."""
         self._errors += self._design.by_class(first, second, signs)
         self._squares += self._design.by_class(first, second)

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from tffair.matching.remedies.base import NUMPY, Faces, Ops, Part, Rows
+from tffair.matching.remedies.base import NUMPY, Ops, Part, RemediedFaces, Rows
 
 _STEEP = 1e12  # Any lead in a float32 score becomes a whole step.
 
@@ -23,11 +23,11 @@ class Adapter(Part):
     change: np.ndarray
     change_bias: np.ndarray
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         adapted = self._adapt((faces.vector - self.centre) / self.radius, faces, ops)
         return faces.with_vector(adapted * self.radius + self.centre, ops)
 
-    def _adapt(self, x: Rows, faces: Faces, ops: Ops) -> Rows:
+    def _adapt(self, x: Rows, faces: RemediedFaces, ops: Ops) -> Rows:
         hidden = ops.maximum(x @ self.hidden + self.hidden_bias, 0.0)
         return x + ops.join([x, hidden]) @ self.change + self.change_bias
 
@@ -62,7 +62,7 @@ class DalAdapter(Adapter):
     kernel2: np.ndarray
     bias2: np.ndarray
 
-    def _adapt(self, x: Rows, faces: Faces, ops: Ops) -> Rows:
+    def _adapt(self, x: Rows, faces: RemediedFaces, ops: Ops) -> Rows:
         x = super()._adapt(x, faces, ops)
         hidden = ops.maximum(x @ self.kernel1 + self.bias1, 0.0)
         return x - ops.maximum(hidden @ self.kernel2 + self.bias2, 0.0) + 1.0
@@ -84,7 +84,7 @@ class GacAdapter(Adapter):
     kernel2: np.ndarray
     bias2: np.ndarray
 
-    def _adapt(self, x: Rows, faces: Faces, ops: Ops) -> Rows:
+    def _adapt(self, x: Rows, faces: RemediedFaces, ops: Ops) -> Rows:
         scores = ops.maximum(faces.vector @ self.kernel1 + self.bias1, 0.0) @ self.kernel2 + self.bias2
         columns = np.eye(len(self.gates), dtype=np.float32)[..., None]
         highest = functools.reduce(ops.maximum, (scores @ column for column in columns))

@@ -33,7 +33,7 @@ class Ops(NamedTuple):
 NUMPY = Ops(np.exp, np.sqrt, np.maximum, np.minimum, lambda rows: rows.sum(axis=1, keepdims=True), np.hstack)
 
 
-class Faces(NamedTuple):
+class RemediedFaces(NamedTuple):
     """Faces on their way through a remedy. The faces a and b score
 
         s (weight_a + weight_b) / 2 - (offset_a + offset_b) / 2 - shared_a . shared_b,
@@ -56,16 +56,16 @@ class Faces(NamedTuple):
     length: Rows | None = None
     shared: Rows | None = None
 
-    def take(self, rows: np.ndarray) -> "Faces":
-        return Faces._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
+    def take(self, rows: np.ndarray) -> "RemediedFaces":
+        return RemediedFaces._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
 
-    def with_vector(self, vector: Rows, ops: Ops) -> "Faces":
+    def with_vector(self, vector: Rows, ops: Ops) -> "RemediedFaces":
         return self._replace(vector=vector if self.is_distance else ops.unit(vector))
 
-    def with_offset(self, offset: Rows) -> "Faces":
+    def with_offset(self, offset: Rows) -> "RemediedFaces":
         return self._replace(offset=offset if self.offset is None else self.offset + offset)
 
-    def stretched(self, factor: Rows) -> "Faces":
+    def stretched(self, factor: Rows) -> "RemediedFaces":
         """Multiplies each face's half of a score."""
         return self._replace(
             weight=factor if self.weight is None else self.weight * factor,
@@ -96,7 +96,7 @@ class Faces(NamedTuple):
     def sides(self, ops: Ops = NUMPY) -> tuple[Rows, Rows]:
         return self.side(True, ops), self.side(False, ops)
 
-    def scores(self, others: "Faces") -> np.ndarray:
+    def scores(self, others: "RemediedFaces") -> np.ndarray:
         return self.side(is_probe=True) @ others.side(is_probe=False).T
 
 
@@ -161,14 +161,14 @@ class Part:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "Part":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "Part":
         raise NotImplementedError
 
     @classmethod
-    def fit_and_apply(cls, faces: Faces, labels: Labels) -> tuple["Part", Faces]:
+    def fit_and_apply(cls, faces: RemediedFaces, labels: Labels) -> tuple["Part", RemediedFaces]:
         """With the `faces` as the next part is to be fitted on them."""
         part = cls.fit(faces, labels)
         return part, part(faces, NUMPY)
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         raise NotImplementedError

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tffair.matching.metrics import unit_rows
-from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Rows
+from tffair.matching.remedies.base import NUMPY, Labels, Ops, RemediedFaces, Rows
 from tffair.matching.remedies.regression import TINY, means_by
 
 FEWEST_PEOPLE = 8  # The mean of fewer could resemble one of them.
@@ -71,7 +71,7 @@ class Centroids(NamedTuple):
     means: np.ndarray
     scales: np.ndarray
 
-    def directions(self, faces: Faces, ops: Ops) -> Rows:
+    def directions(self, faces: RemediedFaces, ops: Ops) -> Rows:
         return ops.unit(faces.embedding - self.origin)
 
     def nearness(self, directions: Rows) -> Nearness:
@@ -88,7 +88,7 @@ class FittedCentroids(NamedTuple):
     nearness: Nearness
 
     @classmethod
-    def of(cls, faces: Faces, labels: Labels) -> "FittedCentroids":
+    def of(cls, faces: RemediedFaces, labels: Labels) -> "FittedCentroids":
         origin = np.average(faces.embedding, axis=0, weights=labels.weights).astype(np.float32)
         directions = NUMPY.unit(faces.embedding - origin)
         of_people = means_by(directions, labels.people)

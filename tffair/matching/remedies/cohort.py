@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
+from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.centroids import Centroids, FittedCentroids, Nearness
 from tffair.matching.remedies.regression import TINY, centre_and_radius, fit_ridge, principal_axes
 
@@ -30,7 +30,7 @@ def top_statistics(scores: np.ndarray, nearest: int) -> tuple[np.ndarray, np.nda
     return top.mean(axis=1, keepdims=True), top.std(axis=1, keepdims=True)
 
 
-def normalised(faces: Faces, mean: Rows, deviation: Rows) -> Faces:
+def normalised(faces: RemediedFaces, mean: Rows, deviation: Rows) -> RemediedFaces:
     """Adaptive S-norm: the mean of (score - mean) / deviation over a pair's two faces."""
     return faces._replace(weight=(deviation * 0.0 + 1.0) / deviation, offset=mean / deviation)
 
@@ -57,7 +57,7 @@ class AxesCohort(Part):
     slopes: np.ndarray
     intercepts: np.ndarray
 
-    def _features(self, faces: Faces, ops: Ops) -> Rows:
+    def _features(self, faces: RemediedFaces, ops: Ops) -> Rows:
         """The last is the deviation of the face's scores against the whole cohort, but for a factor."""
         centred = (faces.vector - self.centre) / float(self.frame[0])
         places = centred @ self.axes
@@ -73,7 +73,7 @@ class AxesCohort(Part):
             ]
         )
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         features = self._features(faces, ops)
         mean, log = (features @ self.slopes[:, [n]] + float(self.intercepts[n]) for n in range(2))
         return normalised(faces, mean, ops.exp(ops.clip(log, *self.frame[1:].tolist())))
@@ -88,7 +88,7 @@ class CohortNormalisation(AxesCohort):
     scales: np.ndarray
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "CohortNormalisation":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "CohortNormalisation":
         fitted = FittedCentroids.of(faces, labels)
         cohort, nearest = choose_cohort(labels)
         faces, labels = faces.take(cohort), labels.take(cohort)
@@ -106,11 +106,11 @@ class CohortNormalisation(AxesCohort):
         slopes, intercepts, _ = fit_ridge(features, np.hstack([means, logs]), labels)
         return dataclasses.replace(part, slopes=slopes, intercepts=intercepts)
 
-    def _features(self, faces: Faces, ops: Ops) -> Rows:
+    def _features(self, faces: RemediedFaces, ops: Ops) -> Rows:
         centroids = Centroids(self.origin, self.means, self.scales)
         return self._with_nearness(faces, centroids.nearness(centroids.directions(faces, ops)), ops)
 
-    def _with_nearness(self, faces: Faces, nearness: Nearness, ops: Ops) -> Rows:
+    def _with_nearness(self, faces: RemediedFaces, nearness: Nearness, ops: Ops) -> Rows:
         """A long centroid is that of people who look much alike."""
         lengths = np.linalg.norm(self.means, axis=1, keepdims=True)
         features = [super()._features(faces, ops)]

@@ -9,7 +9,7 @@ import dataclasses
 
 import numpy as np
 
-from tffair.matching.remedies.base import NUMPY, Faces, Ops, Part, Rows
+from tffair.matching.remedies.base import NUMPY, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.regression import TINY
 
 _SATURATION = 1.8  # The longest estimate, in `height`. Without a limit, two masked faces could never match.
@@ -116,7 +116,7 @@ class ConditionDiscount(Part):
         steep = estimates * (squares / (squares + noise)) * steepness
         return steep / ops.sqrt(ops.row_sum(steep * steep) / _SATURATION**2 + 1.0) * height
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         shared = self.shared(self.estimates(faces.embedding, ops), ops)
         # An offset of zero gives the probe and the gallery vectors the column that tells them apart.
         return faces._replace(shared=shared).with_offset(ops.row_sum(shared) * 0.0)

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from tffair.matching.remedies.base import NUMPY, Faces, Ops, Part
+from tffair.matching.remedies.base import NUMPY, Ops, Part, RemediedFaces
 from tffair.matching.remedies.memberships import memberships
 
 
@@ -28,7 +28,7 @@ class WhitenedClusters(Part):
     axes: np.ndarray
     shares: np.ndarray
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         members = memberships(faces.embedding, self.slopes, self.intercepts, ops)
         centred = faces.vector - members @ self.means
         lost = (centred @ self.axes) * (members @ self.shares)

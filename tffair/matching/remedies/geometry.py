@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part
+from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFaces
 from tffair.matching.remedies.centroids import Centroids, FittedCentroids
 from tffair.matching.remedies.regression import principal_axes, within_people
 
@@ -22,10 +22,10 @@ class Centring(Part):
     mean: np.ndarray
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "Centring":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "Centring":
         return cls(np.average(faces.vector, axis=0, weights=labels.weights))
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         return faces._replace(is_distance=False).with_vector(faces.vector - self.mean, ops)
 
 
@@ -42,14 +42,14 @@ class LocalCentring(Part):
     scales: np.ndarray
 
     @classmethod
-    def fit_and_apply(cls, faces: Faces, labels: Labels) -> tuple["LocalCentring", Faces]:
+    def fit_and_apply(cls, faces: RemediedFaces, labels: Labels) -> tuple["LocalCentring", RemediedFaces]:
         centroids, directions, own, nearness = FittedCentroids.of(faces, labels)
         shares = nearness.shares(_SHARPNESS, NUMPY)
         own_share = shares[np.arange(len(own)), labels.alike, None]
         local_means = shares @ centroids.means + own_share * (own - centroids.means[labels.alike])
         return cls(*centroids), faces._replace(is_distance=False).with_vector(directions - local_means, NUMPY)
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         centroids = Centroids(self.origin, self.means, self.scales)
         directions = centroids.directions(faces, ops)
         local_means = centroids.nearness(directions).shares(_SHARPNESS, ops) @ self.means
@@ -63,7 +63,7 @@ class _Damping(Part):
     axes: np.ndarray
     shares: np.ndarray
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         return faces.with_vector(faces.vector - faces.vector @ self.axes @ (self.axes * self.shares).T, ops)
 
 
@@ -74,7 +74,7 @@ class Whitening(_Damping):
     DOES = "damps the directions in which one person's images differ most"
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "Whitening":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "Whitening":
         axes, variances = principal_axes(*within_people(faces.vector, labels.people))
         return cls(axes, 1 - np.sqrt(_SHRINKAGE / (variances + _SHRINKAGE)))
 
@@ -86,7 +86,7 @@ class NuisanceRemoval(_Damping):
     DOES = "removes the directions in which a person's images move with a nuisance, such as age"
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "NuisanceRemoval":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "NuisanceRemoval":
         known = np.isfinite(labels.nuisance).all(axis=1)
         changes, weights = within_people(faces.vector[known], labels.people[known])
         terms, _ = within_people(labels.nuisance[known], labels.people[known])

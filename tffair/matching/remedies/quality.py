@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
+from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.regression import centre_and_radius, fit_ridge, principal_axes, within_people
 
 MOST_RETAKEN = 0.5
@@ -46,11 +46,11 @@ class LengthOffset(Part):
     slope: np.ndarray
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "LengthOffset":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "LengthOffset":
         assert faces.length is not None
         return cls(length_frame(faces.length, labels.weights), np.zeros(1))
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         slope = float(self.slope[0])
         offsets = standard_lengths(faces.length, self.frame, ops) * slope
         return faces.with_offset(ops.maximum(offsets, -_MOST_LENIENT * abs(slope)))
@@ -73,7 +73,7 @@ class Quality:
     limits: np.ndarray
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels, own_scores: np.ndarray) -> "Quality":
+    def fit(cls, faces: RemediedFaces, labels: Labels, own_scores: np.ndarray) -> "Quality":
         """`own_scores` has each face's mean score against its person's other faces, or NaN."""
         assert faces.length is not None
         frame = length_frame(faces.length, labels.weights)
@@ -91,10 +91,10 @@ class Quality:
         shares = np.cumsum(labels.weights[order]) / labels.weights.sum()
         return cls(frame, slopes, np.interp(_RETAKEN_SHARES, shares, qualities[order]))
 
-    def of(self, faces: Faces) -> np.ndarray:
+    def of(self, faces: RemediedFaces) -> np.ndarray:
         features = np.hstack([faces.embedding, standard_lengths(faces.length, self.frame, NUMPY)])
         return (features @ self.slopes)[:, 0]
 
-    def are_poor(self, faces: Faces, share: float) -> np.ndarray:
+    def are_poor(self, faces: RemediedFaces, share: float) -> np.ndarray:
         """Whether each would have been among that worst `share` of the fitting people's photographs."""
         return self.of(faces) < np.interp(share, _RETAKEN_SHARES, self.limits)

@@ -12,7 +12,7 @@ from tffair.data.spelling import in_any_case
 from tffair.errors import InputError
 from tffair.matching.metrics import Metric, row_blocks
 from tffair.matching.remedies.adapters import ADAPTERS
-from tffair.matching.remedies.base import GROUP_USES, NUMPY, STAGES, Faces, Labels, Ops, Part, Rows
+from tffair.matching.remedies.base import GROUP_USES, NUMPY, STAGES, Labels, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.cohort import AxesCohort, CohortNormalisation
 from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.remedies.earlier import WhitenedClusters
@@ -57,7 +57,7 @@ def register_remedy(name: str) -> Callable[[P], P]:
     return register
 
 
-def fit_parts(names: Sequence[str], faces: Faces, labels: Labels) -> list[Part]:
+def fit_parts(names: Sequence[str], faces: RemediedFaces, labels: Labels) -> list[Part]:
     """Each is fitted on what the earlier ones give."""
     parts: list[Part] = []
     for name in names:
@@ -71,7 +71,7 @@ def for_pooled(parts: Sequence[Part], count: int) -> list[Part]:
     return [part.for_pooled(count) if isinstance(part, Shift) else part for part in parts]
 
 
-def apply_parts(parts: Sequence[Part], faces: Faces, ops: Ops = NUMPY) -> Faces:
+def apply_parts(parts: Sequence[Part], faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
     for part in parts:
         faces = part(faces, ops)
     return faces
@@ -123,10 +123,10 @@ class Remedy:
         """What its parts' embeddings lack, of the rows that the encoder's metric prepares."""
         return self.origin if self.metric.keeps_lengths else np.zeros_like(self.origin)
 
-    def faces(self, embeddings: Rows, group: Rows | None = None, ops: Ops = NUMPY) -> Faces:
+    def faces(self, embeddings: Rows, group: Rows | None = None, ops: Ops = NUMPY) -> RemediedFaces:
         vector = embeddings - self.origin if self.metric.keeps_lengths else ops.unit(embeddings)
         length = ops.sqrt(ops.row_sum(embeddings * embeddings))
-        faces = Faces(vector, vector, self.metric.keeps_lengths, group, length=length)
+        faces = RemediedFaces(vector, vector, self.metric.keeps_lengths, group, length=length)
         unknown = [part.for_unknown(self.thresholds) for part in self.parts if isinstance(part, KnownShift)]
         return apply_parts([*self.parts, *unknown], faces, ops)
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tffair.matching.remedies.base import NUMPY, Faces, Labels, Ops, Part, Rows
+from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.memberships import fit_discriminant, memberships
 from tffair.matching.remedies.regression import TINY
 
@@ -28,14 +28,14 @@ class Shift(Part):
     sizes: np.ndarray
     stretches: np.ndarray
 
-    def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
+    def memberships(self, faces: RemediedFaces, ops: Ops = NUMPY) -> Rows:
         """How far each face counts as one of each class."""
         raise NotImplementedError
 
     def for_pooled(self, count: int) -> "Shift":
         return dataclasses.replace(self, sizes=self.sizes[:, [count - 1]])
 
-    def __call__(self, faces: Faces, ops: Ops = NUMPY) -> Faces:
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         members = self.memberships(faces, ops)
         if self.stretches.any():
             faces = faces.stretched(members @ self.stretches + 1.0)
@@ -52,10 +52,10 @@ class KnownShift(Shift):
     GROUP_USE = "known"
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "KnownShift":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "KnownShift":
         return cls(*_at_rest(labels.group_count))
 
-    def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
+    def memberships(self, faces: RemediedFaces, ops: Ops = NUMPY) -> Rows:
         return faces.group
 
     def for_unknown(self, thresholds: Sequence[float]) -> "UnknownShift":
@@ -76,7 +76,7 @@ class KnownShift(Shift):
 class UnknownShift(Shift):
     """Its one class has the faces of no known group. It follows from a `KnownShift`, and is not stored."""
 
-    def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
+    def memberships(self, faces: RemediedFaces, ops: Ops = NUMPY) -> Rows:
         return ops.row_sum(faces.group) * -1.0 + 1.0
 
 
@@ -88,13 +88,13 @@ class _EstimatedShift(Shift):
     intercepts: np.ndarray
 
     @classmethod
-    def fit(cls, faces: Faces, labels: Labels) -> "Shift":
+    def fit(cls, faces: RemediedFaces, labels: Labels) -> "Shift":
         estimate = fit_discriminant(
             faces.embedding, labels.groups, labels.group_count, labels.weights, cls.SOFTNESS
         )
         return cls(*_at_rest(labels.group_count), *estimate)
 
-    def memberships(self, faces: Faces, ops: Ops = NUMPY) -> Rows:
+    def memberships(self, faces: RemediedFaces, ops: Ops = NUMPY) -> Rows:
         return memberships(faces.embedding, self.slopes, self.intercepts, ops)
 
 

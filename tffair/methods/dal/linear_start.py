@@ -5,7 +5,7 @@ import pandas as pd
 
 from tffair.data.index import Index
 from tffair.layers.decorrelation import ResidualFactorisation
-from tffair.matching.remedies.base import Faces, Labels
+from tffair.matching.remedies.base import Labels, RemediedFaces
 from tffair.matching.remedies.geometry import NuisanceRemoval
 from tffair.methods.dal.nuisance import Nuisance
 
@@ -22,7 +22,7 @@ def nuisance_axes(vectors: np.ndarray, index: Index, nuisance: Nuisance) -> np.n
     if not (pd.DataFrame(terms).groupby(people).nunique() > 1).any(axis=None):
         people = np.zeros_like(people)
     labels = Labels(people, codes, len(nuisance.classes), terms, np.zeros_like(people))
-    removal = NuisanceRemoval.fit(Faces(vectors, vectors, False), labels)
+    removal = NuisanceRemoval.fit(RemediedFaces(vectors, vectors, False), labels)
     return removal.axes[:, removal.shares > 0]
 
 

@@ -33,9 +33,8 @@ from tffair.methods.dal import diagnostics, linear_start
 from tffair.methods.dal.ablation_spec import write_ablation_spec
 from tffair.methods.dal.nuisance import Nuisance
 from tffair.methods.dal.verdict import verdict
-from tffair.models.encoder import Encoder, Features
+from tffair.models.encoder import Batch, Encoder, Features
 from tffair.notes import Note
-from tffair.pipeline.batches import Batch
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from tffair.data.bands import AGE_GROUPS, Bands
 from tffair.data.index import Index
+from tffair.data.readers.cells import is_blank_number, to_numbers
+from tffair.data.readers.grouping import Attribute
 from tffair.errors import InputError
-from tffair.io.cells import is_blank_number, to_numbers
-from tffair.io.grouping import Attribute
 
 _NUMERIC_CLASSES = 8
 _MOST_CLASSES = 1000

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tffair.audit.identification import CROSS_AGE_YEARS
+from tffair.audit.measures.identification import CROSS_AGE_YEARS
+from tffair.audit.pages.findings import percent, points, span
 from tffair.data.index import Index
 from tffair.methods.dal.ablation_spec import COMMAND
-from tffair.reporting.findings import percent, points, span
 
 _FEWEST_PEOPLE = 10
 _MEASURE = f"Rank-1 across {CROSS_AGE_YEARS} years or more"

@@ -13,9 +13,9 @@ from tffair.layers.by_groups import Inputs, in_label_order
 from tffair.layers.normalisation import stored_statistics
 from tffair.matching.metrics import unit_rows
 from tffair.methods.gac.encoder import AdaptiveEncoder
+from tffair.models import preprocessing
 from tffair.models.encoder import Encoder
-from tffair.pipeline import decoding
-from tffair.pipeline.batches import map_files
+from tffair.models.preprocessing import map_files
 from tffair.stack import keras
 
 _PEOPLE = 100
@@ -41,7 +41,7 @@ def backdrop(index: Index) -> np.ndarray | None:
     if index.counts()["people"] < _FEWEST_IN_BACKDROP:
         return None
     grey = map_files(
-        lambda x: tf.reduce_mean(decoding.decode_batch(x, (64, 64)), -1), index.files(), "Reading"
+        lambda x: tf.reduce_mean(preprocessing.decode_batch(x, (64, 64)), -1), index.files(), "Reading"
     )
     return grey.mean(axis=0)
 
@@ -98,7 +98,9 @@ def group_maps(encoder: Encoder, index: Index) -> dict[str, np.ndarray]:
         raise InputError("Grad-CAM needs feature maps, and a run on frozen embeddings trains none.")
     size = encoder.settings.input_size
     people = index.column("identity")
-    scaled = map_files(lambda image_bytes: decoding.decode_batch(image_bytes, size), index.files(), "Reading")
+    scaled = map_files(
+        lambda image_bytes: preprocessing.decode_batch(image_bytes, size), index.files(), "Reading"
+    )
     unit = unit_rows(_in_batches(lambda x: encoder(x)["embedding"], scaled))
     others = pd.DataFrame(unit).groupby(people).transform("sum").to_numpy() - unit
     maps = image_maps(encoder, scaled, unit_rows(others))

@@ -17,9 +17,8 @@ from tffair.methods.gac import correlations, gradcam, merging, plots, routing
 from tffair.methods.gac.debiasing import debiasing_loss
 from tffair.methods.gac.encoder import GROUP_SCORES, ROUTE, Adaptation, AdaptiveEncoder, classifier_settings
 from tffair.methods.gac.settings import RESNETS, GacSettings
-from tffair.models.encoder import Encoder, Features
+from tffair.models.encoder import Batch, Encoder, Features
 from tffair.notes import Note
-from tffair.pipeline.batches import Batch
 from tffair.stack import keras
 
 _MOST_GROUPS = 64

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tffair.reporting import labels
-from tffair.reporting.figures import STYLE, legend, save
+from tffair.audit.pages import labels
+from tffair.audit.pages.figures import STYLE, legend, save
 
 
 @matplotlib.rc_context(STYLE)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tffair.agents.space import Route, Space, State
 from tffair.methods.rlrbn.gains import Gain, gain_of, reward_for, with_trend, worst_fnmr_together
-from tffair.methods.rlrbn.rates import Rates
+from tffair.methods.rlrbn.rates import ResampledRates
 
 
 class Rollouts:
@@ -15,7 +15,9 @@ class Rollouts:
     `rates` has, for each group and level, those of the rollout that tried it.
     """
 
-    def __init__(self, space: Space, rates: Mapping[tuple[int, int], Rates], people: np.ndarray) -> None:
+    def __init__(
+        self, space: Space, rates: Mapping[tuple[int, int], ResampledRates], people: np.ndarray
+    ) -> None:
         self._space = space
         self._rates = rates
         self.gains: list[list[Gain]] = []

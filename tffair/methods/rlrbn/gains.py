@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 from scipy import stats
 
-from tffair.methods.rlrbn.rates import Rates
+from tffair.methods.rlrbn.rates import ResampledRates
 
 _CONFIDENCE = 0.95
 
@@ -33,7 +33,9 @@ def reward_for(gain: Gain) -> float:
     return gain["trend"] if counts else min(gain["value"], 0.0)
 
 
-def gain_of(rates: Rates, baseline: Rates, group: int, gap: str, people: np.ndarray) -> Gain:
+def gain_of(
+    rates: ResampledRates, baseline: ResampledRates, group: int, gap: str, people: np.ndarray
+) -> Gain:
     """The groups are in the order of the rates, with the anchor first. `people` has the number in each."""
     fewest = min(people[0], people[group])
     fall = _bias(baseline, group, gap) - _bias(rates, group, gap)
@@ -71,7 +73,7 @@ def with_trend(gains: Sequence[Gain], margins: Sequence[float], start: int) -> l
     return [gain | {"trend": trend} for gain, trend in zip(gains, trends, strict=True)]
 
 
-def worst_fnmr_together(rollouts: Sequence[Rates]) -> float:
+def worst_fnmr_together(rollouts: Sequence[ResampledRates]) -> float:
     """If each group but the anchor did as in its own of the `rollouts`, under the strictest threshold.
 
     A margin lowers a group's genuine scores too. That costs it dearly while another group's false matches
@@ -84,7 +86,7 @@ def worst_fnmr_together(rollouts: Sequence[Rates]) -> float:
     return max(float(np.interp(threshold, quantiles, shares)) for quantiles in (anchor, *others))
 
 
-def _bias(rates: Rates, group: int, gap: str) -> np.ndarray:
+def _bias(rates: ResampledRates, group: int, gap: str) -> np.ndarray:
     if gap == "accuracy":
         # The groups share the blame for what their margins do to the anchor.
         return rates.error[group] + rates.error[0] / (len(rates.error) - 1)

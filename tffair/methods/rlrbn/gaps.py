@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from tffair.agents.space import Gaps, Similarity
-from tffair.audit.all_pairs import AllPairs
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.data.index import Index
 from tffair.data.splits import by_hash
 from tffair.errors import InputError

@@ -19,13 +19,13 @@ from tffair.methods.base import AuxiliaryTraining, Setup
 from tffair.methods.rlrbn import short_runs
 from tffair.methods.rlrbn.choice import Rollouts
 from tffair.methods.rlrbn.gaps import FmrPanel, Panel
-from tffair.methods.rlrbn.policy import DESCRIPTION, Checks, Coverage, PolicyFile, SearchCost
-from tffair.methods.rlrbn.rollouts import Plan, SamplingNetwork
+from tffair.methods.rlrbn.policy import DESCRIPTION, Coverage, PolicyChecks, PolicyFile, SearchCost
+from tffair.methods.rlrbn.rollouts import SamplingNetwork, SnapshotPlan
 from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
 
-class Search(NamedTuple):
+class MarginSearch(NamedTuple):
     """The `space` has its bins. A search by short runs also has their `rollouts`."""
 
     space: Space
@@ -38,11 +38,11 @@ def search_by_short_runs(
     settings: RlRbnSettings,
     setup: Setup,
     space: Space,
-    plan: short_runs.Plan,
+    plan: short_runs.ShortRunPlan,
     auxiliary: AuxiliaryTraining,
     set_margins: Callable[[Mapping[str, float]], None],
     folder: Path,
-) -> Search:
+) -> MarginSearch:
     batch = setup.sampler.batch_size
     say(
         f"{'Resuming the search' if folder.exists() else 'Searching'} for a margin policy: "
@@ -61,7 +61,7 @@ def search_by_short_runs(
         "probes": plan.count,
         "cost": plan.cost / math.prod(setup.length),
     }
-    return Search(space, transitions, cost, rollouts)
+    return MarginSearch(space, transitions, cost, rollouts)
 
 
 def search_from_a_warm_up(
@@ -72,9 +72,9 @@ def search_from_a_warm_up(
     auxiliary: AuxiliaryTraining,
     set_margins: Callable[[Mapping[str, float]], None],
     folder: Path,
-) -> Search:
+) -> MarginSearch:
     batch = setup.sampler.batch_size
-    plan = Plan.fit(settings, space, setup.length, len(panel.index) / batch)
+    plan = SnapshotPlan.fit(settings, space, setup.length, len(panel.index) / batch)
 
     def advance(stretches: int) -> None:
         bar.update(plan.cost(stretches) * batch - bar.n)
@@ -107,7 +107,7 @@ def search_from_a_warm_up(
     }
     if environment.is_clear:
         cost["clear_share"] = sum(environment.is_clear.values()) / len(environment.is_clear)
-    return Search(space, transitions, cost)
+    return MarginSearch(space, transitions, cost)
 
 
 def _record(space: Space, transitions: Sequence[Transition], folder: Path) -> None:
@@ -130,7 +130,7 @@ def _in_words(space: Space, transition: Transition) -> dict[str, Any]:
     }
 
 
-def fit_policy(settings: RlRbnSettings, search: Search, seed: int, head: str, folder: Path) -> None:
+def fit_policy(settings: RlRbnSettings, search: MarginSearch, seed: int, head: str, folder: Path) -> None:
     """Trains the DQN, checks it against value iteration, and saves it in `folder`."""
     space = search.space
     transitions = search.transitions
@@ -144,7 +144,7 @@ def fit_policy(settings: RlRbnSettings, search: Search, seed: int, head: str, fo
         "margins": len(space.groups) * len(space.grid),
         "visited_margins": len({state[:2] for state in table.states}),
     }
-    checks: Checks = {
+    checks: PolicyChecks = {
         "value_iteration": values.compare(learned, values.value_iteration(table, settings.discount)),
         "agreement_without_discount": values.compare(learned, table.rewards)["agreement"],
     }

@@ -8,8 +8,7 @@ import tensorflow as tf
 from tffair.layers.replicas import global_mean
 from tffair.methods.base import Extract, Logs, Method, Setup, require_groups
 from tffair.methods.heads import CosineHead
-from tffair.models.encoder import Features
-from tffair.pipeline.batches import Batch
+from tffair.models.encoder import Batch, Features
 from tffair.stack import keras
 
 MEAN_COLUMN = "margin_mean"

@@ -18,7 +18,7 @@ from tffair.methods.rlrbn import plots, short_runs
 from tffair.methods.rlrbn.gaps import FmrPanel, FnmrPanel, Panel
 from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
 from tffair.methods.rlrbn.policy import SavedPolicy, ThresholdRule
-from tffair.methods.rlrbn.rollouts import FORWARD_COST, Plan
+from tffair.methods.rlrbn.rollouts import FORWARD_COST, SnapshotPlan
 from tffair.methods.rlrbn.section import RlRbnSection, describe, unmoved_notes
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.models.encoder import Encoder
@@ -103,7 +103,7 @@ class RlRbn(GroupMargins):
         people = self._panel.people
         self._plan = None
         if settings.control == "none" and settings.policy is None and not settings.warm_up:
-            self._plan = short_runs.Plan.fit(settings, setup, self._space)
+            self._plan = short_runs.ShortRunPlan.fit(settings, setup, self._space)
             self.also_measures.append(self._plan.panel.index)
             people = self._plan.panel.sizes.min()
         if people < _FEW_PEOPLE:
@@ -194,7 +194,7 @@ class RlRbn(GroupMargins):
             return ExtraCost(measuring)
         # The paper's search may try every action in every state, and keep a snapshot of each state.
         states = len(self._space.states()) * BINS
-        plan = Plan.fit(settings, self._space, setup.length, panel_batches)
+        plan = SnapshotPlan.fit(settings, self._space, setup.length, panel_batches)
         rollouts = plan.most_rollouts or states * len(ACTIONS)
         searching = plan.warm_steps + rollouts * settings.repeats * (plan.rollout_steps + plan.measure_steps)
         return ExtraCost(searching + measuring, min(rollouts, states))

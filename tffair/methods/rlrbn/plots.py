@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tffair.agents.space import ACTION_NAMES, DOWN, UP, Space, State
+from tffair.audit.pages import figures, labels
 from tffair.methods.rlrbn.margins import column
 from tffair.methods.rlrbn.policy import SavedPolicy
-from tffair.reporting import figures, labels
 
 _ACTION_COLOURS = ("#bbbbbb", "#ee9944", "#66aadd")
 _MARKERS = "os^Dv<>P"

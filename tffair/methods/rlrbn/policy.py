@@ -49,7 +49,7 @@ class Coverage(TypedDict):
     visited_margins: int
 
 
-class Checks(TypedDict):
+class PolicyChecks(TypedDict):
     value_iteration: dict[str, float]
     agreement_without_discount: float
 
@@ -69,7 +69,7 @@ class PolicyFile(TypedDict, total=False):
     search: SearchCost
     unvisited: str
     coverage: Coverage
-    checks: Checks
+    checks: PolicyChecks
     gains: dict[str, list[Gain]]
     margins: dict[str, float]
 

@@ -18,7 +18,7 @@ _QUANTILES = 201
 _IMAGES_OF_A_GROUP = 2000  # All their pairs are scored at once.
 
 
-class Rates(NamedTuple):
+class ResampledRates(NamedTuple):
     """Each has a row for each group. A rate's first column is for the people as they are, then for resamples.
 
     Attributes:
@@ -125,7 +125,7 @@ class RatePanel:
         smallest = self.sizes.argmin()
         self._fmr = countable_fmr(fmr, self.sizes[smallest], len(self._people[smallest]))
 
-    def measure(self, embeddings: np.ndarray) -> Rates:
+    def measure(self, embeddings: np.ndarray) -> ResampledRates:
         """`embeddings` has a row for each of `index`."""
         rng = np.random.default_rng(0)
         ends = np.cumsum([len(people) for people in self._people])
@@ -138,7 +138,7 @@ class RatePanel:
 
         thresholds = [group.threshold_for(self._fmr) for group in groups]
         fmrs = np.array([group.rates(thresholds[0])[0] for group in groups])
-        return Rates(
+        return ResampledRates(
             error=np.array([np.mean(group.rates(group.best_threshold()), axis=0) for group in groups]),
             log_fmr=np.log(fmrs + FMR_FLOOR * self._fmr),
             fnmr=np.array([group.rates(max(thresholds))[1] for group in groups]),

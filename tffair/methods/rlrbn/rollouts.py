@@ -23,7 +23,7 @@ _FMR_RATIOS = (1 / 1.4, 1 / 1.1, 1.1, 1.4)
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class SnapshotPlan:
     """The search's lengths in training steps. A measurement counts as `measure_steps` of them."""
 
     run_steps: int
@@ -35,7 +35,7 @@ class Plan:
     @classmethod
     def fit(
         cls, settings: RlRbnSettings, space: Space, length: tuple[int, int], panel_batches: float
-    ) -> "Plan":
+    ) -> "SnapshotPlan":
         """By default a rollout is as long as lets the budget try every group, margin and action once."""
         epochs, steps = length
         assert settings.warm_up
@@ -84,7 +84,7 @@ class SamplingNetwork:
         set_margins: Callable[[Mapping[str, float]], None],
         panel: Panel | FmrPanel,
         space: Space,
-        plan: Plan,
+        plan: SnapshotPlan,
         folder: Path,
         on_stretch: Callable[[int], None] = lambda stretches: None,
     ) -> None:

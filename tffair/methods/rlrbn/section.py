@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 
 from tffair.methods.rlrbn.gains import Gain
-from tffair.methods.rlrbn.policy import Checks, Coverage, SearchCost
+from tffair.methods.rlrbn.policy import Coverage, PolicyChecks, SearchCost
 from tffair.notes import Note
 
 _LOWERED = {
@@ -34,7 +34,7 @@ class RlRbnSection(TypedDict, total=False):
     groups: dict[str, GroupEnd]
     search: SearchCost
     coverage: Coverage
-    checks: Checks
+    checks: PolicyChecks
     reused: bool
     gains: dict[str, list[Gain]]
     moved: list[str]

@@ -16,7 +16,7 @@ from tffair.agents.space import Space
 from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import RolloutTrainer, Setup
 from tffair.methods.rlrbn.choice import Rollouts
-from tffair.methods.rlrbn.rates import RatePanel, Rates
+from tffair.methods.rlrbn.rates import RatePanel, ResampledRates
 from tffair.methods.rlrbn.rollouts import FORWARD_COST
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
@@ -36,7 +36,7 @@ def _levels_to_try(space: Space, together: bool) -> dict[tuple[int, int], Levels
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Plan:
+class ShortRunPlan:
     """The `rollouts` begin with the baseline's. Each trains `people` for `steps`, `repeats` times."""
 
     tries: dict[tuple[int, int], Levels]
@@ -49,7 +49,7 @@ class Plan:
     epoch_steps: int
 
     @classmethod
-    def fit(cls, settings: RlRbnSettings, setup: Setup, space: Space) -> "Plan":
+    def fit(cls, settings: RlRbnSettings, setup: Setup, space: Space) -> "ShortRunPlan":
         tries = _levels_to_try(space, settings.together)
         rollouts = list(dict.fromkeys([space.start, *tries.values()]))
         run_steps = math.prod(setup.length)
@@ -96,7 +96,7 @@ class ShortRuns:
         trainer: RolloutTrainer,
         set_margins: Callable[[Mapping[str, float]], None],
         space: Space,
-        plan: Plan,
+        plan: ShortRunPlan,
         folder: Path,
     ) -> None:
         self._trainer = trainer
@@ -112,12 +112,12 @@ class ShortRuns:
         rates = {}
         for number, levels in enumerate(plan.rollouts):
             repeats = [self._rates(number, repeat, advance) for repeat in range(plan.repeats)]
-            rates[levels] = Rates(*(np.mean(kind, axis=0) for kind in zip(*repeats, strict=True)))
+            rates[levels] = ResampledRates(*(np.mean(kind, axis=0) for kind in zip(*repeats, strict=True)))
         storage.remove(self._snapshots)
         by_try = {key: rates[levels] for key, levels in plan.tries.items()}
         return Rollouts(self._space, by_try, plan.panel.sizes)
 
-    def _rates(self, number: int, repeat: int, advance: Callable[[int], None]) -> Rates:
+    def _rates(self, number: int, repeat: int, advance: Callable[[int], None]) -> ResampledRates:
         plan = self._plan
         name = f"rollout-{number * plan.repeats + repeat}"
         record = self._folder / f"{name}.json"
@@ -132,7 +132,7 @@ class ShortRuns:
             storage.remove(self._snapshots / name)
         advance(plan.measure_steps)
         stored = storage.read_json(record, formats.ROLLOUTS)
-        return Rates(*(np.array(stored[kind]) for kind in Rates._fields))
+        return ResampledRates(*(np.array(stored[kind]) for kind in ResampledRates._fields))
 
     def _train(
         self, margins: Mapping[str, float], repeat: int, folder: Path, advance: Callable[[int], None]

@@ -14,7 +14,7 @@ from tffair.models.backbones import Hooks
 from tffair.models.from_onnx import attention, weighted
 from tffair.models.from_onnx.nodes import TO_KERAS, Function, Node, Unsupported, as_in_onnx, is_constant
 from tffair.models.from_onnx.operators import OPERATORS
-from tffair.pipeline.feed import fed
+from tffair.models.preprocessing import fed
 
 _ENDS_OF_A_STAGE = ("Add", "Relu", "PRelu", "LeakyRelu", "Clip", "HardSwish")
 

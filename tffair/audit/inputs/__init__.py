@@ -1,0 +1,1 @@
+"""What is audited: the systems, the people who are scored, and their vectors."""

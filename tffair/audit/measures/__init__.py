@@ -1,0 +1,1 @@
+"""Error rates and the other measures, each of which fills a section of the report."""

@@ -1,0 +1,128 @@
+"""Rank-1 identification. A tie with another person's image is a miss."""
+
+from typing import cast
+
+import numpy as np
+
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ScoredPairs
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.counting import count_images
+from tffair.data.report_schema import Identification, SearchChange
+from tffair.errors import InputError
+from tffair.matching.metrics import row_blocks
+from tffair.matching.nearest import nearest
+
+CROSS_AGE_YEARS = 20
+
+
+def _search(
+    pairs: AllPairs, probes: np.ndarray, mates: np.ndarray, rivals: np.ndarray, prefix: str = ""
+) -> Identification:
+    """Each of the images `probes` scores `mates` against its own person, and `rivals` against others."""
+    if not len(probes):
+        return {}
+    missed = _missed(pairs, mates, rivals)
+    overall, groups = count_images(pairs.people, pairs.groups, probes, missed, pairs.by_people)
+    entries = [
+        {
+            f"{prefix}rank1": 1 - count.rate,
+            f"{prefix}rank1_interval": intervals.complement(count),
+            f"{prefix}probes": count.pairs,
+        }
+        for count in (overall, *groups.values())
+    ]
+    by_group = {f"{prefix}groups": dict(zip(groups, entries[1:], strict=True))} if groups else {}
+    return cast(Identification, {**entries[0], **by_group})
+
+
+def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> Identification:
+    """Searches for each image among all the others. `rivals` come from the pairs' survey.
+
+    `rank1` counts the probes whose person has another image. `cross_age_rank1` first removes the person's own
+    images that are less than `CROSS_AGE_YEARS` away from the probe, and keeps everyone else's.
+    """
+    section = Identification()
+    for prefix, genuine in (("", pairs.genuine), ("cross_age_", _across_ages(pairs))):
+        probes, mates = _best_mates(pairs, genuine)
+        section.update(_search(pairs, probes, mates, rivals[probes], prefix))
+    return section
+
+
+def cross_age_gain(
+    one: AllPairs, rivals: np.ndarray, other: AllPairs, other_rivals: np.ndarray
+) -> SearchChange:
+    """The `cross_age_rank1` of `other` less that of `one`, on the same probes. There must be some."""
+    probes, mates = _best_mates(one, _across_ages(one))
+    _, other_mates = _best_mates(other, _across_ages(other))
+    missed = _missed(one, mates, rivals[probes])
+    other_missed = _missed(other, other_mates, other_rivals[probes])
+    gains, _ = count_images(one.people, one.groups, probes, missed.astype(int) - other_missed, one.by_people)
+    interval = intervals.paired(gains)
+    is_significant = intervals.excludes_zero(interval)
+    return SearchChange(
+        difference=gains.rate, interval=interval, beyond_noise=is_significant, people=gains.people
+    )
+
+
+def _across_ages(pairs: AllPairs) -> ScoredPairs:
+    ages = pairs.images["age"].to_numpy()
+    genuine = pairs.genuine
+    return genuine.take(np.abs(ages[genuine.first] - ages[genuine.second]) >= CROSS_AGE_YEARS)
+
+
+def _best_mates(pairs: AllPairs, genuine: ScoredPairs) -> tuple[np.ndarray, np.ndarray]:
+    """The images that are in one of the `genuine` pairs, and each one's best score among those."""
+    mates = np.full(len(pairs.people), -np.inf, genuine.scores.dtype)
+    np.maximum.at(mates, genuine.first, genuine.scores)
+    np.maximum.at(mates, genuine.second, genuine.scores)
+    probes = np.flatnonzero(mates > -np.inf)
+    return probes, mates[probes]
+
+
+def _missed(pairs: AllPairs, mates: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    return mates <= rivals + pairs.metric.tie(pairs.embeddings)
+
+
+def youngest_against_oldest(pairs: AllPairs) -> Identification:
+    """MORPH's protocol: the gallery is each person's youngest image, and the probes are their oldest."""
+    ages = pairs.images["age"].dropna()
+    people = ages.groupby(pairs.people[ages.index])
+    aged = people.max() > people.min()
+    gallery, probes = (rows[aged].to_numpy(int) for rows in (people.idxmin(), people.idxmax()))
+    if len(gallery) < 2:
+        return {}
+    mates = np.empty(len(probes))
+    rivals = np.empty(len(probes))
+    enrolled = pairs.embeddings[gallery]
+    for rows in row_blocks(len(probes), len(gallery)):
+        scores = pairs.metric.matrix(pairs.embeddings[probes[rows]], enrolled)
+        mates[rows] = scores[:, rows].diagonal()
+        np.fill_diagonal(scores[:, rows], -np.inf)
+        rivals[rows] = scores.max(axis=1)
+    return _search(pairs, probes, mates, rivals)
+
+
+def require_same_size(pairs: AllPairs, distractors: np.ndarray | None) -> None:
+    if distractors is not None and distractors.shape[1] != pairs.embeddings.shape[1]:
+        raise InputError(
+            f"The distractors have {distractors.shape[1]} dimensions, and the scored embeddings "
+            f"{pairs.embeddings.shape[1]}. Embed both with one model."
+        )
+
+
+def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Identification:
+    """MegaFace's protocol: in each ordered genuine pair, one image joins the distractors, and one probes.
+
+    `distractors` [M, D] are read a block at a time, so they may be mapped from a file.
+    """
+    embeddings = pairs.embeddings
+    first, second, scores = pairs.genuine
+    require_same_size(pairs, distractors)
+    used = np.union1d(first, second)
+    probing = embeddings[used]
+    rivals = np.full(len(embeddings), -np.inf)
+    rivals[used] = nearest(pairs.metric, probing, distractors, 1).scores[:, 0]
+    probes = np.r_[first, second]
+    section = _search(pairs, probes, np.r_[scores, scores], rivals[probes])
+    return {**section, "distractors": len(distractors)} if section else {}

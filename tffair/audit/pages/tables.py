@@ -1,0 +1,191 @@
+"""A report's tables, with a row for each system, threshold and class. Rates are fractions."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from tffair.audit.pages import advice, coverage, findings
+from tffair.data.report_schema import KINDS, SEARCH_KINDS, Cluster, Debiasing, Inequality, Report
+
+Row = dict[str, Any]
+_SEARCHES = {
+    "leave one out": "",
+    "youngest against oldest": "youngest_against_oldest",
+    "among distractors": "among_distractors",
+}
+_SUMMARIES = [key for key in Inequality.__annotations__ if not key.endswith("_interval")]
+
+
+def systems(report: Report) -> dict[str, Report]:
+    """By name: the one under audit, and those that it is compared with."""
+    found = {
+        findings.system(report): report,
+        **{each["name"]: each["report"] for each in report.get("comparisons", ())},
+    }
+    return {"before": report["before"], "after": report} if "before" in report else found
+
+
+def _figures(part: Mapping[str, Any], keys: Iterable[str], prefix: str = "") -> Row:
+    row = {}
+    for key in (key for key in keys if prefix + key in part):
+        row[key] = part[prefix + key]
+        row.update(zip((f"{key}_low", f"{key}_high"), part.get(f"{prefix}{key}_interval", ()), strict=False))
+    return row
+
+
+def _by_group(
+    section: Mapping[str, Any], keys: Sequence[str], prefix: str = "", **labels: Any
+) -> Iterator[Row]:
+    """The last row, without a group, is for everyone."""
+    for name, part in (*section.get(f"{prefix}groups", {}).items(), ("", section)):
+        if figures := _figures(part, keys, prefix):
+            yield {**labels, "group": name, **figures}
+
+
+def _at_thresholds(points: Iterable[Mapping[str, Any]], keys: Sequence[str], system: str) -> Iterator[Row]:
+    for point in points:
+        labels = {"system": system, "threshold": point["printed_threshold"]}
+        for attribute, division in {"group": point, **point.get("crossings", {})}.items():
+            yield from _by_group(division, keys, **labels, attribute=attribute)
+
+
+def _differences(report: Mapping[str, Any], with_searches: bool) -> Iterator[Row]:
+    own = [("after", report, report[key]) for key in ("debias", "tuning") if key in report]
+    for name, theirs, section in [
+        *own,
+        *((each["name"], each["report"], each) for each in report.get("comparisons", ())),
+    ]:
+        listed = [(None, section["pairs"])] if "pairs" in section else []
+        for key in ("operating_points", "open_set") if with_searches else ("operating_points",):
+            listed += zip(
+                (each["printed_threshold"] for each in theirs.get(key, ())),
+                section.get(key, ()),
+                strict=False,
+            )
+        for threshold, changes in listed:
+            for group, part in (*changes.get("groups", {}).items(), ("", changes)):
+                for measure in (each for each in findings.MEASURES if each in part):
+                    labels = {
+                        "system": name,
+                        "threshold": threshold,
+                        "measure": findings.MEASURES[measure],
+                        "group": group,
+                    }
+                    change = {**part[measure], "difference_interval": part[measure]["interval"]}
+                    yield {**labels, **_figures(change, ["difference", "beyond_noise"])}
+
+
+def _of_system(name: str, report: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
+    points = report["operating_points"]
+    found = report.get("identification", {})
+    remedies = {findings.REMEDIES[key]: [point] for key, point in report.get("post_hoc", {}).items()}
+    counts = ["false_matches", "impostor_pairs", "false_non_matches", "genuine_pairs", "people"]
+    searched = [(title, found.get(key, {}) if key else found, "") for title, key in _SEARCHES.items()]
+    return {
+        "error_rates": _at_thresholds(points, ["fmr", "fnmr", *counts], name),
+        "post_hoc": [
+            row
+            for title, own in remedies.items()
+            for row in _at_thresholds(own, ["fmr", "fnmr"], f"{name} with {title}")
+        ],
+        "inequality": [
+            {"system": name, "threshold": point["printed_threshold"], **_figures(point, _SUMMARIES)}
+            for point in points
+            if "fdr" in point
+        ],
+        "open_set": _at_thresholds(
+            report.get("open_set", ()), ["fpir", "fnir", "non_mated_searches", "mated_searches"], name
+        ),
+        "pair_accuracy": _by_group(report.get("pairs", {}), ["accuracy", "count"], system=name),
+        "folds": [{"system": name, **each} for each in report.get("folds", ())],
+        "rank1": [
+            row
+            for title, section, prefix in (*searched, ("across ages", found, "cross_age_"))
+            for row in _by_group(section, ["rank1", "probes"], prefix, system=name, search=title)
+        ],
+        "age_gaps": [
+            {"system": name, "years_apart": years, **_figures(part, ["fnmr", "genuine_pairs"])}
+            for years, part in points[0].get("age_gaps", {}).items()
+        ],
+    }
+
+
+def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
+    equal = section.get("equal_security", {})
+    clusters = section.get("clusters", {})
+    return {
+        "clusters": [
+            {"system": system, "cluster": name, **_figures(rates, ["fmr", "fnmr", "people"])}
+            for name, cluster in clusters.items()
+            for system, rates in (("before", cluster["before"]), ("after", cluster["after"]))
+        ],
+        "people_to_label": _to_label(clusters),
+        "equal_security": [
+            {"system": system, "group": name, **_figures(rates, ["fmr", "fnmr"])}
+            for system, classes in (("before", equal.get("before", {})), ("after", equal.get("after", {})))
+            for name, rates in classes.items()
+        ],
+        "levers": [
+            {
+                "lever": advice.lever_name(lever),
+                "group": name,
+                **_figures(rates, ["fnmr"]),
+                "asked": lever.get("asked", {}).get(name),
+            }
+            for lever in section["levers"]
+            for name, rates in lever["groups"].items()
+        ],
+    }
+
+
+def _to_label(clusters: Mapping[str, Cluster]) -> list[dict[str, Any]]:
+    """Once its groups are filled in, it is a table for --labels."""
+    people = [(name, person) for name, cluster in clusters.items() for person in cluster["to_label"]]
+    if all(person["identity"] for _, person in people):
+        return [
+            {"identity": person["identity"], "example": person["image"], "cluster": name, "group": ""}
+            for name, person in people
+        ]
+    return [
+        {"path": person["image"], "cluster": name, "group": ""} for name, person in people if person["image"]
+    ]
+
+
+def tables(report: Report) -> dict[str, pd.DataFrame]:
+    """One that the report has no figures for is empty."""
+    each = [_of_system(name, own) for name, own in systems(report).items()]
+    rows = {key: [row for own in each for row in own[key]] for key in each[0]}
+    checks: Sequence[Mapping[str, Any]] = report["gate"]["checks"] if "gate" in report else []
+    keys = ["measure", "attribute", "group", "threshold", "value", "limit", "outcome", "more_people"]
+    rows["limits"] = [_figures({**check, "value_interval": check["interval"]}, keys) for check in checks]
+    with_searches = findings.were_searches_asked_for(report)
+    if not with_searches:
+        rows["open_set"] = []
+    rows["differences"] = list(_differences(report, with_searches))
+    rows["failures_to_find_a_face"] = list(
+        _by_group(report.get("enrolment", {}), ["rate", "failed", "images"])
+    )
+    rows["refused_faces"] = list(_by_group(report.get("refusals", {}), ["rate", "failed", "images"]))
+    rows["candidates"] = [
+        {
+            "parts": " + ".join(own["parts"]),
+            **_figures(own, ["worst_fnmr", "fnmr", "ratio", "meets_limit", "harms"]),
+        }
+        for own in (report["debias"]["candidates"] if "debias" in report else ())
+    ]
+    rows["conditions"] = [
+        {"system": system, "condition": name, **_figures(rates, ["fmr"])}
+        for name, condition in coverage.conditions_of(report).items()
+        for system, rates in (("before", condition["before"]), ("after", condition["after"]))
+    ]
+    if "debias" in report:
+        rows |= _of_debiasing(report["debias"])
+    return {name: pd.DataFrame(own) for name, own in rows.items()}
+
+
+def for_print(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the counts and the labels that all rows share, so that it fits a page."""
+    shared = [name for name in table.filter(["system", "attribute"]) if table[name].nunique() == 1]
+    counts = [key for kind in (*KINDS, *SEARCH_KINDS) for key in (kind.errors, kind.pairs)]
+    return table.drop(columns=[*shared, *counts], errors="ignore").replace({"group": {"": "All"}})

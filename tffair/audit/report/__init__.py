@@ -1,0 +1,1 @@
+"""Puts `report.json` together, and holds it to the user's limits."""

@@ -1,0 +1,1 @@
+"""Scores pairs and searches, a tile at a time."""

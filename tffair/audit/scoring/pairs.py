@@ -1,0 +1,327 @@
+"""Scored pairs: what the measures need of them, and a list of them."""
+
+import copy
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.counting import Design, IndependentDesign, count
+from tffair.audit.statistics.counts import ErrorCount
+from tffair.matching.metrics import COSINE, Metric
+
+BINS = 200
+SAMPLE = 200_000
+P = TypeVar("P", bound="Pairs")
+
+# Maps the scores of pairs, and the rows of their two images, to new scores. The rows may be broadcast.
+Adjust = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+class ScoredPairs(NamedTuple):
+    """Pair n joins the images `first[n]` and `second[n]`."""
+
+    first: np.ndarray
+    second: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[np.ndarray, ...]]) -> "ScoredPairs":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: np.ndarray) -> "ScoredPairs":
+        return ScoredPairs(self.first[rows], self.second[rows], self.scores[rows])
+
+    def accepted(self, threshold: float) -> np.ndarray:
+        return self.scores.astype(float, copy=False) >= threshold
+
+    def reaching(self, threshold: float) -> "ScoredPairs":
+        accepted = self.accepted(threshold)
+        return self if accepted.all() else self.take(np.flatnonzero(accepted))
+
+    def sample(self) -> "ScoredPairs":
+        size = len(self.scores)
+        return self if size <= SAMPLE else self.take(np.random.default_rng(0).integers(size, size=SAMPLE))
+
+
+class ClassPairs(NamedTuple):
+    """The `highest` impostor pairs within one class, with what each adds to its FMR.
+
+    The class has so many `people`, and in all so many pairs of identities and of images.
+    """
+
+    highest: ScoredPairs
+    weights: np.ndarray
+    people: int
+    couples: int
+    pairs: int
+
+    def take(self, rows: np.ndarray) -> "ClassPairs":
+        return self._replace(highest=self.highest.take(rows), weights=self.weights[rows])
+
+    def less(self, amounts: np.ndarray) -> "ClassPairs":
+        """With each of its `highest` scores lower by so much."""
+        return self._replace(highest=self.highest._replace(scores=self.highest.scores - amounts))
+
+
+class Cut(NamedTuple):
+    """The lowest threshold that meets a target FMR. Just below it, `ties` impostor pairs or more have
+    `score`.
+    """
+
+    threshold: float
+    score: float
+    ties: int
+
+
+class Survey(NamedTuple):
+    """What one pass over the impostor pairs finds.
+
+    Attributes:
+        cuts: One for each target FMR.
+        histograms: Weights [1 + groups, bins] between `Pairs.edges`: of all pairs, then within each group.
+        rivals: Each image's best score against another person. A list of pairs has none.
+    """
+
+    cuts: list[Cut]
+    histograms: np.ndarray
+    rivals: np.ndarray
+
+    @property
+    def thresholds(self) -> list[float]:
+        return [cut.threshold for cut in self.cuts]
+
+
+def allowed_errors(fmr: float, impostors: int) -> int:
+    return min(math.floor(round(fmr * impostors, 9)), impostors - 1)
+
+
+def _cut_at(score: np.floating, top: np.ndarray) -> Cut:
+    return Cut(float(np.nextafter(score, top.dtype.type(np.inf))), float(score), int(np.sum(top == score)))
+
+
+def cuts_by_count(top: np.ndarray, errors: Sequence[int]) -> list[Cut]:
+    """For each k, the cut that accepts at most k of the scores. It reorders them."""
+    if errors:
+        top.partition([-1 - k for k in errors])
+    return [_cut_at(top[-1 - k], top) for k in errors]
+
+
+def cuts_by_weight(top: np.ndarray, weights: np.ndarray, allowed: Sequence[float]) -> list[Cut]:
+    """For each weight, the cut that accepts at most so much."""
+    order = np.argsort(-top)
+    places = np.searchsorted(np.cumsum(weights[order]), np.multiply(allowed, 1 + 1e-9), side="right")
+    return [_cut_at(top[order[min(place, len(top) - 1)]], top) for place in places]
+
+
+class Pairs:
+    """A pair is accepted when its score is at least the threshold.
+
+    Attributes:
+        images: A row for each image, with `identity`, `group` and `age`, as in an index.
+        embeddings: Their rows as `metric` prepares them, unless only the scores are known.
+        by_people: Whether each identity pair weighs the same, in place of each pair of images.
+        people: The images' persons' codes.
+        whole, groups: All the images as one class, and by group.
+        impostors: The number of impostor pairs.
+        edges: Those of the histograms' bins.
+        identified: Whether the identities are known. If not, no two pairs are taken to share a person.
+    """
+
+    impostors: int
+    edges: np.ndarray
+    identified = True
+
+    def __init__(
+        self,
+        images: pd.DataFrame,
+        embeddings: np.ndarray | None,
+        description: str,
+        metric: Metric,
+        by_people: bool,
+    ) -> None:
+        self.images = images
+        self.embeddings = embeddings
+        self.description = description
+        self.metric = metric
+        self.by_people = by_people
+        self.people = pd.factorize(images["identity"])[0]
+        self.whole = Classes.whole(len(images))
+        self.groups = Classes.of(images["group"])
+        # Designs depend on the labels alone, so every threshold and every adjusted copy shares them.
+        self._designs: dict[tuple[str, Classes], Design | IndependentDesign] = {}
+
+    @functools.cached_property
+    def genuine(self) -> ScoredPairs:
+        raise NotImplementedError
+
+    def weighing_people(self: P) -> P:
+        """The same pairs, with equal weight for each identity pair."""
+        if self.by_people:
+            return self
+        other = copy.copy(self)
+        other.by_people = True
+        other._designs = {}
+        return other
+
+    def genuine_design(self, classes: Classes) -> Design | IndependentDesign:
+        if (key := ("genuine", classes)) not in self._designs:
+            self._designs[key] = self.design(classes, self.genuine)
+        return self._designs[key]
+
+    def impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+        if (key := ("impostor", classes)) not in self._designs:
+            self._designs[key] = self._impostor_design(classes)
+        return self._designs[key]
+
+    def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
+        """`counted_at` announces `false_matches` there and at the cuts, which may save a second pass."""
+        raise NotImplementedError
+
+    def counted_thresholds(self, targets: Sequence[float]) -> list[float]:
+        """Those of a `survey`, which may be quicker to find by themselves."""
+        return self.survey(targets).thresholds
+
+    def false_matches(self, threshold: float) -> Iterator[ScoredPairs]:
+        """Chunks that depend on the images alone. Each holds all the false matches of its identity pairs."""
+        raise NotImplementedError
+
+    def sample_impostors(self) -> ScoredPairs:
+        raise NotImplementedError
+
+    def highest_impostors(self, classes: Classes) -> np.ndarray:
+        """The highest score of an impostor pair within each class, or -inf."""
+        raise NotImplementedError
+
+    def impostors_between_groups(self) -> np.ndarray:
+        """Symmetric counts [groups, groups]."""
+        raise NotImplementedError
+
+    def adjusted(self, adjust: Adjust) -> "Pairs":
+        """The same pairs with other scores, which are for thresholds and rates only."""
+        raise NotImplementedError
+
+    def _impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+        raise NotImplementedError
+
+    def design(self, classes: Classes, pairs: ScoredPairs) -> Design | IndependentDesign:
+        if not self.identified:
+            return IndependentDesign(classes, pairs[:2])
+        return Design(self.people, classes, pairs[:2], self.by_people)
+
+    def count_genuine(self, classes: Classes, wrong: np.ndarray) -> dict[str, ErrorCount]:
+        return count(self.genuine_design(classes), *self.genuine[:2], wrong)
+
+    def weights(self, pairs: ScoredPairs, classes: np.ndarray | int = 0) -> np.ndarray | None:
+        """With `by_people`, one over the number of `pairs` that each one's identity pair has in its class."""
+        if not (self.by_people and self.identified):
+            return None
+        one = self.people[pairs.first]
+        other = self.people[pairs.second]
+        couples = np.minimum(one, other) * len(self.people) + np.maximum(one, other)
+        codes = pd.factorize(couples * (len(self.groups.names) + 1) + classes)[0]
+        return 1 / np.bincount(codes)[codes]
+
+    def between_groups(self, pairs: ScoredPairs) -> np.ndarray:
+        """Symmetric counts [groups, groups]."""
+        size = len(self.groups.names) + 1
+        codes = self.groups.codes.astype(np.int32) + 1
+        cells = np.bincount(codes[pairs.first] * size + codes[pairs.second], minlength=size**2)
+        directed = cells.reshape(size, size)[1:, 1:]
+        return directed + directed.T - np.diag(directed.diagonal())
+
+    def unrounded_bins(self, scores: np.ndarray) -> np.ndarray:
+        """From 0 to `BINS`. The last is for the highest edge, and belongs to the bin below it."""
+        scale = float(BINS / (self.edges[-1] - self.edges[0]))
+        places = scores * scale
+        places -= float(self.edges[0]) * scale
+        return places
+
+    def histograms(self, pairs: ScoredPairs) -> np.ndarray:
+        """Weights [1 + groups, bins]: of all `pairs`, then of those within each group."""
+        rows = len(self.groups.names) + 1
+        cells = self.unrounded_bins(pairs.scores).astype(np.intp).clip(0, BINS - 1)
+        cells += (self.groups.of_pairs(*pairs[:2]).astype(np.int32) + 1) * BINS
+        counts = np.bincount(cells, self.weights(pairs, cells // BINS), rows * BINS).reshape(rows, BINS)
+        return np.vstack([np.bincount(cells % BINS, self.weights(pairs), BINS), counts[1:]])
+
+
+class ListedPairs(Pairs):
+    """`listed` is in the protocol's order. `folds` is a number of stretches, or each pair's fold."""
+
+    def __init__(
+        self,
+        images: pd.DataFrame,
+        listed: ScoredPairs,
+        same: np.ndarray,
+        description: str,
+        *,
+        embeddings: np.ndarray | None = None,
+        folds: int | np.ndarray = 10,
+        identified: bool = True,
+        metric: Metric = COSINE,
+        by_people: bool = False,
+    ) -> None:
+        super().__init__(images, embeddings, description, metric, by_people)
+        self.listed = listed
+        self.same = same
+        self.folds = folds
+        self.identified = identified
+        self.genuine = listed.take(same)
+        self._impostor = listed.take(~same)
+        self.impostors = len(self._impostor.scores)
+        low = float(listed.scores.min())
+        high = float(listed.scores.max())
+        self.is_cosine = metric.plain is COSINE and max(-low, high) <= 1.001
+        self.is_cosine |= metric.name == "similarity" and _look_like_cosines(listed.sample().scores)
+        self.edges = np.linspace(*((-1, 1) if self.is_cosine else (low, high + (low == high))), BINS + 1)
+
+    def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
+        scores = self._impostor.scores
+        weights = self.weights(self._impostor) if targets else None
+        if weights is None:
+            cuts = cuts_by_count(scores.copy(), [allowed_errors(fmr, self.impostors) for fmr in targets])
+        else:
+            cuts = cuts_by_weight(scores, weights, [fmr * weights.sum() for fmr in targets])
+        return Survey(cuts, self.histograms(self._impostor), np.empty(0))
+
+    def false_matches(self, threshold: float) -> Iterator[ScoredPairs]:
+        yield self._impostor.reaching(threshold)
+
+    def impostor_changes(
+        self, threshold: float, other: "ListedPairs", theirs: float
+    ) -> tuple[ScoredPairs, np.ndarray]:
+        """The impostor pairs that only one of two systems accepts, with 1 where that is `other`, or -1."""
+        signs = other._impostor.accepted(theirs).astype(float) - self._impostor.accepted(threshold)
+        return self._impostor.take(signs != 0), signs[signs != 0]
+
+    def sample_impostors(self) -> ScoredPairs:
+        return self._impostor.sample()
+
+    def highest_impostors(self, classes: Classes) -> np.ndarray:
+        first, second, scores = self._impostor
+        return classes.maxima(classes.of_pairs(first, second), scores)
+
+    def impostors_between_groups(self) -> np.ndarray:
+        return self.between_groups(self._impostor)
+
+    def adjusted(self, adjust: Adjust) -> "ListedPairs":
+        other = copy.copy(self)
+        other.listed = self.listed._replace(scores=adjust(self.listed.scores, *self.listed[:2]))
+        other.genuine = other.listed.take(self.same)
+        other._impostor = other.listed.take(~self.same)
+        return other
+
+    def _impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+        return self.design(classes, self._impostor)
+
+
+def _look_like_cosines(scores: np.ndarray) -> bool:
+    """Whether they lie in -1 to 1, some below zero, and spread widely enough for the field's grid of 400."""
+    if not -1.001 <= scores.min() < 0 < scores.max() <= 1.001:
+        return False
+    return bool(np.histogram(scores, 400, (-1.001, 1.001))[0].max() <= 0.04 * len(scores))

@@ -1,0 +1,1 @@
+"""Thresholds that hold every group's FMR or FPIR to a target."""

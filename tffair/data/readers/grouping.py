@@ -1,0 +1,186 @@
+"""Groups made from the index's other columns, and what must hold of a column before it makes groups."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tffair.data.bands import AGE_GROUPS, Bands
+from tffair.data.index import MAX_AGE, Index
+from tffair.data.readers.cells import (
+    each_distinct,
+    is_blank_number,
+    missing_markers,
+    number_problem,
+    spelled_alike,
+    to_numbers,
+    usual_spellings,
+)
+from tffair.data.readers.manifest import clean_ages
+from tffair.errors import InputError
+from tffair.notes import Note
+
+JOIN = " & "
+_AGE_BAND = (
+    r"(?i)\W*(\d+\s*(-|\u2013|to|,)\s*\d+|(more than|over|above|under|below|less than|up to)\s*\d+"
+    r"|\d+\s*\+|[<>]=?\s*\d+|[a-z ]+)\W*"
+)
+
+
+class Attribute(NamedTuple):
+    """A column, as `--group_by` and `--attributes` name it: `gender`, `age`, or with bands `age:12:40`."""
+
+    column: str
+    bands: Bands | None
+
+    @classmethod
+    def parse(cls, text: str) -> "Attribute":
+        column, *edges = re.split(r":(?=[\s\d.:+-]*$)", text.strip().lower())
+        try:
+            numbers = tuple(map(float, edges))
+        except ValueError:
+            numbers = (np.nan, np.nan)
+        if not all(low < high for low, high in itertools.pairwise(numbers)):
+            raise InputError(
+                f"Write a column's bands as their rising upper ends, such as age:12:40, not {text!r}."
+            )
+        return cls(column.strip(), Bands(numbers) if numbers else None)
+
+    def labels(self, table: pd.DataFrame, flag: str, source: str) -> pd.Categorical:
+        """Each row's class, or "" where it is unknown. The categories are in their natural order."""
+        usable = [name for name in table if name not in Index.NO_ATTRIBUTES]
+        if self.column not in usable:
+            raise InputError(f"--{flag} can use {', '.join(usable)} in {source}, but not {self.column!r}.")
+        cells = table[self.column]
+        bands = self.bands
+        if self.column == "age":
+            if Index.AGE_TEXT in table:
+                return _age_bands(table[Index.AGE_TEXT], bands, source)
+            bands = bands or AGE_GROUPS
+        if bands is None:
+            cells = spelled_alike(source, cells)
+            return pd.Categorical(cells, sorted({"", *cells.unique()}))
+        numbers = to_numbers(cells)
+        if cells.dtype != float and len(wrong := cells[numbers.isna() & ~is_blank_number(cells)]):
+            problem = number_problem(wrong.iloc[0], "is not a number")
+            raise InputError(
+                f"--{flag} cuts {self.column} into bands, but in {source} its {wrong.iloc[0]!r} {problem}."
+            )
+        return pd.Categorical.from_codes(bands.codes(numbers.to_numpy()) + 1, ["", *bands.names])
+
+
+def first_faulty_age(text: pd.Series) -> str:
+    return text[~to_numbers(text).between(0, MAX_AGE) & ~is_blank_number(text)].iloc[0]
+
+
+def _age_bands(text: pd.Series, bands: Bands | None, source: str) -> pd.Categorical:
+    """Ages that were written as bands stay as they are."""
+    labels = text.astype(object).mask(is_blank_number(text), "")
+    is_band = each_distinct(labels, lambda each: each.str.fullmatch(_AGE_BAND) | (each == ""))
+    if not is_band.all():
+        wrong = labels[~is_band].iloc[0] if to_numbers(labels).isna().all() else first_faulty_age(text)
+        raise InputError(
+            f"In {source}, the age {wrong!r} does not fit. Write all ages as numbers of years from 0 to "
+            f"{MAX_AGE}, or all as bands such as 20-29, and leave an unknown age empty. A spreadsheet turns "
+            "a band such as 3-9 into a date."
+        )
+    if bands is not None:
+        raise InputError(f"The ages in {source} are bands already. Name the column without any of your own.")
+    labels = spelled_alike(source, labels.rename("age"))
+    return pd.Categorical(
+        labels,
+        sorted({"", *labels.unique()}, key=lambda name: [*map(int, re.findall(r"\d+", name)), len(name)]),
+    )
+
+
+def crossed(parts: Sequence[pd.Categorical]) -> tuple[np.ndarray, list[str]]:
+    """Each row's combination of classes, or -1 if one is unknown, and those combinations' names in order."""
+    keys = np.ravel_multi_index([part.codes for part in parts], [len(part.categories) for part in parts])
+    known = np.all([part.codes > 0 for part in parts], axis=0)
+    present = np.sort(pd.unique(keys[known]))
+    places = np.unravel_index(present, [len(part.categories) for part in parts])
+    names = [
+        JOIN.join(each)
+        for each in zip(*(part.categories[n] for part, n in zip(parts, places, strict=True)), strict=True)
+    ]
+    return np.where(known, np.searchsorted(present, keys), -1), names
+
+
+def regroup(index: Index, columns: Sequence[str]) -> Index:
+    """Replaces the groups by the crossing of `columns`, if there are any, and checks them in either case."""
+    if not columns:
+        groups = spelled_alike(index.source, index.table["group"])
+        return dataclasses.replace(index, table=index.table.assign(group=groups))
+    attributes = dict.fromkeys(map(Attribute.parse, columns))
+    codes, names = crossed([each.labels(index.table, "group_by", index.source) for each in attributes])
+    return dataclasses.replace(index, table=index.table.assign(group=np.array([*names, ""], object)[codes]))
+
+
+def doubts(index: Index, columns: Sequence[str], markers_settled: bool) -> Iterator[str]:
+    """Notes on labels that may not be what they seem, among the identities, the ages and these `columns`."""
+    table = index.table
+    if Index.AGE_TEXT in table:
+        yield Note(
+            "ages_not_years",
+            f"The ages in {index.source} are not all numbers of years, such as "
+            f"{first_faulty_age(table[Index.AGE_TEXT])!r}, so the measures that need years are left out.",
+        )
+    if index.identified and table["identity"].dtype.kind != "i":
+        yield from _doubts_on_people(pd.Series(list(table["identity"].unique()), dtype=object))
+    for column in dict.fromkeys(Attribute.parse(each).column for each in columns):
+        if column not in table or column == "age":
+            continue
+        markers = [] if markers_settled else missing_markers(table[column])
+        if markers:
+            yield Note(
+                "marker_as_class",
+                f"In the column {column}, {' and '.join(map(repr, markers))} counts as a class of its own. "
+                f"If it means unknown, add --missing={','.join(markers)}. If it is real, --missing= silences "
+                "this note.",
+            )
+        merged = [f"{rare!a} as {usual!a}" for rare, usual in usual_spellings(table[column]).items()]
+        if merged:
+            yield Note(
+                "spellings_merged", f"In the column {column}, tffair reads {', and '.join(merged[:3])}."
+            )
+
+
+def _doubts_on_people(people: pd.Series) -> Iterator[str]:
+    folded = people.str.casefold()
+    for twin in folded[folded.duplicated()].iloc[:1]:
+        one, other, *_ = people[folded == twin]
+        yield Note(
+            "similar_identities",
+            f"The identities {one!r} and {other!r} count as two people. If wrong, spell them alike.",
+        )
+
+
+def without_markers(index: Index, markers: Sequence[str]) -> Index:
+    """Empties the cells that hold one of `markers`, in every column of labels."""
+    table = index.table.copy(deep=False)
+    lowered = [marker.lower() for marker in markers]
+    for name in table.columns.drop(["path", "identity", "split", "age"], errors="ignore"):
+        marked = each_distinct(table[name], lambda text: text.str.lower().isin(lowered))
+        table[name] = table[name].astype(object).mask(marked, "") if marked.any() else table[name]
+    if Index.AGE_TEXT in table:  # A marker such as -1 may have been all that was wrong with the ages.
+        table = clean_ages(table.assign(age=table[Index.AGE_TEXT]).drop(columns=Index.AGE_TEXT))
+    return dataclasses.replace(index, table=table)
+
+
+def with_sides(index: Index, column: str | None) -> Index:
+    """Marks one of the `column`'s two values, so that only pairs across the two count."""
+    if column is None:
+        return index
+    kinds = Attribute.parse(column).labels(index.table, "pairs_across", index.source)
+    names = [name for name in kinds.unique() if name]
+    if len(names) != 2 or "" in kinds:
+        found = ", ".join(map(repr, kinds.unique()[:5]))
+        raise InputError(
+            f"--pairs_across={column} needs one of two values in every row, such as document and selfie. "
+            f"{index.source} has {found}."
+        )
+    return dataclasses.replace(index, table=index.table.assign(**{Index.SIDE: kinds == min(names)}))

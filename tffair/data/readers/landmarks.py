@@ -1,0 +1,58 @@
+"""Five landmarks for each image: both eyes, the nose and the mouth's corners, from the image's left."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from tffair.data.index import Index
+from tffair.data.readers.cells import is_blank_number, refuse_rows, to_numbers
+from tffair.data.readers.delimited_text import read_text
+from tffair.errors import InputError
+
+COLUMNS = Index.LANDMARKS
+
+
+def given(index: Index) -> np.ndarray:
+    """[N, 5, 2] from the index's columns, with NaN for an image that has none."""
+    if not (present := [name for name in COLUMNS if name in index.table]):
+        return np.full((len(index), 5, 2), np.nan)
+    if present != COLUMNS:
+        raise InputError(
+            f"{index.source} has the landmarks {', '.join(present)}, but needs x1, y1 to x5, y5."
+        )
+    cells = index.table.set_index("path").rename_axis("image")
+    numbers = cells[COLUMNS].apply(to_numbers)
+    blank = cells[COLUMNS].apply(is_blank_number)
+    for name in COLUMNS:
+        wrong = ~np.isfinite(numbers[name]) & ~blank.all(axis=1)
+        refuse_rows(index.source, cells[name], wrong, "is no number; give all ten or none")
+    return numbers.to_numpy().reshape(-1, 5, 2)
+
+
+def from_lists(index: Index, lists: list[Path]) -> pd.DataFrame:
+    """The index's table with the landmarks of lists whose lines are a path, a label and ten numbers.
+
+    Their paths start elsewhere than ours, so they are matched by as much of their end as tells images apart.
+    """
+    rows = {}
+    for path in lists:
+        for line, text in enumerate(read_text(path).split("\n"), start=1):
+            if not (fields := re.split(r"\t" if "\t" in text else r"\s+", text.strip()))[0]:
+                continue
+            if len(fields) != 12:
+                raise InputError(f"{path}, line {line}: expected a path, a label and ten coordinates.")
+            parts = PurePosixPath(fields[0].replace("\\", "/")).parts
+            # One name can recur across groups, and RFW has a list for each.
+            groups = [part for part in (*parts[:-2], path.stem.removesuffix("_lmk")) if part]
+            rows.update(dict.fromkeys([(group, parts[-2:]) for group in groups], fields[2:]))
+            rows.update({(group, parts[-1:]): fields[2:] for group in groups if len(parts) == 1})
+    blank = [""] * len(COLUMNS)
+    found = []
+    for file, group in zip(index.column("path"), index.column("group"), strict=True):
+        parts = tuple(file.split("/"))
+        found.append(rows.get((group, parts[-2:])) or rows.get((group, parts[-1:]), blank))
+    if all(row is blank for row in found):
+        raise InputError(f"{lists[0]} names no image of {index.source} as GROUP/PERSON/IMAGE.")
+    return index.table.assign(**pd.DataFrame(found, columns=COLUMNS))

@@ -1,0 +1,84 @@
+"""Reads lists of pairs of templates: two names a row, and perhaps whether they show one person."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tffair.data.index import Index
+from tffair.data.pairs import PairList
+from tffair.data.readers.cells import refuse_rows, to_flags
+from tffair.data.readers.tables import Columns, read_table
+from tffair.errors import InputError
+
+SIDES = ["template_a", "template_b"]
+_FOLDS = 10
+
+
+def _aliases(names: list[str]) -> list[str]:
+    def ours(name: str) -> str:
+        if found := re.fullmatch(r"(?:template(?:[ _]?id)?|t)[ _.-]?([12ab])", name):
+            return SIDES[found[1] in "2b"]
+        return "same" if name in ("label", "genuine", "is_same") else name
+
+    return list(map(ours, names))
+
+
+def _guess(rows: pd.DataFrame) -> Sequence[str] | None:
+    is_labelled = rows.shape[1] == 3 and (to_flags(rows[2]) >= 0).all()
+    return [*SIDES, "same"] if is_labelled else SIDES if rows.shape[1] == 2 else None
+
+
+def read_list(file: Path) -> pd.DataFrame:
+    """Its columns are categorical."""
+    columns = Columns([SIDES], aliases=_aliases, guess=_guess, wanted=[*SIDES, "same"].__contains__)
+    return read_table(file, str(file), columns, compact=True)
+
+
+def split_name(folder: Path) -> str:
+    """What precedes the names of an IJB-A split's templates, whose numbers recur in the other splits."""
+    return f"{folder.parent.name.split('_')[1]}-{folder.name}/"
+
+
+def read_template_pairs(path: Path, templates: Index) -> PairList:
+    """`path` is one list, or IJB-A's folder, whose splits become the folds."""
+    if not path.exists():
+        raise InputError(f"Cannot read {path}: it does not exist.")
+    if not path.is_dir():
+        rows, same = _read(path, templates, "")
+        return PairList.of(path, templates, rows, same, min(_FOLDS, len(same)))
+    files = [
+        file
+        for below in ("", "IJB-A_11_sets/")
+        for file in path.glob(f"{below}split*/verify_comparisons_*.csv")
+    ]
+    if not files:
+        raise InputError(
+            f"{path} is a folder without IJB-A's splits. Name the list of template pairs itself."
+        )
+    parts = [_read(file, templates, split_name(file.resolve().parent)) for file in sorted(files)]
+    folds = np.repeat(np.arange(len(parts), dtype=np.int16), [len(same) for _, same in parts])
+    rows, same = map(np.concatenate, zip(*parts, strict=True))
+    return PairList.of(path, templates, rows, same, folds if len(parts) > 1 else min(_FOLDS, len(same)))
+
+
+def _read(file: Path, templates: Index, prefix: str) -> tuple[np.ndarray, np.ndarray]:
+    table = read_list(file)
+    names = pd.Index(templates.column("path"))
+    rows = np.empty((len(table), 2), np.int32)
+    for side, column in enumerate(SIDES):
+        cells = table[column].rename("template")
+        rows[:, side] = names.get_indexer(prefix + cells.cat.categories).astype(np.int32)[cells.cat.codes]
+        refuse_rows(file, cells, pd.Series(rows[:, side] < 0), f"is not in {templates.source}")
+    refuse_rows(file, cells, pd.Series(rows[:, 0] == rows[:, 1]), "is paired with itself")
+    people = pd.factorize(templates.table["identity"])[0].astype(np.int32)
+    same = people[rows[:, 0]] == people[rows[:, 1]]
+    if "same" in table:
+        labels = table["same"].rename("label")
+        refuse_rows(file, labels, to_flags(labels) < 0, "is neither 1 nor 0")
+        refuse_rows(
+            file, labels, to_flags(labels) != same, f"contradicts the identities in {templates.source}"
+        )
+    return rows, same

@@ -1,0 +1,1 @@
+"""The server, the monitor and the export formats."""

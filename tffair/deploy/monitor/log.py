@@ -1,0 +1,202 @@
+"""A production log: who tried when and where, and with which embedding."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tffair.audit.inputs.opening import SavedFile, saved_rows_of
+from tffair.audit.inputs.sources import Remedied
+from tffair.data.index import Index
+from tffair.data.readers.cells import is_blank_number, spelled_alike, to_numbers
+from tffair.data.readers.grouping import regroup
+from tffair.data.readers.manifest import clean_paths
+from tffair.data.readers.saved_embeddings import numbered
+from tffair.data.readers.sources import ReadSettings, load_index
+from tffair.data.readers.vector_tables import VECTOR_NAMES
+from tffair.data.synthetic.dataset import SyntheticSettings
+from tffair.data.vectors import Vectors
+from tffair.deploy.monitor.log_times import TIME_COLUMNS, read_log_times
+from tffair.deploy.monitor.periods import Periods, periods_of
+from tffair.deploy.monitor.settings import MonitorSettings
+from tffair.errors import InputError
+from tffair.inference.face_model import FaceModel
+from tffair.notes import Note
+
+MOST_VALUES = 200
+_FEW_VALUES = 30
+_FEWEST_ACCOUNTS_OF_A_VALUE = 10  # A rise cannot be measured on fewer.
+NO_EMBEDDING = "no_embedding"  # The reason of a refusal for which the log gives none.
+_OWN_COLUMNS = {"path", "identity", "group", "reason", "split", "age", Index.ROW, Index.AGE_TEXT}
+_OWN_COLUMNS |= {*TIME_COLUMNS, *VECTOR_NAMES}
+# Nothing was promised within these, unless they made the groups.
+_OF_PEOPLE = {"gender", "sex", "race", "ethnicity", "skin", "nationality"}
+
+Rows = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Log:
+    """A row for each attempt.
+
+    Attributes:
+        table: Has `identity`, which may be empty, `group`, the `reason` of a refusal, and the watched
+            `columns`.
+        encoded, scored: For attempts without a reason: the encoder's vectors, and the model's prepared rows.
+        wrong_times: The number of further attempts, which are left out for their wrong clocks.
+    """
+
+    table: pd.DataFrame
+    periods: Periods
+    columns: Sequence[str]
+    encoded: Rows
+    scored: Rows
+    notes: Sequence[str] = ()
+    wrong_times: int = 0
+
+    @property
+    def usable(self) -> np.ndarray:
+        return (self.table["reason"] == "").to_numpy()
+
+    def with_identities(self, identities: pd.Series) -> "Log":
+        return dataclasses.replace(self, table=self.table.assign(identity=identities))
+
+    def people(self) -> np.ndarray:
+        """A number for each attempt's identity. One that has none is a person of its own."""
+        codes, names = pd.factorize(self.table["identity"])
+        return np.where(self.table["identity"] == "", len(names) + np.arange(len(codes)), codes)
+
+    def are_retries(self, within_seconds: float) -> np.ndarray | None:
+        if self.periods.seconds is None:
+            return None
+        seconds = pd.Series(self.periods.seconds).sort_values(kind="stable")
+        return (seconds.groupby(pd.Series(self.people())).diff() <= within_seconds).sort_index().to_numpy()
+
+
+def read_log(
+    model: FaceModel, saved: SavedFile, data: Any, reading: ReadSettings, settings: MonitorSettings
+) -> Log:
+    index = load_index(data, SyntheticSettings(), labels_only=True, reading=reading, keeps_unknown=True)
+    index = regroup(index, ())
+    times, kept, wrong_times = read_log_times(index.source, index.table, settings)
+    periods = periods_of(times, settings.period)
+
+    reasons, stored = _refusals(index, saved.vectors)
+    is_listed = reasons == ""
+    listed = numbered(index.take(is_listed))
+    source = saved_rows_of(model, saved._replace(vectors=stored), listed, None)
+    reasons[is_listed] = source.reasons(listed)
+    places = (np.cumsum(is_listed) - 1)[kept]
+    encoders = source.encoders if isinstance(source, Remedied) else source
+
+    table = index.table.assign(reason=reasons)[kept].reset_index(drop=True)
+    table["group"] = _with_groups_of_refusals(table)
+    columns, notes = _watched_columns(table, settings.by, index.source)
+    for column in columns:
+        table[column] = spelled_alike(index.source, table[column])
+    if len(wrong_times):
+        text = (
+            f"Attempts whose times lie far from the others, such as {wrong_times.iloc[0]!r}, are taken for a "
+            f"wrong clock's and left out: {len(wrong_times):,}."
+        )
+        notes.append(Note("wrong_clock", text))
+    return Log(
+        table,
+        periods,
+        columns,
+        encoded=lambda rows: encoders.rows(listed.take(places[rows])),
+        scored=lambda rows: source.prepared(listed.take(places[rows])),
+        notes=[*index.notes, *source.notes(), *notes],
+        wrong_times=len(wrong_times),
+    )
+
+
+def _refusals(index: Index, stored: Vectors) -> tuple[np.ndarray, Vectors]:
+    """Why each attempt has no embedding, or "", and the vectors without those that stand for a refusal.
+
+    A stated `reason` counts only where the attempt has no embedding. With one, it may say something else.
+    """
+    stated = _stated_reasons(index.table)
+    failed = stored.failures()
+    if failed.all():
+        raise InputError(
+            f"Every embedding of {stored.name} is empty or all zeros, so no faces can be compared."
+        )
+    if stored.paths is not None and index.names("path"):
+        paths = clean_paths(pd.Series(stored.paths))
+        has_failed = index.table["path"].isin(paths[failed]).to_numpy()
+        has_no_row = ~index.table["path"].isin(paths).to_numpy() & (stated != "")
+    else:
+        has_no_row = (stated != "") & (len(stored.rows) != len(index))
+        if np.sum(~has_no_row) != len(stored.rows):
+            raise InputError(
+                f"The embeddings of {stored.name} do not match {index.source}: there are "
+                f"{len(stored.rows):,} of them, for {len(index):,} attempts, of which {has_no_row.sum():,} "
+                "have a reason. Without paths, they must have a row for each attempt, or for each without a "
+                "reason, in the same order."
+            )
+        has_failed = np.full(len(index), False)
+        has_failed[~has_no_row] = failed
+    reasons = np.where(has_failed | has_no_row, stated, "")
+    reasons[has_failed & (stated == "")] = NO_EMBEDDING
+    return reasons, _taken(stored, ~failed) if failed.any() else stored
+
+
+def _stated_reasons(table: pd.DataFrame) -> np.ndarray:
+    if "reason" not in table:
+        return np.full(len(table), "", object)
+    # A client may log the server's reply as it came, as ['no_face'] or b'no_face'.
+    stated = table["reason"].astype(object).str.replace(r"^\[?b?['\"](.*)['\"]\]?$", r"\1", regex=True)
+    return np.array(stated.mask(is_blank_number(stated), "").str.lower(), object)
+
+
+def _taken(stored: Vectors, rows: np.ndarray) -> Vectors:
+    paths = None if stored.paths is None else stored.paths[rows]
+    return dataclasses.replace(
+        stored, rows=stored.rows[rows], paths=paths, splits=None, labels=None, ids=None
+    )
+
+
+def _with_groups_of_refusals(table: pd.DataFrame) -> pd.Series:
+    """A refused attempt may be logged without its group. It then takes its account's."""
+    groups = table["group"].astype(object)
+    known = table[(groups != "") & (table["identity"] != "")]
+    of_accounts = table["identity"].map(known.groupby("identity")["group"].first())
+    return groups.mask((groups == "") & (table["reason"] != "") & of_accounts.notna(), of_accounts)
+
+
+def _is_like_a_camera(table: pd.DataFrame, column: str) -> bool:
+    """With more than a few values, it must be no measurement, and nothing that is fixed for a person."""
+    values = table[column].nunique()
+    accounts = table[table["identity"] != ""].groupby(column)["identity"].nunique()
+    if values > 2 and (accounts == 1).sum() > values / 2:  # Such as a name or a badge.
+        return False
+    if not _FEW_VALUES < values <= MOST_VALUES:
+        return values <= _FEW_VALUES
+    is_measurement = (to_numbers(table[column]) % 1 > 0).any()
+    is_shared = table.groupby(column)["identity"].nunique().median() >= _FEWEST_ACCOUNTS_OF_A_VALUE
+    of_accounts = table[table["identity"] != ""].groupby("identity")[column].nunique()
+    return bool(is_shared and (of_accounts > 1).any() and not is_measurement)
+
+
+def _watched_columns(
+    table: pd.DataFrame, asked: Sequence[str] | None, source: str
+) -> tuple[list[str], list[str]]:
+    others = [column for column in table if column not in _OWN_COLUMNS]
+    if asked is not None:
+        columns = [each.lower() for each in asked]
+        for column in columns:
+            if column not in others:
+                raise InputError(f"--by={column} is not among the further columns of {source}: {others}.")
+            if table[column].nunique() > MOST_VALUES:
+                raise InputError(f"--by={column} has more than {MOST_VALUES} values, the limit.")
+        return columns, []
+    varying = [column for column in others if table[column].nunique() > 1]
+    columns = [column for column in varying if column not in _OF_PEOPLE and _is_like_a_camera(table, column)]
+    skipped = [column for column in varying if column not in columns]
+    text = (
+        f"These columns describe people or have many values, so only --by watches them: {', '.join(skipped)}."
+    )
+    return columns, [Note("unwatched_columns", text)] if skipped else []

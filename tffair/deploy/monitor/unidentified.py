@@ -1,0 +1,214 @@
+"""Gives a likely person to each attempt that has no account, or whose account is not one person.
+
+Attempts that are at all alike are first taken for one person's, so that an impostor who comes back makes no
+false matches. Then each cluster that cannot be one person is taken apart.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from tffair.deploy.monitor.accounts import Accounts
+from tffair.deploy.monitor.log import Log
+from tffair.deploy.monitor.one_person import (
+    BEYOND_DOUBT,
+    MOST_ATTEMPTS,
+    ON_BALANCE,
+    AttemptVectors,
+    OnePerson,
+    Signs,
+)
+from tffair.inference.face_model import FaceModel
+from tffair.matching.nearest import nearest
+
+MOST_UNIDENTIFIED = 4000  # Their matrix of scores takes 128 MB.
+LIKELY_PERSON = " likely person "  # No account begins so, since cells are stripped.
+_MOST_CHECKED = 3000  # Accounts. They make at most about 100,000 rows to score.
+# Of the way from the threshold down to the usual impostor's score. At 0, five of BFW's people who kept coming
+# back raised a false alarm in 21 of 24 trials.
+_LENIENCY = 1 / 3
+_FEWEST_ACCOUNTS = 10  # For the usual impostor's score.
+_LARGEST_SHARE = 1 / 3  # An account is a placeholder if no likely person has more of its attempts.
+
+
+class Identified(NamedTuple):
+    """Each attempt's account or likely person, which is empty if it has neither.
+
+    Attributes:
+        placeholders: The accounts that are not one person.
+        without_account: Marks their attempts, and those that never had an account.
+    """
+
+    identities: pd.Series
+    placeholders: list[str]
+    without_account: np.ndarray
+
+
+class Clusters(NamedTuple):
+    """Each attempt's likely person, and whether that is a piece of a cluster which was taken apart."""
+
+    people: np.ndarray
+    are_pieces: np.ndarray
+
+
+class Rules(NamedTuple):
+    """Attempts are one person's if they are joined at the `lenient` score and fit the `first` limits.
+
+    The pieces of a cluster that does not fit are held to the limits `for_pieces`.
+    """
+
+    lenient: float
+    first: OnePerson
+    for_pieces: OnePerson
+
+
+@dataclasses.dataclass(frozen=True)
+class _LogAttempts:
+    """A log's attempts, by their rows."""
+
+    log: Log
+    model: FaceModel
+    threshold: float
+    retry_seconds: float
+
+    def faces(self, rows: np.ndarray) -> AttemptVectors:
+        return AttemptVectors(
+            self.log.scored(rows), self.model.before_remedy.metric.prepare(self.log.encoded(rows))
+        )
+
+    def of_accounts(self) -> dict[str, AttemptVectors]:
+        """Some of each of the busiest accounts. Retries are left out, since they are nearly copies."""
+        counts = self.log.usable & (self.log.table["identity"] != "").to_numpy()
+        owners = self.log.table["identity"][counts].astype(object).sample(frac=1, random_state=0)
+        sizes = owners.value_counts().iloc[:_MOST_CHECKED]
+        owners = owners[owners.isin(sizes.index[sizes > 1])]
+        retries = self.log.are_retries(self.retry_seconds)
+        if retries is not None:  # A queue of impostors under one name looks like nothing but retries.
+            is_retry = pd.Series(retries[owners.index], owners.index)
+            owners = owners[~is_retry | ((~is_retry).groupby(owners).transform("sum") < 2)]
+        owners = owners[owners.groupby(owners).cumcount() < MOST_ATTEMPTS]
+        if owners.empty:
+            return {}
+        faces = self.faces(owners.index.to_numpy())
+        return {name: faces.take(places) for name, places in owners.groupby(owners).indices.items()}
+
+    def rules(self, accounts: list[AttemptVectors]) -> Rules:
+        lenient = self._lenient_score()
+        signs = Signs.of(accounts, self.model.metric, self.threshold)
+        if signs is None:
+            by_score = OnePerson(self.model.metric, lenient)
+            return Rules(lenient, by_score, by_score)
+        for_pieces = signs.limits(ON_BALANCE)
+        lenient = min(lenient, for_pieces.lowest_usual)  # A threshold may reject most genuine pairs.
+        return Rules(lenient, signs.limits(BEYOND_DOUBT), for_pieces)
+
+    def _lenient_score(self) -> float:
+        owners = self.log.table["identity"][self.log.usable].sample(frac=1, random_state=0)
+        different = owners[owners != ""].drop_duplicates()
+        chosen = different if len(different) >= _FEWEST_ACCOUNTS else owners
+        prepared = self.log.scored(chosen.index[:MOST_UNIDENTIFIED].to_numpy())
+        usual_impostor = float(np.median(self.model.metric.rowwise(prepared[:-1], prepared[1:])))
+        return self.threshold - _LENIENCY * max(self.threshold - usual_impostor, 0)
+
+    def sample(self, marked: np.ndarray) -> np.ndarray:
+        """The usable ones, in the order of time. Of too many, it takes as many from each period."""
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(marked & self.log.usable))
+        periods = pd.Series(self.log.periods.codes[rows])
+        turns = periods.groupby(periods).cumcount().to_numpy()
+        rows = np.sort(rows[np.argsort(turns, kind="stable")[:MOST_UNIDENTIFIED]])
+        seconds = self.log.periods.seconds
+        return rows if seconds is None else rows[np.argsort(seconds[rows], kind="stable")]
+
+    def clusters(self, rows: np.ndarray, rules: Rules) -> Clusters:
+        """Of a `sample`. An attempt that matches the one just before it is a retry, and goes with that."""
+        faces = self.faces(rows)
+        is_first = np.full(len(rows), True)
+        seconds = self.log.periods.seconds
+        if seconds is not None:
+            matches = self.model.metric.rowwise(faces.rows[:-1], faces.rows[1:]) >= self.threshold
+            is_first[1:] = ~(matches & (np.diff(seconds[rows]) <= self.retry_seconds))
+        found = _clusters(faces.take(is_first), rules)
+        visits = np.cumsum(is_first) - 1
+        return Clusters(found.people[visits], found.are_pieces[visits])
+
+
+def identify(
+    log: Log, model: FaceModel, threshold: float, retry_seconds: float, finds_placeholders: bool
+) -> Identified:
+    attempts = _LogAttempts(log, model, threshold, retry_seconds)
+    logged = log.table["identity"].astype(object)
+    accounts = attempts.of_accounts()
+    rules = attempts.rules(list(accounts.values()))
+
+    def is_mostly_one_person(account: str) -> bool:
+        people = attempts.clusters(attempts.sample((logged == account).to_numpy()), rules).people
+        return bool(np.bincount(people).max() > _LARGEST_SHARE * len(people))
+
+    doubtful = [
+        name for name, faces in accounts.items() if finds_placeholders and not rules.first.fits(faces)
+    ]
+    placeholders = [name for name in doubtful if not is_mostly_one_person(name)]
+    without_account = ((logged == "") | logged.isin(placeholders)).to_numpy()
+    identities = logged.mask(without_account, "")
+    rows = attempts.sample(without_account)
+    if len(rows):
+        clusters = attempts.clusters(rows, rules)
+        enrolled = _enrolled(log.with_identities(identities), model, rows, clusters, threshold)
+        people = clusters.people.tolist()
+        identities.iloc[rows] = [enrolled.get(each, f"{LIKELY_PERSON}{each}") for each in people]
+    return Identified(identities, placeholders, without_account)
+
+
+def _clusters(faces: AttemptVectors, rules: Rules) -> Clusters:
+    """By average linkage. It goes down the tree until a branch is alike enough, and can be one person."""
+    size = len(faces.rows)
+    found = Clusters(np.zeros(size, int), np.full(size, False))
+    if size == 1:
+        return found
+    scores = squareform(rules.first.metric.matrix(faces.rows, faces.rows), checks=False).astype(float)
+    top = scores.max()
+    tree = hierarchy.linkage(top - scores, "average")
+    rng = np.random.default_rng(0)
+    branches = [hierarchy.to_tree(tree)]
+    while branches:
+        branch = branches.pop()
+        members = rng.permutation(branch.pre_order())
+        is_piece = found.are_pieces[members[0]]
+        limits = rules.for_pieces if is_piece else rules.first
+        needed = max(rules.lenient, limits.lowest_usual) if is_piece else rules.lenient
+        is_joined = branch.is_leaf() or top - branch.dist >= needed
+        if is_joined and limits.fits(faces.take(members[:MOST_ATTEMPTS])):
+            found.people[members] = branch.id
+        else:
+            found.are_pieces[members] |= is_joined
+            branches += [branch.left, branch.right]
+    return found
+
+
+def _enrolled(
+    log: Log, model: FaceModel, rows: np.ndarray, clusters: Clusters, threshold: float
+) -> dict[int, str]:
+    """The account of each likely person who matches one, and may be a genuine user who was not recognised.
+
+    An account takes only one of the pieces, or it would join a faulty camera's impostors again.
+    """
+    if not log.table["identity"][log.usable].ne("").any():
+        return {}
+    accounts = Accounts.of(log, model)
+    found = nearest(model.metric, log.scored(rows), model.of_vectors(accounts.vectors, accounts.groups), 1)
+    matches = pd.DataFrame(
+        {
+            "person": clusters.people,
+            "is_piece": clusters.are_pieces,
+            "account": accounts.names[found.rows[:, 0]],
+            "score": found.scores[:, 0],
+        }
+    )
+    best = matches[matches["score"] >= threshold].sort_values("score", ascending=False)
+    best = best.drop_duplicates("person")
+    best = best[~(best["is_piece"] & best.duplicated(["is_piece", "account"]))]
+    return dict(zip(best["person"], best["account"], strict=True))

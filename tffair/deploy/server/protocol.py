@@ -1,0 +1,100 @@
+"""A request in the Open Inference Protocol, its limits, and the raw tensors that REST and gRPC share."""
+
+import struct
+import uuid
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tffair.deploy.server.refusals import Reason, Refusal
+
+MOST_BYTES = 32 * 2**20
+MOST_IMAGES = 64
+MOST_PIXELS = 100_000_000
+MOST_VECTORS = 4096
+LONGEST_TEXT = 200
+# Of a request's parts other than numbers. Each vector may have a list of its own, and a group in another.
+MOST_PARTS = 4 * MOST_VECTORS
+EXTENSIONS = ("binary_tensor_data",)
+
+FLOAT_TYPES = {"FP32": "<f4", "FP64": "<f8"}
+_DATATYPES = {"float32": "FP32", "float64": "FP64", "int64": "INT64", "bool": "BOOL", "object": "BYTES"}
+_LENGTH = struct.Struct("<I")  # It comes before each entry of raw BYTES.
+
+Outputs = dict[str, np.ndarray]
+
+
+class Tensor(NamedTuple):
+    """BYTES that came as JSON are text, and an image's are then in base64."""
+
+    name: str
+    datatype: str
+    shape: Sequence[int]
+    data: Any
+
+
+class InferenceRequest(NamedTuple):
+    """Without `outputs`, it wants them all. It wants them raw if `all_raw`, or if among `raw_outputs`."""
+
+    model: str
+    inputs: Sequence[Tensor]
+    version: str = ""
+    id: str = ""
+    outputs: Sequence[str] = ()
+    raw_outputs: Sequence[str] = ()
+    all_raw: bool = False
+
+    def wants_raw(self, output: str) -> bool:
+        return self.all_raw or output in self.raw_outputs
+
+    def reply_id(self) -> str:
+        return self.id or str(uuid.uuid4())
+
+
+def too_many_parts() -> Refusal:
+    return Refusal(Reason.MALFORMED, "The request has more entries than any of this server's models takes.")
+
+
+def datatype_of(output: np.ndarray) -> str:
+    return _DATATYPES[output.dtype.name]
+
+
+def as_raw(output: np.ndarray) -> bytes:
+    if output.dtype != object:
+        return output.astype(output.dtype.newbyteorder("<")).tobytes()
+    entries = [text.encode() for text in output]
+    return b"".join(_LENGTH.pack(len(entry)) + entry for entry in entries)
+
+
+def of_raw(datatype: str, raw: bytes | memoryview) -> Any:
+    """A tensor's data. No model takes the other datatypes, so they have none."""
+    if datatype == "BYTES":
+        return _entries(memoryview(raw))
+    if datatype not in FLOAT_TYPES:
+        return None
+    if len(raw) % np.dtype(FLOAT_TYPES[datatype]).itemsize:
+        raise _cut_short()
+    return np.frombuffer(raw, FLOAT_TYPES[datatype]).copy()
+
+
+def _entries(raw: memoryview) -> list[bytes]:
+    entries: list[bytes] = []
+    while raw:
+        if len(entries) == MOST_PARTS:
+            raise too_many_parts()
+        if len(raw) < _LENGTH.size:
+            raise _cut_short()
+        end = _LENGTH.size + _LENGTH.unpack_from(raw)[0]
+        if end > len(raw):
+            raise _cut_short()
+        entries.append(bytes(raw[_LENGTH.size : end]))
+        raw = raw[end:]
+    return entries
+
+
+def _cut_short() -> Refusal:
+    return Refusal(
+        Reason.MALFORMED,
+        "An input's binary data is cut short. In BYTES, each entry comes after its length in four bytes.",
+    )

@@ -1,1 +1,0 @@
-"""Takes labelled faces through a model to an audit's report."""

@@ -1,0 +1,91 @@
+"""Searches a gallery for probes that can be compared with it."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from tffair.data.vectors import require_same_origin
+from tffair.errors import InputError
+from tffair.gallery.face_sets import FaceSet
+from tffair.gallery.galleries import Gallery
+from tffair.matching.metrics import require_plausible_cosine
+from tffair.matching.remedies.profile import Profile
+from tffair.settings import Settings, setting
+
+_FEWEST_FOR_A_PROFILE = 100
+_MOST_UNFAMILIAR = 0.5
+_SAMPLE = 200
+_TEXT = pd.StringDtype("python")
+
+
+@dataclasses.dataclass(frozen=True)
+class CandidateSettings(Settings):
+    candidates: int = setting(5, "Most candidates for each probe.", at_least=1, below=10_001)
+
+
+def require_alike(gallery: FaceSet, other: FaceSet, flag: str) -> None:
+    """Refuses the vectors of another model: by their digest if both have one, and otherwise by their look."""
+    if not len(other.vectors):
+        return
+    require_same_origin("--gallery", gallery.origin, f"--{flag}", other.origin)
+    if gallery.metric.plain is not other.metric.plain or gallery.vectors.shape[1] != other.vectors.shape[1]:
+        ours, theirs = (
+            f"{each.vectors.shape[1]} dimensions for the {each.metric.name} metric"
+            for each in (gallery, other)
+        )
+        raise InputError(f"The gallery has {ours}, and --{flag} has {theirs}. Embed both with one model.")
+    if (gallery.origin and other.origin) or len(other.vectors) == 1:
+        return
+    people = gallery.people()
+    if people.max(initial=0) < _FEWEST_FOR_A_PROFILE:
+        return
+    # One side may have been scaled to unit length or to whole numbers, which changes no cosine.
+    profile = dataclasses.replace(Profile.fit(gallery.vectors, people, gallery.metric), lengths=[])
+    share = profile.share_unfamiliar(other.vectors)
+    if share > _MOST_UNFAMILIAR:
+        raise InputError(
+            f"Of --{flag}, {share:.0%} do not look like the gallery's vectors. Embed both with one model."
+        )
+
+
+def require_its_scale(threshold: float, gallery: FaceSet, probes: FaceSet) -> None:
+    """Checks a user's threshold against the vectors, if nothing says how they are compared."""
+    metric = gallery.metric
+    if not gallery.knows_metric and len(probes.vectors):
+        some = [each.vectors[:: len(each.vectors) // _SAMPLE + 1] for each in (probes, gallery)]
+        scores = metric.against(metric.prepare(some[0]), some[1])
+        require_plausible_cosine(threshold, float(np.mean(scores >= threshold)))
+
+
+def candidates(gallery: Gallery, probes: FaceSet, threshold: float, count: int) -> pd.DataFrame:
+    """A row for each candidate, best first. A probe without any has one row, which is otherwise empty.
+
+    If any probe could not be used, a last column gives the `reason`.
+    """
+    # Without any probe, the table still gets its columns.
+    found = gallery.nearest(probes if len(probes.vectors) else gallery.like_probes().part(slice(1)), count)
+    passes = found.scores[: len(probes.vectors)].astype(float) >= threshold
+    probe, rank = np.nonzero(passes | (np.arange(passes.shape[1]) == 0))
+    is_empty = ~passes[probe, rank]
+    labels = {"rank": rank + 1, "candidate": found.names[probe, rank]}
+    if found.identities is not None:
+        labels["identity"] = found.identities[probe, rank]
+    columns = {name: _with_gaps(values, is_empty) for name, values in labels.items()}
+    scores = np.where(is_empty, np.nan, gallery.metric.shown(found.scores[probe, rank]))
+    table = pd.DataFrame({"probe": probes.named(probe), **columns, "score": scores}, copy=False)
+    refused = probes.refused
+    if refused is None or not len(refused):
+        return table
+    table.index = np.delete(np.arange(len(probes.vectors) + len(refused)), refused.index)[probe]
+    everyone = pd.concat([table, refused.rename(columns={"name": "probe"})])
+    everyone["reason"] = everyone["reason"].astype(object).where(everyone["reason"].notna(), None)
+    return everyone.sort_index(kind="stable").reset_index(drop=True)
+
+
+def _with_gaps(values: np.ndarray, is_empty: np.ndarray) -> pd.api.extensions.ExtensionArray:
+    if values.dtype.kind == "i":
+        return pd.arrays.IntegerArray(values.astype(np.int64), is_empty.copy())
+    texts = values.astype(object)
+    texts[is_empty] = None
+    return pd.array(texts, _TEXT)

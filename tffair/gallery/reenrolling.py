@@ -1,0 +1,84 @@
+"""The photographs behind an old gallery's entries, for enrolling them again with another encoder."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tffair.data.image_paths import holder
+from tffair.errors import InputError
+from tffair.gallery.face_sets import FaceSet
+from tffair.gallery.photographs import Photograph
+from tffair.gallery.searcher import Reading
+from tffair.gallery.stores.base import Store
+from tffair.images.faces import InABatch
+from tffair.images.guards import REASONS
+
+
+class OldFaces(NamedTuple):
+    """`gone` has the `identity`, the `photograph` and the `reason` of each other entry."""
+
+    faces: FaceSet
+    gone: pd.DataFrame
+
+
+def faces_of(old: Store, reading: Reading) -> OldFaces:
+    """They keep their names, groups and paths."""
+    if reading.model is None:
+        raise InputError("--model is needed, to embed the old gallery's photographs again.")
+    entries = _entries_of(old)
+    entries["reason"] = _why_gone(entries)
+    files = pd.Index(entries["photograph"][entries["reason"] == ""].unique())
+    encoder = reading.model.before_remedy
+    vectors, reasons = encoder.embed([InABatch(file) for file in files], encoder.reader(reading.settings))
+    refused = pd.Series(reasons, files)[reasons != ""].map(REASONS)
+    entries["reason"] = (
+        entries["reason"].mask(entries["reason"] == "", entries["photograph"].map(refused)).fillna("")
+    )
+
+    present = entries[entries["reason"] == ""]
+    if present.empty:
+        first = entries.iloc[0]
+        raise InputError(
+            f"None of the photographs of {old.name} can be enrolled again. For {first['identity']!r}, "
+            f"{first['reason']}: {first['photograph'] or 'it came as an upload or an embedding'}."
+        )
+    again = FaceSet(
+        vectors[files[reasons == ""].get_indexer(present["photograph"])],
+        encoder.metric,
+        encoder.origin,
+        names=present["path"].to_numpy(),
+        notes=[],
+        knows_metric=encoder.knows_metric,
+        identities=present["identity"].to_numpy(),
+        groups=present["group"].to_numpy(),
+    )
+    return OldFaces(again, entries.loc[entries["reason"] != "", ["identity", "photograph", "reason"]])
+
+
+def _entries_of(store: Store) -> pd.DataFrame:
+    if store.about is None or not store.count():
+        raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to enrol again.")
+    blocks = [
+        pd.DataFrame(
+            {"identity": each.identities, "path": each.paths, "group": each.groups, "face": each.digests()}
+        )
+        for each, _ in store.in_blocks(store.numbers())
+    ]
+    entries = pd.concat(blocks, ignore_index=True)
+    return entries.assign(photograph=[path and Photograph.of(path).file for path in entries["path"]])
+
+
+def _why_gone(entries: pd.DataFrame) -> np.ndarray:
+    """A path that has held several people's faces, as a temporary file may, would enrol one as the other."""
+    files = entries["photograph"]
+    is_known = files.map(lambda file: Path(file).is_absolute())
+    exists = is_known & files.map(lambda file: Path(holder(file)).is_file())
+    was_reused = entries.groupby("photograph")["face"].transform("nunique") > 1
+    causes = {
+        "no photograph's place was stored": ~is_known,
+        "the file is gone": ~exists,
+        "several faces were enrolled from this one path": was_reused,
+    }
+    return np.select(list(causes.values()), list(causes), "").astype(object)

@@ -1,0 +1,1 @@
+"""The parts of an export that need TensorFlow."""
