@@ -4,17 +4,17 @@ import importlib
 import sys
 
 COMMANDS = {
-    "sample": "draw photographs and a weak encoder, to try the other commands on",
+    "sample": "make synthetic photographs and a weak encoder, to try the other commands on",
     "prepare": "align photographs into crops, and count the failures by group",
-    "debias": "close a frozen encoder's gap with a remedy, and test it on other people",
+    "debias": "even out a frozen encoder's error rates, and set a threshold for every group",
     "compare": "compare encoders on your photographs, each after debias",
     "verify": "decide whether two images show one person",
     "search": "give each probe its candidates in a gallery, or none",
     "enrol": "add people to a gallery in FAISS or PostgreSQL",
     "erase": "remove a person from a gallery in FAISS or PostgreSQL",
-    "train": "train an encoder, export it and score it on people it never saw",
+    "train": "train an encoder, export it, and audit it on people whom it never saw",
     "sweep": "train a grid of settings and seeds, and compare them",
-    "evaluate": "score an encoder on a data set or a pair list",
+    "evaluate": "audit an encoder's error rates by group",
     "embed": "write the embeddings of a set of images",
     "export": "write a run for TF Serving, as ONNX, or for serve",
     "serve": "embed, verify, search and enrol over REST and gRPC",

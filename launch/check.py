@@ -4,6 +4,9 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
+from launch.help_text import Help
+
+HELP = Help("--devices=2", {"The checks": ["devices", "precision", "xla", "timeout"]})
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return cli.run(
         check,
         argv,
+        help=HELP,
         paths={},
         settings=[CheckSettings],
         status=lambda checked: 0 if checked["passed"] else cli.FAILED,

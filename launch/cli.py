@@ -5,13 +5,13 @@ import io
 import os
 import signal
 import sys
-import textwrap
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from absl import flags
 
+from launch import help_text
 from tffair.console import printing, quiet_libraries
 from tffair.errors import TffairError
 from tffair.redaction import redact
@@ -23,8 +23,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 Groups = Iterable[type[Settings]]
 
 FAILED = 3  # The command worked, and what it judged did not pass.
-_INTERRUPTED = 130
-_HELP = textwrap.TextWrapper(100, initial_indent="  ", subsequent_indent=" " * 6, break_on_hyphens=False)
+_INTERRUPTED = 130  # What a shell reports after Ctrl-C.
 _DEFINE: dict[type, Callable[..., object]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -84,17 +83,19 @@ def run(
     command: Callable[..., object],
     argv: Sequence[str] | None,
     *,
+    help: help_text.Help,
     paths: Mapping[str, str],
     required: Sequence[str] = (),
     settings: Groups | Callable[[Mapping[str, Any]], Groups] = (),
     status: Callable[[Any], int] = lambda result: 0,
     arguments: str | None = None,
+    method_flags: Callable[[str | None], help_text.Sections] = lambda methods: {},
 ) -> int:
     """Calls `command` with the flags that were given, and returns the exit status.
 
     `paths` maps the flags that are not settings to their help. Where plug-ins add flags, `settings` is a
     function of `--plugins` and the paths. `status` judges the command's result. `arguments` is the keyword
-    that takes whatever is no flag.
+    that takes whatever is no flag. `method_flags` gives the flags of the methods that are named, or of all.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A group's name may not fit the console's encoding.
@@ -108,13 +109,17 @@ def run(
             text = f"{doc} Required." if flag in required else doc
             flags.DEFINE_string(flag, None, text, flag_values=values)
         groups = settings(_peek(argv, ["plugins", *paths])) if callable(settings) else settings
-        for option in options_of(groups).values():
+        options = options_of(groups)
+        for option in options.values():
             _define(option, values)
-        if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(argv):
-            print(f"{name}: {sys.modules[command.__module__].__doc__}\n")
-            for flag in values:
-                print(_HELP.fill(f"--{flag}: {values[flag].help}"))
-            print("  --flagfile: A file with one flag on each line.")
+        texts = {flag: values[flag].help for flag in values}
+        about = str(sys.modules[command.__module__].__doc__).strip()
+        if "--helpfull" in argv:
+            print(help_text.full(command.__name__, about, help, texts, options, method_flags(None)))
+            return 0
+        if {"-h", "-help", "--help", "--helpshort"} & set(argv):
+            named = _peek(argv, ["method"])["method"] or ""
+            print(help_text.short(command.__name__, about, help, texts, method_flags(named)))
             return 0
         if (stray := values([name, *argv])[1:]) and arguments is None:
             raise flags.Error(f"Unexpected argument {stray[0]!r}. Write flags as --name=value.")

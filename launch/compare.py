@@ -4,6 +4,16 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
+from launch.help_text import Help
+
+HELP = Help(
+    "--model=sface,theirs.onnx --data=photos --out=runs/choice",
+    {
+        "Input and output": ["model", "names", "metric", "model_flags", "data", "aligned", "out"],
+        "Labels": ["labels", "columns", "group_by"],
+        "Targets": ["fmr", "confidence"],
+    },
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "data": "Your photographs, with identities for at least some: a folder of people, or a manifest.",
         "out": "A new folder for the table, and for each one's debias run.",
     }
-    return cli.run(compare, argv, paths=paths, required=list(paths), settings=SETTINGS)
+    return cli.run(compare, argv, help=HELP, paths=paths, required=list(paths), settings=SETTINGS)
 
 
 if __name__ == "__main__":

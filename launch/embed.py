@@ -4,6 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
+from launch.help_text import Help
+
+HELP = Help(
+    "--model=sface --data=photos --out=faces.npz",
+    {"Input and output": ["model", "data", "embeddings", "metric", "aligned", "skip_unreadable", "out"]},
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "embeddings": "For a debias run, or a run on embeddings: its encoder's, in place of images.",
         "out": "The .npz file to write.",
     }
-    return cli.run(embed, argv, paths=paths, required=["model", "out"], settings=SETTINGS)
+    return cli.run(embed, argv, help=HELP, paths=paths, required=["model", "out"], settings=SETTINGS)
 
 
 if __name__ == "__main__":

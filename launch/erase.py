@@ -4,6 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
+from launch.help_text import Help
+
+HELP = Help(
+    "--gallery=staff.faiss --identity=person1",
+    {"The person and the gallery": ["identity", "gallery", "table"]},
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -12,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from tffair.gallery.stores.opening import STORE_HELP
 
     paths = {"gallery": STORE_HELP, "identity": "The person to erase."}
-    return cli.run(erase, argv, paths=paths, required=["gallery", "identity"], settings=SETTINGS)
+    return cli.run(erase, argv, help=HELP, paths=paths, required=["gallery", "identity"], settings=SETTINGS)
 
 
 if __name__ == "__main__":

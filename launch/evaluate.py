@@ -5,6 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from launch import cli
+from launch.help_text import Help
+
+HELP = Help(
+    "--model=sface --data=photos --out=audit",
+    {
+        "What is audited: one of these": ["model", "embeddings", "scores"],
+        "Input": ["data", "pairs", "metric", "aligned", "labels", "columns"],
+        "Measures": ["fmr", "threshold", "fpir", "group_by", "attributes"],
+        "Limits for a release": ["max_fmr", "max_fnmr", "max_ratio"],
+        "Output": ["out"],
+    },
+)
 
 _TOO_LITTLE_DATA = 4
 
@@ -39,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         ),
         "out": "The folder for report.html and report.json. Without it, only the summary is printed.",
     }
-    return cli.run(evaluate, argv, paths=paths, settings=SETTINGS, status=_status)
+    return cli.run(evaluate, argv, help=HELP, paths=paths, settings=SETTINGS, status=_status)
 
 
 if __name__ == "__main__":

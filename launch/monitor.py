@@ -5,6 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from launch import cli
+from launch.help_text import Help
+
+HELP = Help(
+    "--model=runs/fair --embeddings=log.npy --data=log.csv --out=watch",
+    {
+        "Input and output": ["model", "embeddings", "data", "columns", "date_order", "out"],
+        "What is watched": ["fmr", "threshold", "period", "since", "by"],
+    },
+)
 
 
 def _status(report: Mapping[str, Any]) -> int:
@@ -24,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return cli.run(
         monitor,
         argv,
+        help=HELP,
         paths=paths,
         required=["model", "embeddings", "data"],
         settings=SETTINGS,

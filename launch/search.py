@@ -4,6 +4,15 @@ import sys
 from collections.abc import Sequence
 
 from launch import cli
+from launch.help_text import Help
+
+HELP = Help(
+    "--model=runs/fair --gallery=staff --probes=visitors --out=candidates.csv",
+    {
+        "Input and output": ["model", "gallery", "probes", "metric", "aligned", "table", "out"],
+        "The decision": ["fpir", "strangers", "threshold", "candidates"],
+    },
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,7 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         "probes_labels": "Likewise for the probes.",
         "out": "A .csv file for the candidates, or a folder for candidates.csv.",
     }
-    return cli.run(search, argv, paths=paths, required=["gallery", "probes", "out"], settings=SETTINGS)
+    return cli.run(
+        search, argv, help=HELP, paths=paths, required=["gallery", "probes", "out"], settings=SETTINGS
+    )
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from tensorflow.python.eager import context
 import tffair
 from tffair import console, discovery, formats, outputs, registry, storage
 from tffair.audit.pages import figures, labels
-from tffair.deploy.exporting.formats import FORMATS
+from tffair.deploy.exporting.formats import PLUGIN_FORMATS
 from tffair.matching.remedies.remedy import FITTED_PARTS
 from tffair.models import backbones
 from tffair.training import running
@@ -148,7 +148,7 @@ def no_plugins():
         mock.patch.dict(discovery.MODULES),
         mock.patch.object(discovery, "LOADED", set(discovery.LOADED)),
         mock.patch.dict(FITTED_PARTS),
-        mock.patch.dict(FORMATS),
+        mock.patch.dict(PLUGIN_FORMATS),
         mock.patch.dict(backbones.BACKBONES),
     ):
         yield

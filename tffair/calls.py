@@ -41,7 +41,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
 def with_keywords(message: str) -> str:
     """Such as metric="cosine" for --metric=cosine, and aligned=True for --aligned."""
     switches = {
-        option.flag for group in _heirs(Settings) for option in group.options() if option.kind is bool
+        option.flag for group in _subclasses(Settings) for option in group.options() if option.kind is bool
     }
 
     def keyword(found: re.Match[str]) -> str:
@@ -58,9 +58,9 @@ def with_keywords(message: str) -> str:
     return _FLAG.sub(keyword, ours) + mark + theirs
 
 
-def _heirs(group: type[Settings]) -> Iterator[type[Settings]]:
+def _subclasses(group: type[Settings]) -> Iterator[type[Settings]]:
     """tffair's own, since a plug-in's may be faulty."""
-    for heir in group.__subclasses__():
-        if heir.__module__.startswith("tffair."):
-            yield heir
-            yield from _heirs(heir)
+    for subclass in group.__subclasses__():
+        if subclass.__module__.startswith("tffair."):
+            yield subclass
+            yield from _subclasses(subclass)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tffair.console import say
 from tffair.redaction import redact
 
+_NAMED = 6  # In a list of names. More would fill several lines.
 _COLLECTED = contextvars.ContextVar[list[str]]("notes")
 
 
@@ -49,9 +50,6 @@ def say_notes(notes: Iterable[str]) -> None:
     for note in notes:
         _COLLECTED.get([]).append(note)
         say(f"Note: {note} [{code_of(note)}]", logging.WARNING)
-
-
-_NAMED = 6
 
 
 def listing(names: Sequence[str]) -> str:

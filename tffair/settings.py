@@ -149,7 +149,7 @@ def _options(group: Any) -> tuple[Option, ...]:
 
 
 def options_of(groups: Iterable[type[Settings]]) -> dict[str, Option]:
-    """Each flag once. Where heirs of one class declare other rules, each applies its own when it is built."""
+    """Each flag once. Where subclasses declare other rules for it, each applies its own when it is built."""
     options: dict[str, Option] = {}
     for option in (option for group in groups for option in group.options()):
         first = options.setdefault(option.flag, option)
@@ -171,6 +171,10 @@ def clean_flags(flags: Mapping[str, Any], groups: Iterable[type[Settings]]) -> d
         close = difflib.get_close_matches(flag, options, n=1)
         raise InputError(f"There is no setting --{flag}." + (f" Did you mean --{close[0]}?" if close else ""))
     return {flag: options[flag].clean(value) for flag, value in flags.items() if value is not None}
+
+
+def flags_among(groups: Iterable[type[Settings]], flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {flag: flags[flag] for flag in flags.keys() & options_of(groups)}
 
 
 def refuse_flags(given: Mapping[str, Any], flags: Iterable[str], where: str) -> None:

@@ -1,22 +1,22 @@
+import importlib
 import json
 import os
-import pkgutil
 import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import tomli
 
 import tffair
-from launch import embed, evaluate, export, gradcam, prepare, sample, sweep, train
+from launch import embed, evaluate, export, sample, train
+from launch.__main__ import COMMANDS
 from tests import harness
-from tffair.commands.sweep import sweep_settings
 from tffair.settings import options_of
-from tffair.training.request import training_settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -89,14 +89,34 @@ def test_a_mistake_ends_with_one_line_and_a_status(command, flags, message, dal_
     assert message in line
 
 
-@pytest.mark.parametrize("command", [train, evaluate, embed, export, gradcam, prepare, sweep])
-def test_help_lists_every_setting(command, capsys):
-    assert command.main(["--help"]) == 0
-    listed = set(re.findall(r"^  --(\w+):", capsys.readouterr().out, re.MULTILINE))
-    groups = {train: training_settings({}), sweep: sweep_settings({})}.get(command) or pkgutil.resolve_name(
-        command.__name__.replace("launch", "tffair.commands") + ":SETTINGS"
-    )
-    assert options_of(groups).keys() < listed
+def listed_by(command, capsys, *flags):
+    assert importlib.import_module(f"launch.{command}").main(flags) == 0
+    return re.findall(r"^  --(\w+):", capsys.readouterr().out, re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_lists_a_few_flags_and_helpfull_lists_all(command, capsys):
+    module = importlib.import_module(f"launch.{command}")
+    with mock.patch("launch.cli.run") as run:
+        module.main([])
+    declared = run.call_args.kwargs
+    groups = declared.get("settings", ())
+    every_flag = {*declared["paths"], *options_of(groups({}) if callable(groups) else groups)}
+    assert set(listed_by(command, capsys, "--helpfull")) == every_flag
+
+    few = listed_by(command, capsys, "--help")
+    assert len(few) <= (40 if command == "train" else 20)
+    in_the_example = re.findall(r"--(\w+)", module.HELP.example)
+    assert {*declared.get("required", ()), *in_the_example} <= set(few)
+
+
+@pytest.mark.parametrize(("method", "flag"), [("gac", "gac_tau"), ("rlrbn", "policy"), ("dal", "dal_rise")])
+def test_a_methods_flags_appear_with_that_method(method, flag, capsys):
+    assert flag not in listed_by("train", capsys, "--help")
+    assert flag not in listed_by("train", capsys, "--method=distil", "--help")
+    listed = listed_by("train", capsys, f"--method=arcface,{method}", "--help")
+    assert {flag, "margin"} <= set(listed)
+    assert len(listed) <= 40
 
 
 def test_the_program_names_its_commands():

@@ -8,14 +8,18 @@ import re
 
 from launch.__main__ import COMMANDS
 from tffair import registry
+from tffair.commands.train import method_flags
 from tffair.settings import options_of
 from tffair.training.recipe import PRESETS, Recipe
 
 _OPENING = """# Flags
 
-This page is made from the code, and `tffair NAME --help` prints the same. Write a flag as `--name=value`,
-and join several values with commas. `--noname` turns a switch off. `--flagfile=FILE` reads one flag from each
-line of a file. `sweep` also takes the flags of `train`. A flag that cannot apply is refused.
+This page is made from the code, and `tffair NAME --helpfull` prints the same. `tffair NAME --help` lists only
+the flags that most people need, and `tffair train --method=gac --help` lists those of one method.
+
+Write a flag as `--name=value`, and join several values with commas. `--noname` turns a switch off.
+`--flagfile=FILE` reads one flag from each line of a file. `sweep` also takes the flags of `train`.
+A flag that cannot apply is refused.
 """
 _PRESETS = """## Presets
 
@@ -27,9 +31,9 @@ method that of the preset. The methods' rows are for the default head.
 def help_of(command):
     """Each flag's text."""
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        importlib.import_module(f"launch.{command}").main(["--help"])
+        importlib.import_module(f"launch.{command}").main(["--helpfull"])
     entries = re.findall(r"^  --(\w+): (.*(?:\n {6}.*)*)", printed.getvalue(), re.M)
-    return {flag: " ".join(text.split()) for flag, text in entries if flag != "flagfile"}
+    return {flag: " ".join(text.split()) for flag, text in entries}
 
 
 def _table(header, rows):
@@ -49,6 +53,15 @@ def _flags_by_commands():
     for (flag, text), commands in commands_of.items():
         rows[tuple(commands)].append([f"`--{flag}`", text])
     return rows
+
+
+def _tables_of_train(rows):
+    """A method's flags stand under that method."""
+    texts = {flag.strip("`-"): [flag, text] for flag, text in rows}
+    tables = []
+    for heading, flags in method_flags(None).items():
+        tables += [f"### {heading}\n", _table(["Flag", "Meaning"], [texts.pop(flag) for flag in flags])]
+    return [_table(["Flag", "Meaning"], texts.values()), *tables]
 
 
 def _cell(value):
@@ -73,7 +86,7 @@ def page():
     for command, summary in COMMANDS.items():
         parts.append(f"## {command}\n\nUse it to {summary}.\n")
         if own := rows.pop((command,), None):
-            parts.append(_table(["Flag", "Meaning"], own))
+            parts += _tables_of_train(own) if command == "train" else [_table(["Flag", "Meaning"], own)]
     shared = [
         [flag, ", ".join(commands), text] for commands, entries in rows.items() for flag, text in entries
     ]

@@ -26,6 +26,7 @@ OTHER_PROGRAMS_FLAGS = {
         "seeds",
         "flagfile",
         "help",
+        "helpfull",
         "name",
     ),
 }

@@ -8,7 +8,9 @@ from typing import Any
 from tffair import stack
 from tffair.inference import opening
 from tffair.inference.face_model import FaceModel
-from tffair.inference.settings import ForceSettings, ModelSettings
+from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
+from tffair.runtime import RuntimeSettings
+from tffair.settings import options_of, refuse_flags
 
 
 def _export_run(path: Path, mirror: str | None) -> FaceModel:
@@ -27,3 +29,11 @@ def open_deployable(source: Any, flags: Mapping[str, Any]) -> FaceModel:
     model = open_model(source, ModelSettings.from_flags(flags))
     model.require_deployable(ForceSettings.from_flags(flags).force)
     return model
+
+
+def open_if_given(model: Any, flags: Mapping[str, Any]) -> FaceModel | None:
+    if model is None:
+        idle = options_of([FusionSettings, ForeignSettings, ForceSettings, RuntimeSettings])
+        refuse_flags(flags, idle, "without --model")
+        return None
+    return open_deployable(model, flags)

@@ -41,7 +41,7 @@ SETTINGS = (
     PluginSettings,
 )
 _TABLE = "comparison.csv"
-_TIMED_PHOTOGRAPHS = 30
+_TIMED_PHOTOGRAPHS = 30  # A choice that keeps the timing to seconds.
 
 
 @public

@@ -1,4 +1,4 @@
-"""Fit a remedy and a safe threshold to a frozen encoder, test them, and keep them for serving."""
+"""Fit a remedy to a frozen encoder, set a threshold that holds every group's FMR, and test both."""
 
 import os
 import tempfile
@@ -93,8 +93,9 @@ def debias(
     else:
         refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
     for flag, given in {"model": model, "embeddings": embeddings}.items():
-        if given is not None and len(name_systems(given, flag)) > 1:
-            raise InputError(f"debias takes one system, but --{flag} names {len(name_systems(given, flag))}.")
+        count = 0 if given is None else len(name_systems(given, flag))
+        if count > 1:
+            raise InputError(f"debias takes one system, but --{flag} names {count}.")
     outputs.require_empty(folder, RECORD)
 
     opened = None if model is None else open_model(name_systems(model, "model")[0].source, opening)
@@ -106,17 +107,16 @@ def debias(
     attempts = attempts_to_fit(
         opened, embeddings, flags.get("array"), data, reading, LogSettings.from_flags(flags)
     )
+    faces = FaceSettings.from_flags(flags)
     if opened is not None and attempts is not None:
         original = Original.of_log(opened, *attempts, reading)
     else:
         saved = None if embeddings is None else read_saved(embeddings, flags.get("array"))
-        original = Original.of(
-            opened, saved, data, reading, FaceSettings.from_flags(flags), opening.named_metric
-        )
+        original = Original.of(opened, saved, data, reading, faces, opening.named_metric)
     with tempfile.TemporaryDirectory(prefix="tffair-") as scratch:
         tune = None
         if settings.effort == "tune":
-            tune = _tuner(original, opening, FaceSettings.from_flags(flags), settings.seed, Path(scratch))
+            tune = _tuner(original, opening, faces, settings.seed, Path(scratch))
         report = run_debias(
             original, settings, folder.resolve(), [model, embeddings, data], Path(scratch), tune
         )

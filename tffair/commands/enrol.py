@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from tffair.calls import public
-from tffair.commands.load_gallery import deployable_model
+from tffair.commands._models import open_if_given
 from tffair.commands.search import refuse_idle_flags
 from tffair.console import show
 from tffair.data.readers.sources import ReadSettings
@@ -69,7 +69,7 @@ def enrol(
     own = EnrolSettings.from_flags(flags)
     named = ModelSettings.from_flags(flags).named_metric
     settings = FaceSetSettings.from_flags(flags)
-    opened = deployable_model(model, flags)
+    opened = open_if_given(model, flags)
     reading = Reading(opened, named, settings, before_remedy=True)
 
     table = TableSettings.from_flags(flags)

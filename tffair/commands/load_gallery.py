@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tffair.calls import public
-from tffair.commands._models import open_deployable
+from tffair.commands._models import open_if_given
 from tffair.errors import InputError
 from tffair.gallery.candidates import CandidateSettings
 from tffair.gallery.face_sets import FaceSetSettings
@@ -16,9 +16,7 @@ from tffair.gallery.searcher import Reading, Searcher
 from tffair.gallery.stores.opening import TableSettings, is_room_for_a_store, is_store, open_store
 from tffair.gallery.threshold import ThresholdSettings
 from tffair.images.given import Channels, require_channels
-from tffair.inference.face_model import FaceModel
-from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
-from tffair.runtime import RuntimeSettings
+from tffair.inference.settings import ForceSettings, ModelSettings
 from tffair.settings import clean_flags, options_of, refuse_flags
 
 SETTINGS = (
@@ -69,14 +67,6 @@ def load_gallery(
     return opened
 
 
-def deployable_model(model: Any, flags: Mapping[str, Any]) -> FaceModel | None:
-    if model is None:
-        idle = options_of([FusionSettings, ForeignSettings, ForceSettings, RuntimeSettings])
-        refuse_flags(flags, idle, "without --model")
-        return None
-    return open_deployable(model, flags)
-
-
 def open_gallery(
     gallery: Any,
     model: Any,
@@ -92,7 +82,7 @@ def open_gallery(
     if settings.threshold is not None:
         refuse_flags(flags, ["confidence"], "to a --threshold of your own")
     named = ModelSettings.from_flags(flags).named_metric
-    opened = deployable_model(model, flags)
+    opened = open_if_given(model, flags)
     if opened is not None and settings.threshold is not None:
         opened.users_score(settings.threshold, named)
     is_in_a_store = is_store(gallery) or (is_held_open and is_room_for_a_store(gallery))

@@ -1,4 +1,4 @@
-"""Check a log of production embeddings against the promised FMR. Status 3 means that it is broken."""
+"""Check a log of production embeddings against the promised FMR. Status 3 means an alarm."""
 
 import os
 from typing import Any
@@ -70,7 +70,7 @@ def promise_of(model: FaceModel, settings: MonitorSettings, named: Metric | None
         threshold = model.users_score(settings.threshold, named)
     if fmr is None or threshold is None:
         raise InputError(
-            f"{model.name} makes no promise of its own. Give the --threshold in service, and the --fmr that "
-            "it should hold."
+            f"{model.name} has no threshold or target FMR of its own. "
+            "Give the --threshold in service, and the --fmr that it should hold."
         )
     return Promise(fmr, threshold, first.get("confidence") or ConfidenceSettings().confidence)

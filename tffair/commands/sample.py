@@ -1,4 +1,4 @@
-"""Draw photographs and a weak encoder, on which to try the other commands."""
+"""Make synthetic photographs and a weak encoder, on which to try the other commands."""
 
 import os
 from pathlib import Path
@@ -23,6 +23,6 @@ def sample(*, out: str | os.PathLike, verbose: bool = False) -> Path:
         manifest = stand_ins.write_photos(partial / "photos", rng)
         stand_ins.write_encoder(partial / _ENCODER, rng)
     people = manifest["identity"].nunique()
-    show(f"{len(manifest):,} drawn photographs of {people} people who do not exist: {folder / 'photos'}")
+    show(f"{len(manifest):,} synthetic photographs of {people} people who do not exist: {folder / 'photos'}")
     show(f"An encoder that has seen few people of groups B and C: {folder / _ENCODER}")
     return folder

@@ -1,7 +1,7 @@
 """Serve embed, verify and rescore over REST and gRPC, and with a gallery also search, enrol and erase."""
 
 import importlib.util
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tffair.calls import public
@@ -17,7 +17,7 @@ from tffair.gallery.galleries import IndexSettings
 from tffair.gallery.stores.opening import TableSettings, is_room_for_a_store, is_store
 from tffair.gallery.threshold import FpirSettings
 from tffair.inference.settings import ForceSettings, ModelSettings
-from tffair.settings import Settings, clean_flags, options_of, refuse_flags
+from tffair.settings import clean_flags, flags_among, options_of, refuse_flags
 
 # A search takes no --threshold here, since one for pairs would let far more impostors through.
 _GALLERY_SETTINGS = (FpirSettings, TableSettings, IndexSettings)
@@ -50,11 +50,11 @@ def serve(
     from tffair.deploy.server import running
 
     addresses = settings.usable_addresses()
-    service = Service(load.load(model, **_flags_of(load.SETTINGS, flags)))
+    service = Service(load.load(model, **flags_among(load.SETTINGS, flags)))
     say(f"Serving {service.matcher.model.name} at threshold {service.threshold:.8g}.")
     served_gallery = None
     if gallery is not None:
-        own = _flags_of([*_GALLERY_SETTINGS, ForceSettings, ModelSettings], flags)
+        own = flags_among([*_GALLERY_SETTINGS, ForceSettings, ModelSettings], flags)
         opened = load_gallery(gallery, model=model, strangers=strangers, **own)
         served_gallery = GalleryService(service, opened)
     running.run(service, served_gallery, access.Access(token, settings.host), settings, addresses)
@@ -68,7 +68,3 @@ def _check_gallery(gallery: Any, strangers: Any, flags: Mapping[str, Any], has_t
         raise access.missing_token("--gallery")
     elif not (is_store(gallery) or is_room_for_a_store(gallery)):
         raise InputError("--gallery must be one that enrol made, or a new folder. Give these faces to enrol.")
-
-
-def _flags_of(groups: Iterable[type[Settings]], flags: Mapping[str, Any]) -> dict[str, Any]:
-    return {flag: flags[flag] for flag in flags.keys() & options_of(groups)}

@@ -1,5 +1,9 @@
-"""Train, export and score an encoder."""
+"""Train an encoder, export it, and audit it on people whom it never saw.
 
+To see a method's own flags, name it: tffair train --method=gac --help
+"""
+
+import collections
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, overload
@@ -8,7 +12,8 @@ from tffair.audit.pages.summary import summarise
 from tffair.calls import public
 from tffair.console import show
 from tffair.data.report_schema import Report
-from tffair.settings import Settings
+from tffair.registry import METHODS
+from tffair.settings import Settings, options_of
 from tffair.training.dry_run import estimate_run
 from tffair.training.estimates import DryRunSettings, Estimate, in_full
 from tffair.training.finishing import export_and_audit
@@ -18,6 +23,20 @@ from tffair.training.running import complete_run
 
 def train_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
     return [DryRunSettings, *training_settings(flags)]
+
+
+def method_flags(named: str | None) -> dict[str, list[str]]:
+    """The flags of the `named` methods, or of all, each under the methods that take it."""
+    wanted = METHODS if named is None else [name.strip() for name in named.split(",")]
+    takers = collections.defaultdict(list)
+    for name, method in METHODS.items():
+        if name in wanted:
+            for flag in options_of([method.SETTINGS]):
+                takers[flag].append(name)
+    sections = collections.defaultdict(list)
+    for flag, names in takers.items():
+        sections[f"With --method={' or '.join(names)}"].append(flag)
+    return sections
 
 
 @overload

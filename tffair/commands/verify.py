@@ -1,4 +1,4 @@
-"""Decide whether a probe shows the enrolled person: tffair verify --model=RUN probe.jpg enrolled.jpg ..."""
+"""Decide whether a probe shows the enrolled person. Give the probe first, and then the enrolled images."""
 
 import dataclasses
 import os
@@ -18,7 +18,7 @@ from tffair.inference.results import Verification
 from tffair.inference.runtimes import for_few_faces
 from tffair.inference.settings import ArraySettings
 from tffair.notes import say_notes
-from tffair.settings import Settings, clean_flags, options_of, refuse_flags, setting
+from tffair.settings import Settings, clean_flags, flags_among, refuse_flags, setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,9 +62,7 @@ def verify(
         refuse_flags(flags, ["array"], "without --embeddings")
     else:
         refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
-    matcher = load.load(
-        model, **{flag: flags[flag] for flag in flags.keys() & options_of(load.SETTINGS).keys()}
-    )
+    matcher = load.load(model, **flags_among(load.SETTINGS, flags))
     _ = matcher.threshold  # A model without one is refused before any image is read.
     if groups and not matcher.model.needed_groups:
         raise InputError(
@@ -85,10 +83,7 @@ def verify(
 def _of_saved(
     matcher: Matcher, embeddings: Any, array: str | None, names: Sequence[str], groups: Sequence[str]
 ) -> Verification:
-    from tffair.audit.inputs.opening import (
-        look_up,
-        read_saved,  # The readers are slow to import.
-    )
+    from tffair.audit.inputs.opening import look_up, read_saved  # The readers are slow to import.
 
     stored = read_saved(embeddings, array).vectors
     matcher.model.require_its_encoders(stored)
@@ -106,13 +101,13 @@ def _described(result: Verification, enrolled: int, target: float | None) -> Ite
     if result["stranger_rate"] is not None:
         share = np.format_float_positional(100 * result["stranger_rate"], 2, fractional=False, trim="-")
         if result["beyond_data"]:
-            yield f"Strangers who reach it: under {share}% in the worst-served group, where the data runs out"
+            yield f"FMR at this score: under {share}% in the worst group, the lowest that the data can show"
         elif result["stranger_rate"] < 1:
-            yield f"Strangers who reach it: up to {share}% in the worst-served group"
+            yield f"FMR at this score: up to {share}% in the worst group"
         else:
-            yield "Strangers who reach it: many"
+            yield "FMR at this score: high"
         if result["decision"] and target is not None and result["stranger_rate"] > target * (1 + 1e-6):
-            yield "That is above the target FMR, because these faces may share a cover or a fault"
+            yield "That is above the target FMR, because these faces may share an occlusion or a degradation"
     yield f"Threshold: {result['threshold']:.6g}"
     yield f"Decision: {'match' if result['decision'] else 'no match'}"
     if result["reason"]:

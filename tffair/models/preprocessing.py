@@ -8,13 +8,24 @@ import tensorflow as tf
 
 from tffair.console import progress
 from tffair.images.decoding import UnreadableError, for_tensorflow, require_readable
-from tffair.inference.feeding import Feed
+from tffair.inference.feeding import MIDDLE_GREY, Feed, PixelOps
 
 Size = tuple[int, int]
+GREY_SCALE = 128  # Our networks take (grey level - 127.5) / 128, as in the papers on SphereFace and ArcFace.
+_READ_BATCH = 64
+_PIXEL_OPS = PixelOps(
+    channels_first=False,
+    reverse_channels=lambda images: images[..., ::-1],
+    round=tf.round,
+    image_sum=lambda images: tf.reduce_sum(images, (1, 2, 3), keepdims=True),
+    sqrt=tf.sqrt,
+    maximum=tf.maximum,
+    transpose=tf.transpose,
+)
 
 
 def decode(image_bytes: tf.Tensor) -> tf.Tensor:
-    """Decodes one JPEG, PNG, BMP or GIF, known by its image_bytes, to uint8 RGB [H, W, 3]."""
+    """Decodes one JPEG, PNG, BMP or GIF, known by its content, to uint8 RGB [H, W, 3]."""
     return tf.cond(
         tf.io.is_jpeg(image_bytes),
         lambda: tf.io.decode_jpeg(image_bytes, channels=3, dct_method="INTEGER_ACCURATE"),
@@ -38,12 +49,12 @@ def fit_and_scale(images: tf.Tensor, size: Size) -> tf.Tensor:
         lambda: tf.cast(images, tf.float32),
         lambda: tf.image.resize(images, size, antialias=True),
     )
-    return (tf.ensure_shape(resized, [None, *size, 3]) - 127.5) / 128
+    return (tf.ensure_shape(resized, [None, *size, 3]) - MIDDLE_GREY) / GREY_SCALE
 
 
 def grey_levels(scaled: tf.Tensor) -> tf.Tensor:
     """Undoes the scaling, to floats from 0 to 255."""
-    return scaled * 128 + 127.5
+    return scaled * GREY_SCALE + MIDDLE_GREY
 
 
 def decode_batch(encoded: tf.Tensor, size: Size) -> tf.Tensor:
@@ -79,12 +90,14 @@ def decode_plain_batch(encoded: tf.Tensor, size: Size) -> tf.Tensor:
     _, decoded, shapes = tf.while_loop(lambda n, *_: n < count, step, (0, *empty))
     shapes = shapes.stack()
 
+    white = MIDDLE_GREY / GREY_SCALE
+
     def together() -> tf.Tensor:
         pixels = tf.ensure_shape(decoded.stack(), [count, None, None, 3])
         return tf.cond(
             tf.reduce_all(shapes[0, :2] == size),
             # The very same scaling, in one pass over the batch instead of three.
-            lambda: tf.quantization.dequantize(tf.bitcast(pixels, tf.quint8), -127.5 / 128, 127.5 / 128),
+            lambda: tf.quantization.dequantize(tf.bitcast(pixels, tf.quint8), -white, white),
             lambda: fit_and_scale(pixels, size),
         )
 
@@ -93,21 +106,8 @@ def decode_plain_batch(encoded: tf.Tensor, size: Size) -> tf.Tensor:
 
 
 def fed(scaled: tf.Tensor, feed: Feed) -> tf.Tensor:
-    """From images of the feed's size, as `decoding` scales them."""
-    pixels = grey_levels(scaled)
-    if feed.is_bgr:
-        pixels = pixels[..., ::-1]
-    if feed.dtype == "uint8":
-        pixels = tf.round(pixels)
-    elif feed.standardise:
-        mean, variance = tf.nn.moments(pixels, (1, 2, 3), keepdims=True)
-        pixels = (pixels - mean) / tf.maximum(tf.sqrt(variance), feed.least_deviation)
-    else:
-        pixels = (pixels - feed.mean) / feed.std
-    return tf.cast(tf.transpose(pixels, (0, 3, 1, 2)) if feed.channels_first else pixels, feed.dtype)
-
-
-_READ_BATCH = 64
+    """A foreign model's input, from images of the feed's size that `fit_and_scale` has scaled."""
+    return tf.cast(feed.scaled(grey_levels(scaled), _PIXEL_OPS), feed.dtype)
 
 
 def each_batch(

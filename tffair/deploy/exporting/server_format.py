@@ -1,8 +1,9 @@
 """Writes a run, with a face detector, as one folder that serves raw photographs without TensorFlow."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from tffair import formats, stack, storage
+from tffair import storage
 from tffair.deploy.exporting.formats import Exported, ExportRequest
 from tffair.deploy.exporting.remedied import RemedyToExport
 from tffair.deploy.exporting.versions import next_version
@@ -11,21 +12,19 @@ from tffair.images.default_detector import detector_file
 from tffair.images.detection import read_detector
 from tffair.images.faces import FaceSettings
 from tffair.inference.debias_runs import DebiasRun
-from tffair.inference.metadata import CARD, METADATA
+from tffair.inference.metadata import CARD
 from tffair.inference.opening import open_model
 from tffair.inference.server_exports import reading_of, write_reading
 
 
-def write(request: ExportRequest) -> Exported:
+def write(request: ExportRequest, write_model: Callable[[ExportRequest, Path], None]) -> Exported:
+    """`write_model` puts the model and its card into a folder."""
     faces = FaceSettings(detector=request.detector, aligned=request.aligned)
-    if request.winograd:
-        raise InputError("--winograd applies only to a SavedModel.")
     detector = None
     if not faces.aligned:
         own = reading_of(request.run)
         detector = detector_file(faces.detector or (None if own is None else own.detector))
         read_detector(detector, faces)
-    write_model = _write_remedied if DebiasRun.is_at(request.run) else _write_trained
     with next_version(storage.output_folder(request.out), "server-") as draft:
         draft.path.mkdir()
         write_model(request, draft.path)
@@ -34,7 +33,7 @@ def write(request: ExportRequest) -> Exported:
     return Exported(draft.path, draft.path / CARD)
 
 
-def _write_remedied(request: ExportRequest, folder: Path) -> None:
+def write_remedied(request: ExportRequest, folder: Path) -> None:
     encoder = DebiasRun(request.run).encoder_path
     if encoder is None or encoder.suffix != ".onnx":
         raise InputError(
@@ -43,23 +42,8 @@ def _write_remedied(request: ExportRequest, folder: Path) -> None:
         )
     remedied = RemedyToExport.of(request, "onnx")
     remedied.run.copy_without_names(folder)
-    remedied.write_card(folder / CARD, remedied.metadata, served=_takes(request))
+    remedied.write_card(folder / CARD, remedied.metadata, served=what_it_takes(request))
 
 
-def _write_trained(request: ExportRequest, folder: Path) -> None:
-    stack.require_converter(f"A server's export of the trained run {request.run}")
-    from tffair.training.exporting.onnx_encoder import write_encoder
-    from tffair.training.exporting.trained import EncoderToExport
-
-    trained = EncoderToExport.of(request)
-    metadata = write_encoder(trained, folder / "model.onnx")
-    if "height" not in metadata or "threshold" not in metadata:
-        raise InputError(
-            f"A server needs a model that takes images and has a threshold, unlike {request.run}."
-        )
-    storage.write_json(folder / METADATA, formats.EXPORT, metadata)
-    trained.write_card(folder / CARD, metadata, is_onnx=True, served=_takes(request))
-
-
-def _takes(request: ExportRequest) -> str:
+def what_it_takes(request: ExportRequest) -> str:
     return "crops" if request.aligned else "photographs"

@@ -1,5 +1,6 @@
 """A trained encoder as an ONNX graph, with the onnx extra."""
 
+import functools
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -9,20 +10,44 @@ import tensorflow as tf
 import tf2onnx
 from onnx import helper
 
-from tffair.deploy.exporting.agreement import require_close
+from tffair import formats, storage
+from tffair.deploy.exporting.formats import Exported, ExportRequest, require_close
 from tffair.deploy.exporting.onnx_format.describing import read_back, save_described
 from tffair.deploy.exporting.onnx_format.discount_graph import write_pairs
-from tffair.deploy.exporting.onnx_format.nodes import Value, Writer
-from tffair.deploy.exporting.onnx_format.refusing import checks_of, nan_unless
-from tffair.errors import TffairError
-from tffair.inference.metadata import ExportMetadata
+from tffair.deploy.exporting.onnx_format.nodes import Value, Writer, checks_of, nan_unless
+from tffair.deploy.exporting.onnx_format.writing import place
+from tffair.deploy.exporting.server_format import what_it_takes
+from tffair.errors import InputError, TffairError
+from tffair.inference.feeding import MIDDLE_GREY
+from tffair.inference.metadata import CARD, METADATA, ExportMetadata
 from tffair.matching.discounted import Discounted
 from tffair.models.encoder import Encoder
+from tffair.models.preprocessing import GREY_SCALE
+from tffair.tf32 import without_tf32
 from tffair.training.exporting.folding import fold
 from tffair.training.exporting.saved_model.encoder_graph import describe
 from tffair.training.exporting.trained import EncoderToExport
 
-_OPSET = 15
+_OPSET = 15  # tf2onnx's default.
+
+
+@without_tf32()
+def write_onnx(request: ExportRequest) -> Exported:
+    trained = EncoderToExport.of(request)
+    write_card = functools.partial(trained.write_card, is_onnx=True)
+    return place(request.out, lambda file, beside: write_encoder(trained, file, beside["verify"]), write_card)
+
+
+@without_tf32()
+def write_for_server(request: ExportRequest, folder: Path) -> None:
+    trained = EncoderToExport.of(request)
+    metadata = write_encoder(trained, folder / "model.onnx")
+    if "height" not in metadata or "threshold" not in metadata:
+        raise InputError(
+            f"A server needs a model that takes images and has a threshold, unlike {request.run}."
+        )
+    storage.write_json(folder / METADATA, formats.EXPORT, metadata)
+    trained.write_card(folder / CARD, metadata, is_onnx=True, served=what_it_takes(request))
 
 
 def write_encoder(trained: EncoderToExport, file: Path, of_pairs: Path | None = None) -> ExportMetadata:
@@ -60,7 +85,7 @@ def convert(encoder: Encoder, mirror: str) -> onnx.ModelProto:
 
 def from_insightface(images: tf.Tensor) -> tf.Tensor:
     """From its layout and scaling to an `Encoder`'s."""
-    return tf.transpose(images * (127.5 / 128), [0, 2, 3, 1])
+    return tf.transpose(images * (MIDDLE_GREY / GREY_SCALE), [0, 2, 3, 1])
 
 
 def convert_function(embed: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> onnx.ModelProto:

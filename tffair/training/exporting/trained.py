@@ -12,8 +12,7 @@ from tffair import storage
 from tffair.audit.pages.page import write_page
 from tffair.audit.report.paths import remove_paths
 from tffair.data.report_schema import Report
-from tffair.deploy.exporting.agreement import require_close
-from tffair.deploy.exporting.formats import ExportRequest
+from tffair.deploy.exporting.formats import ExportRequest, require_close
 from tffair.inference.face_model import FaceModel
 from tffair.inference.metadata import CARD, ExportMetadata, is_audit_of, thresholds_of
 from tffair.inference.opening import of_saved_export, open_model

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tffair.console import say
 from tffair.data.index import Index
-from tffair.deploy.exporting.agreement import require_close
+from tffair.deploy.exporting.formats import require_close
 from tffair.images.decoding import require_readable
 from tffair.images.faces import FaceSettings
 from tffair.inference.face_model import FaceModel
@@ -27,6 +27,7 @@ from tffair.training.exporting.onnx_encoder import convert_function, from_insigh
 from tffair.training.job import prepare_job
 from tffair.training.request import TrainRequest
 
+# Chosen on BFW's fitting people. The rate is a compromise between dlib's best and MobileFaceNet's lower one.
 RECIPE: dict[str, Any] = {
     "method": "distil",
     "compare": "centres",
@@ -45,7 +46,7 @@ RECIPE: dict[str, Any] = {
     "augment_cover": 0.1,
 }
 _PASSES = 6
-_MOST_STEPS = 600
+_MOST_STEPS = 600  # A choice that keeps the training to minutes on a CPU.
 
 
 @without_tf32()

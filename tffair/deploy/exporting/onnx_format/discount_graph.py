@@ -5,10 +5,17 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper
 
-from tffair.deploy.exporting.agreement import require_close
+from tffair.deploy.exporting.formats import require_close
 from tffair.deploy.exporting.onnx_format.describing import save_described
-from tffair.deploy.exporting.onnx_format.nodes import IR_VERSION, OPSET, Value, Writer, decisions
-from tffair.deploy.exporting.onnx_format.refusing import checks_of, nan_unless
+from tffair.deploy.exporting.onnx_format.nodes import (
+    IR_VERSION,
+    OPSET,
+    Value,
+    Writer,
+    checks_of,
+    decisions,
+    nan_unless,
+)
 from tffair.inference.metadata import ExportMetadata
 from tffair.matching.discounted import Discounted
 from tffair.runtime import open_session

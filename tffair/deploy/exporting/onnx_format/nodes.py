@@ -1,17 +1,20 @@
-"""Writes arithmetic on arrays as ONNX nodes, in any opset from 9."""
+"""Writes arithmetic as ONNX nodes, in any opset from 9, and the checks that give NaN for wrong input."""
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto, helper, numpy_helper
 
+from tffair.inference import input_checks
+from tffair.inference.onnx_models import UNCHECKED
 from tffair.matching.remedies.base import Ops
 
-FIRST_OPSET = 9
+FIRST_OPSET = 9  # The first with the operator Where.
 OPSET = 13  # For a graph that is ours alone.
-IR_VERSION = 7
+IR_VERSION = 7  # The one that came with that opset.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,3 +88,23 @@ def decisions(scores: Value, threshold: float, is_distance: bool = False) -> Val
     """A score at the `threshold` matches, and NaN does not. Early opsets compare only strictly."""
     just_past = np.nextafter(np.float32(threshold), np.float32(np.inf if is_distance else -np.inf))
     return scores.writer("Less" if is_distance else "Greater", scores, just_past)
+
+
+def checks_of(faces: Value, shape: Sequence[int]) -> list[Value]:
+    """`shape` is that of one face: [3, H, W] for an image, and [D] for an embedding."""
+    ops = faces.writer.ops
+    if len(shape) == 1:
+        return input_checks.of_embeddings(faces, ops)
+    return input_checks.of_floats(
+        faces, (shape[1], shape[2]), ops, lambda rows, width: rows.reshape(-1, width)
+    )
+
+
+def nan_unless(checks: Sequence[Value], rows: Value, name: str) -> Value:
+    """The `rows` of the output `name`. They stay in the graph as they were too, for fine-tuning."""
+    write = rows.writer
+    rows.named(UNCHECKED + name)
+    passes = functools.reduce(
+        functools.partial(write, "And"), (write("Greater", each, 0.0) for each in checks)
+    )
+    return write("Where", passes, Value(write, UNCHECKED + name), np.nan)

@@ -7,17 +7,25 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, numpy_helper, version_converter
 
-from tffair.deploy.exporting.agreement import require_close
+from tffair.deploy.exporting.formats import as_a_pair, require_close
 from tffair.deploy.exporting.onnx_format.describing import read_back, save_described
-from tffair.deploy.exporting.onnx_format.nodes import FIRST_OPSET, IR_VERSION, OPSET, Value, Writer, decisions
-from tffair.deploy.exporting.onnx_format.refusing import checks_of, nan_unless
+from tffair.deploy.exporting.onnx_format.nodes import (
+    FIRST_OPSET,
+    IR_VERSION,
+    OPSET,
+    Value,
+    Writer,
+    checks_of,
+    decisions,
+    nan_unless,
+)
 from tffair.deploy.exporting.remedied import RemedyToExport
 from tffair.errors import InputError
 from tffair.images.faces import AS_THEY_ARE
 from tffair.inference import input_checks
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.feed_check import drawn_faces
-from tffair.inference.feeding import Feed
+from tffair.inference.feeding import MIDDLE_GREY, Feed, PixelOps, fuse_mirror
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.metadata import ExportMetadata
 from tffair.inference.onnx_models import OnnxGraph
@@ -51,26 +59,18 @@ def _load(path: Path) -> onnx.ModelProto:
 
 
 def _fed(images: Value, feed: Feed) -> Value:
-    """What `Feed` does, from images in insightface's convention."""
+    """The network's input, from images in insightface's convention."""
     write = images.writer
-    height, width = feed.size
-    pixels = images * 127.5 + 127.5
-    if feed.is_bgr:
-        pixels = pixels.take([2, 1, 0], axis=1)
-    if feed.dtype == "uint8":
-        pixels = write("Floor", write.ops.clip(pixels, 0, 255) + 0.5)
-    elif feed.standardise:
-        rows = write("Flatten", pixels)
-        count = 3 * height * width
-        rows = rows - write.row_sum(rows) / count
-        deviation = write("Max", write("Sqrt", write.row_sum(rows * rows) / count), feed.least_deviation)
-        pixels = (rows / deviation).reshape(-1, 3, height, width)
-    else:
-        mean, std = (np.array(each, np.float32).reshape(-1, 1, 1) for each in (feed.mean, feed.std))
-        pixels = (pixels - mean) / std
-    if not feed.channels_first:
-        pixels = write("Transpose", pixels, perm=[0, 2, 3, 1])
-    return pixels
+    ops = PixelOps(
+        channels_first=True,
+        reverse_channels=lambda pixels: pixels.take([2, 1, 0], axis=1),
+        round=lambda pixels: write("Floor", write.ops.clip(pixels, 0, 255) + 0.5),  # Round needs opset 11.
+        image_sum=lambda pixels: write.row_sum(write("Flatten", pixels)).reshape(-1, 1, 1, 1),
+        sqrt=write.ops.sqrt,
+        maximum=write.ops.maximum,
+        transpose=lambda pixels, axes: write("Transpose", pixels, perm=axes),
+    )
+    return feed.scaled(images * MIDDLE_GREY + MIDDLE_GREY, ops)
 
 
 def _encoded(images: Value, encoder: ForeignEncoder, inner: onnx.GraphProto, width: int) -> Value:
@@ -107,12 +107,10 @@ def _encoded(images: Value, encoder: ForeignEncoder, inner: onnx.GraphProto, wid
         views = write("Scan", images, body=helper.make_graph(step.nodes, "step", *ends), num_scan_inputs=1)
     else:
         views = run(images)
-    if encoder.mirror == "concat":
-        return views.reshape(-1, width) / 2**0.5
-    if encoder.mirror == "sum":
-        both = views.reshape(-1, 2, width)
-        return (both.take(0, axis=1) + both.take(1, axis=1)) / 2
-    return views
+    if encoder.mirror == "none":
+        return views
+    both = views.reshape(-1, 2, own_width)
+    return fuse_mirror(both.take(0, axis=1), both.take(1, axis=1), encoder.mirror, write.ops.join)
 
 
 class _GraphBuilder:
@@ -266,6 +264,5 @@ def _check(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path)
 
     if groups:
         inputs["group"] = group_numbers(run.model.needed_groups, groups, 2)
-    pair = {name + side: rows[[n]] for name, rows in inputs.items() for n, side in enumerate(_SIDES)}
-    (score,) = open_session(of_pairs).run(["score"], pair)
+    (score,) = open_session(of_pairs).run(["score"], as_a_pair(inputs))
     require_close("score", score, run.model.metric.rowwise(expected[:1], expected[1:]), is_half)

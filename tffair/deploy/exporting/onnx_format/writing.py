@@ -4,46 +4,24 @@ import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tffair import formats, outputs, stack, storage
+from tffair import formats, outputs, storage
 from tffair.deploy.exporting.formats import Exported, ExportRequest
 from tffair.deploy.exporting.onnx_format.remedy_graph import COMPANIONS, write_remedy
 from tffair.deploy.exporting.remedied import RemedyToExport
 from tffair.deploy.exporting.versions import next_version
-from tffair.errors import InputError
-from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.metadata import CARD, METADATA, ExportMetadata
-from tffair.tf32 import without_tf32
 
 # It is given a path for the file, and one for each of the `COMPANIONS` that it may write.
 WriteFiles = Callable[[Path, Mapping[str, Path]], ExportMetadata]
 WriteCard = Callable[[Path, ExportMetadata], None]
 
 
-def write(request: ExportRequest) -> Exported:
-    if request.out.suffix.lower() == ".onnx" and request.out.exists():
-        raise InputError(f"--out={request.out} exists. Choose another.")
-    if DebiasRun.is_at(request.run):
-        remedy = RemedyToExport.of(request, "onnx")
-        return _place(request.out, functools.partial(write_remedy, remedy), remedy.write_card)
-    if request.winograd:
-        raise InputError("--winograd applies only to a SavedModel.")
-    stack.require_converter(f"An ONNX export of the trained run {request.run}")
-    return _of_encoder(request)
+def write_remedied(request: ExportRequest) -> Exported:
+    remedy = RemedyToExport.of(request, "onnx")
+    return place(request.out, functools.partial(write_remedy, remedy), remedy.write_card)
 
 
-@without_tf32()
-def _of_encoder(request: ExportRequest) -> Exported:
-    from tffair.training.exporting.onnx_encoder import write_encoder
-    from tffair.training.exporting.trained import EncoderToExport
-
-    trained = EncoderToExport.of(request)
-    write_card = functools.partial(trained.write_card, is_onnx=True)
-    return _place(
-        request.out, lambda file, beside: write_encoder(trained, file, beside["verify"]), write_card
-    )
-
-
-def _place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exported:
+def place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exported:
     if out.suffix.lower() == ".onnx":
         file = out
         card = out.with_suffix(".card.html")
@@ -55,8 +33,8 @@ def _place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exporte
             for kind, target in _beside(file).items():
                 outputs.remove_if_ours(target)
                 if drafts[kind].exists():
-                    with outputs.written(target) as place:
-                        drafts[kind].rename(place)
+                    with outputs.written(target) as replaced:
+                        drafts[kind].rename(replaced)
     else:
         with next_version(storage.output_folder(out), "onnx-") as draft:
             draft.path.mkdir()

@@ -39,7 +39,7 @@ def nan_unless(checks: Sequence[tf.Tensor], rows: tf.Tensor) -> tf.Tensor:
 
 
 def checks_of(faces: tf.Tensor) -> list[tf.Tensor]:
-    """For embeddings, or for images as `decoding` scales them."""
+    """For embeddings, or for images as `preprocessing` scales them."""
     if faces.shape.rank == 2:
         return input_checks.of_embeddings(faces, OPS)
     planes = tf.transpose(faces, (0, 3, 1, 2))

@@ -14,7 +14,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tffair import storage
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
-from tffair.deploy.exporting.agreement import require_close
+from tffair.deploy.exporting.formats import as_a_pair, require_close
 from tffair.errors import TffairError
 from tffair.images.faces import AS_THEY_ARE
 from tffair.inference.face_model import FaceModel
@@ -30,11 +30,11 @@ Arrays = Mapping[str, np.ndarray]
 Answer = Callable[[str, Arrays], Arrays]  # A signature's outputs for its inputs.
 
 
-def drawn_faces(*sides: int) -> tuple[np.ndarray, np.ndarray]:
-    """A JPEG and a PNG file of these sizes, and the PNG's pixels as a batch of one."""
+def synthetic_files() -> tuple[np.ndarray, np.ndarray]:
+    """A JPEG and a PNG file of different sizes, and the PNG's pixels as a batch of one."""
     rng = np.random.default_rng(0)
     encoded = []
-    for side, kind in zip(sides, ("JPEG", "PNG"), strict=True):
+    for side, kind in ((112, "JPEG"), (96, "PNG")):
         (pixels,) = draw_photos(draw_person(0, 1.0, 1, rng), side, rng)
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, kind)
@@ -61,7 +61,7 @@ class CheckRequests(NamedTuple):
         requests = dict[str, Arrays]()
         if settings.takes_images:
             key = "image_bytes"
-            given, pixels = drawn_faces(112, 96)
+            given, pixels = synthetic_files()
             embeddings = encoder.fused(preprocessing.decode_batch(given, settings.input_size), mirror).numpy()
             requests["pixels"] = {"image": pixels}
         else:
@@ -78,8 +78,7 @@ class CheckRequests(NamedTuple):
             name: {"embedding": embeddings[1:] if name == "pixels" else embeddings} for name in requests
         }
         if metric is not None:
-            stem = key.removesuffix("_bytes")
-            requests["verify"] = {f"{stem}_a": given[:1], f"{stem}_b": given[1:]}
+            requests["verify"] = as_a_pair({key: given})
             expected["verify"] = {"score": metric.shown(metric.rowwise(embeddings[:1], embeddings[1:]))}
         return cls(requests, expected)
 

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tffair.deploy.exporting.formats import as_a_pair
 from tffair.images.faces import AS_THEY_ARE
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.encoders import RuntimeEncoder
+from tffair.inference.feeding import fuse_mirror
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.saved_models import SavedModelExport, SavedModelGraph
 from tffair.matching.metrics import sides
 from tffair.models import preprocessing
-from tffair.models.preprocessing import fed
 from tffair.training.exporting.saved_model import release
 from tffair.training.exporting.saved_model.encoder_graph import (
     OPS,
@@ -34,7 +35,7 @@ def _loaded(encoder: RuntimeEncoder) -> Any:
 
 
 def _embedded(encoder: RuntimeEncoder, image_bytes: tf.Tensor) -> tf.Tensor:
-    """What `Encoder.embed` gives, inside a graph."""
+    """What `RuntimeEncoder.embed` gives, inside a graph."""
     if not isinstance(encoder, ForeignEncoder):
         return _loaded(encoder).signatures["serving_default"](image_bytes=image_bytes)["embedding"]
     feed, graph = encoder.feed, encoder.graph
@@ -43,7 +44,9 @@ def _embedded(encoder: RuntimeEncoder, image_bytes: tf.Tensor) -> tf.Tensor:
         return tf.cast(tf.reshape(graph.run(batch), [tf.shape(batch)[0], -1]), tf.float32)
 
     def of_files(files: tf.Tensor) -> tf.Tensor:
-        batch = files if feed is None else fed(preprocessing.decode_batch(files, feed.size), feed)
+        batch = (
+            files if feed is None else preprocessing.fed(preprocessing.decode_batch(files, feed.size), feed)
+        )
         return _one_by_one(run, batch, graph.shape[0]) if graph.shape[0] else run(batch)
 
     vectors = of_files(image_bytes)
@@ -52,9 +55,7 @@ def _embedded(encoder: RuntimeEncoder, image_bytes: tf.Tensor) -> tf.Tensor:
     mirrored = of_files(
         tf.map_fn(lambda each: tf.io.encode_png(preprocessing.decode(each)[:, ::-1], 0), image_bytes)
     )
-    return (
-        tf.concat([vectors, mirrored], 1) / 2**0.5 if encoder.mirror == "concat" else (vectors + mirrored) / 2
-    )
+    return fuse_mirror(vectors, mirrored, encoder.mirror, OPS.join)
 
 
 def _one_by_one(run: Callable[[tf.Tensor], tf.Tensor], batch: tf.Tensor, copies: int) -> tf.Tensor:
@@ -101,7 +102,7 @@ def _sample(run: DebiasRun, with_encoder: bool) -> release.CheckRequests:
     rows = run.remedy.rows(inputs["embedding"], groups)
     asked = {"embeddings": (inputs, rows)}
     if with_encoder:
-        image_bytes, pixels = release.drawn_faces(112, 96)
+        image_bytes, pixels = release.synthetic_files()
         inputs = {"image_bytes": image_bytes, **told}
         rows = run.model.embed(release.pixels_of(image_bytes), AS_THEY_ARE, groups).rows
         asked["pixels"] = {"image": pixels, **{name: each[1:] for name, each in told.items()}}, rows[1:]
@@ -110,11 +111,7 @@ def _sample(run: DebiasRun, with_encoder: bool) -> release.CheckRequests:
     expected = {
         name: dict(zip(("probe", "gallery"), sides(each[1]), strict=True)) for name, each in asked.items()
     }
-    requests["verify"] = {
-        f"{name.removesuffix('_bytes')}_{side}": each[[n]]
-        for name, each in inputs.items()
-        for n, side in enumerate("ab")
-    }
+    requests["verify"] = as_a_pair(inputs)
     expected["verify"] = {"score": run.model.metric.rowwise(rows[:1], rows[1:])}
     return release.CheckRequests(requests, expected)
 

@@ -2,48 +2,42 @@
 
 from pathlib import Path
 
-from tffair import formats, stack, storage
+from tffair import formats, storage
 from tffair.deploy.exporting.formats import Exported, ExportRequest
 from tffair.deploy.exporting.remedied import RemedyToExport
 from tffair.deploy.exporting.versions import next_version
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.metadata import CARD, METADATA
+from tffair.layers.winograd import by_winograd
 from tffair.tf32 import without_tf32
+from tffair.training.exporting.folding import fold
+from tffair.training.exporting.saved_model import encoder_graph, release, remedy_graph
+from tffair.training.exporting.trained import EncoderToExport
 
 
+@without_tf32()
 def write(request: ExportRequest) -> Exported:
-    stack.require_tensorflow("--format=savedmodel")
     base = storage.output_folder(request.out)
     folder = _of_remedy(request, base) if DebiasRun.is_at(request.run) else _of_encoder(request, base)
     return Exported(folder, folder / CARD)
 
 
-@without_tf32()
 def _of_remedy(request: ExportRequest, base: Path) -> Path:
-    from tffair.training.exporting.saved_model.remedy_graph import write_saved_model
-
     remedy = RemedyToExport.of(request, "savedmodel")
     with next_version(base) as draft:
-        write_saved_model(remedy.run, remedy.holds_encoder, draft.path)
+        remedy_graph.write_saved_model(remedy.run, remedy.holds_encoder, draft.path)
         storage.write_json(draft.path / METADATA, formats.EXPORT, remedy.metadata)
         remedy.write_card(draft.path / CARD, remedy.metadata)
     return draft.path
 
 
-@without_tf32()
 def _of_encoder(request: ExportRequest, base: Path) -> Path:
-    from tffair.layers.winograd import by_winograd
-    from tffair.training.exporting.folding import fold
-    from tffair.training.exporting.saved_model import release
-    from tffair.training.exporting.saved_model.encoder_graph import write_saved_model
-    from tffair.training.exporting.trained import EncoderToExport
-
     trained = EncoderToExport.of(request)
     sample = trained.checked_sample()
     fold(trained.encoder)
     with next_version(base) as draft:
         with by_winograd(request.winograd):
-            write_saved_model(trained.encoder, trained.mirror, trained.origin, draft.path)
+            encoder_graph.write_saved_model(trained.encoder, trained.mirror, trained.origin, draft.path)
         release.write_warm_up(draft.path, sample.requests)
         metadata = storage.read_json(draft.path / METADATA, formats.EXPORT)
         trained.write_card(draft.path / CARD, metadata, is_onnx=False)
