@@ -1,4 +1,4 @@
-"""Trains your own Keras 3 model with tffair's layers on drawn faces, saves it, and loads it again.
+"""Trains your own Keras 3 model with tffair's layers on synthetic faces, saves it, and loads it again.
 
 Choose the back end with KERAS_BACKEND=tensorflow, jax or torch.
 """

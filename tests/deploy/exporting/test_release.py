@@ -18,9 +18,9 @@ from tffair.layers import BatchNorm, winograd
 from tffair.models.backbones import BACKBONES
 from tffair.models.weights import named_weights
 from tffair.stack import keras
-from tffair.training.exporting import folding, trained
+from tffair.training.exporting import trained
 from tffair.training.exporting.folding import fold
-from tffair.training.exporting.saved_model import release
+from tffair.training.exporting.saved_model import release, writing
 from tffair.training.exporting.saved_model.encoder_graph import write_saved_model
 from tffair.training.recipe import Recipe
 
@@ -135,7 +135,7 @@ def test_ops_that_the_server_lacks_are_found_inside_functions(tmp_path):
 
 
 def test_an_export_that_fails_its_check_is_neither_kept_nor_audited(dal_run, tiny, tmp_path, monkeypatch):
-    for module in (folding, trained):
+    for module in (writing, trained):
         monkeypatch.setattr(module, "fold", lambda encoder: encoder.fc.kernel.assign(-encoder.fc.kernel))
     with pytest.raises(tffair.TffairError, match="differs from the run's encoder"):
         tffair.export(run=dal_run, out=tmp_path)
