@@ -22,7 +22,7 @@ from .library import (
 from .space import ACTIONS, Space, State
 from .values import Table
 
-_TARGET_PERIOD = 10
+_TARGET_PERIOD = 10  # Steps between updates of the target network. A choice, checked by value iteration.
 
 
 class DqnSettings(NamedTuple):
@@ -35,9 +35,7 @@ class DqnSettings(NamedTuple):
 def train_dqn(space: Space, table: Table, settings: DqnSettings, seed: int) -> tuple[DqnAgent, np.ndarray]:
     """Returns the agent, and its Q [states, actions] for the table's states."""
     tf.keras.utils.set_random_seed(seed)
-    observation, action = map(
-        specs.from_spec, (environment.observation_spec(space), environment.action_spec())
-    )
+    observation = specs.from_spec(environment.observation_spec(space))
 
     def one_hot(states: tf.Tensor) -> tf.Tensor:
         return tf.concat([tf.one_hot(states[..., n], size) for n, size in enumerate(space.shape)], axis=-1)
@@ -48,7 +46,7 @@ def train_dqn(space: Space, table: Table, settings: DqnSettings, seed: int) -> t
     rate = tf.keras.optimizers.schedules.CosineDecay(settings.learning_rate, settings.steps)
     agent = DqnAgent(
         time_step.time_step_spec(observation),
-        action,
+        specs.from_spec(environment.action_spec()),
         network,
         tf.keras.optimizers.Adam(rate, jit_compile=False),
         target_update_period=_TARGET_PERIOD,
@@ -74,11 +72,8 @@ def train_dqn(space: Space, table: Table, settings: DqnSettings, seed: int) -> t
 
 
 def greedy_actions(agent: DqnAgent, states: Sequence[State]) -> list[int]:
-    return (
-        agent.policy.action(time_step.restart(tf.constant(states, tf.int32), len(states)))
-        .action.numpy()
-        .tolist()
-    )
+    steps = time_step.restart(tf.constant(states, tf.int32), len(states))
+    return agent.policy.action(steps).action.numpy().tolist()
 
 
 def save_network(agent: DqnAgent, folder: Path) -> None:

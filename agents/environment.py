@@ -8,7 +8,7 @@ from scipy import stats
 from .library import py_environment, specs, time_step
 from .space import ACTIONS, KEEP, Route, Space, State
 
-_EPISODE_STEPS = 8
+_EPISODE_STEPS = 8  # A choice. It does not bound the search, which sets the state before each step.
 _CONFIDENCE = 0.95
 
 
@@ -16,7 +16,7 @@ class Network(Protocol):
     """It trains along a `route` and measures the group of that number. Asking again costs nothing."""
 
     def gap(self, route: Route, group: int) -> float:
-        """What a state's bin is cut from."""
+        """The number that decides the state's bin."""
 
     def bias(self, route: Route, group: int, repeat: int = 0) -> float:
         """What the rewards are for lowering. Each `repeat` trains the last rollout anew, on other batches."""
@@ -44,8 +44,8 @@ class MarginEnvironment(py_environment.PyEnvironment):
     A step trains one rollout. Its reward is the fall in the network's `bias`: since before the rollout,
     as in the paper, or with `relative` against keeping the margin, which cancels what training does anyway.
     With `level` it is minus the size of the gap that the step leaves, which no round trip can gain from.
-    Rollouts are repeated, at most `repeats` times in all, until the actions' rewards differ beyond their
-    noise. With `together` the other groups take the same action, so that their episodes can reuse the
+    Rollouts are repeated, at most `repeats` times in all, until the actions' rewards differ
+    significantly. With `together` the other groups take the same action, so that their episodes can reuse the
     rollout. `set_state` rewinds, so that sibling actions start from one snapshot.
     """
 
@@ -93,17 +93,15 @@ class MarginEnvironment(py_environment.PyEnvironment):
         return Position(position.group, (*position.route, tuple(levels)))
 
     def rollouts_needed(self, position: Position) -> int:
-        """Of each action.
-
-        With two or more, `is_clear` says whether they told the best action from the worst.
-        """
+        """Of each action. With two or more, `is_clear` says whether the best action beat the worst."""
         for count in range(2, self._repeats + 1):
             rewards = np.array(
                 [[self._reward(position, action, repeat) for repeat in range(count)] for action in ACTIONS]
             )
             worst, *_, best = rewards[np.argsort(rewards.mean(axis=1))]
+            lead = best - worst
             self.is_clear[position] = bool(
-                np.mean(best - worst) > stats.t.ppf(_CONFIDENCE, count - 1) * stats.sem(best - worst)
+                lead.mean() > stats.t.ppf(_CONFIDENCE, count - 1) * stats.sem(lead)
             )
             if self.is_clear[position]:
                 return count
@@ -113,9 +111,8 @@ class MarginEnvironment(py_environment.PyEnvironment):
         left = self._bias(self.after(position, action), repeat)
         if self._level:
             return -left
-        return (
-            self._bias(self.after(position, KEEP), repeat) if self._relative else self._bias(position)
-        ) - left
+        reference = self._bias(self.after(position, KEEP), repeat) if self._relative else self._bias(position)
+        return reference - left
 
     def _reset(self) -> time_step.TimeStep:
         self._position = Position((self._position.group + 1) % len(self.space.groups), ())

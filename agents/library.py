@@ -1,5 +1,6 @@
 """The parts of TF-Agents that are used, imported without the notice that its dependency Gym prints."""
 
+# ruff: noqa: F401
 import contextlib
 import io
 
@@ -11,15 +12,3 @@ with contextlib.redirect_stderr(io.StringIO()):
     from tf_agents.replay_buffers.tf_uniform_replay_buffer import TFUniformReplayBuffer
     from tf_agents.trajectories import time_step, trajectory
     from tf_agents.utils import common
-
-__all__ = [
-    "DqnAgent",
-    "PolicySaver",
-    "TFUniformReplayBuffer",
-    "common",
-    "networks",
-    "py_environment",
-    "specs",
-    "time_step",
-    "trajectory",
-]

@@ -9,20 +9,26 @@ import numpy as np
 
 KEEP, UP, DOWN = ACTIONS = range(3)
 ACTION_NAMES = ("keep", "up", "down")
-BINS = 4
+_STEPS = (0, 1, -1)  # Along the grid of margins.
+BINS = 4  # As in the paper.
 
 
-class Similarity(NamedTuple):
-    """d_inter and d_intra, or their gaps. Both are cosines: a high `inter` is bad, a high `intra` good.
+class AnchorGap(NamedTuple):
+    """How a group differs from the anchor. What a search does not measure stays 0.
 
-    A gap in FMR takes the place of `inter`, and then `intra` is 0 or the worst group's FNMR.
+    Attributes:
+        inter: How much more alike its people are: in the paper's d_inter, or in the logarithm of the FMR.
+        intra: How much more alike each person's images are, in the paper's d_intra.
+        worst_fnmr: The worst group's FNMR, at the threshold that gives the worst group the target FMR.
     """
 
     inter: float
-    intra: float
+    intra: float = 0.0
+    worst_fnmr: float = 0.0
 
 
-Gaps = Mapping[str, Similarity]  # By group.
+Similarity = AnchorGap
+Gaps = Mapping[str, AnchorGap]  # By group.
 # Every group's level in each of the rollouts that have been trained since the warm-up.
 Route = tuple[tuple[int, ...], ...]
 
@@ -46,9 +52,8 @@ class Transition(NamedTuple):
 class Space:
     """`groups` are those whose margins move: all but the anchor. `edges` cut the gap into bins.
 
-    The `gap` "similarity" is d_inter's, without its sign. "fmr" is the log of the FMR over the anchor's.
-    "fnmr" has the states of "fmr", but what counts as bias is the worst group's FNMR. "accuracy" watches
-    "similarity" in the same way. Without `edges`, a state is only a group and its margin.
+    `gap` is the flag --rlrbn_gap. With "fmr" and "fnmr", a state's bin is that of the log of the FMR over the
+    anchor's, and otherwise that of the size of the gap in d_inter. Without `edges`, a state has no bin.
     """
 
     groups: tuple[str, ...]
@@ -66,9 +71,20 @@ class Space:
     def watches_fmr(self) -> bool:
         return self.gap in ("fmr", "fnmr")
 
-    def bias(self, gap: Similarity) -> float:
+    def bias(self, gap: AnchorGap) -> float:
         """What the rewards of a search with a warm-up are for lowering."""
-        return gap.intra if self.gap == "fnmr" else abs(gap.inter) + abs(gap.intra)
+        return gap.worst_fnmr if self.gap == "fnmr" else abs(gap.inter) + abs(gap.intra)
+
+    def stored(self, gap: AnchorGap) -> dict[str, float]:
+        """As a run's files have it. Their format has two keys, so a measured FNMR takes the second."""
+        return {"inter": gap.inter, "intra": gap.worst_fnmr if self.gap == "fnmr" else gap.intra}
+
+    def restored(self, stored: Mapping[str, float]) -> AnchorGap:
+        return (
+            AnchorGap(stored["inter"], worst_fnmr=stored["intra"])
+            if self.gap == "fnmr"
+            else AnchorGap(**stored)
+        )
 
     def states(self) -> list[State]:
         return [State(*state) for state in itertools.product(*map(range, self.shape))]
@@ -86,13 +102,12 @@ class Space:
         return {self.anchor: self.anchor_margin, **moving}
 
     def state(self, group: int, level: int, inter_gap: float) -> State:
-        return State(
-            group, level, int(np.searchsorted(self.edges, inter_gap if self.watches_fmr else abs(inter_gap)))
-        )
+        size = inter_gap if self.watches_fmr else abs(inter_gap)
+        return State(group, level, int(np.searchsorted(self.edges, size)))
 
     def move(self, level: int, action: int) -> int:
         """At either end of the grid, the step outwards stays where it is."""
-        return min(max(level + (0, 1, -1)[action], 0), len(self.grid) - 1)
+        return min(max(level + _STEPS[action], 0), len(self.grid) - 1)
 
     def effective(self, level: int, action: int) -> int:
         return KEEP if self.move(level, action) == level else action
@@ -108,6 +123,6 @@ class Rule(Protocol):
 
 
 def stand_in(state: State, visited: Collection[State], nearest: bool) -> State | None:
-    """The visited state that answers for `state`: itself, or with `nearest` the closest bin at its margin."""
+    """The visited state that stands for `state`: itself, or with `nearest` the closest bin at its margin."""
     similar = [other for other in visited if other == state or (nearest and other[:2] == state[:2])]
     return min(similar, key=lambda other: (abs(other.bin - state.bin), other.bin)) if similar else None

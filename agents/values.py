@@ -7,7 +7,8 @@ import numpy as np
 
 from .space import ACTIONS, State, Transition, stand_in
 
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-9  # Of value iteration, in rewards whose root mean square is 1.
+_TIE = 1e-6  # Actions whose values are this close are equally good.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ def compare(learned: np.ndarray, exact: np.ndarray) -> dict[str, float]:
     """How often the learned values pick a best action, and how far they are off, in scaled rewards."""
     regret = exact.max(axis=1) - exact[np.arange(len(exact)), learned.argmax(axis=1)]
     return {
-        "agreement": float(np.mean(regret < 1e3 * _TOLERANCE)),
+        "agreement": float(np.mean(regret < _TIE)),
         "largest_regret": float(regret.max()),
         "largest_error": float(np.abs(learned - exact).max()),
     }

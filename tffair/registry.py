@@ -1,4 +1,8 @@
-"""The names that `--method` and `--backbone` take, ours and the plug-ins'."""
+"""The names that `--method` and `--backbone` take, ours and the plug-ins'.
+
+To add a method, subclass `base.Method` in a new module of tffair/methods, or `heads.Head` if it is an
+identity loss. Then add it at the end of `METHODS`. The fields of its `SETTINGS` become flags by themselves.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
@@ -14,8 +18,8 @@ from tffair.methods.cifp import Cifp
 from tffair.methods.dal.method import Dal
 from tffair.methods.distil import Distil
 from tffair.methods.gac.method import Gac
+from tffair.methods.rlrbn.margins import MRbn
 from tffair.methods.rlrbn.method import RlRbn
-from tffair.methods.rlrbn.mrbn import MRbn
 from tffair.models.backbones import BACKBONES, Backbone
 
 M = TypeVar("M", bound=type[Method])
@@ -37,9 +41,9 @@ METHODS: dict[str, type[Method]] = {
 }
 DEFAULT_HEAD = "cosface"
 
-# The first release left these names free, so a plug-in may take them over.
-_YIELDED = ("adaface", "cifp", "distil", "mobilefacenet")
-_BUILT_IN = tuple(name for name in METHODS if name not in _YIELDED)
+# These names were free in the first release, so a plug-in that uses one replaces our part.
+_REPLACEABLE = ("adaface", "cifp", "distil", "mobilefacenet")
+_BUILT_IN = tuple(name for name in METHODS if name not in _REPLACEABLE)
 
 
 def register_method(name: str) -> Callable[[M], M]:
@@ -80,7 +84,7 @@ def _registering(name: str, base: type[Method], module: str) -> Callable[[M], M]
 
 
 def _claim(flag: str, name: str, module: str, taken: Mapping[str, object]) -> None:
-    discovery.claim(flag, name, module, is_taken=name in taken and name not in _YIELDED)
+    discovery.claim(flag, name, module, is_taken=name in taken and name not in _REPLACEABLE)
 
 
 def modules_for(methods: Sequence[str], backbone: str) -> dict[str, str]:

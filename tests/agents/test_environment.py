@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from benchmarks.planted_margins import SPACE, PlantedNetwork
 from tffair.agents.environment import MarginEnvironment, Position
 from tffair.agents.space import DOWN, KEEP, UP, State, stand_in
-from tffair.methods.rlrbn.rollouts import SnapshotPlan
 from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
+from tffair.methods.rlrbn.warm_up import SnapshotPlan
 
 
 @pytest.mark.parametrize("relative", [False, True])
@@ -48,18 +48,18 @@ def test_the_search_keeps_its_budget_and_expands_each_state_whole_and_once(best,
 
 @pytest.mark.parametrize("length", [(12, 78), (72, 69), (20, 5000)])
 def test_a_plan_with_a_warm_up_tries_every_margin_within_its_budget(length):
-    plan = SnapshotPlan.fit(RlRbnSettings(gap="similarity", budget=0.7), SPACE, length, panel_batches=12.5)
+    plan = SnapshotPlan(RlRbnSettings(gap="similarity", budget=0.7), SPACE, length, measure_steps=5)
     assert plan.most_rollouts >= 10
     assert plan.cost(4 + plan.most_rollouts) <= 0.7 * np.prod(length)
 
 
-def test_the_full_search_probes_for_whole_epochs_without_limit():
-    plan = SnapshotPlan.fit(RlRbnSettings(gap="similarity", budget=0), SPACE, (20, 5000), panel_batches=12.5)
+def test_the_full_search_has_rollouts_of_whole_epochs_without_limit():
+    plan = SnapshotPlan(RlRbnSettings(gap="similarity", budget=0), SPACE, (20, 5000), measure_steps=5)
     assert (plan.rollout_steps, plan.most_rollouts) == (5000, None)
 
 
 @pytest.mark.parametrize(("together", "levels"), [(True, (1, 1, 1)), (False, (0, 1, 0))])
-def test_a_probe_moves_all_groups_or_one(together, levels):
+def test_a_rollout_moves_all_groups_or_one(together, levels):
     environment = MarginEnvironment(SPACE, PlantedNetwork((0, 2, 3)), together=together)
     assert environment.after(Position(1, ()), UP) == Position(1, (levels,))
 

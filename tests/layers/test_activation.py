@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from tffair.layers.activation import PReLU
-from tffair.layers.onednn import training_on_cpu
+from tffair.layers.switches import training_on_cpu
 from tffair.stack import keras
 
 SLOPES = [-0.5, 0, 2**-12, 0.25, 1.5]

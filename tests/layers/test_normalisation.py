@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from tffair.layers import BatchNorm
-from tffair.layers.normalisation import frozen_statistics
+from tffair.layers.switches import frozen_statistics
 
 
 @pytest.fixture(params=[(7, 3), (7, 2, 2, 3)])

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from tffair.layers import AdaptiveConv2D, patches, static_shapes
-from tffair.layers.onednn import training_on_cpu
-from tffair.layers.winograd import by_winograd, conv2d, convolve, kernel_gradient
+from tffair.layers import AdaptiveConv2D, onednn, static_shapes
+from tffair.layers.switches import by_winograd, training_on_cpu
+from tffair.layers.winograd import conv2d, convolve, kernel_gradient
 
 SIDES = st.integers(1, 15)
 FEW = st.integers(1, 3)
@@ -38,7 +38,7 @@ def test_any_map_gets_the_kernels_gradient_tap_by_tap(height, width, batch, chan
     if stride == 1:
         found = kernel_gradient(tf.constant(maps), tf.constant(upstream))
     else:
-        found = patches.kernel_gradient(tf.constant(padded), tf.constant(upstream), stride)
+        found = onednn.kernel_gradient(tf.constant(padded), tf.constant(upstream), stride)
     np.testing.assert_allclose(np.ravel(found), expected, atol=1e-4)
 
 

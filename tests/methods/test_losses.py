@@ -8,7 +8,7 @@ from tffair.layers.heads import CosFaceHead
 from tffair.methods.adaface import AdaFaceHead
 from tffair.methods.cifp import cifp_logits
 from tffair.methods.distil import drift
-from tffair.methods.pairs import likeness, pair_loss
+from tffair.methods.pairs import pair_loss, pair_scores
 
 
 def with_cosines(head, cosines):
@@ -62,7 +62,7 @@ def test_the_pair_loss_equals_a_count_over_the_pairs(is_distance, rng):
     expected = np.mean(
         [np.log1p(np.exp(8 * (impostors - score(*pair))).sum() / 7) for pair in [(0, 1), (2, 3)]]
     )
-    scores = likeness(tf.constant(vectors, tf.float32), is_distance)
+    scores = pair_scores(tf.constant(vectors, tf.float32), is_distance)
     found = pair_loss(
         scores, tf.constant(people), tf.constant(rows), tf.constant(margins, tf.float32), CosFaceHead(1, 8)
     )

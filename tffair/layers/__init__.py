@@ -5,10 +5,10 @@ import importlib.util
 # On JAX or PyTorch, `keras3` needs no TensorFlow.
 if importlib.util.find_spec("tensorflow") is not None:
     from .adaptive import AdaptiveConv2D, ChannelGate, SpatialGate
-    from .by_groups import static_shapes
     from .decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
     from .heads import ArcFaceHead, CosFaceHead, MarginHead, NormalisedSoftmaxHead, SoftmaxHead
     from .normalisation import BatchNorm
+    from .switches import static_shapes
 
 __all__ = [
     "AdaptiveConv2D",

@@ -69,10 +69,7 @@ class AdaptiveConv2D(Adaptive):
     def build(self, input_shape: Sequence[Shape]) -> None:
         shape = [self.size, self.size, input_shape[0][-1]]
         self.kernel = self.add_weight(
-            name="kernel",
-            shape=[*shape, self.filters],
-            initializer="glorot_uniform",
-            **KEEPS_ITS_TYPE,
+            name="kernel", shape=[*shape, self.filters], initializer="glorot_uniform", **KEEPS_ITS_TYPE
         )
         # The mean of one Xavier-normal draw for each group.
         deviation = math.sqrt(2 / (self.size**2 * (shape[-1] + self.groups)) / self.groups)
@@ -108,7 +105,7 @@ class _Gate(Adaptive):
 
     def build(self, input_shape: Sequence[Shape]) -> None:
         shape = self.shape_for(*input_shape[0][1:])
-        limit = math.sqrt(3 / math.prod(shape))
+        limit = math.sqrt(3 / math.prod(shape))  # The variance is 1 / the number of factors.
         self.add_table(shape, lambda: random.uniform(shape, -limit, limit))
 
     def call(self, inputs: Inputs) -> Tensor:

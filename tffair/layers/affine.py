@@ -17,7 +17,8 @@ class Bias(keras.layers.Layer):
 class Standardise(keras.layers.Layer):
     """Brings embeddings to the scale that the losses and optimisers expect, without changing a decision.
 
-    It subtracts one centre, which only a distance ignores, and divides by one radius. It starts as no change.
+    It divides by one radius. With `centres` it first subtracts one centre, which would change a cosine but
+    changes no distance. It starts as the identity.
     """
 
     NAME = "standardise"
@@ -40,6 +41,6 @@ class Standardise(keras.layers.Layer):
 
     def fit(self, inputs: np.ndarray) -> None:
         """Afterwards the outputs for these `inputs` [N, D] have a mean square of 1."""
-        centre = inputs.mean(axis=0, dtype=float) * self._centres
+        centre = inputs.mean(axis=0, dtype=float) if self._centres else np.zeros(inputs.shape[1])
         self.centre.assign(centre.astype(np.float32))
         self.radius.assign(np.float32(np.sqrt(np.mean((inputs - centre) ** 2)) or 1))

@@ -1,25 +1,13 @@
 """GAC's convolution as TensorFlow does it fastest: the batch is sorted, and each group is convolved apart."""
 
-import contextlib
-import contextvars
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tffair.layers.switches import switched
+from tffair.layers.switches import for_xla, static_shapes  # noqa: F401
 from tffair.layers.winograd import conv2d
 
 Inputs = Sequence[tf.Tensor]
-_STATIC = contextvars.ContextVar("static_shapes", default=False)
-
-
-def static_shapes() -> contextlib.AbstractContextManager[None]:
-    """Inside, no shape depends on the labels, so XLA compiles `AdaptiveConv2D` once for all batches."""
-    return switched(_STATIC)
-
-
-def traces_for_xla() -> bool:
-    return _STATIC.get()
 
 
 def in_label_order(function: Callable[[Inputs], tf.Tensor], rows: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
@@ -36,19 +24,12 @@ def in_label_order(function: Callable[[Inputs], tf.Tensor], rows: tf.Tensor, lab
 def convolve_by_groups(
     inputs: Inputs, kernel: tf.Tensor, masks: tf.Tensor, stride: int, presorted: bool
 ) -> tf.Tensor | None:
-    """It has the arithmetic of a plain layer. None under `static_shapes`."""
-    if traces_for_xla():
+    """It takes as many products as a plain convolution. Returns None under `static_shapes`."""
+    if for_xla:
         return None
-
-    def convolve(in_order: Inputs) -> tf.Tensor:
-        return _of_sorted(in_order[0], in_order[1], kernel, masks, stride)
-
-    return convolve(inputs) if presorted else in_label_order(convolve, *inputs)
-
-
-def _of_sorted(
-    maps: tf.Tensor, labels: tf.Tensor, kernel: tf.Tensor, masks: tf.Tensor, stride: int
-) -> tf.Tensor:
+    if not presorted:
+        return in_label_order(lambda rows: convolve_by_groups(rows, kernel, masks, stride, True), *inputs)
+    maps, labels = inputs
     groups, size = masks.shape[:2]
     counts = tf.reduce_sum(tf.one_hot(labels, groups, dtype=tf.int32), axis=0)
     if size == 1:

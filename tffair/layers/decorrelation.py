@@ -35,10 +35,12 @@ class ResidualFactorisation(keras.layers.Layer):
         size = input_shape[-1]
         self.kernel1 = self.add_weight(name="kernel1", shape=[size, size], initializer="glorot_uniform")
         self.bias1 = self.add_weight(name="bias1", shape=[size], initializer="zeros")
+        # Our choices: a twentieth of Glorot's spread, and a bias that keeps the ReLU on.
         small = keras.initializers.VarianceScaling(0.05**2, "fan_avg", "uniform")
-        starts = ("zeros", "ones") if self.neutral else (small, keras.initializers.Constant(0.1))
-        self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer=starts[0])
-        self.bias2 = self.add_weight(name="bias2", shape=[size], initializer=starts[1])
+        kernel = "zeros" if self.neutral else small
+        bias = keras.initializers.Constant(1.0 if self.neutral else 0.1)
+        self.kernel2 = self.add_weight(name="kernel2", shape=[size, size], initializer=kernel)
+        self.bias2 = self.add_weight(name="bias2", shape=[size], initializer=bias)
 
     def call(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         hidden = ops.relu(ops.matmul(inputs, self.kernel1) + self.bias1)
@@ -60,7 +62,7 @@ class BatchCanonicalCorrelation(keras.layers.Layer):
     An optimiser keeps both projections at unit length: rho ignores their scale until a variance nears
     epsilon, and a shrinking projection would then fake a low correlation.
 
-    With several `directions` it has so many pairs of projections, and gives their correlations [directions].
+    It has `directions` pairs of projections. With several, it gives their correlations [directions].
     """
 
     def __init__(self, epsilon: float = 1e-6, *, directions: int = 1, **kwargs: Any) -> None:

@@ -1,10 +1,17 @@
-"""A grouped convolution that has a gradient on CPUs, and needs no XLA."""
+"""Stand-ins for two of Keras's layers, whose own gradients are missing on some devices.
 
+The grouped convolution has a gradient on CPUs, and needs no XLA. The max-pooling has one under XLA with
+deterministic ops on.
+"""
+
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tffair.layers.switches import for_xla
 from tffair.stack import keras
 
 
@@ -46,3 +53,20 @@ class GroupedConv2D(keras.layers.Layer):
             return maps
         sums = tf.reduce_sum(tf.reshape(maps, [-1, channels, filters]), axis=1)
         return tf.reshape(sums, [-1, *maps.shape[1:3], self.filters])
+
+
+def max_pool(maps: tf.Tensor, size: Sequence[int], strides: Sequence[int]) -> tf.Tensor:
+    """Without padding. Of equal values, the first in the window takes the gradient."""
+    if not for_xla:
+        return tf.nn.max_pool2d(maps, size, strides, "VALID")
+    down, across = (side - window + 1 for side, window in zip(maps.shape[1:3], size, strict=True))
+    taps = (
+        maps[:, y : y + down : strides[0], x : x + across : strides[1]]
+        for y, x in itertools.product(*map(range, size))
+    )
+    return functools.reduce(tf.maximum, taps)
+
+
+class MaxPool2D(keras.layers.MaxPool2D):
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return max_pool(inputs, self.pool_size, self.strides)

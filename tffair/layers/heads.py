@@ -65,12 +65,11 @@ class MarginHead(_HeadLayer):
         )
 
     def call(self, embeddings: Tensor, labels: Tensor | None = None, groups: Tensor | None = None) -> Tensor:
+        cosines = self.cosines_to_centres(embeddings)
         if labels is None:
-            return self.scale * self.cosines_to_centres(embeddings)
+            return self.scale * cosines
         return self.with_true_lowered(
-            self.cosines_to_centres(embeddings),
-            labels,
-            lambda true: self.penalise(true, self.margins_of(groups)),
+            cosines, labels, lambda true: self.penalise(true, self.margins_of(groups))
         )
 
     def cosines_to_centres(self, embeddings: Tensor) -> Tensor:
@@ -99,7 +98,7 @@ class MarginHead(_HeadLayer):
 class CosFaceHead(MarginHead):
     """The true class's cosine c becomes `c - m`."""
 
-    DEFAULT_MARGIN = 0.35
+    DEFAULT_MARGIN = 0.35  # The CosFace paper's.
 
     def penalise(self, cosine: Tensor, margin: Tensor) -> Tensor:
         return cosine - margin
@@ -112,7 +111,7 @@ class ArcFaceHead(MarginHead):
     Where the angle would pass pi and the formula would rise again, it becomes `c - m sin(m)` instead.
     """
 
-    DEFAULT_MARGIN = 0.5
+    DEFAULT_MARGIN = 0.5  # The ArcFace paper's.
 
     def penalise(self, cosine: Tensor, margin: Tensor) -> Tensor:
         sine = ops.sqrt(1 - ops.square(ops.clip(cosine, -_COSINE_LIMIT, _COSINE_LIMIT)))

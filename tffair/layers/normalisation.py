@@ -1,31 +1,18 @@
 """Batch normalisation that gives one result on any number of devices."""
 
-import contextlib
-import contextvars
 from typing import Any
 
-from tffair.layers.switches import switched
+from tffair.layers.switches import frozen_statistics, stored_statistics
 
 from .backend import KEEPS_ITS_TYPE, Tensor, fused_batch_norm, global_moments, keras, ops
 from .base import Shape, serialisable
-
-_FROZEN = contextvars.ContextVar("frozen_statistics", default=False)
-_STORED = contextvars.ContextVar("stored_statistics", default=False)
-
-
-def frozen_statistics() -> contextlib.AbstractContextManager[None]:
-    """Inside, training calls use the batch's statistics but leave the moving averages alone."""
-    return switched(_FROZEN)
-
-
-def stored_statistics(on: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Inside, training calls use the moving averages, as inference does."""
-    return switched(_STORED, on)
 
 
 @serialisable
 class BatchNorm(keras.layers.Layer):
     """Normalises the last axis of [B, C] or [B, H, W, C] by the moments of the global batch.
+
+    The default momentum and epsilon are PyTorch's.
 
     Keras's layer stores the unbiased variance in its fast kernel and the biased one when synchronised, so its
     weights depend on the number of devices. This layer always stores the unbiased one, as PyTorch does.
@@ -41,12 +28,9 @@ class BatchNorm(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         def add(name: str, initializer: str, **kwargs: Any) -> Any:
+            shape = [input_shape[-1]]
             return self.add_weight(
-                name=name,
-                shape=[input_shape[-1]],
-                initializer=initializer,
-                **KEEPS_ITS_TYPE,
-                **kwargs,
+                name=name, shape=shape, initializer=initializer, **KEEPS_ITS_TYPE, **kwargs
             )
 
         self.gamma = add("gamma", "ones", trainable=self.learn_scale)
@@ -55,10 +39,10 @@ class BatchNorm(keras.layers.Layer):
         self.moving_variance = add("moving_variance", "ones", trainable=False)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        if _STORED.get():  # A GPU has no deterministic gradient for the fused kernel in this mode.
+        if stored_statistics:  # A GPU has no deterministic gradient for the fused kernel in this mode.
             return self._unfused(inputs, training=False)[0]
         outputs, mean, variance = fused_batch_norm(self, inputs, training) or self._unfused(inputs, training)
-        if training and not _FROZEN.get():
+        if training and not frozen_statistics:
             self.moving_mean.assign_add((1 - self.momentum) * (mean - self.moving_mean))
             self.moving_variance.assign_add((1 - self.momentum) * (variance - self.moving_variance))
         return outputs

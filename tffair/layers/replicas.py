@@ -1,24 +1,15 @@
 """Differentiable reductions over the global batch, whatever its division among devices."""
 
-import contextlib
-import contextvars
 from collections.abc import Callable
 
 import tensorflow as tf
 
-from tffair.layers.switches import switched
-
-_IS_WHOLE = contextvars.ContextVar("whole_batch", default=False)
-
-
-def whole_batch() -> contextlib.AbstractContextManager[None]:
-    """Inside, every replica holds the whole global batch, so there is nothing to add up."""
-    return switched(_IS_WHOLE)
+from tffair.layers.switches import whole_batch
 
 
 def replica_count() -> int:
     context = tf.distribute.get_replica_context()
-    return 1 if context is None or _IS_WHOLE.get() else context.num_replicas_in_sync
+    return 1 if context is None or whole_batch else context.num_replicas_in_sync
 
 
 def replica_number() -> tf.Tensor:

@@ -6,16 +6,14 @@ channels, not 144. cuDNN does this by itself. TensorFlow's CPU kernels do not, s
 products, which also supply the gradient.
 """
 
-import contextlib
-import contextvars
 import functools
 import math
 
 import numpy as np
 import tensorflow as tf
 
-from tffair.layers import onednn, patches
-from tffair.layers.switches import switched
+from tffair.layers import onednn
+from tffair.layers.switches import by_winograd
 from tffair.stack import keras
 
 # A larger tile takes fewer products and loses more digits. With these, a result's relative error is about
@@ -23,21 +21,15 @@ from tffair.stack import keras
 _BFLOAT16_TILE = 2
 _TILE = 4
 _LARGE_TILE = 7
-_FEWEST_CHANNELS = 64
+_FEWEST_CHANNELS = 64  # A choice: the IResNets' narrowest stage. Fewer channels leave little to save.
 # The highest values of `cost` in `conv2d` at which matrix products were faster than oneDNN's convolution.
 _HIGHEST_COST = 1.5
 _HIGHEST_COST_IN_LARGE_TILES = 1.75
 _HIGHEST_COST_IN_BFLOAT16_TILES = 0.35
-_ALLOWED = contextvars.ContextVar("winograd", default=False)
-
-
-def by_winograd(allowed: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Inside, convolutions are traced as matrix products where that is faster on a CPU."""
-    return switched(_ALLOWED, allowed)
 
 
 def _matrices(tile: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Those that take a side of the inputs, of the kernel and of the outputs' gradient into the basis."""
+    """The changes of basis for a side of the inputs, of the kernel and of the outputs' gradient."""
     span = tile + 2
     # With infinity, these are the slopes of evenly spaced angles. They round better than 0, ±1, ±2 and so on.
     points = np.tan(np.pi * (np.arange(1, span) / span - 0.5))
@@ -87,15 +79,15 @@ def convolve(maps: tf.Tensor, kernel: tf.Tensor, tile: int) -> tf.Tensor:
 
 
 def kernel_gradient(maps: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
-    """That of `convolve`, from the only tile whose matrices are exact in bfloat16."""
+    """The gradient of the kernel of `convolve`, from the only tile whose matrices are exact in bfloat16."""
     tile = _BFLOAT16_TILE
     of_inputs, of_kernel, of_outputs = _matrices(tile)
 
     def in_basis(matrix: np.ndarray, x: tf.Tensor, margin: int) -> tf.Tensor:
         to_whole_tiles = [(margin, margin + -side % tile) for side in x.shape[1:3]]
         x = tf.pad(x, [(0, 0), *to_whole_tiles, (0, 0)])
-        places = patches.places(x, tile + 2 * margin, tile)
-        tiles = tf.gather(patches.pixels_of(x), tf.transpose(places))
+        places = onednn.patch_rows(x, tile + 2 * margin, tile)
+        tiles = tf.gather(onednn.pixels_of(x), tf.transpose(places))
         return tf.reshape(_on_both_sides(matrix, tiles), [len(matrix) ** 2, -1, x.shape[-1]])
 
     products = tf.matmul(in_basis(of_inputs, maps, 1), in_basis(of_outputs, upstream, 0), transpose_a=True)
@@ -116,7 +108,7 @@ def conv2d(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.
     widths = kernel.shape[2:]
     # AMX makes bfloat16's products so cheap that saving some would not pay for the copies.
     has_amx = maps.dtype == tf.bfloat16 and "amx_bf16" in onednn.instructions()
-    if not _ALLOWED.get() or kernel.shape[:2] != (3, 3) or min(widths) < _FEWEST_CHANNELS or has_amx:
+    if not by_winograd or kernel.shape[:2] != (3, 3) or min(widths) < _FEWEST_CHANNELS or has_amx:
         return tf.nn.conv2d(maps, kernel, stride, padding)
     sides = maps.shape[1:3]
     # The changes of basis cost side * (channels + filters), and the saving is channels * filters.
@@ -128,10 +120,10 @@ def conv2d(maps: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.
         if cost <= (_HIGHEST_COST if tile == _TILE else _HIGHEST_COST_IN_LARGE_TILES):
             return convolve(maps, kernel, tile)
     elif keeps_size and trains and cost <= _HIGHEST_COST_IN_BFLOAT16_TILES:
-        return patches.convolve(maps, kernel, stride, padding, kernel_gradient)
+        return onednn.convolve(maps, kernel, stride, padding, kernel_gradient)
     elif padding == "VALID" and trains and cost <= _HIGHEST_COST:
-        by_im2col = functools.partial(patches.kernel_gradient, stride=stride)
-        return patches.convolve(maps, kernel, stride, padding, by_im2col)
+        by_im2col = functools.partial(onednn.kernel_gradient, stride=stride)
+        return onednn.convolve(maps, kernel, stride, padding, by_im2col)
     return tf.nn.conv2d(maps, kernel, stride, padding)
 
 

@@ -1,1 +1,1 @@
-"""The `Method` contract, the heads, and a package for each published method."""
+"""The `Method` contract, the heads and the published methods. `registry` says how to add one."""

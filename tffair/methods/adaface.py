@@ -2,18 +2,21 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
 from tffair.layers.heads import MarginHead
 from tffair.layers.replicas import global_mean, global_sum
+from tffair.methods.base import Presets
 from tffair.methods.heads import CosineHead, HeadSettings
 from tffair.settings import setting
 from tffair.stack import keras
 
+# These three, and the settings' defaults, are those of the authors' code.
 _EPSILON = 1e-3
+_LONGEST = 100
+_FIRST_MOMENTS = (20, 100)  # The lengths' mean and deviation.
 
 
 class AdaFaceHead(MarginHead):
@@ -22,16 +25,15 @@ class AdaFaceHead(MarginHead):
     Each call with labels first moves the lengths' running mean and deviation, by the share `rate`.
     """
 
-    def __init__(self, *arguments: Any, concentration: float, rate: float, **kwargs: Any) -> None:
-        super().__init__(*arguments, **kwargs)
+    def __init__(self, *arguments: Any, concentration: float, rate: float) -> None:
+        super().__init__(*arguments, name="head")
         self.concentration = concentration
         self.rate = rate
 
     def build(self, input_shape: tf.TensorShape) -> None:
         super().build(input_shape)
-        self.moments = self.add_weight(
-            name="moments", shape=[2], initializer=keras.initializers.Constant([20, 100]), trainable=False
-        )
+        start = keras.initializers.Constant(_FIRST_MOMENTS)
+        self.moments = self.add_weight(name="moments", shape=[2], initializer=start, trainable=False)
 
     def call(
         self, embeddings: tf.Tensor, labels: tf.Tensor | None = None, groups: tf.Tensor | None = None
@@ -49,7 +51,7 @@ class AdaFaceHead(MarginHead):
         return self.with_true_lowered(cosines, labels, lower)
 
     def _quality(self, embeddings: tf.Tensor) -> tf.Tensor:
-        lengths = tf.clip_by_value(tf.stop_gradient(tf.norm(embeddings, axis=1)), _EPSILON, 100)
+        lengths = tf.clip_by_value(tf.stop_gradient(tf.norm(embeddings, axis=1)), _EPSILON, _LONGEST)
         mean = global_mean(lengths)
         count = global_sum(tf.reduce_sum(tf.ones_like(lengths)))
         deviation = tf.sqrt(global_mean(tf.square(lengths - mean)) * count / tf.maximum(count - 1, 1))
@@ -72,16 +74,10 @@ class AdaFaceSettings(HeadSettings):
 
 class AdaFace(CosineHead):
     SETTINGS = AdaFaceSettings
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {"margin": 0.4}}
+    PRESETS: ClassVar[Presets] = {"paper": {"margin": 0.4}}
 
     def make_layer(self, classes: int, groups: int) -> keras.layers.Layer:
         own = self.settings
         return AdaFaceHead(
-            classes,
-            own.scale,
-            own.margin,
-            groups,
-            concentration=own.concentration,
-            rate=own.rate,
-            name="head",
+            classes, own.scale, own.margin, groups, concentration=own.concentration, rate=own.rate
         )

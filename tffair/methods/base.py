@@ -13,6 +13,7 @@ from tffair.data.index import Index
 from tffair.data.sampler import SamplerSettings
 from tffair.data.subsets import group_sizes
 from tffair.errors import InputError
+from tffair.layers.replicas import global_mean
 from tffair.methods.partial_fc import ShardedCentres
 from tffair.models.encoder import Batch, Encoder, EncoderSettings, Features, Variant
 from tffair.settings import Settings
@@ -20,15 +21,16 @@ from tffair.stack import keras
 
 Logs = dict[str, tf.Tensor]
 Objective = Callable[[Features, Batch], tuple[tf.Tensor, Logs]]
+Presets = Mapping[str, Mapping[str, Any]]  # Flags, by the name of the preset.
 Sections = Mapping[str, Mapping[str, Any]]  # Of the report, by key. Each method types its own.
 Extract = Callable[[Index], dict[str, np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Adversary:
-    """A second player. Before every `period`-th step it takes `steps` steps against the frozen encoder.
+    """Before every `period`-th training step, it takes `steps` steps of its own against the frozen encoder.
 
-    Each has a new batch, from a stream apart from the encoder's, and lowers `objective` through `layer`.
+    Each draws a new batch, from a stream apart from the encoder's, and trains `layer` to lower `objective`.
     """
 
     layer: keras.layers.Layer
@@ -102,7 +104,7 @@ class AuxiliaryTraining(Protocol):
     """Training that a method can order before the run's own, on the run's data and devices."""
 
     def on_people(self, people: Collection[str]) -> AbstractContextManager["AuxiliaryTraining"]:
-        """The same for a run that has only those people, whose head then has no centres for the others."""
+        """Inside, the methods' labels are cut to those people's rows, and the head has only their centres."""
 
     def rollout_trainer(self, people: Collection[str], **schedule: Any) -> RolloutTrainer:
         """Its batches have only those people. `schedule` replaces settings of the run's optimiser."""
@@ -114,7 +116,7 @@ class AuxiliaryTraining(Protocol):
 
 
 def require_groups(train: Index, method: str) -> dict[str, int]:
-    """Returns the people in each group."""
+    """Returns the number of people in each group."""
     sizes = group_sizes(train)
     if len(sizes) < 2:
         found = f"only the group {next(iter(sizes))!r}" if sizes else "no groups"
@@ -123,6 +125,12 @@ def require_groups(train: Index, method: str) -> dict[str, int]:
             "Give a manifest with a group column, or a folder of groups (group/person/image)."
         )
     return sizes
+
+
+def cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The mean over the global batch, leaving out the rows whose label is -1."""
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(labels, 0), logits)
+    return global_mean(losses, labels >= 0)
 
 
 class Method:
@@ -138,14 +146,13 @@ class Method:
         labels: Integer columns that it adds to each batch, one entry a training row.
         label_maps: What those integers stand for.
         inputs: For each of its flags that names a file, what it read there. A resumed run must read the same.
-        also_measures: The images that it will extract as the run trains, besides the trained and the val
-            ones.
+        also_measures: The images that it will embed as the run trains, besides the train and val images.
         layers: Its parts that are trained with the encoder but not served.
         centres: Class centres that are too many for a layer. Its `loss` gets a sample of them in the batch.
     """
 
     SETTINGS: ClassVar[type[Settings]] = Settings
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    PRESETS: ClassVar[Presets] = {}
     WITH_INIT: ClassVar[Mapping[str, Any]] = {}
     INHERITED: ClassVar[Sequence[str]] = ()
     PICTURES: ClassVar[Sequence[str]] = ()
@@ -178,7 +185,7 @@ class Method:
         """Does its own stages in the run folder, resumably."""
 
     def extra_cost(self) -> ExtraCost:
-        """That of `before_training`, for a dry run. The method has been prepared."""
+        """The cost of `before_training`, for a dry run. The method has been prepared."""
         return ExtraCost()
 
     def refiners(self) -> list[keras.layers.Layer]:
@@ -196,7 +203,7 @@ class Method:
         """Sets weights of the encoder before its first step."""
 
     def start_from(self, encoder: Encoder, extract: Extract, train: Index) -> None:
-        """The same, once a trained encoder can be measured. `--start_decay` pulls to these weights."""
+        """Sets weights that need a trained encoder's embeddings. `--start_decay` pulls towards them."""
 
     def rates(self, encoder: Encoder) -> list[tuple[tf.Variable, float]]:
         """The encoder's weights for which Adam takes a multiple of its usual step."""

@@ -1,18 +1,20 @@
 """CIFP (Xu et al., CVPR 2021): a face pays a further margin for its own false matches."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
 
 import tensorflow as tf
 
 from tffair.layers.heads import CosFaceHead, MarginHead
-from tffair.layers.replicas import by_replica, global_mean, global_rows, global_sum
-from tffair.methods.base import Logs
+from tffair.layers.replicas import by_replica, global_rows, global_sum
+from tffair.methods.base import Presets
 from tffair.methods.heads import CosineHead, HeadSettings
 from tffair.methods.partial_fc import SampledCentres
-from tffair.models.encoder import Batch, Features
+from tffair.models.encoder import Batch
 from tffair.settings import setting
+
+_NO_COSINE = -2.0  # Below every cosine.
 
 
 def cifp_logits(head: CosFaceHead, embeddings: tf.Tensor, batch: Batch, fmr: float | None) -> tf.Tensor:
@@ -21,12 +23,10 @@ def cifp_logits(head: CosFaceHead, embeddings: tf.Tensor, batch: Batch, fmr: flo
     Those are its cosines to other centres above the batch's threshold for `fmr`. One that exceeds t may be a
     wrong label, and is set aside. The centres learn only from the terms of r that lie below t - m.
     """
-    fixed = tf.math.l2_normalize(embeddings, axis=1) @ tf.stop_gradient(
-        tf.math.l2_normalize(head.kernel, axis=0)
-    )
-    layout = _Layout(
-        tf.fill([head.classes], True), tf.identity, lambda rows: global_rows(rows, batch["slot"])
-    )
+    centres = tf.stop_gradient(tf.math.l2_normalize(head.kernel, axis=0))
+    fixed = tf.math.l2_normalize(embeddings, axis=1) @ centres
+    exists = tf.fill([head.classes], True)
+    layout = _Layout(exists, tf.identity, lambda rows: global_rows(rows, batch["slot"]))
     cosines = head.cosines_to_centres(embeddings)
     return _penalised(head, cosines, fixed, batch["identity"], batch["group"], layout, fmr)
 
@@ -61,9 +61,9 @@ def _penalised(
     true = row_sums(fixed * is_true)
     margin = head.margins_of(groups)
     counts = (is_true == 0) & (fixed <= true[:, None]) & layout.exists
-    negatives = tf.stop_gradient(tf.where(counts, fixed, -2.0))
+    negatives = tf.stop_gradient(tf.where(counts, fixed, _NO_COSINE))
     everyone = tf.reshape(layout.everyones(negatives), [-1])
-    remaining = tf.reduce_sum(tf.cast(everyone > -2, tf.float64))
+    remaining = tf.reduce_sum(tf.cast(everyone > _NO_COSINE, tf.float64))
     classes = layout.total(tf.reduce_sum(tf.cast(layout.exists, tf.float64)))
     rank = tf.math.ceil(remaining * fmr if fmr else remaining / (classes - 1))
     threshold = tf.math.top_k(everyone, tf.maximum(tf.cast(rank, tf.int32), 1)).values[-1]
@@ -78,26 +78,21 @@ class CifpSettings(HeadSettings):
     PREFIX = "cifp_"
 
     fmr: float | None = setting(
-        None, "The FMR of a batch's threshold. Default: one false match a face.", above=0, below=1
+        None, "The FMR at each batch's threshold. Default: one false match for each face.", above=0, below=1
     )
 
 
 class Cifp(CosineHead):
     LAYER = CosFaceHead
     SETTINGS = CifpSettings
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {"margin": 0.35}}
+    PRESETS: ClassVar[Presets] = {"paper": {"margin": 0.35}}
 
-    def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
-        if self.centres is not None:
-            return super().loss(features, batch)
-        logits = cifp_logits(self.layers[0], features["embedding"], batch, self.settings.fmr)
-        loss = global_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(batch["identity"], logits))
-        return loss, {"identity_loss": loss}
+    def dense_logits(self, embeddings: tf.Tensor, batch: Batch) -> tf.Tensor:
+        return cifp_logits(self.layers[0], embeddings, batch, self.settings.fmr)
 
     def sampled_logits(self, sample: SampledCentres, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
         fixed = sample._replace(centres=tf.stop_gradient(sample.centres)).cosines(embeddings)
         layout = _Layout(sample.exists, global_sum, by_replica)
         head = sample.as_head(self.layers[0])
-        return _penalised(
-            head, sample.cosines(embeddings), fixed, sample.labels, groups, layout, self.settings.fmr
-        )
+        cosines = sample.cosines(embeddings)
+        return _penalised(head, cosines, fixed, sample.labels, groups, layout, self.settings.fmr)

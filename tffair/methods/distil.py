@@ -51,10 +51,13 @@ class Distil(Method):
         return []
 
     def build(self, embedding_size: int) -> None:
-        self.layers = [_Targets(len(self.labels["row"]), embedding_size)]
+        self.layers = [_Targets(self.labels["row"].max() + 1, embedding_size)]
 
     def adopt(self, extract: Extract, train: Index) -> None:
-        self.layers[0].table.assign(extract(train)["embedding"])
+        """A rollout's `train` has only some of the run's rows, and they keep their numbers."""
+        targets = np.zeros(self.layers[0].table.shape, np.float32)
+        targets[self.labels["row"]] = extract(train)["embedding"]
+        self.layers[0].table.assign(targets)
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         targets = tf.gather(self.layers[0].table, batch["row"])

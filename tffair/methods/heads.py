@@ -12,18 +12,20 @@ import tensorflow as tf
 from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.layers import heads
-from tffair.layers.replicas import global_mean, global_rows, whole_batch
+from tffair.layers.replicas import global_mean, global_rows
+from tffair.layers.switches import whole_batch
 from tffair.matching.metrics import unit_rows
-from tffair.methods.base import Extract, Logs, Method, Setup
-from tffair.methods.pairs import likeness, pair_loss
+from tffair.methods.base import Extract, Logs, Method, Presets, Setup
+from tffair.methods.pairs import pair_loss, pair_scores
 from tffair.methods.partial_fc import SampledCentres, ShardedCentres
 from tffair.methods.triplets import semihard_triplet_loss
 from tffair.models.encoder import Batch, Features
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 
-_LEVELS = 4
-_IMAGES_IN_A_CENTRE = 4
+GRID_SIZE = 4  # As in the grids of RL-RBN's paper.
+_IMAGES_IN_A_CENTRE = 4  # A choice: a rough mean is enough to start from.
+# A choice: with pairs, the grid has small steps on both sides of the head's margin.
 _PAIR_LEVELS = range(-4, 8)
 _PAIR_STEP = 0.03
 
@@ -48,7 +50,9 @@ def _require_plain_centres(layer: keras.layers.Layer, of_one: keras.layers.Layer
 @dataclasses.dataclass(frozen=True)
 class HeadSettings(Settings):
     scale: float = setting(24.0, "Scale of the cosine logits.", above=0)
-    margin: float = setting(0.25, "Margin: a cosine, an angle or a squared distance, by head.", at_least=0)
+    margin: float = setting(
+        0.25, "The margin: a cosine, an angle or a squared distance, depending on the head.", at_least=0
+    )
     sample_rate: float | None = setting(
         None,
         "Partial FC: divide the people's centres among the devices, and use this share of them in each step.",
@@ -91,9 +95,13 @@ class Softmax(Head):
         self.layers[0](tf.zeros([1, embedding_size]))
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
-        logits = self.layers[0](features["embedding"], batch["identity"], batch["group"])
+        logits = self.dense_logits(features["embedding"], batch)
         loss = global_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(batch["identity"], logits))
         return loss, {"identity_loss": loss}
+
+    def dense_logits(self, embeddings: tf.Tensor, batch: Batch) -> tf.Tensor:
+        """Of this replica's rows, against all the centres."""
+        return self.layers[0](embeddings, batch["identity"], batch["group"])
 
 
 class CosineHead(Softmax):
@@ -120,9 +128,11 @@ class CosineHead(Softmax):
         return super().prepare(setup)
 
     def _has_own_loss(self) -> bool:
-        """And none to match it on a sample."""
+        """Whether a subclass changes the loss, and has no `sampled_logits` to do the same on a sample."""
         kind = type(self)
-        is_ours = kind.loss in (CosineHead.loss, _ComparingHead.loss)
+        is_ours = (
+            kind.loss in (CosineHead.loss, _ComparingHead.loss) and kind.dense_logits is Softmax.dense_logits
+        )
         return not is_ours and kind.sampled_logits is CosineHead.sampled_logits
 
     def build(self, embedding_size: int) -> None:
@@ -153,10 +163,9 @@ class CosineHead(Softmax):
         if self.centres is None:
             return super().loss(features, batch)
         sample = SampledCentres.out_of(batch)
-        embeddings, groups = (
-            global_rows(each, batch["slot"]) for each in (features["embedding"], batch["group"])
-        )
-        loss = sample.cross_entropy(self.sampled_logits(sample, tf.cast(embeddings, tf.float32), groups))
+        embeddings = tf.cast(global_rows(features["embedding"], batch["slot"]), tf.float32)
+        groups = global_rows(batch["group"], batch["slot"])
+        loss = sample.cross_entropy(self.sampled_logits(sample, embeddings, groups))
         return loss, {"identity_loss": loss}
 
     def sampled_logits(self, sample: SampledCentres, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
@@ -166,7 +175,7 @@ class CosineHead(Softmax):
 
     def default_grid(self) -> tuple[float, ...]:
         """The margins that a group may have."""
-        return tuple(round(self.settings.margin + level * self.MARGIN_STEP, 6) for level in range(_LEVELS))
+        return tuple(round(self.settings.margin + level * self.MARGIN_STEP, 6) for level in range(GRID_SIZE))
 
     def adopt(self, extract: Extract, train: Index) -> None:
         """Random centres would pull a good encoder apart, so each starts at its person's mean."""
@@ -187,13 +196,14 @@ class CosineHead(Softmax):
 
 
 class _ComparingHead(CosineHead):
-    """With `--compare=pairs` it has no centres, which most people have too few images to learn."""
+    """With `--compare=pairs` it has no centres, which suits people with too few images to learn one."""
 
     SETTINGS = ComparingSettings
 
     @classmethod
     def preset(cls, name: str, head: type[Method]) -> Mapping[str, Any]:
-        return {**({"compare": "pairs"} if name in ("tune", "adapt") else {}), **super().preset(name, head)}
+        own = {"compare": "pairs"} if name in ("tune", "adapt") else {}
+        return {**own, **super().preset(name, head)}
 
     def prepare(self, setup: Setup) -> list[str]:
         notes = super().prepare(setup)
@@ -221,8 +231,8 @@ class _ComparingHead(CosineHead):
         head = self.layers[0]
         slots = batch["slot"]
         people, rows, groups = (global_rows(batch[name], slots) for name in ("identity", "row", "group"))
-        scores = likeness(global_rows(features["embedding"], slots), self._metric.is_distance)
-        loss = pair_loss(scores, people, rows, tf.gather(head.margins, groups % (head.groups + 1)), head)
+        scores = pair_scores(global_rows(features["embedding"], slots), self._metric.is_distance)
+        loss = pair_loss(scores, people, rows, head.margins_of(groups), head)
         return loss, {"identity_loss": loss}
 
 
@@ -234,20 +244,20 @@ class CosFace(_ComparingHead):
 class ArcFace(_ComparingHead):
     LAYER = heads.ArcFaceHead
     BASE_MARGIN = 0.3
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"small": {"margin": 0.3}}
+    PRESETS: ClassVar[Presets] = {"small": {"margin": 0.3}}
 
 
 class NormalisedSoftmax(_ComparingHead):
     LAYER = heads.NormalisedSoftmaxHead
     BASE_MARGIN = 0.0
     MARGIN_STEP = 0.2
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {"small": {"margin": 0}, "paper": {"margin": 0}}
+    PRESETS: ClassVar[Presets] = {"small": {"margin": 0}, "paper": {"margin": 0}}
 
 
 class Triplet(Head):
     """FaceNet's loss on unit embeddings, with semi-hard impostors mined over the global batch."""
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    PRESETS: ClassVar[Presets] = {
         preset: {"margin": 0.2, "images_per_person": 4, "min_images": 2} for preset in ("small", "paper")
     }
 

@@ -1,23 +1,20 @@
-"""An identity loss on the pairs of a batch."""
+"""Identity losses that compare the faces of a batch with each other, and need no class centres."""
 
 import tensorflow as tf
 
 from tffair.layers.heads import MarginHead
 
-_EXCLUDED = -1e4
+_EXCLUDED = -1e4  # A logit whose exponential is 0.
 
 
-def likeness(embeddings: tf.Tensor, is_distance: bool) -> tf.Tensor:
+def pair_scores(embeddings: tf.Tensor, is_distance: bool) -> tf.Tensor:
     """The cosines [B, B]. For a distance d it is 1 - d² / 2D, which is the cosine at the standard radius."""
     if not is_distance:
         unit = tf.math.l2_normalize(embeddings, axis=1)
         return tf.matmul(unit, unit, transpose_b=True)
     halves = tf.reduce_sum(tf.square(embeddings), axis=1) / 2
-    return (
-        1
-        + (tf.matmul(embeddings, embeddings, transpose_b=True) - halves[:, None] - halves)
-        / embeddings.shape[1]
-    )
+    products = tf.matmul(embeddings, embeddings, transpose_b=True)
+    return 1 + (products - halves[:, None] - halves) / embeddings.shape[1]
 
 
 def pair_loss(

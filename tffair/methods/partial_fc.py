@@ -22,7 +22,7 @@ from tffair.layers.heads import MarginHead
 from tffair.layers.replicas import by_replica, global_rows, global_sum, replica_number
 from tffair.models.encoder import Batch
 
-BLOCK = 16_384  # Rows that are drawn, read or written at once.
+BLOCK = 16_384  # Rows that are drawn, read or written at once. A choice: 32 MB at 512 dimensions.
 _NEVER = -1e9  # The logit of a row that only pads a shard.
 
 
@@ -74,7 +74,7 @@ def _against_unit(rows: tf.Tensor, centres: tf.Tensor) -> tuple[tf.Tensor, Calla
 
 
 class ShardedCentres:
-    """Make it under the strategy's scope.
+    """All the classes' centres. Make it under the strategy's scope.
 
     Attributes:
         state: The centres, and then the optimiser's slots for them. Each replica has its own values of each.
@@ -124,7 +124,7 @@ class ShardedCentres:
             self._write(slot, tf.constant(start // self._replicas), tf.constant(shards))
 
     def values(self, slot: int = 0) -> Iterator[np.ndarray]:
-        """All the classes' in order, a block at a time. Every worker must read them all."""
+        """All the classes' rows in order, a block at a time. Every worker must read them all."""
         for start, count in self._blocks():
             rows = tf.range(math.ceil(count / self._replicas)) + start // self._replicas
             yield self._read(slot, rows).numpy().reshape(-1, self._dimensions)[:count]

@@ -6,9 +6,10 @@ from tffair import stack
 
 
 def semihard_triplet_loss(people: tf.Tensor, embeddings: tf.Tensor, margin: float) -> tf.Tensor:
-    """The mean over the genuine pairs. It is Addons' where that exists.
+    """FaceNet's loss (Schroff et al., CVPR 2015) on squared distances, as the mean over the genuine pairs.
 
     A pair's impostor is the nearest of those beyond the mate, or the farthest if none is beyond it.
+    TensorFlow Addons computes it where that is installed.
     """
     if (addons := stack.addons()) is not None:
         return addons.losses.triplet_semihard_loss(people, embeddings, margin, distance_metric="squared-L2")

@@ -4,16 +4,15 @@ import tensorflow as tf
 
 from tffair.layers.affine import Bias, Standardise
 from tffair.matching.metrics import Metric
-from tffair.models.backbones import Hooks
+from tffair.models.backbones import NO_HOOKS, Hooks
 from tffair.stack import keras
 
 
-def adapter(x: tf.Tensor, hooks: Hooks | None = None, *, metric: Metric, units: int) -> tf.Tensor:
-    """x + [x, ReLU(x A + a)] W + b, where W and b start at zero.
+def adapter(x: tf.Tensor, hooks: Hooks = NO_HOOKS, *, metric: Metric, units: int) -> tf.Tensor:
+    """The network on frozen embeddings: x + [x, ReLU(x A + a)] W + b, where W and b start at zero.
 
     Its dense layers are 1x1 convolutions of a 1x1 map, so that methods can change them through `hooks`.
     """
-    hooks = hooks or Hooks()
     size = x.shape[-1]
     if not metric.is_distance:
         x = keras.layers.UnitNormalization(name="unit", dtype="float32")(x)

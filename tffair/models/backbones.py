@@ -11,9 +11,8 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from tffair.layers.activation import PReLU
-from tffair.layers.grouped import GroupedConv2D
+from tffair.layers.grouped import GroupedConv2D, MaxPool2D
 from tffair.layers.normalisation import BatchNorm
-from tffair.layers.pooling import MaxPool2D
 from tffair.layers.winograd import Conv2D
 from tffair.matching.metrics import Metric
 from tffair.stack import keras
@@ -35,7 +34,7 @@ def _conv(x: tf.Tensor, filters: int, name: str, size: int = 3, stride: int = 1)
 
 
 def _prelu(x: tf.Tensor, name: str) -> tf.Tensor:
-    return PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)
+    return PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)  # PyTorch's start.
 
 
 def _iresnet_block(x: tf.Tensor, filters: int, stride: int, name: str, conv: Callable) -> tf.Tensor:
@@ -48,7 +47,7 @@ def _iresnet_block(x: tf.Tensor, filters: int, stride: int, name: str, conv: Cal
 
 
 class Hooks:
-    """The places at which a method may change a backbone while it is connected. These change nothing."""
+    """The places at which a method may change a backbone while it is connected. This base changes nothing."""
 
     def conv(
         self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1, size: int = 3
@@ -64,10 +63,12 @@ class Hooks:
         return x
 
 
+NO_HOOKS = Hooks()
+
+
 def _iresnet(
-    x: tf.Tensor, hooks: Hooks | None = None, *, blocks: Sequence[int], widths: Sequence[int] = _WIDTHS
+    x: tf.Tensor, hooks: Hooks = NO_HOOKS, *, blocks: Sequence[int], widths: Sequence[int]
 ) -> tf.Tensor:
-    hooks = hooks or Hooks()
     x = _conv(hooks.after("image", x), widths[0], "conv1")
     x = hooks.after("stem", _prelu(BatchNorm(name="bn1")(x), "prelu"))
     for stage, (count, filters) in enumerate(zip(blocks, widths, strict=True), start=1):
@@ -95,41 +96,37 @@ def _dal64(x: tf.Tensor) -> tf.Tensor:
     return BatchNorm(name="bn")(x)
 
 
-def _mobile_unit(
-    x: tf.Tensor, name: str, conv: Callable[[tf.Tensor, str], tf.Tensor], linear: bool = False
-) -> tf.Tensor:
-    x = BatchNorm(name=f"{name}.layers.1")(conv(x, f"{name}.layers.0"))
-    return x if linear else _prelu(x, f"{name}.layers.2")
-
-
 def _grouped(x: tf.Tensor, name: str, groups: int, stride: int = 1) -> tf.Tensor:
     x = keras.layers.ZeroPadding2D(1, name=f"{name}.pad")(x)
     return GroupedConv2D(x.shape[-1], groups, (3, 3), stride, name=name)(x)
 
 
-def _mobilefacenet(x: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
+def _mobile_unit(x: tf.Tensor, name: str, conv: Callable, linear: bool = False, **shape: int) -> tf.Tensor:
+    """A convolution of that `shape`, a BatchNorm, and a PReLU unless it is `linear`."""
+    x = BatchNorm(name=f"{name}.layers.1")(conv(x, name=f"{name}.layers.0", **shape))
+    return x if linear else _prelu(x, f"{name}.layers.2")
+
+
+def _mobilefacenet(x: tf.Tensor, hooks: Hooks = NO_HOOKS) -> tf.Tensor:
     """insightface's `mbf`. A method may replace the bottlenecks' 1x1 convolutions."""
-    hooks = hooks or Hooks()
 
     def bottleneck(x: tf.Tensor, block: int, inner: int, filters: int, name: str) -> tf.Tensor:
-        y = _mobile_unit(x, f"{name}.layers.0", lambda x, name: hooks.conv(block, x, inner, name, size=1))
-        y = _mobile_unit(y, f"{name}.layers.1", lambda x, name: _grouped(x, name, inner, 1 if block else 2))
-        y = _mobile_unit(
-            y, f"{name}.layers.2", lambda x, name: hooks.conv(block, x, filters, name, size=1), True
-        )
+        pointwise = functools.partial(hooks.conv, block, size=1)
+        y = _mobile_unit(x, f"{name}.layers.0", pointwise, filters=inner)
+        y = _mobile_unit(y, f"{name}.layers.1", _grouped, groups=inner, stride=1 if block else 2)
+        y = _mobile_unit(y, f"{name}.layers.2", pointwise, linear=True, filters=filters)
         return keras.layers.Add(name=f"{name}.add")([x, y]) if block else y
 
-    x = _mobile_unit(hooks.after("image", x), "layers.0", lambda x, name: _conv(x, 128, name, stride=2))
-    x = hooks.after("stem", _mobile_unit(x, "layers.1", functools.partial(_grouped, groups=64)))
+    x = _mobile_unit(hooks.after("image", x), "layers.0", _conv, filters=128, stride=2)
+    x = hooks.after("stem", _mobile_unit(x, "layers.1", _grouped, groups=64))
     for stage, (entry, count, filters) in enumerate([(128, 4, 128), (256, 6, 256), (512, 2, 256)], start=1):
         x = bottleneck(x, 0, entry, filters, f"layers.{2 * stage}")
         for block in range(count):
             x = bottleneck(x, block + 1, filters, filters, f"layers.{2 * stage + 1}.layers.{block}")
         x = hooks.after(f"layer{stage}", x)
-    x = _mobile_unit(x, "conv_sep", lambda x, name: _conv(x, 512, name, 1))
-    return _mobile_unit(
-        x, "features.layers.0", lambda x, name: GroupedConv2D(512, 512, x.shape[1:3], name=name)(x), True
-    )
+    x = _mobile_unit(x, "conv_sep", _conv, filters=512, size=1)
+    x = GroupedConv2D(512, 512, x.shape[1:3], name="features.layers.0.layers.0")(x)
+    return BatchNorm(name="features.layers.0.layers.1")(x)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,7 +139,7 @@ class Backbone:
         metric: If it ends in an embedding of its own, how those are compared. It then has a layer
             `Standardise`.
         source: Makes the frozen encoder whose embeddings are its input.
-        frozen_stages: How many of its stages are held.
+        frozen_stages: How many of its first stages do not train.
     """
 
     connect: Callable[..., tf.Tensor]

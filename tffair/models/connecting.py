@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tffair.errors import InputError
-from tffair.models.backbones import Backbone, Hooks
+from tffair.models.backbones import NO_HOOKS, Backbone, Hooks
 from tffair.stack import keras
 
 
@@ -21,7 +21,7 @@ class _Cutting(Hooks):
     def conv(
         self, block: int, x: tf.Tensor, filters: int, name: str, stride: int = 1, size: int = 3
     ) -> tf.Tensor:
-        return (Hooks() if self.cut is None else self._later).conv(block, x, filters, name, stride, size)
+        return (NO_HOOKS if self.cut is None else self._later).conv(block, x, filters, name, stride, size)
 
     def after(self, site: str, x: tf.Tensor) -> tf.Tensor:
         self.passed += site.startswith("layer")
@@ -32,15 +32,12 @@ class _Cutting(Hooks):
 
 
 def connect(
-    network: Backbone, size: tuple[int, int], hooks: Hooks | None = None, also: Sequence[tf.Tensor] = ()
+    network: Backbone, size: tuple[int, int], hooks: Hooks = NO_HOOKS, also: Sequence[tf.Tensor] = ()
 ) -> tuple[keras.Model | None, keras.Model]:
-    """Returns the frozen front, if there is one, and the part that trains.
-
-    That `also` takes the hooks' inputs.
-    """
+    """Returns the frozen front, if any, and the part that trains, which `also` takes the hooks' inputs."""
     first = keras.Input(network.input_shape or (*size, 3))
     if network.frozen_stages:
-        cutting = _Cutting(network.frozen_stages, hooks or Hooks())
+        cutting = _Cutting(network.frozen_stages, hooks)
         last = network.connect(first, cutting)
         if cutting.cut is None:
             raise InputError(
@@ -49,7 +46,7 @@ def connect(
         front = keras.Model(first, cutting.cut[0], name="front")
         first = cutting.cut[1]
     else:
-        last = network.connect(first) if hooks is None else network.connect(first, hooks)
+        last = network.connect(first) if hooks is NO_HOOKS else network.connect(first, hooks)
         # It comes second, so that an adapter draws the starting weights that it would on saved embeddings.
         front = None if network.source is None else network.source()
     if front is not None:

@@ -15,15 +15,16 @@ from tffair.models.connecting import connect
 from tffair.settings import NOT_A_FLAG, Settings, setting
 from tffair.stack import keras
 
+Batch = dict[str, tf.Tensor]
 Features = dict[str, tf.Tensor]
-_NOISE_LEVELS = 2**16
+_NOISE_LEVELS = 2**16  # Dropout draws integers, and these resolve its rate to 0.00002.
 
 
 @dataclasses.dataclass(frozen=True)
 class EncoderSettings(Settings):
-    """The network that it is `built_on`, if any, takes the named backbone's place."""
+    """A network in `built_on`, such as an imported one, takes the place of the named backbone."""
 
-    backbone: str = setting("small", "The network.", choices=BACKBONES)
+    backbone: str = setting("small", "The network that maps an image to feature maps.", choices=BACKBONES)
     image_size: int | None = setting(
         None,
         "Input height; the width keeps the backbone's proportions. Default: the backbone's.",
@@ -71,7 +72,7 @@ class Encoder(keras.Model):
     Among those is the raw `embedding` [B, D]. `refiners` are the methods' layers. Each maps the embedding to
     `(new embedding, what it removed)`; the second appears among the features under the layer's name.
 
-    A frozen `front` may come before the `backbone`. Where an argument is called `held`, it has passed that.
+    A frozen `front` may come before the `backbone`. An argument called `held` is the front's output.
     """
 
     def __init__(
@@ -202,6 +203,3 @@ class Variant(Protocol):
 
     def describe_heirs(self) -> str:
         """What its weights are tied to, and so which runs can start from them. It follows the run's name."""
-
-
-Batch = dict[str, tf.Tensor]

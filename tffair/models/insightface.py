@@ -24,6 +24,8 @@ _THEIRS = {
     "moving_mean": "running_mean",
     "moving_variance": "running_var",
 }
+# By a weight's rank, our axes in PyTorch's order. PReLU's slopes are [1, 1, C] here.
+_THEIR_AXES = {1: (0,), 2: (1, 0), 3: (2,), 4: (3, 2, 0, 1)}
 _DEPTH_BY_THIRD_STAGE = {2: 18, 6: 34, 14: 50, 30: 100}
 _IR_FIRST = "input_layer.0.weight"
 _IR_NAMES = {
@@ -33,7 +35,8 @@ _IR_NAMES = {
     "output_layer": ("bn2", None, None, "fc", "features"),
 }
 _MOBILE_NAMES = {"features.layers.2.": "fc.", "features.layers.3.": "features."}
-_EPSILON = 1e-5
+_EPSILON = 1e-5  # BatchNorm's.
+_REDUCTION = 16  # These networks halve the image's side four times.
 
 
 def _load(path: Path) -> tuple[Tensors, str]:
@@ -59,13 +62,9 @@ def _load(path: Path) -> tuple[Tensors, str]:
 
 
 def _from_ir(tensors: Tensors) -> Tensors:
-    """Their first shortcut only subsamples, and their last BatchNorm has no weights.
-
-    Ours can do just that.
-    """
-    entries = sorted(
-        {0, *(int(found[1]) for name in tensors if (found := re.match(r"body\.(\d+)\.shortcut", name)))}
-    )
+    """Renames an IR network's tensors, and adds neutral ones for its first shortcut and last BatchNorm."""
+    shortcuts = (re.match(r"body\.(\d+)\.shortcut", name) for name in tensors)
+    entries = sorted({0, *(int(found[1]) for found in shortcuts if found)})  # Each stage's first block.
 
     def rename(found: re.Match[str]) -> str:
         block = found[1]
@@ -96,14 +95,18 @@ def _encoder_flags(tensors: Tensors) -> dict[str, Any]:
         return {}
     size, inputs = tensors["fc.weight"].shape
     if (last := tensors.get("features.layers.0.layers.0.weight")) is not None:
-        return {"backbone": "mobilefacenet", "embedding_size": size, "image_size": 16 * last.shape[-1]}
+        return {
+            "backbone": "mobilefacenet",
+            "embedding_size": size,
+            "image_size": _REDUCTION * last.shape[-1],
+        }
     blocks = len({name.split(".")[1] for name in tensors if name.startswith("layer3.")})
     if blocks not in _DEPTH_BY_THIRD_STAGE:
         return {}
     return {
         "backbone": f"iresnet{_DEPTH_BY_THIRD_STAGE[blocks]}",
         "embedding_size": size,
-        "image_size": 16 * math.isqrt(inputs // 512),
+        "image_size": _REDUCTION * math.isqrt(inputs // 512),
     }
 
 
@@ -122,14 +125,8 @@ def read_weights(path: Path, settings: EncoderSettings, is_bgr: bool = False) ->
 
     def refuse(problem: str) -> InputError:
         flags = " ".join(f"--{flag}={value}" for flag, value in _encoder_flags(tensors).items())
-        advice = (
-            f"It looks like {flags}."
-            if flags
-            else (
-                "It must hold the state_dict of an insightface IResNet or MobileFaceNet, or of AdaFace's "
-                "or CVLface's IR network."
-            )
-        )
+        known = "an insightface IResNet or MobileFaceNet, or of AdaFace's or CVLface's IR network"
+        advice = f"It looks like {flags}." if flags else f"It must hold the state_dict of {known}."
         return InputError(f"{path} does not fit the {settings.backbone} encoder: {problem}. {advice}")
 
     for ours, weight in named_weights([encoder]).items():
@@ -138,7 +135,7 @@ def read_weights(path: Path, settings: EncoderSettings, is_bgr: bool = False) ->
         shape = tuple(weight.shape)
         if name not in tensors:
             raise refuse(f"it lacks the tensor {name}")
-        wanted = {4: (*shape[:1:-1], *shape[:2]), 2: shape[::-1]}.get(len(shape), shape[-1:])
+        wanted = tuple(shape[axis] for axis in _THEIR_AXES[len(shape)])
         if (tensor := tensors[name].astype(np.float32)).shape != wanted:
             raise refuse(f"the tensor {name} has the shape {list(tensor.shape)}, not {list(wanted)}")
         if not np.isfinite(tensor).all():

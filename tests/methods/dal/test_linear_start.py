@@ -4,8 +4,7 @@ import numpy as np
 
 from tffair.data.index import Index
 from tffair.layers.decorrelation import ResidualFactorisation
-from tffair.methods.dal.linear_start import nuisance_axes, project_out
-from tffair.methods.dal.nuisance import Nuisance
+from tffair.methods.dal.nuisance import Nuisance, nuisance_axes, project_out
 
 
 def axes_of(planted, column):

@@ -5,8 +5,7 @@ import pytest
 
 import tffair
 from tffair import formats, storage
-from tffair.methods.dal.ablation_spec import write_ablation_spec
-from tffair.methods.dal.verdict import verdict
+from tffair.methods.dal.verdict import verdict, write_ablation_spec
 from tffair.training.recipe import Recipe
 from tffair.training.sweeps.spec import read_spec
 
@@ -29,8 +28,8 @@ def tuned(low, high, people=40, kept_epoch=3):
         (tuned(0.05, 0.15), "Training with it did. Rank-1 across 20 years or more went from 40.00%", True),
         (tuned(-0.15, -0.05), "No, training with it did harm.", True),
         (tuned(-0.05, 0.25), "cannot tell, because the change is not significant.", True),
-        (tuned(0.05, 0.15, people=9), "cannot tell. It takes 10 scored people", False),
-        (tuned(-0.01, 0.01, kept_epoch=0), "No. The run keeps its start", False),
+        (tuned(0.05, 0.15, people=9), "cannot tell. It needs 10 scored people", False),
+        (tuned(-0.01, 0.01, kept_epoch=0), "No. The run kept the encoder that it started from", False),
         ({**tuned(0.05, 0.15), "tuning": {"kept_epoch": 3}}, "an earlier release", False),
         (FROM_SCRATCH, "One run from scratch cannot tell", True),
         (NO_WIDE_GAPS, "no scored person has two images 20 years or more apart", False),

@@ -6,7 +6,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tffair.methods.gac.debiasing import debiasing_loss
+from tffair.methods.gac.method import debiasing_loss
 
 
 def loss(embeddings, groups, by_person=True, rows=None):

@@ -168,7 +168,7 @@ def test_a_converted_encoder_starts_with_the_plain_ones_outputs(run, plain_run, 
 def test_an_init_that_would_lose_something_is_refused(run, plain_run, tiny):
     with pytest.raises(tffair.InputError, match="has weights for the groups A, B, C, D"):
         prepare_job(Recipe.from_flags({**tiny, "init": str(run)}))
-    with pytest.raises(tffair.InputError, match="would ruin --init"):
+    with pytest.raises(tffair.InputError, match="would ruin the --init encoder"):
         prepare_job(
             Recipe.from_flags({**tiny, "init": str(plain_run), "method": "gac", "gac_start": "paper"})
         )

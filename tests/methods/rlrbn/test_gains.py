@@ -3,18 +3,17 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_curve
 
-from tests.methods.rlrbn.test_gaps import validation
+from tests.methods.rlrbn.test_panels import make_panel, validation
 from tffair.agents.space import KEEP, UP, Space, State
 from tffair.matching.metrics import COSINE, EUCLIDEAN
-from tffair.methods.rlrbn.choice import Rollouts
-from tffair.methods.rlrbn.gains import gain_of, reward_for, with_trend, worst_fnmr_together
-from tffair.methods.rlrbn.rates import RatePanel, ResampledRates
+from tffair.methods.rlrbn.gains import MeasuredMargins, gain_of, reward_for, with_trend, worst_fnmr_together
+from tffair.methods.rlrbn.panels import RatePanel, ResampledRates
 from tffair.methods.rlrbn.section import unmoved_notes
 
 
 def panel_of(people, images=4, metric=COSINE):
     index = validation(a=[images] * people, b=[images] * people)
-    return RatePanel([index], ["a", "b"], 200, 10, metric, 0.05)
+    return make_panel(RatePanel, index, metric=metric, fmr=0.05)
 
 
 def embed(panel, centres, rng, blur=(1, 1), alike=0):
@@ -26,7 +25,7 @@ def embed(panel, centres, rng, blur=(1, 1), alike=0):
 
 @pytest.mark.parametrize("metric", [COSINE, EUCLIDEAN])
 def test_the_rates_are_those_of_a_plain_count(rng, metric, monkeypatch):
-    monkeypatch.setattr("tffair.methods.rlrbn.gaps._SOFTNESS", 1e-6)
+    monkeypatch.setattr("tffair.methods.rlrbn.panels._SOFTNESS", 1e-6)
     panel = panel_of(80, metric=metric)
     embeddings = embed(panel, rng.normal(size=(160, 16)) * np.repeat([1, 0.8], 80)[:, None], rng, alike=0.4)
     rates = panel.measure(embeddings)
@@ -49,7 +48,7 @@ def test_the_rates_are_those_of_a_plain_count(rng, metric, monkeypatch):
 
 def test_each_group_gives_all_its_people_and_those_with_pairs_first():
     index = validation(a=[1] * 5 + [30] * 4, b=[1, 1, 3])
-    panel = RatePanel([index], ["b", "a"], 5, 10, COSINE, 0.01)
+    panel = make_panel(RatePanel, index, "b", people=5, groups=("b", "a"))
     sizes = {
         group: sorted(rows["identity"].value_counts()) for group, rows in panel.index.table.groupby("group")
     }
@@ -142,6 +141,6 @@ def test_one_margin_does_not_move_while_another_group_keeps_the_threshold_high(a
         **same, fnmr=(0, 0.4, 0.4), log_fmr=(-7, -7, fmr_of_c), thresholds=(0, 0, 0), lowest=(0, -0.4, -0.4)
     )
     rates = {(group, level): each for group in range(2) for level, each in enumerate([before, after])}
-    rollouts = Rollouts(Space(("b", "c"), "a", 0, (0, 0.1), gap="fmr"), rates, np.full(3, 50))
+    rollouts = MeasuredMargins(Space(("b", "c"), "a", 0, (0, 0.1), gap="fmr"), rates, np.full(3, 50))
     policy = {State(group, level, 0): actions[group] for group, level in rates}
     assert rollouts.follow(policy) == levels

@@ -48,7 +48,7 @@ def test_a_run_follows_its_policy_and_shows_it(run):
 
 
 @pytest.mark.long
-def test_interruptions_repeat_no_probe_and_change_nothing(run, flags, train_weights, tmp_path, saved_state):
+def test_interruptions_repeat_no_rollout_and_change_nothing(run, flags, train_weights, tmp_path, saved_state):
     trained, real_train, real_save = [], ThrowawayTrainer.train, checkpoints.save
     stops = {2, 8}
 
@@ -82,15 +82,15 @@ def test_siblings_share_their_start_and_their_batches(prepared, tmp_path):
     rollout_trainer = auxiliary.rollout_trainer(everyone, steps_per_epoch=2, rate_drops=(0.9,))
     method = job.methods[1]
 
-    def probe(source, steps, margin):
+    def roll_out(source, steps, margin):
         margins = {**dict.fromkeys("ABCD", 0.15), "B": margin}
         rollout_trainer.train(
             source, steps, lambda: method.set_margins(margins), tmp_path / f"{steps}{margin}"
         )
         return rollout_trainer.embed(job.train)
 
-    start = probe(None, range(2), 0.15)
-    keep, up, again = (probe(tmp_path / f"{range(2)}0.15", range(2, 4), m) for m in (0.15, 0.45, 0.15))
+    start = roll_out(None, range(2), 0.15)
+    keep, up, again = (roll_out(tmp_path / f"{range(2)}0.15", range(2, 4), m) for m in (0.15, 0.45, 0.15))
     np.testing.assert_array_equal(keep, again)
     assert 0 < np.abs(up - keep).max() < np.abs(keep - start).max()
 

@@ -10,9 +10,10 @@ from PIL import Image
 
 import tffair
 from tffair.methods.rlrbn import short_runs
-from tffair.methods.rlrbn.rates import RatePanel, ResampledRates
+from tffair.methods.rlrbn.panels import RatePanel, ResampledRates
 from tffair.training.auxiliary import JobAuxiliaryTraining, ThrowawayTrainer
 from tffair.training.job import prepare_job
+from tffair.training.loop import batches_from
 from tffair.training.recipe import Recipe
 
 
@@ -21,11 +22,19 @@ def flags(tiny):
     return {**tiny, "method": "rlrbn", "rlrbn_dqn_steps": 500, "synthetic_shares": (2, 1, 1, 1)}
 
 
+@pytest.fixture
+def planted_embeddings(planted, tmp_path):
+    table, vectors = planted(people=400)
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    np.save(tmp_path / "e.npy", vectors)
+    return {"data": str(tmp_path / "labels.csv"), "embeddings": str(tmp_path / "e.npy"), "metric": "cosine"}
+
+
 def read(path):
     return json.loads(path.read_text())
 
 
-def planted(errors_by_rollout):
+def measuring(errors_by_rollout):
     """Replaces the measurements with errors that have no noise."""
     errors = np.repeat(np.array(errors_by_rollout)[..., None], 9, axis=-1)
     return mock.patch.object(
@@ -39,7 +48,7 @@ def planted(errors_by_rollout):
 def test_the_plan_keeps_its_budget_and_measures_nobody_whom_it_trains(tiny, together, rollouts):
     flags = {"synthetic_people": 100, "epochs": 50, "steps_per_epoch": 40, "rlrbn_together": together}
     job = prepare_job(Recipe.from_flags({**tiny, **flags, "method": "rlrbn"}))
-    plan = job.methods[1]._plan
+    plan = job.methods[1]._search
     assert len(plan.rollouts) == rollouts
     assert plan.rollouts[0] == (0, 0, 0)
     assert 0.99 * 4000 < plan.cost <= 4000
@@ -63,13 +72,22 @@ def test_a_rollouts_head_has_only_the_rollouts_people(prepared):
     np.testing.assert_equal(head.labels, before)
 
 
+def test_distilling_in_a_rollout_on_some_of_the_people_starts_without_drift(prepared, planted_embeddings):
+    job, trainer = prepared(method="distil", preset="adapt", mirror="none", **planted_embeddings)
+    people = job.train.names("identity")[1::2]
+    with JobAuxiliaryTraining(job, None, trainer.distribute_strategy).on_people(people) as own:
+        rollout = own.rollout_trainer(people).trainer
+        logs = rollout.make_train_function()(iter(batches_from(own.job, rollout)))
+    assert float(logs["drift"]) == pytest.approx(0, abs=1e-6)
+
+
 @pytest.mark.slow
 def test_each_group_trains_from_the_first_step_at_the_margin_that_was_best_for_it(
     flags, tmp_path, saved_state, train_weights
 ):
     # B is best at the top, C one step below, and D gains nothing.
     errors = [[0.1, 0.3, 0.3, 0.3], [0.1, 0.27, 0.24, 0.31], [0.1, 0.24, 0.2, 0.32], [0.1, 0.2, 0.25, 0.33]]
-    with planted(errors):
+    with measuring(errors):
         report = tffair.train(out=tmp_path / "run", **flags)
     section = report["rlrbn"]
     wanted = {"A": 0.15, "B": 0.45, "C": 0.35, "D": 0.15}
@@ -92,7 +110,7 @@ def test_without_a_gain_the_run_is_exactly_its_baseline(
     tiny, plain_run, train_weights, tmp_path, saved_state
 ):
     flags = {"method": "rlrbn", "margin": 0.25, "rlrbn_dqn_steps": 1}
-    with planted([[0.1, 0.3, 0.3, 0.3]] * 4), tffair.notes.collected() as notes:
+    with measuring([[0.1, 0.3, 0.3, 0.3]] * 4), tffair.notes.collected() as notes:
         train_weights(tmp_path, **tiny, **flags)
     assert "no_margin_gain" in [note.code for note in notes]
     np.testing.assert_equal(saved_state(tmp_path), saved_state(plain_run))
@@ -102,8 +120,7 @@ def test_without_a_gain_the_run_is_exactly_its_baseline(
 def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_path):
     job, trainer = prepared(method="rlrbn", rlrbn_grid="0.15,0.45", rlrbn_probe_steps=5, steps_per_epoch=2)
     method = job.methods[1]
-    plan = method._plan
-    space = method._space
+    plan = method._search
     auxiliary = JobAuxiliaryTraining(job, None, trainer.distribute_strategy)
     trained = []
     stops = {2, 5}
@@ -118,11 +135,7 @@ def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_pat
 
     def search(folder):
         own = auxiliary.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
-        return (
-            short_runs.ShortRuns(own, method.set_margins, space, plan, folder)
-            .measure(lambda steps: None)
-            .gains
-        )
+        return plan.measure(own, method.set_margins, folder, lambda steps: None).gains
 
     with mock.patch.object(short_runs, "_FEWEST_STEPS_BETWEEN_SNAPSHOTS", 1):
         unbroken = search(tmp_path / "unbroken")

@@ -4,27 +4,15 @@ They have one source. This package also looks for modules in its parent's folder
 second time. Their `from .backend import ...` then finds the one in this folder.
 """
 
+# ruff: noqa: F401
 from pathlib import Path
+
+from tffair.layers import __all__
 
 __path__.append(str(Path(__file__).parents[1]))
 
 from .adaptive import AdaptiveConv2D, ChannelGate, SpatialGate
-from .backend import static_shapes
 from .decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
 from .heads import ArcFaceHead, CosFaceHead, MarginHead, NormalisedSoftmaxHead, SoftmaxHead
 from .normalisation import BatchNorm
-
-__all__ = [
-    "AdaptiveConv2D",
-    "ArcFaceHead",
-    "BatchCanonicalCorrelation",
-    "BatchNorm",
-    "ChannelGate",
-    "CosFaceHead",
-    "MarginHead",
-    "NormalisedSoftmaxHead",
-    "ResidualFactorisation",
-    "SoftmaxHead",
-    "SpatialGate",
-    "static_shapes",
-]
+from .switches import static_shapes  # Here no shape ever depends on the labels, so it changes nothing.

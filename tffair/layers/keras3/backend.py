@@ -1,6 +1,5 @@
 """What the public layers are written on, for Keras 3. `tffair.layers.backend` has the same names."""
 
-import contextlib
 import types
 from typing import Any
 
@@ -15,7 +14,6 @@ if not keras.__version__.startswith("3"):
 Tensor = Any
 random = keras.random
 KEEPS_ITS_TYPE = {"autocast": False}  # For a weight, under mixed precision.
-static_shapes = contextlib.nullcontext  # Here no shape ever depends on the labels.
 
 ops = types.SimpleNamespace(**vars(keras.ops))
 ops.conv = lambda maps, kernel: keras.ops.conv(maps, kernel, data_format="channels_last")
@@ -37,8 +35,8 @@ def rank(tensor: Tensor) -> int | None:
 
 
 def convolve_by_groups(*_: Any) -> None:
-    """It has no such short cut."""
+    """Keras 3 lacks this fast path, and None makes the layer take its general one."""
 
 
 def fused_batch_norm(*_: Any) -> None:
-    """It has no such short cut."""
+    """Keras 3 lacks this fast path too."""

@@ -15,11 +15,11 @@ from tffair.matching.metrics import unit_rows
 from tffair.methods.dal.dpl import fit_dictionary_pairs
 from tffair.stack import logistic_regression
 
-_RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+_RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # Cross-validation chooses among these.
 # Mutes the directions whose variance is below average, which hardly move a cosine.
 _LEADING_RIDGE = 1.0
-_DPL_PEOPLE = 100
-_FEWEST_ROWS = 10
+_DPL_PEOPLE = 100  # A choice, which bounds the time: each person takes a fit.
+_FEWEST_ROWS = 10  # A choice: a figure from fewer images means nothing.
 
 
 class Prediction(TypedDict, total=False):
@@ -66,7 +66,8 @@ class Parts:
     targets: np.ndarray | None
 
     def take(self, rows: np.ndarray) -> "Parts":
-        return Parts(*(None if column is None else column[rows] for column in vars(self).values()))  # type: ignore[arg-type]
+        taken = {name: column[rows] for name, column in vars(self).items() if column is not None}
+        return dataclasses.replace(self, **taken)
 
 
 def canonical_correlation(
@@ -97,7 +98,7 @@ def canonical_correlation(
 def held_out_correlation(
     fit: tuple[np.ndarray, np.ndarray], people: np.ndarray, test: tuple[np.ndarray, np.ndarray]
 ) -> float:
-    """The canonical correlation in `test`, with the ridge that carries best between halves of `people`."""
+    """The canonical correlation in `test`, with the ridge that generalises best across halves of `people`."""
     half = pd.factorize(people)[0] % 2 == 0
     one, other = ((fit[0][rows], fit[1][rows]) for rows in (half, ~half))
     ridge = max(_RIDGES, key=lambda ridge: canonical_correlation(one, other, ridge))
@@ -183,16 +184,13 @@ def summarise(section: DalSection) -> list[str]:
     target = "the logarithm of age" if nuisance == "age" else nuisance
     lines = []
     if scores := section.get("probe"):
-        r2 = (
-            f" A regression explains {scores['r2']:.0%} of the variance of {target}."
-            if "r2" in scores
-            else ""
-        )
         lines.append(
             f"Can {nuisance} be read from the embedding? A linear model gets its class right for "
             f"{scores['accuracy']:.1%} of the images, and always guessing the commonest for "
-            f"{scores['majority_accuracy']:.1%}.{r2}"
+            f"{scores['majority_accuracy']:.1%}."
         )
+        if "r2" in scores:
+            lines[-1] += f" A regression explains {scores['r2']:.0%} of the variance of {target}."
     if "canonical_correlation" in section:
         lines.append(
             f"Is the embedding separate from the {nuisance} part that DAL took out? Their correlation, which "

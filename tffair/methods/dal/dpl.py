@@ -5,7 +5,8 @@ and P_k and the codes A_k
 
     ||X_k - D_k A_k||^2 + tau ||P_k X_k - A_k||^2 + lam ||P_k Xbar_k||^2 + gamma ||P_k||^2
 
-with no column of D_k longer than 1, and gives y the class that minimises ||y - D_k P_k y||.
+with no column of D_k longer than 1, and gives y the class that minimises ||y - D_k P_k y||. The
+constants are those of the paper's run on Extended YaleB, and of the authors' code.
 """
 
 import dataclasses
@@ -13,6 +14,10 @@ import dataclasses
 import numpy as np
 
 from tffair.matching.metrics import unit_rows
+
+_TAU = 0.05
+_LAM = 0.003
+_GAMMA = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,29 +36,22 @@ class DictionaryPairs:
 
 
 def fit_dictionary_pairs(
-    features: np.ndarray,
-    labels: np.ndarray,
-    *,
-    atoms: int = 30,
-    tau: float = 0.05,
-    lam: float = 0.003,
-    gamma: float = 1e-4,
-    rounds: int = 20,
+    features: np.ndarray, labels: np.ndarray, *, atoms: int = 30, rounds: int = 20
 ) -> DictionaryPairs:
     """Fits on the rows of `features` [N, p], scaled to unit length. A class has at most one atom a sample."""
     rng = np.random.default_rng(0)
     samples = unit_rows(features.astype(float))
     size = samples.shape[1]
-    shared = lam * samples.T @ samples + gamma * np.eye(size)
+    shared = _LAM * samples.T @ samples + _GAMMA * np.eye(size)
     model = DictionaryPairs(np.unique(labels), [], [])
     for label in model.classes:
         x = samples[labels == label].T
         count = min(atoms, x.shape[1])
-        to_analysis = tau * np.linalg.solve(shared + (tau - lam) * x @ x.T, x).T
+        to_analysis = _TAU * np.linalg.solve(shared + (_TAU - _LAM) * x @ x.T, x).T
         d = unit_rows(rng.standard_normal((count, size))).T
         p = unit_rows(rng.standard_normal((count, size)))
         for _ in range(rounds):
-            codes = np.linalg.solve(d.T @ d + tau * np.eye(count), (d.T + tau * p) @ x)
+            codes = np.linalg.solve(d.T @ d + _TAU * np.eye(count), (d.T + _TAU * p) @ x)
             p = codes @ to_analysis
             d = _update_synthesis(x, codes, d)
         model.synthesis.append(d)

@@ -7,10 +7,11 @@ The embedding x is split into x_age = R(x) and x_id = x - x_age. The encoder min
 
 while an adversary moves rho's two projections to maximise |rho|. Any column can take the place of age.
 
-The small preset departs from the paper in four ways, since its runs are short.
+The small preset departs from the paper in four ways, since its runs are short. Its values were chosen on the
+synthetic val people.
 
 - It holds x_age constant inside rho. Otherwise the cheapest way to lower rho is to switch R off.
-- The correlation's weight rises late. From the first step, it keeps the encoder from learning who is who.
+- The correlation's weight rises late. From the first step, it keeps the encoder from learning the identities.
 - The adversary has many pairs of projections, because age takes up several directions.
 - Epsilon is of the size of a leading direction's variance, so rho ignores those too faint to move a cosine.
 """
@@ -28,18 +29,17 @@ from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
 from tffair.layers.replicas import global_mean
-from tffair.methods.base import Adversary, Extract, Logs, Method, Sections, Setup
-from tffair.methods.dal import diagnostics, linear_start
-from tffair.methods.dal.ablation_spec import write_ablation_spec
-from tffair.methods.dal.nuisance import Nuisance
-from tffair.methods.dal.verdict import verdict
+from tffair.methods.base import Adversary, Extract, Logs, Method, Presets, Sections, Setup, cross_entropy
+from tffair.methods.dal import diagnostics
+from tffair.methods.dal.nuisance import Nuisance, nuisance_axes, project_out
+from tffair.methods.dal.verdict import verdict, write_ablation_spec
 from tffair.models.encoder import Batch, Encoder, Features
 from tffair.notes import Note
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 
 _PART = "factorisation"
-_DIAGNOSTIC_IMAGES = 4000
+_DIAGNOSTIC_IMAGES = 4000  # A choice, which bounds the time that the fits take.
 # Chosen on FG-NET.
 _FROM_A_GOOD_ENCODER = {
     "dal_correlation_weight": 2,
@@ -63,7 +63,7 @@ class DalSettings(Settings):
     nuisance: str = setting("age", "The manifest's column to take out of the embedding.")
     start: str = setting(
         "paper",
-        "The nuisance part starts small and random, as no change at all, or as a linear projection.",
+        "The nuisance part's start. paper: small and random; neutral: as no change; linear: as a projection.",
         choices=("paper", "neutral", "linear"),
     )
     nuisance_weight: float = setting(0.5, "Weight of the nuisance loss (lambda 1).", at_least=0)
@@ -72,7 +72,7 @@ class DalSettings(Settings):
         3.0, "Lambda 2 is multiplied by the share of the run that has passed, to this power.", at_least=0
     )
     directions: int = setting(32, "Pairs of projections that the adversary moves.", at_least=1)
-    penalty: str = setting("abs", "The function of rho that is fought over.", choices=("abs", "square"))
+    penalty: str = setting("abs", "The function of rho that is penalised.", choices=("abs", "square"))
     epsilon: float = setting(5.0, "Added to both variances in rho.", above=0)
     detach: bool = setting(True, "Hold the nuisance part constant inside rho.")
     maximise_steps: int = setting(1, "Adversary steps in a cycle.", at_least=1)
@@ -85,7 +85,7 @@ class Dal(Method):
 
     SETTINGS = DalSettings
     INHERITED = ("dal_start",)
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    PRESETS: ClassVar[Presets] = {
         "tune": {**_FROM_A_GOOD_ENCODER, "dal_start": "neutral"},
         "adapt": {**_FROM_A_GOOD_ENCODER, "dal_start": "linear", "start_decay": 1, "max_images": 0},
         "paper": {
@@ -117,10 +117,9 @@ class Dal(Method):
         self._penalty = tf.abs if settings.penalty == "abs" else tf.square
 
     def refiners(self) -> list[keras.layers.Layer]:
-        neutral = self.settings.start != "paper"
-        return (
-            [ResidualFactorisation(neutral=neutral, dtype="float32", name=_PART)] if self._factorises else []
-        )
+        if not self._factorises:
+            return []
+        return [ResidualFactorisation(neutral=self.settings.start != "paper", dtype="float32", name=_PART)]
 
     def prepare(self, setup: Setup) -> list[str]:
         if self.settings.start == "linear" and not setup.starts_trained:
@@ -131,7 +130,9 @@ class Dal(Method):
         self.labels = {"nuisance": self._nuisance.codes(train)}
         self.label_maps = {"nuisance": list(self._nuisance.classes)}
         unknown = (self.labels["nuisance"] < 0).sum()
-        note = f"{unknown} training images have no {self._nuisance.column}; they skip only its loss."
+        note = (
+            f"{unknown} training images have no {self._nuisance.column}; only the nuisance loss skips them."
+        )
         return [Note("missing_labels", note)] if unknown else []
 
     def build(self, embedding_size: int) -> None:
@@ -166,20 +167,17 @@ class Dal(Method):
         if not layer.kernel2.numpy().any():
             sample = sample_rows(train, _DIAGNOSTIC_IMAGES)
             vectors = encoder.settings.metric.prepare(extract(sample)["embedding"])
-            linear_start.project_out(layer, linear_start.nuisance_axes(vectors, sample, self._nuisance))
+            project_out(layer, nuisance_axes(vectors, sample, self._nuisance))
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         if not self._factorises:
             return tf.constant(0.0), {}
-        known = batch["nuisance"] >= 0
-        labels = tf.maximum(batch["nuisance"], 0)
+        labels = batch["nuisance"]
         logits = self._head(features[_PART])
         right = tf.cast(tf.argmax(logits, axis=1, output_type=labels.dtype) == labels, tf.float32)
         logs = {
-            "nuisance_loss": global_mean(
-                tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), known
-            ),
-            "nuisance_accuracy": global_mean(right, known),
+            "nuisance_loss": cross_entropy(labels, logits),
+            "nuisance_accuracy": global_mean(right, labels >= 0),
             "nuisance_active": tf.reduce_mean(global_mean(tf.cast(features[_PART] > 0, tf.float32))),
         }
         loss = self._nuisance_weight * logs["nuisance_loss"]

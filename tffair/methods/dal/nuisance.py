@@ -1,18 +1,21 @@
-"""Turns a column of the index, such as age or pose, into classes."""
+"""What DAL takes out, such as age or pose: a column's classes, and its directions in the embedding."""
 
 import dataclasses
 
 import numpy as np
+import pandas as pd
 
 from tffair.data.bands import AGE_GROUPS, Bands
 from tffair.data.index import Index
 from tffair.data.readers.cells import is_blank_number, to_numbers
 from tffair.data.readers.grouping import Attribute
 from tffair.errors import InputError
+from tffair.layers.decorrelation import ResidualFactorisation
+from tffair.matching.remedies.base import Labels, RemediedFaces
+from tffair.matching.remedies.geometry import NuisanceRemoval
 
-_NUMERIC_CLASSES = 8
-_MOST_CLASSES = 1000
-_NUMBER_WITH_SIGNS = r"\W*\d[\d.,]*\W*"
+_NUMERIC_CLASSES = 8  # As many as the paper's age groups.
+_MOST_CLASSES = 1000  # A choice: a column with more values is likely to hold identifiers.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,36 +29,30 @@ class Nuisance:
     @classmethod
     def fit(cls, train: Index, column: str) -> "Nuisance":
         """Age has DAL's eight groups. Other numbers are cut at their octiles, and text is taken as it is."""
-        usable = [
-            name
-            for name in train.table
-            if name not in ("path", "identity", "split", Index.ROW, Index.AGE_TEXT)
-        ]
+        reserved = ("path", "identity", "split", Index.ROW, Index.AGE_TEXT)
+        usable = [name for name in train.table if name not in reserved]
         if column not in usable:
             raise InputError(
                 f"--dal_nuisance must be one of {', '.join(usable)} for this data, not {column!r}."
             )
         if column == "age" and Index.AGE_TEXT in train.table:
             written = Attribute("age", None).labels(train.table, "dal_nuisance", train.source)
-            train = dataclasses.replace(
-                train, table=train.table.assign(**{Index.AGE_TEXT: written.astype(object)})
-            )
             column = Index.AGE_TEXT
+            train = dataclasses.replace(train, table=train.table.assign(**{column: written.astype(object)}))
         numbers = _numbers(train, column)
-        known = numbers[np.isfinite(numbers)]
         cells = train.table[column]
         if column == "age":
             nuisance = cls(column, AGE_GROUPS.names, AGE_GROUPS)
-        elif (
-            cells[np.isfinite(numbers) | cells.str.fullmatch(_NUMBER_WITH_SIGNS)].nunique() > _NUMERIC_CLASSES
-        ):
+        elif _count_numbers(cells, numbers) > _NUMERIC_CLASSES:
             stray = cells[~np.isfinite(numbers) & ~is_blank_number(cells)]
             if len(stray):
                 raise InputError(
                     f"The column {column!r} of {train.source} holds numbers, but also {stray.iloc[0]!r}. "
                     "Write each as a plain number such as -12.5, or leave the cell empty."
                 )
-            edges = np.quantile(known, np.arange(1, _NUMERIC_CLASSES) / _NUMERIC_CLASSES)
+            edges = np.quantile(
+                numbers[np.isfinite(numbers)], np.arange(1, _NUMERIC_CLASSES) / _NUMERIC_CLASSES
+            )
             bands = Bands(tuple(np.unique(edges).tolist()))
             nuisance = cls(column, bands.names, bands)
         else:
@@ -82,5 +79,40 @@ class Nuisance:
         return np.log1p(numbers) if self.column == "age" else numbers
 
 
+def _count_numbers(cells: pd.Series, numbers: np.ndarray) -> int:
+    """The distinct values that are numbers, or would be without a sign such as % or °."""
+    return cells[np.isfinite(numbers) | cells.str.fullmatch(r"\W*\d[\d.,]*\W*")].nunique()
+
+
 def _numbers(index: Index, column: str) -> np.ndarray:
     return index.column(column) if column == "age" else to_numbers(index.table[column]).to_numpy()
+
+
+def nuisance_axes(vectors: np.ndarray, index: Index, nuisance: Nuisance) -> np.ndarray:
+    """The orthonormal columns that the remedy `nuisance` of `debias` would project out.
+
+    They follow the changes within each person, or those among all images if nobody's nuisance varies.
+    """
+    numbers = nuisance.targets(index)
+    codes = nuisance.codes(index)
+    if numbers is None:
+        terms = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(len(nuisance.classes)))
+    else:
+        terms = ((numbers - np.nanmean(numbers)) / np.nanstd(numbers))[:, None] ** [1, 2, 3]
+    people = pd.factorize(index.column("identity"))[0]
+    if not (pd.DataFrame(terms).groupby(people).nunique() > 1).any(axis=None):
+        people = np.zeros_like(people)
+    labels = Labels(people, codes, len(nuisance.classes), terms, np.zeros_like(people))
+    removal = NuisanceRemoval.fit(RemediedFaces(vectors, vectors, False), labels)
+    return removal.axes[:, removal.shares > 0]
+
+
+def project_out(layer: ResidualFactorisation, axes: np.ndarray) -> None:
+    """Makes a neutral `layer` remove the `axes`. Each takes two hidden units: u = ReLU(u) - ReLU(-u)."""
+    axes = axes[:, : len(axes) // 2]
+    both = np.hstack([axes, -axes])
+    first, second = layer.kernel1.numpy(), layer.kernel2.numpy()
+    first[:, : both.shape[1]] = both
+    second[: both.shape[1]] = both.T
+    layer.kernel1.assign(first)
+    layer.kernel2.assign(second)

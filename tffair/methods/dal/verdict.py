@@ -1,14 +1,18 @@
-"""Says in plain words whether DAL helped across ages, or why the run cannot tell."""
+"""Says whether DAL helped across ages, or why the run cannot tell and which sweep would."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from tffair import formats, outputs, storage
 from tffair.audit.measures.identification import CROSS_AGE_YEARS
 from tffair.audit.pages.findings import percent, points, span
 from tffair.data.index import Index
-from tffair.methods.dal.ablation_spec import COMMAND
 
-_FEWEST_PEOPLE = 10
+_FILE = "ablation.toml"
+_COMMAND = f"tffair sweep --spec=RUN/{_FILE} --out=RUN-ablation, where RUN is this run's folder."
+_FEWEST_PEOPLE = 10  # A choice: an interval over fewer people is not to be trusted.
 _MEASURE = f"Rank-1 across {CROSS_AGE_YEARS} years or more"
 
 
@@ -30,7 +34,7 @@ def _answer(report: Mapping[str, Any], nuisance: str) -> list[str]:
         "One run from scratch cannot tell, because it has no encoder without DAL to compare with. "
         f"{_MEASURE} is {percent(search['cross_age_rank1'])} "
         f"(95% interval over people {span(search['cross_age_rank1_interval'])}).",
-        f"To find out, train with and without DAL: {COMMAND}",
+        f"To find out, train with and without DAL: {_COMMAND}",
     ]
 
 
@@ -46,7 +50,7 @@ def _against_start(report: Mapping[str, Any]) -> list[str]:
     """The start had no training on these people, so DAL's own share of a change takes an ablation."""
     tuning = report["tuning"]
     if not tuning["kept_epoch"]:
-        return ["No. The run keeps its start, so nothing changed."]
+        return ["No. The run kept the encoder that it started from, so nothing changed."]
     was, now = (percent(each["identification"]["cross_age_rank1"]) for each in (report["before"], report))
     went = f"{_MEASURE} went from {was} at the start to {now}"
     change = tuning.get("cross_age_rank1")
@@ -54,7 +58,7 @@ def _against_start(report: Mapping[str, Any]) -> list[str]:
         return [f"This run cannot tell, because an earlier release gave its report no interval. {went}."]
     if change["people"] < _FEWEST_PEOPLE:
         return [
-            f"This run cannot tell. It takes {_FEWEST_PEOPLE} scored people with images {CROSS_AGE_YEARS} "
+            f"This run cannot tell. It needs {_FEWEST_PEOPLE} scored people with images {CROSS_AGE_YEARS} "
             f"years or more apart, and has {change['people']}."
         ]
     if not change["beyond_noise"]:
@@ -66,5 +70,26 @@ def _against_start(report: Mapping[str, Any]) -> list[str]:
     return [
         f"{lead} {went}, on {change['people']} people that it did not train on "
         f"({points(change['difference'])} points, 95% interval {span(change['interval'], points)}).",
-        f"Training without DAL might do the same. To find out: {COMMAND}",
+        f"Training without DAL might do the same. To find out: {_COMMAND}",
     ]
+
+
+def write_ablation_spec(folder: Path, ablation: str) -> None:
+    """Leaves a sweep's spec in a run's folder, which repeats the run with and without DAL."""
+    given = storage.read_json(folder / "config.json", formats.RUN)["flags"]
+    shared = {flag: value for flag, value in given.items() if flag not in ("seed", "dal_ablation")}
+    lines = [
+        "# This run with and without DAL. Start the sweep where the run was started, so that the paths hold.",
+        "seeds = [0, 1, 2, 3, 4]",
+        "",
+        "[flags]",
+        # A flag's value is written alike in JSON and in TOML.
+        *(f"{flag} = {json.dumps(value, ensure_ascii=False)}" for flag, value in shared.items()),
+        "",
+        "[settings]",
+        'without_dal = { dal_ablation = "identity" }',
+        f'with_dal = {{ dal_ablation = "{ablation}" }}',
+        "",
+    ]
+    text = "\n".join(lines).encode(errors="backslashreplace").decode()  # A path may be no valid UTF-8.
+    outputs.write_text(folder / _FILE, text)

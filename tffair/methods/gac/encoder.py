@@ -20,7 +20,7 @@ _GATES = {"channel": ChannelGate, "spatial": SpatialGate}
 PARTS = ("kernel", *_GATES)
 ROUTE = "route"  # The batch's column of the groups whose weights its images take.
 GROUP_SCORES = "group_scores"
-_PROBE_UNITS = 64
+_CLASSIFIER_UNITS = 64  # A choice: groups are easily read from embeddings.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Adaptation:
     def refuse_plain_start(self) -> str | None:
         if self.neutral:
             return None
-        return "Masks and gates that start as the paper's would ruin --init. Leave out --gac_start."
+        return "The paper's random masks and gates would ruin the --init encoder. Leave out --gac_start."
 
     def describe_heirs(self) -> str:
         return (
@@ -52,15 +52,16 @@ class Adaptation:
         )
 
 
-def _probe(x: tf.Tensor) -> tf.Tensor:
-    return keras.layers.Dense(_PROBE_UNITS, "relu", name="hidden")(BatchNorm(epsilon=1e-8, name="bn")(x))
+def _on_embeddings(x: tf.Tensor) -> tf.Tensor:
+    x = BatchNorm(epsilon=1e-8, name="bn")(x)
+    return keras.layers.Dense(_CLASSIFIER_UNITS, "relu", name="hidden")(x)
 
 
 def classifier_settings(encoder: EncoderSettings, backbone: str, groups: int) -> EncoderSettings:
     """For an encoder whose embedding is a score for each group. It reads what the adaptive layers read."""
     network, size = encoder.network, encoder.input_size
     shape = connect(network, size)[1].input_shape[1:] if network.frozen_stages else network.input_shape
-    plain = Backbone(_probe) if network.input_shape else BACKBONES[backbone]
+    plain = Backbone(_on_embeddings) if network.input_shape else BACKBONES[backbone]
     own = Backbone(plain.connect, *size, input_shape=shape)
     return EncoderSettings(backbone, None, groups, dropout=0, built_on=own)
 
@@ -86,11 +87,11 @@ class _AdaptiveHooks(Hooks):
     def after(self, site: str, x: tf.Tensor) -> tf.Tensor:
         """By hand, each stage's end is gated. Otherwise also the image and the stem, and the last stage's
         gate follows the closing BatchNorm."""
-        if site.startswith("layer") if self.adaptation.by_hand else site != "layer4":
-            for part, gate in _GATES.items():
-                if part in self.adaptation.parts:
-                    layer = gate(len(self.adaptation.groups), self.adaptation.neutral, name=f"{site}.{part}")
-                    x = layer((x, self.labels))
+        own = self.adaptation
+        is_gated = site.startswith("layer") if own.by_hand else site != "layer4"
+        for part, gate in _GATES.items():
+            if is_gated and part in own.parts:
+                x = gate(len(own.groups), own.neutral, name=f"{site}.{part}")((x, self.labels))
         return x
 
 

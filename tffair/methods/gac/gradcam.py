@@ -10,19 +10,19 @@ from tffair.data.index import Index
 from tffair.data.splits import by_hash
 from tffair.errors import InputError
 from tffair.layers.by_groups import Inputs, in_label_order
-from tffair.layers.normalisation import stored_statistics
+from tffair.layers.switches import stored_statistics
 from tffair.matching.metrics import unit_rows
 from tffair.methods.gac.encoder import AdaptiveEncoder
-from tffair.models import preprocessing
 from tffair.models.encoder import Encoder
-from tffair.models.preprocessing import map_files
+from tffair.models.preprocessing import decode_batch, map_files
 from tffair.stack import keras
 
+# Choices. The first three bound the time and the memory.
 _PEOPLE = 100
 _IMAGES = 4
-_FEWEST_IN_BACKDROP = 20
-_SMALLEST_MAP = 7
 _BATCH = 16
+_FEWEST_IN_BACKDROP = 20  # So that the mean face shows nobody.
+_SMALLEST_MAP = 7  # The side of an IResNet's last maps at 112 pixels.
 
 
 def sample(index: Index) -> Index:
@@ -31,18 +31,15 @@ def sample(index: Index) -> Index:
     groups = index.person_groups()
     groups = groups[(groups != "") & (table.groupby("identity").size() > 1)]
     people = [name for _, members in groups.groupby(groups) for name in by_hash(members.index)[:_PEOPLE]]
-    return index.take(
-        (table["identity"].isin(people) & (table.groupby("identity").cumcount() < _IMAGES)).to_numpy()
-    )
+    is_among_first = table.groupby("identity").cumcount() < _IMAGES
+    return index.take((table["identity"].isin(people) & is_among_first).to_numpy())
 
 
 def backdrop(index: Index) -> np.ndarray | None:
     """The mean of the images in grey, if enough people are in it that it shows nobody."""
     if index.counts()["people"] < _FEWEST_IN_BACKDROP:
         return None
-    grey = map_files(
-        lambda x: tf.reduce_mean(preprocessing.decode_batch(x, (64, 64)), -1), index.files(), "Reading"
-    )
+    grey = map_files(lambda x: tf.reduce_mean(decode_batch(x, (64, 64)), -1), index.files(), "Reading")
     return grey.mean(axis=0)
 
 
@@ -68,7 +65,7 @@ def image_maps(encoder: Encoder, scaled: np.ndarray, targets: np.ndarray) -> np.
         raise InputError(
             f"Grad-CAM needs feature maps, and the backbone {encoder.settings.backbone} has none."
         )
-    block = ([layer for layer in blocks if layer.output.shape[1] >= _SMALLEST_MAP] or blocks[:1])[-1]
+    block = next((layer for layer in blocks[::-1] if layer.output.shape[1] >= _SMALLEST_MAP), blocks[0])
     tapped = keras.Model(encoder.backbone.input, [block.output, encoder.backbone.output])
 
     def explain(inputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
@@ -98,9 +95,7 @@ def group_maps(encoder: Encoder, index: Index) -> dict[str, np.ndarray]:
         raise InputError("Grad-CAM needs feature maps, and a run on frozen embeddings trains none.")
     size = encoder.settings.input_size
     people = index.column("identity")
-    scaled = map_files(
-        lambda image_bytes: preprocessing.decode_batch(image_bytes, size), index.files(), "Reading"
-    )
+    scaled = map_files(lambda image_bytes: decode_batch(image_bytes, size), index.files(), "Reading")
     unit = unit_rows(_in_batches(lambda x: encoder(x)["embedding"], scaled))
     others = pd.DataFrame(unit).groupby(people).transform("sum").to_numpy() - unit
     maps = image_maps(encoder, scaled, unit_rows(others))

@@ -8,7 +8,7 @@ from tffair.stack import keras
 
 SIMILARITY = "similarity/"
 _PAPERS_TAU = -0.2
-_SHARE_OF_LOWEST = 0.75
+_SHARE_OF_LOWEST = 0.75  # A choice, between unrelated groups at 0 and opposed ones at 1.
 
 
 def similarity(table: np.ndarray) -> float:
@@ -36,7 +36,7 @@ class Merging(keras.callbacks.Callback):
     """After each epoch, logs every layer's similarity θ. After every `period`-th, merges those with -θ < tau.
 
     Merging gives all groups the mean of their weights and of their momenta. Each copy goes on getting its own
-    group's gradient, so a layer can part again. There is no other state, so a resume needs nothing.
+    group's gradient, so they can diverge again. There is no other state, so a resume needs nothing.
     """
 
     def __init__(self, tau: float | None, period: int) -> None:

@@ -1,5 +1,6 @@
 """GAC (Gong, Liu and Jain, CVPR 2021): kernel masks and gates for each group, and a de-biasing loss."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,17 +12,81 @@ import tensorflow as tf
 
 from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.layers.replicas import global_mean, global_rows
-from tffair.methods.base import AuxiliaryTraining, Extract, Logs, Method, Sections, Setup, require_groups
-from tffair.methods.gac import correlations, gradcam, merging, plots, routing
-from tffair.methods.gac.debiasing import debiasing_loss
-from tffair.methods.gac.encoder import GROUP_SCORES, ROUTE, Adaptation, AdaptiveEncoder, classifier_settings
-from tffair.methods.gac.settings import RESNETS, GacSettings
+from tffair.layers.replicas import global_rows
+from tffair.methods.base import (
+    AuxiliaryTraining,
+    Extract,
+    Logs,
+    Method,
+    Presets,
+    Sections,
+    Setup,
+    require_groups,
+)
+from tffair.methods.gac import gradcam, merging, plots, routing
+from tffair.methods.gac.encoder import (
+    GROUP_SCORES,
+    PARTS,
+    ROUTE,
+    Adaptation,
+    AdaptiveEncoder,
+    classifier_settings,
+)
+from tffair.methods.gac.routing import ClassifierSection
+from tffair.models.backbones import BACKBONES
 from tffair.models.encoder import Batch, Encoder, Features
 from tffair.notes import Note
+from tffair.settings import Settings, setting
 from tffair.stack import keras
 
-_MOST_GROUPS = 64
+_MOST_GROUPS = 64  # A choice: more are likely to be a mistake in the group column.
+
+
+@dataclasses.dataclass(frozen=True)
+class GacSettings(Settings):
+    PREFIX = "gac_"
+
+    parts: tuple[str, ...] = setting(
+        ("kernel", "channel"), "The parts that have weights for each group.", choices=PARTS
+    )
+    placement: str = setting(
+        "auto",
+        "Which layers adapt. auto: all, merged by --gac_tau; hand: the paper's choice; all: none is merged.",
+        choices=("auto", "hand", "all"),
+    )
+    start: str = setting(
+        "neutral",
+        "Start the masks and gates as no change, or as the paper does.",
+        choices=("neutral", "paper"),
+    )
+    tau: float | None = setting(
+        None,
+        "A layer merges when its similarity exceeds -tau. Default: to suit the start and the groups.",
+        at_least=-1,
+        below=1.001,
+    )
+    merge_every: int = setting(1, "Epochs between merges.", at_least=1)
+
+    rate: float = setting(1.0, "With Adam: the masks' and gates' rate, as a multiple of the run's.", above=0)
+
+    bias_weight: float = setting(0.1, "Weight of the de-biasing loss (lambda).", at_least=0)
+    bias_form: str = setting(
+        "person", "Penalise each person, or only each group's mean.", choices=("person", "group")
+    )
+    bias_normalise: bool = setting(True, "Take the de-biasing loss on unit embeddings.")
+
+    labels: str = setting(
+        "given",
+        "Which group labels select a face's weights in training.",
+        choices=("given", "estimated", "random"),
+    )
+    routing: str = setting(
+        "probabilities",
+        "An image of unknown group blends its likely groups' embeddings, or takes the likeliest's.",
+        choices=("probabilities", "likeliest"),
+    )
+    classifier: str = setting("small", "The backbone that estimates the group.", choices=BACKBONES)
+    classifier_length: float = setting(0.25, "The classifier's epochs as a share of the run's.", above=0)
 
 
 class LayerEnd(TypedDict):
@@ -37,36 +102,12 @@ class GacSection(TypedDict, total=False):
     layers: dict[str, LayerEnd]
 
 
-class GroupAccuracy(TypedDict):
-    accuracy: float
-    images: int
-
-
-class ClassifierSection(TypedDict, total=False):
-    """The report's `group_classifier`."""
-
-    accuracy: float
-    groups: dict[str, GroupAccuracy]
-    split_genuine_pairs: float
-
-
-class _Classifier(Method):
-    """Trains an encoder whose embedding is a score for each group."""
-
-    def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
-        known = batch["target"] >= 0
-        labels = tf.maximum(batch["target"], 0)
-        logits = routing.LOGIT_SCALE * features["embedding"]
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        return global_mean(losses, known), {}
-
-
 class Gac(Method):
     """Without parts and without the de-biasing loss, training is exactly the head's on the same batches."""
 
     SETTINGS = GacSettings
     PICTURES = ("similarity.png", "correlations.png", "gradcam.png")
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    PRESETS: ClassVar[Presets] = {
         "small": {
             "balance_groups": True,
             "images_per_person": 2,
@@ -74,7 +115,7 @@ class Gac(Method):
             "weight_decay": 0.006,
         },
         # These change nothing else, so a plain run with the same preset differs only in what GAC adds.
-        # In so few steps the groups' weights hardly part, so merging would undo every layer.
+        # In so few steps the groups' weights hardly diverge, so merging would undo every layer.
         "tune": {"gac_classifier_length": 1, "gac_placement": "all"},
         "adapt": {"gac_placement": "all"},
         "paper": {
@@ -113,7 +154,8 @@ class Gac(Method):
                 "Check the group column, or --group_by."
             )
         if own.parts and not setup.encoder.network.takes_hooks:
-            raise InputError(f"GAC needs one of the backbones {', '.join(RESNETS)}. Set --backbone.")
+            suitable = [name for name, backbone in BACKBONES.items() if backbone.takes_hooks]
+            raise InputError(f"GAC needs one of the backbones {', '.join(suitable)}. Set --backbone.")
         if own.bias_weight and setup.sampler.images_per_person < 2:
             raise InputError(
                 "GAC's de-biasing loss compares a person's images in a batch. "
@@ -128,26 +170,18 @@ class Gac(Method):
 
         notes: list[str] = []
         if own.parts and own.labels == "given" and (unknown := (given < 0).sum()):
-            notes.append(
-                Note(
-                    "missing_labels",
-                    f"{unknown} training images have no group, so GAC uses its estimate for them.",
-                )
-            )
+            text = f"{unknown} training images have no group, so GAC uses its estimate for them."
+            notes.append(Note("missing_labels", text))
         if own.bias_weight and setup.sampler.batch_size < len(self._groups) * setup.sampler.images_per_person:
-            notes.append(
-                Note(
-                    "small_batch",
-                    "A batch is too small to hold every group, which weakens GAC's de-biasing loss.",
-                )
-            )
+            text = "A batch is too small to hold every group, which weakens GAC's de-biasing loss."
+            notes.append(Note("small_batch", text))
         return notes
 
     def before_training(self, folder: Path, auxiliary: AuxiliaryTraining) -> None:
         if not self.settings.parts:
             return
         setup = self._setup
-        task = _Classifier(None)
+        task = routing.ClassifierTask(None)
         task.labels = {"target": self._targets.astype(np.int32)}
         self._classifier, extract = auxiliary.train_side_model(
             "classifier",
@@ -176,9 +210,8 @@ class Gac(Method):
             embeddings = tf.math.l2_normalize(embeddings, axis=1)
         sampler = self._setup.sampler
         runs = [sampler.batch_size // sampler.images_per_person, sampler.images_per_person]
-        rows, groups = (
-            tf.reshape(global_rows(batch[name], batch["slot"]), runs) for name in ("row", "person_group")
-        )
+        rows = tf.reshape(global_rows(batch["row"], batch["slot"]), runs)
+        groups = tf.reshape(global_rows(batch["person_group"], batch["slot"]), runs)
         embeddings = tf.reshape(global_rows(embeddings, batch["slot"]), [*runs, embeddings.shape[1]])
         loss = debiasing_loss(embeddings, rows, groups[:, 0], len(self._groups), own.bias_form == "person")
         return own.bias_weight * loss, {"bias_loss": loss}
@@ -220,28 +253,52 @@ class Gac(Method):
         if not self.settings.parts or not len(labelled):
             return {}
         features = extract(labelled)
-        self._correlations = correlations.between_groups(features["embedding"], labelled.table)
-        guesses = np.array(self._groups)[features[GROUP_SCORES].argmax(axis=1)]
-        table = labelled.table.assign(guess=guesses, right=guesses == labelled.column("group"))
-        groups = {
-            name: GroupAccuracy(accuracy=float(rows["right"].mean()), images=len(rows))
-            for name, rows in table.groupby("group")
-        }
-        section = ClassifierSection(accuracy=float(table["right"].mean()), groups=groups)
-        people = table.groupby(["identity", "guess"]).size().groupby("identity")
-        if pairs := (people.sum() * (people.sum() - 1)).sum():
-            alike = people.apply(lambda sizes: (sizes * (sizes - 1)).sum()).sum()
-            section["split_genuine_pairs"] = float(1 - alike / pairs)
+        self._correlations = plots.impostor_correlations(features["embedding"], labelled.table)
+        estimates = np.array(self._groups)[features[GROUP_SCORES].argmax(axis=1)]
+        section: ClassifierSection = routing.classifier_section(labelled.table, estimates)
         return {"group_classifier": section}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
         lines = []
         if classifier := report.get("group_classifier"):
-            found = ", ".join(
-                f"{name} {group['accuracy']:.1%}" for name, group in classifier["groups"].items()
-            )
+            groups = classifier["groups"]
+            found = ", ".join(f"{name} {group['accuracy']:.1%}" for name, group in groups.items())
             lines.append(f"The model estimates each image's group internally. It is right for: {found}")
         if section := report.get("gac"):
             kept = sum(not layer["merged"] for layer in section["layers"].values())
             lines.append(f"{kept} of {len(section['layers'])} layers end adaptive.")
         return lines
+
+
+def debiasing_loss(
+    embeddings: tf.Tensor, rows: tf.Tensor, groups: tf.Tensor, count: int, by_person: bool
+) -> tf.Tensor:
+    """GAC's de-biasing loss: every group's people should cluster equally tightly.
+
+    It takes P people's `embeddings` [P, N, D], those images' `rows` [P, N] and the people's `groups` [P].
+
+    A person's spread is the mean squared distance of their N embeddings to their mean. The loss averages
+    over the groups how far a group's people, or its mean, are from the mean of the groups' mean spreads.
+
+    The sampler repeats an image when a person has too few, which would fake a tight cluster. So the spread is
+    taken from the pairs of different images, which is the same thing when there is no repeat. People with one
+    image, or of group -1, are left out. With fewer than two of the `count` groups present, the loss is 0.
+    """
+    images = embeddings.shape[1]
+    differ = tf.cast(rows[:, :, None] != rows[:, None], embeddings.dtype)
+    distances = tf.reduce_sum(tf.square(embeddings[:, :, None] - embeddings[:, None]), axis=-1)
+    pairs = tf.reduce_sum(differ, axis=[1, 2])
+    mean_distance = tf.reduce_sum(distances * differ, axis=[1, 2]) / tf.maximum(pairs, 1)
+    spread = mean_distance * (images - 1) / (2 * images)
+
+    members = tf.one_hot(groups, count, dtype=spread.dtype) * tf.sign(pairs)[:, None]
+    sizes = tf.reduce_sum(members, axis=0)
+    present = tf.reduce_sum(tf.sign(sizes))
+    weights = members / tf.maximum(sizes, 1)
+    of_groups = tf.linalg.matvec(weights, spread, transpose_a=True)
+    overall = tf.reduce_sum(of_groups) / tf.maximum(present, 1)
+    if by_person:
+        total = tf.reduce_sum(weights * tf.abs(spread - overall)[:, None])
+    else:
+        total = tf.reduce_sum(tf.sign(sizes) * tf.abs(of_groups - overall))
+    return tf.cast(present > 1, total.dtype) * total / tf.maximum(present, 1)

@@ -1,5 +1,6 @@
 """GAC's pictures: how alike its groups' weights and embeddings are, and where an encoder looks."""
 
+import itertools
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,11 @@ from matplotlib.ticker import MaxNLocator
 
 from tffair.audit.pages import labels
 from tffair.audit.pages.figures import STYLE, legend, save
+from tffair.matching.metrics import unit_rows
+
+# Choices: four groups give six histograms, which one plot can show, each of up to 250,000 pairs.
+_MOST_GROUPS = 4
+_MOST_IMAGES = 500
 
 
 @matplotlib.rc_context(STYLE)
@@ -31,17 +37,37 @@ def draw_similarity(
         rows, columns = np.nonzero(-thetas.to_numpy() < tau)
         axes.plot(thetas.index[rows], columns, "k.", markersize=3)
         bar.ax.axhline(-tau, color="black")
-        figure.supxlabel(f"A dot: above {-tau:g}, where a check merges the layer.", fontsize="medium")
+        figure.supxlabel(
+            f"A dot marks a cosine above {-tau:g}, at which the layer is merged.", fontsize="medium"
+        )
     save(figure, "How alike each layer's groups are", synthetic, file)
+
+
+def impostor_correlations(embeddings: np.ndarray, table: pd.DataFrame) -> dict[tuple[str, str], np.ndarray]:
+    """For every two of the largest groups, Pearson's correlation of each impostor pair's embeddings."""
+    standard = unit_rows(embeddings - embeddings.mean(axis=1, keepdims=True))
+    people = pd.factorize(table["identity"])[0]
+    groups = table["group"].to_numpy()
+    largest = sorted(pd.Series(groups).value_counts().index[:_MOST_GROUPS])
+    rng = np.random.default_rng(0)
+    rows = {group: rng.permutation(np.flatnonzero(groups == group))[:_MOST_IMAGES] for group in largest}
+    found = {}
+    for one, other in itertools.combinations(largest, 2):
+        are_impostors = people[rows[one], None] != people[rows[other]]
+        if are_impostors.any():
+            found[one, other] = (standard[rows[one]] @ standard[rows[other]].T)[are_impostors]
+    return found
 
 
 @matplotlib.rc_context(STYLE)
 def draw_correlations(found: Mapping[tuple[str, str], np.ndarray], synthetic: bool, file: Path) -> None:
     """A histogram for each two groups."""
     figure = Figure((8.5, 4))
-    axes = figure.add_subplot(xlabel="Pearson's correlation of two strangers' embeddings", ylabel="Density")
+    axes = figure.add_subplot(
+        xlabel="Pearson's correlation of an impostor pair's embeddings", ylabel="Density"
+    )
     edges = np.histogram_bin_edges(np.concatenate(list(found.values())), 50)
-    names = labels.for_png({group for couple in found for group in couple}, 16)
+    names = labels.for_png({group for pair in found for group in pair}, 16)
     keys = {}
     for number, ((one, other), values) in enumerate(found.items()):
         axes.stairs(np.histogram(values, edges, density=True)[0], edges, color=f"C{number}")

@@ -1,15 +1,54 @@
-"""Which groups' weights an image passes through when its group is not known."""
+"""GAC's group classifier, and which groups' weights an image of unknown group passes through."""
 
 from collections.abc import Callable
+from typing import TypedDict
 
+import numpy as np
+import pandas as pd
 import tensorflow as tf
+from scipy.special import comb
 
-from tffair.models.encoder import Features
+from tffair.methods.base import Logs, Method, cross_entropy
+from tffair.models.encoder import Batch, Features
 
-LOGIT_SCALE = 3.0  # The classifier's outputs leave a BatchNorm, so their variance is 1.
+LOGIT_SCALE = 3.0  # A choice: the scores leave a BatchNorm with a variance of 1, too little for confidence.
 # A group this much less likely than the likeliest gets no pass. In GAC's positive control, that kept nine
 # tenths of the gain of passing through all four groups, with a third of the passes.
 _LOWEST_ODDS = 0.05
+
+
+class ClassifierTask(Method):
+    """Trains an encoder whose embedding is a score for each group."""
+
+    def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
+        return cross_entropy(batch["target"], LOGIT_SCALE * features["embedding"]), {}
+
+
+class GroupAccuracy(TypedDict):
+    accuracy: float
+    images: int
+
+
+class ClassifierSection(TypedDict, total=False):
+    """The report's `group_classifier`."""
+
+    accuracy: float
+    groups: dict[str, GroupAccuracy]
+    split_genuine_pairs: float
+
+
+def classifier_section(images: pd.DataFrame, estimates: np.ndarray) -> ClassifierSection:
+    """How often the `estimates` name the images' groups, and how often they differ within a genuine pair."""
+    table = images.assign(estimate=estimates, right=estimates == images["group"].to_numpy())
+    groups = {
+        name: GroupAccuracy(accuracy=float(rows["right"].mean()), images=len(rows))
+        for name, rows in table.groupby("group")
+    }
+    section = ClassifierSection(accuracy=float(table["right"].mean()), groups=groups)
+    if genuine := comb(table.groupby("identity").size(), 2).sum():
+        alike = comb(table.groupby(["identity", "estimate"]).size(), 2).sum()
+        section["split_genuine_pairs"] = float(1 - alike / genuine)
+    return section
 
 
 def likeliest(scores: tf.Tensor) -> tf.Tensor:

@@ -1,12 +1,13 @@
-"""What a margin gained for a group against the margin at the start, and whether that can be trusted."""
+"""What each margin gained in the short runs, whether that can be trusted, and which margins to take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
 from scipy import stats
 
-from tffair.methods.rlrbn.rates import ResampledRates
+from tffair.agents.space import Route, Space, State
+from tffair.methods.rlrbn.panels import ResampledRates
 
 _CONFIDENCE = 0.95
 
@@ -62,7 +63,7 @@ def gain_of(
 
 
 def with_trend(gains: Sequence[Gain], margins: Sequence[float], start: int) -> list[Gain]:
-    """One training's luck is as large as the difference between two good margins, and a fit averages it out.
+    """Training noise is as large as the difference between two good margins, and a fit averages it out.
 
     The curve is a parabola through four margins, and has one more degree for each further margin.
     """
@@ -74,7 +75,7 @@ def with_trend(gains: Sequence[Gain], margins: Sequence[float], start: int) -> l
 
 
 def worst_fnmr_together(rollouts: Sequence[ResampledRates]) -> float:
-    """If each group but the anchor did as in its own of the `rollouts`, under the strictest threshold.
+    """The worst FNMR at the strictest threshold, if each group scored as in its own one of the `rollouts`.
 
     A margin lowers a group's genuine scores too. That costs it dearly while another group's false matches
     keep the threshold high.
@@ -99,3 +100,59 @@ def _half_width(resampled: np.ndarray, people: int) -> float:
     """Of Student's interval, since a small group may have only a few people."""
     variance = resampled[1:].var() * (people + 1) / (people - 1)  # Exponential weights spread too little.
     return float(stats.t.ppf((1 + _CONFIDENCE) / 2, people - 1) * np.sqrt(variance))
+
+
+class MeasuredMargins:
+    """Implements `environment.Network`. A rollout starts afresh, so only a route's last margins matter.
+
+    `rates` has, for each group and level, those of the rollout that tried it.
+    """
+
+    def __init__(
+        self, space: Space, rates: Mapping[tuple[int, int], ResampledRates], people: np.ndarray
+    ) -> None:
+        self._space = space
+        self._rates = rates
+        self.gains: list[list[Gain]] = []
+        for group, start in enumerate(space.start):
+            tried = [rates[group, level] for level in range(len(space.grid))]
+            gains = [gain_of(each, tried[start], 1 + group, space.gap, people) for each in tried]
+            # The other gaps have a corner at their best margin.
+            self.gains.append(with_trend(gains, space.grid, start) if space.gap == "accuracy" else gains)
+
+    def gap(self, route: Route, group: int) -> float:
+        """Nothing has trained when the margins are chosen, so all states lie in one bin."""
+        return 0.0
+
+    def bias(self, route: Route, group: int, repeat: int = 0) -> float:
+        levels = route[-1] if route else self._space.start
+        return -reward_for(self.gains[group][levels[group]])
+
+    def release(self, route: Route) -> None:
+        """It holds no snapshots."""
+
+    def follow(self, actions: Mapping[State, int]) -> tuple[int, ...]:
+        """The levels to which a policy leads, where their gains count and are safe together."""
+        space = self._space
+        levels = []
+        for group, start in enumerate(space.start):
+            level = start
+            for _ in space.grid:
+                level = space.move(level, actions[State(group, level, 0)])
+            levels.append(level if reward_for(self.gains[group][level]) > 0 else start)
+        chosen = tuple(levels)
+        for candidate in (chosen, self._with_the_others(chosen)):
+            if self._worst_fnmr(candidate) <= self._worst_fnmr(space.start):
+                return candidate
+        return space.start
+
+    def _with_the_others(self, chosen: tuple[int, ...]) -> tuple[int, ...]:
+        """A group that keeps its margin may hold the threshold high. It moves too if it loses nothing."""
+        levels = []
+        for gains, level, start in zip(self.gains, chosen, self._space.start, strict=True):
+            trends = [gain["trend"] if gain["is_safe"] and gain["value"] > 0 else 0.0 for gain in gains]
+            levels.append(int(np.argmax(trends)) if level == start and max(trends) > 0 else level)
+        return tuple(levels)
+
+    def _worst_fnmr(self, levels: tuple[int, ...]) -> float:
+        return worst_fnmr_together([self._rates[each] for each in enumerate(levels)])

@@ -5,24 +5,25 @@ This loads TF-Agents, so the method imports it only when it has a policy to lear
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tffair import formats, storage
 from tffair.agents import dqn, values
-from tffair.agents.environment import MarginEnvironment
+from tffair.agents.environment import MarginEnvironment, Network
 from tffair.agents.space import ACTION_NAMES, Space, Transition
 from tffair.console import counted, progress, say
 from tffair.data.subsets import share_of_each_group
 from tffair.methods.base import AuxiliaryTraining, Setup
-from tffair.methods.rlrbn import short_runs
-from tffair.methods.rlrbn.choice import Rollouts
-from tffair.methods.rlrbn.gaps import FmrPanel, Panel
+from tffair.methods.rlrbn.gains import MeasuredMargins
+from tffair.methods.rlrbn.margins import SetMargins
+from tffair.methods.rlrbn.panels import GapPanel
 from tffair.methods.rlrbn.policy import DESCRIPTION, Coverage, PolicyChecks, PolicyFile, SearchCost
-from tffair.methods.rlrbn.rollouts import SamplingNetwork, SnapshotPlan
 from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
+from tffair.methods.rlrbn.short_runs import ShortRuns
+from tffair.methods.rlrbn.warm_up import SamplingNetwork, SnapshotPlan
 
 
 class MarginSearch(NamedTuple):
@@ -31,103 +32,88 @@ class MarginSearch(NamedTuple):
     space: Space
     transitions: list[Transition]
     cost: SearchCost
-    rollouts: Rollouts | None = None
+    rollouts: MeasuredMargins | None = None
 
 
-def search_by_short_runs(
-    settings: RlRbnSettings,
-    setup: Setup,
-    space: Space,
-    plan: short_runs.ShortRunPlan,
-    auxiliary: AuxiliaryTraining,
-    set_margins: Callable[[Mapping[str, float]], None],
-    folder: Path,
-) -> MarginSearch:
-    batch = setup.sampler.batch_size
-    say(
-        f"{'Resuming the search' if folder.exists() else 'Searching'} for a margin policy: "
-        f"{counted(plan.count, 'rollout')} of {counted(plan.steps, 'step')}, on {len(plan.people)} people."
-    )
-    with progress("Searching", plan.cost * batch, keep=True) as bar, auxiliary.on_people(plan.people) as own:
-        trainer = own.rollout_trainer(plan.people, steps_per_epoch=plan.steps)
-        runs = short_runs.ShortRuns(trainer, set_margins, space, plan, folder)
-        rollouts = runs.measure(lambda steps: bar.update(steps * batch))
-    environment = MarginEnvironment(space, rollouts, settings.relative, settings.together, settings.level)
-    transitions = list(collect(environment, None))
-    _record(space, transitions, folder)
-    cost: SearchCost = {
-        "warm_up_steps": 0,
-        "probe_steps": plan.steps,
-        "probes": plan.count,
-        "cost": plan.cost / math.prod(setup.length),
-    }
-    return MarginSearch(space, transitions, cost, rollouts)
+@dataclasses.dataclass(frozen=True)
+class Searcher:
+    """Collects the transitions in either way, and keeps its work in `folder`."""
 
+    settings: RlRbnSettings
+    setup: Setup
+    auxiliary: AuxiliaryTraining
+    set_margins: SetMargins
+    folder: Path
 
-def search_from_a_warm_up(
-    settings: RlRbnSettings,
-    setup: Setup,
-    space: Space,
-    panel: Panel | FmrPanel,
-    auxiliary: AuxiliaryTraining,
-    set_margins: Callable[[Mapping[str, float]], None],
-    folder: Path,
-) -> MarginSearch:
-    batch = setup.sampler.batch_size
-    plan = SnapshotPlan.fit(settings, space, setup.length, len(panel.index) / batch)
+    def by_short_runs(self, space: Space, runs: ShortRuns) -> MarginSearch:
+        batch = self.setup.sampler.batch_size
+        verb = "Resuming the search" if self.folder.exists() else "Searching"
+        rollouts = f"{counted(runs.count, 'rollout')} of {counted(runs.steps, 'step')}"
+        say(f"{verb} for a margin policy: {rollouts}, on {len(runs.people)} people.")
+        with (
+            progress("Searching", runs.cost * batch, keep=True) as bar,
+            self.auxiliary.on_people(runs.people) as part,
+        ):
+            trainer = part.rollout_trainer(runs.people, steps_per_epoch=runs.steps)
+            measured = runs.measure(trainer, self.set_margins, self.folder, lambda n: bar.update(n * batch))
+        transitions = list(collect(self._environment(space, measured, repeats=1), None))
+        self._record(space, transitions)
+        share = runs.cost / math.prod(self.setup.length)
+        cost = SearchCost(warm_up_steps=0, probe_steps=runs.steps, probes=runs.count, cost=share)
+        return MarginSearch(space, transitions, cost, measured)
 
-    def advance(stretches: int) -> None:
-        bar.update(plan.cost(stretches) * batch - bar.n)
+    def from_a_warm_up(self, space: Space, plan: SnapshotPlan, panel: GapPanel) -> MarginSearch:
+        own = self.settings
+        batch = self.setup.sampler.batch_size
 
-    people = share_of_each_group(setup.train, settings.people_share or 1)
-    rollout_trainer = auxiliary.rollout_trainer(people, **plan.schedule(settings.settle))
-    network = SamplingNetwork(rollout_trainer, set_margins, panel, space, plan, folder, advance)
-    limit = "until no state is new" if plan.most_rollouts is None else f"within {settings.budget:g} runs"
-    say(
-        f"{'Resuming the search' if network.stretches else 'Searching'} for a margin policy, {limit}: "
-        f"{plan.warm_steps} steps of warm-up, then rollouts of {plan.rollout_steps}."
-    )
-    total = 0 if plan.most_rollouts is None else int(settings.budget * plan.run_steps) * batch
-    transitions = []
-    with progress("Searching", total, plan.cost(network.stretches) * batch, keep=True) as bar:
-        space = dataclasses.replace(space, edges=network.pilot_edges())
-        environment = MarginEnvironment(
-            space, network, settings.relative, settings.together, settings.level, settings.repeats
+        def advance(stretches: int) -> None:
+            bar.update(plan.cost(stretches) * batch - bar.n)
+
+        people = share_of_each_group(self.setup.train, own.people_share or 1)
+        trainer = self.auxiliary.rollout_trainer(people, **plan.schedule(own.settle))
+        network = SamplingNetwork(trainer, self.set_margins, panel, space, plan, self.folder, advance)
+        limit = "until no state is new" if plan.most_rollouts is None else f"within {own.budget:g} runs"
+        say(
+            f"{'Resuming the search' if network.stretches else 'Searching'} for a margin policy, {limit}: "
+            f"{plan.warm_steps} steps of warm-up, then rollouts of {plan.rollout_steps}."
         )
-        for transition in collect(environment, plan.most_rollouts):
-            transitions.append(transition)
-            _record(space, transitions, folder)
-        bar.total = bar.n
-    storage.remove(network.snapshots)
-    cost: SearchCost = {
-        "warm_up_steps": plan.warm_steps,
-        "probe_steps": plan.rollout_steps,
-        "probes": network.rollouts,
-        "cost": plan.cost(network.stretches) / plan.run_steps,
-    }
-    if environment.is_clear:
-        cost["clear_share"] = sum(environment.is_clear.values()) / len(environment.is_clear)
-    return MarginSearch(space, transitions, cost)
+        total = int(own.budget * plan.run_steps) * batch
+        transitions = []
+        with progress("Searching", total, plan.cost(network.stretches) * batch, keep=True) as bar:
+            space = dataclasses.replace(space, edges=network.bin_edges())
+            environment = self._environment(space, network, own.repeats)
+            for transition in collect(environment, plan.most_rollouts):
+                transitions.append(transition)
+                self._record(space, transitions)
+            bar.total = bar.n
+        storage.remove(network.snapshots)
+        share = plan.cost(network.stretches) / plan.run_steps
+        cost = SearchCost(
+            warm_up_steps=plan.warm_steps, probe_steps=plan.rollout_steps, probes=network.rollouts, cost=share
+        )
+        if environment.is_clear:
+            cost["clear_share"] = sum(environment.is_clear.values()) / len(environment.is_clear)
+        return MarginSearch(space, transitions, cost)
 
+    def _environment(self, space: Space, network: Network, repeats: int) -> MarginEnvironment:
+        own = self.settings
+        return MarginEnvironment(space, network, own.relative, own.together, own.level, repeats)
 
-def _record(space: Space, transitions: Sequence[Transition], folder: Path) -> None:
-    listed = [_in_words(space, each) for each in transitions]
-    storage.write_json(
-        folder / "transitions.json", formats.TRANSITIONS, {"edges": space.edges, "transitions": listed}
-    )
-
-
-def _in_words(space: Space, transition: Transition) -> dict[str, Any]:
-    state, action, reward, reached = transition
-    return {
-        "group": space.groups[state.group],
-        "margin": space.grid[state.level],
-        "bin": state.bin,
-        "action": ACTION_NAMES[action],
-        "reward": reward,
-        "next_margin": space.grid[reached.level],
-        "next_bin": reached.bin,
-    }
+    def _record(self, space: Space, transitions: Sequence[Transition]) -> None:
+        listed = [
+            {
+                "group": space.groups[state.group],
+                "margin": space.grid[state.level],
+                "bin": state.bin,
+                "action": ACTION_NAMES[action],
+                "reward": reward,
+                "next_margin": space.grid[reached.level],
+                "next_bin": reached.bin,
+            }
+            for state, action, reward, reached in transitions
+        ]
+        record = {"edges": space.edges, "transitions": listed}
+        storage.write_json(self.folder / "transitions.json", formats.TRANSITIONS, record)
 
 
 def fit_policy(settings: RlRbnSettings, search: MarginSearch, seed: int, head: str, folder: Path) -> None:

@@ -1,17 +1,24 @@
-"""What the methods that give each group its own margin have in common."""
+"""A margin for each group: what RL-RBN and M-RBN have in common, and M-RBN itself."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from tffair.data.index import Index
+from tffair.data.subsets import per_group
 from tffair.layers.replicas import global_mean
-from tffair.methods.base import Extract, Logs, Method, Setup, require_groups
+from tffair.methods.base import Extract, Logs, Method, Sections, Setup, require_groups
 from tffair.methods.heads import CosineHead
-from tffair.models.encoder import Batch, Features
+from tffair.models.encoder import Batch, Encoder, Features
+from tffair.notes import Note
+from tffair.settings import Settings, setting
 from tffair.stack import keras
 
 MEAN_COLUMN = "margin_mean"
+SetMargins = Callable[[Mapping[str, float]], None]
 
 
 def column(group: str, gap: str = "") -> str:
@@ -33,7 +40,7 @@ class GroupMargins(Method):
     @classmethod
     def refuse(cls, others: Sequence[type[Method]]) -> str | None:
         if not any(issubclass(other, CosineHead) for other in others):
-            return "it sets margins, so it needs one of the heads nsoftmax, cosface, arcface, or their like"
+            return "it sets margins, so it needs one of the heads nsoftmax, cosface, arcface or a similar one"
         if any(issubclass(other, GroupMargins) for other in others):
             return "each of mrbn and rlrbn sets the margins in its own way"
         return None
@@ -56,7 +63,7 @@ class GroupMargins(Method):
         self._head.layers[0].margins.assign([*(margins[group] for group in self.sizes), others])
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
-        margins = tf.gather(self._head.layers[0].margins, batch["group"] % (len(self.sizes) + 1))
+        margins = self._head.layers[0].margins_of(batch["group"])
         return tf.constant(0.0), {MEAN_COLUMN: global_mean(margins)}
 
     def callbacks(self, extract: Extract) -> list[keras.callbacks.Callback]:
@@ -64,3 +71,45 @@ class GroupMargins(Method):
             logs.update({column(group): margin for group, margin in self.margins().items()})
 
         return [keras.callbacks.LambdaCallback(on_epoch_end=log)]
+
+
+@dataclasses.dataclass(frozen=True)
+class MRbnSettings(Settings):
+    PREFIX = "mrbn_"
+
+    highest: float | None = setting(
+        None, "The smallest group's margin; the largest has --margin. Default: RL-RBN's highest.", at_least=0
+    )
+    margins: tuple[str, ...] = setting((), "Set each group's margin directly, such as A:0.15,B:0.35.")
+
+
+class MRbn(GroupMargins):
+    """M-RBN (Wang and Deng, CVPR 2020): fixed margins, linear in 1 / each group's number of people."""
+
+    NAME = "M-RBN"
+    SETTINGS = MRbnSettings
+
+    def prepare(self, setup: Setup) -> list[str]:
+        notes = super().prepare(setup)
+        if self.settings.margins:
+            self._margins = per_group(self.settings.margins, list(self.sizes), "mrbn_margins")
+            return notes
+        low = self.base_margin
+        high = self.default_grid[-1] if self.settings.highest is None else self.settings.highest
+        rarity = {group: 1 / max(size, 1) for group, size in self.sizes.items()}
+        least = min(rarity.values())
+        span = max(rarity.values()) - least
+        if not span:
+            notes.append(Note("one_margin", "The groups are equally large, so M-RBN gives them one margin."))
+        shares = {group: (own - least) / (span or 1) for group, own in rarity.items()}
+        self._margins = {group: round(low + (high - low) * share, 6) for group, share in shares.items()}
+        return notes
+
+    def build(self, embedding_size: int) -> None:
+        self.set_margins(self._margins)
+
+    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
+        return {"mrbn": {"margins": self._margins, "people": self.sizes}}
+
+    def summarise(self, report: Mapping[str, Any]) -> list[str]:
+        return ["Margins: " + ", ".join(f"{g} {m:.2f}" for g, m in report["mrbn"]["margins"].items())]

@@ -10,24 +10,25 @@ import pandas as pd
 
 from tffair import formats, stack, storage
 from tffair.agents.callback import MarginCallback
-from tffair.agents.space import ACTIONS, BINS, Gaps, Rule, Space
+from tffair.agents.space import Gaps, Rule, Space
 from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.methods.base import AuxiliaryTraining, ExtraCost, Extract, Sections, Setup
-from tffair.methods.rlrbn import plots, short_runs
-from tffair.methods.rlrbn.gaps import FmrPanel, FnmrPanel, Panel
+from tffair.methods.base import AuxiliaryTraining, ExtraCost, Extract, Presets, Sections, Setup
+from tffair.methods.heads import GRID_SIZE
+from tffair.methods.rlrbn import plots
 from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
+from tffair.methods.rlrbn.panels import FmrPanel, FnmrPanel, GapPanel, SimilarityPanel
 from tffair.methods.rlrbn.policy import SavedPolicy, ThresholdRule
-from tffair.methods.rlrbn.rollouts import FORWARD_COST, SnapshotPlan
 from tffair.methods.rlrbn.section import RlRbnSection, describe, unmoved_notes
 from tffair.methods.rlrbn.settings import RlRbnSettings
+from tffair.methods.rlrbn.short_runs import ShortRuns
+from tffair.methods.rlrbn.warm_up import SnapshotPlan
 from tffair.models.encoder import Encoder
 from tffair.notes import Note, say_notes
 from tffair.stack import keras
 
 _POLICY = "policy"
-_FEW_PEOPLE = 20
-_MARGINS_TO_TRY = 4  # As many as the paper's grids have.
+_FEW_PEOPLE = 20  # In the trials on BFW, 20 val people of a race could seldom show that a margin is safe.
 _ON_THE_FMR = {
     "rlrbn_gap": "fmr",
     "rlrbn_threshold": 0.1,
@@ -44,7 +45,7 @@ class RlRbn(GroupMargins):
     NAME = "RL-RBN"
     SETTINGS = RlRbnSettings
     PICTURES = ("margins.png", "policy.png")
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    PRESETS: ClassVar[Presets] = {
         "tune": {**_ON_THE_FMR, "rlrbn_val_people": 300},
         "adapt": {**_ON_THE_FMR, "rlrbn_val_people": 1500},
         "paper": {
@@ -85,37 +86,29 @@ class RlRbn(GroupMargins):
         self._space = Space(others, anchor, self.base_margin, grid, gap=gap)
         if self._given is not None:
             self._given.require_fit(self._space, setup.head_name)
-
         self._first_margins = self._space.margins(self._space.start)
 
-        self._panel: Panel | FmrPanel
-        if self._space.watches_fmr:
-            unseen = [setup.validation, *filter(None, [setup.spare])]
-            kind = FnmrPanel if gap == "fnmr" else FmrPanel
-            self._panel = kind(
-                unseen, list(self.sizes), anchor, settings.val_people, setup.encoder.metric, setup.fmr
-            )
-        else:
-            self._panel = Panel(
-                setup.validation, list(self.sizes), anchor, settings.val_people, settings.val_images
-            )
+        kind = {"fmr": FmrPanel, "fnmr": FnmrPanel}.get(gap, SimilarityPanel)
+        parts = [setup.validation]
+        if setup.spare and self._space.watches_fmr:
+            parts.append(setup.spare)
+        self._panel: GapPanel = kind(parts, list(self.sizes), anchor, settings, setup)
         self.also_measures = [self._panel.index]
-        people = self._panel.people
-        self._plan = None
-        if settings.control == "none" and settings.policy is None and not settings.warm_up:
-            self._plan = short_runs.ShortRunPlan.fit(settings, setup, self._space)
-            self.also_measures.append(self._plan.panel.index)
-            people = self._plan.panel.sizes.min()
+        people = self._panel.sizes.min()
+        self._search: ShortRuns | SnapshotPlan | None = None
+        if settings.control == "none" and settings.policy is None:
+            if settings.warm_up:
+                self._search = SnapshotPlan(settings, self._space, setup.length, self._panel.cost)
+            else:
+                self._search = ShortRuns(settings, setup, self._space)
+                self.also_measures.append(self._search.panel.index)
+                people = self._search.panel.sizes.min()
         if people < _FEW_PEOPLE:
             text = f"RL-RBN measures its smallest group on only {people} people, so it may miss a gain."
             notes.append(Note("few_people", text))
         if setup.scores_validation and self._common is None:
-            notes.append(
-                Note(
-                    "val_people_reused",
-                    "The scored val people also steer RL-RBN's margins, which may flatter the figures.",
-                )
-            )
+            text = "The scored val people also steer RL-RBN's margins, which may flatter the figures."
+            notes.append(Note("val_people_reused", text))
         return notes
 
     def _gap_and_grid(self) -> tuple[str, tuple[float, ...]]:
@@ -126,11 +119,11 @@ class RlRbn(GroupMargins):
         return settings.gap or self._given.space.gap, settings.grid or self._given.space.grid
 
     def _default_grid(self) -> tuple[float, ...]:
-        """A short run for each margin is dear, so of a fine grid they try only a few."""
+        """Each margin costs a short run, so those try only a few of a fine grid, the head's among them."""
         grid = self.default_grid
         if self.settings.warm_up or self.settings.control == "threshold":
             return grid
-        stride = math.ceil(len(grid) / _MARGINS_TO_TRY)
+        stride = math.ceil(len(grid) / GRID_SIZE)
         return grid[grid.index(round(self.base_margin, 6)) % stride :: stride]
 
     def _read_policy(self, path: Path) -> None:
@@ -170,34 +163,20 @@ class RlRbn(GroupMargins):
     def _learn(self, auxiliary: AuxiliaryTraining, work: Path, target: Path) -> None:
         from tffair.methods.rlrbn import learning  # Only learning a policy needs TF-Agents.
 
-        settings = self.settings
-        setup = self._setup
-        space = self._space
-        if self._plan is None:
-            search = learning.search_from_a_warm_up(
-                settings, setup, space, self._panel, auxiliary, self.set_margins, work
-            )
+        searcher = learning.Searcher(self.settings, self._setup, auxiliary, self.set_margins, work)
+        assert self._search is not None
+        if isinstance(self._search, ShortRuns):
+            found = searcher.by_short_runs(self._space, self._search)
         else:
-            search = learning.search_by_short_runs(
-                settings, setup, space, self._plan, auxiliary, self.set_margins, work
-            )
-        learning.fit_policy(settings, search, setup.seed, setup.head_name, target)
+            found = searcher.from_a_warm_up(self._space, self._search, self._panel)
+        learning.fit_policy(self.settings, found, self._setup.seed, self._setup.head_name, target)
 
     def extra_cost(self) -> ExtraCost:
-        settings = self.settings
-        setup = self._setup
-        if self._plan is not None:
-            return ExtraCost(self._plan.cost, checkpoints=3)
-        panel_batches = len(self._panel.index) / setup.sampler.batch_size
-        measuring = setup.length[0] * panel_batches * FORWARD_COST
-        if settings.control != "none" or self._given is not None:
-            return ExtraCost(measuring)
-        # The paper's search may try every action in every state, and keep a snapshot of each state.
-        states = len(self._space.states()) * BINS
-        plan = SnapshotPlan.fit(settings, self._space, setup.length, panel_batches)
-        rollouts = plan.most_rollouts or states * len(ACTIONS)
-        searching = plan.warm_steps + rollouts * settings.repeats * (plan.rollout_steps + plan.measure_steps)
-        return ExtraCost(searching + measuring, min(rollouts, states))
+        if isinstance(self._search, ShortRuns):
+            return ExtraCost(self._search.cost, checkpoints=3)  # The start, and both ends of a stretch.
+        searching = ExtraCost() if self._search is None else self._search.highest_cost
+        measuring = self._setup.length[0] * self._panel.cost
+        return ExtraCost(searching.steps + measuring, searching.checkpoints)
 
     def build(self, embedding_size: int) -> None:
         if self._common is None:
@@ -212,7 +191,7 @@ class RlRbn(GroupMargins):
     def measure_gaps(self, logs: dict[str, float]) -> Gaps:
         gaps = self._panel.gaps(self._extract(self._panel.index)["embedding"])
         for group, gap in gaps.items():
-            logs.update({column(group, name): value for name, value in gap._asdict().items()})
+            logs.update({column(group, name): value for name, value in self._space.stored(gap).items()})
         return gaps
 
     def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
@@ -225,7 +204,7 @@ class RlRbn(GroupMargins):
             "gap": space.gap,
             "anchor": space.anchor,
             "grid": list(space.grid),
-            "val_people": self._panel.people,
+            "val_people": int(self._panel.sizes.min()),
             "mean_margin": round(history[MEAN_COLUMN].mean(), 6),
             "groups": {
                 group: {

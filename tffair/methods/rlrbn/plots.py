@@ -1,5 +1,6 @@
 """The run folder's pictures of a policy and of what it did."""
 
+import math
 from pathlib import Path
 
 import matplotlib
@@ -29,7 +30,7 @@ def draw_policy(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
     space = policy.space
     names = labels.for_png([space.anchor, *space.groups], 20)
     columns = min(len(space.groups), _PANELS_A_ROW)
-    rows = -(-len(space.groups) // _PANELS_A_ROW)
+    rows = math.ceil(len(space.groups) / _PANELS_A_ROW)
     figure = Figure((max(3.8 * columns, 6.5), (1.2 + 0.5 * len(space.grid)) * rows + 0.8))
     for number, group in enumerate(space.groups):
         axes = figure.add_subplot(rows, columns, number + 1, title=f"Group {names[group]}", ylabel="Margin")
@@ -63,7 +64,7 @@ def draw_gains(policy: SavedPolicy, synthetic: bool, file: Path) -> None:
     names = labels.for_png([space.anchor, *space.groups], 20)
     label, scale = _GAINS[space.gap]
     columns = min(len(space.groups), _PANELS_A_ROW)
-    rows = -(-len(space.groups) // _PANELS_A_ROW)
+    rows = math.ceil(len(space.groups) / _PANELS_A_ROW)
     figure = Figure((max(3.2 * columns, 7), 2.8 * rows + 1))
     for number, (group, chosen) in enumerate(zip(space.groups, policy.fixed_levels, strict=True)):
         first = figure.axes[0] if number else None

@@ -53,11 +53,11 @@ def unmoved_notes(gains: Mapping[str, Sequence[Gain]], moved: Collection[str]) -
     if unsafe:
         sentences.append(
             f"The margins that would help {', '.join(unsafe)} are not safe: they did not clearly lower the "
-            "worst group's FNMR, or they left the anchor behind."
+            "worst group's FNMR, or they made the anchor the less accurate group."
         )
     if not sentences:
         return []
-    sentences.append(f"So RL-RBN moves no margin{' of theirs' if moved else ''}.")
+    sentences.append("So RL-RBN leaves their margins unchanged." if moved else "So RL-RBN moves no margin.")
     return [Note("no_margin_gain", " ".join(sentences))]
 
 
@@ -80,7 +80,7 @@ def describe(section: RlRbnSection) -> list[str]:
         clear = section["search"]["clear_share"]
         lines.append(f"The actions' rewards differed significantly in {clear:.0%} of the states.")
     elif "gains" not in section:
-        lines.append("Its rewards' noise was not measured, so compare this run with a baseline.")
+        lines.append("The rewards were not tested for significance, so compare this run with a baseline.")
     return lines
 
 
@@ -92,7 +92,5 @@ def _describe_moves(section: RlRbnSection) -> str:
         (gained if section["gains"][group][level]["is_significant"] else joined).append(group)
     text = f"In the search, the margin for {', '.join(gained)} significantly {_LOWERED[section['gap']]}."
     if joined:
-        text += (
-            f" That for {', '.join(joined)} moved too, or its false matches would keep the threshold high."
-        )
+        text += f" The margin for {', '.join(joined)} moved too, so that the threshold can fall."
     return text

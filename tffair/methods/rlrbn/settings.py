@@ -4,9 +4,9 @@ import dataclasses
 import itertools
 
 from tffair.errors import InputError
-from tffair.methods.rlrbn.gaps import FEWEST_PEOPLE
 from tffair.settings import Settings, setting
 
+FEWEST_PEOPLE = 3  # In a group. With two, each is the other's nearest.
 # With these, a warm-up makes about as many passes over its people as the run does.
 _WARM_UP = 0.25
 _PEOPLE_IN_A_WARM_UP = 0.3
@@ -21,7 +21,7 @@ class RlRbnSettings(Settings):
     )
     control: str = setting(
         "none",
-        "In the policy's place. threshold: a plain rule; common: the --policy run's mean margin for all.",
+        "Use a control, not a policy. threshold: a simple rule; common: the --policy run's mean margin.",
         choices=("none", "threshold", "common"),
     )
     gap: str | None = setting(
@@ -38,10 +38,12 @@ class RlRbnSettings(Settings):
         at_least=0,
         below=1.5,
     )
-    val_people: int = setting(200, "Most people of each group to measure on.", at_least=FEWEST_PEOPLE)
-    val_images: int = setting(10, "Most images of each of them.", at_least=2)
+    val_people: int = setting(200, "Most people of a group to measure on.", at_least=FEWEST_PEOPLE)
+    val_images: int = setting(10, "Most images of each person who is measured.", at_least=2)
 
-    budget: float = setting(2.0, "The search's cost, in runs; 0 for no limit.", at_least=0)
+    budget: float = setting(
+        2.0, "The most that the search may cost, in whole runs; 0 for no limit.", at_least=0
+    )
     warm_up: float | None = setting(
         None,
         "Search as the paper does, from a network that has had this share of the run's training. With 0, "
@@ -54,11 +56,13 @@ class RlRbnSettings(Settings):
     people_share: float | None = setting(
         None, "The share of the training people that the search sees. Default: fitted to the budget.", above=0
     )
-    together: bool = setting(True, "A rollout moves all groups' margins alike, and serves them all.")
+    together: bool = setting(True, "Move all groups' margins alike in a rollout, so that they share it.")
     relative: bool = setting(True, "Reward an action against keeping the margin, not against the start.")
-    level: bool = setting(False, "Reward a small gap, not a falling one. It outranks --rlrbn_relative.")
+    level: bool = setting(False, "Reward a small gap, not a falling one. Overrides --rlrbn_relative.")
     repeats: int = setting(
-        1, "Times that a rollout is run. After a warm-up, it stops once the rewards differ.", at_least=1
+        1,
+        "Repeats of each rollout. After a warm-up, they stop once the rewards differ significantly.",
+        at_least=1,
     )
     settle: bool = setting(True, "After a warm-up, rollouts train at a tenth of its rate.")
     unvisited: str = setting(
@@ -78,7 +82,9 @@ class RlRbnSettings(Settings):
             raise InputError("--rlrbn_grid must list its margins in rising order, each once.")
         self._fill_in_the_search()
         if self.gap == "accuracy" and self.warm_up:
-            raise InputError("--rlrbn_gap=accuracy shows only over a whole run. Leave out --rlrbn_warm_up.")
+            raise InputError(
+                "--rlrbn_gap=accuracy can be measured only over a whole run. Leave out --rlrbn_warm_up."
+            )
         if self.gap == "similarity" and not self.warm_up:
             raise InputError("--rlrbn_gap=similarity is the paper's, and needs a --rlrbn_warm_up above 0.")
         if self.people_share and self.people_share > 1:
@@ -89,9 +95,7 @@ class RlRbnSettings(Settings):
                 "Raise the first, or lower the second."
             )
         if self.control == "common" and self.policy is None:
-            raise InputError(
-                "--rlrbn_control=common needs --policy: the finished run whose mean margin to use."
-            )
+            raise InputError("--rlrbn_control=common needs --policy: the run whose mean margin to use.")
         if self.control == "threshold" and self.policy is not None:
             raise InputError("--rlrbn_control=threshold uses no policy. Leave out one of the two flags.")
 

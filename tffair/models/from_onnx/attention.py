@@ -24,7 +24,7 @@ def matmul(node: Node) -> Any:
     if is_constant(second):
         return weighted.dense(node)
     if is_constant(first) or len(first.shape) != len(second.shape) or len(first.shape) < 3:
-        raise Unsupported("it is no product of each image's own matrices")
+        raise Unsupported("it does not multiply two matrices of the same image")
     return node.apply(lambda one, other: as_held(as_in_onnx(one) @ as_in_onnx(other)), first, second)
 
 

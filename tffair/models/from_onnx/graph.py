@@ -10,9 +10,9 @@ from onnx import numpy_helper
 
 from tffair.errors import InputError
 from tffair.inference.feeding import Feed
-from tffair.models.backbones import Hooks
+from tffair.models.backbones import NO_HOOKS, Hooks
 from tffair.models.from_onnx import attention, weighted
-from tffair.models.from_onnx.nodes import TO_KERAS, Function, Node, Unsupported, as_in_onnx, is_constant
+from tffair.models.from_onnx.nodes import Function, Node, Unsupported, as_held, as_in_onnx, is_constant
 from tffair.models.from_onnx.operators import OPERATORS
 from tffair.models.preprocessing import fed
 
@@ -59,15 +59,12 @@ class OnnxNetwork:
 
     def connect(self, images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
         """From scaled images to embeddings [B, D]. The layers start with the file's weights."""
-        hooks = hooks or Hooks()
-        feed = self._feed
+        hooks = hooks or NO_HOOKS
         values: dict[str, Any] = {
             each.name: numpy_helper.to_array(each) for each in self._model.graph.initializer
         }
         values[self._input] = Function(
-            lambda x: tf.transpose(tf.cast(fed(x, feed), tf.float32), TO_KERAS),
-            name="feed",
-            dtype="float32",
+            lambda x: as_held(tf.cast(fed(x, self._feed), tf.float32)), name="feed", dtype="float32"
         )([images])
         waiting = collections.Counter(name for node in self._nodes for name in node.input)
         counts = collections.Counter[str]()
@@ -79,20 +76,17 @@ class OnnxNetwork:
             counts[kind := proto.op_type] += 1
             inputs = [values[name] if name else None for name in proto.input]
             node = Node(proto, inputs, f"{kind.lower()}{counts[kind]}", self._model, self._batch)
-            outputs = self._converted(node, hooks, convolutions // 2)
+            outputs = self._converted(node, hooks, block=convolutions // 2)  # An IResNet's block has two.
             values.update(zip(proto.output, outputs, strict=False))
             waiting.subtract(proto.input)
-            live = {
-                name
-                for name in (*live, *proto.output)
-                if waiting[name] > 0 and not is_constant(values.get(name))
-            }
+            live.update(name for name in proto.output if not is_constant(values.get(name)))
+            live = {name for name in live if waiting[name] > 0}
             convolutions += kind == "Conv"
             # A stage begins where the maps have a new size, and nothing else is carried along.
             is_end = kind in _ENDS_OF_A_STAGE and counts["Conv"] and live == {proto.output[0]}
             if is_end and len(outputs[0].shape) == 4 and outputs[0].shape[1] != side:
                 side = outputs[0].shape[1]
-                stage = stage + 1
+                stage += 1
                 convolutions = 0
                 values[proto.output[0]] = hooks.after(f"layer.{stage}", outputs[0])
         output = values[self._output]

@@ -32,16 +32,12 @@ class Function(keras.layers.Layer):
         return self._function(*tf.nest.flatten(inputs))
 
 
-def permuted(x: tf.Tensor, order: Sequence[int]) -> tf.Tensor:
-    return x if list(order) == sorted(order) else tf.transpose(x, order)
-
-
 def as_in_onnx(x: tf.Tensor) -> tf.Tensor:
-    return permuted(x, TO_ONNX) if x.shape.rank == 4 else x
+    return tf.transpose(x, TO_ONNX) if x.shape.rank == 4 else x
 
 
 def as_held(x: tf.Tensor) -> tf.Tensor:
-    return permuted(x, TO_KERAS) if x.shape.rank == 4 else x
+    return tf.transpose(x, TO_KERAS) if x.shape.rank == 4 else x
 
 
 def is_constant(value: Any) -> bool:
@@ -63,10 +59,8 @@ class Node:
         return next(each.version for each in self.model.opset_import if each.domain in ("", "ai.onnx"))
 
     def get(self, attribute: str, default: Any = None) -> Any:
-        found = next(
-            (helper.get_attribute_value(each) for each in self.proto.attribute if each.name == attribute),
-            default,
-        )
+        given = {each.name: each for each in self.proto.attribute}
+        found = helper.get_attribute_value(given[attribute]) if attribute in given else default
         return found.decode() if isinstance(found, bytes) else found
 
     def constant(self, place: int, default: Any = None) -> Any:
@@ -76,7 +70,7 @@ class Node:
         return default if value is None else value
 
     def shape(self, place: int = 0) -> tuple[int, ...]:
-        """That of a tensor among the inputs, as ONNX has it."""
+        """The shape of a tensor among the inputs, as ONNX has it."""
         shape = (self.batch, *self.inputs[place].shape[1:])
         return tuple(shape[axis] for axis in TO_ONNX) if len(shape) == 4 else shape
 
@@ -95,11 +89,8 @@ class Node:
 
     def runner(self) -> Callable[..., list[np.ndarray]]:
         """The node in ONNX Runtime. It takes a float32 array for each input that is not a constant."""
-        given = {
-            name: value
-            for name, value in zip(self.proto.input, self.inputs, strict=True)
-            if value is not None
-        }
+        inputs = zip(self.proto.input, self.inputs, strict=True)
+        given = {name: value for name, value in inputs if value is not None}
         free = [name for name, value in given.items() if not is_constant(value)]
         graph = helper.make_graph(
             [self.proto],
@@ -112,7 +103,7 @@ class Node:
             graph, opset_imports=self.model.opset_import, ir_version=max(self.model.ir_version, 4)
         )
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
+        options.log_severity_level = 4  # Fatal errors only.
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         return lambda *arrays: session.run(None, dict(zip(free, arrays, strict=True)))

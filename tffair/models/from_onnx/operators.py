@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.layers.pooling import max_pool
+from tffair.layers.grouped import max_pool
 from tffair.models.from_onnx import attention, weighted
 from tffair.models.from_onnx.nodes import (
     TO_KERAS,
@@ -17,9 +17,13 @@ from tffair.models.from_onnx.nodes import (
     as_held,
     as_in_onnx,
     is_constant,
-    permuted,
 )
 from tffair.stack import keras
+
+
+def _held_constant(value: np.ndarray, rank: int) -> np.ndarray:
+    """A constant that ONNX broadcasts against a value of that rank, with its axes as we hold that value's."""
+    return np.array(value, ndmin=4).transpose(TO_KERAS) if rank == 4 else value
 
 
 def _elementwise(function: Callable[..., tf.Tensor], node: Node) -> Any:
@@ -29,15 +33,7 @@ def _elementwise(function: Callable[..., tf.Tensor], node: Node) -> Any:
         raise Unsupported("it broadcasts between values with different numbers of axes")
     if node.proto.op_type == "Add" and len(tensors) == 2 and tensors[0].shape[1:] == tensors[1].shape[1:]:
         return keras.layers.Add(name=node.name)(tensors)
-
-    def held(value: np.ndarray) -> np.ndarray:
-        return (
-            value.reshape((1,) * (4 - value.ndim) + value.shape).transpose(TO_KERAS)
-            if ranks == {4}
-            else value
-        )
-
-    constants = [held(each) if is_constant(each) else None for each in node.inputs]
+    constants = [_held_constant(each, max(ranks)) if is_constant(each) else None for each in node.inputs]
 
     def compute(*given: tf.Tensor) -> tf.Tensor:
         waiting = iter(given)
@@ -49,10 +45,8 @@ def _elementwise(function: Callable[..., tf.Tensor], node: Node) -> Any:
 
 
 def _clip(node: Node) -> Any:
-    low, high = (
-        float(node.constant(n, node.get(name, end)))
-        for n, name, end in ((1, "min", -np.inf), (2, "max", np.inf))
-    )
+    low = float(node.constant(1, node.get("min", -np.inf)))
+    high = float(node.constant(2, node.get("max", np.inf)))
     return node.apply(lambda x: tf.minimum(tf.maximum(x, low), high))
 
 
@@ -66,7 +60,7 @@ def _reduce(function: Callable[..., tf.Tensor], node: Node) -> Any:
     keeps = bool(node.get("keepdims", 1))
     is_maps = len(node.shape()) == 4
     if is_maps and not keeps and sorted(axes) != [1, 2]:
-        raise Unsupported("it drops other axes than the height and the width")
+        raise Unsupported("it drops axes other than the height and the width")
     return node.apply(lambda x: function(x, axis=axes, keepdims=keeps))
 
 
@@ -94,9 +88,9 @@ def _transpose(node: Node) -> Any:
         return attention.stack(node, order)
     if order[0] != 0:
         raise Unsupported("it moves the batch")
-    return node.apply(
-        lambda x: permuted(x, [TO_ONNX[order[axis]] for axis in TO_KERAS] if len(order) == 4 else order)
-    )
+    if len(order) == 4:
+        order = [TO_ONNX[order[axis]] for axis in TO_KERAS]
+    return node.apply(lambda x: x if order == sorted(order) else tf.transpose(x, order))
 
 
 def _pick(node: Node) -> list[Any]:
@@ -109,12 +103,8 @@ def _pick(node: Node) -> list[Any]:
         outputs = run(np.broadcast_to(ramp, shape).copy())
         if any(each.ndim != len(shape) or len(each) != node.batch for each in outputs):
             raise Unsupported("it changes the batch or the number of axes")
-        picks.append(
-            [
-                np.moveaxis(each, axis, 0).reshape(each.shape[axis], -1)[:, 0].astype(np.int32)
-                for each in outputs
-            ]
-        )
+        along_axis = (np.moveaxis(each, axis, 0).reshape(each.shape[axis], -1) for each in outputs)
+        picks.append([each[:, 0].astype(np.int32) for each in along_axis])
     axes = node.axes(range(1, len(shape)))
 
     def compute(x: tf.Tensor, output: int) -> tf.Tensor:
@@ -123,10 +113,8 @@ def _pick(node: Node) -> list[Any]:
                 x = tf.gather(x, each[output], axis=axis)
         return x
 
-    return [
-        node.apply(functools.partial(compute, output=n), suffix=f".{n}")
-        for n in range(len(node.proto.output))
-    ]
+    numbers = range(len(node.proto.output))
+    return [node.apply(functools.partial(compute, output=n), suffix=f".{n}") for n in numbers]
 
 
 def _pad(node: Node) -> Any:
@@ -144,18 +132,15 @@ def _pad(node: Node) -> Any:
 
 def _resample(node: Node) -> Any:
     """For operators that are linear along the height and along the width. Stripes reveal both matrices."""
-    shape, run = node.shape(), node.runner()
+    shape = node.shape()
+    run = node.runner()
     if len(shape) != 4 or (whole := run(np.ones(shape, np.float32))[0]).shape[:2] != shape[:2]:
         raise Unsupported("it changes more than the height and the width")
 
     def matrix(axis: int) -> np.ndarray:
         stripes = np.eye(shape[axis], dtype=np.float32).reshape(shape[axis], -1, *[1] * (3 - axis))
-        return np.array(
-            [
-                run(np.broadcast_to(each, shape).copy())[0][0, 0].sum(axis=3 - axis, dtype=float)
-                for each in stripes
-            ]
-        ).T
+        responses = (run(np.broadcast_to(each, shape).copy())[0][0, 0] for each in stripes)
+        return np.array([each.sum(axis=3 - axis, dtype=float) for each in responses]).T
 
     down, across = (matrix(axis) / whole[0, 0].sum(dtype=float) ** 0.5 for axis in (2, 3))
 
@@ -177,11 +162,9 @@ def _pool(node: Node) -> Any:
     needed = (np.array(node.on_zeros()[0].shape[2:]) - 1) * strides + size
     pads[:, 1] = np.maximum(needed - node.shape()[2:] - pads[:, 0], 0)
     if node.proto.op_type == "AveragePool":
-        return (
-            _resample(node)
-            if pads.any()
-            else keras.layers.AveragePooling2D(size, strides, name=node.name)(node.inputs[0])
-        )
+        if pads.any():
+            return _resample(node)
+        return keras.layers.AveragePooling2D(size, strides, name=node.name)(node.inputs[0])
 
     def compute(x: tf.Tensor) -> tf.Tensor:
         x = tf.pad(x, [(0, 0), *pads, (0, 0)], constant_values=x.dtype.min) if pads.any() else x
@@ -198,7 +181,7 @@ def _concat(node: Node) -> Any:
 
 def _expand(node: Node) -> Any:
     shape = (1, *node.on_zeros()[0].shape[1:])
-    ones = np.ones(shape).transpose(TO_KERAS) if len(shape) == 4 else np.ones(shape)
+    ones = _held_constant(np.ones(shape), len(shape))
     return node.apply(lambda x: x * tf.cast(ones, x.dtype))
 
 
@@ -226,6 +209,7 @@ _UNARY = {
     "Neg": tf.negative,
     "Abs": tf.abs,
     "Reciprocal": tf.math.reciprocal,
+    "HardSwish": lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5),
 }
 _REDUCTIONS = {
     "GlobalAveragePool": tf.reduce_mean,
@@ -235,7 +219,7 @@ _REDUCTIONS = {
     "ReduceL2": _length,
 }
 
-# Conv is not among them, since a method may replace it.
+# Conv is not among them, since a method may replace it. The attributes' defaults are the ONNX standard's.
 OPERATORS: dict[str, Callable[[Node], Any]] = {
     **{name: functools.partial(_elementwise, function) for name, function in _BINARY.items()},
     **{name: _unary(function) for name, function in _UNARY.items()},
@@ -256,7 +240,6 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     "HardSigmoid": lambda node: node.apply(
         functools.partial(_hard_sigmoid, slope=node.get("alpha", 0.2), level=node.get("beta", 0.5))
     ),
-    "HardSwish": _unary(lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5)),
     "Clip": _clip,
     "LpNormalization": _normalise,
     "Transpose": _transpose,

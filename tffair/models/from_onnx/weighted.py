@@ -27,15 +27,16 @@ def _biased(x: Any, bias: np.ndarray | None, node: Node) -> Any:
 
 
 def paddings(node: Node, spans: Any) -> list[tuple[int, int]]:
-    """Before and after each side, for a window that `spans` so many pixels."""
+    """Before and after each side, for a window that `spans` that many pixels."""
     mode = node.get("auto_pad", "NOTSET")
     pads = node.get("pads", [0] * 4)
     if not mode.startswith("SAME"):
         return list(zip(pads[:2], pads[2:], strict=True))
     sides = np.array(node.shape()[2:])
     strides = np.array(node.get("strides", [1, 1]))
-    totals = np.maximum((-(-sides // strides) - 1) * strides + spans - sides, 0).tolist()
-    return [(total // 2, total - total // 2)[:: 1 if mode == "SAME_UPPER" else -1] for total in totals]
+    totals = np.maximum((sides - 1) // strides * strides + spans - sides, 0).tolist()
+    halves = [(total // 2, total - total // 2) for total in totals]
+    return halves if mode == "SAME_UPPER" else [(larger, smaller) for smaller, larger in halves]
 
 
 def convolution(node: Node, hooks: Hooks, block: int) -> Any:
@@ -51,20 +52,20 @@ def convolution(node: Node, hooks: Hooks, block: int) -> Any:
     is_usual = size in ([1, 1], [3, 3]) and pads == [(size[0] // 2,) * 2] * 2 and dilations == [1, 1]
     if groups == 1 and is_usual and strides[0] == strides[1] and x.shape[1] > 1:
         x = hooks.conv(block, x, filters, node.name, strides[0], size[0])
-        return _biased(_holding(x, kernel=kernel.transpose(2, 3, 1, 0)), node.constant(2), node)
-    if np.any(pads):
-        x = keras.layers.ZeroPadding2D(pads, name=f"{node.name}.pad")(x)
-    if size == [1, 1] and strides != [1, 1]:  # oneDNN can crash in the gradient of a strided 1x1 convolution.
-        x = keras.layers.AveragePooling2D(1, strides, name=f"{node.name}.subsample")(x)
-        strides = [1, 1]
-    if (max(strides) > 1 and max(dilations) > 1) or (groups > 1 and strides[0] != strides[1]):
-        raise Unsupported(f"it has the strides {strides}, with the dilations {dilations} and {groups} groups")
-    if groups == 1:
-        layer = keras.layers.Conv2D(
-            filters, size, strides, dilation_rate=dilations, use_bias=False, name=node.name
-        )
-        return _biased(_holding(layer(x), kernel=kernel.transpose(2, 3, 1, 0)), node.constant(2), node)
-    x = GroupedConv2D(filters, groups, size, strides[0], dilations, name=node.name)(x)
+    else:
+        if np.any(pads):
+            x = keras.layers.ZeroPadding2D(pads, name=f"{node.name}.pad")(x)
+        if size == [1, 1] and strides != [1, 1]:  # oneDNN can crash in a strided 1x1 convolution's gradient.
+            x = keras.layers.AveragePooling2D(1, strides, name=f"{node.name}.subsample")(x)
+            strides = [1, 1]
+        if (max(strides) > 1 and max(dilations) > 1) or (groups > 1 and strides[0] != strides[1]):
+            raise Unsupported(f"it has the strides {strides}, the dilations {dilations} and {groups} groups")
+        if groups == 1:
+            x = keras.layers.Conv2D(
+                filters, size, strides, dilation_rate=dilations, use_bias=False, name=node.name
+            )(x)
+        else:
+            x = GroupedConv2D(filters, groups, size, strides[0], dilations, name=node.name)(x)
     return _biased(_holding(x, kernel=kernel.transpose(2, 3, 1, 0)), node.constant(2), node)
 
 
@@ -78,7 +79,7 @@ def _along_the_last_axis(node: Node, connect: Callable[[Any], Any]) -> Any:
 def dense(node: Node) -> Any:
     kernel, bias = node.constant(1), node.constant(2)
     if kernel.ndim != 2 or node.get("transA"):
-        raise Unsupported("it is no product of rows with a matrix")
+        raise Unsupported("it does not multiply each image's row by a constant matrix")
     kernel = (kernel.T if node.get("transB") else kernel) * node.get("alpha", 1)
     units = kernel.shape[1]
     if bias is not None:
@@ -99,9 +100,8 @@ def layer_norm(node: Node) -> Any:
     gamma, beta = (np.broadcast_to(np.ravel(node.constant(place, 0)), shape[-1]) for place in (1, 2))
 
     def connect(x: Any) -> Any:
-        return _holding(
-            keras.layers.LayerNormalization(epsilon=epsilon, name=node.name)(x), gamma=gamma, beta=beta
-        )
+        layer = keras.layers.LayerNormalization(epsilon=epsilon, name=node.name)
+        return _holding(layer(x), gamma=gamma, beta=beta)
 
     return _along_the_last_axis(node, connect)
 
@@ -109,10 +109,8 @@ def layer_norm(node: Node) -> Any:
 def batch_norm(node: Node) -> Any:
     if len(node.shape()) not in (2, 4):
         raise Unsupported(f"its input has {len(node.shape())} axes")
-    values = {
-        name: node.constant(n)
-        for n, name in enumerate(("gamma", "beta", "moving_mean", "moving_variance"), 1)
-    }
+    names = ("gamma", "beta", "moving_mean", "moving_variance")
+    values = {name: node.constant(place) for place, name in enumerate(names, start=1)}
     return _holding(BatchNorm(epsilon=node.get("epsilon", 1e-5), name=node.name)(node.inputs[0]), **values)
 
 
@@ -120,6 +118,6 @@ def prelu(node: Node) -> Any:
     x = node.inputs[0]
     slope = node.constant(1)
     if slope.size not in (1, x.shape[-1]):
-        raise Unsupported("it has other slopes than one for each channel")
+        raise Unsupported("it needs one slope, or one for each channel")
     layer = PReLU(shared_axes=list(range(1, len(x.shape) - 1)) or None, name=node.name)
     return _holding(layer(x), alpha=np.broadcast_to(slope.ravel(), x.shape[-1]))
