@@ -36,7 +36,7 @@ class MarginSearch(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Searcher:
+class TransitionCollector:
     """Collects the transitions in either way, and keeps its work in `folder`."""
 
     settings: RlRbnSettings

@@ -163,12 +163,14 @@ class RlRbn(GroupMargins):
     def _learn(self, auxiliary: AuxiliaryTraining, work: Path, target: Path) -> None:
         from tffair.methods.rlrbn import learning  # Only learning a policy needs TF-Agents.
 
-        searcher = learning.Searcher(self.settings, self._setup, auxiliary, self.set_margins, work)
+        collector = learning.TransitionCollector(
+            self.settings, self._setup, auxiliary, self.set_margins, work
+        )
         assert self._search is not None
         if isinstance(self._search, ShortRuns):
-            found = searcher.by_short_runs(self._space, self._search)
+            found = collector.by_short_runs(self._space, self._search)
         else:
-            found = searcher.from_a_warm_up(self._space, self._search, self._panel)
+            found = collector.from_a_warm_up(self._space, self._search, self._panel)
         learning.fit_policy(self.settings, found, self._setup.seed, self._setup.head_name, target)
 
     def extra_cost(self) -> ExtraCost:
