@@ -76,8 +76,9 @@ def test_distilling_in_a_rollout_on_some_of_the_people_starts_without_drift(prep
     job, trainer = prepared(method="distil", preset="adapt", mirror="none", **planted_embeddings)
     people = job.train.names("identity")[1::2]
     with JobAuxiliaryTraining(job, None, trainer.distribute_strategy).on_people(people) as own:
-        rollout = own.rollout_trainer(people).trainer
-        logs = rollout.make_train_function()(iter(batches_from(own.job, rollout)))
+        rollout = own.rollout_trainer(people)
+        batches = batches_from(rollout._job, rollout.trainer)
+        logs = rollout.trainer.make_train_function()(iter(batches))
     assert float(logs["drift"]) == pytest.approx(0, abs=1e-6)
 
 
