@@ -14,7 +14,7 @@ _SWITCHES = ("HF_HUB_DISABLE_TELEMETRY", "HF_HUB_DISABLE_XET")
 
 
 class HubFile(NamedTuple):
-    """One that we know has a fixed commit and a digest, and is fetched without the user's token."""
+    """One with a `sha256` is checked against that, and is fetched without the user's token."""
 
     repository: str
     name: str
@@ -36,16 +36,14 @@ class HubFile(NamedTuple):
                     cache_dir=folder,
                     token=token,
                 )
-            except (
-                Exception
-            ) as error:  # It passes on those of its HTTP library, which differs between versions.
+            except Exception as error:  # They come from its HTTP library, which differs between versions.
                 raise InputError(
                     f"{self.name} could not be downloaded from {self.repository} on the Hugging Face Hub "
                     f"({_cause(error)}). {advice}"
                 ) from None
             file = Path(downloaded)
             if self.sha256 not in (None, storage.digest([file])):
-                raise InputError(f"The downloaded {self.name} is not the file that we know. {advice}")
+                raise InputError(f"The downloaded {self.name} does not have the expected digest. {advice}")
             file.replace(target)
 
 

@@ -26,7 +26,7 @@ class ProviderSettings(Settings):
     )
     threads: int | None = setting(
         None,
-        "The threads that read faces, and those that run the encoder. Default: one for each core.",
+        "How many threads read faces, and how many run the encoder. Default: one for each core.",
         at_least=1,
         below=1025,
     )
@@ -36,8 +36,8 @@ class ProviderSettings(Settings):
 class RuntimeSettings(ProviderSettings):
     precision: str | None = setting(
         None,
-        "An ONNX encoder's arithmetic. auto takes bfloat16 if the processor has it and the vectors stay "
-        "close to float32's. Default: auto, but float32 for debias and verify.",
+        "The precision of an ONNX encoder. auto takes bfloat16 if the processor has it and the embeddings "
+        "stay close to float32's. Default: auto, but float32 for debias and verify.",
         choices=("auto", "float32"),
     )
 

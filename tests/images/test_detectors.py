@@ -122,7 +122,7 @@ def test_the_default_is_downloaded_once_and_only_if_it_is_the_known_file(hub, tm
     with pytest.raises(InputError, match=r"could not be downloaded.*--detector=.*mtcnn.*--aligned"):
         default_detector.open_detector(None, ONE_THREAD)
     hub.content = content
-    with pytest.raises(InputError, match="not the file that we know"):
+    with pytest.raises(InputError, match="not have the expected digest"):
         default_detector.open_detector(None, ONE_THREAD)
     assert list((tmp_path / "cache/tffair").iterdir()) == []
     monkeypatch.setattr(default_detector, "YUNET", YUNET._replace(sha256=storage.digest([content])))

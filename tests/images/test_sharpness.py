@@ -28,7 +28,7 @@ def in_blocks(pixels, rng):
 
 
 def fault(pixels):
-    return guards.fault_of(Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8)))
+    return guards.reason_to_refuse(Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8)))
 
 
 @pytest.mark.parametrize("deviation", [1.5, 2.0, 4.0])

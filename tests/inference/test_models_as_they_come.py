@@ -85,7 +85,7 @@ def test_real_encoders_stop_when_their_input_is_unscaled_or_scaled_twice(real_da
 def test_other_forms_of_onnx_give_the_same_vectors_and_can_be_exported(tmp_path, made, without_pages):
     file = write_onnx(tmp_path / "a.onnx", **made)
     np.testing.assert_allclose(embedded(file), embedded(write_onnx(tmp_path / "plain.onnx")), atol=2e-3)
-    drawn = {"synthetic_people": 16, "synthetic_held_out": 3, "synthetic_images": 6, "synthetic_size": 24}
+    synthetic = {"synthetic_people": 16, "synthetic_held_out": 3, "synthetic_images": 6, "synthetic_size": 24}
     tffair.debias(
         model=file,
         data="synthetic",
@@ -93,7 +93,7 @@ def test_other_forms_of_onnx_give_the_same_vectors_and_can_be_exported(tmp_path,
         fmr=0.1,
         remedies="centre",
         post_hoc=False,
-        **drawn,
+        **synthetic,
     )
     exported = tffair.export(run=tmp_path / "run", out=tmp_path / "fair.onnx", force=True)
     scores = [tffair.load(each, force=True).score(FACES[0], FACES) for each in (exported, tmp_path / "run")]

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import onnxruntime
@@ -19,6 +20,7 @@ from tests.models.onnx_graphs import Graph, iresnet
 from tffair.inference import openvino_networks, runtimes
 from tffair.inference.feed_check import drawn_faces
 from tffair.inference.feeding import Feed
+from tffair.inference.onnx_models import OnnxGraph
 from tffair.inference.opening import open_model
 from tffair.inference.settings import ModelSettings
 
@@ -81,6 +83,20 @@ def test_onnx_runtime_takes_over(tmp_path, monkeypatch, fault):
     assert encoder.embed(FACES) == pytest.approx(by_onnx_runtime(file), abs=1e-5)
 
 
+def test_the_input_check_and_the_choice_of_runtime_share_one_reference_run(tmp_path):
+    file = iresnet(Graph()).save(tmp_path / "m.onnx")
+    with mock.patch.object(OnnxGraph, "run", autospec=True, side_effect=OnnxGraph.run) as run:
+        assert encoder_of(file).runtime.startswith("OpenVINO")
+    assert run.call_count == 1
+
+
+def test_a_row_of_nan_is_not_run_twice_in_onnx_runtime(tmp_path):
+    encoder = encoder_of(iresnet(Graph()).save(tmp_path / "m.onnx"), provider="cpu")
+    with mock.patch.object(OnnxGraph, "run", return_value=np.full((1, 16), np.nan)) as run:
+        assert np.isnan(encoder.embed(FACES[:1])).all()
+    assert run.call_count == 1
+
+
 def test_the_change_is_measured_against_the_distance_between_faces(rng):
     expected = 50 + rng.normal(size=(9, 5))
     found = expected + 0.1 * rng.normal(size=(9, 5))
@@ -110,8 +126,8 @@ def test_a_forked_worker_can_use_its_parents_model(tmp_path):
 
 def test_verify_compiles_nothing_unless_it_is_asked_to_and_a_report_names_the_runtime(tmp_path, capsys):
     model = {"model": iresnet(Graph()).save(tmp_path / "m.onnx"), "metric": "cosine", "input_check": False}
-    drawn = {"synthetic_people": 8, "synthetic_held_out": 4, "synthetic_images": 3, "synthetic_size": 24}
-    report = tffair.evaluate(**model, data="synthetic", **drawn, precision="float32")
+    synthetic = {"synthetic_people": 8, "synthetic_held_out": 4, "synthetic_images": 3, "synthetic_size": 24}
+    report = tffair.evaluate(**model, data="synthetic", **synthetic, precision="float32")
     assert report["about"]["runtime"] == "OpenVINO, float32"
     images = [tmp_path / "a.png", tmp_path / "b.png"]
     for face, image in zip(FACES, images, strict=False):

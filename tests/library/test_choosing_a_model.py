@@ -60,7 +60,7 @@ def test_a_named_model_is_fetched_once_with_its_licence_and_fed_rightly(
     with pytest.raises(tffair.InputError, match=r"could not be downloaded.*403.*put it at"):
         tffair.load(name)
     hub.content = save_pooling(tmp_path / "a.onnx", scales=scales).read_bytes()
-    with pytest.raises(tffair.InputError, match="not the file that we know"):
+    with pytest.raises(tffair.InputError, match="not have the expected digest"):
         tffair.load(name)
     capsys.readouterr()
 

@@ -1,1 +1,1 @@
-"""From files to aligned faces: decoding, detection, alignment and the guards."""
+"""From image files to aligned faces, by way of `faces.FaceReader`. A new guard goes into `guards.GUARDS`."""

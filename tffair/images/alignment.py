@@ -5,7 +5,9 @@ from PIL import Image
 
 from tffair.data.face_template import HEIGHT, TEMPLATE
 
-_MOST_MISFIT = 20  # The landmarks' root mean square distance from the template, in its pixels.
+# The landmarks' root mean square distance from the template, in its pixels. Chosen to be lenient: five
+# points in one place would have 23.
+_MOST_MISFIT = 20
 
 
 def similarity(points: np.ndarray, width: int) -> tuple[complex, complex] | None:
@@ -27,16 +29,23 @@ def height_in_image(points: np.ndarray) -> float:
     return float(HEIGHT * spread / usual)
 
 
+def rescaled(points: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
+    """Where the `points` lie once their image is resized by this `scale`."""
+    return (points + 0.5) * scale - 0.5
+
+
 def align(image: Image.Image, points: np.ndarray, width: int = HEIGHT) -> Image.Image | None:
     """Warps bilinearly and fills with black. `points` [5, 2] that are no face in the image give None."""
     middle = points.mean(axis=0)
-    if (fit := similarity(points, width)) is None or (middle < 0).any() or (middle > image.size).any():
+    fit = similarity(points, width)
+    if fit is None or (middle < 0).any() or (middle > image.size).any():
         return None
+    a, b = fit
     # Sampling a very large face at single points would alias, so it is averaged down first.
-    factor = max(int(0.5 / abs(fit[0])), 1)
+    factor = max(int(0.5 / abs(a)), 1)
     # Pillow maps from the crop to the image, and puts a pixel's centre at one half.
     half = 0.5 + 0.5j
-    return _warped(image, 1 / fit[0], half - (half + fit[1]) / fit[0], (width, HEIGHT), factor)
+    return _warped(image, 1 / a, half - (half + b) / a, (width, HEIGHT), factor)
 
 
 def centred(image: Image.Image, points: np.ndarray, height: float, side: int) -> Image.Image:

@@ -1,7 +1,8 @@
-"""The ordinary faults of a photograph, each made at a random strength on an aligned face.
+"""Degradations of an aligned face. `CONDITIONS` has the ordinary ones, each made at a random strength.
 
-Two faces that share a fault score higher, whoever they show. `debias` learns how much from such copies.
-The same random draws give the same fault, as one camera does. Only a sensor's noise differs between faces.
+Two faces that share a degradation score higher, whoever they show. `debias` learns how much from such copies.
+The same random draws give the same degradation, as one camera does. Only sensor noise differs between faces.
+The ranges of the draws are choices, meant to vary widely. None was fitted to real photographs.
 """
 
 import io
@@ -13,11 +14,11 @@ import numpy as np
 from PIL import Image, ImageChops, ImageEnhance, ImageFilter
 
 from tffair.data.face_template import HEIGHT
-from tffair.images import covers
+from tffair.images import occlusions
 
 Fault = Callable[[Image.Image, np.random.Generator], Image.Image]
 _LEVELS = np.arange(256) / 255
-_CELLS = 4
+_CELLS = 4  # Along each side of the grid that is distorted.
 _MOTION_STEPS = 3  # Each doubles the number of positions that are averaged.
 
 
@@ -143,10 +144,10 @@ def _of_levels(levels: np.ndarray) -> Image.Image:
 
 
 CONDITIONS: dict[str, Fault] = {
-    "mask": covers.mask,
-    "sunglasses": covers.sunglasses,
-    "obstruction": covers.obstruction,
-    "pattern": covers.pattern,
+    "mask": occlusions.mask,
+    "sunglasses": occlusions.sunglasses,
+    "obstruction": occlusions.obstruction,
+    "pattern": occlusions.pattern,
     "blur": _blur,
     "motion": _motion,
     "compression": _compression,

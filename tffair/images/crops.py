@@ -31,7 +31,7 @@ from tffair.settings import setting
 Counts = TypeVar("Counts", bound=Mapping[str, Any])
 _BATCH = 64
 _END_OF_JPEG = b"\xff\xd9"
-_CAUSES = {
+_CAUSES = {  # As failures.csv words them.
     **guards.REASONS,
     guards.NO_FACE: "no face found",
     "no_landmarks": "no landmarks",
@@ -42,7 +42,7 @@ _CAUSES = {
 @dataclasses.dataclass(frozen=True)
 class PrepareSettings(DetectorSettings):
     size: str = setting("112x112", "The crops' height and width.", choices=("112x112", "112x96"))
-    detect: bool = setting(True, "Find the face in images that have no landmarks.")
+    detect: bool = setting(True, "Find the face in images without landmarks. With --nodetect, they fail.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,16 +96,16 @@ class _Cropper:
         if not np.isnan(self._points[row, 0, 0]):
             face = self.reader.at_landmarks(picture(file), self._points[row], self._width)
             return Face(None, "misfit") if face.reason == guards.NO_FACE else face
-        seen = preview(file)
+        seen = preview(file)  # An unreadable file is reported as that, even with --nodetect.
         return self.reader.of_photograph(seen, self._width) if self._detects else Face(None, "no_landmarks")
 
 
 def write_crops(
     index: Index, settings: PrepareSettings, folder: Path, count: Callable[[Index, np.ndarray], Counts]
 ) -> tuple[Counts, dict[str, Path]]:
-    """Writes the crops and their tables. `count` is given each image's reason for failing, or "".
+    """Writes the crops and their tables. `count` summarises the images' reasons for failing, "" for none.
 
-    Returns its result, which is stored too, and the files of the tables `labels` and `failures`.
+    Returns that summary, which is stored too, and the files of the tables `labels` and `failures`.
     """
     if not index.identified:
         raise InputError(f"{index.source} is a pack, whose images are aligned already.")
@@ -188,9 +188,8 @@ def _crop_names(index: Index) -> list[str]:
     if (repeated := paths.duplicated(keep=False)).any():  # Templates may take other faces from one image.
         faces = index.table.filter(landmarks.COLUMNS)[repeated].astype(str).sum(axis=1).astype(str)
         paths = paths.mask(repeated, paths + faces)
-    return [
-        f"images/{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}/{name}.jpg"
-        if twin
-        else f"images/{name}.jpg"
-        for path, name, twin in zip(paths, stems, twins, strict=True)
-    ]
+    names = []
+    for path, name, has_twin in zip(paths, stems, twins, strict=True):
+        own_folder = hashlib.sha256(os.fsencode(path)).hexdigest()[:8] + "/" if has_twin else ""
+        names.append(f"images/{own_folder}{name}.jpg")
+    return names

@@ -1,10 +1,11 @@
 """An image's bytes and its pixels, wherever it lies."""
 
+import contextlib
 import functools
 import io
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from tffair.console import progress
 from tffair.data.image_paths import MOST_BYTES, holder
 from tffair.errors import InputError
 
+ImageSource = str | bytes | np.ndarray  # A path, a file's content, or uint8 RGB pixels.
+
 MOST_PIXELS = 210_000_000  # The largest phone cameras have 200 million.
-MOST_COPIED = 52_000_000  # Pixels. A larger photograph is shrunk before its face is looked for.
+# Pixels, just above a phone's usual 50 million. A larger photograph is shrunk first.
+MOST_COPIED = 52_000_000
 _SHRUNK_PIXELS = 16_000_000  # A face of 10 pixels in the detector's copy of 640 then still has over 40.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _LARGE_SIDE = 2560  # A quarter of it is the largest copy in which one face is looked for.
-_NAMED = 3
 _IN_MEMORY = "an image"
 
 # Pillow would warn from 89 million pixels, and refuse twice as many.
@@ -70,9 +73,13 @@ def _open(content: bytes) -> Image.Image:
         pillow_heif.register_heif_opener()
         formats = ("HEIF", "AVIF")
     image = Image.open(io.BytesIO(content), formats=formats)
+    _limit_pixels(image)
+    return image
+
+
+def _limit_pixels(image: Image.Image) -> None:
     if image.width * image.height > MOST_PIXELS:
         raise Image.DecompressionBombError
-    return image
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
@@ -84,9 +91,10 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _reading(file: str, read: Callable[[], Any]) -> Any:
+@contextlib.contextmanager
+def _reading(file: str) -> Iterator[None]:
     try:
-        return read()
+        yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise UnreadableError(file, f"it has more than {MOST_PIXELS:,} pixels, the limit.") from None
     except Exception:  # Each of Pillow's decoders has errors of its own.
@@ -94,31 +102,23 @@ def _reading(file: str, read: Callable[[], Any]) -> Any:
         raise UnreadableError(file, reason) from None
 
 
-def picture(file: str | bytes) -> Image.Image:
-    """The image at a path or in a file's bytes, upright and in 8-bit RGB.
-
-    Transparency is dropped, as are an animation's later frames.
-    """
-    return _decoded(file, may_shrink=False).image
+def picture(source: ImageSource) -> Image.Image:
+    """Upright and in 8-bit RGB. Transparency is dropped, as are an animation's later frames."""
+    return preview(source, may_shrink=False).image
 
 
-def preview(file: str | bytes) -> Preview:
+def preview(source: ImageSource, may_shrink: bool = True) -> Preview:
     """The `picture`, but a large JPEG is decoded at a quarter of its sides, in under half the time."""
-    return _decoded(file, may_shrink=True)
-
-
-def _decoded(file: str | bytes, may_shrink: bool) -> Preview:
-    name, content = (file, stored(file)) if isinstance(file, str) else (_IN_MEMORY, file)
-
-    def decode() -> Preview:
+    if isinstance(source, np.ndarray):
+        return Preview(Image.fromarray(source))
+    name, content = (source, stored(source)) if isinstance(source, str) else (_IN_MEMORY, source)
+    with _reading(name):
         image = _open(content)
         size = image.size
         if may_shrink and max(size) >= _LARGE_SIDE:
             image.draft(None, [max(side // 4, 1) for side in size])  # Other formats ignore this.
         is_shrunk = image.size != size
-        return Preview(_upright_rgb(image), file if is_shrunk else None)
-
-    return _reading(name, decode)
+        return Preview(_upright_rgb(image), source if is_shrunk else None)
 
 
 def small_enough_to_copy(image: Image.Image) -> Image.Image:
@@ -128,16 +128,12 @@ def small_enough_to_copy(image: Image.Image) -> Image.Image:
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
-    """The same for a user's Pillow image, which is left as it is."""
-
-    def converted() -> Image.Image:
-        if image.width * image.height > MOST_PIXELS:
-            raise Image.DecompressionBombError
-        return _upright_rgb(ImageOps.exif_transpose(image))
-
+    """The `picture` of a user's Pillow image, which is left as it is."""
     if image.mode == "F":
         raise InputError("A Pillow image of floats has no known range. Convert it to 8 bits.")
-    return _reading(_IN_MEMORY, converted)
+    with _reading(_IN_MEMORY):
+        _limit_pixels(image)
+        return _upright_rgb(ImageOps.exif_transpose(image))
 
 
 class Extent(NamedTuple):
@@ -149,9 +145,10 @@ class Extent(NamedTuple):
 
 def extent_of(name: str, content: bytes) -> Extent:
     """From the header alone."""
-    image = _reading(name, lambda: _open(content))
-    pixels = image.width * image.height
-    return Extent(pixels, pixels * _reading(name, lambda: _bytes_a_pixel(image, content)))
+    with _reading(name):
+        image = _open(content)
+        pixels = image.width * image.height
+        return Extent(pixels, pixels * _bytes_a_pixel(image, content))
 
 
 def _bytes_a_pixel(image: Image.Image, content: bytes) -> int:
@@ -165,7 +162,7 @@ def _bytes_a_pixel(image: Image.Image, content: bytes) -> int:
     if image.format == "PNG":  # Its EXIF may come after its pixels.
         may_be_turned = b"eXIf" in content or bool(image.info.keys() & {"xmp", "Raw profile type exif"})
     else:
-        may_be_turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+        may_be_turned = _is_turned(image)
     is_copied = may_be_turned or image.mode not in ("RGB", "L", "P", "1") or image.format == "HEIF"
     return 9 if is_copied else 5
 
@@ -179,20 +176,22 @@ def as_png(image: Image.Image) -> bytes:
 def for_tensorflow(files: Sequence[str]) -> list[bytes]:
     """For each file that was checked before: an upright JPEG's own bytes, or else the `picture` as a PNG."""
     open_once = functools.cache(_container)
-    contents = []
-    for file in files:
-        content = stored(file, open_once)
-        # Only an APP1 segment can turn a JPEG, and it lies before the start of the scan.
-        is_plain = content[:2] == b"\xff\xd8" and b"\xff\xe1" not in content[: content.find(b"\xff\xda")]
-        contents.append(content if is_plain else _reading(file, functools.partial(_converted, content)))
-    return contents
+    return [_for_tensorflow(file, stored(file, open_once)) for file in files]
 
 
-def _converted(content: bytes) -> bytes:
-    image = _open(content)
-    if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+def _for_tensorflow(file: str, content: bytes) -> bytes:
+    # Only an APP1 segment can turn a JPEG, and it lies before the start of the scan.
+    if content[:2] == b"\xff\xd8" and b"\xff\xe1" not in content[: content.find(b"\xff\xda")]:
         return content
-    return as_png(_upright_rgb(image))
+    with _reading(file):
+        image = _open(content)
+        if image.format == "JPEG" and not _is_turned(image):
+            return content
+        return as_png(_upright_rgb(image))
+
+
+def _is_turned(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
 
 
 def unreadable(files: Sequence[str]) -> dict[str, str]:
@@ -211,6 +210,7 @@ def unreadable(files: Sequence[str]) -> dict[str, str]:
 def require_readable(files: Sequence[str]) -> None:
     broken = unreadable(files)
     if broken:
-        named = " ".join(f"Cannot read {file}: {reason}" for file, reason in list(broken.items())[:_NAMED])
-        more = f" Nor {len(broken) - _NAMED} more." if len(broken) > _NAMED else ""
+        first = list(broken.items())[:3]
+        named = " ".join(f"Cannot read {file}: {reason}" for file, reason in first)
+        more = f" Nor {len(broken) - len(first)} more." if len(broken) > len(first) else ""
         raise InputError(f"{named}{more} Replace or remove each, or add --skip_unreadable.")

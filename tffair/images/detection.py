@@ -13,9 +13,9 @@ from PIL import Image
 from tffair.errors import InputError
 from tffair.runtime import ProviderSettings, open_session
 
-_STRIDES = (8, 16, 32)
+_STRIDES = (8, 16, 32)  # Of both networks' grids.
 _SMALL_FILE = 2**22  # YuNet and the small SCRFDs, which take a few milliseconds.
-MOST_OVERLAP = 0.3
+MOST_OVERLAP = 0.3  # YuNet's usual limit for non-maximum suppression.
 
 
 class Detections(NamedTuple):
@@ -39,7 +39,7 @@ class Detections(NamedTuple):
 
 class TurnLimits(NamedTuple):
     """When a photograph is turned. Each detector's were chosen on BFW's train and val people, half of them
-    masked, by `benchmarks.guard_results --people=train`. `orientation` defines a face's support.
+    masked, with the benchmark of the guards. `orientation` defines a face's support.
 
     Attributes:
         sure_score: A face with this score is upright, and no turn is tried. At most about one in 1,000
@@ -123,7 +123,7 @@ class _OneStage(Detector):
 
 
 def _whole_cells(side: int) -> int:
-    return -(-side // _STRIDES[-1]) * _STRIDES[-1]
+    return math.ceil(side / _STRIDES[-1]) * _STRIDES[-1]
 
 
 @functools.lru_cache(maxsize=32)
@@ -142,7 +142,7 @@ def _joined(outputs: Sequence[np.ndarray], width: int) -> np.ndarray:
 
 
 class YuNet(_OneStage):
-    LOWEST_SCORE = 0.6
+    LOWEST_SCORE = 0.6  # Its usual default.
     TURN_LIMITS = TurnLimits(
         sure_score=0.92,
         likely_score=0.85,
@@ -169,7 +169,7 @@ class YuNet(_OneStage):
 class Scrfd(_OneStage):
     """Its outputs are the three strides' scores, then their boxes, and then their landmarks."""
 
-    LOWEST_SCORE = 0.5
+    LOWEST_SCORE = 0.5  # Its usual default.
     TURN_LIMITS = TurnLimits(
         sure_score=0.81, likely_score=0.5, thumbnail_lead=0.2, least_support=0.25, least_lead=0.25
     )

@@ -18,7 +18,14 @@ from tffair.data.face_template import HEIGHT, TEMPLATE
 from tffair.data.image_paths import PREPARED
 from tffair.errors import InputError
 from tffair.images import alignment, guards
-from tffair.images.decoding import Preview, UnreadableError, picture, preview, small_enough_to_copy
+from tffair.images.decoding import (
+    ImageSource,
+    Preview,
+    UnreadableError,
+    picture,
+    preview,
+    small_enough_to_copy,
+)
 from tffair.images.default_detector import VARIABLE, open_detector
 from tffair.images.detection import Detector
 from tffair.images.locating import Located, every_face, locate
@@ -38,29 +45,28 @@ class DegradedFace(NamedTuple):
 class InABatch(NamedTuple):
     """If this `photograph` cannot be read, that is a reason like any other, and no error."""
 
-    photograph: "Photograph"
+    photograph: ImageSource
 
 
-Photograph = (
-    str | bytes | np.ndarray | DegradedFace | InABatch
-)  # A path, a file's content, or uint8 RGB pixels.
+Photograph = ImageSource | DegradedFace | InABatch
 Change = Callable[[np.ndarray], np.ndarray]  # Of a face's grey levels.
 Size = tuple[int, int]  # Height and width.
 
-CROP_SIZES = ((HEIGHT, HEIGHT), (HEIGHT, 96))
-LARGEST_ODD_CROP = 160
-_LARGEST_CROP = 1024
+CROP_SIZES = ((HEIGHT, HEIGHT), (HEIGHT, 96))  # ArcFace's and SphereFace's.
+LARGEST_ODD_CROP = 160  # FaceNet's. Any image up to this size may be a crop.
+_LARGEST_CROP = 1024  # FFHQ's.
 _BATCH = 64
-_AMPLE = 1.5 * HEIGHT  # A face of this height has all the detail that its crop can hold.
-_MOST_MISPLACED = 10  # A crop's landmarks lie so near the template's, as a root mean square in its pixels.
+_AMPLE = 1.5 * HEIGHT  # A choice. A face of this height has all the detail that its crop can hold.
+# A crop's landmarks lie so near the template's, as a root mean square in its pixels. It is a choice, of
+# about a quarter of the distance between the eyes.
+_MOST_MISPLACED = 10
 
 
 @dataclasses.dataclass(frozen=True)
 class GuardSettings(Settings):
     guards: bool = setting(
         True,
-        "Refuse faces that are too small, too dark or flat. Turn it off only to repeat a published "
-        "benchmark.",
+        "Refuse faces that are too small, blurred, dark or blank. Turn it off only to repeat a benchmark.",
     )
 
 
@@ -75,14 +81,14 @@ class DetectorSettings(ProviderSettings, GuardSettings):
 
 @dataclasses.dataclass(frozen=True)
 class AlignedSettings(Settings):
-    aligned: bool = setting(False, "The images are aligned crops, even if they look like photographs.")
+    aligned: bool = setting(False, "Take the images as aligned crops, even if they look like photographs.")
 
 
 @dataclasses.dataclass(frozen=True)
 class FaceSettings(DetectorSettings, AlignedSettings):
     align: bool | None = setting(
         None,
-        "Whether to find and align the faces. --noalign is --aligned. Default: unless the images are crops.",
+        "Find and align the faces, even if the images look like crops. --noalign means --aligned.",
     )
 
     def __post_init__(self) -> None:
@@ -126,7 +132,7 @@ class FaceReader:
 
     Attributes:
         encoder_size: That of the encoder's input, if it is known.
-        are_drawn: Whether crops may show drawn faces, on which detectors and guards do not work.
+        are_synthetic: Whether crops may show synthetic faces, on which detectors and guards do not work.
         expects_crops: Whether the images are from a set of crops, so that their size is proof enough.
         detectors: Opens a detector. A model's readers share one that keeps what it has opened.
         own_detector: The file of the one that the model brings, if any. The user's comes first.
@@ -136,12 +142,12 @@ class FaceReader:
         self,
         settings: FaceSettings,
         encoder_size: Size | None = None,
-        are_drawn: bool = False,
+        are_synthetic: bool = False,
         detectors: Callable[[str | None, ProviderSettings], Detector] | None = None,
     ) -> None:
         self.settings = settings
         self.encoder_size = encoder_size
-        self.are_drawn = are_drawn
+        self.are_synthetic = are_synthetic
         self.expects_crops = False
         self.detectors = detectors or open_detector
         self.own_detector: str | None = None
@@ -184,49 +190,43 @@ class FaceReader:
 
     def _faces(self, photographs: Sequence[Photograph]) -> list[Face]:
         clear_face = functools.cache(self.face)  # One photograph's degraded copies come in a row.
-        return [
-            self._with_fault(clear_face(each.path), each)
-            if isinstance(each, DegradedFace)
-            else self.face(each)
-            for each in photographs
-        ]
 
-    def _with_fault(self, clear: Face, degraded: DegradedFace) -> Face:
-        return clear if clear.crop is None else self._as_crop(degraded.fault(clear.crop))
+        def read(photograph: Photograph) -> Face:
+            if not isinstance(photograph, DegradedFace):
+                return self.face(photograph)
+            clear = clear_face(photograph.path)
+            return clear if clear.crop is None else self._as_crop(photograph.fault(clear.crop))
 
-    def face(self, photograph: Photograph) -> Face:
-        if isinstance(photograph, DegradedFace):
-            return self._with_fault(self.face(photograph.path), photograph)
+        return [read(each) for each in photographs]
+
+    def face(self, photograph: ImageSource | InABatch) -> Face:
         if isinstance(photograph, InABatch):
             try:
                 return self.face(photograph.photograph)
             except UnreadableError:
                 return Face(None, guards.UNREADABLE)
-        if isinstance(photograph, np.ndarray) or self.settings.align is False:
-            seen = Preview(_decoded(photograph))
-        else:
-            seen = preview(photograph)
+        if self.settings.align is False:
+            return self._as_crop(picture(photograph))
+        seen = preview(photograph)
         image = seen.image
-        if seen.whole is not None:
+        if self.settings.align or seen.whole is not None:
             return self.of_photograph(seen)
-        if self._is_surely_crop(image):
+        has_usual_size = image.size[::-1] in (*CROP_SIZES, self.encoder_size)
+        if self._is_surely_crop(image) or (self.expects_crops and (has_usual_size or could_be_crop(image))):
             return self._as_crop(image)
-        if self.settings.align is None:
-            has_usual_size = image.size[::-1] in (*CROP_SIZES, self.encoder_size)
-            if self.expects_crops and (has_usual_size or could_be_crop(image)):
-                return self._as_crop(image)
-            if has_usual_size:
-                return self._as_crop(image) if _is_prepared(photograph) else self._of_possible_crop(image)
+        if has_usual_size:
+            return self._as_crop(image) if _is_prepared(photograph) else self._of_possible_crop(image)
         return self.of_photograph(seen)
 
     def _is_surely_crop(self, image: Image.Image) -> bool:
         if self.settings.align is not None:
             return not self.settings.align
-        return self._is_tiny_by_design(image) or (self.are_drawn and max(image.size) <= LARGEST_ODD_CROP)
+        is_synthetic_crop = self.are_synthetic and max(image.size) <= LARGEST_ODD_CROP
+        return is_synthetic_crop or self._is_tiny_by_design(image)
 
-    def every_face(self, photograph: str | bytes | np.ndarray) -> list[PlacedFace]:
+    def every_face(self, photograph: ImageSource) -> list[PlacedFace]:
         """The largest comes first. A crop is one face, whose box is the whole image."""
-        image = _decoded(photograph)
+        image = picture(photograph)
         if self._is_surely_crop(image):
             scale = image.height / HEIGHT
             points = TEMPLATE * scale + [(image.width - image.height) / 2, 0]
@@ -240,13 +240,10 @@ class FaceReader:
         ]
 
     def _opened_detector(self) -> Detector:
-        settings = self.settings
         with self._lock:
             if self._detector is None:
-                self._detector = self.detectors(
-                    settings.detector or self.own_detector,
-                    ProviderSettings(provider=settings.provider, threads=settings.threads),
-                )
+                runtime = ProviderSettings(provider=self.settings.provider, threads=self.settings.threads)
+                self._detector = self.detectors(self.settings.detector or self.own_detector, runtime)
         return self._detector
 
     def locate(self, image: Image.Image) -> Located | None:
@@ -261,13 +258,13 @@ class FaceReader:
         if seen.whole is not None and found is not None and alignment.height_in_image(found.points) < _AMPLE:
             image = small_enough_to_copy(picture(seen.whole))
             scale = max(image.size) / max(seen.image.size)
-            found = found._replace(points=(found.points + 0.5) * scale - 0.5)
+            found = found._replace(points=alignment.rescaled(found.points, scale))
         return self._of_located(image, found, width)
 
     def _of_located(self, image: Image.Image, found: Located | None, width: int) -> Face:
         if found is None:
-            fault = guards.fault_of(image)
-            return Face(None, fault if fault in (guards.TOO_DARK, guards.FLAT) else guards.NO_FACE)
+            reason = guards.reason_to_refuse(image)
+            return Face(None, reason if reason in (guards.TOO_DARK, guards.FLAT) else guards.NO_FACE)
         if found.has_rival:
             return Face(None, guards.SEVERAL_FACES)
         with self._lock:
@@ -291,7 +288,8 @@ class FaceReader:
         return self._of_located(image, found._replace(points=found.points / scale), HEIGHT)
 
     def _as_crop(self, image: Image.Image) -> Face:
-        if self.are_drawn or self._is_tiny_by_design(image):  # The guards need real faces in some detail.
+        # The guards need real faces in some detail.
+        if self.are_synthetic or self._is_tiny_by_design(image):
             return Face(None, guards.FLAT) if self.settings.guards and guards.is_blank(image) else Face(image)
         return self._guarded(image, image.height)
 
@@ -302,40 +300,33 @@ class FaceReader:
     def at_landmarks(self, image: Image.Image, points: np.ndarray, width: int) -> Face:
         """The face whose landmarks [5, 2] are known."""
         crop = alignment.align(image, points, width)
-        return (
-            Face(None, guards.NO_FACE)
-            if crop is None
-            else self._guarded(crop, alignment.height_in_image(points))
-        )
+        if crop is None:
+            return Face(None, guards.NO_FACE)
+        return self._guarded(crop, alignment.height_in_image(points))
 
     def _guarded(self, crop: Image.Image, height: float) -> Face:
         """`height` is the crop's, in the photograph's own pixels."""
         if not self.settings.guards:
             return Face(crop)
-        fault = guards.TOO_SMALL if height < guards.SMALLEST_CROP else guards.fault_of(crop)
-        return Face(crop) if fault is None else Face(None, fault)
+        reason = guards.TOO_SMALL if height < guards.SMALLEST_CROP else guards.reason_to_refuse(crop)
+        return Face(None, reason) if reason else Face(crop)
 
 
 # For crops that have passed the guards already, and for the synthetic faces of a check.
-AS_THEY_ARE = FaceReader(FaceSettings(align=False), are_drawn=True)
+AS_THEY_ARE = FaceReader(FaceSettings(align=False), are_synthetic=True)
 
 
 def could_be_crop(image: Image.Image) -> bool:
     """By its size alone, under any encoder's convention."""
-    is_upright = 0.75 * image.height <= image.width <= image.height
+    is_upright = 0.75 * image.height <= image.width <= image.height  # From 3:4 to square.
     is_multiple = image.height % 112 == 0 or image.height % 128 == 0
-    return max(image.size) <= LARGEST_ODD_CROP or (
-        is_upright and is_multiple and image.height <= _LARGEST_CROP
-    )
+    is_small = max(image.size) <= LARGEST_ODD_CROP
+    return is_small or (is_upright and is_multiple and image.height <= _LARGEST_CROP)
 
 
-def _is_prepared(photograph: Photograph) -> bool:
+def _is_prepared(photograph: ImageSource) -> bool:
     """Whether `prepare` made it."""
     if not isinstance(photograph, str):
         return False
     folders = Path(photograph).absolute().parents
     return any(folder.name == "images" and (folder.parent / PREPARED).is_file() for folder in folders)
-
-
-def _decoded(photograph: str | bytes | np.ndarray) -> Image.Image:
-    return Image.fromarray(photograph) if isinstance(photograph, np.ndarray) else picture(photograph)

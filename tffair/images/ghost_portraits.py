@@ -16,7 +16,7 @@ _OVAL = (25, 32)  # The half axes of what is compared: from the hairline to the 
 _DEVIATIONS = (3.0, 1.5, 0.8)  # Of the bands of detail, from coarse to fine.
 _STEPS = 6  # Of the registration, in each band. Twice as many changed nothing.
 _FAINTEST = 0.3  # In grey levels, about the error of rounding. Fainter detail is not amplified.
-_LARGEST_SHARE = 0.9  # Of the portrait's size. Two prints of one size are not a portrait and its ghost.
+_LARGEST_SHARE = 0.9  # Of the portrait's size. A choice: two prints of one size are no portrait and ghost.
 # Among those people, two of one race and gender correlated by 0.31, with a deviation of 0.09. This is 4.5
 # deviations more.
 _LEAST_CORRELATION = 0.72

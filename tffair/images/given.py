@@ -1,33 +1,23 @@
 """A face in whichever form a program holds it: a path, an upload, a Pillow image, pixels or an embedding."""
 
 import base64
-import binascii
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
 
 from tffair.data.image_paths import MOST_BYTES
 from tffair.errors import InputError
-from tffair.images.decoding import upright_rgb
-from tffair.images.faces import Photograph
+from tffair.images.decoding import ImageSource, upright_rgb
 
 Channels = Literal["rgb", "bgr"]
 
 _BUFFERS = (bytes, bytearray, memoryview)
-_WIDEST_EMBEDDING = 4096
+_WIDEST_EMBEDDING = 4096  # VGG-Face's. A longer row of bytes is a file's content.
 _CHANNEL_COUNTS = (1, 3, 4)
 _SHORTEST_IMAGE_TEXT = 1024  # Longer than any path.
-
-
-class Embedding(NamedTuple):
-    vector: np.ndarray
-
-
-# None stands for a face that is missing, such as a frame that a camera did not deliver.
-Given = Photograph | Embedding | None
 
 
 def require_channels(channels: Any) -> None:
@@ -35,26 +25,22 @@ def require_channels(channels: Any) -> None:
         raise InputError(f'channels must be "rgb" or "bgr", not {channels!r}.')
 
 
-def each_of(faces: Any, channels: Channels) -> list[Given]:
-    """One face, or each of several."""
+def each_of(faces: Any, channels: Channels) -> tuple[list[ImageSource | None], bool]:
+    """One face or each of several, and whether they came as a batch.
+
+    An array with one axis is an embedding. None is a missing face, such as a frame that a camera dropped.
+    """
     if faces is None:
         raise InputError("The face is None. OpenCV's imread gives that for a file that it cannot read.")
     if isinstance(faces, Mapping):
         faces = _embedding_in(faces)
-        if faces is None:
-            return [None]
     if _is_one(faces):
-        return [_one(faces, channels)]
+        return [_one(faces, channels)], False
     listed = np.asarray(faces) if hasattr(faces, "__array__") else faces
     several = [_one(face, channels) for face in listed]
     if not several:
         raise InputError("There are no faces.")
-    return several
-
-
-def is_batch(faces: Any) -> bool:
-    given = _embedding_in(faces) if isinstance(faces, Mapping) else faces
-    return given is not None and not _is_one(given)
+    return several, True
 
 
 def is_in_memory(faces: Any) -> bool:
@@ -85,7 +71,7 @@ def _is_one(faces: Any) -> bool:
     return array.ndim < 4 and not is_stack_of_greys
 
 
-def _one(face: Any, channels: Channels) -> Given:
+def _one(face: Any, channels: Channels) -> ImageSource | None:
     if isinstance(face, Mapping):
         face = _embedding_in(face)
     if face is None:
@@ -109,7 +95,7 @@ def _one(face: Any, channels: Channels) -> Given:
     if array.ndim == 1 and array.dtype == np.uint8 and len(array) > _WIDEST_EMBEDDING:
         return array.tobytes()  # A file's content, as OpenCV's imdecode takes it.
     if array.ndim == 1:
-        return None if np.isnan(array).all() else Embedding(array)
+        return None if np.isnan(array).all() else array
     return _of_pixels(array, channels)
 
 
@@ -126,7 +112,7 @@ def _of_text(text: str) -> str | bytes:
             raise InputError("A data URL must have its image in base64.")
         try:
             return base64.b64decode(content)
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise InputError("The data URL's base64 is damaged or cut short.") from None
     if text.startswith(("http://", "https://")):
         raise InputError("tffair downloads no images. Fetch this one yourself, and give its bytes.")
@@ -145,9 +131,9 @@ def _content_of(stream: Any) -> bytes:
     """It leaves the stream where it was, so that one upload can be searched for and then enrolled."""
     if getattr(stream, "closed", False):
         raise InputError("The stream is closed.")
-    start = stream.tell() if getattr(stream, "seekable", bool)() else None
-    content = stream.read(0)
-    if not isinstance(content, bytes):
+    can_seek = hasattr(stream, "seekable") and stream.seekable()
+    start = stream.tell() if can_seek else None
+    if not isinstance(stream.read(0), bytes):
         raise InputError('The stream does not give bytes. Open a file with the mode "rb".')
     content = stream.read(MOST_BYTES + 1)
     if start is not None:

@@ -1,7 +1,12 @@
-"""Why a face cannot be used. Encoders give all such faces much the same vector, so they would match."""
+"""The guards, which refuse faces that would match each other since encoders give them much the same vector.
+
+To add one, write a function of a `FaceRegion` and list it in `GUARDS`. Every command then applies it, and
+reports count its refusals by group. Exported graphs have checks of their own, in `inference/input_checks.py`.
+"""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,24 +18,55 @@ SEVERAL_FACES = "several_faces"
 TOO_SMALL = "too_small"
 TOO_DARK = "too_dark"
 FLAT = "flat"
-POOR_QUALITY = "poor_quality"  # Only where retakes are asked for.
+POOR_QUALITY = "poor_quality"  # Only with --retake.
 UNREADABLE = "unreadable"
+
+_REGION = (6 / 28, 6 / 28, 22 / 28, 26 / 28)  # From the brows to the chin, as shares of a crop's sides.
+_PATCHES = (8, 10)  # So each is 8 pixels square in a crop of 112.
+# These limits were chosen on LFW and BFW. docs/results.md has the share of each group that they refuse.
+SMALLEST_CROP = 32  # Its height in the photograph's own pixels, which puts the eyes 10 apart.
+_DARKEST = 60  # The brightest patch, in grey levels.
+_FLATTEST = 3.5  # The patches' contrast with their neighbours, in grey levels.
+_NOISIEST = 0.45  # The patches' deviation over the single pixels'.
+
+
+class FaceRegion(NamedTuple):
+    """The middle of an aligned crop as a grey `image`, and the mean grey levels of its `patches`."""
+
+    image: Image.Image
+    patches: np.ndarray
+
+
+class Guard(NamedTuple):
+    """A face that it `refuses` gets the code `reason`, which the `message` explains to the user."""
+
+    reason: str
+    message: str
+    refuses: Callable[[FaceRegion], bool]
+
+
+def _is_dark(region: FaceRegion) -> bool:
+    return bool(region.patches.max() < _DARKEST)
+
+
+def _is_flat(region: FaceRegion) -> bool:
+    is_noise = _deviation(region.patches) < _NOISIEST * _deviation(np.asarray(region.image))
+    return is_noise or _contrast(region.patches) < _FLATTEST
+
+
+# The first that refuses a face gives the reason.
+GUARDS = (
+    Guard(TOO_DARK, "the face is too dark", _is_dark),
+    Guard(FLAT, "the image is blank, or mostly noise", _is_flat),
+    Guard(TOO_SMALL, "the face is too small or too blurred", lambda region: lacks_detail(region.image)),
+)
 REASONS = {
     UNREADABLE: "the image is missing or cannot be read",
     NO_FACE: "no face was found",
     SEVERAL_FACES: "there are several faces",
-    TOO_SMALL: "the face is too small or too blurred",
-    TOO_DARK: "the face is too dark",
-    FLAT: "the image is blank, or mostly noise",
     POOR_QUALITY: "the photograph is poor, and should be taken again",
+    **{guard.reason: guard.message for guard in GUARDS},
 }
-
-SMALLEST_CROP = 32  # Its height in the photograph's own pixels, which puts the eyes 10 apart.
-_PATCHES = (8, 10)
-_MIDDLE = (6 / 28, 6 / 28, 22 / 28, 26 / 28)  # From the brows to the chin, as shares of a crop's sides.
-_DARKEST = 60  # The brightest patch, in grey levels.
-_FLATTEST = 3.5  # The patches' contrast with their neighbours, in grey levels.
-_NOISIEST = 0.45  # The patches' deviation over the single pixels'.
 
 
 def describe_reasons(reasons: Iterable[str]) -> str:
@@ -39,18 +75,11 @@ def describe_reasons(reasons: Iterable[str]) -> str:
     return "; ".join(f"in {count:,}, {REASONS.get(reason, reason)}" for reason, count in counts.most_common())
 
 
-def fault_of(crop: Image.Image) -> str | None:
-    """Judges the middle of an aligned crop, in patches of about 8 pixels of 112."""
-    box = [round(share * side) for share, side in zip(_MIDDLE, crop.size * 2, strict=True)]
+def reason_to_refuse(crop: Image.Image) -> str | None:
+    box = [round(share * side) for share, side in zip(_REGION, crop.size * 2, strict=True)]
     middle = crop.crop(box).convert("L")
-    patches = np.asarray(middle.resize(_PATCHES, Image.Resampling.BOX), np.float32)
-    if patches.max() < _DARKEST:
-        return TOO_DARK
-    if _contrast(patches) < _FLATTEST or _deviation(patches) < _NOISIEST * _deviation(np.asarray(middle)):
-        return FLAT
-    if lacks_detail(middle):
-        return TOO_SMALL
-    return None
+    region = FaceRegion(middle, np.asarray(middle.resize(_PATCHES, Image.Resampling.BOX), np.float32))
+    return next((guard.reason for guard in GUARDS if guard.refuses(region)), None)
 
 
 def is_blank(image: Image.Image) -> bool:

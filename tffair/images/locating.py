@@ -5,15 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from tffair.images.alignment import rescaled
 from tffair.images.detection import MOST_OVERLAP, Detections, Detector, distinct_boxes
 from tffair.images.ghost_portraits import are_ghosts
 from tffair.images.orientation import best_turn, turned
 
+# All of these are choices.
 _SIDES = (320, 640)  # The longer side of the copies that are searched. The second is for small faces.
 _SIDES_FOR_A_CROWD = (*_SIDES, 1280)
 _CLEAR_EXTENT = 15  # In a copy's pixels. A smaller face's landmarks are rough.
+# Another face could be the one that is meant if it has either of these shares of the main face's.
 _AS_LARGE = 0.8
 _AS_PROMINENT = 0.5
+_CENTRAL = 10  # Within about a tenth of the image's side, all faces count as equally central.
 
 
 class Located(NamedTuple):
@@ -40,7 +44,7 @@ def locate(image: Image.Image, detector: Detector) -> Located | None:
             copy = _shrunk(upright, side)
             found = detector(copy).upright()
         if len(found.points):
-            faces = (found.points + 0.5) * np.divide(upright.size, copy.size) - 0.5
+            faces = rescaled(found.points, np.divide(upright.size, copy.size))
             located = main_face(faces, upright.size)
             if located.has_rival:
                 located = main_face(_without_ghosts(upright, faces), upright.size)
@@ -64,10 +68,10 @@ def every_face(image: Image.Image, detector: Detector) -> tuple[int, Detections]
         copy = _shrunk(upright, side)
         found = detector(copy).upright()
         scale = np.divide(upright.size, copy.size)
-        by_copy.append((found.scores, found.boxes * np.tile(scale, 2), (found.points + 0.5) * scale - 0.5))
-        ranks.append(
-            np.where(_extents(found.points) >= _CLEAR_EXTENT, 2 * len(_SIDES_FOR_A_CROWD) - place, place)
-        )
+        by_copy.append((found.scores, found.boxes * np.tile(scale, 2), rescaled(found.points, scale)))
+        # Clear faces outrank the others. Among them a smaller copy wins, and among the others a larger one.
+        is_clear = _extents(found.points) >= _CLEAR_EXTENT
+        ranks.append(np.where(is_clear, 2 * len(_SIDES_FOR_A_CROWD) - place, place))
         if copy.size == upright.size:
             break
     everyone = Detections(*map(np.concatenate, zip(*by_copy, strict=True)))
@@ -92,7 +96,7 @@ def main_face(faces: np.ndarray, size: tuple[int, int]) -> Located:
     """Of `faces` [N, 5, 2], the nearest to the middle in its own widths."""
     extents = _extents(faces)
     offsets = np.linalg.norm(faces.mean(axis=1) - np.divide(size, 2), axis=1)
-    prominence = extents / (offsets + max(size) / 10)
+    prominence = extents / (offsets + max(size) / _CENTRAL)
     main = prominence.argmax()
     contenders = (extents >= _AS_LARGE * extents[main]) | (prominence >= _AS_PROMINENT * prominence[main])
     return Located(faces[main], bool(contenders.sum() > 1), int(np.sum(~contenders)))

@@ -18,13 +18,15 @@ from tffair.runtime import ProviderSettings, open_session
 # What the first network sees at once, and how far it moves.
 _CELL = 12
 _CELL_STRIDE = 2
+# The mtcnn package's defaults.
 _SMALLEST_FACE = 20
 _SCALE_STEP = 0.709
 _LOWEST_SCORES = (0.6, 0.7, 0.8)
 _MOST_OVERLAP = 0.7
-_MOST_EARLY_OVERLAP = 0.9
+# Our own choices.
+_MOST_EARLY_OVERLAP = 0.9  # Lenient, so that the last network decides.
 _FACE_IN_A_CROP = np.array([8, 16, 104, 112]) / 112
-_MOST_PROPOSALS = 100
+_MOST_PROPOSALS = 100  # It bounds the time that a cluttered photograph takes.
 
 # After each convolution: the size and padding of its pooling, or None.
 _POOLINGS: dict[str, Sequence[tuple[int, str] | None]] = {

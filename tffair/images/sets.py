@@ -11,9 +11,10 @@ from tffair.images import alignment, guards
 from tffair.images.decoding import UnreadableError, picture
 from tffair.images.faces import CROP_SIZES, LARGEST_ODD_CROP, FaceReader, FaceSettings, could_be_crop
 
+# Choices, which keep the check quick: so many images are opened, and so many are given to the detector.
 _SAMPLE = 100
 _SEARCHED = 20
-_FILLING = 0.7  # In a crop of any convention, the face is at least this large against ArcFace's.
+_FILLING = 0.7  # A choice. In a crop of any convention, the face is at least this large against ArcFace's.
 
 
 def _sample(index: Index) -> list[Image.Image]:
@@ -55,7 +56,7 @@ def holds_crops(index: Index, reader: FaceReader) -> bool:
 def settle_for_set(reader: FaceReader, index: Index) -> FaceReader:
     """The reader for all of a set's images. In a set of crops, it does not look for each face."""
     settings = reader.settings
-    reader.are_drawn |= index.synthetic
+    reader.are_synthetic |= index.synthetic
     if settings.align is None and index.synthetic:
         reader.settings = dataclasses.replace(settings, align=False)
     elif settings.align is None and settings.detector is None:

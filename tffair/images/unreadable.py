@@ -1,4 +1,4 @@
-"""Leaves out of a data set the images that cannot be read."""
+"""Finds the images of a data set that cannot be read, and refuses them or leaves them out."""
 
 import numpy as np
 
@@ -29,9 +29,11 @@ def readable(index: Index) -> tuple[Index, list[str]]:
 
 def readable_pairs(pairs: PairList | None) -> tuple[PairList | None, list[str]]:
     """The pairs whose images can both be read, and a note on the others."""
-    files = [] if pairs is None else pairs.images.files()
+    if pairs is None:
+        return None, []
+    files = pairs.images.files()
     broken = unreadable(files)
-    if pairs is None or not broken:
+    if not broken:
         return pairs, []
     kept = pairs.keeping(np.array([file not in broken for file in files]))
     lost = len(pairs.same) - len(kept.same)

@@ -1,4 +1,4 @@
-"""The folder that `debias` writes."""
+"""The folder that `debias` writes. A server's export is a copy of it, which also says how to find faces."""
 
 import dataclasses
 import functools
@@ -15,9 +15,9 @@ from tffair.data.report_schema import Report
 from tffair.errors import InputError
 from tffair.inference.encoders import RuntimeEncoder
 from tffair.inference.face_model import FaceModel
-from tffair.inference.foreign import ForeignEncoder
-from tffair.inference.graphs import open_graph
+from tffair.inference.foreign import ForeignEncoder, open_graph
 from tffair.inference.metadata import METADATA, ExportMetadata, without_names
+from tffair.inference.objections import objections_to
 from tffair.inference.saved_models import SavedModelExport, files_of_saved_model
 from tffair.inference.settings import ForeignSettings
 from tffair.matching.metrics import METRICS
@@ -31,8 +31,6 @@ _REPORT = "report.json"
 
 def _upgrade(record: Any, path: Path) -> None:
     """Format 1 has its first threshold twice, and leaves the digest and the verdict to the report."""
-    from tffair.inference.objections import objections_to  # The audit is slow to import.
-
     system = record["system"]
     if system.pop("threshold") != system["thresholds"][0]["threshold"]:
         raise InputError(
@@ -41,8 +39,7 @@ def _upgrade(record: Any, path: Path) -> None:
     if (path / _REPORT).exists():
         report = _read_report(path)
         system["model_sha256"] = report["about"]["model_sha256"]
-        objections = objections_to(report)
-        if objections:
+        if objections := objections_to(report):
             system["do_not_deploy"] = objections
 
 
@@ -56,7 +53,7 @@ def _read_report(path: Path) -> Report:
 
 
 def _with_stretches(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Before format 3, a shift had none."""
+    """Before format 3, a shift had sizes and no stretches."""
     shifts = [name.removesuffix(".sizes") for name in arrays if name.endswith("_shift.sizes")]
     return {**{f"{name}.stretches": 0 * arrays[f"{name}.sizes"] for name in shifts}, **arrays}
 
@@ -69,7 +66,7 @@ def _every_threshold(metadata: ExportMetadata) -> list[float]:
 
 
 def _files(path: Path, encoder_name: str | None) -> list[Path]:
-    """Those that the thresholds were set for."""
+    """The remedy's and the encoder's, which the thresholds were set for."""
     if encoder_name is None:
         return [path / _ARRAYS]
     encoder = path / encoder_name
@@ -133,7 +130,7 @@ class DebiasRun:
         settings: Mapping[str, Any],
         people: Collection[str],
     ) -> "DebiasRun":
-        """`encoder` is as `Encoder.store` returns it, and `people` are those whom it was fitted on."""
+        """`encoder` is as `RuntimeEncoder.store` returns it, and `people` are those whom it was fitted on."""
         np.savez(path / _ARRAYS, **remedy.arrays())
         files = _files(path, encoder[0] if encoder else None)
         record = {
@@ -142,8 +139,7 @@ class DebiasRun:
             "settings": settings,
             "fitted_people": sorted(people),
         }
-        plugins = discovery.modules_for(f"--remedies={part.NAME}" for part in remedy.parts)
-        if plugins:
+        if plugins := discovery.modules_for(f"--remedies={part.NAME}" for part in remedy.parts):
             record["plugins"] = plugins
         storage.write_json(path / RECORD, formats.DEBIAS, record)
         return cls(path)
@@ -191,11 +187,11 @@ class DebiasRun:
         return ForeignEncoder(open_graph(path, settings, self._runtime), settings, flags["mirror"])
 
     def sample_embeddings(self) -> np.ndarray:
-        """Two that belong to nobody, for checking an export."""
+        """Two random ones that look like the encoder's, for checking an export."""
         origin = self.remedy.origin
         spread = max(float(np.abs(origin).mean()), 1e-3)
-        drawn = origin + spread * np.random.default_rng(0).standard_normal((2, len(origin)), np.float32)
-        return drawn if self.model.profile is None else self.model.profile.made_familiar(drawn)
+        sample = origin + spread * np.random.default_rng(0).standard_normal((2, len(origin)), np.float32)
+        return sample if self.model.profile is None else self.model.profile.made_familiar(sample)
 
     def read_report(self) -> Report:
         report = _read_report(self.path)

@@ -17,10 +17,9 @@ from tffair.images.default_detector import open_detector
 from tffair.images.detection import Detector
 from tffair.images.faces import Change, FaceReader, FaceSettings, Photograph
 from tffair.images.guards import FLAT
-from tffair.inference import input_checks
+from tffair.inference import embedding_checks, input_checks
 from tffair.inference.encoders import Contents, Groups, RuntimeEncoder
-from tffair.inference.metadata import ExportMetadata, TrainedOn
-from tffair.matching.discounted import Discounted
+from tffair.inference.metadata import ExportMetadata, TrainedOn, facts_in, metric_in
 from tffair.matching.metrics import DOT, METRICS, WHICH_METRIC, Metric, has_unit_length, row_blocks
 from tffair.matching.remedies.profile import Profile
 from tffair.matching.remedies.quality import LengthOffset
@@ -29,7 +28,6 @@ from tffair.matching.score_curves import ScoreCurve
 from tffair.notes import Note, say_notes
 
 HELD_OUT_PAIRS = "the pairs held out in cross-validation"
-_MOST_UNFAMILIAR = 0.25  # Odd images give a few such embeddings, and another encoder gives most.
 
 
 class Embedded(NamedTuple):
@@ -53,7 +51,7 @@ class FaceModel:
         metadata: What one of our own models records of itself.
         contents: Gives the files or bytes that identify it.
         thresholds: Those that it serves, as reports show them.
-        objections: Why its own report says not to deploy it.
+        objections: The reasons why its own report says not to deploy it.
         missed_conditions: Those under which that report found its FMR significantly above the target.
         known_people: The names of those whom it was trained or fitted on, if it is a run.
         fitted_with: The flags that debias was given, if it is a debias run.
@@ -85,8 +83,7 @@ class FaceModel:
     detectors: Callable[..., Detector] = dataclasses.field(
         default_factory=lambda: functools.cache(open_detector)
     )
-    _has_met_unit_lengths = False
-    _has_met_unknown_groups = False
+    _said: set[str] = dataclasses.field(default_factory=set, init=False)  # The codes of its notes so far.
     _ignores_groups = False
 
     @classmethod
@@ -99,37 +96,17 @@ class FaceModel:
         contents: Callable[[], Contents],
     ) -> "FaceModel":
         """One of our own. Its `metadata` says whether it has the encoder, the remedy or both."""
-        if "remedy" in metadata:
-            about = metadata["remedy"]
-            metric: Metric = DOT
-            facts: ModelFacts = {
-                **about["encoder"],
-                "remedy": about["parts"],
-                "dimensions": metadata["dimensions"],
-            }
-            thresholds: Sequence[Threshold] = [
-                {**each, "threshold_from": HELD_OUT_PAIRS} for each in metadata["thresholds"]
-            ]
-            takes_images = about["takes"] == "images"
-        else:
-            metric = METRICS[metadata.get("metric", "cosine")]
-            if "discount" in metadata:
-                metric = Discounted.of_text(metric, metadata["discount"])
-            facts = ModelFacts(
-                method=metadata["method"],
-                backbone=metadata["backbone"],
-                mirror=metadata["mirror"],
-                dimensions=metadata["dimensions"],
-                trained_on_synthetic=metadata["trained_on"]["synthetic"],
-            )
-            thresholds = metadata.get("thresholds", ())
-            takes_images = "height" in metadata
+        about = metadata.get("remedy")
+        takes_images = about["takes"] == "images" if about else "height" in metadata
+        thresholds = metadata.get("thresholds", [])
+        if about:
+            thresholds = [{**each, "threshold_from": HELD_OUT_PAIRS} for each in thresholds]
         return cls(
             name,
-            metric,
-            facts,
+            metric_in(metadata),
+            facts_in(metadata),
             open_encoder=open_encoder if takes_images else None,
-            remedy=remedy if "remedy" in metadata or not takes_images else None,
+            remedy=remedy if about or not takes_images else None,
             metadata=metadata,
             contents=contents,
             thresholds=thresholds,
@@ -177,7 +154,7 @@ class FaceModel:
 
     @property
     def stage(self) -> str:
-        """Whose its rows are: an "encoder"'s, an "adapter"'s or a "remedy"'s."""
+        """What gives its rows: an "encoder", an "adapter" or a "remedy"."""
         if self.metric is DOT:
             return "remedy"
         return "encoder" if self.remedy is None else "adapter"
@@ -192,6 +169,12 @@ class FaceModel:
         """If it is told each face's group, their names. Any other group gets the strictest one's shift."""
         about = self.metadata.get("remedy")
         return about["groups"] if about and about["group_use"] == "known" else []
+
+    @property
+    def has_two_sides(self) -> bool:
+        """Whether its probe vectors differ from its gallery vectors."""
+        about = self.metadata.get("remedy")
+        return about is not None and self.metadata["dimensions"] > about["dimensions"]
 
     @functools.cached_property
     def sha256(self) -> str | None:
@@ -229,8 +212,8 @@ class FaceModel:
         return curves
 
     def reader(self, settings: FaceSettings) -> FaceReader:
-        are_drawn = self.trained_on is not None and self.trained_on["synthetic"]
-        reader = FaceReader(settings, self.encoder.size, are_drawn, self.detectors)
+        are_synthetic = self.trained_on is not None and self.trained_on["synthetic"]
+        reader = FaceReader(settings, self.encoder.size, are_synthetic, self.detectors)
         if self.reading is not None and settings.detector is None:
             reader.own_detector = self.reading.detector
             if settings.align is None:
@@ -245,25 +228,7 @@ class FaceModel:
         change: Change | None = None,
     ) -> Embedded:
         """`change` is made to each face after it has passed the guards."""
-        groups = self._spelled_its_way(groups, len(photographs))
-
-        def rows_of(pixels: Sequence[np.ndarray], places: Sequence[int]) -> np.ndarray:
-            return self._of_faces(self.encoder, pixels, groups and [groups[place] for place in places])
-
-        return self._of_photographs(photographs, reader, rows_of, change)
-
-    def encode(self, photographs: Sequence[Photograph], reader: FaceReader) -> Embedded:
-        """What its encoder alone gives."""
-        return self._of_photographs(photographs, reader, lambda pixels, _: self.encoder.embed(pixels))
-
-    def _of_photographs(
-        self,
-        photographs: Sequence[Photograph],
-        reader: FaceReader,
-        rows_of: Callable[[Sequence[np.ndarray], Sequence[int]], np.ndarray],
-        change: Change | None = None,
-    ) -> Embedded:
-        """`rows_of` takes the usable faces of a batch, and their places among the `photographs`."""
+        groups = self._own_group_names(groups, len(photographs))
         blocks = []
         reasons: list[str] = []
         with progress("Embedding", len(photographs)) as bar:
@@ -271,10 +236,8 @@ class FaceModel:
                 usable = [len(reasons) + place for place, reason in enumerate(faces.reasons) if not reason]
                 reasons += faces.reasons
                 if usable:
-                    pixels = (
-                        faces.pixels if change is None else [_changed(each, change) for each in faces.pixels]
-                    )
-                    rows = rows_of(pixels, usable)
+                    pixels = [_changed(each, change) for each in faces.pixels] if change else faces.pixels
+                    rows = self._of_faces(pixels, groups and [groups[place] for place in usable])
                     refused = self._refused_by_the_graph(pixels, rows)
                     for row in refused:
                         reasons[usable[row]] = FLAT
@@ -295,24 +258,29 @@ class FaceModel:
         without_vector = np.flatnonzero(np.isnan(rows).all(axis=1)).tolist()
         return [row for row in without_vector if input_checks.is_refused(pixels[row], self.encoder.size)]
 
-    def _of_faces(self, encoder: RuntimeEncoder, pixels: Sequence[np.ndarray], groups: Groups) -> np.ndarray:
-        if self.remedy is None or encoder.holds_remedy:
-            return encoder.embed(pixels, groups)
-        return self.remedy(encoder.embed(pixels), groups)
+    def _of_faces(self, pixels: Sequence[np.ndarray], groups: Groups) -> np.ndarray:
+        if self.remedy is None or self.encoder.holds_remedy:
+            return self.encoder.embed(pixels, groups)
+        return self.remedy(self.encoder.embed(pixels), groups)
 
     def of_vectors(self, vectors: np.ndarray, groups: Groups = None) -> np.ndarray:
         """Its rows, from the embeddings that its encoder gave."""
+        self.require_like_its_encoders(vectors)
+        return self.remedied(vectors, groups)
+
+    def remedied(self, vectors: np.ndarray, groups: Groups) -> np.ndarray:
+        """The same for embeddings that need no check."""
         if self.remedy is None:
             return vectors
-        self.require_like_its_encoders(vectors)
-        groups = self._spelled_its_way(groups, len(vectors))
+        groups = self._own_group_names(groups, len(vectors))
         blocks = [
             self.remedy(np.asarray(vectors[rows], np.float32), groups and groups[rows])
             for rows in row_blocks(len(vectors), 8 * vectors.shape[1])
         ]
         return np.vstack(blocks)
 
-    def _spelled_its_way(self, groups: Groups, count: int) -> Groups:
+    def _own_group_names(self, groups: Groups, count: int) -> Groups:
+        """As the model spells them, with "" for a group that it does not know."""
         if not self.needed_groups:
             return groups if self.optional_groups else None
         numbers = group_numbers(self.needed_groups, None if self._ignores_groups else groups, count)
@@ -333,93 +301,61 @@ class FaceModel:
                 f"{self.name} would let in too many impostors of an unknown group. Give each face one of the "
                 f"groups {known}, or export its run again."
             )
-        if not self._has_met_unknown_groups:
-            self._has_met_unknown_groups = True
-            text = (
-                f"Some faces have none of the groups {known}. They get the strictest group's shift, so "
-                "their genuine users are rejected more often."
-            )
-            say_notes([Note("unknown_groups", text)])
+        text = (
+            f"Some faces have none of the groups {known}. They get the strictest group's shift, so their "
+            "genuine users are rejected more often."
+        )
+        self._say_once(Note("unknown_groups", text))
+
+    def _say_once(self, note: Note) -> None:
+        if note.code not in self._said:
+            self._said.add(note.code)
+            say_notes([note])
 
     def require_like_its_encoders(self, vectors: np.ndarray) -> None:
         """Refuses vectors of another width or scale than its remedy was fitted to."""
         if self.remedy is None:
             return
-        about = self.metadata.get("remedy")
-        width = about["dimensions"] if about else self.metadata["dimensions"]
-        if vectors.shape[1] != width:
-            raise InputError(
-                f"{self.name} takes embeddings of {width} dimensions, not {vectors.shape[1]}. "
-                "They must come from the encoder that it was fitted to."
-            )
-        needs_lengths = about and METRICS[about["metric"]].keeps_lengths and not about["unit_length"]
-        if needs_lengths and has_unit_length(vectors):
-            raise InputError(
-                f"These embeddings have length 1, but {self.name} was fitted to ones that keep their "
-                "lengths. Embed the images with --metric=euclidean."
-            )
-        uses_lengths = about and LengthOffset.NAME in about["parts"]
-        if uses_lengths and has_unit_length(vectors) and not self._has_met_unit_lengths:
-            self._has_met_unit_lengths = True
+        embedding_checks.require_width_and_scale(vectors, self.name, self.metadata)
+        if LengthOffset.NAME in self.facts.get("remedy", ()) and has_unit_length(vectors):
             text = (
-                f"These embeddings have length 1, so {self.name} cannot tell poor photographs from good "
-                "ones, "
-                "and takes each for an average one. With the encoder's own lengths it rejects fewer people."
+                f"These embeddings have length 1, so {self.name} cannot judge the photographs' quality, and "
+                "takes each for an average one. With the encoder's own lengths it rejects fewer people."
             )
-            say_notes([Note("lengths_lost", text)])
+            self._say_once(Note("lengths_lost", text))
 
     def require_its_encoders(self, stored: Vectors) -> None:
         """Refuses embeddings that its encoder did not make, as far as their file and their look can show."""
         stored.refuse_remedy()
         if self.remedy is None:
             require_same_origin("--model", self.origin, stored.name, stored.origin)
-            return
-        advice = "Give the embeddings of the encoder that it was fitted to."
-        if stored.origin is not None and stored.origin == self.origin:
-            raise InputError(f"{stored.name} has passed through this model already. {advice}")
-        expected = self.metadata.get("fitted_to", {}).get("model_digest")
-        if stored.origin is not None and expected is not None:
-            if stored.origin.model_digest != expected:
-                raise InputError(
-                    f"{stored.name} was made by {stored.origin.describe()}, but this model takes the vectors "
-                    f"of {expected[:12]}. {advice}"
-                )
-        elif self.metadata.get("fitted_to", {}).get("is_fine_tuned"):
-            raise InputError(
-                f"{stored.name} does not say which encoder made it. This model has a fine-tuned encoder, and "
-                "the original's vectors look too like its own to tell. Make them with tffair embed, from the "
-                "encoder.onnx in the run's folder."
-            )
-        elif self.profile is not None and stored.rows.shape[1] == len(self.profile.centre):
-            share = self.profile.share_unfamiliar(stored.rows)
-            if share > _MOST_UNFAMILIAR:
-                raise InputError(
-                    f"Of {stored.name}, {share:.0%} do not look like the vectors that this model was fitted "
-                    f"on, so their scores would mean nothing. {advice}"
-                )
+        else:
+            fitted_to = self.metadata.get("fitted_to", {})
+            embedding_checks.require_origin(stored, self.origin, fitted_to, self.profile)
 
     def require_deployable(self, force: bool) -> None:
         require_deployable(self.name, self.objections, force)
 
     def served_score(self, fmr: float | None = None) -> float | None:
         """The lowest score that matches: at its threshold for `fmr`, or else at its first, if it has any."""
-        own = [each for each in self.thresholds if fmr in (None, each.get("target_fmr"))]
-        if fmr is not None and not own:
-            curve = self.curves.get(1)
-            later = None if curve is None else curve.threshold_for(fmr)
-            if later is not None:
-                return later
-            known = [f"{each['target_fmr']:g}" for each in self.thresholds if "target_fmr" in each]
-            if curve is not None and curve.reach < curve.rates[0]:
+        for stored in self.thresholds:
+            if fmr in (None, stored.get("target_fmr")):
+                return self.metric.shown(stored["threshold"])
+        if fmr is None:
+            return None
+        known = [f"{each['target_fmr']:g}" for each in self.thresholds if "target_fmr" in each]
+        if curve := self.curves.get(1):
+            if (threshold := curve.threshold_for(fmr)) is not None:
+                return threshold
+            if curve.reach < curve.rates[0]:
                 known.append(f"and any from {curve.reach:g} to {curve.rates[0]:g}, where its data runs out")
-            only = f", only for {', '.join(known)}" if known else ""
-            raise InputError(
-                f"The model has no threshold for FMR {fmr:g}{only}. Get one from debias --fmr={fmr:g}."
-            )
-        return self.metric.shown(own[0]["threshold"]) if own else None
+        only = f", only for {', '.join(known)}" if known else ""
+        raise InputError(
+            f"The model has no threshold for FMR {fmr:g}{only}. Get one from debias --fmr={fmr:g}."
+        )
 
     def users_score(self, threshold: float, named: Metric | None) -> float:
-        """The same at a user's `threshold`, whose scale must be known. They may have `named` a metric."""
+        """The lowest score that matches at a user's `threshold`. They may have `named` its metric."""
         if not self.knows_metric:
             raise InputError(f"The model does not say what --threshold={threshold:g} is. {WHICH_METRIC}")
         if self.stage == "remedy" and named:

@@ -1,4 +1,4 @@
-"""Whether a model tells drawn faces apart as it is fed, and which flags would make it do so.
+"""Whether a model tells synthetic faces apart as it is fed, and which flags would make it do so.
 
 A model that gets its pixels scaled twice sees one grey image, and gives everyone the same vector. One that
 gets them far too large gives vectors that hardly depend on the person.
@@ -16,11 +16,12 @@ from tffair.errors import InputError
 from tffair.inference.feeding import Feed
 from tffair.matching.metrics import unit_rows
 
-Run = Callable[[Sequence[np.ndarray], Feed], np.ndarray]
+RunWithFeed = Callable[[Sequence[np.ndarray], Feed], np.ndarray]
 
+# These are choices. The synthetic faces are crude, so the limits are lenient.
 _FEW_PEOPLE = 4
 _MANY_PEOPLE = 16
-_LEAST_SPREAD = 0.005
+_LEAST_SPREAD = 0.005  # Below this, every face has practically the same vector.
 # Areas under the ROC curve.
 _POOR = 0.8
 _GOOD = 0.9
@@ -56,42 +57,43 @@ def few_faces() -> list[np.ndarray]:
     return drawn_faces(_FEW_PEOPLE, 2)
 
 
-def separation(run: Run, feed: Feed, people: int) -> Separation:
-    vectors = unit_rows(np.nan_to_num(run(drawn_faces(people, 2), feed)).astype(float))
+def _separation(rows: np.ndarray) -> Separation:
+    """Each person has two `rows` in succession."""
+    vectors = unit_rows(np.nan_to_num(rows).astype(float))
     first, second = np.triu_indices(len(vectors), 1)
     distances = np.sum((vectors[first] - vectors[second]) ** 2, axis=1) / 2
     same = first // 2 == second // 2
-    return Separation(
-        float(distances[~same].mean()), float(np.mean(distances[same, None] < distances[~same]))
-    )
+    genuine, impostor = distances[same], distances[~same]
+    return Separation(float(impostor.mean()), float(np.mean(genuine[:, None] < impostor)))
 
 
-def passes(run: Run, feed: Feed) -> bool:
-    """A quick look, which clears nearly every model that is fed rightly."""
-    found = separation(run, feed, _FEW_PEOPLE)
+def passes(rows: np.ndarray) -> bool:
+    """A quick look at the `rows` of `few_faces`, which clears nearly every model that is fed correctly."""
+    found = _separation(rows)
     return not found.is_collapsed and found.area >= _GOOD
 
 
-def require_telling_apart(name: str, run: Run, feed: Feed) -> None:
-    """A model that is merely weak on drawn faces passes, unless it is clearly better when fed otherwise."""
-    own = separation(run, feed, _MANY_PEOPLE)
+def require_telling_apart(name: str, run: RunWithFeed, feed: Feed) -> None:
+    """A model that is merely weak on synthetic faces passes, unless another feed is clearly better."""
+    faces = drawn_faces(_MANY_PEOPLE, 2)
+    own = _separation(run(faces, feed))
     if not own.is_collapsed and own.area >= _POOR:
         return
     better = {}
     for flags, other in _other_feeds(feed).items():
-        found = separation(run, other, _MANY_PEOPLE)
+        found = _separation(run(faces, other))
         if not found.is_collapsed and found.area >= (min(own.area, _POOR) if own.is_collapsed else _GOOD):
             better[flags] = found
     if better:
         best_first = sorted(better, key=lambda flags: -better[flags].area)
         raise InputError(
-            f"{name} does not tell faces apart as it is fed, so strangers would match. It does with "
+            f"{name} does not tell faces apart as it is fed, so impostors would match. It does with "
             f"{', or with '.join(best_first)}. Add the flags that its authors state. "
-            "If it is fed rightly already, add --noinput_check."
+            "If it is fed correctly already, add --noinput_check."
         )
     if own.is_collapsed and own.area < _CHANCE:
         raise InputError(
-            f"{name} gives every face nearly the same vector, however its input is scaled, so strangers "
+            f"{name} gives every face nearly the same vector, however its input is scaled, so impostors "
             "would match. Check that it is a face encoder, and --output_name. To use it all the same, add "
             "--noinput_check."
         )

@@ -1,4 +1,4 @@
-"""An encoder that tffair did not export, with the way in which it is fed."""
+"""A plain network as an encoder: which runtime opens it, and how it is fed."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tffair import storage
 from tffair.data.report_schema import ModelFacts
 from tffair.errors import InputError
 from tffair.images.decoding import as_png
@@ -15,11 +16,59 @@ from tffair.inference import feed_check
 from tffair.inference.encoders import Graph, Groups, RuntimeEncoder
 from tffair.inference.feeding import Feed
 from tffair.inference.onnx_models import OnnxGraph
+from tffair.inference.python_models import FunctionGraph, KerasGraph, read_keras
 from tffair.inference.runtimes import FastestRun
+from tffair.inference.saved_models import SavedModelGraph
 from tffair.inference.settings import ForeignSettings
+from tffair.runtime import RuntimeSettings, open_session
 
 _FLOATS = ("float16", "float32", "float64")
 _MIDDLE_GREY = 127.5
+
+_TFLITE = "is a TFLite file, which tffair does not run. Convert it: python -m tf2onnx.convert --tflite FILE"
+_HDF5 = (
+    "is an HDF5 file, which may hold weights alone. Load it with the code that defines the model, write a "
+    "SavedModel with model.export(FOLDER), and give that folder"
+)
+_PYTORCH = "looks like PyTorch's weights, which need their own code. Convert the model with torch.onnx.export"
+_FROZEN = "is a TensorFlow graph. Give its SavedModel's folder, or convert it with tf2onnx"
+_ADVICE = {
+    ".tflite": _TFLITE,
+    ".h5": _HDF5,
+    ".hdf5": _HDF5,
+    ".pt": _PYTORCH,
+    ".pth": _PYTORCH,
+    ".pb": _FROZEN,
+    ".safetensors": "holds weights alone. Import them with train --init=FILE --epochs=0",
+}
+
+
+def is_onnx(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() == ".onnx"
+
+
+def open_graph(source: Path | Any, settings: ForeignSettings, runtime: RuntimeSettings) -> Graph:
+    if not isinstance(source, Path):
+        if hasattr(source, "predict_on_batch"):
+            return KerasGraph(source, settings.output_name)
+        if callable(source):
+            return FunctionGraph(source, settings.output_name)
+        raise InputError(f"A model must be a path, a Keras model or a function, not {type(source).__name__}.")
+    if is_onnx(source):
+        return OnnxGraph(source, open_session(source, runtime), settings.output_name, runtime)
+    if (source / "saved_model.pb").is_file():
+        return SavedModelGraph(source, settings.signature, settings.output_name)
+    if source.is_file():
+        if source.suffix.lower() == ".keras":
+            return read_keras(source, settings.output_name)
+        storage.refuse_lfs_pointer(source)
+        if source.suffix.lower() in _ADVICE:
+            raise InputError(f"{source} {_ADVICE[source.suffix.lower()]}.")
+    inside = ", ".join(sorted(file.name for file in source.glob("*.onnx"))) if source.is_dir() else ""
+    raise InputError(
+        f"{source} is neither a run folder nor a SavedModel's folder nor an .onnx or .keras file."
+        + (f" Name the encoder in it, which has: {inside}." if inside else "")
+    )
 
 
 class ForeignEncoder(RuntimeEncoder):
@@ -36,8 +85,16 @@ class ForeignEncoder(RuntimeEncoder):
         self.feed = _feed_for(graph, settings)
         self.size = _size_in(settings) if self.feed is None else self.feed.size
         self._fastest = None
-        if isinstance(graph, OnnxGraph) and self.feed is not None and (file := graph.to_compile) is not None:
-            self._fastest = FastestRun(file, self._rows, lambda: _fed(feed_check.few_faces(), self.feed))
+        if isinstance(graph, OnnxGraph) and self.feed is not None and not graph.switches:
+            self._fastest = FastestRun(graph, self._rows, self._sample)
+        self._last_sample: tuple[Feed | None, np.ndarray, np.ndarray] | None = None
+
+    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few synthetic faces as they are fed now, and the graph's own rows for them."""
+        if self._last_sample is None or self._last_sample[0] != self.feed:
+            batch = _fed(feed_check.few_faces(), self.feed)
+            self._last_sample = self.feed, batch, self._rows(batch)
+        return self._last_sample[1:]
 
     @property
     def runtime(self) -> str | None:
@@ -56,7 +113,10 @@ class ForeignEncoder(RuntimeEncoder):
         One that takes encoded files does its own scaling, so there is nothing to check.
         """
         settings = self._settings
-        if self.feed is None or feed_check.passes(self.run, self.feed):
+        if self.feed is None:
+            return
+        _, rows = self._sample()
+        if feed_check.passes(rows):
             return
         if not (settings.input_mean and settings.input_std) and self.graph.subtracts_first():
             self.feed = self.feed._replace(
@@ -67,7 +127,7 @@ class ForeignEncoder(RuntimeEncoder):
 
     @property
     def facts(self) -> ModelFacts:
-        facts = ModelFacts(kind=self.graph.KIND, mirror=self.mirror, input=self._describe(self.feed))
+        facts = ModelFacts(kind=self.graph.KIND, mirror=self.mirror, input=self._describe_input())
         if self.feed is not None and self.feed.dtype in _FLOATS:
             if self.feed.standardise:
                 facts["input_standardise"] = True
@@ -76,8 +136,8 @@ class ForeignEncoder(RuntimeEncoder):
                 facts["input_std"] = list(self.feed.std)
         return facts
 
-    @staticmethod
-    def _describe(feed: Feed | None) -> str:
+    def _describe_input(self) -> str:
+        feed = self.feed
         if feed is None:
             return "encoded images"
         return f"{feed.size[0]}x{feed.size[1]} {'BGR' if feed.is_bgr else 'RGB'} {feed.dtype}"
@@ -119,13 +179,12 @@ class ForeignEncoder(RuntimeEncoder):
         filled = np.concatenate([batch, batch[[0] * missing]]) if missing else batch
         try:
             parts = [self.graph.run(filled[start : start + size]) for start in range(0, len(filled), size)]
-            # A last Squeeze drops a batch of one.
-            outputs = np.concatenate(
-                [np.atleast_2d(each) if size == 1 and np.size(each) > 1 else each for each in parts]
-            )
+            if size == 1:  # A last Squeeze drops a batch of one.
+                parts = [np.atleast_2d(each) if np.size(each) > 1 else each for each in parts]
+            outputs = np.concatenate(parts)
         except Exception as error:  # It is someone else's code.
             raise InputError(
-                f"{self.graph.name} fails on its input ({self._describe(self.feed)}): {str(error).strip()}"
+                f"{self.graph.name} fails on its input ({self._describe_input()}): {str(error).strip()}"
             ) from None
         if len(outputs) != len(filled) or outputs.dtype.kind not in "fiu" or outputs.squeeze().ndim > 2:
             raise InputError(

@@ -18,7 +18,7 @@ from tffair.matching.remedies.regression import TINY
 
 Flatten = Callable[[Rows, int], Rows]  # Reshapes to rows of this width.
 
-_PATCHES = 8  # Along each side.
+_PATCHES = 8  # Along each side. With the margin, each is about 8 pixels of 112, as in the guards.
 _MARGIN = 0.2  # Of each side. It leaves out the black corners that alignment can add.
 # One grey level. The flattest crop among BFW's and LFW's train and val people has 4.8.
 _LEAST_CONTRAST = 1 / 127.5
@@ -72,7 +72,7 @@ def of_origin(embeddings: Rows, profile: Profile, ops: Ops) -> list[Rows]:
 
 
 def is_refused(face: np.ndarray, size: Size | None) -> bool:
-    """Whether an exported graph may refuse this face of uint8 RGB, though it is fed rightly."""
+    """Whether an exported graph may refuse this face of uint8 RGB, though it is fed correctly."""
     size = size or (face.shape[0], face.shape[1])
     images = Feed.as_insightface(size)([face])
     checks = of_floats(images, size, NUMPY, lambda rows, width: rows.reshape(-1, width))

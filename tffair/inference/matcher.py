@@ -1,8 +1,7 @@
 """A model with its threshold, as users call it from Python."""
 
 import dataclasses
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,32 +10,32 @@ from tffair.calls import public
 from tffair.data.vectors import Origin, Vectors
 from tffair.errors import InputError
 from tffair.images.faces import AS_THEY_ARE, FaceSettings
-from tffair.images.given import Channels, Embedding, each_of
-from tffair.images.guards import POOR_QUALITY, REASONS
+from tffair.images.given import Channels, each_of
+from tffair.images.guards import REASONS
 from tffair.inference.face_model import Embedded, FaceModel
-from tffair.inference.given_faces import Faces, GivenFaces, ParsedFaces, count_of, vectors_among
+from tffair.inference.given_faces import GivenFaces
 from tffair.inference.results import Booleans, Comparison, Embeddings, Floats, FoundFace, Verification
-from tffair.matching.metrics import DOT, Metric, as_arrays, sides
+from tffair.matching.metrics import DOT, Metric, as_arrays
 from tffair.matching.remedies.quality import MOST_RETAKEN
 from tffair.matching.score_curves import rises_for
-from tffair.matching.sides import as_rows, facing, is_a_side
+from tffair.matching.sides import facing
 from tffair.settings import Settings, setting
 
-Groups = str | Sequence[str] | None
+Groups = str | Sequence[str] | None  # One for all the faces, or one for each.
 
 
 @dataclasses.dataclass(frozen=True)
 class DecisionSettings(Settings):
     fmr: float | None = setting(
         None,
-        "Use the model's threshold for this FMR, or for any within a debias run's reach. Default: its first.",
+        "Use the model's threshold for this FMR. A debias run has a range of them. Default: its first.",
         above=0,
         below=1,
     )
-    threshold: float | None = setting(None, "A threshold of your own.")
+    threshold: float | None = setting(None, "Decide at this threshold, and not at the model's own.")
     retake: float | None = setting(
         None,
-        "Refuse a photograph that would be among this worst share, such as 0.1, of a debias run's own.",
+        "Refuse photographs as poor as this worst share, such as 0.1, of those that debias was fitted on.",
         above=0,
         below=MOST_RETAKEN,
     )
@@ -48,7 +47,7 @@ class DecisionSettings(Settings):
 
 
 class _UserScores(NamedTuple):
-    """`scores` are on the user's scale. Clear faces would be as rarely taken for one person `as_if_clear`."""
+    """On the user's scale. Clear faces have the FMR at `as_if_clear` that these have at their `scores`."""
 
     scores: np.ndarray
     reasons: np.ndarray
@@ -73,14 +72,12 @@ class Matcher:
         channels: Channels = "rgb",
     ) -> None:
         self.model = model
-        self._given = GivenFaces(model, faces, channels)
+        self._given = GivenFaces(model, faces, channels, decisions.retake)
         self._decisions = decisions
         if decisions.threshold is None:
             self._lowest_match = model.served_score(decisions.fmr)
         else:
             self._lowest_match = model.users_score(decisions.threshold, named_metric)
-        if decisions.retake and (model.fitted is None or model.fitted.quality is None):
-            raise InputError(f"{model.name} cannot tell poor photographs. --retake needs a new debias run.")
 
     @property
     def threshold(self) -> float:
@@ -121,8 +118,8 @@ class Matcher:
     @public
     def faces(self, image: Any) -> list[FoundFace]:
         """Every face in one picture, the largest first."""
-        given = each_of(image, self._given.channels)
-        if len(given) != 1 or not isinstance(given[0], str | bytes | np.ndarray):
+        given, _ = each_of(image, self._given.channels)
+        if len(given) != 1 or given[0] is None or getattr(given[0], "ndim", None) == 1:
             raise InputError("faces takes one image.")
         encoder = self.model.before_remedy
         placed = self._given.reader.every_face(given[0])
@@ -130,8 +127,10 @@ class Matcher:
         crops = [np.asarray(each.face.crop) for each in placed if each.face.crop is not None]
         rows = np.empty((0, 0))
         if crops:
-            rows, reasons[reasons == ""] = self._without_poor(encoder.encode(crops, AS_THEY_ARE))
-        embeddings = iter(self._to_store(rows).tolist())
+            rows, reasons[reasons == ""] = self._given.without_poor(encoder.embed(crops, AS_THEY_ARE))
+        if self.model.fitted is None:  # As in `embed`. A remedy may need the vectors' lengths.
+            rows = self.model.metric.prepare(rows)
+        embeddings = iter(rows.tolist())
         return [
             FoundFace(
                 box=each.box.astype(float).tolist(),
@@ -152,21 +151,17 @@ class Matcher:
         else:
             encoded = self.encoded(faces, keeps_batch=True)
             named["embedding"] = np.asarray(encoded.rows, np.float32)
-            rows, reasons = self._remedied(encoded, groups)
+            rows, reasons = self._given.remedied(encoded, groups)
         usable = reasons == ""
         if not usable.any():
-            if not isinstance(faces, Vectors):
-                self._embedded(ParsedFaces(faces[:1]), None)  # If it cannot be read, this names the file.
+            if faces.is_image[0]:
+                self._given.reader.face(faces.images[0])  # If it cannot be read, this names the file.
             raise InputError(f"Face 1 cannot be used, because {REASONS[reasons[0]]} ({reasons[0]}).")
         found: dict[str, Any] = named | as_arrays(rows, self.model.metric)
         if not usable.all():
             found = {name: _with_gaps(each, usable) for name, each in found.items()}
             found["reason"] = [each or None for each in reasons]
         return cast(Embeddings, found)
-
-    def _to_store(self, rows: np.ndarray) -> np.ndarray:
-        """As `embed` gives them. A remedy may read a photograph's quality in the length of its vector."""
-        return rows if self.model.fitted is not None or not len(rows) else self.model.metric.prepare(rows)
 
     @public
     def score(self, faces: Any, others: Any, groups: Groups = None, other_groups: Groups = None) -> Floats:
@@ -184,7 +179,7 @@ class Matcher:
     ) -> Comparison:
         """The scores and the decisions, with the reason wherever a face could not be used."""
         scored = self._scores(self._embedded(faces, groups), self._embedded(others, other_groups))
-        rates, are_beyond = self._stranger_rates(scored.as_if_clear, 1)
+        rates, are_beyond = self._impostor_rates(scored.as_if_clear, 1)
         return Comparison(
             score=scored.scores,
             decision=self.decide(scored.scores),
@@ -207,13 +202,13 @@ class Matcher:
         """The same with the score and its meaning. Copies, and faces that cannot be used, are left out.
 
         The faces are pooled, up to the largest number that the model has a threshold for. With more, the
-        score is the mean over runs of that many, which strangers reach less often.
+        score is the mean over runs of that many, which impostors reach less often.
         """
         presented = self._embedded(probe, group, keeps_batch=False)
         if len(presented.reasons) != 1:
             raise InputError(f"Give one probe, not {len(presented.reasons)}, and then the enrolled faces.")
         enrolled = self._given.parsed(enrolled)
-        fitted = None if self._are_sides(enrolled) else self.model.fitted
+        fitted = None if self._given.are_sides(enrolled) else self.model.fitted
         if fitted is None:
             rows, reasons = self._embedded(enrolled, enrolled_group, keeps_batch=False)
         else:
@@ -227,11 +222,11 @@ class Matcher:
         references = rows
         if fitted is not None:
             pooled = rows if count == 1 else fitted.pool(rows[_runs_of(count, len(rows))])
-            told = self._told(enrolled_group, len(pooled))
+            told = self._given.one_each(enrolled_group, len(pooled))
             references = fitted.for_pooled(count).rows(pooled, told)
         scored = self._scores(presented, Embedded(references, np.full(len(references), "", object)))
         score = float(scored.scores.mean())
-        rates, are_beyond = self._stranger_rates(scored.as_if_clear.mean(keepdims=True), count)
+        rates, are_beyond = self._impostor_rates(scored.as_if_clear.mean(keepdims=True), count)
         return Verification(
             score=score,
             threshold=threshold,
@@ -257,13 +252,12 @@ class Matcher:
         """How many to pool, and the threshold for that. A user's own threshold is one for single pairs."""
         if self.target_fmr is not None:
             for count in range(photographs, 1, -1):
-                if count in self.model.curves:
-                    threshold = self.model.curves[count].threshold_for(self.target_fmr)
-                    if threshold is not None:
-                        return count, threshold
+                curve = self.model.curves.get(count)
+                if curve and (threshold := curve.threshold_for(self.target_fmr)) is not None:
+                    return count, threshold
         return 1, self.threshold
 
-    def _stranger_rates(self, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _impostor_rates(self, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         if count not in self.model.curves:
             return np.full(len(scores), np.nan), np.full(len(scores), False)
         return self.model.curves[count].rates_at(scores)
@@ -292,8 +286,10 @@ class Matcher:
             )
         if not candidates.size:
             return np.empty(0, np.float32)
-        both = [probe.reshape(1, -1).astype(np.float32), candidates.astype(np.float32, copy=False)]
-        one, others = (rows if model_digest is None else self.labelled(rows, model_digest) for rows in both)
+        one: Any = probe.reshape(1, -1).astype(np.float32)
+        others: Any = candidates.astype(np.float32, copy=False)
+        if model_digest is not None:
+            one, others = self.labelled(one, model_digest), self.labelled(others, model_digest)
         return self.score(one, others, group, candidate_groups)
 
     def labelled(self, embeddings: np.ndarray, model_digest: str | None) -> Vectors:
@@ -329,8 +325,7 @@ class Matcher:
         metric = self.model.metric
         rises: np.ndarray | float = 0.0
         if metric is DOT:
-            has_sides = any(self._is_stored_side(rows[:1]) for rows in paired)
-            probes, galleries = facing(*paired) if has_sides else (sides(paired[0])[0], sides(paired[1])[1])
+            probes, galleries = facing(paired[0], paired[1], self.model.has_two_sides)
             found = np.einsum("nd,nd->n", probes, galleries)
             if shortfall := self.model.metadata.get("shortfall"):
                 rises = rises_for(probes, galleries, shortfall)
@@ -340,58 +335,12 @@ class Matcher:
 
     def _embedded(self, faces: Any, groups: Groups, keeps_batch: bool = True) -> Embedded:
         """With the rows prepared for the metric."""
-        faces = self._given.parsed(faces)
-        if self._are_sides(faces):
-            vectors, reasons = vectors_among(faces)
-            return Embedded(self.model.metric.prepare(as_rows(vectors)), reasons)
-        if self.model.fitted is not None:
-            return self._remedied(self.encoded(faces, keeps_batch), groups)
-        rows, reasons = self._given.embedded(faces, self._told(groups, count_of(faces)), keeps_batch)
+        rows, reasons = self._given.embedded(self._given.parsed(faces), groups, keeps_batch)
         return Embedded(self.model.metric.prepare(rows), reasons)
-
-    @property
-    def _has_two_sides(self) -> bool:
-        """Whether its probe vectors differ from its gallery vectors."""
-        metadata = self.model.metadata
-        return "remedy" in metadata and metadata["dimensions"] > metadata["remedy"]["dimensions"]
-
-    def _is_stored_side(self, rows: np.ndarray) -> bool:
-        return self._has_two_sides and np.array_equal(*sides(rows))
-
-    def _are_sides(self, faces: Faces) -> bool:
-        """Whether they are probe or gallery vectors, as `embed` gave them."""
-        if not self._has_two_sides:
-            return False
-        if not isinstance(faces, Vectors) and not all(isinstance(each, Embedding | None) for each in faces):
-            return False
-        vectors, _ = vectors_among(faces)
-        return len(vectors) > 0 and is_a_side(vectors, self.model.metadata["dimensions"])
-
-    def _remedied(self, encoded: Embedded, groups: Groups) -> Embedded:
-        rows, reasons = encoded
-        told = self._told(groups, len(reasons))
-        if told is not None and len(told) == len(reasons):
-            told = list(itertools.compress(told, reasons == ""))
-        return Embedded(self.model.of_vectors(rows, told) if len(rows) else rows, reasons)
 
     def encoded(self, faces: Any, keeps_batch: bool = False) -> Embedded:
         """The encoder's own vectors, without those whose photographs should be taken again."""
-        return self._without_poor(self._given.encoded(self._given.parsed(faces), keeps_batch))
-
-    def _without_poor(self, encoded: Embedded) -> Embedded:
-        rows, reasons = encoded
-        if self._decisions.retake and self.model.fitted is not None and len(rows):
-            are_poor = self.model.fitted.are_poor(rows, self._decisions.retake)
-            reasons[np.flatnonzero(reasons == "")[are_poor]] = POOR_QUALITY
-            rows = rows[~are_poor]
-        return Embedded(rows, reasons)
-
-    def _told(self, groups: Groups, count: int) -> list[Any] | None:
-        if not self.model.needed_groups or groups is None:
-            return None
-        if isinstance(groups, str | bytes) or not isinstance(groups, Iterable):
-            return [groups] * count
-        return list(groups)
+        return self._given.encoded(self._given.parsed(faces), keeps_batch)
 
 
 def _with_gaps(rows: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from tffair.data.report_schema import ModelFacts, Report, Threshold
+from tffair.matching.discounted import Discounted
+from tffair.matching.metrics import DOT, METRICS, Metric
 from tffair.matching.remedies.profile import StoredProfile
 from tffair.matching.score_curves import ConditionShortfall, StoredCurve
 
@@ -119,3 +121,22 @@ class ExportMetadata(TypedDict, total=False):
     do_not_deploy: list[str]
     missed_conditions: list[str]
     discount: str
+
+
+def metric_in(metadata: ExportMetadata) -> Metric:
+    if "remedy" in metadata:
+        return DOT
+    plain = METRICS[metadata.get("metric", "cosine")]
+    return Discounted.of_text(plain, metadata["discount"]) if "discount" in metadata else plain
+
+
+def facts_in(metadata: ExportMetadata) -> ModelFacts:
+    if about := metadata.get("remedy"):
+        return {**about["encoder"], "remedy": about["parts"], "dimensions": metadata["dimensions"]}
+    return ModelFacts(
+        method=metadata["method"],
+        backbone=metadata["backbone"],
+        mirror=metadata["mirror"],
+        dimensions=metadata["dimensions"],
+        trained_on_synthetic=metadata["trained_on"]["synthetic"],
+    )

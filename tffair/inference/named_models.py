@@ -1,6 +1,7 @@
 """The encoders that `--model` names without their file: on the Hugging Face Hub, or in a pack."""
 
 import dataclasses
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -11,13 +12,25 @@ from tffair import storage
 from tffair.console import printing, say
 from tffair.errors import InputError
 from tffair.hub import HubFile
-from tffair.inference.packs import read_pack
+from tffair.inference.metadata import METADATA
+from tffair.inference.onnx_models import graph_alone
 from tffair.inference.settings import ModelSettings
+from tffair.notes import Note, say_notes
 
-# A path has only one slash there.
+# A Path turns the two slashes after hf: into one.
 _ON_THE_HUB = re.compile(
     r"hf:/+(?P<repository>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?/(?P<name>.+\.onnx)", re.I
 )
+_MANIFEST = "manifest.json"
+_OF_OTHER_MODELS = ("debias.json", "config.json", "saved_model.pb", str(METADATA))
+# The rules by which insightface tells a pack's files apart, and its scalings as (mean, std).
+_FEWEST_DETECTOR_OUTPUTS = 5
+_SMALLEST_INPUT = 112
+_LANDMARKS_INPUT = 192
+_FIRST_NODES = 8
+_USUAL_SCALING = (127.5, 127.5)
+_DETECTORS_SCALING = (127.5, 128.0)
+_NO_SCALING = (0.0, 1.0)
 
 
 class Published(NamedTuple):
@@ -83,8 +96,7 @@ def find_named(source: str | os.PathLike) -> Named | None:
     name = os.fspath(source)
     path = Path(source).expanduser()
     if path.exists():
-        pack = read_pack(path) if path.is_dir() else None
-        return None if pack is None else Named(pack.encoder, _by_cosine(pack.mean, pack.std), pack.detector)
+        return _read_pack(path) if path.is_dir() else None
     if name.lower() in PUBLISHED:
         return _published(PUBLISHED[name.lower()])
     return _on_the_hub(name) if name.lower().startswith("hf:") else None
@@ -119,3 +131,83 @@ def _on_the_hub(address: str) -> Named:
         say(f"Downloading {remote.name} from {remote.repository}. Its licence is in that repository.")
         remote.download(file, "Check the name, or download it yourself and give that file as --model.")
     return Named(file, {})
+
+
+def _read_pack(folder: Path) -> Named | None:
+    """An insightface pack, such as buffalo_l, or None. It may lie in a further folder of its own name."""
+    if any((folder / name).exists() for name in _OF_OTHER_MODELS):
+        return None
+    if (folder / folder.resolve().name).is_dir():
+        folder /= folder.resolve().name
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes()) if (folder / _MANIFEST).is_file() else {}
+        if "recognition" in manifest.get("tasks", ()):
+            return _of_manifest(folder, manifest["tasks"])
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{folder / _MANIFEST} is damaged. Give --model the encoder's file.") from None
+    files = sorted(folder.glob("[!.]*.onnx"))
+    return _of_files(folder, files) if len(files) > 1 else None
+
+
+def _of_manifest(folder: Path, tasks: dict[str, Any]) -> Named:
+    detector = None
+    if "detection" in tasks and _scaling_in(tasks["detection"], _DETECTORS_SCALING) == _DETECTORS_SCALING:
+        detector = folder / tasks["detection"]["file"]
+    else:
+        text = f"{folder} has no detector that tffair can run, so tffair uses its default one."
+        say_notes([Note("pack_without_detector", text)])
+    recognition = tasks["recognition"]
+    mean, std = _scaling_in(recognition, _USUAL_SCALING)
+    return Named(folder / recognition["file"], _by_cosine(mean, std), detector)
+
+
+def _scaling_in(task: dict[str, Any], usual: tuple[float, float]) -> tuple[float, float]:
+    if "preprocessing" not in task:
+        return usual
+    scaling = task["preprocessing"]
+    return _NO_SCALING if scaling == "embedded" else (float(scaling["mean"]), float(scaling["std"]))
+
+
+def _of_files(folder: Path, files: list[Path]) -> Named | None:
+    """As insightface does, it tells them apart by their inputs and outputs."""
+    encoders = {}
+    detectors = []
+    for file in files:
+        graph = _graph_of(file)
+        if len(graph.output) >= _FEWEST_DETECTOR_OUTPUTS:
+            detectors.append(file)
+        elif _is_encoder(graph):
+            encoders[file] = _NO_SCALING if _scales_its_input(graph) else _USUAL_SCALING
+    if not detectors or not encoders:
+        return None
+    if len(encoders) > 1 or len(detectors) > 1:
+        names = ", ".join(file.name for file in (*encoders, *detectors))
+        raise InputError(
+            f"{folder} has several encoders or detectors: {names}. "
+            "Name one of each, as --model and --detector."
+        )
+    ((encoder, scaling),) = encoders.items()
+    return Named(encoder, _by_cosine(*scaling), detectors[0])
+
+
+def _graph_of(file: Path) -> Any:
+    try:
+        return graph_alone(file)
+    except Exception:  # Protobuf's errors differ between its builds.
+        raise InputError(f"{file} is damaged, or is no ONNX model. Download it again.") from None
+
+
+def _is_encoder(graph: Any) -> bool:
+    weights = {each.name for each in graph.initializer}
+    inputs = [each for each in graph.input if each.name not in weights]
+    if len(inputs) != 1 or len(inputs[0].type.tensor_type.shape.dim) != 4:
+        return False
+    _, _, height, width = (each.dim_value for each in inputs[0].type.tensor_type.shape.dim)
+    return height == width >= _SMALLEST_INPUT and height != _LANDMARKS_INPUT
+
+
+def _scales_its_input(graph: Any) -> bool:
+    """Those from MXNet begin by subtracting and multiplying."""
+    names = [node.name for node in graph.node[:_FIRST_NODES]]
+    subtracts = any(name.startswith(("Sub", "_minus")) for name in names)
+    return subtracts and any(name.startswith(("Mul", "_mul")) for name in names)

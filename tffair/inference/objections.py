@@ -5,23 +5,21 @@ from collections.abc import Iterator, Mapping
 from tffair.data.report_schema import FMR, FPIR, Condition, OperatingPoint, Report
 from tffair.notes import Note, listing
 
-FEWEST_WATCHED = 20  # Among fewer people, one pair of look-alikes would decide.
-_KEPT_SHARE = 0.5
+FEWEST_WATCHED = 20  # A choice. Among fewer people, one pair of look-alikes would decide.
+_KEPT_SHARE = 0.5  # A choice. Accepting a smaller share of the earlier genuine users is a lockout.
 
 
 def objections_to(report: Report) -> list[str]:
-    """A pair list's impostors are chosen, so they test no promise."""
+    """A pair list's impostors are chosen, so they do not test a target FMR."""
     found: list[str] = []
     if "debias" in report and _opens_a_gap(report):
-        found.append(
-            Note("gap_opened", "The remedy widens a gap in FMR beyond the limit on the groups' ratio.")
-        )
+        found.append(Note("gap_opened", "The remedy raises the ratio of the groups' FMRs above the limit."))
     if "pair_list" not in report["data"]:
         for point in report["operating_points"]:
             if "confidence" in point:
                 found += broken_promises(_of_held_groups(point, report))
     if "debias" in report:
-        found += _of_other_promises(report)
+        found += _of_other_targets(report)
         found += _of_a_lockout(report)
     return found
 
@@ -53,8 +51,8 @@ def _opens_a_gap(report: Report) -> bool:
     return gap["verdict"] == "opened" and point["groups"][gap["group"]]["fmr"] > highest
 
 
-def _of_other_promises(report: Report) -> Iterator[str]:
-    """Those to clusters, for several enrolled photographs, and for searches. Older runs made none."""
+def _of_other_targets(report: Report) -> Iterator[str]:
+    """Those for clusters, for several enrolled photographs, and for searches. Older runs have none."""
     section = report["debias"]
     if "levers" not in section:
         return
@@ -63,17 +61,17 @@ def _of_other_promises(report: Report) -> Iterator[str]:
     if far_above:
         text = f"The threshold for FMR {fmr:g} lets in far too many impostors for {listing(far_above)}."
         yield Note("cluster_far_above", text)
-    promises = []
+    targets = []
     for lever in section["levers"]:
         if lever.get("photographs", 1) > 1:
-            promises.append(
+            targets.append(
                 (f"{lever['photographs']} enrolled photographs", FMR, fmr, lever.get("served", {}))
             )
     for point in report["open_set"] if report.get("searching", {}).get("asked_for") else ():
         if "target_fpir" in point:
             classes = point.get("groups") or {"all searches": point}
-            promises.append((f"FPIR {point['target_fpir']:g}", FPIR, point["target_fpir"], classes))
-    for what, kind, target, classes in promises:
+            targets.append((f"FPIR {point['target_fpir']:g}", FPIR, point["target_fpir"], classes))
+    for what, kind, target, classes in targets:
         above = [name for name, rates in classes.items() if rates.get(kind.interval, [0])[0] > target]
         if above:
             text = f"The threshold for {what} lets in significantly too many impostors for {listing(above)}."
@@ -91,7 +89,7 @@ def conditions_above(conditions: Mapping[str, Condition], target: float) -> list
 
 
 def broken_promises(point: OperatingPoint) -> Iterator[str]:
-    """A sentence, if an FMR is surely above the target that a served threshold promised."""
+    """A sentence, if an FMR is significantly above the target of a served threshold."""
     parts = {f"group {name}": part for name, part in point.get("groups", {}).items()} or {"all pairs": point}
     above = [
         f"{name} ({part['fmr']:.2g})"

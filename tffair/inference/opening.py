@@ -13,10 +13,9 @@ from tffair.discovery import load_plugins
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
 from tffair.inference.debias_runs import DebiasRun
-from tffair.inference.encoders import Graph
+from tffair.inference.encoders import Graph, RuntimeEncoder
 from tffair.inference.face_model import FaceModel
-from tffair.inference.foreign import ForeignEncoder
-from tffair.inference.graphs import is_onnx, open_graph
+from tffair.inference.foreign import ForeignEncoder, is_onnx, open_graph
 from tffair.inference.metadata import (
     DISCOUNT,
     METADATA,
@@ -60,13 +59,13 @@ def require_obeyed(models: Sequence[FaceModel], given: Mapping[str, Any]) -> Non
         for flag in values.keys() & options_of([ForeignSettings]).keys()
         if all(model.input_flags.get(flag) != values[flag] for model in models)
     ]
-    refuse_flags(given, ignored, "to this model, whose input is fixed in that respect")
+    refuse_flags(given, ignored, "to this model, which fixes that part of its input")
 
 
 def open_among_others(
     source: Any, settings: ModelSettings, export_run: RunExporter | None = None
 ) -> FaceModel:
-    """The flags on feeding may be meant for another model."""
+    """Like `open_model`, but the flags that describe a foreign model's input may be meant for another."""
     if not isinstance(source, str | os.PathLike):
         return of_foreign_graph(open_graph(source, settings, settings), settings)
     if settings.plugins:
@@ -142,8 +141,13 @@ def of_saved_export(export: SavedModelExport) -> FaceModel:
 
 
 def of_onnx_export(file: Path, metadata: ExportMetadata, session: Any, runtime: RuntimeSettings) -> FaceModel:
-    export = OnnxExport(file, metadata, session, runtime)
-    return FaceModel.described_by(metadata, str(file), lambda: export, export.of_vectors, lambda: [file])
+    export = OnnxExport(file, metadata, session)
+    encoder: RuntimeEncoder = export
+    if export.size is not None and not export.holds_remedy:
+        # A trained encoder runs as any other ONNX file does. Its mirror fusion is in its graph already.
+        feeding = ForeignSettings(input_mean=(127.5,), input_std=(127.5,), input_size=export.size)
+        encoder = ForeignEncoder(OnnxGraph(file, session, "embedding", runtime), feeding, "none")
+    return FaceModel.described_by(metadata, str(file), lambda: encoder, export.of_vectors, lambda: [file])
 
 
 def _trained_run(path: Path, mirror: str | None, export_run: RunExporter | None) -> FaceModel:

@@ -6,7 +6,7 @@ import json
 import shutil
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +64,8 @@ class KerasGraph(FunctionGraph):
 def read_keras(file: Path, output_name: str | None) -> KerasGraph:
     """The file says which Keras wrote it."""
     storage.refuse_lfs_pointer(file)
-    try:
-        with zipfile.ZipFile(file) as archive:
-            version = json.loads(archive.read("metadata.json"))["keras_version"]
-    except (zipfile.BadZipFile, KeyError, ValueError):
-        raise InputError(f"{file} is damaged, or Keras did not write it.") from None
+    with _archive(file) as archive:
+        version = json.loads(archive.read("metadata.json"))["keras_version"]
     stack.require_tensorflow(str(file))
     is_keras_2 = version.startswith("2.")
     if not (is_keras_2 or stack.IS_CURRENT):
@@ -89,13 +86,19 @@ def read_keras(file: Path, output_name: str | None) -> KerasGraph:
     return KerasGraph(model, output_name, file)
 
 
-def _require_no_code(file: Path, keras: Any) -> None:
-    discovery.load_plugins()  # An installed one may have the file's layers.
+@contextlib.contextmanager
+def _archive(file: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(file) as archive:
-            code = code_in(archive, keras)
+            yield archive
     except (zipfile.BadZipFile, AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"{file} is damaged, or Keras did not write it.") from None
+
+
+def _require_no_code(file: Path, keras: Any) -> None:
+    discovery.load_plugins()  # An installed one may have the file's layers.
+    with _archive(file) as archive:
+        code = code_in(archive, keras)
     if code is not None:
         raise InputError(
             f"{file} needs {code}, and tffair runs no code that a file names. If that is in a module of "

@@ -14,9 +14,8 @@ from onnxruntime import quantization
 from tffair.errors import InputError
 from tffair.inference.encoders import RuntimeEncoder
 from tffair.inference.foreign import ForeignEncoder
-from tffair.inference.graphs import open_graph
-from tffair.inference.onnx_models import QUANTISED, OnnxExport, OnnxGraph
-from tffair.inference.settings import ForeignSettings
+from tffair.inference.onnx_models import QUANTISED, OnnxGraph
+from tffair.runtime import open_session
 
 _FIRST_OPSET = 13  # That with a scale for each channel.
 
@@ -31,12 +30,6 @@ class _Batches(quantization.CalibrationDataReader):
 
 def quantised(encoder: RuntimeEncoder, faces: Sequence[np.ndarray], folder: Path) -> ForeignEncoder:
     """A copy of an ONNX `encoder`, which lies in the `folder`. The `faces` set each activation's range."""
-    if isinstance(encoder, OnnxExport):
-        name, flags = encoder.store(folder)
-        settings = ForeignSettings.from_flags(flags)
-        encoder = ForeignEncoder(
-            open_graph(folder / name, settings, encoder.settings), settings, flags["mirror"]
-        )
     assert isinstance(encoder, ForeignEncoder)
     graph, feed = encoder.graph, encoder.feed
     assert isinstance(graph, OnnxGraph) and feed is not None
@@ -54,7 +47,8 @@ def quantised(encoder: RuntimeEncoder, faces: Sequence[np.ndarray], folder: Path
         raise InputError(f"Cannot quantise {graph.name}: {str(error).strip()} Leave out --int8.") from None
     finally:
         logging.root.removeHandler(quiet)
-    return encoder.with_graph(graph.like_it(file))
+    session = open_session(file, graph.runtime)
+    return encoder.with_graph(OnnxGraph(file, session, graph.fetched, graph.runtime))
 
 
 def _quantise(model: onnx.ModelProto, batches: _Batches, file: Path) -> None:

@@ -17,7 +17,7 @@ class Comparison(TypedDict):
     """An entry for each pair. With a `reason`, the score is NaN and the decision is false.
 
     At most the share `stranger_rate` of impostors reach the score, in the worst-served group. If the two
-    faces seem to share a cover or a fault, it is the share under the worst such condition. It is NaN if the
+    faces seem to share an occlusion or a degradation, it is the share under the worst one. It is NaN if the
     model does not know. Where the score is `beyond_data`, the true rate may be far lower.
     """
 

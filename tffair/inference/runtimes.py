@@ -8,17 +8,15 @@ import contextlib
 import contextvars
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from tffair.console import say
 from tffair.inference import openvino_networks
 from tffair.inference.encoders import Run
-from tffair.runtime import RuntimeSettings
+from tffair.inference.onnx_models import OnnxGraph, files_of_onnx
 
-# With fewer bytes of weights, a network takes less time than reading its images does.
+# A choice. With fewer bytes of weights, a network takes less time than reading its images does.
 SMALLEST_COMPILED = 2**20
 # How far vectors may move, as a share of the usual distance between two faces. Each limit is about twice
 # the most that we saw, with dlib and two MobileFaceNets. In float32 they moved by less than 1e-5.
@@ -36,24 +34,18 @@ def for_few_faces() -> Iterator[None]:
         _FOR_FEW_FACES.reset(token)
 
 
-class OnnxFile(NamedTuple):
-    """`size` is in bytes, with the weights. `is_quantised` says that debias made it an int8 network."""
-
-    path: Path
-    output: str
-    size: int
-    is_quantised: bool
-    settings: RuntimeSettings
-
-
 class FastestRun:
     """Gives a row for each image of a batch, as `exact` does in ONNX Runtime.
 
-    On first use, it tries the other ways against that on a `sample`, which is a batch of several people.
+    On first use, it tries OpenVINO on the `sample`, which is a batch of several people with its exact rows.
     """
 
-    def __init__(self, file: OnnxFile, exact: Run, sample: Callable[[], np.ndarray]) -> None:
-        self._file = file
+    def __init__(
+        self, graph: OnnxGraph, exact: Run, sample: Callable[[], tuple[np.ndarray, np.ndarray]]
+    ) -> None:
+        self._graph = graph
+        self._file = graph.file.absolute()
+        self._is_small = _is_small(graph)
         self._exact = exact
         self._sample = sample
         self._chosen: tuple[str, Run] | None = None
@@ -66,9 +58,9 @@ class FastestRun:
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         _, run = self._choice()
         rows = run(batch)
-        # Our exports refuse an image by giving NaN, and rounding must not be the cause.
+        # Our exports refuse an image by giving NaN, and OpenVINO's rounding must not be the cause.
         failed = ~np.isfinite(rows).all(axis=1)
-        if failed.any():
+        if failed.any() and run is not self._exact:
             rows[failed] = self._exact(batch[failed])
         return rows
 
@@ -78,35 +70,44 @@ class FastestRun:
                 self._chosen = self._first_that_agrees() or ("ONNX Runtime", self._exact)
             return self._chosen
 
-    def _first_that_agrees(self) -> tuple[str, Run] | None:
-        file = self._file
-        would_not_pay = file.size < SMALLEST_COMPILED or (
-            _FOR_FEW_FACES.get() and not file.settings.precision
-        )
+    def _precisions(self) -> list[str]:
+        """Those of OpenVINO that are worth trying, the fastest first."""
+        settings = self._graph.runtime
+        is_quantised = self._graph.is_quantised
+        would_not_pay = self._is_small or (_FOR_FEW_FACES.get() and not settings.precision)
         # The runtimes round int8 differently, so it always takes the one that set its thresholds.
-        if file.settings.provider is not None or (would_not_pay and not file.is_quantised):
-            return None
+        if settings.provider is not None or (would_not_pay and not is_quantised):
+            return []
         precisions = openvino_networks.precisions()
-        if file.is_quantised or file.settings.precision == "float32":
-            precisions = precisions[-1:]
+        return precisions[-1:] if is_quantised or settings.precision == "float32" else precisions
+
+    def _first_that_agrees(self) -> tuple[str, Run] | None:
+        graph = self._graph
+        precisions = self._precisions()
         if not precisions:
             return None
-        sample = self._sample()
-        expected = self._exact(sample)
+        sample, expected = self._sample()
         for precision in precisions:
             try:
                 network = openvino_networks.OpenVinoNetwork(
-                    file.path, sample.shape[1:], file.output, precision, file.settings.threads
+                    self._file, sample.shape[1:], graph.fetched, precision, graph.runtime.threads
                 )
                 change = relative_change(np.vstack([network(image[None]) for image in sample]), expected)
             except Exception:  # It lacks an operator, or the graph needs a batch of another size.
                 break
-            name = "int8" if file.is_quantised else precision
+            name = "int8" if graph.is_quantised else precision
             if change <= MOST_CHANGE[name]:
                 say(f"The encoder runs in OpenVINO, in {name}.")
                 return f"OpenVINO, {name}", network
-        say("The encoder runs in ONNX Runtime, since OpenVINO does not give its vectors.")
+        say("The encoder runs in ONNX Runtime, since OpenVINO does not reproduce its embeddings.")
         return None
+
+
+def _is_small(graph: OnnxGraph) -> bool:
+    """A small file's weights may lie beside it."""
+    if graph.file.stat().st_size >= SMALLEST_COMPILED:
+        return False
+    return sum(file.stat().st_size for file in files_of_onnx(graph.file)) < SMALLEST_COMPILED
 
 
 def relative_change(found: np.ndarray, expected: np.ndarray) -> float:

@@ -58,10 +58,8 @@ def _reachable_operations(meta_graph: Any) -> set[str]:
             waiting_nodes += [source for node in reached for source in node.input]
         for node in reached:
             operations.add(node.op)
-            waiting_functions += [
-                node.op,
-                *_functions_in(node.attr),
-            ]  # An operation may be a function's name.
+            waiting_functions.append(node.op)  # An operation may be a function's name.
+            waiting_functions += _functions_in(node.attr)
     return operations
 
 

@@ -7,7 +7,7 @@ from tffair import formats, storage
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
 
-_RECORD = "server.json"
+_SERVER_RECORD = "server.json"
 _DETECTOR = "detector.onnx"
 
 
@@ -17,14 +17,14 @@ def write_reading(folder: Path, detector: Path | None) -> None:
     if detector is not None:
         shutil.copyfile(detector, folder / _DETECTOR)
         digest = storage.digest([folder / _DETECTOR])
-    storage.write_json(folder / _RECORD, formats.SERVER, {"detector_sha256": digest})
+    storage.write_json(folder / _SERVER_RECORD, formats.SERVER, {"detector_sha256": digest})
 
 
 def reading_of(folder: Path) -> FaceSettings | None:
     """None for any other model."""
-    if not (folder / _RECORD).is_file():
+    if not (folder / _SERVER_RECORD).is_file():
         return None
-    digest = storage.read_json(folder / _RECORD, formats.SERVER)["detector_sha256"]
+    digest = storage.read_json(folder / _SERVER_RECORD, formats.SERVER)["detector_sha256"]
     if digest is None:
         return FaceSettings(align=False)
     detector = folder / _DETECTOR

@@ -17,14 +17,17 @@ MODEL_HELP = (
 
 @dataclasses.dataclass(frozen=True)
 class ServingSettings(Settings):
-    mirror: str = setting("sum", "How an image's embedding joins its mirror image's.", choices=FUSIONS)
+    mirror: str = setting(
+        "sum", "How the embeddings of a face and its mirror image are fused.", choices=FUSIONS
+    )
 
 
 @dataclasses.dataclass(frozen=True)
 class FusionSettings(Settings):
     mirror: str | None = setting(
         None,
-        "Mirror fusion. Default: the one that the run set, or none for a foreign model.",
+        "How the embeddings of a face and its mirror image are fused. Default: as in the run, or none for a "
+        "foreign model.",
         choices=FUSIONS,
     )
 
@@ -79,20 +82,25 @@ class ForeignSettings(Settings):
         "A foreign model's float input is (grey level - mean) / std. One number, or one a channel. "
         "Default: 127.5 for both, or no scaling if an ONNX graph begins with its own.",
     )
-    input_std: tuple[float, ...] = setting((), "See --input_mean.", above=0)
+    input_std: tuple[float, ...] = setting(
+        (), "The std in (grey level - mean) / std. See --input_mean.", above=0
+    )
     input_standardise: bool = setting(
         False, "Scale each image by its own mean and deviation, as FaceNet does."
     )
     input_order: str = setting("rgb", "A foreign model's order of channels.", choices=("rgb", "bgr"))
     input_size: tuple[int, ...] = setting(
-        (112,), "Height, or height,width, where a foreign model leaves them open.", at_least=1, below=4097
+        (112,),
+        "The height, or height,width, of a foreign model's input, if it does not state them.",
+        at_least=1,
+        below=4097,
     )
-    signature: str = setting("serving_default", "The signature of a foreign SavedModel.")
+    signature: str = setting("serving_default", "The signature to call in a foreign SavedModel.")
     output_name: str | None = setting(
         None, "The output that is the embedding, if a foreign model has several."
     )
     input_check: bool = setting(
-        True, "Stop if a foreign model does not tell drawn faces apart, fed as these flags say."
+        True, "Stop if a foreign model cannot tell synthetic faces apart with these input flags."
     )
 
     def __post_init__(self) -> None:

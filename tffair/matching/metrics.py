@@ -10,14 +10,16 @@ from tffair.data.vectors import REMEDY_METRIC, Vectors
 from tffair.errors import InputError
 from tffair.notes import Note
 
-_BLOCK_SCORES = 16_000_000
-_MOST_ACCEPTED = 0.8
+_BLOCK_SCORES = 16_000_000  # 64 MB in float32.
+_MOST_ACCEPTED = 0.8  # A choice. Nobody means a threshold to accept more of all pairs.
 WHICH_METRIC = (
     "Add --metric=cosine if it is a cosine, --metric=euclidean if it is a distance, as dlib's is, or "
     "--metric=cosine --distances if it is 1 - cosine, as deepface's is."
 )
-_LONG_LIST = 1_000_000
-_GATHERING_COST = 60  # A pair by itself costs as much as so many in a matrix product.
+_LONG_LIST = 1_000_000  # Pairs. A shorter list is quick either way.
+_GATHERING_COST = 60  # A pair by itself costs roughly as much as so many in a matrix product.
+_ROUNDING = 1e-3  # How far a stored length or a typed threshold may miss an exact value.
+_SAMPLE = 1000  # Rows that are enough for a rough answer.
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -56,14 +58,14 @@ class Metric:
 
     def require_on_scale(self, threshold: float) -> None:
         """Refuses a user's threshold that cannot be one of its scores."""
-        if self.plain is COSINE and abs(threshold) > 1.001:
+        if self.plain is COSINE and abs(threshold) > 1 + _ROUNDING:
             raise InputError(
                 f"--threshold is a cosine, from -1 to 1, not {threshold:g}. For a distance, set "
                 "--metric=euclidean."
             )
-        if self in (COSINE_DISTANCE, EUCLIDEAN_L2) and threshold > 2.001:
+        if self in (COSINE_DISTANCE, EUCLIDEAN_L2) and threshold > 2 + _ROUNDING:
             raise InputError(f"--threshold is a distance between directions, from 0 to 2, not {threshold:g}.")
-        if self.is_distance and threshold < -0.001:
+        if self.is_distance and threshold < -_ROUNDING:
             raise InputError(f"--threshold is a distance, which cannot be {threshold:g}.")
 
     def prepare(self, vectors: np.ndarray) -> np.ndarray:
@@ -104,7 +106,7 @@ class Metric:
     def tie(self, embeddings: np.ndarray) -> float:
         """How far apart rounding can put two equal scores."""
         low, high = self.score_range(embeddings)
-        return 5e-7 * (high - low)
+        return 5e-7 * (high - low)  # About four times float32's precision.
 
 
 class _Cosine(Metric):
@@ -163,7 +165,7 @@ class _Euclidean(Metric):
 
     def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
         radius = np.linalg.norm(embeddings - embeddings.mean(axis=0), axis=1).max()
-        return -2 * float(radius) or -1.0, 0.0
+        return (-2 * float(radius) if radius else -1.0), 0.0
 
 
 class _UnitEuclidean(_Euclidean):
@@ -188,7 +190,7 @@ class _Dot(Metric):
         return np.einsum("nd,nd->n", sides(one)[0], sides(other)[1])
 
     def score_range(self, embeddings: np.ndarray) -> tuple[float, float]:
-        sample = embeddings[:: len(embeddings) // 1000 + 1]
+        sample = embeddings[:: len(embeddings) // _SAMPLE + 1]
         scores = self.matrix(sample, sample)
         low, high = float(scores.min()), float(scores.max())
         return low, high if high > low else low + 1
@@ -213,12 +215,12 @@ DISTANCE_NAMES = [metric.name for metric in (COSINE_DISTANCE, EUCLIDEAN, EUCLIDE
 
 
 def has_unit_length(vectors: np.ndarray) -> bool:
-    lengths = np.linalg.norm(vectors[:1000].astype(float), axis=1)
-    return bool(np.abs(lengths - 1).max() < 1e-3)
+    lengths = np.linalg.norm(vectors[:_SAMPLE].astype(float), axis=1)
+    return bool(np.abs(lengths - 1).max() < _ROUNDING)
 
 
 def uneven_lengths(vectors: np.ndarray) -> list[str]:
-    """A warning for vectors that are about to lose their lengths, if those lengths differ."""
+    """A warning for vectors that are about to lose their lengths, if those differ by over 1%."""
     lengths = np.linalg.norm(vectors[:: len(vectors) // 10_000 + 1].astype(float), axis=1)
     if np.ptp(lengths) <= 0.01 * lengths.mean():
         return []
@@ -231,7 +233,7 @@ def uneven_lengths(vectors: np.ndarray) -> list[str]:
 
 
 def require_plausible_cosine(threshold: float, accepted: float) -> None:
-    """For a threshold whose scale nobody has stated. `accepted` is the share of strangers that it lets in."""
+    """For a threshold whose scale nobody has stated. `accepted` is the share of impostors that it lets in."""
     if accepted > _MOST_ACCEPTED:
         raise InputError(
             f"As a cosine, --threshold={threshold:g} accepts {accepted:.0%} of all pairs, so it is probably "

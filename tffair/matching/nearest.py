@@ -7,8 +7,8 @@ import numpy as np
 from tffair.cores import on_blas_threads
 from tffair.matching.metrics import Metric, row_blocks
 
-_PROBES_AT_ONCE = 2048
-_SPARE_CANDIDATES = 32
+_PROBES_AT_ONCE = 2048  # A choice, which keeps the matrix products large.
+_SPARE_CANDIDATES = 32  # It affects only the speed, since a search with too few is repeated in full.
 
 
 class Nearest(NamedTuple):

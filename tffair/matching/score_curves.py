@@ -5,7 +5,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-_FURTHEST = 20  # Times below a curve's lowest rate.
+_FURTHEST = 20  # A choice. A curve is extrapolated to no rate more times below its lowest.
 
 
 class StoredCurve(TypedDict):
@@ -88,20 +88,13 @@ class ScoreCurve(NamedTuple):
 
     def as_json(self, photographs: int, stored_elsewhere: Collection[float]) -> StoredCurve:
         """Without the points for the rates that are `stored_elsewhere`."""
-        own = [
-            point
-            for point in zip(self.rates, self.thresholds, strict=True)
-            if point[0] not in stored_elsewhere
-        ]
+        points = zip(self.rates, self.thresholds, strict=True)
+        own = {rate: threshold for rate, threshold in points if rate not in stored_elsewhere}
         return StoredCurve(
-            photographs=photographs,
-            rates=[rate for rate, _ in own],
-            thresholds=[threshold for _, threshold in own],
-            reach=self.reach,
+            photographs=photographs, rates=[*own], thresholds=[*own.values()], reach=self.reach
         )
 
     @classmethod
     def of_json(cls, stored: StoredCurve, elsewhere: Mapping[float, float]) -> "ScoreCurve":
-        return cls.through(
-            elsewhere, dict(zip(stored["rates"], stored["thresholds"], strict=True)), stored["reach"]
-        )
+        own = dict(zip(stored["rates"], stored["thresholds"], strict=True))
+        return cls.through(elsewhere, own, stored["reach"])

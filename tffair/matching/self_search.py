@@ -1,10 +1,10 @@
-"""Estimates from a gallery alone how often strangers would find someone in it.
+"""Estimates from a gallery alone how often impostors would find someone in it.
 
-An entry's best matches among the others are what a stranger would get, unless its person is enrolled twice.
-Real galleries have more duplicates than the strangers' matches that a threshold allows, and no score tells
+An entry's best matches among the others are what an impostor would get, unless its person is enrolled twice.
+Real galleries have more duplicates than the impostors' matches that a threshold allows, and no score tells
 the two apart. So the best matches are not counted, and each entry's next ones are fitted instead.
 
-Near a face, the share of strangers within a distance falls as a power of that distance. So with the closeness
+Near a face, the share of impostors within a distance falls as a power of that distance. So with the closeness
 c = -log(ceiling - score), where the ceiling is a face's score with itself, that share falls by a factor of e
 in each `slope` of c. Each entry has a level and a slope of its own. Faces that resemble many others then make
 the whole as heavy-tailed as it is in practice.
@@ -18,15 +18,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-NEIGHBOURS = 96
+# These are choices. docs/results.md compares the estimate with counted searches.
+NEIGHBOURS = 96  # Three times the most ranks, which leaves room for duplicates.
 FEWEST_OTHERS = 10
-_PASSED_OVER = 2
+_PASSED_OVER = 2  # The best matches that are left out, since they may be duplicates.
 _FEWEST_RANKS = 8
 _MOST_RANKS = 32
 _OWN_SLOPE = 0.2  # An entry's slope is its own by this share, and otherwise the mean of all.
 _LINKING_FPIR = 0.05  # Two entries above the threshold for this are taken for one person.
 _ROUNDS = 4
-_SURE = 10.0  # The logarithm of a count at which a stranger surely finds someone.
+_SURE = 10.0  # The logarithm of a count at which an impostor surely finds someone.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _TINY = 1e-12
 
@@ -129,7 +130,7 @@ class NeighbourTails(NamedTuple):
 
 
 def rare_score(usual: np.ndarray, ceiling: float, others: int) -> float:
-    """About the best that one stranger in twenty has among so many `others`, from `usual` impostor scores."""
+    """About the best that one impostor in twenty has among so many `others`, from `usual` impostor scores."""
     middle, high = np.quantile(_closeness(usual, ceiling), [0.5, 0.8])
     rare = middle + (high - middle) * special.ndtri(_LINKING_FPIR / others) / special.ndtri(0.2)
     return ceiling - math.exp(-rare)

@@ -20,9 +20,13 @@ def as_rows(vectors: np.ndarray) -> np.ndarray:
     return np.hstack([vectors, vectors])
 
 
-def facing(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A probe vector and a gallery vector for each pair of rows, of which some come from `as_rows`."""
-    (one_probe, one_gallery), (other_probe, other_gallery) = sides(one), sides(other)
+def facing(one: np.ndarray, other: np.ndarray, has_two_sides: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A probe vector and a gallery vector for each pair of rows. Either array may come from `as_rows`."""
+    one_probe, one_gallery = sides(one)
+    other_probe, other_gallery = sides(other)
+    has_stored_side = has_two_sides and any(np.array_equal(*sides(rows[:1])) for rows in (one, other))
+    if not has_stored_side:
+        return one_probe, other_gallery
     for first, second in ((one_probe, other_gallery), (one_gallery, other_probe)):
         steps = _last_one(first) - _last_one(second)
         if np.all(steps == 1):

@@ -29,6 +29,10 @@ class Ops(NamedTuple):
     def clip(self, rows: Rows, low: float, high: float) -> Rows:
         return self.minimum(self.maximum(rows, low), high)
 
+    def softmax(self, logits: Rows, largest: float) -> Rows:
+        odds = self.exp(self.clip(logits, -largest, largest))
+        return odds / self.row_sum(odds)
+
 
 NUMPY = Ops(np.exp, np.sqrt, np.maximum, np.minimum, lambda rows: rows.sum(axis=1, keepdims=True), np.hstack)
 
@@ -107,7 +111,7 @@ class Labels(NamedTuple):
         people: Each face's person, numbered from 0 without a gap.
         groups: Its group's number, or -1.
         nuisance: Terms [N, K] of something that should not matter, with NaN where it is unknown.
-        alike: The number of its person's small set of alike people, from `centroids.alike_sets`.
+        alike: The number of its person's small set of similar people, from `centroids.alike_sets`.
     """
 
     people: np.ndarray
@@ -118,18 +122,13 @@ class Labels(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Labels":
         _, first_rows, people = np.unique(self.people[rows], return_index=True, return_inverse=True)
-        in_order_of_appearance = first_rows.argsort().argsort()[people]
-        return Labels(
-            in_order_of_appearance,
-            self.groups[rows],
-            self.group_count,
-            self.nuisance[rows],
-            self.alike[rows],
-        )
+        renumbered = first_rows.argsort().argsort()[people]  # In the order of their appearance.
+        return Labels(renumbered, self.groups[rows], self.group_count, self.nuisance[rows], self.alike[rows])
 
     def sample(self, most: int) -> np.ndarray:
         """Rows among which every person has about the same share."""
-        return np.argsort(np.random.default_rng(0).random(len(self.people)) / self.weights)[:most]
+        keys = np.random.default_rng(0).random(len(self.people)) / self.weights
+        return np.argsort(keys)[:most]
 
     @property
     def weights(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A cohort that holds nobody's face: the means of small sets of alike people.
+"""A cohort that holds nobody's face: the means of small sets of similar people.
 
 This is microaggregation (Domingo-Ferrer and Mateo-Sanz, 2002). Each person is in one set, so no two means
 differ by one person. The tightest sets are formed first, so a minority of ten has a centroid of its own.
@@ -12,8 +12,8 @@ from tffair.matching.metrics import unit_rows
 from tffair.matching.remedies.base import NUMPY, Labels, Ops, RemediedFaces, Rows
 from tffair.matching.remedies.regression import TINY, means_by
 
-FEWEST_PEOPLE = 8  # The mean of fewer could resemble one of them.
-_MOST_SEEDS = 2500
+FEWEST_PEOPLE = 8  # A choice. The mean of fewer could resemble one of them.
+_MOST_SEEDS = 2500  # People who start the sets. It bounds the matrix of their cosines.
 _LARGEST_LOGIT = 80.0  # Its exponential still fits in float32.
 
 
@@ -21,7 +21,8 @@ def alike_sets(embeddings: np.ndarray, people: np.ndarray, size: int = FEWEST_PE
     """The number of each face's set. A set has `size` people or more, unless all of them are fewer."""
     means = means_by(embeddings, people)
     directions = unit_rows(means - means.mean(axis=0))
-    seeds = directions[:: len(directions) // _MOST_SEEDS + 1]
+    step = len(directions) // _MOST_SEEDS + 1
+    seeds = directions[::step]
     if len(seeds) <= 2 * size:
         return np.zeros(len(people), int)
     cosines = seeds @ seeds.T
@@ -40,8 +41,7 @@ def alike_sets(embeddings: np.ndarray, people: np.ndarray, size: int = FEWEST_PE
 
     is_placed = numbers >= 0
     found = (directions @ unit_rows(means_by(seeds[is_placed], numbers[is_placed])).T).argmax(axis=1)
-    of_seeds = found[:: len(directions) // _MOST_SEEDS + 1]
-    of_seeds[is_placed] = numbers[is_placed]
+    found[step * np.flatnonzero(is_placed)] = numbers[is_placed]  # The others join their nearest set.
     return found[people]
 
 
@@ -58,8 +58,7 @@ class Nearness(NamedTuple):
 
     def shares(self, sharpness: float, ops: Ops) -> Rows:
         """How far each face belongs to each centroid."""
-        odds = ops.exp(ops.clip(self.deviations * sharpness, -_LARGEST_LOGIT, _LARGEST_LOGIT))
-        return odds / ops.row_sum(odds)
+        return ops.softmax(self.deviations * sharpness, _LARGEST_LOGIT)
 
 
 class Centroids(NamedTuple):

@@ -8,10 +8,12 @@ from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFace
 from tffair.matching.remedies.centroids import Centroids, FittedCentroids, Nearness
 from tffair.matching.remedies.regression import TINY, centre_and_radius, fit_ridge, principal_axes
 
-_COHORT = 2000
+# These are choices. Stored runs depend on the last three.
+_COHORT = 2000  # Faces. It bounds the matrix of their scores.
 _NEAREST_SHARE = 0.03  # A wider share would measure a minority's distance from the majority.
-_FEWEST_NEAREST = 10
+_FEWEST_NEAREST = 10  # Fewer would give a noisy deviation.
 _MOST_AXES = 128
+_DEVIATION_RANGE = (0.002, 0.998)  # No prediction passes these quantiles of the cohort's own.
 _SHARPNESSES = (1.0, 2.0, 4.0)
 _SQUARED_AXES = 32
 _SQUARE_SCALE = 3  # A square varies less than its root does, and would otherwise be penalised more.
@@ -64,14 +66,9 @@ class AxesCohort(Part):
         squares = places * places
         leading = np.eye(len(self.variances), _SQUARED_AXES, dtype=np.float32)[:, : len(self.variances)]
         deviation = ops.sqrt(squares @ self.variances + TINY)
-        return ops.join(
-            [
-                places,
-                squares @ leading * _SQUARE_SCALE,
-                ops.row_sum(centred * centred),
-                deviation * _SQUARE_SCALE,
-            ]
-        )
+        leading_squares = squares @ leading * _SQUARE_SCALE
+        squared_radius = ops.row_sum(centred * centred)
+        return ops.join([places, leading_squares, squared_radius, deviation * _SQUARE_SCALE])
 
     def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
         features = self._features(faces, ops)
@@ -98,7 +95,7 @@ class CohortNormalisation(AxesCohort):
 
         centre, radius = centre_and_radius(faces.vector, labels.weights)
         logs = np.log(np.maximum(deviations, 1e-4 * radius**2))
-        frame = np.r_[radius, np.quantile(logs, [0.002, 0.998])]
+        frame = np.r_[radius, np.quantile(logs, _DEVIATION_RANGE)]
         axes, variances = principal_axes(faces.vector - centre, labels.weights, _MOST_AXES)
         part = cls(centre, axes, variances[:, None], frame, np.empty(0), np.empty(0), *fitted.centroids)
         nearness = Nearness._make(each[cohort] for each in fitted.nearness)

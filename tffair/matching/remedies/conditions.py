@@ -2,7 +2,7 @@
 
 A mask or a glare moves every face's embedding the same way, so two impostors who share it score higher. Small
 networks estimate from an embedding how far it was moved, and in which direction. A pair loses the dot product
-of its two estimates. That is near zero if either photograph is clear, so one covered face loses little.
+of its two estimates. That is near zero if either photograph is clear, so one masked face loses little.
 """
 
 import dataclasses
@@ -12,11 +12,12 @@ import numpy as np
 from tffair.matching.remedies.base import NUMPY, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.regression import TINY
 
+# Stored runs depend on these, which are choices.
 _SATURATION = 1.8  # The longest estimate, in `height`. Without a limit, two masked faces could never match.
 _ALLOWANCE = 0.2  # In the tail's scale. About one clear pair in five has a higher product.
-_NO_FLOOR = -1e9
-_PLACE_SCALE = 0.35
+_PLACE_SCALE = 0.35  # These two weigh the networks' inputs: many places, and three sizes that vary little.
 _SIZE_SCALE = 8.0
+_NO_FLOOR = -1e9
 
 
 def features_of(embeddings: Rows, centre: np.ndarray, axes: np.ndarray, radius: float, ops: Ops) -> Rows:
@@ -48,7 +49,7 @@ class ConditionDiscount(Part):
 
     NAME = "condition"
     STAGE = "condition"
-    DOES = "lowers a score by what both faces share through a cover or a fault of their photographs"
+    DOES = "lowers a score by what both faces share through an occlusion or poor image quality"
 
     centres: np.ndarray
     axes: np.ndarray
@@ -99,16 +100,15 @@ class ConditionDiscount(Part):
         return dataclasses.replace(self, sizes=np.array([steepness, height, tail_scale, *others]))
 
     def estimates(self, embeddings: Rows, ops: Ops = NUMPY) -> Rows:
-        total = None
+        outputs = []
         for each in range(len(self.centres)):
             frame = self.centres[each], self.axes[each], float(self.radii[each])
             hidden = features_of(embeddings, *frame, ops) @ self.hidden[each] + self.hidden_bias[each]
-            own = ops.maximum(hidden, 0.0) @ self.output[each] + self.output_bias[each]
-            total = own if total is None else total + own
+            outputs.append(ops.maximum(hidden, 0.0) @ self.output[each] + self.output_bias[each])
+        mean = sum(outputs[1:], outputs[0]) / float(len(outputs))
         floors = np.full(self.output.shape[2], _NO_FLOOR, np.float32)
-        floors[-1] = 0
-        assert total is not None
-        return ops.maximum(total / float(len(self.centres)), floors) - self.usual.mean(axis=0)
+        floors[-1] = 0  # Only the severity has one.
+        return ops.maximum(mean, floors) - self.usual.mean(axis=0)
 
     def shared(self, estimates: Rows, ops: Ops = NUMPY) -> Rows:
         steepness, height, _, noise, _ = self.sizes.tolist()

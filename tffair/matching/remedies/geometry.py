@@ -8,9 +8,10 @@ from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFace
 from tffair.matching.remedies.centroids import Centroids, FittedCentroids
 from tffair.matching.remedies.regression import principal_axes, within_people
 
+# These are choices.
 _SHRINKAGE = 2  # In the mean variance within people.
-_NUISANCE_AXES = 2
-_SHARPNESS = 3.0
+_NUISANCE_AXES = 2  # More would take more of the identity with them.
+_SHARPNESS = 3.0  # Of the softmax over the centroids. Stored runs depend on it.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ import numpy as np
 from tffair.matching.metrics import Metric, has_unit_length, unit_rows
 from tffair.matching.remedies.base import NUMPY, Ops, Rows
 
+# These are choices. The first three bound the profile's size and the time to fit it.
 _MOST_AXES = 64
 _MOST_COLUMNS = 512
 _MOST_ROWS = 6000
@@ -22,20 +23,17 @@ _SHRINKAGE = 0.002  # In the mean variance.
 _ROOM = 2.0  # A limit is this factor beyond what the encoder's own embeddings reach.
 _UNIT_TOLERANCE = 0.05  # Of a squared length.
 _TINY = 1e-20
-UNUSUAL_SHARE = 0.05
+UNUSUAL_SHARE = 0.05  # The monitor reports drift if many more than this are unusual.
 
 
-class _AddedToProfile(TypedDict, total=False):
-    usual: float
-
-
-class StoredProfile(_AddedToProfile):
-    """The arrays are little-endian float32, in base64."""
+class StoredProfile(TypedDict, total=False):
+    """The arrays are little-endian float32, in base64. Older files lack `usual`."""
 
     centre: str
     axes: str
     by_direction: bool
     lengths: list[float]
+    usual: float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,10 +60,11 @@ class Profile:
         vectors = np.asarray(embeddings[::step], float)
         folds = np.unique(people[::step], return_inverse=True)[1] % _FOLDS
         lengths = []
-        if not metric.keeps_lengths and not has_unit_length(vectors):
-            norms = np.linalg.norm(vectors, axis=1)
-            lengths = [float(norms.min() / _ROOM), float(norms.max() * _ROOM)]
-        if not metric.keeps_lengths:
+        by_direction = not metric.keeps_lengths
+        if by_direction:
+            if not has_unit_length(vectors):
+                norms = np.linalg.norm(vectors, axis=1)
+                lengths = [float(norms.min() / _ROOM), float(norms.max() * _ROOM)]
             vectors = unit_rows(vectors)
 
         own = np.empty(len(vectors))
@@ -78,9 +77,7 @@ class Profile:
         limit = max(math.sqrt(np.median(own) * rotated), _ROOM * float(np.quantile(own, 0.99)), _TINY)
         axes /= math.sqrt(limit)
         usual = float(np.quantile(own, 1 - UNUSUAL_SHARE)) / limit
-        return cls(
-            centre.astype(np.float32), axes.astype(np.float32), not metric.keeps_lengths, lengths, usual
-        )
+        return cls(centre.astype(np.float32), axes.astype(np.float32), by_direction, lengths, usual)
 
     def _squares(self, embeddings: Rows, ops: Ops) -> Rows:
         vectors = ops.unit(embeddings) if self.by_direction else embeddings

@@ -7,12 +7,13 @@ import numpy as np
 from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.regression import centre_and_radius, fit_ridge, principal_axes, within_people
 
+# These are choices. Stored runs depend on them.
 MOST_RETAKEN = 0.5
-_RETAKEN_SHARES = np.linspace(0, MOST_RETAKEN, 51)
-_UNIT_TOLERANCE = 0.002
-_LEAST_VARIATION = 0.01
+_RETAKEN_SHARES = np.linspace(0, MOST_RETAKEN, 51)  # In steps of 1%.
+_UNIT_TOLERANCE = 0.002  # A length so near to 1 has been normalised.
+_LEAST_VARIATION = 0.01  # Of the mean length. Lengths that vary less say nothing.
 _MOST_LENIENT = 1.0  # In deviations of the lengths. A worse photograph earns no further allowance.
-_FARTHEST = 2.5
+_FARTHEST = 2.5  # In those deviations. An outlier counts for no more.
 
 
 def length_frame(lengths: np.ndarray, weights: np.ndarray) -> np.ndarray:

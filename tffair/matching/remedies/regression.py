@@ -6,8 +6,9 @@ import numpy as np
 
 from tffair.matching.remedies.base import Labels
 
+# These are choices, for speed.
 _MOST_AXES = 256
-_WIDEST_EXACT = 512
+_WIDEST_EXACT = 512  # Wider embeddings get a randomised SVD.
 _FOLDS = 3
 _PENALTIES = np.array([1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 30])  # In the features' mean variance.
 TINY = 1e-20

@@ -11,18 +11,18 @@ from tffair import discovery
 from tffair.data.spelling import in_any_case
 from tffair.errors import InputError
 from tffair.matching.metrics import Metric, row_blocks
-from tffair.matching.remedies.adapters import ADAPTERS
 from tffair.matching.remedies.base import GROUP_USES, NUMPY, STAGES, Labels, Ops, Part, RemediedFaces, Rows
 from tffair.matching.remedies.cohort import AxesCohort, CohortNormalisation
 from tffair.matching.remedies.conditions import ConditionDiscount
-from tffair.matching.remedies.earlier import WhitenedClusters
 from tffair.matching.remedies.geometry import Centring, LocalCentring, NuisanceRemoval, Whitening
+from tffair.matching.remedies.legacy_parts import ADAPTERS, WhitenedClusters
 from tffair.matching.remedies.quality import LengthOffset, Quality
 from tffair.matching.remedies.shifts import InferredShift, KnownShift, LocalShift, Shift
 
 P = TypeVar("P", bound=type[Part])
 
-_OURS: list[type[Part]] = [
+# Those that `debias` tries. A new part goes here.
+BUILT_IN_PARTS: list[type[Part]] = [
     Centring,
     LocalCentring,
     Whitening,
@@ -34,9 +34,9 @@ _OURS: list[type[Part]] = [
     InferredShift,
     KnownShift,
 ]
-DEFAULT_PARTS = [part.NAME for part in _OURS]
-FITTED_PARTS = {part.NAME: part for part in _OURS}  # What --remedies takes, with the plug-ins'.
-PARTS = ChainMap[str, type[Part]](FITTED_PARTS, dict(ADAPTERS))
+DEFAULT_PARTS = [part.NAME for part in BUILT_IN_PARTS]
+FITTED_PARTS = {part.NAME: part for part in BUILT_IN_PARTS}  # What --remedies takes, with the plug-ins'.
+PARTS = ChainMap(FITTED_PARTS, {part.NAME: part for part in ADAPTERS})  # What a stored run may hold.
 _BEFORE_FORMAT_4: dict[str, type[Part]] = {"local": WhitenedClusters, "cohort": AxesCohort}
 
 
@@ -81,8 +81,6 @@ def group_numbers(names: Sequence[str], given: Sequence[object] | None, count: i
     """The place of each of `count` faces' groups among the `names`, or -1 for anything else."""
     if given is None:
         return np.full(count, -1, np.int64)
-    if len(given) != count:
-        raise InputError(f"{len(given)} groups cannot be those of {count} faces. Give one for each, or one.")
     numbers = {in_any_case(name): number for number, name in enumerate(names)}
     texts = [each if isinstance(each, str) else "" for each in given]
     places = {text: numbers.get(in_any_case(text), -1) for text in set(texts)}

@@ -7,10 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Labels, Ops, Part, RemediedFaces, Rows
-from tffair.matching.remedies.memberships import fit_discriminant, memberships
-from tffair.matching.remedies.regression import TINY
+from tffair.matching.remedies.regression import TINY, principal_axes
 
-MOST_POOLED = 5
+MOST_POOLED = 5  # Enrolled photographs. A choice, since few data sets have more for enough people.
+_LARGEST_LOGIT = 40.0  # Far within float32 after `exp`.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,20 +82,20 @@ class UnknownShift(Shift):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _EstimatedShift(Shift):
-    SOFTNESS: ClassVar[float]
+    """It estimates each face's class from its embedding, by a linear discriminant."""
+
+    SOFTNESS: ClassVar[float]  # The discriminant's shrinkage. Both values are choices.
 
     slopes: np.ndarray
     intercepts: np.ndarray
 
     @classmethod
     def fit(cls, faces: RemediedFaces, labels: Labels) -> "Shift":
-        estimate = fit_discriminant(
-            faces.embedding, labels.groups, labels.group_count, labels.weights, cls.SOFTNESS
-        )
+        estimate = _fit_discriminant(faces.embedding, labels, cls.SOFTNESS)
         return cls(*_at_rest(labels.group_count), *estimate)
 
     def memberships(self, faces: RemediedFaces, ops: Ops = NUMPY) -> Rows:
-        return memberships(faces.embedding, self.slopes, self.intercepts, ops)
+        return soft_memberships(faces.embedding, self.slopes, self.intercepts, ops)
 
 
 class InferredShift(_EstimatedShift):
@@ -109,5 +109,36 @@ class LocalShift(_EstimatedShift):
     """It is fitted on labels that have the clusters in place of the groups."""
 
     NAME = "local_shift"
-    DOES = "shifts a score by the two faces' clusters of alike faces"
+    DOES = "shifts a score by the two faces' clusters of similar faces"
     SOFTNESS = 2.0
+
+
+def _fit_discriminant(
+    embeddings: np.ndarray, labels: Labels, shrinkage: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes and the intercepts of the groups' logits. Faces without a group are left out.
+
+    The `shrinkage` is in the mean variance within the groups. More of it makes the memberships softer.
+    """
+    count = labels.group_count
+    known = labels.groups >= 0
+    embeddings, codes, weights = embeddings[known], labels.groups[known], labels.weights[known]
+    if not known.any():
+        return np.zeros((embeddings.shape[1], count)), np.zeros(count)
+    shares = ((codes[:, None] == np.arange(count)) * weights[:, None]).astype(np.float32)
+    means = shares.T @ embeddings / np.maximum(shares.sum(axis=0), TINY)[:, None]
+    residuals = embeddings - means[codes]
+    axes, variances = principal_axes(residuals, weights)
+    mean_variance = max(float(np.average(np.mean(residuals**2, axis=1), weights=weights)), TINY)
+
+    centre = np.average(embeddings, axis=0, weights=weights)
+    apart = means - centre
+    damped = apart - (apart @ axes * (variances / (variances + shrinkage))) @ axes.T
+    slopes = damped.T / (shrinkage * mean_variance)
+    priors = shares.sum(axis=0) / weights.sum()
+    intercepts = np.log(np.maximum(priors, TINY)) - np.sum((centre + apart / 2) * slopes.T, axis=1)
+    return slopes * (priors > 0), np.where(priors > 0, intercepts, -_LARGEST_LOGIT)
+
+
+def soft_memberships(embeddings: Rows, slopes: np.ndarray, intercepts: np.ndarray, ops: Ops) -> Rows:
+    return ops.softmax(embeddings @ slopes + intercepts, _LARGEST_LOGIT)

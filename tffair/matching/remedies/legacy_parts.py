@@ -1,4 +1,4 @@
-"""Small networks that stored runs may hold. `debias` fits none, since they gain nothing on new people."""
+"""Parts that older runs hold and `debias` no longer fits. The adapters gained nothing on new people."""
 
 import dataclasses
 import functools
@@ -6,6 +6,7 @@ import functools
 import numpy as np
 
 from tffair.matching.remedies.base import NUMPY, Ops, Part, RemediedFaces, Rows
+from tffair.matching.remedies.shifts import soft_memberships
 
 _STEEP = 1e12  # Any lead in a float32 score becomes a whole step.
 
@@ -95,7 +96,34 @@ class GacAdapter(Adapter):
         return (x + change) * (group @ self.gates)
 
 
-_ALL: list[type[Adapter]] = [
+@dataclasses.dataclass(frozen=True, eq=False)
+class WhitenedClusters(Part):
+    """The part `local` in format 3. A face takes each cluster's mean and damping as far as it belongs there.
+
+    Attributes:
+        slopes, intercepts: Those of the memberships.
+        means: [clusters, D].
+        axes: [D, K], those of all the clusters side by side.
+        shares: [clusters, K], how much of each axis a member loses.
+    """
+
+    NAME = "local"
+    STAGE = "origin"
+
+    slopes: np.ndarray
+    intercepts: np.ndarray
+    means: np.ndarray
+    axes: np.ndarray
+    shares: np.ndarray
+
+    def __call__(self, faces: RemediedFaces, ops: Ops = NUMPY) -> RemediedFaces:
+        members = soft_memberships(faces.embedding, self.slopes, self.intercepts, ops)
+        centred = faces.vector - members @ self.means
+        lost = (centred @ self.axes) * (members @ self.shares)
+        return faces._replace(is_distance=False).with_vector(centred - lost @ self.axes.T, ops)
+
+
+ADAPTERS: list[type[Part]] = [
     CosFaceAdapter,
     AdaFaceAdapter,
     CifpAdapter,
@@ -103,4 +131,3 @@ _ALL: list[type[Adapter]] = [
     DalAdapter,
     GacAdapter,
 ]
-ADAPTERS = {adapter.NAME: adapter for adapter in _ALL}

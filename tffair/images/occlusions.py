@@ -1,6 +1,7 @@
-"""Draws things over an aligned face. Each draw differs in shape, colour and texture, as real ones do.
+"""Synthetic occlusions of an aligned face, which vary in shape, colour and texture as real ones do.
 
-Positions are in the pixels of a 112 by 112 crop, where the eyes lie at y = 52 and the mouth at y = 92.
+Positions are in the pixels of a 112 by 112 crop, where the eyes lie at y = 52 and the mouth at y = 92. The
+shapes and colours are choices, and none was fitted to real photographs.
 """
 
 import string
