@@ -202,3 +202,14 @@ def test_every_face_in_a_picture_has_its_box_and_its_persons_embedding(real_data
         box, landmarks = np.reshape(face["box"], (2, 2)), np.array(face["landmarks"])
         assert np.all((box[0] < landmarks) & (landmarks < box[1]))
     assert model.faces(Image.new("RGB", (400, 300), "grey")) == []
+
+
+def test_too_few_groups_are_refused_although_as_many_faces_can_be_used(planted, tmp_path):
+    table, vectors = planted(people=320)
+    flags = {"group_use": "known", "remedies": "known_shift", "metric": "cosine", "fmr": 0.01}
+    tffair.debias(embeddings=vectors, data=table, out=tmp_path / "run", **flags)
+    model = tffair.load(tmp_path / "run")
+    faces = [None, vectors[0], vectors[1]]
+    assert model.embed(faces, ["a", "b", "b"])["reason"] == ["unreadable", None, None]
+    with pytest.raises(tffair.InputError, match="2 groups for 3 faces"):
+        model.embed(faces, ["a", "b"])
