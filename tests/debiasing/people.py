@@ -31,14 +31,14 @@ def sample_of(table, vectors):
 
 
 def recount(table, accepted):
-    """Each group's FMR and FNMR, with each pair of people and each person counting once."""
+    """Each group's FMR and FNMR, with each pair of identities and each person counting once."""
     a, b = np.triu_indices(len(table), 1)
     groups = pd.factorize(table["group"], sort=True)[0]
     people = pd.factorize(table["identity"])[0]
     one, other = np.sort([people[a], people[b]], axis=0)
     pairs = pd.DataFrame({"group": groups[a], "one": one, "other": other, "accepted": accepted[a, b]})
-    couples = pairs[groups[a] == groups[b]].groupby(["group", "one", "other"], as_index=False).mean()
-    means = couples.groupby([couples["one"] == couples["other"], "group"])["accepted"].mean()
+    per_pair = pairs[groups[a] == groups[b]].groupby(["group", "one", "other"], as_index=False).mean()
+    means = per_pair.groupby([per_pair["one"] == per_pair["other"], "group"])["accepted"].mean()
     return means[False].to_numpy(), 1 - means[True].to_numpy()
 
 

@@ -6,21 +6,17 @@ import numpy as np
 import pytest
 
 from tffair.audit.statistics.classes import Classes
-from tffair.debiasing.candidates import Candidate, in_order
-from tffair.debiasing.choice import choose
-from tffair.debiasing.holding import holding_of
+from tffair.debiasing.choosing import Candidate, choose, in_order
+from tffair.debiasing.held_groups import held_groups
 from tffair.debiasing.settings import DebiasSettings
-from tffair.matching.remedies.base import Labels
 
 
 class Trial:
-    """Its candidates have the `fnmrs` of two classes, or the original's. A change has a noise of 0.01."""
-
-    target = 0.001
+    """Its candidates have the `fnmrs` of two classes, or the original's. A change has an error of 0.01."""
 
     def __init__(self, fnmrs):
         self.fnmrs = fnmrs
-        self.rejections = SimpleNamespace(noise=lambda _, weights: 0.01 * np.linalg.norm(weights))
+        self.rejections = SimpleNamespace(standard_error=lambda _, weights: 0.01 * np.linalg.norm(weights))
         self.tried = {}
         self.original = self.candidate(())
 
@@ -61,16 +57,16 @@ def test_the_choice_lowers_the_worst_fnmr_and_harms_nobody(fnmrs, has_gap, max_r
     assert list(found.parts) == chosen.split()
 
 
-def holding(sizes, is_crossed=False):
+def held_of(sizes, are_intersectional=False):
     """`sizes` has each group's people, with "" for those without a label."""
     names = sorted(set(sizes) - {""})
     codes = np.repeat([[*names, ""].index(name) for name in sizes], list(sizes.values()))
     groups, people = Classes(np.where(codes < len(names), codes, -1), names), np.arange(len(codes))
-    return holding_of(Labels(people, groups.codes, len(names), None, None), groups, is_crossed, 0.001, 0.8)
+    return held_groups(people, groups, are_intersectional, DebiasSettings(fmr=(0.001,), confidence=0.8))
 
 
 @pytest.mark.parametrize(
-    ("sizes", "are_groups", "held", "note"),
+    ("sizes", "are_used", "held", "note"),
     [
         ({"a": 200, "b": 5}, True, {"a", "b"}, ""),
         ({"a": 160, "b": 160, "": 80}, True, {"a", "b"}, ""),
@@ -79,15 +75,15 @@ def holding(sizes, is_crossed=False):
         ({"": 400}, False, set(), "have no groups"),
     ],
 )
-def test_a_few_labels_hold_only_the_groups_that_are_large(sizes, are_groups, held, note):
-    found = holding(sizes)
-    assert (found.are_groups, set(found.named.pools)) == (are_groups, held)
+def test_a_few_labels_hold_only_the_groups_that_are_large(sizes, are_used, held, note):
+    found = held_of(sizes)
+    assert (found.are_used, set(found.named.pools)) == (are_used, held)
     assert note in " ".join(found.notes) and bool(note) == bool(found.notes)
 
 
-def test_a_small_crossing_is_held_through_its_margins():
-    found = holding({"a & x": 60, "a & y": 60, "b & x": 60, "b & y": 6}, is_crossed=True)
+def test_a_small_intersectional_group_is_held_through_its_marginal_groups():
+    found = held_of({"a & x": 60, "a & y": 60, "b & x": 60, "b & y": 6}, are_intersectional=True)
     held = found.named
     assert held.watched == ["b & y"] and "b & y" in found.notes[0]
     assert (held.pools["b & any"], held.pools["any & y"]) == (["b & x", "b & y"], ["a & y", "b & y"])
-    assert found.margins.sum(axis=1).tolist() == [2, 2, 2, 2]
+    assert found.marginals.sum(axis=1).tolist() == [2, 2, 2, 2]

@@ -1,4 +1,4 @@
-"""Cross-fitted scores, the rates at equal security, and the sizes of shifts."""
+"""Cross-fitted scores, the rates at a worst-group FMR, and the sizes of shifts."""
 
 import dataclasses
 
@@ -20,14 +20,14 @@ def pairs_of(table, vectors):
     return AllPairs(table, unit_rows(vectors), by_people=True)
 
 
-def at_equal_security(pairs, fmr):
+def at_worst_group_fmr(pairs, fmr):
     return ClassRates.of(WithinClassPairs.of(pairs, pairs.groups, fmr))
 
 
-def test_the_rates_at_equal_security_equal_a_recount_of_the_pairs(planted):
+def test_the_rates_at_a_worst_group_fmr_equal_a_recount_of_the_pairs(planted):
     pairs = pairs_of(*uneven(*planted(people=160, images=5)))
     scores = pairs.embeddings @ pairs.embeddings.T
-    rates = at_equal_security(pairs, 0.02)
+    rates = at_worst_group_fmr(pairs, 0.02)
     fmrs, fnmrs = recount(pairs.images, scores >= rates.thresholds[0] + 1e-6)
     np.testing.assert_allclose(rates.fmrs[0], fmrs, atol=1e-9)
     np.testing.assert_allclose(rates.fnmrs[0], fnmrs, atol=1e-9)
@@ -35,8 +35,8 @@ def test_the_rates_at_equal_security_equal_a_recount_of_the_pairs(planted):
     assert rates.worst[0] == pytest.approx(fnmrs.max())
 
 
-def test_the_bootstraps_noise_is_near_that_between_new_sets_of_people(planted):
-    found = [at_equal_security(pairs_of(*planted(people=120, seed=seed)), 0.02).worst for seed in range(30)]
+def test_the_bootstraps_error_is_near_the_spread_between_new_sets_of_people(planted):
+    found = [at_worst_group_fmr(pairs_of(*planted(people=120, seed=seed)), 0.02).worst for seed in range(30)]
     real = np.std([each[0] for each in found], ddof=1)
     assert 0.7 < np.mean([each[1:].std() for each in found]) / real < 1.5
 
@@ -50,7 +50,7 @@ def test_every_pair_is_scored_by_a_copy_that_saw_neither_person(planted, monkeyp
 
         @classmethod
         def fit(cls, faces, labels):
-            assert 0.6 < len(faces.vector) / len(sample.shares) < 0.73
+            assert 0.6 < len(faces.vector) / len(sample) < 0.73
             return cls(faces.embedding[:, 0])
 
         def __call__(self, faces, ops=NUMPY):
@@ -59,14 +59,14 @@ def test_every_pair_is_scored_by_a_copy_that_saw_neither_person(planted, monkeyp
 
     monkeypatch.setitem(PARTS, "witness", Witness)
     sample = sample_of(*uneven(*planted(people=120)))
-    rows, metric = HeldOut(sample, Fits(sample).chains(("witness",))).scored(np.c_[: len(sample.shares)])
-    assert (metric.matrix(rows, rows) == 1).all()
+    pairs = HeldOut(sample, Fits(sample).chains(("witness",))).pairs()
+    assert (pairs.metric.matrix(pairs.embeddings, pairs.embeddings) == 1).all()
 
 
 def test_cross_fitted_scores_are_the_same_in_any_order_and_either_way_round(planted, rng):
     sample = sample_of(*planted(people=60))
     held_out = HeldOut(sample, Fits(sample).chains(("local", "cohort")))
-    rows, metric = held_out.scored(np.c_[: len(sample.shares)])
+    rows, metric = held_out.scored(np.c_[: len(sample)])
     scores = metric.matrix(rows, rows)
     first, second = rng.integers(len(rows), size=(2, 300))
     np.testing.assert_allclose(scores, scores.T, atol=1e-3)
@@ -74,10 +74,10 @@ def test_cross_fitted_scores_are_the_same_in_any_order_and_either_way_round(plan
     np.testing.assert_allclose(metric.matrix(rows[first], rows[second]), scores[first][:, second], atol=1e-3)
 
 
-def shifts_of(pairs, margins=None):
+def shifts_of(pairs, marginals=None):
     members = np.eye(len(pairs.groups.names))[pairs.groups.codes]
-    margins = np.empty((members.shape[1], 0)) if margins is None else margins
-    return shift_sizes.of_groups(pairs.within(pairs.groups, 0.3), members, margins, 0.01)
+    marginals = np.empty((members.shape[1], 0)) if marginals is None else marginals
+    return shift_sizes.of_groups(pairs.within(pairs.groups, 0.3), members, marginals, 0.01)
 
 
 def test_a_shift_evens_out_the_fmrs(planted):
@@ -92,13 +92,13 @@ def test_a_shift_evens_out_the_fmrs(planted):
     assert after.max() < 1.25 * after.min()
 
 
-def test_a_small_crossing_takes_the_shifts_of_its_margins(planted):
+def test_a_small_intersectional_group_takes_the_shifts_of_its_marginal_groups(planted):
     table, vectors = planted(people=400, images=3)
     number = pd.factorize(table["identity"])[0]
     table["group"] += np.where(number % 4 < 2, " & x", " & y")
     kept = (table["group"] != "b & y") | (number < 8)
-    margins = np.array([[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]])
-    ax, ay, bx, by = shifts_of(pairs_of(table[kept], vectors[kept]), margins)
+    marginals = np.array([[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]])
+    ax, ay, bx, by = shifts_of(pairs_of(table[kept], vectors[kept]), marginals)
     assert abs(by - bx) < 0.35 * (bx - ax) and abs(ay - ax) < 0.35 * (bx - ax)
 
 

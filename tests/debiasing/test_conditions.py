@@ -59,7 +59,7 @@ def test_a_shared_cover_is_discounted_and_genuine_users_hardly_pay(site, tmp_pat
 def test_the_stated_rate_is_that_of_the_worst_condition_where_both_faces_show_one(site, monkeypatch):
     """A discount that is too gentle leaves the cover far above the target, and the stated rate says so."""
     folder, _ = site
-    monkeypatch.setattr("tffair.debiasing.conditions._STEEPNESSES", np.array([0.3, 0.4]))
+    monkeypatch.setattr("tffair.debiasing.condition_discount._STEEPNESSES", np.array([0.3, 0.4]))
     flags = {"metric": "cosine", "fmr": FMR, "align": False, "guards": False}
     report = tffair.debias(model=folder / "a.onnx", data=folder / "photos", out=folder / "gentle", **flags)
     assert "conditions_above_target" in report["note_codes"]

@@ -50,7 +50,7 @@ def run(tmp_path, without_pages):
 
 
 def by_people(table, accepted):
-    """The FMR and the FNMR, with each pair of people and each person counting once."""
+    """The FMR and the FNMR, with each pair of identities and each person counting once."""
     a, b = np.triu_indices(len(table), 1)
     people = table["identity"].to_numpy()
     means = pd.Series(accepted[a, b]).groupby([people[a], people[b]]).mean()
@@ -187,7 +187,7 @@ def test_with_few_labels_the_remedy_is_that_without_any_and_both_help_the_worst_
     assert all(part["fmr"] < 0.013 for part in none["operating_points"][0]["groups"].values())
 
 
-def test_every_crossing_is_held(planted, run, by_groups):
+def test_every_intersectional_group_is_held(planted, run, by_groups):
     table, vectors = planted(people=400, images=3)
     is_y = pd.factorize(table["identity"])[0] % 8 < 4
     vectors[is_y, 1] += 2
@@ -360,7 +360,7 @@ def test_a_failure_while_writing_leaves_a_folder_that_can_be_used_again(
     table, vectors = planted(people=40)
     flags = {"embeddings": vectors, "data": table, "remedies": "centre", "out": tmp_path}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("tffair.debiasing.testing.judge_all", lambda *_: 1 / 0)
+        patch.setattr("tffair.debiasing.reporting.judge_all", lambda *_: 1 / 0)
         tffair.debias(**flags)
     assert list(tmp_path.iterdir()) == []
     node = tmp_path.stat().st_ino

@@ -53,7 +53,7 @@ def point(a, b, sure, pairs=10_000):
         ((0.03, 0.001, False, 100), (0.01, 0.01, False, 100), 0.005, "no_groups"),
     ],
 )
-def test_a_gap_is_closed_only_if_it_was_sure_and_surely_shrank_to_within_the_limit(
+def test_a_gap_is_closed_only_if_it_was_significant_and_shrank_significantly_to_the_limit(
     before, after, doubt, verdict
 ):
     differences = dict(zip("ab", np.subtract(after[:2], before[:2]), strict=True))
@@ -73,7 +73,7 @@ def test_a_gap_is_closed_only_if_it_was_sure_and_surely_shrank_to_within_the_lim
         ((0.01, 0.01, False), (0.02, 0.01, False), "cannot show"),
     ],
 )
-def test_a_wide_gap_within_the_noise_is_not_called_absent(before, after, words):
+def test_a_wide_gap_that_is_not_significant_is_not_called_absent(before, after, words):
     assert words in of_verdict(FMR, judge(point(*before), point(*after), {"groups": {}}, 1.25), 1.25)
 
 

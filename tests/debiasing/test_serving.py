@@ -48,7 +48,7 @@ def test_a_curve_gives_the_worked_example():
 
 
 @pytest.mark.parametrize("fmr", [0.1, 0.02, 0.005, 0.002])
-def test_any_fmr_within_reach_holds_for_new_people_and_agrees_with_the_stranger_rate(door, fmr):
+def test_any_fmr_within_reach_holds_for_new_people_and_agrees_with_the_stated_rate(door, fmr):
     folder, _, table, vectors, _ = door
     model, people = tffair.load(folder / "run", fmr=fmr), table["identity"].to_numpy()
     arrays, fmrs = model.embed(vectors), []
@@ -70,7 +70,7 @@ def test_an_fmr_past_the_data_is_refused_and_such_a_score_is_marked(door):
 
 
 @pytest.mark.parametrize("count", [3, 7])
-def test_more_enrolled_photographs_reject_fewer_people_and_no_more_strangers(door, count):
+def test_more_enrolled_photographs_reject_fewer_people_and_accept_no_more_impostors(door, count):
     folder, _, table, vectors, _ = door
     model, own = (
         tffair.load(folder / "run"),
@@ -78,12 +78,12 @@ def test_more_enrolled_photographs_reject_fewer_people_and_no_more_strangers(doo
     )
     one, several = ([model.verify_enrolled(each[-1], each[:size]) for each in own] for size in (1, count))
     assert np.mean(several) > np.mean(one) + 0.05
-    strangers = [
+    impostors = [
         model.verify_enrolled(other[0], each[:count])
         for n, each in enumerate(own)
         for other in own[n + 1 : n + 16]
     ]
-    assert np.mean(strangers) < 0.012
+    assert np.mean(impostors) < 0.012
 
 
 def test_enrolled_photographs_are_pooled_before_the_remedy_and_have_their_own_threshold(door):

@@ -15,10 +15,9 @@ from tffair.data.index import Index
 from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import tuning
-from tffair.debiasing.division import divide
 from tffair.debiasing.original import Original
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.thresholds import gallery_groups
+from tffair.debiasing.splitting import split_people
 from tffair.images.faces import FaceSettings
 
 SETTINGS = DebiasSettings(fmr=(0.01,), remedies=("centre",))
@@ -55,11 +54,11 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
         return Original.of(None, read_saved(rows, None), table, DataSettings(), FaceSettings(), None)
 
     original, trainers = opened(vectors), []
-    division = divide(original, SETTINGS)
+    split = split_people(original, SETTINGS)
 
     def tune(given):
         trainers.extend(given.split("train").names("identity"))
-        assert not set(given.names("identity")) & set(division.test.rated.names("identity"))
+        assert not set(given.names("identity")) & set(split.tested.rated.names("identity"))
         spreads = {
             "everyone": np.full(len(table), 0.7),
             "its trainers": np.where(table["identity"].isin(trainers), 0.1, 1),
@@ -69,13 +68,12 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
         source.matches.reasons[given.column(Index.ROW)[0]] = "blank"  # The original has a vector for it.
         return source
 
-    entries = gallery_groups(division.tested.rated, SETTINGS)
-    system, section = tuning.try_tuning(original, division, tune, entries, SETTINGS)
+    system, section = tuning.try_tuning(original, split, tune, SETTINGS)
     assert (section["kept"], section["harmed"], system is not None) == (kept, harmed, kept)
     if kept:
-        assert len(system.division.fitting) == len(division.fitting) - 1
-        setters = system.sample.index.take(system.sample.sets_threshold).names("identity")
-        assert sorted([*setters, *trainers]) == sorted(division.fitting.names("identity"))
+        assert len(system.sample) == len(split.fitting) - 1
+        calibrating = system.sample.index.take(system.sample.sets_threshold).names("identity")
+        assert sorted([*calibrating, *trainers]) == sorted(split.fitting.names("identity"))
     if harmed:
         assert section["worst_change"]["interval"][1] < 0
 
@@ -87,7 +85,7 @@ def test_a_tuned_run_serves_its_own_encoder_and_refuses_the_old_vectors(tmp_path
     monkeypatch.setattr("tffair.training.exporting.tuned._MOST_STEPS", 3)
     sizes = {"synthetic_people": 60, "synthetic_held_out": 4, "synthetic_images": 4, "synthetic_size": 24}
     index = load_index("synthetic", SyntheticSettings.from_flags(sizes))
-    drawn = {"data": index.table.assign(path=index.files())}
+    synthetic = {"data": index.table.assign(path=index.files())}
     theirs = {
         "model": iresnet(Graph()).save(tmp_path / "m.onnx"),
         "metric": "euclidean",
@@ -95,23 +93,23 @@ def test_a_tuned_run_serves_its_own_encoder_and_refuses_the_old_vectors(tmp_path
     }
     asked = {"fmr": 0.1, "post_hoc": False, "remedies": "centre"}
     run = tmp_path / "run"
-    report = tffair.debias(**theirs, **drawn, **asked, effort="tune", out=run)
+    report = tffair.debias(**theirs, **synthetic, **asked, effort="tune", out=run)
 
     assert "every gallery must be enrolled again" in capsys.readouterr().out
     assert "fine_tuned" in report["note_codes"]
     assert "tffair-" not in json.dumps(report).replace(str(tmp_path), "")
-    plain = tffair.debias(**theirs, **drawn, **asked, out=tmp_path / "plain")
+    plain = tffair.debias(**theirs, **synthetic, **asked, out=tmp_path / "plain")
     assert report["before"]["operating_points"] == plain["before"]["operating_points"]
     exported = tffair.export(run=run, out=tmp_path / "served.onnx", force=True)
     assert "a fine-tuned copy of" in exported.with_suffix(".card.html").read_text()
-    again = tffair.evaluate(model=exported, **drawn, weight="people", post_hoc=False)
+    again = tffair.evaluate(model=exported, **synthetic, weight="people", post_hoc=False)
     for rate in ("threshold", "fmr", "fnmr"):
         assert again["operating_points"][0][rate] == pytest.approx(
             report["operating_points"][0][rate], abs=1e-3
         )
 
-    old = tffair.embed(**theirs, **drawn, out=tmp_path / "old.npz")
-    new = tffair.embed(**{**theirs, "model": run / "encoder.onnx"}, **drawn, out=tmp_path / "new.npz")
+    old = tffair.embed(**theirs, **synthetic, out=tmp_path / "old.npz")
+    new = tffair.embed(**{**theirs, "model": run / "encoder.onnx"}, **synthetic, out=tmp_path / "new.npz")
     assert 0 < np.abs(new["embedding"] - old["embedding"]).mean() < 0.5 * old["embedding"].std()
     tffair.embed(model=run, embeddings=tmp_path / "new.npz", force=True)
     np.savez(tmp_path / "bare.npz", path=old["path"], embedding=old["embedding"])

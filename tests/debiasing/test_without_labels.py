@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.metrics import adjusted_rand_score
 
 import tffair
+from tests.debiasing.blots import photographs, save_encoder
 from tests.debiasing.people import recount, served_rates, skewed
 from tffair import InputError
 from tffair.debiasing.likely_people import likely_people
@@ -112,6 +114,18 @@ def test_a_table_whose_first_row_has_no_labels_is_no_list_of_paths(debias, tmp_p
 def test_many_photographs_of_a_few_people_are_asked_about(debias):
     with pytest.raises(InputError, match="many photographs of a few people"):
         debias(skewed([15], seed=0, images=25)[1])
+
+
+def test_folders_that_are_cameras_are_not_taken_for_people(tmp_path, without_pages):
+    for number, pixels in enumerate(photographs(120, seed=1)[::3]):
+        folder = tmp_path / f"photos/camera{number % 3}"
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    save_encoder(tmp_path / "a.onnx")
+    flags = {"metric": "cosine", "fmr": 0.01, "remedies": "local", "aligned": True, "guards": False}
+    report = tffair.debias(model=tmp_path / "a.onnx", data=tmp_path / "photos", out=tmp_path / "run", **flags)
+    assert "folders_are_not_people" in report["note_codes"]
+    assert report["debias"]["fitted_on"]["people"] == 120
 
 
 @pytest.mark.parametrize("most", [1, 8])

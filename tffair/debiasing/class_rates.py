@@ -1,10 +1,10 @@
 """Each class's error rates: at a given threshold, or at the lowest that holds every class's FMR to a target.
 
-The noise of the second comes from a Bayesian bootstrap over people, which sets that threshold again in every
+The second's intervals come from a Bayesian bootstrap over people, which sets that threshold again in every
 resample. Every system gets the same resamples, so differences between two systems are paired.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,13 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount, quotient
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.report_schema import FMR, FNMR, Change, Rates
+from tffair.debiasing.settings import TAIL
 
-FEWEST_ERRORS = 5
-_TAIL = 0.025
-_RESAMPLES = 200
-_REACH = 4  # No resample needs more than so many times the target's share of a class's impostors.
-_MOST_RESAMPLED_PAIRS = 3000
+# These are choices.
+FEWEST_ERRORS = 5  # The usual rule of thumb for an expected count. A class with fewer is not judged.
+_RESAMPLES = 200  # They give a standard error to about 5%.
+_REACH = 4  # No resample should need more than so many times the target's share of a class's impostors.
+_MOST_RESAMPLED_PAIRS = 3000  # It bounds the memory. Beyond it, pairs with adjacent scores count as one.
 
 
 class WithinClassPairs(NamedTuple):
@@ -45,21 +46,17 @@ class WithinClassPairs(NamedTuple):
     @property
     def judged(self) -> np.ndarray:
         """Marks the classes that have enough people and pairs for their FMRs to mean something."""
-        return np.array(
-            [
-                each.people >= FEWEST_PEOPLE and self.target * each.pairs >= FEWEST_ERRORS
-                for each in self.highest
-            ],
-            bool,
-        )
+        people = np.array([each.people for each in self.highest])
+        pairs = np.array([each.pairs for each in self.highest])
+        return (people >= FEWEST_PEOPLE) & (self.target * pairs >= FEWEST_ERRORS)
 
-    def without(self, couples: np.ndarray) -> "WithinClassPairs":
+    def without(self, identity_pairs: np.ndarray) -> "WithinClassPairs":
         """As if those pairs of identities made no false match."""
         people = self.pairs.people
-        highest = [
-            each.take(~np.isin(couples_of(people[each.highest.first], people[each.highest.second]), couples))
-            for each in self.highest
-        ]
+        highest = []
+        for each in self.highest:
+            own = couples_of(people[each.highest.first], people[each.highest.second])
+            highest.append(each.take(~np.isin(own, identity_pairs)))
         return self._replace(highest=highest)
 
     def false_matches(self, threshold: float) -> dict[str, ErrorCount]:
@@ -76,7 +73,7 @@ class WithinClassPairs(NamedTuple):
 
 
 class ClassRates(NamedTuple):
-    """At equal security. Row 0 is for the people as they are, and each other row for a resample.
+    """At the threshold that gives the worst class the target FMR. Row 0 is observed, and the rest resampled.
 
     Attributes:
         fmrs, fnmrs: [rows, classes]. NaN is for no pairs.
@@ -131,7 +128,7 @@ class ClassRates(NamedTuple):
             for kind, figures in ((FMR, self.fmrs[:, code]), (FNMR, self.fnmrs[:, code])):
                 if kind is FMR or self.rated[code]:
                     entry[kind.rate] = float(figures[0])
-                    entry[kind.interval] = np.quantile(figures, [_TAIL, 1 - _TAIL]).tolist()
+                    entry[kind.interval] = np.quantile(figures, [TAIL, 1 - TAIL]).tolist()
             found[self.compared.classes.names[code]] = entry
         return found
 
@@ -140,18 +137,26 @@ class ClassRates(NamedTuple):
         rated = np.flatnonzero(self.rated & self.judged)
         differences = self.fnmrs - earlier.fnmrs
         names = self.compared.classes.names
-        return {names[code]: change(differences[:, code], self.resolution, len(rated)) for code in rated}
+        return {names[code]: self._change(differences[:, code], len(rated)) for code in rated}
+
+    def worst_change_from(self, earlier: "ClassRates") -> Change:
+        return self._change(self.worst - earlier.worst, 1)
+
+    def _change(self, differences: np.ndarray, comparisons: int) -> Change:
+        error = float(np.hypot(differences[1:].std(), self.resolution))
+        return change(float(differences[0]), error, special.ndtri, comparisons)
 
 
-def change(differences: np.ndarray, resolution: float, comparisons: int = 1) -> Change:
-    """`beyond_noise` says whether it is significant, after allowing for looking at so many."""
-    difference = float(differences[0])
-    error = float(np.hypot(differences[1:].std(), resolution))
-    half = float(special.ndtri(1 - _TAIL)) * error
-    is_sure = abs(difference) > special.ndtri(1 - _TAIL / comparisons) * error
-    return Change(
-        difference=difference, interval=[difference - half, difference + half], beyond_noise=bool(is_sure)
-    )
+def change(difference: float, error: float, quantile: Callable[[float], float], comparisons: int) -> Change:
+    """`quantile` is that of the test's distribution. Significance allows for so many `comparisons`."""
+    half = float(quantile(1 - TAIL)) * error
+    interval = [difference - half, difference + half]
+    is_significant = bool(abs(difference) > quantile(1 - TAIL / comparisons) * error)
+    return Change(difference=difference, interval=interval, beyond_noise=is_significant)
+
+
+def is_a_rise(change: Change) -> bool:
+    return change["beyond_noise"] and change["difference"] > 0
 
 
 class _Tail:
@@ -168,9 +173,8 @@ class _Tail:
         starts = np.arange(0, len(weights), len(weights) // _MOST_RESAMPLED_PAIRS + 1)
         self._coarse_scores = np.r_[self._scores[starts], lowest]
         coarse = np.diff(self._fmrs[np.r_[starts, len(weights)]]).astype(np.float32)
-        resampled = (
-            counts[1:, people[pairs.first[starts]]] * counts[1:, people[pairs.second[starts]]] * coarse
-        )
+        one, other = people[pairs.first[starts]], people[pairs.second[starts]]
+        resampled = counts[1:, one] * counts[1:, other] * coarse
         self._coarse_fmrs = np.pad(np.cumsum(resampled, axis=1), [(0, 0), (1, 0)])
 
     def cuts(self, target: float) -> np.ndarray:
@@ -187,7 +191,7 @@ class _Tail:
 def _fnmrs(
     genuine: ScoredPairs, classes: Classes, people: np.ndarray, counts: np.ndarray, thresholds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Also how many people stand behind each class's."""
+    """[thresholds, classes], and each class's number of people with genuine pairs."""
     width = len(classes.names)
     columns = classes.of_pairs(genuine.first, genuine.second)
     genuine = genuine.take(columns >= 0)

@@ -1,27 +1,21 @@
-"""Draws sets of one person's photographs, as they might enrol them."""
+"""Draws sets of one person's photographs, as they might enrol them, and pairs those with probes."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from tffair.audit.scoring.all_pairs import AllPairs, places_within
+from tffair.audit.scoring.all_pairs import AllPairs, some_of_each
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.index import Index
-from tffair.matching.metrics import Metric
+from tffair.debiasing.cross_fitting import HeldOut, RowsAndMetric
+from tffair.debiasing.sample import FittingSet, ranks_within
+from tffair.matching.remedies.shifts import MOST_POOLED
 
-Rows = tuple[np.ndarray, Metric]
-
-
-class Enrolment(NamedTuple):
-    """Each row of the `pairs` has the labels of the image `like`."""
-
-    pairs: AllPairs
-    like: np.ndarray
-
-
-def ranks_within(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each face's place among its person's faces, in a random order."""
-    return places_within(people, np.argsort(rng.random(len(people))))
+# These are choices that bound the time, since every probe is scored against every set.
+_SETS_OF_A_PERSON = 3
+_MOST_SETS = 1200
+_MOST_PROBES = 2000
 
 
 def first_faces(people: np.ndarray, ranks: np.ndarray, count: int) -> np.ndarray:
@@ -38,13 +32,40 @@ def draw_sets(people: np.ndarray, count: int, draws: int, rng: np.random.Generat
     return sets[distinct]
 
 
-def enrolment_pairs(images: pd.DataFrame, probes: np.ndarray, sets: np.ndarray, scored: Rows) -> Enrolment:
+def enrolment_pairs(
+    images: pd.DataFrame, probes: np.ndarray, sets: np.ndarray, scored: RowsAndMetric
+) -> tuple[AllPairs, np.ndarray]:
     """All pairs of one of the `probes` with one of the enrolled `sets`. Both are rows of the `images`.
 
-    `scored` has a row for each probe, and then for each set.
+    `scored` has a row for each probe, and then for each set. Also gives the image that labels each row.
     """
     rows, metric = scored
     firsts = np.r_[probes, sets[:, 0]]
     order = np.argsort(firsts, kind="stable")  # That keeps a person's faces together, as `AllPairs` has them.
     table = images.iloc[firsts[order]].assign(**{Index.SIDE: order >= len(probes)})
-    return Enrolment(AllPairs(table, rows[order], metric=metric, by_people=True), firsts[order])
+    return AllPairs(table, rows[order], metric=metric, by_people=True), firsts[order]
+
+
+def pooled_enrolments(held_out: HeldOut, seed: int) -> Iterator[tuple[AllPairs, np.ndarray]]:
+    """The `enrolment_pairs` for sets of 2, 3 and more photographs, while enough people have so many."""
+    sample = held_out.sample
+    people = sample.labels.people
+    if Index.SIDE in sample.index.table:
+        return
+    rng = np.random.default_rng(seed)
+    for count in range(2, MOST_POOLED + 1):
+        sets = draw_sets(people, count, _SETS_OF_A_PERSON, rng)
+        sets = sets[some_of_each(people[sets[:, 0]], _MOST_SETS)]
+        if not _has_enough_people(sample, sets[:, 0]):
+            return
+        probes = np.flatnonzero(np.isin(people, people[sets[:, 0]]))
+        probes = probes[some_of_each(people[probes], _MOST_PROBES)]
+        yield enrolment_pairs(sample.index.table, probes, sets, held_out.scored(probes[:, None], sets))
+
+
+def _has_enough_people(sample: FittingSet, rows: np.ndarray) -> bool:
+    """In all, and in each group that the threshold holds."""
+    people = sample.labels.people[rows]
+    groups = sample.index.column("group")[rows]
+    pools = [people, *(people[np.isin(groups, pool)] for pool in sample.groups.named.pools.values())]
+    return min(len(np.unique(each)) for each in pools) >= FEWEST_PEOPLE

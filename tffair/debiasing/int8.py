@@ -1,6 +1,7 @@
-"""`--int8`: a quantised copy of the encoder, and whether any group or cluster would pay for it."""
+"""`--int8`: a quantised copy of the encoder, and whether it raises any group's or cluster's FNMR."""
 
 import dataclasses
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +13,21 @@ from tffair.audit.scoring.all_pairs import some_of_each
 from tffair.console import say
 from tffair.cores import one_blas_thread
 from tffair.data.report_schema import Change, Quantising
+from tffair.debiasing.class_rates import change, is_a_rise
+from tffair.debiasing.degraded_copies import degraded_copies
+from tffair.debiasing.fitting import RemediedSystem
 from tffair.debiasing.original import Original
-from tffair.debiasing.promises import Promises
 from tffair.debiasing.sample import FittingSet
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import RemediedSystem, copies_of
+from tffair.debiasing.thresholds import Calibration, calibrate
 from tffair.errors import InputError
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph
 
+# These are choices.
 _CALIBRATING_FACES = 256  # Taken evenly from the clusters, so that a minority's ranges are covered.
-_RISK = 0.025
-# A rise of the FNMR that counts as a cost even if it is not significant, so that few people cannot hide one.
-MOST_RISE = 0.02
-# Named people with two photographs. With fewer, one person's rejections would be over a tenth of an FNMR.
-FEWEST_PEOPLE = 10
+_MOST_RISE = 0.02  # A higher rise in FNMR counts even if not significant, so that few people cannot hide it.
+_FEWEST_PEOPLE = 10  # With two photographs. With fewer, one person would be over a tenth of an FNMR.
 
 
 def require_quantisable(original: Original) -> None:
@@ -40,24 +41,23 @@ def require_quantisable(original: Original) -> None:
 
 
 def try_int8(
-    system: RemediedSystem, original: Original, entries: pd.Series, settings: DebiasSettings, scratch: Path
+    system: RemediedSystem, settings: DebiasSettings, scratch: Path
 ) -> tuple[RemediedSystem, Quantising]:
     """The system to serve, and why."""
-    if unjudged := too_few_to_judge(system.fitted.promises):
+    if unjudged := too_few_to_judge(system.calibration):
         return system, Quantising(kept=False, changes={}, harmed=[], unjudged=unjudged)
-    assert original.photographs is not None
-    source = _quantised_source(original.photographs, system.sample, scratch)
+    assert isinstance(system.source, Photographs)
+    source = _quantised_source(system.source, system.sample, scratch)
     # The remedy and the clusters stay. Fitting them again would change the FNMRs by more than int8 does.
     sample = system.sample.with_embeddings(source.rows(system.sample.index))
-    held_out = dataclasses.replace(system.fitted.held_out, sample=sample)
+    held_out = dataclasses.replace(system.held_out, sample=sample)
     with one_blas_thread():
-        promises = Promises.of(held_out, entries, settings)
-    cost = cost_of_int8(system.fitted.promises, promises)
+        calibration = calibrate(held_out, settings)
+    cost = cost_of_int8(system.calibration, calibration)
     if not cost["kept"]:
         return system, cost
-    fitted = system.fitted._replace(promises=promises, held_out=held_out)
-    copies = copies_of(source, sample, settings)
-    return RemediedSystem(source, source.model.origin, system.division, sample, copies, fitted), cost
+    degraded = degraded_copies(source, sample, settings)
+    return system._replace(source=source, calibration=calibration, held_out=held_out, degraded=degraded), cost
 
 
 def _quantised_source(photographs: Photographs, sample: FittingSet, scratch: Path) -> Photographs:
@@ -72,63 +72,46 @@ def _quantised_source(photographs: Photographs, sample: FittingSet, scratch: Pat
     encoder = quantised(model.encoder, faces, scratch)
     metadata = model.metadata.copy()
     metadata.pop("model_sha256", None)
-    return photographs.through(
-        dataclasses.replace(
-            model, open_encoder=lambda: encoder, contents=encoder.graph.contents, metadata=metadata
-        )
-    )
+    contents = encoder.graph.contents
+    model = dataclasses.replace(model, open_encoder=lambda: encoder, contents=contents, metadata=metadata)
+    return photographs.through(model)
 
 
-def too_few_to_judge(promises: Promises) -> list[str]:
-    """The groups and clusters in which a cost could not be seen."""
-    judged = _fnmr_by_person(promises).index
-    return [
-        name for name, own in _people_by_class(promises).items() if own.isin(judged).sum() < FEWEST_PEOPLE
-    ]
+def too_few_to_judge(calibration: Calibration) -> list[str]:
+    """The groups and clusters in which a rise in FNMR could not be seen."""
+    by_class = _by_class(_fnmr_by_person(calibration), calibration.sample)
+    return [name for name, fnmrs in by_class.items() if len(fnmrs) < _FEWEST_PEOPLE]
 
 
-def cost_of_int8(original: Promises, int8: Promises) -> Quantising:
+def cost_of_int8(original: Calibration, int8: Calibration) -> Quantising:
     """Each has its own threshold, which holds the FMRs, so the cost is in the FNMRs."""
-    rises = (_fnmr_by_person(int8) - _fnmr_by_person(original)).dropna()
-    classes = _people_by_class(original)
-    changes = {
-        name: _change(rises[rises.index.isin(people)].to_numpy(), len(classes))
-        for name, people in classes.items()
-    }
-    harmed = [
-        name for name, own in changes.items() if own["difference"] > (0 if own["beyond_noise"] else MOST_RISE)
-    ]
+    rises = _by_class(_fnmr_by_person(int8) - _fnmr_by_person(original), original.sample)
+    changes = {name: _change(own, len(rises)) for name, own in rises.items()}
+    harmed = [name for name, own in changes.items() if is_a_rise(own) or own["difference"] > _MOST_RISE]
     return Quantising(kept=not harmed, changes=changes, harmed=harmed, unjudged=[])
 
 
-def _people_by_class(promises: Promises) -> dict[str, pd.Index]:
-    """Everyone, and each group and cluster. One that is itself tiny is judged only among the others."""
-    setters = promises.setters
-    identities = setters.index.column("identity")
-    clusters = np.array([*setters.clusters.names, ""], object)[setters.clusters.codes]
-    everyone = pd.Index(identities).unique()
-    classes = {"everyone": everyone}
-    for labels in (setters.index.column("group"), clusters):
+def _by_class(of_people: pd.Series, sample: FittingSet) -> dict[str, np.ndarray]:
+    """The values of everyone, and of each group and cluster. A tiny one is judged only among everyone."""
+    identities = sample.index.column("identity")
+    everyone = len(set(identities))
+    clusters = np.array([*sample.clusters.names, ""], object)[sample.clusters.codes]
+    classes = {"everyone": of_people.to_numpy()}
+    for labels in (sample.index.column("group"), clusters):
         for name in sorted(set(labels) - {""}):
-            people = pd.Index(identities[labels == name]).unique()
-            if FEWEST_PEOPLE <= len(people) < len(everyone):
-                classes[name] = people
+            people = set(identities[labels == name])
+            if _FEWEST_PEOPLE <= len(people) < everyone:
+                classes[name] = of_people[of_people.index.isin(people)].to_numpy()
     return classes
 
 
-def _fnmr_by_person(promises: Promises) -> pd.Series:
-    """At the served threshold, on the pairs that were held out."""
-    pairs = promises.pairs
-    rejected = ~pairs.genuine.accepted(promises.thresholds[0]["threshold"])
+def _fnmr_by_person(calibration: Calibration) -> pd.Series:
+    pairs = calibration.pairs
+    rejected = ~pairs.genuine.accepted(calibration.threshold)
     return pd.Series(rejected).groupby(pairs.images["identity"].to_numpy()[pairs.genuine.first]).mean()
 
 
 def _change(rises: np.ndarray, comparisons: int) -> Change:
-    """Student's paired test over people, after allowing for so many `comparisons`."""
-    mean, error = float(rises.mean()), float(rises.std(ddof=1) / np.sqrt(len(rises)))
-    half, significant = error * special.stdtrit(len(rises) - 1, [1 - _RISK, 1 - _RISK / comparisons])
-    return Change(
-        difference=mean,
-        interval=[float(mean - half), float(mean + half)],
-        beyond_noise=bool(abs(mean) > significant),
-    )
+    """Student's paired test over people."""
+    error = float(rises.std(ddof=1) / np.sqrt(len(rises)))
+    return change(float(rises.mean()), error, functools.partial(special.stdtrit, len(rises) - 1), comparisons)

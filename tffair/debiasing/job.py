@@ -1,4 +1,4 @@
-"""One `debias` run: divides the people, fits a remedy, tests it, and writes the folder."""
+"""One `debias` run: splits the people, fits a remedy, tests it, and writes the folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,22 +7,18 @@ from typing import Any
 from tffair import __version__, outputs
 from tffair.audit.publishing import publish
 from tffair.audit.report.assembling import check
-from tffair.audit.settings import AuditSettings
 from tffair.console import say
 from tffair.cores import both, one_blas_thread
 from tffair.data.report_schema import Report
-from tffair.debiasing.baseline import Baseline
-from tffair.debiasing.division import divide, with_usable_faces
-from tffair.debiasing.fitting import fit_remedy
+from tffair.debiasing.degraded_copies import degraded_copies
+from tffair.debiasing.fitting import RemediedSystem, fit_system
 from tffair.debiasing.int8 import require_quantisable, try_int8
 from tffair.debiasing.likely_people import is_likely_person
 from tffair.debiasing.original import Original
-from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.reporting import DebiasReport
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import RemediedSystem, copies_of, sample_of
-from tffair.debiasing.targets import require_groups_within_reach, require_within_reach
-from tffair.debiasing.testing import Testing
-from tffair.debiasing.thresholds import gallery_groups
+from tffair.debiasing.splitting import split_people
+from tffair.debiasing.thresholds import calibrate_original, require_supported_targets
 from tffair.debiasing.tuning import Tune, try_tuning
 from tffair.inference.debias_runs import RECORD, DebiasRun
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
@@ -48,45 +44,36 @@ def run_debias(
     """
     if settings.int8:
         require_quantisable(original)
-    division = divide(original, settings)
-    shared = {flag: value for flag, value in settings.as_flags().items() if flag not in ("fmr", "post_hoc")}
-    auditing = AuditSettings.from_flags({**shared, "weight": "people"})
-    check(division.tested, auditing, original.model.metric)
-    entries = gallery_groups(division.tested.rated, settings)
-    require_groups_within_reach(division, entries, settings)
-    division = with_usable_faces(division, original)
-    sample = sample_of(original.source, division, settings)
-    require_within_reach(sample, entries, settings)
+    split = split_people(original, settings)
+    check(split.tested, settings.for_audit, original.model.metric)
+    require_supported_targets(split, settings)  # Before any photograph is embedded.
+    split = split.with_usable_faces(original.source)
+    sample = split.fitting_set(original.source, settings)
+    require_supported_targets(split, settings, sample)
 
-    tuned, tuning = (None, None) if tune is None else try_tuning(original, division, tune, entries, settings)
-    copies = copies_of(original.photographs, sample, settings) if tuned is None else None
-    conditions = copies or _earlier_discount(original, sample, settings)
+    tuned, tuning = (None, None) if tune is None else try_tuning(original, split, tune, settings)
+    degraded = degraded_copies(original.photographs, sample, settings) if tuned is None else None
     with one_blas_thread():
-        fitted, baseline = both(
-            lambda: fit_remedy(sample, entries, settings, conditions) if tuned is None else tuned.fitted,
-            lambda: Baseline.of(sample, entries, settings),
+        system, baseline = both(
+            lambda: tuned or fit_system(original.source, sample, settings, degraded, original.discount),
+            lambda: calibrate_original(sample, settings),
         )
-    system = tuned or RemediedSystem(original.source, original.origin, division, sample, copies, fitted)
-    int8 = None
-    if settings.int8:
-        system, int8 = try_int8(system, original, entries, settings, scratch)
+    system, int8 = try_int8(system, settings, scratch) if settings.int8 else (system, None)
 
     model = system.source.model
     with outputs.filled(folder, RECORD) as partial:
         encoder = model.encoder.store(partial) if model.takes_images else None
         if encoder is not None and original.model.reading and original.model.reading.detector:
             write_reading(partial, Path(original.model.reading.detector))
+        metadata = _metadata(system, original, takes_images=encoder is not None, is_tuned=tuned is not None)
+        metadata["trained_on"] = split.trained_on
+        people = [name for name in system.sample.index.names("identity") if not is_likely_person(name)]
         run = DebiasRun.write(
-            partial,
-            system.fitted.remedy,
-            _metadata(system, takes_images=encoder is not None, is_tuned=tuned is not None),
-            encoder=encoder,
-            settings=settings.as_flags(),
-            people=[name for name in division.fitting.names("identity") if not is_likely_person(name)],
+            partial, system.remedy, metadata, encoder=encoder, settings=settings.as_flags(), people=people
         )
-        others = "" if division.test is None else " other"
-        say(f"Testing on {len(division.tested.rated.names('identity')):,}{others} people.")
-        report = Testing(original, run, system, baseline, settings, auditing).report()
+        others = " other" if split.has_test_people else ""
+        say(f"Testing on {len(split.tested.rated.names('identity')):,}{others} people.")
+        report = DebiasReport(original, baseline, system, run, split, settings).build()
         if tuning is not None:
             report["debias"]["tuning"] = tuning
         if int8 is not None:
@@ -99,33 +86,24 @@ def run_debias(
     return report
 
 
-def _earlier_discount(
-    original: Original, sample: FittingSet, settings: DebiasSettings
-) -> ConditionDiscount | None:
-    """A run that is fitted again without photographs keeps what it had learnt of their conditions."""
-    if original.discount is None or ConditionDiscount.NAME not in settings.allowed_parts:
-        return None
-    return original.discount.moved_by(-sample.plain.subtracted)
-
-
-def _metadata(system: RemediedSystem, takes_images: bool, is_tuned: bool) -> ExportMetadata:
-    model = system.source.model
-    sample = system.sample
-    fitted = system.fitted.promises
-    remedy = system.fitted.remedy
+def _metadata(
+    system: RemediedSystem, original: Original, takes_images: bool, is_tuned: bool
+) -> ExportMetadata:
+    model, remedy, sample = system.source.model, system.remedy, system.sample
     fitted_to = FittedTo(profile=Profile.fit(sample.embeddings, sample.labels.people, model.metric).as_json())
-    if system.origin is not None:
-        fitted_to["model_digest"] = system.origin.model_digest
+    origin = original.origin if system.source is original.source else model.origin
+    if origin is not None:
+        fitted_to["model_digest"] = origin.model_digest
     if is_tuned:
         fitted_to["is_fine_tuned"] = True
-    asked = [each["target_fmr"] for each in fitted.thresholds if "target_fmr" in each]
+    thresholds, curves = system.calibration.thresholds, system.calibration.curves
+    asked = [each["target_fmr"] for each in thresholds if "target_fmr" in each]
     metadata = ExportMetadata(
         tffair=__version__,
-        trained_on=system.division.trained_on,
         dimensions=remedy.dimensions,
-        thresholds=[each for each in fitted.thresholds if "target_fmr" in each],
-        search_thresholds=[each for each in fitted.thresholds if "target_fpir" in each],
-        curves=[curve.as_json(count, asked if count == 1 else ()) for count, curve in fitted.curves.items()],
+        thresholds=[each for each in thresholds if "target_fmr" in each],
+        search_thresholds=[each for each in thresholds if "target_fpir" in each],
+        curves=[curve.as_json(count, asked if count == 1 else ()) for count, curve in curves.items()],
         remedy=RemedyMetadata(
             parts=[part.NAME for part in remedy.parts],
             group_use=remedy.group_use,

@@ -21,27 +21,28 @@ from tffair.images.guards import describe_reasons
 from tffair.matching.metrics import unit_rows
 from tffair.notes import Note
 
-MOST_UNIDENTIFIED = 5000
-_MOST_KNOWN = 2500
 _PREFIX = " likely person "  # No identity begins so, since cells are stripped.
-# A face's nearest impostors come after some others, which may be its own person's. Those must be fewer than
-# a small minority's faces, or its people would be taken for one.
-_FEWEST_OWN = 3
-_USUAL_OWN = 20
-_OWN_SHARES = (0.012, 0.02)  # Of all the faces: the least and the most.
-_COHORT_RANKS = 5
-# Scores run from 0 for those impostors to 1 for a copy.
-_PLAINLY_ONE_PERSON = 0.5
-_REPEATED_SHARES = (0.06, 0.3)  # Of the faces that have such a score. Between these, the cut falls.
-_CUTS = (0.6, 0.08)
 # If a person has more photographs, scores jump when the impostors are taken from further down. They rose by
 # 0.2 at most with one photograph of each of BFW's or LFW's people, and by 0.29 or more with 5 to 25 people.
 _WIDE_SHARE = 1 / 12
 _FEWEST_WIDE = 25
 _SIGN_OF_FEW_PEOPLE = 0.26
-_MANY_IN_A_FOLDER = 30
+# The rest are choices. In a trial on BFW, the FMRs hardly depended on where the clustering was cut.
+_MOST_UNIDENTIFIED = 5000  # With the next, it keeps a matrix of all scores to 225 MB.
+_MOST_KNOWN = 2500
+# A face's nearest impostors come after some others, which may be its own person's. Those must be fewer than
+# a small minority's faces, or its people would be taken for one.
+_FEWEST_OWN = 3
+_USUAL_OWN = 20
+_OWN_SHARES = (0.012, 0.02)  # Of all the faces: the least and the most.
+_COHORT_RANKS = 5  # So many impostors' scores are averaged.
+_PLAINLY_ONE_PERSON = 0.5  # Halfway from those impostors, who score 0, to a copy, which scores 1.
+_REPEATED_SHARES = (0.06, 0.3)  # Of the faces that have such a score. Between these, the cut falls.
+_CUTS = (0.6, 0.08)  # From joining only plain repeats, to joining whatever beats the nearest impostors.
+_MANY_IN_A_FOLDER = 30  # Smaller folders are taken for people without a check.
+_CHECKED_FOLDERS = 40
 _CHECKED_IMAGES = 400
-_NEAR_CHANCE = 0.62  # An area under the ROC curve.
+_NEAR_CHANCE = 0.62  # An area under the ROC curve. Chance gives 0.5, and a working encoder nearly 1.
 
 
 def with_likely_people(index: Index, source: Source) -> tuple[Index, list[str]]:
@@ -59,7 +60,7 @@ def with_likely_people(index: Index, source: Source) -> tuple[Index, list[str]]:
         return index, notes
 
     in_order = index.table.sort_values("path", kind="stable").index.to_numpy()
-    unknown = np.random.default_rng(0).permutation(in_order[is_unknown[in_order]])[:MOST_UNIDENTIFIED]
+    unknown = np.random.default_rng(0).permutation(in_order[is_unknown[in_order]])[:_MOST_UNIDENTIFIED]
     known = in_order[~is_unknown[in_order]]
     some_known = known[some_of_each(pd.factorize(index.column("identity")[known])[0], _MOST_KNOWN)]
     rows = np.r_[unknown, some_known]
@@ -79,9 +80,9 @@ def with_likely_people(index: Index, source: Source) -> tuple[Index, list[str]]:
 
     sampled = f" A sample of {len(unknown):,} was used." if len(unknown) < is_unknown.sum() else ""
     text = (
-        f"{is_unknown.sum():,} of the {len(index):,} faces have no identity.{sampled} They were joined into "
-        f"{guessed['person'].nunique():,} likely people, which is enough for an FMR and a threshold. No FNMR "
-        "rests on them, since faces that were joined for being alike would flatter it."
+        f"{is_unknown.sum():,} of the {len(index):,} faces have no identity.{sampled} Clustering them gave "
+        f"{guessed['person'].nunique():,} likely people, which is enough for an FMR and a threshold. They "
+        "are left out of the FNMR, since faces that were clustered for being alike would make it too low."
     )
     return dataclasses.replace(index, table=table), [*notes, Note("likely_people", text)]
 
@@ -103,7 +104,7 @@ def _has_other_folders(index: Index, source: Source) -> bool:
     sizes = index.table["identity"].value_counts()
     if not index.in_folder_order or "" in sizes or sizes.median() < _MANY_IN_A_FOLDER:
         return False
-    largest = index.take(index.table["identity"].isin(sizes.index[: _CHECKED_IMAGES // 10]).to_numpy())
+    largest = index.take(index.table["identity"].isin(sizes.index[:_CHECKED_FOLDERS]).to_numpy())
     some = largest.take(some_of_each(pd.factorize(largest.column("identity"))[0], _CHECKED_IMAGES))
     some = some.take(source.reasons(some) == "")
     if len(sizes) < 2 or not 2 <= some.counts()["people"] < len(some):
@@ -113,7 +114,7 @@ def _has_other_folders(index: Index, source: Source) -> bool:
 
 
 def likely_people(vectors: np.ndarray) -> np.ndarray:
-    """A number for each face's."""
+    """The number of each face's likely person."""
     directions = unit_rows(np.asarray(vectors - vectors.mean(axis=0), np.float32))
     cosines = directions @ directions.T
     np.fill_diagonal(cosines, -1)
@@ -132,9 +133,9 @@ def likely_people(vectors: np.ndarray) -> np.ndarray:
     as_many, as_few = (np.median(measured(nearest[:, :1], own)) for own in (most_own, wide))
     if as_few > _PLAINLY_ONE_PERSON and as_few - as_many > _SIGN_OF_FEW_PEOPLE:
         raise InputError(
-            "The faces without an identity look like many photographs of a few people, whom no score can "
-            "tell from a few kinds of face. Put each person's photographs in a folder of their own, or give "
-            "a table with an identity for each."
+            "The faces without an identity look like many photographs of a few people. Clustering cannot "
+            "tell that from a few groups of similar people. Put each person's photographs in a folder of "
+            "their own, or give a table with an identity for each."
         )
 
     repeated = np.mean(measured(nearest[:, :1], most_own) > _PLAINLY_ONE_PERSON)

@@ -36,9 +36,8 @@ class Original:
         origin: That of its vectors, if it is known.
         reads_images: Whether the vectors come from the images, and not from a file.
         photographs: What can embed degraded copies of them, if the model and the images are there.
-        earlier: The debias run that was given as the model, if one was.
         discount: What the model has learnt of conditions already, for rows as its encoder gives them.
-        is_log: Whether the data is a log of attempts.
+        logged_by: If the data is a log of attempts, the debias run that wrote it.
     """
 
     source: Source
@@ -48,9 +47,8 @@ class Original:
     origin: Origin | None
     reads_images: bool
     photographs: Photographs | None = None
-    earlier: FaceModel | None = None
     discount: ConditionDiscount | None = None
-    is_log: bool = False
+    logged_by: FaceModel | None = None
 
     @property
     def model(self) -> FaceModel:
@@ -88,11 +86,9 @@ class Original:
             else:
                 source = saved_rows_of(model, saved, index, named)
             origin = saved.vectors.origin if model is None else model.origin
-            photographs = (
-                photographs_of(model, index, faces)
-                if model and model.takes_images and _has_images(index)
-                else None
-            )
+            photographs = None
+            if model is not None and model.takes_images and _has_images(index):
+                photographs = photographs_of(model, index, faces)
         elif model is None:
             raise InputError(
                 "Give an encoder as --model, or its --embeddings, or both. "
@@ -101,19 +97,18 @@ class Original:
         elif data is None:
             raise InputError("--data is needed: a folder of photographs, or a table of them.")
         else:
-            index = _checked(open_data(data, reading, trained_on, anonymous=True, keeps_unknown=True))
+            index = _opened(data, reading, trained_on, labels_only=False)
             source = photographs = photographs_of(model, index, faces)
             origin = model.origin
         splits = splits_of(index, model, source)
-        return cls(source, index, reading, splits, origin, saved is None, photographs, run, discount)
+        return cls(source, index, reading, splits, origin, saved is None, photographs, discount)
 
     @classmethod
     def of_log(cls, run: FaceModel, attempts: Index, vectors: Vectors, reading: DataSettings) -> "Original":
         model = _encoder_of(run, vectors)
-        source = Saved(
-            model, vectors, Matches(np.arange(len(attempts)), np.full(len(attempts), "", object), [])
-        )
-        return cls(source, attempts, reading, None, model.origin, False, None, run, _discount_of(run), True)
+        in_order = Matches(np.arange(len(attempts)), np.full(len(attempts), "", object), [])
+        source = Saved(model, vectors, in_order)
+        return cls(source, attempts, reading, None, model.origin, False, None, _discount_of(run), run)
 
 
 def _discount_of(model: FaceModel) -> ConditionDiscount | None:
@@ -150,22 +145,14 @@ def _encoder_of(run: FaceModel, vectors: Vectors | None) -> FaceModel:
 
 def _labels_of(saved: SavedFile, data: Any, reading: DataSettings, trained_on: TrainedOn | None) -> Index:
     """Without `data`, they are those that the embeddings' own file has, if any."""
-    if data is None and not can_hold_labels(saved.source):
-        return _without_labels(saved.vectors, reading)
-    try:
+    if data is not None or can_hold_labels(saved.source):
         given = saved.source if data is None else data
-        return _checked(
-            open_data(given, reading, trained_on, labels_only=True, anonymous=True, keeps_unknown=True)
-        )
-    except RivalColumnsError:
-        raise
-    except UnknownPeopleError:
-        if data is not None:
-            raise
-        return _without_labels(saved.vectors, reading)
-
-
-def _without_labels(stored: Vectors, reading: DataSettings) -> Index:
+        try:
+            return _opened(given, reading, trained_on, labels_only=True)
+        except UnknownPeopleError as error:
+            if data is not None or isinstance(error, RivalColumnsError):
+                raise
+    stored = saved.vectors
     if reading.labels:
         raise InputError(f"{stored.name} names no people, so give the table as --data, and not as --labels.")
     table = pd.DataFrame(stored.labels, pd.RangeIndex(len(stored.rows)) if stored.labels is None else None)
@@ -174,8 +161,9 @@ def _without_labels(stored: Vectors, reading: DataSettings) -> Index:
     return Index(table, Path(), stored.name, "embeddings, without identities")
 
 
-def _checked(index: Index) -> Index:
-    """People's names under another heading must not pass for none."""
+def _opened(data: Any, reading: DataSettings, trained_on: TrainedOn | None, labels_only: bool) -> Index:
+    """A column that seems to name people under another heading must not be taken for no identities."""
+    index = open_data(data, reading, trained_on, labels_only=labels_only, anonymous=True, keeps_unknown=True)
     rivals = [name for name in index.table if name not in ("identity", "id") and may_name_people(name)]
     if rivals and not index.names("identity"):
         raise InputError(

@@ -79,7 +79,7 @@ def summary_of(table: pd.DataFrame, fmr: float) -> list[str]:
     lines = shown.drop(columns=[] if has_groups else "Worst group").to_string().splitlines()
     lines.append(f"Each is at its own run's threshold for an FMR of {percent(fmr)}.")
     if not has_groups:
-        lines.append("Too few people have a group, so these are everyone's rates, and may hide a minority's.")
+        lines.append("Too few people have a group, so these overall rates may hide a minority's errors.")
     lines += [
         f"Do not deploy the run of {name}. Its report says why."
         for name in table["model"][~table["deployable"]]

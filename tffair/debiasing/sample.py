@@ -1,20 +1,19 @@
-"""The images that a remedy is fitted on, and their labels."""
+"""The images that a remedy is fitted on, with their labels, clusters and folds."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from tffair.audit.scoring.all_pairs import AllPairs
-from tffair.audit.scoring.suspects import without_suspects
+from tffair.audit.scoring.all_pairs import AllPairs, places_within
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.clusters import clusters_of
 from tffair.audit.thresholds.safe_thresholds import HeldClasses, room_of
 from tffair.data.index import Index
 from tffair.data.readers.cells import is_blank_number, to_numbers
 from tffair.data.splits import by_hash
-from tffair.debiasing.enrolments import ranks_within
-from tffair.debiasing.holding import Holding, holding_of
+from tffair.debiasing.held_groups import HeldGroups, held_groups
 from tffair.debiasing.settings import DebiasSettings
 from tffair.errors import InputError
 from tffair.matching.metrics import Metric
@@ -22,41 +21,39 @@ from tffair.matching.remedies.base import Labels, RemediedFaces
 from tffair.matching.remedies.centroids import alike_sets
 from tffair.matching.remedies.remedy import Remedy
 
-FEWEST_PEOPLE = 12
-FEWEST_WITH_TWO_IMAGES = 8
-MOST_IMAGES = 12_000
-MOST_GROUPS = 50
-SHARES = 6
-FITTED_OF_ONE = 20
-_FEWEST_OF_ONE = 2
-_MOST_CLASSES = 50
+# These are choices, made for the reasons beside them.
+FOLDS = 6  # Each copy of a remedy leaves out two, so it sees two thirds of the people.
+FEWEST_PEOPLE = 2 * FOLDS  # So that every fold has an impostor pair.
+FEWEST_WITH_TWO_IMAGES = 8  # As many as a class needs for its rates to be judged.
+MOST_IMAGES = 12_000  # All their pairs are scored, so the time grows with its square.
+_MOST_OF_A_PERSON = 20  # More images of one person add little, since every person counts equally.
+_MOST_CLASSES = 50  # Of a nuisance. A column with more is probably not one of classes.
 _JOINED_FACES = 0.3  # Below this share, faces that were joined into likely people may be look-alikes.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FittingSet:
-    """The fitting people's faces. A person's are together, and so are a share's.
+    """The fitting people's faces, ordered by fold and then by person.
 
     Attributes:
         embeddings: With the lengths that the encoder gave them.
         plain: The remedy without any part, which gave the `faces`.
-        told: One-hot rows of their groups.
         room: The factor by which each of the `clusters` may exceed the target.
-        shares: Each face's, from 0 to `SHARES`. Cross-fitting leaves out two at a time.
         sets_threshold: Marks the faces on which the thresholds are set.
+        gallery_groups: The group of each entry in the gallery that a search's threshold is set for.
     """
 
     index: Index
     embeddings: np.ndarray
     plain: Remedy
     faces: RemediedFaces
-    told: np.ndarray
     labels: Labels
-    shares: np.ndarray
+    folds: np.ndarray
     clusters: Classes
     room: np.ndarray
-    holding: Holding
+    groups: HeldGroups
     sets_threshold: np.ndarray
+    gallery_groups: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -65,7 +62,7 @@ class FittingSet:
         embeddings: np.ndarray,
         sets_threshold: np.ndarray,
         metric: Metric,
-        is_crossed: bool,
+        are_intersectional: bool,
         settings: DebiasSettings,
     ) -> "FittingSet":
         labels = labels_of(people, settings.nuisance or ("age" if "nuisance" in settings.remedies else None))
@@ -73,41 +70,40 @@ class FittingSet:
         embeddings = np.asarray(embeddings, np.float32)
         origin = np.average(metric.prepare(embeddings), axis=0, weights=labels.weights).astype(np.float32)
         plain = Remedy(metric, origin, groups.names)
-        told = plain.one_hot(groups.codes)
-        faces = plain.faces(embeddings, told)
+        faces = plain.faces(embeddings, plain.one_hot(groups.codes))
 
         labels = labels._replace(alike=alike_sets(faces.embedding, labels.people))
         clusters = clusters_of(faces.embedding, labels.people)
-        holding = holding_of(labels, groups, is_crossed, settings.fmr[0], settings.confidence)
+        held = held_groups(labels.people, groups, are_intersectional, settings)
         room = room_of(clusters, groups, labels.people, settings.fmr[0])
-        shares = _deal_people(labels.people, clusters, np.random.default_rng(settings.seed))
-        sample = cls(
-            people, embeddings, plain, faces, told, labels, shares, clusters, room, holding, sets_threshold
-        )
-        return sample.take(np.lexsort([labels.people, shares]))
+        folds = _deal_people(labels.people, clusters, np.random.default_rng(settings.seed))
+        sample = cls(people, embeddings, plain, faces, labels, folds, clusters, room, held, sets_threshold)
+        return sample.take(np.lexsort([labels.people, folds]))
+
+    def __len__(self) -> int:
+        return len(self.index)
 
     def take(self, rows: np.ndarray) -> "FittingSet":
-        return FittingSet(
-            self.index.take(rows),
-            self.embeddings[rows],
-            self.plain,
-            self.faces.take(rows),
-            self.told[rows],
-            self.labels.take(rows),
-            self.shares[rows],
-            self.clusters.take(rows),
-            self.room,
-            self.holding.take(rows),
-            self.sets_threshold[rows],
+        return dataclasses.replace(
+            self,
+            index=self.index.take(rows),
+            embeddings=self.embeddings[rows],
+            faces=self.faces.take(rows),
+            labels=self.labels.take(rows),
+            folds=self.folds[rows],
+            clusters=self.clusters.take(rows),
+            groups=self.groups._replace(named=self.groups.named.take(rows)),
+            sets_threshold=self.sets_threshold[rows],
         )
 
     def with_embeddings(self, embeddings: np.ndarray) -> "FittingSet":
-        """Its faces as a nearly identical encoder gives them."""
+        """The same clusters and folds, with a nearly identical encoder's embeddings."""
         embeddings = np.asarray(embeddings, np.float32)
-        return dataclasses.replace(self, embeddings=embeddings, faces=self.plain.faces(embeddings, self.told))
+        faces = self.plain.faces(embeddings, self.faces.group)
+        return dataclasses.replace(self, embeddings=embeddings, faces=faces)
 
-    def setters(self) -> "FittingSet":
-        """Those who set the thresholds. If they are not everyone, they have clusters of their own."""
+    def calibration_set(self) -> "FittingSet":
+        """The faces on which the thresholds are set. If those are not all, they are clustered again."""
         if self.sets_threshold.all():
             return self
         some = self.take(np.flatnonzero(self.sets_threshold))
@@ -115,8 +111,13 @@ class FittingSet:
         return dataclasses.replace(some, clusters=clusters, room=np.ones(len(clusters.names)))
 
     @property
+    def thirds(self) -> np.ndarray:
+        """Each face's third of the people, which is two folds."""
+        return self.folds // 2
+
+    @property
     def has_genuine_pairs(self) -> bool:
-        """Whether enough people have two faces, for an FNMR to choose a remedy by."""
+        """Whether enough people have two faces for a remedy to be chosen by its FNMR."""
         table = self.index.table
         if Index.LIKELY in table and np.mean(self.labels.weights < 1) < _JOINED_FACES:
             table = table[~table[Index.LIKELY]]
@@ -129,33 +130,35 @@ class FittingSet:
         """As the encoder scores them."""
         return self.pairs(self.plain.metric.prepare(self.embeddings), self.plain.metric)
 
-    def held(self, pairs: AllPairs) -> list[HeldClasses]:
-        """What a threshold on these `pairs` of its faces holds: the clusters, and then the groups."""
-        return [
-            HeldClasses.of_clusters(without_suspects(pairs, self.clusters), self.room),
-            self.holding.named,
-        ]
+    def held(self, clusters: Classes) -> list[HeldClasses]:
+        """What a threshold holds: its `clusters`, which may leave some people out, and then the groups."""
+        return [HeldClasses.of_clusters(clusters, self.room), self.groups.named]
 
 
 def _deal_people(people: np.ndarray, clusters: Classes, rng: np.random.Generator) -> np.ndarray:
-    """Each face's share. Sorting before dealing makes the shares alike in clusters and in genuine pairs."""
+    """Each face's fold. Sorting before dealing makes the folds alike in clusters and in genuine pairs."""
     has_pairs = np.bincount(people) > 1
     of_people = np.zeros(len(has_pairs), int)
     of_people[people] = clusters.codes
     order = np.lexsort([rng.random(len(has_pairs)), of_people, has_pairs])
     place_in_order = order.argsort()
-    return (place_in_order % SHARES)[people]
+    return (place_in_order % FOLDS)[people]
 
 
 def people_with_pairs(table: pd.DataFrame) -> int:
-    """How many have a genuine pair that counts."""
+    """How many people have a genuine pair that counts."""
     if Index.SIDE in table:
         table = table.drop_duplicates(["identity", Index.SIDE])
     return int(np.sum(table["identity"].value_counts() > 1))
 
 
+def ranks_within(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each face's place among its person's faces, in a random order."""
+    return places_within(people, np.argsort(rng.random(len(people))))
+
+
 def rows_to_fit(people: np.ndarray, most: int) -> np.ndarray:
-    """At most so many rising rows: a few faces of each person, and then those of people who have only one."""
+    """At most so many sorted rows: two faces of each person, then people with one face, then more faces."""
     rng = np.random.default_rng(0)
     ranks = ranks_within(people, rng)
     is_single = np.bincount(people)[people] == 1
@@ -163,45 +166,25 @@ def rows_to_fit(people: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.lexsort([rng.random(people.max() + 1)[people], turns])[:most])
 
 
-def at_most(people: Index, most_of_one: int) -> Index:
-    """At most `MOST_IMAGES`, in an order that the rows' own does not affect. Images go before people do."""
+def at_most(people: Index, most_of_one: int = _MOST_OF_A_PERSON) -> Index:
+    """At most `MOST_IMAGES`, whatever the rows' order. Nobody is dropped until all are down to two images."""
     table = people.table.sort_values(["identity", "path"], kind="stable").sample(frac=1, random_state=0)
     ranks = table.groupby("identity").cumcount()
     if Index.SIDE in table:  # The two kinds take turns.
         ranks = 2 * table.groupby(["identity", Index.SIDE]).cumcount() + table[Index.SIDE]
-    limits = (each for each in range(most_of_one, 0, -1) if np.sum(ranks < each) <= MOST_IMAGES)
-    table = table[ranks < max(next(limits, 0), _FEWEST_OF_ONE)]
+    while most_of_one > 2 and np.sum(ranks < most_of_one) > MOST_IMAGES:
+        most_of_one -= 1
+    table = table[ranks < most_of_one]
     totals = table["identity"].value_counts()[by_hash(table["identity"].unique())].cumsum()
     table = table[table["identity"].isin(totals.index[totals <= MOST_IMAGES])]
     return people.take(table.index.to_numpy())
-
-
-def require_enough_people(fitting: Index, cause: str = "") -> None:
-    count = fitting.counts()["people"]
-    if count < FEWEST_PEOPLE:
-        raise InputError(
-            f"{cause}{fitting.source} has {count} people outside the test split, and fitting a remedy "
-            f"needs at least {FEWEST_PEOPLE}. Add people, or test on fewer."
-        )
-
-
-def choose_images(people: Index) -> Index:
-    """Those to fit on."""
-    sample = at_most(people, FITTED_OF_ONE)
-    require_enough_people(sample)
-    if (groups := len(sample.names("group"))) > MOST_GROUPS:
-        raise InputError(
-            f"There are {groups} groups, and debias takes at most {MOST_GROUPS}. Choose another column with "
-            "--group_by."
-        )
-    return sample
 
 
 def labels_of(sample: Index, nuisance: str | None) -> Labels:
     """Without a `nuisance` that varies within enough people, the labels have no terms for one."""
     people = pd.factorize(sample.table["identity"])[0]
     names = sample.names("group")
-    terms = _terms(sample, (nuisance or "age").strip().lower())
+    terms = _nuisance_terms(sample, (nuisance or "age").strip().lower())
     changing = (pd.DataFrame(terms).groupby(people).nunique() > 1).any(axis=1).sum()
     if changing < FEWEST_WITH_TWO_IMAGES:
         if nuisance:
@@ -213,7 +196,7 @@ def labels_of(sample: Index, nuisance: str | None) -> Labels:
     return Labels(people, sample.codes("group", names), len(names), terms, np.zeros(len(people), int))
 
 
-def _terms(sample: Index, column: str) -> np.ndarray:
+def _nuisance_terms(sample: Index, column: str) -> np.ndarray:
     """A cubic in a number, or in the logarithm of age. Other labels give a term for each class."""
     table = sample.table
     usable = [name for name in table if name not in Index.NO_ATTRIBUTES]

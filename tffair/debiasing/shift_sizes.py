@@ -1,7 +1,7 @@
 """Finds the shifts at which the classes' false match rates meet at the target.
 
-A shift lowers a class's level, its threshold for the target, by the mean of its pairs' memberships times the
-sizes. So the sizes solve a small linear system.
+A class's level is the threshold that would give it the target FMR. A shift lowers that by the mean of its
+pairs' memberships times the sizes. So the sizes solve a small linear system.
 """
 
 import dataclasses
@@ -11,10 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from tffair.audit.scoring.pairs import ClassPairs
-from tffair.audit.thresholds.tails import ClassTails
+from tffair.audit.scoring.all_pairs import AllPairs
+from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
+from tffair.audit.statistics.classes import Classes
+from tffair.audit.thresholds.tails import KEPT_SHARE, ClassTails
 from tffair.debiasing.cross_fitting import THIRDS
 from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.settings import TAIL, DebiasSettings
+from tffair.matching.remedies.quality import LengthOffset
 from tffair.matching.remedies.remedy import PARTS
 from tffair.matching.remedies.shifts import LocalShift, Shift
 
@@ -22,13 +26,43 @@ from tffair.matching.remedies.shifts import LocalShift, Shift
 # that measured low by chance had up to four times the target FMR on other people.
 _PEOPLE_FOR_HALF = 12
 _MOST_OF_A_CLUSTER = 0.7
-_RIDGE = 0.02
-# These are in the scale of the impostors' tail.
-_USUAL_SHIFT = 5
-_USUAL_FOR_A_CROSSING = 0.35
-_LEAST_DISTANCE = 0.5  # Between the two levels that a stretch is to meet.
-_STRETCH_BOUNDS = (-0.5, 1.0)
-_NEAR_THE_THRESHOLD = 0.02  # The share of a class's pairs whose memberships count.
+# The rest are choices. Distances between scores are in the scale of the impostors' tail.
+_RIDGE = 0.02  # It keeps the sizes finite where clusters overlap.
+_USUAL_SHIFT = 5  # The prior's deviation for a group. It is so wide that the data decides.
+_USUAL_INTERACTION = 0.35  # The same for what an intersectional group adds to its marginal groups' shifts.
+_LEAST_DISTANCE = 0.5  # Two levels that are closer than this would give a stretch that is mostly noise.
+_STRETCH_BOUNDS = (-0.5, 1.0)  # So scores are at most halved or doubled.
+_NEAR_THE_THRESHOLD = 0.02  # The share of a class's pairs whose memberships are averaged.
+_FEWEST_NEAR = 10  # Such pairs, in a small class.
+
+
+class Scores(NamedTuple):
+    """One system's highest impostor pairs in each cluster and group, and its genuine pairs."""
+
+    clusters: Sequence[ClassPairs]
+    groups: Sequence[ClassPairs]
+    genuine: ScoredPairs
+
+    def less(self, offsets: np.ndarray) -> "Scores":
+        """`offsets` has each face's."""
+        first, second, scores = self.genuine
+        genuine = ScoredPairs(first, second, scores - (offsets[first] + offsets[second]) / 2)
+        return Scores(shifted(self.clusters, offsets), shifted(self.groups, offsets), genuine)
+
+    def scale(self, target: float) -> float:
+        """That of the impostors' tail: the rise of the threshold that lowers the FMR by a factor of e."""
+        return ClassTails(self.clusters).scale(target)
+
+
+def highest_within(pairs: AllPairs, classes: Classes, target: float, most_images: int) -> list[ClassPairs]:
+    """Enough of each class's highest impostor pairs to follow its tail to the `target`."""
+    return pairs.within(classes, max(KEPT_SHARE, 2 * target), most_images)
+
+
+def length_offset(sample: FittingSet, slope: float) -> tuple[LengthOffset, np.ndarray]:
+    """The part, and each face's offset."""
+    part = dataclasses.replace(LengthOffset.fit(sample.faces, sample.labels), slope=np.array([slope]))
+    return part, np.asarray(part(sample.faces).offset).ravel()
 
 
 class ShiftCopies(NamedTuple):
@@ -48,13 +82,13 @@ class ShiftCopies(NamedTuple):
             assert isinstance(part, Shift)
             return part
 
-        return cls(fitted(sample.shares >= 0), [fitted(sample.shares // 2 != each) for each in range(THIRDS)])
+        return cls(fitted(np.arange(len(sample))), [fitted(sample.thirds != each) for each in range(THIRDS)])
 
     def memberships(self, sample: FittingSet) -> np.ndarray:
         """Each face's, by the copy that left its person out."""
-        found = np.empty((len(sample.shares), len(self.everyone.sizes)), np.float32)
+        found = np.empty((len(sample), len(self.everyone.sizes)), np.float32)
         for third, part in enumerate(self.thirds):
-            rows = sample.shares // 2 == third
+            rows = sample.thirds == third
             found[rows] = part.memberships(sample.faces.take(rows))
         return found
 
@@ -74,38 +108,36 @@ def shifted(classes: Sequence[ClassPairs], offsets: np.ndarray) -> list[ClassPai
 
 
 def _effects(tails: ClassTails, memberships: np.ndarray) -> np.ndarray:
-    """[judged classes, sizes]."""
+    """[judged classes, sizes]: how far each size lowers each class's level."""
     rows = []
     for each in tails.classes:
-        near = np.argsort(-each.highest.scores)[: max(round(_NEAR_THE_THRESHOLD * each.pairs), 10)]
+        near = np.argsort(-each.highest.scores)[: max(round(_NEAR_THE_THRESHOLD * each.pairs), _FEWEST_NEAR)]
         rows.append(memberships[np.r_[each.highest.first[near], each.highest.second[near]]].mean(axis=0))
     return np.array(rows, float)
 
 
-def of_clusters(
-    clusters: Sequence[ClassPairs], memberships: np.ndarray, target: float, confidence: float
-) -> np.ndarray:
-    """A small cluster's shift includes its margin, so that the others do not pay for it."""
-    tails = ClassTails(clusters)
+def of_clusters(scores: Scores, memberships: np.ndarray, settings: DebiasSettings) -> np.ndarray:
+    """A small cluster's shift includes its safety margin, so that the others' threshold need not."""
+    tails = ClassTails(scores.clusters)
     if len(tails.classes) < 2:
         return np.zeros(memberships.shape[1])
-    levels = tails.levels(target)
+    levels = tails.levels(settings.fmr[0])
     shares = np.minimum(tails.people / (tails.people + _PEOPLE_FOR_HALF), _MOST_OF_A_CLUSTER)
     effects = _effects(tails, memberships)
     ridge = _RIDGE * np.eye(memberships.shape[1])
-    goals = shares * (levels - levels.mean()) + tails.margins(target, confidence)
+    goals = shares * (levels - levels.mean()) + tails.margins(settings.fmr[0], settings.confidence)
     return np.linalg.solve(effects.T @ effects + ridge, effects.T @ (goals - goals.mean()))
 
 
 def of_groups(
-    groups: Sequence[ClassPairs], memberships: np.ndarray, margins: np.ndarray, target: float
+    groups: Sequence[ClassPairs], memberships: np.ndarray, marginals: np.ndarray, target: float
 ) -> np.ndarray:
-    """A group with few people pulls less. An intersectional group's shift is the sum of its `margins`' and
-    of a small one of its own, so a small one borrows theirs.
+    """A Bayesian estimate, in which a group with few people counts less. An intersectional group's shift is
+    the sum of its `marginals`' shifts and a small one of its own, so a small group borrows from theirs.
     """
     count = memberships.shape[1]
-    own = _USUAL_FOR_A_CROSSING if margins.size else _USUAL_SHIFT
-    prior = own**2 * np.eye(count) + _USUAL_SHIFT**2 * (1.0 * margins) @ margins.T
+    own = _USUAL_INTERACTION if marginals.size else _USUAL_SHIFT
+    prior = own**2 * np.eye(count) + _USUAL_SHIFT**2 * marginals.astype(float) @ marginals.T
     sizes = np.zeros(count)
     for _ in range(2):  # A shift changes which pairs lie near the threshold.
         tails = ClassTails(shifted(groups, memberships @ sizes))
@@ -114,9 +146,8 @@ def of_groups(
         effects = _effects(tails, memberships)
         levels = tails.levels(target) + effects @ sizes
         noise = np.diag((tails.noise(target) / tails.scale(target)) ** 2)
-        sizes = (
-            prior @ effects.T @ np.linalg.solve(effects @ prior @ effects.T + noise, levels - levels.mean())
-        )
+        covariance = effects @ prior @ effects.T + noise
+        sizes = prior @ effects.T @ np.linalg.solve(covariance, levels - levels.mean())
     return sizes
 
 
@@ -149,5 +180,5 @@ def has_gap(groups: Sequence[ClassPairs], target: float, rates: np.ndarray | Non
     levels = tails.levels(target if rates is None else rates[tails.judged])
     noise = tails.noise(target)
     excess = levels[:, None] - levels - np.log(limit) * tails.scale(target)
-    significant = special.ndtri(1 - 0.05 / (count * (count - 1)))
+    significant = special.ndtri(1 - 2 * TAIL / (count * (count - 1)))
     return bool(np.any(excess > significant * np.hypot(noise[:, None], noise)))

@@ -1,204 +1,242 @@
-"""Tests a remedy and its original on people whom it was not fitted on, and puts the report together."""
+"""Compares a remedy with its original, on people whom it was not fitted on."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tffair.audit.audit_model import Audited, at, audit_model
-from tffair.audit.inputs.audit_set import AuditSet
-from tffair.audit.inputs.sources import Remedied, Source
-from tffair.audit.inputs.splits import data_notes, seen_before
-from tffair.audit.report.assembling import compare
+from tffair.audit.inputs.sources import Source
 from tffair.audit.scoring.all_pairs import AllPairs
-from tffair.audit.settings import AuditSettings
-from tffair.cores import both, one_blas_thread
+from tffair.audit.scoring.pairs import ScoredPairs
+from tffair.audit.scoring.suspects import couples_of, lookalikes, without_suspects
+from tffair.audit.statistics import intervals
+from tffair.audit.statistics.classes import WHOLE, Classes
+from tffair.audit.statistics.clusters import clusters_of
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.index import Index
-from tffair.data.protocol import Protocol
-from tffair.data.report_schema import Condition, Debiasing, Reach, Report
-from tffair.debiasing.baseline import Baseline
-from tffair.debiasing.by_cluster import by_cluster
-from tffair.debiasing.class_rates import WithinClassPairs
-from tffair.debiasing.conditions import rates_by_condition
-from tffair.debiasing.cross_fitting import Batch
-from tffair.debiasing.levers import measure_levers
-from tffair.debiasing.original import Original
-from tffair.debiasing.refit_cost import rejected_by
-from tffair.debiasing.run_notes import notes_on
-from tffair.debiasing.sample import SHARES, at_most
-from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import RemediedSystem
-from tffair.debiasing.tested import Tested, equal_security
-from tffair.debiasing.verdict import judge_all
-from tffair.debiasing.wrong_labels import suspects_of
-from tffair.inference.debias_runs import DebiasRun
+from tffair.data.report_schema import (
+    Change,
+    Cluster,
+    EqualSecurity,
+    PersonToLabel,
+    Rejected,
+    Suspect,
+    Suspects,
+)
+from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
+from tffair.debiasing.cross_fitting import RowsAndMetric, pooled
+from tffair.debiasing.fitting import RemediedSystem
+from tffair.debiasing.held_groups import has_enough_labels
+from tffair.debiasing.likely_people import is_likely_person
+from tffair.debiasing.sample import at_most
+from tffair.debiasing.thresholds import Calibration
 from tffair.inference.face_model import FaceModel
+from tffair.matching.metrics import DOT, unit_rows
+from tffair.matching.remedies.remedy import Remedy
 
-_MOST_OF_ONE = 50
-
-
-@dataclasses.dataclass(eq=False)
-class _CrossFittedSource(Remedied):
-    """Its `model` has the metric of the held-out pairs, whose rows are places among the `scored` faces."""
-
-    scored: Index | None = None
-
-    def rows(self, part: Index) -> np.ndarray:
-        assert self.scored is not None
-        places = pd.Index(self.scored.column(Index.ROW)).get_indexer(part.column(Index.ROW))
-        return places[:, None].astype(np.float32)
+BY_CLUSTERS = "neighbourhoods"  # As reports store it.
+# These are choices. The first bounds the time, and the next three keep lists short enough to go through.
+_MOST_OF_A_PERSON = 50
+_PEOPLE_TO_LABEL = 3  # Of each cluster.
+_MOST_SUSPECTS = 25
+_IMAGES_OF_A_SUSPECT = 5
+# A cluster's threshold is estimated from few people, so on new people its FMR may be above the target too.
+_FAR_ABOVE = 2  # Times the target.
 
 
-@dataclasses.dataclass(eq=False)
-class Testing:
-    """With test people, the remedy is tested as it was read back from the `run`. Without, its copies are.
+class Tested(NamedTuple):
+    """The faces on which the two are compared, ordered by person.
 
-    Its `system` may have a fine-tuned encoder.
+    Attributes:
+        scored: Gives the remedy's rows for sets [sets, photographs] of these faces, each pooled into one.
+        pairs: The remedy's.
+        clusters: Without the people who look like another.
     """
 
-    original: Original
-    run: DebiasRun
-    system: RemediedSystem
-    baseline: Baseline
-    settings: DebiasSettings
-    auditing: AuditSettings
+    images: Index
+    embeddings: np.ndarray
+    scored: Callable[..., RowsAndMetric]
+    pairs: AllPairs
+    clusters: Classes
 
-    @property
-    def _has_test_people(self) -> bool:
-        return self.system.division.test is not None
+    @classmethod
+    def of_test_people(cls, people: Index, source: Source, remedy: Remedy) -> "Tested":
+        """They took no part in fitting, and are clustered by themselves."""
+        index = at_most(people, _MOST_OF_A_PERSON)
+        index = index.take(np.argsort(pd.factorize(index.column("identity"))[0], kind="stable"))
+        embeddings = np.asarray(source.rows(index), np.float32)
+        groups = index.column("group")
 
-    def report(self) -> Report:
-        trial = self._trial()
-        conditions = self._conditions()
-        with one_blas_thread():
-            (original, remedied), compared = both(
-                lambda: (self._audit_original(trial), self._audit_remedied(trial, conditions)),
-                lambda: self._compare(trial),
-            )
-        was, before = original
-        now, after = remedied
-        after["notes"] += [
-            note for note in before["notes"] if getattr(note, "code", "") == "duplicate_images"
-        ]
-        after["notes"] = list(dict.fromkeys(after["notes"]))
-        comparison = compare(was, before, now, after)
-        fitted = self.system.fitted
-        after["debias"] = Debiasing(
-            parts=self.run.metadata["remedy"]["parts"],
-            group_use=self.run.remedy.group_use,
-            max_ratio=self.settings.limit,
-            fitted_on=self.system.division.fitting.counts(),
-            fitted_by="groups" if self.system.sample.holding.are_groups else "neighbourhoods",
-            has_test_people=self._has_test_people,
-            folds=SHARES,
-            repeats=1,
-            candidates=fitted.candidates,
-            cross_validated_parts=fitted.chosen,
-            gap=judge_all(before, after, comparison, self.settings.limit, self._has_test_people),
-            conditions=conditions,
-            reach=[
-                Reach(photographs=count, lowest_fmr=curve.reach, highest_fmr=curve.rates[0])
-                for count, curve in fitted.promises.curves.items()
-                if curve.reach <= curve.rates[0]
-            ],
-            operating_points=comparison["operating_points"],
-            open_set=comparison.get("open_set", []),
-            **compared,  # type: ignore[typeddict-item]
+        def scored(*sets: np.ndarray) -> RowsAndMetric:
+            batches = [pooled(remedy, embeddings, each) for each in sets]
+            rows = [
+                remedy.for_pooled(each.photographs).rows(each.embeddings, groups[each.like].tolist())
+                for each in batches
+            ]
+            return np.vstack(rows), DOT
+
+        pairs = AllPairs(index.table, remedy.rows(embeddings, groups.tolist()), metric=DOT, by_people=True)
+        clusters = clusters_of(remedy.metric.prepare(embeddings), pairs.people)
+        return cls(index, embeddings, scored, pairs, without_suspects(pairs, clusters))
+
+    @classmethod
+    def cross_fitted(cls, system: RemediedSystem) -> "Tested":
+        """Those who set the thresholds, with each pair scored by a copy of the remedy that left both out."""
+        sample, pairs, held = system.calibration.sample, system.calibration.pairs, system.calibration.held
+        held_out = dataclasses.replace(system.held_out, sample=sample)
+        return cls(sample.index, sample.embeddings, held_out.scored, pairs, held[0].classes)
+
+    def within_classes(self, fmr: float, threshold: float) -> tuple[str, WithinClassPairs]:
+        """The pairs within groups if enough people have one, or else within clusters, or else all of them.
+
+        It also gives the report's word for those classes. There must be genuine pairs.
+        """
+        pairs = self.pairs
+        by, classes = BY_CLUSTERS, self.clusters
+        if has_enough_labels(pairs.groups, pairs.people):
+            by, classes = "groups", pairs.groups
+        compared = WithinClassPairs.of(pairs, classes, fmr, threshold)
+        has_genuine_pairs = np.any(classes.of_pairs(pairs.genuine.first, pairs.genuine.second) >= 0)
+        if len(classes.names) > 1 and compared.judged.any() and has_genuine_pairs:
+            return by, compared
+        return "everyone", WithinClassPairs.of(pairs, pairs.whole, fmr, threshold)
+
+
+def at_equal_worst_fmr(
+    by: str, before: WithinClassPairs, after: WithinClassPairs, served: tuple[float, float]
+) -> EqualSecurity:
+    """Each system is at the threshold that gives its worst class the target. `served` has their own."""
+    was, now = ClassRates.of(before), ClassRates.of(after)
+    section = EqualSecurity(
+        by=by,
+        target_fmr=after.target,
+        before=was.by_class(),
+        after=now.by_class(),
+        changes=now.changes_from(was),
+        worst_before=float(was.worst[0]),
+        worst_after=float(now.worst[0]),
+        worst_change=now.worst_change_from(was),
+    )
+    if by == BY_CLUSTERS:
+        section["served_before"] = before.at(served[0])
+        section["served_after"] = after.at(served[1])
+    return section
+
+
+def by_cluster(
+    tested: Tested, before: AllPairs, fmr: float, room: float, served: tuple[float, float]
+) -> dict[str, Cluster]:
+    """Each cluster's rates, and whom to label to learn which group it stands for.
+
+    `before` has the original's pairs, and `served` the two systems' own thresholds, as scores.
+    `room` is the most by which the run let a cluster exceed the `fmr`.
+    """
+    clusters = tested.clusters
+    after = WithinClassPairs.of(tested.pairs, clusters, fmr, served[1])
+    was = WithinClassPairs.of(before, clusters, fmr, served[0]).at(served[0])
+    now = after.at(served[1])
+    false_matches = after.false_matches(served[1])
+    rises = before.genuine.accepted(served[0]).astype(np.int8) - tested.pairs.genuine.accepted(served[1])
+    changes = tested.pairs.count_genuine(clusters, rises)
+    directions = unit_rows(before.embeddings - before.embeddings.mean(axis=0))
+
+    found = {}
+    for code, name in enumerate(clusters.names):
+        if name not in now:
+            continue
+        rows = np.flatnonzero(clusters.codes == code)
+        people = tested.images.take(rows).person_groups()
+        found[name] = Cluster(
+            before=was[name],
+            after=now[name],
+            is_far_above=bool(intervals.wilson(false_matches[name], len(now))[0] > _FAR_ABOVE * room * fmr),
+            groups={str(group): int(size) for group, size in people[people != ""].value_counts().items()},
+            to_label=_typical_people(tested, rows, directions[rows]),
         )
-        if self.original.is_log and self.original.earlier is not None:
-            after["debias"]["own_account"] = rejected_by(self.original.earlier, fitted.promises)
-        return {**after, "before": before}
+        if changes[name].pairs:
+            found[name]["fnmr_change"] = Change(
+                difference=changes[name].rate,
+                interval=intervals.paired(changes[name]),
+                beyond_noise=intervals.excludes_zero(intervals.paired(changes[name], len(now))),
+            )
+    return found
 
-    def _trial(self) -> AuditSet:
-        original = self.original
-        division = self.system.division
-        test = division.test
-        if test is None:
-            scored = self.system.fitted.promises.setters.index
-            table = pd.concat([scored.table, division.refused], ignore_index=True)
-            test = Protocol("all", dataclasses.replace(scored, table=table), None, None)
-        known_data = None if original.splits is None else original.index
-        notes = [
-            *data_notes(original.index, original.reading, self.settings.attributes),
-            *division.notes,
-            *seen_before(original.model, known_data, test, original.splits),
-        ]
-        files = test.files() if original.reads_images else ()
-        sources = list(dict.fromkeys([original.source, self.system.source]))
-        return AuditSet.of(test, sources, original.index, notes, files)
 
-    def _audit_original(self, trial: AuditSet) -> Audited:
-        scores, report = audit_model(self.original.source, trial, self.auditing, at(self.baseline.thresholds))
-        report["model"] = {"name": self.original.model.name, **report["model"]}
-        has_groups = len(scores.scored.groups.names) > 1
-        if (
-            self.settings.post_hoc
-            and self._has_test_people
-            and has_groups
-            and len(scores.scored.genuine.scores)
-        ):
-            report["post_hoc"] = self.baseline.published_remedies(scores.scored, report)
-        return Audited(scores, report)
+def _typical_people(tested: Tested, rows: np.ndarray, directions: np.ndarray) -> list[PersonToLabel]:
+    """Those of the `rows` whose faces lie nearest to their mean."""
+    nearest_first = rows[np.argsort(-directions @ directions.mean(axis=0))]
+    chosen = tested.images.table.iloc[nearest_first].drop_duplicates("identity")[:_PEOPLE_TO_LABEL]
+    return [
+        PersonToLabel(identity="" if is_likely_person(identity) else str(identity), image=str(path))
+        for identity, path in zip(chosen["identity"], chosen["path"], strict=True)
+    ]
 
-    def _audit_remedied(self, trial: AuditSet, conditions: dict[str, Condition]) -> Audited:
-        source: Source = Remedied(self.run.model, self.system.source, _own_groups)
-        if not self._has_test_people:
-            promises = self.system.fitted.promises
-            copies = dataclasses.replace(self.run.model, metric=promises.pairs.metric)
-            source = _CrossFittedSource(copies, self.system.source, scored=promises.setters.index)
-        served = [*self.run.model.thresholds, *self.run.metadata["search_thresholds"]]
-        notes = notes_on(self.original, self.system, self.run.model, conditions, self.settings)
-        return audit_model(source, trial, self.auditing, at(served), notes)
 
-    def _served(self) -> tuple[float, float]:
-        """The original's first threshold and the remedy's, as scores."""
-        old = self.original.model.metric.shown(self.baseline.thresholds[0]["threshold"])
-        return old, self.system.fitted.promises.thresholds[0]["threshold"]
+def suspected_labels(
+    test: tuple[WithinClassPairs, WithinClassPairs] | None, fitting: Calibration
+) -> Suspects:
+    """Identities that may be wrong, and the rates without them. `test` is before the remedy and after it."""
+    threshold = fitting.threshold
+    section = Suspects(test=[], fitting=_listed(fitting.pairs, threshold)[0])
+    if test is None:
+        return section
+    section["test"], suspected = _listed(test[1].pairs, threshold)
+    if len(suspected):
+        was, now = (each.without(suspected) for each in test)
+        section["worst_before"] = float(ClassRates.of(was).worst[0])
+        section["worst_after"] = float(ClassRates.of(now).worst[0])
+        section["served"] = now.at(threshold)
+    return section
 
-    def _conditions(self) -> dict[str, Condition]:
-        """The original is left out if the copies are those of a fine-tuned encoder."""
-        copies = self.system.copies
-        if copies is None:
-            return {}
-        old, new = self._served()
-        held_out = self.system.fitted.held_out.metric(Batch(copies.embeddings, copies.of))
-        after = rates_by_condition(copies, held_out.rows, held_out, new)
-        metric = self.original.model.metric
-        before = {}
-        if self.system.source is self.original.source:
-            before = rates_by_condition(copies, metric.prepare(copies.embeddings), metric, old)
-        return {name: Condition(before=before.get(name, {}), after=own) for name, own in after.items()}
 
-    def _compare(self, trial: AuditSet) -> dict[str, Any]:
-        """The sections that go by clusters, or by equal security."""
-        fmr = self.settings.fmr[0]
-        fitted = self.system.fitted
-        tested = Tested.cross_fitted(fitted)
-        if self._has_test_people:
-            people = at_most(trial.protocol.rated, _MOST_OF_ONE)
-            people = people.take(np.argsort(pd.factorize(people.column("identity"))[0], kind="stable"))
-            tested = Tested.of_others(people, self.system.source.rows(people), self.run.remedy)
-        metric = self.original.model.metric
-        before = AllPairs(tested.images.table, self.original.source.prepared(tested.images), "", metric, True)
-        served = self._served()
-        found: dict[str, Any] = {
-            "clusters": by_cluster(tested, before, fmr, fitted.promises.setters.room.max(), served),
-            "levers": [],
+def _listed(pairs: AllPairs, threshold: float) -> tuple[list[Suspect], np.ndarray]:
+    """Each pair of identities once, from the side whose images match most. Also all those pairs' numbers."""
+    high = ScoredPairs.joined(list(pairs.false_matches(threshold)))
+    if Index.LIKELY in pairs.images:  # Those have no label that could be wrong.
+        is_known = ~pairs.images[Index.LIKELY].to_numpy(bool)
+        high = high.take(is_known[high.first] & is_known[high.second])
+    if not len(pairs.genuine.scores):
+        return [], np.empty(0, int)
+    found = lookalikes(pairs.people, pairs.groups.codes, pairs.genuine, high, threshold)
+    identities, paths = (pairs.images[column].to_numpy() for column in ("identity", "path"))
+    names = pd.Series(identities).groupby(pairs.people).first()
+    errors = pd.Series(couples_of(pairs.people[high.first], pairs.people[high.second])).value_counts()
+    listed = []
+    for identity_pair, rows in found.groupby("couple"):
+        person = rows.groupby("person")["matches"].sum().idxmax()
+        images = rows["image"][rows["person"] == person].to_numpy()
+        suspect = Suspect(
+            identity=str(identities[images[0]]),
+            looks_like=str(names[person]),
+            image_count=len(images),
+            images=[str(path) for path in paths[images[:_IMAGES_OF_A_SUSPECT]] if path],
+            false_matches=int(errors[identity_pair]),
+        )
+        listed.append(suspect)
+    listed.sort(key=lambda each: -each["false_matches"])
+    return listed[:_MOST_SUSPECTS], found["couple"].unique()
+
+
+def cost_of_refitting(earlier: FaceModel, calibration: Calibration) -> dict[str, Rejected]:
+    """How often two attempts on one account fail to match, in all and by group. A log shows no FNMR."""
+    pairs, sample = calibration.pairs, calibration.sample
+    genuine = pairs.of_one_identity
+    rows = earlier.of_vectors(sample.embeddings, sample.index.column("group").tolist())
+    earlier_scores = earlier.metric.of_pairs(rows, genuine.first, genuine.second)
+    table = pd.DataFrame(
+        {
+            "person": pairs.people[genuine.first],
+            "before": earlier_scores < earlier.thresholds[0]["threshold"],
+            "after": ~genuine.accepted(calibration.threshold),
         }
-
-        compared = None
-        if len(before.genuine.scores):
-            by, new = tested.compared(fmr, served[1])
-            old = WithinClassPairs.of(before, new.classes, fmr, served[0])
-            compared = (old, new) if self._has_test_people else None
-            curves = fitted.promises.curves
-            thresholds = {count: own.thresholds[own.rates.index(fmr)] for count, own in curves.items()}
-            classes = new.classes if by == "groups" else tested.pairs.whole
-            found["equal_security"] = equal_security(by, old, new, served)
-            found["levers"] = measure_levers(tested, classes, self.run.remedy, fmr, thresholds)
-        return {**found, "suspects": suspects_of(compared, fitted.promises.pairs, served[1])}
-
-
-def _own_groups(_: FaceModel, part: Index) -> list[str]:
-    return part.column("group").tolist()
+    )
+    codes = pairs.groups.of_pairs(genuine.first, genuine.second)
+    classes = {WHOLE: table} | {name: table[codes == code] for code, name in enumerate(pairs.groups.names)}
+    of_people = {name: own.groupby("person").mean() for name, own in classes.items()}
+    return {
+        name: Rejected(before=float(own["before"].mean()), after=float(own["after"].mean()))
+        for name, own in of_people.items()
+        if len(own) >= FEWEST_PEOPLE
+    }

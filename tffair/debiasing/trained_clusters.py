@@ -17,7 +17,7 @@ from tffair.data.report_schema import Threshold
 from tffair.debiasing.sample import at_most
 
 _ENOUGH_VAL_PEOPLE = 160  # They make eight clusters, so a minority of an eighth has its own.
-_MOST_OF_ONE = 8
+_MOST_OF_ONE = 8  # This and the next are choices that bound the time.
 _MOST_PEOPLE = 1000
 _COMPARED_QUANTILE = 0.99  # On BFW's validation people, 0.95 left a long-trained adapter at twice its target.
 
@@ -49,8 +49,8 @@ def holding_clusters(
         score = float(np.float32(safe.threshold + advantage))
         if score <= metric.shown(threshold["threshold"]):
             return threshold
-        setters = f"the train people's clusters and {threshold['threshold_from']}"
-        return {**threshold, "threshold": metric.shown(score), "threshold_from": setters}
+        threshold_from = f"the train people's clusters and {threshold['threshold_from']}"
+        return {**threshold, "threshold": metric.shown(score), "threshold_from": threshold_from}
 
     return [raised(each) for each in served]
 

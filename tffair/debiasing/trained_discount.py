@@ -8,27 +8,27 @@ from tffair.audit.inputs.sources import Photographs
 from tffair.cores import one_blas_thread
 from tffair.data.index import Index
 from tffair.data.report_schema import Condition
-from tffair.debiasing.conditions import rates_by_condition
+from tffair.debiasing.condition_discount import fit_discount
 from tffair.debiasing.cross_fitting import Fits, HeldOut
-from tffair.debiasing.degraded_copies import DegradedCopies
+from tffair.debiasing.degraded_copies import DegradedCopies, degraded_copies
 from tffair.debiasing.fitting import Ending
-from tffair.debiasing.sample import FEWEST_PEOPLE, FITTED_OF_ONE, FittingSet, at_most
+from tffair.debiasing.sample import FEWEST_PEOPLE, FittingSet, at_most
 from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import Metric
 
-_TESTED_OF_ONE = 2
+_TESTED_OF_ONE = 2  # A choice. An FMR needs many people, and few images of each.
 
 
 def learn_discount(photographs: Photographs, people: Index, settings: DebiasSettings) -> Discounted | None:
     """None if the `people` are too few, or the guards refuse nearly all the copies."""
-    degraded = _degraded(photographs, at_most(people, FITTED_OF_ONE), settings)
+    degraded = _degraded(photographs, at_most(people), settings)
     if degraded is None:
         return None
     sample, copies = degraded
     with one_blas_thread():
         ending = Ending(HeldOut(sample, Fits(sample).chains(())), settings)
-        discount = ending.fit_discount(copies, only_lowers=True)
+        discount = fit_discount(ending.held_out, ending.scores, copies, settings, only_lowers=True)
     return Discounted(sample.plain.metric, discount.moved_by(sample.plain.subtracted))
 
 
@@ -41,7 +41,7 @@ def measure_conditions(
         return {}
     _, copies = degraded
     rows = metric.prepare(copies.embeddings)
-    before, after = (rates_by_condition(copies, rows, each, threshold) for each in (metric.plain, metric))
+    before, after = copies.fmrs(rows, metric.plain, threshold), copies.fmrs(rows, metric, threshold)
     return {name: Condition(before=before[name], after=after[name]) for name in after}
 
 
@@ -52,10 +52,8 @@ def _degraded(
     if len(people.names("identity")) < FEWEST_PEOPLE:
         return None
     people = dataclasses.replace(people, table=people.table.assign(group=""))
-    rows = photographs.rows(people)
+    rows, everyone = photographs.rows(people), np.full(len(people), True)
     with one_blas_thread():
-        sample = FittingSet.of(
-            people, rows, np.full(len(people), True), photographs.model.metric, False, settings
-        )
-    copies = DegradedCopies.make(photographs, sample, settings.seed)
+        sample = FittingSet.of(people, rows, everyone, photographs.model.metric, False, settings)
+    copies = degraded_copies(photographs, sample, settings)
     return None if copies is None else (sample, copies)

@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from tffair.audit.inputs.sources import Photographs, Source
 from tffair.audit.thresholds.safe_thresholds import attempts_needed, people_for_couples
@@ -18,19 +17,19 @@ from tffair.cores import one_blas_thread
 from tffair.data.index import Index
 from tffair.data.report_schema import Change, Retuning
 from tffair.data.splits import by_hash
-from tffair.debiasing.class_rates import ClassRates, change
-from tffair.debiasing.division import PeopleSplit
-from tffair.debiasing.fitting import Fitted, fit_remedy
+from tffair.debiasing.class_rates import ClassRates, is_a_rise
+from tffair.debiasing.degraded_copies import degraded_copies
+from tffair.debiasing.fitting import RemediedSystem, fit_system
 from tffair.debiasing.original import Original
 from tffair.debiasing.sample import FEWEST_PEOPLE
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.system import RemediedSystem, copies_of, sample_of
-from tffair.debiasing.tested import Tested
+from tffair.debiasing.splitting import PeopleSplit
+from tffair.debiasing.testing import Tested
 from tffair.errors import InputError
 
 # It trains on the index's train split, and gives the rows of the new encoder for any of the data.
 Tune = Callable[[Index], Source]
-_USUAL_GROUPS = 4  # Where none are named.
+_USUAL_GROUPS = 4  # Assumed where none are named, as many as BFW and RFW have races.
 
 
 def spare_people(fitting: Index, settings: DebiasSettings) -> list[str]:
@@ -56,10 +55,10 @@ def spare_people(fitting: Index, settings: DebiasSettings) -> list[str]:
 
 
 def try_tuning(
-    original: Original, division: PeopleSplit, tune: Tune, entries: pd.Series, settings: DebiasSettings
+    original: Original, split: PeopleSplit, tune: Tune, settings: DebiasSettings
 ) -> tuple[RemediedSystem | None, Retuning]:
-    """Gives the tuned system only if it wins. Each encoder has its own remedy, and the same judges."""
-    fitting = division.fitting
+    """Gives the tuned system only if it wins. Each encoder gets its own remedy, on the same people."""
+    fitting = split.fitting
     if Index.LIKELY in fitting.table:
         raise InputError("--effort=tune trains on identities, so it needs one for every face.")
     spare = spare_people(fitting, settings)
@@ -68,24 +67,27 @@ def try_tuning(
     source = tune(dataclasses.replace(fitting, table=table))
     # Saved vectors have passed no guards, so the original may have rows for faces that are now refused.
     usable = source.reasons(fitting) == ""
-    sets_threshold = division.sets_threshold & ~trains
-    held_back = division._replace(fitting=fitting.take(usable), sets_threshold=sets_threshold[usable])
+    sets_threshold = (split.sets_threshold & ~trains)[usable]
+    held_back = dataclasses.replace(split, fitting=fitting.take(usable), sets_threshold=sets_threshold)
     say("Comparing the two encoders, each with its own remedy.")
-    rival_sample = sample_of(original.source, held_back, settings)
-    sample = sample_of(source, held_back, settings)
-    with one_blas_thread():
-        rival = fit_remedy(rival_sample, entries, settings)
-        fitted = fit_remedy(sample, entries, settings)
-    (by, plain), (_, tuned) = (_at_equal_security(each, settings.fmr[0]) for each in (rival, fitted))
+
+    def rates_of(own: Source) -> tuple[RemediedSystem, str, ClassRates]:
+        sample = held_back.fitting_set(own, settings)
+        with one_blas_thread():
+            system = fit_system(own, sample, settings)
+        by, pairs = Tested.cross_fitted(system).within_classes(settings.fmr[0], np.inf)
+        return system, by, ClassRates.of(pairs)
+
+    _, by, plain = rates_of(original.source)
+    system, _, tuned = rates_of(source)
     harmed = []
     if by == "groups":  # Each encoder has clusters of its own, so those do not compare.
-        changes = tuned.changes_from(plain)
-        harmed = [name for name, own in changes.items() if own["beyond_noise"] and own["difference"] > 0]
-    worst_change = change(tuned.worst - plain.worst, tuned.resolution)
+        harmed = [name for name, own in tuned.changes_from(plain).items() if is_a_rise(own)]
+    worst_change = tuned.worst_change_from(plain)
     section = Retuning(
         kept=_wins(worst_change, harmed),
         trained_on=fitting.take(trains).counts(),
-        judged_on=held_back.fitting.take(held_back.sets_threshold).counts(),
+        judged_on=held_back.fitting.take(sets_threshold).counts(),
         worst_without=float(plain.worst[0]),
         worst_with=float(tuned.worst[0]),
         worst_change=worst_change,
@@ -93,16 +95,11 @@ def try_tuning(
     )
     if not section["kept"]:
         return None, section
-    copies = copies_of(source if isinstance(source, Photographs) else None, sample, settings)
-    if copies is not None:
+    degraded = degraded_copies(source if isinstance(source, Photographs) else None, system.sample, settings)
+    if degraded is not None:
         with one_blas_thread():
-            fitted = fit_remedy(sample, entries, settings, copies)
-    return RemediedSystem(source, source.model.origin, held_back, sample, copies, fitted), section
-
-
-def _at_equal_security(fitted: Fitted, fmr: float) -> tuple[str, ClassRates]:
-    by, compared = Tested.cross_fitted(fitted).compared(fmr, np.inf)
-    return by, ClassRates.of(compared)
+            system = fit_system(source, system.sample, settings, degraded)
+    return system, section
 
 
 def _wins(worst_change: Change, harmed: list[str]) -> bool:

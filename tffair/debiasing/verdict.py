@@ -40,7 +40,7 @@ _WORST_FIRST: tuple[Verdict, ...] = (
 def judge_all(
     before: Report, after: Report, changes: ComparedSystem, limit: float, has_test_people: bool = True
 ) -> Gaps:
-    """The one word for them all is the least favourable.
+    """The overall verdict is the least favourable of the rates' own.
 
     Without test people, the FMRs were evened out on these very pairs, so they cannot show a gap to be closed.
     """
@@ -74,19 +74,14 @@ def judge(
 ) -> GapOutcome:
     """A gap is a ratio that is significantly above the limit, as for the gate. It is closed once within it.
 
-    The ratio must also have fallen significantly. A group with few pairs counts only if its gap is sure.
+    The ratio must also have fallen significantly. A group with few pairs counts only if it has such a gap.
     """
-
-    def is_surely_worse(point: OperatingPoint, name: str) -> bool:
-        gap = point["groups"][name].get(kind.gap)
-        return gap is not None and (gap["ratio_bounds"][0] or 0) > limit
-
+    worse_before, worse_after = _above_limit(kind, before, limit), _above_limit(kind, after, limit)
     groups = before.get("groups", {})
     judged = [
         name
         for name, part in groups.items()
-        if kind.rate in part
-        and (_has_enough(kind, part, before) or is_surely_worse(before, name) or is_surely_worse(after, name))
+        if kind.rate in part and (_has_enough(kind, part, before) or name in worse_before | worse_after)
     ]
     outcome = GapOutcome(verdict="no_groups", unjudged=[name for name in groups if name not in judged])
     if len(judged) < 2:
@@ -102,8 +97,8 @@ def judge(
     if more_people:
         outcome["more_people"] = more_people
 
-    had_gap = ratio_before > limit and any(is_surely_worse(before, name) for name in judged)
-    has_gap = ratio_after > limit and any(is_surely_worse(after, name) for name in judged)
+    had_gap = ratio_before > limit and not worse_before.isdisjoint(judged)
+    has_gap = ratio_after > limit and not worse_after.isdisjoint(judged)
     if not (had_gap or has_gap):
         return {**outcome, "verdict": "no_gap"}
     own_changes = [changes["groups"][name][kind.rate] for name in judged]
@@ -115,6 +110,12 @@ def judge(
     if change["beyond_noise"] and had_gap and ratio_after < ratio_before:
         return {**outcome, "verdict": "closed" if ratio_after <= limit else "narrowed"}
     return {**outcome, "verdict": "remains" if has_gap else "unproven"}
+
+
+def _above_limit(kind: ErrorKind, point: OperatingPoint, limit: float) -> set[str]:
+    """The groups whose ratio to the others is significantly above it."""
+    gaps = {name: part[kind.gap] for name, part in point.get("groups", {}).items() if kind.gap in part}
+    return {name for name, gap in gaps.items() if (gap["ratio_bounds"][0] or 0) > limit}
 
 
 def _has_enough(kind: ErrorKind, part: Rates, point: OperatingPoint) -> bool:
