@@ -1,4 +1,4 @@
-"""Clusters of alike people, and the thresholds that their tails give."""
+"""Clusters of similar people, and the thresholds that their tails give."""
 
 import numpy as np
 import pandas as pd

@@ -65,11 +65,11 @@ def test_equally_good_models_differ_at_their_thresholds_but_not_at_equal_fmr(rng
         compared(*(scores(noise).drop(columns="group") for noise in rng.normal(size=(2, 6000))), fmr=0.005)
         for _ in range(20)
     ]
-    sure = {
+    significant = {
         kind: sum(each["operating_points"][0][kind]["beyond_noise"] for each in changes)
         for kind in ("fnmr", "fnmr_at_equal_fmr")
     }
-    assert sure["fnmr_at_equal_fmr"] <= 2 < 6 <= sure["fnmr"]
+    assert significant["fnmr_at_equal_fmr"] <= 2 < 6 <= significant["fnmr"]
 
 
 def test_other_pairs_cannot_be_compared(rng):

@@ -10,9 +10,9 @@ import pytest
 
 import tffair
 from tests.audit.browser import printed_pages
-from tffair.audit.pages import before_after, figures, latex, page
-from tffair.audit.pages.findings import percent
+from tffair.audit.pages import charts, figures, latex, page
 from tffair.audit.pages.summary import summarise, summarise_debiasing
+from tffair.audit.pages.wording import percent
 from tffair.inference.objections import add_objections
 
 pytestmark = pytest.mark.slow
@@ -124,7 +124,7 @@ def pages(reports, tmp_path_factory):
     found = {}
     with (
         mock.patch.object(figures, "render", return_value=b"<svg/>"),
-        mock.patch.object(before_after, "save"),
+        mock.patch.object(charts, "save_before_after"),
         mock.patch.object(latex, "write_tables"),
     ):
         for name, report in reports.items():
@@ -178,8 +178,8 @@ def test_the_advice_and_the_appendix_each_begin_a_sheet(pages, tmp_path):
         ("attribute", ["asked? No.", "significantly above it for kind b"]),
         ("tested", ["asked? Yes.", "Masks, sunglasses and poor light, unless"]),
         ("cross-fitted", ["asked? Not shown.", "This is no independent test"]),
-        ("no labels", ["clusters of alike faces", "none was measured", "Rejections run from"]),
-        ("no identities", ["960 photographs", "clusters of alike faces", "No rejection rate was measured"]),
+        ("no labels", ["clusters of similar faces", "none was measured", "Rejections run from"]),
+        ("no identities", ["960 photographs", "clusters of similar faces", "No rejection rate was measured"]),
         ("masks", ["asked? Not in every condition.", "share a condition: mask.", "only simulated"]),
         ("objection", ["audit Do not deploy it. A threshold accepts significantly more", "asked? No."]),
         ("refusals", ["refused 7.00% of photographs, significantly more for group a", "No face was found"]),

@@ -45,9 +45,9 @@ def test_rank1_never_matches_the_probe_itself_nor_rewards_a_collapse(on_circle):
 def test_morph_and_megaface_equal_their_loops(crowd, rng, tmp_path):
     table, x = crowd(people=30, dimensions=6)
     table["age"] = rng.permutation(len(x)) / 2
-    strangers = rng.normal(size=(50, 6)) * 9
-    np.save(tmp_path / "strangers.npy", strangers)
-    found = tffair.evaluate(embeddings=x, data=table, distractors=tmp_path / "strangers.npy")[
+    distractors = rng.normal(size=(50, 6)) * 9
+    np.save(tmp_path / "distractors.npy", distractors)
+    found = tffair.evaluate(embeddings=x, data=table, distractors=tmp_path / "distractors.npy")[
         "identification"
     ]
 
@@ -58,7 +58,7 @@ def test_morph_and_megaface_equal_their_loops(crowd, rng, tmp_path):
     assert found["youngest_against_oldest"]["groups"]["c"]["rank1"] == pytest.approx(right[in_c].mean())
 
     right = [
-        (np.r_[unit_rows(strangers), x[[mate]]] @ x[probe]).argmax() == 50
+        (np.r_[unit_rows(distractors), x[[mate]]] @ x[probe]).argmax() == 50
         for rows in ages.groups.values()
         for probe, mate in itertools.permutations(rows, 2)
     ]

@@ -21,20 +21,20 @@ def count_listed(people, classes, first, second, wrong, by_people=False):
     return counting.count(counting.Design(people, classes, (first, second), by_people), first, second, wrong)
 
 
-def variance_by_loop(couples, errors):
+def variance_by_loop(identity_pairs, errors):
     rate, residuals = np.mean(errors), collections.Counter()
-    for couple, error in zip(couples, errors, strict=True):
-        residuals[frozenset(couple)] += error - rate
+    for two, error in zip(identity_pairs, errors, strict=True):
+        residuals[frozenset(two)] += error - rate
     shared = sum(residuals[a] * residuals[b] for a, b in itertools.permutations(residuals, 2) if a & b)
-    for person in set(itertools.chain(*couples)):
-        total = sum(r for couple, r in residuals.items() if person in couple)
-        others = max(np.mean([person not in couple for couple in couples]), 0.25)
+    for person in set(itertools.chain(*identity_pairs)):
+        total = sum(r for two, r in residuals.items() if person in two)
+        others = max(np.mean([person not in two for two in identity_pairs]), 0.25)
         shared += (total / others) ** 2 - total**2
     return sum(r**2 for r in residuals.values()) + max(shared, 0)
 
 
 @given(st.integers(0, 10_000), st.booleans())
-def test_the_variance_of_a_list_equals_a_loop_over_couples(seed, signed):
+def test_the_variance_of_a_list_equals_a_loop_over_identity_pairs(seed, signed):
     rng = np.random.default_rng(seed)
     people, codes = rng.integers(7, size=20), rng.integers(-1, 2, size=20)
     first, second = rng.integers(20, size=(2, 150))
@@ -42,11 +42,11 @@ def test_the_variance_of_a_list_equals_a_loop_over_couples(seed, signed):
     found = count_listed(people, Classes(codes, ["a", "b"]), first, second, wrong)
     for code, count in enumerate(found.values()):
         rows = (codes[first] == code) & (codes[second] == code)
-        couples = list(zip(people[first[rows]], people[second[rows]], strict=True))
+        identity_pairs = list(zip(people[first[rows]], people[second[rows]], strict=True))
         assert (count.errors, count.pairs) == (wrong[rows].sum(), rows.sum())
-        assert count.people == len(set(itertools.chain(*couples)))
+        assert count.people == len(set(itertools.chain(*identity_pairs)))
         assert count.variance == pytest.approx(
-            variance_by_loop(couples, wrong[rows]) if couples else 0, abs=1e-9
+            variance_by_loop(identity_pairs, wrong[rows]) if identity_pairs else 0, abs=1e-9
         )
 
 

@@ -108,15 +108,15 @@ def test_a_seeded_division_ignores_the_rows_order_and_leaves_a_share_of_each_gro
     assert thresholds[0] == pytest.approx(thresholds[1]) != thresholds[2]
 
 
-def test_one_enrolled_person_who_attracts_the_strangers_widens_the_interval():
+def test_one_enrolled_person_who_attracts_the_impostors_widens_the_interval():
     def interval(targets):
         table = pd.DataFrame(
             {"identity": np.r_[:100, 0, 100:400], "role": ["gallery"] * 100 + ["probe"] * 301}
         )
-        strangers = np.eye(101)[np.arange(300) % 100] * 0.1 + np.eye(101)[100]
-        strangers[:30] = np.eye(101)[targets]
+        impostors = np.eye(101)[np.arange(300) % 100] * 0.1 + np.eye(101)[100]
+        impostors[:30] = np.eye(101)[targets]
         report = tffair.evaluate(
-            embeddings=np.r_[np.eye(101)[np.r_[:100, 0]], strangers], data=table, threshold=0.5
+            embeddings=np.r_[np.eye(101)[np.r_[:100, 0]], impostors], data=table, threshold=0.5
         )
         assert report["open_set"][0]["fpir"] == pytest.approx(0.1)
         return np.ptp(report["open_set"][0]["fpir_interval"])

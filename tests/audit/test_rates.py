@@ -148,13 +148,13 @@ def test_unusable_attributes_are_refused(crowd, attributes, message):
         )
 
 
-def test_ages_are_crossed_in_order_and_thin_classes_are_said(crowd):
+def test_ages_intersect_the_groups_in_order_and_small_classes_are_said(crowd):
     table, x = crowd()
     table.loc[:9, "age"] = np.nan
     report = tffair.evaluate(embeddings=x, data=table, attributes="age", fmr=0.01)
     names = list(report["operating_points"][0]["crossings"]["group & age"]["groups"])
     assert (names[:2], names[-1], len(names)) == (["a & up to 12", "a & over 12 to 18"], "c & over 65", 24)
-    assert "Thin data by group & age" in " ".join(report["notes"])
+    assert "By group & age, " in " ".join(report["notes"])
 
 
 def test_too_many_genuine_pairs_are_refused():

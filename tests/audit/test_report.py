@@ -7,10 +7,10 @@ import pytest
 
 import tffair
 from launch import evaluate
+from tffair.audit.measures.warnings import count_duplicates
 from tffair.audit.pages import findings
 from tffair.audit.report.gate import gate
 from tffair.audit.scoring.all_pairs import AllPairs
-from tffair.audit.scoring.duplicates import count_duplicates
 from tffair.audit.settings import GateSettings
 
 TEST = "aabb", [0, 10, 40, 100]  # Genuine pairs are 10 and 60 degrees apart; impostors 30, 40, 90 and 100.
@@ -33,10 +33,10 @@ def test_the_threshold_comes_from_validation_people_where_there_are_any(on_circl
     assert "val" in point["threshold_from"]
 
 
-def test_thin_data_and_an_unreachable_target_are_said_in_words(on_circle, crowd):
+def test_little_data_and_an_unreachable_target_are_said_in_words(on_circle, crowd):
     table, x = on_circle(*TEST)
     said = notes(tffair.evaluate(embeddings=x, data=table, fmr=0.01))
-    assert "An FMR of 0.01 is out of reach of 4 impostor pairs." in said
+    assert "An FMR of 0.01 is too low to measure on 4 impostor pairs." in said
     assert "fewer than 30 people in g" in said
     table, x = crowd(people=300)
     assert notes(tffair.evaluate(embeddings=x, data=table, threshold=0.75)) == ""
@@ -130,4 +130,4 @@ def test_scores_and_embeddings_are_audited_without_tensorflow(crowd, tmp_path):
 
 def test_a_collapsed_encoders_rows_of_zeros_count_as_duplicates(crowd):
     table, x = crowd(people=4, images=3)
-    assert count_duplicates(AllPairs(table, 0 * x)).copies == 11
+    assert count_duplicates(AllPairs(table, 0 * x))[0] == 11

@@ -38,7 +38,7 @@ def test_independent_pairs_get_clopper_and_pearsons_limit(confidence, allowed):
     assert found.shortfall is None
 
 
-def test_the_risk_is_divided_only_among_the_groups_that_can_bind():
+def test_the_risk_is_divided_only_among_the_groups_near_the_target():
     scores = np.arange(100_000)
     alone, beside_easy, beside_equal = (
         np.sum(scores >= threshold(independent_pairs(a=scores, **others)).threshold)
@@ -48,7 +48,7 @@ def test_the_risk_is_divided_only_among_the_groups_that_can_bind():
     assert beside_equal == stats.binom.ppf(1 - 0.8**0.5, 100_000, 0.001) - 1
 
 
-def test_searches_by_different_strangers_get_the_order_statistic():
+def test_searches_by_different_impostors_get_the_order_statistic():
     scores = np.arange(1000.0)
     no_groups = Classes(np.full(1000, -1), [])
     found = safe_thresholds.for_searches(
@@ -68,7 +68,7 @@ def test_the_promised_confidence_holds_with_uneven_people(monkeypatch):
     assert 0.7 < found["0.8"] < 0.9 <= found["0.95"]
 
 
-def test_a_thin_group_is_named_with_how_many_would_do_and_makes_the_threshold_stricter(crowd):
+def test_a_small_group_is_named_with_how_many_would_do_and_makes_the_threshold_stricter(crowd):
     table, x = crowd(people=600, images=2)
     is_kept = (table["group"] != "b") | (table["identity"].str[1:].astype(int) < 30)
     whole, thin = (threshold(AllPairs(table[rows], x[rows])) for rows in (slice(None), is_kept.to_numpy()))
@@ -83,7 +83,7 @@ def test_a_thin_group_is_named_with_how_many_would_do_and_makes_the_threshold_st
     assert thin.threshold > whole.threshold
 
 
-def test_one_wrongly_labelled_couple_does_not_set_the_threshold(crowd):
+def test_one_wrongly_labelled_pair_of_identities_does_not_set_the_threshold(crowd):
     table, x = crowd(people=300, images=8)
     split_in_two = table["identity"].mask((table["identity"] == "p1") & (table.index % 2 == 0), "twin")
     clean, faulty = (

@@ -66,7 +66,7 @@ def test_a_zero_rate_leaves_ratios_undefined():
     assert ("garbe" in one, "garbe" in both, both["fdr"]) == (True, False, pytest.approx(0.95))
 
 
-def test_sorted_lists_and_thin_groups_are_said_in_words():
+def test_sorted_lists_and_small_groups_are_said_in_words():
     same = np.arange(300) < 150
     report = tffair.evaluate(scores={"score": same * 0.5, "same": same, "group": ["thin"] + ["big"] * 299})
     assert list(report["pairs"]["groups"]) == ["big"]

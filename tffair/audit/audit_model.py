@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tffair.audit.settings import AuditSettings
 from tffair.data.report_schema import BY_THE_USER, ModelFacts, Report, Threshold
 from tffair.matching.metrics import require_plausible_cosine
 
-# Gives the served thresholds, or none for an audit at the field's own.
+# Gives the served thresholds, or none for an audit at the pooled ones.
 ThresholdRule = Callable[[ScoredSet], Sequence[Threshold]]
 _WITH_KNOWN_GROUPS = ("pairs", "operating_points", "all_pairs_points", "identification", "open_set")
 
@@ -51,9 +51,7 @@ def audit_model(
     if told is not None and set(model.optional_groups) & set(protocol.rated.names("group")):
         told_scores = ScoredSet.of(protocol, told.prepared, model.metric, settings.by_people)
         whole = audit(told_scores, dataclasses.replace(settings, post_hoc=False), served=served)
-        found["known_groups"] = cast(
-            Report, {key: part for key, part in whole.items() if key in _WITH_KNOWN_GROUPS}
-        )
+        found["known_groups"] = {key: part for key, part in whole.items() if key in _WITH_KNOWN_GROUPS}
 
     if trial.refusals is not None:
         found["refusals"] = trial.refusals

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -61,27 +61,33 @@ class FaceAudit:
         """Every input is checked before the first is scored."""
         first = subjects[0]
         index = self._open_data(first)
-        saved_sources = [self._saved_source(subject, index) for subject in subjects]
+        by_name = self.reading.pairs is not None  # A pair list finds its images by their names.
+        saved_sources = [
+            None if saved is None or index is None else saved_rows_of(model, saved, index, named, by_name)
+            for model, saved, named, _ in subjects
+        ]
         divisions = [
             splits_of(index, subject.model, source)
             for subject, source in zip(subjects, saved_sources, strict=True)
         ]
         protocol, templates, notes = self._find_protocol(first, index, divisions[0])
 
+        images = templates.images if templates else protocol.rated
         sources = [
-            source or self._photographs(subject, templates.images if templates else protocol.rated)
+            source or photographs_of(cast(FaceModel, subject.model), images, self.faces)
             for subject, source in zip(subjects, saved_sources, strict=True)
         ]
-        require_comparable(
-            [subject.audit for subject in subjects], [source.model.metric for source in sources]
-        )
-        for subject, source in zip(subjects, sources, strict=True):
-            check(protocol, subject.audit, source.model.metric)
+        metrics = [source.model.metric for source in sources]
+        require_comparable([subject.audit for subject in subjects], metrics)
+        for subject, metric in zip(subjects, metrics, strict=True):
+            check(protocol, subject.audit, metric)
         require_groups(self.limits, protocol.rated, first.audit)
-        crowds = self._open_distractors(protocol, len(subjects))
+        distractors = self._open_distractors(protocol, len(subjects))
 
         scored_sources = [Pooled(source, templates) if templates else source for source in sources]
-        files = [] if first.saved else templates.images.files() if templates else protocol.files()
+        files: Sequence[str] = []
+        if not first.saved:
+            files = templates.images.files() if templates else protocol.files()
         trial = AuditSet.of(protocol, scored_sources, index, notes, files)
         for number, (subject, source) in enumerate(zip(subjects, scored_sources, strict=True)):
             model = source.model
@@ -93,8 +99,8 @@ class FaceAudit:
             served = model.thresholds if is_as_served and not (settings.fmr or settings.threshold) else ()
             seen = splits.seen_before(model, index, protocol, divisions[number])
             found_earlier = _of_its_own_report(model) if served else []
-            crowd = self._rows_of_crowd(crowds[number], sources[number])
-            audited = audit_model(source, trial, settings, at(served), [*seen, *found_earlier], crowd)
+            rows = self._distractor_rows(distractors[number], sources[number])
+            audited = audit_model(source, trial, settings, at(served), [*seen, *found_earlier], rows)
             add_robustness(audited, source, trial.protocol, self.robustness)
             yield audited
 
@@ -116,16 +122,6 @@ class FaceAudit:
             raise InputError("There is nothing to score. Give --data, --pairs or both.")
         return None if self.data is None else splits.open_data(self.data, self.reading, trained_on)
 
-    def _saved_source(self, subject: Subject, index: Index | None) -> Source | None:
-        if subject.saved is None or index is None:
-            return None
-        names_matter = self.reading.pairs is not None
-        return saved_rows_of(subject.model, subject.saved, index, subject.named_metric, names_matter)
-
-    def _photographs(self, subject: Subject, images: Index) -> Source:
-        assert subject.model is not None
-        return photographs_of(subject.model, images, self.faces)
-
     def _find_protocol(
         self, first: Subject, index: Index | None, division: np.ndarray | None
     ) -> tuple[Protocol, Templates | None, list[str]]:
@@ -146,10 +142,10 @@ class FaceAudit:
                 division = division[images.column(Index.ROW)[templates.first_images()]]
         if scored is not None and (templates or first.saved):
             scored = numbered(scored)
-        trained_on = (first.model and first.model.trained_on) or (
-            first.saved and first.saved.vectors.trained_on
-        )
-        protocol = splits.find_protocol(scored, self.reading, division, trained_on or None)
+        trained_on = first.model.trained_on if first.model else None
+        if not trained_on and first.saved:
+            trained_on = first.saved.vectors.trained_on
+        protocol = splits.find_protocol(scored, self.reading, division, trained_on)
         if first.saved and not protocol.rated.identified:
             raise InputError("A pack's images are not in --data, so it needs --model, not --embeddings.")
         if protocol.pairs is not None and protocol.pairs.is_outside:
@@ -174,22 +170,22 @@ class FaceAudit:
             )
         return [read_saved(each, None, "distractors") for each in given]
 
-    def _rows_of_crowd(self, crowd: SavedFile | Path | None, source: Source) -> np.ndarray | None:
+    def _distractor_rows(self, given: SavedFile | Path | None, source: Source) -> np.ndarray | None:
         model = source.model
-        if crowd is None:
+        if given is None:
             return None
-        if isinstance(crowd, Path):
+        if isinstance(given, Path):
             if isinstance(source, Saved | Remedied):
                 raise InputError("With --embeddings, --distractors must be a file of embeddings too.")
-            paths = pd.DataFrame({"path": map(str, find_images(crowd)), "identity": ""})
-            images = Index(paths, crowd, str(crowd), "folder")
+            paths = pd.DataFrame({"path": map(str, find_images(given)), "identity": ""})
+            images = Index(paths, given, str(given), "folder")
             reader = settle_for_set(model.reader(self.faces), images)
             unknown = [""] * len(images) if model.needed_groups else None
             embedded = model.embed(images.files(), reader, unknown)
             if not len(embedded.rows):
-                raise InputError(f"No face in {crowd} can be used: {describe_reasons(embedded.reasons)}.")
+                raise InputError(f"No face in {given} can be used: {describe_reasons(embedded.reasons)}.")
             return embedded.rows
-        stored = crowd.vectors
+        stored = given.vectors
         if isinstance(source, Remedied):
             model.require_its_encoders(stored)
             return model.of_vectors(stored.rows, [""] * len(stored.rows))

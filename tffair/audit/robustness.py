@@ -18,10 +18,10 @@ from tffair.settings import Settings, setting
 @dataclasses.dataclass(frozen=True)
 class RobustnessSettings(Settings):
     blur: tuple[float, ...] = setting(
-        (), "Also score under Gaussian blur of these deviations, in the crops' pixels.", above=0, below=101
+        (), "Also score under Gaussian blur of these sigmas, in the crops' pixels.", above=0, below=101
     )
     noise: tuple[float, ...] = setting(
-        (), "Also score under Gaussian noise of these deviations, in grey levels of 255.", above=0, below=256
+        (), "Also score under Gaussian noise of these sigmas, in grey levels of 255.", above=0, below=256
     )
 
 

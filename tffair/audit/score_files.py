@@ -20,7 +20,6 @@ from tffair.audit.settings import AuditSettings, GateSettings
 from tffair.audit.statistics.classes import refuse_many_groups
 from tffair.console import say
 from tffair.data.counts import ScoredData
-from tffair.data.index import Index
 from tffair.data.readers.failed_comparisons import refuse_unstated_marks
 from tffair.data.readers.grouping import Attribute, regroup, without_markers
 from tffair.data.readers.scores import ScoreTable, read_scores
@@ -31,8 +30,8 @@ from tffair.matching.metrics import DISTANCE, SIMILARITY, Metric
 from tffair.notes import Note
 from tffair.settings import Settings, setting
 
-_REVERSED = 0.45  # An area under the ROC curve below this is no longer guessing.
-_MANY_PAIRS = 1_000_000
+_REVERSED = 0.45  # An area under the ROC curve. A choice, clear of the 0.5 that guessing gives.
+_MANY_PAIRS = 1_000_000  # So many take long enough to be announced.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,8 +101,9 @@ def _read(file: ScoreFile, reading: DataSettings) -> ScoreTable:
     asked = [Attribute.parse(each).column for each in (*reading.group_by, *file.audit.attributes)]
 
     def watch(chunk: pd.DataFrame) -> None:
-        for column in () if reading.group_by else chunk.filter(["group", "group_a", "group_b"]):
-            refuse_many_groups(chunk[column].nunique() - 1)  # One of them may be the empty cell.
+        if not reading.group_by:
+            for column in chunk.filter(["group", "group_a", "group_b"]):
+                refuse_many_groups(chunk[column].nunique() - 1)  # One of them may be the empty cell.
 
     name = str(file.source) if isinstance(file.source, Path) else file.name
     table = read_scores(file.source, name, reading.renames, asked, watch, file.marks)
@@ -137,9 +137,9 @@ def _describe(
     images = pairs.images
     described = ScoredData(source=images.source, synthetic=False, pairs=int(test.sum()))
     if images.identified:
-        scored_people = _people(images, pairs, test)
+        scored_people = _people(pairs, test)
         described["people"] = len(scored_people)
-        shared = scored_people & _people(images, pairs, val)
+        shared = scored_people & _people(pairs, val)
         if shared:
             text = f"{len(shared)} scored people are also in the val pairs, so the figures may be too good."
             notes.append(Note("perhaps_seen", text))
@@ -193,19 +193,17 @@ def _refuse_reversed(table: ScoreTable, is_scored: np.ndarray, is_distance: bool
     area = area_under_roc(*(scores[:: len(scores) // 100_000 + 1] for scores in (genuine, impostor)))
     if area < _REVERSED:
         side, kind = ("higher", "similarities") if is_distance else ("lower", "distances")
-        remedy = (
-            "Leave out --distances and --metric" if is_distance else "Add --distances or --metric=euclidean"
-        )
+        fix = "Leave out --distances and --metric" if is_distance else "Add --distances or --metric=euclidean"
         raise InputError(
             f"In {table.images.source}, a genuine pair scores {side} than an impostor {1 - area:.0%} of the "
-            f"time, so the scores look like {kind}. {remedy}, or check which pairs are marked genuine."
+            f"time, so the scores look like {kind}. {fix}, or check which pairs are marked genuine."
         )
 
 
-def _people(images: Index, table: ScoreTable, rows: np.ndarray) -> set[str]:
-    used = np.zeros(len(images), bool)
+def _people(table: ScoreTable, rows: np.ndarray) -> set[str]:
+    used = np.zeros(len(table.images), bool)
     used[table.first[rows]] = used[table.second[rows]] = True
-    return set(images.table["identity"][used].unique())
+    return set(table.images.table["identity"][used].unique())
 
 
 def _listed(
@@ -228,7 +226,8 @@ def _require_same_pairs(one: ScoreTable, other: ScoreTable) -> None:
     problem = f"it has {len(other.same)} pairs, not {len(one.same)}"
     if len(one.same) == len(other.same):
         differs = (one.same != other.same) | (one.val != other.val)
-        for column in ("group", *(["identity"] if one.images.identified and other.images.identified else [])):
+        are_identified = one.images.identified and other.images.identified
+        for column in ("group", "identity") if are_identified else ("group",):
             codes = pd.factorize(np.r_[one.images.column(column), other.images.column(column)])[0]
             ours, theirs = np.split(codes, [len(one.images)])
             differs |= (ours[one.first] != theirs[other.first]) | (ours[one.second] != theirs[other.second])

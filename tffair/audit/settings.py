@@ -5,6 +5,7 @@ import dataclasses
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
+# The operating points that papers usually report.
 USUAL_FMR = 0.001
 _DEFAULT_FMR = (0.01, USUAL_FMR)
 DEFAULT_FPIR = 0.01
@@ -14,17 +15,14 @@ DEFAULT_FPIR = 0.01
 class SearchSettings(Settings):
     fpir: tuple[float, ...] = setting(
         (),
-        "Target shares of strangers for whom a search finds someone. Without these or thresholds: 0.01.",
+        "Target false positive identification rates of searches. Without these or --threshold: 0.01.",
         above=0,
         below=1,
     )
     unenrolled_share: float = setting(
-        0.5,
-        "Without a role column: the share of the people who are left out of the gallery.",
-        above=0,
-        below=1,
+        0.5, "Without a role column: the share of people who are left out of the gallery.", above=0, below=1
     )
-    gallery_seed: int = setting(0, "Gives another such division.", at_least=0)
+    gallery_seed: int = setting(0, "The seed that chooses who is left out of the gallery.", at_least=0)
     search_rank: int = setting(
         1, "A search succeeds if its mate is among so many candidates.", at_least=1, below=101
     )
@@ -37,7 +35,7 @@ class SearchSettings(Settings):
 @dataclasses.dataclass(frozen=True)
 class ConfidenceSettings(Settings):
     confidence: float = setting(
-        0.8, "How sure a threshold is to hold every group to its target on new people.", at_least=0.5, below=1
+        0.8, "The confidence that every group meets the target on new people.", at_least=0.5, below=1
     )
 
 
@@ -50,11 +48,15 @@ class DocumentSettings(Settings):
 @dataclasses.dataclass(frozen=True)
 class AuditSettings(DocumentSettings, SearchSettings):
     fmr: tuple[float, ...] = setting(
-        (), "Target false match rates. Without these or thresholds: 0.01 and 0.001.", above=0, below=1
+        (),
+        "Report the rates at the pooled threshold for each of these FMRs, which a single group may exceed. "
+        "Without these or --threshold: the thresholds that one of our models serves, or else 0.01 and 0.001.",
+        above=0,
+        below=1,
     )
     threshold: tuple[float, ...] = setting((), "Thresholds to report rates at.")
     attributes: tuple[str, ...] = setting(
-        (), "Up to three more columns, such as gender,age or age:12:40, to audit alone and crossed."
+        (), "Up to three more columns, such as gender,age or age:12:40, to audit alone and in combination."
     )
     weight: str = setting(
         "pairs",
@@ -95,21 +97,35 @@ class AuditSettings(DocumentSettings, SearchSettings):
 
 
 @dataclasses.dataclass(frozen=True)
+class TrainedAuditSettings(AuditSettings):
+    """The audit that ends a training also sets the thresholds that the run serves."""
+
+    fmr: tuple[float, ...] = setting(
+        (),
+        "Serve a threshold for each of these FMRs, which every group and cluster must meet. Validation uses "
+        "the first, which is also served by default. Without these or --threshold: 0.01 and 0.001.",
+        above=0,
+        below=1,
+    )
+    threshold: tuple[float, ...] = setting((), "Thresholds of your own, to report rates at and to serve.")
+
+
+@dataclasses.dataclass(frozen=True)
 class GateSettings(Settings):
     max_ratio: float | None = setting(
         None,
-        "Pass only if no group's FMR or FNMR can exceed this multiple of the other groups'.",
+        "Pass only if each group's FMR and FNMR are shown to be within this multiple of the other groups'.",
         at_least=1,
     )
     max_fmr: float | None = setting(
-        None, "Likewise, hold every group's FMR at the first threshold to this.", above=0, below=1
+        None, "Pass only if each group's FMR at the first threshold is within this.", above=0, below=1
     )
-    max_fnmr: float | None = setting(None, "Likewise for the overall FNMR.", above=0, below=1)
-    max_fpir: float | None = setting(None, "Likewise for every group's FPIR in searches.", above=0, below=1)
-    max_fnir: float | None = setting(None, "Likewise for the overall FNIR in searches.", above=0, below=1)
+    max_fnmr: float | None = setting(None, "Pass only if the overall FNMR is within this.", above=0, below=1)
+    max_fpir: float | None = setting(None, "Pass only if each group's FPIR is within this.", above=0, below=1)
+    max_fnir: float | None = setting(None, "Pass only if the overall FNIR is within this.", above=0, below=1)
     strict: bool = setting(
         False,
-        "End with status 3 only if a limit is surely broken, and with 4 whenever the data cannot tell.",
+        "Exit with 3 only if a limit is significantly exceeded, and with 4 whenever the data cannot tell.",
     )
 
     def __post_init__(self) -> None:

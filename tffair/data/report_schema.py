@@ -1,6 +1,7 @@
 """The sections of `report.json`. Each method types its own sections in its package.
 
-Rates are fractions, and an interval is its two ends. An entry that the data cannot support is left out.
+Rates are fractions, and an interval is its two ends. An entry that the data cannot support is left out, and
+the reports of earlier releases lack some. `beyond_noise` means statistically significant.
 """
 
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -17,7 +18,7 @@ class Gap(TypedDict, total=False):
     """A group's rate against that of the other groups together.
 
     `share` is the group's weight among all the groups. For the gate, `ratio_bounds` is the ratio's interval
-    with a lower end that allows for how many gaps are read.
+    with a lower end that is corrected for the number of comparisons.
     """
 
     difference: float
@@ -68,6 +69,11 @@ class ErrorKind(NamedTuple):
     errors: Literal["false_matches", "false_non_matches", "false_positives", "false_negatives"]
     pairs: Literal["impostor_pairs", "genuine_pairs", "non_mated_searches", "mated_searches"]
     gap: Literal["fmr_gap", "fnmr_gap", "fpir_gap", "fnir_gap"]
+
+    @property
+    def attempts(self) -> str:
+        """What the rate is a share of, in words."""
+        return self.pairs.replace("non_", "non-").replace("_", " ")
 
     @property
     def largest_share(self) -> Literal["fmr_largest_share", "fnmr_largest_share"]:
@@ -144,21 +150,18 @@ class Changes(TypedDict, total=False):
     groups: dict[str, "Changes"]
 
 
-class _Extrapolation(TypedDict, total=False):
-    extrapolated: bool  # The threshold lies past the highest score that a thin group had.
-
-
-class Shortfall(_Extrapolation):
-    """How many `people` each thin group had to set a threshold, and about how many each `needed`."""
+class Shortfall(TypedDict, total=False):
+    """How many `people` each small group had to set a threshold, and about how many each `needed`."""
 
     people: dict[str, int]
     needed: int
+    extrapolated: bool  # The threshold lies past the highest score that such a group had.
 
 
 class Threshold(TypedDict, total=False):
     """A pair matches at or above it, or by distance at or below it. One that the user gave has no target.
 
-    With a `confidence`, it holds every group to its target. Without, it was counted over all pairs.
+    With a `confidence`, it holds every group to its target. Without, it is the pooled threshold.
     """
 
     threshold: float
@@ -175,7 +178,7 @@ class OperatingPoint(Threshold, Rates, AttributeRates, total=False):
     scored: str
     printed_threshold: float  # Shorter, with the same decision on every scored pair.
     fmr_matrix: dict[str, dict[str, Rates]]
-    crossings: dict[str, AttributeRates]
+    crossings: dict[str, AttributeRates]  # Further attributes, and their intersections.
     age_gaps: dict[str, Rates]
 
 
@@ -315,13 +318,6 @@ class IntervalFacts(TypedDict):
     allow_for_shared_people: bool
 
 
-class _AddedToFailure(TypedDict, total=False):
-    """The first release's reports lack these, and those of `_AddedToGate`."""
-
-    printed_threshold: float
-    attribute: str
-
-
 Outcome = Literal["met", "not_met", "too_little_data"]
 
 
@@ -343,19 +339,10 @@ class GateCheck(TypedDict, total=False):
     more_people: int
 
 
-class _AddedToGate(TypedDict, total=False):
-    max_ratio: float
-    outcome: Outcome
-    strict: bool
-    checks: list[GateCheck]
-    more_people: int
-    obstacles: list[str]
-    cautions: list[str]
-    attributes: list[str]
-
-
-class GateFailure(_AddedToFailure):
+class GateFailure(TypedDict, total=False):
     threshold: float
+    printed_threshold: float
+    attribute: str
     group: str
     measure: Literal["fmr", "fnmr", "fpir", "fnir"]
     rate: float
@@ -363,14 +350,22 @@ class GateFailure(_AddedToFailure):
     ratio: float | None
 
 
-class GateResult(_AddedToGate):
+class GateResult(TypedDict, total=False):
     """It has `passed` if the `outcome`, which goes by the figures' intervals, is "met".
 
     `failures` are the measured ratios past the limit. `obstacles` say why something could not be judged.
     """
 
     passed: bool
+    outcome: Outcome
+    checks: list[GateCheck]
     failures: list[GateFailure]
+    max_ratio: float
+    strict: bool
+    more_people: int
+    obstacles: list[str]
+    cautions: list[str]
+    attributes: list[str]
 
 
 class ModelFacts(TypedDict, total=False):
@@ -402,10 +397,10 @@ class ComparedSystem(TypedDict, total=False):
 
 
 class CandidateFigures(TypedDict, total=False):
-    """A remedy in cross-validation, at equal security.
+    """A remedy in cross-validation, at a worst-group FMR equal to the target.
 
     `fnmr` is the classes' mean, and `standard_error` is that of its `worst_fnmr` less the original's. It
-    `harms` if it raises a class's FNMR beyond the noise. `ratio` is that of the FMRs.
+    `harms` if it raises a class's FNMR significantly. `ratio` is that of the FMRs.
     """
 
     parts: list[str]
@@ -468,7 +463,7 @@ class EqualSecurity(TypedDict, total=False):
 
 
 class Lever(TypedDict, total=False):
-    """The classes' rates at equal security, with the `lever` "enrol", "second_attempt" or "retake".
+    """The classes' rates as in `EqualSecurity`, with the `lever` "enrol", "second_attempt" or "retake".
 
     `asked` is how often each class would be asked for another photograph. `served` has the rates at the
     run's own threshold for so many `photographs`, or among those that need no retake.
@@ -494,7 +489,7 @@ class Suspect(TypedDict):
 
 
 class Suspects(TypedDict, total=False):
-    """Among the `test` and the `fitting` people. The rest is as in `EqualSecurity`, without those couples."""
+    """Among the `test` and the `fitting` people. The rest is as in `EqualSecurity`, without their pairs."""
 
     test: list[Suspect]
     fitting: list[Suspect]
@@ -511,12 +506,8 @@ class Reach(TypedDict):
     highest_fmr: float
 
 
-class _OfSearches(TypedDict, total=False):
-    open_set: list[Changes]
-
-
 class Retuning(TypedDict):
-    """What `--effort=tune` found. The FNMRs are the worst class's at equal security, after each remedy."""
+    """What `--effort=tune` found. The FNMRs are the worst class's as in `EqualSecurity`, after a remedy."""
 
     kept: bool
     trained_on: ImageCounts
@@ -540,14 +531,14 @@ class Quantising(TypedDict):
 
 
 class PersonToLabel(TypedDict):
-    """A likely person has an empty `identity`."""
+    """A person whose identity was only inferred has an empty one."""
 
     identity: str
     image: str
 
 
 class Cluster(TypedDict, total=False):
-    """A cluster of alike people, with its rates at the two systems' served thresholds.
+    """A cluster of similar people, with its rates at the two systems' served thresholds.
 
     `is_far_above` says that its FMR is significantly above twice its limit. `groups` counts its labelled
     people, and `to_label` has its most typical ones.
@@ -562,7 +553,7 @@ class Cluster(TypedDict, total=False):
 
 
 class Condition(TypedDict):
-    """The FMR within clusters when both faces have one fault, at the two systems' served thresholds."""
+    """The FMR within clusters when both faces share one condition, at the two systems' served thresholds."""
 
     before: Rates
     after: Rates
@@ -575,19 +566,7 @@ class Rejected(TypedDict):
     after: float
 
 
-class _OfEffort(_OfSearches, total=False):
-    """Only genuine pairs give `equal_security`. The reports of earlier releases lack the last three."""
-
-    tuning: Retuning
-    int8: Quantising
-    own_account: dict[str, Rejected]  # Of a run that was fitted again on a log.
-    equal_security: EqualSecurity
-    has_test_people: bool
-    clusters: dict[str, Cluster]
-    conditions: dict[str, Condition]
-
-
-class Debiasing(_OfEffort):
+class Debiasing(TypedDict, total=False):
     """The first of the `candidates` is to do nothing. `operating_points` are after less before."""
 
     parts: list[str]
@@ -604,18 +583,24 @@ class Debiasing(_OfEffort):
     levers: list[Lever]
     suspects: Suspects
     reach: list[Reach]
+    open_set: list[Changes]
+    tuning: Retuning
+    int8: Quantising
+    own_account: dict[str, Rejected]  # Of a run that was fitted again on a log.
+    equal_security: EqualSecurity  # Only with genuine pairs.
+    has_test_people: bool
+    clusters: dict[str, Cluster]
+    conditions: dict[str, Condition]
 
 
-class _AcrossAges(TypedDict, total=False):
-    cross_age_rank1: SearchChange
-
-
-class Tuning(_OfSearches, _AcrossAges):
+class Tuning(TypedDict, total=False):
     """Of a run that started from a trained encoder. The changes are from the report's `before`."""
 
     epochs: int
     kept_epoch: int
     operating_points: list[Changes]
+    open_set: list[Changes]
+    cross_age_rank1: SearchChange
 
 
 class FailureRate(TypedDict, total=False):

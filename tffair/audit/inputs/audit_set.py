@@ -92,9 +92,8 @@ class AuditSet:
 def _require_enough(people: Index, reasons: np.ndarray) -> None:
     counts = people.take(reasons == "").counts()
     had_pairs = people.counts()["people"] < len(people) and Index.LIKELY not in people.table
-    if (reasons != "").any() and (
-        counts["people"] < 2 or (had_pairs and counts["people"] == counts["images"])
-    ):
+    lost_all_pairs = had_pairs and counts["people"] == counts["images"]
+    if (reasons != "").any() and (counts["people"] < 2 or lost_all_pairs):
         raise InputError(f"Too few faces of {people.source} can be used: {describe_reasons(reasons)}.")
 
 
@@ -115,6 +114,7 @@ def _attempted(protocol: Protocol, unprepared: dict[str, int]) -> pd.Series:
     if pairs is not None:
         return count_listed(rated.table, pairs.first[pairs.same], pairs.second[pairs.same])
     people = rated.person_groups().rename("group").rename_axis("identity").reset_index()
-    counts = people["identity"].map(unprepared).fillna(0).astype(int) * (not rated.of_templates)
+    lost = {} if rated.of_templates else unprepared  # A template stands without its lost images.
+    counts = people["identity"].map(lost).fillna(0).astype(int)
     known = rated.table[~rated.table[Index.LIKELY]] if Index.LIKELY in rated.table else rated.table
     return count_among(pd.concat([known[["identity", "group"]], people.loc[people.index.repeat(counts)]]))

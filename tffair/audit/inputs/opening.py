@@ -25,7 +25,7 @@ from tffair.images.sets import settle_for_set
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric, metric_of_vectors, unit_rows
 
-_CHECKED_IMAGES = 8
+_CHECKED_IMAGES = 8  # A choice: enough to measure the variance between faces, and quick.
 # The squared error, as a share of the variance between faces. Another JPEG decoder gives far less.
 _MOST_DISAGREEMENT = 0.1
 
@@ -72,10 +72,8 @@ def saved_rows_of(
     source = Saved(model, stored, matches, file)
     if stored.origin is None or model.origin is None:
         _require_agreement(source, index)
-    if (
-        metric_of_vectors(stored, model.metric.plain if model.knows_metric else None)
-        is not model.metric.plain
-    ):
+    metric = model.metric.plain
+    if metric_of_vectors(stored, metric if model.knows_metric else None) is not metric:
         raise InputError(
             f"{stored.name} was written for the {stored.metric} metric. Add --metric={stored.metric}."
         )

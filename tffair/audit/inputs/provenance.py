@@ -35,9 +35,8 @@ def _labels(index: Index) -> bytes:
 
 def of_data(protocol: Protocol, images: Iterable[str] = ()) -> str:
     """That of the labels as they were read, of the pair list, and of the `images`' files."""
-    pairs = (
-        () if protocol.pairs is None else (protocol.pairs.first, protocol.pairs.second, protocol.pairs.same)
-    )
+    listed = protocol.pairs
+    pairs = () if listed is None else (listed.first, listed.second, listed.same)
     holders = [Path(file) for file in dict.fromkeys(map(holder, images))]
     files = storage.digest(holders) if holders else ""
     return _digest([*map(_labels, protocol.images()), of_arrays(*pairs).encode(), files.encode()])
@@ -45,7 +44,7 @@ def of_data(protocol: Protocol, images: Iterable[str] = ()) -> str:
 
 def of_scored_pairs(images: Index, first: np.ndarray, second: np.ndarray, same: np.ndarray) -> str:
     labels = pd.util.hash_pandas_object(images.table.sort_index(axis=1).astype(str), index=False).to_numpy()
-    return _digest(np.ascontiguousarray(each).data for each in (labels[first], labels[second], same))
+    return of_arrays(labels[first], labels[second], same)
 
 
 def about(model: str | None, data: str, intended_use: str | None) -> About:
@@ -62,12 +61,6 @@ def assemble(
     model: ModelFacts, data: ScoredData, found: Report, notes: Sequence[str], about: About
 ) -> Report:
     """The report of an audit that `found` this."""
-    all_notes = list(dict.fromkeys([*notes, *found["notes"]]))
-    return {
-        "format": formats.REPORT.number,
-        "model": model,
-        "data": data,
-        **found,
-        "notes": all_notes,
-        "about": about,
-    }
+    notes = list(dict.fromkeys([*notes, *found["notes"]]))
+    head = Report(format=formats.REPORT.number, model=model, data=data)
+    return {**head, **found, "notes": notes, "about": about}

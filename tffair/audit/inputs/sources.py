@@ -108,7 +108,7 @@ class Photographs(Source):
         rows = [each for each in self._found.values() if not isinstance(each, str)]
         if self.model.knows_metric or not rows:
             return self._reader.notes
-        return [*self._reader.notes, *uneven_lengths(np.array(rows[:10_000]))]
+        return [*self._reader.notes, *uneven_lengths(np.array(rows[:10_000]))]  # Enough to judge by.
 
     def runtime(self) -> str | None:
         return self.model.encoder.runtime
@@ -165,7 +165,7 @@ def model_of(stored: Vectors, named: Metric | None) -> FaceModel:
 
 @dataclasses.dataclass(eq=False)
 class Remedied(Source):
-    """An `encoders` rows, after they have passed through the `model`."""
+    """The rows of the source `encoders`, after they have passed through the `model`."""
 
     model: FaceModel
     encoders: Source

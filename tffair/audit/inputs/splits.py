@@ -98,8 +98,8 @@ def find_protocol(
 ) -> Protocol:
     """With a run's own `splits`, this repeats its division of people and its groups."""
     if index is None:
-        for flag in {"group_by", "val_share", "pairs_across"} & settings.changed().keys():
-            raise InputError(f"--{flag} needs --data.")
+        if idle := sorted({"group_by", "val_share", "pairs_across"} & settings.changed().keys()):
+            raise InputError(f"--{idle[0]} needs --data.")
         return _protocol(None, load_pairs(settings, None, "all", settings.missing), "all", settings)
     known = trained_on or TrainedOn()
     if splits is not None and not index.is_split:
@@ -138,9 +138,8 @@ def _with_val_people(index: Index, pairs: PairList | None, split: str, share: fl
             f"--val_share={share:g} gives fewer than two val people, of the {free.counts()['people']} in "
             f"{index.source}{listed}."
         )
-    return dataclasses.replace(
-        index, table=index.table.assign(split=np.select([val, scored], ["val", "test"], "train"))
-    )
+    splits = np.select([val, scored], ["val", "test"], "train")
+    return dataclasses.replace(index, table=index.table.assign(split=splits))
 
 
 def _protocol(index: Index | None, pairs: PairList | None, split: str, settings: DataSettings) -> Protocol:

@@ -27,7 +27,7 @@ class SystemSettings(Settings):
     )
     model_flags: str | None = setting(
         None,
-        "Flags that differ between the systems, with a semicolon after each system's: '--input_order=bgr;'.",
+        "Flags that differ between the systems, with semicolons between the systems: '--input_order=bgr;'.",
     )
 
 
@@ -43,13 +43,10 @@ def name_systems(given: Any, flag: str) -> list[System]:
     """One source, a list of them, or paths joined by commas."""
     if isinstance(given, str) and not os.path.exists(os.path.expanduser(given)):  # noqa: PTH110, PTH111
         given = [part.strip() for part in given.split(",") if part.strip()]
-    is_rows = (
-        isinstance(given, list | tuple)
-        and given
-        and isinstance(given[0], list | tuple | np.ndarray)
-        and np.ndim(given[0]) == 1
-    )
-    sources = list(given) if type(given) in (list, tuple) and not is_rows else [given]
+    sources = [given]
+    if type(given) in (list, tuple):
+        is_matrix = given and isinstance(given[0], list | tuple | np.ndarray) and np.ndim(given[0]) == 1
+        sources = [given] if is_matrix else list(given)
     found = {}
     for number, source in enumerate(sources, start=1):
         if isinstance(source, str | os.PathLike):
@@ -108,7 +105,6 @@ def score_files(genuine: Any, impostor: Any) -> list[System]:
         Path(each).expanduser() if isinstance(each, str | os.PathLike) else each
         for each in (genuine, impostor)
     ]
-    name = (
-        " and ".join(map(str, sources)) if all(isinstance(each, Path) for each in sources) else "the scores"
-    )
+    are_files = all(isinstance(each, Path) for each in sources)
+    name = " and ".join(map(str, sources)) if are_files else "the scores"
     return [System(name, TwoFiles(*sources))]

@@ -79,13 +79,10 @@ class Templates:
     def pool(
         self, rows: np.ndarray, vectors: Callable[[np.ndarray], np.ndarray], metric: Metric
     ) -> np.ndarray:
-        """The prepared embeddings of these templates.
-
-        `vectors` gives images' own, which keep their lengths.
-        """
+        """The prepared embeddings of these templates. `vectors` gives the images' own, at their lengths."""
         chosen = self.weights[rows]
         pooled = []
-        for block in row_blocks(len(rows), 1024 * chosen.nnz // max(len(rows), 1)):
+        for block in row_blocks(len(rows), 1024 * chosen.nnz // max(len(rows), 1)):  # As if of 1,024 numbers.
             part = chosen[block]
             used = np.unique(part.indices)
             own = vectors(used)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -11,23 +12,21 @@ from tffair.audit.scoring.searches import Searches
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount
-from tffair.data.report_schema import SEARCH_KINDS, Change, Changes, Measure
+from tffair.data.report_schema import Change, Changes, Measure
+
+
+def change_of(count: ErrorCount, comparisons: int = 1) -> Change:
+    """For a count of paired differences. Only the significance is corrected for the `comparisons`."""
+    is_significant = intervals.excludes_zero(intervals.paired(count, comparisons))
+    return Change(difference=count.rate, interval=intervals.paired(count), beyond_noise=is_significant)
 
 
 def _section(
     overall: Mapping[Measure, ErrorCount], groups: Mapping[str, Mapping[Measure, ErrorCount]]
 ) -> Changes:
-    """A group's `beyond_noise` allows for having looked at every group."""
-
     def entry(counts: Mapping[Measure, ErrorCount], comparisons: int) -> Changes:
-        changes = Changes()
-        for measure, count in counts.items():
-            if count.pairs:
-                sure = intervals.excludes_zero(intervals.paired(count, comparisons))
-                changes[measure] = Change(
-                    difference=count.rate, interval=intervals.paired(count), beyond_noise=sure
-                )
-        return changes
+        changes = {measure: change_of(each, comparisons) for measure, each in counts.items() if each.pairs}
+        return cast(Changes, changes)
 
     section = entry(overall, 1)
     if groups:
@@ -37,8 +36,7 @@ def _section(
 
 def of_rates(one: Pairs, threshold: float, other: Pairs, other_threshold: float) -> Changes:
     """Each system is at its own threshold, which is given as a score."""
-    divisions = [one.whole, one.groups]
-    counters = [one.impostor_design(classes).counter() for classes in divisions]
+    counters = {classes: one.impostor_design(classes).counter() for classes in (one.whole, one.groups)}
     baseline = one.impostor_design(one.whole).counter()
     for old, new in zip(one.false_matches(threshold), other.false_matches(other_threshold), strict=True):
         baseline.add(old.first, old.second)
@@ -48,35 +46,31 @@ def of_rates(one: Pairs, threshold: float, other: Pairs, other_threshold: float)
             first = np.r_[old.first, new.first]
             second = np.r_[old.second, new.second]
             signs = np.repeat([-1.0, 1.0], [len(old.first), len(new.first)])
-        for counter in counters:
+        for counter in counters.values():
             counter.add(first, second, signs)
     change = one.genuine.accepted(threshold).astype(np.int8) - other.genuine.accepted(other_threshold)
-    overall, groups = (
-        _by_measure(counter.counts(), one.count_genuine(classes, change))
-        for counter, classes in zip(counters, divisions, strict=True)
-    )
-    section = _section(overall["all"], groups)
+
+    def by_class(classes: Classes) -> dict[str, dict[Measure, ErrorCount]]:
+        genuine = one.count_genuine(classes, change)
+        return {name: {"fmr": own, "fnmr": genuine[name]} for name, own in counters[classes].counts().items()}
+
+    overall = by_class(one.whole)["all"]
+    section = _section(overall, by_class(one.groups))
     if not len(change):
         return section
     fmr = baseline.counts()["all"].rate
-    doubt = intervals.paired(overall["all"]["fmr"])
-    return {"fnmr_at_equal_fmr": _at_equal_fmr(one, threshold, other, fmr, doubt), **section}
-
-
-def _by_measure(
-    impostor: Mapping[str, ErrorCount], genuine: Mapping[str, ErrorCount]
-) -> dict[str, dict[Measure, ErrorCount]]:
-    return {name: {"fmr": impostor[name], "fnmr": genuine[name]} for name in impostor}
+    fmr_change = intervals.paired(overall["fmr"])
+    return {"fnmr_at_equal_fmr": _at_equal_fmr(one, threshold, other, fmr, fmr_change), **section}
 
 
 def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change: list[float]) -> Change:
     """Moves `other` to the `fmr` that `one` has at `threshold`, and compares their FNMRs.
 
-    That the two FMRs are equal is known only to within the width of `change`, their difference's interval.
-    What that doubt does to the FNMR is added to the interval, and is often most of it.
+    Matching the two FMRs is itself uncertain, by the width of `change`, their difference's interval. The
+    FNMR's interval includes that uncertainty, which is often its largest part.
     """
-    doubt = (change[1] - change[0]) / 2
-    thresholds = other.counted_thresholds([fmr + doubt, fmr, max(fmr - doubt, 0)])
+    margin = (change[1] - change[0]) / 2
+    thresholds = other.counted_thresholds([fmr + margin, fmr, max(fmr - margin, 0)])
     lenient, equal, strict = (~other.genuine.accepted(each) for each in thresholds)
     # Both take the most lenient threshold with that FMR, or an unchanged system would seem to gain.
     gains = equal.astype(np.int8) - ~one.genuine.accepted(min(threshold, *one.counted_thresholds([fmr])))
@@ -87,7 +81,7 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
         one.count_genuine(one.whole, each)["all"].rate for each in (lenient, equal, strict)
     )
     # Without a stricter threshold to try, nothing limits how many more would be rejected.
-    most = high_fnmr if fmr > doubt else 1
+    most = high_fnmr if fmr > margin else 1
     interval = [
         max(gap - math.hypot(gap - low, fnmr - low_fnmr), -1.0),
         min(gap + math.hypot(high - gap, most - fnmr), 1.0),
@@ -97,11 +91,8 @@ def _at_equal_fmr(one: Pairs, threshold: float, other: Pairs, fmr: float, change
 
 def of_searches(one: Searches, threshold: float, other: Searches, other_threshold: float) -> Changes:
     def by_class(classes: Classes) -> dict[str, dict[Measure, ErrorCount]]:
-        counts = {
-            kind: other.count_errors(kind, classes, other_threshold, (one, threshold))
-            for kind in SEARCH_KINDS
-        }
-        return {name: {kind.rate: own[name] for kind, own in counts.items()} for name in classes.names}
+        counts = other.count_errors(classes, other_threshold, less=(one, threshold))
+        return {name: {kind.rate: each for kind, each in own.items()} for name, own in counts.items()}
 
     return _section(by_class(one.people.whole)["all"], by_class(one.people.groups))
 

@@ -18,8 +18,7 @@ def _degrees(cosines: np.ndarray) -> np.ndarray:
 def diagnose(pairs: AllPairs) -> Report:
     """The sections `angles` and `centre_by_age`. People with one image are left out.
 
-    Vectors that are compared by distance have no origin of their own, so their angles are taken from their
-    mean.
+    Vectors that are compared by distance have no origin of their own, so angles are taken from their mean.
     """
     vectors = pairs.embeddings
     if pairs.metric.keeps_lengths:
@@ -52,11 +51,8 @@ def _angles(images: pd.DataFrame, centres: np.ndarray) -> dict[str, Angles]:
         nearest = AllPairs(chosen, centres[chosen["person"]]).survey().rivals
         angles = pd.Series(_degrees(rows["cosine"].to_numpy()), rows.index)
         within = angles.groupby(rows["person"]).mean()
-        section[name] = {
-            "within": float(within.mean()),
-            "between": float(_degrees(nearest).mean()),
-            "people": count,
-        }
+        between = _degrees(nearest)
+        section[name] = Angles(within=float(within.mean()), between=float(between.mean()), people=count)
     return section
 
 

@@ -4,16 +4,17 @@ from typing import cast
 
 import numpy as np
 
+from tffair.audit.measures.differences import change_of
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ScoredPairs
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counting import count_images
+from tffair.audit.statistics.counts import ErrorCount
 from tffair.data.report_schema import Identification, SearchChange
-from tffair.errors import InputError
 from tffair.matching.metrics import row_blocks
 from tffair.matching.nearest import nearest
 
-CROSS_AGE_YEARS = 20
+CROSS_AGE_YEARS = 20  # A choice: a long gap that sets such as FG-NET still have pairs for.
 
 
 def _search(
@@ -24,16 +25,29 @@ def _search(
         return {}
     missed = _missed(pairs, mates, rivals)
     overall, groups = count_images(pairs.people, pairs.groups, probes, missed, pairs.by_people)
-    entries = [
-        {
-            f"{prefix}rank1": 1 - count.rate,
-            f"{prefix}rank1_interval": intervals.complement(count),
-            f"{prefix}probes": count.pairs,
+
+    def entry(count: ErrorCount) -> dict[str, object]:
+        figures = {
+            "rank1": 1 - count.rate,
+            "rank1_interval": intervals.complement(count),
+            "probes": count.pairs,
         }
-        for count in (overall, *groups.values())
-    ]
-    by_group = {f"{prefix}groups": dict(zip(groups, entries[1:], strict=True))} if groups else {}
-    return cast(Identification, {**entries[0], **by_group})
+        return {prefix + key: value for key, value in figures.items()}
+
+    section = entry(overall)
+    if groups:
+        section[f"{prefix}groups"] = {name: entry(count) for name, count in groups.items()}
+    return cast(Identification, section)
+
+
+def rank1(pairs: AllPairs, rivals: np.ndarray, distractors: np.ndarray | None) -> Identification:
+    """The report's section, with each protocol that the data allows."""
+    section = leave_one_out(pairs, rivals)
+    if section and (across_ages := youngest_against_oldest(pairs)):
+        section["youngest_against_oldest"] = across_ages
+    if section and distractors is not None:
+        section["among_distractors"] = among_distractors(pairs, distractors)
+    return section
 
 
 def leave_one_out(pairs: AllPairs, rivals: np.ndarray) -> Identification:
@@ -58,11 +72,7 @@ def cross_age_gain(
     missed = _missed(one, mates, rivals[probes])
     other_missed = _missed(other, other_mates, other_rivals[probes])
     gains, _ = count_images(one.people, one.groups, probes, missed.astype(int) - other_missed, one.by_people)
-    interval = intervals.paired(gains)
-    is_significant = intervals.excludes_zero(interval)
-    return SearchChange(
-        difference=gains.rate, interval=interval, beyond_noise=is_significant, people=gains.people
-    )
+    return {**change_of(gains), "people": gains.people}
 
 
 def _across_ages(pairs: AllPairs) -> ScoredPairs:
@@ -103,14 +113,6 @@ def youngest_against_oldest(pairs: AllPairs) -> Identification:
     return _search(pairs, probes, mates, rivals)
 
 
-def require_same_size(pairs: AllPairs, distractors: np.ndarray | None) -> None:
-    if distractors is not None and distractors.shape[1] != pairs.embeddings.shape[1]:
-        raise InputError(
-            f"The distractors have {distractors.shape[1]} dimensions, and the scored embeddings "
-            f"{pairs.embeddings.shape[1]}. Embed both with one model."
-        )
-
-
 def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Identification:
     """MegaFace's protocol: in each ordered genuine pair, one image joins the distractors, and one probes.
 
@@ -118,11 +120,9 @@ def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Identificatio
     """
     embeddings = pairs.embeddings
     first, second, scores = pairs.genuine
-    require_same_size(pairs, distractors)
     used = np.union1d(first, second)
-    probing = embeddings[used]
     rivals = np.full(len(embeddings), -np.inf)
-    rivals[used] = nearest(pairs.metric, probing, distractors, 1).scores[:, 0]
+    rivals[used] = nearest(pairs.metric, embeddings[used], distractors, 1).scores[:, 0]
     probes = np.r_[first, second]
     section = _search(pairs, probes, np.r_[scores, scores], rivals[probes])
     return {**section, "distractors": len(distractors)} if section else {}

@@ -1,6 +1,5 @@
 """How unequal the groups' error rates are. A summary maps rates [..., kinds, groups] to values [...]."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ import numpy as np
 
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counts import ErrorCount, pool, quotient
-from tffair.data.report_schema import Extremes, Gap, Inequality, Spread
+from tffair.data.report_schema import ErrorKind, Extremes, Gap, Inequality, Rates, Spread
 
 Summary = Callable[[np.ndarray], np.ndarray]
 
@@ -34,10 +33,6 @@ def _max_over_geomean(rates: np.ndarray) -> np.ndarray:
     return np.exp(np.mean(np.log(quotient(rates.max(axis=-1, keepdims=True), rates)), axis=(-2, -1)))
 
 
-def _deviation(rates: np.ndarray, ddof: int) -> np.ndarray:
-    return np.std(rates[..., 0, :], axis=-1, ddof=ddof)
-
-
 def _entry(name: str, summary: Summary, *counts: Sequence[ErrorCount]) -> Any:
     """The value and its interval, or nothing if a zero rate leaves it undefined."""
     value = float(summary(np.array([[count.rate for count in row] for row in counts])))
@@ -48,7 +43,7 @@ def _entry(name: str, summary: Summary, *counts: Sequence[ErrorCount]) -> Any:
 
 def at_threshold(fmr: Sequence[ErrorCount], fnmr: Sequence[ErrorCount]) -> Inequality:
     """The summaries of both rates weigh them equally."""
-    gap, (low, high) = _entry("", _range, fmr, fnmr).values()
+    gap, (low, high) = _entry("gap", _range, fmr, fnmr).values()
     return {
         **_entry("inequity_rate", _max_over_min, fmr, fnmr),
         **_entry("garbe", gini, fmr, fnmr),
@@ -61,9 +56,13 @@ def at_threshold(fmr: Sequence[ErrorCount], fnmr: Sequence[ErrorCount]) -> Inequ
 
 def of_accuracies(errors: Sequence[ErrorCount], ddof: int) -> Spread:
     """The mean, the standard deviation and the skewed error ratio, which is 1 when no group errs."""
+
+    def deviation(rates: np.ndarray) -> np.ndarray:
+        return np.std(rates[..., 0, :], axis=-1, ddof=ddof)
+
     return {
         "average": 1 - float(np.mean([count.rate for count in errors])),
-        **_entry("std", functools.partial(_deviation, ddof=ddof), errors),
+        **_entry("std", deviation, errors),
         "std_ddof": ddof,
         **(_entry("ser", _max_over_min, errors) if any(count.errors for count in errors) else {"ser": 1.0}),
     }
@@ -87,6 +86,11 @@ def worst_ratio(rates: Sequence[float] | np.ndarray, weights: Sequence[float] | 
     return float(ratios_to_others(rates, weights).max(initial=1))
 
 
+def is_ratio_above(rates: Rates, kind: ErrorKind, limit: float) -> bool:
+    """Whether a group's rate is significantly more than `limit` times the other groups'."""
+    return kind.gap in rates and (rates[kind.gap]["ratio_bounds"][0] or 0) > limit
+
+
 def as_printed(ratio: float | None) -> float:
     """A verdict goes by the two decimals that stand beside it. None is a ratio without a bound."""
     return math.inf if ratio is None else round(ratio, 2)
@@ -100,13 +104,13 @@ def bounded(ratio: float) -> float | None:
 def worst_against_best(counts: Mapping[str, ErrorCount]) -> Extremes:
     best, *_, worst = sorted(counts, key=lambda name: counts[name].rate)
     high, low = counts[worst], counts[best]
-    couples = math.comb(len(counts), 2)
+    group_pairs = math.comb(len(counts), 2)
     return Extremes(
         worst=worst,
         best=best,
         ratio=high.rate / low.rate if low.errors else None,
-        ratio_interval=intervals.ratio(high, low, couples),
-        beyond_noise=intervals.excludes_zero(intervals.difference(high, low, 2 * couples)),
+        ratio_interval=intervals.ratio(high, low, group_pairs),
+        beyond_noise=intervals.excludes_zero(intervals.difference(high, low, 2 * group_pairs)),
     )
 
 
@@ -125,7 +129,7 @@ def _all_but_each(counts: Sequence[ErrorCount]) -> Iterator[ErrorCount]:
 
 
 def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
-    """Each group's rate against the other groups' together. `comparisons` is how many such gaps are read."""
+    """Each group's rate against the other groups' together. `comparisons` is the number of such gaps."""
     found: dict[str, Gap] = {}
     for (name, own), rest in zip(counts.items(), _all_but_each(list(counts.values())), strict=True):
         found[name] = {

@@ -14,7 +14,7 @@ from tffair.data.report_schema import OperatingPoint, PostHocPoint
 from tffair.notes import Note
 
 Rescoring = Callable[[Pairs], Adjust]
-_FEWEST_ERRORS = 5
+_FEWEST_ERRORS = 5  # A choice: a group's own threshold must rest on so many false matches.
 
 
 def _within(pairs: Pairs, code: int) -> Pairs:
@@ -30,8 +30,7 @@ def _within(pairs: Pairs, code: int) -> Pairs:
             by_people=pairs.by_people,
         )
     assert isinstance(pairs, AllPairs)
-    rows = pairs.groups.codes == code
-    return AllPairs(pairs.images[rows], pairs.embeddings[rows], "", pairs.metric, pairs.by_people)
+    return pairs.take(pairs.groups.codes == code)
 
 
 def group_shifts(validation: Pairs, target: float, threshold: float) -> dict[str, float]:
@@ -48,13 +47,8 @@ def _shifting(shifts: dict[str, float]) -> Rescoring:
     """A pair's score falls by the mean of its images' shifts. An image without one takes their average."""
 
     def remedy(pairs: Pairs) -> Adjust:
-        each = (
-            pairs.images["group"]
-            .astype(object)
-            .map(shifts)
-            .astype(float)
-            .fillna(np.mean(list(shifts.values())))
-        )
+        own = pairs.images["group"].astype(object).map(shifts).astype(float)
+        each = own.fillna(np.mean(list(shifts.values())))
         halves = each.to_numpy(pairs.genuine.scores.dtype) / 2
         return lambda scores, first, second: scores - (halves[first] + halves[second])
 
@@ -84,18 +78,12 @@ def baselines(
     remedies: dict[str, tuple[Rescoring, PostHocPoint]] = {}
     shifts = group_shifts(validation, target, threshold)
     if len(shifts) > 1:
-        remedies["group_shifts"] = (
-            _shifting(shifts),
-            {"shifts": {name: scored.metric.shown(shift) for name, shift in shifts.items()}},
-        )
-    if thin := [name for name in scored.groups.names if name not in shifts]:
+        shown = {name: scored.metric.shown(shift) for name, shift in shifts.items()}
+        remedies["group_shifts"] = _shifting(shifts), {"shifts": shown}
+    if small := [name for name in scored.groups.names if name not in shifts]:
         outcome = "They take the others' mean shift." if len(shifts) > 1 else "That baseline is left out."
-        notes.append(
-            Note(
-                "few_people",
-                f"The val people are too few to shift the threshold of: {', '.join(thin)}. {outcome}",
-            )
-        )
+        text = f"The val people are too few to shift the threshold of: {', '.join(small)}. {outcome}"
+        notes.append(Note("few_people", text))
     if isinstance(validation, AllPairs) and len(validation.genuine.scores):
         model = faircal.FairCal(validation, clusters)
         remedies["faircal"] = model.adjustment, {"clusters": model.clusters}

@@ -14,19 +14,10 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count
 from tffair.audit.statistics.counts import ErrorCount, pool
 from tffair.cores import side_by_side
-from tffair.data.report_schema import (
-    FMR,
-    FNMR,
-    KINDS,
-    AttributeRates,
-    ErrorKind,
-    FoldRates,
-    OperatingPoint,
-    Rates,
-)
+from tffair.data.report_schema import FMR, FNMR, AttributeRates, ErrorKind, FoldRates, OperatingPoint, Rates
 
-MOST_MATRIX_GROUPS = 40
-_AGE_GAPS = (0, 5, 10, 20, 30, np.inf)
+MOST_MATRIX_GROUPS = 40  # A choice: a larger matrix cannot be read.
+_AGE_GAPS = (0, 5, 10, 20, 30, np.inf)  # The edges of the bands, in years.
 
 Counts = dict[ErrorKind, ErrorCount]
 
@@ -61,27 +52,27 @@ class _FalseMatchTally:
 
 
 def operating_points(
-    pairs: Pairs, thresholds: Sequence[float], crossings: Mapping[str, Classes] = {}
+    pairs: Pairs, thresholds: Sequence[float], attributes: Mapping[str, Classes] = {}
 ) -> list[OperatingPoint]:
-    """The rates over all pairs, within each group, and within each class of the `crossings`.
+    """The rates over all pairs, within each group, and within each class of further `attributes`.
 
     `thresholds` are scores. The points have them as the user sees them.
     """
-    divisions = [pairs.whole, pairs.groups, *crossings.values()]
+    divisions = [pairs.whole, pairs.groups, *attributes.values()]
     tallies = [_FalseMatchTally(pairs, threshold, divisions) for threshold in thresholds]
     for chunk in pairs.false_matches(min(thresholds)):
         tasks = [task for tally in tallies for task in tally.tasks(chunk)]
         side_by_side(lambda task: task(), tasks)
 
-    # Every gap in a point is a chance to be fooled by noise. Two classes have one gap between them.
+    # Significance is corrected for every gap in a point. Two classes have one gap between them.
     sizes = [len(classes.names) for classes in divisions]
-    comparisons = len(KINDS) * sum(size if size > 2 else size // 2 for size in sizes)
+    comparisons = len((FMR, FNMR)) * sum(size if size > 2 else size // 2 for size in sizes)
     between = pairs.impostors_between_groups() if _has_matrix(pairs) else None
     points = []
     for threshold, tally in zip(thresholds, tallies, strict=True):
         rejected = ~pairs.genuine.accepted(threshold)
-        overall, groups, *crossed = (
-            _division(pairs, classes, counter.counts(), pairs.count_genuine(classes, rejected), comparisons)
+        overall, groups, *others = (
+            _division(pairs, classes, counter.counts(), rejected, comparisons)
             for counter, classes in zip(tally.counters, divisions, strict=True)
         )
         limit = float(pairs.genuine.scores[~rejected].astype(float).min(initial=tally.lowest_score))
@@ -93,8 +84,8 @@ def operating_points(
         }
         if between is not None:
             point["fmr_matrix"] = _matrix(pairs.groups.names, tally.between_groups, between)
-        if crossings:
-            point["crossings"] = dict(zip(crossings, crossed, strict=True))
+        if attributes:
+            point["crossings"] = dict(zip(attributes, others, strict=True))
         if gaps := _by_age_gap(pairs, rejected):
             point["age_gaps"] = gaps
         points.append(point)
@@ -147,9 +138,8 @@ def of_folds(pairs: ListedPairs, targets: Sequence[float]) -> list[FoldRates]:
         return []
     fnmrs = []
     for fold in range(pairs.folds.max() + 1):
-        genuine, impostor = (
-            pairs.listed.scores[(pairs.folds == fold) & kind] for kind in (pairs.same, ~pairs.same)
-        )
+        genuine = pairs.listed.scores[(pairs.folds == fold) & pairs.same]
+        impostor = pairs.listed.scores[(pairs.folds == fold) & ~pairs.same]
         if not (len(genuine) and len(impostor)):
             return []
         cuts = cuts_by_count(impostor, [allowed_errors(fmr, len(impostor)) for fmr in targets])
@@ -162,14 +152,11 @@ def of_folds(pairs: ListedPairs, targets: Sequence[float]) -> list[FoldRates]:
 
 
 def _division(
-    pairs: Pairs,
-    classes: Classes,
-    impostor: Mapping[str, ErrorCount],
-    genuine: Mapping[str, ErrorCount],
-    comparisons: int,
+    pairs: Pairs, classes: Classes, impostor: Mapping[str, ErrorCount], rejected: np.ndarray, comparisons: int
 ) -> AttributeRates:
     if not classes.names:
         return {}
+    genuine = pairs.count_genuine(classes, rejected)
     by_class = {name: {FMR: impostor[name], FNMR: genuine[name]} for name in classes.names}
     division = with_gaps(by_class, comparisons)
     for kind, design in ((FMR, pairs.impostor_design(classes)), (FNMR, pairs.genuine_design(classes))):
@@ -200,6 +187,7 @@ def _by_age_gap(pairs: Pairs, rejected: np.ndarray) -> dict[str, Rates]:
     for low, high in itertools.pairwise(_AGE_GAPS):
         if (rows := (gaps >= low) & (gaps < high)).any():
             part = pairs.genuine.take(rows)
-            found = count(pairs.design(pairs.whole, part), *part[:2], rejected[rows])["all"]
+            design = pairs.design(pairs.whole, part, pairs.by_people)
+            found = count(design, part.first, part.second, rejected[rows])["all"]
             section[f"{low} to under {high}" if high < np.inf else f"{low} or more"] = entry_of({FNMR: found})
     return section

@@ -44,12 +44,8 @@ def count_failures(index: Index, reasons: np.ndarray) -> Failures:
 def count_listed(images: pd.DataFrame, first: np.ndarray, second: np.ndarray) -> pd.Series:
     """The number of these genuine pairs, by person and group. A pair across groups has an empty group."""
     groups = images["group"].to_numpy(object)
-    pairs = pd.DataFrame(
-        {
-            "identity": images["identity"].to_numpy(object)[first],
-            "group": np.where(groups[first] == groups[second], groups[first], ""),
-        }
-    )
+    shared_group = np.where(groups[first] == groups[second], groups[first], "")
+    pairs = pd.DataFrame({"identity": images["identity"].to_numpy(object)[first], "group": shared_group})
     return pairs.groupby(_KEYS).size()
 
 
@@ -69,9 +65,8 @@ def add_rejections(points: Sequence[OperatingPoint], scored: Pairs, attempted: p
     for point in points:
         matched = scored.genuine.take(scored.genuine.accepted(scored.metric.shown(point["threshold"])))
         accepted = count_listed(scored.images, matched.first, matched.second)
-        counts = pd.DataFrame(
-            {"attempted": attempted, "accepted": accepted.reindex(attempted.index, fill_value=0)}
-        )
+        accepted = accepted.reindex(attempted.index, fill_value=0)
+        counts = pd.DataFrame({"attempted": attempted, "accepted": accepted})
         _add_rate(point, counts, scored.by_people)
         for name, part in point.get("groups", {}).items():
             _add_rate(part, counts[counts.index.get_level_values("group") == name], scored.by_people)
@@ -81,6 +76,5 @@ def _add_rate(part: Rates, counts: pd.DataFrame, by_people: bool) -> None:
     if len(counts):
         people = counts.groupby("identity").sum()
         weights = None if by_people else people["attempted"]
-        part["fnmr_with_refusals"] = float(
-            np.average(1 - people["accepted"] / people["attempted"], weights=weights)
-        )
+        rejected = 1 - people["accepted"] / people["attempted"]
+        part["fnmr_with_refusals"] = float(np.average(rejected, weights=weights))

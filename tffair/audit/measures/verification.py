@@ -7,14 +7,14 @@ import numpy as np
 from tffair.audit.measures import inequality
 from tffair.audit.scoring.pairs import ListedPairs
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counting import Design, IndependentDesign, count
+from tffair.audit.statistics.counting import count
 from tffair.audit.statistics.counts import ErrorCount
 from tffair.data.report_schema import Accuracy, PairAccuracy
 from tffair.notes import Note, listing
 
-_DISTANCES = np.arange(400) * 0.01
-_RANKS = 1024
-_FEWEST_TO_SHARE_OUT = 10  # Pairs of each kind, for each fold.
+_DISTANCES = np.arange(400) * 0.01  # As in insightface.
+_RANKS = 1024  # So many thresholds are tried on other scores. A choice, finer than that grid.
+_FEWEST_TO_SHARE_OUT = 10  # Pairs of each kind, for each fold. A choice.
 
 
 def stretches(size: int, folds: int) -> np.ndarray:
@@ -96,18 +96,11 @@ def mistakes(pairs: ListedPairs) -> Mistakes:
 
 def count_mistakes(pairs: ListedPairs, found: Mistakes) -> tuple[ErrorCount | None, dict[str, ErrorCount]]:
     """The protocol counts pairs, so this never weighs people."""
-    listed = pairs.listed[:2]
-    overall, groups = (
-        count(
-            Design(pairs.people, classes, listed) if pairs.identified else IndependentDesign(classes, listed),
-            *listed,
-            wrong,
-        )
-        for classes, wrong in ((pairs.whole, found.together), (pairs.groups, found.apart))
-    )
-    return overall["all"] if None in found.judged else None, {
-        name: groups[name] for name in found.judged if name
-    }
+    first, second, _ = pairs.listed
+    overall = count(pairs.design(pairs.whole, pairs.listed, by_people=False), first, second, found.together)
+    groups = count(pairs.design(pairs.groups, pairs.listed, by_people=False), first, second, found.apart)
+    whole = overall["all"] if None in found.judged else None
+    return whole, {name: groups[name] for name in found.judged if name}
 
 
 def _entry(errors: ErrorCount) -> Accuracy:
@@ -127,21 +120,16 @@ def pair_accuracy(pairs: ListedPairs, ddof: int, notes: list[str]) -> PairAccura
         return listing(["the whole list" if name is None else f"group {name}" for name in names])
 
     if found.refolded:
-        notes.append(
-            Note(
-                "folds_redealt",
-                f"In the list's order, some folds of {named(found.refolded)} hold one kind of pair only. For "
-                "the pair accuracy, each kind was shared out evenly among the folds.",
-            )
+        text = (
+            f"In the list's order, some folds of {named(found.refolded)} hold one kind of pair only. For the "
+            "pair accuracy, each kind was shared out evenly among the folds."
         )
+        notes.append(Note("folds_redealt", text))
     if lacking := [name for name in (None, *pairs.groups.names) if name not in found.judged]:
-        notes.append(
-            Note(
-                "no_pair_accuracy",
-                f"There is no pair accuracy for {named(lacking)}: too few pairs to put both kinds in every "
-                "fold.",
-            )
+        text = (
+            f"There is no pair accuracy for {named(lacking)}: too few pairs to put both kinds in every fold."
         )
+        notes.append(Note("no_pair_accuracy", text))
     section = PairAccuracy(count=len(pairs.same)) if overall is None else PairAccuracy(**_entry(overall))
     section["folds"] = pairs.folds if isinstance(pairs.folds, int) else int(pairs.folds.max()) + 1
     section["thresholds"] = "grid" if pairs.is_cosine else "ranks"
@@ -150,7 +138,6 @@ def pair_accuracy(pairs: ListedPairs, ddof: int, notes: list[str]) -> PairAccura
     if len(groups) > 1:
         section = {**section, **inequality.of_accuracies(list(groups.values()), ddof)}
         if "ser" not in section:
-            notes.append(
-                Note("undefined_ratio", "A group has no wrong pair, so the skewed error ratio is undefined.")
-            )
+            text = "A group has no wrong pair, so the skewed error ratio is undefined."
+            notes.append(Note("undefined_ratio", text))
     return section

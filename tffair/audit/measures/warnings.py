@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from tffair.audit.measures.rates import MOST_MATRIX_GROUPS
 from tffair.audit.scoring.pairs import Cut, Pairs, allowed_errors
@@ -14,18 +15,22 @@ from tffair.data.report_schema import (
     KINDS,
     AttributeRates,
     Condition,
+    ErrorKind,
     OperatingPoint,
     Rates,
     Report,
     Threshold,
 )
 from tffair.inference.objections import broken_promises, conditions_above
+from tffair.matching.metrics import row_blocks
 from tffair.notes import Note, listing
 
 _NEAR_CHANCE = 0.7  # An area under the ROC curve. Any encoder in use is above 0.9.
-_DOMINANT = 0.3
-FEW_ERRORS = 10
-FEW_PEOPLE = 30
+_DOMINANT = 0.3  # A person in this share of the pairs dominates them, if that is 2.5 times an even share.
+FEW_ERRORS = 10  # A choice: a rate from fewer has a relative standard error above 30%.
+FEW_PEOPLE = 30  # With so many, the FMR's intervals are already a little too narrow: docs/results.md.
+# For duplicates, in the largest entry. They are coarser than rounding between batches, and finer than a face.
+_STEPS = 2**14
 
 NOT_TRIED_ELSEWHERE = Note(
     "fine_tuned",
@@ -50,15 +55,18 @@ def of_uncovered_conditions(advice: str) -> Note:
     return Note(
         "conditions_not_covered",
         "The threshold does not cover two faces that share a mask, sunglasses, glare, noise or another "
-        "fault of the photograph, unless these faces had it. Such impostors can match far more often. "
-        f"{advice}",
+        f"degradation, unless these faces had it. Such impostors can match far more often. {advice}",
     )
 
 
+def by_attribute(point: OperatingPoint) -> dict[str, AttributeRates]:
+    """The groups' rates, and those of every other attribute and intersection."""
+    return {"group": point, **point.get("crossings", {})}
+
+
 def divisions(point: OperatingPoint) -> dict[str, AttributeRates]:
-    """By name, the groups and every other attribute or crossing that has two classes or more."""
-    found = {"group": point, **point.get("crossings", {})}
-    return {name: division for name, division in found.items() if len(division.get("groups", ())) > 1}
+    """Those with two classes or more."""
+    return {name: own for name, own in by_attribute(point).items() if len(own.get("groups", ())) > 1}
 
 
 def outside_scores(point: OperatingPoint) -> str | None:
@@ -91,23 +99,44 @@ def of_scores(scored: Pairs) -> Iterator[str]:
         )
 
 
+def count_duplicates(pairs: Pairs) -> tuple[int, list[str]]:
+    """How many images repeat an earlier one, by their embeddings, and a note if any does.
+
+    A pack stores an image again for each of its pairs, so there is nothing to learn without identities.
+    """
+    if (vectors := pairs.embeddings) is None or not pairs.identified:
+        return 0, []
+    scale = _STEPS / (max(float(vectors.max()), -float(vectors.min())) or 1)
+    multipliers = np.random.default_rng(0).integers(2**63, size=vectors.shape[1], dtype=np.int64)
+    blocks = row_blocks(len(vectors), 16 * vectors.shape[1])
+    digests = [np.rint(vectors[rows] * scale).astype(np.int64) @ multipliers for rows in blocks]
+    table = pd.DataFrame({"digest": np.concatenate(digests), "person": pairs.people})
+    copies = int(table["digest"].duplicated().sum())
+    text = (
+        f"{copies:,} of the {len(table):,} scored images are duplicates: they have the embedding of another. "
+        "A pair of copies always matches, which flatters FNMR and rank-1."
+    )
+    if across_people := copies - int(table.duplicated().sum()):
+        text += f" {across_people:,} of them are under another person's name, which raises FMR."
+    return copies, [Note("duplicate_images", text)] if copies else []
+
+
 def of_ties(cut: Cut, target: float, calibration: Pairs) -> Iterator[str]:
     if cut.ties > max(allowed_errors(target, calibration.impostors) / 2, 1):
         yield Note(
             "tied_scores",
-            f"Impostor pairs tie at the score {calibration.metric.shown(cut.score):g}: at least "
-            f"{cut.ties:,} "
-            f"of them. No threshold gives an FMR of {target:g}, so the next stricter one is used.",
+            f"At least {cut.ties:,} impostor pairs tie at the score {calibration.metric.shown(cut.score):g}. "
+            f"No threshold gives an FMR of {target:g}, so the next stricter one is used.",
         )
 
 
 def _of_dominant_people(point: OperatingPoint, weight: str) -> Iterator[str]:
     parts: dict[str, Rates] = {} if point.get("groups") else {"the": point}
-    for attribute, division in {"group": point, **point.get("crossings", {})}.items():
+    for attribute, division in by_attribute(point).items():
         if JOIN not in attribute:
             parts.update({f"{attribute} {name}'s": part for name, part in division.get("groups", {}).items()})
     found = [
-        f"{part[kind.largest_share]:.0%} of {name} {kind.pairs.replace('_', ' ')}"
+        f"{part[kind.largest_share]:.0%} of {name} {kind.attempts}"
         for name, part in parts.items()
         for kind, people_in_a_pair in ((FNMR, 1), (FMR, 2))
         if part.get(kind.largest_share, 0) > max(_DOMINANT, 2.5 * people_in_a_pair / max(part["people"], 1))
@@ -122,9 +151,12 @@ def _of_dominant_people(point: OperatingPoint, weight: str) -> Iterator[str]:
         yield Note("dominant_person", text)
 
 
+def _parts(point: OperatingPoint) -> Mapping[str, Rates]:
+    return point.get("groups") or {"the whole set": point}
+
+
 def of(report: Report, calibration_pairs: int) -> Iterator[str]:
     first = report["operating_points"][0]
-    groups: Mapping[str, Rates] = first.get("groups", {})
     yield from _of_dominant_people(first, report["weight"])
     if not report["intervals"]["allow_for_shared_people"]:
         yield Note(
@@ -132,21 +164,17 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
             "The identities are unknown, so the intervals assume independent pairs. They are too narrow "
             "if people recur. A score file can give them as identity_a and identity_b.",
         )
-    elif thin := [
-        name for name, part in (groups or {"all pairs": first}).items() if part["people"] < FEW_PEOPLE
-    ]:
-        yield Note(
-            "few_people",
-            f"Thin data: fewer than {FEW_PEOPLE} people in {listing(thin)}, so the intervals are rough.",
-        )
-    if len(groups) > MOST_MATRIX_GROUPS:
+    elif small := [name for name, part in _parts(first).items() if part["people"] < FEW_PEOPLE]:
+        text = f"There are fewer than {FEW_PEOPLE} people in {listing(small)}, so the intervals are rough."
+        yield Note("few_people", text)
+    if len(_parts(first)) > MOST_MATRIX_GROUPS:
         yield Note("no_fmr_matrix", f"There is no FMR matrix for more than {MOST_MATRIX_GROUPS} groups.")
-    for name, crossing in first.get("crossings", {}).items():
-        classes = crossing["groups"].values()
+    for name, division in first.get("crossings", {}).items():
+        classes = division["groups"].values()
         if few := sum(min(part[kind.errors] for kind in KINDS) < FEW_ERRORS for part in classes):
             yield Note(
                 "few_errors",
-                f"Thin data by {name}: {few} of {len(classes)} classes have fewer than {FEW_ERRORS} "
+                f"By {name}, {few} of {len(classes)} classes have fewer than {FEW_ERRORS} "
                 "errors of one kind, and a rate of zero leaves ratios undefined.",
             )
     for point in report["operating_points"]:
@@ -156,29 +184,29 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
 def of_absent_groups(scored: Sequence[str], setting: Sequence[str]) -> list[str]:
     """A note, if a scored group had nobody among the people who set a served threshold."""
     absent = [name for name in scored if name not in setting]
-    if not absent:
-        return []
-    return [
-        Note(
-            "group_not_promised",
-            f"Nobody of {listing(absent)} was among those who set the threshold, so it promises them "
-            "nothing.",
-        )
-    ]
+    text = f"Nobody of {listing(absent)} was among those who set the threshold, so it promises them nothing."
+    return [Note("group_not_promised", text)] if absent else []
 
 
-def _of_counted_threshold(point: OperatingPoint, calibration_pairs: int) -> Iterator[str]:
-    target = point["target_fmr"]
-    errors = allowed_errors(target, calibration_pairs)
+def of_few_errors_at_target(kind: ErrorKind, target: float, attempts: int) -> Iterator[str]:
+    """For a threshold that was counted on so many impostors' `attempts`."""
+    errors = allowed_errors(target, attempts)
     if errors < FEW_ERRORS:
-        verdict = f"rests on only {errors} errors in" if errors else "is out of reach of"
-        yield Note("few_errors", f"An FMR of {target:g} {verdict} {calibration_pairs} impostor pairs.")
-    elif point["fmr_interval"][0] > target:
-        yield Note(
-            "harder_impostors",
-            f"The threshold for FMR {target:g} gives {point['fmr']:.2g} on "
-            f"{point['scored']}, whose impostors are harder than {point['threshold_from']}.",
-        )
+        verdict = f"rests on only {errors} errors in" if errors else "is too low to measure on"
+        text = f"An {kind.rate.upper()} of {target:g} {verdict} {attempts:,} {kind.attempts}."
+        yield Note("few_errors", text)
+
+
+def of_few_errors(
+    point: OperatingPoint, kinds: Sequence[ErrorKind], where: str, more: str = ""
+) -> Iterator[str]:
+    rates = []
+    for kind in kinds:
+        if few := [name for name, part in _parts(point).items() if part[kind.errors] < FEW_ERRORS]:
+            rates.append(f"the {kind.rate.upper()} of {listing(few)}")
+    if rates:
+        text = f"{where}, fewer than {FEW_ERRORS} errors were counted for {'; and '.join(rates)}.{more}"
+        yield Note("few_errors", text)
 
 
 def of_shortfall(threshold: Threshold) -> str:
@@ -188,7 +216,7 @@ def of_shortfall(threshold: Threshold) -> str:
         who = "people"
     else:
         rate = f"FPIR of {threshold['target_fpir']:g}"
-        who = "strangers"
+        who = "impostors"
     if list(shortfall["people"]) == [WHOLE]:
         have = f"there are {shortfall['people'][WHOLE]:,}"
         each = ""
@@ -215,19 +243,17 @@ def _of_point(point: OperatingPoint, calibration_pairs: int, metric: str) -> Ite
     if "confidence" in point:
         yield from broken_promises(point)
     elif "target_fmr" in point:
-        yield from _of_counted_threshold(point, calibration_pairs)
-    groups = point.get("groups", {})
-    parts = groups or {"all pairs": point}
-    thin = []
-    for kind in (each for each in KINDS if point[each.pairs]):
-        few = [name for name, part in parts.items() if part[kind.errors] < FEW_ERRORS]
-        if few:
-            thin.append(f"the {kind.rate.upper()} of {listing(few)}")
-    if thin:
-        text = (
-            f"Thin data at threshold {point['printed_threshold']}: fewer than {FEW_ERRORS} errors stand "
-            f"behind {'; and '.join(thin)}."
-        )
-        if len(groups) > 1 and "inequity_rate" not in point:
-            text += " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
-        yield Note("few_errors", text)
+        target = point["target_fmr"]
+        too_few = list(of_few_errors_at_target(FMR, target, calibration_pairs))
+        yield from too_few
+        if not too_few and point["fmr_interval"][0] > target:
+            yield Note(
+                "harder_impostors",
+                f"The threshold for FMR {target:g} gives {point['fmr']:.2g} on {point['scored']}, whose "
+                f"impostors are harder than {point['threshold_from']}.",
+            )
+    more = ""
+    if len(_parts(point)) > 1 and "inequity_rate" not in point:
+        more = " A rate of zero or without pairs leaves ratios such as the inequity rate undefined."
+    measured = [kind for kind in KINDS if point[kind.pairs]]
+    yield from of_few_errors(point, measured, f"At threshold {point['printed_threshold']}", more)

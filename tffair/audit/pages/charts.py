@@ -2,9 +2,12 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,11 +15,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, NullLocator, PercentFormatter
 from scipy import special
 
-from tffair.audit.pages import before_after, figures, findings
-from tffair.audit.pages.legend import Legend, Line, is_distance
-from tffair.data.report_schema import FMR, FNMR, Histograms, Rates, Report
+from tffair.audit.pages import figures, findings, labels
+from tffair.audit.pages.legend import Legend, Line, shown_groups
+from tffair.data.report_schema import FMR, FNMR, ErrorKind, Histograms, Measure, Rates, Report
+from tffair.matching.metrics import DISTANCE_NAMES
 
 _DET_TICKS = np.array([1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99])
+_RATE_TITLES = {FMR: "Impostor pairs accepted (FMR)", FNMR: "Genuine pairs rejected (FNMR)"}
 
 
 def _apart(places: np.ndarray, gap: float) -> list[int]:
@@ -28,11 +33,72 @@ def _apart(places: np.ndarray, gap: float) -> list[int]:
     return kept
 
 
+def _rate_panels(
+    figure: Figure, kinds: list[ErrorKind], report: Report, rows: list[str]
+) -> dict[ErrorKind, Axes]:
+    """A panel for each kind of error that was measured, with a labelled row for each group."""
+    kinds = [kind for kind in kinds if kind.rate in report["operating_points"][0]]
+    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.08})[0]
+    for kind, axes in zip(kinds, panels, strict=True):
+        axes.set_title(_RATE_TITLES[kind], fontsize="medium")
+        axes.set_yticks(range(len(rows)), rows)
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.locator_params("x", nbins=5)
+    return dict(zip(kinds, panels, strict=True))
+
+
 def _rates(legend: Legend) -> Figure:
-    titles = {FNMR: "Genuine pairs rejected (FNMR)", FMR: "Impostor pairs accepted (FMR)"}
-    if "fnmr" not in legend.systems[0].report["operating_points"][0]:
-        del titles[FNMR]
-    return legend.rates(titles, lambda report: report["operating_points"][0])
+    """Every group's and system's rates, with their intervals."""
+    count = len(legend.systems)
+    figure = Figure((10, 0.9 + (0.12 + 0.18 * count) * len(legend.lines)))
+    offsets = (np.arange(count) + 0.5) / count * 0.7 - 0.35
+    rows = [line.label for line in legend.lines]
+    for kind, axes in _rate_panels(figure, [FNMR, FMR], legend.systems[0].report, rows).items():
+        for row, line in enumerate(legend.lines):
+            for place, system in zip(row + offsets, legend.systems, strict=True):
+                part = line.part(system.report["operating_points"][0])
+                if kind.rate in part:
+                    axes.plot(part[kind.interval], [place, place], color=line.colour, linewidth=2)
+                    axes.plot(part[kind.rate], place, system.marker, color=line.colour, clip_on=False)
+        axes.set_xlim(0)
+        axes.grid(axis="x", alpha=0.3)
+    if count > 1:
+        figures.legend(figure, legend.keys_of_systems(with_dashes=False))
+    return figure
+
+
+def _before_after(report: Report, shorten: figures.Shorten) -> Figure:
+    """Each group's rates before and after a remedy or a fine-tuning, as bars."""
+    before = report["before"]["operating_points"][0]
+    after = report["operating_points"][0]
+    bars = [("Before", before, "#8891a1", -0.19), ("After", after, "#2a62b8", 0.19)]
+    names = shorten(shown_groups(before), 28)
+    rows = [*(f"Group {label}" for label in names.values()), "All pairs"]
+    figure = Figure((10, 1.5 + 0.55 * len(rows)))
+    panels = _rate_panels(figure, [FMR, FNMR], report, rows)
+    for kind, axes in panels.items():
+        for label, point, colour, offset in bars:
+            parts = [*(point["groups"][name] for name in names), point]
+            rated = {row + offset: part for row, part in enumerate(parts) if kind.rate in part}
+            lows, highs = np.transpose([part[kind.interval] for part in rated.values()])
+            axes.barh(
+                list(rated), [part[kind.rate] for part in rated.values()], 0.36, color=colour, label=label
+            )
+            axes.hlines(list(rated), lows, highs, "black", lw=1)
+        axes.set_xlim(0)
+    if "target_fmr" in after:
+        panels[FMR].axvline(after["target_fmr"], color="#c27c00", linestyle="--", label="Target FMR")
+        panels[FMR].set_xlim(0, max(panels[FMR].get_xlim()[1], 1.05 * after["target_fmr"]))
+    figure.legend(*panels[FMR].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+@matplotlib.rc_context(figures.CHART_STYLE)
+def save_before_after(report: Report, file: Path) -> None:
+    people = f" on {report['data']['people']:,} held-out people" if "people" in report["data"] else ""
+    heading = f"Before and after{people}, with 95% intervals"
+    figures.save(_before_after(report, labels.for_png), heading, report["data"]["synthetic"], file)
 
 
 def _curves(legend: Legend, report: Report) -> list[tuple[Line, Histograms, Rates]]:
@@ -47,17 +113,13 @@ def _det(legend: Legend) -> Figure:
     figure = Figure((10, 4.8))
     axes = figure.add_subplot(xlabel="FMR", ylabel="FNMR")
     for system in legend.systems:
-        order = slice(None, None, -1 if is_distance(system.report) else 1)
+        order = slice(None, None, -1 if system.report["metric"] in DISTANCE_NAMES else 1)
         for line, counts, rates in _curves(legend, system.report):
-            fnmr, passed = (
-                np.cumsum(each[order]) / sum(each) for each in (counts["genuine"], counts["impostor"])
-            )
-            axes.plot(
-                *special.ndtri(np.round([1 - passed, fnmr], 12)), linestyle=system.dashes, color=line.colour
-            )
-            axes.plot(
-                special.ndtri(rates["fmr"]), special.ndtri(rates["fnmr"]), system.marker, color=line.colour
-            )
+            fnmr = np.cumsum(counts["genuine"][order]) / sum(counts["genuine"])
+            fmr = 1 - np.cumsum(counts["impostor"][order]) / sum(counts["impostor"])
+            # Rounding keeps a sum of shares within 0 to 1.
+            axes.plot(*special.ndtri(np.round([fmr, fnmr], 12)), linestyle=system.dashes, color=line.colour)
+            axes.plot(*special.ndtri([rates["fmr"], rates["fnmr"]]), system.marker, color=line.colour)
     limits = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}
     for axis, (low, high), most in ((axes.xaxis, limits["xlim"], 9), (axes.yaxis, limits["ylim"], 20)):
         ticks = _DET_TICKS[_apart(special.ndtri(_DET_TICKS), (high - low) / most)]
@@ -72,29 +134,25 @@ def _det(legend: Legend) -> Figure:
 def _distributions(legend: Legend) -> Figure:
     """A panel for each system, since their scores have different scales."""
     figure = Figure((10, 1.4 + 2.2 * len(legend.systems)))
-    for axes, system in zip(
-        figure.subplots(len(legend.systems), squeeze=False)[:, 0], legend.systems, strict=True
-    ):
+    panels = figure.subplots(len(legend.systems), squeeze=False)[:, 0]
+    for axes, system in zip(panels, legend.systems, strict=True):
         whole = system.report["distributions"]
         curves = _curves(legend, system.report)
-        axes.set(
-            xlabel="Distance" if is_distance(system.report) else "Score", ylabel="Share of pairs", yticks=[]
-        )
-        axes.set_title(system.label * (len(legend.systems) > 1), fontsize="medium")
+        curves = curves[:-1] or curves  # That of all pairs is drawn only if there is no group's.
+        unit = "Distance" if system.report["metric"] in DISTANCE_NAMES else "Score"
+        axes.set(xlabel=unit, ylabel="Share of pairs", yticks=[])
+        if len(legend.systems) > 1:
+            axes.set_title(system.label, fontsize="medium")
         # Two bins at a time, which is steadier to the eye.
         middles = np.linspace(whole["range"][0], whole["range"][1], len(whole["genuine"]) + 1)[1::2]
-        for line, counts, _ in curves[:-1] or curves:
+        for line, counts, _ in curves:
             for bins, style in ((counts["genuine"], "-"), (counts["impostor"], "--")):
                 shares = np.reshape(bins, (-1, 2)).sum(axis=1) / sum(bins)
-                axes.plot(
-                    middles,
-                    np.where(np.convolve(shares, [1, 1, 1], "same"), shares, np.nan),
-                    style,
-                    color=line.colour,
-                )
+                is_near_data = np.convolve(shares, [1, 1, 1], "same") > 0
+                axes.plot(middles, np.where(is_near_data, shares, np.nan), style, color=line.colour)
         axes.axvline(system.report["operating_points"][0]["threshold"], color="grey")
         axes.set_ylim(0)
-    keys = {line.label: {"color": line.colour} for line, *_ in curves[:-1] or curves}
+    keys = {line.label: {"color": line.colour} for line, *_ in curves}
     figures.legend(figure, {**keys, "Threshold": {"color": "grey"}})
     return figure
 
@@ -116,9 +174,7 @@ def _searches(legend: Legend) -> Figure:
     curves.set_xscale("log", nonpositive="mask")
     curves.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
     curves.xaxis.set_minor_formatter(NullFormatter())
-    sizes.set(
-        xlabel="Entries in the gallery", ylabel="FPIR at the first threshold", xlim=(0, None), ylim=(0, None)
-    )
+    sizes.set(xlabel="Entries in the gallery", ylabel="FPIR at the first threshold", xlim=0, ylim=0)
     sizes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     sizes.xaxis.set_major_formatter("{x:,.0f}")
     for axes in (curves, sizes):
@@ -130,7 +186,7 @@ def _searches(legend: Legend) -> Figure:
 
 def _panels(count: int, **shared: Any) -> tuple[Figure, Iterator[Axes]]:
     columns = min(count, 3)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = Figure((3.4 * columns + 1, 2.7 * rows))
     return figure, (figure.add_subplot(rows, columns, n + 1, **shared) for n in range(count))
 
@@ -139,7 +195,7 @@ def _robustness(legend: Legend) -> Figure:
     report = legend.systems[0].report
     figure, panels = _panels(len(report["robustness"]))
     figure.set_size_inches(10, 3.4)
-    measure = "accuracy" if "accuracy" in report.get("pairs", ()) else "fnmr"
+    measure: Measure = "accuracy" if "accuracy" in report.get("pairs", ()) else "fnmr"
     for axes, kind in zip(panels, report["robustness"], strict=True):
         for system, line in itertools.product(legend.systems, legend.lines):
             steps = system.report["robustness"][kind]
@@ -147,9 +203,7 @@ def _robustness(legend: Legend) -> Figure:
             values = [line.part(step).get(measure, np.nan) for step in steps]
             axes.plot(levels, values, marker=system.marker, linestyle=system.dashes, color=line.colour)
         unit = "pixels" if kind == "blur" else "grey levels"
-        axes.set(
-            xlabel=f"Gaussian {kind} (standard deviation in {unit})", ylabel=measure.replace("fnmr", "FNMR")
-        )
+        axes.set(xlabel=f"Gaussian {kind} (standard deviation in {unit})", ylabel=findings.MEASURES[measure])
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     legend.draw(figure)
     return figure
@@ -182,5 +236,5 @@ def drawings(report: Report, history: pd.DataFrame | None) -> dict[str, figures.
         "searches": of(_searches, has_curves),
         "robustness": of(_robustness, "robustness" in report),
         "training": None if history is None else lambda _: _training(history),
-        "before_after": functools.partial(before_after.figure, report) if "before" in report else None,
+        "before_after": functools.partial(_before_after, report) if "before" in report else None,
     }

@@ -1,10 +1,10 @@
-"""A report's conclusions in words, for the terminal and the page."""
+"""An audit's findings in words, for the terminal, the appendix and the model cards."""
 
-import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from tffair.audit.measures.warnings import divisions, outside_scores
+from tffair.audit.pages.standing import is_higher, is_lower
+from tffair.audit.pages.wording import percent, plain, points, span
 from tffair.data.readers.grouping import JOIN
 from tffair.data.report_schema import (
     FMR,
@@ -50,62 +50,45 @@ _METRICS = {
 }
 
 
-def _digits(number: float, sign: str = "") -> str:
-    """Two decimals, or as many as show two digits of a small number."""
-    return f"{number:{sign}.{max(2, 1 - math.floor(math.log10(abs(number) or 1)))}f}"
-
-
-def percent(rate: float) -> str:
-    return _digits(100 * rate) + "%"
-
-
-def points(difference: float) -> str:
-    return _digits(100 * difference, "+")
-
-
-def plain(value: float | None) -> str:
-    return "unbounded" if value is None else _digits(value)
-
-
-def span(interval: Sequence[Any], show: Any = percent) -> str:
-    return " to ".join(map(show, interval))
+def in_points(change: Change) -> str:
+    return f"{points(change['difference'])} points ({span(change['interval'], points)})"
 
 
 def origin(point: OperatingPoint) -> str:
-    target = f"for FMR {point['target_fmr']:g} on" if "target_fmr" in point else "by"
-    target = f"for FPIR {point['target_fpir']:g} on" if "target_fpir" in point else target
+    how = "by"
+    if "target_fpir" in point:
+        how = f"for FPIR {point['target_fpir']:g} on"
+    elif "target_fmr" in point:
+        how = f"for FMR {point['target_fmr']:g} on"
     threshold = point.get("printed_threshold", point["threshold"])
-    promise = (
-        f", to hold its target with {point['confidence']:.0%} confidence" if "confidence" in point else ""
-    )
-    return f"threshold {threshold}, set {target} {point['threshold_from']}{promise}"
+    text = f"threshold {threshold}, set {how} {point['threshold_from']}"
+    if "confidence" in point:
+        text += f", to hold its target with {point['confidence']:.0%} confidence"
+    return text
 
 
-def worst_against_best(point: OperatingPoint) -> list[str]:
+def worst_against_best(point: OperatingPoint) -> Iterator[str]:
     """For each kind of error: the worst group's own rate, against the best group's."""
-    sentences = []
     for kind in _HARMS:
         extremes = point.get("worst_against_best", {}).get(kind.rate)
         if extremes is None or outside_scores(point):
             continue
         worst, best = extremes["worst"], extremes["best"]
         high, low = (point["groups"][name][kind.rate] for name in (worst, best))
-        if high == low:
-            continue
         against = f"and group {best} has none"
         if extremes["ratio"] is not None:
-            doubt = span(extremes["ratio_interval"], plain)
+            interval = span(extremes["ratio_interval"], plain)
             against = (
-                f"{plain(extremes['ratio'])} times the {percent(low)} of group {best} (plausibly {doubt})"
+                f"{plain(extremes['ratio'])} times the {percent(low)} of group {best} (interval {interval})"
             )
-        sentences.append(
-            f"The worst {MEASURES[kind.rate]} is the {percent(high)} of group {worst}, {against}. "
-            f"This gap is {significance(extremes['beyond_noise'])}."
-        )
-    return sentences
+        if high != low:
+            yield (
+                f"The worst {MEASURES[kind.rate]} is the {percent(high)} of group {worst}, {against}. "
+                f"This gap is {_significance(extremes['beyond_noise'])}."
+            )
 
 
-def significance(is_significant: bool) -> str:
+def _significance(is_significant: bool) -> str:
     return "statistically significant" if is_significant else "not significant"
 
 
@@ -124,7 +107,7 @@ def do_not_deploy(objections: Sequence[str]) -> list[str]:
 
 
 def worst_served(point: OperatingPoint) -> list[str]:
-    """For each attribute and kind of error: who has most of it, by how much, and how sure that is.
+    """For each attribute and kind of error: who has most of it, by how much, and whether that is significant.
 
     An intersectional group is mentioned only where its gap is statistically significant.
     """
@@ -134,33 +117,30 @@ def worst_served(point: OperatingPoint) -> list[str]:
     for attribute, division in divisions(point).items():
         for kind in _HARMS:
             rated = {name: part for name, part in division["groups"].items() if kind.gap in part}
-            sure = [
-                name
-                for name, part in rated.items()
-                if part[kind.gap]["beyond_noise"] and part[kind.gap]["difference"] > 0
-            ]
-            if sure or (rated and JOIN not in attribute):
-                sentences.append(_worst(attribute, kind, rated, sure))
+            significant = [name for name, part in rated.items() if is_higher(part[kind.gap])]
+            if significant or (rated and JOIN not in attribute):
+                sentences.append(_worst(attribute, kind, rated, significant))
     return sentences or ["There are not two groups to compare, so this report says nothing about fairness."]
 
 
-def _worst(attribute: str, kind: ErrorKind, rated: Mapping[str, Rates], sure: Sequence[str]) -> str:
-    """A thin class may have the highest rate by chance, so one whose gap is `sure` goes first."""
-    name = max(sure or rated, key=lambda name: rated[name][kind.rate])
+def _worst(attribute: str, kind: ErrorKind, rated: Mapping[str, Rates], significant: Sequence[str]) -> str:
+    """A small class may have the highest rate by chance, so one with a `significant` gap goes first."""
+    name = max(significant or rated, key=lambda name: rated[name][kind.rate])
     worst = rated[name]
-    gap = rated[name][kind.gap]
+    gap = worst[kind.gap]
     rates = {part[kind.rate] for part in rated.values()}
     rate = f"{MEASURES[kind.rate]} {percent(worst[kind.rate])} (95% interval {span(worst[kind.interval])})"
     if len(rates) == 1:
-        return (
-            f"Every {'group' if attribute == 'group' else 'class of ' + attribute} has the same rate: {rate}."
-        )
+        unit = "group" if attribute == "group" else f"class of {attribute}"
+        return f"Every {unit} has the same rate: {rate}."
     size = "while the others have no error"
     if "ratio" in gap:
         size = f"{plain(gap['ratio'])} times the others' ({span(gap['ratio_interval'], plain)})"
     subject = f"Group {name}" if attribute == "group" else f"By {attribute}, the class {name}"
     most = "most" if worst[kind.rate] == max(rates) else "more than the rest"
-    return f"{subject} is {_HARMS[kind]} {most}: {rate}, {size}. This gap is {significance(bool(sure))}."
+    return (
+        f"{subject} is {_HARMS[kind]} {most}: {rate}, {size}. This gap is {_significance(bool(significant))}."
+    )
 
 
 def scoring(report: Report) -> str:
@@ -171,62 +151,61 @@ def scoring(report: Report) -> str:
     return f"Scored by {rule}."
 
 
-def _two_fmrs(point: OperatingPoint) -> str:
-    """Says why the FMR over all pairs differs from the one within groups, if it does."""
-    within = point.get("within_groups", {})
-    if "fmr" not in within or within["impostor_pairs"] == point["impostor_pairs"]:
-        return ""
-    return (
-        f"Within groups the FMR is {percent(within['fmr'])}. Over all pairs it is {percent(point['fmr'])}, "
-        "because those include impostors who are not in one group."
-    )
-
-
-def two_overall_rates(point: OperatingPoint) -> str:
+def two_overall_rates(point: OperatingPoint) -> Iterator[str]:
     """Why the rates over all pairs may lie outside those of every class."""
-    beyond = [
-        name
-        for name, division in divisions(point).items()
-        if JOIN not in name
-        and point.get("fnmr", 0) > max(part.get("fnmr", 0) for part in division["groups"].values())
-    ]
-    of_fnmr = (
-        f"The FNMR over all pairs is above that of every {listing(beyond)} class, because it includes "
-        "genuine pairs whose two images are not in one class."
-    )
-    return " ".join(filter(None, [_two_fmrs(point), of_fnmr * bool(beyond)]))
+    within = point.get("within_groups", {})
+    if "fmr" in within and within["impostor_pairs"] != point["impostor_pairs"]:
+        yield (
+            f"Within groups the FMR is {percent(within['fmr'])}. Over all pairs it is "
+            f"{percent(point['fmr'])}, because those include impostor pairs from two different groups."
+        )
+    for attribute, division in divisions(point).items():
+        highest = max(part.get("fnmr", 0) for part in division["groups"].values())
+        if JOIN not in attribute and point.get("fnmr", 0) > highest:
+            yield (
+                f"The FNMR over all pairs is above that of every {attribute} class, because it includes "
+                "genuine pairs whose two images are not in one class."
+            )
 
 
-def changes(section: Changes) -> list[str]:
+def changes(section: Changes) -> Iterator[str]:
     """A sentence for each measure in a section of paired differences."""
-    sentences = []
+    groups = section.get("groups", {})
     for kind in (kind for kind in MEASURES if kind in section):
-        change = section[kind]
-        gains: dict[str, list[str]] = {"better": [], "worse": []}
-        for name, group in section.get("groups", {}).items():
-            if kind in group and group[kind]["beyond_noise"]:
-                gains[_direction(kind, group[kind])].append(name)
-        verdict = f"significantly {_direction(kind, change)}" if change["beyond_noise"] else "not significant"
-        detail = "".join(f"; {way} for {listing(names)}" for way, names in gains.items() if names)
-        amount = f"{points(change['difference'])} points ({span(change['interval'], points)})"
         where = " at each one's threshold" if kind in ("fmr", "fnmr", "fpir", "fnir") else ""
-        sentences.append(f"{MEASURES[kind]}{where} {amount}: {verdict}{detail}.")
-    return sentences
+        text = f"{MEASURES[kind]}{where} {in_points(section[kind])}: {judgement(kind, section[kind])}"
+        for way in ("better", "worse"):
+            if names := [name for name, own in groups.items() if _direction(kind, own.get(kind)) == way]:
+                text += f"; {way} for {listing(names)}"
+        yield f"{text}."
 
 
-def _direction(kind: str, change: Change) -> str:
-    return "better" if (change["difference"] > 0) == (kind == "accuracy") else "worse"
+def _direction(kind: Measure, change: Change | None) -> str | None:
+    """That of a significant change."""
+    if not (is_higher(change) or is_lower(change)):
+        return None
+    return "better" if is_higher(change) == (kind == "accuracy") else "worse"
+
+
+def judgement(kind: Measure, change: Change) -> str:
+    way = _direction(kind, change)
+    return f"significantly {way}" if way else "not significant"
+
+
+def changes_from_before(report: Report) -> list[Changes]:
+    """For each threshold of a debias run or a fine-tuning."""
+    return (report["debias"] if "debias" in report else report["tuning"])["operating_points"]
 
 
 def of_comparison(comparison: ComparedSystem) -> list[str]:
-    return changes(comparison.get("pairs", {})) + changes(comparison["operating_points"][0])
+    return [*changes(comparison.get("pairs", {})), *changes(comparison["operating_points"][0])]
 
 
 def were_searches_asked_for(report: Report) -> bool:
     """By a setting of theirs, by roles in the data, or by a limit on their rates."""
     if "searching" not in report:
         return False
-    checks = report["gate"].get("checks", []) if "gate" in report else []
+    checks = report.get("gate", {}).get("checks", [])
     has_limit = any(check["measure"] in (FPIR.rate, FNIR.rate) for check in checks)
     return has_limit or report["searching"].get("shown", report["searching"]["asked_for"])
 
@@ -240,22 +219,16 @@ def of_gallery(report: Report) -> str:
         size += f" in {gallery['entries']:,} entries"
     if gallery["distractors"]:
         size += f" and {gallery['distractors']:,} distractors"
-    lead = (
-        f"The {gallery['galleries']} galleries hold on average"
-        if gallery["galleries"] > 1
-        else "The gallery holds"
-    )
-    return f"{lead} {size}, chosen by {gallery['chosen_by']}."
-
-
-def of_pair_threshold(report: Report) -> list[str]:
+    count = gallery["galleries"]
+    lead = f"The {count} galleries hold on average" if count > 1 else "The gallery holds"
+    text = f"{lead} {size}, chosen by {gallery['chosen_by']}."
     point = report["searching"]["at_pair_threshold"]
-    if "fpir" not in point:
-        return []
-    return [
-        f"At the threshold for single pairs, {percent(point['fpir'])} of impostors' searches find someone "
-        f"(95% interval {span(point['fpir_interval'])})."
-    ]
+    if "fpir" in point:
+        text += (
+            f" At the threshold for single pairs, {percent(point['fpir'])} of impostors' searches find "
+            f"someone (95% interval {span(point['fpir_interval'])})."
+        )
+    return text
 
 
 def subject(report: Report) -> str:
@@ -273,6 +246,11 @@ def system(report: Report) -> str:
     return model.get("name") or f"The {'+'.join(model['method'])} encoder"
 
 
+def systems(report: Report) -> dict[str, Report]:
+    """By name: the one under audit, and those that it is compared with."""
+    return {system(report): report} | {each["name"]: each["report"] for each in report.get("comparisons", ())}
+
+
 def of_failures(failures: Failures) -> list[str]:
     parts = {"All": failures, **{f"Group {name}": part for name, part in failures["groups"].items()}}
     return [
@@ -287,16 +265,14 @@ def reasons_of(failures: FailureRate) -> str:
     return f": {', '.join(counts)}" if counts else ""
 
 
-def with_refusals(point: OperatingPoint) -> list[str]:
-    if "fnmr_with_refusals" not in point:
-        return []
+def with_refusals(point: OperatingPoint) -> str:
     groups = [
         f"{percent(part['fnmr_with_refusals'])} for {name}"
         for name, part in point.get("groups", {}).items()
         if "fnmr_with_refusals" in part
     ]
     each = f": {listing(groups)}" if groups else ""
-    return [
+    return (
         "With the pairs that could not be compared counted as rejected, the FNMR is "
         f"{percent(point['fnmr_with_refusals'])}{each}."
-    ]
+    )

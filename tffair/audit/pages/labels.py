@@ -1,6 +1,7 @@
 """Users' names as the labels of a chart: short enough to fit, and never two alike."""
 
 import itertools
+import os
 import unicodedata
 from collections.abc import Collection
 
@@ -16,7 +17,7 @@ def _start(text: str, width: int) -> str:
 
 
 def _shared_start(one: str, other: str) -> int:
-    return len(list(itertools.takewhile(bool, map(str.__eq__, one, other))))
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
 def _shortened(name: str, others: Collection[str], width: int) -> str:
@@ -32,19 +33,19 @@ def _shortened(name: str, others: Collection[str], width: int) -> str:
     return f"{head}…{tail}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
 
 
 def cut(text: str, width: int) -> str:
     """Its start, on one line."""
-    line = " ".join(_printable(text).split())
+    line = " ".join(printable(text).split())
     return line if _width(line) <= width else f"{_start(line, width - 1).rstrip()}…"
 
 
 def short(names: Collection[str], width: int) -> dict[str, str]:
     """About `width` Latin letters wide at most. Labels that would still be alike get their name's number."""
-    plain = {name: _printable(name) for name in sorted(names)}
+    plain = {name: printable(name) for name in sorted(names)}
     ordered = sorted(set(plain.values()))
     # In sorted order, the name that is most like another stands next to it.
     neighbours = {text: ordered[max(place - 1, 0) : place + 2] for place, text in enumerate(ordered)}

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from tffair import outputs
-from tffair.audit.pages import findings
+from tffair.audit.pages.labels import printable
+from tffair.audit.pages.wording import plain
 from tffair.data.readers.tables import write_table
 
 _ESCAPES = str.maketrans(
@@ -26,23 +27,23 @@ _ESCAPES = str.maketrans(
     }
 )
 _RATES = ("fmr", "fnmr", "fpir", "fnir", "accuracy", "rank1", "rate", "difference")
-_HEADINGS = {"rank1": "Rank-1", "garbe": "GARBE", "fdr": "FDR"}
+_HEADINGS = {"rank1": "Rank-1"} | {
+    word: word.upper() for word in ("fmr", "fnmr", "fpir", "fnir", "garbe", "fdr")
+}
 
 
 def escaped(text: str) -> str:
-    printable = "".join(char if char.isprintable() else " " for char in text)
-    return re.sub("-(?=-)", "-{}", printable.translate(_ESCAPES))
+    return re.sub("-(?=-)", "-{}", printable(text).translate(_ESCAPES))
 
 
 def _heading(column: str) -> str:
-    words = [word.upper() if word in _RATES[:4] else _HEADINGS.get(word, word) for word in column.split("_")]
-    text = " ".join(words)
+    text = " ".join(_HEADINGS.get(word, word) for word in column.split("_"))
     unit = " (%)" if column in _RATES else ""
     return text[:1].upper() + text[1:] + unit
 
 
 def _number(column: str, value: float) -> str:
-    return f"${findings.plain(100 * value)}$" if column in _RATES else f"${value:.6g}$"
+    return f"${plain(100 * value)}$" if column in _RATES else f"${value:.6g}$"
 
 
 def _cell(column: str, row: Mapping[str, Any]) -> str:
@@ -50,11 +51,8 @@ def _cell(column: str, row: Mapping[str, Any]) -> str:
         return "--"
     if not isinstance(value, float):
         return escaped(f"{value:,}" if type(value) is int else str(value))
-    ends = [
-        _number(column, end)
-        for side in ("low", "high")
-        if pd.notna(end := row.get(f"{column}_{side}", pd.NA))
-    ]
+    interval = [row.get(f"{column}_low"), row.get(f"{column}_high")]
+    ends = [_number(column, end) for end in interval if end is not None and pd.notna(end)]
     return _number(column, value) + (f" ({' to '.join(ends)})" if ends else "")
 
 
@@ -62,20 +60,14 @@ def to_latex(table: pd.DataFrame) -> str:
     """A `tabular` for the package booktabs. The columns X_low and X_high become an interval beside X."""
     columns = [name for name in table if re.sub("_(low|high)$", "", name) not in set(table) - {name}]
     sides = "".join("r" if pd.api.types.is_numeric_dtype(table[name]) else "l" for name in columns)
+    head = [escaped(_heading(name)) for name in columns]
     rows = [[_cell(name, row) for name in columns] for row in table.to_dict("records")]
-    head, *body = (
-        " & ".join(cells) + r" \\" for cells in ([escaped(_heading(name)) for name in columns], *rows)
-    )
-    lines = [
-        rf"\begin{{tabular}}{{{sides}}}",
-        r"\toprule",
-        head,
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    body = [r"\toprule", line(head), r"\midrule", *map(line, rows), r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{{sides}}}", *body, r"\end{tabular}", ""])
 
 
 def write_tables(

@@ -1,10 +1,11 @@
-"""What `debias` or a fine-tuning did to an encoder, in words."""
+"""What `debias` or a fine-tuning did to an encoder, in words. `verdicts` says what became of the gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from tffair.audit.pages import coverage, verdicts
-from tffair.audit.pages.findings import MEASURES, percent, points, span
-from tffair.data.report_schema import FMR, FNMR, Changes, Quantising, Report
+from tffair.audit.pages import findings, standing, verdicts
+from tffair.audit.pages.findings import in_points
+from tffair.audit.pages.wording import percent, points, span
+from tffair.data.report_schema import FMR, FNMR, Lever, Quantising, Rates, Report, Retuning
 from tffair.matching.remedies.remedy import PARTS
 from tffair.notes import listing
 
@@ -23,122 +24,183 @@ def steps(parts: Sequence[str]) -> list[str]:
     return [f"The part {each} {PARTS[each].DOES}." for each in parts]
 
 
-def of_choice(report: Report) -> list[str]:
+def lever_name(lever: Lever) -> str:
+    if lever["lever"] == "second_attempt":
+        return "A second attempt"
+    if lever["lever"] == "retake":
+        return f"Retaking the worst {lever['share']:.0%}"
+    count = lever["photographs"]
+    return "One enrolled photograph" if count == 1 else f"{count} enrolled photographs"
+
+
+def worst_fmr(classes: dict[str, Rates]) -> str:
+    return percent(max(rates["fmr"] for rates in classes.values()))
+
+
+def sentences(report: Report) -> Iterator[str]:
+    """Of a debias run."""
+    changes_anything = report["debias"]["parts"] or verdicts.has_new_encoder(report)
+    if changes_anything and "equal_security" in report["debias"]:
+        yield from verdicts.at_worst_group_fmr(report["debias"]["equal_security"])
+    yield from verdicts.of_gaps(report)
+    if changes_anything:
+        yield _of_all_pairs(report)
+    yield from _of_clusters(report)
+    yield from of_conditions(report)
+    if rejected := report["debias"].get("own_account"):
+        shares = [f"{where} from {span([own['before'], own['after']])}" for where, own in rejected.items()]
+        yield (
+            "Against the earlier run, the share of rejected pairs among each account's own attempts goes: "
+            f"{', '.join(shares)}. Elsewhere, the figures from before are those of the encoder without a "
+            "remedy, at a threshold that was set on these faces."
+        )
+    yield from of_encoder(report)
+    yield from of_choice(report)
+
+
+def of_choice(report: Report) -> Iterator[str]:
     section = report["debias"]
-    count = len(section["candidates"])
-    people = section["fitted_on"]["people"]
-    if not count:
-        return [
-            f"It fitted {name(section['parts'])} on {people:,} people. Without genuine pairs, no FNMR "
-            f"could choose among remedies. {GROUP_USES[section['group_use']]}"
-        ]
-    among = f"among {count} candidates cross-validated on {people:,} people"
-    if not section["parts"]:
+    parts = section["parts"]
+    people = f"{section['fitted_on']['people']:,} people"
+    among = f"among {len(section['candidates'])} candidates cross-validated on {people}"
+    if not section["candidates"]:
+        yield (
+            f"It fitted {name(parts)} on {people}. There were no genuine pairs, so remedies could not be "
+            f"compared by their FNMR. {GROUP_USES[section['group_use']]}"
+        )
+    elif not parts:
         bare = "the fine-tuned encoder" if verdicts.has_new_encoder(report) else "the original"
-        return [
+        yield (
             f"No remedy beats {bare} clearly and without harming a group, {among}. The run decides as the "
             "encoder does."
-        ]
-    sentences = [f"Chose {name(section['parts'])}, {among}. {GROUP_USES[section['group_use']]}"]
-    if set(section["parts"]) - {*section.get("cross_validated_parts", section["parts"]), "condition"}:
-        sentences.append("Its shift was added for a gap that showed only among all pairs of those people.")
-    return sentences
+        )
+    else:
+        yield f"Chose {name(parts)}, {among}. {GROUP_USES[section['group_use']]}"
+        if set(parts) - {*section.get("cross_validated_parts", parts), "condition"}:
+            yield (
+                "Cross-validation did not choose its score shift. That was added afterwards, because the "
+                "groups' FMRs differed when all pairs of those people were scored."
+            )
 
 
-def _of_int8(trial: Quantising) -> list[str]:
-    changes = trial["changes"]
+def of_encoder(report: Report) -> Iterator[str]:
+    """Whether an int8 or a fine-tuned encoder was tried, and kept."""
+    if "int8" in report["debias"]:
+        yield from _of_int8(report["debias"]["int8"])
+    elif "tuning" in report["debias"]:
+        yield from _of_fine_tuning(report["debias"]["tuning"])
+
+
+def _of_int8(trial: Quantising) -> Iterator[str]:
     if unjudged := trial["unjudged"]:
         where = "" if "everyone" in unjudged else f" in {listing(unjudged)}"
-        return [
+        yield (
             f"int8 was not tried, since too few named people{where} have two photographs to show what it "
             "costs. So the run keeps your encoder as it is."
-        ]
+        )
+        return
+    changes = trial["changes"]
     worst = max(changes, key=lambda name: changes[name]["difference"])
-    overall = changes["everyone"]
-    found = (
-        f"With the encoder in int8, and its own thresholds, the fitting people's FNMR changed by "
-        f"{points(overall['difference'])} points ({span(overall['interval'], points)}). The worst change was "
-        f"{points(changes[worst]['difference'])} points, for {worst}."
+    yield (
+        "With the encoder in int8, and its own thresholds, the fitting people's FNMR changed by "
+        f"{in_points(changes['everyone'])}. The worst change was {points(changes[worst]['difference'])} "
+        f"points, for {worst}."
     )
     if trial["kept"]:
-        reason = "No group's or cluster's rise is significant or large"
-        return [found, f"{reason}. So the run has that encoder, and every gallery must be enrolled again."]
-    reason = f"The rise is significant, or too large to risk, for {listing(trial['harmed'])}"
-    return [found, f"{reason}. So the run keeps your encoder as it is."]
+        yield (
+            "No group's or cluster's rise is significant or large. So the run has that encoder, and every "
+            "gallery must be enrolled again."
+        )
+    else:
+        yield (
+            f"The rise is significant, or too large to risk, for {listing(trial['harmed'])}. So the run "
+            "keeps your encoder as it is."
+        )
 
 
-def of_effort(report: Report) -> list[str]:
-    if "int8" in report["debias"]:
-        return _of_int8(report["debias"]["int8"])
-    if "tuning" not in report["debias"]:
-        return []
-    tuning = report["debias"]["tuning"]
-    change = tuning["worst_change"]
-    found = (
-        f"The encoder was fine-tuned on {tuning['trained_on']['people']:,} people, and judged on "
-        f"{tuning['judged_on']['people']:,} other fitting people. Their worst FNMR at an equal worst FMR "
-        f"was {percent(tuning['worst_without'])} with a remedy alone, and {percent(tuning['worst_with'])} "
-        f"with both: a change of {points(change['difference'])} points ({span(change['interval'], points)})."
+def _of_fine_tuning(trial: Retuning) -> Iterator[str]:
+    yield (
+        f"The encoder was fine-tuned on {trial['trained_on']['people']:,} people, and judged on "
+        f"{trial['judged_on']['people']:,} other fitting people. At the same worst-group FMR, their worst "
+        f"FNMR was {percent(trial['worst_without'])} with a remedy alone, and {percent(trial['worst_with'])} "
+        f"with fine-tuning too: a change of {in_points(trial['worst_change'])}."
     )
-    if tuning["kept"]:
-        return [found, "So the run has the fine-tuned encoder."]
-    reason = (
-        f"It was worse for {listing(tuning['harmed'])}" if tuning["harmed"] else "That is no significant gain"
-    )
-    return [found, f"{reason}, so the run keeps your encoder as it is."]
+    if trial["kept"]:
+        yield "So the run has the fine-tuned encoder."
+    elif trial["harmed"]:
+        yield f"It was worse for {listing(trial['harmed'])}, so the run keeps your encoder as it is."
+    else:
+        yield "That is no significant gain, so the run keeps your encoder as it is."
 
 
-def changes(report: Report) -> list[Changes]:
-    return (report["debias"] if "debias" in report else report["tuning"])["operating_points"]
-
-
-def of_accuracy(report: Report) -> str:
+def _of_all_pairs(report: Report) -> str:
     was = report["before"]["operating_points"][0]
     now = report["operating_points"][0]
+    fmrs = span([was["fmr"], now["fmr"]])
     if "fnmr" not in now:
-        return f"Over all pairs, the FMR went from {percent(was['fmr'])} to {percent(now['fmr'])}."
-    change = changes(report)[0]["fnmr_at_equal_fmr"]
-    way = "not significant"
-    if change["beyond_noise"]:
-        way = "significantly better" if change["difference"] < 0 else "significantly worse"
+        return f"Over all pairs, the FMR went from {fmrs}."
+    change = findings.changes_from_before(report)[0]["fnmr_at_equal_fmr"]
     return (
-        f"Over all pairs, the FNMR went from {percent(was['fnmr'])} to {percent(now['fnmr'])}, and the FMR "
-        f"from {percent(was['fmr'])} to {percent(now['fmr'])}. "
-        f"At equal FMR the FNMR changes by {points(change['difference'])} points "
-        f"({span(change['interval'], points)}): {way}."
+        f"Over all pairs, the FNMR went from {span([was['fnmr'], now['fnmr']])}, and the FMR from {fmrs}. "
+        f"At equal FMR the FNMR changes by {in_points(change)}: {findings.judgement('fnmr', change)}."
     )
 
 
-def who_gains_and_pays(report: Report) -> list[str]:
-    was, now = (each["operating_points"][0].get("groups", {}) for each in (report["before"], report))
-    found: dict[bool, list[str]] = {True: [], False: []}
-    for group, own in changes(report)[0].get("groups", {}).items():
-        for kind in (FMR, FNMR):
-            if (change := own.get(kind.rate)) and change["beyond_noise"]:
-                rates = f"{percent(was[group][kind.rate])} to {percent(now[group][kind.rate])}"
-                found[change["difference"] < 0].append(f"group {group} ({MEASURES[kind.rate]} {rates})")
-    return [
-        f"Who {verb}: {'; '.join(found[gains]) or 'no group significantly'}."
-        for verb, gains in (("gains", True), ("pays", False))
-        if was
-    ]
+def _of_clusters(report: Report) -> Iterator[str]:
+    clusters = standing.clusters_of(report)
+    if not clusters:
+        return
+    _, worst, rates = max(clusters, key=lambda each: each.rates["fmr"])
+    yield (
+        f"The people fall into {len(clusters)} clusters of similar faces. The highest FMR is the "
+        f"{percent(rates['fmr'])} of {worst} (95% interval {span(rates['fmr_interval'])}), which has "
+        f"{rates['people']:,} people."
+    )
+    if fnmrs := [each.rates["fnmr"] for each in clusters if "fnmr" in each.rates]:
+        risen = []
+        for each in standing.clusters_rejected_more(report):
+            own = report["debias"]["clusters"][each]
+            risen.append(f"{each} ({span([own['before']['fnmr'], own['after']['fnmr']])})")
+        change = f"It rose significantly in {listing(risen)}" if risen else "None rose significantly"
+        yield f"Their FNMRs run from {span([min(fnmrs), max(fnmrs)])}. {change}."
 
 
-def sentences(report: Report) -> list[str]:
-    overall = [of_accuracy(report)] if verdicts.changes_anything(report) else []
-    rates = [*verdicts.of_equal_security(report), *verdicts.of_gaps(report), *overall]
-    return [
-        *rates,
-        *coverage.of_clusters(report),
-        *coverage.of_conditions(report),
-        *coverage.of_refitting(report),
-        *of_effort(report),
-        *of_choice(report),
-    ]
+def of_conditions(report: Report) -> Iterator[str]:
+    conditions = standing.conditions_of(report)
+    if not conditions:
+        return
+    worst = max(conditions, key=lambda each: conditions[each]["after"]["fmr"])
+    before = [each["before"]["fmr"] for each in conditions.values() if each["before"]]
+    original = "The original's" if "debias" in report else "Without the discount, it"
+    earlier = f" {original} was {percent(max(before))}." if before else ""
+    yield (
+        f"Where both faces share one of {len(conditions)} occlusions or degradations, the highest FMR within "
+        f"clusters is {percent(conditions[worst]['after']['fmr'])}, for {worst}.{earlier}"
+    )
 
 
-def of_tuning(report: Report) -> list[str]:
-    """How a run's encoder compares with the one that it started from."""
+def of_suspects(report: Report) -> Iterator[str]:
+    def identities(count: int) -> str:
+        return "one pair of identities" if count == 1 else f"{count} pairs of identities"
+
+    suspects = report["debias"]["suspects"]
+    if suspects["test"]:
+        yield (
+            f"Some test images may have the wrong person's name, in {identities(len(suspects['test']))}. All "
+            "figures count them as false matches. Without those pairs, the worst FNMR at the same "
+            f"worst-group FMR goes from {span([suspects['worst_before'], suspects['worst_after']])}, and the "
+            f"highest FMR as served is {worst_fmr(suspects['served'])}."
+        )
+    if suspects["fitting"]:
+        yield (
+            f"Among the fitting people, labels look wrong in {identities(len(suspects['fitting']))}. They "
+            "may have made the threshold stricter. Look at their images, correct what is wrong, and run "
+            "debias again."
+        )
+
+
+def of_tuning(report: Report) -> Iterator[str]:
+    """How a trained run's encoder compares with the one that it started from."""
     epochs = report["tuning"]["epochs"]
     kept = report["tuning"]["kept_epoch"]
     if not epochs:
@@ -149,11 +211,20 @@ def of_tuning(report: Report) -> list[str]:
         lead = f"The run keeps epoch {kept} of {epochs}."
     if "conditions" in report:
         lead += " Its figures include the cost of its discount for covered and degraded faces."
-    lines = [lead, of_accuracy(report), *who_gains_and_pays(report)]
-    was, now = (each.get("identification", {}) for each in (report["before"], report))
-    if "cross_age_rank1" in now:
-        lines.append(
-            f"Rank-1 across ages went from {percent(was['cross_age_rank1'])} to "
-            f"{percent(now['cross_age_rank1'])}."
-        )
-    return lines
+    yield f"{lead} {_of_all_pairs(report)}"
+
+    was, now = (each["operating_points"][0].get("groups", {}) for each in (report["before"], report))
+    changes = findings.changes_from_before(report)[0].get("groups", {})
+    for way, has_moved in (("better", standing.is_lower), ("worse", standing.is_higher)):
+        moved = [
+            f"group {group} ({rate.upper()} {span([was[group][rate], now[group][rate]])})"
+            for group, own in changes.items()
+            for rate in (FMR.rate, FNMR.rate)
+            if has_moved(own.get(rate))
+        ]
+        if was:
+            yield f"Significantly {way}: {'; '.join(moved) or 'no group'}."
+
+    if "cross_age_rank1" in report.get("identification", {}):
+        ranks = [each["identification"]["cross_age_rank1"] for each in (report["before"], report)]
+        yield f"Rank-1 across ages went from {span(ranks)}."

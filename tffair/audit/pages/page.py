@@ -12,10 +12,9 @@ from tffair import __version__, formats, outputs, storage
 from tffair.audit.measures.identification import CROSS_AGE_YEARS
 from tffair.audit.pages import (
     advice,
-    before_after,
+    answers,
     cautions,
     charts,
-    coverage,
     figures,
     findings,
     first_page,
@@ -23,8 +22,7 @@ from tffair.audit.pages import (
     legend,
     limits,
     outcome,
-    rejections,
-    security,
+    standing,
     tables,
     verdicts,
     wording,
@@ -50,11 +48,10 @@ def _template(name: str) -> jinja2.Template:
         outcome=outcome,
         verdicts=verdicts,
         advice=advice,
-        coverage=coverage,
+        standing=standing,
         limits=limits,
         cautions=cautions,
-        security=security,
-        rejections=rejections,
+        answers=answers,
         in_full=wording.IN_FULL,
         format=formats.PAGE.number,
         version=__version__,
@@ -96,16 +93,17 @@ def write_report(
     """
     drawn = figures.write_charts(folder / "charts", charts.drawings(report, history), chart_format)
     listed = tables.tables(report)
-    latex.write_tables(
-        folder / "tables", listed, {name: [tables.for_print(each)] for name, each in listed.items()}
-    )
+    for_print = {name: [tables.for_print(each)] for name, each in listed.items()}
+    latex.write_tables(folder / "tables", listed, for_print)
     if "before" in report:
-        before_after.save(report, folder / "before_after.png")
+        charts.save_before_after(report, folder / "before_after.png")
+    first, is_terse = first_page.render(_template("first_page.html"), report)
     write_page(
         folder / "report.html",
         title=f"Fairness audit on {findings.subject(report)}",
         report=report,
-        first_page=first_page.render(_template("first_page.html"), report),
+        first_page=first,
+        is_terse=is_terse,
         charts={name: address(svg, "svg+xml") for name, svg in drawn.items()},
         pictures={file.name: address(file.read_bytes(), "png") for file in pictures},
         remarks=remarks,

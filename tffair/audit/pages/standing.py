@@ -1,23 +1,33 @@
-"""Where each group, or else each cluster, stands against the target for impostors."""
+"""Where each group, cluster and condition stands: against the target FMR, and in false rejections."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
+from tffair.audit.measures.warnings import by_attribute
 from tffair.data.readers.grouping import JOIN
-from tffair.data.report_schema import FMR, ErrorKind, OperatingPoint, Rates, Report
+from tffair.data.report_schema import FMR, Condition, ErrorKind, OperatingPoint, Rates, Report
 
 Standing = Literal["above", "unsure", "meets"]
 GROUP = "group"
-CLUSTER = "cluster of alike faces"
+CLUSTER = "cluster"
 EVERYONE = "all people together"
 
 
-class Class(NamedTuple):
-    """A group, a cluster, a class of another attribute, or everyone. `kind` says which."""
+class Subgroup(NamedTuple):
+    """A group, a cluster, a class of another attribute, a condition, or everyone. `kind` says which."""
 
     kind: str
     name: str
     rates: Rates
+
+
+def is_higher(change: Mapping[str, Any] | None) -> bool:
+    """Whether a gap or a change is there, and is significantly above zero."""
+    return change is not None and change["beyond_noise"] and change["difference"] > 0
+
+
+def is_lower(change: Mapping[str, Any] | None) -> bool:
+    return change is not None and change["beyond_noise"] and change["difference"] < 0
 
 
 def name_of(attribute: str, name: str) -> str:
@@ -25,43 +35,46 @@ def name_of(attribute: str, name: str) -> str:
     return f"{GROUP if JOIN in attribute else attribute} {name}"
 
 
-def classes_at(point: OperatingPoint) -> list[Class]:
+def named_at(point: OperatingPoint) -> list[Subgroup]:
     """The groups, and the classes of any further attributes."""
-    divisions = {GROUP: point, **point.get("crossings", {})}
     return [
-        Class(attribute, name_of(attribute, name), rates)
-        for attribute, division in divisions.items()
+        Subgroup(attribute, name_of(attribute, name), rates)
+        for attribute, division in by_attribute(point).items()
         for name, rates in division.get("groups", {}).items()
     ]
 
 
-def clusters_of(report: Report) -> list[Class]:
+def clusters_of(report: Report) -> list[Subgroup]:
     """Only a debias run has them. A single one would be everyone."""
-    clusters = report["debias"].get("clusters", {}) if "debias" in report else {}
+    clusters = report.get("debias", {}).get("clusters", {})
     if len(clusters) < 2:
         return []
-    return [Class(CLUSTER, name, cluster["after"]) for name, cluster in clusters.items()]
+    return [Subgroup(CLUSTER, name, cluster["after"]) for name, cluster in clusters.items()]
 
 
-def classes_of(report: Report) -> list[Class]:
-    """At the first threshold. Clusters count where too few people have a group."""
+def is_by_clusters(report: Report) -> bool:
+    """Whether clusters stand in for the groups, because too few people have a group."""
+    return report.get("debias", {}).get("fitted_by") == "neighbourhoods" and bool(clusters_of(report))
+
+
+def subgroups_of(report: Report) -> list[Subgroup]:
+    """Those that the first page judges, at the first threshold."""
     point = report["operating_points"][0]
-    classes = classes_at(point)
-    if "debias" in report and report["debias"].get("fitted_by") == "neighbourhoods":
-        classes += clusters_of(report)
-    return classes or [Class(EVERYONE, EVERYONE, point)]
+    subgroups = named_at(point)
+    if is_by_clusters(report):
+        subgroups += clusters_of(report)
+    return subgroups or [Subgroup(EVERYONE, EVERYONE, point)]
 
 
-def unit_of(classes: Sequence[Class], ending: str = "") -> str:
+def unit_of(subgroups: Sequence[Subgroup], ending: str = "") -> str:
     """The word for one of them, or with the `ending` "s" for several."""
-    units = dict.fromkeys("cluster" if each.kind == CLUSTER else GROUP for each in classes)
+    units = dict.fromkeys(CLUSTER if each.kind == CLUSTER else GROUP for each in subgroups)
     return " and ".join(unit + ending for unit in units)
 
 
 def target_of(report: Report, kind: ErrorKind = FMR) -> float | None:
     """The limit that the user stated for every group, or else the target of the threshold."""
-    checks = report["gate"].get("checks", []) if "gate" in report else []
-    for check in checks:
+    for check in report.get("gate", {}).get("checks", []):
         if check["measure"] == kind.rate and not check.get("is_ratio"):
             return check["limit"]
     if kind is FMR:
@@ -79,29 +92,43 @@ def standing_of(rates: Rates, target: float, kind: ErrorKind = FMR) -> Standing:
     return "meets" if high <= target else "unsure"
 
 
-def by_standing(classes: Sequence[Class], target: float, kind: ErrorKind = FMR) -> dict[Standing, list[str]]:
+def by_standing(
+    subgroups: Sequence[Subgroup], target: float, kind: ErrorKind = FMR
+) -> dict[Standing, list[str]]:
     """Their names, with the highest rate first."""
     found: dict[Standing, list[str]] = {"above": [], "unsure": [], "meets": []}
-    for each in sorted(classes, key=lambda each: -each.rates.get(kind.rate, 0)):
+    for each in sorted(subgroups, key=lambda each: -each.rates.get(kind.rate, 0)):
         found[standing_of(each.rates, target, kind)].append(each.name)
     return found
 
 
-def rejected_more(classes: Sequence[Class]) -> list[Class]:
+def conditions_of(report: Report) -> dict[str, Condition]:
+    return report["debias"].get("conditions", {}) if "debias" in report else report.get("conditions", {})
+
+
+def conditions_by_standing(report: Report, target: float | None = None) -> dict[Standing, list[str]]:
+    """Against the `target`, or else that of the first threshold."""
+    conditions = [Subgroup("condition", name, own["after"]) for name, own in conditions_of(report).items()]
+    return by_standing(conditions, target or report["operating_points"][0]["target_fmr"])
+
+
+def rejected_more(subgroups: Sequence[Subgroup]) -> list[Subgroup]:
     """Those whose FNMR is significantly above the others'. Groups come first, and then the highest rate."""
-    found = []
-    for each in classes:
-        gap = each.rates.get("fnmr_gap")
-        if gap and gap["beyond_noise"] and gap["difference"] > 0:
-            found.append(each)
+    found = [each for each in subgroups if is_higher(each.rates.get("fnmr_gap"))]
     return sorted(found, key=lambda each: (each.kind != GROUP, -each.rates["fnmr"]))
 
 
-def by_rejections(classes: Sequence[Class]) -> list[Class]:
+def by_rejections(subgroups: Sequence[Subgroup]) -> list[Subgroup]:
     """Those of the first kind of which two have an FNMR, with the highest rate first."""
-    rated = [each for each in classes if "fnmr" in each.rates]
+    rated = [each for each in subgroups if "fnmr" in each.rates]
     for kind in dict.fromkeys(each.kind for each in rated):
-        alike = [each for each in rated if each.kind == kind]
-        if len(alike) > 1:
-            return sorted(alike, key=lambda each: -each.rates["fnmr"])
+        of_kind = [each for each in rated if each.kind == kind]
+        if len(of_kind) > 1:
+            return sorted(of_kind, key=lambda each: -each.rates["fnmr"])
     return []
+
+
+def clusters_rejected_more(report: Report) -> list[str]:
+    """Those whose FNMR at the served threshold is significantly above the original system's."""
+    clusters = report.get("debias", {}).get("clusters", {})
+    return [name for name, cluster in clusters.items() if is_higher(cluster.get("fnmr_change"))]

@@ -5,25 +5,20 @@ from typing import Any
 
 import pandas as pd
 
-from tffair.audit.pages import advice, coverage, findings
-from tffair.data.report_schema import KINDS, SEARCH_KINDS, Cluster, Debiasing, Inequality, Report
+from tffair.audit.measures.warnings import by_attribute
+from tffair.audit.pages import findings, outcome, standing
+from tffair.data.report_schema import (
+    KINDS,
+    SEARCH_KINDS,
+    Cluster,
+    Debiasing,
+    Inequality,
+    OperatingPoint,
+    Report,
+)
 
 Row = dict[str, Any]
-_SEARCHES = {
-    "leave one out": "",
-    "youngest against oldest": "youngest_against_oldest",
-    "among distractors": "among_distractors",
-}
 _SUMMARIES = [key for key in Inequality.__annotations__ if not key.endswith("_interval")]
-
-
-def systems(report: Report) -> dict[str, Report]:
-    """By name: the one under audit, and those that it is compared with."""
-    found = {
-        findings.system(report): report,
-        **{each["name"]: each["report"] for each in report.get("comparisons", ())},
-    }
-    return {"before": report["before"], "after": report} if "before" in report else found
 
 
 def _figures(part: Mapping[str, Any], keys: Iterable[str], prefix: str = "") -> Row:
@@ -43,65 +38,59 @@ def _by_group(
             yield {**labels, "group": name, **figures}
 
 
-def _at_thresholds(points: Iterable[Mapping[str, Any]], keys: Sequence[str], system: str) -> Iterator[Row]:
+def _at_thresholds(points: Iterable[OperatingPoint], keys: Sequence[str], system: str) -> Iterator[Row]:
     for point in points:
-        labels = {"system": system, "threshold": point["printed_threshold"]}
-        for attribute, division in {"group": point, **point.get("crossings", {})}.items():
+        labels: Row = {"system": system, "threshold": point["printed_threshold"]}
+        for attribute, division in by_attribute(point).items():
             yield from _by_group(division, keys, **labels, attribute=attribute)
 
 
 def _differences(report: Mapping[str, Any], with_searches: bool) -> Iterator[Row]:
-    own = [("after", report, report[key]) for key in ("debias", "tuning") if key in report]
-    for name, theirs, section in [
-        *own,
-        *((each["name"], each["report"], each) for each in report.get("comparisons", ())),
-    ]:
+    compared = [("after", report, report[key]) for key in ("debias", "tuning") if key in report]
+    compared += [(each["name"], each["report"], each) for each in report.get("comparisons", ())]
+    for name, its_report, section in compared:
         listed = [(None, section["pairs"])] if "pairs" in section else []
         for key in ("operating_points", "open_set") if with_searches else ("operating_points",):
-            listed += zip(
-                (each["printed_threshold"] for each in theirs.get(key, ())),
-                section.get(key, ()),
-                strict=False,
-            )
+            thresholds = [each["printed_threshold"] for each in its_report.get(key, ())]
+            listed += zip(thresholds, section.get(key, ()), strict=False)
         for threshold, changes in listed:
             for group, part in (*changes.get("groups", {}).items(), ("", changes)):
-                for measure in (each for each in findings.MEASURES if each in part):
-                    labels = {
-                        "system": name,
-                        "threshold": threshold,
-                        "measure": findings.MEASURES[measure],
-                        "group": group,
-                    }
-                    change = {**part[measure], "difference_interval": part[measure]["interval"]}
-                    yield {**labels, **_figures(change, ["difference", "beyond_noise"])}
+                for measure, title in findings.MEASURES.items():
+                    if measure in part:
+                        labels = {"system": name, "threshold": threshold, "measure": title, "group": group}
+                        change = {**part[measure], "difference_interval": part[measure]["interval"]}
+                        yield labels | _figures(change, ["difference", "beyond_noise"])
 
 
 def _of_system(name: str, report: Mapping[str, Any]) -> dict[str, Iterable[Row]]:
     points = report["operating_points"]
     found = report.get("identification", {})
-    remedies = {findings.REMEDIES[key]: [point] for key, point in report.get("post_hoc", {}).items()}
     counts = ["false_matches", "impostor_pairs", "false_non_matches", "genuine_pairs", "people"]
-    searched = [(title, found.get(key, {}) if key else found, "") for title, key in _SEARCHES.items()]
+    search_counts = ["non_mated_searches", "mated_searches"]
+    protocols = [
+        ("leave one out", found, ""),
+        ("youngest against oldest", found.get("youngest_against_oldest", {}), ""),
+        ("among distractors", found.get("among_distractors", {}), ""),
+        ("across ages", found, "cross_age_"),
+    ]
     return {
         "error_rates": _at_thresholds(points, ["fmr", "fnmr", *counts], name),
         "post_hoc": [
             row
-            for title, own in remedies.items()
-            for row in _at_thresholds(own, ["fmr", "fnmr"], f"{name} with {title}")
+            for key, point in report.get("post_hoc", {}).items()
+            for row in _at_thresholds([point], ["fmr", "fnmr"], f"{name} with {findings.REMEDIES[key]}")
         ],
         "inequality": [
             {"system": name, "threshold": point["printed_threshold"], **_figures(point, _SUMMARIES)}
             for point in points
             if "fdr" in point
         ],
-        "open_set": _at_thresholds(
-            report.get("open_set", ()), ["fpir", "fnir", "non_mated_searches", "mated_searches"], name
-        ),
+        "open_set": _at_thresholds(report.get("open_set", ()), ["fpir", "fnir", *search_counts], name),
         "pair_accuracy": _by_group(report.get("pairs", {}), ["accuracy", "count"], system=name),
         "folds": [{"system": name, **each} for each in report.get("folds", ())],
         "rank1": [
             row
-            for title, section, prefix in (*searched, ("across ages", found, "cross_age_"))
+            for title, section, prefix in protocols
             for row in _by_group(section, ["rank1", "probes"], prefix, system=name, search=title)
         ],
         "age_gaps": [
@@ -111,15 +100,23 @@ def _of_system(name: str, report: Mapping[str, Any]) -> dict[str, Iterable[Row]]
     }
 
 
+def _before_and_after(parts: Mapping[str, Any], column: str, keys: Sequence[str]) -> list[Row]:
+    return [
+        {"system": system, column: name, **_figures(part[system], keys)}
+        for name, part in parts.items()
+        for system in ("before", "after")
+    ]
+
+
 def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
     equal = section.get("equal_security", {})
     clusters = section.get("clusters", {})
+    measures = ["worst_fnmr", "fnmr", "ratio", "meets_limit", "harms"]
     return {
-        "clusters": [
-            {"system": system, "cluster": name, **_figures(rates, ["fmr", "fnmr", "people"])}
-            for name, cluster in clusters.items()
-            for system, rates in (("before", cluster["before"]), ("after", cluster["after"]))
+        "candidates": [
+            {"parts": " + ".join(own["parts"]), **_figures(own, measures)} for own in section["candidates"]
         ],
+        "clusters": _before_and_after(clusters, "cluster", ["fmr", "fnmr", "people"]),
         "people_to_label": _to_label(clusters),
         "equal_security": [
             {"system": system, "group": name, **_figures(rates, ["fmr", "fnmr"])}
@@ -128,7 +125,7 @@ def _of_debiasing(section: Debiasing) -> dict[str, list[Row]]:
         ],
         "levers": [
             {
-                "lever": advice.lever_name(lever),
+                "lever": outcome.lever_name(lever),
                 "group": name,
                 **_figures(rates, ["fnmr"]),
                 "asked": lever.get("asked", {}).get(name),
@@ -147,14 +144,15 @@ def _to_label(clusters: Mapping[str, Cluster]) -> list[dict[str, Any]]:
             {"identity": person["identity"], "example": person["image"], "cluster": name, "group": ""}
             for name, person in people
         ]
-    return [
-        {"path": person["image"], "cluster": name, "group": ""} for name, person in people if person["image"]
-    ]
+    return [{"path": each["image"], "cluster": name, "group": ""} for name, each in people if each["image"]]
 
 
 def tables(report: Report) -> dict[str, pd.DataFrame]:
     """One that the report has no figures for is empty."""
-    each = [_of_system(name, own) for name, own in systems(report).items()]
+    systems = findings.systems(report)
+    if "before" in report:
+        systems = {"before": report["before"], "after": report}
+    each = [_of_system(name, own) for name, own in systems.items()]
     rows = {key: [row for own in each for row in own[key]] for key in each[0]}
     checks: Sequence[Mapping[str, Any]] = report["gate"]["checks"] if "gate" in report else []
     keys = ["measure", "attribute", "group", "threshold", "value", "limit", "outcome", "more_people"]
@@ -163,22 +161,11 @@ def tables(report: Report) -> dict[str, pd.DataFrame]:
     if not with_searches:
         rows["open_set"] = []
     rows["differences"] = list(_differences(report, with_searches))
-    rows["failures_to_find_a_face"] = list(
-        _by_group(report.get("enrolment", {}), ["rate", "failed", "images"])
-    )
-    rows["refused_faces"] = list(_by_group(report.get("refusals", {}), ["rate", "failed", "images"]))
-    rows["candidates"] = [
-        {
-            "parts": " + ".join(own["parts"]),
-            **_figures(own, ["worst_fnmr", "fnmr", "ratio", "meets_limit", "harms"]),
-        }
-        for own in (report["debias"]["candidates"] if "debias" in report else ())
-    ]
-    rows["conditions"] = [
-        {"system": system, "condition": name, **_figures(rates, ["fmr"])}
-        for name, condition in coverage.conditions_of(report).items()
-        for system, rates in (("before", condition["before"]), ("after", condition["after"]))
-    ]
+    failures = ["rate", "failed", "images"]
+    rows["failures_to_find_a_face"] = list(_by_group(report.get("enrolment", {}), failures))
+    rows["refused_faces"] = list(_by_group(report.get("refusals", {}), failures))
+    rows["conditions"] = _before_and_after(standing.conditions_of(report), "condition", ["fmr"])
+    rows["candidates"] = []
     if "debias" in report:
         rows |= _of_debiasing(report["debias"])
     return {name: pd.DataFrame(own) for name, own in rows.items()}

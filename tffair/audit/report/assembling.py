@@ -1,20 +1,18 @@
 """Puts the measures together as the sections of `report.json`."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal, cast
 
 import numpy as np
 
 from tffair.audit.measures import differences, geometry, identification, open_set, rates, warnings
 from tffair.audit.measures.verification import pair_accuracy
-from tffair.audit.scoring.all_pairs import AllPairs, images_of_each
-from tffair.audit.scoring.duplicates import count_duplicates
+from tffair.audit.scoring.all_pairs import AllPairs, require_few_genuine_pairs
 from tffair.audit.scoring.pairs import ListedPairs, Pairs, ScoredPairs
 from tffair.audit.scoring.searches import Searches
 from tffair.audit.settings import AuditSettings
-from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.intersections import crossings
+from tffair.audit.statistics.classes import Classes, intersections
 from tffair.audit.thresholds import safe_thresholds
 from tffair.data.galleries import are_separate_trials
 from tffair.data.index import Index
@@ -65,12 +63,10 @@ class ScoredSet:
             assert people is not None
             return cls(people, validation, _truly_identified(people))
         embeddings = embed(pairs.images)
-        scores = ScoredPairs(
-            pairs.first, pairs.second, metric.of_pairs(embeddings, pairs.first, pairs.second)
-        )
+        scores = metric.of_pairs(embeddings, pairs.first, pairs.second)
         listed = ListedPairs(
             pairs.images.table,
-            scores,
+            ScoredPairs(pairs.first, pairs.second, scores),
             pairs.same,
             "the pair list",
             embeddings=embeddings,
@@ -88,10 +84,7 @@ def _truly_identified(people: AllPairs) -> AllPairs | None:
         return None
     if Index.LIKELY not in people.images:
         return people
-    rows = ~people.images[Index.LIKELY].to_numpy(bool)
-    return AllPairs(
-        people.images[rows], people.embeddings[rows], people.description, people.metric, people.by_people
-    )
+    return people.take(~people.images[Index.LIKELY].to_numpy(bool))
 
 
 def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) -> None:
@@ -101,12 +94,12 @@ def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) 
     Classes.of(protocol.rated.table["group"])
     for index in (protocol.people, protocol.validation):
         if index is not None:
-            images_of_each(index.table, index.source)
+            require_few_genuine_pairs(index.table, index.source)
     if protocol.people is not None:
         open_set.check(protocol.people.table, protocol.people.source, settings)
     elif settings.fpir:
         raise InputError("--fpir needs --data, with people to enrol and to search for.")
-    crossings(protocol.rated.table, settings.attributes, protocol.rated.source)
+    intersections(protocol.rated.table, settings.attributes, protocol.rated.source)
 
 
 def thresholds_to_serve(scored_set: ScoredSet, settings: AuditSettings, confidence: float) -> list[Threshold]:
@@ -116,9 +109,11 @@ def thresholds_to_serve(scored_set: ScoredSet, settings: AuditSettings, confiden
     """
     setters = scored_set.validation or scored_set.people or scored_set.scored
     held = safe_thresholds.held_by_default(setters, settings.first_target)
-    served = safe_thresholds.served_thresholds(
-        setters, settings.targets, confidence, setters.description, held
-    )
+    found = safe_thresholds.for_pairs(setters, settings.targets, confidence, held)
+    served = []
+    for target, safe in zip(settings.targets, found, strict=True):
+        facts = Threshold(target_fmr=target, confidence=confidence, threshold_from=setters.description)
+        served.append(safe_thresholds.as_served(safe, setters.metric, facts))
     return [*served, *_given(settings)]
 
 
@@ -132,24 +127,24 @@ def audit(
     distractors: np.ndarray | None = None,
     served: Sequence[Threshold] = (),
 ) -> Report:
-    """The operating points are at the `served` thresholds, or else at the field's own.
+    """The operating points are at the `served` thresholds, or else at the pooled ones.
 
-    The field's give the target FMR over all pairs of the val people, or else over the scored pairs. Served
+    Those give the target FMR over all pairs of the val people, or else over the scored pairs. Served
     thresholds with a target FPIR are those of the searches.
     """
     for_searches = [each for each in served if "target_fpir" in each]
     served = [each for each in served if "target_fpir" not in each]
     scored = scored_set.scored
     validation = scored_set.validation
-    people = scored_set.people
     shown = scored.metric.shown
     targets = [each["target_fmr"] for each in served if "target_fmr" in each] if served else settings.targets
-    crossed = crossings(scored.images, settings.attributes, "the data")
+    attributes = intersections(scored.images, settings.attributes, "the data")
     report = Report(metric=scored.metric.name, weight=settings.weight)
     notes = list(warnings.of_scores(scored))
-    if duplicates := count_duplicates(scored):
-        report["duplicate_images"] = duplicates.copies
-        notes.append(duplicates.describe())
+    copies, of_copies = warnings.count_duplicates(scored)
+    notes += of_copies
+    if copies:
+        report["duplicate_images"] = copies
     if isinstance(scored, ListedPairs):
         report["pairs"] = pair_accuracy(scored, settings.std_ddof, notes)
         if by_fold := rates.of_folds(scored, targets):
@@ -157,54 +152,40 @@ def audit(
 
     setters = validation or scored
     cuts = validation.survey(targets).cuts if validation and targets else []
-    known = [cut.threshold for cut in cuts] + [
-        shown(each["threshold"]) for each in served or _given(settings)
-    ]
-    survey = scored.survey(() if validation else targets, known)
-    counted = []
+    given = [shown(each["threshold"]) for each in served or _given(settings)]
+    survey = scored.survey(() if validation else targets, [*(cut.threshold for cut in cuts), *given])
+    pooled = []
     for cut, target in zip(cuts or survey.cuts, targets, strict=True):
-        notes += [] if served else warnings.of_ties(cut, target, setters)
-        counted.append(
+        if not served:
+            notes += warnings.of_ties(cut, target, setters)
+        pooled.append(
             Threshold(threshold=shown(cut.threshold), target_fmr=target, threshold_from=setters.description)
         )
-    report["operating_points"] = _points(scored, served or [*counted, *_given(settings)], crossed)
-    if served and counted:
-        report["all_pairs_points"] = _points(scored, counted, {})
+    report["operating_points"] = _points(scored, served or [*pooled, *_given(settings)], attributes)
+    if served and pooled:
+        report["all_pairs_points"] = _points(scored, pooled, {})
     first = report["operating_points"][0]
     report["intervals"] = {"level": 0.95, "allow_for_shared_people": scored.identified}
 
-    if people is not None and not are_separate_trials(people.images):
-        scored_set.rivals = (survey if people is scored else people.survey()).rivals
-        if search := identification.leave_one_out(people, scored_set.rivals):
-            report["identification"] = search
-            if across_ages := identification.youngest_against_oldest(people):
-                search["youngest_against_oldest"] = across_ages
-            if distractors is not None:
-                search["among_distractors"] = identification.among_distractors(people, distractors)
-        if people.metric.is_geometric:
-            report.update(geometry.diagnose(people))
-    if people is not None:
-        identification.require_same_size(people, distractors)
-        strangers = validation if isinstance(validation, AllPairs) else None
+    if (people := scored_set.people) is not None:
+        _require_same_size(people, distractors)
+        if not are_separate_trials(people.images):
+            scored_set.rivals = (survey if people is scored else people.survey()).rivals
+            if search := identification.rank1(people, scored_set.rivals, distractors):
+                report["identification"] = search
+            if people.metric.is_geometric:
+                report.update(geometry.diagnose(people))
+        val_people = validation if isinstance(validation, AllPairs) else None
+        pair_threshold = shown(first["threshold"])
         scored_set.searches, sections = open_set.search(
-            people,
-            strangers,
-            distractors,
-            settings,
-            shown(first["threshold"]),
-            first.get("confidence"),
-            for_searches,
+            people, val_people, distractors, settings, pair_threshold, first.get("confidence"), for_searches
         )
         report.update(sections)
         if report["searching"]["asked_for"]:
             notes += report["searching"]["notes"]
-    if (
-        settings.fits_baselines
-        and scored.metric.is_geometric
-        and validation
-        and targets
-        and len(scored.groups.names) > 1
-    ):
+
+    has_groups = len(scored.groups.names) > 1
+    if settings.fits_baselines and scored.metric.is_geometric and validation and targets and has_groups:
         from tffair.audit.measures.post_hoc import baselines  # scikit-learn is slow to import.
 
         if section := baselines(scored, validation, first, settings.faircal_clusters, notes):
@@ -213,11 +194,19 @@ def audit(
     return {**report, "notes": [*notes, *warnings.of(report, setters.impostors)]}
 
 
+def _require_same_size(people: AllPairs, distractors: np.ndarray | None) -> None:
+    if distractors is not None and distractors.shape[1] != people.embeddings.shape[1]:
+        raise InputError(
+            f"The distractors have {distractors.shape[1]} dimensions, and the scored embeddings "
+            f"{people.embeddings.shape[1]}. Embed both with one model."
+        )
+
+
 def _points(
-    scored: Pairs, thresholds: Sequence[Threshold], crossed: Mapping[str, Classes]
+    scored: Pairs, thresholds: Sequence[Threshold], attributes: Mapping[str, Classes]
 ) -> list[OperatingPoint]:
     scores = [scored.metric.shown(each["threshold"]) for each in thresholds]
-    points = rates.operating_points(scored, scores, crossed)
+    points = rates.operating_points(scored, scores, attributes)
     return [
         cast(OperatingPoint, {**origin, "scored": scored.description, **point})
         for origin, point in zip(thresholds, points, strict=True)
@@ -238,28 +227,20 @@ def _distributions(scored: Pairs, impostor: np.ndarray) -> Distributions:
 
 def compare(one: ScoredSet, its_report: Report, other: ScoredSet, their_report: Report) -> ComparedSystem:
     """Paired differences, `other` less `one`, in the shape of a report."""
-    section: ComparedSystem = {
-        "operating_points": [
-            differences.of_rates(
-                one.scored,
-                one.scored.metric.shown(ours["threshold"]),
-                other.scored,
-                other.scored.metric.shown(theirs["threshold"]),
-            )
-            for ours, theirs in zip(
-                its_report["operating_points"], their_report["operating_points"], strict=True
-            )
-        ]
-    }
+
+    def thresholds(key: Literal["operating_points", "open_set"]) -> Iterator[tuple[float, float]]:
+        for ours, theirs in zip(its_report[key], their_report[key], strict=True):
+            yield one.scored.metric.shown(ours["threshold"]), other.scored.metric.shown(theirs["threshold"])
+
+    section = ComparedSystem()
+    section["operating_points"] = [
+        differences.of_rates(one.scored, ours, other.scored, theirs)
+        for ours, theirs in thresholds("operating_points")
+    ]
     if one.searches is not None and other.searches is not None:
         section["open_set"] = [
-            differences.of_searches(
-                one.searches,
-                one.scored.metric.shown(ours["threshold"]),
-                other.searches,
-                other.scored.metric.shown(theirs["threshold"]),
-            )
-            for ours, theirs in zip(its_report["open_set"], their_report["open_set"], strict=True)
+            differences.of_searches(one.searches, ours, other.searches, theirs)
+            for ours, theirs in thresholds("open_set")
         ]
     if all("cross_age_rank1" in each.get("identification", {}) for each in (its_report, their_report)):
         assert one.people is not None and one.rivals is not None

@@ -3,12 +3,11 @@
 import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from tffair.audit.scoring.high_scores import FalseMatches, HighestByCount, HighestByWeight
 from tffair.audit.scoring.pairs import (
     BINS,
     SAMPLE,
@@ -22,7 +21,7 @@ from tffair.audit.scoring.pairs import (
     cuts_by_count,
     cuts_by_weight,
 )
-from tffair.audit.scoring.tiles import Tile, TilePlace, places
+from tffair.audit.scoring.tiles import FalseMatches, HighestByCount, HighestByWeight, Tile, TilePlace, places
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import Design
 from tffair.cores import on_blas_threads
@@ -32,23 +31,14 @@ from tffair.matching.metrics import COSINE, Metric
 
 T = TypeVar("T")
 
-MOST_GENUINE_PAIRS = 50_000_000
-_MOST_KEPT = 16_000_000
-_SAMPLED_IMAGES = 2000
+MOST_GENUINE_PAIRS = 50_000_000  # 600 MB, at 12 bytes a pair.
+# The others are choices that bear on time and memory.
+_MOST_KEPT = 16_000_000  # False matches that are kept to save a second pass: 200 MB.
+_SAMPLED_IMAGES = 2000  # For a guess at a threshold.
 _SAMPLED_ABOVE = 1500  # So many of a sample's scores should lie above a class's floor.
-_GENUINE_ROWS = 96
-_ROOM = 1.15
-_GENEROUS = 2
-
-
-class _Digest(NamedTuple):
-    """What a survey takes from a tile. The best scores are those of its rows and of its columns."""
-
-    tile: Tile
-    false_matches: ScoredPairs
-    histograms: np.ndarray
-    best_of_rows: np.ndarray
-    best_of_columns: np.ndarray
+_GENUINE_ROWS = 96  # About so many images are scored against each other at once.
+_GUESS_MARGIN = 1.15  # A guess aims at this multiple of the FMR, and 50 sampled pairs more.
+_KEPT_MULTIPLE = 2  # Of the target FMR, since later calls ask for thresholds nearby.
 
 
 class AllPairs(Pairs):
@@ -72,7 +62,7 @@ class AllPairs(Pairs):
         super().__init__(
             images.iloc[order].reset_index(drop=True), embeddings[order], description, metric, by_people
         )
-        images_of_each(images, description)
+        require_few_genuine_pairs(images, description)
         self._sides = self.images[Index.SIDE].to_numpy(bool) if Index.SIDE in images else None
         self._adjust: Adjust | None = None
         self._count()
@@ -89,6 +79,14 @@ class AllPairs(Pairs):
             self._shares = 0.5**0.5 / np.bincount(kinds)[kinds]
         self.impostors = round(self._over_impostors(np.ones(len(self.people))))
         self._weight = self._over_impostors(self._shares)
+
+    def _weights(self, pairs: ScoredPairs) -> np.ndarray:
+        return self._shares[pairs.first] * self._shares[pairs.second]
+
+    def take(self, rows: np.ndarray) -> "AllPairs":
+        return AllPairs(
+            self.images[rows], self.embeddings[rows], self.description, self.metric, self.by_people
+        )
 
     def _over_impostors(self, values: np.ndarray) -> float:
         """The sum over the impostor pairs of the product of their images' `values`."""
@@ -112,7 +110,7 @@ class AllPairs(Pairs):
 
     @functools.cached_property
     def of_one_identity(self) -> ScoredPairs:
-        """The genuine pairs, with those of likely people."""
+        """The genuine pairs, with those of people whose identities were only inferred."""
         parts = []
         start = 0
         while start < len(self.people):
@@ -159,7 +157,7 @@ class AllPairs(Pairs):
         scores = scores[self._are_impostors(rows[:, None], rows)]
         if not len(scores):
             return np.inf
-        share_above = _ROOM * fmr + 50 / len(scores)
+        share_above = _GUESS_MARGIN * fmr + 50 / len(scores)
         return float(np.quantile(scores, max(1 - share_above, 0)))
 
     def _are_impostors(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -204,18 +202,18 @@ class AllPairs(Pairs):
         guess = share
         while True:
             images = min(round((_SAMPLED_ABOVE / guess) ** 0.5), _SAMPLED_IMAGES)
-            floor = min(self._below_the_cut(guess, images), lowest) if _ROOM * guess < 1 else -np.inf
+            floor = min(self._below_the_cut(guess, images), lowest) if _GUESS_MARGIN * guess < 1 else -np.inf
             highest = ScoredPairs.joined([pairs for _, pairs in self._tiles_reaching(floor)])
-            weights = self._shares[highest.first] * self._shares[highest.second] / self._weight
+            weights = self._weights(highest) / self._weight
             if weights.sum() >= share or floor == -np.inf:
                 return ClassPairs(highest, weights, people, max(round(self._weight), 1), self.impostors)
             guess *= 1.5
 
     def counted_thresholds(self, targets: Sequence[float]) -> list[float]:
         """It keeps the highest scores, which later calls and `false_matches` then use."""
-        generous = _GENEROUS * max(targets)
-        if self._kept is None and _ROOM * generous * self.impostors <= _MOST_KEPT:
-            self._kept = FalseMatches(self._below_the_cut(generous))
+        kept_fmr = _KEPT_MULTIPLE * max(targets)
+        if self._kept is None and _GUESS_MARGIN * kept_fmr * self.impostors <= _MOST_KEPT:
+            self._kept = FalseMatches(self._below_the_cut(kept_fmr))
             for place, pairs in self._tiles_reaching(self._kept.threshold):
                 self._kept.add(place, pairs)
         return [cut.threshold for cut in self._cuts_from(self._kept, targets)]
@@ -227,21 +225,22 @@ class AllPairs(Pairs):
         histograms = np.zeros((1 + len(self.groups.names), BINS), float if self.by_people else np.int64)
         keeping_from = np.inf if kept is None else kept.threshold
 
-        def digest(tile: Tile) -> _Digest:
-            return self._digest(tile, keeping_from)
+        def digest(tile: Tile) -> tuple[Tile, ScoredPairs, np.ndarray, list[np.ndarray]]:
+            best = [tile.scores.max(axis=1), tile.scores.max(axis=0)]
+            return tile, tile.reaching(keeping_from), self._histograms(tile), best
 
-        for found in self._each_tile(digest):
-            rows, columns, _ = found.tile.place
+        for tile, false_matches, counts, (best_of_rows, best_of_columns) in self._each_tile(digest):
+            rows, columns, _ = tile.place
             if highest is not None:
-                highest.add(found.tile)
+                highest.add(tile)
             if kept is not None:
-                kept.add(found.tile.place, found.false_matches)
+                kept.add(tile.place, false_matches)
                 if kept.size > _MOST_KEPT:
                     kept = None
                     keeping_from = np.inf
-            histograms += found.histograms
-            rivals[rows] = np.maximum(rivals[rows], found.best_of_rows)
-            rivals[columns] = np.maximum(rivals[columns], found.best_of_columns)
+            histograms += counts
+            rivals[rows] = np.maximum(rivals[rows], best_of_rows)
+            rivals[columns] = np.maximum(rivals[columns], best_of_columns)
         self._kept = kept or self._kept
         cuts = highest.cuts() if highest else self._cuts_from(kept, targets)
         return Survey(cuts, histograms, rivals)
@@ -250,20 +249,17 @@ class AllPairs(Pairs):
         self, targets: Sequence[float], counted_at: Sequence[float] | None
     ) -> FalseMatches | None:
         """A place for the false matches that will be asked for, if they should fit in memory."""
-        expected = _ROOM * max(targets, default=0) * self.impostors
+        expected = _GUESS_MARGIN * max(targets, default=0) * self.impostors
         if counted_at is None or self._adjust or expected > _MOST_KEPT:
             return None
         below_targets = self._below_the_cut(max(targets)) if targets else np.inf
         return FalseMatches(min([*counted_at, below_targets]))
 
-    def _digest(self, tile: Tile, threshold: float) -> _Digest:
+    def _histograms(self, tile: Tile) -> np.ndarray:
         bins = self.unrounded_bins(tile.scores)
         if self._adjust or tile.skipped is not None or not self.metric.is_geometric:
             bins.clip(0, BINS, out=bins)
-        histograms = tile.histograms(bins.astype(np.uint8), self.groups.codes, len(self.groups.names))
-        best_of_rows = tile.scores.max(axis=1)
-        best_of_columns = tile.scores.max(axis=0)
-        return _Digest(tile, tile.reaching(threshold), histograms, best_of_rows, best_of_columns)
+        return tile.histograms(bins.astype(np.uint8), self.groups.codes, len(self.groups.names))
 
     def _allowed(self, targets: Sequence[float]) -> list[Any]:
         """The weight, or the number, of the false matches that each target allows."""
@@ -272,9 +268,8 @@ class AllPairs(Pairs):
         ]
 
     def _highest(self, targets: Sequence[float]) -> HighestByCount | HighestByWeight:
-        if self.by_people:
-            return HighestByWeight(self._allowed(targets))
-        return HighestByCount(self._allowed(targets))
+        allowed = self._allowed(targets)
+        return HighestByWeight(allowed) if self.by_people else HighestByCount(allowed)
 
     def _cuts_from(self, kept: FalseMatches | None, targets: Sequence[float]) -> list[Cut]:
         """It takes another pass if too few false matches were kept, or none."""
@@ -285,10 +280,8 @@ class AllPairs(Pairs):
             if not self.by_people and len(scores) > max(allowed):
                 return cuts_by_count(scores, allowed)
             if self.by_people:
-                weights = np.concatenate(
-                    [self._shares[one] * self._shares[other] for one, other, _ in kept.chunks]
-                )
-                if weights.sum() > max(allowed) * (1 + 1e-6):
+                weights = np.concatenate([self._weights(chunk) for chunk in kept.chunks])
+                if weights.sum() > max(allowed) * (1 + 1e-6):  # Clear of rounding.
                     return cuts_by_weight(scores, weights, allowed)
         highest = self._highest(targets)
         for tile in self._each_tile(lambda tile: tile):
@@ -306,9 +299,7 @@ class AllPairs(Pairs):
                 yield found.chunks.pop()
 
     def sample_impostors(self, most: int = SAMPLE) -> ScoredPairs:
-        """Random pairs. The second image is drawn from the other people's, so even a dominant person gets
-        some.
-        """
+        """The second image is drawn from the other people's, so even a dominant person is in some."""
         rng = np.random.default_rng(0)
         count = len(self.people)
         others = count - self._sizes[self.people]
@@ -352,15 +343,14 @@ class AllPairs(Pairs):
         return Design(self.people, classes, by_people=self.by_people, sides=self._sides)
 
 
-def images_of_each(images: pd.DataFrame, description: str) -> np.ndarray:
-    """Each person's number of images. Genuine pairs are held in memory, so too many are refused."""
+def require_few_genuine_pairs(images: pd.DataFrame, description: str) -> None:
+    """They are all held in memory."""
     sizes = np.bincount(pd.factorize(images["identity"])[0])
     if (pairs := int(np.sum(sizes * (sizes - 1))) // 2) > MOST_GENUINE_PAIRS:
         raise InputError(
             f"There are {pairs:,} genuine pairs in {description}, and the limit is {MOST_GENUINE_PAIRS:,}. "
             f"One person has {sizes.max():,} images. Check the identity column, or score fewer of each."
         )
-    return sizes
 
 
 def places_within(people: np.ndarray, order: np.ndarray) -> np.ndarray:

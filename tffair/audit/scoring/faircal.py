@@ -10,12 +10,13 @@ from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import Adjust, Pairs, ScoredPairs
 from tffair.stack import logistic_regression
 
+# docs/measures.md says how this differs from the paper. The constants are our choices.
 _PEOPLE_A_CLUSTER = 20
-_MOST_CLUSTERS = 100
-_SAMPLE = 500_000
-_FEWEST_PAIRS = 30
-_EDGE = 1e-6
-_DECIMALS = 4
+_MOST_CLUSTERS = 100  # As many as a reproduction of the paper uses.
+_SAMPLE = 500_000  # Pairs of each kind.
+_FEWEST_PAIRS = 30  # Of each kind, for a cluster's own calibrator.
+_EDGE = 1e-6  # It keeps the logarithms finite.
+_DECIMALS = 4  # Scores that agree to so many are fitted as one case.
 
 
 def _features(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,6 +29,7 @@ def fit_beta(shares: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.nd
 
     A term whose coefficient is negative is dropped, so that a higher score is never less likely.
     """
+    # A complex number lets one sort find the distinct combinations of a score and a label.
     cases, places = np.unique(np.round(shares.astype(float), _DECIMALS) + 1j * same, return_inverse=True)
     features = np.column_stack(_features(cases.real))
     labels = cases.imag
@@ -39,19 +41,14 @@ def fit_beta(shares: np.ndarray, same: np.ndarray, weights: np.ndarray) -> np.nd
     return np.array([0, 0, np.log(weights[labels == 1].sum() / weights[labels == 0].sum())])
 
 
-def _sample(pairs: AllPairs) -> tuple[ScoredPairs, np.ndarray]:
-    """Genuine pairs and random impostor pairs, and which are which."""
-    genuine = pairs.genuine.take(np.random.default_rng(0).permutation(len(pairs.genuine.scores))[:_SAMPLE])
-    impostors = pairs.sample_impostors(_SAMPLE)
-    same = np.repeat([True, False], [len(genuine.scores), len(impostors.scores)])
-    return ScoredPairs(*map(np.concatenate, zip(genuine, impostors, strict=True))), same
-
-
 class FairCal:
     def __init__(self, validation: AllPairs, clusters: int | None = None) -> None:
         fitting = int(np.clip((validation.people.max() + 1) // _PEOPLE_A_CLUSTER, 2, _MOST_CLUSTERS))
         self.clusters = min(clusters or fitting, len(validation.people))
-        pairs, same = _sample(validation)
+        shuffled = np.random.default_rng(0).permutation(len(validation.genuine.scores))
+        genuine = validation.genuine.take(shuffled[:_SAMPLE])
+        pairs = ScoredPairs.joined([genuine, validation.sample_impostors(_SAMPLE)])
+        same = np.arange(len(pairs.scores)) < len(genuine.scores)
         self._low, self._high = validation.metric.score_range(validation.embeddings)
         shares = self._shares(pairs.scores)
         # The method was made for lists that give each kind of pair, and each person, about the same weight.
@@ -92,12 +89,12 @@ class FairCal:
 
         def adjust(scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
             low, high = _features(self._shares(scores))
-            doubt = 0
+            unlikely = 0
             total = 0
             for a, b, c, size in (table[:, first], table[:, second]):
-                log_odds = np.minimum(a * low + b * high + c, 80)
-                doubt = doubt + size / (1 + np.exp(log_odds))
+                log_odds = np.minimum(a * low + b * high + c, 80)  # Its exponential fits float32.
+                unlikely = unlikely + size / (1 + np.exp(log_odds))
                 total = total + size
-            return np.negative(doubt / total)
+            return np.negative(unlikely / total)
 
         return adjust

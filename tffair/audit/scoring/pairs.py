@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import Design, IndependentDesign, count
+from tffair.audit.statistics.counting import AnyDesign, Design, IndependentDesign, count
 from tffair.audit.statistics.counts import ErrorCount
 from tffair.matching.metrics import COSINE, Metric
 
-BINS = 200
-SAMPLE = 200_000
+BINS = 200  # Of a histogram of scores. A tile's bins must fit in a byte.
+SAMPLE = 200_000  # Pairs. A choice: enough for any quantile that is read from a sample.
+_COSINE_BOUND = 1.001  # With room for rounding.
 P = TypeVar("P", bound="Pairs")
 
 # Maps the scores of pairs, and the rows of their two images, to new scores. The rows may be broadcast.
@@ -57,7 +58,7 @@ class ClassPairs(NamedTuple):
     highest: ScoredPairs
     weights: np.ndarray
     people: int
-    couples: int
+    identity_pairs: int
     pairs: int
 
     def take(self, rows: np.ndarray) -> "ClassPairs":
@@ -69,9 +70,7 @@ class ClassPairs(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """The lowest threshold that meets a target FMR. Just below it, `ties` impostor pairs or more have
-    `score`.
-    """
+    """The lowest threshold that meets a target FMR. At least `ties` impostors have the `score` below it."""
 
     threshold: float
     score: float
@@ -153,7 +152,7 @@ class Pairs:
         self.whole = Classes.whole(len(images))
         self.groups = Classes.of(images["group"])
         # Designs depend on the labels alone, so every threshold and every adjusted copy shares them.
-        self._designs: dict[tuple[str, Classes], Design | IndependentDesign] = {}
+        self._designs: dict[tuple[str, Classes], AnyDesign] = {}
 
     @functools.cached_property
     def genuine(self) -> ScoredPairs:
@@ -168,12 +167,12 @@ class Pairs:
         other._designs = {}
         return other
 
-    def genuine_design(self, classes: Classes) -> Design | IndependentDesign:
+    def genuine_design(self, classes: Classes) -> AnyDesign:
         if (key := ("genuine", classes)) not in self._designs:
-            self._designs[key] = self.design(classes, self.genuine)
+            self._designs[key] = self.design(classes, self.genuine, self.by_people)
         return self._designs[key]
 
-    def impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+    def impostor_design(self, classes: Classes) -> AnyDesign:
         if (key := ("impostor", classes)) not in self._designs:
             self._designs[key] = self._impostor_design(classes)
         return self._designs[key]
@@ -205,13 +204,13 @@ class Pairs:
         """The same pairs with other scores, which are for thresholds and rates only."""
         raise NotImplementedError
 
-    def _impostor_design(self, classes: Classes) -> Design | IndependentDesign:
+    def _impostor_design(self, classes: Classes) -> AnyDesign:
         raise NotImplementedError
 
-    def design(self, classes: Classes, pairs: ScoredPairs) -> Design | IndependentDesign:
+    def design(self, classes: Classes, pairs: ScoredPairs, by_people: bool) -> AnyDesign:
         if not self.identified:
             return IndependentDesign(classes, pairs[:2])
-        return Design(self.people, classes, pairs[:2], self.by_people)
+        return Design(self.people, classes, pairs[:2], by_people)
 
     def count_genuine(self, classes: Classes, wrong: np.ndarray) -> dict[str, ErrorCount]:
         return count(self.genuine_design(classes), *self.genuine[:2], wrong)
@@ -222,8 +221,8 @@ class Pairs:
             return None
         one = self.people[pairs.first]
         other = self.people[pairs.second]
-        couples = np.minimum(one, other) * len(self.people) + np.maximum(one, other)
-        codes = pd.factorize(couples * (len(self.groups.names) + 1) + classes)[0]
+        identity_pairs = np.minimum(one, other) * len(self.people) + np.maximum(one, other)
+        codes = pd.factorize(identity_pairs * (len(self.groups.names) + 1) + classes)[0]
         return 1 / np.bincount(codes)[codes]
 
     def between_groups(self, pairs: ScoredPairs) -> np.ndarray:
@@ -276,9 +275,11 @@ class ListedPairs(Pairs):
         self.impostors = len(self._impostor.scores)
         low = float(listed.scores.min())
         high = float(listed.scores.max())
-        self.is_cosine = metric.plain is COSINE and max(-low, high) <= 1.001
+        self.is_cosine = metric.plain is COSINE and max(-low, high) <= _COSINE_BOUND
         self.is_cosine |= metric.name == "similarity" and _look_like_cosines(listed.sample().scores)
-        self.edges = np.linspace(*((-1, 1) if self.is_cosine else (low, high + (low == high))), BINS + 1)
+        if self.is_cosine:
+            low, high = -1, 1
+        self.edges = np.linspace(low, high if high > low else low + 1, BINS + 1)
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
         scores = self._impostor.scores
@@ -316,12 +317,13 @@ class ListedPairs(Pairs):
         other._impostor = other.listed.take(~self.same)
         return other
 
-    def _impostor_design(self, classes: Classes) -> Design | IndependentDesign:
-        return self.design(classes, self._impostor)
+    def _impostor_design(self, classes: Classes) -> AnyDesign:
+        return self.design(classes, self._impostor, self.by_people)
 
 
 def _look_like_cosines(scores: np.ndarray) -> bool:
     """Whether they lie in -1 to 1, some below zero, and spread widely enough for the field's grid of 400."""
-    if not -1.001 <= scores.min() < 0 < scores.max() <= 1.001:
+    if not -_COSINE_BOUND <= scores.min() < 0 < scores.max() <= _COSINE_BOUND:
         return False
-    return bool(np.histogram(scores, 400, (-1.001, 1.001))[0].max() <= 0.04 * len(scores))
+    steps, _ = np.histogram(scores, 400, (-_COSINE_BOUND, _COSINE_BOUND))
+    return bool(steps.max() <= 0.04 * len(scores))  # A choice: a fuller step would make the grid too coarse.

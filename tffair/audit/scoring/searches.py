@@ -14,7 +14,7 @@ from tffair.data.galleries import GallerySplit
 from tffair.data.report_schema import FNIR, FPIR, ErrorKind
 from tffair.matching.nearest import Nearest, nearest
 
-RIVALS = 16
+RIVALS = 16  # A choice. So many candidates are kept, to estimate the FPIR of smaller galleries.
 
 
 def rivals_in(
@@ -25,10 +25,7 @@ def rivals_in(
     whose: np.ndarray | None,
     count: int,
 ) -> Nearest:
-    """The best entries of other people than `whose` the `probes` are.
-
-    A distractor's row is past the entries.
-    """
+    """The best entries of other people than `whose` the `probes` are. Distractors follow the entries."""
     own = None if whose is None else (whose, people.people[entries])
     found = nearest(people.metric, probes, people.embeddings[entries], count, own)
     if distractors is None:
@@ -62,18 +59,16 @@ class Searches(NamedTuple):
         for entries, probes in galleries:
             found = rivals_in(people, entries, distractors, vectors[probes], codes[probes], max(RIVALS, rank))
             first = found.rows[:, 0]
-            owners = np.where(
-                first < len(entries), codes[entries].take(first, mode="clip"), len(codes) + first
-            )
+            is_enrolled = first < len(entries)  # Otherwise it is a distractor, and a person by itself.
+            owners = np.where(is_enrolled, codes[entries].take(first, mode="clip"), len(codes) + first)
             own = pd.DataFrame({"search": np.arange(len(probes)), "person": codes[probes]}).merge(
                 pd.DataFrame({"entry": entries, "person": codes[entries]})
             )
             mates = np.full(len(probes), -np.inf)
             search = own["search"].to_numpy()
             if len(own):
-                np.maximum.at(
-                    mates, search, people.metric.of_pairs(vectors, probes[search], own["entry"].to_numpy())
-                )
+                scores = people.metric.of_pairs(vectors, probes[search], own["entry"].to_numpy())
+                np.maximum.at(mates, search, scores)
             parts.append((probes, mates, found.scores.astype(float), owners))
         probes, mates, rivals, owners = map(np.concatenate, zip(*parts, strict=True))
         return cls(people, probes, mates, rivals, owners, rank)
@@ -83,10 +78,7 @@ class Searches(NamedTuple):
         return (self.mates > -np.inf) == (kind is FNIR)
 
     def returned(self, rank: int) -> np.ndarray:
-        """Each mate's score, or -inf if it is outside that rank.
-
-        A tie with another person counts against it.
-        """
+        """Each mate's score, or -inf if it is outside that rank. A tie counts against it."""
         ahead = self.mates > self.rivals[:, rank - 1] + self.people.metric.tie(self.people.embeddings)
         return np.where(ahead, self.mates, -np.inf)
 
@@ -99,13 +91,15 @@ class Searches(NamedTuple):
         return weights_of(self.people.people[self.probes[rows]], self.people.by_people)
 
     def count_errors(
-        self,
-        kind: ErrorKind,
-        classes: Classes,
-        threshold: float,
-        less: "tuple[Searches, float] | None" = None,
-    ) -> dict[str, ErrorCount]:
+        self, classes: Classes, threshold: float, less: "tuple[Searches, float] | None" = None
+    ) -> dict[str, dict[ErrorKind, ErrorCount]]:
         """The errors in each class of probes, `less` those of another system at its threshold."""
+        counts = {kind: self._count(kind, classes, threshold, less) for kind in (FPIR, FNIR)}
+        return {name: {kind: own[name] for kind, own in counts.items()} for name in classes.names}
+
+    def _count(
+        self, kind: ErrorKind, classes: Classes, threshold: float, less: "tuple[Searches, float] | None"
+    ) -> dict[str, ErrorCount]:
         rows = self.of_kind(kind)
         signed = [(self, self.wrong(kind, threshold).astype(float))]
         if less is not None:
@@ -116,9 +110,8 @@ class Searches(NamedTuple):
         if kind is FNIR:
             return counts
         table = pd.DataFrame({"class": classes.codes[probes], "person": self.people.people[probes]})
-        table["weight"] = (
-            1 / table.groupby(["class", "person"])["person"].transform("size") if design.by_people else 1.0
-        )
+        searches_of_person = table.groupby(["class", "person"])["person"].transform("size")
+        table["weight"] = 1 / searches_of_person if design.by_people else 1.0
         hits = pd.concat(
             table.assign(entry=own.mistaken_for[rows], weight=table["weight"] * wrong[rows])
             for own, wrong in signed
@@ -136,10 +129,10 @@ def weights_of(people: np.ndarray, by_people: bool) -> np.ndarray:
 
 
 def _through_the_gallery(hits: pd.DataFrame, firsts: np.ndarray) -> dict[int, float]:
-    """For each class, the variance that comes from strangers being mistaken for the same enrolled people.
+    """For each class, the variance that comes from impostors being mistaken for the same enrolled people.
 
-    With e_kg the errors of stranger k on the enrolled person g, and E_g their sum over k, it is
-    sum_g E_g^2 - (sum_g E_g)^2 / G - sum_kg e_kg^2. The last term is in the strangers' own variance already.
+    With e_kg the errors of impostor k on the enrolled person g, and E_g their sum over k, it is
+    sum_g E_g^2 - (sum_g E_g)^2 / G - sum_kg e_kg^2. The last term is in the impostors' own variance already.
     """
     by_pair = hits.groupby(["class", "entry", "person"])["weight"].sum()
     by_entry = by_pair.groupby(["class", "entry"]).sum()

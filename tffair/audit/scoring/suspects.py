@@ -8,20 +8,20 @@ from tffair.audit.scoring.pairs import ScoredPairs
 from tffair.audit.statistics.classes import Classes
 from tffair.data.index import Index
 
-# Labels are doubted only where the model so seldom errs. Otherwise its worst errors, which often fall on one
-# group, would be explained away.
-_MOST_COUPLES = 0.05  # For each person of a group.
-_FEW_COUPLES = 2
+# The constants are choices. Labels are doubted only where the model so seldom errs. Otherwise its worst
+# errors, which often fall on one group, would be explained away.
+_MOST_SUSPECTS = 0.05  # Pairs of identities, for each person of a group.
+_FEW_SUSPECTS = 2  # So many may be left out of any cluster.
 _OF_LIKELY_PEOPLE = 3  # So many times as many, since one person's faces may not all have been joined.
 _USUAL_GENUINE = 0.3  # The quantile of people's genuine scores that two names of one person should reach.
-_SEARCHED_SHARE = 0.05
-_SEARCHED_IMAGES = 600
+_SEARCHED_SHARE = 0.05  # Of a cluster's impostor pairs, from the highest down.
+_SEARCHED_IMAGES = 600  # Of a cluster, to bound the time.
 
 
 def lookalikes(
     people: np.ndarray, groups: np.ndarray, genuine: ScoredPairs, high: ScoredPairs, threshold: float
 ) -> pd.DataFrame:
-    """Each `image` that matches most images of another `person`, as well as one person's usually match.
+    """Each `image` that matches most images of another `person`, as strongly as genuine pairs usually do.
 
     `high` has every impostor pair that reaches the `threshold`, among all pairs. `groups` are codes from -1.
     """
@@ -37,13 +37,12 @@ def lookalikes(
     found = close.value_counts().rename("matches").reset_index()
     found = found[2 * found["matches"] > np.bincount(people)[found["person"]]]
 
-    found = found.assign(
-        group=groups[found["image"]], couple=couples_of(people[found["image"]], found["person"].to_numpy())
-    )
-    couples = found.groupby("group")["couple"].transform("nunique")
+    found = found.assign(group=groups[found["image"]])
+    found["couple"] = couples_of(people[found["image"]], found["person"].to_numpy())
+    suspected = found.groupby("group")["couple"].transform("nunique")
     sizes = pd.Series(people).groupby(groups).nunique()
-    most_couples = np.maximum(_MOST_COUPLES * found["group"].map(sizes), 1)
-    return found[couples <= most_couples].reset_index(drop=True)
+    most = np.maximum(_MOST_SUSPECTS * found["group"].map(sizes), 1)
+    return found[suspected <= most].reset_index(drop=True)
 
 
 def without_suspects(pairs: AllPairs, clusters: Classes) -> Classes:
@@ -57,18 +56,18 @@ def without_suspects(pairs: AllPairs, clusters: Classes) -> Classes:
         return clusters
     of_people = pd.Series(genuine.scores).groupby(pairs.people[genuine.first])
     level = float(of_people.median().quantile(_USUAL_GENUINE))
-    most = _MOST_COUPLES * (_OF_LIKELY_PEOPLE if Index.LIKELY in pairs.images else 1)
+    most = _MOST_SUSPECTS * (_OF_LIKELY_PEOPLE if Index.LIKELY in pairs.images else 1)
     left_out = []
     for own in pairs.within(clusters, _SEARCHED_SHARE, _SEARCHED_IMAGES):
         close = own.take(own.highest.accepted(level))
-        couples = couples_of(pairs.people[close.highest.first], pairs.people[close.highest.second])
-        shares = pd.Series(close.weights * own.couples).groupby(couples).sum()
+        identity_pairs = couples_of(pairs.people[close.highest.first], pairs.people[close.highest.second])
+        shares = pd.Series(close.weights * own.identity_pairs).groupby(identity_pairs).sum()
         suspected = shares.index[shares > 0.5].to_numpy(np.int64)
-        if len(suspected) <= max(most * own.people, _FEW_COUPLES):
-            left_out += (suspected >> 32).tolist()
+        if len(suspected) <= max(most * own.people, _FEW_SUSPECTS):
+            left_out += (suspected >> 32).tolist()  # The first of each two.
     return Classes(np.where(np.isin(pairs.people, left_out), -1, clusters.codes), clusters.names)
 
 
 def couples_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """One number for two people, whichever comes first."""
+    """One number for two people's codes, whichever comes first. The lower code is in the high bits."""
     return np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)

@@ -7,9 +7,9 @@ from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ListedPairs, Pairs, ScoredPairs
 from tffair.audit.scoring.suspects import couples_of, lookalikes
 
-# A label is doubted only where the model itself so seldom errs. Otherwise its worst errors, which often fall
-# on one group, would be explained away.
-_RARE_COUPLES = 0.02
+# The constants and the quantiles are choices. A label is doubted only where the model itself so seldom errs.
+# Otherwise its worst errors, which often fall on one group, would be explained away.
+_RARE_IDENTITY_PAIRS = 0.02  # For each person.
 _RARE_GENUINE = 0.02
 
 
@@ -19,30 +19,31 @@ def _first(pairs: ScoredPairs, keys: np.ndarray, count: int) -> ScoredPairs:
 
 def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
     """At most `count` of each kind, worst first. The `threshold` is a score."""
+
+    def identity_pairs(some: ScoredPairs) -> np.ndarray:
+        return couples_of(pairs.people[some.first], pairs.people[some.second])
+
     genuine = pairs.genuine
-    matches = pairs.genuine.take(np.arange(0))
     usual, copied = np.quantile(genuine.scores, [0.25, 0.999])
-    couples = 0  # Of people, who somewhere score as one person usually does.
+    matches = genuine.take(np.arange(0))
+    close_chunks = []  # The false matches that score as genuine pairs usually do.
     for chunk in pairs.false_matches(threshold):
         both = ScoredPairs.joined([matches, chunk])
         matches = _first(both, -both.scores, count)
-        close = chunk.take(chunk.scores >= usual)
-        couples += len(np.unique(couples_of(pairs.people[close.first], pairs.people[close.second])))
-    is_rare = pairs.identified and usual >= threshold and couples <= _RARE_COUPLES * (pairs.people.max() + 1)
-    alike = matches.scores >= (usual if is_rare else copied)
+        close_chunks.append(chunk.take(chunk.scores >= usual))
+    close = ScoredPairs.joined(close_chunks)
+    are_few = len(np.unique(identity_pairs(close))) <= _RARE_IDENTITY_PAIRS * (pairs.people.max() + 1)
+    alike = matches.scores >= (usual if pairs.identified and usual >= threshold and are_few else copied)
     if isinstance(pairs, AllPairs):
-        high = ScoredPairs.joined(
-            [chunk.take(chunk.scores >= usual) for chunk in pairs.false_matches(threshold)]
-        )
-        suspects = lookalikes(pairs.people, pairs.groups.codes, genuine, high, threshold)["couple"]
-        alike |= np.isin(couples_of(pairs.people[matches.first], pairs.people[matches.second]), suspects)
+        suspects = lookalikes(pairs.people, pairs.groups.codes, genuine, close, threshold)["couple"]
+        alike |= np.isin(identity_pairs(matches), suspects)
 
     rejected = genuine.take(~genuine.accepted(threshold))
     rejected = _first(rejected, rejected.scores, count)
-    typical, strange = np.quantile(pairs.sample_impostors().scores, [0.75, 0.95])
-    is_rare = np.mean(genuine.scores <= strange) < _RARE_GENUINE
+    typical, high_impostor = np.quantile(pairs.sample_impostors().scores, [0.75, 0.95])
+    is_rare = np.mean(genuine.scores <= high_impostor) < _RARE_GENUINE
     unlike = (rejected.scores <= typical) & is_rare
-    odd = _odd_ones_out(pairs, strange) & is_rare
+    odd = _odd_ones_out(pairs, high_impostor) & is_rare
 
     def doubts(errors: ScoredPairs, doubted: np.ndarray, reason: str) -> np.ndarray:
         blame = [f"image {side} is unlike its person's other images" for side in "ab"]
@@ -50,17 +51,18 @@ def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
 
     tables = [
         _table(pairs, matches, "false match", doubts(matches, alike, "they score as one person does")),
-        _table(pairs, rejected, "false non-match", doubts(rejected, unlike, "they score as strangers do")),
+        _table(pairs, rejected, "false non-match", doubts(rejected, unlike, "they score as impostors do")),
     ]
     return pd.concat(tables, ignore_index=True)
 
 
-def _odd_ones_out(pairs: Pairs, strange: float) -> np.ndarray:
-    """Marks the images that score as strangers against their own person, unlike that person's others."""
+def _odd_ones_out(pairs: Pairs, high_impostor: float) -> np.ndarray:
+    """Marks the images that score as impostors against their own person, unlike that person's others."""
     first, second, scores = pairs.genuine
     medians = pd.Series(np.r_[scores, scores]).groupby(np.r_[first, second]).median()
     of_people = medians.groupby(pairs.people[medians.index]).transform("max")
-    return np.isin(np.arange(len(pairs.people)), medians.index[(medians <= strange) & (of_people > strange)])
+    is_odd = (medians <= high_impostor) & (of_people > high_impostor)
+    return np.isin(np.arange(len(pairs.people)), medians.index[is_odd])
 
 
 def _table(pairs: Pairs, errors: ScoredPairs, kind: str, doubts: np.ndarray) -> pd.DataFrame:

@@ -1,14 +1,19 @@
-"""A division of the images into classes, such as groups."""
+"""Divisions of the images into classes: groups, other attributes, and their intersections."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from tffair.data.readers.grouping import JOIN, Attribute, crossed
 from tffair.errors import InputError
 
+# The limits are choices. Past them, a column is more likely to be a mistake than a grouping.
 MOST_GROUPS = 1000
+_MOST_CLASSES = 200
+_MOST_ATTRIBUTES = 3  # With the group, they have 14 combinations.
 WHOLE = "all"
 
 
@@ -50,3 +55,27 @@ def refuse_many_groups(count: int) -> None:
             f"There are at least {count:,} groups, and the limit is {MOST_GROUPS:,}. Check the group column, "
             "or choose another with --group_by."
         )
+
+
+def intersections(images: pd.DataFrame, attributes: Sequence[str], source: str) -> dict[str, Classes]:
+    """Every combination of the group and the `attributes`, but the group alone."""
+    asked = {each.column: each for each in map(Attribute.parse, attributes) if each.column != "group"}
+    if len(asked) > _MOST_ATTRIBUTES:
+        raise InputError(f"--attributes takes up to {_MOST_ATTRIBUTES} columns, not {len(asked)}.")
+    if asked and (images["group"] != "").any():
+        asked = {"group": Attribute("group", None), **asked}
+    labels = {name: each.labels(images, "attributes", source) for name, each in asked.items()}
+    found = {}
+    for size in range(1, len(labels) + 1):
+        for chosen in itertools.combinations(labels, size):
+            if chosen == ("group",):
+                continue
+            classes = found[JOIN.join(chosen)] = Classes(*crossed([labels[name] for name in chosen]))
+            if not 0 < len(classes.names) <= _MOST_CLASSES:
+                fewer = f"Name fewer columns, or cut a number into bands, as in {chosen[-1]}:10:20."
+                raise InputError(
+                    f"--attributes needs 1 to {_MOST_CLASSES} classes of {JOIN.join(chosen)} among the "
+                    f"scored images, and {source} has {len(classes.names)}. "
+                    f"{fewer if classes.names else 'Fill in that column.'}"
+                )
+    return found

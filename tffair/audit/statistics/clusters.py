@@ -1,4 +1,4 @@
-"""Clusters of alike people, which a threshold holds whatever labels there are.
+"""Clusters of similar people. A served threshold keeps the FMR of each within its target, labels or not.
 
 They come from spectral clustering of a graph that joins each person to their nearest few. That finds a small
 minority, where k-means would rather divide the majority.
@@ -14,12 +14,13 @@ from tffair.matching.metrics import COSINE, Metric, unit_rows
 from tffair.matching.nearest import nearest
 from tffair.matching.remedies.regression import means_by
 
-FEWEST_PEOPLE = 12
+FEWEST_PEOPLE = 12  # A choice: it leaves a cluster above the least that `tails` can judge.
 # Times the root of the number of people: 8 clusters for 160, and 28 for 1,900. With half as many, a
 # minority of 20 shared its cluster with others, and had up to three times the target FMR.
 _CLUSTERS = 0.65
+_NEIGHBOURS = 10  # A choice, below the size of the smallest cluster.
+# These three are choices that bound the time and the memory.
 _MOST_CLUSTERS = 40
-_NEIGHBOURS = 10
 _MOST_LINKED = 2500
 _MOST_BY_ONE_FACE = 4000
 
@@ -50,14 +51,14 @@ def clusters_by(metric: Metric, rows: np.ndarray, most: int = _MOST_CLUSTERS) ->
     if count > 1:
         each = np.arange(len(rows))
         neighbours = nearest(metric, rows, rows, _NEIGHBOURS, (each, each)).rows
-        codes = _divide(_spectral_places(neighbours, count), count)
+        codes = _divide(_spectral_embedding(neighbours, count), count)
     by_size = np.argsort(-np.bincount(codes), kind="stable").argsort()
     names = [f"cluster {number + 1}" for number in range(len(by_size))]
     return Classes(by_size[codes].astype(np.int16), names)
 
 
-def _spectral_places(neighbours: np.ndarray, count: int) -> np.ndarray:
-    """As Ng, Jordan and Weiss (2001) have them."""
+def _spectral_embedding(neighbours: np.ndarray, count: int) -> np.ndarray:
+    """After Ng, Jordan and Weiss (2001)."""
     size = len(neighbours)
     ends = (np.arange(size).repeat(_NEIGHBOURS), neighbours.ravel())
     links = sparse.csr_array((np.ones(neighbours.size), ends), shape=(size, size))

@@ -27,8 +27,6 @@ It is zero when all have equally many comparisons. An interval uses the larger o
 second plus the variance of independent comparisons.
 """
 
-from typing import Protocol
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -36,20 +34,12 @@ from scipy import sparse
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount
 
-# Until several people have erred, s^2 leans on this guess: people's rates vary by 1.4 times their mean.
-_PRIOR_SQUARED_VARIATION = 2.0
-_PRIOR_PEOPLE = 3.0
+# The constants are choices. docs/results.md has the coverage of the intervals that they give.
+_PRIOR_SQUARED_VARIATION = 2.0  # Until several people have erred, rates vary by 1.4 times their mean.
+_PRIOR_PEOPLE = 3.0  # That prior counts as so many people who erred.
+_LEAST_DIVISOR = 0.25  # It limits the jackknife's correction for a person who is in most comparisons.
+_HALF_WEIGHT_SIZE = 11  # A person with so many comparisons has half the full weight in s^2.
 _TINY = 1e-300
-
-
-class ErrorCounter(Protocol):
-    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> "ErrorCounter":
-        """Counts wrong pairs of images. All those of one identity pair must come in one call.
-
-        Signs of 1 and -1 count the difference between two systems.
-        """
-
-    def counts(self) -> dict[str, ErrorCount]: ...
 
 
 class Design:
@@ -86,7 +76,7 @@ class Design:
             self._count_across_sides()
 
     def _count_all_impostors(self) -> None:
-        def over_couples(values: np.ndarray) -> np.ndarray:
+        def over_identity_pairs(values: np.ndarray) -> np.ndarray:
             """The sum, over every two members of a class, of the product of their values."""
             return (self.by_class(values) ** 2 - self.by_class(values**2)) / 2
 
@@ -95,9 +85,9 @@ class Design:
         squared_weights = present / np.maximum(self._images, 1) if self.by_people else self._images
         self.member_sizes = weights * (self.by_class(weights)[self.class_of] - weights)
         self.weight = self.by_class(self.member_sizes) / 2
-        self.pairs = over_couples(self._images)
-        self.squared_sizes = np.outer([1, 2], over_couples(weights**2))
-        self.squared_weight = over_couples(squared_weights)
+        self.pairs = over_identity_pairs(self._images)
+        self.squared_sizes = np.outer([1, 2], over_identity_pairs(weights**2))
+        self.squared_weight = over_identity_pairs(squared_weights)
 
     def _count_across_sides(self) -> None:
         """Members with the same class and numbers of images have the same sums, so one stands for all."""
@@ -127,8 +117,8 @@ class Design:
         self.pairs = self.plain_sum(table, table.data)
         self.squared_weight = self.plain_sum(table, sizes**2 / table.data)
 
-    def counter(self) -> ErrorCounter:
-        return _ClusteredCounter(self)
+    def counter(self) -> "_PersonCounter":
+        return _PersonCounter(self)
 
     def largest_shares(self) -> dict[str, float]:
         """For each class, the share of its weight that its heaviest person takes part in."""
@@ -174,7 +164,7 @@ class Design:
         return np.array([once, 2 * once - alone])
 
 
-class _ClusteredCounter:
+class _PersonCounter:
     """Errors arrive before p is known, so it keeps the parts of sum r^2 = sum (e^2 - 2 p e m + p^2 m^2)."""
 
     def __init__(self, design: Design) -> None:
@@ -188,11 +178,14 @@ class _ClusteredCounter:
         self._member_errors = np.zeros(len(design.class_of))
         self._member_magnitudes = np.zeros(len(design.class_of))
 
-    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> ErrorCounter:
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> "_PersonCounter":
+        """Counts wrong pairs of images. All those of one identity pair must come in one call.
+
+        Signs of 1 and -1 count the difference between two systems.
+        """
         design = self._design
-        table = design.by_identity_pair(
-            first, second, np.ones(len(first)) if signs is None else signs
-        ).tocoo()
+        values = np.ones(len(first)) if signs is None else signs
+        table = design.by_identity_pair(first, second, values).tocoo()
         if table.nnz:
             errors = table.data
             sizes = design.sizes(table.row, table.col)
@@ -218,7 +211,7 @@ class _ClusteredCounter:
         )
         residuals = self._member_errors - rate[design.class_of] * sizes  # R_k
         leverages = sizes / weight[design.class_of]  # h_k
-        person_squares = (residuals / np.maximum(1 - leverages, 0.25)) ** 2
+        person_squares = (residuals / np.maximum(1 - leverages, _LEAST_DIVISOR)) ** 2
         covariances = design.by_class(person_squares) - squares_by_person  # C
         variance = np.maximum(squares, 0) + np.maximum(covariances, 0)
 
@@ -231,12 +224,12 @@ class _ClusteredCounter:
         uneven_factor = uneven_variance / (typical_rate * (1 - typical_rate))
 
         # Satterthwaite's rule, 2 / Var(log of the effective size). A person's influence on that logarithm is
-        # their share of the variance less their share of the errors. What the second estimate explains is
-        # sure.
+        # their share of the variance less their share of the errors. The part of the variance that the second
+        # estimate explains is taken as known.
         influences = self._share(person_squares) - self._share(np.abs(self._member_errors))
         explained = uneven_factor * np.abs(rate) * (1 - np.abs(rate)) / np.maximum(variance, 1e-12)
-        doubt = design.by_class(influences**2) * np.maximum(1 - explained, 0) ** 2
-        degrees = np.clip(2 / np.maximum(doubt, 1e-12), 1, np.maximum(people - 1, 1))
+        log_variance = design.by_class(influences**2) * np.maximum(1 - explained, 0) ** 2
+        degrees = np.clip(2 / np.maximum(log_variance, 1e-12), 1, np.maximum(people - 1, 1))
 
         whole = [each.round().astype(int) for each in (self._raw_errors, design.pairs, people)]
         sums = [self._errors, design.weight, design.squared_weight, design.squared_sizes[0]]
@@ -256,7 +249,7 @@ class _ClusteredCounter:
             each / np.maximum(sizes, 1) for each in (self._member_errors, self._member_magnitudes)
         )
         # People with few comparisons say little about s^2, and those with one say nothing.
-        weights = np.maximum(sizes - 1, 0) / (sizes + 9)
+        weights = np.maximum(sizes - 1, 0) / (sizes + (_HALF_WEIGHT_SIZE - 2))
         total = np.maximum(design.by_class(weights), _TINY)
         mean = design.by_class(weights * rates) / total
         noise = (magnitudes - rates**2) / np.maximum(sizes - 1, 1)
@@ -265,7 +258,9 @@ class _ClusteredCounter:
         # One standard error is added, since an estimate that is too low costs more than one that is too high.
         measured += np.sqrt(design.by_class((weights * (excess - measured[of_class])) ** 2)) / total
 
-        capped_sizes = np.minimum(sizes, self._typical_size()[of_class])
+        people = np.maximum(design.by_class(sizes > 0), 1)
+        geometric_mean_size = np.exp(design.by_class(np.log(np.maximum(sizes, 1))) / people)
+        capped_sizes = np.minimum(sizes, geometric_mean_size[of_class])
         half_an_error = 0.5 / np.maximum(design.by_class(capped_sizes), 1)
         level = np.clip(design.by_class(weights * magnitudes) / total, half_an_error, 1 - half_an_error)
         prior = np.minimum(
@@ -273,13 +268,6 @@ class _ClusteredCounter:
         )
         erring = design.by_class((weights > 0) & (magnitudes > 0))
         return (erring * np.maximum(measured, 0) + _PRIOR_PEOPLE * prior) / (erring + _PRIOR_PEOPLE), level
-
-    def _typical_size(self) -> np.ndarray:
-        """The geometric mean of M_k."""
-        design = self._design
-        logs = np.log(np.maximum(design.member_sizes, 1))
-        people = design.by_class(design.member_sizes > 0)
-        return np.exp(design.by_class(logs) / np.maximum(people, 1))
 
     def _share(self, values: np.ndarray) -> np.ndarray:
         return values / np.maximum(self._design.by_class(values), 1e-12)[self._design.class_of]
@@ -292,8 +280,8 @@ class IndependentDesign:
         self.classes = classes
         self.pairs = self.by_class(*listed)
 
-    def counter(self) -> ErrorCounter:
-        return _IndependentCounter(self)
+    def counter(self) -> "_PairCounter":
+        return _PairCounter(self)
 
     def largest_shares(self) -> dict[str, float]:
         return {}
@@ -302,12 +290,12 @@ class IndependentDesign:
         return np.bincount(self.classes.of_pairs(first, second) + 1, values, len(self.classes.names) + 1)[1:]
 
 
-class _IndependentCounter:
+class _PairCounter:
     def __init__(self, design: IndependentDesign) -> None:
         self._design = design
         self._errors, self._squares = np.zeros((2, len(design.pairs)))
 
-    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> ErrorCounter:
+    def add(self, first: np.ndarray, second: np.ndarray, signs: np.ndarray | None = None) -> "_PairCounter":
         """A pair on which both systems err must not be passed."""
         self._errors += self._design.by_class(first, second, signs)
         self._squares += self._design.by_class(first, second)
@@ -320,22 +308,21 @@ class _IndependentCounter:
         return dict(zip(self._design.classes.names, map(ErrorCount.independent, *columns), strict=True))
 
 
+AnyDesign = Design | IndependentDesign
+
+
 def count(
-    design: Design | IndependentDesign, first: np.ndarray, second: np.ndarray, wrong: np.ndarray
+    design: AnyDesign, first: np.ndarray, second: np.ndarray, wrong: np.ndarray
 ) -> dict[str, ErrorCount]:
-    """`wrong` has an entry for each of the design's listed pairs: true or false, or the difference of two
-    such.
-    """
-    errs = np.flatnonzero(wrong)
-    return design.counter().add(first[errs], second[errs], wrong[errs].astype(float)).counts()
+    """`wrong` has an entry for each of the design's listed pairs: 1 or 0, or the difference of two such."""
+    errors = np.flatnonzero(wrong)
+    return design.counter().add(first[errors], second[errors], wrong[errors].astype(float)).counts()
 
 
 def count_images(
     people: np.ndarray, groups: Classes, images: np.ndarray, wrong: np.ndarray, by_people: bool = False
 ) -> tuple[ErrorCount, dict[str, ErrorCount]]:
-    """For errors of single `images`, such as probes: the count over all, and that of each group which has
-    any.
-    """
+    """For errors of single `images`, such as probes: the count over all, and each present group's."""
     overall, found = (
         count(Design(people, classes, (images, images), by_people), images, images, wrong)
         for classes in (Classes.whole(len(people)), groups)

@@ -15,7 +15,7 @@ class ErrorCount(NamedTuple):
         squared_weight: The sum of each comparison's squared weight, which is likewise `pairs`.
         squared_sizes: The sum of m_i^2.
         variance: That of `weighted_errors`, from the residuals.
-        uneven_variance: The part of it that heavy people must add, judged by how people differ in general.
+        uneven_variance: What people with many comparisons must add to it, given how people differ.
         uneven_factor: The same, divided by p (1 - p) at the typical person's rate p.
         degrees_of_freedom: Those of `variance`. They are few when a few people make it.
     """

@@ -9,8 +9,8 @@ from scipy import special
 from tffair.audit.statistics.counts import ErrorCount
 
 _TAIL = 0.025
-_DRAWS = 2000
-_HALVINGS = 12
+_DRAWS = 2000  # 50 of them lie in a tail.
+_HALVINGS = 12  # They find the factor on the gaps to within 1 in 4,096.
 
 
 def _quantile(degrees: float, comparisons: float) -> float:
@@ -21,9 +21,9 @@ def _quantile(degrees: float, comparisons: float) -> float:
 def wilson(count: ErrorCount, comparisons: float = 1) -> list[float]:
     """Wilson's score interval, on the count's effective size."""
     p = count.rate
-    reach = _quantile(count.degrees_of_freedom, comparisons) ** 2 / count.effective_size
-    half = math.sqrt(reach * p * (1 - p) + reach**2 / 4)
-    low, high = ((p + reach / 2 + sign * half) / (1 + reach) for sign in (-1, 1))
+    z2_over_n = _quantile(count.degrees_of_freedom, comparisons) ** 2 / count.effective_size
+    half = math.sqrt(z2_over_n * p * (1 - p) + z2_over_n**2 / 4)
+    low, high = ((p + z2_over_n / 2 + sign * half) / (1 + z2_over_n) for sign in (-1, 1))
     return [low if p > 0 else 0.0, high if p < 1 else 1.0]
 
 
@@ -74,9 +74,8 @@ def of_summary(
 ) -> list[float]:
     """For a measure of inequality, which maps rates [..., kinds, groups] to a value that grows with the gaps.
 
-    The upper end is a quantile over plausible rates. But noise alone widens gaps, so such draws would never
-    admit that the groups are equal. For the lower end, the gaps shrink until noise seldom gives as much
-    as was seen.
+    The upper end is a quantile over the rates' posteriors. Sampling noise makes equal groups look unequal, so
+    the lower end is the smallest true gap that would produce the observed one at least 2.5% of the time.
     """
     rates, sizes, degrees = (
         np.array([[getattr(count, key) for count in row] for row in counts])
@@ -92,10 +91,13 @@ def of_summary(
     # On the arcsine scale, a rate's noise depends on nothing but its size.
     noise = rng.standard_t(np.clip(degrees, 1, 1e6), shape) / (2 * np.sqrt(sizes))
     low = 0.0
-    kept = 1.0
+    enough = 1.0
     for _ in range(_HALVINGS):
-        middle = (low + kept) / 2
+        middle = (low + enough) / 2
         angles = np.arcsin(np.sqrt(centre + middle * (rates - centre))) + noise
-        often = np.mean(~(summary(np.sin(np.clip(angles, 0, np.pi / 2)) ** 2) < observed)) >= _TAIL
-        low, kept = (low, middle) if often else (middle, kept)
+        simulated = summary(np.sin(np.clip(angles, 0, np.pi / 2)) ** 2)
+        if np.mean(~(simulated < observed)) >= _TAIL:  # An undefined summary counts as a large one.
+            enough = middle
+        else:
+            low = middle
     return [min(float(summary(centre + low * (rates - centre))), observed), max(high, observed)]

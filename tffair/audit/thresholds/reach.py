@@ -33,8 +33,8 @@ def require_fpirs_within_reach(
     shortage: float,
 ) -> None:
     """The gallery has `shortage` times as many entries as those people can fill."""
-    lowest, thinnest = _supported(people, divisions, confidence, lambda count: count)
-    _require("fpir", targets, DEFAULT_FPIR, lowest * shortage, thinnest)
+    lowest, smallest = _supported(people, divisions, confidence, lambda count: count)
+    _require("fpir", targets, DEFAULT_FPIR, lowest * shortage, smallest)
 
 
 def require_servable(protocol: Protocol, targets: Sequence[float], confidence: float) -> None:
@@ -67,24 +67,16 @@ def _supported(
     return max(found)
 
 
-def _require(flag: str, targets: Sequence[float], default: float, lowest: float, thinnest: str) -> None:
+def _require(flag: str, targets: Sequence[float], default: float, lowest: float, smallest: str) -> None:
     """A target that is no stricter than the `default` always runs, so that a small set can be tried."""
     for target in targets:
         if target < min(default, lowest / _MOST_BEYOND):
+            step = 10.0 ** (math.floor(math.log10(lowest)) - 1)
+            rounded_up = math.ceil(lowest / step) * step  # To two significant digits.
+            advice = f"The lowest that the data supports is --{flag}={rounded_up:g}. For a lower one,"
+            if rounded_up >= 1:
+                advice = f"They are too few to support any target, so leave out --{flag},"
             raise InputError(
                 f"--{flag}={target:g} is far beyond the data, so its threshold would reject most genuine "
-                f"users. It would rest on {thinnest}. {_advice(flag, _rounded_up(lowest))}"
+                f"users. It would rest on {smallest}. {advice} add people, or merge small groups."
             )
-
-
-def _advice(flag: str, lowest: float) -> str:
-    more = "add people, or merge small groups"
-    if lowest >= 1:
-        return f"They are too few to support any target, so leave out --{flag}, {more}."
-    return f"The lowest that the data supports is --{flag}={lowest:g}. For a lower one, {more}."
-
-
-def _rounded_up(rate: float) -> float:
-    """To two significant digits."""
-    step = 10.0 ** (math.floor(math.log10(rate)) - 1)
-    return math.ceil(rate / step) * step

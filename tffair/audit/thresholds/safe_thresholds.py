@@ -4,9 +4,9 @@ A threshold that is counted on a sample exceeds its target on new people about h
 instead has a confidence that its true rate is at most the target. That is Clopper and Pearson's, on the
 effective number of comparisons, which allows for those that share a person. The threshold is the lowest at
 which the product of the groups' confidences reaches the one that was asked for. So the risk is divided among
-the groups that can bind, and a group far below the target takes none of it. Every person counts equally.
+the groups that are near the target, and a group far below it takes none. Every person counts equally.
 
-Clusters of alike faces are held too. They are too small for such a count, so `tails` gives their thresholds.
+Clusters of similar faces are too small for such a count, so `tails` gives their thresholds.
 """
 
 import bisect
@@ -23,22 +23,23 @@ from tffair.audit.scoring.pairs import Pairs, ScoredPairs
 from tffair.audit.scoring.suspects import without_suspects
 from tffair.audit.statistics.classes import WHOLE, Classes
 from tffair.audit.statistics.clusters import clusters_of
-from tffair.audit.statistics.counting import Design, IndependentDesign
+from tffair.audit.statistics.counting import AnyDesign, Design
 from tffair.audit.statistics.counts import ErrorCount, pool
 from tffair.audit.statistics.intervals import wilson
 from tffair.audit.thresholds import tails
 from tffair.data.report_schema import Shortfall, Threshold
 from tffair.matching.metrics import Metric
 
-_ROOM_WITHIN_A_GROUP = 3.5
+# The constants are choices. docs/results.md measures the thresholds that they give together.
+_ROOM_WITHIN_A_GROUP = 3.5  # A little above the two or three times that `room_of` explains.
 _FEWEST_GROUPS = 3
 _FOLLOWING = 0.65  # The clusters follow the groups if this share of people have their cluster's main one.
-_MOST_IN_A_GROUP = 12  # Such clusters.
-_USUAL_CONFIDENCE = 0.8
-_CLUSTERED_IMAGES = 500  # Of each cluster, for its tail.
-_TAIL_SHARE = 0.25
-_MOST_OF_A_COUPLE = 100  # Further comparisons of the same two people show nothing new.
-_FEWEST_DEGREES = 4  # With fewer, one wrongly labelled couple would set the threshold.
+_MOST_IN_A_GROUP = 12  # A cluster is a large part of a group if it has at least a twelfth of its people.
+_USUAL_CONFIDENCE = 0.8  # The default of --confidence.
+_CLUSTERED_IMAGES = 500  # Of each cluster, for its tail. It bounds the time.
+_TAIL_SHARE = 0.25  # Of the impostor scores, from which a threshold is extrapolated.
+_MOST_OF_AN_IDENTITY_PAIR = 100  # Further comparisons of the same two people show nothing new.
+_FEWEST_DEGREES = 4  # With fewer, one wrongly labelled pair of identities would set the threshold.
 
 
 class SafeThreshold(NamedTuple):
@@ -49,12 +50,13 @@ class SafeThreshold(NamedTuple):
 
 
 class HeldClasses(NamedTuple):
-    """What a threshold holds in one division of the images.
+    """The classes of one division of the images whose error rates a threshold keeps within the target.
 
-    A pool is a set of classes whose own pairs are counted together. A class that is not a pool by itself is
-    promised nothing, but it must not be surely above the target. A pool's `kin` are classes whose
-    look-alikes show how many it may have itself. Clusters are each held by their tails, to the target times
-    their `room`.
+    Attributes:
+        pools: Sets of classes whose own pairs are counted together. A class that is not a pool by itself is
+            promised nothing, but its rate must not be significantly above the target.
+        kin: For a pool, the classes whose people count when judging whether the data supports the target.
+        room: Only for clusters, which `tails` holds: each one's factor on the target.
     """
 
     classes: Classes
@@ -93,7 +95,7 @@ class ImpostorAttempts(NamedTuple):
         people_for: How many people make so many independent attempts.
     """
 
-    divisions: Sequence[tuple[HeldClasses, Design | IndependentDesign]]
+    divisions: Sequence[tuple[HeldClasses, AnyDesign]]
     high: ScoredPairs
     floor: float
     highest: Callable[[Classes], np.ndarray]
@@ -101,8 +103,9 @@ class ImpostorAttempts(NamedTuple):
     people_for: Callable[[float], float]
 
 
-def people_for_couples(couples: float) -> float:
-    return 0.5 + math.sqrt(0.25 + 2 * couples)
+def people_for_couples(identity_pairs: float) -> float:
+    """The n for which n (n - 1) / 2 is so many."""
+    return 0.5 + math.sqrt(0.25 + 2 * identity_pairs)
 
 
 def attempts_needed(target: float, confidence: float, classes: int) -> float:
@@ -125,18 +128,6 @@ def as_served(safe: SafeThreshold, metric: Metric, facts: Threshold) -> Threshol
     if safe.shortfall:
         entry["too_few_people"] = safe.shortfall
     return entry
-
-
-def served_thresholds(
-    pairs: Pairs, targets: Sequence[float], confidence: float, source: str, held: Sequence[HeldClasses]
-) -> list[Threshold]:
-    """One for each target FMR. `source` says in words who the `pairs` are."""
-    return [
-        as_served(
-            safe, pairs.metric, Threshold(target_fmr=target, confidence=confidence, threshold_from=source)
-        )
-        for target, safe in zip(targets, for_pairs(pairs, targets, confidence, held), strict=True)
-    ]
 
 
 def room_of(clusters: Classes, groups: Classes, people: np.ndarray, target: float) -> np.ndarray:
@@ -209,7 +200,7 @@ class PairThresholds:
             sample=self._sample,
             people_for=people_for_couples,
         )
-        return solve(attempts, target, self._confidence)
+        return _solve(attempts, target, self._confidence)
 
 
 def for_pairs(
@@ -223,7 +214,7 @@ def for_pairs(
 
 
 def held_in_searches(clusters: Classes, groups: Classes) -> list[HeldClasses]:
-    """A cluster makes too few searches for a promise, but its FPIR must not be surely above the target."""
+    """A cluster makes too few searches for a promise, but its FPIR must not be significantly too high."""
     return [HeldClasses(clusters, {}), HeldClasses.each_of(groups)]
 
 
@@ -232,23 +223,19 @@ def for_searches(
 ) -> SafeThreshold:
     """Holds the FPIR to the target, over all searches and in what is `held`. Each search has a best score."""
     rows = np.arange(len(best_scores))
-
-    def highest(classes: Classes) -> np.ndarray:
-        return classes.maxima(classes.codes, best_scores)
-
     divisions = [*held, HeldClasses.each_of(Classes.whole(len(rows)))]
     attempts = ImpostorAttempts(
         divisions=[(each, Design(people, each.classes, (rows, rows), by_people=True)) for each in divisions],
         high=ScoredPairs(rows, rows, best_scores),
         floor=float(best_scores.min()),
-        highest=highest,
+        highest=lambda classes: classes.maxima(classes.codes, best_scores),
         sample=lambda: best_scores,
-        people_for=lambda strangers: strangers,
+        people_for=lambda attempts: attempts,
     )
-    return solve(attempts, target, confidence)
+    return _solve(attempts, target, confidence)
 
 
-def solve(attempts: ImpostorAttempts, target: float, confidence: float) -> SafeThreshold:
+def _solve(attempts: ImpostorAttempts, target: float, confidence: float) -> SafeThreshold:
     """Each division raises the threshold as far as it needs to."""
     threshold = attempts.floor
     shortfall = None
@@ -261,17 +248,13 @@ def solve(attempts: ImpostorAttempts, target: float, confidence: float) -> SafeT
 
 
 def _hold(
-    attempts: ImpostorAttempts,
-    held: HeldClasses,
-    design: Design | IndependentDesign,
-    target: float,
-    confidence: float,
+    attempts: ImpostorAttempts, held: HeldClasses, design: AnyDesign, target: float, confidence: float
 ) -> SafeThreshold:
     """The threshold for one division into classes.
 
     A few look-alikes make most false accepts, and a small class may have none of them. So a class supports
-    the target only if it would do so with one attempt for each couple of people, or each stranger. A class
-    with a quarter of those is held to half the target.
+    the target only if it would do so with one attempt for each pair of identities, or each non-mated
+    probe's person. A class with a quarter of those is held to half the target.
     """
     of_classes = design.counter().counts()
     counts = held.pooled(of_classes)
@@ -301,25 +284,23 @@ def _hold(
         scale = _tail_scale(attempts.sample())
         for name in unreachable:
             # Past the highest score, the rate is taken to fall by a factor of e in each `scale`.
-            comparisons = min(_comparisons(counts[name]), _MOST_OF_A_COUPLE * counts[name].weight)
+            comparisons = min(_comparisons(counts[name]), _MOST_OF_AN_IDENTITY_PAIR * counts[name].weight)
             margin = scale * math.log(max(needed / comparisons, 1))
             own_highest = max(highest[each] for each in held.pools[name])
             threshold = max(threshold, _just_above(own_highest) + margin)
 
-    thin = {name: counts[name].people for name in counts if support[name] < 1 or name in unreachable}
+    too_small = {name: counts[name].people for name in counts if support[name] < 1 or name in unreachable}
     sharing = len(held.classes.names) if held.room is not None else 1
-    shortfall = Shortfall(people=thin, needed=math.ceil(sharing * attempts.people_for(needed / sharing)))
+    shortfall = Shortfall(people=too_small, needed=math.ceil(sharing * attempts.people_for(needed / sharing)))
     if unreachable:
         shortfall["extrapolated"] = True
-    return SafeThreshold(threshold, shortfall if thin else None)
+    return SafeThreshold(threshold, shortfall if too_small else None)
 
 
 def _lowest_threshold(
-    attempts: ImpostorAttempts,
-    design: Design | IndependentDesign,
-    holds: Callable[[Mapping[str, ErrorCount]], bool],
+    attempts: ImpostorAttempts, design: AnyDesign, holds: Callable[[Mapping[str, ErrorCount]], bool]
 ) -> float:
-    own = attempts.high.take(attempts.high.accepted(attempts.floor))
+    own = attempts.high.reaching(attempts.floor)
     own = own.take(design.classes.of_pairs(own.first, own.second) >= 0)
     steps = np.unique(own.scores)
 
@@ -327,7 +308,7 @@ def _lowest_threshold(
         return _just_above(steps[step - 1]) if step else attempts.floor
 
     def holds_at(step: int) -> bool:
-        wrong = own.take(own.accepted(threshold_at(step)))
+        wrong = own.reaching(threshold_at(step))
         return holds(design.counter().add(wrong.first, wrong.second).counts())
 
     if holds_at(0):

@@ -1,4 +1,4 @@
-"""The threshold that gives each of some small classes an FMR, where a count could not tell.
+"""Estimates the threshold for a target FMR in classes that are too small to count their false matches.
 
 Twenty people make 190 pairs of identities, so one pair of look-alikes is an FMR of 0.5%. But they do show the
 score that a few percent of their impostors reach, and how widely their scores spread. From there to the
@@ -18,16 +18,17 @@ from scipy import special
 
 from tffair.audit.scoring.pairs import ClassPairs
 
+# All but the last are choices. docs/results.md measures the thresholds that they give together.
 KEPT_SHARE = 0.3  # Of each class's impostor pairs, for a target up to the highest anchor.
-FEWEST_PEOPLE = 8
-_SPREAD_BETWEEN = (0.04, 0.25)
+FEWEST_PEOPLE = 8  # They make 28 pairs of identities, about the fewest that can reach the highest anchor.
+_SPREAD_BETWEEN = (0.04, 0.25)  # A class's spread is the distance between the scores that these shares reach.
 _PEOPLE_OF_A_PRIOR = 15  # A class's spread leans towards the others', as if on so many more people.
 _HIGHEST_ANCHOR = 0.15
 _ANCHOR_OVER_TARGET = 3
 # So many pairs of identities, and of images, must reach an anchor. The pooled shape makes do with fewer.
-_COUPLES_AT_AN_ANCHOR = 4
-_PAIRS_AT_AN_ANCHOR = 12
-_POOLED_COUPLES = 1.5
+_ANCHOR_IDENTITY_PAIRS = 4
+_ANCHOR_PAIRS = 12
+_POOLED_IDENTITY_PAIRS = 1.5
 _PERSONS_DEVIATION = 1.2  # That of a rate's logarithm, times the root of the number of people.
 _PEOPLE_FOR_A_SCALE = 11  # Set on BFW's validation people, with minorities of 20 and 30.
 _TINY = 1e-12
@@ -52,8 +53,8 @@ class ClassTails:
         self.classes = [each for each, is_judged in zip(classes, self.judged, strict=True) if is_judged]
         if not self.classes:
             return
-        self.people, self._couples, self._pairs = np.array(
-            [(each.people, each.couples, each.pairs) for each in self.classes]
+        self.people, self._identity_pairs, self._pairs = np.array(
+            [(each.people, each.identity_pairs, each.pairs) for each in self.classes]
         ).T
         self._own = [_Quantiles(each.highest.scores, each.weights) for each in self.classes]
         high, low = np.array([own(_SPREAD_BETWEEN) for own in self._own]).T
@@ -65,7 +66,7 @@ class ClassTails:
         standardised = [(own.scores - high[n]) / self._spreads[n] for n, own in enumerate(self._own)]
         weights = [own.weights * share for own, share in zip(self._own, shares, strict=True)]
         self._pooled = _Quantiles(np.concatenate(standardised), np.concatenate(weights))
-        rarest = max(_POOLED_COUPLES / self._couples.sum(), _PAIRS_AT_AN_ANCHOR / self._pairs.sum())
+        rarest = max(_POOLED_IDENTITY_PAIRS / self._identity_pairs.sum(), _ANCHOR_PAIRS / self._pairs.sum())
         self._rarest = min(rarest, _SPREAD_BETWEEN[0])
 
     def _shape(self, shares: np.ndarray | float) -> np.ndarray:
@@ -75,7 +76,7 @@ class ClassTails:
         return self._pooled(np.maximum(shares, self._rarest)) + beyond * (last - before) / 2
 
     def anchors(self, target: float | np.ndarray) -> np.ndarray:
-        countable = np.maximum(_COUPLES_AT_AN_ANCHOR / self._couples, _PAIRS_AT_AN_ANCHOR / self._pairs)
+        countable = np.maximum(_ANCHOR_IDENTITY_PAIRS / self._identity_pairs, _ANCHOR_PAIRS / self._pairs)
         anchors = np.minimum(np.maximum(countable, _ANCHOR_OVER_TARGET * target), _HIGHEST_ANCHOR)
         return np.maximum(anchors, target)
 
