@@ -132,5 +132,7 @@ def test_a_runs_threshold_holds_every_group_on_new_people(command, planted, tmp_
 )
 def test_the_page_names_the_pairs_that_set_the_pooled_threshold(dal_run, split, source, tmp_path):
     tffair.evaluate(model=dal_run, data="synthetic", split=split, out=tmp_path)
-    section = (tmp_path / "report.html").read_text().partition("At the pooled threshold")[2]
+    page = (tmp_path / "report.html").read_text()
+    assert ("The val people set the threshold, and are not scored." in page) == (split == "test")
+    section = page.partition("At the pooled threshold")[2]
     assert f"on {source}</h3>" in section.partition("<table>")[0]

@@ -94,7 +94,7 @@ def search(
         non_mated = _as_non_mated(validation, people, galleries, distractors)
     else:
         rows = searches.of_kind(FPIR)
-        non_mated = _NonMated("the scored impostors", people, searches.probes[rows], searches.rivals[rows, 0])
+        non_mated = _NonMated("the scored strangers", people, searches.probes[rows], searches.rivals[rows, 0])
     targets = settings.search_targets if len(non_mated.rows) else ()
     origins = [cast(OperatingPoint, each) for each in served]
     origins = origins or [non_mated.point_for(target, confidence) for target in targets]
@@ -133,7 +133,7 @@ def _as_non_mated(
     probes = validation.embeddings[rows]
     tops = [rivals_in(people, each.entries, distractors, probes, None, 1).scores[:, 0] for each in galleries]
     rows = np.tile(rows, len(tops))
-    return _NonMated("the val people as impostors", validation, rows, np.concatenate(tops))
+    return _NonMated("the val people as strangers", validation, rows, np.concatenate(tops))
 
 
 def _point(searches: Searches, threshold: float) -> OperatingPoint:

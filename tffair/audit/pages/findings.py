@@ -61,7 +61,8 @@ def origin(point: OperatingPoint) -> str:
     elif "target_fmr" in point:
         how = f"for FMR {point['target_fmr']:g} on"
     threshold = point.get("printed_threshold", point["threshold"])
-    text = f"threshold {threshold}, set {how} {point['threshold_from']}"
+    source = point["threshold_from"].replace("strangers", "impostors")  # report.json keeps its released word.
+    text = f"threshold {threshold}, set {how} {source}"
     if "confidence" in point:
         text += f", to hold its target with {point['confidence']:.0%} confidence"
     return text
