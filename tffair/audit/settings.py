@@ -97,20 +97,6 @@ class AuditSettings(DocumentSettings, SearchSettings):
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainedAuditSettings(AuditSettings):
-    """The audit that ends a training also sets the thresholds that the run serves."""
-
-    fmr: tuple[float, ...] = setting(
-        (),
-        "Serve a threshold for each of these FMRs, which every group and cluster must meet. Validation uses "
-        "the first, which is also served by default. Without these or --threshold: 0.01 and 0.001.",
-        above=0,
-        below=1,
-    )
-    threshold: tuple[float, ...] = setting((), "Thresholds of your own, to report rates at and to serve.")
-
-
-@dataclasses.dataclass(frozen=True)
 class GateSettings(Settings):
     max_ratio: float | None = setting(
         None,
