@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import tffair
 from tffair import InputError
-from tffair.data.readers import packs
-from tffair.data.readers.pair_lists import read_pairs
-from tffair.data.readers.recordio import RecordFile
+from tffair.data.readers import containers
+from tffair.data.readers.containers import RecordFile
+from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.images import decoding
@@ -167,7 +167,7 @@ def test_a_pack_runs_nothing(tmp_path):
     ],
 )
 def test_other_pickles_are_refused(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr(packs, "MOST_BYTES", 2000)
+    monkeypatch.setattr(containers, "_MOST_PACK_BYTES", 2000)
     (tmp_path / "a.bin").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_pairs(tmp_path / "a.bin", None)

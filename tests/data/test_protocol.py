@@ -9,7 +9,7 @@ from tffair import InputError
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol, SplitSettings, hold_out
 from tffair.data.readers.folders import read_folder
-from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.splits import MAX_HELD_OUT, divide_people
 
 PAIRS = "2\t1\nAl_B\t1\t2\nAl_B\t1\tm.0c\t2\nm.0c\t1\t2\nm.0c\t1\tAl_B\t2\n"

@@ -5,7 +5,7 @@ import pytest
 
 from tffair import InputError
 from tffair.data.index import digest_of_images
-from tffair.data.readers.pair_lists import read_pairs
+from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.readers.sources import synthetic_index
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_pairs
 from tffair.data.synthetic.drawing import draw_photos

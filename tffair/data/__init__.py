@@ -1,1 +1,1 @@
-"""The index of images, its splits, the sampler and the protocols. None of this imports TensorFlow."""
+"""The index of images, its splits and protocols, synthetic faces, and the readers of users' files."""

@@ -21,9 +21,5 @@ class Bands:
         """Each number's band, or -1 where it is unknown."""
         return np.where(np.isfinite(numbers), np.searchsorted(self.edges, numbers), -1).astype(np.int32)
 
-    def labels(self, numbers: np.ndarray) -> np.ndarray:
-        """Each number's band by name, or "" where it is unknown."""
-        return np.array([*self.names, ""])[self.codes(numbers)]
 
-
-AGE_GROUPS = Bands((12, 18, 25, 35, 45, 55, 65))
+AGE_GROUPS = Bands((12, 18, 25, 35, 45, 55, 65))  # As in public implementations of DAL and MTLFace.

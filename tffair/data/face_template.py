@@ -1,8 +1,9 @@
-"""Where ArcFace's crops have the eyes, the nose and the corners of the mouth."""
+"""The aligned crops that tffair writes: their five-point template, and their JPEG encoding."""
 
 import numpy as np
 
 HEIGHT = 112
+# Where ArcFace's crops have the eyes, the nose and the corners of the mouth.
 TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )

@@ -1,4 +1,4 @@
-"""Who is enrolled, and who is searched for: as the column `role` says, or by a seeded division."""
+"""Which images are enrolled and which are probes: by the column `role`, or else by a seeded split."""
 
 from typing import NamedTuple
 
@@ -16,28 +16,27 @@ _ROLES = {
 
 
 class GallerySplit(NamedTuple):
-    """The rows that are its entries, and those that search it."""
+    """The rows that are enrolled in one gallery, and the rows that search it."""
 
     entries: np.ndarray
     probes: np.ndarray
 
 
 def given_roles(table: pd.DataFrame, source: str) -> np.ndarray | None:
-    """Each row's: "gallery", "probe" or neither. A column `role` without those words means something else."""
+    """Each row's role: "gallery", "probe" or "". None if no column `role` has those words."""
     if "role" not in table:
         return None
     roles = table["role"].astype(object).str.lower().map(_ROLES)
     if not roles.isin(["gallery", "probe"]).any():
         return None
     if roles.isna().any():
-        raise InputError(
-            f"In {source}, the role {table['role'][roles.isna()].iloc[0]!r} is not gallery or probe."
-        )
+        unknown = table["role"][roles.isna()].iloc[0]
+        raise InputError(f"In {source}, the role {unknown!r} is not gallery or probe.")
     return roles.to_numpy()
 
 
 def roles_of(table: pd.DataFrame, source: str) -> np.ndarray | None:
-    """The same for the scored people, who need both roles."""
+    """Like `given_roles`, but both roles must occur."""
     roles = given_roles(table, source)
     for role, lack in {"gallery": "the gallery is empty", "probe": "there is nobody to search for"}.items():
         if roles is not None and role not in roles:
@@ -58,8 +57,8 @@ def galleries_of(table: pd.DataFrame, source: str, unenrolled_share: float, seed
         return [_divide(table, unenrolled_share, seed)]
     names = table["gallery"].to_numpy() if "gallery" in table else np.full(len(table), "")
     known = sorted(set(names[roles == "gallery"]))
-    for name in set(names[roles == "probe"]) - {"", *known}:
-        raise InputError(f"In {source}, a probe names the gallery {name!r}, which is empty.")
+    if empty := set(names[roles == "probe"]) - {"", *known}:
+        raise InputError(f"In {source}, a probe names the gallery {min(empty)!r}, which is empty.")
     return [
         GallerySplit(
             np.flatnonzero((roles == "gallery") & (names == name)),
@@ -70,10 +69,7 @@ def galleries_of(table: pd.DataFrame, source: str, unenrolled_share: float, seed
 
 
 def _divide(table: pd.DataFrame, unenrolled_share: float, seed: int) -> GallerySplit:
-    """Each group leaves the same share of its people out.
-
-    The others enrol one image, and search with the rest.
-    """
+    """The same share of each group is not enrolled. The others enrol one image, and search with the rest."""
     keys = table["path"].astype(str) if "path" in table else pd.Series("", table.index)
     order = pd.util.hash_array(f"{seed}" + keys.to_numpy(object)).argsort(kind="stable")
     firsts = table.reset_index(drop=True).iloc[order].drop_duplicates("identity")
@@ -82,6 +78,6 @@ def _divide(table: pd.DataFrame, unenrolled_share: float, seed: int) -> GalleryS
         rows = pd.Series(people.index, people["identity"].astype(str))
         # The splits take people in the order of the plain hash, which must not decide who is enrolled too.
         shuffled = by_hash(rows.index, -1 - seed)
-        strangers = int(unenrolled_share * len(rows))
-        entries += rows[shuffled[strangers:]].tolist()
+        unenrolled = int(unenrolled_share * len(rows))
+        entries += rows[shuffled[unenrolled:]].tolist()
     return GallerySplit(np.sort(entries), np.setdiff1d(np.arange(len(table)), entries))

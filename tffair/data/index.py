@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from tffair.data.counts import ImageCounts
 from tffair.data.image_paths import holder
 
 SPLITS = ("train", "val", "test")
-MAX_AGE = 130
+MAX_AGE = 130  # Older than anyone has been, so a higher number is a fault or a code.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Index:
         root: The folder that paths are relative to.
         source: The data's name in messages.
         layout: How the source was read, in words.
-        synthetic: Whether the faces are drawn.
+        synthetic: Whether the faces are synthetic.
         in_folder_order: Whether the rows' order is only how we sort a folder's names.
         identified: Whether the identities are real. In a pack they only tell the two kinds of pair apart.
         notes: What the user should know about the reading.
@@ -76,6 +76,10 @@ class Index:
         """Selects rows by position or by mask."""
         return dataclasses.replace(self, table=self.table.iloc[rows])
 
+    def assign(self, /, **columns: Any) -> "Index":
+        """A copy in which these columns are added or replaced."""
+        return dataclasses.replace(self, table=self.table.assign(**columns))
+
     def split(self, name: str) -> "Index":
         return self.take(self.column("split") == name)
 
@@ -108,12 +112,10 @@ class Index:
 
     def fingerprint(self) -> str:
         """A digest of the labels and the files' sizes. It survives moving or copying the data."""
-        sizes = list(map(functools.lru_cache(1)(_size), map(holder, self.files())))
-        text = (
-            self.table.drop(columns=list(self.derived))
-            .sort_index(axis=1)
-            .to_csv(index=False, lineterminator="\n")
-        )
+        size_of = functools.lru_cache(1)(_size)  # The images of a RecordIO set share one file.
+        sizes = [size_of(holder(file)) for file in self.files()]
+        labels = self.table.drop(columns=list(self.derived)).sort_index(axis=1)
+        text = labels.to_csv(index=False, lineterminator="\n")
         return hashlib.sha256(f"{text}{sizes}".encode(errors="surrogateescape")).hexdigest()
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 
 def as_jpeg(image: Image.Image) -> bytes:
-    """Given a file, Pillow would not notice that a write was cut short, as under a limit on file size."""
+    """Encodes in memory, since Pillow would not notice that its write to a file was cut short."""
     with io.BytesIO() as encoded:
         image.save(encoded, "JPEG", quality=95, subsampling=0, icc_profile=None)
         return encoded.getvalue()

@@ -8,13 +8,16 @@ import numpy as np
 from tffair.data.index import Index
 from tffair.errors import InputError
 
+USUAL_FOLDS = 10  # As in LFW's protocol.
+MOST_FOLDS = 100  # A choice. A column `fold` with more values is taken to mean something else.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PairList:
     """Pair n joins the rows `first[n]` and `second[n]` of `images`, which holds only the images in use.
 
-    `folds` is a number of equal stretches, or each pair's fold. The images of a list that `is_outside` are
-    not rows of the data.
+    `folds` is a number of equal, consecutive parts, or each pair's fold. The images of a list that
+    `is_outside` are not rows of the data.
     """
 
     path: Path

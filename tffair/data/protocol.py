@@ -18,7 +18,7 @@ class SplitSettings(Settings):
     )
     test_share: float = setting(
         0.25,
-        "Likewise, the share of test people. It is 0 with --pair_images, or with a pack as --pairs.",
+        "Without a split column: share of test people. It is 0 with --pair_images, or a pack as --pairs.",
         at_least=0,
         below=1,
     )
@@ -88,9 +88,8 @@ class Protocol:
                 "put more in that split (the split column, or --test_share and --val_share), or give --pairs."
             )
         validation = index.split("val")
-        calibrates = (
-            split == "test" and validation.counts()["people"] > 1 and not listed_people(pairs, validation)
-        )
+        has_val = split == "test" and validation.counts()["people"] > 1
+        calibrates = has_val and not listed_people(pairs, validation)
         return cls(split, people if count > 1 else None, validation if calibrates else None, pairs)
 
     def images(self) -> list[Index]:

@@ -30,7 +30,8 @@ class SamplerSettings(Settings):
 
     def runs(self, sizes: np.ndarray) -> np.ndarray:
         """How many runs of `images_per_person` a pass takes from people with these numbers of images."""
-        return -(-np.minimum(sizes, self.max_images or sizes.max()) // self.images_per_person)
+        capped = np.minimum(sizes, self.max_images or sizes.max())
+        return np.ceil(capped / self.images_per_person).astype(int)
 
     def images_per_pass(self, index: Index) -> int:
         sizes = index.table["identity"].value_counts().to_numpy()
@@ -48,11 +49,12 @@ class Sampler:
     def __init__(self, index: Index, settings: SamplerSettings, only: Collection[str] | None = None) -> None:
         """With `only`, other people's rows are never sampled."""
         self._settings = settings
-        self._people = index.codes("identity", index.names("identity"))
+        people = index.names("identity")
+        self._people = index.codes("identity", people)
         self._sizes = np.bincount(self._people)
         self._runs = settings.runs(self._sizes)
         if only is not None:
-            self._runs *= pd.Index(index.names("identity")).isin(only)
+            self._runs *= pd.Index(people).isin(only)
 
         self._groups = np.zeros(len(self._sizes), int)
         if settings.balance_groups:
@@ -62,7 +64,7 @@ class Sampler:
                 raise InputError(
                     f"--balance_groups needs two groups or more; {index.source} has {len(names)}."
                 )
-            self._groups = groups.map(lambda name: names.index(name) if name else -1).to_numpy()
+            self._groups = pd.Index(names).get_indexer(groups)
 
     def batches(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Returns row numbers [count, batch_size]."""
@@ -83,5 +85,6 @@ class Sampler:
         counts = self._runs * length * members
         people = np.repeat(np.arange(len(counts)), counts)
         rank = np.arange(len(people)) - (np.cumsum(counts) - counts)[people]
-        rows = by_person[(np.cumsum(self._sizes) - self._sizes)[people] + rank % self._sizes[people]]
+        first_image = np.cumsum(self._sizes) - self._sizes
+        rows = by_person[first_image[people] + rank % self._sizes[people]]
         return rng.permutation(rows.reshape(-1, length))

@@ -13,7 +13,7 @@ _AS_TYPED = str.maketrans("\u2018\u2019\u02bc\u2010\u2013", "'''--")  # Keyboard
 
 
 def as_seen(label: str) -> str:
-    """Without what readers overlook: its Unicode form, its spaces, and its kinds of apostrophe and hyphen.
+    """The label with its Unicode form, spaces, apostrophes and hyphens normalised.
 
     Two identities are one person exactly if this gives the same for both.
     """
@@ -27,7 +27,7 @@ def in_any_case(label: str) -> str:
 
 
 def in_one_spelling(names: "pd.Series") -> "pd.Series":
-    """Spells each person's name as it first stands. A name of which nothing can be seen becomes empty."""
+    """Gives each name the spelling of its first occurrence. An invisible name becomes empty."""
     first = {"": ""}
     changes = {}
     for name in names.unique().tolist():

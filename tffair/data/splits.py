@@ -1,6 +1,5 @@
 """The division of people into train, val and test."""
 
-import dataclasses
 import hashlib
 from collections.abc import Collection, Iterable
 
@@ -8,12 +7,18 @@ import numpy as np
 
 from tffair.data.index import Index
 
-MAX_HELD_OUT = 2000
+MAX_HELD_OUT = 2000  # People a split. A choice, which bounds the cost of scoring all pairs of a large set.
 
 
 def by_hash(people: Iterable[str], seed: int = 0) -> list[str]:
     """An arbitrary order that depends on nothing but the names and the `seed`."""
     return sorted(people, key=lambda name: hashlib.sha256(f"{seed or ''}{name}".encode()).digest())
+
+
+def people_by_group(index: Index, seed: int = 0) -> dict[str, list[str]]:
+    """Each group's people in the order of `by_hash`. Those without a group are under the empty name."""
+    groups = index.person_groups()
+    return {group: by_hash(members.index, seed) for group, members in groups.groupby(groups)}
 
 
 def divide_people(
@@ -22,21 +27,20 @@ def divide_people(
     """Fills in `split`, unless the data has its own.
 
     Each group gives the same shares of its people, up to `MAX_HELD_OUT` people a split in all. People are
-    ranked by a hash of their name, so no row order enters. `test_people` join the test split.
+    ranked by a hash of their name, so the order of the rows does not matter. `test_people` join the test set.
     """
     if index.is_split:
         return index
-    groups = index.person_groups()
-    val_share, test_share = (min(share, MAX_HELD_OUT / len(groups)) for share in (val_share, test_share))
+    groups = people_by_group(index, seed).values()
+    largest_share = MAX_HELD_OUT / sum(map(len, groups))
     split = {}
-    for _, members in groups.groupby(groups):
-        people = by_hash(members.index, seed)
-        test_end = round(test_share * len(people))
-        val_end = test_end + round(val_share * len(people))
+    for people in groups:
+        test_end = round(min(test_share, largest_share) * len(people))
+        val_end = test_end + round(min(val_share, largest_share) * len(people))
         for rank, person in enumerate(people):
             split[person] = "test" if rank < test_end else "val" if rank < val_end else "train"
     split.update(dict.fromkeys(test_people, "test"))
-    return dataclasses.replace(index, table=index.table.assign(split=index.table["identity"].map(split)))
+    return index.assign(split=index.table["identity"].map(split))
 
 
 def sample_rows(index: Index, limit: int) -> Index:
@@ -44,11 +48,7 @@ def sample_rows(index: Index, limit: int) -> Index:
     return index.take(np.linspace(0, len(index), min(limit, len(index)), endpoint=False).astype(int))
 
 
-def choose_val_people(index: Index, share: float) -> list[str]:
+def choose_val_people(index: Index, share: float, at_least: int = 0) -> list[str]:
     """That share of each group's people, by the hash of their names."""
-    groups = index.person_groups()
-    return [
-        name
-        for _, members in groups.groupby(groups)
-        for name in by_hash(members.index)[: round(share * len(members))]
-    ]
+    groups = people_by_group(index).values()
+    return [name for people in groups for name in people[: max(round(share * len(people)), at_least)]]

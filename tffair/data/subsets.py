@@ -2,16 +2,17 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tffair.data.index import Index
-from tffair.data.splits import by_hash
+from tffair.data.splits import choose_val_people, people_by_group
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
-_FEWEST_IN_SHARE = 10
+_FEWEST_IN_SHARE = 10  # People of a group. A choice, which leaves a small group some impostor pairs.
+_DIGITS = 6  # Products of shares are rounded to these, so that 24.999999999 people count as 25.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,43 +50,36 @@ def group_sizes(index: Index) -> dict[str, int]:
 
 def share_of_each_group(train: Index, share: float) -> list[str]:
     """That share of each group's people, but not so few that a small group drops out."""
-    group_of = train.person_groups()
-    return [
-        name
-        for _, members in group_of.groupby(group_of)
-        for name in by_hash(members.index)[: max(round(share * len(members)), _FEWEST_IN_SHARE)]
-    ]
+    return choose_val_people(train, share, _FEWEST_IN_SHARE)
 
 
 def subset(train: Index, settings: SubsetSettings) -> Index:
     """Takes each group's people in a fixed order, so a smaller share is part of a larger one."""
-    group_of = train.person_groups()
+    members = people_by_group(train)
+    shares: Mapping[str, float]
     if settings.group_shares:
         if not (sizes := group_sizes(train)):
             raise InputError(f"--group_shares needs groups, and {train.source} has none.")
         shares = per_group(settings.group_shares, list(sizes), "group_shares")
     elif settings.train_people:
-        shares = sizes = group_of.value_counts().sort_index().to_dict()
+        shares = sizes = {group: len(people) for group, people in members.items()}
     else:
         return train
     shares = {group: share / sum(shares.values()) for group, share in shares.items() if share}
     if not shares:
         raise InputError("--group_shares needs a share above 0.")
     scarcest = min(shares, key=lambda group: sizes[group] / shares[group])
-    most = math.floor(round(sizes[scarcest] / shares[scarcest], 6))
+    most = math.floor(round(sizes[scarcest] / shares[scarcest], _DIGITS))
     total = settings.train_people or most
     if total > most:
         limit = f", as the group {scarcest!r} has {sizes[scarcest]}" if settings.group_shares else ""
         raise InputError(f"--train_people={total} is too many: {train.source} allows {most}{limit}.")
-    exact = np.round(total * np.array(list(shares.values())), 6)
+    exact = np.round(total * np.array(list(shares.values())), _DIGITS)
     counts = np.floor(exact).astype(int)
-    counts[np.argsort(counts - exact, kind="stable")[: total - counts.sum()]] += 1
+    by_largest_remainder = np.argsort(counts - exact, kind="stable")
+    counts[by_largest_remainder[: total - counts.sum()]] += 1
     if settings.group_shares and not counts.all():
         empty = list(shares)[counts.argmin()]
         raise InputError(f"--group_shares leaves the group {empty!r} nobody among {total} people.")
-    people = [
-        name
-        for group, count in zip(shares, counts, strict=True)
-        for name in by_hash(group_of.index[group_of == group])[:count]
-    ]
+    people = [name for group, count in zip(shares, counts, strict=True) for name in members[group][:count]]
     return train.take(train.table["identity"].isin(people).to_numpy())

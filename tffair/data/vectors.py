@@ -1,4 +1,4 @@
-"""A model's rows, with what is known of where they came from."""
+"""Embeddings, with what is known of where they came from."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -12,8 +12,9 @@ if TYPE_CHECKING:  # verify starts without it.
     import pandas as pd
 
 REMEDY_METRIC = "dot"
-_BLOCK_ROWS = 4096
-_WIDE = 16  # In so many dimensions, a real embedding never has one number throughout.
+_BLOCK_ROWS = 4096  # A mapped file is checked so many rows at a time, to bound the memory.
+# Fewer numbers may be something else than an embedding: a box has 4, and landmarks have 10 or 15.
+FEWEST_DIMENSIONS = 16
 
 
 class Origin(NamedTuple):
@@ -40,9 +41,9 @@ class Vectors:
     Attributes:
         name: What messages call them.
         splits: How the model's own run divided these images, if it did.
-        metric: The name of the one that they were written for, unless that was the cosine. With "dot", a row
+        metric: The metric that they were written for, unless that was the cosine. With "dot", a row
             is a probe vector followed by a gallery vector.
-        trained_on: That of the model, which finds its held-out people.
+        trained_on: The model's record of its training data, by which its held-out people are found.
         labels: The text that stands beside them in their file, by its columns' names in lower case.
         refused: The paths of the images that have no row, each with its reason.
         keeps_failures: Whether a row may stand for a face that could not be embedded, as in a log.
@@ -63,10 +64,8 @@ class Vectors:
     def __post_init__(self) -> None:
         rows = self.rows
         if rows.ndim != 2 or rows.dtype.kind not in "fiu" or len(rows) == 0 or rows.shape[1] < 2:
-            raise InputError(
-                f"{self.name} must hold numbers, one row for each image, "
-                f"not {rows.dtype} of shape {rows.shape}."
-            )
+            found = f"{rows.dtype} of shape {rows.shape}"
+            raise InputError(f"{self.name} must hold numbers, one row for each image, not {found}.")
         if self.paths is not None and self.paths.shape != (len(rows),):
             raise InputError(f"{self.name} has {len(rows)} embeddings, but {self.paths.size} paths.")
         failed = np.empty(0) if self.keeps_failures else np.flatnonzero(self.failures())
@@ -99,7 +98,7 @@ def _stand_for_failures(rows: np.ndarray) -> np.ndarray:
     # One pass clears nearly every row of a large gallery.
     doubtful = ~np.isfinite(squares) | (squares == 0) | (rows[:, 0] == rows[:, 1])
     looked_at = rows[doubtful]
-    is_constant = (looked_at == looked_at[:, :1]).all(axis=1) & (rows.shape[1] >= _WIDE)
+    is_constant = (looked_at == looked_at[:, :1]).all(axis=1) & (rows.shape[1] >= FEWEST_DIMENSIONS)
     doubtful[doubtful] = ~np.isfinite(looked_at).all(axis=1) | ~looked_at.any(axis=1) | is_constant
     return doubtful
 

@@ -1,1 +1,1 @@
-"""Readers of users' files: tables, manifests, folders, RecordIO, packs, pairs, scores and embeddings."""
+"""Readers of users' files. `sources` recognises what a flag names, and chooses the reader."""

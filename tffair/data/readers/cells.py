@@ -1,4 +1,4 @@
-"""What a table's cells mean: numbers, yes and no, missing values, and labels that are spelled in two ways."""
+"""What a table's cells mean: numbers, genuine or impostor, missing values, and near spellings."""
 
 import re
 from collections.abc import Callable
@@ -10,58 +10,23 @@ import pandas as pd
 from tffair.data.spelling import in_any_case
 from tffair.errors import InputError
 
-IMAGE_SUFFIXES = (
-    "avif",
-    "bmp",
-    "gif",
-    "heic",
-    "heif",
-    "hif",
-    "jfif",
-    "jpeg",
-    "jpg",
-    "pgm",
-    "png",
-    "pnm",
-    "ppm",
-    "tif",
-    "tiff",
-    "webp",
-)
-IMAGE_NAME = rf"(?i:.+\.(?:{'|'.join(IMAGE_SUFFIXES)}))"
-
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\\n")
-_PERHAPS_MISSING = (
-    *_MISSING,
-    "nil",
-    "nat",
-    "--",
-    "?",
-    ".",
-    "-1",
-    "-99",
-    "-999",
-    "unknown",
-    "unk",
-    "missing",
-    "#value!",
+_PERHAPS_MISSING = ("nil", "nat", "--", "?", ".", "-1", "-99", "-999", "unknown", "unk", "missing", "#value!")
+_GENUINE = "t(rue)?|y(es)?|same|genuine|mated|match(ed)?|pos(itive)?|target"
+_IMPOSTOR = (
+    "f(alse)?|no?|diff(erent)?|impost[oe]r|neg(ative)?|mismatch(ed)?"
+    "|(non?|not|un)[-_ ]?(mated|match(ed)?|same|target)"
 )
-_YES = ("true", "t", "yes", "y", "same", "genuine", "mated", "match", "matched", "positive", "pos", "target")
-_NO = (
-    "false",
-    "f",
-    "no",
-    "n",
-    "different",
-    "diff",
-    "impostor",
-    "imposter",
-    "negative",
-    "neg",
-    "mismatch",
-    "mismatched",
+PART_OF_A_NAME = re.compile("(first|given|last|family|sur|fore|vor|nach)[ _.-]?name")
+_OF_PEOPLE = re.compile(
+    "(user|person|personal|personnel|subject|employee|emp|staff|student|customer|client|member|account|patient"
+    "|visitor|badge|e-?mail|full|display)[ _.-]?(id|name|no|nr|number|nummer|uuid)?"
+    f"|identity|id|key|name|label|{PART_OF_A_NAME.pattern}"
 )
-_NEGATED = r"(?:non?|not|un)[-_ ]?(?:mated|match|matched|same|target)"
+
+
+def may_name_people(column: str) -> bool:
+    return bool(_OF_PEOPLE.fullmatch(column))
 
 
 def each_distinct(cells: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
@@ -80,6 +45,16 @@ def _floats(plain: pd.Series) -> pd.Series:
     return plain.where(pd.to_numeric(plain, errors="coerce").notna()).astype(float)
 
 
+def dwarfs(whole: np.ndarray, fractions: np.ndarray) -> bool:
+    """Whether the `fractions` are too small for their column, as 1.060 is among 880 and 940.
+
+    Their point may then separate thousands. The factor of ten is a choice.
+    """
+    if not len(whole) or not len(fractions):
+        return False
+    return bool(np.quantile(np.abs(whole), 0.5, method="lower") / 10 > np.abs(fractions).max())
+
+
 def _parse_numbers(text: pd.Series) -> pd.Series:
     text = text.str.replace("\N{MINUS SIGN}", "-")
     spaces = "[ '\u2019\xa0\u202f]"
@@ -90,16 +65,14 @@ def _parse_numbers(text: pd.Series) -> pd.Series:
     with_comma = _floats(text.mask(by_point, text.str.replace(".", "")).str.replace(",", "."))
     # 1,060 and 1.060 fit both conventions. The column's other cells may show which one it follows.
     doubtful = with_point.notna() & with_comma.notna() & (with_point != with_comma)
-    shows_point = (with_point.notna() & text.str.contains(".", regex=False) & ~doubtful).any() or (
-        with_point.notna() & with_comma.isna()
-    ).any()
+    has_decimal_point = text.str.contains(".", regex=False) & ~doubtful
+    shows_point = (with_point.notna() & (has_decimal_point | with_comma.isna())).any()
     shows_comma = (with_comma.notna() & with_point.isna()).any()
     if shows_point != shows_comma:
         return with_point if shows_point else with_comma
+    # If nothing shows it, a point is taken for a decimal one, unless the other numbers dwarf the result.
     literal = _floats(text.str.replace(",", "."))
-    # Without a sign, a point is taken for a decimal one, unless it would make dwarfs among whole numbers.
-    whole = literal[~doubtful].abs().quantile(0.5, "lower") if literal[~doubtful].notna().any() else 0
-    dwarfed = doubtful.any() and whole / 10 > literal[doubtful].abs().max()
+    dwarfed = dwarfs(literal[~doubtful].dropna().to_numpy(), literal[doubtful].dropna().to_numpy())
     return literal.fillna(with_point).fillna(with_comma).mask(doubtful & (by_comma | dwarfed))
 
 
@@ -124,10 +97,17 @@ def to_flags(cells: pd.Series) -> pd.Series:
     def parse(text: pd.Series) -> pd.Series:
         words = text.str.lower()
         numbers = _parse_numbers(text)
-        is_no = words.isin(_NO) | words.str.fullmatch(_NEGATED) | numbers.isin([0, -1])
-        return pd.Series(np.select([words.isin(_YES) | (numbers == 1), is_no], [1, 0], -1).astype(np.int8))
+        is_genuine = words.str.fullmatch(_GENUINE) | (numbers == 1)
+        is_impostor = words.str.fullmatch(_IMPOSTOR) | numbers.isin([0, -1])
+        return pd.Series(np.select([is_genuine, is_impostor], [1, 0], -1).astype(np.int8))
 
     return each_distinct(cells, parse)
+
+
+def are_genuine(path: Path | str, labels: pd.Series) -> pd.Series:
+    flags = to_flags(labels)
+    refuse_rows(path, labels, flags < 0, "is not 1 (genuine) or 0 (impostor)")
+    return flags == 1
 
 
 def is_blank_number(cells: pd.Series) -> pd.Series:
@@ -137,7 +117,7 @@ def is_blank_number(cells: pd.Series) -> pd.Series:
 
 def missing_markers(cells: pd.Series) -> list[str]:
     """The labels that may stand for a missing value. Each may also be real: NA can be North America."""
-    return [cell for cell in cells.unique() if str(cell).lower() in _PERHAPS_MISSING]
+    return [cell for cell in cells.unique() if str(cell).lower() in _MISSING + _PERHAPS_MISSING]
 
 
 def usual_spellings(cells: pd.Series) -> dict[str, str]:
@@ -156,19 +136,18 @@ def spelled_alike(path: Path | str, cells: pd.Series) -> pd.Series:
     """A column of classes, with one spelling for each."""
     changes = usual_spellings(cells)
     merged = cells.astype(object).replace(changes) if changes else cells
-    refuse_twins(path, merged)
+    refuse_near_spellings(path, merged)
     return merged
 
 
-def refuse_twins(path: Path | str, cells: pd.Series, any_case: bool = True) -> None:
+def refuse_near_spellings(path: Path | str, cells: pd.Series, any_case: bool = True) -> None:
     """Refuses two spellings of one label, which would silently become two groups or two people.
 
-    Identities may differ in letter case alone, or in a closing full stop, so they are checked without
-    `any_case`.
+    Identities are checked without `any_case`, since they may differ only in case, a full stop or a zero.
     """
     spellings = pd.Series(list(cells.unique()), dtype=object)
     plain = spellings.map(in_any_case).str.rstrip(".") if any_case else spellings
-    plain = plain.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)
+    plain = plain.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)  # 1.0 is 1.
     plain = plain.mask(plain.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+"), plain.str.replace(",", ""))
     if any_case:
         plain = plain.str.replace(r"^0+(?=\d+$)|(?<=\d)\.0+$", "", regex=True)
@@ -187,3 +166,7 @@ def refuse_rows(path: Path | str, cells: pd.Series, wrong: pd.Series, problem: s
         place = f"{cells.index.name or 'line'} {cells.index[first]}"
         more = f" {wrong.sum() - 1} more rows have this fault." if wrong.sum() > 1 else ""
         raise InputError(f"{path}, {place}: the {cells.name} {cells.iloc[first]!r} {problem}.{more}")
+
+
+def refuse_empty(path: Path | str, cells: pd.Series) -> None:
+    refuse_rows(path, cells, cells == "", "is empty; every row needs one")

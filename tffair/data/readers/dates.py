@@ -16,7 +16,7 @@ NO_TIME = "is no date or time that tffair reads; write it as 2026-03-31 08:15:00
 _MONTHS = 12
 # Databases write years such as 0000, 0001, 1899 and 9999 for a time that was never set.
 _UNSET_YEAR = r"\b(?!19|20)\d{4}\b"
-# Days that are taken for years give a week's log seven years. Five is below that, with room for a stray date.
+# An order is ruled out if it gives so many times as many years as another. A week's days would give seven.
 _FAR_MORE_YEARS = 5
 
 

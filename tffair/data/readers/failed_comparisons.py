@@ -8,10 +8,12 @@ import pandas as pd
 from tffair.data.readers.cells import is_blank_number, number_problem, refuse_rows, to_numbers
 from tffair.errors import InputError
 
+# These are choices. A wrong suspicion only makes tffair ask.
 _APART = 0.5  # A mark lies this far from the real scores, as a share of their range.
+_RECURS = 4  # Or it recurs so many times as often as any real score.
 _PERFECT = (0, 1, 100)  # What a copy of an image may really score.
-_SAMPLE = 200_000
-_FEWEST_VALUES = 20
+_SAMPLE = 200_000  # Scores among which ties are counted.
+_FEWEST_VALUES = 20  # With fewer different scores, nothing stands out.
 
 
 def scores_in(name: str, cells: pd.Series, marks: Sequence[str] | None) -> np.ndarray:
@@ -21,9 +23,7 @@ def scores_in(name: str, cells: pd.Series, marks: Sequence[str] | None) -> np.nd
     if marks:
         given = pd.Series([mark.lower() for mark in marks], dtype=object)
         failed |= scores.isin(to_numbers(given).dropna())
-        if cells.dtype == float:
-            failed |= scores.isna() & is_blank_number(given).any()
-        else:
+        if cells.dtype != float:  # A column of floats has only finite ones.
             failed |= cells.str.lower().isin(given) | (is_blank_number(cells) & is_blank_number(given).any())
     wrong = ~np.isfinite(scores) & ~failed
     if wrong.any():
@@ -38,9 +38,8 @@ def refuse_unstated_marks(name: str, scores: np.ndarray, is_distance: bool) -> N
     mark = _suspect(scores, is_distance)
     if mark is not None:
         raise InputError(
-            f"In {name}, {np.sum(scores == mark):,} pairs have the score {mark:g}, which looks like a mark "
-            "for a "
-            f"comparison that failed. If it is, add --failed={mark!r}. If it is a real score, add --failed=."
+            f"In {name}, {np.sum(scores == mark):,} pairs have the score {mark:g}, which may mark a "
+            f"comparison that failed. If so, add --failed={mark!r}. If it is a real score, add --failed=."
         )
 
 
@@ -64,7 +63,7 @@ def _suspect(scores: np.ndarray, is_distance: bool) -> float | None:
         if is_best and value in _PERFECT:
             continue
         lies_apart = not low - room <= value <= high + room
-        alone_recurs = low < value < high and count > 4 * ties.max() * step
+        alone_recurs = low < value < high and count > _RECURS * ties.max() * step
         is_lowest_cosine = value == -1 and count > 1 and value < low - room / 4
         if lies_apart or alone_recurs or is_lowest_cosine:
             return value

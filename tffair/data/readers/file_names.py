@@ -27,7 +27,7 @@ _NOBODY = (
     r"(?i)_?(img|image|dsc[a-z]?|dcim|pxl|pict?|picture|photo|foto|gopr|dji|mg|sam|mvimg|vid|video|frame|face"
     r"|crop|scan|capture|snapshot|screenshot|win|cam|camera|file|sample|probe|query)([ _-].*|\d.*)?"
 )
-# What a list of people numbers them as.
+# The words before the number in names such as person12.
 _ROLE = r"(?i:person|subject|user|employee|emp|staff|student|member|customer|guest|visitor|id|[a-z])"
 _OF_A_PERSON = re.compile(rf"\D+|{_ROLE}[ _-]?\d+")
 _OF_A_VIEW = re.compile(
@@ -35,13 +35,9 @@ _OF_A_VIEW = re.compile(
     r"|passport|new|old|small|large|test|face|photo|cropped|aligned)"
 )
 _WORD = r"[^\W\d_]+"
-_FILES_TO_JUDGE = 200
+_FILES_TO_JUDGE = 200  # A sample, so that millions of names need not be looked at.
 _COUNTER = r"[ _.#-]*\(?\d+\)?$"
-_FILE_LAYOUT = re.compile(r"(?i)person(?P<counted>_\d+)?\.\w+")
-
-
-def is_file_layout(level: str) -> bool:
-    return bool(_FILE_LAYOUT.fullmatch(level))
+FILE_LAYOUT = re.compile(r"(?i)person(?P<counted>_\d+)?\.\w+")
 
 
 def are_named_after_people(images: Sequence[PurePosixPath]) -> bool:
@@ -68,11 +64,9 @@ def people_in_names(source: str, paths: Iterable[str], layout: str | None) -> li
     names = pd.Series([file.stem for file in files], dtype=object)
     if layout is None:
         _require_plain_names(source, files)
-        return in_one_spelling(names).tolist()
-    form = _FILE_LAYOUT.fullmatch(layout)
-    if form is None:
+    elif not (form := FILE_LAYOUT.fullmatch(layout)):
         raise InputError(f"For {source}, --layout can only be person.jpg or person_1.jpg.")
-    if form["counted"]:
+    elif form["counted"]:
         names = names.str.replace(rf"(?<=[^ _.#-]){_COUNTER}", "", regex=True)
     return in_one_spelling(names).tolist()
 
@@ -102,31 +96,28 @@ def _patterns(images: Sequence[PurePosixPath]) -> dict[str, re.Pattern]:
 
 
 def labels_in_names(images: Sequence[PurePosixPath]) -> tuple[str, pd.DataFrame] | None:
+    """The public set whose pattern every name fits, and the labels that the names then give."""
     for name, pattern in _patterns(images).items():
-        if all(pattern.fullmatch(image.stem) for image in images):
-            table = pd.Series([image.stem for image in images]).str.extract(
-                f"^{pattern.pattern}$", pattern.flags
-            )
-            is_general = name in ("LFW", "CPLFW")
-            people = table["identity"]
-            is_one_word = people.nunique() == 1 and "_" not in people[0]  # As in holiday_0001.
-            if is_general and (
-                is_one_word or (people.str.fullmatch(_NOBODY) | people.str.fullmatch(_ROLE)).mean() > 0.5
-            ):
+        if not all(pattern.fullmatch(image.stem) for image in images):
+            continue
+        stems = pd.Series([image.stem for image in images])
+        table = stems.str.extract(f"^{pattern.pattern}$", pattern.flags)
+        people = table["identity"]
+        if name in ("LFW", "CPLFW"):  # Their patterns also fit holiday_0001 and IMG_0001.
+            is_one_word = people.nunique() == 1 and "_" not in people[0]
+            if is_one_word or (people.str.fullmatch(_NOBODY) | people.str.fullmatch(_ROLE)).mean() > 0.5:
                 return None
-            table["identity"] = in_one_spelling(people)
-            if "gender" in table:
-                table["gender"] = table["gender"].str.lower().map({"f": "female", "m": "male"})
-            if "age" in table:
-                table["age"] = table["age"].astype(float).where(lambda ages: ages <= MAX_AGE)
-            return name, table
+        table["identity"] = in_one_spelling(people)
+        if "gender" in table:
+            table["gender"] = table["gender"].str.lower().map({"f": "female", "m": "male"})
+        if "age" in table:
+            table["age"] = table["age"].astype(float).where(lambda ages: ages <= MAX_AGE)
+        return name, table
     return None
 
 
 def misfit(images: Sequence[PurePosixPath]) -> PurePosixPath:
     """The first image that breaks the pattern which most of the others follow."""
     patterns = _patterns(images).values()
-    misses = min(
-        ([image for image in images if not each.fullmatch(image.stem)] for each in patterns), key=len
-    )
-    return (misses or images)[0]
+    misses = [[image for image in images if not each.fullmatch(image.stem)] for each in patterns]
+    return (min(misses, key=len) or images)[0]

@@ -1,5 +1,6 @@
-"""Groups made from the index's other columns, and what must hold of a column before it makes groups."""
+"""Groups made from the index's columns: by their values, by bands of a number, or by intersecting them."""
 
+import contextlib
 import dataclasses
 import itertools
 import re
@@ -20,7 +21,7 @@ from tffair.data.readers.cells import (
     to_numbers,
     usual_spellings,
 )
-from tffair.data.readers.manifest import clean_ages
+from tffair.data.readers.labels.columns import clean_ages
 from tffair.errors import InputError
 from tffair.notes import Note
 
@@ -40,15 +41,11 @@ class Attribute(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Attribute":
         column, *edges = re.split(r":(?=[\s\d.:+-]*$)", text.strip().lower())
-        try:
+        with contextlib.suppress(ValueError):
             numbers = tuple(map(float, edges))
-        except ValueError:
-            numbers = (np.nan, np.nan)
-        if not all(low < high for low, high in itertools.pairwise(numbers)):
-            raise InputError(
-                f"Write a column's bands as their rising upper ends, such as age:12:40, not {text!r}."
-            )
-        return cls(column.strip(), Bands(numbers) if numbers else None)
+            if all(low < high for low, high in itertools.pairwise(numbers)):
+                return cls(column.strip(), Bands(numbers) if numbers else None)
+        raise InputError(f"Write a column's bands as their rising upper ends, as in age:12:40, not {text!r}.")
 
     def labels(self, table: pd.DataFrame, flag: str, source: str) -> pd.Categorical:
         """Each row's class, or "" where it is unknown. The categories are in their natural order."""
@@ -66,14 +63,12 @@ class Attribute(NamedTuple):
             return pd.Categorical(cells, sorted({"", *cells.unique()}))
         numbers = to_numbers(cells)
         if cells.dtype != float and len(wrong := cells[numbers.isna() & ~is_blank_number(cells)]):
-            problem = number_problem(wrong.iloc[0], "is not a number")
-            raise InputError(
-                f"--{flag} cuts {self.column} into bands, but in {source} its {wrong.iloc[0]!r} {problem}."
-            )
+            fault = f"{wrong.iloc[0]!r} {number_problem(wrong.iloc[0], 'is not a number')}"
+            raise InputError(f"--{flag} cuts {self.column} into bands, but in {source} its {fault}.")
         return pd.Categorical.from_codes(bands.codes(numbers.to_numpy()) + 1, ["", *bands.names])
 
 
-def first_faulty_age(text: pd.Series) -> str:
+def _first_faulty_age(text: pd.Series) -> str:
     return text[~to_numbers(text).between(0, MAX_AGE) & ~is_blank_number(text)].iloc[0]
 
 
@@ -82,7 +77,7 @@ def _age_bands(text: pd.Series, bands: Bands | None, source: str) -> pd.Categori
     labels = text.astype(object).mask(is_blank_number(text), "")
     is_band = each_distinct(labels, lambda each: each.str.fullmatch(_AGE_BAND) | (each == ""))
     if not is_band.all():
-        wrong = labels[~is_band].iloc[0] if to_numbers(labels).isna().all() else first_faulty_age(text)
+        wrong = labels[~is_band].iloc[0] if to_numbers(labels).isna().all() else _first_faulty_age(text)
         raise InputError(
             f"In {source}, the age {wrong!r} does not fit. Write all ages as numbers of years from 0 to "
             f"{MAX_AGE}, or all as bands such as 20-29, and leave an unknown age empty. A spreadsheet turns "
@@ -91,33 +86,28 @@ def _age_bands(text: pd.Series, bands: Bands | None, source: str) -> pd.Categori
     if bands is not None:
         raise InputError(f"The ages in {source} are bands already. Name the column without any of your own.")
     labels = spelled_alike(source, labels.rename("age"))
-    return pd.Categorical(
-        labels,
-        sorted({"", *labels.unique()}, key=lambda name: [*map(int, re.findall(r"\d+", name)), len(name)]),
-    )
+    by_age = sorted({"", *labels.unique()}, key=lambda name: [*map(int, re.findall(r"\d+", name)), len(name)])
+    return pd.Categorical(labels, by_age)
 
 
 def crossed(parts: Sequence[pd.Categorical]) -> tuple[np.ndarray, list[str]]:
-    """Each row's combination of classes, or -1 if one is unknown, and those combinations' names in order."""
-    keys = np.ravel_multi_index([part.codes for part in parts], [len(part.categories) for part in parts])
+    """Each row's intersectional group, or -1 if one of its classes is unknown, and those groups' names."""
+    shape = [len(part.categories) for part in parts]
+    keys = np.ravel_multi_index([part.codes for part in parts], shape)
     known = np.all([part.codes > 0 for part in parts], axis=0)
     present = np.sort(pd.unique(keys[known]))
-    places = np.unravel_index(present, [len(part.categories) for part in parts])
-    names = [
-        JOIN.join(each)
-        for each in zip(*(part.categories[n] for part, n in zip(parts, places, strict=True)), strict=True)
-    ]
+    classes = [part.categories[n] for part, n in zip(parts, np.unravel_index(present, shape), strict=True)]
+    names = [JOIN.join(each) for each in zip(*classes, strict=True)]
     return np.where(known, np.searchsorted(present, keys), -1), names
 
 
 def regroup(index: Index, columns: Sequence[str]) -> Index:
-    """Replaces the groups by the crossing of `columns`, if there are any, and checks them in either case."""
+    """Makes intersectional groups of `columns`. Without any, it only checks the index's own groups."""
     if not columns:
-        groups = spelled_alike(index.source, index.table["group"])
-        return dataclasses.replace(index, table=index.table.assign(group=groups))
+        return index.assign(group=spelled_alike(index.source, index.table["group"]))
     attributes = dict.fromkeys(map(Attribute.parse, columns))
     codes, names = crossed([each.labels(index.table, "group_by", index.source) for each in attributes])
-    return dataclasses.replace(index, table=index.table.assign(group=np.array([*names, ""], object)[codes]))
+    return index.assign(group=np.array([*names, ""], object)[codes])
 
 
 def doubts(index: Index, columns: Sequence[str], markers_settled: bool) -> Iterator[str]:
@@ -127,10 +117,15 @@ def doubts(index: Index, columns: Sequence[str], markers_settled: bool) -> Itera
         yield Note(
             "ages_not_years",
             f"The ages in {index.source} are not all numbers of years, such as "
-            f"{first_faulty_age(table[Index.AGE_TEXT])!r}, so the measures that need years are left out.",
+            f"{_first_faulty_age(table[Index.AGE_TEXT])!r}, so the measures that need years are left out.",
         )
     if index.identified and table["identity"].dtype.kind != "i":
-        yield from _doubts_on_people(pd.Series(list(table["identity"].unique()), dtype=object))
+        people = pd.Series(list(table["identity"].unique()), dtype=object)
+        folded = people.str.casefold()
+        if len(repeated := folded[folded.duplicated()]):
+            one, other, *_ = people[folded == repeated.iloc[0]]
+            text = f"The identities {one!r} and {other!r} count as two people. If wrong, spell them alike."
+            yield Note("similar_identities", text)
     for column in dict.fromkeys(Attribute.parse(each).column for each in columns):
         if column not in table or column == "age":
             continue
@@ -144,19 +139,8 @@ def doubts(index: Index, columns: Sequence[str], markers_settled: bool) -> Itera
             )
         merged = [f"{rare!a} as {usual!a}" for rare, usual in usual_spellings(table[column]).items()]
         if merged:
-            yield Note(
-                "spellings_merged", f"In the column {column}, tffair reads {', and '.join(merged[:3])}."
-            )
-
-
-def _doubts_on_people(people: pd.Series) -> Iterator[str]:
-    folded = people.str.casefold()
-    for twin in folded[folded.duplicated()].iloc[:1]:
-        one, other, *_ = people[folded == twin]
-        yield Note(
-            "similar_identities",
-            f"The identities {one!r} and {other!r} count as two people. If wrong, spell them alike.",
-        )
+            examples = ", and ".join(merged[:3])
+            yield Note("spellings_merged", f"In the column {column}, tffair reads {examples}.")
 
 
 def without_markers(index: Index, markers: Sequence[str]) -> Index:
@@ -183,4 +167,4 @@ def with_sides(index: Index, column: str | None) -> Index:
             f"--pairs_across={column} needs one of two values in every row, such as document and selfie. "
             f"{index.source} has {found}."
         )
-    return dataclasses.replace(index, table=index.table.assign(**{Index.SIDE: kinds == min(names)}))
+    return index.assign(**{Index.SIDE: kinds == min(names)})

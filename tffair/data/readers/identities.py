@@ -1,29 +1,23 @@
 """Who a face belongs to. It is known from the data or asked for, and never guessed."""
 
-import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from tffair.data.image_paths import IMAGE_NAME
 from tffair.data.index import Index
-from tffair.data.readers.cells import IMAGE_NAME, missing_markers
+from tffair.data.readers.cells import PART_OF_A_NAME, may_name_people, missing_markers
 from tffair.data.spelling import in_any_case
 from tffair.errors import InputError
 
 KEY = "key"  # The column of the names under which a JSON file lists its vectors.
 _PLAIN_COLUMNS = (KEY, "name", "person", "label")
-_PART_OF_A_NAME = re.compile(r"(first|given|last|family|sur|fore|vor|nach)[ _.-]?name")
-_OF_PEOPLE = re.compile(
-    r"(user|person|personal|personnel|subject|employee|emp|staff|student|customer|client|member|account|patient"
-    r"|visitor|badge|e-?mail|full|display)[ _.-]?(id|name|no|nr|number|nummer|uuid)?|"
-    + _PART_OF_A_NAME.pattern
-)
 _FOR_NOBODY = re.compile(
-    r"un(known|identified|recogni[sz]ed|defined)([ _-]?(person|face|user))?|no[ _-]?match"
+    "un(known|identified|recogni[sz]ed|defined)([ _-]?(person|face|user))?|no[ _-]?match"
 )
-_ALSO_NAMES = ("Na", "Nan", "Nat", "Nil")
+_ALSO_NAMES = ("Na", "Nan", "Nat", "Nil")  # Real first names, when they are spelled so.
 
 
 class UnknownPeopleError(InputError):
@@ -34,15 +28,8 @@ class RivalColumnsError(UnknownPeopleError):
     """The data names people, in columns among which only the user can choose."""
 
 
-def may_name_people(column: str) -> bool:
-    return column in ("identity", "id", *_PLAIN_COLUMNS) or bool(_OF_PEOPLE.fullmatch(column))
-
-
 def with_identity(labels: pd.DataFrame, renames: Mapping[str, str], source: str) -> pd.DataFrame:
-    """The text that stands beside some vectors, with the person's column named `identity`.
-
-    `renames` is from its names to ours.
-    """
+    """The labels beside some vectors, with the person's column named `identity`, after the `renames`."""
     absent = [theirs for theirs in renames if theirs not in labels]
     if absent:
         raise InputError(
@@ -58,7 +45,8 @@ def with_identity(labels: pd.DataFrame, renames: Mapping[str, str], source: str)
 
 
 def _column_of_people(labels: pd.DataFrame, source: str) -> str:
-    possible = [name for name in labels if may_name_people(name) and not _are_images(labels[name])]
+    named = filter(may_name_people, labels)
+    possible = [name for name in named if not re.fullmatch(IMAGE_NAME, labels[name].iloc[0])]
     if "identity" in possible:
         return "identity"
     # An id that never recurs may well number the rows.
@@ -78,18 +66,13 @@ def _column_of_people(labels: pd.DataFrame, source: str) -> str:
 
 def _advice(candidates: pd.DataFrame) -> str:
     """It names the column that tells most people apart, and never a part of their names."""
-    is_in_parts = any(map(_PART_OF_A_NAME.fullmatch, candidates))
-    parts = [
-        name for name in candidates if _PART_OF_A_NAME.fullmatch(name) or (is_in_parts and name == "name")
-    ]
+    parts = list(filter(PART_OF_A_NAME.fullmatch, candidates))
+    if parts and "name" in candidates:  # Beside a first name, it is the surname.
+        parts.append("name")
     counts = candidates.drop(columns=parts).nunique()
     if counts.empty or counts.max() < candidates.nunique().max():
         return "Add a column identity that differs from one person to the next, such as their whole names."
     return f"Name the person's column, as in --columns=identity:{counts.iloc[::-1].idxmax()}."
-
-
-def _are_images(cells: pd.Series) -> bool:
-    return bool(re.fullmatch(IMAGE_NAME, cells.iloc[0]))
 
 
 def _stands_for(names: pd.Series, other: pd.Series) -> bool:
@@ -122,14 +105,11 @@ def without_placeholders(index: Index, missing: Sequence[str] | None, keeps_unkn
             f"In {index.source}, the identity {listed[0]!r} means unknown, and this command needs to know "
             "every face's person. Remove those faces."
         )
-    unlisted = names[~names.isin(listed)]
-    doubtful = [] if missing == () else placeholders(unlisted)
+    is_unknown = names.isin(listed)
+    doubtful = [] if missing == () else placeholders(names[~is_unknown])
     if doubtful:
-        if_unknown = (
-            f"add --missing={','.join([*(missing or ()), *doubtful])}"
-            if keeps_unknown
-            else "remove those faces"
-        )
+        all_markers = ",".join([*(missing or ()), *doubtful])
+        if_unknown = f"add --missing={all_markers}" if keeps_unknown else "remove those faces"
         raise InputError(
             f"In {index.source}, {names.isin(doubtful).sum():,} of the faces have the identity "
             f"{' or '.join(map(repr, doubtful))}, which may be many people. If it means unknown, "
@@ -137,5 +117,4 @@ def without_placeholders(index: Index, missing: Sequence[str] | None, keeps_unkn
         )
     if not listed:
         return index
-    identities = index.table["identity"].astype(object).mask(names.isin(listed), "")
-    return dataclasses.replace(index, table=index.table.assign(identity=identities))
+    return index.assign(identity=index.table["identity"].astype(object).mask(is_unknown, ""))

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from tffair.data.face_template import HEIGHT, TEMPLATE
 from tffair.data.index import Index
-from tffair.data.readers import template_pairs
 from tffair.data.readers.cells import refuse_rows, to_flags, to_numbers
-from tffair.data.readers.manifest import clean_paths
+from tffair.data.readers.labels.columns import clean_paths
+from tffair.data.readers.pairs import template_pairs
 from tffair.data.readers.tables import Columns, read_table
 from tffair.errors import InputError
 from tffair.notes import Note
@@ -33,8 +33,8 @@ def read_ijb(root: Path) -> Index | None:
     return _read_a(root) if (root / "IJB-A_11_sets").is_dir() else None
 
 
-def _headerless(file: Path, names: Sequence[str], wanted: Sequence[str]) -> pd.DataFrame:
-    columns = Columns([wanted], {str(n): name for n, name in enumerate(names, 1) if name in wanted})
+def _headerless(file: Path, names: Sequence[str]) -> pd.DataFrame:
+    columns = Columns([names], {str(n): name for n, name in enumerate(names, 1)})
     return read_table(file, str(file), columns).reset_index(drop=True)
 
 
@@ -42,18 +42,16 @@ def _metadata(file: Path, needed: Sequence[str], optional: Sequence[str] = ()) -
     def ours(names: list[str]) -> list[str]:
         return [_NAMES.get(name, name) for name in names]
 
-    return read_table(
-        file, str(file), Columns([needed], aliases=ours, wanted=[*needed, *optional].__contains__)
-    )
+    columns = Columns([needed], aliases=ours, wanted=lambda name: name in (*needed, *optional))
+    return read_table(file, str(file), columns)
 
 
 def _read_b_or_c(root: Path, stem: str) -> Index:
-    faces, points, pairs = (
-        root / "meta" / f"{stem}{end}" for end in (_FACES, "_name_5pts_score.txt", "_template_pair_label.txt")
-    )
-    table = _headerless(faces, *[["path", "template", "media"]] * 2)
-    columns = ["path", *Index.LANDMARKS, "quality"]
-    detected = _headerless(points, columns, columns)
+    faces = root / f"meta/{stem}{_FACES}"
+    points = root / f"meta/{stem}_name_5pts_score.txt"
+    pairs = root / f"meta/{stem}_template_pair_label.txt"
+    table = _headerless(faces, ["path", "template", "media"])
+    detected = _headerless(points, ["path", *Index.LANDMARKS, "quality"])
     if not detected["path"].equals(table["path"]):
         raise InputError(f"{points} and {faces} must list the same images in the same order.")
     table = pd.concat([table, detected.drop(columns="path")], axis=1)
@@ -61,9 +59,8 @@ def _read_b_or_c(root: Path, stem: str) -> Index:
     notes = []
 
     searched = []
-    for file in sorted(
-        [*root.glob(f"meta/{stem}_1N_gallery_*.csv"), *root.glob(f"meta/{stem}_1N_probe_mixed.csv")]
-    ):
+    galleries = sorted(root.glob(f"meta/{stem}_1N_gallery_*.csv"))
+    for file in [*galleries, *root.glob(f"meta/{stem}_1N_probe_mixed.csv")]:
         role, name = file.stem.split("_")[-2:]
         own = _metadata(file, ["template", "identity"])
         searched.append(own.assign(role=role, gallery=name if role == "gallery" else ""))
@@ -73,14 +70,11 @@ def _read_b_or_c(root: Path, stem: str) -> Index:
     if not searched or (table["identity"] == "").any():
         table = table.drop(columns=["role", "gallery"], errors="ignore")
         table["identity"] = _linked_by_pairs(table["template"], pairs)
-        notes.append(
-            Note(
-                "linked_by_pairs",
-                f"The 1N lists in {faces.parent} do not name every template's subject, so templates count as "
-                "one person only if genuine pairs link them. Trust the pair list's rates more than the "
-                "searches'.",
-            )
+        text = (
+            f"The 1N lists in {faces.parent} do not name every template's subject, so templates count as one "
+            "person only if genuine pairs link them. Trust the verification rates more than the search rates."
         )
+        notes.append(Note("linked_by_pairs", text))
     return Index(table, root, str(root), f"IJB-{stem[-1].upper()}", notes=tuple(notes), template_pairs=pairs)
 
 

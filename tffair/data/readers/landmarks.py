@@ -1,6 +1,5 @@
 """Five landmarks for each image: both eyes, the nose and the mouth's corners, from the image's left."""
 
-import re
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from tffair.data.index import Index
 from tffair.data.readers.cells import is_blank_number, refuse_rows, to_numbers
-from tffair.data.readers.delimited_text import read_text
+from tffair.data.readers.delimited_text import numbered_lines
 from tffair.errors import InputError
 
 COLUMNS = Index.LANDMARKS
@@ -31,23 +30,21 @@ def given(index: Index) -> np.ndarray:
     return numbers.to_numpy().reshape(-1, 5, 2)
 
 
-def from_lists(index: Index, lists: list[Path]) -> pd.DataFrame:
-    """The index's table with the landmarks of lists whose lines are a path, a label and ten numbers.
+def from_lists(index: Index, lists: list[Path]) -> Index:
+    """The index with the landmarks of lists whose lines are a path, a label and ten numbers.
 
     Their paths start elsewhere than ours, so they are matched by as much of their end as tells images apart.
     """
     rows = {}
     for path in lists:
-        for line, text in enumerate(read_text(path).split("\n"), start=1):
-            if not (fields := re.split(r"\t" if "\t" in text else r"\s+", text.strip()))[0]:
-                continue
-            if len(fields) != 12:
+        for line, text in numbered_lines(path).items():
+            fields = text.strip().split("\t" if "\t" in text else None)
+            if len(fields) != 2 + len(COLUMNS):
                 raise InputError(f"{path}, line {line}: expected a path, a label and ten coordinates.")
             parts = PurePosixPath(fields[0].replace("\\", "/")).parts
             # One name can recur across groups, and RFW has a list for each.
             groups = [part for part in (*parts[:-2], path.stem.removesuffix("_lmk")) if part]
-            rows.update(dict.fromkeys([(group, parts[-2:]) for group in groups], fields[2:]))
-            rows.update({(group, parts[-1:]): fields[2:] for group in groups if len(parts) == 1})
+            rows.update({(group, parts[-2:]): fields[2:] for group in groups})
     blank = [""] * len(COLUMNS)
     found = []
     for file, group in zip(index.column("path"), index.column("group"), strict=True):
@@ -55,4 +52,4 @@ def from_lists(index: Index, lists: list[Path]) -> pd.DataFrame:
         found.append(rows.get((group, parts[-2:])) or rows.get((group, parts[-1:]), blank))
     if all(row is blank for row in found):
         raise InputError(f"{lists[0]} names no image of {index.source} as GROUP/PERSON/IMAGE.")
-    return index.table.assign(**pd.DataFrame(found, columns=COLUMNS))
+    return index.assign(**pd.DataFrame(found, columns=COLUMNS))

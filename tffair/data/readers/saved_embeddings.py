@@ -1,7 +1,7 @@
-"""Ties saved embeddings to the images of a data set."""
+"""Matches the rows of saved embeddings to a data set's images: by path, by id or by position."""
 
-import dataclasses
 import posixpath
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers.folder_order import require_one_order
-from tffair.data.readers.manifest import clean_paths
+from tffair.data.readers.labels.columns import clean_paths
 from tffair.data.readers.row_ids import rows_by_id
 from tffair.data.vectors import Vectors
 from tffair.errors import InputError
@@ -29,8 +28,8 @@ def labels_for(embeddings: Any, data: Any) -> Any:
 
 
 def numbered(index: Index) -> Index:
-    """Each of its parts then knows which rows of the whole it has."""
-    return dataclasses.replace(index, table=index.table.assign(**{Index.ROW: np.arange(len(index))}))
+    """With a column of row numbers, by which any part of it can be found in the whole."""
+    return index.assign(**{Index.ROW: np.arange(len(index))})
 
 
 class Matches(NamedTuple):
@@ -59,7 +58,7 @@ def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Mat
                 "the same order. A row of the table with no value at all does not count as an image."
             )
         if index.in_folder_order:
-            require_one_order(stored.name, index, names_matter)
+            _require_one_order(stored.name, index, names_matter)
         rows = np.arange(len(index))
     reasons = np.array([*[""] * len(stored.rows), *stored.refused.values()], object)[rows]
     notes: list[str] = []
@@ -92,3 +91,26 @@ def _by_path(stored: Vectors, index: Index) -> np.ndarray:
             f"paths look like {paths[0]!r}. Give the --data that they were made from."
         )
     return rows
+
+
+def _natural(path: str) -> list[list[Any]]:
+    """Sorts 2.jpg before 10.jpg."""
+    parts = [re.split(r"(\d+)", part) for part in path.split("/")]
+    return [[int(piece) if n % 2 else piece for n, piece in enumerate(part)] for part in parts]
+
+
+def _require_one_order(name: str, index: Index, names_matter: bool) -> None:
+    """Refuses a folder if the usual ways of sorting it would give the rows of `name` different labels."""
+    paths = index.table["path"].tolist()
+    people = pd.factorize(index.table["identity"])[0]
+    ignored = ["identity", Index.ROW] if names_matter else ["identity", Index.ROW, "path"]
+    labels = pd.util.hash_pandas_object(index.table.drop(columns=ignored, errors="ignore"), index=False)
+    for key in (lambda path: path.split("/"), lambda path: path.casefold().split("/"), _natural):
+        order = sorted(range(len(paths)), key=lambda row: key(paths[row]))
+        same_people = np.array_equal(pd.factorize(people[order])[0], people)
+        if not (same_people and np.array_equal(labels.iloc[order], labels)):
+            raise InputError(
+                f"{name} has no paths, and tools sort {index.source} in different ways, so its rows cannot "
+                "be matched to the images. Save the paths in an .npz beside the embeddings, or give --data "
+                "the labels in the rows' order."
+            )

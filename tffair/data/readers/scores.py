@@ -1,8 +1,9 @@
 """The reader of score files: one row for each pair."""
 
+import functools
 import posixpath
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,17 +11,20 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers.cells import refuse_rows, refuse_twins, to_flags, to_numbers
-from tffair.data.readers.delimited_text import Grid, read_text
+from tffair.data.pairs import MOST_FOLDS
+from tffair.data.readers.cells import are_genuine, refuse_near_spellings, refuse_rows, to_flags, to_numbers
+from tffair.data.readers.delimited_text import HEAD_LINES, Watch, read_text
 from tffair.data.readers.failed_comparisons import scores_in
-from tffair.data.readers.manifest import clean_ages, clean_splits
-from tffair.data.readers.tables import Columns, read_table, widest
+from tffair.data.readers.labels.columns import clean_ages, clean_splits
+from tffair.data.readers.tables import Columns, read_table
 from tffair.data.spelling import in_one_spelling
 from tffair.errors import InputError
 
 _SIDES = ("_a", "_b")
+_REQUIRED = [("score", "same"), ("score", "identity_a", "identity_b")]
 _LABELS = ("identity", "group", "age")
 _SAME = ("label", "issame", "is_same", "genuine", "match", "mated")
+_ONE_NUMBER_A_LINE = re.compile(r"\s*(-?\d+(,\d+)?[^\S\n]*\n\s*)*")
 _BFW = {"p1": "identity_a", "p2": "identity_b", "att1": "group_a", "att2": "group_b"}
 _BFW_MORE = {"g1": "gender1", "g2": "gender2", "e1": "ethnicity1", "e2": "ethnicity2", "id1": "bfw"}
 _BFW_SCORES = ("vgg16", "resnet50", "senet50", "sphereface")
@@ -72,8 +76,13 @@ def _aliases(names: list[str]) -> list[str]:
     return ["same" if name == label else name for name in names]
 
 
-def _guess(rows: pd.DataFrame) -> Sequence[str] | None:
+def _guess(name: str, rows: pd.DataFrame) -> Sequence[str] | None:
     """A score beside its label, or after two identities."""
+    if rows.shape[1] == 1 and to_numbers(rows[0]).notna().any():
+        raise InputError(f"{name} has scores without labels. Give two files: --genuine=FILE --impostor=FILE.")
+    if models := [cell for cell in rows.iloc[0] if cell in _BFW_SCORES]:
+        choice = f"--columns=score:{models[0]}"
+        raise InputError(f"{name} has the scores of {', '.join(models)}. Choose one, as in {choice}.")
     is_label = [bool((to_flags(rows[n]) >= 0).all()) for n in rows]
     is_score = [bool(to_numbers(rows[n]).notna().all()) and not is_label[n] for n in rows]
     if len(is_label) == 2 and any(is_label) and any(is_score):
@@ -88,7 +97,7 @@ def read_scores(
     name: str,
     renames: Mapping[str, str] = {},
     asked: Collection[str] = (),
-    watch: Callable[[pd.DataFrame], None] = lambda chunk: None,
+    watch: Watch = lambda chunk: None,
     marks: Sequence[str] | None = None,
 ) -> ScoreTable:
     """`source` is a file, a DataFrame or a mapping of columns.
@@ -99,123 +108,73 @@ def read_scores(
         table = _two_files(source, marks)
         scores = table.pop("score").to_numpy()
     else:
-        table = _read(source, name, renames, asked, watch)
+        known = {"score", "same", "split", "fold", "bfw", *_LABELS, *asked}
+        wanted = known | {column + side for column in known for side in _SIDES}
+        guess = functools.partial(_guess, name)
+        columns = Columns(_REQUIRED, renames, _aliases, guess, lambda column: column in wanted, ["score"])
+        table = read_table(source, name, columns, compact=True, watch=watch)
         scores = scores_in(name, table.pop("score"), marks)
     if "bfw" in table:  # Its people are the folders of its images.
         for side in ("identity_a", "identity_b"):
             table[side] = table[side].map(posixpath.dirname).astype("category")
     table = table.loc[:, [column == "same" or (table[column] != "").any() for column in table]]
-    images, first, second = _images(
-        name, table, [column for column in (*_LABELS, *asked) if column != "fold"]
-    )
+    labels = [column for column in (*_LABELS, *asked) if column != "fold"]
+    images, first, second = _images(name, table, labels)
     identified = "identity_a" in table
-    same = _same(
-        name, table, images["identity"].cat.codes.to_numpy()[[first, second]] if identified else None
-    )
+    people = images["identity"].cat.codes.to_numpy() if identified else None
+    same = _same(name, table, None if people is None else people[first] == people[second])
     val = np.zeros(len(table), bool)
     if "split" in table:
         splits = clean_splits(name, table["split"])
         refuse_rows(name, table["split"], splits == "train", "is not val or test; remove the training pairs")
         val = ((splits == "val") & (splits == "test").any()).to_numpy()
-    folds = (
-        pd.factorize(table["fold"])[0].astype(np.int16)
-        if "fold" in table and 1 < table["fold"].nunique() <= 100
-        else None
-    )
-    return ScoreTable(
-        Index(images, Path(), name, "score file", identified=identified),
-        first,
-        second,
-        scores,
-        same,
-        val,
-        folds,
-    )
-
-
-def _read(
-    source: Any,
-    name: str,
-    renames: Mapping[str, str],
-    asked: Collection[str],
-    watch: Callable[[pd.DataFrame], None],
-) -> pd.DataFrame:
-    wanted = {"score", "same", "split", "fold", "bfw", *_LABELS, *asked}
-    columns = Columns(
-        [("score", "same"), ("score", "identity_a", "identity_b")],
-        renames,
-        _aliases,
-        _guess,
-        wanted=lambda column: column in wanted or (column.endswith(_SIDES) and column[:-2] in wanted),
-        numbers=("score",),
-    )
-    try:
-        return read_table(source, name, columns, compact=True, watch=watch)
-    except InputError as error:
-        if "needs a header" not in str(error) or not isinstance(source, Path):
-            raise
-        rows = widest(Grid(source).heads())[2]
-        if rows.shape[1] == 1 and to_numbers(rows[0]).notna().any():
-            raise InputError(
-                f"{name} has scores without labels. Give a file of each kind: --genuine=FILE --impostor=FILE."
-            ) from None
-        if rows.shape[1] and (models := [cell for cell in rows.iloc[0] if cell in _BFW_SCORES]):
-            raise InputError(
-                f"{name} has the scores of {', '.join(models)}. Choose one, as in "
-                f"--columns=score:{models[0]}."
-            ) from None
-        raise
+    has_folds = "fold" in table and 1 < table["fold"].nunique() <= MOST_FOLDS
+    folds = pd.factorize(table["fold"])[0].astype(np.int16) if has_folds else None
+    index = Index(images, Path(), name, "score file", identified=identified)
+    return ScoreTable(index, first, second, scores, same, val, folds)
 
 
 def _two_files(files: TwoFiles, marks: Sequence[str] | None) -> pd.DataFrame:
-    """The score is a file's column of that name, or without a header the last."""
-
-    def last(rows: pd.DataFrame) -> Sequence[str] | None:
-        return (
-            [""] * (rows.shape[1] - 1) + ["score"] if to_numbers(rows.iloc[:, -1]).notna().iloc[0] else None
-        )
-
-    parts = []
-    for flag, source in files._asdict().items():
-        name = str(source) if isinstance(source, Path) else f"the {flag} scores"
-        if isinstance(source, Path) and source.suffix.lower() == ".npy":
-            source = np.load(source)
-        elif isinstance(source, Path) and all(
-            re.fullmatch(r"-?\d+(,\d+)?|", line.strip()) for line in read_text(source, 20).split("\n")
-        ):
-            source = read_text(source).split()  # One number a line, whose comma is a decimal one.
-        table = source if isinstance(source, Path) else {"score": np.ravel(source)}
-        cells = read_table(
-            table,
-            name,
-            Columns([("score",)], guess=last, wanted="score".__eq__, numbers=("score",)),
-            compact=True,
-        )
-        parts.append(scores_in(name, cells["score"], marks))
+    parts = [_scores_alone(source, kind, marks) for kind, source in files._asdict().items()]
     same = pd.Categorical.from_codes(np.repeat([0, 1], list(map(len, parts))), ["1", "0"])
     return pd.DataFrame({"score": np.concatenate(parts), "same": same})
 
 
-def _same(name: str, table: pd.DataFrame, people: np.ndarray | None) -> np.ndarray:
+def _scores_alone(source: Any, kind: str, marks: Sequence[str] | None) -> np.ndarray:
+    """The score is a file's column of that name, or without a header the last."""
+
+    def last(rows: pd.DataFrame) -> Sequence[str] | None:
+        is_number = to_numbers(rows.iloc[:, -1]).notna().iloc[0]
+        return [""] * (rows.shape[1] - 1) + ["score"] if is_number else None
+
+    name = str(source) if isinstance(source, Path) else f"the {kind} scores"
+    if isinstance(source, Path) and source.suffix.lower() == ".npy":
+        source = np.load(source)
+    elif isinstance(source, Path) and _ONE_NUMBER_A_LINE.fullmatch(read_text(source, HEAD_LINES) + "\n"):
+        source = read_text(source).split()  # As a table, it would be cut at its decimal commas.
+    table = source if isinstance(source, Path) else {"score": np.ravel(source)}
+    columns = Columns([("score",)], guess=last, wanted=lambda column: column == "score", numbers=["score"])
+    return scores_in(name, read_table(table, name, columns, compact=True)["score"], marks)
+
+
+def _same(name: str, table: pd.DataFrame, by_identities: np.ndarray | None) -> np.ndarray:
     if "same" not in table:
-        if people is None:
+        if by_identities is None:
             raise InputError(f"{name} has neither the column same nor any identities.")
-        return people[0] == people[1]
+        return by_identities
     cells = table["same"].rename("value of same")
-    flags = to_flags(table["same"])
-    refuse_rows(name, cells, flags < 0, "is not 1 (genuine) or 0 (impostor)")
-    if people is not None:
-        problem = (
-            "contradicts identity_a and identity_b, which must be equal for genuine pairs and only for them"
-        )
-        refuse_rows(name, cells, (flags == 1) != (people[0] == people[1]), problem)
-    return (flags == 1).to_numpy()
+    same = are_genuine(name, cells)
+    if by_identities is not None:
+        problem = "contradicts identity_a and identity_b, which must be equal exactly for the genuine pairs"
+        refuse_rows(name, cells, same != by_identities, problem)
+    return same.to_numpy()
 
 
-def _images(
-    name: str, table: pd.DataFrame, labels: Sequence[str]
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """A column `x` holds for both images of a pair; `x_a` and `x_b` hold for one each."""
+def _images(name: str, table: pd.DataFrame, labels: list[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Each different set of labels, and which of them each pair's first and second image has.
+
+    A column `x` holds for both images of a pair; `x_a` and `x_b` hold for one each.
+    """
     keys: Any = np.zeros(2 * len(table), np.int32)
     columns = {}
     count = 1
@@ -226,15 +185,11 @@ def _images(
             raise InputError(f"{name} has one of the columns {label}_a and {label}_b. Fill in {absent} too.")
         if not sides and (label not in table or label == "identity"):
             continue
-        for side in sides * (label == "identity"):
-            refuse_rows(
-                name,
-                table[side],
-                table[side] == "",
-                "is empty; give every identity, or leave out both columns",
-            )
         both = pd.api.types.union_categoricals([table[side] for side in sides or [label] * 2])
         if label == "identity":
+            for side in sides:
+                problem = "is empty; give every identity, or leave out both columns"
+                refuse_rows(name, table[side], table[side] == "", problem)
             person, names = pd.factorize(in_one_spelling(pd.Series(both.categories, dtype=object)))
             both = both if len(names) == len(person) else pd.Categorical.from_codes(person[both.codes], names)
         columns[label] = both
@@ -247,7 +202,7 @@ def _images(
     example[keys] = np.arange(len(keys), dtype=np.int32)
     images = pd.DataFrame({label: both[example] for label, both in columns.items()}, pd.RangeIndex(count))
     if "identity" in images:
-        refuse_twins(name, images["identity"], any_case=False)
+        refuse_near_spellings(name, images["identity"], any_case=False)
     else:
         images["identity"] = np.arange(count)
-    return clean_ages(images) if "age" in images else images, keys[: len(table)], keys[len(table) :]
+    return clean_ages(images), keys[: len(table)], keys[len(table) :]

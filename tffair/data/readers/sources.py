@@ -11,16 +11,18 @@ import pandas as pd
 from tffair.data.image_paths import PACK, PREPARED, RECORDS
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
-from tffair.data.readers import file_names, grouping, identities, landmarks, side_table, vector_containers
-from tffair.data.readers.cells import refuse_rows
+from tffair.data.readers import file_names, grouping, identities, landmarks
+from tffair.data.readers.cells import refuse_empty
 from tffair.data.readers.containers import read_pack, read_recordio
-from tffair.data.readers.embeddings import read_embeddings
+from tffair.data.readers.embeddings import is_gallery, read_embeddings
 from tffair.data.readers.folders import read_folder
 from tffair.data.readers.ijb import read_ijb
-from tffair.data.readers.manifest import clean_labels, read_manifest
-from tffair.data.readers.pair_lists import read_pairs
-from tffair.data.readers.template_pairs import read_template_pairs
-from tffair.data.readers.unlabelled import read_unlabelled
+from tffair.data.readers.image_sets.unlabelled import read_unlabelled
+from tffair.data.readers.labels import side_table
+from tffair.data.readers.labels.columns import clean_labels
+from tffair.data.readers.manifest import read_manifest
+from tffair.data.readers.pairs.pair_lists import read_pairs
+from tffair.data.readers.pairs.template_pairs import read_template_pairs
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
 from tffair.data.vectors import Vectors
 from tffair.errors import InputError
@@ -32,6 +34,7 @@ DATA_HELP = "synthetic, a CSV manifest, a RecordIO set, or a folder of images."
 ANY_IMAGES_HELP = (
     "An image, a list of paths, a folder of images, a CSV manifest, a RecordIO set, or synthetic."
 )
+_FEW_FILES = 20  # A folder with more entries is taken for one of people, and is not searched for records.
 _MORPH_TABLE = "morph_2008_noncommercial.csv"
 _MORPH_COLUMNS = {"photo": "path", "id_num": "identity", "race": "group"}
 
@@ -52,7 +55,7 @@ class SourceSettings(Settings):
         names="file",
     )
     group_by: tuple[str, ...] = setting(
-        (), "The columns whose crossing makes the groups, such as race,gender or age:12. Default: group."
+        (), "The columns that make the groups, such as age:12, or race,gender to intersect. Default: group."
     )
 
     @property
@@ -84,9 +87,7 @@ class ReadSettings(Settings):
         """From the file's names to ours."""
         pairs = [[part.strip().lower() for part in each.split(":", 1)] for each in self.columns]
         if any(len(pair) < 2 or not all(pair) for pair in pairs) or len({p[1] for p in pairs}) < len(pairs):
-            raise InputError(
-                "Write --columns as OURS:YOURS, such as identity:subject, and use a column once."
-            )
+            raise InputError("Write --columns as OURS:YOURS, as in identity:subject, and use a column once.")
         return {theirs: ours for ours, theirs in pairs}
 
 
@@ -106,45 +107,39 @@ def load_index(
     side = Path(reading.labels).expanduser() if reading.labels else None
     is_landmarks = side is not None and side.name.lower().endswith("lmk.txt")
     renames = reading.renames if side is None or is_landmarks else {}
-    if isinstance(data, str | os.PathLike) and os.fspath(data) == SYNTHETIC:
+    is_named = isinstance(data, str | os.PathLike)
+    is_synthetic = is_named and os.fspath(data) == SYNTHETIC
+    source = _main_file(data) if is_named and not is_synthetic else data
+    is_path = isinstance(source, Path)
+    if is_synthetic:
         index = synthetic_index(synthetic)
+    elif is_path and not reading.layout and (ijb := read_ijb(source)):
+        index = ijb
+    elif is_path and labels_only and is_gallery(source):
+        stored = read_embeddings(source, str(source), keeps_failures=True)
+        index = index_of_vectors(stored, renames, reading.layout, source.is_dir(), keeps_unknown)
+        renames = {}
+    elif anonymous and not reading.layout and (images := read_unlabelled(source, reading.skip_unreadable)):
+        index = images
+    elif is_path and source.is_dir():
+        index = _read_tree(source, reading.layout)
+    elif is_path and source.suffix.lower() == RECORDS:
+        index = read_recordio(source)
+        if reading.labels is None:
+            side = side_table.list_near(source, index.table["identity"].unique())
+    elif is_path and source.suffix.lower() == PACK:
+        index = read_pack(source)[0]
     else:
-        source = _main_file(data) if isinstance(data, str | os.PathLike) else data
-        suffix = source.suffix.lower() if isinstance(source, Path) else ""
-        if isinstance(source, Path) and not reading.layout and (ijb := read_ijb(source)):
-            index = ijb
-        elif labels_only and isinstance(source, Path) and vector_containers.reader_for(source):
-            index = _of_container(source, renames, reading.layout, keeps_unknown)
-            renames = {}
-        elif (
-            anonymous
-            and not reading.layout
-            and (unlabelled := read_unlabelled(source, reading.skip_unreadable))
-        ):
-            index = unlabelled
-        elif isinstance(source, Path) and source.is_dir():
-            index = _read_tree(source, reading.layout)
-        elif suffix == RECORDS:
-            index = read_recordio(source)
-            if reading.labels is None:
-                side = side_table.list_near(source, index.table["identity"].unique())
-        elif suffix == PACK:
-            index = read_pack(source)[0]
-        else:
-            is_morph = isinstance(source, Path) and source.name.lower() == _MORPH_TABLE
-            names = renames or (_MORPH_COLUMNS if is_morph else {})
-            renames = {}
-            index = read_manifest(
-                source, labels_only, names, reading.skip_unreadable, anonymous, keeps_unknown
-            )
-    if renames:
+        if is_path and source.name.lower() == _MORPH_TABLE:
+            renames = renames or _MORPH_COLUMNS
+        index = read_manifest(source, labels_only, renames, reading.skip_unreadable, anonymous, keeps_unknown)
+        renames = {}
+    if renames:  # No reader has used them.
         raise InputError(f"--columns renames a table's columns, but {index.source} is no table.")
     if reading.layout is not None and not index.in_folder_order:
-        raise InputError(
-            f"--layout describes a folder of images, but {index.source} is read as: {index.layout}."
-        )
+        raise InputError(f"--layout describes a folder of images, but {index.source} is not one.")
     if side is not None and is_landmarks:
-        index = dataclasses.replace(index, table=landmarks.from_lists(index, [side]))
+        index = landmarks.from_lists(index, [side])
     elif side is not None:
         index = side_table.with_labels(index, side, reading.renames)
     if keeps_unknown or not anonymous:
@@ -156,22 +151,24 @@ def label_doubts(
     index: Index, source: SourceSettings, reading: ReadSettings, attributes: Sequence[str]
 ) -> list[str]:
     """Notes on the labels that an audit will use. `index` still has its own groups."""
-    return list(
-        grouping.doubts(index, [*(source.group_by or ["group"]), *attributes], reading.missing is not None)
-    )
+    columns = [*(source.group_by or ["group"]), *attributes]
+    return list(grouping.doubts(index, columns, reading.missing is not None))
 
 
 def load_pairs(
     source: SourceSettings, index: Index | None, split: str, missing: Sequence[str] | None = None
 ) -> PairList | None:
     """The list that `--pairs` names, or else the synthetic set's own for `split`."""
+    path = None if source.pairs is None else Path(source.pairs).expanduser()
+    if path is not None and not path.exists():
+        raise InputError(f"Cannot read {path}: it does not exist.")
     if index is not None and index.of_templates:
-        listed = index.template_pairs if source.pairs is None else Path(source.pairs).expanduser()
-        return None if listed is None else read_template_pairs(listed, index)
-    if source.pairs is not None:
+        path = path or index.template_pairs
+        return None if path is None else read_template_pairs(path, index)
+    if path is not None:
         folder = None if source.pair_images is None else Path(source.pair_images).expanduser()
-        pairs = read_pairs(Path(source.pairs).expanduser(), index, folder)
-        if pairs.is_outside and pairs.path.suffix.lower() != PACK:
+        pairs = read_pairs(path, index, folder)
+        if pairs.is_outside and path.suffix.lower() != PACK:
             images = _with_folders_labels(pairs.images, source.group_by, missing)
             return dataclasses.replace(pairs, images=images)
         return pairs
@@ -188,25 +185,21 @@ def _with_folders_labels(images: Index, group_by: Sequence[str], missing: Sequen
     The list has settled who is who. They keep their own groups if they lack a column of `group_by`.
     """
     manifest = images.root / "labels.csv"
-    has_manifest = manifest.is_file()
     try:
-        known = (
-            read_manifest(manifest, may_lack=True, anonymous=True)
-            if has_manifest
-            else _read_tree(images.root, None)
-        )
+        if manifest.is_file():
+            known = read_manifest(manifest, may_lack=True, anonymous=True)
+        else:
+            known = _read_tree(images.root, None)
     except InputError as error:
-        if has_manifest:
-            text = f"The pair list's images have no labels from {manifest}. {error}"
-            return dataclasses.replace(images, notes=(Note("pair_labels_unread", text),))
-        return images
+        note = Note("pair_labels_unread", f"The pair list's images have no labels from {manifest}. {error}")
+        return dataclasses.replace(images, notes=(note,)) if manifest.is_file() else images
     table = known.table.drop(columns=["path", "identity", "split", *Index.LANDMARKS], errors="ignore")
     table = table.set_axis(list(map(os.path.abspath, known.files())))
     files = list(map(os.path.abspath, images.files()))
     found = table[~table.index.duplicated()].reindex(files).reset_index(drop=True)
     found = found.fillna(dict.fromkeys(found.columns.drop("age"), ""))
     found["group"] = found["group"].mask(found["group"] == "", images.table["group"])
-    labelled = dataclasses.replace(images, table=images.table.assign(**found))
+    labelled = images.assign(**found)
     if missing:
         labelled = grouping.without_markers(labelled, missing)
     has_columns = all(grouping.Attribute.parse(each).column in found for each in group_by)
@@ -217,7 +210,7 @@ def _with_folders_labels(images: Index, group_by: Sequence[str], missing: Sequen
 
 def synthetic_index(settings: SyntheticSettings) -> Index:
     index = read_manifest(synthetic_manifest(settings))
-    return dataclasses.replace(index, source="synthetic", layout="synthetic drawn faces", synthetic=True)
+    return dataclasses.replace(index, source="synthetic", layout="synthetic faces", synthetic=True)
 
 
 def _main_file(data: str | os.PathLike) -> Path:
@@ -231,25 +224,16 @@ def _main_file(data: str | os.PathLike) -> Path:
     if (path / PREPARED).exists() and "labels.csv" not in files:
         raise InputError(f"{path} is not complete. Repeat its prepare command to finish it.")
     records = [name for name in files if name.endswith(RECORDS)]
-    for name in ("labels.csv", _MORPH_TABLE, "train.rec", *records[: len(records) == 1]):
+    main_records = records[0] if len(records) == 1 else "train.rec"
+    for name in ("labels.csv", _MORPH_TABLE, main_records):
         if name in files and files[name].is_file():
             return files[name]
     if records:
-        raise InputError(
-            f"{path} has several RecordIO files. Name one, such as --data={files[min(records)]}."
-        )
+        raise InputError(f"{path} has several RecordIO files. Name one, as in --data={files[min(records)]}.")
     # BUPT's RecordIO edition has its records in a folder beside its list.
-    below = (
-        [file for name in files if name.endswith(".lst") for file in path.glob(f"*/*{RECORDS}")]
-        if len(files) < 20
-        else []
-    )
-    return below[0] if len(set(below)) == 1 else path
-
-
-def _of_container(path: Path, renames: Mapping[str, str], layout: str | None, keeps_unknown: bool) -> Index:
-    stored = read_embeddings(path, str(path), keeps_failures=True)
-    return index_of_vectors(stored, renames, layout, path.is_dir(), keeps_unknown)
+    has_list = len(files) < _FEW_FILES and any(name.endswith(".lst") for name in files)
+    below = list(path.glob(f"*/*{RECORDS}")) if has_list else []
+    return below[0] if len(below) == 1 else path
 
 
 def index_of_vectors(
@@ -264,20 +248,18 @@ def index_of_vectors(
         table = identities.with_identity(table, renames, stored.name)
     table = clean_labels(stored.name, table.rename_axis(table.index.name or "row"))
     if not keeps_unknown:
-        refuse_rows(stored.name, table["identity"], table["identity"] == "", "is empty; every row needs one")
+        refuse_empty(stored.name, table["identity"])
     if "path" not in table:
         table["path"] = "" if stored.paths is None else stored.paths.astype(object)
     return Index(table, Path(), stored.name, "gallery", in_folder_order=by_files)
 
 
 def _read_tree(root: Path, layout: str | None) -> Index:
-    """RFW's test set has its images in `data`, and its landmarks in `txts` beside that, perhaps some folders
-    down.
-    """
+    """RFW's test set has its images in `data` and its landmarks in `txts`, perhaps some folders down."""
     inside = [path / "test" for path in (root, root / "images", root / "RFW", root / "RFW/images")]
     above = [root.parent] if root.name == "data" else []
     for base in (*inside, root, *above):
         if layout is None and (base / "data").is_dir() and (lists := sorted(base.glob("txts/*/*_lmk.txt"))):
             index = read_folder(base / "data", "group/person")
-            return dataclasses.replace(index, table=landmarks.from_lists(index, lists), layout="RFW")
+            return dataclasses.replace(landmarks.from_lists(index, lists), layout="RFW")
     return read_folder(root, layout)

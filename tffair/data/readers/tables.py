@@ -8,27 +8,17 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tffair import outputs
-from tffair.data.readers.delimited_text import FirstLines, Grid
-from tffair.data.readers.identities import may_name_people
+from tffair.data.readers.cells import may_name_people
+from tffair.data.readers.delimited_text import SPACES, FirstLines, Watch, first_lines, read_rows
 from tffair.errors import InputError
 
-_FORMULA = r"'*[=+@-](?![\d.]+$)"
-_OURS = (
-    "path",
-    "identity",
-    "group",
-    "age",
-    "split",
-    "score",
-    "same",
-    "identity_a",
-    "identity_b",
-    "group_a",
-    "group_b",
-)
+_FORMULA = r"'*[=+@-](?![\d.]+$)"  # How a cell begins that a spreadsheet would run.
+_OUR_COLUMNS = re.compile("path|age|split|score|same|(identity|group)(_[ab])?")
 
 # Names the columns of a table without a header, from its first rows. It gives None if it cannot be sure.
 Guess = Callable[[pd.DataFrame], Sequence[str] | None]
+# How a table is cut, how many lines lie above its first row, and its columns' names.
+Header = tuple[FirstLines, int, list[str]]
 
 
 class Columns(NamedTuple):
@@ -52,39 +42,38 @@ class Columns(NamedTuple):
 
     def named(self, cells: Sequence[str]) -> list[str]:
         """A column whose name another takes is left without one."""
-        lowered = (cell.lower() for cell in cells)
-        return self.aliases(
-            [self.renames.get(name, "" if name in self.renames.values() else name) for name in lowered]
-        )
+        renames = {**dict.fromkeys(self.renames.values(), ""), **self.renames}
+        return self.aliases([renames.get(name, name) for name in map(str.lower, cells)])
+
+    @property
+    def by_position(self) -> bool:
+        return bool(self.renames) and all(map(str.isdecimal, self.renames))
 
     def fit(self, names: Collection[str]) -> bool:
         return any(set(needed) <= set(names) for needed in self.required)
 
 
 def read_table(
-    source: Path | Any,
-    name: str,
-    columns: Columns,
-    compact: bool = False,
-    watch: Callable[[pd.DataFrame], None] = lambda chunk: None,
+    source: Path | Any, name: str, columns: Columns, compact: bool = False, watch: Watch = lambda chunk: None
 ) -> pd.DataFrame:
     """Reads a file, a DataFrame or a mapping of columns as stripped text, with lower-case column names.
 
-    The index is the line or row. With `compact` the text is categorical. `watch` sees each stretch of a long
-    file.
+    The index is the line or row. With `compact` the text is categorical.
     """
     try:
-        grid = Grid(source if isinstance(source, Path) else pd.DataFrame(source))
+        source = source if isinstance(source, Path) else pd.DataFrame(source)
     except (ValueError, TypeError) as error:
-        raise (
-            error if isinstance(error, InputError) else InputError(f"Cannot make a table of {name}: {error}.")
-        ) from None
-    head, start, names = _find_header(grid.heads(), name, columns)
+        raise InputError(f"Cannot make a table of {name}: {error}.") from None
+    heads = first_lines(source)
+    found = _with_header(heads, columns) or _without_header(heads, columns)
+    if found is None:
+        raise InputError(_header_advice(heads, name, columns))
+    head, start, names = found
     if absent := [theirs for theirs, ours in columns.renames.items() if ours not in names]:
         raise InputError(f"{name} has no column {absent[0]!r}, which --columns names.")
     wanted = {n: each for n, each in enumerate(names) if each and columns.wanted(each)}
     numbers = [n for n, each in wanted.items() if each in columns.numbers]
-    table = grid.body(
+    table = read_rows(
         head, start, len(names), wanted, numbers, compact, lambda chunk: watch(chunk.rename(columns=wanted))
     )
     if table.empty:
@@ -92,10 +81,10 @@ def read_table(
     table = table.rename(columns=wanted)
     for repeated in table.columns[table.columns.duplicated()].unique():
         copies = table[repeated].astype(object)
-        if repeated in _OURS and copies.ne(copies.iloc[:, 0], axis=0).any(axis=None):
+        if _OUR_COLUMNS.fullmatch(repeated) and copies.ne(copies.iloc[:, 0], axis=0).any(axis=None):
             raise InputError(f"{name} has the column {repeated!r} twice. Remove or rename one.")
     table = table.set_axis(_numbered(list(table)), axis=1)
-    return table if compact else table.apply(_without_guards)
+    return table if compact else table.apply(_unescaped)
 
 
 def _numbered(names: list[str]) -> list[str]:
@@ -103,55 +92,57 @@ def _numbered(names: list[str]) -> list[str]:
     return [f"{name}.{count}" if (count := names[:n].count(name)) else name for n, name in enumerate(names)]
 
 
-def _without_guards(cells: pd.Series) -> pd.Series:
-    if cells.dtype == float or not (guarded := cells.str.startswith("'")).any():
+def _unescaped(cells: pd.Series) -> pd.Series:
+    """Takes off the apostrophe that `csv_text` puts before a formula."""
+    if cells.dtype == float or not (quoted := cells.str.startswith("'")).any():
         return cells
-    return cells.mask(
-        guarded, cells[guarded].map(lambda cell: cell[1:] if re.match(_FORMULA, cell[1:]) else cell)
-    )
+    return cells.mask(quoted, cells[quoted].map(lambda cell: re.sub(f"^'(?={_FORMULA})", "", cell)))
 
 
-def _find_header(
-    heads: Sequence[FirstLines], name: str, columns: Columns
-) -> tuple[FirstLines, int, list[str]]:
+def _with_header(heads: Sequence[FirstLines], columns: Columns) -> Header | None:
     """The header is the first line that holds the required names. That also settles the separator."""
     for head in heads:
+        if columns.by_position and head.separator:
+            continue
         for line, cells in enumerate(head.rows, start=1):
             names = columns.named(cells)
-            by_position = columns.renames and all(map(str.isdecimal, columns.renames))
-            is_title = (
-                len(cells) > 1
-                and head.separator == " "
-                and any(len(row) != len(cells) for row in head.rows[line:] if row)
-            )
-            if columns.fit(names) and not is_title and not (by_position and head.separator):
+            is_ragged = any(len(row) != len(cells) for row in head.rows[line:] if row)
+            is_title = head.separator == SPACES and len(cells) > 1 and is_ragged
+            if columns.fit(names) and not is_title:
                 while not names[-1] and not cells[len(names) - 1]:
                     names.pop()
                 return head, line, names
-    if found := _without_header(heads, columns):
-        return found
-    start = next(
-        (" ".join(cells) if len(heads) == 1 else ",".join(cells) for cells in heads[0].rows if any(cells)), ""
-    )[:80]
+    return None
+
+
+def _without_header(heads: Sequence[FirstLines], columns: Columns) -> Header | None:
+    head, start, rows = widest(heads)
+    if rows.empty or (columns.renames and not columns.by_position):
+        return None
+    by_number = [columns.renames.get(str(n + 1), "") for n in rows]
+    names = by_number if columns.renames else columns.guess(rows)
+    return (head, start, list(names)) if names and columns.fit(names) else None
+
+
+def _header_advice(heads: Sequence[FirstLines], name: str, columns: Columns) -> str:
+    first_row = next(filter(any, heads[0].rows), [])
+    start = (heads[0].separator or " ").join(first_row)[:80]
     theirs = {ours: each for each, ours in columns.renames.items()}
-    wanted = ", or ".join(
-        " and ".join(theirs.get(each, each) for each in needed) for needed in columns.required
-    )
+    choices = [" and ".join(theirs.get(each, each) for each in needed) for needed in columns.required]
     example = ",".join(f"{each}:{n}" for n, each in enumerate(columns.required[0], start=1))
+    advice = (
+        f"{name} needs a header with the columns {', or '.join(choices)}, but it begins {start!r}. --columns "
+        f"maps other names, or for a table without a header the columns' numbers, as in --columns={example}."
+    )
     header = next((cells for head in heads for cells in head.rows[:1] if len(cells) > 1), [])
     people = [cell for cell in map(str.lower, header) if may_name_people(cell) and cell != "id"]
-    guess = f" If {people[0]} is the person, add --columns=identity:{people[0]}." if len(people) == 1 else ""
-    raise InputError(
-        f"{name} needs a header with the columns {wanted}, but it begins {start!r}. --columns maps other "
-        f"names, or for a table without a header the columns' numbers, as in --columns={example}."
-        + (guess if "identity" in columns.required[0] else "")
-    )
+    if len(people) == 1 and "identity" in columns.required[0]:
+        advice += f" If {people[0]} is the person, add --columns=identity:{people[0]}."
+    return advice
 
 
 def widest(heads: Sequence[FirstLines]) -> tuple[FirstLines, int, pd.DataFrame]:
-    """The separator that cuts the last lines evenly into several cells, the lines above them, and their
-    cells.
-    """
+    """The cut that gives the last lines several cells each, how many lines are above, and their cells."""
 
     def even_part(head: FirstLines) -> tuple[FirstLines, int, pd.DataFrame]:
         rows = [row[: max((n + 1 for n, cell in enumerate(row) if cell), default=0)] for row in head.rows]
@@ -171,23 +162,10 @@ def _cuts_most_lines(head: FirstLines) -> bool:
     return 2 * sum(any(row[1:]) for row in last) > len(last)
 
 
-def _without_header(
-    heads: Sequence[FirstLines], columns: Columns
-) -> tuple[FirstLines, int, list[str]] | None:
-    head, start, rows = widest(heads)
-    if rows.empty or (columns.renames and not all(map(str.isdecimal, columns.renames))):
-        return None
-    numbers = [str(n + 1) for n in range(rows.shape[1])]
-    names = (
-        [columns.renames.get(number, "") for number in numbers] if columns.renames else columns.guess(rows)
-    )
-    return (head, start, list(names)) if names and columns.fit(names) else None
-
-
 def csv_text(table: pd.DataFrame) -> str:
     """Puts an apostrophe before text that a spreadsheet would run as a formula. `read_table` takes it off."""
-    guarded = table.astype(object).replace(f"^(?={_FORMULA})", "'", regex=True)
-    return guarded.to_csv(index=False, lineterminator="\n")
+    escaped = table.astype(object).replace(f"^(?={_FORMULA})", "'", regex=True)
+    return escaped.to_csv(index=False, lineterminator="\n")
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

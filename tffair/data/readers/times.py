@@ -6,7 +6,7 @@ that guesses cell by cell would read 01/02 and 13/02 in different orders, and wo
 
 import pandas as pd
 
-from tffair.data.readers.cells import refuse_rows, to_numbers
+from tffair.data.readers.cells import refuse_empty, refuse_rows, to_numbers
 from tffair.data.readers.dates import NO_TIME, read_dates
 
 _MONTH = (
@@ -72,7 +72,7 @@ _UNIX_UNITS = (1, 1e3, 1e6, 1e9)  # So many to a second.
 _SERIAL_DAYS = (36526, 73051)  # A spreadsheet's numbers for the years 2000 to 2099.
 _SERIAL_OF_1970 = 25569
 _DAY = 86_400
-# A way of reading numbers must fit so many of them. The rest are from clocks that were not set, such as 0.
+# A reading of the numbers must fit this share, which is a choice. The rest are from unset clocks, such as 0.
 _NEARLY_ALL = 0.9
 _ROUNDED = r"\d(?:[.,]\d{1,7})?e\+?\d+"  # Unix seconds need ten digits, and a spreadsheet saves six.
 
@@ -88,7 +88,7 @@ def read_times(source: str, cells: pd.Series, order: str | None = None) -> pd.Se
     """
     text = _plain(cells)
     if (text == "").mean() > 1 - _NEARLY_ALL:
-        refuse_rows(source, cells, text == "", "is empty; every row needs one")
+        refuse_empty(source, text)
     numbers = to_numbers(text)
     is_number = numbers.notna()
     times = pd.Series(pd.NaT, cells.index, "datetime64[ns]")
@@ -112,7 +112,7 @@ def are_times_of_day(cells: pd.Series) -> bool:
 def read_times_of_day(source: str, cells: pd.Series) -> pd.Series:
     """The time since midnight, for a column that stands beside one of dates."""
     text = _plain(cells).str.replace(_NO_DATE, "", regex=True)
-    refuse_rows(source, cells, text == "", "is empty; every row needs one")
+    refuse_empty(source, text)
     numbers = to_numbers(text)
     if numbers.between(0, 1, "left").all():  # A spreadsheet's fractions of a day.
         return pd.to_timedelta((numbers * _DAY).round(), unit="s")
@@ -184,9 +184,7 @@ def _since_midnight(source: str, cells: pd.Series, parts: pd.DataFrame) -> pd.Se
 
 def _ahead_of_utc(source: str, cells: pd.Series, parts: pd.DataFrame) -> pd.Series:
     named = parts["name"].map(_ZONES).astype(float)
-    problem = (
-        "ends in a zone that tffair cannot be sure of; write its offset, such as +05:30, or leave it out"
-    )
+    problem = "ends in an unknown or ambiguous time zone; write its offset, such as +05:30, or leave it out"
     refuse_rows(source, cells, parts["name"].notna() & named.isna(), problem)
     minutes = 60 * parts["hours"].astype(float) + parts["minutes"].astype(float).fillna(0)
     minutes = minutes.mask(parts["sign"] == "-", -minutes)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.data.readers.cells import IMAGE_NAME, is_blank_number, refuse_rows, to_numbers
-from tffair.data.readers.delimited_text import SPACES, FirstLines, Grid, read_frame
-from tffair.data.readers.identities import may_name_people
-from tffair.data.readers.tables import widest
-from tffair.data.vectors import RowIds
+from tffair.data.image_paths import IMAGE_NAME
+from tffair.data.readers.cells import is_blank_number, may_name_people, refuse_rows, to_numbers
+from tffair.data.readers.delimited_text import PARQUET, SPACES, FirstLines, first_lines, read_frame, read_rows
+from tffair.data.readers.tables import Header, widest
+from tffair.data.vectors import FEWEST_DIMENSIONS, RowIds
 from tffair.errors import InputError
 
 VECTOR_NAMES = ("embedding", "embeddings")
@@ -30,14 +30,12 @@ PATH_NAMES = (
     "image_paths",
 )
 _LABELS = ("group", "age", "split", "", "unnamed: 0", "index")
-_PARQUET = (".parquet", ".pq")
-_FIRST_ROWS = 100  # They show what a column holds.
-_FEWEST_DIMENSIONS = 16  # A box has 4 numbers, and landmarks have 10 or 15.
+_FIRST_ROWS = 100  # A sample that shows what a column holds.
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
 _CALL = r"(?:np\.)?(?:array|tensor|float\d\d)\("
 _BRACKETED = re.compile(rf"(?:{_CALL})?[\[({{]+\s*(?:{_CALL})?{_NUMBER}\)?[\s,;]+(?:{_CALL})?[-+.\d]", re.I)
-_BARE = re.compile(rf"(?:{_NUMBER}[\s,;]+){{{_FEWEST_DIMENSIONS - 1}}}", re.I)
+_BARE = re.compile(rf"(?:{_NUMBER}[\s,;]+){{{FEWEST_DIMENSIONS - 1}}}", re.I)
 _WRAPPING = re.compile(rf"{_CALL}|,\s*(?:dtype|device|shape)=.*|[\[\](){{}},;]", re.I | re.S)
 
 
@@ -63,10 +61,8 @@ def joined(source: Path, entries: Iterable[tuple[str, str, Any]]) -> Rows:
         if not block.size:
             continue
         if blocks and block.shape[1:] != blocks[0].shape[1:]:
-            raise InputError(
-                f"In {source}, {name} has {block.shape[-1]} dimensions, "
-                f"and {names[0]} has {blocks[0].shape[-1]}."
-            )
+            first = f"{names[0]} has {blocks[0].shape[-1]}"
+            raise InputError(f"In {source}, {name} has {block.shape[-1]} dimensions, and {first}.")
         blocks.append(block)
         names += [name] if len(block) == 1 else [f"{name}#{n}" for n in range(len(block))]
         identities += [person] * len(block)
@@ -78,26 +74,26 @@ def joined(source: Path, entries: Iterable[tuple[str, str, Any]]) -> Rows:
 def holds_vectors(path: Path) -> bool:
     """Judged by its first lines. A file that is no table does not."""
     try:
-        heads = Grid(path).heads()
+        heads = first_lines(path)
     except InputError:
         return False
     if found := _table_of_cells(heads):
         head, start, _ = found
-        if any(_is_long_vector(cell) for row in head.rows[start:] for cell in row):
+        if any(_begins_long_vector(cell) for row in head.rows[start:] for cell in row):
             return True
     _, _, rows = widest(heads)
     if rows.empty:
         return False
     numbers = to_numbers(rows.iloc[-1].astype(str))
-    return np.sum(numbers % 1 > 0) >= _FEWEST_DIMENSIONS
+    return np.sum(numbers % 1 > 0) >= FEWEST_DIMENSIONS
 
 
 def has_vectors(table: pd.DataFrame) -> bool:
-    """The same for a table in memory."""
+    """Like `holds_vectors`, for a table in memory."""
     first_rows = table.iloc[:_FIRST_ROWS]
     cells = first_rows.select_dtypes(exclude="number").to_numpy().ravel()
-    in_cells = any(_is_vector(cell) and len(_parts(cell)) >= _FEWEST_DIMENSIONS for cell in cells)
-    return in_cells or first_rows.select_dtypes("floating").shape[1] >= _FEWEST_DIMENSIONS
+    in_cells = any(_is_vector(cell) and _is_long(cell) for cell in cells)
+    return in_cells or first_rows.select_dtypes("floating").shape[1] >= FEWEST_DIMENSIONS
 
 
 def _is_vector(cell: Any) -> bool:
@@ -106,14 +102,18 @@ def _is_vector(cell: Any) -> bool:
     return np.ndim(cell) == 1
 
 
-def _is_long_vector(cell: str) -> bool:
+def _is_long(cell: object) -> bool:
+    return len(_parts(cell)) >= FEWEST_DIMENSIONS
+
+
+def _begins_long_vector(cell: str) -> bool:
     """NumPy breaks a long one over several lines, of which this may be the first."""
     is_open = cell.count("[") > cell.count("]")
-    return _is_vector(cell) and (is_open or len(_WRAPPING.sub(" ", cell).split()) >= _FEWEST_DIMENSIONS)
+    return _is_vector(cell) and (is_open or _is_long(cell))
 
 
-def _table_of_cells(heads: list[FirstLines]) -> tuple[FirstLines, int, list[str]] | None:
-    """If cells hold vectors: how the lines are cut, how many lie above the first row, and the header."""
+def _table_of_cells(heads: list[FirstLines]) -> Header | None:
+    """The header, if cells hold whole vectors."""
     found = []
     for head in heads:
         line = next((n for n, row in enumerate(head.rows) if any(map(_is_vector, row))), None)
@@ -148,10 +148,8 @@ def _may_be_dimensions(columns: Iterable[str]) -> np.ndarray:
     names = [each.strip().lower() for each in columns]
     stems = [re.sub(r"\d+", "#", each) for each in names]
     stem, count = Counter(stems).most_common(1)[0]
-    if "#" in stem and count >= _FEWEST_DIMENSIONS:
-        return np.array(
-            [each == stem and name != "unnamed: 0" for name, each in zip(names, stems, strict=True)]
-        )
+    if "#" in stem and count >= FEWEST_DIMENSIONS:
+        return (np.array(stems) == stem) & (np.array(names) != "unnamed: 0")
     return np.array([each not in _LABELS and not may_name_people(each) for each in names])
 
 
@@ -164,7 +162,7 @@ def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
         if cells.dtype.kind == "O" and column not in PATH_NAMES and _mostly_numbers(cells[:_FIRST_ROWS])
     }
     has_no_vector = np.all([is_blank_number(cells) for cells in texts.values()], axis=0)
-    has_no_vector &= len(texts) >= _FEWEST_DIMENSIONS
+    has_no_vector &= len(texts) >= FEWEST_DIMENSIONS
     for n, cells in texts.items():
         numbers = to_numbers(cells)
         refuse_rows(name, cells, numbers.isna() & ~has_no_vector, "is not a number")
@@ -173,13 +171,12 @@ def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def read(path: Path) -> pd.DataFrame:
-    if path.suffix.lower() in _PARQUET:
+    if path.suffix.lower() in PARQUET:
         return read_frame(path)
-    grid = Grid(path)
-    heads = grid.heads()
+    heads = first_lines(path)
     if found := _table_of_cells(heads):
         head, start, header = found
-        return grid.body(head, start, len(header), range(len(header))).set_axis(header, axis=1)
+        return read_rows(head, start, len(header), range(len(header))).set_axis(header, axis=1)
     head, start, rows = widest(heads)
     if len(rows) < 2:
         raise InputError(f"{path} must hold a row of numbers for each image.")
@@ -190,7 +187,7 @@ def read(path: Path) -> pd.DataFrame:
     has_header = is_numbered or to_numbers(top[is_number]).isna().any()
     if has_header:  # A label such as 007 stays text.
         is_number = [n for n in top.index[_may_be_dimensions(top)] if n in is_number]
-    table = grid.body(head, start + has_header, rows.shape[1], list(rows), is_number)
+    table = read_rows(head, start + has_header, rows.shape[1], list(rows), is_number)
     return table.set_axis(list(top), axis=1) if has_header else table
 
 
@@ -206,7 +203,7 @@ def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
     is_dimension = _may_be_dimensions(table) & ~is_listed
     if listed:
         vectors = _stacked(listed[_column_of_vectors(listed, name, column)], name)
-        if vectors.shape[1] >= _FEWEST_DIMENSIONS or is_dimension.sum() < _FEWEST_DIMENSIONS:
+        if vectors.shape[1] >= FEWEST_DIMENSIONS or is_dimension.sum() < FEWEST_DIMENSIONS:
             return Rows(vectors, paths, _labels_of(others))
     numbers = _with_numbers(table.loc[:, is_dimension], name)
     is_dimension[is_dimension] = [dtype.kind in "fiu" for dtype in numbers.dtypes]
@@ -241,15 +238,10 @@ def _column_of_vectors(listed: dict[str, pd.Series], name: str, wanted: str | No
     if wanted is not None and wanted.lower() in listed:
         return wanted.lower()
     usual = [own for own in listed if own in VECTOR_NAMES]
-    widths = {
-        own: max(len(_parts(cell)) for cell in cells.iloc[:_FIRST_ROWS]) for own, cells in listed.items()
-    }
-    long = [own for own, width in widths.items() if width >= _FEWEST_DIMENSIONS]
+    long = [own for own, cells in listed.items() if any(map(_is_long, cells.iloc[:_FIRST_ROWS]))]
     candidates = usual or long or list(listed)
     if wanted is not None or len(candidates) > 1:
-        raise InputError(
-            f"{name} has vectors in the columns {', '.join(listed)}. Name the embeddings' with --array."
-        )
+        raise InputError(f"{name} has vectors in the columns {', '.join(listed)}. Choose one with --array.")
     return candidates[0]
 
 

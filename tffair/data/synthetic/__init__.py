@@ -1,1 +1,1 @@
-"""A seeded generator of drawn faces. They depict nobody, and their groups stand for no real group."""
+"""A seeded generator of synthetic faces. They depict nobody, and their groups stand for no real group."""

@@ -13,14 +13,14 @@ from tffair import storage
 from tffair.console import progress
 from tffair.data.index import SPLITS, Index
 from tffair.data.jpeg import as_jpeg
+from tffair.data.pairs import USUAL_FOLDS
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, OLDEST, draw_person
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
 _VERSION = 1  # Raise it when the drawing changes, or caches will serve the old faces.
-_FOLDS = 10
-_PAIRS_A_PERSON = 25
+_PAIRS_A_PERSON = 25  # Of each kind. A choice, which gives the default lists 8,000 pairs, near LFW's 6,000.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,9 +109,9 @@ def _pair_list(index: Index, settings: SyntheticSettings) -> str:
     """LFW's format. Every fold has equally many genuine and impostor pairs from within each group."""
     rng = np.random.default_rng(settings.seed)
     names = np.reshape(index.names("identity"), (len(GROUPS), settings.held_out))
-    count = settings.held_out * _PAIRS_A_PERSON // _FOLDS
-    lines = [f"{_FOLDS}\t{count * len(GROUPS)}"]
-    for same in [True, False] * _FOLDS:
+    count = settings.held_out * _PAIRS_A_PERSON // USUAL_FOLDS
+    lines = [f"{USUAL_FOLDS}\t{count * len(GROUPS)}"]
+    for same in [True, False] * USUAL_FOLDS:
         for people in np.repeat(names, count, axis=0):
             one, other = rng.choice(people, 2, replace=False)
             i, j = 1 + rng.choice(settings.images, 2, replace=False)

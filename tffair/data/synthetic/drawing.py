@@ -1,6 +1,6 @@
 """Draws a person's photographs, all at once, as layers of soft-edged shapes.
 
-Coordinates run from -1 to 1 across the frame, x to the right and y down.
+Coordinates run from -1 to 1 across the frame, x to the right and y down. The proportions are choices.
 """
 
 import numpy as np

@@ -17,10 +17,11 @@ PATCHES = 12
 _SIZE = len(TRAITS) + PATCHES
 
 OLDEST = 75
-_VARIATION = 0.2
-_CENTRE = 0.4
-_STRONG = 1.3
-_FAINT = 0.325
+# Standard deviations of a trait. They were tuned with the CosFace baseline alone.
+_VARIATION = 0.2  # Between one person's photographs.
+_CENTRE = 0.4  # Between groups.
+_STRONG = 1.3  # Between the people of a group, in its own half of the traits.
+_FAINT = _STRONG / 4  # In the other half.
 # Each trait is strong in two groups, so every group has half of the traits and shares equally with the rest.
 _STRONG_IN = np.resize(list(itertools.combinations(range(len(GROUPS)), 2)), (_SIZE, 2))
 
@@ -53,7 +54,7 @@ def draw_person(
     between its people, so that they look more alike.
 
     As in real collections, a person's photographs cover only part of a life. Age thus tells training people
-    apart, and a model that leans on it pays across wide gaps.
+    apart, and a model that relies on it fails across wide age gaps.
     """
     centre = _CENTRE * np.random.default_rng([2019, group]).standard_normal(_SIZE)
     spread = np.where(np.any(group == _STRONG_IN, axis=1), _STRONG, _FAINT)

@@ -1,4 +1,4 @@
-"""Stand-ins for a user's photographs and encoder, made from drawn faces."""
+"""Stand-ins for a user's photographs and encoder, made from synthetic faces."""
 
 from pathlib import Path
 
@@ -9,14 +9,14 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from tffair.data.face_template import TEMPLATE
+from tffair.data.face_template import HEIGHT, TEMPLATE
+from tffair.data.index import Index
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, draw_person
 
+# All these sizes are choices, which keep the manual's examples quick and their unfairness visible.
 _DRAWN_SIDE = 56
-_FACE_SIDE = 112
 _PHOTO_SIDE = 176
-_LANDMARKS = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
 
 _PEOPLE = 240
 _PHOTOS_OF_EACH = 5
@@ -33,7 +33,7 @@ def _draw_faces(group: int, count: int, rng: np.random.Generator) -> tuple[list[
     """One person's aligned faces, and their ages."""
     person = draw_person(group, 1.0, count, rng)
     drawn = draw_photos(person, _DRAWN_SIDE, rng)
-    faces = [Image.fromarray(pixels).resize((_FACE_SIDE, _FACE_SIDE)) for pixels in drawn]
+    faces = [Image.fromarray(pixels).resize((HEIGHT, HEIGHT)) for pixels in drawn]
     return faces, person.age.astype(int)
 
 
@@ -47,20 +47,20 @@ def write_photos(folder: Path, rng: np.random.Generator) -> pd.DataFrame:
         faces, ages = _draw_faces(group, _PHOTOS_OF_EACH, rng)
         for shot, (face, age) in enumerate(zip(faces, ages, strict=True)):
             photo = Image.new("RGB", (_PHOTO_SIDE, _PHOTO_SIDE), "grey")
-            corner = rng.integers(_PHOTO_SIDE - _FACE_SIDE, size=2)
+            corner = rng.integers(_PHOTO_SIDE - HEIGHT, size=2)
             photo.paste(face, tuple(corner))
             path = f"{name}/{shot}.jpg"
             photo.save(folder / path, quality=95)
             landmarks = (TEMPLATE + corner).ravel().round(2)
             rows.append((path, name, GROUPS[group], age, *landmarks))
-    manifest = pd.DataFrame(rows, columns=["path", "identity", "group", "age", *_LANDMARKS])
+    manifest = pd.DataFrame(rows, columns=["path", "identity", "group", "age", *Index.LANDMARKS])
     manifest.to_csv(folder / "labels.csv", index=False)
     _write_lists_for_searching(folder, manifest)
     return manifest
 
 
 def _write_lists_for_searching(folder: Path, manifest: pd.DataFrame) -> None:
-    """The staff's first photographs, and the second ones of three of them and of a stranger."""
+    """The staff's first photographs, and the second ones of three of them and of someone not enrolled."""
     first_photos = manifest[::_PHOTOS_OF_EACH]
     second_photos = manifest[1::_PHOTOS_OF_EACH]
     first_photos[:_STAFF].to_csv(folder / "staff.csv", index=False)
@@ -86,7 +86,7 @@ def _linear_model(mean: np.ndarray, axes: np.ndarray) -> onnx.ModelProto:
         helper.make_node("Sub", ["flat", "mean"], ["centred"]),
         helper.make_node("MatMul", ["centred", "axes"], ["embedding"]),
     ]
-    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, _FACE_SIDE, _FACE_SIDE])
+    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, HEIGHT, HEIGHT])
     embedding = helper.make_tensor_value_info("embedding", TensorProto.FLOAT, ["N", _DIMENSIONS])
     weights = [
         numpy_helper.from_array(mean.astype(np.float32), "mean"),

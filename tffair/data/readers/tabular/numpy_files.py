@@ -91,7 +91,7 @@ class Archive(Mapping[str, np.ndarray]):
         return self[name].astype(str) if name is not None and name in self else None
 
     def columns(self, rows: int) -> dict[str, np.ndarray]:
-        """The arrays that have one entry for each of so many `rows`. Pickled ones are passed over."""
+        """The arrays that have one entry for each of so many `rows`. Pickled ones are skipped."""
         found = {}
         for name in self:
             with contextlib.suppress(ValueError):

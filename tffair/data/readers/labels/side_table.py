@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers import tables
-from tffair.data.readers.cells import each_distinct, refuse_rows
-from tffair.data.readers.delimited_text import read_text
-from tffair.data.readers.manifest import clean_labels, clean_paths, refuse_two_splits
+from tffair.data.readers.cells import each_distinct, refuse_empty, refuse_rows
+from tffair.data.readers.delimited_text import numbered_lines
+from tffair.data.readers.labels.columns import clean_labels, clean_paths, refuse_two_splits
+from tffair.data.readers.tables import Columns, read_table
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
 from tffair.notes import Note
@@ -29,22 +29,19 @@ def list_near(records: Path, people: Collection[str]) -> Path | None:
         with path.open("rb") as file:
             return bool(_LST_LINE.fullmatch(file.readline(4096).decode("latin1")))
 
-    folder = records.resolve().parent
-    found = [path for path in records.parent.glob("*.lst") if has_groups(path)] or [
-        path
-        for path in folder.parent.glob("*.lst")
-        if has_groups(path) and {*_read_list(path)["identity"]} == {*people}
-    ]
+    found = list(filter(has_groups, records.parent.glob("*.lst")))
+    if not found:
+        above = filter(has_groups, records.resolve().parent.parent.glob("*.lst"))
+        found = [path for path in above if set(_read_list(path)["identity"]) == set(people)]
     return found[0] if len(found) == 1 else None
 
 
 def _read_list(path: Path) -> pd.DataFrame:
     rows: dict[tuple[str, str], int] = {}
-    for line, text in enumerate(read_text(path).split("\n"), start=1):
-        if match := _LST_LINE.fullmatch(text):
-            rows.setdefault((str(int(match[1])), match[2]), line)
-        elif text.strip():
+    for line, text in numbered_lines(path).items():
+        if not (match := _LST_LINE.fullmatch(text)):
             raise InputError(f"{path}, line {line}: expected a path, a person's number and a group's number.")
+        rows.setdefault((str(int(match[1])), match[2]), line)
     return pd.DataFrame(list(rows), list(rows.values()), ["identity", "group"])
 
 
@@ -57,26 +54,25 @@ def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
     if path.suffix.lower() == ".lst":
         table = _read_list(path)
     else:
-        table = clean_labels(
-            str(path), tables.read_table(path, str(path), tables.Columns([("path",), ("identity",)], renames))
-        )
+        columns = Columns([("path",), ("identity",)], renames)
+        table = clean_labels(str(path), read_table(path, str(path), columns))
     key = "path" if "path" in table else "identity"
     if key == "path":
         table = table.assign(path=clean_paths(table["path"])).drop(columns="identity", errors="ignore")
     table = table.assign(**{key: _spelled(table[key])}).drop_duplicates()
     wanted = _spelled(index.table[key])
-    refuse_rows(path, table[key], table[key] == "", "is empty; every row needs one")
+    refuse_empty(path, table[key])
     refuse_rows(path, table[key], table[key].duplicated(), "is listed twice, with other labels")
     missing = ~wanted.isin(table[key])
     if missing.all() or ("split" in table and missing.any()):
         raise InputError(
             f"{path} has no row for the {key} {index.table[key][missing].iloc[0]!r} of {index.source}. "
-            "A side table must match some of the data, and all of it to give a split."
+            "--labels must match some of the data, and all of it to give a split."
         )
     added = table.set_index(key).reindex(wanted).reset_index(drop=True)
     text = added.columns.drop("age", errors="ignore")
     joined = index.table.assign(**{**added, **added[text].fillna("")})
     refuse_two_splits(index.source, joined.rename_axis("row"))
-    columns = ", ".join(dict.fromkeys(added.columns.str.lower()))
-    note = Note("side_table", f"{path} gives the {columns}, and lacks {missing.sum()} of the images.")
+    names = ", ".join(dict.fromkeys(added.columns.str.lower()))
+    note = Note("side_table", f"{path} gives the {names}, and lacks {missing.sum()} of the images.")
     return dataclasses.replace(index, table=joined, notes=(*index.notes, note))

@@ -11,7 +11,7 @@ from tffair.data.vectors import RowIds
 from tffair.errors import InputError
 
 
-def read_faiss(path: Path, column: str | None) -> Rows:
+def read_faiss(path: Path) -> Rows:
     """The rows are in the order of their ids."""
     try:
         import faiss  # Whoever has an index has the library.
@@ -47,14 +47,14 @@ def _contents(index: Any, path: Path) -> tuple[np.ndarray, np.ndarray, bool]:
     if isinstance(index, faiss.IndexFlat | faiss.IndexScalarQuantizer):
         return index.reconstruct_n(0, index.ntotal), np.arange(index.ntotal), True
     if isinstance(index, faiss.IndexIVFFlat | faiss.IndexIVFScalarQuantizer):
-        return _of_cells(index)
+        return _of_inverted_lists(index)
     raise InputError(
         f"{path} is a FAISS {type(index).__name__}, which does not keep its vectors as they were. "
         "Save the encoder's own vectors as an .npy file."
     )
 
 
-def _of_cells(index: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+def _of_inverted_lists(index: Any) -> tuple[np.ndarray, np.ndarray, bool]:
     import faiss
 
     vectors = np.empty((index.ntotal, index.d), np.float32)

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.pairs import PairList
-from tffair.data.readers.cells import refuse_rows, to_flags
+from tffair.data.pairs import USUAL_FOLDS, PairList
+from tffair.data.readers.cells import are_genuine, refuse_rows, to_flags
 from tffair.data.readers.tables import Columns, read_table
 from tffair.errors import InputError
 
 SIDES = ["template_a", "template_b"]
-_FOLDS = 10
 
 
 def _aliases(names: list[str]) -> list[str]:
@@ -44,24 +43,20 @@ def split_name(folder: Path) -> str:
 
 def read_template_pairs(path: Path, templates: Index) -> PairList:
     """`path` is one list, or IJB-A's folder, whose splits become the folds."""
-    if not path.exists():
-        raise InputError(f"Cannot read {path}: it does not exist.")
-    if not path.is_dir():
-        rows, same = _read(path, templates, "")
-        return PairList.of(path, templates, rows, same, min(_FOLDS, len(same)))
-    files = [
-        file
-        for below in ("", "IJB-A_11_sets/")
-        for file in path.glob(f"{below}split*/verify_comparisons_*.csv")
-    ]
-    if not files:
-        raise InputError(
-            f"{path} is a folder without IJB-A's splits. Name the list of template pairs itself."
-        )
-    parts = [_read(file, templates, split_name(file.resolve().parent)) for file in sorted(files)]
+    if path.is_dir():
+        lists = "split*/verify_comparisons_*.csv"
+        files = sorted([*path.glob(lists), *path.glob(f"IJB-A_11_sets/{lists}")])
+        if not files:
+            raise InputError(f"{path} is a folder without IJB-A's splits. Name the list of template pairs.")
+        parts = [_read(file, templates, split_name(file.resolve().parent)) for file in files]
+    else:
+        parts = [_read(path, templates, "")]
+    if len(parts) == 1:
+        rows, same = parts[0]
+        return PairList.of(path, templates, rows, same, min(USUAL_FOLDS, len(same)))
     folds = np.repeat(np.arange(len(parts), dtype=np.int16), [len(same) for _, same in parts])
     rows, same = map(np.concatenate, zip(*parts, strict=True))
-    return PairList.of(path, templates, rows, same, folds if len(parts) > 1 else min(_FOLDS, len(same)))
+    return PairList.of(path, templates, rows, same, folds)
 
 
 def _read(file: Path, templates: Index, prefix: str) -> tuple[np.ndarray, np.ndarray]:
@@ -77,8 +72,6 @@ def _read(file: Path, templates: Index, prefix: str) -> tuple[np.ndarray, np.nda
     same = people[rows[:, 0]] == people[rows[:, 1]]
     if "same" in table:
         labels = table["same"].rename("label")
-        refuse_rows(file, labels, to_flags(labels) < 0, "is neither 1 nor 0")
-        refuse_rows(
-            file, labels, to_flags(labels) != same, f"contradicts the identities in {templates.source}"
-        )
+        contradicts = are_genuine(file, labels) != same
+        refuse_rows(file, labels, contradicts, f"contradicts the identities in {templates.source}")
     return rows, same

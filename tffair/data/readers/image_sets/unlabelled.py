@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from tffair.data.image_paths import IMAGE_NAME
 from tffair.data.index import Index
 from tffair.data.readers import file_names
-from tffair.data.readers.cells import IMAGE_NAME
 from tffair.data.readers.delimited_text import HEAD_LINES, read_text
 from tffair.data.readers.folders import find_images
 from tffair.data.readers.manifest import with_checked_paths
@@ -22,19 +22,12 @@ def read_unlabelled(source: Path | Any, may_lack: bool) -> Index | None:
     """None for any other source. Every identity is empty."""
 
     def index(paths: pd.Series, root: Path, name: str, layout: str) -> Index:
-        table = with_checked_paths(
-            paths.astype(object).rename_axis(paths.index.name or "item").to_frame("path"),
-            root,
-            name,
-            may_lack,
-        )
+        table = paths.astype(object).rename_axis(paths.index.name or "item").to_frame("path")
+        table = with_checked_paths(table, root, name, may_lack)
         return Index(table.assign(identity=""), root, name, f"{layout}, without identities")
 
-    if (
-        isinstance(source, list | tuple)
-        and source
-        and all(isinstance(each, str | os.PathLike) for each in source)
-    ):
+    is_sequence = isinstance(source, list | tuple) and len(source) > 0
+    if is_sequence and all(isinstance(each, str | os.PathLike) for each in source):
         return index(pd.Series(map(os.fspath, source)), Path(), "the list of images", "list of paths")
     if not isinstance(source, Path):
         return None

@@ -1,0 +1,1 @@
+"""Sets of images: manifests, folders, lists of paths, RecordIO and verification packs."""

@@ -1,0 +1,1 @@
+"""The labels of images: identities, groups, ages, splits and landmarks."""

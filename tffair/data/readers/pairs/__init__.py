@@ -1,0 +1,1 @@
+"""Pair lists, and files of comparison scores."""

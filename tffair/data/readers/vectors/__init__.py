@@ -1,0 +1,1 @@
+"""Saved embeddings, and how their rows are matched to images."""
