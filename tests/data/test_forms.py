@@ -8,6 +8,7 @@ import tffair
 from tffair import InputError
 from tffair.data.readers.cells import to_numbers
 from tffair.data.readers.folders import read_folder
+from tffair.data.readers.manifest import read_manifest
 
 PEOPLE = np.repeat(np.arange(12), 3)
 X = np.random.default_rng(0).normal(size=(12, 6))[PEOPLE] + np.random.default_rng(1).normal(size=(36, 6))
@@ -44,6 +45,19 @@ def save(request, tmp_path):
 
 def test_a_manifest_in_any_container(save, clean):
     assert errors(embeddings=X, data=save(LABELS.assign(age="adult", note="x"))) == clean
+
+
+def test_columns_chosen_by_number_keep_every_row(tmp_path):
+    table = LABELS.set_axis(["file", "who", "race"], axis=1)
+    table.to_parquet(tmp_path / "t.parquet")
+    table.to_excel(tmp_path / "t.xlsx", header=False, index=False)
+    for source in (table, tmp_path / "t.parquet", tmp_path / "t.xlsx"):
+        index = read_manifest(source, labels_only=True, renames={"1": "path", "2": "identity"})
+        assert list(index.column("path")) == list(LABELS["path"])
+
+
+def test_a_frame_without_column_names_keeps_every_identity():
+    assert len(read_manifest(pd.DataFrame(PEOPLE), labels_only=True)) == len(PEOPLE)
 
 
 def test_scores_in_any_container_take_same_from_the_identities(save, clean):
@@ -109,6 +123,19 @@ def test_poses_under_a_person_are_no_groups(make_images):
         read_folder(root)
     index = read_folder(root, "person/pose")
     assert (index.names("identity"), index.names("group")) == (["p0", "p1", "p2"], [])
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "are_groups"),
+    [(4, 1, True), (5, 2, False), (5, 3, True), (12, 3, True), (13, 3, False)],
+)
+def test_outer_folders_are_groups_only_if_they_are_few_or_well_filled(make_images, outer, inner, are_groups):
+    root = make_images([f"g{group}/p{group}-{n}/1.jpg" for group in range(outer) for n in range(inner)])
+    if are_groups:
+        assert len(read_folder(root).names("group")) == outer
+    else:
+        with pytest.raises(InputError, match="more like people than like groups"):
+            read_folder(root)
 
 
 def test_folders_of_splits_give_the_splits(make_images):

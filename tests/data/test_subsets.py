@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tffair import InputError
 from tffair.data.index import Index
 from tffair.data.sampler import Sampler, SamplerSettings
-from tffair.data.subsets import SubsetSettings, group_sizes, share_of_each_group, subset
+from tffair.data.splits import SubsetSettings, group_sizes, share_of_each_group, subset
 
 SIZES = {"A": 80, "B": 30, "C: x": 30, "D": 25, "": 5}
 ROWS = [(f"{group}{n}", group) for group, size in SIZES.items() for n in range(size)] * 2

@@ -124,8 +124,8 @@ def test_a_miniature_of_ijb_b_or_c(faces, stem, galleries, tmp_path):
     assert report["data"]["people"] == 30
     if galleries:
         scores = np.delete(pooled, np.s_[::3], axis=0) @ pooled[::3].T
-        strangers = np.r_[scores[30:, :15].max(axis=1), scores[:30, 15:].max(axis=1)]
-        assert report["open_set"][0]["fpir"] == pytest.approx(np.mean(strangers >= 0.5))
+        non_mated = np.r_[scores[30:, :15].max(axis=1), scores[:30, 15:].max(axis=1)]
+        assert report["open_set"][0]["fpir"] == pytest.approx(np.mean(non_mated >= 0.5))
         assert (report["searching"]["gallery"]["galleries"], report["searching"]["gallery"]["people"]) == (
             2,
             15,

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from typing import TYPE_CHECKING
 
+from tffair.errors import InputError
+
 if TYPE_CHECKING:  # verify starts without it.
     import pandas as pd
 
@@ -35,3 +37,41 @@ def in_one_spelling(names: "pd.Series") -> "pd.Series":
         if spelling != name:
             changes[name] = spelling
     return names.astype(object).replace(changes) if changes else names
+
+
+def usual_spellings(cells: "pd.Series") -> dict[str, str]:
+    """Maps each rarer spelling of a class to its most frequent one.
+
+    Spellings of one class differ only in letter case, Unicode form or their spaces.
+    """
+    counts = cells.astype(object).value_counts()
+    usual: dict[str, str] = {}
+    for spelling in sorted(counts.index, key=lambda each: (-counts[each], each)):
+        usual.setdefault(in_any_case(spelling), spelling)
+    return {each: usual[in_any_case(each)] for each in counts.index if each != usual[in_any_case(each)]}
+
+
+def spelled_alike(source: str, cells: "pd.Series") -> "pd.Series":
+    """A column of classes, with one spelling for each."""
+    changes = usual_spellings(cells)
+    merged = cells.astype(object).replace(changes) if changes else cells
+    refuse_near_spellings(source, merged)
+    return merged
+
+
+def refuse_near_spellings(source: str, cells: "pd.Series", any_case: bool = True) -> None:
+    """Refuses two spellings of one label, which would silently become two groups or two people.
+
+    Identities are checked without `any_case`, since they may differ only in case, a full stop or a zero.
+    """
+    spellings = cells.drop_duplicates().astype(object)
+    plain = spellings.map(in_any_case).str.rstrip(".") if any_case else spellings
+    plain = plain.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)  # 1.0 is 1.
+    plain = plain.mask(plain.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+"), plain.str.replace(",", ""))
+    if any_case:
+        plain = plain.str.replace(r"^0+(?=\d+$)|(?<=\d)\.0+$", "", regex=True)
+    if (repeats := plain.duplicated()).any():
+        second = repeats.argmax()
+        first = (plain == plain.iloc[second]).argmax()
+        both = f"{spellings.iloc[first]!r} and {spellings.iloc[second]!r}"
+        raise InputError(f"The column {cells.name!r} of {source} has both {both}. Spell them alike.")

@@ -1,4 +1,4 @@
-"""What a table's cells mean: numbers, genuine or impostor, missing values, and near spellings."""
+"""What a table's cells mean: numbers, missing values, genuine or impostor, and a column of people."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tffair.data.spelling import in_any_case
+from tffair.data.spelling import spelled_alike  # noqa: F401
 from tffair.errors import InputError
 
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\\n")
@@ -118,45 +118,6 @@ def is_blank_number(cells: pd.Series) -> pd.Series:
 def missing_markers(cells: pd.Series) -> list[str]:
     """The labels that may stand for a missing value. Each may also be real: NA can be North America."""
     return [cell for cell in cells.unique() if str(cell).lower() in _MISSING + _PERHAPS_MISSING]
-
-
-def usual_spellings(cells: pd.Series) -> dict[str, str]:
-    """Maps each rarer spelling of a class to its most frequent one.
-
-    Spellings of one class differ only in letter case, Unicode form or their spaces.
-    """
-    counts = cells.astype(object).value_counts()
-    usual: dict[str, str] = {}
-    for spelling in sorted(counts.index, key=lambda each: (-counts[each], each)):
-        usual.setdefault(in_any_case(spelling), spelling)
-    return {each: usual[in_any_case(each)] for each in counts.index if each != usual[in_any_case(each)]}
-
-
-def spelled_alike(path: Path | str, cells: pd.Series) -> pd.Series:
-    """A column of classes, with one spelling for each."""
-    changes = usual_spellings(cells)
-    merged = cells.astype(object).replace(changes) if changes else cells
-    refuse_near_spellings(path, merged)
-    return merged
-
-
-def refuse_near_spellings(path: Path | str, cells: pd.Series, any_case: bool = True) -> None:
-    """Refuses two spellings of one label, which would silently become two groups or two people.
-
-    Identities are checked without `any_case`, since they may differ only in case, a full stop or a zero.
-    """
-    spellings = pd.Series(list(cells.unique()), dtype=object)
-    plain = spellings.map(in_any_case).str.rstrip(".") if any_case else spellings
-    plain = plain.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)  # 1.0 is 1.
-    plain = plain.mask(plain.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+"), plain.str.replace(",", ""))
-    if any_case:
-        plain = plain.str.replace(r"^0+(?=\d+$)|(?<=\d)\.0+$", "", regex=True)
-    if (twins := plain.duplicated()).any():
-        second = twins.argmax()
-        both = spellings.iloc[[(plain == plain.iloc[second]).argmax(), second]]
-        raise InputError(
-            f"The column {cells.name!r} of {path} has both {' and '.join(map(repr, both))}. Spell them alike."
-        )
 
 
 def refuse_rows(path: Path | str, cells: pd.Series, wrong: pd.Series, problem: str) -> None:

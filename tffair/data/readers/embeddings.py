@@ -40,7 +40,7 @@ def read_embeddings(
 
 
 def is_gallery(path: Path) -> bool:
-    """Whether it is JSON, a FAISS index, or a folder whose first file is an array, as small programs keep."""
+    """Whether it is another program's gallery: JSON, a FAISS index, or a folder that begins with an .npy."""
     if not path.is_dir():
         return path.suffix.lower() in (".json", *_FAISS)
     first = next((file for file in path.rglob("[!.]*") if file.is_file()), None)
@@ -70,14 +70,14 @@ def _of_archive(archive: Archive, name: str, array: str | None, keeps_failures: 
     metric = str(archive["metric"]) if "metric" in archive else None
     if metric == REMEDY_METRIC:
         if array:
-            raise InputError(f"{name} holds a remedy's vectors, and both arrays count. Leave --array out.")
+            raise InputError(f"{name} has a remedy's vectors, which need both arrays. Leave --array out.")
         rows = np.hstack([archive["probe"], archive["gallery"]])
     else:
         rows = _matrix(archive, name, array)
     labels = _labels(archive, len(rows)) if rows.ndim and archive.first_of(LABEL_NAMES) else None
     origin = None
     if "model_digest" in archive:
-        stage = str(archive["stage"]) if "stage" in archive else "encoder"  # A server's vectors are those.
+        stage = str(archive["stage"]) if "stage" in archive else "encoder"  # A server's files have none.
         origin = Origin(str(archive["model_digest"].item()), stage)
     refused = {}
     if "refused" in archive:
@@ -120,7 +120,7 @@ def _matrix(archive: Archive, name: str, array: str | None) -> np.ndarray:
 
 def write_embeddings(file: Path, arrays: Mapping[str, np.ndarray], synthetic: bool) -> None:
     """Gives the file the oldest format that can hold it, so that older releases read what they can."""
-    number = 1 + ("metric" in arrays) + ("probe" in arrays)  # Format 2 added the one, and 3 the other.
+    number = 1 + ("metric" in arrays) + ("probe" in arrays)  # Formats 2 and 3 added these.
     with outputs.written(file) as partial, partial.open("wb") as opened:
         np.savez(opened, format=number, synthetic=synthetic, **arrays)
 
@@ -136,6 +136,6 @@ def _read_folder(folder: Path) -> Rows:
             raise InputError(f"Cannot read {file} as a NumPy array. Pickles are not loaded.") from None
 
     files = sorted(file for file in folder.rglob("[!.]*") if file.suffix.lower() == ".npy")
-    found = vector_tables.joined(folder, map(entry, files))
+    found = vector_tables.joined(folder, map(entry, files), "identity")
     is_flat = all(file.parent == folder for file in files)
     return found._replace(labels=None) if is_flat else found

@@ -10,18 +10,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.data.bands import AGE_GROUPS, Bands
 from tffair.data.index import MAX_AGE, Index
 from tffair.data.readers.cells import (
     each_distinct,
     is_blank_number,
     missing_markers,
     number_problem,
-    spelled_alike,
     to_numbers,
-    usual_spellings,
 )
 from tffair.data.readers.labels.columns import clean_ages
+from tffair.data.spelling import spelled_alike, usual_spellings
 from tffair.errors import InputError
 from tffair.notes import Note
 
@@ -30,6 +28,25 @@ _AGE_BAND = (
     r"(?i)\W*(\d+\s*(-|\u2013|to|,)\s*\d+|(more than|over|above|under|below|less than|up to)\s*\d+"
     r"|\d+\s*\+|[<>]=?\s*\d+|[a-z ]+)\W*"
 )
+
+
+@dataclasses.dataclass(frozen=True)
+class Bands:
+    """A number's band is how many of the rising `edges` it exceeds."""
+
+    edges: tuple[float, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        inner = (f"over {low:g} to {high:g}" for low, high in itertools.pairwise(self.edges))
+        return f"up to {self.edges[0]:g}", *inner, f"over {self.edges[-1]:g}"
+
+    def codes(self, numbers: np.ndarray) -> np.ndarray:
+        """Each number's band, or -1 where it is unknown."""
+        return np.where(np.isfinite(numbers), np.searchsorted(self.edges, numbers), -1).astype(np.int32)
+
+
+AGE_GROUPS = Bands((12, 18, 25, 35, 45, 55, 65))  # As in public implementations of DAL and MTLFace.
 
 
 class Attribute(NamedTuple):

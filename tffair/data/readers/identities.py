@@ -14,9 +14,7 @@ from tffair.errors import InputError
 
 KEY = "key"  # The column of the names under which a JSON file lists its vectors.
 _PLAIN_COLUMNS = (KEY, "name", "person", "label")
-_FOR_NOBODY = re.compile(
-    "un(known|identified|recogni[sz]ed|defined)([ _-]?(person|face|user))?|no[ _-]?match"
-)
+_NOBODY = re.compile("un(known|identified|recogni[sz]ed|defined)([ _-]?(person|face|user))?|no[ _-]?match")
 _ALSO_NAMES = ("Na", "Nan", "Nat", "Nil")  # Real first names, when they are spelled so.
 
 
@@ -30,8 +28,7 @@ class RivalColumnsError(UnknownPeopleError):
 
 def with_identity(labels: pd.DataFrame, renames: Mapping[str, str], source: str) -> pd.DataFrame:
     """The labels beside some vectors, with the person's column named `identity`, after the `renames`."""
-    absent = [theirs for theirs in renames if theirs not in labels]
-    if absent:
+    if absent := [theirs for theirs in renames if theirs not in labels]:
         raise InputError(
             f"{source} has no column {absent[0]!r}, which --columns names. Beside its vectors it has: "
             f"{', '.join(labels) or 'nothing'}."
@@ -40,8 +37,7 @@ def with_identity(labels: pd.DataFrame, renames: Mapping[str, str], source: str)
     labels = labels.drop(columns=displaced).rename(columns=renames)
     if "identity" in renames.values():
         return labels
-    chosen = _column_of_people(labels, source)
-    return labels.assign(identity=labels[chosen])
+    return labels.assign(identity=labels[_column_of_people(labels, source)])
 
 
 def _column_of_people(labels: pd.DataFrame, source: str) -> str:
@@ -86,7 +82,7 @@ def _stands_for(names: pd.Series, other: pd.Series) -> bool:
 def placeholders(names: pd.Series) -> list[str]:
     """The identities that programs write when they do not know the person."""
     distinct = pd.Series(names.unique().tolist(), dtype=object)
-    found = {*missing_markers(distinct), *(each for each in distinct if _FOR_NOBODY.fullmatch(each.lower()))}
+    found = {*missing_markers(distinct), *(each for each in distinct if _NOBODY.fullmatch(each.lower()))}
     return sorted(found - set(_ALSO_NAMES))
 
 

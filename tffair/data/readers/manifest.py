@@ -1,7 +1,8 @@
-"""The reader of manifests: tables with a row for each image."""
+"""Manifests, which are tables with a row for each image, and plain lists of images without identities."""
 
 import functools
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,25 +12,18 @@ import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME, holder
 from tffair.data.index import Index
-from tffair.data.readers.cells import (
-    refuse_empty,
-    refuse_rows,
-)
-from tffair.data.readers.labels.columns import (
-    clean_labels,
-    clean_paths,
-    refuse_two_splits,
-)
+from tffair.data.readers import file_names
+from tffair.data.readers.cells import refuse_empty, refuse_rows
+from tffair.data.readers.delimited_text import HEAD_LINES, read_text
+from tffair.data.readers.folders import find_images
+from tffair.data.readers.labels.columns import clean_labels, clean_paths, refuse_two_splits
 from tffair.data.readers.tables import Columns, read_table
 from tffair.data.readers.tabular import numpy_files
 from tffair.errors import InputError
 from tffair.notes import Note, say_notes
 
-
-def _absent(root: Path, paths: pd.Series) -> pd.Series:
-    exists = functools.lru_cache(1)(os.path.isfile)
-    folder = str(root)
-    return pd.Series([not exists(os.path.join(folder, holder(p))) for p in paths.tolist()], paths.index)
+_LISTS = (".txt", ".lst", ".list", ".csv", ".tsv", "")
+_SEPARATORS = "\t,;"
 
 
 def _guess(rows: pd.DataFrame) -> Sequence[str] | None:
@@ -80,14 +74,17 @@ def _label_array(source: Any, name: str) -> Any:
     return {"identity": _identities(source, name)} if is_flat or is_array else source
 
 
-def with_checked_paths(table: pd.DataFrame, root: Path, name: str, may_lack: bool) -> pd.DataFrame:
+def _with_checked_paths(table: pd.DataFrame, root: Path, name: str, may_lack: bool) -> pd.DataFrame:
     has_path = table["path"] != ""
     files = clean_paths(table["path"]).where(has_path, "")
     repeated = table.filter(["template"]).assign(path=files).duplicated()  # Templates may share an image.
     refuse_rows(name, files, repeated & has_path, "is listed twice; keep one row for each image")
     if not may_lack:
         folder = "the working folder" if root == Path() else "the manifest's folder"
-        refuse_rows(name, files, _absent(root, files), f"is not a file; paths are relative to {folder}")
+        start = str(root)
+        exists = functools.lru_cache(1)(os.path.isfile)  # The images of a RecordIO set share one file.
+        absent = pd.Series([not exists(os.path.join(start, holder(file))) for file in files.tolist()])
+        refuse_rows(name, files, absent, f"is not a file; paths are relative to {folder}")
     return table.assign(path=files)
 
 
@@ -117,7 +114,7 @@ def read_manifest(
         refuse_empty(name, table["identity"])
 
     if "path" in table:
-        table = with_checked_paths(table, root, name, labels_only or may_lack)
+        table = _with_checked_paths(table, root, name, labels_only or may_lack)
     else:
         table["path"] = ""
 
@@ -127,3 +124,49 @@ def read_manifest(
     if "split" in table:
         refuse_two_splits(name, table)
     return Index(table, root, source=name, layout=layout)
+
+
+def read_unlabelled(source: Any, may_lack: bool) -> Index | None:
+    """One image, a flat folder or a list of paths, with empty identities. None for any other source."""
+
+    def index(paths: pd.Series, root: Path, name: str, layout: str) -> Index:
+        table = paths.astype(object).rename_axis(paths.index.name or "item").to_frame("path")
+        table = _with_checked_paths(table, root, name, may_lack)
+        return Index(table.assign(identity=""), root, name, f"{layout}, without identities")
+
+    is_sequence = isinstance(source, list | tuple) and len(source) > 0
+    if is_sequence and all(isinstance(each, str | os.PathLike) for each in source):
+        return index(pd.Series(map(os.fspath, source)), Path(), "the list of images", "list of paths")
+    if not isinstance(source, Path):
+        return None
+    if source.is_dir():
+        images = find_images(source)
+        if any(len(image.parts) > 1 for image in images) or file_names.labels_in_names(images):
+            return None
+        table = pd.DataFrame({"path": map(str, images), "identity": ""})
+        return Index(table, source, str(source), "flat folder, without identities", in_folder_order=True)
+    if re.fullmatch(IMAGE_NAME, source.name):
+        return index(pd.Series([source.name]), source.parent, str(source), "one image")
+    if source.suffix.lower() in _LISTS and _is_list(source):
+        return index(_lines(source), source.parent, str(source), "list of paths")
+    return None
+
+
+def _lines(file: Path, most: int | None = None) -> pd.Series:
+    """By their numbers, from the first that names an image. A title or a header may stand above it."""
+    lines = pd.Series(read_text(file, most).split("\n"), dtype=object).str.rstrip(" \t,;").str.strip('" ')
+    lines.index = pd.RangeIndex(1, len(lines) + 1, name="line")
+    return lines[lines.str.fullmatch(IMAGE_NAME).cummax() & (lines != "")]
+
+
+def _is_list(file: Path) -> bool:
+    """A path may hold any separator, so it is a list if some whole line is a file.
+
+    In a table, that is a row without labels. A header with several names stands above it.
+    """
+    lines = _lines(file, HEAD_LINES)
+    if not any(os.path.isfile(file.parent / line.replace("\\", "/")) for line in lines):
+        return False
+    *above, first = read_text(file, HEAD_LINES).split("\n")[: lines.index[0]]
+    padding = first.rstrip(" \r")[-1]
+    return padding not in _SEPARATORS or not any(padding in line.strip(f" \r{padding}") for line in above)

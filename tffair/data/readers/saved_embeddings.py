@@ -10,10 +10,12 @@ import pandas as pd
 
 from tffair.data.index import Index
 from tffair.data.readers.labels.columns import clean_paths
-from tffair.data.readers.row_ids import rows_by_id
-from tffair.data.vectors import Vectors
+from tffair.data.vectors import RowIds, Vectors
 from tffair.errors import InputError
 from tffair.notes import Note
+
+_OF_VECTORS = re.compile(r"(faiss|vector|embedding|face|index)[ _-]?id")
+_OF_ROWS = ("row", "position", "idx")
 
 
 def can_hold_labels(embeddings: Any) -> bool:
@@ -49,7 +51,7 @@ def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Mat
     if stored.paths is not None and (index.table["path"] != "").any():
         rows = _by_path(stored, index)
     elif stored.ids is not None and index.source != stored.name:
-        rows = rows_by_id(stored.name, stored.ids, index)
+        rows = _by_id(stored.name, stored.ids, index)
     if rows is None:
         if len(stored.rows) != len(index):
             raise InputError(
@@ -114,3 +116,43 @@ def _require_one_order(name: str, index: Index, names_matter: bool) -> None:
                 "be matched to the images. Save the paths in an .npz beside the embeddings, or give --data "
                 "the labels in the rows' order."
             )
+
+
+def _by_id(name: str, ids: RowIds, index: Index) -> np.ndarray | None:
+    """The vector of each row of the table. None if both are simply in one order."""
+    numbers = pd.Index(ids.numbers.astype(str))
+    if not numbers.is_unique:
+        raise InputError(
+            f"Several vectors of {name} share an id, so no table can be matched to them. If each id is a "
+            "person, give no table."
+        )
+    columns = [each for each in index.table if _OF_VECTORS.fullmatch(each)]
+    columns = columns or [each for each in index.table if each == "id" or each in _OF_ROWS][:1]
+    are_places = ids.added_in_order and np.array_equal(ids.numbers, np.arange(len(numbers)))
+    people = index.table["identity"]
+    if not columns and not are_places and people.is_unique and people.isin(numbers).all():
+        columns = ["identity"]
+    found = [numbers.get_indexer(index.table[each]) for each in columns]
+    if len(found) == 1 and (found[0] >= 0).all() and len(set(found[0])) == len(index):
+        return found[0]
+    if are_places or (ids.added_in_order and not columns):
+        return None
+    raise InputError(
+        f"The vectors of {name} have ids of their own, such as {numbers[-1]}, and it is unclear which row of "
+        f"{index.source} belongs to each. Give it a column faiss_id with each row's id, and only rows that "
+        "the index has."
+    )
+
+
+def refuse_other_order(name: str, index: Index) -> None:
+    """For vectors that are matched by their places, beside a table that may number them otherwise."""
+    places = np.arange(len(index)).astype(str).tolist()
+    for column in index.table:
+        if column == "id" or column in _OF_ROWS or _OF_VECTORS.fullmatch(column):
+            cells = index.table[column].tolist()
+            if cells != places and set(cells) == set(places):
+                raise InputError(
+                    f"The column {column} of {index.source} numbers its rows from 0, in another order than "
+                    f"they stand. If it numbers the vectors of {name}, sort the table by it. If the rows are "
+                    "in the vectors' order already, remove it."
+                )

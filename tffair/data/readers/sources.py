@@ -17,10 +17,9 @@ from tffair.data.readers.containers import read_pack, read_recordio
 from tffair.data.readers.embeddings import is_gallery, read_embeddings
 from tffair.data.readers.folders import read_folder
 from tffair.data.readers.ijb import read_ijb
-from tffair.data.readers.image_sets.unlabelled import read_unlabelled
 from tffair.data.readers.labels import side_table
 from tffair.data.readers.labels.columns import clean_labels
-from tffair.data.readers.manifest import read_manifest
+from tffair.data.readers.manifest import read_manifest, read_unlabelled
 from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.readers.pairs.template_pairs import read_template_pairs
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
@@ -109,7 +108,7 @@ def load_index(
     renames = reading.renames if side is None or is_landmarks else {}
     is_named = isinstance(data, str | os.PathLike)
     is_synthetic = is_named and os.fspath(data) == SYNTHETIC
-    source = _main_file(data) if is_named and not is_synthetic else data
+    source: Any = _main_file(data) if is_named and not is_synthetic else data
     is_path = isinstance(source, Path)
     if is_synthetic:
         index = synthetic_index(synthetic)

@@ -102,9 +102,9 @@ def _unescaped(cells: pd.Series) -> pd.Series:
 def _with_header(heads: Sequence[FirstLines], columns: Columns) -> Header | None:
     """The header is the first line that holds the required names. That also settles the separator."""
     for head in heads:
-        if columns.by_position and head.separator:
-            continue
-        for line, cells in enumerate(head.rows, start=1):
+        # Numbers in --columns count the columns, unless a frame has them as its columns' names.
+        lines = head.rows[: 1 if head.has_names else 0] if columns.by_position else head.rows
+        for line, cells in enumerate(lines, start=1):
             names = columns.named(cells)
             is_ragged = any(len(row) != len(cells) for row in head.rows[line:] if row)
             is_title = head.separator == SPACES and len(cells) > 1 and is_ragged

@@ -1,4 +1,4 @@
-"""Times as people, time clocks, databases and spreadsheets write them.
+"""Dates and times as people, time clocks, databases and spreadsheets write them.
 
 A cell is cut into its date, its time of day and its zone, and each is parsed in a stated format. A parser
 that guesses cell by cell would read 01/02 and 13/02 in different orders, and would fill in a missing year.
@@ -7,7 +7,7 @@ that guesses cell by cell would read 01/02 and 13/02 in different orders, and wo
 import pandas as pd
 
 from tffair.data.readers.cells import refuse_empty, refuse_rows, to_numbers
-from tffair.data.readers.dates import NO_TIME, read_dates
+from tffair.errors import InputError
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -80,18 +80,31 @@ _NO_DATE = r"^(?:0 days |1899-12-3[01][ t]|1900-01-01[ t]|1970-01-01[ t])(?=\d)"
 _TIME_OF_DAY = rf"{_CLOCK} ?{_ZONE}?"
 _HIGHEST_HHMMSS = 240_000
 
+# Formats are for a date's parts with one space between them, and a month's name cut to three letters.
+_PLAIN_FORMATS = ("%Y %m %d", "%Y %m", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %Y", "%b %d %y")
+ORDERS = {
+    "dmy": ("%d %m %Y", "%d %m %y", "%d %b %y"),
+    "mdy": ("%m %d %Y", "%m %d %y"),
+    "ymd": ("%y %m %d", "%y %b %d"),
+}
+_NO_TIME = "is no date or time that tffair reads; write it as 2026-03-31 08:15:00"
+_MONTHS = 12
+# Databases write years such as 0000, 0001, 1899 and 9999 for a time that was never set.
+_UNSET_YEAR = r"\b(?!19|20)\d{4}\b"
+# An order is ruled out if it gives so many times as many years as another. A week's days would give seven.
+_FAR_MORE_YEARS = 5
+
 
 def read_times(source: str, cells: pd.Series, order: str | None = None) -> pd.Series:
     """In UTC if they name a zone, and otherwise as they are. A time that was plainly never set is NaT.
 
-    `order` is one of `dates.ORDERS`, for a column that does not settle its own.
+    `order` is one of `ORDERS`, for a column that does not settle its own.
     """
     text = _plain(cells)
     if (text == "").mean() > 1 - _NEARLY_ALL:
         refuse_empty(source, text)
     numbers = to_numbers(text)
     is_number = numbers.notna()
-    times = pd.Series(pd.NaT, cells.index, "datetime64[ns]")
     if is_number.any():
         text[is_number] = _numbers_as_text(source, cells[is_number], text[is_number], numbers[is_number])
         is_unset = text == ""
@@ -99,7 +112,7 @@ def read_times(source: str, cells: pd.Series, order: str | None = None) -> pd.Se
             problem = "is a number, but no Unix time, spreadsheet's date or date such as 202603310815"
             refuse_rows(source, cells, is_unset, f"{problem}; write it as 2026-03-31 08:15:00")
     is_set = text != ""
-    return times.fillna(_of_text(source, cells[is_set], text[is_set], order))
+    return _of_text(source, cells[is_set], text[is_set], order).reindex(cells.index).astype("datetime64[ns]")
 
 
 def are_times_of_day(cells: pd.Series) -> bool:
@@ -167,8 +180,8 @@ def _of_text(source: str, cells: pd.Series, text: pd.Series, order: str | None) 
     for pattern, replacement in _REWRITES.items():
         unusual = unusual.str.replace(pattern, replacement, regex=True)
     parts = unusual.combine_first(text).astype(object).str.extract(_TIME).astype(object).reindex(text.index)
-    refuse_rows(source, cells, parts["date"].isna(), NO_TIME)
-    days = read_dates(source, cells, parts["date"], order)
+    refuse_rows(source, cells, parts["date"].isna(), _NO_TIME)
+    days = _of_dates(source, cells, parts["date"], order)
     return days + _since_midnight(source, cells, parts) - _ahead_of_utc(source, cells, parts)
 
 
@@ -177,7 +190,7 @@ def _since_midnight(source: str, cells: pd.Series, parts: pd.DataFrame) -> pd.Se
     hour = hour.mask(parts["half"].notna() & (hour == 12), 0)
     hour = hour.mask((parts["half"] == "p") & (hour < 12), hour + 12)
     seconds = 3600 * hour + 60 * minute + second
-    refuse_rows(source, cells, (seconds > _DAY) | (minute > 59) | (second > 60), NO_TIME)
+    refuse_rows(source, cells, (seconds > _DAY) | (minute > 59) | (second > 60), _NO_TIME)
     fraction = ("0." + parts["fraction"].dropna()).astype(float).reindex(parts.index, fill_value=0)
     return pd.to_timedelta(seconds, unit="s") + pd.to_timedelta((fraction * 1e6) // 1, unit="us")
 
@@ -189,3 +202,60 @@ def _ahead_of_utc(source: str, cells: pd.Series, parts: pd.DataFrame) -> pd.Seri
     minutes = 60 * parts["hours"].astype(float) + parts["minutes"].astype(float).fillna(0)
     minutes = minutes.mask(parts["sign"] == "-", -minutes)
     return pd.to_timedelta(minutes.fillna(60 * named).fillna(0), unit="m")
+
+
+def _of_dates(source: str, cells: pd.Series, dates: pd.Series, order: str | None) -> pd.Series:
+    """Parses the `dates` that were cut from `cells`. One that was never set becomes NaT."""
+    dates = dates.str.replace(r"[ ./:,_-]+", " ", regex=True)
+    dates = dates.str.replace(r"([a-z]{3})[a-z]+", r"\1", regex=True)
+    plain = _by_formats(dates, _PLAIN_FORMATS)
+    is_unset = dates.str.contains(_UNSET_YEAR)
+    is_open = plain.isna() & ~is_unset
+    if not is_open.any():
+        return plain.mask(is_unset)
+
+    readings = {each: _by_formats(dates[is_open], formats) for each, formats in ORDERS.items()}
+    refuse_rows(source, cells[is_open], pd.DataFrame(readings).isna().all(axis=1), _NO_TIME)
+    chosen = readings[order or _settled_order(source, cells[is_open], readings)]
+    refuse_rows(source, cells[is_open], chosen.isna(), f"does not fit --date_order={order}")
+    _refuse_half_converted(source, cells, plain.dropna(), chosen)
+    return plain.fillna(chosen).mask(is_unset)
+
+
+def _by_formats(dates: pd.Series, formats: tuple[str, ...]) -> pd.Series:
+    """By the first of the `formats` that fits each."""
+    found = pd.Series(pd.NaT, dates.index, "datetime64[ns]")
+    for each in formats:
+        left = dates[found.isna() & ~dates.str.contains(_UNSET_YEAR)]
+        found = found.fillna(pd.to_datetime(left, format=each, errors="coerce").astype("datetime64[ns]"))
+    return found
+
+
+def _settled_order(source: str, cells: pd.Series, readings: dict[str, pd.Series]) -> str:
+    years = {order: dates.dt.year.nunique() for order, dates in readings.items() if dates.notna().all()}
+    if not years:
+        usual = max(readings.values(), key=lambda dates: dates.count())
+        problem = f"has its day and month in another order than {cells[usual.notna()].iloc[-1]!r}"
+        refuse_rows(source, cells, usual.isna(), f"{problem}; write all dates in one way")
+    first, *others = (order for order in years if years[order] < _FAR_MORE_YEARS * min(years.values()))
+    for other in others:
+        differs = readings[first] != readings[other]
+        if differs.any():
+            one, another = (readings[order][differs].iloc[0] for order in (first, other))
+            raise InputError(
+                f"In {source}, {cells[differs].iloc[0]!r} could be {one.day} {one:%B %Y} or {another.day} "
+                f"{another:%B %Y}, and no other date settles it. Add --date_order={first} for the first, or "
+                f"--date_order={other} for the second."
+            )
+    return first
+
+
+def _refuse_half_converted(source: str, cells: pd.Series, plain: pd.Series, others: pd.Series) -> None:
+    """A spreadsheet of another country swaps day and month where it can, and leaves the rest as text."""
+    could_be_swapped = (plain.dt.day <= _MONTHS).all() and (plain.dt.day != plain.dt.month).any()
+    if could_be_swapped and (others.dt.day > _MONTHS).all():
+        raise InputError(
+            f"{source} has dates such as {cells[plain.index[-1]]!r} up to the 12th of a month, and such as "
+            f"{cells[others.index[0]]!r} after it. A spreadsheet does that when it swaps day and month. "
+            "Export the times again, with the year first."
+        )

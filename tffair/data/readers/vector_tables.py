@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME
+from tffair.data.readers import delimited_text
 from tffair.data.readers.cells import is_blank_number, may_name_people, refuse_rows, to_numbers
-from tffair.data.readers.delimited_text import PARQUET, SPACES, FirstLines, first_lines, read_frame, read_rows
+from tffair.data.readers.delimited_text import FirstLines, first_lines, read_rows
 from tffair.data.readers.tables import Header, widest
 from tffair.data.vectors import FEWEST_DIMENSIONS, RowIds
 from tffair.errors import InputError
@@ -48,8 +49,8 @@ class Rows(NamedTuple):
     ids: RowIds | None = None
 
 
-def joined(source: Path, entries: Iterable[tuple[str, str, Any]]) -> Rows:
-    """An entry is a name, its person, and any number of vectors."""
+def joined(source: Path, entries: Iterable[tuple[str, str, Any]], column: str) -> Rows:
+    """An entry is a name, its person, and any number of vectors. The people become the `column`."""
     names: list[str] = []
     identities: list[str] = []
     blocks: list[np.ndarray] = []
@@ -68,7 +69,7 @@ def joined(source: Path, entries: Iterable[tuple[str, str, Any]]) -> Rows:
         identities += [person] * len(block)
     if not blocks:
         raise InputError(f"{source} holds no vectors.")
-    return Rows(np.vstack(blocks), np.array(names), pd.DataFrame({"identity": identities}, dtype=object))
+    return Rows(np.vstack(blocks), np.array(names), pd.DataFrame({column: identities}, dtype=object))
 
 
 def holds_vectors(path: Path) -> bool:
@@ -117,7 +118,7 @@ def _table_of_cells(heads: list[FirstLines]) -> Header | None:
     found = []
     for head in heads:
         line = next((n for n, row in enumerate(head.rows) if any(map(_is_vector, row))), None)
-        if line is None or head.separator == SPACES:
+        if line is None or head.separator == delimited_text.SPACES:
             continue
         # A title above the header, or a row without a vector below it, fills fewer cells.
         header = max(filter(any, head.rows[:line]), key=lambda row: sum(map(bool, row)), default=None)
@@ -171,8 +172,8 @@ def _with_numbers(table: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def read(path: Path) -> pd.DataFrame:
-    if path.suffix.lower() in PARQUET:
-        return read_frame(path)
+    if path.suffix.lower() in delimited_text.PARQUET:
+        return delimited_text.read_frame(path)
     heads = first_lines(path)
     if found := _table_of_cells(heads):
         head, start, header = found
@@ -207,7 +208,8 @@ def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
             return Rows(vectors, paths, _labels_of(others))
     numbers = _with_numbers(table.loc[:, is_dimension], name)
     is_dimension[is_dimension] = [dtype.kind in "fiu" for dtype in numbers.dtypes]
-    vectors = _of_columns(numbers.select_dtypes("number"), name)
+    vectors = numbers.select_dtypes("number").to_numpy()
+    _refuse_numbered_labels(vectors, name)
     return Rows(vectors, paths, _labels_of(table.loc[:, ~is_dimension & ~is_listed]))
 
 
@@ -275,14 +277,10 @@ def _stacked(cells: pd.Series, name: str) -> np.ndarray:
     return vectors
 
 
-def _of_columns(numbers: pd.DataFrame, name: str) -> np.ndarray:
-    vectors = numbers.to_numpy()
-    if not vectors.size:
-        return vectors
+def _refuse_numbered_labels(vectors: np.ndarray, name: str) -> None:
     is_whole = (vectors == np.floor(vectors)).all(axis=0) & (np.ptp(vectors, axis=0) > 0)
     if 0 < is_whole.sum() < len(is_whole) / 2:
         raise InputError(
             f"In {name}, the numeric column {is_whole.argmax() + 1} holds whole numbers only, so it looks "
             "like a label and not part of an embedding. Remove it, or head it identity."
         )
-    return vectors

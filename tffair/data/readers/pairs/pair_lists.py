@@ -12,7 +12,7 @@ import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME, PACK
 from tffair.data.index import Index
-from tffair.data.pairs import USUAL_FOLDS, PairList
+from tffair.data.pairs import USUAL_FOLDS, PairList, pair_list
 from tffair.data.readers.containers import read_pack
 from tffair.data.readers.folders import aligned_part, find_images
 from tffair.data.readers.pairs import list_formats
@@ -30,7 +30,7 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
     if path.suffix.lower() == PACK:
         images, same = read_pack(path)
         rows = np.arange(len(images)).reshape(-1, 2)
-        return PairList.of(path, images, rows, same, USUAL_FOLDS, is_outside=True)
+        return pair_list(path, images, rows, same, USUAL_FOLDS, is_outside=True)
     home = path.parent
     if cfp := list_formats.find_cfp(path.absolute()):
         entries, folds = list_formats.parse_cfp(cfp)
@@ -53,7 +53,7 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
         index = _identify(index, entries, rows)
         if len({entry.file for entry in entries}) > 1 and not cfp:
             index = _grouped_by_list(index, entries, rows)
-    return PairList.of(path, index, rows, _checked_labels(index, entries, rows), folds, is_outside)
+    return pair_list(path, index, rows, _checked_labels(index, entries, rows), folds, is_outside)
 
 
 def _grouped_by_list(index: Index, entries: Sequence[Entry], rows: np.ndarray) -> Index:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.pairs import USUAL_FOLDS, PairList
+from tffair.data.pairs import USUAL_FOLDS, PairList, pair_list
 from tffair.data.readers.cells import are_genuine, refuse_rows, to_flags
 from tffair.data.readers.tables import Columns, read_table
 from tffair.errors import InputError
@@ -53,10 +53,10 @@ def read_template_pairs(path: Path, templates: Index) -> PairList:
         parts = [_read(path, templates, "")]
     if len(parts) == 1:
         rows, same = parts[0]
-        return PairList.of(path, templates, rows, same, min(USUAL_FOLDS, len(same)))
+        return pair_list(path, templates, rows, same, min(USUAL_FOLDS, len(same)))
     folds = np.repeat(np.arange(len(parts), dtype=np.int16), [len(same) for _, same in parts])
     rows, same = map(np.concatenate, zip(*parts, strict=True))
-    return PairList.of(path, templates, rows, same, folds)
+    return pair_list(path, templates, rows, same, folds)
 
 
 def _read(file: Path, templates: Index, prefix: str) -> tuple[np.ndarray, np.ndarray]:

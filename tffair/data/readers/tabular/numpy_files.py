@@ -4,6 +4,7 @@ import contextlib
 import re
 import zipfile
 import zlib
+from collections import UserDict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -43,7 +44,7 @@ def reading(name: str) -> Iterator[None]:
         ) from None
 
 
-class Archive(Mapping[str, np.ndarray]):
+class Archive(UserDict[str, Any]):
     """The arrays, by their names in lower case. Each is read when it is asked for.
 
     Arrays such as x_train and x_test are joined into x, and `split` then says which row came from which.
@@ -66,23 +67,17 @@ class Archive(Mapping[str, np.ndarray]):
             if len(keys) > 1 and keys.keys() == self._splits.keys() and name not in names.values()
         }
         parts = {key for keys in joined.values() for key in keys}
-        self._keys = {name: [key] for key, name in names.items() if key not in parts} | joined
-        self.is_joined = bool(joined) and "split" not in self._keys
+        # For each name, the keys of the stored arrays that make it up.
+        self.data = {name: [key] for key, name in names.items() if key not in parts} | joined
+        self.is_joined = bool(joined) and "split" not in self
+        if self.is_joined:
+            self.data["split"] = []
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name == "split" and self.is_joined:
             return np.repeat(list(self._splits), [len(self._stored[key]) for key in self._splits.values()])
-        first, *others = (np.asarray(self._stored[key]) for key in self._keys[name])
+        first, *others = (np.asarray(self._stored[key]) for key in self.data[name])
         return np.concatenate([first, *others]) if others else first
-
-    def __contains__(self, name: object) -> bool:
-        return name in list(self)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([*self._keys, "split"] if self.is_joined else self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys) + self.is_joined
 
     def first_of(self, names: tuple[str, ...]) -> str | None:
         return next((name for name in names if name in self), None)

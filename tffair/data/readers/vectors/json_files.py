@@ -35,7 +35,8 @@ def read_json(path: Path, column: str | None) -> Rows:
     elif all(map(_holds_records, content.values())):
         records = [{**each, KEY: name} for name, own in content.items() for each in _listed(own)]
     else:
-        return _of_names(content, path)
+        entries = ((name, name, _as_list(each)) for name, each in content.items())
+        return vector_tables.joined(path, entries, KEY)
     faces = [face for record in records for face in _one_a_face(_flat(record))]
     table = pd.DataFrame(faces, dtype=object)
     return vector_tables.of_table(table.set_axis(_short_names(list(table)), axis=1), str(path), column)
@@ -90,12 +91,6 @@ def _of_columns(content: Record) -> list[Record]:
         if isinstance(cells, list | dict)
     }
     return pd.DataFrame(columns).to_dict("records")
-
-
-def _of_names(content: Record, path: Path) -> Rows:
-    found = vector_tables.joined(path, ((name, name, _as_list(each)) for name, each in content.items()))
-    assert found.labels is not None
-    return found._replace(labels=found.labels.rename(columns={"identity": KEY}))
 
 
 def _flat(record: Record, prefix: str = "") -> Record:

@@ -20,7 +20,7 @@ def manifest(make_images):
     return file
 
 
-def test_groups_are_the_crossing_and_an_empty_cell_gives_none(manifest):
+def test_groups_are_intersectional_and_an_empty_cell_gives_none(manifest):
     index = regroup(read_manifest(manifest), ["race", " Gender"])
     assert index.column("group")[:8].tolist() == [
         "",
