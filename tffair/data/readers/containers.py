@@ -69,6 +69,15 @@ class RecordFile:
             raise InputError(f"{self.path}, record {key}: the label {found[key]:g} is not a person's number.")
         return found.astype(np.int64)
 
+    def index(self) -> Index:
+        labels = self.identities()
+        codes, people = pd.factorize(labels)
+        names = np.array([str(person) for person in people], object)
+        file = self.path.name
+        paths = [f"{file}#{key}" for key in labels.index.tolist()]
+        table = pd.DataFrame({"path": paths, "identity": names[codes]})
+        return Index(table, self.path.parent, str(self.path), "RecordIO")
+
     def image(self, key: int) -> bytes:
         row = self._keys.searchsorted(key)
         if row == len(self._keys) or self._keys[row] != key:
@@ -170,6 +179,14 @@ class VerificationPack:
         if len(self.images) != 2 * len(self.same) or not self.images:
             raise InputError(f"{path} has {len(self.images)} images for {len(self.same)} pairs, not 2 each.")
 
+    def index(self) -> Index:
+        """A pack names nobody, so each pair gets people of its own."""
+        paths = np.array([f"{self.path.name}#{key}" for key in range(len(self.images))], object)
+        people = paths.copy()
+        people[1::2] = np.where(self.same, paths[::2], paths[1::2])
+        table = pd.DataFrame({"path": paths, "identity": people})
+        return Index(table, self.path.parent, str(self.path), "verification pack", identified=False)
+
     def image(self, key: int) -> bytes:
         if key >= len(self.images):
             raise InputError(f"{self.path} has no image {key}.")
@@ -184,24 +201,3 @@ def container(path: str) -> RecordFile | VerificationPack:
 @functools.lru_cache(8)  # A training set and a few packs. A file that changes has another `version`.
 def _opened(path: str, *version: int) -> RecordFile | VerificationPack:
     return RecordFile(Path(path)) if path.lower().endswith(RECORDS) else VerificationPack(Path(path))
-
-
-def read_recordio(path: Path) -> Index:
-    records = container(str(path))
-    assert isinstance(records, RecordFile)
-    labels = records.identities()
-    codes, people = pd.factorize(labels)
-    names = np.array([str(person) for person in people], object)
-    paths = [f"{path.name}#{key}" for key in labels.index.tolist()]
-    return Index(pd.DataFrame({"path": paths, "identity": names[codes]}), path.parent, str(path), "RecordIO")
-
-
-def read_pack(path: Path) -> tuple[Index, np.ndarray]:
-    """The images, and which pairs are genuine. A pack names nobody, so each pair gets people of its own."""
-    pack = container(str(path))
-    assert isinstance(pack, VerificationPack)
-    paths = np.array([f"{path.name}#{key}" for key in range(len(pack.images))], object)
-    people = paths.copy()
-    people[1::2] = np.where(pack.same, paths[::2], paths[1::2])
-    table = pd.DataFrame({"path": paths, "identity": people})
-    return Index(table, path.parent, str(path), "verification pack", identified=False), pack.same

@@ -40,7 +40,7 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or as 'CSV UTF-8'.") from None
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is not a whole gzip file.") from None
     except OSError as error:

@@ -42,7 +42,7 @@ def _metadata(file: Path, needed: Sequence[str], optional: Sequence[str] = ()) -
     def ours(names: list[str]) -> list[str]:
         return [_NAMES.get(name, name) for name in names]
 
-    columns = Columns([needed], aliases=ours, wanted=lambda name: name in (*needed, *optional))
+    columns = Columns([needed], aliases=ours, wanted={*needed, *optional})
     return read_table(file, str(file), columns)
 
 

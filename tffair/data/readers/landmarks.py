@@ -15,12 +15,10 @@ COLUMNS = Index.LANDMARKS
 
 def given(index: Index) -> np.ndarray:
     """[N, 5, 2] from the index's columns, with NaN for an image that has none."""
-    if not (present := [name for name in COLUMNS if name in index.table]):
+    if set(COLUMNS).isdisjoint(index.table):
         return np.full((len(index), 5, 2), np.nan)
-    if present != COLUMNS:
-        raise InputError(
-            f"{index.source} has the landmarks {', '.join(present)}, but needs x1, y1 to x5, y5."
-        )
+    if absent := [name for name in COLUMNS if name not in index.table]:
+        raise InputError(f"{index.source} has landmarks, but lacks {absent[0]}. Give x1, y1 to x5, y5.")
     cells = index.table.set_index("path").rename_axis("image")
     numbers = cells[COLUMNS].apply(to_numbers)
     blank = cells[COLUMNS].apply(is_blank_number)

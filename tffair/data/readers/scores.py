@@ -1,6 +1,5 @@
 """The reader of score files: one row for each pair."""
 
-import functools
 import posixpath
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -110,8 +109,7 @@ def read_scores(
     else:
         known = {"score", "same", "split", "fold", "bfw", *_LABELS, *asked}
         wanted = known | {column + side for column in known for side in _SIDES}
-        guess = functools.partial(_guess, name)
-        columns = Columns(_REQUIRED, renames, _aliases, guess, lambda column: column in wanted, ["score"])
+        columns = Columns(_REQUIRED, renames, _aliases, lambda rows: _guess(name, rows), wanted, ["score"])
         table = read_table(source, name, columns, compact=True, watch=watch)
         scores = scores_in(name, table.pop("score"), marks)
     if "bfw" in table:  # Its people are the folders of its images.
@@ -153,7 +151,7 @@ def _scores_alone(source: Any, kind: str, marks: Sequence[str] | None) -> np.nda
     elif isinstance(source, Path) and _ONE_NUMBER_A_LINE.fullmatch(read_text(source, HEAD_LINES) + "\n"):
         source = read_text(source).split()  # As a table, it would be cut at its decimal commas.
     table = source if isinstance(source, Path) else {"score": np.ravel(source)}
-    columns = Columns([("score",)], guess=last, wanted=lambda column: column == "score", numbers=["score"])
+    columns = Columns([("score",)], guess=last, wanted=["score"], numbers=["score"])
     return scores_in(name, read_table(table, name, columns, compact=True)["score"], marks)
 
 

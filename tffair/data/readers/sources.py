@@ -13,7 +13,7 @@ from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.readers import file_names, grouping, identities, landmarks
 from tffair.data.readers.cells import refuse_empty
-from tffair.data.readers.containers import read_pack, read_recordio
+from tffair.data.readers.containers import container
 from tffair.data.readers.embeddings import is_gallery, read_embeddings
 from tffair.data.readers.folders import read_folder
 from tffair.data.readers.ijb import read_ijb
@@ -122,12 +122,10 @@ def load_index(
         index = images
     elif is_path and source.is_dir():
         index = _read_tree(source, reading.layout)
-    elif is_path and source.suffix.lower() == RECORDS:
-        index = read_recordio(source)
-        if reading.labels is None:
+    elif is_path and source.suffix.lower() in (RECORDS, PACK):
+        index = container(str(source)).index()
+        if index.identified and reading.labels is None:
             side = side_table.list_near(source, index.table["identity"].unique())
-    elif is_path and source.suffix.lower() == PACK:
-        index = read_pack(source)[0]
     else:
         if is_path and source.name.lower() == _MORPH_TABLE:
             renames = renames or _MORPH_COLUMNS

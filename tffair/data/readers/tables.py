@@ -29,7 +29,7 @@ class Columns(NamedTuple):
         renames: From the file's names, or its columns' numbers, to ours.
         aliases: Maps a header's names to ours, after `renames`.
         guess: For a table without a header.
-        wanted: Whether a column is read at all.
+        wanted: The columns that are read, unless all are.
         numbers: The columns that become floats, if all their cells are plainly numbers.
     """
 
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
     renames: Mapping[str, str] = {}
     aliases: Callable[[list[str]], list[str]] = list
     guess: Guess = lambda rows: None
-    wanted: Callable[[str], bool] = bool
+    wanted: Collection[str] = ()
     numbers: Collection[str] = ()
 
     def named(self, cells: Sequence[str]) -> list[str]:
@@ -71,7 +71,7 @@ def read_table(
     head, start, names = found
     if absent := [theirs for theirs, ours in columns.renames.items() if ours not in names]:
         raise InputError(f"{name} has no column {absent[0]!r}, which --columns names.")
-    wanted = {n: each for n, each in enumerate(names) if each and columns.wanted(each)}
+    wanted = {n: each for n, each in enumerate(names) if each and each in (columns.wanted or names)}
     numbers = [n for n, each in wanted.items() if each in columns.numbers]
     table = read_rows(
         head, start, len(names), wanted, numbers, compact, lambda chunk: watch(chunk.rename(columns=wanted))

@@ -13,7 +13,7 @@ import pandas as pd
 from tffair.data.image_paths import IMAGE_NAME, PACK
 from tffair.data.index import Index
 from tffair.data.pairs import USUAL_FOLDS, PairList, pair_list
-from tffair.data.readers.containers import read_pack
+from tffair.data.readers.containers import container
 from tffair.data.readers.folders import aligned_part, find_images
 from tffair.data.readers.pairs import list_formats
 from tffair.data.readers.pairs.list_formats import Entry
@@ -28,9 +28,10 @@ def read_pairs(path: Path, index: Index | None, folder: Path | None = None) -> P
     A list's images are sought under `folder` if given, else in `index`, else under the list's own folder.
     """
     if path.suffix.lower() == PACK:
-        images, same = read_pack(path)
+        images = container(str(path)).index()
         rows = np.arange(len(images)).reshape(-1, 2)
-        return pair_list(path, images, rows, same, USUAL_FOLDS, is_outside=True)
+        one, other = images.column("identity")[rows.T]
+        return pair_list(path, images, rows, one == other, USUAL_FOLDS, is_outside=True)
     home = path.parent
     if cfp := list_formats.find_cfp(path.absolute()):
         entries, folds = list_formats.parse_cfp(cfp)

@@ -16,13 +16,10 @@ from tffair.errors import InputError
 SIDES = ["template_a", "template_b"]
 
 
-def _aliases(names: list[str]) -> list[str]:
-    def ours(name: str) -> str:
-        if found := re.fullmatch(r"(?:template(?:[ _]?id)?|t)[ _.-]?([12ab])", name):
-            return SIDES[found[1] in "2b"]
-        return "same" if name in ("label", "genuine", "is_same") else name
-
-    return list(map(ours, names))
+def _alias(name: str) -> str:
+    if found := re.fullmatch(r"(?:template(?:[ _]?id)?|t)[ _.-]?([12ab])", name):
+        return SIDES[0] if found[1] in "1a" else SIDES[1]
+    return "same" if name in ("label", "genuine", "is_same") else name
 
 
 def _guess(rows: pd.DataFrame) -> Sequence[str] | None:
@@ -32,7 +29,7 @@ def _guess(rows: pd.DataFrame) -> Sequence[str] | None:
 
 def read_list(file: Path) -> pd.DataFrame:
     """Its columns are categorical."""
-    columns = Columns([SIDES], aliases=_aliases, guess=_guess, wanted=[*SIDES, "same"].__contains__)
+    columns = Columns([SIDES], {}, lambda names: list(map(_alias, names)), _guess, {*SIDES, "same"})
     return read_table(file, str(file), columns, compact=True)
 
 
