@@ -1,7 +1,7 @@
-"""Ties saved embeddings to the images of a data set."""
+"""Matches the rows of saved embeddings to a data set's images: by path, by id or by position."""
 
-import dataclasses
 import posixpath
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers.folder_order import require_one_order
-from tffair.data.readers.manifest import clean_paths
-from tffair.data.readers.row_ids import rows_by_id
-from tffair.data.vectors import Vectors
+from tffair.data.readers.labels.columns import clean_paths
+from tffair.data.vectors import RowIds, Vectors
 from tffair.errors import InputError
 from tffair.notes import Note
+
+_OF_VECTORS = re.compile(r"(faiss|vector|embedding|face|index)[ _-]?id")
+_OF_ROWS = ("row", "position", "idx")
 
 
 def can_hold_labels(embeddings: Any) -> bool:
@@ -29,8 +30,8 @@ def labels_for(embeddings: Any, data: Any) -> Any:
 
 
 def numbered(index: Index) -> Index:
-    """Each of its parts then knows which rows of the whole it has."""
-    return dataclasses.replace(index, table=index.table.assign(**{Index.ROW: np.arange(len(index))}))
+    """With a column of row numbers, by which any part of it can be found in the whole."""
+    return index.assign(**{Index.ROW: np.arange(len(index))})
 
 
 class Matches(NamedTuple):
@@ -50,7 +51,7 @@ def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Mat
     if stored.paths is not None and (index.table["path"] != "").any():
         rows = _by_path(stored, index)
     elif stored.ids is not None and index.source != stored.name:
-        rows = rows_by_id(stored.name, stored.ids, index)
+        rows = _by_id(stored.name, stored.ids, index)
     if rows is None:
         if len(stored.rows) != len(index):
             raise InputError(
@@ -59,7 +60,7 @@ def match_rows(stored: Vectors, index: Index, names_matter: bool = False) -> Mat
                 "the same order. A row of the table with no value at all does not count as an image."
             )
         if index.in_folder_order:
-            require_one_order(stored.name, index, names_matter)
+            _require_one_order(stored.name, index, names_matter)
         rows = np.arange(len(index))
     reasons = np.array([*[""] * len(stored.rows), *stored.refused.values()], object)[rows]
     notes: list[str] = []
@@ -92,3 +93,66 @@ def _by_path(stored: Vectors, index: Index) -> np.ndarray:
             f"paths look like {paths[0]!r}. Give the --data that they were made from."
         )
     return rows
+
+
+def _natural(path: str) -> list[list[Any]]:
+    """Sorts 2.jpg before 10.jpg."""
+    parts = [re.split(r"(\d+)", part) for part in path.split("/")]
+    return [[int(piece) if n % 2 else piece for n, piece in enumerate(part)] for part in parts]
+
+
+def _require_one_order(name: str, index: Index, names_matter: bool) -> None:
+    """Refuses a folder if the usual ways of sorting it would give the rows of `name` different labels."""
+    paths = index.table["path"].tolist()
+    people = pd.factorize(index.table["identity"])[0]
+    ignored = ["identity", Index.ROW] if names_matter else ["identity", Index.ROW, "path"]
+    labels = pd.util.hash_pandas_object(index.table.drop(columns=ignored, errors="ignore"), index=False)
+    for key in (lambda path: path.split("/"), lambda path: path.casefold().split("/"), _natural):
+        order = sorted(range(len(paths)), key=lambda row: key(paths[row]))
+        same_people = np.array_equal(pd.factorize(people[order])[0], people)
+        if not (same_people and np.array_equal(labels.iloc[order], labels)):
+            raise InputError(
+                f"{name} has no paths, and tools sort {index.source} in different ways, so its rows cannot "
+                "be matched to the images. Save the paths in an .npz beside the embeddings, or give --data "
+                "the labels in the rows' order."
+            )
+
+
+def _by_id(name: str, ids: RowIds, index: Index) -> np.ndarray | None:
+    """The vector of each row of the table. None if both are simply in one order."""
+    numbers = pd.Index(ids.numbers.astype(str))
+    if not numbers.is_unique:
+        raise InputError(
+            f"Several vectors of {name} share an id, so no table can be matched to them. If each id is a "
+            "person, give no table."
+        )
+    columns = [each for each in index.table if _OF_VECTORS.fullmatch(each)]
+    columns = columns or [each for each in index.table if each == "id" or each in _OF_ROWS][:1]
+    are_places = ids.added_in_order and np.array_equal(ids.numbers, np.arange(len(numbers)))
+    people = index.table["identity"]
+    if not columns and not are_places and people.is_unique and people.isin(numbers).all():
+        columns = ["identity"]
+    found = [numbers.get_indexer(index.table[each]) for each in columns]
+    if len(found) == 1 and (found[0] >= 0).all() and len(set(found[0])) == len(index):
+        return found[0]
+    if are_places or (ids.added_in_order and not columns):
+        return None
+    raise InputError(
+        f"The vectors of {name} have ids of their own, such as {numbers[-1]}, and it is unclear which row of "
+        f"{index.source} belongs to each. Give it a column faiss_id with each row's id, and only rows that "
+        "the index has."
+    )
+
+
+def refuse_other_order(name: str, index: Index) -> None:
+    """For vectors that are matched by their places, beside a table that may number them otherwise."""
+    places = np.arange(len(index)).astype(str).tolist()
+    for column in index.table:
+        if column == "id" or column in _OF_ROWS or _OF_VECTORS.fullmatch(column):
+            cells = index.table[column].tolist()
+            if cells != places and set(cells) == set(places):
+                raise InputError(
+                    f"The column {column} of {index.source} numbers its rows from 0, in another order than "
+                    f"they stand. If it numbers the vectors of {name}, sort the table by it. If the rows are "
+                    "in the vectors' order already, remove it."
+                )
