@@ -33,7 +33,7 @@ def test_a_camera_that_loses_its_genuine_users_is_noticed_without_a_false_match(
     assert report["alarms"] == []
     assert places(report, "own_scores_fell") - {("", "2026-06")} == {(HOSTILE, "2026-06")}
     assert gauge(report, "own_scores_fell")["a", HOSTILE] == 1
-    assert "against their own accounts have fallen" in " ".join(wording.findings(report))
+    assert "genuine scores have fallen" in " ".join(wording.findings(report))
 
 
 def test_faces_unlike_the_fitted_ones_are_noticed(run, stream, rng):
@@ -46,7 +46,7 @@ def test_faces_unlike_the_fitted_ones_are_noticed(run, stream, rng):
     assert report["refit_flags"][0] == "--since=2026-06-01"
 
 
-def test_the_command_that_an_alarm_names_restores_the_promise_for_new_people(run, stream, planted, tmp_path):
+def test_the_command_that_an_alarm_names_restores_the_target_for_new_people(run, stream, planted, tmp_path):
     table, vectors = stream
     log = {"embeddings": drifted(table, vectors, 0.8)[0], "data": table}
     report = tffair.monitor(model=run, **log)

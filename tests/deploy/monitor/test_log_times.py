@@ -123,7 +123,7 @@ def test_a_site_that_opens_again_is_no_wrong_clock(run, log):
 
 
 @pytest.mark.parametrize("attempts", [1, 3, 20])
-def test_a_thin_last_period_leaves_the_metrics_and_the_alarm_as_they_were(run, log, attempts):
+def test_a_sparse_last_period_leaves_the_metrics_and_the_alarm_as_they_were(run, log, attempts):
     clean = tffair.monitor(model=run, embeddings=log[1], data=log[0])
     report = tffair.monitor(model=run, **with_more(log, ["2026-07-01"] * attempts))
     assert (report["periods"][-1], report["newest_period"]) == ("2026-07", "2026-06")
@@ -133,7 +133,7 @@ def test_a_thin_last_period_leaves_the_metrics_and_the_alarm_as_they_were(run, l
     assert gauge(report, "alarm")["b", HOSTILE] == 1
 
 
-def test_a_thin_last_period_can_still_raise_the_alarm(run, stream):
+def test_a_sparse_last_period_can_still_raise_the_alarm(run, stream):
     table, vectors = stream
     flags = with_more(stream, ["2026-07-01"] * 20)
     flags["embeddings"][len(table) :] += 1.5 * np.resize([1, -1], vectors.shape[1])
@@ -142,7 +142,7 @@ def test_a_thin_last_period_can_still_raise_the_alarm(run, stream):
     assert gauge(report, "alarm")["", ""] == 1
 
 
-def test_a_thin_first_period_is_no_baseline(run, stream):
+def test_a_sparse_first_period_is_no_baseline(run, stream):
     """Its faces are so alike that any later rise would be lost against them."""
     table, vectors = stream
     log = table.drop(columns="path"), drifted(table, vectors, 0.8)[0]

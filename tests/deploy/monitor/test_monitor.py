@@ -10,10 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 import tffair
 from launch.__main__ import main as run_command
 from tests.deploy.monitor.logs import HOSTILE, drifted
-from tffair.deploy.monitor import looks
+from tffair.deploy.monitor import false_matches
 from tffair.deploy.monitor.log_times import read_log_times
 from tffair.deploy.monitor.periods import periods_of
-from tffair.deploy.monitor.rises import Couples, rise
+from tffair.deploy.monitor.rate_change import IdentityPairRates, rise
 from tffair.deploy.monitor.settings import MonitorSettings
 from tffair.errors import InputError
 
@@ -49,7 +49,7 @@ def test_a_change_is_placed_and_the_proposed_threshold_undoes_it(run, stream, tm
     monkeypatch.setattr(sys, "argv", ["tffair", "monitor", *(f"--{k}={v}" for k, v in flags.items())])
     assert run_command() == 3
     printed = capsys.readouterr().out
-    assert printed.startswith("Alarm. The FMR is above the promised 1.00%.")
+    assert printed.startswith("Alarm. The FMR is above the target of 1.00%.")
     assert "are not an FNMR" in printed
 
     report = json.loads((tmp_path / "report.json").read_text())
@@ -74,7 +74,7 @@ def test_a_change_is_placed_and_the_proposed_threshold_undoes_it(run, stream, tm
     assert run_command() == 0
 
 
-def test_a_rise_that_stays_within_the_promise_is_no_alarm(run, stream):
+def test_a_rise_that_stays_within_the_target_is_no_alarm(run, stream):
     table, vectors = stream
     flags = {"model": run, "embeddings": drifted(table, vectors, 0.8)[0], "data": table}
     report = tffair.monitor(**flags, threshold=99)
@@ -82,7 +82,7 @@ def test_a_rise_that_stays_within_the_promise_is_no_alarm(run, stream):
     assert {each["kind"] for each in report["rises"]} == {"rising"}
 
 
-def test_a_promise_that_was_broken_from_the_start_is_found_without_groups(run, stream):
+def test_a_target_that_was_missed_from_the_start_is_found_without_groups(run, stream):
     table, vectors = stream
     vectors = vectors + 0.8 * (table["group"] == "b").to_numpy()[:, None] * np.resize([1, -1], 24)
     report = tffair.monitor(model=run, embeddings=vectors, data=table[["identity", "time"]])
@@ -97,7 +97,7 @@ def test_people_with_two_accounts_are_listed_and_their_pairs_are_not_counted(run
     table = table.assign(identity=table["identity"].mask(doubled, table["identity"] + "x"))
     report = tffair.monitor(model=run, embeddings=vectors, data=table)
     listed, by_chance = (
-        {frozenset([couple["account_a"], couple["account_b"]]) for couple in each["duplicates"]}
+        {frozenset([pair["account_a"], pair["account_b"]]) for pair in each["duplicates"]}
         for each in (report, clean)
     )
     assert listed - by_chance == {frozenset(["p3", "p3x"]), frozenset(["p8", "p8x"])}
@@ -133,7 +133,7 @@ def test_refusals_and_retries_are_counted_among_all_attempts(run, stream, tmp_pa
     assert (january["attempts"], january["refusal_rate"], january["retry_rate"]) == (242, 2 / 242, 1 / 242)
 
 
-def test_forty_cameras_are_watched_but_not_measurements_or_peoples_traits(run, stream):
+def test_forty_cameras_are_monitored_but_not_measurements_or_peoples_traits(run, stream):
     table, vectors = stream
     number = table.index.to_numpy()
     table = table.assign(group="all", time=1, camera=number % 40, blur=number % 40 / 50, born=number // 36)
@@ -142,7 +142,7 @@ def test_forty_cameras_are_watched_but_not_measurements_or_peoples_traits(run, s
 
 
 def test_a_large_log_is_sampled(run, stream, monkeypatch):
-    monkeypatch.setattr(looks, "MOST_IMAGES", 100)
+    monkeypatch.setattr(false_matches, "MOST_IMAGES", 100)
     monkeypatch.setattr("tffair.deploy.monitor.accounts.MOST_ACCOUNTS", 100)
     table, vectors = stream
     report = tffair.monitor(model=run, embeddings=drifted(table, vectors, 0.8)[0], data=table)
@@ -197,25 +197,25 @@ def test_times_as_logs_write_them(cells, unit, names):
     assert (periods.unit, periods.names) == (unit, names)
 
 
-def couples_of(rng, people, size, chances):
+def rates_of(rng, people, size, chances):
     first, second = np.nonzero(people[:, None] < people)
     counted = rng.random(len(first)) < chances[people[first], people[second]]
-    return Couples.of(people, first[counted], second[counted], size)
+    return IdentityPairRates.of(people, first[counted], second[counted], size)
 
 
 def test_the_variance_of_a_rise_is_that_of_its_formula(rng):
     from scipy import stats
 
     chances = np.full((30, 30), 0.1)
-    now = couples_of(rng, rng.integers(5, 30, 70), 30, 2 * chances)
-    before = couples_of(rng, rng.integers(0, 25, 90), 30, chances)
+    now = rates_of(rng, rng.integers(5, 30, 70), 30, 2 * chances)
+    before = rates_of(rng, rng.integers(0, 25, 90), 30, chances)
     residuals = np.zeros((30, 30))
     rates = []
     for sign, own in ((1, now), (-1, before)):
-        couples = tuple(np.array(list(itertools.combinations(np.flatnonzero(own.present), 2))).T)
-        shares = own.shares.toarray()[couples]
+        pairs = tuple(np.array(list(itertools.combinations(np.flatnonzero(own.present), 2))).T)
+        shares = own.shares.toarray()[pairs]
         rates.append(shares.mean())
-        residuals[couples] += sign * (shares - shares.mean()) / len(shares) / shares.mean() ** 0.5
+        residuals[pairs] += sign * (shares - shares.mean()) / len(shares) / shares.mean() ** 0.5
     squares = np.sum(residuals**2)
     variance = max(np.sum((residuals + residuals.T).sum(axis=1) ** 2) - squares, squares)
     degrees = min(now.present.sum(), before.present.sum()) - 1
@@ -229,6 +229,6 @@ def test_noise_seldom_looks_like_a_rise_whether_or_not_the_people_change(rng, ne
     for _ in range(300):
         likeness = rng.gamma(2, 0.07, 120)
         alike = np.outer(likeness, likeness)
-        stretches = [rng.integers(start, start + 60, 150) for start in (newcomers, 0)]
-        chances.append(rise(*(couples_of(rng, people, 120, alike) for people in stretches)).chance)
+        windows = [rng.integers(start, start + 60, 150) for start in (newcomers, 0)]
+        chances.append(rise(*(rates_of(rng, people, 120, alike) for people in windows)).p_value)
     assert 0.015 < np.mean(np.array(chances) < 0.05) < 0.085

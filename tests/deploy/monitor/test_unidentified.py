@@ -4,7 +4,7 @@ import pytest
 
 import tffair
 from tffair.deploy.monitor import unidentified, wording
-from tffair.deploy.monitor.one_person import BEYOND_DOUBT, AttemptVectors, Signs
+from tffair.deploy.monitor.single_identity import AttemptVectors, fit_limits
 from tffair.errors import InputError
 from tffair.matching.metrics import COSINE
 
@@ -65,7 +65,7 @@ def test_faces_that_all_match_are_told_from_one_person_by_how_they_differ(rng):
         return AttemptVectors(COSINE.prepare(vectors), COSINE.prepare(vectors))
 
     one, *accounts = (faces(photographs(np.tile(rng.normal(size=WIDTH), (20, 1)))) for _ in range(61))
-    limits = Signs.of(accounts, COSINE, 0.7).limits(BEYOND_DOUBT)
+    limits, _ = fit_limits(accounts, COSINE, 0.7)
     crowd = faces(0.1 * photographs(rng.normal(size=(20, WIDTH))) + of_people)
     assert (crowd.rows @ crowd.rows.T).min() > 0.9
     assert (limits.fits(one), limits.fits(crowd)) == (True, False)
@@ -121,17 +121,17 @@ def test_of_too_many_each_period_keeps_its_share(run, stream, planted, impostors
 
 
 @pytest.mark.parametrize("staff", [20, 30, 50])
-def test_no_account_of_a_small_company_is_taken_apart(staff, rng):
+def test_no_account_of_a_small_company_is_split(staff, rng):
     """With more dimensions than people, a variation that was fitted on an account misjudges that one."""
     vectors = COSINE.prepare(
         np.repeat(rng.normal(size=(staff, 128)), 20, axis=0) + rng.normal(size=(staff * 20, 128))
     )
     accounts = [AttemptVectors(each, each) for each in np.split(vectors, staff)]
-    limits = Signs.of(accounts, COSINE, 0.3).limits(BEYOND_DOUBT)
+    limits, _ = fit_limits(accounts, COSINE, 0.3)
     assert sum(not limits.fits(each) for each in accounts) == 0
 
 
-def test_a_column_of_names_is_not_watched(run, planted):
+def test_a_column_of_names_is_not_monitored(run, planted):
     table, vectors = planted(people=25, images=8, seed=3)
     table = table[["identity"]].assign(name="Dr " + table["identity"], camera=["a", "b"] * 100, time=1)
     report = tffair.monitor(model=run, embeddings=vectors, data=table)

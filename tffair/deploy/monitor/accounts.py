@@ -1,4 +1,4 @@
-"""Each account as one face, to find people with several accounts, and clusters of alike accounts."""
+"""Each account as one template, to find people with several accounts, and clusters of similar accounts."""
 
 from typing import NamedTuple
 
@@ -15,16 +15,17 @@ from tffair.gallery.threshold import SelfSearch
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import unit_rows
 
-MOST_ACCOUNTS = 20_000
-_PHOTOGRAPHS = 16
-_WRONGLY_LISTED = 0.01  # At most about this share of accounts.
-_MOST_OF_A_PERSON = 3
-_IN_A_CLUSTER = 60
-_CLUSTERS = (2, 8)
+# These are choices. docs/results.md has the duplicates that they find.
+MOST_ACCOUNTS = 20_000  # Each is scored against all the others.
+_PHOTOGRAPHS = 16  # More hardly move a mean.
+_WRONGLY_LISTED = 0.01  # The FPIR at which accounts are listed as duplicates.
+_MOST_OF_A_PERSON = 3  # More accounts that look like one person suggest a faulty camera.
+_IN_A_CLUSTER = 60  # Accounts, so that a period has pairs in each cluster.
+_CLUSTERS = (2, 8)  # The fewest and the most. Each is a further test, and makes the others less sensitive.
 
 
 class Accounts(NamedTuple):
-    """`vectors` has the mean of each one's embeddings, and `groups` one of its labels."""
+    """`vectors` has the mean of each account's embeddings, and `groups` one of its labels."""
 
     names: pd.Index
     vectors: np.ndarray
@@ -49,16 +50,16 @@ class Accounts(NamedTuple):
         return cls(names, means, groups.tolist(), model)
 
     def duplicates(self) -> pd.DataFrame:
-        """Couples of accounts that are far more alike than the others' nearest ones suggest.
+        """Pairs of accounts that score far higher than the other accounts' nearest neighbours do.
 
         A broken camera makes many accounts alike. So only those in small clusters are `set_aside`.
         """
         size = len(self.names)
         rows = self.model.of_vectors(self.vectors, self.groups)
         search = SelfSearch(FaceSet(rows, self.model.metric, None, None, []), size, size)
-        found = search.duplicates(search.safe_threshold(_WRONGLY_LISTED, 0.5).threshold)
+        found = search.duplicates(search.safe_threshold(_WRONGLY_LISTED, confidence=0.5).threshold)
         first, second = (found[side].to_numpy(int) for side in ("entry_a", "entry_b"))
-        clusters = _clusters(first, second, size)
+        clusters = _components(first, second, size)
         return pd.DataFrame(
             {
                 "account_a": self.names[first],
@@ -72,17 +73,16 @@ class Accounts(NamedTuple):
         """A number for each account, which is the same for one person's."""
         joined = duplicates[duplicates["set_aside"]]
         first, second = (self.names.get_indexer(joined[side]) for side in ("account_a", "account_b"))
-        return _clusters(first, second, len(self.names))
+        return _components(first, second, len(self.names))
 
     def clusters(self) -> np.ndarray:
-        """The name of each one's. They are large enough for a period to have pairs of each."""
+        """The name of each account's cluster."""
         vectors = self.model.before_remedy.metric.prepare(self.vectors)
-        classes = clusters_of(
-            vectors, np.arange(len(vectors)), int(np.clip(len(vectors) // _IN_A_CLUSTER, *_CLUSTERS))
-        )
+        count = int(np.clip(len(vectors) // _IN_A_CLUSTER, *_CLUSTERS))
+        classes = clusters_of(vectors, np.arange(len(vectors)), count)
         return np.array(classes.names, object)[classes.codes]
 
 
-def _clusters(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
+def _components(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
     links = sparse.coo_matrix((np.ones(len(first)), (first, second)), shape=(size, size))
     return csgraph.connected_components(links, directed=False)[1]

@@ -1,7 +1,6 @@
 """Signs that a log's faces have changed. They need no false match, so they may come before an alarm."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,40 +11,27 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count_images
 from tffair.audit.statistics.intervals import wilson
 from tffair.deploy.monitor.log import Log
-from tffair.deploy.monitor.looks import Slice
+from tffair.deploy.monitor.periods import FEWEST_PEOPLE
+from tffair.deploy.monitor.report_schema import Drift, Slice
 from tffair.inference.face_model import FaceModel
 from tffair.matching.remedies.profile import UNUSUAL_SHARE
 
-UNFAMILIAR = "unfamiliar"
-OWN_SCORES_FELL = "own_scores_fell"
+UNFAMILIAR = "unfamiliar"  # Its size is the share of faces unlike those that the run was fitted on.
+OWN_SCORES_FELL = "own_scores_fell"  # Its size is the fall of the genuine scores, in standard deviations.
+# Choices, so that a change which is significant but too small to matter is not reported.
 _TIMES_THE_USUAL_SHARE = 3
-_LEAST_FALL = 0.25  # In the deviation of attempts' scores against their own account.
-_FEWEST_ACCOUNTS = 10
-_MOST_ATTEMPTS = 60_000
-_TAIL = 0.025
-
-
-class Drift(NamedTuple):
-    """Its `kind` is one of these, and its `interval` is that of the `size`:
-
-    UNFAMILIAR: That share of the attempts are unlike the faces that the run was fitted on.
-    OWN_SCORES_FELL: Their scores against their own accounts have fallen by so many standard deviations.
-    """
-
-    kind: str
-    slice: Slice
-    size: float
-    interval: list[float]
+_LEAST_FALL = 0.25
+_MOST_ATTEMPTS = 60_000  # A choice, for time.
+_TAIL = 0.025  # Of a 95% interval.
 
 
 def drifts_in(
     log: Log, model: FaceModel, people: np.ndarray, slices: Mapping[Slice, np.ndarray], period: int
 ) -> list[Drift]:
     """In one `period`. `people` has each attempt's person, or -1 if it takes no part."""
-    rows = np.flatnonzero(people >= 0)
-    periods = log.periods.codes[rows]
-    rows = rows[periods <= period]
-    rows = rows[some_of_each(people[rows] * (period + 1) + log.periods.codes[rows], _MOST_ATTEMPTS)]
+    rows = np.flatnonzero((people >= 0) & (log.periods.codes <= period))
+    person_and_period = people[rows] * (period + 1) + log.periods.codes[rows]
+    rows = rows[some_of_each(person_and_period, _MOST_ATTEMPTS)]
     attempts = pd.DataFrame({"person": people[rows], "period": log.periods.codes[rows]}, rows)
     return [*_unfamiliar(log, model, attempts, slices, period), *_falls(log, model, attempts, slices, period)]
 
@@ -59,17 +45,15 @@ def _unfamiliar(
     newest = newest.assign(is_unusual=model.profile.are_unusual(log.encoded(newest.index.to_numpy())))
     for where, rows in slices.items():
         own = newest.loc[newest.index.intersection(rows)]
-        if own["person"].nunique() < _FEWEST_ACCOUNTS:
+        if own["person"].nunique() < FEWEST_PEOPLE:
             continue
+        people, is_unusual = own["person"].to_numpy(), own["is_unusual"].to_numpy()
         count, _ = count_images(
-            own["person"].to_numpy(),
-            Classes.whole(len(own)),
-            np.arange(len(own)),
-            own["is_unusual"].to_numpy(),
-            by_people=True,
+            people, Classes.whole(len(own)), np.arange(len(own)), is_unusual, by_people=True
         )
         if wilson(count, len(slices))[0] > _TIMES_THE_USUAL_SHARE * UNUSUAL_SHARE:
-            yield Drift(UNFAMILIAR, where, count.rate, wilson(count))
+            place = where.during(log.periods.names[period])
+            yield Drift(**place, kind=UNFAMILIAR, size=count.rate, interval=wilson(count))
 
 
 def _falls(
@@ -90,11 +74,11 @@ def _falls(
     for where, own_rows in slices.items():
         own = newest.loc[newest.index.intersection(own_rows)].groupby("person")["score"].mean()
         falls = (usual - own).dropna() / (earlier["score"].std() or 1)
-        if len(falls) < _FEWEST_ACCOUNTS:
+        if len(falls) < FEWEST_PEOPLE:
             continue
         fall, error = float(falls.mean()), float(falls.sem())
-        usual_half, adjusted_half = (
-            special.stdtrit(len(falls) - 1, 1 - _TAIL / np.array([1, len(slices)])) * error
-        )
-        if fall >= _LEAST_FALL and fall > adjusted_half:
-            yield Drift(OWN_SCORES_FELL, where, fall, [fall - float(usual_half), fall + float(usual_half)])
+        half = float(special.stdtrit(len(falls) - 1, 1 - _TAIL)) * error
+        corrected_half = special.stdtrit(len(falls) - 1, 1 - _TAIL / len(slices)) * error
+        if fall >= _LEAST_FALL and fall > corrected_half:
+            place = where.during(log.periods.names[period])
+            yield Drift(**place, kind=OWN_SCORES_FELL, size=fall, interval=[fall - half, fall + half])

@@ -1,4 +1,4 @@
-"""A production log: who tried when and where, and with which embedding."""
+"""Reads a production log, for the monitor or for `debias`: who tried when and where, with which face."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ import pandas as pd
 
 from tffair.audit.inputs.opening import SavedFile, saved_rows_of
 from tffair.audit.inputs.sources import Remedied
+from tffair.console import counted
 from tffair.data.index import Index
 from tffair.data.readers.cells import is_blank_number, spelled_alike, to_numbers
 from tffair.data.readers.grouping import regroup
@@ -19,22 +20,19 @@ from tffair.data.readers.vector_tables import VECTOR_NAMES
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.data.vectors import Vectors
 from tffair.deploy.monitor.log_times import TIME_COLUMNS, read_log_times
-from tffair.deploy.monitor.periods import Periods, periods_of
+from tffair.deploy.monitor.periods import FEWEST_PEOPLE, Periods, periods_of
 from tffair.deploy.monitor.settings import MonitorSettings
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.notes import Note
 
-MOST_VALUES = 200
-_FEW_VALUES = 30
-_FEWEST_ACCOUNTS_OF_A_VALUE = 10  # A rise cannot be measured on fewer.
-NO_EMBEDDING = "no_embedding"  # The reason of a refusal for which the log gives none.
+_FEW_VALUES = 30  # A choice. A column with no more is monitored without further checks.
+_MOST_VALUES = 200  # A choice. Each value adds tests, which take time and make the others less sensitive.
+_NO_EMBEDDING = "no_embedding"  # The reason of a refusal for which the log gives none.
 _OWN_COLUMNS = {"path", "identity", "group", "reason", "split", "age", Index.ROW, Index.AGE_TEXT}
 _OWN_COLUMNS |= {*TIME_COLUMNS, *VECTOR_NAMES}
-# Nothing was promised within these, unless they made the groups.
+# The target FMR was not set within these, unless they made the groups.
 _OF_PEOPLE = {"gender", "sex", "race", "ethnicity", "skin", "nationality"}
-
-Rows = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Log:
     """A row for each attempt.
 
     Attributes:
-        table: Has `identity`, which may be empty, `group`, the `reason` of a refusal, and the watched
+        table: Has `identity`, which may be empty, `group`, the `reason` of a refusal, and the monitored
             `columns`.
         encoded, scored: For attempts without a reason: the encoder's vectors, and the model's prepared rows.
         wrong_times: The number of further attempts, which are left out for their wrong clocks.
@@ -51,8 +49,8 @@ class Log:
     table: pd.DataFrame
     periods: Periods
     columns: Sequence[str]
-    encoded: Rows
-    scored: Rows
+    encoded: Callable[[np.ndarray], np.ndarray]
+    scored: Callable[[np.ndarray], np.ndarray]
     notes: Sequence[str] = ()
     wrong_times: int = 0
 
@@ -93,13 +91,13 @@ def read_log(
 
     table = index.table.assign(reason=reasons)[kept].reset_index(drop=True)
     table["group"] = _with_groups_of_refusals(table)
-    columns, notes = _watched_columns(table, settings.by, index.source)
+    columns, notes = _monitored_columns(table, settings.by, index.source)
     for column in columns:
         table[column] = spelled_alike(index.source, table[column])
     if len(wrong_times):
         text = (
-            f"Attempts whose times lie far from the others, such as {wrong_times.iloc[0]!r}, are taken for a "
-            f"wrong clock's and left out: {len(wrong_times):,}."
+            f"Left out {counted(len(wrong_times), 'attempt')} whose time lies far from the others', such as "
+            f"{wrong_times.iloc[0]!r}. A clock was probably wrong."
         )
         notes.append(Note("wrong_clock", text))
     return Log(
@@ -140,8 +138,13 @@ def _refusals(index: Index, stored: Vectors) -> tuple[np.ndarray, Vectors]:
         has_failed = np.full(len(index), False)
         has_failed[~has_no_row] = failed
     reasons = np.where(has_failed | has_no_row, stated, "")
-    reasons[has_failed & (stated == "")] = NO_EMBEDDING
-    return reasons, _taken(stored, ~failed) if failed.any() else stored
+    reasons[has_failed & (stated == "")] = _NO_EMBEDDING
+    if failed.any():
+        names = None if stored.paths is None else stored.paths[~failed]
+        stored = dataclasses.replace(
+            stored, rows=stored.rows[~failed], paths=names, splits=None, labels=None, ids=None
+        )
+    return reasons, stored
 
 
 def _stated_reasons(table: pd.DataFrame) -> np.ndarray:
@@ -150,13 +153,6 @@ def _stated_reasons(table: pd.DataFrame) -> np.ndarray:
     # A client may log the server's reply as it came, as ['no_face'] or b'no_face'.
     stated = table["reason"].astype(object).str.replace(r"^\[?b?['\"](.*)['\"]\]?$", r"\1", regex=True)
     return np.array(stated.mask(is_blank_number(stated), "").str.lower(), object)
-
-
-def _taken(stored: Vectors, rows: np.ndarray) -> Vectors:
-    paths = None if stored.paths is None else stored.paths[rows]
-    return dataclasses.replace(
-        stored, rows=stored.rows[rows], paths=paths, splits=None, labels=None, ids=None
-    )
 
 
 def _with_groups_of_refusals(table: pd.DataFrame) -> pd.Series:
@@ -170,18 +166,19 @@ def _with_groups_of_refusals(table: pd.DataFrame) -> pd.Series:
 def _is_like_a_camera(table: pd.DataFrame, column: str) -> bool:
     """With more than a few values, it must be no measurement, and nothing that is fixed for a person."""
     values = table[column].nunique()
-    accounts = table[table["identity"] != ""].groupby(column)["identity"].nunique()
+    identified = table[table["identity"] != ""]
+    accounts = identified.groupby(column)["identity"].nunique()
     if values > 2 and (accounts == 1).sum() > values / 2:  # Such as a name or a badge.
         return False
-    if not _FEW_VALUES < values <= MOST_VALUES:
+    if not _FEW_VALUES < values <= _MOST_VALUES:
         return values <= _FEW_VALUES
     is_measurement = (to_numbers(table[column]) % 1 > 0).any()
-    is_shared = table.groupby(column)["identity"].nunique().median() >= _FEWEST_ACCOUNTS_OF_A_VALUE
-    of_accounts = table[table["identity"] != ""].groupby("identity")[column].nunique()
-    return bool(is_shared and (of_accounts > 1).any() and not is_measurement)
+    is_shared = table.groupby(column)["identity"].nunique().median() >= FEWEST_PEOPLE
+    varies_within_accounts = (identified.groupby("identity")[column].nunique() > 1).any()
+    return bool(is_shared and varies_within_accounts and not is_measurement)
 
 
-def _watched_columns(
+def _monitored_columns(
     table: pd.DataFrame, asked: Sequence[str] | None, source: str
 ) -> tuple[list[str], list[str]]:
     others = [column for column in table if column not in _OWN_COLUMNS]
@@ -189,14 +186,15 @@ def _watched_columns(
         columns = [each.lower() for each in asked]
         for column in columns:
             if column not in others:
-                raise InputError(f"--by={column} is not among the further columns of {source}: {others}.")
-            if table[column].nunique() > MOST_VALUES:
-                raise InputError(f"--by={column} has more than {MOST_VALUES} values, the limit.")
+                raise InputError(f"--by={column} is not among the extra columns of {source}: {others}.")
+            if table[column].nunique() > _MOST_VALUES:
+                raise InputError(f"--by={column} has more than {_MOST_VALUES} values, the limit.")
         return columns, []
     varying = [column for column in others if table[column].nunique() > 1]
     columns = [column for column in varying if column not in _OF_PEOPLE and _is_like_a_camera(table, column)]
     skipped = [column for column in varying if column not in columns]
     text = (
-        f"These columns describe people or have many values, so only --by watches them: {', '.join(skipped)}."
+        f"These columns are not monitored, since they describe people or have many values: "
+        f"{', '.join(skipped)}. To monitor one, name it in --by."
     )
     return columns, [Note("unwatched_columns", text)] if skipped else []

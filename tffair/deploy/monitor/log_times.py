@@ -1,4 +1,8 @@
-"""When a log's attempts were made, and which of them the monitor looks at."""
+"""When a log's attempts were made, and which of them the monitor uses.
+
+An attempt whose time cannot be right must not become the baseline or the newest period. A clock that is wrong
+by less than the gaps below leaves a sparse period, which `periods` passes over.
+"""
 
 from typing import NamedTuple
 
@@ -7,13 +11,17 @@ import pandas as pd
 
 from tffair.data.readers.cells import to_numbers
 from tffair.data.readers.times import are_times_of_day, read_times, read_times_of_day
+from tffair.deploy.monitor.periods import FEWEST_PEOPLE
 from tffair.deploy.monitor.settings import MonitorSettings
-from tffair.deploy.monitor.wrong_clocks import from_wrong_clocks
 from tffair.errors import InputError
 
 TIME_COLUMNS = ("time", "timestamp", "datetime", "date")
 _MOST_MIDNIGHTS = 2  # In UTC, a zone's midnight is at one time in summer and another in winter.
 _HIGHEST_PERIOD = 10_000  # A spreadsheet's serial of that size is a day in 1927.
+_EARLIEST = pd.Timestamp("2001-01-01")  # Clocks that lose power start again in 1970, 1980 or 2000.
+_LONG_GAP = pd.Timedelta(days=45)  # Longer than any between the rows of a monthly log.
+_VERY_LONG_GAP = pd.Timedelta(days=730)  # The same for a yearly one.
+_SMALL_SHARE = 0.1  # A choice. A report that left out more of a log would not describe that log.
 
 
 class LogTimes(NamedTuple):
@@ -33,7 +41,7 @@ def read_log_times(source: str, table: pd.DataFrame, settings: MonitorSettings) 
         raise InputError(f"{source} has no attempt since {settings.since}.")
     is_wrong = np.full(len(table), False)
     if times.dtype.kind == "M":
-        is_wrong[kept] = from_wrong_clocks(source, cells[kept], times[kept])
+        is_wrong[kept] = _from_wrong_clocks(source, cells[kept], times[kept])
     kept = kept & ~is_wrong
     return LogTimes(times[kept], kept, cells[is_wrong])
 
@@ -69,10 +77,58 @@ def _period_numbers(cells: pd.Series) -> pd.Series | None:
 
 
 def _is_since(times: pd.Series, settings: MonitorSettings) -> np.ndarray:
-    cell = pd.Series([settings.since], name="time").rename_axis("value")
+    cell = pd.Series([settings.since], pd.Index([1], name="value"), name="time")
     start = _period_numbers(cell)
     if start is None:
-        start = read_times("--since", cell.set_axis(cell.index + 1), settings.date_order)
+        start = read_times("--since", cell, settings.date_order)
     if start.dtype.kind != times.dtype.kind:
-        raise InputError("--since must be written as the log's times are.")
+        raise InputError(
+            "--since must be written as the log's times are: as a date, or as a period's number."
+        )
     return (times >= start.iloc[0]).to_numpy()
+
+
+def _from_wrong_clocks(source: str, cells: pd.Series, times: pd.Series) -> np.ndarray:
+    """Marks the `times` that cannot be right. If there are many, it raises an error that quotes a cell."""
+    known = times.dropna().sort_values()
+    wrong = times.isna()
+    wrong[known.index] = _are_far_off(known) | _are_stray(known)
+    if wrong.mean() > _SMALL_SHARE and (wrong.sum() >= FEWEST_PEOPLE or wrong.all()):
+        raise InputError(
+            f"In {source}, {wrong.sum():,} of {len(times):,} attempts have a time that cannot be right, such "
+            f"as {cells[wrong].iloc[0]!r}. Correct those times, or remove their rows."
+        )
+    return wrong.to_numpy()
+
+
+def _runs(times: pd.Series, gap: pd.Timedelta) -> pd.DataFrame:
+    """Cuts the sorted `times` at each `gap`, and gives each the `min`, `max` and `size` of its run."""
+    runs = times.groupby((times.diff() > gap).cumsum())
+    return pd.DataFrame({name: runs.transform(name) for name in ("min", "max", "size")})
+
+
+def _are_far_off(times: pd.Series) -> pd.Series:
+    """Years from the rest, and either at an impossible date or in a small run before it."""
+    around = _runs(times, _VERY_LONG_GAP)
+    is_impossible = (around["max"] < _EARLIEST) | _is_to_come(around["min"])
+    if is_impossible.all():  # A log may keep a calendar of its own, as a simulation's does.
+        return ~is_impossible
+    is_small = around["size"] <= _SMALL_SHARE * len(times)
+    return is_impossible | (is_small & (times < times[~is_small].min()))
+
+
+def _are_stray(times: pd.Series) -> pd.Series:
+    """Weeks before or after the rest, and either a few or a small run that is still to come.
+
+    Any other run may be a site's return after a closure.
+    """
+    around = _runs(times, _LONG_GAP)
+    is_small = around["size"] <= _SMALL_SHARE * len(times)
+    is_doubtful = is_small & ((around["size"] < FEWEST_PEOPLE) | _is_to_come(around["min"]))
+    rest = times[~is_doubtful]
+    return (times < rest.min()) | (times > rest.max())
+
+
+def _is_to_come(times: pd.Series) -> pd.Series:
+    """A day allows for any zone."""
+    return times > pd.Timestamp.now() + pd.Timedelta(days=1)

@@ -16,13 +16,13 @@ from tffair.data.readers.tables import write_table
 from tffair.deploy.monitor import wording
 from tffair.deploy.monitor.alarms import ALARMS
 from tffair.deploy.monitor.prometheus import metrics_text
-from tffair.deploy.monitor.report import Monitoring, SliceRates, is_disparity, rates_in, slice_of
+from tffair.deploy.monitor.report_schema import Monitoring, SliceRates, is_disparity, rates_in, slice_of
 
 FILES = ("report.html", "report.json", "rates.csv", "duplicates.csv", "metrics.prom")
 _MEASURES = {"fmr": "FMR", "refusal_rate": "Refused attempts", "retry_rate": "Retries"}
 _DUPLICATE_COLUMNS = ["account_a", "account_b", "score", "set_aside"]
 _LAST_COLUMNS = ("refusal_rate_", "retry_rate_")
-_LONGEST_LABEL = 30
+_LONGEST_LABEL = 30  # Characters that fit beside a chart.
 
 
 def write_monitoring(folder: Path, report: Monitoring) -> None:
@@ -55,8 +55,8 @@ def _charts(report: Monitoring, rates: pd.DataFrame, measure: str) -> Iterator[t
     rates = rates.dropna(subset=measure).astype({measure: float})
     if measure != "fmr":
         periods = report["periods"]
-        thin = periods[periods.index(report["newest_period"]) + 1 :]
-        rates = rates[~rates["period"].isin(thin)]  # One refused attempt there would set the scale.
+        sparse = periods[periods.index(report["newest_period"]) + 1 :]
+        rates = rates[~rates["period"].isin(sparse)]  # One refused attempt there would set the scale.
         if not rates[measure].any():
             return
     kind = "group" if report["has_groups"] else "cluster"
@@ -87,8 +87,8 @@ def _draw(report: Monitoring, lines: pd.DataFrame, measure: str, shorten: figure
         if measure == "fmr" and len(alarmed):
             axes.plot(alarmed.index, alarmed[measure], "o", color="#b3261e", markersize=10, fillstyle="none")
     if measure == "fmr":
-        keys["the promise"] = {"color": "black", "linestyle": "--"}
-        axes.axhline(report["promised_fmr"], **keys["the promise"])
+        keys["target"] = {"color": "black", "linestyle": "--"}
+        axes.axhline(report["promised_fmr"], **keys["target"])
     axes.set_ylim(bottom=0)
     axes.set_xlim(-0.5, len(periods) - 0.5)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -1,4 +1,4 @@
-"""The periods that a log's times fall in, and which of them are full enough to speak for it."""
+"""The periods that a log's times fall in, and which of them are too sparse to stand for it."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,13 @@ import pandas as pd
 from tffair.errors import InputError
 
 UNITS = {"year": "Y", "quarter": "Q", "month": "M", "week": "W", "day": "D", "hour": "h"}
-MOST_PERIODS = 1000
 _USUAL_UNITS = ("month", "week", "day", "hour")
-_ENOUGH_PERIODS = 4
-_THIN_SHARE = 0.25  # A quarter of the accounts make a sixteenth of the pairs.
-_NEVER_THIN = 100  # So many accounts make 4,950 pairs, which can show an FMR of 0.1%.
+# The numbers below are choices.
+MOST_PERIODS = 1000  # Each takes several counts of all pairs.
+FEWEST_PEOPLE = 10  # The monitor estimates no variance, and nothing usual, from fewer.
+_ENOUGH_PERIODS = 4  # For a baseline, and something to compare with it.
+_SPARSE_SHARE = 0.25  # A quarter of the accounts make a sixteenth of the pairs.
+_NEVER_SPARSE = 100  # So many accounts make 4,950 pairs, which can show an FMR of 0.1%.
 
 
 class Periods(NamedTuple):
@@ -24,16 +26,17 @@ class Periods(NamedTuple):
     seconds: np.ndarray | None
 
     def full(self, people: np.ndarray) -> np.ndarray:
-        """The numbers of those that are not thin. `people` has each attempt's, or -1 if it does not count."""
+        """The numbers of those that are not sparse. `people` has each attempt's, or -1 to leave it out."""
         counts = people >= 0
         came = pd.Series(people[counts]).groupby(self.codes[counts]).nunique()
         return came.index[_are_full(came)].to_numpy()
 
 
 def _are_full(sizes: pd.Series) -> pd.Series:
-    """The usual size is that of the median member's period, so many thin periods do not lower it."""
+    """The usual size is that of the median member's period, so many sparse periods do not lower it."""
     usual = np.median(np.repeat(sizes.to_numpy(), sizes.to_numpy()))
-    return (sizes >= min(_THIN_SHARE * usual, _NEVER_THIN)) & (sizes >= min(2, usual))
+    has_a_pair = sizes >= min(2, usual)
+    return has_a_pair & (sizes >= min(_SPARSE_SHARE * usual, _NEVER_SPARSE))
 
 
 def periods_of(times: pd.Series, unit: str | None) -> Periods:

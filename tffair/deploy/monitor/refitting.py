@@ -1,5 +1,6 @@
 """A monitor's log as the data that `debias` fits a run to again."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +28,8 @@ def attempts_to_fit(
     settings: LogSettings,
 ) -> tuple[Index, Vectors] | None:
     """The usable attempts and their embeddings. None unless a run is given with a table of times."""
-    if (
-        run is None
-        or run.fitted is None
-        or embeddings is None
-        or data is None
-        or not _has_times(data, reading)
-    ):
+    has_inputs = embeddings is not None and data is not None
+    if run is None or run.fitted is None or not has_inputs or not _has_times(data, reading):
         if settings.changed():
             raise InputError(
                 f"--{next(iter(settings.changed()))} is for a log. Give the debias run as --model, with the "
@@ -41,13 +37,11 @@ def attempts_to_fit(
             )
         return None
     saved = read_saved(embeddings, array, keeps_failures=True)
-    log = read_log(
-        run, saved, data, reading, MonitorSettings(since=settings.since, date_order=settings.date_order)
-    )
+    log = read_log(run, saved, data, reading, MonitorSettings(**dataclasses.asdict(settings)))
     rows = np.flatnonzero(log.usable)
     text = (
-        "The data is a log, whose accounts are only claimed. They are enough for an FMR and a threshold, "
-        "but no FNMR rests on them, since a rejected attempt may be a real impostor's."
+        "The data is a log, so its identities are only claimed. They are enough for an FMR and a threshold. "
+        "They give no FNMR, since a rejected attempt may be a real impostor's."
     )
     name = str(data) if isinstance(data, str | Path) else "the log"
     table = log.table.iloc[rows].drop(columns="reason").assign(split="")

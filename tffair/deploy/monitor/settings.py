@@ -9,9 +9,7 @@ from tffair.settings import Settings, setting
 
 @dataclasses.dataclass(frozen=True)
 class LogSettings(Settings):
-    since: str | None = setting(
-        None, "Leave out a log's attempts before this time, such as that of a repair."
-    )
+    since: str | None = setting(None, "Leave out a log's attempts before this time, such as a repair's.")
     date_order: str | None = setting(
         None, "The order of day, month and year, if the log's dates do not settle it.", choices=ORDERS
     )
@@ -20,17 +18,20 @@ class LogSettings(Settings):
 @dataclasses.dataclass(frozen=True)
 class MonitorSettings(LogSettings):
     fmr: float | None = setting(
-        None, "The FMR that was promised. Default: that of the model's first threshold.", above=0, below=1
+        None,
+        "The target FMR to check each group against. Default: the model's first target.",
+        above=0,
+        below=1,
     )
     threshold: float | None = setting(None, "The threshold in service, if it is not the model's own.")
     period: str | None = setting(
         None,
-        "The length of a period. Default: the longest, up to a month, of which there are four.",
+        "The length of a period. Default: the longest, up to a month, that gives the log four periods.",
         choices=UNITS,
     )
     by: tuple[str, ...] | None = setting(
         None,
-        "The columns to watch, such as camera. Default: all but measurements and those that describe people.",
+        "Columns, such as camera, whose values each get an FMR. Default: all but measurements and traits.",
     )
     risk: float = setting(0.05, "The chance of a false alarm in twelve periods.", above=0, below=0.5)
-    retry_seconds: float = setting(60, "An attempt so soon after the account's last one is a retry.", above=0)
+    retry_seconds: float = setting(60, "An attempt so soon after the account's last is a retry.", above=0)

@@ -1,7 +1,7 @@
-"""Gives a likely person to each attempt that has no account, or whose account is not one person.
+"""Estimates the identity of each attempt that has no account, or whose account is not one person.
 
 Attempts that are at all alike are first taken for one person's, so that an impostor who comes back makes no
-false matches. Then each cluster that cannot be one person is taken apart.
+false matches. Then each cluster that cannot be one person is split.
 """
 
 import dataclasses
@@ -14,14 +14,9 @@ from scipy.spatial.distance import squareform
 
 from tffair.deploy.monitor.accounts import Accounts
 from tffair.deploy.monitor.log import Log
-from tffair.deploy.monitor.one_person import (
-    BEYOND_DOUBT,
-    MOST_ATTEMPTS,
-    ON_BALANCE,
-    AttemptVectors,
-    OnePerson,
-    Signs,
-)
+from tffair.deploy.monitor.periods import FEWEST_PEOPLE
+from tffair.deploy.monitor.report_schema import Unidentified
+from tffair.deploy.monitor.single_identity import MOST_ATTEMPTS, AttemptVectors, OnePerson, fit_limits
 from tffair.inference.face_model import FaceModel
 from tffair.matching.nearest import nearest
 
@@ -31,25 +26,11 @@ _MOST_CHECKED = 3000  # Accounts. They make at most about 100,000 rows to score.
 # Of the way from the threshold down to the usual impostor's score. At 0, five of BFW's people who kept coming
 # back raised a false alarm in 21 of 24 trials.
 _LENIENCY = 1 / 3
-_FEWEST_ACCOUNTS = 10  # For the usual impostor's score.
-_LARGEST_SHARE = 1 / 3  # An account is a placeholder if no likely person has more of its attempts.
-
-
-class Identified(NamedTuple):
-    """Each attempt's account or likely person, which is empty if it has neither.
-
-    Attributes:
-        placeholders: The accounts that are not one person.
-        without_account: Marks their attempts, and those that never had an account.
-    """
-
-    identities: pd.Series
-    placeholders: list[str]
-    without_account: np.ndarray
+_LARGEST_SHARE = 1 / 3  # A choice. An account is a placeholder if nobody made more of its attempts.
 
 
 class Clusters(NamedTuple):
-    """Each attempt's likely person, and whether that is a piece of a cluster which was taken apart."""
+    """Each attempt's likely person, and whether that is a piece of a cluster which was split."""
 
     people: np.ndarray
     are_pieces: np.ndarray
@@ -76,9 +57,8 @@ class _LogAttempts:
     retry_seconds: float
 
     def faces(self, rows: np.ndarray) -> AttemptVectors:
-        return AttemptVectors(
-            self.log.scored(rows), self.model.before_remedy.metric.prepare(self.log.encoded(rows))
-        )
+        vectors = self.model.before_remedy.metric.prepare(self.log.encoded(rows))
+        return AttemptVectors(self.log.scored(rows), vectors)
 
     def of_accounts(self) -> dict[str, AttemptVectors]:
         """Some of each of the busiest accounts. Retries are left out, since they are nearly copies."""
@@ -89,7 +69,8 @@ class _LogAttempts:
         retries = self.log.are_retries(self.retry_seconds)
         if retries is not None:  # A queue of impostors under one name looks like nothing but retries.
             is_retry = pd.Series(retries[owners.index], owners.index)
-            owners = owners[~is_retry | ((~is_retry).groupby(owners).transform("sum") < 2)]
+            has_a_pair_without = (~is_retry).groupby(owners).transform("sum") >= 2
+            owners = owners[~(is_retry & has_a_pair_without)]
         owners = owners[owners.groupby(owners).cumcount() < MOST_ATTEMPTS]
         if owners.empty:
             return {}
@@ -98,18 +79,17 @@ class _LogAttempts:
 
     def rules(self, accounts: list[AttemptVectors]) -> Rules:
         lenient = self._lenient_score()
-        signs = Signs.of(accounts, self.model.metric, self.threshold)
-        if signs is None:
+        if len(accounts) < FEWEST_PEOPLE:
             by_score = OnePerson(self.model.metric, lenient)
             return Rules(lenient, by_score, by_score)
-        for_pieces = signs.limits(ON_BALANCE)
+        first, for_pieces = fit_limits(accounts, self.model.metric, self.threshold)
         lenient = min(lenient, for_pieces.lowest_usual)  # A threshold may reject most genuine pairs.
-        return Rules(lenient, signs.limits(BEYOND_DOUBT), for_pieces)
+        return Rules(lenient, first, for_pieces)
 
     def _lenient_score(self) -> float:
         owners = self.log.table["identity"][self.log.usable].sample(frac=1, random_state=0)
         different = owners[owners != ""].drop_duplicates()
-        chosen = different if len(different) >= _FEWEST_ACCOUNTS else owners
+        chosen = different if len(different) >= FEWEST_PEOPLE else owners
         prepared = self.log.scored(chosen.index[:MOST_UNIDENTIFIED].to_numpy())
         usual_impostor = float(np.median(self.model.metric.rowwise(prepared[:-1], prepared[1:])))
         return self.threshold - _LENIENCY * max(self.threshold - usual_impostor, 0)
@@ -138,7 +118,8 @@ class _LogAttempts:
 
 def identify(
     log: Log, model: FaceModel, threshold: float, retry_seconds: float, finds_placeholders: bool
-) -> Identified:
+) -> tuple[pd.Series, Unidentified]:
+    """Each attempt's account or likely person, which is empty if it has neither, and a summary."""
     attempts = _LogAttempts(log, model, threshold, retry_seconds)
     logged = log.table["identity"].astype(object)
     accounts = attempts.of_accounts()
@@ -148,9 +129,7 @@ def identify(
         people = attempts.clusters(attempts.sample((logged == account).to_numpy()), rules).people
         return bool(np.bincount(people).max() > _LARGEST_SHARE * len(people))
 
-    doubtful = [
-        name for name, faces in accounts.items() if finds_placeholders and not rules.first.fits(faces)
-    ]
+    doubtful = [name for name in accounts if finds_placeholders and not rules.first.fits(accounts[name])]
     placeholders = [name for name in doubtful if not is_mostly_one_person(name)]
     without_account = ((logged == "") | logged.isin(placeholders)).to_numpy()
     identities = logged.mask(without_account, "")
@@ -160,7 +139,16 @@ def identify(
         enrolled = _enrolled(log.with_identities(identities), model, rows, clusters, threshold)
         people = clusters.people.tolist()
         identities.iloc[rows] = [enrolled.get(each, f"{LIKELY_PERSON}{each}") for each in people]
-    return Identified(identities, placeholders, without_account)
+    sizes = identities.iloc[rows].value_counts()
+    of_accounts = [size for identity, size in sizes.items() if not identity.startswith(LIKELY_PERSON)]
+    return identities, Unidentified(
+        attempts=int(without_account.sum()),
+        placeholders=placeholders,
+        compared=len(rows),
+        of_accounts=sum(of_accounts),
+        people=len(sizes) - len(of_accounts),
+        most_of_one=int(max(sizes, default=0)),
+    )
 
 
 def _clusters(faces: AttemptVectors, rules: Rules) -> Clusters:
@@ -200,14 +188,9 @@ def _enrolled(
         return {}
     accounts = Accounts.of(log, model)
     found = nearest(model.metric, log.scored(rows), model.of_vectors(accounts.vectors, accounts.groups), 1)
-    matches = pd.DataFrame(
-        {
-            "person": clusters.people,
-            "is_piece": clusters.are_pieces,
-            "account": accounts.names[found.rows[:, 0]],
-            "score": found.scores[:, 0],
-        }
-    )
+    matches = pd.DataFrame({"person": clusters.people, "is_piece": clusters.are_pieces})
+    matches["account"] = accounts.names[found.rows[:, 0]]
+    matches["score"] = found.scores[:, 0]
     best = matches[matches["score"] >= threshold].sort_values("score", ascending=False)
     best = best.drop_duplicates("person")
     best = best[~(best["is_piece"] & best.duplicated(["is_piece", "account"]))]

@@ -1,4 +1,4 @@
-"""Counts false matches across accounts, in each slice of a log and in each stretch of its periods."""
+"""Counts false matches across accounts, in each slice of a log and in each window of its periods."""
 
 import dataclasses
 import functools
@@ -12,40 +12,34 @@ from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ScoredPairs
 from tffair.audit.statistics.counts import ErrorCount
 from tffair.deploy.monitor.log import Log
-from tffair.deploy.monitor.rises import Couples, Rise, rise
+from tffair.deploy.monitor.rate_change import IdentityPairRates, Rise, rise
+from tffair.deploy.monitor.report_schema import Slice
 from tffair.matching.metrics import Metric
 
-SPANS = (1, 2, 6)  # A look covers the newest period, and so many up to it. Longer ones show smaller changes.
-MOST_IMAGES = 2500
-_NEAR = 10  # Near matches are so many times as common as the promised false ones, so they show a rise sooner.
-_MOST_NEAR = 0.1
-_REFERENCE_PERIODS = 6
-_IMAGES_OF_EACH = 3  # At least, so that where there are many accounts, not all images go to a few.
+# These are choices. Only the monitor as a whole was measured.
+SPANS = (1, 2, 6)  # The windows' lengths in periods. A longer one shows a smaller change.
+MOST_IMAGES = 2500  # In a window. They make three million pairs.
+_IMAGES_OF_EACH = 3  # Each person gives so many images before anybody gives more.
+_BASELINE_PERIODS = max(SPANS)
+_NEAR = 10  # Near matches are so many times as common as the target FMR, so they show a rise sooner.
+_MOST_NEAR = 0.1  # Of the pairs, so that they stay in the tail of the impostor scores.
 
 
-class Slice(NamedTuple):
-    """The attempts of a `group` whose `column` has a `value`. An empty text restricts nothing."""
-
-    group: str = ""
-    column: str = ""
-    value: str = ""
-
-    def describe(self) -> str:
-        who = self.group or "all accounts"
-        return f"{who} at {self.column} {self.value}" if self.column else who
-
-
-class Look(NamedTuple):
-    """At the `span` periods that end with the one numbered `period`.
+class Window(NamedTuple):
+    """A slice from the period numbered `first` to the `last`.
 
     `rise` is that of near matches since the log's first periods, if it has earlier ones.
     """
 
     slice: Slice
-    period: int
-    span: int
+    first: int
+    last: int
     false_matches: ErrorCount
     rise: Rise | None
+
+    @property
+    def fmr(self) -> float:
+        return self.false_matches.rate
 
 
 def slices_of(table: pd.DataFrame, columns: Sequence[str]) -> dict[Slice, np.ndarray]:
@@ -63,7 +57,7 @@ def slices_of(table: pd.DataFrame, columns: Sequence[str]) -> dict[Slice, np.nda
 
 
 class _CrossAccountPairs:
-    """All pairs of different people among some attempts. Every two people count equally."""
+    """All pairs of different people among some attempts. Each pair of identities has the same weight."""
 
     def __init__(self, people: np.ndarray, prepared: np.ndarray, metric: Metric) -> None:
         order = np.argsort(people, kind="stable")
@@ -79,8 +73,8 @@ class _CrossAccountPairs:
         (count,) = counter.add(matches.first, matches.second).counts().values()
         return count
 
-    def couples(self, matches: ScoredPairs, everyone: int) -> Couples:
-        return Couples.of(self._people, matches.first, matches.second, everyone)
+    def by_identity_pair(self, matches: ScoredPairs, everyone: int) -> IdentityPairRates:
+        return IdentityPairRates.of(self._people, matches.first, matches.second, everyone)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,35 +91,35 @@ class FalseMatchCounter:
     fmr: float
     first_full: int
 
-    def looks(self, where: Slice, rows: np.ndarray) -> Iterator[Look]:
-        own_periods = np.unique(self.log.periods.codes[rows]).tolist()
-        baseline = [period for period in own_periods if period >= self.first_full][:_REFERENCE_PERIODS]
+    def windows(self, where: Slice, rows: np.ndarray) -> Iterator[Window]:
+        periods = np.unique(self.log.periods.codes[rows]).tolist()
+        early = [period for period in periods if period >= self.first_full][:_BASELINE_PERIODS]
         everyone = int(self.people.max()) + 1
 
         @functools.cache
-        def reference(periods: int) -> tuple[float, Couples] | None:
-            """The score of a near match in so many of its first periods, and who reached it."""
-            pairs = self._pairs(rows, baseline[0], baseline[periods - 1]) if periods else None
+        def baseline(length: int) -> tuple[float, IdentityPairRates] | None:
+            """The score of a near match in so many of the early periods, and who reached it."""
+            pairs = self._pairs(rows, early[0], early[length - 1]) if length else None
             if pairs is None:
                 return None
-            (level,) = pairs.pairs.counted_thresholds([min(_NEAR * self.fmr, _MOST_NEAR)])
-            return level, pairs.couples(pairs.reaching(level), everyone)
+            (near,) = pairs.pairs.counted_thresholds([min(_NEAR * self.fmr, _MOST_NEAR)])
+            return near, pairs.by_identity_pair(pairs.reaching(near), everyone)
 
-        for end, period in enumerate(own_periods):
-            for start in sorted({max(end + 1 - span, 0) for span in SPANS}, reverse=True):
-                pairs = self._pairs(rows, own_periods[start], period)
+        for end, last in enumerate(periods):
+            firsts = {periods[max(end + 1 - span, 0)] for span in SPANS}
+            for first in sorted(firsts, reverse=True):
+                pairs = self._pairs(rows, first, last)
                 if pairs is None:
                     continue
-                earlier = reference(sum(each < own_periods[start] for each in baseline))
-                high = pairs.reaching(self.threshold if earlier is None else min(self.threshold, earlier[0]))
+                near, before = baseline(sum(period < first for period in early)) or (np.inf, None)
+                high = pairs.reaching(min(self.threshold, near))
                 risen = None
-                if earlier is not None:
-                    risen = rise(pairs.couples(high.reaching(earlier[0]), everyone), earlier[1])
-                count = pairs.count(high.reaching(self.threshold))
-                yield Look(where, period, period + 1 - own_periods[start], count, risen)
+                if before is not None:
+                    risen = rise(pairs.by_identity_pair(high.reaching(near), everyone), before)
+                yield Window(where, first, last, pairs.count(high.reaching(self.threshold)), risen)
 
     def chosen(self, rows: np.ndarray, first: int, last: int) -> np.ndarray:
-        """Those of the `rows` that stand for these periods. Of too many, it takes a few of each person."""
+        """Those of the `rows` that lie in these periods. Of too many, it takes a few of each person."""
         periods = self.log.periods.codes[rows]
         rows = rows[(periods >= first) & (periods <= last) & (self.people[rows] >= 0)]
         if len(rows) <= MOST_IMAGES:
