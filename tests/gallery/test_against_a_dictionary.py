@@ -193,7 +193,7 @@ class Gallery:
 def test_a_store_agrees_with_a_dictionary(where, seed, request, monkeypatch):
     monkeypatch.setattr(faiss_store, "_MOST_UNSAVED", 4)
     monkeypatch.setattr(faiss_index, "_LARGEST_EXACT", 20 if seed == 2 else 1000)
-    monkeypatch.setattr(enrolling, "_STRETCH", 3)
+    monkeypatch.setattr(enrolling, "_BATCH", 3)
     rng = np.random.default_rng(seed)
     gallery = Gallery(where, rng, request.getfixturevalue("server") if "table" in where else None)
     steps = [

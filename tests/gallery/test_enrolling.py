@@ -17,7 +17,7 @@ from tests.gallery.faces import enrol, firsts, people
 from tests.inference.test_models_as_they_come import write_onnx
 from tffair.data.face_template import TEMPLATE
 from tffair.errors import InputError
-from tffair.gallery.alike_names import roughly
+from tffair.gallery.stores.base import loose_spelling
 from tffair.gallery.stores.opening import TableSettings, open_store
 from tffair.images import faces
 
@@ -351,10 +351,10 @@ def test_enrolling_an_old_gallery_again_decodes_each_photograph_once(model, phot
 
 
 @pytest.mark.parametrize("stored", ["O'NEIL, zoe", "Staff/Zo\u00eb", "\uff3a\uff4f\uff45", "z-o-e.0", "%_\\"])
-def test_a_store_finds_the_names_that_are_roughly_a_given_one(where, stored):
+def test_a_store_finds_the_names_that_are_spelled_like_a_given_one(where, stored):
     labels, vectors, _ = people(30)
     labels.loc[7, "identity"] = stored
     enrol(where, labels, vectors)
     with open_store(where["gallery"], TableSettings(where.get("table"))) as store:
-        assert stored in store.names_like([roughly(stored)])
+        assert stored in store.names_like([loose_spelling(stored)])
         assert store.names_like(["P-00003"]) in (["p00003-"], ["p00003-", stored], [stored, "p00003-"])

@@ -18,8 +18,8 @@ def test_each_probe_gets_its_candidates_in_order_or_none(tmp_path, capsys):
     assert "set for single pairs" in capsys.readouterr().err
 
 
-def people_and_strangers(rng, people, width=128, noise=0.7):
-    """Three images of each enrolled person, and one of each of 3,000 strangers."""
+def people_and_impostors(rng, people, width=128, noise=0.7):
+    """Three images of each enrolled person, and one of each of 3,000 impostors."""
     centres = rng.normal(size=(people + 3000, width))
     images = centres + noise * rng.normal(size=(3, *centres.shape))
     return images[:, :people], images[0, people:]
@@ -31,25 +31,25 @@ def share_found(result, rows=slice(None)):
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 @pytest.mark.parametrize(("source", "lowest"), [("gallery", 0.01), ("strangers", 0.06)])
-def test_the_threshold_holds_new_strangers_to_the_target_whatever_the_size(metric, source, lowest, rng):
+def test_the_threshold_holds_new_impostors_to_the_target_whatever_the_size(metric, source, lowest, rng):
     for people in (500, 2000):
-        images, probes = people_and_strangers(rng, people)
+        images, probes = people_and_impostors(rng, people)
         given = {"gallery_labels": np.tile(np.arange(people), 2)}
         if source == "strangers":
-            given = {"strangers": people_and_strangers(rng, 0)[1]}
+            given = {"strangers": people_and_impostors(rng, 0)[1]}
         result = tffair.search(gallery=np.vstack(images[:2]), probes=probes, fpir=0.1, metric=metric, **given)
         assert lowest < share_found(result) < 0.11
         assert not any("Too few" in each for each in result["warnings"])
 
 
 def test_a_large_minority_is_held_to_the_target_with_labels_or_without(rng):
-    images, strangers = people_and_strangers(rng, 1000)
+    images, impostors = people_and_impostors(rng, 1000)
     alike = 0.6 * rng.normal(size=128)
     images[:, :300] += alike
     labels = pd.DataFrame({"identity": np.arange(1000), "group": np.where(np.arange(1000) < 300, "a", "b")})
     unlabelled, labelled = (
         share_found(
-            tffair.search(gallery=images[0], probes=strangers + alike, fpir=0.05, metric="cosine", **given)
+            tffair.search(gallery=images[0], probes=impostors + alike, fpir=0.05, metric="cosine", **given)
         )
         for given in ({}, {"gallery_labels": labels})
     )
@@ -57,28 +57,28 @@ def test_a_large_minority_is_held_to_the_target_with_labels_or_without(rng):
 
 
 def test_a_minority_that_nobody_labelled_is_held_near_the_target(rng):
-    images, strangers = people_and_strangers(rng, 1000)
+    images, impostors = people_and_impostors(rng, 1000)
     alike = 0.9 * rng.normal(size=128)
     images[:, :50] += alike
     names = np.arange(1000)
     found = tffair.search(
-        gallery=images[0], gallery_labels=names, probes=strangers + alike, fpir=0.02, metric="cosine"
+        gallery=images[0], gallery_labels=names, probes=impostors + alike, fpir=0.02, metric="cosine"
     )
     assert 0.002 < share_found(found) < 0.05
 
 
 @pytest.mark.parametrize("counted_of_it", [0, 100])
 def test_a_minority_is_held_however_few_of_the_counted_impostors_belong_to_it(rng, counted_of_it):
-    images, strangers = people_and_strangers(rng, 1000)
+    images, impostors = people_and_impostors(rng, 1000)
     alike = 0.9 * rng.normal(size=128)
     images[:, :50] += alike
-    counted = rng.normal(size=(3000, 128)) * strangers.std()
+    counted = rng.normal(size=(3000, 128)) * impostors.std()
     counted[:counted_of_it] += alike
     flags = {"gallery": images[0], "gallery_labels": np.arange(1000), "strangers": counted}
     flags |= {"fpir": 0.02, "metric": "cosine"}
-    found = tffair.search(probes=strangers + alike, **flags)
+    found = tffair.search(probes=impostors + alike, **flags)
     pooled = np.quantile((unit_rows(counted) @ unit_rows(images[0]).T).max(axis=1), 0.98)
-    at_pooled = np.mean((unit_rows(strangers + alike) @ unit_rows(images[0]).T).max(axis=1) >= pooled)
+    at_pooled = np.mean((unit_rows(impostors + alike) @ unit_rows(images[0]).T).max(axis=1) >= pooled)
     assert 0.002 < share_found(found) < 0.06 < at_pooled / 4
 
 
@@ -86,8 +86,8 @@ def test_a_minority_is_held_however_few_of_the_counted_impostors_belong_to_it(rn
 def test_people_who_are_enrolled_twice_do_not_move_the_threshold_and_are_listed(
     photograph, twice, rng, tmp_path
 ):
-    images, strangers = people_and_strangers(rng, 600, noise=1.0)
-    flags = {"probes": np.r_[images[2], strangers], "metric": "cosine", "out": tmp_path}
+    images, impostors = people_and_impostors(rng, 600, noise=1.0)
+    flags = {"probes": np.r_[images[2], impostors], "metric": "cosine", "out": tmp_path}
     clean = tffair.search(gallery=images[0], **flags)
     doubled = tffair.search(gallery=np.r_[images[0], images[photograph, :twice]], **flags)
     assert share_found(doubled, slice(600)) >= 0.97 * share_found(clean, slice(600)) > 0.7
@@ -102,8 +102,8 @@ def test_people_who_are_enrolled_twice_do_not_move_the_threshold_and_are_listed(
 def test_a_small_gallery_says_how_many_would_do_and_errs_on_the_strict_side(size, rng):
     rates = []
     for _ in range(10):
-        images, strangers = people_and_strangers(rng, size)
-        result = tffair.search(gallery=images[0], probes=np.r_[images[0, :3], strangers], metric="cosine")
+        images, impostors = people_and_impostors(rng, size)
+        result = tffair.search(gallery=images[0], probes=np.r_[images[0, :3], impostors], metric="cosine")
         assert result["candidates"]["candidate"][:3].tolist() == [0, 1, 2]
         assert f"there are {size}. About 161 would do" in result["warnings"][0]
         rates.append(share_found(result, slice(3, None)))

@@ -12,7 +12,7 @@ from launch.__main__ import main as run_command
 from tests.gallery.faces import enrol, firsts, people
 from tests.inference.test_models_as_they_come import write_onnx
 from tffair.errors import InputError
-from tffair.gallery import following, galleries
+from tffair.gallery import current_threshold, galleries
 from tffair.gallery.stores.opening import TableSettings, open_store
 
 pytestmark = pytest.mark.usefixtures("without_pages")
@@ -93,7 +93,7 @@ def test_a_threshold_from_a_sample_holds_for_the_whole_gallery_and_is_kept_until
 
 
 def test_a_few_people_who_are_unlike_the_others_get_a_new_threshold(where, monkeypatch):
-    monkeypatch.setattr(following, "_LARGE", 1000)
+    monkeypatch.setattr(current_threshold, "_FEWEST_TO_CACHE", 1000)
     labels, vectors, _ = people(1500)
     enrol(where, labels, vectors)
     searcher = tffair.load_gallery(**where)
@@ -169,8 +169,8 @@ def test_a_misspelt_name_erases_nobody(where):
 
 KILLED = """
 import json, sys, numpy as np, tffair
-from tffair.searching import enrolling
-enrolling._STRETCH = 20
+from tffair.gallery import enrolling
+enrolling._BATCH = 20
 where = json.loads(sys.argv[3])
 tffair.enrol(embeddings=sys.argv[1], data=sys.argv[2], metric="cosine", verbose=True, **where)
 """

@@ -1,4 +1,4 @@
-"""Searches a gallery for probes that can be compared with it."""
+"""Checks that probes can be compared with a gallery, and lists each one's candidates."""
 
 import dataclasses
 
@@ -13,19 +13,20 @@ from tffair.matching.metrics import require_plausible_cosine
 from tffair.matching.remedies.profile import Profile
 from tffair.settings import Settings, setting
 
-_FEWEST_FOR_A_PROFILE = 100
-_MOST_UNFAMILIAR = 0.5
-_SAMPLE = 200
+# These are choices.
+_FEWEST_FOR_A_PROFILE = 100  # Fewer people do not show which directions an encoder leaves unused.
+_MOST_UNFAMILIAR = 0.5  # Odd images give a few such vectors, and another encoder gives most.
+_SAMPLE = 200  # Of each side. Their 40,000 scores show a threshold on the wrong scale.
 _TEXT = pd.StringDtype("python")
 
 
 @dataclasses.dataclass(frozen=True)
 class CandidateSettings(Settings):
-    candidates: int = setting(5, "Most candidates for each probe.", at_least=1, below=10_001)
+    candidates: int = setting(5, "The most candidates to list for each probe.", at_least=1, below=10_001)
 
 
 def require_alike(gallery: FaceSet, other: FaceSet, flag: str) -> None:
-    """Refuses the vectors of another model: by their digest if both have one, and otherwise by their look."""
+    """Refuses another model's vectors: by their digest if both have one, and else by their statistics."""
     if not len(other.vectors):
         return
     require_same_origin("--gallery", gallery.origin, f"--{flag}", other.origin)

@@ -13,7 +13,7 @@ from tffair.gallery.galleries import Gallery, StoredGallery
 from tffair.matching.metrics import Metric
 from tffair.matching.nearest import Nearest, nearest
 
-_MOST_NEWCOMERS = 2000  # Beyond about so many, the index is quicker than scoring impostors against them all.
+_MOST_NEWCOMERS = 2000  # A choice. For many more, the index is quicker than scoring them all exactly.
 
 
 class EarlierSearches:

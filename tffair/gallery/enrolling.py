@@ -1,4 +1,4 @@
-"""Adds people to a store, and confirms them a stretch at a time."""
+"""Enrols people in a store, a batch at a time, and erases them."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -12,16 +12,19 @@ from tffair.data.readers.identities import placeholders
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
 from tffair.gallery.candidates import require_alike
-from tffair.gallery.changes import plan_changes
-from tffair.gallery.face_sets import NAMED_BY_FILES, FaceSet
+from tffair.gallery.enrolment_plan import plan_changes
+from tffair.gallery.face_sets import NAMED_BY_FILES, FaceSet, Reading
 from tffair.gallery.galleries import sampled_faces
-from tffair.gallery.photographs import shown_names, stored_paths
-from tffair.gallery.searcher import Reading
+from tffair.gallery.stored_paths import shown_names, stored_paths
 from tffair.gallery.stores.base import Entries, Store, StoreFacts
-from tffair.gallery.unlike_faces import on_unlike_faces
-from tffair.notes import Note, as_notes, code_of, collected, say_notes
+from tffair.notes import Note, as_notes, code_of, collected, listing, say_notes
 
-_STRETCH = 5000
+# These are choices.
+_BATCH = 5000  # Faces in a transaction, which is the most work that a crash can lose.
+_FEWEST_PEOPLE = 5  # Fewer say too little of how alike different people are.
+_SAMPLE = 400  # Of entries, for the impostor scores.
+_MOST_CHECKED = 20_000  # Entries that are compared with the others of their name.
+_AS_ALIKE = 0.95  # A face is in doubt if its best genuine score is below this quantile of impostor scores.
 
 
 class Enrolled(int):
@@ -37,24 +40,17 @@ class Enrolled(int):
 
 
 def enrol_set(
-    store: Store,
-    reading: Reading,
-    faces: FaceSet,
-    flag: str,
-    identity: str | None = None,
-    group: str | None = None,
+    store: Store, reading: Reading, faces: FaceSet, flag: str, identity: str | None = None
 ) -> Enrolled:
     """With an `identity`, the `faces` are all that person's."""
     settings = reading.settings
     if identity is not None:
         faces = _as_one_persons(faces, flag, identity, settings.missing)
-    if group is not None:
-        faces = faces._replace(groups=np.full(len(faces.vectors), group, object))
     if reading.model is not None and reading.model.needed_groups and faces.groups is None:
         raise InputError(f"{reading.model.name} must be told each face's group, but --{flag} has no groups.")
     if settings.layout is None and "names_recur" in map(code_of, faces.notes):
         raise InputError(
-            f"In --{flag}, some names stand under several outer folders. If those are different people, "
+            f"In --{flag}, some names appear under several top folders. If those are different people, "
             "add --layout=group/person. If each name is one person, add --layout=place/person."
         )
     with collected() as notes:
@@ -70,8 +66,8 @@ def _as_one_persons(faces: FaceSet, flag: str, identity: str, missing: Sequence[
         raise InputError("--identity is empty. A face needs a name, by which it can be erased.")
     if missing != () and placeholders(pd.Series([identity.strip()])):
         raise InputError(
-            f"--identity={identity} looks like a mark for an unknown person. If it is somebody's name, add "
-            "--missing= with nothing after it."
+            f"--identity={identity} looks like a placeholder for unknown people. If it is somebody's name, "
+            "add --missing= with nothing after it."
         )
     notes = [note for note in faces.notes if code_of(note) != NAMED_BY_FILES]
     has_labels = faces.identities is not None and len(notes) == len(faces.notes)
@@ -104,29 +100,28 @@ def _named_faces(faces: FaceSet, flag: str, leaves_unknown_out: bool) -> Entries
 def _enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_whole_set: bool) -> int:
     """`entries` are the named ones among the `faces`. Returns how many were not there already."""
     if store.about is None:
-        store.create(
-            StoreFacts(
-                format=formats.GALLERY.number,
-                id=uuid.uuid4().hex,
-                metric=faces.metric.name,
-                knows_metric=faces.knows_metric,
-                dimensions=faces.vectors.shape[1],
-                model_digest=None if faces.origin is None else faces.origin.model_digest,
-            )
+        about = StoreFacts(
+            format=formats.GALLERY.number,
+            id=uuid.uuid4().hex,
+            metric=faces.metric.name,
+            knows_metric=faces.knows_metric,
+            dimensions=faces.vectors.shape[1],
+            model_digest=None if faces.origin is None else faces.origin.model_digest,
         )
+        store.create(about)
     require_alike(sampled_faces(store), faces, flag)
     changes = plan_changes(store, entries, is_whole_set)
     say_notes(changes.notes)
 
     total = len(changes.is_new)
     replaced = changes.replaced
-    stretches = _stretch_of_each(changes.entries.identities, replaced["row"].to_numpy(int))
+    batches = _batch_of_each(changes.entries.identities, replaced["row"].to_numpy(int))
     added = 0
-    for stretch, start in enumerate(range(0, total, _STRETCH)):
-        rows = np.flatnonzero((stretches == stretch) & changes.is_new)
-        gone = replaced["id"][stretches[replaced["row"].to_numpy(int)] == stretch]
+    for batch, start in enumerate(range(0, total, _BATCH)):
+        rows = np.flatnonzero((batches == batch) & changes.is_new)
+        gone = replaced["id"][batches[replaced["row"].to_numpy(int)] == batch]
         added += store.add(changes.entries.take(rows), gone.tolist())
-        show(f"Confirmed: the first {min(start + _STRETCH, total):,} of {total:,} faces.")
+        show(f"Confirmed: the first {min(start + _BATCH, total):,} of {total:,} faces.")
     if len(replaced):
         first = replaced.iloc[0]
         show(
@@ -144,9 +139,9 @@ def _on_what_is_enrolled(store: Store, faces: FaceSet, changed: np.ndarray) -> l
     refused = stored_paths(faces.root, names)
     if not (len(changed) or len(refused)):
         return []
-    listing = store.listing(set(changed), [], shown_names(refused))
-    notes = on_unlike_faces(store, listing[listing["identity"].isin(changed)])
-    kept = listing["identity"][listing["path"].isin(refused) & (listing["path"] != "")]
+    entries = store.listing(set(changed), [], shown_names(refused))
+    notes = _on_unlike_faces(store, entries[entries["identity"].isin(changed)])
+    kept = entries["identity"][entries["path"].isin(refused) & (entries["path"] != "")]
     if len(kept):
         text = (
             f"{len(kept):,} of the photographs that cannot be used had a face enrolled earlier, which stays, "
@@ -156,9 +151,38 @@ def _on_what_is_enrolled(store: Store, faces: FaceSet, changed: np.ndarray) -> l
     return notes
 
 
-def _stretch_of_each(identities: np.ndarray, replacing: np.ndarray) -> np.ndarray:
+def _batch_of_each(identities: np.ndarray, replacing: np.ndarray) -> np.ndarray:
     """A person who has entries replaced changes in one transaction, that of their first face."""
-    stretches = pd.Series(np.arange(len(identities)) // _STRETCH)
+    batches = pd.Series(np.arange(len(identities)) // _BATCH)
     is_replacing = pd.Series(identities).isin(identities[replacing])
-    stretches[is_replacing] = stretches[is_replacing].groupby(identities[is_replacing]).transform("min")
-    return stretches.to_numpy()
+    batches[is_replacing] = batches[is_replacing].groupby(identities[is_replacing]).transform("min")
+    return batches.to_numpy()
+
+
+def _on_unlike_faces(store: Store, entries: pd.DataFrame) -> list[str]:
+    """On names under which two people may be enrolled. `entries` lists all those of the people to check."""
+    entries = entries[entries["identity"].duplicated(keep=False)].sort_values("identity")[:_MOST_CHECKED]
+    if entries.empty:
+        return []
+    metric = store.metric
+    sample = sampled_faces(store, _SAMPLE)
+    people = sample.people()
+    if people.max() + 1 < _FEWEST_PEOPLE:
+        return []
+    rows = metric.prepare(sample.vectors)
+    limit = np.quantile(metric.matrix(rows, rows)[people[:, None] != people], _AS_ALIKE)
+
+    own, _ = store.numbered(entries["id"].to_numpy(np.int64))
+    doubtful = []
+    for name, places in pd.Series(own.identities).groupby(own.identities).indices.items():
+        rows = metric.prepare(own.vectors[places[:_SAMPLE]])
+        scores = metric.matrix(rows, rows)
+        np.fill_diagonal(scores, -np.inf)
+        if len(rows) > 1 and scores.max(axis=1).min() < limit:
+            doubtful.append(name)
+    text = (
+        f"Under {counted(len(doubtful), 'name')}, one face matches the others no better than an impostor "
+        f"might: {listing(list(map(repr, doubtful)))}. A search finds the name with any of its faces. If one "
+        "is a namesake's or a wrong photograph, erase the name and enrol it again."
+    )
+    return [Note("unlike_faces", text)] if doubtful else []

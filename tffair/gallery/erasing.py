@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
-from tffair.gallery.alike_names import roughly
-from tffair.gallery.stores.base import Store
+from tffair.gallery.stores.base import Store, loose_spelling
 from tffair.notes import Note, say_notes
 
 
@@ -16,8 +15,10 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
     if not identities:
         return 0
     wanted = {as_seen(name): name for name in identities}
-    roughly_wanted = set(map(roughly, wanted))
-    alike = {name: as_seen(name) for name in store.names_like(wanted) if roughly(name) in roughly_wanted}
+    loosely_wanted = set(map(loose_spelling, wanted))
+    alike = {
+        name: as_seen(name) for name in store.names_like(wanted) if loose_spelling(name) in loosely_wanted
+    }
     spellings = [name for name, person in alike.items() if person in wanted]
     others = [name for name, person in alike.items() if person not in wanted]
 
@@ -27,7 +28,7 @@ def erase_people(store: Store, identities: Sequence[str]) -> int:
         hint = f" Names must match exactly, and it has {others[0]!r}." if others else ""
         if not others and store.is_worth_purging():  # This may repeat a command that failed halfway.
             store.purge()
-            hint = " The bytes of those who were erased earlier are cleared."
+            hint = " Any bytes that an earlier erasure had left are now cleared."
         raise InputError(f"{store.name} has nobody named {absent[0]!r}, so nothing was erased.{hint}")
     erased = store.delete(spellings)
     store.purge()

@@ -1,4 +1,4 @@
-"""The faces that `search` is given: images or stored vectors, pooled into templates if asked."""
+"""Reads the faces of a gallery, its probes or its impostors, from images or from stored vectors."""
 
 import dataclasses
 import os
@@ -31,17 +31,21 @@ from tffair.data.readers.vector_tables import has_vectors
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.data.vectors import Origin, Vectors, require_same_origin
 from tffair.errors import InputError
+from tffair.gallery.stores.base import Store
 from tffair.images.faces import FaceSettings
-from tffair.images.given import is_in_memory
+from tffair.images.given import Channels, is_in_memory
 from tffair.images.guards import describe_reasons
 from tffair.images.unreadable import readable
 from tffair.inference.face_model import FaceModel
+from tffair.inference.given_faces import GivenFaces
 from tffair.inference.settings import ArraySettings
 from tffair.matching.metrics import DOT, Metric, uneven_lengths
 from tffair.notes import Note
 
 NAMED_BY_FILES = "named_by_files"
-_UNNAMED_FLAGS = ("probes", "strangers")  # Nobody is ever named after these.
+_UNNAMED_FLAGS = ("probes", "strangers")  # Their faces need no names.
+_PURPOSES = {"probes": "search for", "data": "enrol", "faces": "enrol", "embeddings": "enrol"}
+_NPY_HEADER_BYTES = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +79,8 @@ class FaceSet(NamedTuple):
         rows = np.arange(len(self.vectors))
         if self.identities is None:
             return rows
-        return pd.factorize(np.where(self.identities == "", -1 - rows, pd.factorize(self.identities)[0]))[0]
+        named = pd.factorize(self.identities)[0]
+        return pd.factorize(np.where(self.identities == "", -1 - rows, named))[0]
 
     def classes(self) -> Classes:
         if self.groups is None:
@@ -99,48 +104,118 @@ def is_stored(source: Any) -> bool:
         return holds_vectors(Path(source).expanduser())
     if isinstance(source, pd.DataFrame):
         return source.empty or has_vectors(source)
-    return not (len(source) and isinstance(source, list | tuple) and isinstance(source[0], str | os.PathLike))
+    are_paths = len(source) and isinstance(source, list | tuple) and isinstance(source[0], str | os.PathLike)
+    return not are_paths
 
 
-def open_face_set(
-    flag: str,
-    given: Any,
-    labels: Any,
-    model: FaceModel | None,
-    named: Metric | None,
-    settings: FaceSetSettings,
-    before_remedy: bool,
-) -> FaceSet:
-    """`labels` is a manifest for stored vectors. `named` is the user's metric."""
-    whole = model
-    if flag in _UNNAMED_FLAGS:
-        settings = dataclasses.replace(settings, labels=None, columns=(), layout=None, missing=())
-    if before_remedy and model is not None:
-        model = model.before_remedy
-    given = Path(given).expanduser() if isinstance(given, str | os.PathLike) else given
-    if isinstance(given, Path) and not given.exists():
-        raise InputError(f"--{flag}={given} does not exist.")
-    if not isinstance(given, Path | Sized):
+class Reading(NamedTuple):
+    """How every set of faces in a search is read. `named` is the user's metric.
+
+    A store keeps the encoder's own vectors, so its faces are read `before_remedy`.
+    """
+
+    model: FaceModel | None
+    named: Metric | None
+    settings: FaceSetSettings
+    before_remedy: bool
+    channels: Channels = "rgb"
+
+    def as_stored_in(self, store: Store) -> "Reading":
+        """Bare vectors are taken to have the metric that the store was given."""
+        is_told = self.model is not None or self.named is not None
+        if is_told or store.about is None or not store.about["knows_metric"]:
+            return self
+        return self._replace(named=store.metric)
+
+    @property
+    def _scorer(self) -> FaceModel | None:
+        return self.model.before_remedy if self.before_remedy and self.model is not None else self.model
+
+    def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:
+        """`flag` is what the user gave them as. `labels` is a manifest for stored vectors."""
+        settings = self.settings
+        if flag in _UNNAMED_FLAGS:
+            settings = dataclasses.replace(settings, labels=None, columns=(), layout=None, missing=())
+        if not is_in_memory(given):
+            given = _checked(flag, given)
+            if flag == "embeddings" or is_stored(given):
+                return self._of_vectors(flag, given, labels, settings)
+        if labels is not None:
+            raise InputError(
+                f"--{flag}_labels is for stored vectors. For images, give the manifest as --{flag}."
+            )
+        if (model := self._scorer) is None:
+            raise InputError(f"No vectors were found in --{flag}. If it holds images, --model is needed.")
+        return (
+            self._in_memory(flag, given, model)
+            if is_in_memory(given)
+            else _of_files(flag, given, model, settings)
+        )
+
+    def _in_memory(self, flag: str, given: Any, scorer: FaceModel) -> FaceSet:
+        """They have no paths. As probes, they go by their places."""
+        assert self.model is not None
+        through = GivenFaces(self.model, self.settings, self.channels)
+        if self.before_remedy:
+            rows, reasons = through.encoded(through.parsed(given), keeps_batch=True)
+        else:
+            rows, reasons = through.embedded(through.parsed(given), None, keeps_batch=True)
+        places = np.arange(len(reasons))
+        refused, notes = _refused(flag, places, reasons)
+        faces = FaceSet(
+            rows, scorer.metric, scorer.origin, None, [*through.notes, *notes], scorer.knows_metric
+        )
+        if flag in ("probes", "gallery"):
+            return faces._replace(names=places[reasons == ""], refused=refused)
+        return faces
+
+    def _of_vectors(self, flag: str, given: Any, labels: Any, settings: FaceSetSettings) -> FaceSet:
+        file = given if isinstance(given, Path) else None
+        stored = read_embeddings(given, str(file or f"the {flag}"), settings.array)
+        if self.before_remedy:
+            stored.refuse_remedy()
+            if self.model is not None:
+                self.model.require_its_encoders(stored)
+                self.model.require_like_its_encoders(stored.rows)
+        own, remedy = _models_for(stored, self._scorer, self.named)
+        origin = stored.origin if remedy is None else remedy.origin
+
+        if labels is None:  # A large gallery stays in its file.
+            faces = _as_they_are(flag, stored, file is not None and file.is_dir(), settings)
+            has_keys = stored.labels is not None and KEY in stored.labels
+            if file is not None and (file.is_dir() or stored.paths is None or has_keys):
+                faces = faces._replace(root=file)  # Its rows have names only within it.
+            scorer = remedy or own
+            groups = None if faces.groups is None or not scorer.needed_groups else list(faces.groups)
+            return faces._replace(
+                vectors=stored.rows if remedy is None else remedy.of_vectors(stored.rows, groups),
+                metric=scorer.metric,
+                origin=origin,
+                notes=[*([] if own.knows_metric else uneven_lengths(stored.rows)), *faces.notes],
+                knows_metric=scorer.knows_metric,
+            )
+        index = _index(labels, settings, labels_only=True)
+        if stored.paths is None and stored.ids is None and flag not in _UNNAMED_FLAGS:
+            refuse_other_order(stored.name, index)
+        source: Source = Saved(own, stored, match_rows(stored, index, names_matter=True))
+        if not index.names("path") and stored.paths is not None:
+            index = dataclasses.replace(index, table=index.table.assign(path=stored.paths))
+        return _gather(flag, source if remedy is None else Remedied(remedy, source), index, origin, settings)
+
+
+def _checked(flag: str, given: Any) -> Any:
+    if isinstance(given, str | os.PathLike):
+        given = Path(given).expanduser()
+        if not given.exists():
+            raise InputError(f"--{flag}={given} does not exist.")
+    elif not isinstance(given, Sized):
         raise InputError(f"--{flag} takes images or vectors, and not {type(given).__name__}.")
     if _is_empty(given):
-        purpose = {"probes": "search for", "data": "enrol", "faces": "enrol", "embeddings": "enrol"}.get(
-            flag, "search in"
-        )
-        raise InputError(f"--{flag} is empty, so there is nothing to {purpose}.")
-    if flag == "embeddings" or is_stored(given):
-        stored = read_embeddings(
-            given, str(given) if isinstance(given, Path) else f"the {flag}", settings.array
-        )
-        if before_remedy:
-            stored.refuse_remedy()
-        if before_remedy and whole is not None:
-            whole.require_its_encoders(stored)
-            whole.require_like_its_encoders(stored.rows)
-        return _of_stored(flag, given, stored, labels, model, named, settings)
-    if labels is not None:
-        raise InputError(f"--{flag}_labels is for stored vectors. For images, give the manifest as --{flag}.")
-    if model is None:
-        raise InputError(f"No vectors were found in --{flag}. If it holds images, --model is needed.")
+        raise InputError(f"--{flag} is empty, so there is nothing to {_PURPOSES.get(flag, 'search in')}.")
+    return given
+
+
+def _of_files(flag: str, given: Any, model: FaceModel, settings: FaceSetSettings) -> FaceSet:
     index = _index(given, settings, labels_only=False)
     question = f"--{flag} does not say who each face is. Give a manifest with the column identity."
     is_flat_folder = index.in_folder_order and not index.names("identity") and settings.layout is None
@@ -164,46 +239,23 @@ def _named_by_files(index: Index, settings: ReadSettings) -> Index:
     return without_placeholders(named, settings.missing, keeps_unknown=True)
 
 
-def _of_stored(
-    flag: str,
-    given: Any,
-    stored: Vectors,
-    labels: Any,
-    model: FaceModel | None,
-    named: Metric | None,
-    settings: FaceSetSettings,
-) -> FaceSet:
-    has_passed = stored.have_remedy or (model is not None and stored.origin and stored.origin == model.origin)
-    remedy = model if model is not None and model.remedy is not None and not has_passed else None
-    if remedy is not None:
-        remedy.require_its_encoders(stored)
-        own = dataclasses.replace(model_of(stored, None), knows_metric=True)
-    else:
-        own = model_of(stored, named) if model is None else _as_its_rows(model, stored, named)
-    origin = stored.origin if remedy is None else remedy.origin
-
-    if labels is None:  # A large gallery stays in its file.
-        file = given if isinstance(given, Path) else None
-        faces = _as_they_are(flag, stored, file is not None and file.is_dir(), settings)
-        has_keys = stored.labels is not None and KEY in stored.labels
-        if file is not None and (file.is_dir() or stored.paths is None or has_keys):
-            faces = faces._replace(root=file)  # Its rows have names only within it.
-        scorer = remedy or own
-        groups = None if faces.groups is None or not scorer.needed_groups else list(faces.groups)
-        return faces._replace(
-            vectors=stored.rows if remedy is None else remedy.of_vectors(stored.rows, groups),
-            metric=scorer.metric,
-            origin=origin,
-            notes=[*([] if own.knows_metric else uneven_lengths(stored.rows)), *faces.notes],
-            knows_metric=scorer.knows_metric,
+def _models_for(
+    stored: Vectors, model: FaceModel | None, named: Metric | None
+) -> tuple[FaceModel, FaceModel | None]:
+    """The model whose rows these vectors are, and the one whose remedy they have yet to pass through."""
+    if model is None:
+        return model_of(stored, named), None
+    has_passed = stored.have_remedy or (stored.origin and stored.origin == model.origin)
+    if model.remedy is not None and not has_passed:
+        model.require_its_encoders(stored)
+        return dataclasses.replace(model_of(stored, None), knows_metric=True), model
+    require_same_origin("--model", model.origin, stored.name, stored.origin)
+    if stored.metric not in (None, model.metric.name) and named is None:
+        raise InputError(
+            f"{stored.name} was written for the {stored.metric} metric, but --model is scored by "
+            f"{model.metric.name}. Embed it with that model, or say which is meant with --metric."
         )
-    index = _index(labels, settings, labels_only=True)
-    if stored.paths is None and stored.ids is None and flag not in _UNNAMED_FLAGS:
-        refuse_other_order(stored.name, index)
-    source: Source = Saved(own, stored, match_rows(stored, index, names_matter=True))
-    if not index.names("path") and stored.paths is not None:
-        index = dataclasses.replace(index, table=index.table.assign(path=stored.paths))
-    return _gather(flag, source if remedy is None else Remedied(remedy, source), index, origin, settings)
+    return dataclasses.replace(model, metric=DOT if stored.have_remedy else model.metric), None
 
 
 def _as_they_are(flag: str, stored: Vectors, is_folder: bool, settings: FaceSetSettings) -> FaceSet:
@@ -246,19 +298,8 @@ def _identities(flag: str, index: Index) -> np.ndarray | None:
     return names.to_numpy() if (names != "").any() else None
 
 
-def _as_its_rows(model: FaceModel, stored: Vectors, named: Metric | None) -> FaceModel:
-    """The model by which vectors are scored, if they are what `model` gives."""
-    require_same_origin("--model", model.origin, stored.name, stored.origin)
-    if stored.metric not in (None, model.metric.name) and named is None:
-        raise InputError(
-            f"{stored.name} was written for the {stored.metric} metric, but --model is scored by "
-            f"{model.metric.name}. Embed it with that model, or say which is meant with --metric."
-        )
-    return dataclasses.replace(model, metric=DOT if stored.have_remedy else model.metric)
-
-
 def _without_templates(flag: str, settings: TemplateSettings) -> list[str]:
-    text = f"--{flag} has no column named template, so each of its images stands alone."
+    text = f"--{flag} has no column named template, so its images are not pooled into templates."
     return [Note("no_templates", text)] if settings.templates else []
 
 
@@ -275,15 +316,7 @@ def _gather(
         notes += _without_templates(flag, settings)
     reasons = source.reasons(index)
     usable = index.take(reasons == "")
-    refused = pd.DataFrame({"name": index.column("path"), "reason": reasons})[reasons != ""]
-    if len(refused):
-        if not len(usable) and flag != "probes":
-            raise InputError(f"No face of --{flag} can be used: {describe_reasons(reasons)}.")
-        text = (
-            f"{len(refused):,} of --{flag} cannot be used, such as {refused['name'].iloc[0]}, and match "
-            f"nobody: {describe_reasons(reasons)}."
-        )
-        notes.append(Note("refused_faces", text))
+    refused, on_refused = _refused(flag, index.column("path"), reasons)
     if told := groups_for(source.model, usable):
         usable = dataclasses.replace(usable, table=usable.table.assign(group=told))
     return FaceSet(
@@ -291,7 +324,7 @@ def _gather(
         source.model.metric,
         origin,
         names=usable.column("path") if index.names("path") else None,
-        notes=[*notes, *source.notes()],
+        notes=[*notes, *on_refused, *source.notes()],
         knows_metric=source.model.knows_metric,
         identities=_identities(flag, usable),
         groups=usable.column("group") if usable.names("group") else None,
@@ -299,10 +332,23 @@ def _gather(
     )
 
 
+def _refused(flag: str, names: np.ndarray, reasons: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
+    """The faces that have a reason, and a note on them."""
+    refused = pd.DataFrame({"name": names, "reason": reasons})[reasons != ""]
+    if refused.empty:
+        return refused, []
+    if len(refused) == len(reasons) and flag != "probes":
+        raise InputError(f"No face of --{flag} can be used: {describe_reasons(reasons)}.")
+    first = refused["name"].iloc[0]
+    example = first if isinstance(first, str) else f"face {refused.index[0] + 1}"
+    text = f"{len(refused):,} of --{flag} cannot be used, such as {example}, and match nobody"
+    return refused, [Note("refused_faces", f"{text}: {describe_reasons(reasons)}.")]
+
+
 def _is_empty(source: Any) -> bool:
     if not isinstance(source, Path):
         return not len(source)
-    if source.suffix.lower() == ".npy" and source.stat().st_size <= 128:  # The size of a header.
+    if source.suffix.lower() == ".npy" and source.stat().st_size <= _NPY_HEADER_BYTES:
         return True
     return source.is_dir() and not any(each.is_file() for each in source.rglob("[!.]*"))
 

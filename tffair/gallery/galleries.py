@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,28 +15,25 @@ from tffair.data.spelling import in_one_spelling
 from tffair.data.vectors import Origin, Vectors
 from tffair.errors import InputError
 from tffair.gallery.face_sets import FaceSet
-from tffair.gallery.photographs import shown_names
-from tffair.gallery.sampling import sampled
-from tffair.gallery.scored_sample import ScoredSample
-from tffair.gallery.stores.base import Entries, Fetched, Revision, Store
-from tffair.gallery.turns import Turns
+from tffair.gallery.stored_paths import shown_names
+from tffair.gallery.stores.base import Entries, Fetched, Revision, Store, sampled
+from tffair.gallery.threshold_sample import ThresholdSample
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
 from tffair.matching.nearest import nearest, nearest_discounted
 from tffair.settings import Settings, setting
 
-_SAMPLE_FOR_THRESHOLDS = 100_000
-_SAMPLE_FOR_CHECKS = 2000
+# These are choices, for time and memory.
+_SAMPLE_FOR_THRESHOLDS = 100_000  # It takes about 220 MB with 128 dimensions and the default remedy.
+_SAMPLE_FOR_CHECKS = 2000  # That vectors come from the same encoder.
 _FETCHED_AT_ONCE = 20_000
 _WITNESSES = 100  # If all of so many newest entries were erased at once, everything is read again.
 
 
 @dataclasses.dataclass(frozen=True)
 class IndexSettings(Settings):
-    fetch: int = setting(100, "Entries that a store's index gives for rescoring.", at_least=1, below=1001)
-    breadth: int = setting(
-        512, "How widely that index looks. More is slower, and misses fewer matches.", at_least=1
-    )
+    fetch: int = setting(100, "Nearest entries to take from the index and rescore.", at_least=1, below=1001)
+    breadth: int = setting(512, "How widely the index is searched. More misses fewer matches.", at_least=1)
 
 
 class Found(NamedTuple):
@@ -48,9 +46,10 @@ class Found(NamedTuple):
 
 
 class Gallery:
-    """Its `metric` is that of the scores."""
+    """Its `metric` is that of the scores. Its `lineage` goes up when a number may stand for another face."""
 
     metric: Metric
+    lineage = 0
 
     def up_to_date(self) -> contextlib.AbstractContextManager[None]:
         """Each search runs within this."""
@@ -95,9 +94,8 @@ class FileGallery(Gallery):
     def nearest(self, probes: FaceSet, count: int) -> Found:
         faces = self._faces
         count = min(count, self.size())
-        scores, rows = nearest_discounted(
-            self.metric, self.metric.prepare(probes.vectors), faces.vectors, count
-        )
+        prepared = self.metric.prepare(probes.vectors)
+        scores, rows = nearest_discounted(self.metric, prepared, faces.vectors, count)
         identities = None if faces.identities is None else faces.identities[rows]
         return Found(scores, rows, faces.named(rows), identities)
 
@@ -139,11 +137,7 @@ class _Snapshot(NamedTuple):
 
 
 class StoredGallery(Gallery):
-    """It takes the encoder's own vectors as probes. The index's own scores are never used.
-
-    Attributes:
-        lineage: It goes up when what was learnt of an entry by its number may no longer be true.
-    """
+    """It takes the encoder's own vectors as probes. The index's own scores are never used."""
 
     def __init__(
         self, store: Store, model: FaceModel | None, settings: IndexSettings, probes: float = 0
@@ -151,16 +145,17 @@ class StoredGallery(Gallery):
         """It expects about so many `probes`."""
         self.store = store
         self.settings = settings
-        self.lineage = 0
         self._model = model
         self._remedied = model if model is not None and model.remedy is not None else None
         self._probes = probes
-        self._turns = Turns()
+        self._entrance = threading.Lock()
+        self._leaving = threading.Condition()
+        self._searching = 0
         self._latest: _Snapshot | None = None
         self._enrolled_metric: Metric | None = None
         self._context: object = None
         self._witnesses: dict[int, tuple[str, str, bytes]] = {}
-        self._scored = ScoredSample(store, self._rows_of)
+        self._scored = ThresholdSample(store, self._rows_of)
         self._refresh()
         self.metric = store.metric
         if model is not None and (self._remedied or model.metric.plain is store.metric):
@@ -168,11 +163,21 @@ class StoredGallery(Gallery):
 
     @contextlib.contextmanager
     def up_to_date(self) -> Iterator[None]:
-        with self.store.naming_faults(), self._turns.shared(self._is_up_to_date, self._refresh):
-            yield
-
-    def _is_up_to_date(self) -> bool:
-        return self._latest is not None and self.store.is_as_refreshed()
+        """Searches run side by side. A refresh waits until they have ended, and keeps new ones waiting."""
+        with self.store.naming_faults():
+            with self._entrance:
+                if self._latest is None or not self.store.is_as_refreshed():
+                    with self._leaving:
+                        self._leaving.wait_for(lambda: not self._searching)
+                    self._refresh()
+                with self._leaving:
+                    self._searching += 1
+            try:
+                yield
+            finally:
+                with self._leaving:
+                    self._searching -= 1
+                    self._leaving.notify()
 
     def expect(self, probes: int) -> None:
         self._probes += probes
@@ -183,8 +188,9 @@ class StoredGallery(Gallery):
         store = self.store
         self._latest = None
         revision = store.refresh()
-        numbers = np.empty(0, np.int64) if revision is None else store.numbers()
+        numbers = np.empty(0, np.int64)
         if revision is not None:
+            numbers = store.numbers()
             numbers = numbers[numbers <= revision.newest]
         sample = sampled(numbers, _SAMPLE_FOR_THRESHOLDS)
         self._scored.remove_all_but(sample)
@@ -192,16 +198,15 @@ class StoredGallery(Gallery):
             self._witnesses = {}
             raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to search in.")
         if self._enrolled_metric not in (None, store.metric):
-            raise InputError(f"{store.name} was made anew for the {store.metric.name} metric. Open it again.")
+            raise InputError(f"{store.name} was rebuilt for the {store.metric.name} metric. Open it again.")
         self._enrolled_metric = store.metric
         some = _as_faces(store, store.numbered(sampled(sample, _SAMPLE_FOR_CHECKS))[0])
         if self._model is not None:
             self._model.require_its_encoders(Vectors(store.name, some.vectors, origin=some.origin))
         self._catch_up(revision, numbers, some)
         newest_sampled = repr(_faces_by_number(store, sample[-1:])).encode()
-        self._latest = _Snapshot(
-            revision, numbers, sample, storage.digest([sample.tobytes(), newest_sampled]), some
-        )
+        mark = storage.digest([sample.tobytes(), newest_sampled])
+        self._latest = _Snapshot(revision, numbers, sample, mark, some)
 
     def _catch_up(self, revision: Revision, numbers: np.ndarray, some: FaceSet) -> None:
         """A restored copy gives its next numbers to other faces, which shows in the newest that were known.
@@ -212,12 +217,11 @@ class StoredGallery(Gallery):
         still_there = _faces_by_number(self.store, np.array(list(witnesses), np.int64))
         needs_groups = self._model is not None and self._model.needed_groups
         context = revision.gallery, set(some.groups) if needs_groups and some.groups is not None else None
-        continues = (
-            context == self._context and bool(still_there) and still_there.items() <= witnesses.items()
-        )
+        are_unchanged = bool(still_there) and still_there.items() <= witnesses.items()
+        continues = are_unchanged and context == self._context
         if not continues:
             self.lineage += 1
-            self._scored = ScoredSample(self.store, self._rows_of)
+            self._scored = ThresholdSample(self.store, self._rows_of)
         self.store.catch_up(numbers, continues, self._probes)
         self._context = context
         self._witnesses = _faces_by_number(self.store, numbers[-_WITNESSES:])

@@ -10,10 +10,11 @@ import numpy as np
 from tffair.calls import public
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
-from tffair.gallery.changes import plan_changes
 from tffair.gallery.enrolling import Enrolled, enrol_set
+from tffair.gallery.enrolment_plan import plan_changes
 from tffair.gallery.erasing import erase_people
-from tffair.gallery.searcher import Reading, Searcher, SearchResult
+from tffair.gallery.face_sets import Reading
+from tffair.gallery.searcher import Searcher, SearchResult
 from tffair.gallery.stores.base import Entries, Store
 
 
@@ -51,7 +52,10 @@ class OpenGallery:
             raise InputError(f"The identity comes first, as text, and not as {type(identity).__name__}.")
         with self._changing() as store:
             reading = self._reading.as_stored_in(store)
-            return enrol_set(store, reading, reading.faces("faces", faces), "faces", str(identity), group)
+            read = reading.faces("faces", faces)
+            if group is not None:
+                read = read._replace(groups=np.full(len(read.vectors), group, object))
+            return enrol_set(store, reading, read, "faces", str(identity))
 
     @public
     def erase(self, identity: str) -> int:
@@ -89,7 +93,7 @@ class OpenGallery:
     def _changing(self) -> Iterator[Store]:
         with self._as_writer() as store:
             if self._searcher is not None:
-                self._searcher.expect_a_change()
+                self._searcher.choice.prepare_for_a_change()
             yield store
 
     @contextlib.contextmanager

@@ -8,9 +8,8 @@ import pandas as pd
 
 from tffair.data.image_paths import holder
 from tffair.errors import InputError
-from tffair.gallery.face_sets import FaceSet
-from tffair.gallery.photographs import Photograph
-from tffair.gallery.searcher import Reading
+from tffair.gallery.face_sets import FaceSet, Reading
+from tffair.gallery.stored_paths import Photograph
 from tffair.gallery.stores.base import Store
 from tffair.images.faces import InABatch
 from tffair.images.guards import REASONS
@@ -33,9 +32,7 @@ def faces_of(old: Store, reading: Reading) -> OldFaces:
     encoder = reading.model.before_remedy
     vectors, reasons = encoder.embed([InABatch(file) for file in files], encoder.reader(reading.settings))
     refused = pd.Series(reasons, files)[reasons != ""].map(REASONS)
-    entries["reason"] = (
-        entries["reason"].mask(entries["reason"] == "", entries["photograph"].map(refused)).fillna("")
-    )
+    entries["reason"] = entries["photograph"].map(refused).astype(object).fillna(entries["reason"])
 
     present = entries[entries["reason"] == ""]
     if present.empty:

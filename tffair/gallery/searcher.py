@@ -1,21 +1,14 @@
-"""A gallery that is open for many searches."""
+"""Searches a gallery for probes, at its threshold, and checks how many matches its index misses."""
 
-import contextlib
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 import pandas as pd
 
-from tffair.errors import InputError
 from tffair.gallery.candidates import candidates, require_alike, require_its_scale
-from tffair.gallery.face_sets import FaceSet, FaceSetSettings, open_face_set
-from tffair.gallery.following import FixedThreshold, FollowingThreshold
-from tffair.gallery.galleries import Gallery, StoredGallery
-from tffair.gallery.stores.base import Store
+from tffair.gallery.current_threshold import CurrentThreshold
+from tffair.gallery.face_sets import FaceSet, Reading
+from tffair.gallery.galleries import Gallery
 from tffair.gallery.threshold import ThresholdSettings
-from tffair.gallery.uploads import faces_in_memory
-from tffair.images.given import Channels, is_in_memory
-from tffair.inference.face_model import FaceModel
-from tffair.matching.metrics import Metric
 from tffair.notes import Note, as_notes
 
 
@@ -29,38 +22,11 @@ class SearchResult(TypedDict, total=False):
     index_misses: pd.DataFrame
 
 
-class Reading(NamedTuple):
-    """How every set of faces in a search is opened. `named` is the user's metric."""
-
-    model: FaceModel | None
-    named: Metric | None
-    settings: FaceSetSettings
-    before_remedy: bool
-    channels: Channels = "rgb"
-
-    def as_stored_in(self, store: Store) -> "Reading":
-        """Bare vectors are taken to have the metric that the store was given."""
-        if (
-            self.model is not None
-            or self.named is not None
-            or not (store.about and store.about["knows_metric"])
-        ):
-            return self
-        return self._replace(named=store.metric)
-
-    def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:
-        if is_in_memory(given):
-            if labels is not None:
-                raise InputError(f"--{flag}_labels is for stored vectors, and not for images.")
-            return faces_in_memory(flag, given, self.model, self.settings, self.channels, self.before_remedy)
-        return open_face_set(flag, given, labels, self.model, self.named, self.settings, self.before_remedy)
-
-
 class Searcher:
     """A gallery with its threshold. Several threads may `search` at once."""
 
     def __init__(
-        self, gallery: Gallery, reading: Reading, strangers: Any, settings: ThresholdSettings, count: int
+        self, gallery: Gallery, reading: Reading, impostors: Any, settings: ThresholdSettings, count: int
     ) -> None:
         self.gallery = gallery
         self._reading = reading
@@ -69,22 +35,13 @@ class Searcher:
         self._notes = list(gallery.like_probes().notes)
         if settings.threshold is not None:
             gallery.metric.require_on_scale(settings.threshold)
-        if strangers is not None:
-            strangers = self.faces("strangers", strangers)
-            self._notes += strangers.notes
-            gallery.expect(len(strangers.vectors))
-        model = reading.model
-        self._strangers = strangers
+        if impostors is not None:
+            impostors = self.faces("strangers", impostors)
+            self._notes += impostors.notes
+            gallery.expect(len(impostors.vectors))
+        self._impostors = impostors
         self._settle_groups()
-        kind = FollowingThreshold if isinstance(gallery, StoredGallery) else FixedThreshold
-        self.choice = kind(gallery, model, strangers, settings)
-
-    def expect_a_change(self) -> None:
-        """Does the slow part of following the first one now, while searches can go on."""
-        if self.choice.is_only_recalled():
-            # Whatever is wrong with the gallery is for the next search to say. The change may even mend it.
-            with contextlib.suppress(InputError), self.gallery.up_to_date():
-                self.choice.search_afresh()
+        self.choice = CurrentThreshold(gallery, reading.model, impostors, settings)
 
     def search(self, probes: Any, probes_labels: Any = None) -> SearchResult:
         """It sees whoever was enrolled or erased meanwhile."""
@@ -98,7 +55,7 @@ class Searcher:
         """Probes' groups count only if the faces that set the threshold have groups too."""
         model = self._reading.model
         if model is not None and model.needed_groups and self._settings.threshold is None:
-            setters = self.gallery.like_probes() if self._strangers is None else self._strangers
+            setters = self.gallery.like_probes() if self._impostors is None else self._impostors
             model.ignore_groups_unless_among([] if setters.groups is None else list(setters.groups))
 
     def faces(self, flag: str, given: Any, labels: Any = None) -> FaceSet:

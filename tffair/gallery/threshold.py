@@ -1,4 +1,4 @@
-"""The threshold of a search, which must suit the gallery's size."""
+"""The threshold of a 1:N search, which must suit the gallery's size."""
 
 import dataclasses
 import math
@@ -19,7 +19,6 @@ from tffair.errors import InputError
 from tffair.gallery.earlier_searches import EarlierSearches
 from tffair.gallery.face_sets import FaceSet
 from tffair.gallery.galleries import Gallery
-from tffair.gallery.sampling import in_random_order
 from tffair.inference.face_model import FaceModel
 from tffair.matching import self_search
 from tffair.matching.score_curves import ScoreCurve
@@ -27,32 +26,31 @@ from tffair.matching.self_search import NeighbourTails
 from tffair.notes import Note
 from tffair.settings import setting
 
-_FEWEST_SEARCHES = 2000
-_SCORES_TO_SET = 400_000_000
-_SCORES_TO_CHECK = 30_000_000
-_MOST_FITTED = 4000
-_USUAL_ENTRIES = 300
-# How many impostors stand in for real ones: so many like each entry, and enough in all to find someone.
+# These are choices, for time. docs/results.md has the FPIRs that they give.
+_FEWEST_SEARCHES = 2000  # By the gallery's own entries.
+_SCORES_TO_SET = 400_000_000  # More entries search, as long as so many scores last.
+_SCORES_TO_CHECK = 30_000_000  # The same, where it only estimates the FPIR at the user's threshold.
+_MOST_FITTED = 4000  # Entries whose neighbours' scores are extrapolated.
+_USUAL_ENTRIES = 300  # Their pairs give the usual impostor scores.
+# Simulated impostors: at least so many for each entry, and enough in all for so many false matches.
 _FEWEST_DRAWS = 50
 _EXPECTED_FINDS = 40
 _MOST_DRAWS = 400_000
-_PLAINLY_ABOVE = 5  # Times the target.
+# These are choices too, as multiples of the target FPIR.
+_PLAINLY_ABOVE = 5  # A small gallery that estimates so much overrules the model's threshold.
 _ROOM_BESIDE_A_COUNT = 2  # The gallery's estimate errs on the strict side, except for a small minority.
 
 
 @dataclasses.dataclass(frozen=True)
 class FpirSettings(ConfidenceSettings):
     fpir: float | None = setting(
-        None,
-        f"At most this share of any group's strangers should find someone. Default: {DEFAULT_FPIR}.",
-        above=0,
-        below=1,
+        None, f"The target FPIR of a search, for every group. Default: {DEFAULT_FPIR}.", above=0, below=1
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class ThresholdSettings(FpirSettings):
-    threshold: float | None = setting(None, "A threshold of your own, in place of that.")
+    threshold: float | None = setting(None, "A threshold of your own, in place of one set for --fpir.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,11 +99,8 @@ class SelfSearch:
             numbers = None if gallery.numbers is None else gallery.numbers[fitted]
             self._clusters = earlier.own_clusters(metric, probes[:_MOST_FITTED], people[fitted], numbers)
             linking = self._first_linking(probes, others)
-            self.tails = NeighbourTails.fit(
-                neighbours, self._with_itself, others, self._clusters.codes, linking
-            )
-        if self.tails is not None:
-            self.tails = self.tails.among_more(max(whole_size / size, 1))
+            tails = NeighbourTails.fit(neighbours, self._with_itself, others, self._clusters.codes, linking)
+            self.tails = None if tails is None else tails.among_more(max(whole_size / size, 1))
 
     def _impostor_scores(self, probes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         people = self._people[rows]
@@ -124,26 +119,20 @@ class SelfSearch:
                 linking[code] = max(linking[code], self_search.rare_score(usual, ceiling, len(rows)))
         return linking
 
-    def _of_a_handful(self, fpir: float, confidence: float) -> SafeThreshold:
-        """Halfway from a stranger's usual score to a face's score with itself."""
-        threshold = float(np.median(self._usual) + np.median(self._with_itself)) / 2
-        needed = math.ceil(safe_thresholds.attempts_needed(fpir, confidence, 1))
-        return SafeThreshold(
-            threshold, Shortfall(people={WHOLE: len(np.unique(self._people))}, needed=needed)
-        )
-
     def safe_threshold(self, fpir: float, confidence: float) -> SafeThreshold:
+        """With too few entries to fit, it is halfway from the usual impostor score to the highest."""
         if self.tails is None:
-            return self._of_a_handful(fpir, confidence)
+            threshold = float(np.median(self._usual) + np.median(self._with_itself)) / 2
+            needed = math.ceil(safe_thresholds.attempts_needed(fpir, confidence, 1))
+            people = {WHOLE: len(np.unique(self._people))}
+            return SafeThreshold(threshold, Shortfall(people=people, needed=needed))
         rows = self.tails.rows
         draws = max(math.ceil(min(_EXPECTED_FINDS / fpir, _MOST_DRAWS) / len(rows)), _FEWEST_DRAWS)
         like = rows.repeat(draws)
         groups = self._gallery.classes().take(self.rows[like])
         held = safe_thresholds.held_in_searches(self._clusters.take(like), groups)
-        people = pd.factorize(self._people[like])[0]
-        return safe_thresholds.for_searches(
-            self.tails.best_scores(draws).ravel(), people, held, fpir, confidence
-        )
+        best = self.tails.best_scores(draws).ravel()
+        return safe_thresholds.for_searches(best, pd.factorize(self._people[like])[0], held, fpir, confidence)
 
     def lowest_plausible(self, fpir: float) -> float:
         """Below it, even so few entries show that they are more alike than a model's own people were."""
@@ -162,21 +151,19 @@ class SelfSearch:
 
 
 def _in_order_of_searching(gallery: FaceSet) -> np.ndarray:
-    """Its rows. Where only the first are fitted, those stay the same through most changes."""
+    """Its rows, shuffled. Where only the first are fitted, those stay the same through most changes."""
     size = len(gallery.vectors)
     numbers = np.arange(1, size + 1, dtype=np.int64) if gallery.numbers is None else gallery.numbers
     if size > _MOST_FITTED:
-        return in_random_order(numbers)
+        return np.argsort(pd.util.hash_array(numbers))
     return np.argsort(numbers)[np.random.default_rng(0).permutation(size)]
 
 
 def _duplicates(gallery: FaceSet, first: np.ndarray, second: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
     """Each pair of entries once, the most alike first."""
-    pairs = pd.DataFrame({"first": first, "second": second, "score": scores})
-    pairs = pairs.drop_duplicates(["first", "second"]).sort_values(
-        ["score", "first"], ascending=[False, True]
-    )
-    sides = {"a": pairs["first"].to_numpy(), "b": pairs["second"].to_numpy()}
+    pairs = pd.DataFrame({"a": first, "b": second, "score": scores}).drop_duplicates(["a", "b"])
+    pairs = pairs.sort_values(["score", "a"], ascending=[False, True])
+    sides = {side: pairs[side].to_numpy() for side in "ab"}
     table = pd.DataFrame({f"entry_{side}": gallery.named(rows) for side, rows in sides.items()})
     if gallery.identities is not None:
         for side, rows in sides.items():
@@ -190,23 +177,25 @@ def no_duplicates(gallery: Gallery) -> pd.DataFrame:
 
 def choose_threshold(
     gallery: Gallery,
-    strangers: FaceSet | None,
+    impostors: FaceSet | None,
     settings: ThresholdSettings,
     model: FaceModel | None,
     earlier: EarlierSearches,
 ) -> Choice:
     if settings.threshold is not None:
-        return _of_the_user(gallery, strangers, gallery.metric.shown(settings.threshold), earlier)
+        return _of_the_user(gallery, impostors, gallery.metric.shown(settings.threshold), earlier)
     fpir = settings.fpir or DEFAULT_FPIR
     for_pairs = None if model is None else model.served_score()
     size = gallery.size_for_thresholds()
     scored = gallery.scored()
-    has_impostors = scored.people().any()
-    if strangers is not None or has_impostors:
-        _require_within_reach(scored if strangers is None else strangers, settings)
+    has_several_people = scored.people().any()
+    if settings.fpir is not None and (impostors is not None or has_several_people):
+        setters = scored if impostors is None else impostors
+        groups = [HeldClasses.each_of(setters.classes())]
+        require_fpirs_within_reach([fpir], setters.people(), groups, settings.confidence, shortage=1)
     searches = max(_FEWEST_SEARCHES, _SCORES_TO_SET // len(scored.vectors))
-    own = SelfSearch(scored, searches, size, earlier) if has_impostors else None
-    if strangers is None:
+    own = SelfSearch(scored, searches, size, earlier) if has_several_people else None
+    if impostors is None:
         if own is None:
             return _of_one_person(gallery, model, fpir)
         threshold, shortfall = own.safe_threshold(fpir, settings.confidence)
@@ -218,20 +207,21 @@ def choose_threshold(
                 threshold, shortfall = by_the_model, None
                 source = f"the model's FMR over {size:,} entries"
     else:
-        best = earlier.best_scores(gallery, strangers)
-        people = strangers.people()
-        held = safe_thresholds.held_in_searches(earlier.impostors_clusters(strangers), strangers.classes())
+        best = earlier.best_scores(gallery, impostors)
+        people = impostors.people()
+        held = safe_thresholds.held_in_searches(earlier.impostors_clusters(impostors), impostors.classes())
         threshold, shortfall = safe_thresholds.for_searches(best, people, held, fpir, settings.confidence)
-        source = f"{len(best):,} searches by strangers"
+        source = f"{len(best):,} searches by impostors"
         if own is not None and (floor := own.floor_for_clusters(fpir)) > threshold:
             threshold = floor
-            source += ", and raised for a cluster in the gallery"
+            source += ", and raised for a cluster of the gallery's faces"
 
     warnings: list[str] = []
     if shortfall is not None:
         threshold = threshold if for_pairs is None else max(threshold, for_pairs)
         asked = Threshold(target_fpir=fpir, confidence=settings.confidence, too_few_people=shortfall)
-        warnings.append(Note("too_few_people", f"{of_shortfall(asked)} Give as many as --strangers."))
+        advice = "Give the faces of that many other people as --strangers."
+        warnings.append(Note("too_few_people", f"{of_shortfall(asked)} {advice}"))
     duplicates = no_duplicates(gallery) if own is None else own.duplicates(threshold)
     if own is not None and len(duplicates):
         among = f" Only {len(own.rows):,} entries were checked." if len(own.rows) < size else ""
@@ -243,21 +233,14 @@ def choose_threshold(
     return Choice(threshold, f"for FPIR {fpir:g} on {source}", warnings, duplicates)
 
 
-def _require_within_reach(setters: FaceSet, settings: ThresholdSettings) -> None:
-    if settings.fpir is not None:
-        groups = [HeldClasses.each_of(setters.classes())]
-        require_fpirs_within_reach([settings.fpir], setters.people(), groups, settings.confidence, shortage=1)
-
-
 def _curve_of(model: FaceModel | None) -> ScoreCurve | None:
     """In scores. A trained run has only the points that it was asked for."""
-    if model is None or 1 in model.curves:
-        return None if model is None else model.curves[1]
-    asked = {
-        each["target_fmr"]: model.metric.shown(each["threshold"])
-        for each in model.thresholds
-        if "target_fmr" in each
-    }
+    if model is None:
+        return None
+    if 1 in model.curves:
+        return model.curves[1]
+    of_pairs = [each for each in model.thresholds if "target_fmr" in each]
+    asked = {each["target_fmr"]: model.metric.shown(each["threshold"]) for each in of_pairs}
     return ScoreCurve.through({}, asked, min(asked)) if asked else None
 
 
@@ -293,23 +276,23 @@ def _of_one_person(gallery: Gallery, model: FaceModel | None, fpir: float) -> Ch
 
 
 def _of_the_user(
-    gallery: Gallery, strangers: FaceSet | None, threshold: float, earlier: EarlierSearches
+    gallery: Gallery, impostors: FaceSet | None, threshold: float, earlier: EarlierSearches
 ) -> Choice:
     size = gallery.size()
     warning = (
-        "A threshold that was set for single pairs, or for a smaller gallery, lets far more strangers find "
-        f"someone among {size:,} entries. --fpir sets one for this gallery."
+        "A threshold that was set for single pairs, or for a smaller gallery, gives a far higher FPIR among "
+        f"{size:,} entries. --fpir sets one for this gallery."
     )
-    if strangers is not None:
-        found = np.mean(earlier.best_scores(gallery, strangers) >= threshold)
-        warning += (
-            f" At yours, {percent(float(found))} of the {len(strangers.vectors):,} strangers found someone."
-        )
+    if impostors is not None:
+        found = float(np.mean(earlier.best_scores(gallery, impostors) >= threshold))
+        warning += f" At yours, {percent(found)} of the {len(impostors.vectors):,} impostors found someone."
     else:
         scored = gallery.scored()
         count = max(_SCORES_TO_CHECK // len(scored.vectors), self_search.FEWEST_OTHERS)
         tails = SelfSearch(scored, count, size, earlier).tails
         if tails is not None:
             estimate = round(float(tails.chances(threshold).mean()), 4)
-            warning += f" At yours, about {percent(estimate)} of strangers like the enrolled people would."
+            warning += (
+                f" At yours, about {percent(estimate)} of impostors like the enrolled people would match."
+            )
     return Choice(threshold, "by the user", [Note("own_threshold", warning)], no_duplicates(gallery))

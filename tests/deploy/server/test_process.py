@@ -85,7 +85,7 @@ def test_a_signal_ends_it_although_uploads_have_stalled(served, faces, tmp_path,
 def test_work_that_never_ends_does_not_keep_it_alive(served, faces):
     program = f"""
 import os, signal, threading, tffair, urllib.request
-from tffair.serving import running, service
+from tffair.deploy.server import running, service
 
 def never(*_):
     os.kill(os.getpid(), signal.SIGTERM)

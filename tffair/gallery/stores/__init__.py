@@ -1,1 +1,1 @@
-"""Galleries that last: each keeps the encoder's own vectors, under an approximate index."""
+"""Galleries that last, each under an approximate index. `opening.py` lists them, and says how to add one."""

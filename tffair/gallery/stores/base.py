@@ -1,18 +1,20 @@
-"""What every store offers."""
+"""What every store offers. `opening.py` lists the stores, and says how to add one."""
 
+import abc
 import contextlib
 import hashlib
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
 
+from tffair.data.spelling import as_seen
 from tffair.errors import InputError, TffairError
-from tffair.gallery.sampling import sampled
 from tffair.matching.metrics import METRICS, Metric
 
-BLOCK = 20_000
+BLOCK = 20_000  # Entries that are read at once. It is a choice: they take 40 MB with 512 dimensions.
 LISTED = ["id", "identity", "path", "group", "digest"]
 
 
@@ -48,10 +50,12 @@ class Entries(NamedTuple):
     vectors: np.ndarray
 
     @classmethod
-    def of_records(cls, records: Sequence[Sequence[Any]], vectors: np.ndarray) -> "Entries":
-        """Each record starts with the identity, the path and the group."""
-        identities, paths, groups = (np.array([each[n] for each in records], object) for n in range(3))
-        return cls(identities, paths, groups, vectors)
+    def of_records(
+        cls, records: Sequence[Sequence[Any]], vectors: np.ndarray
+    ) -> tuple["Entries", np.ndarray]:
+        """With their numbers. Each record starts with the number, the identity, the path and the group."""
+        identities, paths, groups = (np.array([each[n] for each in records], object) for n in (1, 2, 3))
+        return cls(identities, paths, groups, vectors), np.array([each[0] for each in records], np.int64)
 
     def take(self, rows: slice | np.ndarray) -> "Entries":
         return Entries._make(column[rows] for column in self)
@@ -98,58 +102,59 @@ class Store(contextlib.AbstractContextManager):
         except self.FAULT as error:
             raise InputError(self._describe(error)) from None
 
+    @abc.abstractmethod
     def _describe(self, fault: Exception) -> str:
-        raise NotImplementedError
+        """For the user. It must not quote an entry or a password."""
 
     @property
     def metric(self) -> Metric:
-        """The encoder's."""
+        """That of the encoder."""
         assert self.about is not None
         return METRICS[self.about["metric"]]
 
+    @abc.abstractmethod
     def another(self) -> "Store":
         """The same gallery, over a connection of its own."""
-        raise NotImplementedError
 
-    def close(self) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def close(self) -> None: ...
 
+    @abc.abstractmethod
     def create(self, about: StoreFacts) -> None:
         """If another process came first, `self.about` is that one's."""
-        raise NotImplementedError
 
     def count(self) -> int:
-        raise NotImplementedError
+        return len(self.numbers())
 
+    @abc.abstractmethod
     def refresh(self) -> Revision | None:
         """Takes up whatever now has its name, such as a rebuilt gallery. None if nobody is enrolled there."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def is_as_refreshed(self) -> bool:
         """Whether nothing has changed since. It is quick."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def names(self) -> list[str]:
         """Each identity once, as it is spelled."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def names_like(self, names: Collection[str]) -> list[str]:
-        """Those that are `roughly` one of these, and perhaps others."""
-        raise NotImplementedError
+        """Those that have the `loose_spelling` of one of these, and perhaps others."""
 
+    @abc.abstractmethod
     def listing(
         self, identities: Iterable[str], digests: Iterable[bytes], photographs: Iterable[str]
     ) -> pd.DataFrame:
         """The `LISTED` columns of the entries that have any of these. `photographs` are without folders."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def numbers(self) -> np.ndarray:
         """Those of all the entries, in order."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def numbered(self, numbers: np.ndarray) -> tuple[Entries, np.ndarray]:
         """Those of these entries that exist, with their numbers, in order."""
-        raise NotImplementedError
 
     def in_blocks(self, numbers: np.ndarray) -> Iterator[tuple[Entries, np.ndarray]]:
         return (self.numbered(numbers[start : start + BLOCK]) for start in range(0, len(numbers), BLOCK))
@@ -158,28 +163,28 @@ class Store(contextlib.AbstractContextManager):
         """At random, and the same each time. All of them, if there are no more."""
         return self.numbered(sampled(self.numbers(), count))[0]
 
+    @abc.abstractmethod
     def catch_up(self, numbers: np.ndarray, continues: bool, probes: float) -> None:
         """Gets ready to search these entries for about so many `probes`.
 
         If the gallery `continues`, the numbers of the last call still stand for the same faces.
         """
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def fetch(self, probes: np.ndarray, count: int, breadth: int) -> Fetched:
         """About the nearest entries by the encoder's metric. A greater `breadth` misses fewer."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def add(self, entries: Entries, in_place_of: Sequence[int]) -> int:
-        """All or none. When it returns, they outlast a kill. Returns how many were not there already."""
-        raise NotImplementedError
+        """All or none. When it returns, they survive a crash. Returns how many were not there already."""
 
+    @abc.abstractmethod
     def update_index(self) -> None:
         """After an enrolment. Searches are right without it, but may be slower."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def delete(self, identities: Sequence[str]) -> int:
         """All or none, by their exact spellings. Returns the number of their entries."""
-        raise NotImplementedError
 
     def is_worth_purging(self) -> bool:
         """Whether an earlier erasure may have left bytes that this user can clear."""
@@ -193,8 +198,26 @@ class Store(contextlib.AbstractContextManager):
             cause = self._describe(error) if isinstance(error, self.FAULT) else str(error)
             raise TffairError(
                 f"The faces that were removed from {self.name} can no longer be found, but their bytes may "
-                f"still be there. {cause.rstrip('.')}. When that is mended, run erase for their name again."
+                f"still be there. {cause.rstrip('.')}. Fix that, and run erase for their name again."
             ) from None
 
-    def _purge(self) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _purge(self) -> None: ...
+
+
+def loose_spelling(name: str) -> str:
+    """What easily confused names share. Folders store a checksum of it, so a change needs a new format."""
+    without_group = as_seen(name).rpartition("/")[2]
+    letters = unicodedata.normalize("NFD", without_group.casefold().removesuffix(".0"))
+    return letters if letters.isalnum() else "".join(filter(str.isalnum, letters))
+
+
+def sampled(numbers: np.ndarray, count: int) -> np.ndarray:
+    """A random sample, in their own order. It hardly changes when the gallery does.
+
+    The hash of an entry's number is its fixed priority, and the sample has those that come first by that.
+    """
+    if len(numbers) <= count:
+        return numbers
+    priorities = pd.util.hash_array(numbers)
+    return numbers[priorities < np.partition(priorities, count)[count]]

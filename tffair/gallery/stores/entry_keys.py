@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.gallery.alike_names import roughly
-from tffair.gallery.photographs import Photograph
+from tffair.gallery.stored_paths import Photograph
+from tffair.gallery.stores.base import loose_spelling
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS keys (block INTEGER PRIMARY KEY, keys BLOB NOT NULL)"
 _ROW = np.dtype([("person", "<u4"), ("face", "<u4"), ("photograph", "<u4")])
@@ -20,7 +20,7 @@ _BLOCK = 1024  # Rows, which fill three of SQLite's pages.
 
 
 def _checksums(values: Iterable[bytes]) -> np.ndarray:
-    """None is zero."""
+    """They are odd, since zero means that there is no entry."""
     return np.fromiter(map(zlib.crc32, values), np.uint32) | np.uint32(1)
 
 
@@ -30,7 +30,7 @@ def _of_texts(texts: Iterable[str]) -> np.ndarray:
 
 def keys_of(identities: Sequence[str], digests: Sequence[bytes], paths: Sequence[str]) -> np.ndarray:
     rows = np.empty(len(identities), _ROW)
-    rows["person"] = _of_texts(map(roughly, identities))
+    rows["person"] = _of_texts(map(loose_spelling, identities))
     rows["face"] = _checksums(digests)
     rows["photograph"] = _of_texts(Photograph.of(path).name for path in paths)
     return rows
@@ -50,9 +50,9 @@ class Keys:
     def find(
         self, identities: Iterable[str] = (), digests: Iterable[bytes] = (), photographs: Iterable[str] = ()
     ) -> np.ndarray:
-        """The numbers of the entries that have any of these, or `roughly` that identity, and a few others."""
+        """The numbers of the entries that have any of these, or a name spelled like one, and a few others."""
         wanted = {
-            "person": _of_texts(map(roughly, identities)),
+            "person": _of_texts(map(loose_spelling, identities)),
             "face": _checksums(digests),
             "photograph": _of_texts(photographs),
         }

@@ -15,10 +15,10 @@ import pandas as pd
 from tffair.gallery.stores.base import Fetched, Store
 from tffair.matching.metrics import Metric, unit_rows
 
-_SAMPLE_A_CELL = 64
-_LARGEST_EXACT = 20_000
-_FEWEST_IN_A_CELL = 8  # The mean of fewer people could resemble one who is later erased.
-_BITS = 4
+_SAMPLE_A_CELL = 64  # For k-means. It is a choice, above the 39 that FAISS asks for.
+_LARGEST_EXACT = 20_000  # A choice. Up to here, scoring every entry is quick enough.
+_FEWEST_IN_A_CELL = 8  # A choice. The mean of fewer people could resemble one who is later erased.
+_BITS = 4  # FAISS's fast scan takes no other number.
 
 
 class FaissIndex:
@@ -89,6 +89,7 @@ def _points(metric: Metric, vectors: np.ndarray) -> np.ndarray:
 
 
 def _cells_for(entries: int) -> int:
+    """The factor was chosen on the trial in docs/results.md."""
     return 1 if entries <= _LARGEST_EXACT else round(2 * math.sqrt(entries))
 
 

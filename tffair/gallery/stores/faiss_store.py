@@ -20,7 +20,7 @@ from tffair.gallery.stores.faiss_index import FaissIndex
 from tffair.gallery.stores.sqlite_store import FileVersion, SqliteStore, version_of
 
 _INDEX = "index.faiss"
-_MOST_UNSAVED = 1000
+_MOST_UNSAVED = 1000  # A choice. So few entries are quicker to add on opening than the index is to write.
 
 
 class FaissStore(SqliteStore):
@@ -55,7 +55,7 @@ class FaissStore(SqliteStore):
                 self._save(index, numbers)
             elif not index.has_only(numbers) or len(numbers) - len(index.numbers) >= _MOST_UNSAVED:
                 self._save(index, numbers)
-            self._give_back_room()
+            self._free_space()
 
     def delete(self, identities: Sequence[str]) -> int:
         """The index goes first, so that a disk with no room for it leaves everybody as they were."""
@@ -68,7 +68,7 @@ class FaissStore(SqliteStore):
     def _purge(self) -> None:
         with self._as_only_writer():
             self._clear_index_of_all_but(self.numbers())
-            self._give_back_room()
+            self._free_space()
 
     def _as_only_writer(self) -> Any:
         """Of the index. It also removes the copy that a killed writer left, which may hold erased people."""

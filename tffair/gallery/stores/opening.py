@@ -1,10 +1,17 @@
-"""Finds the store that `--gallery` names. Its library is imported only then."""
+"""Lists the stores, and opens the one that `--gallery` names. Its library is imported only then.
+
+To add a store, write a subclass of `base.Store` in this folder, and give it a line in `DATABASES`. Its
+constructor takes the address and the table's name. Then add it to the fixture `where` in
+tests/gallery/conftest.py, which runs the tests that every store must pass.
+"""
 
 import dataclasses
 import importlib.util
 import os
+import pkgutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tffair import storage
 from tffair.errors import InputError, TffairError
@@ -14,6 +21,28 @@ from tffair.settings import Settings, setting
 STORE_HELP = "A folder for FAISS, or a database with pgvector, such as postgresql://user@host/database."
 _ENTRIES = "entries.sqlite"
 _DEFAULT_TABLE = "tffair_gallery"
+
+
+class StoreKind(NamedTuple):
+    """Its class as MODULE:NAME in this folder, the `library` that it needs, and the `extra` with that."""
+
+    store: str
+    library: str
+    extra: str
+
+    def load(self) -> Callable[..., Store]:
+        if importlib.util.find_spec(self.library) is None:
+            raise TffairError(
+                f"This gallery needs the {self.extra} extra: pip install 'tffair[{self.extra}]'."
+            )
+        return pkgutil.resolve_name(f"{__package__}.{self.store}")
+
+
+FOLDER = StoreKind("faiss_store:FaissStore", library="faiss", extra="faiss")
+DATABASES = {  # By the scheme of the address.
+    "postgresql": StoreKind("postgres_store:PostgresStore", library="psycopg", extra="pgvector"),
+    "postgres": StoreKind("postgres_store:PostgresStore", library="psycopg", extra="pgvector"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,26 +72,16 @@ def is_room_for_a_store(gallery: Any) -> bool:
 def open_store(gallery: Any, settings: TableSettings) -> Store:
     """It may be one that has yet to be made."""
     if _is_address(gallery):
-        if not gallery.startswith(("postgresql://", "postgres://")):
-            raise InputError("An address in --gallery must begin with postgresql://.")
-        _require("pgvector", "psycopg")
-        from tffair.gallery.stores.postgres_store import PostgresStore
-
-        return PostgresStore(gallery, settings.table or _DEFAULT_TABLE)
+        scheme = gallery.partition("://")[0]
+        if scheme not in DATABASES:
+            raise InputError(f"An address in --gallery must begin with {':// or '.join(DATABASES)}://.")
+        return DATABASES[scheme].load()(gallery, settings.table or _DEFAULT_TABLE)
     if settings.table is not None:
         raise InputError("--table applies only to a gallery in PostgreSQL. Leave it out.")
     folder = Path(gallery).expanduser()
     if not is_store(folder) and (folder.is_file() or storage.entries_of(folder)):
         raise InputError(
-            f"--gallery={folder} is no gallery that enrol made. Give enrol a new folder, and these faces as "
-            "--data or --embeddings."
+            f"--gallery={folder} is not a gallery that enrol made. Give enrol a new folder, and these faces "
+            "as --data or --embeddings."
         )
-    _require("faiss", "faiss")
-    from tffair.gallery.stores.faiss_store import FaissStore
-
-    return FaissStore(folder / _ENTRIES)
-
-
-def _require(extra: str, module: str) -> None:
-    if importlib.util.find_spec(module) is None:
-        raise TffairError(f"This gallery needs the {extra} extra: pip install 'tffair[{extra}]'.")
+    return FOLDER.load()(folder / _ENTRIES)

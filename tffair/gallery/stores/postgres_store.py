@@ -19,10 +19,9 @@ import psycopg
 
 from tffair import formats
 from tffair.errors import InputError
-from tffair.gallery.alike_names import roughly
-from tffair.gallery.photographs import MARK
+from tffair.gallery.stored_paths import MARK
 from tffair.gallery.stores import postgres_upkeep
-from tffair.gallery.stores.base import LISTED, Entries, Fetched, Revision, Store, StoreFacts
+from tffair.gallery.stores.base import LISTED, Entries, Fetched, Revision, Store, StoreFacts, loose_spelling
 from tffair.gallery.stores.postgres_table import PostgresTable, SpareTables
 
 if TYPE_CHECKING:  # FAISS may not be installed.
@@ -46,7 +45,7 @@ _SCHEMA = """
         ALTER embedding SET STATISTICS 0;
     COMMENT ON TABLE {table} IS {about};
 """
-_SELECT = 'SELECT identity, path, "group", vector_send(embedding), id FROM {table} '
+_SELECT = 'SELECT id, identity, path, "group", vector_send(embedding) FROM {table} '
 _HEADER_NUMBERS = 1  # A vector's binary form begins with four bytes that are not among its floats.
 _INSERT = """
     INSERT INTO {table} (identity, path, "group", digest, embedding) VALUES (%s, %s, %s, %s, %b::vector)
@@ -58,7 +57,7 @@ _LISTING = """
         OR path IN (SELECT unnest(%s::text[])) OR split_part(path, %s, 2) IN (SELECT unnest(%s::text[]))
 """
 _REVISION = "SELECT (SELECT count(*) FROM {table}), id, digest FROM {table} ORDER BY id DESC LIMIT 1"
-# A name in plain ASCII is `roughly` another only if it has that one's letters, in their order.
+# A name in plain ASCII has another's `loose_spelling` only if it has those letters, in their order.
 _NAMES_LIKE = """
     SELECT DISTINCT identity FROM {table}
     WHERE lower(identity COLLATE "C") LIKE ANY(%s::text[]) OR identity COLLATE "C" ~ '[^ -~]'
@@ -83,12 +82,11 @@ class PostgresStore(Store):
         self._spare = SpareTables(self._table)
         self._in_memory: FaissIndex | None = None
         self.name = f"the table {table} of the database {self._table.connection.info.dbname}"
-        self.about = None
         self._snapshot: str | None = None
         self._revision: Revision | None = None
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
-            self._read_about()
+            self.about = self._stored_about()
             on_failure.pop_all()
 
     def _describe(self, fault: Exception) -> str:
@@ -102,9 +100,6 @@ class PostgresStore(Store):
     def close(self) -> None:
         self._spare.close()
         self._table.connection.close()
-
-    def _read_about(self) -> None:
-        self.about = self._stored_about()
 
     def _stored_about(self) -> StoreFacts | None:
         query = "SELECT oid IS NOT NULL, obj_description(oid, 'pg_class') FROM to_regclass({name}) oid"
@@ -125,11 +120,11 @@ class PostgresStore(Store):
         table = self._table
         with table.changing_schema():
             table.run("CREATE EXTENSION IF NOT EXISTS vector")
-            self._read_about()
+            self.about = self._stored_about()
             if self.about is None:
                 schema = table.statement(_SCHEMA, dimensions=about["dimensions"], about=json.dumps(about))
                 table.connection.execute(schema)
-        self._read_about()
+        self.about = self._stored_about()
 
     def count(self) -> int:
         return self._table.value("SELECT count(*) FROM {table}")
@@ -139,10 +134,8 @@ class PostgresStore(Store):
             snapshot = self._table.value(_SNAPSHOT)
         except psycopg.OperationalError:
             return False
-        if (
-            self._snapshot not in (None, snapshot)
-            and self._revision_of(self._stored_about()) == self._revision
-        ):
+        has_been_written = self._snapshot not in (None, snapshot)
+        if has_been_written and self._revision_of(self._stored_about()) == self._revision:
             self._snapshot = snapshot  # Only other tables have changed.
         return snapshot == self._snapshot
 
@@ -153,7 +146,7 @@ class PostgresStore(Store):
         except psycopg.OperationalError:  # The server has restarted, or has closed an idle connection.
             self._table.reconnect()
             snapshot = self._table.value(_SNAPSHOT)
-        self._read_about()
+        self.about = self._stored_about()
         self._revision = self._revision_of(self.about)
         self._snapshot = snapshot
         return self._revision
@@ -168,7 +161,7 @@ class PostgresStore(Store):
     def names_like(self, names: Collection[str]) -> list[str]:
         if len(names) > _MOST_PATTERNS:
             return self.names()
-        patterns = [f"%{'%'.join(roughly(name))}%" for name in names]
+        patterns = [f"%{'%'.join(loose_spelling(name))}%" for name in names]
         return [name for (name,) in self._table.run(_NAMES_LIKE, patterns)]
 
     def listing(
@@ -180,10 +173,9 @@ class PostgresStore(Store):
 
     def _entries(self, records: Sequence[Sequence[Any]]) -> tuple[Entries, np.ndarray]:
         assert self.about is not None
-        floats = np.frombuffer(b"".join(each[3] for each in records), ">f4")
+        floats = np.frombuffer(b"".join(each[-1] for each in records), ">f4")
         rows = floats.reshape(len(records), _HEADER_NUMBERS + self.about["dimensions"])
-        entries = Entries.of_records(records, rows[:, _HEADER_NUMBERS:].astype(np.float32))
-        return entries, np.array([each[4] for each in records], np.int64)
+        return Entries.of_records(records, rows[:, _HEADER_NUMBERS:].astype(np.float32))
 
     def numbers(self) -> np.ndarray:
         listed = self._table.value("SELECT string_agg(int8send(id), '') FROM {table}")
@@ -261,13 +253,10 @@ class PostgresStore(Store):
         return postgres_upkeep.is_owner(self._table) and postgres_upkeep.may_have_dead_rows(self._table)
 
     def _purge(self) -> None:
-        self._upgrade()
-        postgres_upkeep.purge(self._table, self.metric)
-
-    def _upgrade(self) -> None:
-        """Releases that know only format 1 would enrol during a vacuum. They now refuse the table."""
+        """Releases that know only format 1 would enrol during a vacuum, so it makes them refuse the table."""
         assert self.about is not None
         if self.about["format"] < formats.GALLERY.number:
             about = json.dumps({**self.about, "format": formats.GALLERY.number})
             self._table.run("COMMENT ON TABLE {table} IS {about}", about=about)
-            self._read_about()
+            self.about = self._stored_about()
+        postgres_upkeep.purge(self._table, self.metric)

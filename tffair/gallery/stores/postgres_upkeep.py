@@ -14,8 +14,8 @@ from tffair.matching.metrics import Metric
 # Earlier versions of pgvector can corrupt an HNSW index, or fail, when it is vacuumed during an insert.
 _FIRST_SAFE_VACUUM = (0, 8, 4)
 _MOST_REWRITTEN = 5000  # Searches wait while a table is rewritten, which takes a few seconds at this size.
-_SECONDS_TO_WAIT = 10  # For other people's transactions.
-_SECONDS_BETWEEN_LOOKS = 0.05
+_SECONDS_TO_WAIT = 10  # For other transactions. It is a choice: long enough for a search, not for a backup.
+_POLLING_SECONDS = 0.05
 
 _VECTOR_INDEXES = """
     SELECT indexrelid::regclass::text
@@ -137,10 +137,8 @@ def _wait_for_older_readers(table: PostgresTable) -> None:
     deadline = time.monotonic() + _SECONDS_TO_WAIT
     while reader := table.run(_OLDER_READERS, now).fetchone():
         if time.monotonic() > deadline:
-            raise TffairError(
-                f"PostgreSQL keeps them for {reader[0]}, which began earlier and is still open."
-            )
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+            raise TffairError(f"PostgreSQL keeps them for {reader[0]}, which is older and still open.")
+        time.sleep(_POLLING_SECONDS)
 
 
 def _rewrite(table: PostgresTable) -> None:

@@ -18,7 +18,7 @@ import pandas as pd
 
 from tffair import formats
 from tffair.errors import InputError
-from tffair.gallery.photographs import MARK
+from tffair.gallery.stored_paths import MARK
 from tffair.gallery.stores import entry_keys
 from tffair.gallery.stores.base import BLOCK, LISTED, Entries, Revision, Store, StoreFacts
 from tffair.gallery.stores.entry_keys import Keys, keys_of
@@ -53,8 +53,8 @@ _IS_LISTED = f"""
 """
 _LAST_NUMBER = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'entries'"
 _WRITES = "PRAGMA data_version"  # It changes when another connection has written.
-_FIRST_WITH_KEYS = 2
-_SECONDS_TO_WAIT = 600
+_FIRST_WITH_KEYS = 2  # A format.
+_SECONDS_TO_WAIT = 600  # For another writer. It is a choice, far above the time to enrol a million faces.
 
 FileVersion = tuple[int, int, int] | None
 
@@ -205,12 +205,8 @@ class SqliteStore(Store):
         ((listed,),) = self._records(f"SELECT json_group_array(id) FROM entries WHERE {_IS_ENROLLED}")
         return np.sort(np.array(json.loads(listed), np.int64))
 
-    def count(self) -> int:
-        return len(self.numbers())
-
     def names(self) -> list[str]:
-        query = f"SELECT identity FROM entries WHERE {_IS_ENROLLED}"
-        return list({name: None for (name,) in self._records(query)})
+        return list({name for (name,) in self._records(f"SELECT identity FROM entries WHERE {_IS_ENROLLED}")})
 
     def names_like(self, names: Collection[str]) -> list[str]:
         self._upgrade()
@@ -228,10 +224,9 @@ class SqliteStore(Store):
 
     def numbered(self, numbers: np.ndarray) -> tuple[Entries, np.ndarray]:
         assert self.about is not None
-        records = self._select('identity, path, "group", embedding, id', numbers)
-        vectors = np.frombuffer(b"".join(each[3] for each in records), "<f4")
-        entries = Entries.of_records(records, vectors.reshape(len(records), self.about["dimensions"]))
-        return entries, np.array([each[4] for each in records], np.int64)
+        records = self._select('id, identity, path, "group", embedding', numbers)
+        vectors = np.frombuffer(b"".join(each[-1] for each in records), "<f4")
+        return Entries.of_records(records, vectors.reshape(len(records), self.about["dimensions"]))
 
     def add(self, entries: Entries, in_place_of: Sequence[int]) -> int:
         self._upgrade()
@@ -271,24 +266,20 @@ class SqliteStore(Store):
         return len(numbers)
 
     def _overwrite(self, numbers: np.ndarray) -> None:
-        self._database.execute(
-            f"UPDATE entries SET {_ZEROS} WHERE id {_AMONG}", [json.dumps(numbers.tolist())]
-        )
+        listed = json.dumps(numbers.tolist())
+        self._database.execute(f"UPDATE entries SET {_ZEROS} WHERE id {_AMONG}", [listed])
         self._keys().clear(numbers)
 
-    def _give_back_room(self) -> None:
-        """That of the overwritten rows, once they outnumber the others, and that of an earlier table."""
+    def _free_space(self) -> None:
+        """Frees that of the overwritten rows, once they outnumber the others, and of a dropped table."""
         self._upgrade()
-        if self._has_more_zeros_than_entries():
+        # Counting the rows would read the whole file, so the numbers that were handed out stand in for them.
+        count = self.count()
+        if self._number(_LAST_NUMBER) - self._number("PRAGMA user_version") > 2 * count:
             with self._transaction():
                 self._write_anew()
         if self._number("PRAGMA freelist_count"):
             self._database.execute("VACUUM")
-
-    def _has_more_zeros_than_entries(self) -> bool:
-        """Counting rows reads the whole file, so the numbers that were handed out stand in for them."""
-        count = self.count()
-        return self._number(_LAST_NUMBER) - self._number("PRAGMA user_version") > 2 * count
 
     def _write_anew(self) -> None:
         """In the newest format, within the caller's transaction. SQLite fills the old table with zeros.

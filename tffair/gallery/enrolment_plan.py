@@ -1,4 +1,4 @@
-"""What an enrolment changes in a store: which faces are new, and which entries they replace."""
+"""Works out what an enrolment changes in a store: which faces are new, and which entries they replace."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.spelling import as_seen
-from tffair.gallery.photographs import Photograph, shown_names
+from tffair.gallery.stored_paths import Photograph, shown_names
 from tffair.gallery.stores.base import Entries, Store
 from tffair.matching.metrics import unit_rows
 from tffair.notes import Note
@@ -32,9 +32,8 @@ class StoreChanges(NamedTuple):
 def plan_changes(store: Store, entries: Entries, is_whole_set: bool) -> StoreChanges:
     """With `is_whole_set` the faces came with their labels, so their paths say more than an upload's does."""
     if not store.count():
-        return StoreChanges(
-            entries, np.full(len(entries.vectors), True), _replaced(store.listing([], [], []), {}), []
-        )
+        nothing = pd.DataFrame(columns=["id", "identity", "name", "row"])
+        return StoreChanges(entries, np.full(len(entries.vectors), True), nothing, [])
     new = pd.DataFrame({"identity": entries.identities, "path": entries.paths, "group": entries.groups})
     new = new.astype(object).assign(digest=entries.digests(), row=np.arange(len(new)))
     new["person"] = new["identity"].map(as_seen)
@@ -62,23 +61,18 @@ def plan_changes(store: Store, entries: Entries, is_whole_set: bool) -> StoreCha
     for person in unsettled:
         rows = given[person]
         before, numbers = store.numbered(old["id"].to_numpy(np.int64)[enrolled[person]])
-        own = _of_one_person(before, entries.take(rows), folders)
-        is_new[rows] = own.is_new
-        displaced.update({int(numbers[entry]): int(rows[place]) for entry, place in own.displaced.items()})
-        beside += own.beside
+        is_new[rows], places, kept = _of_one_person(before, entries.take(rows), folders)
+        displaced.update({int(numbers[entry]): int(rows[place]) for entry, place in places.items()})
+        beside += kept
     relabelled, shared = _under_other_names(store, open_entries, new, entries, folders, is_whole_set)
     displaced.update(relabelled)
 
     spellings = old.drop_duplicates("person").set_index("person")["identity"]
     identities = new["person"].map(spellings).fillna(new["identity"]).to_numpy(object)
-    notes += [*_on_namesakes(beside), *_on_shared_faces(shared[~shared["id"].isin(displaced)])]
-    return StoreChanges(entries._replace(identities=identities), is_new, _replaced(old, displaced), notes)
-
-
-def _replaced(old: pd.DataFrame, displaced: dict[int, int]) -> pd.DataFrame:
-    gone = old[old["id"].isin(displaced)]
-    names = shown_names(gone["path"].to_numpy())
-    return gone[["id", "identity"]].assign(name=names, row=[displaced[each] for each in gone["id"]])
+    notes += [*_on_same_file_names(beside), *_on_shared_faces(shared[~shared["id"].isin(displaced)])]
+    replaced = old.loc[old["id"].isin(displaced), ["id", "identity", "name"]]
+    replaced["row"] = [displaced[each] for each in replaced["id"]]
+    return StoreChanges(entries._replace(identities=identities), is_new, replaced, notes)
 
 
 def _earlier_folders(old: pd.DataFrame, unchanged: pd.DataFrame, is_whole_set: bool) -> set[str]:
@@ -90,22 +84,20 @@ def _earlier_folders(old: pd.DataFrame, unchanged: pd.DataFrame, is_whole_set: b
     return copied | {folder for folder in known if not Path(folder).exists()}
 
 
-def _are_one_face(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """[first, second]. Their lengths are ignored, since `embed` scales them to 1."""
-    return unit_rows(np.asarray(first, float)) @ unit_rows(np.asarray(second, float)).T >= _SAME_FACE
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    """A face is the same at any length, since `embed` scales its vector to 1."""
+    return unit_rows(np.asarray(vectors, float))
 
 
-class _OfPerson(NamedTuple):
-    """`displaced` is from an earlier entry's place to a given face's. `beside` has names that now recur."""
+def _of_one_person(
+    before: Entries, given: Entries, folders: set[str]
+) -> tuple[np.ndarray, dict[int, int], list[str]]:
+    """An entry goes if its photograph now shows another face, or its face now has another group.
 
-    is_new: np.ndarray
-    displaced: dict[int, int]
-    beside: list[str]
-
-
-def _of_one_person(before: Entries, given: Entries, folders: set[str]) -> _OfPerson:
-    """An entry goes if its photograph now shows another face, or its face now has another group."""
-    one_face = _are_one_face(before.vectors, given.vectors)
+    Returns which given faces are new, the place of the face that displaces each such entry, and the files
+    of the entries that stay although a given photograph has their name.
+    """
+    one_face = _unit(before.vectors) @ _unit(given.vectors).T >= _SAME_FACE
     places: dict[str, list[int]] = {}
     photographs = [Photograph.of(path) for path in given.paths]
     for place, photograph in enumerate(photographs):
@@ -125,7 +117,7 @@ def _of_one_person(before: Entries, given: Entries, folders: set[str]) -> _OfPer
         elif earlier.name and not len(copies) and any(photographs[n].name == earlier.name for n in alike):
             beside.append(earlier.file)
     stays = np.array([entry not in displaced for entry in range(len(one_face))], bool)
-    return _OfPerson(~one_face[stays].any(axis=0), displaced, beside)
+    return ~one_face[stays].any(axis=0), displaced, beside
 
 
 def _under_other_names(
@@ -145,8 +137,8 @@ def _under_other_names(
     pairs = pairs[pairs["person_before"] != pairs["person"]]
     before, numbers = store.numbered(pairs["id"].to_numpy(np.int64))
     pairs = pairs[pairs["id"].isin(numbers)]
-    theirs = unit_rows(before.vectors[np.searchsorted(numbers, pairs["id"].to_numpy(np.int64))].astype(float))
-    ours = unit_rows(np.asarray(given.vectors[pairs["row"].to_numpy(int)], float))
+    theirs = _unit(before.vectors[np.searchsorted(numbers, pairs["id"].to_numpy(np.int64))])
+    ours = _unit(given.vectors[pairs["row"].to_numpy(int)])
     pairs = pairs[np.einsum("nd,nd->n", theirs, ours) >= _SAME_FACE]
 
     relabelled = {}
@@ -171,10 +163,10 @@ def _on_letter_case(enrolled: list[str], given: set[str]) -> list[str]:
     return [Note("similar_identities", text)]
 
 
-def _on_namesakes(files: list[str]) -> list[str]:
+def _on_same_file_names(files: list[str]) -> list[str]:
     text = (
-        f"{len(files):,} of these people's earlier photographs have the same names but are other files, such "
-        f"as {min(files, default='')}, so they stay. If they were wrong, erase the person and enrol again."
+        f"{len(files):,} earlier photographs, such as {min(files, default='')}, have the names of new "
+        "ones but are other files, so they stay. If they were wrong, erase the person and enrol again."
     )
     return [Note("earlier_faces_kept", text)] if files else []
 

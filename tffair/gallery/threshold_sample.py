@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.spelling import as_seen, in_one_spelling
-from tffair.gallery.photographs import shown_names
+from tffair.gallery.stored_paths import shown_names
 from tffair.gallery.stores.base import Entries, Store
 
-_ROOM_TO_GROW = 1.25  # Memory that was never written costs nothing.
+_ROOM_TO_GROW = 1.25  # A choice. Memory that was never written costs nothing.
 
 
-class ScoredSample:
+class ThresholdSample:
     """A change reads and scores only the entries that are new to it. Its rows are in no particular order.
 
     Attributes:

@@ -6,7 +6,7 @@ import pytest
 
 import tffair
 from tests.gallery.faces import enrol, people
-from tffair.gallery import earlier_searches, following, galleries, threshold
+from tffair.gallery import current_threshold, earlier_searches, galleries, threshold
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_a_change_repeats_few_of_the_gallerys_own_searches(where, scores):
 
 
 def test_after_a_threshold_from_the_cache_the_first_change_does_the_slow_part(tmp_path, monkeypatch, scores):
-    monkeypatch.setattr(following, "_LARGE", 100)
+    monkeypatch.setattr(current_threshold, "_FEWEST_TO_CACHE", 100)
     where = {"gallery": tmp_path / "gallery"}
     labels, vectors, probes = people(301)
     enrol(where, labels[:300], vectors[:300])
