@@ -299,7 +299,7 @@ def test_two_people_under_one_name_are_pointed_out(where, capsys):
     enrol(where, labels, probes)
     assert "unlike_faces" not in capsys.readouterr().err
     enrol(where, labels[3:4], people(1, seed=1)[1])
-    assert "Under 1 of the names, a face looks no more like" in (said := capsys.readouterr().err)
+    assert "Under 1 name, one face matches the others no better" in (said := capsys.readouterr().err)
     assert "'p00003-'" in said
 
 

@@ -1,4 +1,4 @@
-"""Checks that probes can be compared with a gallery, and lists each one's candidates."""
+"""Searches a gallery for probes at its threshold, and checks how many matches its index misses."""
 
 import dataclasses
 

@@ -126,18 +126,12 @@ def _faces_by_number(store: Store, numbers: np.ndarray) -> dict[int, tuple[str, 
     return dict(zip(numbers.tolist(), faces, strict=True))
 
 
-class _Snapshot(NamedTuple):
-    """A store at one `revision`. The entries in the `sample` set the threshold, and `mark` names them."""
-
-    revision: Revision
-    numbers: np.ndarray
-    sample: np.ndarray
-    mark: str
-    like_probes: FaceSet
-
-
 class StoredGallery(Gallery):
-    """It takes the encoder's own vectors as probes. The index's own scores are never used."""
+    """It takes the encoder's own vectors as probes. The index's own scores are never used.
+
+    Attributes:
+        revision, numbers: The store's state and its entries at the last refresh.
+    """
 
     def __init__(
         self, store: Store, model: FaceModel | None, settings: IndexSettings, probes: float = 0
@@ -151,7 +145,7 @@ class StoredGallery(Gallery):
         self._entrance = threading.Lock()
         self._leaving = threading.Condition()
         self._searching = 0
-        self._latest: _Snapshot | None = None
+        self._some: FaceSet | None = None  # It is None after a refresh that failed.
         self._enrolled_metric: Metric | None = None
         self._context: object = None
         self._witnesses: dict[int, tuple[str, str, bytes]] = {}
@@ -166,7 +160,7 @@ class StoredGallery(Gallery):
         """Searches run side by side. A refresh waits until they have ended, and keeps new ones waiting."""
         with self.store.naming_faults():
             with self._entrance:
-                if self._latest is None or not self.store.is_as_refreshed():
+                if self._some is None or not self.store.is_as_refreshed():
                     with self._leaving:
                         self._leaving.wait_for(lambda: not self._searching)
                     self._refresh()
@@ -186,7 +180,7 @@ class StoredGallery(Gallery):
     def _refresh(self) -> None:
         """It forgets the entries that have gone, and checks the model again."""
         store = self.store
-        self._latest = None
+        self._some = None
         revision = store.refresh()
         numbers = np.empty(0, np.int64)
         if revision is not None:
@@ -205,8 +199,8 @@ class StoredGallery(Gallery):
             self._model.require_its_encoders(Vectors(store.name, some.vectors, origin=some.origin))
         self._catch_up(revision, numbers, some)
         newest_sampled = repr(_faces_by_number(store, sample[-1:])).encode()
-        mark = storage.digest([sample.tobytes(), newest_sampled])
-        self._latest = _Snapshot(revision, numbers, sample, mark, some)
+        self._mark = storage.digest([sample.tobytes(), newest_sampled])
+        self.revision, self.numbers, self._sample, self._some = revision, numbers, sample, some
 
     def _catch_up(self, revision: Revision, numbers: np.ndarray, some: FaceSet) -> None:
         """A restored copy gives its next numbers to other faces, which shows in the newest that were known.
@@ -226,31 +220,18 @@ class StoredGallery(Gallery):
         self._context = context
         self._witnesses = _faces_by_number(self.store, numbers[-_WITNESSES:])
 
-    @property
-    def _state(self) -> _Snapshot:
-        assert self._latest is not None
-        return self._latest
-
-    @property
-    def revision(self) -> Revision:
-        return self._state.revision
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return self._state.numbers
-
     def size(self) -> int:
         return len(self.numbers)
 
     def size_for_thresholds(self) -> int:
         """Beyond the sample's, it is rounded up to three digits. Most changes then leave it as it is."""
         size = self.size()
-        step = 1 if size == len(self._state.sample) else 10 ** max(len(str(size)) - 3, 0)
+        step = 1 if size == len(self._sample) else 10 ** max(len(str(size)) - 3, 0)
         return math.ceil(size / step) * step
 
     def mark_of_scored(self) -> str:
         """It stays the same while `scored` and the `size_for_thresholds` do."""
-        return f"{self._state.mark} of {self.size_for_thresholds()}"
+        return f"{self._mark} of {self.size_for_thresholds()}"
 
     def _rows(self, vectors: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         if self._remedied is not None:
@@ -262,7 +243,7 @@ class StoredGallery(Gallery):
 
     def scored(self) -> FaceSet:
         """One thread may call it at a time."""
-        self._scored.hold_only(self._state.sample)
+        self._scored.hold_only(self._sample)
         labels = self._scored.labels
         return self.like_probes()._replace(
             vectors=self._scored.rows,
@@ -274,7 +255,8 @@ class StoredGallery(Gallery):
         )
 
     def like_probes(self) -> FaceSet:
-        return self._state.like_probes
+        assert self._some is not None
+        return self._some
 
     def nearest(self, probes: FaceSet, count: int) -> Found:
         fetched = max(self.settings.fetch, count)

@@ -10,8 +10,6 @@ from tffair.audit.statistics.intervals import wilson
 from tffair.gallery.face_sets import FaceSet
 from tffair.gallery.galleries import StoredGallery
 
-_COLUMNS = ["group", "matches", "misses", "rate", "low", "high"]
-
 
 def index_misses(gallery: StoredGallery, probes: FaceSet, threshold: float) -> pd.DataFrame:
     """A row for each group, after one for everyone. The intervals allow for one person's many probes.
@@ -19,23 +17,23 @@ def index_misses(gallery: StoredGallery, probes: FaceSet, threshold: float) -> p
     A probe is a match if an exact search gives it a candidate. It is also a miss if the index then gives
     none, or another person first.
     """
+    columns = ["group", "matches", "misses", "rate", "low", "high"]
     if not len(probes.vectors):
-        return pd.DataFrame(columns=_COLUMNS)
+        return pd.DataFrame(columns=columns)
     scores, _, identities = gallery.exact_best(probes, gallery.numbers)
     matches = np.flatnonzero(scores >= threshold)
     if not len(matches):
-        return pd.DataFrame(columns=_COLUMNS)
+        return pd.DataFrame(columns=columns)
     found = gallery.nearest(probes, 1)
     assert found.identities is not None
     is_found = (found.identities[:, 0] == identities) & (found.scores[:, 0].astype(float) >= threshold)
-    overall, by_group = count_images(
-        pd.factorize(identities)[0], probes.classes(), matches, ~is_found[matches]
-    )
+    people = pd.factorize(identities)[0]
+    overall, by_group = count_images(people, probes.classes(), matches, ~is_found[matches])
     rows = [
         (name, count.pairs, count.errors, count.rate, *wilson(count))
         for name, count in [(WHOLE, overall), *by_group.items()]
     ]
-    return pd.DataFrame(rows, columns=_COLUMNS)
+    return pd.DataFrame(rows, columns=columns)
 
 
 def describe_misses(table: pd.DataFrame) -> str:

@@ -1,7 +1,6 @@
 """The photographs behind an old gallery's entries, for enrolling them again with another encoder."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,15 +14,8 @@ from tffair.images.faces import InABatch
 from tffair.images.guards import REASONS
 
 
-class OldFaces(NamedTuple):
-    """`gone` has the `identity`, the `photograph` and the `reason` of each other entry."""
-
-    faces: FaceSet
-    gone: pd.DataFrame
-
-
-def faces_of(old: Store, reading: Reading) -> OldFaces:
-    """They keep their names, groups and paths."""
+def faces_of(old: Store, reading: Reading) -> tuple[FaceSet, pd.DataFrame]:
+    """They keep their names, groups and paths. The table has each entry that is left out, with its reason."""
     if reading.model is None:
         raise InputError("--model is needed, to embed the old gallery's photographs again.")
     entries = _entries_of(old)
@@ -51,18 +43,16 @@ def faces_of(old: Store, reading: Reading) -> OldFaces:
         identities=present["identity"].to_numpy(),
         groups=present["group"].to_numpy(),
     )
-    return OldFaces(again, entries.loc[entries["reason"] != "", ["identity", "photograph", "reason"]])
+    return again, entries.loc[entries["reason"] != "", ["identity", "photograph", "reason"]]
 
 
 def _entries_of(store: Store) -> pd.DataFrame:
     if store.about is None or not store.count():
         raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to enrol again.")
-    blocks = [
-        pd.DataFrame(
-            {"identity": each.identities, "path": each.paths, "group": each.groups, "face": each.digests()}
-        )
-        for each, _ in store.in_blocks(store.numbers())
-    ]
+    blocks = []
+    for each, _ in store.in_blocks(store.numbers()):
+        labels = {"identity": each.identities, "path": each.paths, "group": each.groups}
+        blocks.append(pd.DataFrame(labels).assign(face=each.digests()))
     entries = pd.concat(blocks, ignore_index=True)
     return entries.assign(photograph=[path and Photograph.of(path).file for path in entries["path"]])
 
@@ -74,7 +64,7 @@ def _why_gone(entries: pd.DataFrame) -> np.ndarray:
     exists = is_known & files.map(lambda file: Path(holder(file)).is_file())
     was_reused = entries.groupby("photograph")["face"].transform("nunique") > 1
     causes = {
-        "no photograph's place was stored": ~is_known,
+        "no path to a photograph was stored": ~is_known,
         "the file is gone": ~exists,
         "several faces were enrolled from this one path": was_reused,
     }

@@ -1,4 +1,4 @@
-"""Searches a gallery for probes, at its threshold, and checks how many matches its index misses."""
+"""A gallery that is open for many searches."""
 
 from typing import Any, TypedDict
 

@@ -38,7 +38,7 @@ def examples(row):
 
 def is_answered(service, way, body):
     """Otherwise it is refused, briefly. Any other error is a fault."""
-    from tffair.deploy.server import grpc_bodies, rest_bodies
+    from tffair.deploy.server import grpc_messages, rest_bodies
     from tffair.deploy.server.inputs import Inputs
 
     model = "embed" if way == "file" else "verify"
@@ -49,15 +49,14 @@ def is_answered(service, way, body):
         headers = {rest_bodies.JSON_LENGTH: str(len(text))}
     try:
         if way == "grpc":
-            request = grpc_bodies.read_request(body)
+            request = grpc_messages.read_request(body)
         else:
-            destination = rest_bodies.Destination(model, "image", service.dimensions)
-            request = rest_bodies.read_request(destination, headers, body)
+            request = rest_bodies.read_request(model, "image", service.dimensions, headers, body)
         outputs = service.answer(model, Inputs(request.inputs, service.signatures[model]))
     except InputError as error:
         assert len(str(error)) < 400
         return False
-    assert (grpc_bodies if way == "grpc" else rest_bodies).write_reply(request, outputs)
+    assert (grpc_messages if way == "grpc" else rest_bodies).write_reply(request, outputs)
     return True
 
 

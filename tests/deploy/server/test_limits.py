@@ -14,11 +14,10 @@ from benchmarks.server_client import Server, ask, free_ports
 from tests.deploy.server.talking import EMBED, exchange, fetch, metrics
 from tests.leaks.forms import BASE64, holds_data
 from tffair import console
-from tffair.deploy.server import admission, dispatcher, memory, rest_server
+from tffair.deploy.server import admission, dispatcher, grpc_server, rest_server
 from tffair.deploy.server.access import Access
-from tffair.deploy.server.grpc_server import GrpcServer
-from tffair.deploy.server.memory import MB
-from tffair.deploy.server.refusals import Refusal
+from tffair.deploy.server.admission import MB
+from tffair.deploy.server.protocol import Refusal
 from tffair.deploy.server.service import Service
 from tffair.images import decoding
 from tffair.images.decoding import extent_of
@@ -41,7 +40,7 @@ def with_a_server(service, talk):
     async def serve():
         async with (
             rest.listening(rest.routes(), HERE, port, grace=0.2),
-            GrpcServer(own, access).listening(HERE, grpc_port, grace=0.2),
+            grpc_server.listening(own, access, HERE, grpc_port, grace=0.2),
         ):
             watching = asyncio.create_task(own.uploads.watch())
             await asyncio.to_thread(talk, Server(None, HERE[0], port, grpc_port))
@@ -76,7 +75,7 @@ def test_stalled_uploads_and_headers_are_ended(service, monkeypatch):
 
 def test_stalled_uploads_keep_nobody_waiting_and_are_dropped_if_memory_grows(service, faces, monkeypatch):
     resident = [100 * MB]
-    monkeypatch.setattr(memory, "resident", lambda: resident[0])
+    monkeypatch.setattr(admission, "resident_memory", lambda: resident[0])
 
     def talk(server):
         with ThreadPoolExecutor(8) as clients, server.client() as client:
@@ -92,7 +91,7 @@ def test_stalled_uploads_keep_nobody_waiting_and_are_dropped_if_memory_grows(ser
 
 def test_memory_that_no_upload_took_becomes_the_new_level(monkeypatch):
     resident = [100 * MB]
-    monkeypatch.setattr(memory, "resident", lambda: resident[0])
+    monkeypatch.setattr(admission, "resident_memory", lambda: resident[0])
 
     async def slowly(uploads):
         for _ in range(10):
@@ -190,7 +189,7 @@ def test_a_client_that_leaves_frees_nothing_until_its_work_has_ended():
 
 
 def test_an_image_that_cannot_fit_into_the_container_is_refused(service, faces, monkeypatch):
-    monkeypatch.setattr(memory, "cap", lambda: memory.resident() + 400 * MB)
+    monkeypatch.setattr(admission, "memory_limit", lambda: admission.resident_memory() + 400 * MB)
 
     def talk(server):
         reply = fetch(server, EMBED, picture("PNG", "1", side=3500))
@@ -210,12 +209,12 @@ def test_an_image_that_cannot_fit_into_the_container_is_refused(service, faces, 
     ],
 )
 def test_the_cap_is_the_lowest_of_the_cgroups(tmp_path, membership, limits):
-    assert memory.cap(tmp_path) > 2**30
+    assert admission.memory_limit(tmp_path) > 2**30
     files = {"proc/self/cgroup": membership} | {f"sys/fs/cgroup/{name}": limits[name] for name in limits}
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    assert memory.cap(tmp_path) == 2**30
+    assert admission.memory_limit(tmp_path) == 2**30
 
 
 def test_an_image_that_must_be_copied_counts_for_more_memory(monkeypatch):

@@ -8,9 +8,9 @@ from tritonclient import utils
 from tritonclient.grpc import service_pb2
 
 from tests.deploy.server import fuzzing
-from tffair.deploy.server import grpc_bodies, protocol, rest_bodies
+from tffair.deploy.server import grpc_messages, protocol, rest_bodies
 from tffair.deploy.server.grpc_messages import MESSAGES
-from tffair.deploy.server.refusals import Refusal
+from tffair.deploy.server.protocol import Refusal
 from tffair.deploy.server.service import Service
 
 WORDS = st.sampled_from(["probe", "enrolled", "BYTES", "FP32", "FP64", "binary_data_size", "data:", "\ud800"])
@@ -20,7 +20,7 @@ ANY_JSON = st.recursive(
     max_leaves=5,
 )
 SPLICES = st.lists(st.tuples(st.integers(-300, 300), st.integers(0, 8), st.binary(max_size=8)), max_size=3)
-TO_RESCORE = rest_bodies.Destination("rescore", "probe", dimensions=128)
+WIDTH = 128
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +78,10 @@ def test_our_messages_have_the_fields_of_tritons():
 
 
 def test_the_most_vectors_and_their_groups_fit_into_a_request():
-    rows = np.ones((protocol.MOST_VECTORS, TO_RESCORE.dimensions), int)
+    rows = np.ones((protocol.MOST_VECTORS, WIDTH), int)
     given = {"probe": rows[0].tolist(), "candidates": rows.tolist(), "candidate_groups": [["A"]] * len(rows)}
     inputs = [{"name": name, "datatype": "FP32", "shape": [1], "data": data} for name, data in given.items()]
-    request = rest_bodies.read_request(TO_RESCORE, {}, json.dumps({"inputs": inputs}).encode())
+    request = rest_bodies.read_request("rescore", "probe", WIDTH, {}, json.dumps({"inputs": inputs}).encode())
     assert len(request.inputs[1].data) == len(rows)
 
 
@@ -89,7 +89,7 @@ def test_the_most_vectors_and_their_groups_fit_into_a_request():
 def test_json_of_tiny_tokens_is_refused_before_it_is_parsed(token, monkeypatch):
     monkeypatch.delattr(rest_bodies, "json")
     with pytest.raises(Refusal, match="more entries"):
-        rest_bodies.read_request(TO_RESCORE, {}, b'{"inputs": [' + token * 2**20)
+        rest_bodies.read_request("rescore", "probe", WIDTH, {}, b'{"inputs": [' + token * 2**20)
 
 
 @pytest.mark.parametrize(
@@ -106,4 +106,4 @@ def test_json_of_tiny_tokens_is_refused_before_it_is_parsed(token, monkeypatch):
 )
 def test_a_message_of_tiny_entries_is_refused(fields):
     with pytest.raises(Refusal, match="more entries"):
-        grpc_bodies.read_request(service_pb2.ModelInferRequest(**fields).SerializeToString())
+        grpc_messages.read_request(service_pb2.ModelInferRequest(**fields).SerializeToString())

@@ -8,7 +8,7 @@ import re
 import urllib.parse
 from pathlib import Path
 
-from tffair.deploy.server.refusals import Reason, Refusal
+from tffair.deploy.server.protocol import Reason, Refusal
 from tffair.errors import InputError
 
 VARIABLE = "TFFAIR_TOKEN"
@@ -57,12 +57,10 @@ class Access:
         if self._digest is not None:
             return
         if host is not None and not self._is_own(f"//{host}"):
-            text = (
-                "Without a token, the server answers only if the header Host names this machine's loopback."
-            )
+            text = "Without a token, the server answers only if the header Host is a loopback address."
             raise Refusal(Reason.OTHER_SITE, text)
         if origin is not None and not self._is_own(origin):
-            raise Refusal(Reason.OTHER_SITE, "Without a token, the server answers no page of another site.")
+            raise Refusal(Reason.OTHER_SITE, "Without a token, the server refuses a page of another site.")
 
     def _is_own(self, url: str) -> bool:
         try:

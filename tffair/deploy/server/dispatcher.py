@@ -11,8 +11,15 @@ from tffair.deploy.server.admission import Budget, Chunks, Queue, Uploads, busy
 from tffair.deploy.server.gallery_service import GalleryService
 from tffair.deploy.server.inputs import Inputs, Signature
 from tffair.deploy.server.metrics import Call, Metrics
-from tffair.deploy.server.protocol import EXTENSIONS, LONGEST_TEXT, InferenceRequest, Outputs
-from tffair.deploy.server.refusals import Reason, Refusal, as_refusal
+from tffair.deploy.server.protocol import (
+    EXTENSIONS,
+    LONGEST_TEXT,
+    InferenceRequest,
+    Outputs,
+    Reason,
+    Refusal,
+    as_refusal,
+)
 from tffair.deploy.server.service import Service
 from tffair.errors import InputError
 
@@ -38,6 +45,8 @@ class Dispatcher:
 
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)
+        if self._gallery is not None:
+            self._gallery.close()
 
     def signature(self, model: str, version: str = "") -> Signature:
         if model not in self._signatures:

@@ -19,9 +19,8 @@ from tffair.console import say, without_results
 from tffair.data.readers.identities import placeholders
 from tffair.data.spelling import as_seen
 from tffair.deploy.server.inputs import Inputs, Port, Signature
-from tffair.deploy.server.protocol import MOST_IMAGES, Outputs
-from tffair.deploy.server.refusals import Reason, Refusal
-from tffair.deploy.server.service import DIGEST, Service, texts
+from tffair.deploy.server.protocol import MOST_IMAGES, Outputs, Reason, Refusal
+from tffair.deploy.server.service import DIGEST, SCORE_AND_THRESHOLD, Service, texts
 from tffair.errors import InputError
 from tffair.gallery.open_gallery import OpenGallery
 from tffair.gallery.searcher import SearchResult
@@ -34,14 +33,7 @@ SIGNATURES = {
     "search": Signature(
         required=[Port("probe")],
         optional=[DIGEST],
-        outputs=[
-            Port("decision", "BOOL"),
-            Port("identity"),
-            Port("reason"),
-            Port("score", "FP64"),
-            Port("threshold", "FP64"),
-            _NOTES,
-        ],
+        outputs=[Port("decision", "BOOL"), Port("identity"), Port("reason"), *SCORE_AND_THRESHOLD, _NOTES],
         take_images=["probe"],
     ),
     "enrol": Signature(
@@ -86,14 +78,16 @@ class GalleryService:
             rows, reasons = self._service.encoded(inputs, "probe")
             if len(reasons) != 1:
                 raise InputError(f"probe must be one face, not {len(reasons)}.")
-            return partial(_found_nobody, reason=reasons[0]) if reasons[0] else partial(self._search, rows)
+            return partial(_search_reply, reason=reasons[0]) if reasons[0] else partial(self._search, rows)
         identity = _name(inputs, "identity")
         if not identity:
             raise InputError("identity is empty.")
         if model == "erase":
             return partial(self._erase, identity)
         if placeholders(pd.Series([identity])):
-            raise InputError("identity looks like a mark for an unknown person. Give somebody's own name.")
+            raise InputError(
+                "identity looks like a placeholder for unknown people. Give somebody's own name."
+            )
         group = _name(inputs, "group") or None
         if group is None and self._service.matcher.model.needed_groups:
             raise InputError("This model must be told the person's group, so give the input group.")
@@ -122,16 +116,11 @@ class GalleryService:
         with _hiding_faults():
             found = self._searched(rows)
         if found is None:
-            return _found_nobody(notes=["empty_gallery"])
-        outputs = _found_nobody(threshold=found["threshold"], notes=_codes(found["warnings"]))
-        best = found["candidates"].iloc[0]
-        if pd.isna(best["identity"]):
-            return outputs
-        return outputs | {
-            "decision": np.array([True]),
-            "identity": texts(best["identity"]),
-            "score": np.array([best["score"]], np.float64),
-        }
+            return _search_reply(notes=["empty_gallery"])
+        match = found["candidates"].iloc[0]
+        if pd.isna(match["identity"]):
+            match = None
+        return _search_reply(match, threshold=found["threshold"], notes=_codes(found["warnings"]))
 
     def _searched(self, rows: np.ndarray) -> SearchResult | None:
         """None if nobody is enrolled. Asking that first would take long in a large gallery."""
@@ -147,8 +136,8 @@ class GalleryService:
             if identity in self._gallery and not self._are_theirs(identity, rows):
                 raise Refusal(
                     Reason.NAME_TAKEN,
-                    "Somebody is enrolled under this name, and a search does not take all these faces for "
-                    "that person. Choose another name, or erase this one first.",
+                    "Somebody is enrolled under this name, and not all of these faces match that person. "
+                    "Choose another name, or erase this one first.",
                 )
             added = self._gallery.enrol(identity, _records(rows), group)
             self._has_existed = True
@@ -157,7 +146,7 @@ class GalleryService:
     def _require_still_there(self) -> None:
         """A volume that has gone must not pass for an empty gallery, in which a second one would begin."""
         if self._has_existed and not self._gallery.exists:
-            raise InputError("It is no longer there. Put it back, or restart the server to begin a new one.")
+            raise InputError("It no longer exists. Put it back, or restart the server to begin a new one.")
 
     def _are_theirs(self, identity: str, rows: np.ndarray) -> bool:
         """A face that looks covered or degraded may not even match itself, and yet be sent twice."""
@@ -196,12 +185,14 @@ def _codes(notes: Sequence[Note]) -> list[str]:
     return list(dict.fromkeys(note.code for note in notes))
 
 
-def _found_nobody(reason: str = "", threshold: float = np.nan, notes: Sequence[str] = ()) -> Outputs:
+def _search_reply(
+    match: pd.Series | None = None, reason: str = "", threshold: float = np.nan, notes: Sequence[str] = ()
+) -> Outputs:
     return {
-        "decision": np.array([False]),
-        "identity": texts(""),
+        "decision": np.array([match is not None]),
+        "identity": texts("" if match is None else match["identity"]),
         "reason": texts(reason),
-        "score": np.array([np.nan]),
+        "score": np.array([np.nan if match is None else match["score"]], np.float64),
         "threshold": np.array([threshold], np.float64),
         "notes": texts(*notes),
     }
@@ -216,6 +207,4 @@ def _hiding_faults() -> Iterator[None]:
         raise
     except InputError as error:
         say(f"The gallery failed: {error}", logging.ERROR)
-        raise Refusal(
-            Reason.FAILED, "The gallery could not do this. The server's log has the cause."
-        ) from None
+        raise Refusal(Reason.FAILED, "The gallery failed. The server's log has the cause.") from None

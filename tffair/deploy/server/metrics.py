@@ -8,10 +8,10 @@ from typing import Any
 
 import prometheus_client as prometheus
 
-from tffair.deploy.server.refusals import Reason
+from tffair.deploy.server.protocol import Reason
 
 _PROTOCOLS = ("rest", "grpc")
-_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)  # Prometheus's usual ones, and 30.
 
 
 @dataclasses.dataclass
@@ -35,10 +35,8 @@ class Metrics:
             prometheus.Histogram, "request_seconds", "The time to an answer.", by_model, buckets=_SECONDS
         )
         self._refusals = metric(prometheus.Counter, "refusals", "Refused requests.", ["protocol", "reason"])
-        self._faces = metric(prometheus.Counter, "unusable_faces", "Faces that got a reason.", ["reason"])
-        metric(prometheus.Gauge, "waiting_requests", "Requests without an answer.").set_function(
-            count_waiting
-        )
+        self._faces = metric(prometheus.Counter, "unusable_faces", "Unusable faces.", ["reason"])
+        metric(prometheus.Gauge, "waiting_requests", "Unanswered requests.").set_function(count_waiting)
         metric(prometheus.Gauge, "arriving_requests", "Unfinished uploads.").set_function(count_arriving)
         for protocol in _PROTOCOLS:  # A rate misses the first count of a series that did not begin at zero.
             for reason in Reason:

@@ -1,19 +1,27 @@
-"""A request in the Open Inference Protocol, its limits, and the raw tensors that REST and gRPC share."""
+"""The Open Inference Protocol as REST and gRPC share it: a request, its limits, raw tensors and refusals."""
 
+import enum
+import logging
 import struct
+import traceback
 import uuid
 from collections.abc import Sequence
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tffair.deploy.server.refusals import Reason, Refusal
+from tffair.console import say
+from tffair.errors import InputError
+from tffair.redaction import redact
 
-MOST_BYTES = 32 * 2**20
+# The limits are choices, and docs/deployment.md states them.
+MOST_BYTES = 32 * 2**20  # Several photographs from a phone, also in base64.
 MOST_IMAGES = 64
-MOST_PIXELS = 100_000_000
+MOST_PIXELS = 100_000_000  # They fit into the server's gigabyte.
 MOST_VECTORS = 4096
-LONGEST_TEXT = 200
+LONGEST_TEXT = 200  # Of a name, a group or an id.
+_LONGEST_MESSAGE = 500  # Of a refusal.
 # Of a request's parts other than numbers. Each vector may have a list of its own, and a group in another.
 MOST_PARTS = 4 * MOST_VECTORS
 EXTENSIONS = ("binary_tensor_data",)
@@ -23,6 +31,44 @@ _DATATYPES = {"float32": "FP32", "float64": "FP64", "int64": "INT64", "bool": "B
 _LENGTH = struct.Struct("<I")  # It comes before each entry of raw BYTES.
 
 Outputs = dict[str, np.ndarray]
+
+
+class Reason(enum.Enum):
+    """Each has its HTTP status and the name of its gRPC code. Its own name is a label in the metrics."""
+
+    MALFORMED = HTTPStatus.UNPROCESSABLE_ENTITY, "INVALID_ARGUMENT"
+    BAD_INPUT = HTTPStatus.BAD_REQUEST, "INVALID_ARGUMENT"
+    TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "RESOURCE_EXHAUSTED"
+    COMPRESSED = HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "UNIMPLEMENTED"
+    NOT_FOUND = HTTPStatus.NOT_FOUND, "NOT_FOUND"
+    WRONG_METHOD = HTTPStatus.METHOD_NOT_ALLOWED, "UNIMPLEMENTED"
+    WRONG_TOKEN = HTTPStatus.UNAUTHORIZED, "UNAUTHENTICATED"
+    OTHER_SITE = HTTPStatus.FORBIDDEN, "PERMISSION_DENIED"
+    NAME_TAKEN = HTTPStatus.CONFLICT, "ALREADY_EXISTS"
+    STALLED = HTTPStatus.REQUEST_TIMEOUT, "DEADLINE_EXCEEDED"
+    BUSY = HTTPStatus.SERVICE_UNAVAILABLE, "UNAVAILABLE"
+    FAILED = HTTPStatus.INTERNAL_SERVER_ERROR, "INTERNAL"
+
+    def __init__(self, http_status: HTTPStatus, grpc_code: str) -> None:
+        self.http_status = http_status
+        self.grpc_code = grpc_code
+
+
+class Refusal(InputError):
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def as_refusal(error: Exception) -> Refusal:
+    """What the client is told. It is a new error, which holds none of the frames that had the request."""
+    if isinstance(error, InputError):
+        reason = error.reason if isinstance(error, Refusal) else Reason.BAD_INPUT
+        return Refusal(reason, str(error)[:_LONGEST_MESSAGE])
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    cause = redact(str(error))[:_LONGEST_MESSAGE]
+    say(f"A request failed:\n{frames}{type(error).__name__}: {cause}", logging.ERROR)
+    return Refusal(Reason.FAILED, "The server failed on this request. Its log has the cause.")
 
 
 class Tensor(NamedTuple):

@@ -6,48 +6,37 @@ A body is the protocol's JSON, that JSON followed by Triton's binary tensors, a 
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import multipart
 import numpy as np
 
 from tffair.deploy.server import protocol
-from tffair.deploy.server.protocol import (
-    MOST_IMAGES,
-    MOST_PARTS,
-    MOST_VECTORS,
-    InferenceRequest,
-    Outputs,
-    Tensor,
-)
-from tffair.deploy.server.refusals import Reason, Refusal
+from tffair.deploy.server.protocol import MOST_PARTS, InferenceRequest, Outputs, Reason, Refusal, Tensor
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 _JSON = "application/json"
 _BEGINS_AS_JSON = re.compile(rb"\s{0,100}\{")
-_MOST_FORM_FIELDS = 4 * MOST_IMAGES  # So that a few files too many are refused by their input's name.
+_MOST_FORM_FIELDS = (
+    4 * protocol.MOST_IMAGES
+)  # So that a few files too many are refused by their input's name.
 
 
-class Destination(NamedTuple):
-    """A model, with the input that takes a lone file and the size of its vectors."""
-
-    model: str
-    file_input: str
-    dimensions: int
-
-
-def read_request(to: Destination, headers: Mapping[str, str], body: bytes) -> InferenceRequest:
+def read_request(
+    model: str, file_input: str, dimensions: int, headers: Mapping[str, str], body: bytes
+) -> InferenceRequest:
+    """A lone file becomes the `model`'s `file_input`. Its vectors have so many `dimensions`."""
     kind, options = multipart.parse_options_header(headers.get("Content-Type", ""))
     if JSON_LENGTH in headers:
         length = _json_length(headers[JSON_LENGTH], len(body))
     elif kind == "multipart/form-data":
-        return InferenceRequest(to.model, _of_form(body, options.get("boundary", "")))
+        return InferenceRequest(model, _of_form(body, options.get("boundary", "")))
     else:
         length = len(body) if kind == _JSON or _BEGINS_AS_JSON.match(body) else 0
     if body and not length:
-        return InferenceRequest(to.model, [Tensor(to.file_input, "BYTES", [1], [body])])
-    document = _parsed(body[:length], most_numbers=(MOST_VECTORS + 1) * to.dimensions)
-    return _of_document(to.model, document, memoryview(body)[length:])
+        return InferenceRequest(model, [Tensor(file_input, "BYTES", [1], [body])])
+    document = _parsed(body[:length], most_numbers=(protocol.MOST_VECTORS + 1) * dimensions)
+    return _of_document(model, document, memoryview(body)[length:])
 
 
 def _json_length(header: str, body_length: int) -> int:
@@ -153,11 +142,8 @@ def write_reply(request: InferenceRequest, outputs: Outputs) -> tuple[bytes, dic
     entries = []
     raw = []
     for name, output in outputs.items():
-        entry: dict[str, Any] = {
-            "name": name,
-            "datatype": protocol.datatype_of(output),
-            "shape": output.shape,
-        }
+        datatype = protocol.datatype_of(output)
+        entry: dict[str, Any] = {"name": name, "datatype": datatype, "shape": output.shape}
         if request.wants_raw(name):
             raw.append(protocol.as_raw(output))
             entry["parameters"] = {"binary_data_size": len(raw[-1])}

@@ -13,19 +13,18 @@ from aiohttp.http import HttpProcessingError
 from prometheus_client import exposition
 
 from tffair.console import say
-from tffair.deploy.server import rest_bodies
 from tffair.deploy.server.access import Access
 from tffair.deploy.server.admission import UPLOAD_SECONDS, Chunks
 from tffair.deploy.server.dispatcher import SERVER_METADATA, Dispatcher
-from tffair.deploy.server.protocol import MOST_BYTES
-from tffair.deploy.server.refusals import Reason, Refusal, as_refusal
+from tffair.deploy.server.protocol import MOST_BYTES, Reason, Refusal, as_refusal
+from tffair.deploy.server.rest_bodies import read_request, write_reply
 from tffair.deploy.server.settings import listening_socket
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _HEALTH = ("/v2/health/live", "/v2/health/ready")  # An orchestrator's probes bring no token.
 _HEADERS = {Reason.WRONG_TOKEN: {"WWW-Authenticate": "Bearer"}, Reason.BUSY: {"Retry-After": "1"}}
-_BACKLOG = 1024
+_BACKLOG = 1024  # A choice, above the requests that may wait, so that a burst gets replies and not resets.
 
 
 class RestServer:
@@ -91,9 +90,8 @@ class RestServer:
     def _refusal(self, refusal: Refusal) -> web.Response:
         reason = refusal.reason
         self._dispatcher.metrics.count_refusal("rest", reason)
-        return web.json_response(
-            {"error": str(refusal)}, status=reason.http_status, headers=_HEADERS.get(reason)
-        )
+        body = {"error": str(refusal)}
+        return web.json_response(body, status=reason.http_status, headers=_HEADERS.get(reason))
 
     async def _health(self, request: web.Request) -> web.Response:
         return web.json_response({"live": True, "ready": True})
@@ -122,9 +120,8 @@ class RestServer:
             if request.headers.get("Content-Encoding", "identity") != "identity":
                 raise Refusal(Reason.COMPRESSED, "Send the request uncompressed.")
             _require_within_limit(request.content_length or 0)
-            destination = rest_bodies.Destination(model, first_input, dispatcher.dimensions)
-            parse = partial(rest_bodies.read_request, destination, request.headers)
-            body, headers = rest_bodies.write_reply(*await dispatcher.infer(call, _chunks_of(request), parse))
+            parse = partial(read_request, model, first_input, dispatcher.dimensions, request.headers)
+            body, headers = write_reply(*await dispatcher.infer(call, _chunks_of(request), parse))
             return web.Response(body=body, headers=headers)
 
 

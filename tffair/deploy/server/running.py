@@ -6,14 +6,14 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tffair import cores
 from tffair.console import say
+from tffair.deploy.server import grpc_server
 from tffair.deploy.server.access import Access
 from tffair.deploy.server.dispatcher import Dispatcher
 from tffair.deploy.server.gallery_service import GalleryService
-from tffair.deploy.server.grpc_server import GrpcServer
 from tffair.deploy.server.rest_server import RestServer
 from tffair.deploy.server.service import Service
 from tffair.deploy.server.settings import ServerSettings, with_port
@@ -34,49 +34,41 @@ def run(
     workers = min(cores.available(), settings.batch_size or cores.available())
     dispatcher = Dispatcher(service, gallery, workers)
     last_resort = threading.Timer(_LAST_SECOND, _end_now)
-    with contextlib.ExitStack() as ending:
-        ending.callback(last_resort.cancel)
-        if gallery is not None:
-            ending.callback(gallery.close)
-        ending.callback(dispatcher.close)
-        asyncio.run(_serve(dispatcher, access, settings, addresses, on_stopping=last_resort.start))
-
-
-async def _serve(
-    dispatcher: Dispatcher,
-    access: Access,
-    settings: ServerSettings,
-    addresses: Sequence[str],
-    on_stopping: Callable[[], None],
-) -> None:
     rest = RestServer(dispatcher, access)
     listeners = [
-        GrpcServer(dispatcher, access).listening(addresses, settings.grpc_port, _GRACE_SECONDS),
+        grpc_server.listening(dispatcher, access, addresses, settings.grpc_port, _GRACE_SECONDS),
         rest.listening(rest.routes(), addresses, settings.port, _GRACE_SECONDS),
     ]
     if settings.metrics_port is not None:
-        listeners.append(
-            rest.listening(rest.metrics_routes(), addresses, settings.metrics_port, _GRACE_SECONDS)
-        )
-    stacks = [contextlib.AsyncExitStack() for _ in listeners]
-    watching = asyncio.create_task(dispatcher.uploads.watch())
-    with _signals() as signalled:
-        try:
-            for stack, listener in zip(stacks, listeners, strict=True):
-                await stack.enter_async_context(listener)
-            rest_at, grpc_at = (with_port(addresses[0], port) for port in (settings.port, settings.grpc_port))
-            say(f"REST is at http://{rest_at}, and gRPC at {grpc_at}. Stop it with Ctrl-C.")
-            await signalled.wait()
-            on_stopping()
-        finally:
-            dispatcher.uploads.drop_all()
-            await asyncio.gather(*(stack.aclose() for stack in stacks))
-            watching.cancel()
+        routes = rest.metrics_routes()
+        listeners.append(rest.listening(routes, addresses, settings.metrics_port, _GRACE_SECONDS))
+
+    async def serve() -> None:
+        stacks = [contextlib.AsyncExitStack() for _ in listeners]  # One each, so that they close together.
+        watching = asyncio.create_task(dispatcher.uploads.watch())
+        with _signals() as signalled:
+            try:
+                for stack, listener in zip(stacks, listeners, strict=True):
+                    await stack.enter_async_context(listener)
+                rest_at = with_port(addresses[0], settings.port)
+                grpc_at = with_port(addresses[0], settings.grpc_port)
+                say(f"REST is at http://{rest_at}, and gRPC at {grpc_at}. Stop it with Ctrl-C.")
+                await signalled.wait()
+                last_resort.start()
+            finally:
+                dispatcher.uploads.drop_all()
+                await asyncio.gather(*(stack.aclose() for stack in stacks))
+                watching.cancel()
+
+    with contextlib.ExitStack() as ending:
+        ending.callback(last_resort.cancel)
+        ending.callback(dispatcher.close)
+        asyncio.run(serve())
 
 
 @contextlib.contextmanager
 def _signals() -> Iterator[asyncio.Event]:
-    """Only the main thread can have any."""
+    """It is set by SIGINT or SIGTERM, which only the main thread can receive."""
     signalled = asyncio.Event()
     loop = asyncio.get_running_loop()
     with contextlib.ExitStack() as undo:

@@ -13,6 +13,7 @@ from tffair.inference.feed_check import drawn_faces
 from tffair.inference.matcher import Matcher
 
 DIGEST = Port("model_digest")
+SCORE_AND_THRESHOLD = (Port("score", "FP64"), Port("threshold", "FP64"))
 # Measured bytes for a pixel: every crop is held twice, and one at a time is shrunk to the encoder's size in
 # floats. That came to between 24 and 32 in all, for 16 kinds of file.
 _TO_HOLD_A_CROP = 7
@@ -60,9 +61,8 @@ class Service:
 
     def _verify(self, inputs: Inputs) -> Outputs:
         probe, enrolled = (self._faces(inputs, name) for name in ("probe", "enrolled"))
-        found = self.matcher.compare_enrolled(
-            probe, enrolled, inputs.text("group"), inputs.text("enrolled_group")
-        )
+        groups = inputs.text("group"), inputs.text("enrolled_group")
+        found = self.matcher.compare_enrolled(probe, enrolled, *groups)
         return {
             "decision": np.array([found["decision"]]),
             "reason": texts(found["reason"] or ""),
@@ -84,9 +84,7 @@ class Service:
     def _vectors(self, inputs: Inputs, name: str) -> Vectors:
         rows = inputs.vectors(name)
         if rows.shape[1] != self.dimensions:
-            raise InputError(
-                f"{name} has {rows.shape[1]} dimensions, and the encoder gives {self.dimensions}."
-            )
+            raise InputError(f"{name} has {rows.shape[1]} dimensions. The encoder gives {self.dimensions}.")
         digest = inputs.text("model_digest")
         if digest not in (None, self.model_digest):
             raise InputError(
@@ -99,7 +97,6 @@ def _signatures(dimensions: int, is_told_groups: bool) -> dict[str, Signature]:
     def optional(others_groups: Port) -> list[Port]:
         return [DIGEST, Port("group"), others_groups] if is_told_groups else [DIGEST]
 
-    figures = [Port(name, "FP64") for name in ("score", "threshold", "stranger_rate")]
     return {
         "embed": Signature(
             required=[Port("image", shape=[-1])],
@@ -110,7 +107,12 @@ def _signatures(dimensions: int, is_told_groups: bool) -> dict[str, Signature]:
         "verify": Signature(
             required=[Port("probe"), Port("enrolled", shape=[-1])],
             optional=optional(Port("enrolled_group")),
-            outputs=[Port("decision", "BOOL"), Port("reason"), *figures],
+            outputs=[
+                Port("decision", "BOOL"),
+                Port("reason"),
+                *SCORE_AND_THRESHOLD,
+                Port("stranger_rate", "FP64"),
+            ],
             take_images=["probe", "enrolled"],
         ),
         "rescore": Signature(

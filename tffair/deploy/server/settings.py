@@ -1,4 +1,4 @@
-"""Where a server listens, and how it works."""
+"""Where the server listens, and how many requests it works on at once."""
 
 import dataclasses
 import ipaddress
@@ -30,7 +30,7 @@ class ServerSettings(Settings):
         try:
             found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
-            raise InputError(f"--host={self.host} is no address, and no name that is known here.") from None
+            raise InputError(f"--host={self.host} is not an address or a known host name.") from None
         return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
     def is_loopback(self) -> bool:
