@@ -117,7 +117,7 @@ ROW = np.arange(32, dtype=np.float32)[None]
         ([Tensor("enrolled", "FP32", [-1, 32], [1.0] * 32)], "must be FP32"),
         ([Tensor("enrolled", "FP32", [5000, 32], [])], "more than 4,096 vectors"),
         ([Tensor("enrolled", "FP32", [32], [1e300] * 32)], "NaN, infinite"),
-        ([vectors("enrolled", ROW[:, :9])], "9 dimensions, and the encoder gives 32"),
+        ([vectors("enrolled", ROW[:, :9])], "9 dimensions. The encoder gives 32"),
         ([vectors("enrolled", ROW), files("model_digest", "secret")], "is not this server's"),
     ],
 )

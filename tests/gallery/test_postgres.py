@@ -110,7 +110,7 @@ def test_a_transaction_that_keeps_the_rows_is_named_and_erasing_again_clears_the
             tffair.erase(identity="p00001-", **where)
     assert firsts(tffair.search(probes=probes[1], threshold=0.9, **where)) == [""]
     assert any(traces(server, where, labels, vectors, 1))
-    with pytest.raises(InputError, match="erased earlier are cleared"):
+    with pytest.raises(InputError, match="had left are now cleared"):
         tffair.erase(identity="p00001-", **where)
     assert traces(server, where, labels, vectors, 1) == (0, 0)
 

@@ -254,7 +254,7 @@ def test_the_commands_take_photographs(where, make_images, tmp_path, monkeypatch
 def test_what_is_not_a_gallery_is_refused_and_left_alone(tmp_path):
     labels, vectors, _ = people(20)
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="is no gallery that enrol made"):
+    with pytest.raises(InputError, match="is not a gallery that enrol made"):
         enrol({"gallery": tmp_path}, labels, vectors)
     with pytest.raises(InputError, match="Nobody is enrolled"):
         tffair.erase(gallery=tmp_path / "absent", identity="ann")

@@ -11,10 +11,8 @@ import tffair
 from launch.__main__ import main as run_command
 from tests.deploy.monitor.logs import HOSTILE, drifted
 from tffair.deploy.monitor import false_matches
-from tffair.deploy.monitor.log_times import read_log_times
-from tffair.deploy.monitor.periods import periods_of
+from tffair.deploy.monitor.periods import periods_of, read_log_times
 from tffair.deploy.monitor.rate_change import IdentityPairRates, rise
-from tffair.deploy.monitor.settings import MonitorSettings
 from tffair.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("without_pages")
@@ -192,7 +190,7 @@ def test_a_log_of_one_person_is_refused(run, stream, attempts):
     ],
 )
 def test_times_as_logs_write_them(cells, unit, names):
-    times = read_log_times("log", pd.DataFrame({"time": cells}), MonitorSettings()).times
+    times, _, _ = read_log_times("log", pd.DataFrame({"time": cells}))
     periods = periods_of(times, "day" if unit == "day" else None)
     assert (periods.unit, periods.names) == (unit, names)
 

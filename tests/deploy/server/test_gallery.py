@@ -97,7 +97,7 @@ def test_an_enrolment_that_could_let_an_impostor_in_changes_nothing(door, galler
             ("new", [impostor, other], "Entry 2 of faces does not match the first"),
             ("new", [impostor, BLANK], "Entry 2 of faces cannot be used"),
             ("new", np.zeros_like(model.encoded([other]).rows), "all zeros"),
-            ("Unknown", [impostor], "mark for an unknown person"),
+            ("Unknown", [impostor], "placeholder for unknown people"),
             (" ", [impostor], "identity is empty"),
             ("new\nline", [impostor], "without control characters"),
             ([b"Zo\xeb"], [impostor], "UTF-8"),
@@ -126,7 +126,7 @@ def test_an_enrolment_can_be_sent_again_and_a_vanished_gallery_is_a_fault(served
             "search": {"probe": [face]},
             "enrol": {"identity": "two", "faces": [face]},
         }.items():
-            assert "The gallery could not do this" in call(model, **inputs)
+            assert "The gallery failed" in call(model, **inputs)
         assert not (tmp_path / "door").exists()
         (tmp_path / "away").rename(tmp_path / "door")
         assert call("erase", identity="one")["erased"] == [1]
@@ -211,6 +211,6 @@ def test_a_broken_gallery_matches_nobody_and_tells_only_the_log_why(gallery, ser
         copy.mkdir()
         (copy / "entries.sqlite").write_bytes(b"damaged" * 1000)
         refusal = call("search", probe=[face_of(trial, 0)])
-        assert refusal == "The gallery could not do this. The server's log has the cause."
+        assert refusal == "The gallery failed. The server's log has the cause."
         assert call("embed", image=[face_of(trial, 0)])["reason"] == [b""]
     assert str(copy) in (tmp_path / "copy.log").read_text()

@@ -1,1 +1,1 @@
-"""Checks a log of production embeddings against the promised FMR, without ground truth."""
+"""Checks a log of production embeddings against the target FMR, without ground truth."""

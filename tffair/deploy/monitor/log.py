@@ -19,8 +19,7 @@ from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.readers.vector_tables import VECTOR_NAMES
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.data.vectors import Vectors
-from tffair.deploy.monitor.log_times import TIME_COLUMNS, read_log_times
-from tffair.deploy.monitor.periods import FEWEST_PEOPLE, Periods, periods_of
+from tffair.deploy.monitor.periods import FEWEST_PEOPLE, TIME_COLUMNS, Periods, periods_of, read_log_times
 from tffair.deploy.monitor.settings import MonitorSettings
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
@@ -78,7 +77,7 @@ def read_log(
 ) -> Log:
     index = load_index(data, SyntheticSettings(), labels_only=True, reading=reading, keeps_unknown=True)
     index = regroup(index, ())
-    times, kept, wrong_times = read_log_times(index.source, index.table, settings)
+    times, kept, wrong_times = read_log_times(index.source, index.table, settings.since, settings.date_order)
     periods = periods_of(times, settings.period)
 
     reasons, stored = _refusals(index, saved.vectors)

@@ -12,7 +12,7 @@ from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.data.vectors import Vectors
 from tffair.deploy.monitor.log import read_log
-from tffair.deploy.monitor.log_times import TIME_COLUMNS
+from tffair.deploy.monitor.periods import TIME_COLUMNS
 from tffair.deploy.monitor.settings import LogSettings, MonitorSettings
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel

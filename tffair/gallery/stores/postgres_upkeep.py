@@ -17,11 +17,12 @@ _MOST_REWRITTEN = 5000  # Searches wait while a table is rewritten, which takes 
 _SECONDS_TO_WAIT = 10  # For other transactions. It is a choice: long enough for a search, not for a backup.
 _POLLING_SECONDS = 0.05
 
-_VECTOR_INDEXES = """
+_INDEXES = """
     SELECT indexrelid::regclass::text
     FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
-    WHERE indrelid = to_regclass({name}) AND amname IN ('hnsw', 'ivfflat')
+    WHERE indrelid = to_regclass({name})
 """
+_OF_VECTORS = "amname IN ('hnsw', 'ivfflat')"
 # These rights, unlike that to insert, let a role take the lock that keeps a vacuum away.
 _MAY_LOCK = "has_table_privilege({role}, to_regclass({{name}}), 'UPDATE, DELETE, TRUNCATE')"
 _ALL_WHO_ENROL_MAY_LOCK = f"""
@@ -84,8 +85,9 @@ def _building(table: PostgresTable) -> Iterator[None]:
         yield
 
 
-def _vector_indexes(table: PostgresTable) -> list[str]:
-    return [name for (name,) in table.run(_VECTOR_INDEXES)]
+def _indexes(table: PostgresTable, condition: str) -> list[sql.SQL]:
+    """PostgreSQL has quoted their names."""
+    return [sql.SQL(name) for (name,) in table.run(f"{_INDEXES} AND {condition}")]
 
 
 def _add_index(table: PostgresTable, metric: Metric) -> None:
@@ -110,7 +112,7 @@ def make_index(table: PostgresTable, metric: Metric) -> None:
         return
     with _building(table):
         _steer_autovacuum(table)
-        if not _vector_indexes(table):
+        if not _indexes(table, _OF_VECTORS):
             _add_index(table, metric)
 
 
@@ -154,19 +156,15 @@ def _rewrite(table: PostgresTable) -> None:
 def _replace_index(table: PostgresTable, metric: Metric) -> None:
     """Searches use the old index until the new one is built."""
     with _building(table):
-        old = _vector_indexes(table)
+        old = _indexes(table, _OF_VECTORS)
         _add_index(table, metric)
-        for index in old:  # PostgreSQL has quoted these names.
-            table.run("DROP INDEX {index}", index=sql.SQL(index))
+        for index in old:
+            table.run("DROP INDEX {index}", index=index)
 
 
 def _index_names_again(table: PostgresTable) -> None:
     """A B-tree keeps copies of names to tell its pages apart, and a vacuum leaves those."""
-    query = """
-        SELECT indexrelid::regclass::text FROM pg_index
-        WHERE indrelid = to_regclass({name}) AND indisunique AND NOT indisprimary
-    """
     with _building(table):
         _steer_autovacuum(table)
-        for (index,) in table.run(query).fetchall():
-            table.run("REINDEX INDEX {index}", index=sql.SQL(index))
+        for index in _indexes(table, "indisunique AND NOT indisprimary"):
+            table.run("REINDEX INDEX {index}", index=index)
