@@ -1,4 +1,4 @@
-"""Enrols people in a store, a batch at a time, and erases them."""
+"""Changes who is in a store: it enrols people, also from an old gallery's photographs, and erases them."""
 
 import uuid
 from collections.abc import Mapping, Sequence

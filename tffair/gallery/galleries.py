@@ -59,7 +59,7 @@ class Gallery:
         """It may get ready for so many more. No other thread may be searching."""
 
     def size(self) -> int:
-        raise NotImplementedError
+        return len(self.scored().vectors)
 
     def size_for_thresholds(self) -> int:
         """It may be a little more than the size."""
@@ -67,7 +67,7 @@ class Gallery:
 
     def scored(self) -> FaceSet:
         """Its entries, or a sample of them, as the `metric` takes them."""
-        raise NotImplementedError
+        return self.like_probes()
 
     def like_probes(self) -> FaceSet:
         """Some entries, in the form that `nearest` takes probes in."""
@@ -81,12 +81,6 @@ class FileGallery(Gallery):
     def __init__(self, faces: FaceSet) -> None:
         self._faces = faces
         self.metric = faces.metric
-
-    def size(self) -> int:
-        return len(self._faces.vectors)
-
-    def scored(self) -> FaceSet:
-        return self._faces
 
     def like_probes(self) -> FaceSet:
         return self._faces

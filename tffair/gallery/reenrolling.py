@@ -15,7 +15,7 @@ from tffair.images.guards import REASONS
 
 
 def faces_of(old: Store, reading: Reading) -> tuple[FaceSet, pd.DataFrame]:
-    """They keep their names, groups and paths. The table has each entry that is left out, with its reason."""
+    """Its photographs embedded again, with their labels, and each entry that is left out, with a reason."""
     if reading.model is None:
         raise InputError("--model is needed, to embed the old gallery's photographs again.")
     entries = _entries_of(old)

@@ -50,13 +50,13 @@ class Photograph(NamedTuple):
 def stored_paths(folder: Path | None, names: np.ndarray) -> np.ndarray:
     """A name that is a stored path already stays as it is."""
     start = "" if folder is None else str(folder.resolve()).encode(errors="replace").decode() + MARK
-    texts = map(str, names.tolist())
-    cleaned = (name if not name or _is_stored(name) else posixpath.normpath(name) for name in texts)
-    return np.array([name if posixpath.isabs(name) else start + name for name in cleaned], object)
-
-
-def _is_stored(path: str) -> bool:
-    return posixpath.isabs(path) and MARK in path
+    paths = []
+    for name in map(str, names.tolist()):
+        is_absolute = posixpath.isabs(name)
+        is_stored = is_absolute and MARK in name
+        path = name if is_stored or not name else posixpath.normpath(name)
+        paths.append(path if is_absolute else start + path)
+    return np.array(paths, object)
 
 
 def shown_names(paths: np.ndarray) -> np.ndarray:

@@ -21,13 +21,11 @@ from tffair.deploy.monitor.report_schema import Monitoring, SliceRates, is_dispa
 FILES = ("report.html", "report.json", "rates.csv", "duplicates.csv", "metrics.prom")
 _MEASURES = {"fmr": "FMR", "refusal_rate": "Refused attempts", "retry_rate": "Retries"}
 _DUPLICATE_COLUMNS = ["account_a", "account_b", "score", "set_aside"]
-_LAST_COLUMNS = ("refusal_rate_", "retry_rate_")
 _LONGEST_LABEL = 30  # Characters that fit beside a chart.
 
 
 def write_monitoring(folder: Path, report: Monitoring) -> None:
-    columns = sorted(SliceRates.__annotations__, key=lambda name: name.startswith(_LAST_COLUMNS))
-    rates = pd.DataFrame(report["rates"], columns=columns, dtype=object)
+    rates = pd.DataFrame(report["rates"], columns=list(SliceRates.__annotations__), dtype=object)
     write_table(rates, folder / "rates.csv")
     write_table(pd.DataFrame(report["duplicates"], columns=_DUPLICATE_COLUMNS), folder / "duplicates.csv")
     outputs.write_text(folder / "metrics.prom", metrics_text(report))

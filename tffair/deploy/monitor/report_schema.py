@@ -33,15 +33,11 @@ class SlicePeriod(TypedDict):
 
 
 class SliceRates(SlicePeriod, total=False):
-    """Each rate has its 95% interval. The FMR needs two accounts, and `retry_rate` needs times of day."""
+    """A row of rates.csv, with 95% intervals. The FMR needs two accounts, and retries need times of day."""
 
     attempts: int
     refusal_rate: float
-    refusal_rate_low: float
-    refusal_rate_high: float
     retry_rate: float
-    retry_rate_low: float
-    retry_rate_high: float
     accounts: int
     pairs: int
     false_matches: int
@@ -49,6 +45,10 @@ class SliceRates(SlicePeriod, total=False):
     fmr_low: float
     fmr_high: float
     finding: str
+    refusal_rate_low: float
+    refusal_rate_high: float
+    retry_rate_low: float
+    retry_rate_high: float
 
 
 class Alarm(SlicePeriod):

@@ -2,7 +2,6 @@
 
 import enum
 import logging
-import struct
 import traceback
 import uuid
 from collections.abc import Sequence
@@ -28,7 +27,7 @@ EXTENSIONS = ("binary_tensor_data",)
 
 FLOAT_TYPES = {"FP32": "<f4", "FP64": "<f8"}
 _DATATYPES = {"float32": "FP32", "float64": "FP64", "int64": "INT64", "bool": "BOOL", "object": "BYTES"}
-_LENGTH = struct.Struct("<I")  # It comes before each entry of raw BYTES.
+_LENGTH_BYTES = 4  # Each entry of raw BYTES comes after its length.
 
 Outputs = dict[str, np.ndarray]
 
@@ -110,7 +109,7 @@ def as_raw(output: np.ndarray) -> bytes:
     if output.dtype != object:
         return output.astype(output.dtype.newbyteorder("<")).tobytes()
     entries = [text.encode() for text in output]
-    return b"".join(_LENGTH.pack(len(entry)) + entry for entry in entries)
+    return b"".join(len(entry).to_bytes(_LENGTH_BYTES, "little") + entry for entry in entries)
 
 
 def of_raw(datatype: str, raw: bytes | memoryview) -> Any:
@@ -129,12 +128,10 @@ def _entries(raw: memoryview) -> list[bytes]:
     while raw:
         if len(entries) == MOST_PARTS:
             raise too_many_parts()
-        if len(raw) < _LENGTH.size:
-            raise _cut_short()
-        end = _LENGTH.size + _LENGTH.unpack_from(raw)[0]
+        end = _LENGTH_BYTES + int.from_bytes(raw[:_LENGTH_BYTES], "little")
         if end > len(raw):
             raise _cut_short()
-        entries.append(bytes(raw[_LENGTH.size : end]))
+        entries.append(bytes(raw[_LENGTH_BYTES:end]))
         raw = raw[end:]
     return entries
 

@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 
 from tffair import formats
-from tffair.errors import InputError
 from tffair.gallery.stored_paths import MARK
 from tffair.gallery.stores import entry_keys
 from tffair.gallery.stores.base import BLOCK, LISTED, Entries, Revision, Store, StoreFacts
@@ -99,11 +98,9 @@ class SqliteStore(Store):
         self._database = sqlite3.connect(
             self._file, timeout=_SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
         )
-        try:
+        with self.naming_faults():
             self._database.executescript(_PRAGMAS)
             self._read_about()
-        except sqlite3.DatabaseError as error:
-            raise InputError(self._describe(error)) from None
 
     def _read_about(self) -> None:
         self.about = None
