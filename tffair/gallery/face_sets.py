@@ -146,11 +146,9 @@ class Reading(NamedTuple):
             )
         if (model := self._scorer) is None:
             raise InputError(f"No vectors were found in --{flag}. If it holds images, --model is needed.")
-        return (
-            self._in_memory(flag, given, model)
-            if is_in_memory(given)
-            else _of_files(flag, given, model, settings)
-        )
+        if is_in_memory(given):
+            return self._in_memory(flag, given, model)
+        return _of_files(flag, given, model, settings)
 
     def _in_memory(self, flag: str, given: Any, scorer: FaceModel) -> FaceSet:
         """They have no paths. As probes, they go by their places."""

@@ -24,7 +24,7 @@ _VERY_LONG_GAP = pd.Timedelta(days=730)  # The same for a yearly one.
 # The numbers below are choices.
 _SMALL_SHARE = 0.1  # A report that left out more of a log would not describe that log.
 MOST_PERIODS = 1000  # Each takes several counts of all pairs.
-FEWEST_PEOPLE = 10  # The monitor estimates no variance, and nothing usual, from fewer.
+FEWEST_PEOPLE = 10  # The monitor makes no test on fewer, since their variance is too uncertain.
 _ENOUGH_PERIODS = 4  # For a baseline, and something to compare with it.
 _SPARSE_SHARE = 0.25  # A quarter of the accounts make a sixteenth of the pairs.
 _NEVER_SPARSE = 100  # So many accounts make 4,950 pairs, which can show an FMR of 0.1%.

@@ -31,11 +31,10 @@ class StoreKind(NamedTuple):
     extra: str
 
     def load(self) -> Callable[..., Store]:
-        if importlib.util.find_spec(self.library) is None:
-            raise TffairError(
-                f"This gallery needs the {self.extra} extra: pip install 'tffair[{self.extra}]'."
-            )
-        return pkgutil.resolve_name(f"{__package__}.{self.store}")
+        store, library, extra = self
+        if importlib.util.find_spec(library) is None:
+            raise TffairError(f"This gallery needs the {extra} extra: pip install 'tffair[{extra}]'.")
+        return pkgutil.resolve_name(f"{__package__}.{store}")
 
 
 FOLDER = StoreKind("faiss_store:FaissStore", library="faiss", extra="faiss")
