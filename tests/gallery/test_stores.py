@@ -169,8 +169,8 @@ def test_a_misspelt_name_erases_nobody(where):
 
 KILLED = """
 import json, sys, numpy as np, tffair
-from tffair.gallery import enrolling
-enrolling._BATCH = 20
+import tffair.gallery.enrolling
+tffair.gallery.enrolling._BATCH = 20
 where = json.loads(sys.argv[3])
 tffair.enrol(embeddings=sys.argv[1], data=sys.argv[2], metric="cosine", verbose=True, **where)
 """

@@ -127,7 +127,7 @@ def test_a_sparse_last_period_leaves_the_metrics_and_the_alarm_as_they_were(run,
     clean = tffair.monitor(model=run, embeddings=log[1], data=log[0])
     report = tffair.monitor(model=run, **with_more(log, ["2026-07-01"] * attempts))
     assert (report["periods"][-1], report["newest_period"]) == ("2026-07", "2026-06")
-    assert wording.headline(report) == "Alarm. The FMR is above the promised 1.00%."
+    assert wording.headline(report) == "Alarm. The FMR is above the target of 1.00%."
     assert "the newest FMRs are those of 2026-06" in " ".join(wording.summary(report))
     assert gauge(report, "fmr") == gauge(clean, "fmr")
     assert gauge(report, "alarm")["b", HOSTILE] == 1

@@ -130,7 +130,7 @@ def test_an_enrolment_can_be_sent_again_and_a_vanished_gallery_is_a_fault(served
         assert not (tmp_path / "door").exists()
         (tmp_path / "away").rename(tmp_path / "door")
         assert call("erase", identity="one")["erased"] == [1]
-    assert "no longer there" in (tmp_path / "door.log").read_text()
+    assert "no longer exists" in (tmp_path / "door.log").read_text()
 
 
 def test_only_the_probes_need_no_token(door, faces):
