@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,28 +15,25 @@ from tffair.data.spelling import in_one_spelling
 from tffair.data.vectors import Origin, Vectors
 from tffair.errors import InputError
 from tffair.gallery.face_sets import FaceSet
-from tffair.gallery.photographs import shown_names
-from tffair.gallery.sampling import sampled
-from tffair.gallery.scored_sample import ScoredSample
-from tffair.gallery.stores.base import Entries, Fetched, Revision, Store
-from tffair.gallery.turns import Turns
+from tffair.gallery.stored_paths import shown_names
+from tffair.gallery.stores.base import Entries, Fetched, Revision, Store, sampled
+from tffair.gallery.threshold_sample import ThresholdSample
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric
 from tffair.matching.nearest import nearest, nearest_discounted
 from tffair.settings import Settings, setting
 
-_SAMPLE_FOR_THRESHOLDS = 100_000
-_SAMPLE_FOR_CHECKS = 2000
+# These are choices, for time and memory.
+_SAMPLE_FOR_THRESHOLDS = 100_000  # It takes about 220 MB with 128 dimensions and the default remedy.
+_SAMPLE_FOR_CHECKS = 2000  # That vectors come from the same encoder.
 _FETCHED_AT_ONCE = 20_000
 _WITNESSES = 100  # If all of so many newest entries were erased at once, everything is read again.
 
 
 @dataclasses.dataclass(frozen=True)
 class IndexSettings(Settings):
-    fetch: int = setting(100, "Entries that a store's index gives for rescoring.", at_least=1, below=1001)
-    breadth: int = setting(
-        512, "How widely that index looks. More is slower, and misses fewer matches.", at_least=1
-    )
+    fetch: int = setting(100, "Nearest entries to take from the index and rescore.", at_least=1, below=1001)
+    breadth: int = setting(512, "How widely the index is searched. More misses fewer matches.", at_least=1)
 
 
 class Found(NamedTuple):
@@ -48,9 +46,10 @@ class Found(NamedTuple):
 
 
 class Gallery:
-    """Its `metric` is that of the scores."""
+    """Its `metric` is that of the scores. Its `lineage` goes up when a number may stand for another face."""
 
     metric: Metric
+    lineage = 0
 
     def up_to_date(self) -> contextlib.AbstractContextManager[None]:
         """Each search runs within this."""
@@ -60,7 +59,7 @@ class Gallery:
         """It may get ready for so many more. No other thread may be searching."""
 
     def size(self) -> int:
-        raise NotImplementedError
+        return len(self.scored().vectors)
 
     def size_for_thresholds(self) -> int:
         """It may be a little more than the size."""
@@ -68,7 +67,7 @@ class Gallery:
 
     def scored(self) -> FaceSet:
         """Its entries, or a sample of them, as the `metric` takes them."""
-        raise NotImplementedError
+        return self.like_probes()
 
     def like_probes(self) -> FaceSet:
         """Some entries, in the form that `nearest` takes probes in."""
@@ -83,21 +82,14 @@ class FileGallery(Gallery):
         self._faces = faces
         self.metric = faces.metric
 
-    def size(self) -> int:
-        return len(self._faces.vectors)
-
-    def scored(self) -> FaceSet:
-        return self._faces
-
     def like_probes(self) -> FaceSet:
         return self._faces
 
     def nearest(self, probes: FaceSet, count: int) -> Found:
         faces = self._faces
         count = min(count, self.size())
-        scores, rows = nearest_discounted(
-            self.metric, self.metric.prepare(probes.vectors), faces.vectors, count
-        )
+        prepared = self.metric.prepare(probes.vectors)
+        scores, rows = nearest_discounted(self.metric, prepared, faces.vectors, count)
         identities = None if faces.identities is None else faces.identities[rows]
         return Found(scores, rows, faces.named(rows), identities)
 
@@ -128,21 +120,11 @@ def _faces_by_number(store: Store, numbers: np.ndarray) -> dict[int, tuple[str, 
     return dict(zip(numbers.tolist(), faces, strict=True))
 
 
-class _Snapshot(NamedTuple):
-    """A store at one `revision`. The entries in the `sample` set the threshold, and `mark` names them."""
-
-    revision: Revision
-    numbers: np.ndarray
-    sample: np.ndarray
-    mark: str
-    like_probes: FaceSet
-
-
 class StoredGallery(Gallery):
     """It takes the encoder's own vectors as probes. The index's own scores are never used.
 
     Attributes:
-        lineage: It goes up when what was learnt of an entry by its number may no longer be true.
+        revision, numbers: The store's state and its entries at the last refresh.
     """
 
     def __init__(
@@ -151,16 +133,17 @@ class StoredGallery(Gallery):
         """It expects about so many `probes`."""
         self.store = store
         self.settings = settings
-        self.lineage = 0
         self._model = model
         self._remedied = model if model is not None and model.remedy is not None else None
         self._probes = probes
-        self._turns = Turns()
-        self._latest: _Snapshot | None = None
+        self._entrance = threading.Lock()
+        self._leaving = threading.Condition()
+        self._searching = 0
+        self._some: FaceSet | None = None  # It is None after a refresh that failed.
         self._enrolled_metric: Metric | None = None
         self._context: object = None
         self._witnesses: dict[int, tuple[str, str, bytes]] = {}
-        self._scored = ScoredSample(store, self._rows_of)
+        self._scored = ThresholdSample(store, self._rows_of)
         self._refresh()
         self.metric = store.metric
         if model is not None and (self._remedied or model.metric.plain is store.metric):
@@ -168,11 +151,21 @@ class StoredGallery(Gallery):
 
     @contextlib.contextmanager
     def up_to_date(self) -> Iterator[None]:
-        with self.store.naming_faults(), self._turns.shared(self._is_up_to_date, self._refresh):
-            yield
-
-    def _is_up_to_date(self) -> bool:
-        return self._latest is not None and self.store.is_as_refreshed()
+        """Searches run side by side. A refresh waits until they have ended, and keeps new ones waiting."""
+        with self.store.naming_faults():
+            with self._entrance:
+                if self._some is None or not self.store.is_as_refreshed():
+                    with self._leaving:
+                        self._leaving.wait_for(lambda: not self._searching)
+                    self._refresh()
+                with self._leaving:
+                    self._searching += 1
+            try:
+                yield
+            finally:
+                with self._leaving:
+                    self._searching -= 1
+                    self._leaving.notify()
 
     def expect(self, probes: int) -> None:
         self._probes += probes
@@ -181,10 +174,11 @@ class StoredGallery(Gallery):
     def _refresh(self) -> None:
         """It forgets the entries that have gone, and checks the model again."""
         store = self.store
-        self._latest = None
+        self._some = None
         revision = store.refresh()
-        numbers = np.empty(0, np.int64) if revision is None else store.numbers()
+        numbers = np.empty(0, np.int64)
         if revision is not None:
+            numbers = store.numbers()
             numbers = numbers[numbers <= revision.newest]
         sample = sampled(numbers, _SAMPLE_FOR_THRESHOLDS)
         self._scored.remove_all_but(sample)
@@ -192,16 +186,15 @@ class StoredGallery(Gallery):
             self._witnesses = {}
             raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to search in.")
         if self._enrolled_metric not in (None, store.metric):
-            raise InputError(f"{store.name} was made anew for the {store.metric.name} metric. Open it again.")
+            raise InputError(f"{store.name} was rebuilt for the {store.metric.name} metric. Open it again.")
         self._enrolled_metric = store.metric
         some = _as_faces(store, store.numbered(sampled(sample, _SAMPLE_FOR_CHECKS))[0])
         if self._model is not None:
             self._model.require_its_encoders(Vectors(store.name, some.vectors, origin=some.origin))
         self._catch_up(revision, numbers, some)
         newest_sampled = repr(_faces_by_number(store, sample[-1:])).encode()
-        self._latest = _Snapshot(
-            revision, numbers, sample, storage.digest([sample.tobytes(), newest_sampled]), some
-        )
+        self._mark = storage.digest([sample.tobytes(), newest_sampled])
+        self.revision, self.numbers, self._sample, self._some = revision, numbers, sample, some
 
     def _catch_up(self, revision: Revision, numbers: np.ndarray, some: FaceSet) -> None:
         """A restored copy gives its next numbers to other faces, which shows in the newest that were known.
@@ -212,28 +205,14 @@ class StoredGallery(Gallery):
         still_there = _faces_by_number(self.store, np.array(list(witnesses), np.int64))
         needs_groups = self._model is not None and self._model.needed_groups
         context = revision.gallery, set(some.groups) if needs_groups and some.groups is not None else None
-        continues = (
-            context == self._context and bool(still_there) and still_there.items() <= witnesses.items()
-        )
+        are_unchanged = bool(still_there) and still_there.items() <= witnesses.items()
+        continues = are_unchanged and context == self._context
         if not continues:
             self.lineage += 1
-            self._scored = ScoredSample(self.store, self._rows_of)
+            self._scored = ThresholdSample(self.store, self._rows_of)
         self.store.catch_up(numbers, continues, self._probes)
         self._context = context
         self._witnesses = _faces_by_number(self.store, numbers[-_WITNESSES:])
-
-    @property
-    def _state(self) -> _Snapshot:
-        assert self._latest is not None
-        return self._latest
-
-    @property
-    def revision(self) -> Revision:
-        return self._state.revision
-
-    @property
-    def numbers(self) -> np.ndarray:
-        return self._state.numbers
 
     def size(self) -> int:
         return len(self.numbers)
@@ -241,12 +220,12 @@ class StoredGallery(Gallery):
     def size_for_thresholds(self) -> int:
         """Beyond the sample's, it is rounded up to three digits. Most changes then leave it as it is."""
         size = self.size()
-        step = 1 if size == len(self._state.sample) else 10 ** max(len(str(size)) - 3, 0)
+        step = 1 if size == len(self._sample) else 10 ** max(len(str(size)) - 3, 0)
         return math.ceil(size / step) * step
 
     def mark_of_scored(self) -> str:
         """It stays the same while `scored` and the `size_for_thresholds` do."""
-        return f"{self._state.mark} of {self.size_for_thresholds()}"
+        return f"{self._mark} of {self.size_for_thresholds()}"
 
     def _rows(self, vectors: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
         if self._remedied is not None:
@@ -258,7 +237,7 @@ class StoredGallery(Gallery):
 
     def scored(self) -> FaceSet:
         """One thread may call it at a time."""
-        self._scored.hold_only(self._state.sample)
+        self._scored.hold_only(self._sample)
         labels = self._scored.labels
         return self.like_probes()._replace(
             vectors=self._scored.rows,
@@ -270,7 +249,8 @@ class StoredGallery(Gallery):
         )
 
     def like_probes(self) -> FaceSet:
-        return self._state.like_probes
+        assert self._some is not None
+        return self._some
 
     def nearest(self, probes: FaceSet, count: int) -> Found:
         fetched = max(self.settings.fetch, count)
