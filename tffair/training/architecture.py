@@ -13,34 +13,27 @@ from tffair.matching.metrics import METRICS
 from tffair.models.adapter import adapter
 from tffair.models.backbones import Backbone, Hooks
 from tffair.models.encoder import EncoderSettings, Served
-from tffair.training.config import Architecture
+from tffair.training.config import Architecture, FrozenSource
 from tffair.training.recipe import Recipe
 
 
 def with_architecture(recipe: Recipe, architecture: Architecture, onnx_file: Path) -> Recipe:
     """The `onnx_file` is opened only when a network needs it."""
     encoder = dataclasses.replace(recipe.encoder, built_on=None)
-    stages = recipe.freezing.freeze_stages
     if architecture:
-        network = (
-            _adapter(recipe, architecture, onnx_file)
-            if "adapter" in architecture
-            else _onnx(architecture, onnx_file)
-        )
+        is_adapter = "adapter" in architecture
+        network = _adapter(recipe, architecture, onnx_file) if is_adapter else _onnx(architecture, onnx_file)
         encoder = EncoderSettings(embedding_size=architecture["dimensions"], dropout=0, built_on=network)
-    if stages:
+    if stages := recipe.freezing.freeze_stages:
         if not encoder.network.takes_hooks or encoder.network.input_shape:
-            raise InputError(
-                "This encoder has no stages to hold. Leave out --freeze_stages, or use --freeze."
-            )
-        encoder = dataclasses.replace(
-            encoder, built_on=dataclasses.replace(encoder.network, frozen_stages=stages)
-        )
+            raise InputError("This encoder has no stages. Leave out --freeze_stages, or use --freeze.")
+        network = dataclasses.replace(encoder.network, frozen_stages=stages)
+        encoder = dataclasses.replace(encoder, built_on=network)
     return dataclasses.replace(recipe, encoder=encoder)
 
 
-def has_onnx(architecture: Architecture) -> bool:
-    return "onnx" in (architecture["source"]["architecture"] if "source" in architecture else architecture)
+def recipe_of_source(source: FrozenSource, onnx_file: Path) -> Recipe:
+    return with_architecture(Recipe.from_stored(source["settings"]), source["architecture"], onnx_file)
 
 
 def name_of(architecture: Architecture, backbone: str | None) -> str:
@@ -69,7 +62,7 @@ def _adapter(recipe: Recipe, architecture: Architecture, onnx_file: Path) -> Bac
     network = Backbone(connect, takes_hooks=True, input_shape=(architecture["dimensions"],), metric=metric)
     if not (source := architecture.get("source")):
         return network
-    inner = with_architecture(Recipe.from_stored(source["settings"]), source["architecture"], onnx_file)
+    inner = recipe_of_source(source, onnx_file)
     height, width = inner.encoder.input_size
     return dataclasses.replace(
         network,

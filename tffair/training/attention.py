@@ -19,7 +19,7 @@ def compare_attention(runs: Sequence[RunFolder], settings: DataSettings, picture
     index = open_data(settings.data, settings, trained_on)
     protocol = find_protocol(index, settings, own_splits(index, trained_on), trained_on)
     if protocol.people is None or not (people := sample(protocol.people)):
-        raise InputError(f"Nobody to score in {settings.data} has both a group and two images.")
+        raise InputError(f"Grad-CAM needs people with a group and two images, and {settings.data} has none.")
     distinct = len({run.path.name for run in runs}) == len(runs)
     maps = {
         run.path.name if distinct else str(run.path): group_maps(run.load_encoder(), people) for run in runs

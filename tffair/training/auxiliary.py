@@ -1,4 +1,4 @@
-"""Training that a method can order before the run's own: a throwaway copy of the model, or a side model."""
+"""Training that a method needs before the run's own: on a throwaway copy of the model, or a side model."""
 
 import contextlib
 import dataclasses
@@ -16,16 +16,15 @@ from tffair.data.index import Index
 from tffair.data.sampler import Sampler
 from tffair.methods.base import Extract, Method
 from tffair.models.encoder import Encoder, EncoderSettings
-from tffair.models.weights import named_weights
 from tffair.training import callbacks, checkpoints, loop
-from tffair.training.devices import precision_policy
+from tffair.training.devices import float32_encoder
 from tffair.training.job import Job
-from tffair.training.recipe import FreezingSettings
+from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
 
 _FIRST_STREAM = 2**31  # Above every epoch's number, so that these batches are not the run's.
-_ADAM_FROM_NOTHING = 0.005
+_ADAM_RATE_FROM_SCRATCH = 0.005  # A choice, above the fine-tuning presets' gentle rates.
 
 
 class ThrowawayTrainer:
@@ -38,20 +37,16 @@ class ThrowawayTrainer:
         self, auxiliary: "JobAuxiliaryTraining", people: Collection[str], schedule: Mapping[str, Any]
     ) -> None:
         job = auxiliary.job
-        optimiser = dataclasses.replace(job.recipe.optimiser, epochs=1, **schedule)
-        self._job = dataclasses.replace(
-            job,
-            recipe=dataclasses.replace(job.recipe, optimiser=optimiser),
-            sampler=Sampler(job.train, job.recipe.sampler, only=people),
-        )
+        recipe = job.recipe.changing("optimiser", epochs=1, **schedule)
+        sampler = Sampler(job.train, recipe.sampler, only=people)
+        self._job = dataclasses.replace(job, recipe=recipe, sampler=sampler)
         self._auxiliary = auxiliary
 
     @functools.cached_property
     def trainer(self) -> Trainer:
-        trainer = loop.build_trainer(
-            self._job.recipe, self._job.methods, self._auxiliary.strategy, self._auxiliary.xla
-        )
-        loop.start(trainer, self._job)
+        job = self._job
+        trainer = loop.build_trainer(job.recipe, job.methods, self._auxiliary.strategy, self._auxiliary.xla)
+        loop.start(trainer, job)
         return trainer
 
     @functools.cached_property
@@ -97,7 +92,6 @@ class JobAuxiliaryTraining:
     xla: bool = False
 
     def run_stages(self) -> None:
-        """Lets each method do its stages."""
         for method in self.job.methods:
             method.before_training(self.run.path, self)
 
@@ -127,36 +121,26 @@ class JobAuxiliaryTraining:
         self, name: str, task: Method, settings: EncoderSettings, epochs: int
     ) -> tuple[Encoder, Extract]:
         job = self.job
-        main = self.job.recipe
         side = RunFolder(self.run.path / name)
-        # It starts from nothing, whatever the run does.
-        rate = _ADAM_FROM_NOTHING if main.optimiser.optimiser == "adam" else main.optimiser.learning_rate
-        fresh = dataclasses.replace(
-            main.optimiser,
-            epochs=epochs,
-            learning_rate=rate,
-            start_decay=0,
-            batch_statistics=True,
-            keep="last",
-        )
-        recipe = dataclasses.replace(
-            main,
-            run=dataclasses.replace(main.run, method=main.run.method[:1], init=None),
-            freezing=FreezingSettings(),
-            method_settings=main.method_settings[:1],
-            encoder=settings,
-            sampler=dataclasses.replace(main.sampler, balance_groups=True, images_per_person=1),
-            optimiser=fresh,
-        )
         if checkpoints.last_epoch(side.checkpoints) < epochs:
             say(f"Training the {name}: {settings.backbone} backbone, {counted(epochs, 'epoch')}.")
+            recipe = _side_recipe(job.recipe, settings, epochs)
             groups = job.train.person_groups()
             sampler = Sampler(job.train, recipe.sampler, only=groups.index[groups != ""])
             own = dataclasses.replace(
-                job, recipe=recipe, index=job.train, sampler=sampler, methods=[task], init=None
+                job, recipe=recipe, index=job.train, sampler=sampler, methods=[task], init=None, saved=None
             )
             loop.fit(own, side, self.strategy, self.xla)
-        with precision_policy("float32"):
-            encoder = Encoder(settings)
-        checkpoints.restore_weights(named_weights([encoder]), side.checkpoints)
+        encoder = float32_encoder(settings)
+        checkpoints.restore_weights(encoder, side.checkpoints)
         return encoder, job.inputs.extractor(encoder)
+
+
+def _side_recipe(main: Recipe, encoder: EncoderSettings, epochs: int) -> Recipe:
+    """A side model trains from scratch, on balanced groups, and without the methods added to the head."""
+    recipe = dataclasses.replace(main, encoder=encoder, method_settings=main.method_settings[:1])
+    recipe = recipe.changing("run", method=main.run.method[:1])
+    recipe = recipe.changing("sampler", balance_groups=True, images_per_person=1)
+    if recipe.optimiser.optimiser == "adam":
+        recipe = recipe.changing("optimiser", learning_rate=_ADAM_RATE_FROM_SCRATCH)
+    return recipe.changing("optimiser", epochs=epochs, start_decay=0, batch_statistics=True, keep="last")

@@ -72,9 +72,8 @@ class ProgressBar(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         done = self.model.step * self._batch_size
         # The bar starts after the first step, so that tracing does not count against the rate.
-        bar = self._bar = self._bar or progress(
-            self._label, self.params["epochs"] * self.params["steps"] * self._batch_size, done, keep=True
-        )
+        total = self.params["epochs"] * self.params["steps"] * self._batch_size
+        bar = self._bar = self._bar or progress(self._label, total, done, keep=True)
         bar.set_description(self._label, refresh=False)
         bar.set_postfix({"loss": logs["loss"], **self._shown}, refresh=False)
         bar.update(done - bar.n)
@@ -87,7 +86,7 @@ class ProgressBar(keras.callbacks.Callback):
             self._bar.close()
 
 
-class Record(keras.callbacks.Callback):
+class SaveEpoch(keras.callbacks.Callback):
     """Ends each epoch by writing its means to `history.csv` and TensorBoard, and then the checkpoint.
 
     In that order, a kill in between costs nothing: the resumed run drops the rows past its checkpoint.
@@ -121,9 +120,8 @@ class Record(keras.callbacks.Callback):
             "learning_rate": float(self.model.optimizer.learning_rate.numpy()),
             "images_per_second": self.params["steps"] * self._batch_size / self._seconds,
         }
-        self._rows.append(
-            {"epoch": epoch + 1, "step": self.model.step, **figures, "format": formats.HISTORY.number}
-        )
+        row = {"epoch": epoch + 1, "step": self.model.step, **figures, "format": formats.HISTORY.number}
+        self._rows.append(row)
         with outputs.written(self._run.history) as partial:
             pd.DataFrame(self._rows).to_csv(partial, index=False)
         with self._writer.as_default(step=self.model.step):

@@ -1,7 +1,6 @@
 """Checkpoints. Weights are stored under their own names, so they restore on any number of devices."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,14 @@ import tensorflow as tf
 from tffair import storage
 from tffair.errors import InputError
 from tffair.methods.partial_fc import ShardedCentres
+from tffair.models.encoder import Encoder
+from tffair.models.weights import named_weights
 from tffair.training.trainer import Trainer
 
 _PREFIX = "epoch-"
 _STATE = "state"
 _CENTRES = "centres.float32"
-_KEPT = 2
+KEPT = 2  # The one before the newest is for resuming if the newest is damaged.
 
 
 def _by_epoch(folder: Path) -> dict[int, Path]:
@@ -52,13 +53,13 @@ def _state(trainer: Trainer) -> tf.train.Checkpoint:
 
 
 def save(trainer: Trainer, folder: Path, epoch: int) -> None:
-    _write(_state(trainer), folder, epoch, _KEPT, trainer.centres)
+    _write(_state(trainer), folder, epoch, KEPT, trainer.centres)
 
 
-def save_weights(weights: Mapping[str, tf.Variable], folder: Path, epoch: int) -> None:
-    """Saves just these, in place of any earlier epoch's."""
+def save_weights(encoder: Encoder, folder: Path, epoch: int) -> None:
+    """Saves just the encoder's, in place of any earlier epoch's."""
     if epoch not in _by_epoch(folder):
-        _write(tf.train.Checkpoint(weights=dict(weights)), folder, epoch, 1)
+        _write(tf.train.Checkpoint(weights=named_weights([encoder])), folder, epoch, 1)
 
 
 def _write(
@@ -78,9 +79,8 @@ def restore(trainer: Trainer, folder: Path) -> None:
     _read(_state(trainer), folder, trainer.centres)
 
 
-def restore_weights(weights: Mapping[str, tf.Variable], folder: Path) -> None:
-    """Restores just these from the newest checkpoint."""
-    _read(tf.train.Checkpoint(weights=dict(weights)), folder)
+def restore_weights(encoder: Encoder, folder: Path) -> None:
+    _read(tf.train.Checkpoint(weights=named_weights([encoder])), folder)
 
 
 def _read(state: tf.train.Checkpoint, folder: Path, centres: ShardedCentres | None = None) -> None:
@@ -96,6 +96,6 @@ def _read(state: tf.train.Checkpoint, folder: Path, centres: ShardedCentres | No
         ) from None
     except (AssertionError, ValueError) as error:
         raise InputError(
-            f"The checkpoint {checkpoint} is not of the network that the run's config.json describes. "
+            f"The checkpoint {checkpoint} does not fit the network that the run's config.json describes. "
             "If that file was changed, restore it from a copy."
         ) from error

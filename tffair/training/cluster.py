@@ -18,11 +18,11 @@ import tensorflow as tf
 from tffair.errors import InputError, TffairError
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
-_CHUNK = 2**25
+_CHUNK = 2**25  # Bytes sent at once. A choice, which bounds the memory that copying a checkpoint takes.
 
 
 def configured_workers() -> int:
-    """How many workers TF_CONFIG names. TensorFlow would meet most faults in it by waiting."""
+    """How many workers TF_CONFIG names. Most faults in it would make TensorFlow wait for ever."""
 
     def refuse(problem: str) -> InputError:
         return InputError(f"TF_CONFIG {problem}. It looks like this: {_EXAMPLE}")
@@ -54,8 +54,8 @@ def workers(strategy: tf.distribute.Strategy) -> int:
     return strategy.num_replicas_in_sync // len(strategy.extended.worker_devices)
 
 
-def place(strategy: tf.distribute.Strategy) -> int:
-    """This worker's number. The chief's is 0."""
+def worker_number(strategy: tf.distribute.Strategy) -> int:
+    """The chief's is 0."""
     numbers = strategy.experimental_distribute_values_from_function(lambda own: own.replica_id_in_sync_group)
     return strategy.experimental_local_results(numbers)[0] // len(strategy.extended.worker_devices)
 
@@ -88,6 +88,7 @@ def from_chief(strategy: tf.distribute.Strategy, content: bytes) -> bytes:
     received = io.BytesIO()
     for start in range(0, size, _CHUNK):
         length = min(size - start, _CHUNK)
+        # The bytes travel as int64 words, to which the other workers add zeros.
         words = content[start : start + length].ljust(length + -length % 8)
         received.write(total(np.frombuffer(words, np.int64)).tobytes()[:length])
     return received.getvalue()
@@ -98,7 +99,7 @@ def copy_from_chief(strategy: tf.distribute.Strategy, folder: Path, files: Itera
     if workers(strategy) == 1:
         return
     names = json.dumps([file.relative_to(folder).as_posix() for file in files])
-    is_chief = place(strategy) == 0
+    is_chief = worker_number(strategy) == 0
     for name in json.loads(from_chief(strategy, names.encode())):
         content = from_chief(strategy, (folder / name).read_bytes() if is_chief else b"")
         if not is_chief:

@@ -50,7 +50,7 @@ class RunConfig(TypedDict, total=False):
         flags: The flags that were given.
         settings: Every flag that shapes the result, with its resolved value.
         fingerprints: For each flag that names a file or a run, a digest of what was read there.
-        images: A digest of the image files' bytes. Drawn faces and runs of the first release lack it.
+        images: A digest of the image files' bytes. Synthetic faces and runs of the first release lack it.
         label_maps: For each column of labels, the names that its integers stand for.
         plugins: For each part that a plug-in supplies, such as "--method=centre", that plug-in's module.
             A run without any lacks the entry.

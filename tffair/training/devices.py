@@ -1,13 +1,16 @@
-"""Where and in what precision a run computes."""
+"""The devices that a run computes on, each one's share of a batch, and their precision."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tffair.console import say
 from tffair.errors import InputError, TffairError
+from tffair.models.encoder import Batch, Encoder, EncoderSettings
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 from tffair.training import cluster
@@ -59,7 +62,7 @@ def _join(workers: int) -> tf.distribute.Strategy:
         ) from None
     except tf.errors.OpError as error:
         raise TffairError(
-            f"The workers of TF_CONFIG could not meet. Check that each runs, and that its port is free. "
+            "The workers of TF_CONFIG could not connect. Check that each runs, and that its port is free. "
             f"TensorFlow says: {error.message.splitlines()[0]}"
         ) from None
 
@@ -83,3 +86,39 @@ def precision_policy(name: str) -> Iterator[None]:
         yield
     finally:
         keras.mixed_precision.set_global_policy(previous)
+
+
+def float32_encoder(settings: EncoderSettings) -> Encoder:
+    with precision_policy("float32"):
+        return Encoder(settings)
+
+
+def _even_slices(rows: int, parts: int) -> list[slice]:
+    return [slice(int(part[0]), int(part[-1]) + 1) for part in np.array_split(range(rows), parts)]
+
+
+def share_of_worker(strategy: tf.distribute.Strategy, batch_size: int) -> slice:
+    return _even_slices(batch_size, cluster.workers(strategy))[cluster.worker_number(strategy)]
+
+
+def among_devices(strategy: tf.distribute.Strategy, batch: Batch) -> Any:
+    slices = _even_slices(batch["slot"].shape[0], len(strategy.extended.worker_devices))
+    if len(slices) == 1:
+        return batch
+    shares = [{name: column[rows] for name, column in batch.items()} for rows in slices]
+    return strategy.experimental_distribute_values_from_function(
+        lambda own: shares[own.replica_id_in_sync_group % len(shares)]
+    )
+
+
+class AlreadyShared(tf.distribute.DistributedDataset):
+    """Keeps `fit` from distributing a worker's own batches again.
+
+    TensorFlow's iterators for each device would also run a tuner, which takes up to a minute to close.
+    """
+
+    def __init__(self, batches: tf.data.Dataset) -> None:
+        self._batches = batches
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self._batches)

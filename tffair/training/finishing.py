@@ -1,4 +1,4 @@
-"""Ends a training run: exports its encoder, and audits that export beside its start."""
+"""Ends a training run: exports its encoder, and audits the export beside the encoder it started from."""
 
 import dataclasses
 from pathlib import Path
@@ -46,10 +46,10 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
         model = export_for_audit(run.load_encoder(), run.mirror, run.origin, run.encoder)
     source = _photographs(job, model) if job.saved is None else Remedied(model, job.saved)
     files = job.protocol.files() if job.saved is None else []
-    trial = AuditSet.of(job.protocol, [source], job.index, job.notes, files)
+    faces = AuditSet.of(job.protocol, [source], job.index, job.notes, files)
     if isinstance(source, Photographs) and recipe.promise.discount and not job.index.synthetic:
         _add_discount(job, run, source)
-    audited = _audit(job, source, trial, recipe.audit, is_trained=run.kept_epoch > 0)
+    audited = _audit(job, source, faces, recipe.audit, is_trained=run.kept_epoch > 0)
     report = audited.report
     report["training"] = job.config["data"]["train"]
     if job.protocol.validation is not None:
@@ -58,7 +58,7 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
     if not job.index.synthetic:
         _report_conditions(job, run, source, report)
     if job.starts_trained:
-        _compare_with_start(job, run, trial, audited)
+        _compare_with_start(job, run, faces, audited)
     if recipe.length[0]:
         _add_sections(job, run, report)
         report["notes"] += [note for method in job.methods for note in method.warn(report)]
@@ -75,11 +75,9 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
     )
 
 
-def _discounting(job: Job) -> DebiasSettings:
-    recipe = job.recipe
-    return DebiasSettings(
-        fmr=(recipe.audit.first_target,), confidence=recipe.promise.confidence, seed=recipe.run.seed
-    )
+def _discount_settings(job: Job) -> DebiasSettings:
+    fmr = job.recipe.audit.first_target
+    return DebiasSettings(fmr=(fmr,), confidence=job.recipe.promise.confidence, seed=job.recipe.run.seed)
 
 
 def _known_people(job: Job) -> Index:
@@ -89,7 +87,7 @@ def _known_people(job: Job) -> Index:
 
 def _add_discount(job: Job, run: RunFolder, photographs: Photographs) -> None:
     """It is learnt from the people whom the report does not score, and changes the model's metric."""
-    metric = learn_discount(photographs, _known_people(job), _discounting(job))
+    metric = learn_discount(photographs, _known_people(job), _discount_settings(job))
     if metric is not None:
         with storage.staged(run.discount) as partial:
             partial.write_bytes(metric.as_bytes())
@@ -101,11 +99,11 @@ def _report_conditions(job: Job, run: RunFolder, source: Source, report: Report)
     if not isinstance(source, Photographs) or not isinstance(metric, Discounted):
         advice = "Before you deploy this run, give it to debias as --model, with the photographs."
         if job.saved is not None:
-            advice = "debias covers them, if it has the encoder and the photographs."
+            advice = "To cover them, give debias the encoder and the photographs."
         report["notes"].append(of_uncovered_conditions(advice))
         return
     report["about"]["discount_sha256"] = storage.digest([run.discount])
-    settings = _discounting(job)
+    settings = _discount_settings(job)
     threshold = metric.shown(report["operating_points"][0]["threshold"])
     report["conditions"] = measure_conditions(source, job.unseen, metric, threshold, settings)
     report["notes"] += of_conditions_above(report["conditions"], settings.fmr[0])
@@ -113,28 +111,24 @@ def _report_conditions(job: Job, run: RunFolder, source: Source, report: Report)
 
 def _photographs(job: Job, model: FaceModel) -> Source:
     """Training takes only crops."""
-    reader = FaceReader(
-        FaceSettings(align=False, guards=job.recipe.guarding.guards),
-        job.recipe.encoder.input_size,
-        job.index.synthetic,
-    )
-    return Photographs(model, reader)
+    settings = FaceSettings(align=False, guards=job.recipe.guarding.guards)
+    return Photographs(model, FaceReader(settings, job.recipe.encoder.input_size, job.index.synthetic))
 
 
-def _audit(job: Job, source: Source, trial: AuditSet, settings: AuditSettings, is_trained: bool) -> Audited:
+def _audit(job: Job, source: Source, faces: AuditSet, settings: AuditSettings, is_trained: bool) -> Audited:
     """The thresholds are set without any discount, so that they hold for whoever compares the embeddings."""
 
     def thresholds(scores: ScoredSet) -> list[Threshold]:
         metric = source.model.metric
         if isinstance(metric, Discounted):
-            scores = ScoredSet.of(trial.protocol, source.prepared, metric.plain, settings.by_people)
+            scores = ScoredSet.of(faces.protocol, source.prepared, metric.plain, settings.by_people)
         served = thresholds_to_serve(scores, settings, job.recipe.promise.confidence)
         if job.index.synthetic:
             return served
         is_seen = is_trained or _starts_from_our_own(job)
         return holding_clusters(served, scores.validation, source, job.index.split("train"), is_seen)
 
-    return audit_model(source, trial, settings, thresholds)
+    return audit_model(source, faces, settings, thresholds)
 
 
 def _starts_from_our_own(job: Job) -> bool:
@@ -155,10 +149,10 @@ def _start(job: Job, run: RunFolder) -> Source:
     return _photographs(job, start)
 
 
-def _compare_with_start(job: Job, run: RunFolder, trial: AuditSet, tuned: Audited) -> None:
+def _compare_with_start(job: Job, run: RunFolder, faces: AuditSet, tuned: Audited) -> None:
     start = _start(job, run)
     settings = dataclasses.replace(job.recipe.audit, post_hoc=False)
-    earlier, before = _audit(job, start, dataclasses.replace(trial, notes=()), settings, is_trained=False)
+    earlier, before = _audit(job, start, dataclasses.replace(faces, notes=()), settings, is_trained=False)
     report = tuned.report
     report["notes"] += [note for note in start.notes() if note not in report["notes"]]
     name = Path(str(job.recipe.run.init or job.recipe.freezing.embeddings)).name

@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from tffair.notes import Note
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_INSTRUCTIONS = {"avx512_bf16", "amx_bf16"}
+_DRIVER_SECONDS = 20  # A broken driver can hang nvidia-smi. A generous choice.
 # The tensor cores of Volta, and of Ampere.
 _FIRST_WITH_FLOAT16 = (7, 0)
 _FIRST_WITH_BFLOAT16 = (8, 0)
@@ -60,7 +60,7 @@ def gpu_notes() -> list[str]:
             for name in _installed_cards()[:1]
         ]
     names = tf.sysconfig.get_build_info().get("cuda_compute_capabilities", [])
-    built = [divmod(int(re.sub(r"\D", "", name)), 10) for name in names]
+    built = [divmod(int(re.sub(r"\D", "", name)), 10) for name in names]  # sm_75 is (7, 5).
     # A card runs the kernels of its own generation, up to its own minor version.
     return [
         Note(
@@ -82,9 +82,8 @@ def _installed_cards() -> list[str]:
 
 
 def _ask_driver(*arguments: str) -> str:
-    if not (program := shutil.which("nvidia-smi")):
-        return ""
     try:
-        return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=20).stdout
-    except (OSError, subprocess.TimeoutExpired):
+        command = ["nvidia-smi", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, timeout=_DRIVER_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):  # It is not installed, or it hangs.
         return ""

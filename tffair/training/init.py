@@ -18,36 +18,37 @@ from tffair.inference.onnx_models import OnnxGraph, files_of_onnx
 from tffair.inference.opening import of_foreign_graph, open_model
 from tffair.inference.settings import ModelSettings
 from tffair.models import insightface
-from tffair.models.encoder import Encoder, Variant
+from tffair.models.encoder import Encoder, EncoderSettings, Variant
 from tffair.models.preprocessing import fit_and_scale
 from tffair.models.weights import assign_weights, named_weights
 from tffair.notes import Note
 from tffair.runtime import open_session
 from tffair.tf32 import without_tf32
-from tffair.training.architecture import with_architecture
+from tffair.training.architecture import recipe_of_source
 from tffair.training.config import Architecture, FrozenSource
-from tffair.training.devices import precision_policy
+from tffair.training.devices import float32_encoder, precision_policy
 from tffair.training.exporting.trained import export_run_for_now
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
+# How far our copy of an ONNX network may differ from the file, relative to the largest output. These are
+# choices: well above each type's rounding, and well below the effect of a wrongly converted layer.
 _TOLERANCE = 1e-3
-_HALF_TOLERANCE = 3e-2
+_FLOAT16_TOLERANCE = 3e-2
 _INSTEAD = "You can still embed the images with it, and give those to train --embeddings or to debias."
-_ENCODER_FLAGS = ("backbone", "image_size", "embedding_size")
 
 
 class Init:
     """A trained encoder to start from.
 
     Attributes:
-        onnx_file: That of its graph, if it has one.
+        onnx_file: Where its ONNX graph is, if it has one.
         plugins: Those that rebuilding it needs.
     """
 
     def __init__(self, path: Path, recipe: Recipe) -> None:
         self.path = path
-        self.onnx_file = path
+        self.onnx_file = path if path.suffix.lower() == ".onnx" else Path()
         self.recipe = recipe
         self.plugins: dict[str, str] = {}
 
@@ -71,35 +72,34 @@ class Init:
         return storage.digest([self.path])
 
     def notes(self, protocol: Protocol) -> list[str]:
-        text = (
-            f"Whom {self.path} was trained on is unknown. If on the scored people, the figures are too good."
-        )
+        text = f"{self.path} may have been trained on the scored people. If so, the results are optimistic."
         return [Note("perhaps_seen", text)]
 
     def variant(self) -> Variant | None:
         return None
 
+    @property
+    def _adds_adapter(self) -> bool:
+        """An encoder that has one already goes on training that."""
+        return self.recipe.freezing.freeze and "adapter" not in self.as_source()["architecture"]
+
     def architecture(self) -> Architecture:
         source = self.as_source()
-        if not self._adds_adapter(source):
+        if not self._adds_adapter:
             return source["architecture"]
-        encoder = with_architecture(
-            Recipe.from_stored(source["settings"]), source["architecture"], self.onnx_file
-        ).encoder
+        encoder = recipe_of_source(source, self.onnx_file).encoder
         size = encoder.embedding_size * (2 if self.recipe.serving.mirror == "concat" else 1)
         return Architecture(metric=encoder.metric.name, dimensions=size, adapter=True, source=source)
 
-    def _adds_adapter(self, source: FrozenSource) -> bool:
-        """An encoder that has one already goes on training that."""
-        return self.recipe.freezing.freeze and "adapter" not in source["architecture"]
-
-    def weights(self) -> Mapping[str, Any]:
-        """Under the names that they have in the run's encoder."""
-        prefix = "encoder/source/" if self._adds_adapter(self.as_source()) else ""
-        return {prefix + name: weight for name, weight in self.own_weights().items()}
+    def copy_into(self, encoder: Encoder) -> Encoder:
+        """Gives the run's `encoder` the weights that the two share."""
+        prefix = "encoder/source/" if self._adds_adapter else ""
+        assign_weights(encoder, {prefix + name: weight for name, weight in self.own_weights().items()})
+        return encoder
 
     def require_fit(self, variant: Variant | None) -> None:
-        theirs = None if self._adds_adapter(self.as_source()) else self.variant()
+        """Raises an error unless a run with this `variant` of encoder can start from it."""
+        theirs = None if self._adds_adapter else self.variant()
         if theirs is not None and (theirs != variant or self.recipe.freezing.freeze_stages):
             raise InputError(f"--init={self.path} {theirs.describe_heirs()}")
         if theirs is None and variant is not None and (reason := variant.refuse_plain_start()):
@@ -146,17 +146,15 @@ class _Onnx(Init):
 
     @without_tf32()
     def require_fit(self, variant: Variant | None) -> None:
-        """Also holds our copy of the network to the file's own embeddings."""
+        """Also checks that our copy of the network gives the file's own embeddings."""
         super().require_fit(variant)
-        with precision_policy("float32"):
-            recipe = with_architecture(Recipe.from_flags({}), self.as_source()["architecture"], self.path)
-            copy = Encoder(recipe.encoder)
+        copy = float32_encoder(recipe_of_source(self.as_source(), self.path).encoder)
         feed = self._encoder.feed
         faces = drawn_faces(1, 2)
         assert feed is not None
         expected = self._encoder.run(faces, feed)
         found = copy.backbone(fit_and_scale(np.array(faces), feed.size)).numpy()
-        allowed = (_HALF_TOLERANCE if feed.dtype == "float16" else _TOLERANCE) * np.abs(expected).max()
+        allowed = (_FLOAT16_TOLERANCE if feed.dtype == "float16" else _TOLERANCE) * np.abs(expected).max()
         if found.shape != expected.shape or not np.abs(found - expected).max() <= allowed:
             raise InputError(
                 f"{self.path} cannot be trained, because tffair's copy of it gives other embeddings. "
@@ -170,18 +168,16 @@ class _Safetensors(Init):
         return insightface.implied_flags(path)
 
     def own_weights(self) -> dict[str, np.ndarray]:
+        is_bgr = self.recipe.foreign.input_order == "bgr"
         with precision_policy("float32"):
-            return insightface.read_weights(
-                self.path, self.recipe.encoder, self.recipe.foreign.input_order == "bgr"
-            )
+            return insightface.read_weights(self.path, self.recipe.encoder, is_bgr)
 
     def require_fit(self, variant: Variant | None) -> None:
-        self.own_weights()
+        self.own_weights()  # It raises an error if they do not fit the backbone.
         super().require_fit(variant)
 
     def as_it_was(self) -> Encoder:
-        with precision_policy("float32"):
-            encoder = Encoder(self.recipe.encoder)
+        encoder = float32_encoder(self.recipe.encoder)
         assign_weights(encoder, self.own_weights())
         return encoder
 
@@ -192,23 +188,15 @@ class _FinishedRun(Init):
         self._run = run = RunFolder.finished(path)
         self.onnx_file = run.onnx
         self.plugins = run.config.get("plugins", {})
-        theirs = run.recipe().encoder
-        ours = recipe.encoder
+        stored = run.recipe()
+        theirs = stored.encoder
         if not theirs.takes_images:
-            raise InputError(
-                f"{path} was trained on embeddings, so no run can start from it. Use --embeddings."
-            )
-        if "architecture" in run.config:
-            run.fusion(recipe.serving.mirror)
-            if (
-                "adapter" in run.config["architecture"]
-                and recipe.freezing.adapter_units != run.recipe().freezing.adapter_units
-            ):
+            raise InputError(f"{path} was trained on embeddings, so it cannot be --init. Use --embeddings.")
+        if architecture := run.config.get("architecture"):
+            run.fusion(recipe.serving.mirror)  # It refuses a fusion that an adapter cannot have.
+            if "adapter" in architecture and recipe.freezing.adapter_units != stored.freezing.adapter_units:
                 raise InputError(f"--init={path} has an adapter of another width. Leave out --adapter_units.")
-        elif any(
-            getattr(theirs, name) != getattr(ours, name)
-            for name in ("backbone", "input_size", "embedding_size")
-        ):
+        elif _shape_of(theirs) != _shape_of(recipe.encoder):
             raise InputError(
                 f"--init={path} has another encoder. To start from it, set --backbone={theirs.backbone} "
                 f"--image_size={theirs.input_size[0]} --embedding_size={theirs.embedding_size}."
@@ -219,10 +207,8 @@ class _FinishedRun(Init):
         if not (run := RunFolder(path)).exists():
             return {}
         recipe = run.recipe()
-        flags = [
-            *_ENCODER_FLAGS,
-            *(flag for name in recipe.run.method for flag in registry.METHODS[name].INHERITED),
-        ]
+        flags = ["backbone", "image_size", "embedding_size"]
+        flags += [flag for name in recipe.run.method for flag in registry.METHODS[name].INHERITED]
         if "architecture" in run.config:
             flags += ["mirror", "freeze", "adapter_units"]
         return {flag: value for flag, value in recipe.as_flags().items() if flag in flags}
@@ -249,6 +235,10 @@ class _FinishedRun(Init):
 
     def variant(self) -> Variant | None:
         return self._run.recipe().variant(self._run.config["label_maps"])
+
+
+def _shape_of(encoder: EncoderSettings) -> tuple:
+    return encoder.backbone, encoder.input_size, encoder.embedding_size
 
 
 def kind_of(path: Path) -> type[Init]:

@@ -1,4 +1,4 @@
-"""The seam between the data and the loop: images, or the features that a frozen part has given for them."""
+"""What the loop is fed: images, or the features that a frozen part of the encoder has given for them."""
 
 import dataclasses
 import math
@@ -15,17 +15,12 @@ from tffair.models import preprocessing
 from tffair.models.encoder import Batch, Encoder, Features
 from tffair.models.preprocessing import each_batch, map_files
 from tffair.training.pipeline.augment import AugmentSettings
-from tffair.training.pipeline.batches import (
-    Plan,
-    batches_from_memory,
-    gathered,
-    planned_batches,
-    training_batches,
-)
+from tffair.training.pipeline.batches import Plan, gathered, planned_batches, training_batches
 
 Labels = Mapping[str, np.ndarray]
-_NUMBERS_AT_ONCE = 2**21
-_NUMBERS_IN_MEMORY = 2**26
+# Both are choices that bound memory. They count float32 numbers.
+_NUMBERS_AT_ONCE = 2**21  # 8 MB of cached features go through the encoder at a time.
+_NUMBERS_IN_MEMORY = 2**26  # 256 MB of decoded images may be kept.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,18 +37,19 @@ class Images:
         self, train: Index, labels: Labels, plans: Sequence[Plan], size: int, share: slice
     ) -> tf.data.Dataset:
         files = tuple(train.files())
-        if 3 * math.prod(self.size) * len(files) > _NUMBERS_IN_MEMORY:
-            return training_batches(files, labels, plans, size, self.size, self.augmentation, share)
-        if files not in self._decoded:
-            self._decoded[files] = map_files(
-                lambda each: preprocessing.decode_batch(each, self.size), files, "Reading"
-            )
-        return batches_from_memory(self._decoded[files], labels, plans, size, self.augmentation, share)
+        fits_in_memory = 3 * math.prod(self.size) * len(files) <= _NUMBERS_IN_MEMORY
+        if fits_in_memory and files not in self._decoded:
+            self._decoded[files] = map_files(self._decode, files, "Reading")
+        images: np.ndarray | Sequence[str] = self._decoded[files] if fits_in_memory else files
+        return training_batches(images, labels, plans, size, self.size, self.augmentation, share)
+
+    def _decode(self, encoded: tf.Tensor) -> tf.Tensor:
+        return preprocessing.decode_batch(encoded, self.size)
 
     def extractor(self, encoder: Encoder) -> Extract:
         """From images to the encoder's raw features, without mirror fusion."""
         return _extractor(
-            lambda encoded: encoder(preprocessing.decode_batch(encoded, self.size)),
+            lambda encoded: encoder(self._decode(encoded)),
             tf.TensorSpec([None], tf.string),
             lambda function, index: map_files(function, index.files(), "Measuring"),
         )
@@ -68,15 +64,10 @@ class CachedFeatures:
 
     @classmethod
     def cached(cls, encoder: Callable[[], Encoder], parts: Sequence[Index], file: Path) -> "CachedFeatures":
-        """What the encoder's front gives for the images of the `parts`.
-
-        It is computed unless the `file` has it.
-        """
-        files = {
-            row: name
-            for part in parts
-            for row, name in zip(part.column(Index.ROW), part.files(), strict=True)
-        }
+        """The frozen part's output for the images of the `parts`. It is computed unless `file` has it."""
+        files: dict[int, str] = {}
+        for part in parts:
+            files.update(zip(part.column(Index.ROW), part.files(), strict=True))
         if not file.exists():
             _write_features(encoder(), list(files.values()), file)
         places = np.full(max(files) + 1, len(files))
@@ -104,13 +95,11 @@ class CachedFeatures:
 
         def apply(function: Callable[..., tf.Tensor], index: Index) -> np.ndarray:
             rows = index.column(Index.ROW)
-            return np.concatenate(
-                [function(self._read(rows[n : n + step])) for n in range(0, len(rows), step)]
-            )
+            starts = range(0, len(rows), step)
+            return np.concatenate([function(self._read(rows[start : start + step])) for start in starts])
 
-        return _extractor(
-            lambda held: encoder(held, is_held=True), tf.TensorSpec([None, *self.features.shape[1:]]), apply
-        )
+        spec = tf.TensorSpec([None, *self.features.shape[1:]])
+        return _extractor(lambda held: encoder(held, is_held=True), spec, apply)
 
 
 def _extractor(
@@ -118,6 +107,7 @@ def _extractor(
     spec: tf.TensorSpec,
     apply: Callable[[Callable, Index], np.ndarray],
 ) -> Extract:
+    """`apply` runs a function over an index in batches. It takes one tensor, so the features are joined."""
     widths: dict[str, int] = {}
 
     @tf.function(input_signature=[spec], autograph=False)
@@ -141,11 +131,8 @@ def _write_features(encoder: Encoder, files: Sequence[str], target: Path) -> Non
     def front(encoded: tf.Tensor) -> tf.Tensor:
         return encoder.through_front(preprocessing.decode_batch(encoded, encoder.settings.input_size))
 
-    header = {
-        "descr": "<f4",
-        "fortran_order": False,
-        "shape": (len(files), *encoder.backbone.input_shape[1:]),
-    }
+    shape = (len(files), *encoder.backbone.input_shape[1:])
+    header = {"descr": "<f4", "fortran_order": False, "shape": shape}
     with storage.staged(target) as partial, partial.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for features in each_batch(front, files, "Computing the frozen features"):

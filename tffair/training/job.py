@@ -1,13 +1,12 @@
 """Reads and checks everything that a run will need, before it takes a step or writes a file."""
 
 import dataclasses
-import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tffair import registry
+from tffair import registry, storage
 from tffair.audit.inputs.sources import Saved, model_of
 from tffair.audit.report.assembling import check
 from tffair.data.index import Index
@@ -38,15 +37,14 @@ from tffair.training.inputs import CachedFeatures, Images
 from tffair.training.recipe import Recipe
 from tffair.training.validation import choosing_notes
 
-_PROFILED_IMAGES = 5000
+_PROFILED_IMAGES = 5000  # A choice, which keeps the profile of a large set of embeddings quick to fit.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
     """A recipe with its data. `index` has everyone, divided; `train` has the rows that are sampled.
 
-    `spare` has the train split's other people, who have too few images. `saved` gives the vectors of a run
-    on embeddings.
+    `saved` gives the vectors of a run on embeddings.
     """
 
     recipe: Recipe
@@ -57,14 +55,13 @@ class Job:
     protocol: Protocol
     config: RunConfig
     notes: list[str]
-    spare: Index
     inputs: Images | CachedFeatures
     init: Init | None
     saved: Saved | None
 
     @property
     def starts_trained(self) -> bool:
-        return self.recipe.run.init is not None or self.recipe.freezing.embeddings is not None
+        return self.init is not None or self.saved is not None
 
     @property
     def unseen(self) -> Index:
@@ -76,78 +73,48 @@ class Job:
         absent = dict.fromkeys(people.table.columns.difference(pairs.images.table.columns), "")
         return dataclasses.replace(pairs.images, table=pairs.images.table.assign(**absent))
 
+    def train_files(self) -> list[str]:
+        return self.train.files() if self.recipe.encoder.takes_images else []
+
     def files(self) -> list[str]:
         """Every image that the run reads, once."""
-        return list(
-            dict.fromkeys([*self.train.files(), *self.index.split("val").files(), *self.protocol.files()])
-        )
+        files = [*self.train.files(), *self.index.split("val").files(), *self.protocol.files()]
+        return list(dict.fromkeys(files))
 
     def remarks(self, report: Report) -> list[str]:
+        """The methods' lines about the report."""
         return [line for method in self.methods if self.recipe.length[0] for line in method.summarise(report)]
 
 
 def prepare_job(recipe: Recipe, given: Index | None = None, begun: RunConfig | None = None) -> Job:
-    """A `given` index takes the place of the recipe's data and pairs.
-
-    A run that has `begun` keeps its split.
-    """
+    """A `given` index takes the place of the recipe's data and pairs. A `begun` run keeps its split."""
     _require_a_start(recipe)
     takes_images = recipe.freezing.embeddings is None
-    start = open_init(recipe)
-    undivided = given or load_index(
-        recipe.source.data or SYNTHETIC, recipe.synthetic, not takes_images, recipe.reading
-    )
-    is_frozen = recipe.freezing.freeze or recipe.freezing.freeze_stages or not takes_images
-    grouped = regroup(numbered(undivided) if is_frozen else undivided, recipe.source.group_by)
-    pairs = None if given else load_pairs(recipe.source, grouped, recipe.run.split, recipe.reading.missing)
-    if begun is None:
-        listed = listed_people(pairs, grouped)
-        index = hold_out(grouped, pairs, recipe.split)
-    else:
-        listed = begun["data"]["listed_people"]
-        index = divide_people(grouped, recipe.split.val_share, recipe.split.test_share, listed)
+    init = open_init(recipe)
+    data = recipe.source.data or SYNTHETIC
+    undivided = given or load_index(data, recipe.synthetic, not takes_images, recipe.reading)
+    index, pairs, listed = _divide(recipe, undivided, not given, begun)
     notes = [*index.notes, *label_doubts(undivided, recipe.source, recipe.reading, recipe.audit.attributes)]
     saved = None if takes_images else _open_saved(recipe, undivided)
-    if saved is not None and pairs is not None and Index.ROW not in pairs.images.table:
-        raise InputError(f"{pairs.path} has images outside --data, so it cannot be used with --embeddings.")
-    if saved is not None and saved.stored.refused:
-        index, pairs = _with_vectors(saved, index, pairs, notes)
-    if recipe.reading.skip_unreadable and takes_images:
-        index, skipped_images = readable(index)
-        pairs, skipped_pairs = readable_pairs(pairs)
-        notes += [*skipped_images, *skipped_pairs]
+    index, pairs = _usable(recipe, saved, index, pairs, notes)
     protocol = Protocol.of(index, pairs, recipe.run.split)
     check(protocol, recipe.audit)
 
-    fitted_to = None
     if saved is None:
         if not recipe.alignment.aligned:
             require_crops(index)
             if pairs is not None and pairs.is_outside and begun is None:
                 require_crops(pairs.images)
-        architecture = Architecture() if start is None else start.architecture()
-        recipe = with_architecture(recipe, architecture, Path() if start is None else start.onnx_file)
-        inputs: Images | CachedFeatures = Images(recipe.encoder.input_size, recipe.augment)
+        architecture = Architecture() if init is None else init.architecture()
     else:
-        inputs = CachedFeatures(saved.stored.rows, saved.matches.rows)
-        architecture = Architecture(
-            metric=saved.model.metric.name, dimensions=saved.stored.rows.shape[1], adapter=True
-        )
-        fitted_to = _fitted_to(saved, undivided)
+        dimensions = saved.stored.rows.shape[1]
+        architecture = Architecture(metric=saved.model.metric.name, dimensions=dimensions, adapter=True)
         notes += saved.notes()
-        recipe = with_architecture(recipe, architecture, Path())
+    recipe = with_architecture(recipe, architecture, Path() if init is None else init.onnx_file)
     if pairs is not None and pairs.is_outside:
         notes += _notes_on_outside_pairs(pairs, index)
-    train, spare = _training_rows(index, recipe.sampler.min_images, notes)
-    if (chosen := subset(train, recipe.subset)) is not train:
-        sizes = "".join(f"; {group} {size}" for group, size in group_sizes(chosen).items())
-        notes.append(
-            Note(
-                "subset",
-                f"Training on {chosen.counts()['people']} of {train.counts()['people']} people{sizes}.",
-            )
-        )
-        train = chosen
+
+    train, spare = _training_rows(recipe, index, notes)
     recipe = recipe.with_length(recipe.sampler.images_per_pass(train))
     methods = recipe.make_methods()
     setup = Setup(
@@ -162,27 +129,20 @@ def prepare_job(recipe: Recipe, given: Index | None = None, begun: RunConfig | N
         head=methods[0],
         spare=spare,
         fmr=recipe.audit.first_target,
-        starts_trained=start is not None or saved is not None,
+        starts_trained=init is not None or saved is not None,
     )
-    notes += choosing_notes(recipe, index.split("val"))
+    notes += choosing_notes(recipe, setup.validation)
     for method in methods:
         notes += method.prepare(setup)
-
-    fingerprints = {"data": undivided.fingerprint(), "pairs": None, "init": None}
-    fingerprints.update({flag: _digest(read) for method in methods for flag, read in method.inputs.items()})
-    if pairs is not None:
-        fingerprints["pairs"] = _digest(pairs.fingerprint())
-    if start is not None:
-        start.require_fit(recipe.variant(label_maps(methods)))
-        fingerprints["init"] = _digest(start.fingerprint())
-        notes = notes + start.notes(protocol)
-    if isinstance(inputs, CachedFeatures):
-        fingerprints["embeddings"] = hashlib.sha256(inputs.of(numbered(undivided)).tobytes()).hexdigest()
+    if init is not None:
+        init.require_fit(recipe.variant(label_maps(methods)))
+        notes += init.notes(protocol)
     if recipe.freezing.freeze_stages:
         connect(recipe.encoder.network, recipe.encoder.input_size)  # Refuses too many stages.
+
     config: RunConfig = {
         "settings": recipe.as_flags(),
-        "fingerprints": fingerprints,
+        "fingerprints": _fingerprints(undivided, pairs, init, methods),
         "data": {
             "layout": index.layout,
             "synthetic": index.synthetic,
@@ -193,39 +153,55 @@ def prepare_job(recipe: Recipe, given: Index | None = None, begun: RunConfig | N
         },
         "label_maps": label_maps(methods),
     }
-    theirs = start.plugins if start is not None and "source" in architecture else {}
+    theirs = init.plugins if init is not None and "source" in architecture else {}
     if modules := {**theirs, **registry.modules_for(recipe.run.method, recipe.encoder.backbone)}:
         config["plugins"] = modules
     if architecture:
         config["architecture"] = architecture
-    if fitted_to is not None:
-        config["fitted_to"] = fitted_to
+    if saved is None:
+        inputs: Images | CachedFeatures = Images(recipe.encoder.input_size, recipe.augment)
+    else:
+        inputs = CachedFeatures(saved.stored.rows, saved.matches.rows)
+        config["fingerprints"]["embeddings"] = storage.digest([inputs.of(numbered(undivided)).tobytes()])
+        config["fitted_to"] = _fitted_to(saved, undivided)
     sampler = Sampler(train, recipe.sampler)
-    return Job(recipe, index, train, sampler, methods, protocol, config, notes, spare, inputs, start, saved)
+    return Job(recipe, index, train, sampler, methods, protocol, config, notes, inputs, init, saved)
 
 
 def _require_a_start(recipe: Recipe) -> None:
     own = recipe.freezing
-    has_init = recipe.run.init is not None
-    if has_init and own.embeddings is not None:
+    if recipe.run.init is not None and own.embeddings is not None:
         raise InputError("Give --init or --embeddings, not both.")
     if own.freeze and own.freeze_stages:
-        raise InputError("--freeze holds the whole encoder, and --freeze_stages a part of it. Give only one.")
-    needs = {
-        "--freeze": own.freeze,
-        "--freeze_stages": own.freeze_stages,
-        "--epochs=0": recipe.optimiser.epochs == 0,
-    }
-    for flag in (flag for flag, given in needs.items() if given and not has_init and own.embeddings is None):
+        raise InputError("--freeze freezes the whole encoder, and --freeze_stages a part. Give only one.")
+    is_from_scratch = recipe.run.init is None and own.embeddings is None
+    if is_from_scratch and (own.freeze or own.freeze_stages or recipe.optimiser.epochs == 0):
+        flag = "--freeze" if own.freeze else "--freeze_stages" if own.freeze_stages else "--epochs=0"
         raise InputError(f"{flag} needs a trained encoder. Name one with --init.")
     if own.embeddings is not None and recipe.serving.mirror != "none":
         raise InputError("Embeddings have no mirror images. Set --mirror=none.")
 
 
+def _divide(
+    recipe: Recipe, index: Index, reads_pairs: bool, begun: RunConfig | None
+) -> tuple[Index, PairList | None, list[str]]:
+    """The `index` with its groups and splits, any pair list, and the people held out for that list."""
+    if recipe.freezing.freeze or recipe.freezing.freeze_stages or recipe.freezing.embeddings is not None:
+        index = numbered(index)  # Its rows are looked up among cached features.
+    index = regroup(index, recipe.source.group_by)
+    pairs = (
+        load_pairs(recipe.source, index, recipe.run.split, recipe.reading.missing) if reads_pairs else None
+    )
+    if begun is None:
+        return hold_out(index, pairs, recipe.split), pairs, listed_people(pairs, index)
+    listed = begun["data"]["listed_people"]
+    return divide_people(index, recipe.split.val_share, recipe.split.test_share, listed), pairs, listed
+
+
 def _notes_on_outside_pairs(pairs: PairList, index: Index) -> list[str]:
     notes = list(pairs.images.notes)
     if not pairs.images.identified:
-        text = f"{pairs.path} names no people, so it cannot be checked that none of them train."
+        text = f"{pairs.path} names no people, so tffair cannot check that they are not trained on."
         notes.append(Note("perhaps_seen", text))
     if index.names("group") and not pairs.images.names("group"):
         text = f"The images of {pairs.path} have no groups, so its error rates are not given by group."
@@ -245,10 +221,20 @@ def _open_saved(recipe: Recipe, index: Index) -> Saved:
     return Saved(model, stored, match_rows(stored, index, recipe.source.pairs is not None))
 
 
-def _with_vectors(
-    saved: Saved, index: Index, pairs: PairList | None, notes: list[str]
+def _usable(
+    recipe: Recipe, saved: Saved | None, index: Index, pairs: PairList | None, notes: list[str]
 ) -> tuple[Index, PairList | None]:
-    """Without the images that `embed` refused."""
+    """Without the images that `embed` refused, or those that --skip_unreadable skips. It adds to `notes`."""
+    if saved is None:
+        if recipe.reading.skip_unreadable:
+            index, skipped_images = readable(index)
+            pairs, skipped_pairs = readable_pairs(pairs)
+            notes += [*skipped_images, *skipped_pairs]
+        return index, pairs
+    if pairs is not None and Index.ROW not in pairs.images.table:
+        raise InputError(f"{pairs.path} has images outside --data, so it cannot be used with --embeddings.")
+    if not saved.stored.refused:
+        return index, pairs
     reasons = saved.reasons(index)
     if (reasons != "").any():
         notes.append(Note("refused_faces", f"Some images have no embedding: {describe_reasons(reasons)}."))
@@ -268,25 +254,36 @@ def label_maps(methods: Sequence[Method]) -> dict[str, list[str]]:
     return {name: names for method in methods for name, names in method.label_maps.items()}
 
 
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+def _fingerprints(
+    data: Index, pairs: PairList | None, init: Init | None, methods: Sequence[Method]
+) -> dict[str, str | None]:
+    def digest(content: Any) -> str:
+        return storage.digest([json.dumps(content, sort_keys=True).encode()])
+
+    return {
+        "data": data.fingerprint(),
+        "pairs": None if pairs is None else digest(pairs.fingerprint()),
+        "init": None if init is None else digest(init.fingerprint()),
+        **{flag: digest(read) for method in methods for flag, read in method.inputs.items()},
+    }
 
 
-def _training_rows(index: Index, min_images: int, notes: list[str]) -> tuple[Index, Index]:
-    """Those of the train split that are trained on, and the others."""
+def _training_rows(recipe: Recipe, index: Index, notes: list[str]) -> tuple[Index, Index]:
+    """The rows that are trained on, and those of people with too few images. It adds to `notes`."""
+    fewest = recipe.sampler.min_images
     everyone = index.split("train")
-    has_enough = everyone.table.groupby("identity")["path"].transform("size").to_numpy() >= min_images
-    train = everyone.take(has_enough)
-    if len(train) < len(everyone):
-        notes.append(
-            Note(
-                "min_images",
-                f"--min_images={min_images} leaves out {len(everyone) - len(train)} training images.",
-            )
-        )
-    if train.counts()["people"] < 2:
+    has_enough = everyone.table.groupby("identity")["path"].transform("size").to_numpy() >= fewest
+    eligible, spare = everyone.take(has_enough), everyone.take(~has_enough)
+    if len(spare):
+        notes.append(Note("min_images", f"--min_images={fewest} leaves out {len(spare)} training images."))
+    people = eligible.counts()["people"]
+    if people < 2:
         raise InputError(
-            f"{index.source} has {train.counts()['people']} people to train on (--min_images={min_images}), "
+            f"{index.source} has {people} people to train on (--min_images={fewest}), "
             "and training needs two or more. Add people to the train split, or lower that flag."
         )
-    return train, everyone.take(~has_enough)
+    train = subset(eligible, recipe.subset)
+    if train is not eligible:
+        sizes = "".join(f"; {group} {size}" for group, size in group_sizes(train).items())
+        notes.append(Note("subset", f"Training on {train.counts()['people']} of {people} people{sizes}."))
+    return train, spare

@@ -13,10 +13,9 @@ from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder
-from tffair.models.weights import assign_weights
 from tffair.stack import keras
-from tffair.training import callbacks, checkpoints, shares
-from tffair.training.devices import precision_policy
+from tffair.training import callbacks, checkpoints
+from tffair.training.devices import float32_encoder, precision_policy, share_of_worker
 from tffair.training.inputs import CachedFeatures
 from tffair.training.job import Job, label_maps
 from tffair.training.optimisation import make_optimiser
@@ -25,7 +24,7 @@ from tffair.training.run_folder import RunFolder
 from tffair.training.trainer import Trainer
 from tffair.training.validation import Validation, validation
 
-_STANDARDISING_IMAGES = 256
+_STANDARDISING_IMAGES = 256  # A choice: enough to estimate the embeddings' centre and spread.
 
 
 def build_trainer(
@@ -74,7 +73,7 @@ def fit(job: Job, run: RunFolder, strategy: tf.distribute.Strategy, xla: bool) -
             callbacks.FollowChief(),
             *validators,
             bar,
-            callbacks.Record(run, done, batch_size),
+            callbacks.SaveEpoch(run, done, batch_size),
         ]
         trainer.fit(
             batches, initial_epoch=done, epochs=epochs, steps_per_epoch=steps, callbacks=around, verbose=0
@@ -91,11 +90,10 @@ def batches_from(job: Job, trainer: Trainer) -> tf.data.Dataset:
 
 def batches_for(job: Job, trainer: Trainer, stretches: Mapping[int, range]) -> tf.data.Dataset:
     """This worker's batches for each stretch of steps, drawn from the random stream that its key numbers."""
-    recipe = job.recipe
     labels = {name: column for method in job.methods for name, column in method.labels.items()}
     plans = [functools.partial(_plan, job, *stretch, trainer.batches_in) for stretch in stretches.items()]
-    batch_size = recipe.sampler.batch_size
-    share = shares.of_worker(trainer.distribute_strategy, batch_size)
+    batch_size = job.recipe.sampler.batch_size
+    share = share_of_worker(trainer.distribute_strategy, batch_size)
     return job.inputs.batches(job.train, labels, plans, batch_size, share)
 
 
@@ -122,46 +120,38 @@ def _plan(
 def start(trainer: Trainer, job: Job, resumes: bool = False, validators: Sequence[Validation] = ()) -> None:
     """Copies the weights that the `--init` encoder also has, and then lets the methods set theirs."""
     encoder = trainer.encoder
+    trained = []
     if job.init is not None:
-        assign_weights(encoder, job.init.weights())
-    is_adapter = encoder.settings.network.input_shape is not None
-    trained = (
-        []
-        if job.init is None or is_adapter
-        else [*encoder.backbone.weights, *(encoder.fc.weights if encoder.fc else ())]
-    )
+        job.init.copy_into(encoder)
+        if encoder.settings.network.input_shape is None:  # Otherwise only a new adapter trains.
+            trained = [*encoder.backbone.weights, *(encoder.fc.weights if encoder.fc else ())]
     for method in job.methods:
         method.start(encoder)
     extract = job.inputs.extractor(encoder)
     standardiser = encoder.standardiser
     if job.starts_trained and standardiser is not None and standardiser.radius.numpy() == 1:
         standardiser.fit(extract(sample_rows(job.train, _STANDARDISING_IMAGES))["embedding"])
-    for validator in () if resumes else validators:
-        validator.record_start(trainer)
+    if not resumes:
+        for validator in validators:
+            validator.record_start(encoder)
     adopters = job.methods if job.starts_trained and job.recipe.length[0] else ()
     for method in adopters:
         method.start_from(encoder, extract, job.train)
     trainer.mark_start(trained, [each for method in job.methods for each in method.rates(encoder)])
-    for method in () if resumes else adopters:
-        method.adopt(extract, job.train)
+    if not resumes:
+        for method in adopters:
+            method.adopt(extract, job.train)
 
 
 def with_frozen_features(job: Job, run: RunFolder) -> Job:
-    """The same job, fed what the frozen part of its encoder gives."""
+    """The same job, fed the output of its encoder's frozen part, if there is one."""
     network = job.recipe.encoder.network
-    if network.source is None and not network.frozen_stages:
+    init = job.init
+    if init is None or (network.source is None and not network.frozen_stages):
         return job
-
-    def encoder() -> Encoder:
-        assert job.init is not None
-        with precision_policy("float32"):
-            made = Encoder(job.recipe.encoder)
-        assign_weights(made, job.init.weights())
-        return made
-
-    parts = [
-        job.train,
-        job.index.split("val"),
-        *(part for method in job.methods for part in method.also_measures),
-    ]
-    return dataclasses.replace(job, inputs=CachedFeatures.cached(encoder, parts, run.features))
+    parts = [job.train, job.index.split("val")]
+    parts += [part for method in job.methods for part in method.also_measures]
+    cached = CachedFeatures.cached(
+        lambda: init.copy_into(float32_encoder(job.recipe.encoder)), parts, run.features
+    )
+    return dataclasses.replace(job, inputs=cached)

@@ -10,6 +10,7 @@ from tffair.methods.partial_fc import rows_of
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 
+# Adam's defaults, from Kingma and Ba.
 _SECOND_DECAY = 0.999
 _EPSILON = 1e-8
 
@@ -18,28 +19,28 @@ _EPSILON = 1e-8
 class OptimiserSettings(Settings):
     epochs: int | None = setting(
         None,
-        "Length of the run. The small preset fits it to the data. 0 only imports and audits.",
+        "Epochs to train. The small preset fits them to the data. 0 only imports --init and audits it.",
         at_least=0,
     )
     steps_per_epoch: int | None = setting(
         None, "Steps between checkpoints. Default: one pass over the images.", at_least=1
     )
     optimiser: str = setting(
-        "sgd", "Adam's step in a trained backbone is relative to each tensor's size.", choices=("sgd", "adam")
+        "sgd",
+        "In a pretrained backbone, Adam scales each tensor's step by its RMS.",
+        choices=("sgd", "adam"),
     )
-    learning_rate: float = setting(0.1, "The highest learning rate.", above=0)
+    learning_rate: float = setting(0.1, "The peak learning rate.", above=0)
     momentum: float = setting(0.9, "SGD's momentum, or Adam's first decay rate.", at_least=0, below=1)
     weight_decay: float = setting(0.002, "L2 coefficient, added to every weight's gradient.", at_least=0)
     start_decay: float = setting(
-        0.0, "The same, for the distance of the encoder's weights from their start.", at_least=0
+        0.0, "L2 coefficient of the encoder's distance from its initial weights.", at_least=0
     )
-    batch_statistics: bool = setting(
-        True, "BatchNorm trains on a batch's moments. Otherwise it keeps those that it has."
-    )
+    batch_statistics: bool = setting(True, "Update BatchNorm's statistics. Otherwise they are frozen.")
     keep: str = setting(
         "last", "The epoch to export: the last, or the best on the val people.", choices=("last", "best")
     )
-    warmup: float = setting(0.05, "Share of the run over which the rate rises.", at_least=0, below=1)
+    warmup: float = setting(0.05, "Share of the run that warms up the learning rate.", at_least=0, below=1)
     rate_drops: tuple[float, ...] = setting(
         (),
         "Shares of the run after which the rate falls tenfold. Without any: cosine decay.",
@@ -56,20 +57,13 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
         self.total_steps = total_steps
 
     def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        settings = self.settings
         step = tf.cast(step, tf.float32)
-        if settings.rate_drops:
-            drops = tf.constant(
-                [round(share * self.total_steps) for share in settings.rate_drops], tf.float32
-            )
-            decay = 0.1 ** tf.reduce_sum(tf.cast(step >= drops, tf.float32))
+        if drops := [round(share * self.total_steps) for share in self.settings.rate_drops]:
+            decay = 0.1 ** tf.reduce_sum(tf.cast(step >= tf.constant(drops, tf.float32), tf.float32))
         else:
             decay = (1 + tf.cos(math.pi * step / self.total_steps)) / 2
-        return (
-            settings.learning_rate
-            * decay
-            * tf.minimum((step + 1) / max(settings.warmup * self.total_steps, 1), 1)
-        )
+        warmup_steps = max(self.settings.warmup * self.total_steps, 1)
+        return self.settings.learning_rate * decay * tf.minimum((step + 1) / warmup_steps, 1)
 
 
 class Sgd(keras.optimizers.SGD):

@@ -21,10 +21,9 @@ from tffair.training.hardware import best_precision
 from tffair.training.optimisation import OptimiserSettings
 from tffair.training.pipeline.augment import AugmentSettings
 
-_ONLY_MIRRORING = dict.fromkeys(
-    [f"augment_{name}" for name in ("shift", "zoom", "rotation", "colour", "grey")], 0
-)
-_FROM_A_GOOD_ENCODER = {
+_ONLY_MIRRORING = {f"augment_{name}": 0 for name in ("shift", "zoom", "rotation", "colour", "grey")}
+# These are chosen to be gentle, since fine-tuning easily makes a good encoder worse.
+_FINE_TUNING = {
     "optimiser": "adam",
     "weight_decay": 0,
     "dropout": 0,
@@ -38,7 +37,7 @@ _FROM_A_GOOD_ENCODER = {
 # The small preset is the settings' own defaults.
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
-    "paper": {
+    "paper": {  # After ArcFace's ResNet-50. Each method overrides these with its own paper's.
         "backbone": "iresnet50",
         "precision": "auto",
         "embedding_size": 512,
@@ -54,9 +53,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "rate_drops": (0.4, 0.65, 0.75),
         **_ONLY_MIRRORING,
     },
-    "tune": {**_FROM_A_GOOD_ENCODER, **_ONLY_MIRRORING, "learning_rate": 0.001, "epochs": 3, "warmup": 0.1},
+    "tune": {**_FINE_TUNING, **_ONLY_MIRRORING, "learning_rate": 0.001, "epochs": 3, "warmup": 0.1},
     "adapt": {
-        **_FROM_A_GOOD_ENCODER,
+        **_FINE_TUNING,
         "learning_rate": 0.002,
         "start_decay": 0.1,
         "warmup": 0,
@@ -65,9 +64,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "steps_per_epoch": 25,
     },
 }
+# The small preset's length is a choice, made so that a run suits a laptop's CPU.
 _SMALL_SYNTHETIC = {"image_size": 32, "epochs": 12}
-_SMALL_IMAGES = 320_000
-_SMALL_EPOCHS = (5, 100)
+_SMALL_IMAGES = 320_000  # It trains on about this many in all.
+_FEWEST_EPOCHS, _MOST_EPOCHS = 5, 100
 # What a run did if it is older than one of these flags.
 _BEFORE_THEIR_FLAGS = {"aligned": True, "gac_routing": "likeliest", "dal_rise": 0, "dal_directions": 1}
 
@@ -75,11 +75,11 @@ _BEFORE_THEIR_FLAGS = {"aligned": True, "gac_routing": "likeliest", "dal_rise": 
 @dataclasses.dataclass(frozen=True)
 class RunSettings(Settings):
     method: tuple[str, ...] = setting(
-        (registry.DEFAULT_HEAD,), "At most one head, and the methods to add to it.", choices=registry.METHODS
+        (registry.DEFAULT_HEAD,), "One loss head, and any debiasing methods to add.", choices=registry.METHODS
     )
     preset: str = setting(
         "small",
-        "The recipe that other flags override. With --init it is tune, and on frozen embeddings adapt.",
+        "A set of defaults for the other flags. It is tune with --init, and adapt with a frozen encoder.",
         choices=PRESETS,
     )
     seed: int = setting(0, "Seed of the weights, batches, augmentation and dropout.", at_least=0, below=2**32)
@@ -88,10 +88,10 @@ class RunSettings(Settings):
     )
     precision: str = setting(
         "float32",
-        "Arithmetic of the backbone. auto takes a mixed type where the hardware has instructions for it.",
+        "The backbone's floating-point type. auto uses mixed precision where the hardware supports it.",
         choices=("float32", "mixed_float16", "mixed_bfloat16", "auto"),
     )
-    split: str = setting("test", "The people whom the report scores. Tune on val.", choices=("test", "val"))
+    split: str = setting("test", "The split to evaluate on. Use val for tuning.", choices=("test", "val"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,12 +105,19 @@ class FreezingSettings(Settings):
     embeddings: str | None = setting(
         None, "An encoder's saved embeddings of --data, to train on in place of the images.", names="file"
     )
-    freeze: bool = setting(False, "Hold the whole --init encoder, and train an adapter on its embeddings.")
-    freeze_stages: int = setting(
-        0, "Hold only this many of its first stages, and train the rest.", at_least=0
-    )
-    adapter_units: int = setting(
-        128, "Width of the adapter's hidden layer; 0 for a linear adapter.", at_least=0
+    freeze: bool = setting(False, "Freeze the --init encoder, and train an adapter on its embeddings.")
+    freeze_stages: int = setting(0, "Freeze only this many of the first stages of --init.", at_least=0)
+    adapter_units: int = setting(128, "The adapter's hidden width; 0 makes it linear.", at_least=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunAuditSettings(AuditSettings):
+    fmr: tuple[float, ...] = setting(
+        (),
+        "Target FMRs. Each gets a threshold that is set to keep every group's FMR within it, and the "
+        "exported model decides by the first. Default: 0.01,0.001, unless --threshold is given.",
+        above=0,
+        below=1,
     )
 
 
@@ -118,8 +125,8 @@ class FreezingSettings(Settings):
 class PromiseSettings(ConfidenceSettings):
     discount: bool = setting(
         True,
-        "Learn to discount what two faces share only through a cover or a fault of their photographs. "
-        "Without it, pairs are scored as in the papers.",
+        "Learn to lower the score of two faces that share an occlusion or a degradation, such as a mask or "
+        "blur. Without it, pairs are scored as in the papers.",
     )
 
 
@@ -142,25 +149,24 @@ class Recipe:
     augment: AugmentSettings
     optimiser: OptimiserSettings
     serving: ServingSettings
-    audit: AuditSettings
+    audit: RunAuditSettings
     promise: PromiseSettings
     method_settings: tuple[Settings, ...]
 
     @classmethod
     def _core(cls) -> dict[str, Any]:
-        return {field.name: field.type for field in dataclasses.fields(cls)[:-1]}
+        fields = dataclasses.fields(cls)
+        return {field.name: field.type for field in fields if field.name != "method_settings"}
 
     @classmethod
     def groups(cls) -> list[type[Settings]]:
         """Every class of settings that a recipe can hold."""
-        return [
-            *cls._core().values(),
-            *dict.fromkeys(method.SETTINGS for method in registry.METHODS.values()),
-        ]
+        of_methods = dict.fromkeys(method.SETTINGS for method in registry.METHODS.values())
+        return [*cls._core().values(), *of_methods]
 
     @classmethod
     def from_flags(cls, flags: Mapping[str, Any]) -> "Recipe":
-        """Lays `flags` over their preset. A head's own values outrank those of the methods added to it."""
+        """The `flags` override the head's defaults, those the other methods', and those the preset's."""
         run = RunSettings.from_flags(flags)
         chosen = [registry.METHODS[name] for name in run.method]
         resolved = {"data": SYNTHETIC, **PRESETS[run.preset]}
@@ -178,14 +184,17 @@ class Recipe:
         """That of a run's stored settings, which may be older than some flags."""
         return cls.from_flags({**_BEFORE_THEIR_FLAGS, **settings})
 
+    def changing(self, group: str, **values: Any) -> "Recipe":
+        """A copy in which one group of settings has these values."""
+        return dataclasses.replace(self, **{group: dataclasses.replace(getattr(self, group), **values)})
+
     def with_length(self, images_per_pass: int) -> "Recipe":
         """Fills in the steps and epochs that were left to the data."""
         steps = self.optimiser.steps_per_epoch or max(images_per_pass // self.sampler.batch_size, 1)
         fitted = round(_SMALL_IMAGES / (steps * self.sampler.batch_size))
         if (epochs := self.optimiser.epochs) is None:
-            epochs = min(max(fitted, _SMALL_EPOCHS[0]), _SMALL_EPOCHS[1])
-        optimiser = dataclasses.replace(self.optimiser, steps_per_epoch=steps, epochs=epochs)
-        return dataclasses.replace(self, optimiser=optimiser)
+            epochs = min(max(fitted, _FEWEST_EPOCHS), _MOST_EPOCHS)
+        return self.changing("optimiser", steps_per_epoch=steps, epochs=epochs)
 
     @property
     def length(self) -> tuple[int, int]:
@@ -217,9 +226,7 @@ class Recipe:
     def variant(self, label_maps: Mapping[str, Sequence[str]]) -> Variant | None:
         variants = list(filter(None, (method.variant(label_maps) for method in self.make_methods())))
         if len(variants) > 1:
-            raise InputError(
-                f"Two of --method={','.join(self.run.method)} each need their own kind of encoder."
-            )
+            raise InputError(f"Two of --method={','.join(self.run.method)} need different encoders.")
         return variants[0] if variants else None
 
     def make_encoder(self, label_maps: Mapping[str, Sequence[str]]) -> Encoder:

@@ -50,23 +50,19 @@ class TrainRequest:
             # The same command resumes with the run's own settings, even if the defaults have changed.
             recipe = run.recipe()
         elif recipe.source.has_outside_pairs and "test_share" not in flags:
+            # An outside pair list is the test set, so nobody need be held out.
             share = run.config["settings"]["test_share"] if run.exists() else 0
-            recipe = dataclasses.replace(recipe, split=dataclasses.replace(recipe.split, test_share=share))
+            recipe = recipe.changing("split", test_share=share)
         return cls(run, recipe, hardware, given)
 
     def job(self) -> Job:
-        """Raises what training would for the labels and the settings. It writes nothing."""
+        """Raises what training would for the labels, the settings and the folder. It writes nothing."""
         if self.run.exists():  # A run that has started may always go on.
-            return prepare_job(self.recipe, begun=self.run.config)
-        job = prepare_job(self.recipe)
-        require_servable(job.protocol, self.recipe.audit.targets, self.recipe.promise.confidence)
-        return job
-
-    def check_data(self) -> Job:
-        """The same, and for the folder too."""
-        job = self.job()
-        if self.run.exists():
+            job = prepare_job(self.recipe, begun=self.run.config)
             self.run.require_same(job.config)
+        else:
+            job = prepare_job(self.recipe)
+            require_servable(job.protocol, self.recipe.audit.targets, self.recipe.promise.confidence)
         return job
 
 
@@ -81,17 +77,15 @@ def _implied_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
         is_frozen = {**implied, **flags}.get("freeze") and not flags.get("freeze_stages")
         implied["preset"] = "adapt" if is_frozen else "tune"
         # In the first release these flags were always SGD's, which needs a batch's statistics to be stable.
-        if (
-            flags.keys() & {"learning_rate", "momentum"}
-            and "optimiser" not in flags
-            and not is_frozen
-            and path.suffix.lower() != ".onnx"
-        ):
+        asks_for_sgd = "optimiser" not in flags and flags.keys() & {"learning_rate", "momentum"}
+        if asks_for_sgd and not is_frozen and path.suffix.lower() != ".onnx":
             implied.update(optimiser="sgd", batch_statistics=True)
     else:
         return {}
-    size = flags.get("batch_size", 4)
-    if flags.get("images_per_person", 1 if size % 2 or size < 4 else 2) == 1:
+    # These presets compare pairs, which takes two images each of two people or more.
+    size = flags.get("batch_size")
+    holds_pairs = size is None or (size >= 4 and size % 2 == 0)
+    if flags.get("images_per_person", 2 if holds_pairs else 1) == 1:
         implied.update(images_per_person=1, compare="centres")
     return implied
 

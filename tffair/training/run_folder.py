@@ -14,9 +14,7 @@ from tffair import __version__, discovery, formats, stack, storage
 from tffair.data.report_schema import Report
 from tffair.errors import InputError
 from tffair.inference.metadata import DISCOUNT, ExportMetadata, TrainedOn, without_names
-from tffair.inference.onnx_models import copy_onnx
 from tffair.models.encoder import Encoder
-from tffair.models.weights import named_weights
 from tffair.settings import options_of
 from tffair.training import checkpoints, cluster
 from tffair.training.architecture import name_of, with_architecture
@@ -75,11 +73,6 @@ class RunFolder:
         recipe = Recipe.from_stored({**self.config["settings"], **self._older_reading()})
         return with_architecture(recipe, self.config.get("architecture", {}), self.onnx)
 
-    def keep_onnx(self, source: Path) -> None:
-        if not self.onnx.exists():
-            with storage.staged(self.onnx) as partial:
-                copy_onnx(source, partial)
-
     def _older_reading(self) -> dict[str, str]:
         """For a run of the first release: the flags that read its data as that release did."""
         data = self.config["data"]
@@ -99,15 +92,14 @@ class RunFolder:
                 self.require_same(config)
             else:
                 storage.write_json(self.config_file, formats.RUN, {"versions": _versions(), **config})
-            storage.remove_partial(self.path)
-            storage.remove_partial(self.checkpoints)
-            storage.remove_partial(self.best)
+            for folder in (self.path, self.checkpoints, self.best):
+                storage.remove_partial(folder)
             yield
 
     @contextlib.contextmanager
     def claim_among(self, strategy: tf.distribute.Strategy, config: RunConfig) -> Iterator["RunFolder"]:
         """Yields the folder that this worker writes: the chief claims this one, and the others copy it."""
-        if cluster.place(strategy) == 0:
+        if cluster.worker_number(strategy) == 0:
             with self.claim(config):
                 # Opening the lock file again could release the lock.
                 files = [path for path in self.path.rglob("[!.]*") if path.is_file()]
@@ -136,7 +128,7 @@ class RunFolder:
         wanted = config["settings"]
         locations = {flag for flag, option in options_of(Recipe.groups()).items() if option.names}
         changes = [
-            f"--{flag} was {_show(stored[flag])} and is now {_show(wanted[flag])}"
+            f"--{flag} was {_as_typed(stored[flag])} and is now {_as_typed(wanted[flag])}"
             for flag in stored.keys() & wanted.keys()
             if stored[flag] != wanted[flag] and flag not in locations
         ]
@@ -145,7 +137,8 @@ class RunFolder:
             for name in self.config["fingerprints"].keys() | config["fingerprints"].keys()
             if self.config["fingerprints"].get(name) != config["fingerprints"].get(name)
         ]
-        if not changes and len({each["images"] for each in (self.config, config) if "images" in each}) > 1:
+        image_digests = {each["images"] for each in (self.config, config) if "images" in each}
+        if not changes and len(image_digests) > 1:
             changes.append("the content of an image differs")
         return "; ".join(sorted(changes))
 
@@ -162,7 +155,7 @@ class RunFolder:
         """That of the kept epoch, in float32."""
         with precision_policy("float32"):
             encoder = self.recipe().make_encoder(self.config["label_maps"])
-        checkpoints.restore_weights(named_weights([encoder]), self._kept)
+        checkpoints.restore_weights(encoder, self._kept)
         return encoder
 
     @property
@@ -214,5 +207,5 @@ def _versions() -> dict[str, str]:
     return {**stack.versions(stack.LIBRARIES), "tffair": __version__, "python": platform.python_version()}
 
 
-def _show(value: Any) -> str:
-    return ",".join(map(str, value)) or "empty" if isinstance(value, list) else str(value)
+def _as_typed(value: Any) -> str:
+    return (",".join(map(str, value)) or "empty") if isinstance(value, list) else str(value)

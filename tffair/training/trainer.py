@@ -17,8 +17,7 @@ from tffair.methods.partial_fc import SampledCentres, ShardedCentres
 from tffair.models.encoder import Batch, Encoder, Features
 from tffair.models.weights import named_layers, named_weights
 from tffair.stack import keras
-from tffair.training import shares
-from tffair.training.devices import kind
+from tffair.training.devices import AlreadyShared, among_devices, kind
 from tffair.training.optimisation import Adam, OptimiserSettings
 
 Gradients = Callable[[Batch], tuple[list[tf.Tensor], Logs]]
@@ -57,15 +56,12 @@ class Trainer(keras.Model):
             adversary.optimiser.build(adversary.layer.trainable_variables)
 
     def named_weights(self) -> dict[str, tf.Variable]:
-        return named_weights(
-            [self.encoder, *self.heads, *(adversary.layer for adversary in self.adversaries)]
-        )
+        return named_weights([self.encoder, *self.heads, *(each.layer for each in self.adversaries)])
 
     def named_optimisers(self) -> dict[str, keras.optimizers.Optimizer]:
         names = named_layers(adversary.layer for adversary in self.adversaries)
-        theirs = {
-            f"{name}_optimiser": each.optimiser for name, each in zip(names, self.adversaries, strict=True)
-        }
+        named = zip(names, self.adversaries, strict=True)
+        theirs = {f"{name}_optimiser": adversary.optimiser for name, adversary in named}
         return {"optimiser": self.optimizer, **theirs}
 
     @property
@@ -75,10 +71,8 @@ class Trainer(keras.Model):
     def momentum_of(self, weight: tf.Variable) -> tf.Variable:
         return self._plain_optimiser.momentum_of(weight)
 
-    def mark_start(
-        self, trained: Sequence[tf.Variable], rates: Sequence[tuple[tf.Variable, float]] = ()
-    ) -> None:
-        """Notes the weights as they stand. Adam's steps in the `trained` ones are scaled by their size.
+    def mark_start(self, trained: Sequence[tf.Variable], rates: Sequence[tuple[tf.Variable, float]]) -> None:
+        """Notes the initial weights. Adam's steps in the `trained` ones are scaled by their RMS.
 
         An imported network's tensors differ in size by orders of magnitude, so no one step suits them all.
         Those with `rates` are scaled by these.
@@ -89,9 +83,8 @@ class Trainer(keras.Model):
         if isinstance(self._plain_optimiser, Adam):
             sizes = {id(weight): float(np.sqrt(np.mean(weight.numpy() ** 2))) for weight in trained}
             sizes.update({id(weight): rate for weight, rate in rates})
-            self._plain_optimiser.factors.assign(
-                [sizes.get(id(each)) or 1.0 for each in self.trainable_variables]
-            )
+            factors = [sizes.get(id(weight)) or 1.0 for weight in self.trainable_variables]
+            self._plain_optimiser.factors.assign(factors)
 
     def batches_in(self, step: int) -> int:
         """How many batches the adversaries take before `step`."""
@@ -99,7 +92,7 @@ class Trainer(keras.Model):
 
     def fit(self, batches: tf.data.Dataset, **kwargs: Any) -> keras.callbacks.History:
         """`batches` has this worker's share of each batch."""
-        return super().fit(shares.AlreadyShared(batches), **kwargs)
+        return super().fit(AlreadyShared(batches), **kwargs)
 
     def train_step(self, batch: Batch) -> Logs:
         if self.centres is None:
@@ -114,7 +107,7 @@ class Trainer(keras.Model):
         return isinstance(self.optimizer, keras.mixed_precision.LossScaleOptimizer)
 
     def _step_in_centres(self, centres: ShardedCentres, batch: Batch) -> tuple[list[tf.Tensor], Logs]:
-        """Moves this replica's sample, whose gradient is whole already. Returns the weights' gradients."""
+        """Updates this replica's sample of Partial FC's centres, and returns the other gradients."""
         step = tf.identity(self._plain_optimiser.iterations)
         rows, sample = centres.draw(batch, step)
         (*gradients, own), logs = self._compiled(self._gradients)(sample.into(batch))
@@ -127,7 +120,7 @@ class Trainer(keras.Model):
         return gradients, logs
 
     def _gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Logs]:
-        """This replica's share of the gradient, which the optimiser adds up. Any sample's comes last."""
+        """This replica's share of each gradient, which the optimiser adds up. Sampled centres come last."""
         scales = self._scales_loss
         sampled = [] if self.centres is None else [SampledCentres.out_of(batch).centres]
         logs: Logs = {"loss": tf.constant(0.0)}
@@ -212,7 +205,7 @@ class Trainer(keras.Model):
 
         @tf.function(autograph=False)
         def run(batches: Iterator[Batch]) -> Logs:
-            batch = shares.among_devices(strategy, next(batches))
+            batch = among_devices(strategy, next(batches))
             return strategy.experimental_local_results(strategy.run(step, args=(batch,)))[0]
 
         return run

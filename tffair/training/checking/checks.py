@@ -1,6 +1,5 @@
 """The checks. Each raises an error, or returns what it found. They share the runs in one folder."""
 
-import contextlib
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,13 +14,12 @@ from tffair.deploy.exporting.formats import ExportRequest, write_export
 from tffair.errors import TffairError
 from tffair.tf32 import without_tf32
 from tffair.training import checkpoints, devices, hardware
-from tffair.training.finishing import export_and_audit
-from tffair.training.job import Job, prepare_job
 from tffair.training.request import TrainRequest
 from tffair.training.run_folder import RunFolder
-from tffair.training.running import complete_run
+from tffair.training.running import complete_run, train_weights
 
 _BATCH_SIZE = 32
+# A choice: small enough to be quick on a CPU, and long enough for the loss to fall.
 _TINY = {
     "synthetic_people": 48,
     "synthetic_held_out": 6,
@@ -48,10 +46,6 @@ _LEAST_FALL = 0.04  # Of the loss, from the first epoch to the last. On a CPU th
 
 class Skipped(Exception):
     """The check cannot run here. That is no failure."""
-
-
-class _Trained(Exception):
-    """Ends a run before its export."""
 
 
 class DeviceChecks:
@@ -132,11 +126,11 @@ class DeviceChecks:
         except TffairError as error:
             raise Skipped(error) from None
         file = self._export("dal", "onnx", "encoder.onnx")
-        prepare_job(TrainRequest.of(self._folder / "imported", {**_TINY, "init": file}).recipe)
+        TrainRequest.of(self._folder / "imported", {**_TINY, "init": file}).job()
         return "It gives the run's embeddings, and so does the copy that --init makes of it."
 
     def _export(self, name: str, format: str, out: str) -> Path:
-        """Each format holds its file to the run. A run this short is never fit to deploy, hence `force`."""
+        """Each format checks its file against the run. So short a run is unfit to deploy, hence `force`."""
         run = self._train_and_audit(name)
         return write_export(format, ExportRequest(run.path, self._folder / out, force=True)).path
 
@@ -145,17 +139,11 @@ class DeviceChecks:
 
     def _train_and_audit(self, name: str) -> RunFolder:
         request = self._request(name)
-        complete_run(request, export_and_audit)
+        complete_run(request)
         return request.run
 
     def _train(self, name: str, out: Path | None = None) -> RunFolder:
-        def stop(job: Job, run: RunFolder) -> None:
-            raise _Trained
-
-        request = self._request(name, out)
-        with contextlib.suppress(_Trained):
-            complete_run(request, stop)
-        return request.run
+        return train_weights(self._request(name, out))
 
 
 def _fall_of_loss(run: RunFolder) -> str:

@@ -1,1 +1,1 @@
-"""Decoding, augmentation and tf.data. This is the only part of `tffair.data` that imports TensorFlow."""
+"""The input pipeline of training: decoding, augmentation and tf.data."""

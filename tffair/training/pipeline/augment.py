@@ -7,9 +7,11 @@ import tensorflow as tf
 
 from tffair.settings import Settings, setting
 
-# These are shares of the side.
+# The ranges of a blur's standard deviation and of a patch's side, as shares of the image's side. Both are
+# choices, which leave the face recognisable.
 _BLURS = (0.007, 0.025)
 _PATCHES = (0.15, 0.45)
+_TO_GREY = [[1 / 3] * 3] * 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +25,7 @@ class AugmentSettings(Settings):
     colour: float = setting(0.4, "Strength of brightness, contrast and colour jitter.", at_least=0, below=1)
     grey: float = setting(0.1, "Share of images turned grey.", at_least=0, below=1)
     blur: float = setting(0.0, "Share of images that are blurred.", at_least=0, below=1)
-    cover: float = setting(0.0, "Share of images in which a patch is covered.", at_least=0, below=1)
+    cover: float = setting(0.0, "Share of images in which a patch is occluded.", at_least=0, below=1)
 
 
 def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first: int = 0) -> tf.Tensor:
@@ -31,6 +33,7 @@ def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first
 
     They change as they would in a longer batch, in which they start at the row `first`.
     """
+    # Each image has five draws for its geometry, six for its colour, and one for turning grey.
     draws = tf.random.stateless_uniform([first + tf.shape(images)[0], 12], seed, -1, 1)[first:]
     images = _moved(images, draws[:, :5], settings)
     if settings.blur or settings.cover:
@@ -42,7 +45,7 @@ def augment(images: tf.Tensor, seed: tf.Tensor, settings: AugmentSettings, first
         images = _recoloured(images, settings.colour * draws[:, 5:11])
     if settings.grey:
         is_grey = draws[:, 11, None, None] < 2 * settings.grey - 1
-        images = _mix_channels(images, tf.where(is_grey, _to_grey(), tf.eye(3)))
+        images = _mix_channels(images, tf.where(is_grey, _TO_GREY, tf.eye(3)))
     return images
 
 
@@ -59,7 +62,7 @@ def _moved(images: tf.Tensor, draws: tf.Tensor, settings: AugmentSettings) -> tf
         if settings.flip:
             images = _by_row(is_mirrored, tf.reverse(images, [2]), images)
         if settings.rotation:
-            images = _warp(images, _similarities(draws[:, 1:], height, width, settings))
+            images = _warped(images, draws[:, 1:], settings)
         return images
     # Without rotation each axis moves by itself. Products of matrices do that much faster than a warp.
     zoom = 1 + settings.zoom * draws[:, 2:3]
@@ -95,30 +98,14 @@ def _mix_channels(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
     return tf.reshape(pixels @ matrices, [-1, height, width, 3])
 
 
-def _to_grey() -> tf.Tensor:
-    return tf.fill([3, 3], 1 / 3)
-
-
 def _recoloured(images: tf.Tensor, amounts: tf.Tensor) -> tf.Tensor:
     """The `amounts` [B, 6] are changes of brightness, contrast and saturation, and a tint."""
     brightness, contrast, saturation, tint = tf.split(amounts[:, None], [1, 1, 1, 3], axis=-1)
-    saturating = tf.eye(3) + saturation * (tf.eye(3) - _to_grey())
+    saturating = tf.eye(3) + saturation * (tf.eye(3) - _TO_GREY)
     images = _mix_channels(images, (1 + contrast) * saturating)
     # A whole row is added at once, since broadcasting three numbers is slow.
     row = tf.tile(brightness + tint / 4, [1, images.shape[2], 1])
     return tf.clip_by_value(images + row[:, None], -1, 1)
-
-
-def _warp(images: tf.Tensor, transforms: tf.Tensor) -> tf.Tensor:
-    """Each row of `transforms` [B, 8] maps an image's output points to its input points."""
-    return tf.raw_ops.ImageProjectiveTransformV3(
-        images=images,
-        transforms=transforms,
-        output_shape=images.shape[1:3],
-        fill_value=0.0,
-        interpolation="BILINEAR",
-        fill_mode="NEAREST",
-    )
 
 
 def _blurred(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
@@ -146,8 +133,9 @@ def _covered(images: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
     return tf.where(patches, 2 * draws[:, 4, None, None, None] - 1, images)
 
 
-def _similarities(draws: tf.Tensor, height: int, width: int, settings: AugmentSettings) -> tf.Tensor:
-    """Turns draws [B, 4] in [-1, 1] into transforms [B, 8] about the image's centre."""
+def _warped(images: tf.Tensor, draws: tf.Tensor, settings: AugmentSettings) -> tf.Tensor:
+    """Rotates, zooms and shifts each image about its centre, by its `draws` [B, 4] in [-1, 1]."""
+    height, width = images.shape[1:3]
     angle = math.radians(settings.rotation) * draws[:, 0]
     zoom = 1 + settings.zoom * draws[:, 1]
     cos, sin = zoom * tf.cos(angle), zoom * tf.sin(angle)
@@ -156,4 +144,11 @@ def _similarities(draws: tf.Tensor, height: int, width: int, settings: AugmentSe
     dx = x - cos * x + sin * y + settings.shift * width * draws[:, 2]
     dy = y - sin * x - cos * y + settings.shift * height * draws[:, 3]
     zero = tf.zeros_like(angle)
-    return tf.stack([cos, -sin, dx, sin, cos, dy, zero, zero], axis=1)
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=tf.stack([cos, -sin, dx, sin, cos, dy, zero, zero], axis=1),  # From output to input.
+        output_shape=[height, width],
+        fill_value=0.0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )

@@ -6,6 +6,7 @@ run one batch at a time, without reading ahead. So every Python function here is
 
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
@@ -17,13 +18,14 @@ from tffair.images.decoding import for_tensorflow, unreadable
 from tffair.models import preprocessing
 from tffair.models.encoder import Batch
 from tffair.training.pipeline.augment import AugmentSettings, augment
-from tffair.training.pipeline.streams import IN_FLIGHT, untuned
 
 Plan = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
+# More batches than cores, or a core idles while its finished one waits its turn. The cap bounds memory.
+_IN_FLIGHT = min(2 * (os.cpu_count() or 1), 16)
 
 
 def training_batches(
-    files: Sequence[str],
+    images: Sequence[str] | np.ndarray,
     labels: Mapping[str, np.ndarray],
     plans: Sequence[Plan],
     batch_size: int,
@@ -31,32 +33,19 @@ def training_batches(
     augmentation: AugmentSettings,
     share: slice = slice(None),
 ) -> tf.data.Dataset:
-    """The `planned_batches` of these files, each with an `image`."""
+    """The `planned_batches`, each with an `image`. The `images` are files, or an array of scaled pixels."""
     slots = range(batch_size)[share]
 
     def read(rows: np.ndarray) -> np.ndarray:
-        return np.array(for_tensorflow([files[row] for row in rows.tolist()]), object)
+        return np.array(for_tensorflow([images[row] for row in rows.tolist()]), object)
 
     def load_images(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
-        encoded = tf.ensure_shape(tf.numpy_function(read, [rows], tf.string, stateful=False), [len(slots)])
-        return {"image": _augmenter(augmentation, slots.start)(_decoder(size)(encoded), seed)}
-
-    return planned_batches(load_images, labels, plans, batch_size, share)
-
-
-def batches_from_memory(
-    scaled: np.ndarray,
-    labels: Mapping[str, np.ndarray],
-    plans: Sequence[Plan],
-    batch_size: int,
-    augmentation: AugmentSettings,
-    share: slice,
-) -> tf.data.Dataset:
-    """The same as `training_batches`, from images that are decoded and scaled already."""
-    slots = range(batch_size)[share]
-
-    def load_images(rows: tf.Tensor, seed: tf.Tensor) -> Batch:
-        return {"image": _augmenter(augmentation, slots.start)(gathered(scaled, rows), seed)}
+        if isinstance(images, np.ndarray):
+            scaled = gathered(images, rows)
+        else:
+            encoded = tf.numpy_function(read, [rows], tf.string, stateful=False)
+            scaled = _decoder(size)(tf.ensure_shape(encoded, [len(slots)]))
+        return {"image": _augmenter(augmentation, slots.start)(scaled, seed)}
 
     return planned_batches(load_images, labels, plans, batch_size, share)
 
@@ -101,8 +90,13 @@ def planned_batches(
         shaped = tf.ensure_shape(rows, [None, batch_size]), tf.ensure_shape(seeds, [None, 2, 2])
         return tf.data.Dataset.from_tensor_slices(shaped)
 
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Closing the stream can wait up to a minute for the tuner.
+    # Its rewrites find nothing to gain here, and take a second each time that a stream starts.
+    options.experimental_optimization.apply_default_optimizations = False
     dataset = tf.data.Dataset.range(len(plans)).flat_map(planned)
-    return untuned(dataset.map(load, num_parallel_calls=IN_FLIGHT, deterministic=True).prefetch(2))
+    dataset = dataset.map(load, num_parallel_calls=_IN_FLIGHT, deterministic=True)
+    return dataset.prefetch(2).with_options(options)
 
 
 @functools.lru_cache(8)
@@ -125,6 +119,7 @@ def naming_lost_images(files: Sequence[str]) -> Iterator[None]:
     except (tf.errors.UnknownError, tf.errors.InvalidArgumentError) as error:
         if found := re.search(r"UnreadableError: (.+)", error.message):
             raise InputError(f"{found[1]} {advice}") from None
-        for file, reason in unreadable(files if "Decode" in error.message else []).items():
+        if "Decode" in error.message and (reasons := unreadable(files)):
+            file, reason = next(iter(reasons.items()))
             raise InputError(f"Cannot read {file}: {reason} {advice}") from None
         raise

@@ -7,23 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.training.sweeps.names import is_shown_as_rate
-from tffair.training.sweeps.published import SUMMARIES, Paper
-from tffair.training.sweeps.summary import (
-    ACCURACY,
-    SER,
-    SPREAD,
-    Finished,
-    is_rate,
-    kept_starts,
-    numbers_of,
-    of_group,
-)
+from tffair.training.sweeps.figures import GROUP_ACCURACY, is_rate, numbers_at
+from tffair.training.sweeps.spec import SUMMARIES, Paper
+from tffair.training.sweeps.summary import Finished, kept_starts
 
 OURS = "ours"
 TOLD = "ours, told the groups"
 THEIRS = "the paper's"
-_HEADINGS = {ACCURACY: "Mean", SPREAD: "STD", SER: "SER"}
+_HEADINGS = {"accuracy": "Mean", "spread": "STD", "SER": "SER"}
 _ROUNDING = 0.015  # How far a printed figure may lie from one that is computed from rounded accuracies.
 
 
@@ -41,9 +32,9 @@ class PaperRow(NamedTuple):
 class PaperTable:
     """It has no rows unless the pair list has groups, or the spec a paper."""
 
-    rows: Sequence[PaperRow] = ()
-    paper: Paper = dataclasses.field(default_factory=Paper)
-    ddof: int = 1
+    rows: Sequence[PaperRow]
+    paper: Paper
+    ddof: int
 
     @classmethod
     def of(cls, finished: Sequence[Finished], paper: Paper) -> "PaperTable":
@@ -62,9 +53,9 @@ class PaperTable:
         others = {**_HEADINGS, **{key: heading for heading, key in self.paper.columns.items()}}
         taken = {*others.values(), "Setting", "Whose", "Remark"}
         headings = {}
-        for figure in dict.fromkeys([*map(of_group, self.paper.groups), *present]):
+        for figure in dict.fromkeys([*(GROUP_ACCURACY + group for group in self.paper.groups), *present]):
             if figure not in others:
-                group = figure.removeprefix(of_group(""))
+                group = figure.removeprefix(GROUP_ACCURACY)
                 headings[figure] = figure if group in taken else group
         return {figure: heading for figure, heading in (headings | others).items() if figure in present}
 
@@ -85,6 +76,17 @@ class PaperTable:
             columns["Remark"] = [row.remark for row in self.rows]
         return pd.DataFrame(columns)
 
+    def lines(self) -> list[str]:
+        """For the terminal."""
+        if not self.rows:
+            return []
+        columns = []
+        for heading, cells in self.as_text().items():
+            width = max(map(len, [heading, *cells]))
+            aligned = str.rjust if heading in self.headings().values() else str.ljust
+            columns.append([aligned(cell, width) for cell in (heading, *cells)])
+        return ["", *("  ".join(row).rstrip() for row in zip(*columns, strict=True)), *self.caption()]
+
     def caption(self) -> list[str]:
         seeds = sorted({row.seeds for row in self.rows if row.seeds})
         if seeds == [1]:
@@ -92,7 +94,7 @@ class PaperTable:
         else:
             counts = " or ".join(map(str, seeds))
             sentences = [f"Rates are in percent. Each of ours, the STD too, is a mean over {counts} seeds."]
-        has_groups = SPREAD in self.headings()
+        has_groups = "spread" in self.headings()
         if has_groups:
             form = "sample" if self.ddof else "population"
             sentences.append(
@@ -100,18 +102,14 @@ class PaperTable:
                 "the highest error rate over the lowest."
             )
         if any(row.whose == THEIRS for row in self.rows):
-            sentences.append(
-                f"The paper's figures are quoted from {self.paper.source}, and are not our results."
-            )
+            sentences.append(f"The paper's figures are quoted from {self.paper.source}, and are not ours.")
             if has_groups:
-                sentences.append(
-                    "Its mean, STD and SER are computed from its accuracies, as each seed's are."
-                )
+                sentences.append("Its mean, STD and SER are recomputed from its accuracies.")
         return sentences
 
 
 def _scale(figure: str) -> int:
-    return 100 if is_rate(figure) or is_shown_as_rate(figure) else 1
+    return 100 if is_rate(figure) else 1
 
 
 def _of_accuracies(accuracies: Mapping[str, float], ddof: int) -> dict[str, float]:
@@ -119,25 +117,24 @@ def _of_accuracies(accuracies: Mapping[str, float], ddof: int) -> dict[str, floa
     if len(accuracies) < 2:
         return {}
     errors = 1 - np.array(list(accuracies.values()))
-    figures = {of_group(group): accuracy for group, accuracy in accuracies.items()}
-    figures[ACCURACY] = 1 - errors.mean()
-    figures[SPREAD] = errors.std(ddof=ddof)
+    figures = {GROUP_ACCURACY + group: accuracy for group, accuracy in accuracies.items()}
+    figures["accuracy"] = 1 - errors.mean()
+    figures["spread"] = errors.std(ddof=ddof)
     if errors.all():
-        figures[SER] = errors.max() / errors.min()
+        figures["SER"] = errors.max() / errors.min()
     elif not errors.any():
-        figures[SER] = 1
+        figures["SER"] = 1
     return figures
 
 
 def _of_report(report: Mapping[str, Any], paper: Paper, ddof: int) -> dict[str, float]:
     groups = report.get("pairs", {}).get("groups", {})
-    numbers = numbers_of(report)
-    further = {key: numbers[key] for key in paper.columns.values() if key in numbers}
+    further = numbers_at(report, paper.columns.values())
     return _of_accuracies({name: group["accuracy"] for name, group in groups.items()}, ddof) | further
 
 
 def _our_rows(seeds: Sequence[Finished], paper: Paper, ddof: int) -> Iterator[PaperRow]:
-    """A figure that some seed lacks is left out, since the other seeds' mean would flatter or wrong it."""
+    """A figure that some seed lacks is left out, since the other seeds' mean would be biased."""
     for whose, reports in (
         (OURS, [each.report for each in seeds]),
         (TOLD, [each.report.get("known_groups", {}) for each in seeds]),
@@ -149,7 +146,7 @@ def _our_rows(seeds: Sequence[Finished], paper: Paper, ddof: int) -> Iterator[Pa
 
 
 def _their_row(setting: str, paper: Paper, ddof: int) -> PaperRow:
-    """Papers differ in their form of the STD, and have slips. So what they print is only a remark."""
+    """Papers differ in their form of the STD, and have misprints. So what they print is only a remark."""
     printed = paper.results[setting]
     accuracies = {group: percent / 100 for group, percent in paper.accuracies(setting).items()}
     figures = _of_accuracies(accuracies, ddof)
@@ -159,4 +156,6 @@ def _their_row(setting: str, paper: Paper, ddof: int) -> PaperRow:
         if name in printed and abs(printed[name] - _scale(figure) * figures.get(figure, np.inf)) > _ROUNDING
     ]
     figures |= {key: printed[name] / _scale(key) for name, key in paper.columns.items() if name in printed}
-    return PaperRow(setting, THEIRS, None, figures, f"It prints {', '.join(differing)}" if differing else "")
+    return PaperRow(
+        setting, THEIRS, None, figures, f"The paper prints {', '.join(differing)}" if differing else ""
+    )

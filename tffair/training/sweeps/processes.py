@@ -1,7 +1,6 @@
 """Checks and trains a sweep's runs, each in a process of its own."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -12,9 +11,9 @@ from typing import Any
 from tffair import discovery, registry
 from tffair.console import say
 from tffair.errors import InputError, TffairError
-from tffair.training.estimates import Estimate
-from tffair.training.run_folder import RunFolder
-from tffair.training.sweeps.checking import Preflight
+from tffair.training.checking.running import worker_environment
+from tffair.training.dry_run import Estimate
+from tffair.training.sweeps.preflight import Preflight
 from tffair.training.sweeps.spec import Spec, SweepRun
 
 WORKER_MODULE = "tffair.commands.sweep_worker"
@@ -24,31 +23,12 @@ sys.path[:] = filter(None, sys.path)
 from {WORKER_MODULE} import main
 sys.exit(main())"""
 WORKER = [sys.executable, "-c", _START]
-_POLL_SECONDS = 0.2
-
-
-def is_finished(folder: Path) -> bool:
-    return RunFolder(folder).has_results()
-
-
-def is_done(run: SweepRun) -> bool:
-    """Whether it has its further audits too."""
-    return is_finished(run.folder) and all(run.report_of(name).exists() for name in run.audits)
-
-
-def log_of(run: SweepRun) -> Path:
-    return run.folder.parent / "logs" / f"{run.folder.name}.log"
+_POLL_SECONDS = 0.2  # A choice: short beside any run.
+_ERROR_CHARACTERS = 2000  # A choice: about a screenful.
 
 
 def _environment(gpus: str | None) -> dict[str, str]:
-    visible = {} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus.replace("+", ",")}
-    return {
-        **os.environ,
-        "PYTHONIOENCODING": "utf-8:backslashreplace",
-        "TF_CONFIG": "{}",
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        **visible,
-    }
+    return worker_environment() | ({} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus.replace("+", ",")})
 
 
 def _task(runs: Sequence[SweepRun], **work: Any) -> str:
@@ -73,7 +53,7 @@ def _ask(task: str, gpus: str | None, what: str) -> Any:
     """A worker's answer. `what` names the task in an error."""
     done = subprocess.run(WORKER, input=task, capture_output=True, encoding="utf-8", env=_environment(gpus))
     if done.returncode:
-        raise TffairError(f"{what} died (status {done.returncode}): {done.stderr[-2000:]}")
+        raise TffairError(f"{what} died (status {done.returncode}): {done.stderr[-_ERROR_CHARACTERS:]}")
     return json.loads(_last_line(done.stdout))
 
 
@@ -91,16 +71,11 @@ def check(planned: Spec) -> None:
     runs = planned.runs
     first = {run.label: run for run in reversed(runs)}
     tasks = [
-        {
-            "label": run.label,
-            "out": str(run.folder),
-            "flags": run.flags,
-            "with_data": all(map(is_finished, run.needs)),
-        }
+        {"label": run.label, "out": str(run.folder), "flags": run.flags, "with_data": run.is_ready()}
         for run in runs
         if run is first[run.label] or run.folder.exists()
     ]
-    if all(map(is_done, runs)):  # Whatever they have can still be summarised.
+    if all(run.is_done() for run in runs):  # Whatever they have can still be summarised.
         wanted = Preflight(tasks, audits={}, figures=[], groups=[])
     else:
         wanted = Preflight(tasks, runs[0].audits, planned.figures, planned.paper.groups)
@@ -109,11 +84,10 @@ def check(planned: Spec) -> None:
 
 
 def _start(run: SweepRun, gpus: str | None) -> subprocess.Popen:
-    log_of(run).parent.mkdir(exist_ok=True)
-    with log_of(run).open("ab") as log:
-        process = subprocess.Popen(
-            WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=_environment(gpus)
-        )
+    run.log.parent.mkdir(exist_ok=True)
+    with run.log.open("ab") as log:
+        environment = _environment(gpus)
+        process = subprocess.Popen(WORKER, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment)
     assert process.stdin
     audits = [
         {**flags, "model": str(run.folder), "out": str(run.report_of(name).parent)}
@@ -129,7 +103,7 @@ def _start(run: SweepRun, gpus: str | None) -> subprocess.Popen:
 def _failure(run: SweepRun, status: int) -> str:
     if status < 0:
         return f"Killed by signal {-status}" + (", as happens when memory runs out." if status == -9 else ".")
-    return _last_line(log_of(run).read_text("utf-8", "replace")) or f"It ended with status {status}."
+    return _last_line(run.log.read_text("utf-8", "replace")) or f"It ended with status {status}."
 
 
 def train_all(
@@ -139,7 +113,7 @@ def train_all(
 
     A slot names its GPUs. `charge` is told, again and again, the seconds that runs took since its last call.
     """
-    waiting = [run for run in runs if not is_done(run)]
+    waiting = [run for run in runs if not run.is_done()]
     total = len(waiting)
     failures = {}
     then = time.monotonic()
@@ -156,20 +130,17 @@ def train_all(
                 elif not any(other.folder in run.needs for other in pending):
                     slot = min(set(range(len(slots))) - busy.keys())
                     waiting.remove(run)
-                    say(
-                        f"Run {total - len(waiting)} of {total}: {run.label}, seed {run.seed} ({log_of(run)})"
-                    )
+                    say(f"Run {total - len(waiting)} of {total}: {run.label}, seed {run.seed} ({run.log})")
                     busy[slot] = run, _start(run, slots[slot])
             time.sleep(_POLL_SECONDS)
             now = time.monotonic()
-            elapsed = now - then
+            charge({run.folder: now - then for run, _ in busy.values()})
             then = now
-            charge({run.folder: elapsed for run, _ in busy.values()})
             for slot, (run, process) in list(busy.items()):
                 if (status := process.poll()) is not None:
                     process.communicate()
                     del busy[slot]
-                    if not is_done(run):
+                    if not run.is_done():
                         failures[run.folder] = _failure(run, status)
                         say(f"Failed: {run.label}, seed {run.seed}. {failures[run.folder]}")
     finally:

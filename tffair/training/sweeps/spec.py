@@ -7,7 +7,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,10 @@ from tffair.data.readers.delimited_text import read_text
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
 from tffair.settings import Settings, clean_flags, options_of
-from tffair.training.sweeps.published import Paper, read_paper
+from tffair.training.run_folder import RunFolder
 
-MOST_RUNS = 10_000
+SUMMARIES = ("mean", "std", "ser")  # What a paper may print beside its groups' accuracies.
+MOST_RUNS = 10_000  # A choice. It stops a grid that multiplies far beyond what was meant.
 _KINDS = {
     "seeds": list,
     "baseline": str,
@@ -48,6 +49,41 @@ class SweepRun:
     def report_of(self, audit: str) -> Path:
         return self.folder / "audits" / audit / "report.json"
 
+    @property
+    def log(self) -> Path:
+        return self.folder.parent / "logs" / f"{self.folder.name}.log"
+
+    def is_ready(self) -> bool:
+        """Whether the runs that it starts from have finished."""
+        return all(RunFolder(folder).has_results() for folder in self.needs)
+
+    def is_done(self) -> bool:
+        """Whether it has finished, and has its further audits too."""
+        return RunFolder(self.folder).has_results() and all(self.report_of(n).exists() for n in self.audits)
+
+
+@dataclasses.dataclass(frozen=True)
+class Paper:
+    """The spec's section [paper]: a published table. Without a `source`, there is none.
+
+    Attributes:
+        columns: For each further column's heading, a key of `report.json`.
+        results: For each setting, its figures by group, summary or heading. Rates are in percent.
+    """
+
+    source: str = ""
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    results: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
+
+    def accuracies(self, setting: str) -> dict[str, float]:
+        """By group, in percent."""
+        figures = self.results.get(setting, {})
+        return {name: value for name, value in figures.items() if name not in (*SUMMARIES, *self.columns)}
+
+    @property
+    def groups(self) -> list[str]:
+        return list(dict.fromkeys(group for setting in self.results for group in self.accuracies(setting)))
+
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
@@ -69,7 +105,7 @@ def read_spec(
     """`overrides` outrank the spec's shared flags, and `seeds` its own. `groups` are `train`'s settings."""
     with _opened(path) as content:
         runs = _runs({**content, "seeds": seeds} if seeds else content, out, overrides, list(groups))
-        paper = read_paper(content.get("paper", {}), dict.fromkeys(run.label for run in runs))
+        paper = _read_paper(content.get("paper", {}), dict.fromkeys(run.label for run in runs))
         figures = dict.fromkeys([*content.get("figures", []), *paper.columns.values()])
         return Spec(runs, list(figures), paper, sorted(overrides))
 
@@ -168,6 +204,41 @@ def _label(name: str, cell: Mapping[str, Any]) -> str:
 
 def _folder(out: Path, label: str, seed: int) -> Path:
     """A label that is no plain name gets a digest, so that no two share a folder on any file system."""
-    name = re.sub(r"[^a-z0-9_.=+-]+", "_", label.lower()).lstrip(".-")[:80]
+    name = re.sub(r"[^a-z0-9_.=+-]+", "_", label.lower()).lstrip(".-")[:80]  # File systems limit names.
     digest = "" if name == label else "-" + hashlib.sha256(label.encode()).hexdigest()[:8]
     return out / f"{name}{digest}-seed{seed}"
+
+
+def _read_paper(section: Mapping[str, Any], settings: Collection[str]) -> Paper:
+    if unknown := sorted(section.keys() - {"source", "columns", "results"}):
+        raise InputError(f"[paper] has no entry {unknown[0]!r}. It takes source, columns and results.")
+    paper = Paper(**section)
+    if section and not (isinstance(paper.source, str) and paper.source.strip()):
+        raise InputError('[paper] must name its source, such as source = "Wang and Deng 2020, Table 3".')
+    if not isinstance(paper.columns, dict) or not all(isinstance(key, str) for key in paper.columns.values()):
+        raise InputError('[paper.columns] maps headings to keys of report.json: LFW = "pairs.accuracy".')
+    if not isinstance(paper.results, dict):
+        raise InputError("Write the paper's results as a section, [paper.results].")
+    for setting, figures in paper.results.items():
+        if setting not in settings:
+            raise InputError(
+                f"[paper.results] names {setting!r}, but the settings are: {'; '.join(settings)}."
+            )
+        if not isinstance(figures, dict) or not all(map(_is_number, figures.values())):
+            raise InputError(f"Write the paper's results for {setting} as {{ NAME = NUMBER, ... }}.")
+    for setting in paper.results:
+        accuracies = paper.accuracies(setting)
+        if lacking := [group for group in paper.groups if group not in accuracies]:
+            raise InputError(
+                f"The paper's results for {setting} lack the group {lacking[0]!r}, which others have."
+            )
+        if wrong := [group for group, accuracy in accuracies.items() if not 1 < accuracy <= 100]:
+            raise InputError(
+                f"In the paper's results for {setting}, {wrong[0]!r} is read as a group, so it needs an "
+                f"accuracy in percent. The other names are {', '.join([*SUMMARIES, *paper.columns])}."
+            )
+    return paper
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
