@@ -16,12 +16,12 @@ WORKER = """
 import json, os, signal, sys
 from tffair.methods.rlrbn.method import RlRbn
 from launch.train import main
-from tffair.pipeline import batches
+from tffair.training.pipeline import batches
 from tffair.training import cluster, inputs
-from tffair.training.callbacks import Record
+from tffair.training.callbacks import SaveEpoch
 
 cluster._CHUNK = 2**14
-read, end_step, callbacks = batches.for_tensorflow, Record.on_train_batch_end, RlRbn.callbacks
+read, end_step, callbacks = batches.for_tensorflow, SaveEpoch.on_train_batch_end, RlRbn.callbacks
 
 def listed(files):
     os.write(1, f"Read {len(files)} files.\\n".encode())
@@ -37,7 +37,7 @@ def straying(self, extract):
     stray = type(own[0])(on_epoch_end=lambda *_: self.set_margins(dict.fromkeys(self.sizes, 0.5)))
     return [*own, stray]
 
-batches.for_tensorflow, Record.on_train_batch_end = listed, fatal
+batches.for_tensorflow, SaveEpoch.on_train_batch_end = listed, fatal
 if json.loads(os.environ["TF_CONFIG"])["task"]["index"]:
     RlRbn.callbacks = straying  # It must give way to the chief's margins.
 if not int(sys.argv[1]):  # Only a worker that is to be killed holds its images in memory. The rest stream.

@@ -107,12 +107,12 @@ def test_a_run_on_embeddings_is_embedded_evaluated_exported_and_verified(run_of,
     )
     with pytest.raises(tffair.InputError, match="trained on embeddings"):
         tffair.embed(model=run, data="synthetic")
-    with pytest.raises(tffair.InputError, match="no run can start from it"):
+    with pytest.raises(tffair.InputError, match="cannot be --init"):
         tffair.train(init=run, out=tmp_path / "later")
 
 
 @pytest.mark.long
-def test_held_stages_stay_and_the_export_serves_the_rest(run_of, on_onnx, tmp_path):
+def test_frozen_stages_stay_and_the_export_serves_the_rest(run_of, on_onnx, tmp_path):
     run = run_of("onnx")
     weights = named_weights([RunFolder(run).load_encoder()])
     kernels = [each for each in iresnet(Graph()).weights if len(each.dims) == 4]
@@ -142,8 +142,8 @@ def test_a_frozen_encoder_trains_as_its_saved_embeddings_do(
     dal_run, tiny, train_weights, saved_state, tmp_path
 ):
     flags = {flag: value for flag, value in tiny.items() if flag not in ("image_size", "embedding_size")}
-    drawn = {flag: value for flag, value in flags.items() if flag.startswith("synthetic")}
-    tffair.embed(model=dal_run, data="synthetic", out=tmp_path / "e.npz", **drawn)
+    synthetic = {flag: value for flag, value in flags.items() if flag.startswith("synthetic")}
+    tffair.embed(model=dal_run, data="synthetic", out=tmp_path / "e.npz", **synthetic)
     frozen = saved_state(train_weights(tmp_path / "a", **flags, init=dal_run, freeze=True))
     saved = saved_state(
         train_weights(tmp_path / "b", **flags, data="synthetic", embeddings=tmp_path / "e.npz")
@@ -154,7 +154,7 @@ def test_a_frozen_encoder_trains_as_its_saved_embeddings_do(
 
 
 @pytest.mark.parametrize("method", ["cosface", "dal"])
-def test_a_run_that_only_does_harm_keeps_its_start(method, on_embeddings, tmp_path):
+def test_a_run_that_only_does_harm_keeps_its_initial_weights(method, on_embeddings, tmp_path):
     report = tffair.train(**{**on_embeddings, "epochs": 1}, method=method, learning_rate=3, out=tmp_path)
     assert report["tuning"]["kept_epoch"] == 0
     assert rates(report) == pytest.approx(rates(report["before"]), abs=1e-4)

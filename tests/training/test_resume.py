@@ -16,10 +16,10 @@ from tffair.training.trainer import Trainer
 VICTIM = """
 import json, os, pathlib, signal, sys
 import launch.cli, tffair, tensorflow as tf
-from tffair.training.callbacks import Record
+from tffair.training.callbacks import SaveEpoch
 
 owner, name, calls, flags = json.loads(sys.argv[1])
-owner = {"step": Record, "checkpoint": tf.train.Checkpoint, "export": tf.saved_model}[owner]
+owner = {"step": SaveEpoch, "checkpoint": tf.train.Checkpoint, "export": tf.saved_model}[owner]
 original = getattr(owner, name)
 
 def fatal(*args, **kwargs):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,18 +19,42 @@ def reference(trained):
     return trained(**METHODS)
 
 
-def assert_same_update(found, expected, tolerance):
-    """The two runs end much nearer each other than they are to their common start."""
+# Each is compared by itself, since a large update, such as that of BatchNorm's statistics, hides a small one.
+PARTS = {
+    "convolutions": r"encoder/backbone/.*/kernel",
+    "activations and BatchNorm": r"encoder/(backbone/.*|features)/(alpha|beta|gamma)",
+    "BatchNorm's statistics": r"encoder/(backbone/.*|features)/moving_(mean|variance)",
+    "embedding": r"encoder/fc/.*",
+}
+PARTS_WITH_METHODS = {
+    **PARTS,
+    "head": r"head/kernel",
+    "GAC's tables": r"encoder/backbone/.*/table",
+    "DAL's factorisation": r"encoder/factorisation/.*",
+    "DAL's nuisance head": r"nuisance_head/.*",
+    "DAL's adversary": r"bcca/.*",
+}
+
+
+def updates(found, expected, parts):
+    """Yields each part's name and the two runs' updates of it. No part or updated weight may go unmatched."""
     start, wanted, _ = expected
-    for part in ("encoder/backbone", "moving_variance", "factorisation", "head/kernel", "bcca", "table"):
-        names = [name for name in start if part in name]
-        if part in ("factorisation", "bcca", "head/kernel", "table") and not names:
-            continue
-        moved, apart = (
-            np.linalg.norm(np.concatenate([(other[name] - wanted[name]).ravel() for name in names]))
-            for other in (start, found[1])
+    unmatched = {name for name in start if (start[name] != wanted[name]).any()}
+    for part, pattern in parts.items():
+        names = [name for name in start if re.fullmatch(pattern, name)]
+        assert names, f"No weight belongs to {part}."
+        unmatched -= set(names)
+        ours, theirs = (
+            np.concatenate([(end[name] - start[name]).ravel() for name in names])
+            for end in (found[1], wanted)
         )
-        assert apart < tolerance * moved, part
+        yield part, ours, theirs
+    assert not unmatched
+
+
+def assert_same_update(found, expected, tolerance, parts=PARTS_WITH_METHODS):
+    for part, ours, theirs in updates(found, expected, parts):
+        assert np.linalg.norm(ours - theirs) < tolerance * np.linalg.norm(theirs), part
 
 
 def test_several_devices_give_the_weights_of_one(trained, reference):
@@ -41,7 +67,7 @@ def test_several_devices_give_the_weights_of_one(trained, reference):
 @pytest.mark.long
 def test_triplets_are_mined_over_the_global_batch(trained):
     flags = {"method": "triplet", "learning_rate": 0.002, "steps": 1}
-    assert_same_update(trained(**flags, devices=3), trained(**flags), 1e-3)
+    assert_same_update(trained(**flags, devices=3), trained(**flags), 1e-3, PARTS)
 
 
 @pytest.mark.parametrize("devices", [1, pytest.param(2, marks=pytest.mark.long)])
@@ -50,14 +76,20 @@ def test_xla_gives_the_same_weights(trained, reference, optimised, devices):
 
 
 @pytest.mark.parametrize(
-    ("precision", "devices"),
-    [pytest.param("mixed_float16", 2, marks=pytest.mark.long), ("mixed_bfloat16", 1)],
+    ("precision", "devices", "tolerance"),
+    [pytest.param("mixed_float16", 2, 0.08, marks=pytest.mark.long), ("mixed_bfloat16", 1, 0.25)],
 )
-def test_mixed_precision_follows_float32(trained, prepared, reference, precision, devices):
+def test_mixed_precision_follows_float32(trained, prepared, reference, precision, devices, tolerance):
+    """Rounding scatters an update, by about half of the `tolerance`. It hardly changes its length."""
     assert prepared(precision=precision)[1].encoder.backbone.output.dtype == precision.removeprefix("mixed_")
     found = trained(**METHODS, precision=precision, devices=devices)
     assert {weight.dtype for weight in found[1].values()} == {np.dtype("float32")}
-    assert_same_update(found, reference, 0.5)
+    for part, ours, theirs in updates(found, reference, PARTS_WITH_METHODS):
+        if part == "DAL's adversary":  # A pair of projections that starts uncorrelated may go either way.
+            assert np.median(np.abs(ours - theirs)) < tolerance * np.median(np.abs(theirs)), part
+        else:
+            assert ours @ theirs / (theirs @ theirs) == pytest.approx(1, abs=0.05), part
+            assert np.linalg.norm(ours - theirs) < tolerance * np.linalg.norm(theirs), part
 
 
 def test_weight_decay_is_added_to_the_gradient(trained):

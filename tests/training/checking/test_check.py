@@ -15,8 +15,8 @@ from tffair.methods.partial_fc import ShardedCentres
 from tffair.notes import Note
 from tffair.training import hardware
 from tffair.training.checking import running
-from tffair.training.checking.anonymity import anonymised
 from tffair.training.checking.checks import DeviceChecks, Skipped
+from tffair.training.checking.running import anonymised
 from tffair.training.optimisation import Sgd
 
 # The real worker, around checks that go wrong in every way.
@@ -26,7 +26,7 @@ import getpass, os, pathlib, platform, sys, time, types
 class Skipped(Exception):
     pass
 
-class Checks:
+class DeviceChecks:
     def __init__(self, folder, flags):
         self.flags = flags
         (folder / "left").touch()
@@ -42,8 +42,10 @@ class Checks:
     def partial_fc(self):
         time.sleep(600)
 
-sys.modules["tffair.training.checking.checks"] = types.SimpleNamespace(Checks=Checks, Skipped=Skipped)
-from tffair.checking.worker import main
+sys.modules["tffair.training.checking.checks"] = types.SimpleNamespace(
+    DeviceChecks=DeviceChecks, Skipped=Skipped
+)
+from tffair.training.checking.running import main
 main()
 """
 
@@ -79,7 +81,7 @@ def test_it_goes_on_after_an_error_a_crash_and_a_hang(tmp_path, monkeypatch, cap
 
     printed = capsys.readouterr().out
     for expected in [
-        "KeyError at worker.py",
+        "KeyError at running.py",
         "'.../faces.csv of <user>@<host>'",
         "No search.",
         "ended with status 134",

@@ -7,8 +7,7 @@ from tests.harness import ROOT
 from tffair.training.recipe import Recipe
 from tffair.training.sweeps import page, summary
 from tffair.training.sweeps.paper_table import PaperTable
-from tffair.training.sweeps.published import Paper
-from tffair.training.sweeps.spec import SweepRun, read_spec
+from tffair.training.sweeps.spec import Paper, SweepRun, read_spec
 from tffair.training.sweeps.summary import Finished
 
 RACES = ("Caucasian", "Indian", "Asian", "African")
@@ -28,15 +27,15 @@ def table_of(paper, *reports, kept_start=()):
 
 def test_ours_and_the_papers_stand_in_one_form_and_are_marked():
     ours = {**report(0.9618, 0.9467, 0.9372, 0.9398), "known_groups": report(0.9, 0.9, 0.9, 0.8)}
-    lines = page.lines_of_paper_table(table_of(GAC, ours))
+    lines = table_of(GAC, ours).lines()
     assert [line[:93] for line in lines[1:5]] == [
         "Setting  Whose                  Caucasian  Indian  Asian  African   Mean   STD   SER  Remark",
         "gac      ours                       96.18   94.67  93.72    93.98  94.64  1.10  1.64",
         "gac      ours, told the groups      90.00   90.00  90.00    80.00  87.50  5.00  2.00",
-        "gac      the paper's                96.20   94.98  94.87    94.77  95.21  0.67  1.38  It prin",
+        "gac      the paper's                96.20   94.98  94.87    94.77  95.21  0.67  1.38  The pap",
     ]
-    assert lines[4].endswith("It prints STD 0.58")
-    assert "quoted from GAC's paper, and are not our results" in " ".join(lines)
+    assert lines[4].endswith("The paper prints STD 0.58")
+    assert "quoted from GAC's paper, and are not ours" in " ".join(lines)
 
 
 def test_the_populations_form_holds_for_both():
@@ -47,16 +46,16 @@ def test_the_populations_form_holds_for_both():
 
 def test_without_a_paper_each_figure_is_the_mean_of_the_seeds_own(tmp_path):
     table = table_of(Paper(), report(0.9, 0.8), report(0.8, 1.0), kept_start=[1])
-    page.write_summary(tmp_path / "summary.html", "Sweep", summary.summarise([]), [], [], paper_table=table)
+    page.write_summary(tmp_path / "summary.html", "Sweep", summary.summarise([]), [], [], "svg", table)
     (row,) = pd.read_csv(tmp_path / "tables/paper.csv").to_dict("records")
     assert (row["seeds"], row["accuracy: Indian"], row["accuracy"]) == pytest.approx((2, 0.9, 0.875))
     assert row["spread"] == pytest.approx((0.1 + 0.2) / 2 / 2**0.5)
     assert "SER" not in row  # The second seed has none.
-    assert row["remark"] == "1 of 2 runs kept their start"
+    assert row["remark"] == "Initial weights kept in 1 of 2 runs"
 
 
 def test_a_list_without_groups_gives_no_table():
-    assert page.lines_of_paper_table(table_of(Paper(), {"pairs": {"accuracy": 0.9}}, {})) == []
+    assert table_of(Paper(), {"pairs": {"accuracy": 0.9}}, {}).lines() == []
 
 
 def test_what_our_specs_quote_agrees_with_its_own_accuracies():
@@ -83,6 +82,6 @@ def test_what_our_specs_quote_agrees_with_its_own_accuracies():
 
 def test_the_page_has_the_table_as_text(tmp_path):
     table = table_of(Paper("<b>", {}, GAC.results), report(0.9618, 0.9467, 0.9372, 0.9398))
-    page.write_summary(tmp_path / "summary.html", "Sweep", summary.summarise([]), [], [], paper_table=table)
+    page.write_summary(tmp_path / "summary.html", "Sweep", summary.summarise([]), [], [], "svg", table)
     text = (tmp_path / "summary.html").read_text("utf-8")
     assert "<td>the paper&#39;s</td><td>96.20</td>" in text and "quoted from &lt;b&gt;" in text

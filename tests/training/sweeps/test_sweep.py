@@ -51,7 +51,7 @@ def test_runs_share_the_gpus_wait_for_their_source_and_outlive_a_killed_one(tmp_
         "c": "Killed by signal 9",
         "d": "It starts from c, ",
     }
-    assert processes.is_finished(tmp_path / "e")
+    assert runs[-1].is_done()
 
 
 @pytest.mark.long
@@ -100,7 +100,7 @@ def test_every_fault_is_named_before_anything_trains(dal_run, tiny, tmp_path):
     [
         ('figures = ["pairs.groups.E.accuracy"]', "groups.E.accuracy: .* for the groups A, B, C, D"),
         ('figures = ["pairs.std"]\n[flags]\ngroup_by = "pose:-9"', "pairs.std: .* for the groups"),
-        ('figures = ["known_groups.pairs.std"]', "can be told no group"),
+        ('figures = ["known_groups.pairs.std"]', "takes labels for no group"),
         ('figures = ["operating_points.2.fmr"]', "numbered from 0, and there are 2"),
         ('figures = ["folds.0.fnmr"]', "does not name its folds"),
         ('figures = ["audits.lfw.pairs.accuracy"]', r"has no \[audits.lfw\]"),
@@ -127,7 +127,7 @@ def test_a_figure_that_would_be_lacking_is_refused(text, message, tiny, make_ima
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("workers_in_this_process", "without_pages")
-def test_a_run_that_kept_its_start_is_named(planted, tmp_path, capsys):
+def test_a_run_that_kept_its_initial_weights_is_named(planted, tmp_path, capsys):
     table, vectors = planted()
     table.drop(columns="split").to_csv(tmp_path / "labels.csv", index=False)
     np.save(tmp_path / "e.npy", vectors)
@@ -137,9 +137,9 @@ def test_a_run_that_kept_its_start_is_named(planted, tmp_path, capsys):
     flags = {"data": tmp_path / "labels.csv", "embeddings": tmp_path / "e.npy", "steps_per_epoch": 2}
     tffair.sweep(spec=spec, out=tmp_path / "out", seeds=[4], **flags)
     said = capsys.readouterr().out
-    assert "wild kept its start with seed 4" in said and "untrained kept" not in said
-    assert re.search("^wild: .* The run kept its start$", said, re.M)
-    assert "wild kept its start" in (tmp_path / "out/summary.html").read_text("utf-8")
+    assert "wild kept its initial weights with seed 4" in said and "untrained kept" not in said
+    assert re.search("^wild: .* Initial weights kept$", said, re.M)
+    assert "wild kept its initial weights" in (tmp_path / "out/summary.html").read_text("utf-8")
     counts = pd.read_csv(tmp_path / "out/summary.csv").groupby("setting")["kept_start"].max()
     assert counts.to_dict() == {"untrained": 0, "wild": 1}
 
@@ -185,7 +185,7 @@ def test_a_further_audit_runs_for_each_run_and_is_checked_first(tiny, harnessed_
 @pytest.mark.long
 def test_the_worker_of_a_killed_sweep_lets_go_of_its_run(tiny, tmp_path):
     program = (
-        "import json, sys, tffair; from tffair.sweeps import processes;"
+        "import json, sys, tffair; from tffair.training.sweeps import processes;"
         "processes.check = lambda runs: None; tffair.sweep(**json.loads(sys.argv[1]))"
     )
     (spec := tmp_path / "spec.toml").write_text("seeds = [0]")
