@@ -17,9 +17,8 @@ from tffair.training.sweeps.figures import in_words, is_rate
 from tffair.training.sweeps.paper_table import PaperTable
 from tffair.training.sweeps.summary import KEPT_START, kept_starts
 
-_STYLES = [
-    (marker, f"C{colour}") for marker in "os^" for colour in range(10)
-]  # One for each plotted setting.
+# One for each plotted setting.
+_STYLES = [(marker, f"C{colour}") for marker in "os^" for colour in range(10)]
 # The x and y of each panel. The first two that have figures are drawn.
 _PANELS = (("FMR gap", "FNMR"), ("spread", "accuracy"), ("FNMR gap", "FNMR"))
 _FIRST_COLUMNS = ("FNMR", "FMR gap", "FMR ratio")
