@@ -1,4 +1,4 @@
-"""The experiments behind the figures in docs/. Run each from the checkout: `python -m benchmarks.NAME`."""
+"""The experiments behind docs/results.md and docs/speed.md. README.md in this folder says how to run them."""
 
 # Both set what the libraries read on import, so that a benchmark has the commands' kernels and log level, and
 # sends no telemetry.

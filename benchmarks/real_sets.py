@@ -1,16 +1,14 @@
-"""LFW, BFW and FG-NET with several encoders' embeddings, and a quiet `debias`."""
+"""LFW, BFW and FG-NET with two published encoders' embeddings, and `debias` runs on them."""
 
-import contextlib
 import dataclasses
 import functools
-import io
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 import tffair
 from tffair.data.index import Index
@@ -20,27 +18,33 @@ from tffair.data.readers.saved_embeddings import match_rows, numbered
 from tffair.data.readers.sources import load_index
 from tffair.data.report_schema import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.images.faces import FaceSettings
+from tffair.inference.matcher import Matcher
 from tffair.matching.remedies.remedy import DEFAULT_PARTS
 
-FOLDER_HELP = "The folder of real test data, which CONTRIBUTING.md describes."
+
+class PublishedEncoder(NamedTuple):
+    """`feeding` has the flags that say how its input is scaled."""
+
+    file: str
+    metric: str
+    feeding: dict[str, tuple[float, ...]]
+
+    def feeding_arguments(self) -> list[str]:
+        return [f"--{flag}={','.join(map(str, values))}" for flag, values in self.feeding.items()]
+
+
+_IMAGENET = {"input_mean": (123.675, 116.28, 103.53), "input_std": (58.395, 57.12, 57.375)}
 ENCODERS = {
-    "dlib": ("dlib", "euclidean"),
-    "MobileFaceNet": ("mobilefacenet", "cosine"),
-    "dlib by cosine": ("dlib", "cosine"),
-    "pixels": (None, "cosine"),
+    "dlib": PublishedEncoder("dlib112.onnx", "euclidean", {}),
+    "MobileFaceNet": PublishedEncoder("mobilefacenet.onnx", "cosine", _IMAGENET),
 }
-MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "dlib": ("dlib112.onnx", {}),
-    "MobileFaceNet": (
-        "mobilefacenet.onnx",
-        {"input_mean": (123.675, 116.28, 103.53), "input_std": (58.395, 57.12, 57.375)},
-    ),
-}
+BOTH_ENCODERS = tuple(ENCODERS)
+DEFAULT_DETECTOR = "yunet_2023mar.onnx"  # The file that tffair would download.
+# For each set: its folder, its labels, its --group_by, and an FMR that it has enough pairs to show.
 _SETS = {
-    "FG-NET": ("fgnet", "fgnet/images", ["age:12"], 0.01),
-    "LFW": ("lfw", "lfw/labels.csv", [], 0.001),
-    "BFW": ("bfw", "bfw/labels.csv", [], 0.001),
+    "FG-NET": ("fgnet", "images", ["age:12"], 0.01),
+    "LFW": ("lfw", "labels.csv", [], 0.001),
+    "BFW": ("bfw", "labels.csv", [], 0.001),
 }
 
 
@@ -57,37 +61,29 @@ class RealSet:
     def table(self) -> pd.DataFrame:
         return self.index.table.drop(columns=Index.ROW)
 
-    def debias(self, table: pd.DataFrame, **flags: Any) -> Report:
-        """On the rows of `table`, which are some of its own with any labels."""
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            contextlib.redirect_stdout(io.StringIO()),
-            contextlib.redirect_stderr(io.StringIO()),
-        ):
-            given = {"embeddings": self.embeddings[table.index], "metric": self.metric, "fmr": self.fmr}
-            return tffair.debias(data=table, out=Path(folder, "run"), **given, **flags)
+
+def encoder_flags(data: Path, encoder: str) -> dict[str, Any]:
+    file, metric, feeding = ENCODERS[encoder]
+    return {"model": data / "encoders" / file, "metric": metric, **feeding}
+
+
+def embeddings_file(data: Path, name: str, encoder: str) -> Path:
+    return data / "encoders" / f"{encoder.lower()}_{_SETS[name][0]}.npz"
 
 
 @functools.cache
-def real_set(folder: str, name: str, encoder: str) -> RealSet:
-    stem, place, group_by, fmr = _SETS[name]
-    prefix, metric = ENCODERS[encoder]
-    index = regroup(load_index(Path(folder, place), SyntheticSettings()), group_by)
-    if prefix is None:
-        pixels = np.array(
-            [Image.open(file).convert("L").resize((24, 24)) for file in index.files()], np.float32
-        )
-        embeddings = (pixels - pixels.mean(axis=(1, 2), keepdims=True)).reshape(len(index), -1)
-    else:
-        stored = read_embeddings(Path(folder, "encoders", f"{prefix}_{stem}.npz"), encoder)
-        embeddings = stored.rows[match_rows(stored, index).rows]
-    return RealSet(numbered(index), embeddings, metric, fmr)
+def real_set(data: Path, name: str, encoder: str) -> RealSet:
+    folder, labels, group_by, fmr = _SETS[name]
+    index = regroup(load_index(data / folder / labels, SyntheticSettings()), group_by)
+    stored = read_embeddings(embeddings_file(data, name, encoder), encoder)
+    embeddings = stored.rows[match_rows(stored, index).rows]
+    return RealSet(numbered(index), embeddings, ENCODERS[encoder].metric, fmr)
 
 
 def divided(faces: RealSet, division: int) -> pd.DataFrame:
     """Division 0 is the set's own, or tests FG-NET's even numbers. The others test half of each kind."""
     table = faces.table.sort_values("identity", kind="stable")
-    if not division:
+    if division == 0:
         is_test = table["split"] == "test" if table["split"].any() else table["identity"].astype(int) % 2 == 0
     else:
         people = table.drop_duplicates("identity")
@@ -96,33 +92,24 @@ def divided(faces: RealSet, division: int) -> pd.DataFrame:
     return table.assign(split=np.where(is_test, "test", "train"))
 
 
-def run_on_bfw(folder: str, encoder: str, out: Path, with_conditions: bool = True) -> Path:
-    """A debias run that holds the `encoder`, and has not seen BFW's test people. It is made once."""
-    run = out / (encoder.lower() if with_conditions else f"{encoder.lower()}-clear")
-    left_out = {"nuisance", "known_shift"}  # They need ages, and groups from the client.
-    if not with_conditions:
-        left_out.add("condition")
+def debiased(**flags: Any) -> tuple[Report, Matcher]:
+    """A `debias` run that is not kept. Its model scores embeddings, even if the report advises against it."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = tffair.debias(out=Path(folder, "run"), **flags)
+        return report, tffair.load(Path(folder, "run"), force=True)
+
+
+def bfw_flags(data: Path, encoder: str) -> dict[str, Any]:
+    """For a run on BFW with its races and its split, which holds the encoder and reads stored embeddings."""
+    stored = embeddings_file(data, "BFW", encoder)
+    return {**encoder_flags(data, encoder), "embeddings": stored, "data": data / "bfw/labels.csv"}
+
+
+def run_on_bfw(data: Path, encoder: str, out: Path, without: Iterable[str] = ()) -> Path:
+    """A `debias` run that has not seen BFW's test people, `without` some parts. It is made once."""
+    run = out / "-no-".join([encoder.lower(), *without])
+    left_out = {"nuisance", "known_shift", *without}  # The first two need ages, and groups from the client.
     if not run.exists():
-        file, feeding = MODELS[encoder]
-        prefix, metric = ENCODERS[encoder]
-        with contextlib.redirect_stdout(io.StringIO()):
-            tffair.debias(
-                model=Path(folder, "encoders", file),
-                embeddings=Path(folder, "encoders", f"{prefix}_bfw.npz"),
-                data=Path(folder, "bfw/labels.csv"),
-                metric=metric,
-                out=run,
-                remedies=[name for name in DEFAULT_PARTS if name not in left_out],
-                **feeding,
-            )
+        remedies = [name for name in DEFAULT_PARTS if name not in left_out]
+        tffair.debias(**bfw_flags(data, encoder), remedies=remedies, out=run)
     return run
-
-
-@functools.cache
-def with_mirror_images(folder: str, name: str, encoder: str) -> RealSet:
-    """As `--mirror=sum` embeds the images. That takes minutes."""
-    faces = real_set(folder, name, encoder)
-    file, feeding = MODELS[encoder]
-    model = tffair.load(Path(folder, "encoders", file), metric=faces.metric, mirror="sum", **feeding).model
-    reader = model.reader(FaceSettings.from_flags({"align": False, "guards": False}))
-    return dataclasses.replace(faces, embeddings=model.encode(faces.index.files(), reader).rows)

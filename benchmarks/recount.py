@@ -1,6 +1,6 @@
 """Error rates within groups, counted from whole matrices of scores. It shares no code with the audit.
 
-Every two people count equally in an FMR, and every person in an FNMR.
+Every pair of identities counts equally in an FMR, and every person in an FNMR.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+# The matrix of scores for two lists of places in a table.
 Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
-_KEPT = 0.2  # Of the impostor pairs.
+_KEPT = 0.2  # Only this share of the highest scores is sorted. No threshold here has so high an FMR.
+_SAMPLED_ROWS = slice(None, None, 7)  # Enough to estimate where that share begins.
 
 
 class GroupScores(NamedTuple):
@@ -30,42 +32,40 @@ class GroupScores(NamedTuple):
         }
 
 
-def by_group(score: Score, table: pd.DataFrame, sets: np.ndarray | None = None) -> dict[str, GroupScores]:
-    """`score` takes places in the `table`, or for its second argument among the enrolled `sets` of those."""
-    sets = np.c_[: len(table)] if sets is None else sets
-    people = pd.factorize(table["identity"])[0]
+def by_group(score: Score, table: pd.DataFrame) -> dict[str, GroupScores]:
+    everyone = pd.factorize(table["identity"])[0]
     groups = table["group"].to_numpy()
     found = {}
     for group in sorted(set(groups) - {""}):
-        probes = np.flatnonzero(groups == group)
-        enrolled = np.flatnonzero(groups[sets[:, 0]] == group)
-        first = people[probes]
-        second = people[sets[enrolled, 0]]
-        scores = score(probes, enrolled)
-        same = first[:, None] == second
-        weights = np.outer(1 / np.bincount(first)[first], 1 / np.bincount(second)[second]) * ~same
-        high = (scores >= np.quantile(scores[::7], 1 - _KEPT)) & ~same
+        members = np.flatnonzero(groups == group)
+        people = everyone[members]
+        scores = score(members, members)
+        same = people[:, None] == people
+        shares = 1 / np.bincount(people)[people]
+        weights = np.outer(shares, shares) * ~same
+        high = (scores >= np.quantile(scores[_SAMPLED_ROWS], 1 - _KEPT)) & ~same
         order = np.argsort(-scores[high])
+        fmrs = weights[high][order].cumsum() / weights.sum()
+
+        np.fill_diagonal(same, False)
         rows, columns = np.nonzero(same)
-        apart = (probes[rows, None] != sets[enrolled[columns]]).all(axis=1)
-        genuine = pd.Series(scores[rows, columns][apart], first[rows[apart]], float)
-        found[group] = GroupScores(
-            scores[high][order].astype(float), weights[high][order].cumsum() / weights.sum(), genuine
-        )
+        genuine = pd.Series(scores[rows, columns], people[rows], float)
+        found[group] = GroupScores(scores[high][order].astype(float), fmrs, genuine)
     return found
 
 
 def figures(
-    system: str, groups: Mapping[str, GroupScores], fmr: float, thresholds: Mapping[str, float]
+    system: str, groups: Mapping[str, GroupScores], fmr: float, **thresholds: float
 ) -> Iterator[dict[str, Any]]:
-    """Each group's rates at equal security, and at the other named `thresholds`."""
-    equal = max(each.threshold_for(fmr) for each in groups.values())
-    for rule, threshold in {"equal": equal, **thresholds}.items():
+    """Each group's rates at a worst-group FMR of `fmr`, and at the other named `thresholds`."""
+    strictest = max(each.threshold_for(fmr) for each in groups.values())
+    for rule, threshold in {"worst-group": strictest, **thresholds}.items():
         for group, scores in groups.items():
             yield {"system": system, "rule": rule, "group": group, **scores.rates(threshold)}
 
 
 def of_sides(probes: Mapping[str, Any], enrolled: Mapping[str, Any] | None = None) -> Score:
+    """A remedy's scores, from what `embed` gives."""
     return lambda first, second: probes["probe"][first] @ (enrolled or probes)["gallery"][second].T
 
 
@@ -77,8 +77,9 @@ def of_embeddings(embeddings: np.ndarray, metric: str) -> Score:
         return lambda first, second: vectors[first] @ vectors[second].T
     vectors -= vectors.mean(axis=0)
     squares = np.sum(vectors**2, axis=1)
-    return lambda first, second: (
-        -np.sqrt(
-            np.maximum(squares[first, None] + squares[second] - 2 * vectors[first] @ vectors[second].T, 0)
-        )
-    )
+
+    def minus_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        squared = squares[first, None] + squares[second] - 2 * vectors[first] @ vectors[second].T
+        return -np.sqrt(np.maximum(squared, 0))
+
+    return minus_distance

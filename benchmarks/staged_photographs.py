@@ -21,7 +21,7 @@ def masked(crop: Image.Image, rng: np.random.Generator) -> Image.Image:
     pen.polygon(outline.ravel().tolist(), tuple(colour.tolist()))
     for row in (76, 86, 96):
         pen.line([(28, row), (56, row + 3), (84, row)], tuple((colour * 0.85).astype(int).tolist()))
-    return _as_jpeg(crop, 90)
+    return as_jpeg(crop, 90)
 
 
 def loose(crop: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -30,7 +30,7 @@ def loose(crop: Image.Image, rng: np.random.Generator) -> Image.Image:
     margin = int(side * rng.uniform(0, 0.5))
     wall = tuple(rng.integers(40, 230, 3).tolist())
     framed = ImageOps.expand(crop.resize((side, side)), margin, wall)
-    return _as_jpeg(framed.rotate(rng.uniform(-20, 20), Image.Resampling.BILINEAR, fillcolor=wall), 85)
+    return as_jpeg(framed.rotate(rng.uniform(-20, 20), Image.Resampling.BILINEAR, fillcolor=wall), 85)
 
 
 def as_ghost(portrait: Image.Image, style: str, rng: np.random.Generator) -> Image.Image:
@@ -78,10 +78,10 @@ def card(
     skewed = sheet.rotate(rng.uniform(-5, 5), Image.Resampling.BICUBIC, fillcolor=_PAPER)
     blurred = skewed.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 1)))
     noisy = np.asarray(blurred) + 3 * rng.standard_normal((height, width, 1), np.float32)
-    return _as_jpeg(Image.fromarray(noisy.clip(0, 255).astype(np.uint8)), 80)
+    return as_jpeg(Image.fromarray(noisy.clip(0, 255).astype(np.uint8)), 80)
 
 
-def _as_jpeg(image: Image.Image, quality: int) -> Image.Image:
+def as_jpeg(image: Image.Image, quality: int) -> Image.Image:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=quality)
     return Image.open(file).convert("RGB")

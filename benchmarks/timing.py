@@ -1,64 +1,39 @@
-"""Ratios of times that a busy or drifting machine disturbs little: the contenders take turns."""
+"""Times and memory. Contenders take turns, so that a busy or drifting machine disturbs their ratio little."""
 
-import dataclasses
 import itertools
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
-from tffair.models.encoder import Batch
-from tffair.training import devices, loop
-from tffair.training.job import Job, prepare_job
-from tffair.training.recipe import Recipe
-from tffair.training.trainer import Trainer
-
 Task = Callable[[], Any]
-IRESNET18 = {
-    "backbone": "iresnet18",
-    "image_size": 112,
-    "embedding_size": 512,
-    "batch_size": 32,
-    "learning_rate": 1e-3,
-}
 
 
-@dataclasses.dataclass(frozen=True)
-class Bench:
-    """A trainer as `train` builds it, and its first batch."""
-
-    job: Job
-    trainer: Trainer
-    batch: Batch
-
-    @classmethod
-    def of(cls, flags: Mapping[str, Any]) -> "Bench":
-        tf.config.experimental.enable_op_determinism()
-        job = prepare_job(Recipe.from_flags(flags))
-        strategy = devices.make_strategy(devices.DeviceSettings(), job.recipe.sampler.batch_size)
-        trainer = loop.build_trainer(job.recipe, job.methods, strategy)
-        (batch,) = itertools.islice(loop.batches_from(job, trainer), 1)
-        return cls(job, trainer, batch)
-
-    def bare_step(self) -> Task:
-        """A minimising step on a batch that is already in memory."""
-        strategy = self.trainer.distribute_strategy
-        step = tf.function(lambda batch: strategy.run(self.trainer.train_step, (batch,)), autograph=False)
-        return lambda: step(self.batch)["loss"].numpy()
+def seconds_of(task: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
+    start = time.perf_counter()
+    task(*arguments, **keywords)
+    return time.perf_counter() - start
 
 
 def take_turns(tasks: Mapping[str, Task], rounds: int) -> dict[str, list[float]]:
     """Each task's seconds in each round, after one round to warm up."""
     seconds: dict[str, list[float]] = {name: [] for name in tasks}
     for _, (name, task) in itertools.product(range(1 + rounds), tasks.items()):
-        start = time.perf_counter()
-        task()
-        seconds[name].append(time.perf_counter() - start)
+        seconds[name].append(seconds_of(task))
     return {name: values[1:] for name, values in seconds.items()}
 
 
 def ratio(above: list[float], below: list[float]) -> str:
     low, middle, high = statistics.quantiles([a / b for a, b in zip(above, below, strict=True)])
     return f"{middle:.2f} times (quartiles {low:.2f} and {high:.2f})"
+
+
+def time_command(*arguments: object, folder: Path | None = None) -> tuple[float, float]:
+    """The seconds and peak megabytes of a tffair command. GNU time starts it, so our size is not counted."""
+    command = ["/usr/bin/time", "--format=%M", sys.executable, "-m", "tffair", *map(str, arguments)]
+    start = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder)
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024

@@ -1,1 +1,0 @@
-"""The trial by race, which `benchmarks.race_trial` runs."""
