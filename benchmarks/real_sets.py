@@ -33,7 +33,10 @@ class PublishedEncoder(NamedTuple):
         return [f"--{flag}={','.join(map(str, values))}" for flag, values in self.feeding.items()]
 
 
-_IMAGENET = {"input_mean": (123.675, 116.28, 103.53), "input_std": (58.395, 57.12, 57.375)}
+_IMAGENET: dict[str, tuple[float, ...]] = {
+    "input_mean": (123.675, 116.28, 103.53),
+    "input_std": (58.395, 57.12, 57.375),
+}
 ENCODERS = {
     "dlib": PublishedEncoder("dlib112.onnx", "euclidean", {}),
     "MobileFaceNet": PublishedEncoder("mobilefacenet.onnx", "cosine", _IMAGENET),
