@@ -71,7 +71,7 @@ def _each(flag: str, *values: Any) -> list[Flags]:
 def entries(start: str) -> dict[str, Entry]:
     is_scratch = start == SCRATCH
     rates = (0.002, 0.005, 0.015) if is_scratch else (0.001, 0.004, 0.016, 0.04)
-    grid = (0.15, 0.25, 0.35, 0.45) if is_scratch else (0.09, 0.15, 0.21, 0.27, 0.33)
+    highest_margins = (0.25, 0.35, 0.45) if is_scratch else (0.21, 0.27, 0.33)
     margins = _each("margin", 0.15, 0.25, 0.35)
     learning = {"method": "rlrbn", "rlrbn_anchor": "white"}
     adaptive = {"method": "gac", "gac_placement": "all", "gac_classifier_length": 0.5 if is_scratch else 1}
@@ -85,7 +85,7 @@ def entries(start: str) -> dict[str, Entry]:
         "ArcFace": Entry([RATE], {"method": "arcface"}, _each("margin", 0.2, 0.3, 0.45), on_balanced=True),
         "CIFP": Entry([RATE], {"method": "cifp"}, margins, on_balanced=True),
         "Balanced sampling": Entry([RATE], {"balance_groups": True}, margins),
-        "M-RBN": Entry([RATE], {"method": "mrbn"}, _each("mrbn_highest", *grid[-3:])),
+        "M-RBN": Entry([RATE], {"method": "mrbn"}, _each("mrbn_highest", *highest_margins)),
         "CosFace, the anchor's margin": Entry([RATE], on_balanced=True),
         "RL-RBN": Entry([RATE], learning, baseline="CosFace, the anchor's margin", on_balanced=True),
         "GAC": Entry(["Balanced sampling"], adaptive, mask_rates, "Balanced sampling", on_balanced=True),

@@ -31,7 +31,7 @@ def _digest(flags: Flags) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Runs:
-    """Those of one start. Runs with the same flags are trained once."""
+    """The runs from one start. Runs with the same flags are trained once."""
 
     start: str
     folder: Path
