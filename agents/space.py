@@ -27,7 +27,6 @@ class AnchorGap(NamedTuple):
     worst_fnmr: float = 0.0
 
 
-Similarity = AnchorGap
 Gaps = Mapping[str, AnchorGap]  # By group.
 # Every group's level in each of the rollouts that have been trained since the warm-up.
 Route = tuple[tuple[int, ...], ...]

@@ -12,10 +12,10 @@ import pandas as pd
 
 import tffair
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import read_embeddings
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.saved_embeddings import match_rows, numbered
+from tffair.data.readers.labels.grouping import regroup
 from tffair.data.readers.sources import load_index
+from tffair.data.readers.vectors.embeddings import read_embeddings
+from tffair.data.readers.vectors.row_matching import match_rows, numbered
 from tffair.data.report_schema import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.inference.matcher import Matcher

@@ -18,7 +18,7 @@ COMMANDS = {
     "embed": "write the embeddings of a set of images",
     "export": "write a run for TF Serving, as ONNX, or for serve",
     "serve": "embed, verify, search and enrol over REST and gRPC",
-    "monitor": "check a log of production embeddings against the promised FMR",
+    "monitor": "check a log of production embeddings against the target FMR",
     "gradcam": "draw where encoders look, group by group",
     "check": "check that training, resuming and exporting work on your devices",
 }

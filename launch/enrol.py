@@ -18,7 +18,7 @@ HELP = Help(
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("enrol"):
         from tffair.commands.enrol import SETTINGS, enrol
-        from tffair.gallery.stores.opening import STORE_HELP
+        from tffair.gallery.stores.registry import STORE_HELP
 
     paths = {
         "gallery": STORE_HELP,

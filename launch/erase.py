@@ -15,7 +15,7 @@ HELP = Help(
 def main(argv: Sequence[str] | None = None) -> int:
     with cli.starting("erase"):
         from tffair.commands.erase import SETTINGS, erase
-        from tffair.gallery.stores.opening import STORE_HELP
+        from tffair.gallery.stores.registry import STORE_HELP
 
     paths = {"gallery": STORE_HELP, "identity": "The person to erase."}
     return cli.run(erase, argv, help=HELP, paths=paths, required=["gallery", "identity"], settings=SETTINGS)

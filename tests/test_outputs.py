@@ -15,7 +15,7 @@ from PIL import Image
 import tffair
 from tests.deploy.exporting.test_remedied import write_onnx
 from tffair import InputError, outputs, storage
-from tffair.data.face_template import TEMPLATE
+from tffair.data.crop_format import TEMPLATE
 from tffair.data.index import Index
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ import tomli
 import tffair
 from tests.harness import ROOT
 from tffair import stack
-from tffair.methods.triplets import semihard_triplet_loss
+from tffair.methods.pair_losses import semihard_triplet_loss
 
 
 def test_the_layers_and_tf_agents_share_keras_2():

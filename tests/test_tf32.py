@@ -100,7 +100,7 @@ def test_a_foreign_model_runs_without_it(switch_during, tmp_path):
 
 def test_an_imported_network_is_checked_without_it(switch_during, tiny, tmp_path):
     flags = {**tiny, "init": iresnet(Graph()).save(tmp_path / "m.onnx"), "metric": "cosine"}
-    assert switch_during(TrainRequest.of(tmp_path / "run", flags).check_data) == {False}
+    assert switch_during(TrainRequest.of(tmp_path / "run", flags).job) == {False}
 
 
 def test_a_run_is_audited_without_it(switch_during, dal_run, plain_run, tiny):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tffair.matching.remedies.remedy import register_remedy
     from tffair.methods.base import Adversary, Method, Setup
     from tffair.methods.heads import CosineHead, Head, HeadSettings
-    from tffair.registry import register_backbone, register_head, register_method
+    from tffair.methods.registry import register_backbone, register_head, register_method
     from tffair.settings import Settings, setting
     from tffair.stack import keras
 
@@ -25,7 +25,7 @@ _HOMES = {
     "matching.remedies.remedy": ("register_remedy",),
     "methods.base": ("Adversary", "Method", "Setup"),
     "methods.heads": ("CosineHead", "Head", "HeadSettings"),
-    "registry": ("register_backbone", "register_head", "register_method"),
+    "methods.registry": ("register_backbone", "register_head", "register_method"),
     "settings": ("Settings", "setting"),
     "stack": ("keras",),
 }

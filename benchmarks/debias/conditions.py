@@ -45,11 +45,11 @@ def _degraded_faces(data: Path, encoder: str) -> dict[str, Faces]:
         some = index.table.groupby("identity").sample(_DEGRADED_OF_EACH, random_state=rng)
         files = index.take(some.index).files()
         copies = [DegradedFace(file, functools.partial(fault, rng=rng)) for file in files]
-        rows, reasons = model.encode(copies, reader)
+        rows, reasons = model.before_remedy.embed(copies, reader)
         found[name] = some[reasons == ""], rows
     rof = pd.read_csv(data / "rof/labels.csv", dtype=str).assign(group="all")
     for condition, own in rof.groupby("condition"):
-        rows, reasons = model.encode([str(data / "rof" / path) for path in own["path"]], reader)
+        rows, reasons = model.before_remedy.embed([str(data / "rof" / path) for path in own["path"]], reader)
         found[f"ROF {condition}"] = own[reasons == ""], rows
     return found
 

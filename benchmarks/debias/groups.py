@@ -83,7 +83,7 @@ def _with_mirror_images(data: Path, encoder: str) -> RealSet:
     faces = real_set(data, "BFW", encoder)
     model = tffair.load(**encoder_flags(data, encoder), mirror="sum").model
     reader = model.reader(FaceSettings.from_flags({"aligned": True, "guards": False}))
-    return dataclasses.replace(faces, embeddings=model.encode(faces.index.files(), reader).rows)
+    return dataclasses.replace(faces, embeddings=model.before_remedy.embed(faces.index.files(), reader).rows)
 
 
 def _mirrored(data: Path, encoder: str, division: int) -> Rows:

@@ -14,14 +14,15 @@ import pandas as pd
 
 from benchmarks.command import Data, Encoders, Out
 from benchmarks.real_sets import BOTH_ENCODERS, real_set, run_on_bfw
-from tffair.commands.monitor import promise_of
+from tffair.commands.monitor import target_of
 from tffair.deploy.monitor.alarms import EXCEEDS
 from tffair.deploy.monitor.log import Log
-from tffair.deploy.monitor.periods import periods_of
-from tffair.deploy.monitor.report import Monitoring, monitor_log
+from tffair.deploy.monitor.report import monitor_log
+from tffair.deploy.monitor.report_schema import Monitoring
 from tffair.deploy.monitor.settings import MonitorSettings
+from tffair.deploy.monitor.times import periods_of
 from tffair.deploy.monitor.wording import MOST_RETRIES
-from tffair.images.degrading import blur
+from tffair.images.conditions import gaussian_blur
 from tffair.images.faces import FaceSettings
 from tffair.inference.opening import open_model
 
@@ -45,7 +46,7 @@ class Stream:
         self._out = out / f"{encoder.lower()}-blurred"
         # The blur stands for a fault that the run has not learnt to discount.
         self.model = open_model(run_on_bfw(data, encoder, out, without=["condition"]))
-        self.promise = promise_of(self.model, MonitorSettings(), None)
+        self.promise = target_of(self.model, MonitorSettings(), None)
         self.index = faces.index.split("test")
         self.table = self.index.table[["identity", "group"]].assign(reason="")
         self.vectors = faces.embeddings[self.index.column("Row")].astype(np.float32)
@@ -66,7 +67,7 @@ class Stream:
         deviation = _FIRST_BLUR
         for _ in range(0 if file.exists() else _MOST_TRIES):
             found = self.model.before_remedy.embed(
-                self.index.take(members).files(), reader, None, blur(deviation)
+                self.index.take(members).files(), reader, None, gaussian_blur(deviation)
             )
             vectors = self.vectors.copy()
             vectors[np.flatnonzero(members)[found.reasons == ""]] = found.rows

@@ -16,7 +16,6 @@ from PIL import Image
 
 from benchmarks.command import PEERS, Data
 from tffair.models import preprocessing
-from tffair.models.weights import assign_weights
 from tffair.training.architecture import with_architecture
 from tffair.training.exporting.folding import fold
 from tffair.training.init import open_init
@@ -39,7 +38,7 @@ def _error(name: str, file: Path, pixels: np.ndarray, expected: np.ndarray, **fl
     start = open_init(recipe)
     assert start is not None
     encoder = with_architecture(recipe, start.architecture(), file).make_encoder({})
-    assign_weights(encoder, start.weights())
+    start.copy_into(encoder)
     scaled = preprocessing.fit_and_scale(pixels, encoder.settings.input_size)
     errors = [np.abs(encoder(scaled)["embedding"] - expected).max()]
     fold(encoder)

@@ -16,11 +16,10 @@ import pandas as pd
 
 from tffair.agents import values
 from tffair.agents.environment import MarginEnvironment
-from tffair.agents.space import KEEP, Gaps, Route, Similarity, Space, State, Transition, stand_in
-from tffair.methods.rlrbn.learning import MarginSearch, fit_policy
+from tffair.agents.space import KEEP, AnchorGap, Gaps, Route, Space, State, Transition, stand_in
+from tffair.methods.rlrbn.learning import MarginSearch, collect, fit_policy
 from tffair.methods.rlrbn.method import RlRbn
 from tffair.methods.rlrbn.policy import SavedPolicy
-from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
 
 SPACE = Space(("B", "C", "D"), "A", 0.15, (0.15, 0.25, 0.35, 0.45), edges=(0.03, 0.05, 0.07))
@@ -47,7 +46,7 @@ class PlantedNetwork:
         rng = np.random.default_rng([self.seed, len(route), *np.ravel(route).astype(int), repeat])
         sizes = 0.01 + _SLOPE * np.abs(np.subtract(levels, self.best)) + 0.03 * 0.7 ** len(route)
         sizes += self.noise * rng.standard_normal(len(sizes))
-        return {group: Similarity(size, -0.01) for group, size in zip(SPACE.groups, sizes, strict=True)}
+        return {group: AnchorGap(size, -0.01) for group, size in zip(SPACE.groups, sizes, strict=True)}
 
     def gap(self, route: Route, group: int) -> float:
         return self.gaps(route)[SPACE.groups[group]].inter

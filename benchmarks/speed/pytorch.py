@@ -21,7 +21,7 @@ import tensorflow as tf
 
 from benchmarks.command import PEERS
 from benchmarks.timing import Task, ratio, take_turns
-from tffair.layers.winograd import by_winograd
+from tffair.layers.switches import by_winograd
 from tffair.models.encoder import Batch, Encoder
 from tffair.training import devices, loop
 from tffair.training.exporting.folding import fold

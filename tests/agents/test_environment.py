@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.planted_margins import SPACE, PlantedNetwork
+from benchmarks.methods.planted_margins import SPACE, PlantedNetwork
 from tffair.agents.environment import MarginEnvironment, Position
 from tffair.agents.space import DOWN, KEEP, UP, State, stand_in
-from tffair.methods.rlrbn.search import collect
+from tffair.methods.rlrbn.learning import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.methods.rlrbn.warm_up import SnapshotPlan
 

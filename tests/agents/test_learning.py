@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.planted_margins import ROLLOUTS, SPACE, PlantedNetwork, steer
+from benchmarks.methods.planted_margins import ROLLOUTS, SPACE, PlantedNetwork, steer
 from tffair.agents.dqn import DqnSettings, train_dqn
 from tffair.agents.space import DOWN, KEEP, UP, State, Transition
 from tffair.agents.values import Table, compare, value_iteration

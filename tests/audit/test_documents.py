@@ -10,7 +10,7 @@ import pytest
 
 import tffair
 from tffair.audit.pages import charts, labels, latex
-from tffair.data.readers.tables import Columns, read_table
+from tffair.data.readers.tabular.tables import Columns, read_table
 
 NAMES = {"a": "=cmd()", "b": r"\input{x} 50% & $_^#~", "c": "[c] --- <é>"}
 

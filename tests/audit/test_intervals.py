@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks import uneven_coverage
-from benchmarks.interval_coverage import Design, coverage
+from benchmarks.coverage import uneven as uneven_coverage
+from benchmarks.coverage.intervals import Design, coverage
 from tffair.audit.measures import inequality
 from tffair.audit.statistics import counting, intervals
 from tffair.audit.statistics.classes import Classes

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import tffair
-from tffair.data.face_template import TEMPLATE
-from tffair.data.readers import landmarks
+from tffair.data.crop_format import TEMPLATE
+from tffair.data.readers.labels import landmarks
 
 FLAGS = {"metric": "cosine", "input_size": 4}
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import tffair
-from benchmarks import threshold_confidence
+from benchmarks.coverage import thresholds as threshold_coverage
 from tests.debiasing.people import one_cluster
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
@@ -59,11 +59,9 @@ def test_searches_by_different_impostors_get_the_order_statistic():
 
 @pytest.mark.slow
 def test_the_promised_confidence_holds_with_uneven_people(monkeypatch):
-    monkeypatch.setitem(
-        threshold_confidence.DESIGNS, "small", (np.maximum(12 // np.arange(1, 81), 2), [0, -1])
-    )
-    truth = threshold_confidence.true_threshold(0.01, 2_000_000)
-    found = threshold_confidence.coverage("small", 0.01, truth, 100)
+    monkeypatch.setitem(threshold_coverage.DESIGNS, "small", (np.maximum(12 // np.arange(1, 81), 2), [0, -1]))
+    truth = threshold_coverage.true_threshold(0.01, 2_000_000)
+    found = threshold_coverage.coverage("small", 0.01, truth, 100)
     assert found["counted"] < 0.1
     assert 0.7 < found["0.8"] < 0.9 <= found["0.95"]
 

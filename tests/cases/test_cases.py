@@ -13,7 +13,7 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.data.readers.folders import read_folder
+from tffair.data.readers.image_sets.folders import read_folder
 
 
 @pytest.fixture

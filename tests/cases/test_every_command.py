@@ -10,7 +10,7 @@ from PIL import Image
 import tffair
 from tests.deploy.exporting.test_remedied import SHAPE, write_onnx
 from tffair import InputError
-from tffair.data.readers.folders import read_folder
+from tffair.data.readers.image_sets.folders import read_folder
 from tffair.training.job import prepare_job
 from tffair.training.request import TrainRequest
 

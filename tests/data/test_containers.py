@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import tffair
 from tffair import InputError
-from tffair.data.readers import containers
-from tffair.data.readers.containers import RecordFile
+from tffair.data.readers.image_sets import containers
+from tffair.data.readers.image_sets.containers import RecordFile
 from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
@@ -197,7 +197,7 @@ def test_a_recordio_set_trains_and_is_scored_on_a_pack(tiny, make_images, tmp_pa
     (pack := tmp_path / "a.bin").write_bytes(pickle.dumps((images[:20], FLAGS)))
     report = tffair.train(out=tmp_path / "run", data=data, pairs=pack, **{**tiny, "epochs": 1})
     assert (report["pairs"]["count"], report["intervals"]["allow_for_shared_people"]) == (10, False)
-    assert "cannot be checked that none of them train" in " ".join(report["notes"])
+    assert "cannot check that they are not trained on" in " ".join(report["notes"])
     alone = tffair.evaluate(model=tmp_path / "run", pairs=pack, out=tmp_path / "audit")
     assert (alone["pairs"], alone["data"]["pairs"]) == (report["pairs"], 10)
     with pytest.raises(InputError, match="Give it as --pairs"):

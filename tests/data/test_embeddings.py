@@ -6,7 +6,7 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.data.readers.embeddings import read_embeddings
+from tffair.data.readers.vectors.embeddings import read_embeddings
 
 PATHS = np.array([f"faces/{n}.jpg" for n in range(40)])
 TABLE = pd.DataFrame({"path": PATHS, "identity": np.arange(40) // 4})

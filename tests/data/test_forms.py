@@ -6,9 +6,9 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.data.readers.cells import to_numbers
-from tffair.data.readers.folders import read_folder
-from tffair.data.readers.manifest import read_manifest
+from tffair.data.readers.image_sets.folders import read_folder
+from tffair.data.readers.image_sets.manifest import read_manifest
+from tffair.data.readers.tabular.cells import to_numbers
 
 PEOPLE = np.repeat(np.arange(12), 3)
 X = np.random.default_rng(0).normal(size=(12, 6))[PEOPLE] + np.random.default_rng(1).normal(size=(36, 6))

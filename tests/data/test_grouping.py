@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import tffair
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.manifest import read_manifest
+from tffair.data.readers.image_sets.manifest import read_manifest
+from tffair.data.readers.labels.grouping import regroup
 
 
 @pytest.fixture

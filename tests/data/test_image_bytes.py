@@ -9,10 +9,10 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
-from tffair.data.readers.folders import read_folder
+from tffair.data.readers.image_sets.folders import read_folder
 from tffair.data.readers.pairs.pair_lists import read_pairs
+from tffair.images.crops_or_photographs import require_crops
 from tffair.images.decoding import for_tensorflow, picture
-from tffair.images.sets import require_crops
 from tffair.images.unreadable import readable_pairs
 from tffair.models import preprocessing
 from tffair.training.pipeline.augment import AugmentSettings

@@ -5,7 +5,7 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.data.readers import landmarks
+from tffair.data.readers.labels import landmarks
 from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.readers.sources import ReadSettings, load_index
 from tffair.data.synthetic.dataset import SyntheticSettings

@@ -63,7 +63,7 @@ def test_in_a_flat_folder_rfws_lists_name_the_groups(flags, tmp_path):
 
 
 def people_of(request):
-    data = request.check_data().config["data"]
+    data = request.job().config["data"]
     return [data[split]["people"] for split in ("train", "val", "test")]
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
-from tffair.data.readers import landmarks
-from tffair.data.readers.manifest import read_manifest
+from tffair.data.readers.image_sets.manifest import read_manifest
+from tffair.data.readers.labels import landmarks
 from tffair.images import alignment, crops
 from tffair.images.locating import Located, main_face
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tffair import InputError
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol, SplitSettings, hold_out
-from tffair.data.readers.folders import read_folder
+from tffair.data.readers.image_sets.folders import read_folder
 from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.splits import MAX_HELD_OUT, divide_people
 

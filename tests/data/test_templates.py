@@ -5,8 +5,8 @@ from PIL import Image
 
 import tffair
 from tffair.audit.inputs.templates import Templates
-from tffair.data.face_template import TEMPLATE
-from tffair.data.readers.manifest import read_manifest
+from tffair.data.crop_format import TEMPLATE
+from tffair.data.readers.image_sets.manifest import read_manifest
 from tffair.matching import metrics
 from tffair.matching.metrics import COSINE, EUCLIDEAN, unit_rows
 

@@ -4,7 +4,7 @@ import pytest
 
 import tffair
 from tffair import InputError
-from tffair.data.face_template import TEMPLATE
+from tffair.data.crop_format import TEMPLATE
 from tffair.images.locating import Located
 
 NAMES = ["a.png", "my photo, old.png", "z.PNG"]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.fitting_set import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.metrics import COSINE
 

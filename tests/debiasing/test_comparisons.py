@@ -10,7 +10,7 @@ from tests.debiasing.people import recount, sample_of, uneven
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.debiasing import shift_sizes
 from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
-from tffair.debiasing.cross_fitting import Fits, HeldOut
+from tffair.debiasing.cross_fitting import ChainFits, HeldOut
 from tffair.matching.metrics import unit_rows
 from tffair.matching.remedies.base import NUMPY, Part
 from tffair.matching.remedies.remedy import PARTS
@@ -59,13 +59,13 @@ def test_every_pair_is_scored_by_a_copy_that_saw_neither_person(planted, monkeyp
 
     monkeypatch.setitem(PARTS, "witness", Witness)
     sample = sample_of(*uneven(*planted(people=120)))
-    pairs = HeldOut(sample, Fits(sample).chains(("witness",))).pairs()
+    pairs = HeldOut(sample, ChainFits(sample).chains(("witness",))).pairs()
     assert (pairs.metric.matrix(pairs.embeddings, pairs.embeddings) == 1).all()
 
 
 def test_cross_fitted_scores_are_the_same_in_any_order_and_either_way_round(planted, rng):
     sample = sample_of(*planted(people=60))
-    held_out = HeldOut(sample, Fits(sample).chains(("local", "cohort")))
+    held_out = HeldOut(sample, ChainFits(sample).chains(("local", "cohort")))
     rows, metric = held_out.scored(np.c_[: len(sample)])
     scores = metric.matrix(rows, rows)
     first, second = rng.integers(len(rows), size=(2, 300))

@@ -14,7 +14,7 @@ from launch import verify as launch_verify
 from tests.debiasing.people import one_cluster
 from tffair import InputError
 from tffair.audit.pages import outcome
-from tffair.debiasing import sample
+from tffair.debiasing import fitting_set
 
 pytestmark = pytest.mark.slow
 
@@ -84,7 +84,11 @@ def test_the_appendix_has_the_outcome_and_lists_every_candidate(fair):
     folder, _, report = fair
     page = (folder / "run/report.html").read_text()
     assert json.loads((folder / "run/report.json").read_text()) == report
-    assert page.index("Who pays") < page.index("FairCal") < page.index("Audit of the remedied system")
+    assert (
+        page.index("rose significantly for")
+        < page.index("FairCal")
+        < page.index("Audit of the remedied system")
+    )
     assert NAME not in page and "&lt;i&gt;$b$&lt;/i&gt;" in page
     assert len(report["debias"]["candidates"]) >= 7
     assert all(f">{outcome.name(each['parts'])}</th>" in page for each in report["debias"]["candidates"])
@@ -287,7 +291,7 @@ def test_a_nuisance_may_be_any_column(planted, run):
 
 
 def test_a_large_set_gives_up_images_before_people(planted, run, monkeypatch):
-    monkeypatch.setattr(sample, "MOST_IMAGES", 150)
+    monkeypatch.setattr(fitting_set, "MOST_IMAGES", 150)
     for people, expected in ((80, (40, 120)), (200, (75, 150))):
         counts = run(*planted(people, images=6), remedies="centre")[0]["debias"]["fitted_on"]
         assert (counts["people"], counts["images"]) == expected

@@ -15,7 +15,7 @@ from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import int8
 from tffair.debiasing.fitting import fit_system
-from tffair.debiasing.original import Original
+from tffair.debiasing.inputs import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.splitting import split_people
 from tffair.debiasing.thresholds import calibrate

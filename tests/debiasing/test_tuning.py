@@ -15,7 +15,7 @@ from tffair.data.index import Index
 from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import tuning
-from tffair.debiasing.original import Original
+from tffair.debiasing.inputs import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.splitting import split_people
 from tffair.images.faces import FaceSettings

@@ -46,9 +46,9 @@ def checked_claims(text):
 def check_changes(text):
     for before, after in re.findall(rf"fell from {NUMBER}% to {NUMBER}%", text):
         assert float(after) < float(before)
-    for verb, listed in re.findall(r"Who (gains|pays) there: (.*)", text):
+    for verb, listed in re.findall(r"the FNMR (fell|rose) significantly for (.*)", text):
         for before, after in re.findall(rf"\({NUMBER}% to {NUMBER}%\)", listed):
-            assert (float(after) < float(before)) == (verb == "gains")
+            assert (float(after) < float(before)) == (verb == "fell")
     for figures in re.findall(
         rf"from {NUMBER}% to {NUMBER}%, by {NUMBER} points \({NUMBER} to {NUMBER}", text
     ):

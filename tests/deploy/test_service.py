@@ -18,7 +18,7 @@ from tffair.deploy.server.inputs import Inputs
 from tffair.deploy.server.protocol import Tensor
 from tffair.deploy.server.service import Service
 from tffair.errors import InputError
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.feeding import Feed
 
 pytestmark = pytest.mark.usefixtures("without_pages")
@@ -30,7 +30,7 @@ def png(pixels):
         return file.getvalue()
 
 
-FACES = [png(face) for face in drawn_faces(2, 2)]
+FACES = [png(face) for face in synthetic_faces(2, 2)]
 BLANK = png(np.full((48, 48, 3), 128, np.uint8))
 
 
@@ -178,7 +178,7 @@ def test_insightface_gets_one_output_whose_cosine_is_the_score(tmp_path, tiny):
     run = debiased(tmp_path, tiny, "centre,whiten")
     tffair.export(run=run, out=tmp_path / "fair.onnx", force=True)
     file = tmp_path / "fair.insightface.onnx"
-    faces = drawn_faces(2, 1)
+    faces = synthetic_faces(2, 1)
     (rows,) = onnxruntime.InferenceSession(file).run(None, {"image": Feed.as_insightface((8, 8))(faces)})
     cosine = rows[0] @ rows[1] / np.prod(np.linalg.norm(rows, axis=1))
     assert cosine == pytest.approx(tffair.load(run, aligned=True, force=True).score(*faces)[0], abs=1e-5)

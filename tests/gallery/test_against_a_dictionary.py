@@ -13,9 +13,9 @@ import pytest
 
 import tffair
 from tffair.errors import InputError, TffairError
-from tffair.gallery import enrolling
+from tffair.gallery import enrolment
 from tffair.gallery.stores import faiss_index, faiss_store
-from tffair.gallery.stores.opening import TableSettings, open_store
+from tffair.gallery.stores.registry import TableSettings, open_store
 
 NAMES = ["José Núñez", "Zoë O'Neil", "007", "7", "ann", "Ann", "김민준", "Marsh, Cleo", "=1+1", "100%"]
 STEPS = 60
@@ -193,7 +193,7 @@ class Gallery:
 def test_a_store_agrees_with_a_dictionary(where, seed, request, monkeypatch):
     monkeypatch.setattr(faiss_store, "_MOST_UNSAVED", 4)
     monkeypatch.setattr(faiss_index, "_LARGEST_EXACT", 20 if seed == 2 else 1000)
-    monkeypatch.setattr(enrolling, "_BATCH", 3)
+    monkeypatch.setattr(enrolment, "_BATCH", 3)
     rng = np.random.default_rng(seed)
     gallery = Gallery(where, rng, request.getfixturevalue("server") if "table" in where else None)
     steps = [

@@ -15,10 +15,10 @@ from PIL import Image
 import tffair
 from tests.gallery.faces import enrol, firsts, people
 from tests.inference.test_models_as_they_come import write_onnx
-from tffair.data.face_template import TEMPLATE
+from tffair.data.crop_format import TEMPLATE
 from tffair.errors import InputError
 from tffair.gallery.stores.base import loose_spelling
-from tffair.gallery.stores.opening import TableSettings, open_store
+from tffair.gallery.stores.registry import TableSettings, open_store
 from tffair.images import faces
 
 pytestmark = pytest.mark.usefixtures("without_pages")

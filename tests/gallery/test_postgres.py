@@ -13,7 +13,7 @@ import tffair
 from tests.gallery.faces import enrol, firsts, people
 from tffair.errors import InputError, TffairError
 from tffair.gallery.stores.base import Entries
-from tffair.gallery.stores.opening import TableSettings, open_store
+from tffair.gallery.stores.registry import TableSettings, open_store
 
 psycopg = pytest.importorskip("psycopg")
 from tffair.gallery.stores import (  # noqa: E402

@@ -13,7 +13,7 @@ from tests.gallery.faces import enrol, firsts, people
 from tests.inference.test_models_as_they_come import write_onnx
 from tffair.errors import InputError
 from tffair.gallery import current_threshold, galleries
-from tffair.gallery.stores.opening import TableSettings, open_store
+from tffair.gallery.stores.registry import TableSettings, open_store
 
 pytestmark = pytest.mark.usefixtures("without_pages")
 
@@ -169,8 +169,8 @@ def test_a_misspelt_name_erases_nobody(where):
 
 KILLED = """
 import json, sys, numpy as np, tffair
-import tffair.gallery.enrolling
-tffair.gallery.enrolling._BATCH = 20
+import tffair.gallery.enrolment
+tffair.gallery.enrolment._BATCH = 20
 where = json.loads(sys.argv[3])
 tffair.enrol(embeddings=sys.argv[1], data=sys.argv[2], metric="cosine", verbose=True, **where)
 """

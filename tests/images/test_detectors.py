@@ -8,8 +8,8 @@ from PIL import Image
 
 import tffair
 from tffair import InputError, storage
-from tffair.data.readers import landmarks
-from tffair.data.readers.manifest import read_manifest
+from tffair.data.readers.image_sets.manifest import read_manifest
+from tffair.data.readers.labels import landmarks
 from tffair.images import default_detector
 from tffair.images.default_detector import YUNET
 from tffair.images.detection import YuNet, distinct_boxes, read_detector

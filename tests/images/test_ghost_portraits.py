@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import tffair
 from benchmarks import staged_photographs as staged
-from tffair.data.face_template import HEIGHT, TEMPLATE
+from tffair.data.crop_format import HEIGHT, TEMPLATE
 from tffair.images.detection import Detections, Detector, YuNet
 from tffair.images.locating import locate
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from tffair.data.face_template import TEMPLATE
+from tffair.data.crop_format import TEMPLATE
 from tffair.images.default_detector import open_detector
 from tffair.images.detection import Detections, Detector, Scrfd, YuNet
 from tffair.images.locating import locate

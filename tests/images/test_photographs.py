@@ -207,7 +207,9 @@ def test_a_set_of_thumbnails_is_aligned_and_a_set_of_odd_crops_is_not(real_data,
 
 
 def test_a_stray_photograph_in_a_set_of_crops_is_aligned(real_data, photos, monkeypatch):
-    monkeypatch.setattr("tffair.images.sets.holds_crops", lambda *_: True)  # The sample has missed it.
+    monkeypatch.setattr(
+        "tffair.images.crops_or_photographs.holds_crops", lambda *_: True
+    )  # The sample has missed it.
     crop = real_data / "lfw/images" / photos[0].parent.name / photos[0].name
     rows = tffair.embed(
         model=real_data / "encoders/dlib112.onnx", metric="euclidean", data=[crop, photos[0]]

@@ -7,7 +7,7 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
-from tffair.images import degrading
+from tffair.images import conditions
 from tffair.matching.metrics import unit_rows
 
 PATHS = [f"p{person}/{image}.png" for person in range(3) for image in range(3)]
@@ -104,10 +104,10 @@ def test_a_damaged_onnx_file_is_explained(data, tmp_path):
 def test_blur_and_noise_have_their_stated_deviations():
     spot = np.zeros((41, 41, 3))
     spot[20, 20, 0] = 1
-    blurred = degrading.blur(2)(spot)
+    blurred = conditions.gaussian_blur(2)(spot)
     assert blurred[..., 1:].sum() == 0
     assert blurred.sum(axis=(1, 2)) @ (np.arange(41) - 20) ** 2 == pytest.approx(4, rel=0.01)
-    assert degrading.noise(10)(spot).std() == pytest.approx(10, rel=0.03)
+    assert conditions.gaussian_noise(10)(spot).std() == pytest.approx(10, rel=0.03)
 
 
 def test_a_run_is_compared_with_a_foreign_model_under_blur_and_noise(dal_run, data, tmp_path):

@@ -8,11 +8,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 import tffair
 from tffair import InputError, stack
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.feeding import fitted
 from tffair.models import preprocessing
 
-FACES = drawn_faces(2, 2)
+FACES = synthetic_faces(2, 2)
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.normal(size=(8 * 8 * 3, 32)).astype(np.float32)
 BIAS = RNG.normal(size=32).astype(np.float32)

@@ -18,7 +18,7 @@ import tffair
 from tests.leaks.tracing import trace
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair.inference import openvino_networks, runtimes
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.feeding import Feed
 from tffair.inference.onnx_models import OnnxGraph
 from tffair.inference.opening import open_model
@@ -26,7 +26,7 @@ from tffair.inference.settings import ModelSettings
 
 PRECISIONS = openvino_networks.precisions()
 pytestmark = pytest.mark.skipif(not PRECISIONS, reason="OpenVINO is for x86 processors.")
-FACES = drawn_faces(6, 2)
+FACES = synthetic_faces(6, 2)
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tffair import layers, registry
+from tffair import layers
+from tffair.methods import registry
 from tffair.plugins import CosineHead
 from tffair.stack import keras
 from tffair.training.devices import precision_policy

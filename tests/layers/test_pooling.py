@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from tffair.layers import static_shapes
-from tffair.layers.grouped import MaxPool2D
+from tffair.layers.substitutes import MaxPool2D
 
 
 @pytest.mark.parametrize(("size", "strides"), [(2, 2), (3, 2), ((3, 2), (1, 3))])

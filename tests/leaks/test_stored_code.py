@@ -13,11 +13,12 @@ import tensorflow as tf
 
 import tffair
 from tests.test_plugins import REMEDY_AND_FORMAT
-from tffair import InputError, discovery, registry, stack
-from tffair.inference.feed_check import drawn_faces
+from tffair import InputError, discovery, stack
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.python_models import read_keras
 from tffair.inference.saved_models import load_saved_model
 from tffair.matching.remedies.remedy import FITTED_PARTS
+from tffair.methods import registry
 
 MARKING = "import pathlib\npathlib.Path(__file__).with_name('imported').touch()\n"
 HEAD = """
@@ -221,7 +222,7 @@ def test_a_keras_files_own_class_is_loaded_where_the_user_names_it(keras):
     with pytest.raises(InputError, match=r"needs theirs\.Doubling.*--plugins"):
         tffair.load("a.keras")
     assert not Path("imported").exists()
-    faces = drawn_faces(1, 2)
+    faces = synthetic_faces(1, 2)
     found = tffair.load("a.keras", plugins="theirs.py", aligned=True).embed(faces)["embedding"]
     np.testing.assert_allclose(found, tffair.load(model, aligned=True).embed(faces)["embedding"], atol=1e-6)
 

@@ -13,13 +13,13 @@ import tffair
 from tests.debiasing.blots import WEIGHTS, photographs
 from tests.images.test_detectors import yunet_with_one_face
 from tffair import storage
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.named_models import PUBLISHED
 
 pytestmark = pytest.mark.library
 
 CROPS = {"aligned": True, "guards": False}
-FACES = drawn_faces(2, 2)
+FACES = synthetic_faces(2, 2)
 
 
 def save_pooling(file, side=112, scales=False):

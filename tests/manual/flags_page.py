@@ -7,8 +7,8 @@ import io
 import re
 
 from launch.__main__ import COMMANDS
-from tffair import registry
 from tffair.commands.train import method_flags
+from tffair.methods import registry
 from tffair.settings import options_of
 from tffair.training.recipe import PRESETS, Recipe
 

@@ -105,7 +105,7 @@ class Reader:
 
     def _serve(self, command):
         """It takes free ports, since the page's own may be in use here."""
-        from benchmarks.server_client import started
+        from benchmarks.deploy.server_client import started
 
         flags = [word for word in shlex.split(command) if word.startswith("--")]
         self.server = self._running.enter_context(started(flags, self.folder / "server.log", self.folder))

@@ -8,7 +8,7 @@ from tffair.layers.heads import CosFaceHead
 from tffair.methods.adaface import AdaFaceHead
 from tffair.methods.cifp import cifp_logits
 from tffair.methods.distil import drift
-from tffair.methods.pairs import pair_loss, pair_scores
+from tffair.methods.pair_losses import pair_loss, pair_scores
 
 
 def with_cosines(head, cosines):

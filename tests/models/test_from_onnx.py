@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair import InputError
-from tffair.layers.grouped import GroupedConv2D
+from tffair.layers.substitutes import GroupedConv2D
 from tffair.models import preprocessing
 from tffair.training import loop
 from tffair.training.architecture import with_architecture

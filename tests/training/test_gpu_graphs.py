@@ -8,8 +8,8 @@ import tensorflow as tf
 from tensorflow.python.framework import func_graph, kernels
 
 from tests.models.onnx_graphs import Graph, iresnet
-from tffair import registry
 from tffair.layers.normalisation import BatchNorm
+from tffair.methods import registry
 from tffair.methods.gac.gradcam import image_maps
 from tffair.methods.partial_fc import ShardedCentres
 from tffair.training import trainer as trainer_module

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage, optimize
 
 from tffair import InputError
-from tffair.images.decoding import require_readable
+from tffair.images.unreadable import require_readable
 from tffair.models import preprocessing
 from tffair.models.preprocessing import map_files
 from tffair.training.pipeline import batches as pipeline

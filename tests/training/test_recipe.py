@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tffair import InputError
-from tffair.registry import METHODS
+from tffair.methods.registry import METHODS
 from tffair.settings import clean_flags
 from tffair.training.recipe import PRESETS, Recipe
 

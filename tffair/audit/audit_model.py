@@ -1,7 +1,7 @@
 """From a model and labelled faces to a report. Every audit, whichever command asks for it, comes this way."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,13 @@ from tffair.audit.inputs import provenance
 from tffair.audit.inputs.audit_set import AuditSet
 from tffair.audit.inputs.sources import Source
 from tffair.audit.measures import refusals
-from tffair.audit.report.assembling import ScoredSet, audit
-from tffair.audit.settings import AuditSettings
+from tffair.audit.report.assembling import ScoredSet, audit, compare
+from tffair.audit.report.gate import gate
+from tffair.audit.settings import AuditSettings, GateSettings
+from tffair.data.index import Index
 from tffair.data.report_schema import BY_THE_USER, ModelFacts, Report, Threshold
-from tffair.matching.metrics import require_plausible_cosine
+from tffair.errors import InputError
+from tffair.matching.metrics import Metric, require_plausible_cosine
 
 # Gives the served thresholds, or none for an audit at the pooled ones.
 ThresholdRule = Callable[[ScoredSet], Sequence[Threshold]]
@@ -66,3 +69,34 @@ def audit_model(
     if runtime := source.runtime():
         about["runtime"] = runtime
     return Audited(scored, provenance.assemble(facts, protocol.describe(), found, all_notes, about))
+
+
+def require_comparable(settings: Sequence[AuditSettings], metrics: Sequence[Metric]) -> None:
+    """Each has an entry for every system."""
+    if len({len(each.threshold) for each in settings}) > 1:
+        raise InputError("With --model_flags, every system needs equally many thresholds.")
+    is_shared = settings[0].threshold and len({each.threshold for each in settings}) == 1
+    if is_shared and len(set(metrics)) > 1:
+        raise InputError(
+            "One --threshold cannot serve two metrics. Use --fmr, or give each system its own, as in "
+            "--model_flags='--threshold=0.6;--threshold=0.3'."
+        )
+
+
+def require_groups(limits: GateSettings, rated: Index, settings: AuditSettings) -> None:
+    if limits.max_ratio is not None and len(rated.names("group")) < 2 and not settings.attributes:
+        raise InputError(f"--max_ratio compares groups, but {rated.source} has fewer than two to score.")
+
+
+def with_comparisons(names: Sequence[str], audits: Iterable[Audited], limits: GateSettings) -> Audited:
+    """The first system's audit, with each other's comparison to it, and the gate."""
+    named = zip(names, audits, strict=True)
+    name, first = next(named)
+    report = first.report
+    report["model"] = {"name": name, **report["model"]}
+    for name, other in named:
+        differences = compare(first.scored, report, other.scored, other.report)
+        report.setdefault("comparisons", []).append({"name": name, **differences, "report": other.report})
+    if limits.has_limits:
+        report["gate"] = gate(report, limits)
+    return first

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from tffair.audit.audit_model import Audited, at, audit_model
-from tffair.audit.comparing import require_comparable, require_groups
+from tffair.audit.audit_model import Audited, at, audit_model, require_comparable, require_groups
 from tffair.audit.inputs import splits
 from tffair.audit.inputs.audit_set import AuditSet
 from tffair.audit.inputs.opening import SavedFile, photographs_of, read_saved, saved_rows_of, splits_of
@@ -22,14 +21,14 @@ from tffair.audit.robustness import RobustnessSettings, add_robustness
 from tffair.audit.settings import AuditSettings, GateSettings
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.readers.embeddings import holds_vectors
-from tffair.data.readers.folders import find_images
-from tffair.data.readers.saved_embeddings import labels_for, numbered
+from tffair.data.readers.image_sets.folders import find_images
+from tffair.data.readers.vectors.embeddings import holds_vectors
+from tffair.data.readers.vectors.row_matching import labels_for, numbered
 from tffair.data.vectors import require_same_origin
 from tffair.errors import InputError
+from tffair.images.crops_or_photographs import settle_for_set
 from tffair.images.faces import FaceSettings
 from tffair.images.guards import describe_reasons
-from tffair.images.sets import settle_for_set
 from tffair.images.unreadable import readable
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric

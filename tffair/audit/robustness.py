@@ -11,7 +11,7 @@ from tffair.audit.report.assembling import ScoredSet
 from tffair.audit.scoring.pairs import ListedPairs
 from tffair.data.protocol import Protocol
 from tffair.data.report_schema import Accuracy, DegradedPoint, Rates
-from tffair.images import degrading
+from tffair.images import conditions
 from tffair.settings import Settings, setting
 
 
@@ -30,7 +30,10 @@ def add_robustness(clean: Audited, source: Source, protocol: Protocol, settings:
     metric = source.model.metric
     threshold = metric.shown(clean.report["operating_points"][0]["threshold"])
     rated = dataclasses.replace(protocol, validation=None, people=None if protocol.pairs else protocol.people)
-    kinds = {"blur": (degrading.blur, settings.blur), "noise": (degrading.noise, settings.noise)}
+    kinds = {
+        "blur": (conditions.gaussian_blur, settings.blur),
+        "noise": (conditions.gaussian_noise, settings.noise),
+    }
     for kind, (change, levels) in kinds.items():
         if not levels:
             continue

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.audit.audit_model import Audited
-from tffair.audit.comparing import require_comparable, require_groups
+from tffair.audit.audit_model import Audited, require_comparable, require_groups
 from tffair.audit.inputs import provenance
 from tffair.audit.inputs.splits import DataSettings, data_notes
 from tffair.audit.measures.refusals import add_rejections, count_listed
@@ -20,9 +19,9 @@ from tffair.audit.settings import AuditSettings, GateSettings
 from tffair.audit.statistics.classes import refuse_many_groups
 from tffair.console import say
 from tffair.data.counts import ScoredData
-from tffair.data.readers.failed_comparisons import refuse_unstated_marks
-from tffair.data.readers.grouping import Attribute, regroup, without_markers
-from tffair.data.readers.scores import ScoreTable, read_scores
+from tffair.data.readers.labels.grouping import Attribute, regroup, without_markers
+from tffair.data.readers.pairs.failed_comparisons import refuse_unstated_marks
+from tffair.data.readers.pairs.scores import ScoreTable, read_scores
 from tffair.data.splits import choose_val_people
 from tffair.errors import InputError
 from tffair.inference.settings import ModelSettings

@@ -17,15 +17,15 @@ from tffair.commands._models import open_model
 from tffair.console import say, show, without_results
 from tffair.data.index import Index
 from tffair.data.readers.sources import ReadSettings
-from tffair.data.readers.tables import write_table
+from tffair.data.readers.tabular.tables import write_table
 from tffair.data.splits import sample_rows
 from tffair.debiasing import ranking
-from tffair.debiasing.sample import FEWEST_WITH_TWO_IMAGES, people_with_pairs
+from tffair.debiasing.fitting_set import FEWEST_WITH_TWO_IMAGES, people_with_pairs
 from tffair.debiasing.settings import DebiasSettings
 from tffair.discovery import PluginSettings, load_plugins
 from tffair.errors import InputError
+from tffair.images.crops_or_photographs import settle_for_set
 from tffair.images.faces import FaceSettings
-from tffair.images.sets import settle_for_set
 from tffair.inference.settings import ForeignSettings, FusionSettings, ModelSettings
 from tffair.runtime import RuntimeSettings
 from tffair.settings import clean_flags, options_of

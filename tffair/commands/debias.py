@@ -19,11 +19,11 @@ from tffair.data.index import Index
 from tffair.data.readers.sources import ReadSettings
 from tffair.data.report_schema import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.debiasing.job import run_debias
-from tffair.debiasing.original import Original
+from tffair.debiasing.inputs import Original
+from tffair.debiasing.run import run_debias
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.tuning import Tune
-from tffair.deploy.monitor.refitting import attempts_to_fit
+from tffair.deploy.monitor.log import attempts_to_fit
 from tffair.deploy.monitor.settings import LogSettings
 from tffair.discovery import load_plugins
 from tffair.errors import InputError

@@ -13,8 +13,8 @@ from tffair.audit.inputs.splits import DataSettings
 from tffair.calls import public
 from tffair.commands._models import open_deployable
 from tffair.console import show
-from tffair.data.readers.embeddings import write_embeddings
 from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
+from tffair.data.readers.vectors.embeddings import write_embeddings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.images.faces import IMAGE_FLAGS, FaceSettings

@@ -9,12 +9,10 @@ from tffair.commands.search import refuse_idle_flags
 from tffair.console import show
 from tffair.data.readers.sources import ReadSettings
 from tffair.errors import InputError
-from tffair.gallery.enrolling import Enrolled, enrol_set
-from tffair.gallery.face_sets import FaceSetSettings, is_stored
-from tffair.gallery.reenrolling import faces_of
-from tffair.gallery.searcher import Reading
+from tffair.gallery.enrolment import Enrolled, enrol_set, faces_of
+from tffair.gallery.face_sets import FaceSetSettings, Reading, is_stored
 from tffair.gallery.stores.base import Store
-from tffair.gallery.stores.opening import TableSettings, is_store, open_store
+from tffair.gallery.stores.registry import TableSettings, is_store, open_store
 from tffair.images.faces import FaceSettings
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings, ModelSettings
 from tffair.notes import Note, say_notes

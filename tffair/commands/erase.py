@@ -7,8 +7,8 @@ from pandas.api.types import is_list_like
 
 from tffair.calls import public
 from tffair.console import counted, show
-from tffair.gallery.erasing import erase_people
-from tffair.gallery.stores.opening import TableSettings, open_store
+from tffair.gallery.enrolment import erase_people
+from tffair.gallery.stores.registry import TableSettings, open_store
 
 SETTINGS = (TableSettings,)
 

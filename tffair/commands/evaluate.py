@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tffair import outputs, storage
-from tffair.audit.audit_model import Audited
-from tffair.audit.comparing import side_by_side
+from tffair.audit.audit_model import Audited, with_comparisons
 from tffair.audit.face_audits import FaceAudit, Subject
 from tffair.audit.inputs.opening import SavedFile
 from tffair.audit.inputs.splits import DataSettings
@@ -21,8 +20,8 @@ from tffair.audit.settings import AuditSettings, GateSettings, SearchSettings, W
 from tffair.calls import public
 from tffair.commands._models import open_among_others, open_model
 from tffair.console import show
-from tffair.data.readers.embeddings import read_embeddings
-from tffair.data.readers.tables import write_table
+from tffair.data.readers.tabular.tables import write_table
+from tffair.data.readers.vectors.embeddings import read_embeddings
 from tffair.data.report_schema import Report
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.discovery import PluginSettings
@@ -119,7 +118,7 @@ def evaluate(
         robustness = RobustnessSettings.from_flags(flags)
         shared = FaceAudit(data, distractors, reading, faces, robustness, limits, "weight" in flags)
         audits = shared.audit_each(subjects)
-    scored, report = side_by_side([system.name for system in systems], audits, limits)
+    scored, report = with_comparisons([system.name for system in systems], audits, limits)
 
     sources = [system.source for system in systems]
     paths = [*sources, model, data, distractors, genuine, impostor, flags.get("pairs"), flags.get("labels")]

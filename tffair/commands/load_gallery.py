@@ -8,12 +8,11 @@ from typing import Any
 from tffair.calls import public
 from tffair.commands._models import open_if_given
 from tffair.errors import InputError
-from tffair.gallery.candidates import CandidateSettings
-from tffair.gallery.face_sets import FaceSetSettings
+from tffair.gallery.face_sets import FaceSetSettings, Reading
 from tffair.gallery.galleries import FileGallery, IndexSettings, StoredGallery
 from tffair.gallery.open_gallery import OpenGallery
-from tffair.gallery.searcher import Reading, Searcher
-from tffair.gallery.stores.opening import TableSettings, is_room_for_a_store, is_store, open_store
+from tffair.gallery.searcher import CandidateSettings, Searcher
+from tffair.gallery.stores.registry import TableSettings, is_room_for_a_store, is_store, open_store
 from tffair.gallery.threshold import ThresholdSettings
 from tffair.images.given import Channels, require_channels
 from tffair.inference.settings import ForceSettings, ModelSettings

@@ -1,4 +1,4 @@
-"""Check a log of production embeddings against the promised FMR. Status 3 means an alarm."""
+"""Check a log of production embeddings against the target FMR. Status 3 means an alarm."""
 
 import os
 from typing import Any
@@ -12,8 +12,8 @@ from tffair.console import show
 from tffair.data.readers.sources import ReadSettings
 from tffair.deploy.monitor import page, wording
 from tffair.deploy.monitor.log import read_log
-from tffair.deploy.monitor.placeholders import judge_log
-from tffair.deploy.monitor.report import Monitoring, Promise
+from tffair.deploy.monitor.report import FmrTarget, judge_log
+from tffair.deploy.monitor.report_schema import Monitoring
 from tffair.deploy.monitor.settings import MonitorSettings
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
@@ -35,7 +35,7 @@ def monitor(
     verbose: bool = False,
     **flags: Any,
 ) -> Monitoring:
-    """Returns the report, whose `alarms` are empty unless the promise is broken, and writes it to `out`.
+    """Returns the report, whose `alarms` are empty unless the target is missed, and writes it to `out`.
 
     Each keyword is the command's flag of that name.
     """
@@ -47,12 +47,12 @@ def monitor(
         outputs.require_replaceable(*(folder / name for name in page.FILES))
     opening = ModelSettings.from_flags(flags)
     opened = open_model(model, opening)
-    promise = promise_of(opened, settings, opening.named_metric)
+    target = target_of(opened, settings, opening.named_metric)
     saved = read_saved(embeddings, flags.get("array"), keeps_failures=True)
     reading = ReadSettings.from_flags(flags)
     log = read_log(opened, saved, data, reading, settings)
 
-    report = judge_log(log, opened, promise, settings, knows_placeholders=reading.missing is not None)
+    report = judge_log(log, opened, target, settings, knows_placeholders=reading.missing is not None)
     say_notes(report["notes"])
     show(*wording.summary(report))
     if folder is not None:
@@ -61,7 +61,7 @@ def monitor(
     return report
 
 
-def promise_of(model: FaceModel, settings: MonitorSettings, named: Metric | None) -> Promise:
+def target_of(model: FaceModel, settings: MonitorSettings, named: Metric | None) -> FmrTarget:
     first = model.thresholds[0] if model.thresholds else {}
     fmr = settings.fmr or first.get("target_fmr")
     if settings.threshold is None:
@@ -73,4 +73,4 @@ def promise_of(model: FaceModel, settings: MonitorSettings, named: Metric | None
             f"{model.name} has no threshold or target FMR of its own. "
             "Give the --threshold in service, and the --fmr that it should hold."
         )
-    return Promise(fmr, threshold, first.get("confidence") or ConfidenceSettings().confidence)
+    return FmrTarget(fmr, threshold, first.get("confidence") or ConfidenceSettings().confidence)

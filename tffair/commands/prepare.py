@@ -9,7 +9,7 @@ from tffair.audit.measures.refusals import count_failures
 from tffair.audit.pages import findings
 from tffair.calls import public
 from tffair.console import show
-from tffair.data.readers.grouping import regroup
+from tffair.data.readers.labels.grouping import regroup
 from tffair.data.readers.sources import ReadSettings
 from tffair.data.report_schema import Failures
 from tffair.images.crops import PrepareSettings, write_crops

@@ -12,12 +12,11 @@ from tffair import outputs, storage
 from tffair.calls import public
 from tffair.commands import load_gallery
 from tffair.console import say, show
-from tffair.data.readers.tables import write_table
+from tffair.data.readers.tabular.tables import write_table
 from tffair.gallery.face_sets import is_stored
 from tffair.gallery.galleries import StoredGallery
-from tffair.gallery.index_misses import describe_misses, index_misses
-from tffair.gallery.searcher import SearchResult
-from tffair.gallery.stores.opening import is_store
+from tffair.gallery.searcher import SearchResult, describe_misses, index_misses
+from tffair.gallery.stores.registry import is_store
 from tffair.images.faces import IMAGE_FLAGS
 from tffair.notes import code_of
 from tffair.settings import Settings, clean_flags, refuse_flags, setting

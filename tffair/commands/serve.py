@@ -14,7 +14,7 @@ from tffair.deploy.server.service import Service
 from tffair.deploy.server.settings import ServerSettings
 from tffair.errors import InputError, TffairError
 from tffair.gallery.galleries import IndexSettings
-from tffair.gallery.stores.opening import TableSettings, is_room_for_a_store, is_store
+from tffair.gallery.stores.registry import TableSettings, is_room_for_a_store, is_store
 from tffair.gallery.threshold import FpirSettings
 from tffair.inference.settings import ForceSettings, ModelSettings
 from tffair.settings import clean_flags, flags_among, options_of, refuse_flags

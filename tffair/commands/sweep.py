@@ -7,12 +7,10 @@ from typing import Any
 
 from tffair import storage
 from tffair.calls import public
-from tffair.console import show
 from tffair.settings import Settings, clean_flags
 from tffair.training.request import training_settings
 from tffair.training.sweeps import processes
-from tffair.training.sweeps.dry_run import estimate_sweep
-from tffair.training.sweeps.running import SweepSettings, run_sweep
+from tffair.training.sweeps.running import SweepSettings, estimate_sweep, run_sweep
 from tffair.training.sweeps.spec import load_spec_plugins, read_spec
 
 
@@ -40,9 +38,5 @@ def sweep(
     planned = read_spec(file, folder, overrides, training_settings({}), own.seeds)
     processes.check(planned)
     if own.dry_run:
-        runs, lines = estimate_sweep(planned, own)
-        show(*lines)
-        return {"runs": runs}
-    results = run_sweep(planned, own, folder, f"Sweep: {file.stem}")
-    show(*results.lines, f"Summary: {folder / 'summary.html'}")
-    return {"runs": results.runs, "summary": results.summary}
+        return {"runs": estimate_sweep(planned, own)}
+    return run_sweep(planned, own, folder, f"Sweep: {file.stem}")

@@ -14,7 +14,7 @@ from tffair.console import printing, quiet_libraries
 from tffair.errors import TffairError, redacting
 from tffair.training.dry_run import estimate_run
 from tffair.training.request import TrainRequest
-from tffair.training.sweeps.checking import Preflight, problems
+from tffair.training.sweeps.preflight import Preflight, problems
 
 
 def _import_plugins(modules: list[str]) -> None:

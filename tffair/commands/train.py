@@ -8,15 +8,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, overload
 
-from tffair.audit.pages.summary import summarise
 from tffair.calls import public
 from tffair.console import show
 from tffair.data.report_schema import Report
-from tffair.registry import METHODS
+from tffair.methods.registry import METHODS
 from tffair.settings import Settings, options_of
-from tffair.training.dry_run import estimate_run
-from tffair.training.estimates import DryRunSettings, Estimate, in_full
-from tffair.training.finishing import export_and_audit
+from tffair.training.dry_run import DryRunSettings, Estimate, estimate_run, in_full
 from tffair.training.request import TrainRequest, training_settings
 from tffair.training.running import complete_run
 
@@ -82,8 +79,4 @@ def train(
         estimate = estimate_run(request)
         show(*in_full(estimate))
         return estimate
-    run = request.run
-    report, remarks, is_chief = complete_run(request, export_and_audit)
-    files = [f"Report: {run.page if run.page.exists() else run.report}", f"SavedModel: {run.encoder}"]
-    show(*summarise(report), *remarks, *(files if is_chief else []))
-    return report
+    return complete_run(request)

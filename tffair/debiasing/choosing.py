@@ -18,8 +18,8 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE, ClassTails
 from tffair.data.report_schema import CandidateFigures
 from tffair.debiasing import shift_sizes
-from tffair.debiasing.cross_fitting import Fits, HeldOut
-from tffair.debiasing.sample import FittingSet, rows_to_fit
+from tffair.debiasing.cross_fitting import ChainFits, HeldOut
+from tffair.debiasing.fitting_set import FittingSet, rows_to_fit
 from tffair.debiasing.settings import TAIL, DebiasSettings
 from tffair.debiasing.shift_sizes import Scores, ShiftCopies, highest_within
 from tffair.matching.remedies.base import STAGES
@@ -128,7 +128,7 @@ class CandidateTrial:
     """Measures every candidate on the same pairs. The first one `tried` is the `original`, with no parts."""
 
     def __init__(
-        self, sample: FittingSet, fits: Fits, shifts: dict[str, ShiftCopies], settings: DebiasSettings
+        self, sample: FittingSet, fits: ChainFits, shifts: dict[str, ShiftCopies], settings: DebiasSettings
     ) -> None:
         sample = sample.take(rows_to_fit(sample.labels.people, _MOST_IMAGES))
         self._sample = sample

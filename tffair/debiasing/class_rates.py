@@ -14,7 +14,7 @@ from scipy import special
 from tffair.audit.measures.rates import entry_of
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
-from tffair.audit.scoring.suspects import couples_of
+from tffair.audit.scoring.suspects import identity_pairs_of
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount, quotient
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
@@ -55,7 +55,7 @@ class WithinClassPairs(NamedTuple):
         people = self.pairs.people
         highest = []
         for each in self.highest:
-            own = couples_of(people[each.highest.first], people[each.highest.second])
+            own = identity_pairs_of(people[each.highest.first], people[each.highest.second])
             highest.append(each.take(~np.isin(own, identity_pairs)))
         return self._replace(highest=highest)
 

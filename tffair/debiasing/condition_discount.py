@@ -15,7 +15,7 @@ from tffair.audit.thresholds.tails import KEPT_SHARE, ClassTails
 from tffair.cores import side_by_side
 from tffair.debiasing.cross_fitting import THIRDS, Batch, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies
-from tffair.debiasing.sample import FittingSet, rows_to_fit
+from tffair.debiasing.fitting_set import FittingSet, rows_to_fit
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.shift_sizes import Scores
 from tffair.matching.metrics import unit_rows

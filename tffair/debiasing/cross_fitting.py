@@ -13,7 +13,7 @@ import numpy as np
 
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.cores import side_by_side
-from tffair.debiasing.sample import FOLDS, FittingSet, rows_to_fit
+from tffair.debiasing.fitting_set import FOLDS, FittingSet, rows_to_fit
 from tffair.matching.metrics import DOT, Metric
 from tffair.matching.remedies import centroids
 from tffair.matching.remedies.base import Labels, Part, RemediedFaces
@@ -168,7 +168,7 @@ def _stacked(pieces: Sequence[RemediedFaces]) -> RemediedFaces:
     return RemediedFaces(embedding=None, is_distance=pieces[0].is_distance, **stacked)
 
 
-class Fits:
+class ChainFits:
     """Fits the copies of any chain of parts. Chains that begin alike share that work."""
 
     def __init__(self, sample: FittingSet) -> None:

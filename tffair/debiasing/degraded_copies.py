@@ -14,7 +14,7 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count_images
 from tffair.console import say
 from tffair.data.report_schema import FMR, Rates
-from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.fitting_set import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.images.conditions import CONDITIONS
 from tffair.images.faces import DegradedFace

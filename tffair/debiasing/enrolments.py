@@ -9,7 +9,7 @@ from tffair.audit.scoring.all_pairs import AllPairs, some_of_each
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.index import Index
 from tffair.debiasing.cross_fitting import HeldOut, RowsAndMetric
-from tffair.debiasing.sample import FittingSet, ranks_within
+from tffair.debiasing.fitting_set import FittingSet, ranks_within
 from tffair.matching.remedies.shifts import MOST_POOLED
 
 # These are choices that bound the time, since every probe is scored against every set.

@@ -16,10 +16,10 @@ from tffair.data.report_schema import CandidateFigures
 from tffair.debiasing import shift_sizes
 from tffair.debiasing.choosing import CandidateTrial, chain_of, choose, in_order
 from tffair.debiasing.condition_discount import fit_discount, threshold_for_conditions
-from tffair.debiasing.cross_fitting import THIRDS, Fits, HeldOut
+from tffair.debiasing.cross_fitting import THIRDS, ChainFits, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies
 from tffair.debiasing.enrolments import pooled_enrolments
-from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.fitting_set import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.shift_sizes import Scores, ShiftCopies, highest_within
 from tffair.debiasing.thresholds import Calibration, calibrate
@@ -68,7 +68,7 @@ def fit_system(
 ) -> RemediedSystem:
     """Without `degraded` copies to learn conditions from, it keeps an `earlier_discount`."""
     allowed = _usable_parts(sample, settings)
-    fits = Fits(sample)
+    fits = ChainFits(sample)
     shifts = {name: ShiftCopies.fit(name, sample) for name in allowed if PARTS[name].STAGE == "shift"}
     rates = _search_rates(sample, settings.fpir[0]) if settings.fpir else None
     if sample.has_genuine_pairs:
@@ -82,7 +82,7 @@ def fit_system(
         length_slope, candidates = 0.0, []
 
     say("Setting the thresholds.")
-    last = Ending(HeldOut(sample, fits.chains(chain_of(names))), settings)
+    last = LastParts(HeldOut(sample, fits.chains(chain_of(names))), settings)
     if length_slope:
         last.add_length(length_slope)
     if LocalShift.NAME in names:
@@ -108,7 +108,7 @@ def fit_system(
     return RemediedSystem(source, remedy, calibration, last.held_out, degraded, candidates, list(names))
 
 
-class Ending:
+class LastParts:
     """The last `parts` of a remedy. Their sizes are set on the cross-fitted `scores` of its first parts."""
 
     def __init__(self, held_out: HeldOut, settings: DebiasSettings) -> None:

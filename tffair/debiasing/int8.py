@@ -16,13 +16,13 @@ from tffair.data.report_schema import Change, Quantising
 from tffair.debiasing.class_rates import change, is_a_rise
 from tffair.debiasing.degraded_copies import degraded_copies
 from tffair.debiasing.fitting import RemediedSystem
-from tffair.debiasing.original import Original
-from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.fitting_set import FittingSet
+from tffair.debiasing.inputs import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.thresholds import Calibration, calibrate
 from tffair.errors import InputError
 from tffair.inference.foreign import ForeignEncoder
-from tffair.inference.onnx_models import OnnxExport, OnnxGraph
+from tffair.inference.onnx_models import OnnxGraph
 
 # These are choices.
 _CALIBRATING_FACES = 256  # Taken evenly from the clusters, so that a minority's ranges are covered.
@@ -33,7 +33,7 @@ _FEWEST_PEOPLE = 10  # With two photographs. With fewer, one person would be ove
 def require_quantisable(original: Original) -> None:
     encoder = original.model.encoder if original.reads_images else None
     is_foreign = isinstance(encoder, ForeignEncoder) and isinstance(encoder.graph, OnnxGraph)
-    if not (is_foreign or isinstance(encoder, OnnxExport)):
+    if not is_foreign:
         raise InputError(
             "--int8 needs the images without --embeddings, and an ONNX encoder as --model. For a trained "
             "run, make that file with export --format=onnx."

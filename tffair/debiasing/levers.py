@@ -17,7 +17,7 @@ from tffair.data.report_schema import Lever
 from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
 from tffair.debiasing.cross_fitting import RowsAndMetric
 from tffair.debiasing.enrolments import enrolment_pairs, first_faces
-from tffair.debiasing.sample import ranks_within
+from tffair.debiasing.fitting_set import ranks_within
 from tffair.debiasing.testing import Tested
 from tffair.matching.metrics import Metric
 from tffair.matching.remedies.remedy import Remedy

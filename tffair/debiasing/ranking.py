@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.audit.pages.findings import percent, span
+from tffair.audit.pages.wording import percent, span
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.report_schema import Rates, Report
 from tffair.images.faces import FaceReader, InABatch

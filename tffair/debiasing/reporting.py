@@ -22,9 +22,9 @@ from tffair.debiasing import testing
 from tffair.debiasing.class_rates import WithinClassPairs
 from tffair.debiasing.cross_fitting import Batch
 from tffair.debiasing.fitting import RemediedSystem
+from tffair.debiasing.fitting_set import FOLDS
+from tffair.debiasing.inputs import Original
 from tffair.debiasing.levers import measure_levers
-from tffair.debiasing.original import Original
-from tffair.debiasing.sample import FOLDS
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.splitting import PeopleSplit
 from tffair.debiasing.thresholds import Calibration

@@ -16,7 +16,7 @@ from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.thresholds.tails import KEPT_SHARE, ClassTails
 from tffair.debiasing.cross_fitting import THIRDS
-from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.fitting_set import FittingSet
 from tffair.debiasing.settings import TAIL, DebiasSettings
 from tffair.matching.remedies.quality import LengthOffset
 from tffair.matching.remedies.remedy import PARTS

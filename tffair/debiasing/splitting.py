@@ -10,19 +10,19 @@ from tffair.cores import one_blas_thread
 from tffair.data.galleries import galleries_of
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.readers.grouping import regroup, with_sides
-from tffair.data.readers.saved_embeddings import numbered
+from tffair.data.readers.labels.grouping import regroup, with_sides
+from tffair.data.readers.vectors.row_matching import numbered
 from tffair.data.splits import divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings
-from tffair.debiasing.likely_people import with_likely_people
-from tffair.debiasing.original import Original
-from tffair.debiasing.sample import (
+from tffair.debiasing.fitting_set import (
     FEWEST_PEOPLE,
     FEWEST_WITH_TWO_IMAGES,
     FittingSet,
     at_most,
     people_with_pairs,
 )
+from tffair.debiasing.inputs import Original
+from tffair.debiasing.likely_people import with_likely_people
 from tffair.debiasing.settings import DebiasSettings
 from tffair.errors import InputError
 from tffair.images.guards import describe_reasons

@@ -10,7 +10,7 @@ import pandas as pd
 from tffair.audit.inputs.sources import Source
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ScoredPairs
-from tffair.audit.scoring.suspects import couples_of, lookalikes, without_suspects
+from tffair.audit.scoring.suspects import identity_pairs_of, lookalikes, without_suspects
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import WHOLE, Classes
 from tffair.audit.statistics.clusters import clusters_of
@@ -28,9 +28,9 @@ from tffair.data.report_schema import (
 from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
 from tffair.debiasing.cross_fitting import RowsAndMetric, pooled
 from tffair.debiasing.fitting import RemediedSystem
+from tffair.debiasing.fitting_set import at_most
 from tffair.debiasing.held_groups import has_enough_labels
 from tffair.debiasing.likely_people import is_likely_person
-from tffair.debiasing.sample import at_most
 from tffair.debiasing.thresholds import Calibration
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import DOT, unit_rows
@@ -202,9 +202,9 @@ def _listed(pairs: AllPairs, threshold: float) -> tuple[list[Suspect], np.ndarra
     found = lookalikes(pairs.people, pairs.groups.codes, pairs.genuine, high, threshold)
     identities, paths = (pairs.images[column].to_numpy() for column in ("identity", "path"))
     names = pd.Series(identities).groupby(pairs.people).first()
-    errors = pd.Series(couples_of(pairs.people[high.first], pairs.people[high.second])).value_counts()
+    errors = pd.Series(identity_pairs_of(pairs.people[high.first], pairs.people[high.second])).value_counts()
     listed = []
-    for identity_pair, rows in found.groupby("couple"):
+    for identity_pair, rows in found.groupby("identity_pair"):
         person = rows.groupby("person")["matches"].sum().idxmax()
         images = rows["image"][rows["person"] == person].to_numpy()
         suspect = Suspect(
@@ -216,7 +216,7 @@ def _listed(pairs: AllPairs, threshold: float) -> tuple[list[Suspect], np.ndarra
         )
         listed.append(suspect)
     listed.sort(key=lambda each: -each["false_matches"])
-    return listed[:_MOST_SUSPECTS], found["couple"].unique()
+    return listed[:_MOST_SUSPECTS], found["identity_pair"].unique()
 
 
 def cost_of_refitting(earlier: FaceModel, calibration: Calibration) -> dict[str, Rejected]:

@@ -17,8 +17,8 @@ from tffair.data.index import Index
 from tffair.data.report_schema import Threshold
 from tffair.debiasing.cross_fitting import HeldOut
 from tffair.debiasing.enrolments import pooled_enrolments
+from tffair.debiasing.fitting_set import FittingSet, ranks_within
 from tffair.debiasing.held_groups import held_groups
-from tffair.debiasing.sample import FittingSet, ranks_within
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.splitting import PeopleSplit
 from tffair.inference.face_model import HELD_OUT_PAIRS

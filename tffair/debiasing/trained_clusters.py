@@ -14,7 +14,7 @@ from tffair.audit.scoring.pairs import Pairs
 from tffair.audit.thresholds import safe_thresholds
 from tffair.data.index import Index
 from tffair.data.report_schema import Threshold
-from tffair.debiasing.sample import at_most
+from tffair.debiasing.fitting_set import at_most
 
 _ENOUGH_VAL_PEOPLE = 160  # They make eight clusters, so a minority of an eighth has its own.
 _MOST_OF_ONE = 8  # This and the next are choices that bound the time.
@@ -22,7 +22,7 @@ _MOST_PEOPLE = 1000
 _COMPARED_QUANTILE = 0.99  # On BFW's validation people, 0.95 left a long-trained adapter at twice its target.
 
 
-def holding_clusters(
+def raised_for_clusters(
     served: Sequence[Threshold], validation: Pairs | None, source: Source, train: Index, is_seen: bool
 ) -> list[Threshold]:
     """The `served` thresholds were set on the `validation` pairs. The `source` gives the `train` rows.

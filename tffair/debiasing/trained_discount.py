@@ -9,10 +9,10 @@ from tffair.cores import one_blas_thread
 from tffair.data.index import Index
 from tffair.data.report_schema import Condition
 from tffair.debiasing.condition_discount import fit_discount
-from tffair.debiasing.cross_fitting import Fits, HeldOut
+from tffair.debiasing.cross_fitting import ChainFits, HeldOut
 from tffair.debiasing.degraded_copies import DegradedCopies, degraded_copies
-from tffair.debiasing.fitting import Ending
-from tffair.debiasing.sample import FEWEST_PEOPLE, FittingSet, at_most
+from tffair.debiasing.fitting import LastParts
+from tffair.debiasing.fitting_set import FEWEST_PEOPLE, FittingSet, at_most
 from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import Metric
@@ -27,7 +27,7 @@ def learn_discount(photographs: Photographs, people: Index, settings: DebiasSett
         return None
     sample, copies = degraded
     with one_blas_thread():
-        ending = Ending(HeldOut(sample, Fits(sample).chains(())), settings)
+        ending = LastParts(HeldOut(sample, ChainFits(sample).chains(())), settings)
         discount = fit_discount(ending.held_out, ending.scores, copies, settings, only_lowers=True)
     return Discounted(sample.plain.metric, discount.moved_by(sample.plain.subtracted))
 

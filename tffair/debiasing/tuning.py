@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tffair.audit.inputs.sources import Photographs, Source
-from tffair.audit.thresholds.safe_thresholds import attempts_needed, people_for_couples
+from tffair.audit.thresholds.safe_thresholds import attempts_needed, people_for_identity_pairs
 from tffair.console import say
 from tffair.cores import one_blas_thread
 from tffair.data.index import Index
@@ -20,8 +20,8 @@ from tffair.data.splits import by_hash
 from tffair.debiasing.class_rates import ClassRates, is_a_rise
 from tffair.debiasing.degraded_copies import degraded_copies
 from tffair.debiasing.fitting import RemediedSystem, fit_system
-from tffair.debiasing.original import Original
-from tffair.debiasing.sample import FEWEST_PEOPLE
+from tffair.debiasing.fitting_set import FEWEST_PEOPLE
+from tffair.debiasing.inputs import Original
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.splitting import PeopleSplit
 from tffair.debiasing.testing import Tested
@@ -38,7 +38,9 @@ def spare_people(fitting: Index, settings: DebiasSettings) -> list[str]:
     has_pairs = fitting.table.groupby("identity").size() > 1
     groups = group_of[group_of != ""].nunique()
     classes = groups if groups > 1 else _USUAL_GROUPS
-    needed = math.ceil(people_for_couples(attempts_needed(settings.fmr[0], settings.confidence, classes)))
+    needed = math.ceil(
+        people_for_identity_pairs(attempts_needed(settings.fmr[0], settings.confidence, classes))
+    )
     spare: list[str] = []
     for group, members in group_of.groupby(group_of):
         kept = needed if group and groups > 1 else needed * classes

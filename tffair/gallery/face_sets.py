@@ -13,21 +13,20 @@ from tffair.audit.inputs.sources import Photographs, Pooled, Remedied, Saved, So
 from tffair.audit.inputs.templates import Templates, TemplateSettings
 from tffair.audit.statistics.classes import Classes
 from tffair.data.index import Index
-from tffair.data.readers.cells import spelled_alike
-from tffair.data.readers.embeddings import holds_vectors, read_embeddings
-from tffair.data.readers.file_names import people_in_names
-from tffair.data.readers.grouping import regroup, without_markers
-from tffair.data.readers.identities import (
+from tffair.data.readers.image_sets.file_names import people_in_names
+from tffair.data.readers.labels.grouping import regroup, without_markers
+from tffair.data.readers.labels.identities import (
     KEY,
     RivalColumnsError,
     UnknownPeopleError,
     placeholders,
     without_placeholders,
 )
-from tffair.data.readers.row_ids import refuse_other_order
-from tffair.data.readers.saved_embeddings import match_rows, numbered
 from tffair.data.readers.sources import ReadSettings, index_of_vectors, load_index
-from tffair.data.readers.vector_tables import has_vectors
+from tffair.data.readers.vectors.embeddings import holds_vectors, read_embeddings
+from tffair.data.readers.vectors.row_matching import match_rows, numbered, refuse_other_order
+from tffair.data.readers.vectors.vector_tables import has_vectors
+from tffair.data.spelling import spelled_alike
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.data.vectors import Origin, Vectors, require_same_origin
 from tffair.errors import InputError

@@ -10,9 +10,8 @@ import numpy as np
 from tffair.calls import public
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
-from tffair.gallery.enrolling import Enrolled, enrol_set
+from tffair.gallery.enrolment import Enrolled, enrol_set, erase_people
 from tffair.gallery.enrolment_plan import plan_changes
-from tffair.gallery.erasing import erase_people
 from tffair.gallery.face_sets import Reading
 from tffair.gallery.searcher import Searcher, SearchResult
 from tffair.gallery.stores.base import Entries, Store

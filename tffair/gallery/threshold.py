@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit.measures.warnings import of_shortfall
-from tffair.audit.pages.findings import percent
+from tffair.audit.pages.wording import percent
 from tffair.audit.settings import DEFAULT_FPIR, ConfidenceSettings
 from tffair.audit.statistics.classes import WHOLE
 from tffair.audit.thresholds import safe_thresholds

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from tffair.data.face_template import HEIGHT, TEMPLATE
+from tffair.data.crop_format import HEIGHT, TEMPLATE
 
 # The landmarks' root mean square distance from the template, in its pixels. Chosen to be lenient: five
 # points in one place would have 23.

@@ -12,9 +12,11 @@ from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageChops, ImageEnhance, ImageFilter
+from scipy import ndimage
 
-from tffair.data.face_template import HEIGHT
+from tffair.data.crop_format import HEIGHT
 from tffair.images import occlusions
+from tffair.images.faces import Change
 
 Fault = Callable[[Image.Image, np.random.Generator], Image.Image]
 _LEVELS = np.arange(256) / 255
@@ -158,3 +160,13 @@ CONDITIONS: dict[str, Fault] = {
     "misalignment": _misalignment,
     "distortion": _distortion,
 }
+
+
+def gaussian_blur(deviation: float) -> Change:
+    return lambda pixels: ndimage.gaussian_filter(pixels, (deviation, deviation, 0))
+
+
+def gaussian_noise(deviation: float) -> Change:
+    """Its draws depend on the images' order alone, so every model meets the same ones."""
+    rng = np.random.default_rng(0)
+    return lambda pixels: pixels + deviation * rng.standard_normal(pixels.shape, np.float32)

@@ -15,11 +15,11 @@ import pandas as pd
 
 from tffair import cores, formats, storage
 from tffair.console import progress
+from tffair.data.crop_format import as_jpeg
 from tffair.data.image_paths import PREPARED, holder
 from tffair.data.index import Index, digest_of_images
-from tffair.data.jpeg import as_jpeg
-from tffair.data.readers import landmarks
-from tffair.data.readers.tables import csv_text
+from tffair.data.readers.labels import landmarks
+from tffair.data.readers.tabular.tables import csv_text
 from tffair.errors import InputError
 from tffair.images import guards
 from tffair.images.decoding import UnreadableError, picture, preview

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from tffair.console import progress
 from tffair.data.image_paths import MOST_BYTES, holder
 from tffair.errors import InputError
 
@@ -44,7 +43,9 @@ class UnreadableError(InputError):
 
 
 def _container(path: str) -> Any:
-    from tffair.data.readers.containers import container  # It needs pandas, which is slow to import.
+    from tffair.data.readers.image_sets.containers import (
+        container,
+    )  # It needs pandas, which is slow to import.
 
     return container(path)
 
@@ -192,25 +193,3 @@ def _for_tensorflow(file: str, content: bytes) -> bytes:
 
 def _is_turned(image: Image.Image) -> bool:
     return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
-
-
-def unreadable(files: Sequence[str]) -> dict[str, str]:
-    """Decodes every file, and gives the reason for each that fails."""
-    reasons = {}
-    with progress("Checking images", len(files)) as bar:
-        for file in files:
-            try:
-                picture(file)
-            except UnreadableError as error:
-                reasons[file] = error.reason
-            bar.update()
-    return reasons
-
-
-def require_readable(files: Sequence[str]) -> None:
-    broken = unreadable(files)
-    if broken:
-        first = list(broken.items())[:3]
-        named = " ".join(f"Cannot read {file}: {reason}" for file, reason in first)
-        more = f" Nor {len(broken) - len(first)} more." if len(broken) > len(first) else ""
-        raise InputError(f"{named}{more} Replace or remove each, or add --skip_unreadable.")

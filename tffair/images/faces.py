@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from tffair import cores
-from tffair.data.face_template import HEIGHT, TEMPLATE
+from tffair.data.crop_format import HEIGHT, TEMPLATE
 from tffair.data.image_paths import PREPARED
 from tffair.errors import InputError
 from tffair.images import alignment, guards

@@ -9,7 +9,7 @@ import string
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from tffair.data.face_template import HEIGHT
+from tffair.data.crop_format import HEIGHT
 
 _USUAL_CLOTHS = ((150, 195, 225), (235, 235, 235), (20, 20, 25), (120, 170, 200), (40, 50, 90))
 _SKINS = ((230, 185, 160), (190, 135, 105), (110, 75, 55))

@@ -1,11 +1,14 @@
 """Finds the images of a data set that cannot be read, and refuses them or leaves them out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from tffair.console import progress
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.errors import InputError
-from tffair.images.decoding import unreadable
+from tffair.images.decoding import UnreadableError, picture
 from tffair.notes import Note
 from tffair.redaction import redact
 
@@ -39,3 +42,25 @@ def readable_pairs(pairs: PairList | None) -> tuple[PairList | None, list[str]]:
     lost = len(pairs.same) - len(kept.same)
     text = f"Skipped {lost} of {len(pairs.same)} pairs, which have an unreadable image."
     return kept, [Note("unreadable_pairs", text)]
+
+
+def unreadable(files: Sequence[str]) -> dict[str, str]:
+    """Decodes every file, and gives the reason for each that fails."""
+    reasons = {}
+    with progress("Checking images", len(files)) as bar:
+        for file in files:
+            try:
+                picture(file)
+            except UnreadableError as error:
+                reasons[file] = error.reason
+            bar.update()
+    return reasons
+
+
+def require_readable(files: Sequence[str]) -> None:
+    broken = unreadable(files)
+    if broken:
+        first = list(broken.items())[:3]
+        named = " ".join(f"Cannot read {file}: {reason}" for file, reason in first)
+        more = f" Nor {len(broken) - len(first)} more." if len(broken) > len(first) else ""
+        raise InputError(f"{named}{more} Replace or remove each, or add --skip_unreadable.")

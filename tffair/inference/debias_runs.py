@@ -13,6 +13,7 @@ import numpy as np
 from tffair import discovery, formats, storage
 from tffair.data.report_schema import Report
 from tffair.errors import InputError
+from tffair.images.faces import FaceSettings
 from tffair.inference.encoders import RuntimeEncoder
 from tffair.inference.face_model import FaceModel
 from tffair.inference.foreign import ForeignEncoder, open_graph
@@ -198,3 +199,31 @@ class DebiasRun:
         if report["about"]["model_sha256"] != self.model.sha256:
             raise InputError(f"{self.path / _REPORT} is the report of another run. Restore it from a copy.")
         return report
+
+
+_SERVER_RECORD = "server.json"
+_DETECTOR = "detector.onnx"
+
+
+def write_reading(folder: Path, detector: Path | None) -> None:
+    """Without a `detector`, it takes aligned crops."""
+    digest = None
+    if detector is not None:
+        shutil.copyfile(detector, folder / _DETECTOR)
+        digest = storage.digest([folder / _DETECTOR])
+    storage.write_json(folder / _SERVER_RECORD, formats.SERVER, {"detector_sha256": digest})
+
+
+def reading_of(folder: Path) -> FaceSettings | None:
+    """None for any other model."""
+    if not (folder / _SERVER_RECORD).is_file():
+        return None
+    digest = storage.read_json(folder / _SERVER_RECORD, formats.SERVER)["detector_sha256"]
+    if digest is None:
+        return FaceSettings(align=False)
+    detector = folder / _DETECTOR
+    if not detector.is_file() or storage.digest([detector]) != digest:
+        raise InputError(
+            f"{detector} is missing, or is not the one that was exported. Restore it from a copy."
+        )
+    return FaceSettings(detector=str(detector))

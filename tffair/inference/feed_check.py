@@ -46,7 +46,7 @@ class Separation(NamedTuple):
 
 
 @functools.cache
-def drawn_faces(people: int, each: int) -> list[np.ndarray]:
+def synthetic_faces(people: int, each: int) -> list[np.ndarray]:
     """The same every time. They differ more than the people of the synthetic set."""
     rng = np.random.default_rng(0)
     photos = [draw_photos(draw_person(n % len(GROUPS), 0.5, each, rng), 112, rng) for n in range(people)]
@@ -54,7 +54,7 @@ def drawn_faces(people: int, each: int) -> list[np.ndarray]:
 
 
 def few_faces() -> list[np.ndarray]:
-    return drawn_faces(_FEW_PEOPLE, 2)
+    return synthetic_faces(_FEW_PEOPLE, 2)
 
 
 def _separation(rows: np.ndarray) -> Separation:
@@ -75,7 +75,7 @@ def passes(rows: np.ndarray) -> bool:
 
 def require_telling_apart(name: str, run: RunWithFeed, feed: Feed) -> None:
     """A model that is merely weak on synthetic faces passes, unless another feed is clearly better."""
-    faces = drawn_faces(_MANY_PEOPLE, 2)
+    faces = synthetic_faces(_MANY_PEOPLE, 2)
     own = _separation(run(faces, feed))
     if not own.is_collapsed and own.area >= _POOR:
         return

@@ -14,7 +14,7 @@ from tffair.errors import InputError
 from tffair.images.decoding import as_png
 from tffair.inference import feed_check
 from tffair.inference.encoders import Graph, Groups, RuntimeEncoder
-from tffair.inference.feeding import Feed
+from tffair.inference.feeding import MIDDLE_GREY, Feed, fuse_mirror
 from tffair.inference.onnx_models import OnnxGraph
 from tffair.inference.python_models import FunctionGraph, KerasGraph, read_keras
 from tffair.inference.runtimes import FastestRun
@@ -23,7 +23,6 @@ from tffair.inference.settings import ForeignSettings
 from tffair.runtime import RuntimeSettings, open_session
 
 _FLOATS = ("float16", "float32", "float64")
-_MIDDLE_GREY = 127.5
 
 _TFLITE = "is a TFLite file, which tffair does not run. Convert it: python -m tf2onnx.convert --tflite FILE"
 _HDF5 = (
@@ -163,10 +162,7 @@ class ForeignEncoder(RuntimeEncoder):
         if self.mirror == "none":
             return vectors
         mirrored = run(_fed([face[:, ::-1] for face in faces], self.feed))
-        # Either way a distance keeps the scale that it has without fusion.
-        return (
-            np.hstack([vectors, mirrored]) / 2**0.5 if self.mirror == "concat" else (vectors + mirrored) / 2
-        )
+        return fuse_mirror(vectors, mirrored, self.mirror, np.hstack)
 
     def run(self, faces: Sequence[np.ndarray], feed: Feed | None) -> np.ndarray:
         """The graph's own vectors, in its own precision."""
@@ -196,7 +192,7 @@ class ForeignEncoder(RuntimeEncoder):
     @functools.cached_property
     def dimensions(self) -> int:
         """Without mirror fusion."""
-        return self.run(feed_check.drawn_faces(1, 1), self.feed).shape[1]
+        return self.run(feed_check.synthetic_faces(1, 1), self.feed).shape[1]
 
     def store(self, folder: Path) -> tuple[str, Mapping[str, Any]] | None:
         name = self.graph.copy_to(folder)
@@ -231,6 +227,6 @@ def _feed_for(graph: Graph, settings: ForeignSettings) -> Feed | None:
         channels_first=channels_first,
         is_bgr=settings.input_order == "bgr",
         standardise=settings.input_standardise,
-        mean=list(settings.input_mean) or [_MIDDLE_GREY],
-        std=list(settings.input_std) or [_MIDDLE_GREY],
+        mean=list(settings.input_mean) or [MIDDLE_GREY],
+        std=list(settings.input_std) or [MIDDLE_GREY],
     )

@@ -12,7 +12,7 @@ from tffair.data.report_schema import Report
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
-from tffair.inference.debias_runs import DebiasRun
+from tffair.inference.debias_runs import DebiasRun, reading_of
 from tffair.inference.encoders import Graph, RuntimeEncoder
 from tffair.inference.face_model import FaceModel
 from tffair.inference.foreign import ForeignEncoder, is_onnx, open_graph
@@ -28,7 +28,6 @@ from tffair.inference.named_models import find_named
 from tffair.inference.objections import conditions_above
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
 from tffair.inference.saved_models import SavedModelExport
-from tffair.inference.server_exports import reading_of
 from tffair.inference.settings import MODEL_HELP, ForeignSettings, ModelSettings
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import COSINE, Metric

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tffair.layers.switches import for_xla, static_shapes  # noqa: F401
+from tffair.layers.switches import for_xla
 from tffair.layers.winograd import conv2d
 
 Inputs = Sequence[tf.Tensor]

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tffair.data.index import Index
 from tffair.data.sampler import SamplerSettings
-from tffair.data.subsets import group_sizes
+from tffair.data.splits import group_sizes
 from tffair.errors import InputError
 from tffair.layers.replicas import global_mean
 from tffair.methods.partial_fc import ShardedCentres

@@ -16,9 +16,8 @@ from tffair.layers.replicas import global_mean, global_rows
 from tffair.layers.switches import whole_batch
 from tffair.matching.metrics import unit_rows
 from tffair.methods.base import Extract, Logs, Method, Presets, Setup
-from tffair.methods.pairs import pair_loss, pair_scores
+from tffair.methods.pair_losses import pair_loss, pair_scores, semihard_triplet_loss
 from tffair.methods.partial_fc import SampledCentres, ShardedCentres
-from tffair.methods.triplets import semihard_triplet_loss
 from tffair.models.encoder import Batch, Features
 from tffair.settings import Settings, setting
 from tffair.stack import keras

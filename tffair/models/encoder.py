@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
+from tffair.inference.feeding import fuse_mirror
 from tffair.layers.affine import Standardise
 from tffair.layers.normalisation import BatchNorm
 from tffair.layers.replicas import global_sum
 from tffair.matching.metrics import COSINE, Metric
-from tffair.models.backbones import BACKBONES, Backbone
-from tffair.models.connecting import connect
+from tffair.models.backbones import BACKBONES, Backbone, connect
 from tffair.settings import NOT_A_FLAG, Settings, setting
 from tffair.stack import keras
 
@@ -159,14 +159,14 @@ class Encoder(keras.Model):
         raw = self(held, is_held=True, **{name: tf.tile(each, [count]) for name, each in shared.items()})[
             "embedding"
         ]
-        if not self.settings.metric.is_distance:
-            views = tf.split(raw, count)
-            return tf.math.l2_normalize(
-                tf.add_n(views) if mirror == "sum" else tf.concat(views, axis=1), axis=1
-            )
-        assert self.standardiser is not None
-        views = tf.split(self.standardiser.undo(raw), count)
-        return tf.add_n(views) / count if mirror == "sum" else tf.concat(views, axis=1) / count**0.5
+        is_distance = self.settings.metric.is_distance
+        if is_distance:
+            assert self.standardiser is not None
+            raw = self.standardiser.undo(raw)
+        if count == 2:
+            own, mirrored = tf.split(raw, 2)
+            raw = fuse_mirror(own, mirrored, mirror, lambda views: tf.concat(views, axis=1))
+        return raw if is_distance else tf.math.l2_normalize(raw, axis=1)
 
     def shared_by_views(self, held: tf.Tensor, **given: tf.Tensor) -> dict[str, tf.Tensor]:
         """A subclass's further arguments [B] to `behind_front`, for an image and its mirror image alike."""

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.console import progress
-from tffair.images.decoding import UnreadableError, for_tensorflow, require_readable
+from tffair.images.decoding import UnreadableError, for_tensorflow
+from tffair.images.unreadable import require_readable
 from tffair.inference.feeding import MIDDLE_GREY, Feed, PixelOps
 
 Size = tuple[int, int]

@@ -10,8 +10,7 @@ from tffair.errors import InputError
 from tffair.inference.feeding import Feed
 from tffair.layers.affine import Standardise
 from tffair.matching.metrics import METRICS
-from tffair.models.adapter import adapter
-from tffair.models.backbones import Backbone, Hooks
+from tffair.models.backbones import Backbone, Hooks, adapter
 from tffair.models.encoder import EncoderSettings, Served
 from tffair.training.config import Architecture, FrozenSource
 from tffair.training.recipe import Recipe

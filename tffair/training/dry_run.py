@@ -15,7 +15,7 @@ import tensorflow as tf
 from tffair.console import say
 from tffair.data.index import Index, digest_of_images
 from tffair.data.splits import sample_rows
-from tffair.images.decoding import unreadable
+from tffair.images.unreadable import unreadable
 from tffair.settings import Settings, setting
 from tffair.stack import keras
 from tffair.tf32 import without_tf32

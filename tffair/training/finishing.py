@@ -23,7 +23,7 @@ from tffair.console import say
 from tffair.data.index import Index
 from tffair.data.report_schema import Report, Threshold, Tuning
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.trained_clusters import holding_clusters
+from tffair.debiasing.trained_clusters import raised_for_clusters
 from tffair.debiasing.trained_discount import learn_discount, measure_conditions
 from tffair.errors import InputError
 from tffair.images.faces import FaceReader, FaceSettings
@@ -126,7 +126,7 @@ def _audit(job: Job, source: Source, faces: AuditSet, settings: AuditSettings, i
         if job.index.synthetic:
             return served
         is_seen = is_trained or _starts_from_our_own(job)
-        return holding_clusters(served, scores.validation, source, job.index.split("train"), is_seen)
+        return raised_for_clusters(served, scores.validation, source, job.index.split("train"), is_seen)
 
     return audit_model(source, faces, settings, thresholds)
 

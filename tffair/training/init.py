@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from tffair import registry, storage
+from tffair import storage
 from tffair.audit.inputs.splits import same_names
 from tffair.data.protocol import Protocol
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.onnx_models import OnnxGraph, files_of_onnx
 from tffair.inference.opening import of_foreign_graph, open_model
 from tffair.inference.settings import ModelSettings
+from tffair.methods import registry
 from tffair.models import insightface
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
 from tffair.models.preprocessing import fit_and_scale
@@ -150,7 +151,7 @@ class _Onnx(Init):
         super().require_fit(variant)
         copy = float32_encoder(recipe_of_source(self.as_source(), self.path).encoder)
         feed = self._encoder.feed
-        faces = drawn_faces(1, 2)
+        faces = synthetic_faces(1, 2)
         assert feed is not None
         expected = self._encoder.run(faces, feed)
         found = copy.backbone(fit_and_scale(np.array(faces), feed.size)).numpy()

@@ -6,29 +6,29 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tffair import registry, storage
+from tffair import storage
 from tffair.audit.inputs.sources import Saved, model_of
 from tffair.audit.report.assembling import check
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, hold_out, listed_people
-from tffair.data.readers.embeddings import read_embeddings
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.saved_embeddings import match_rows, numbered
+from tffair.data.readers.labels.grouping import regroup
 from tffair.data.readers.sources import SYNTHETIC, label_doubts, load_index, load_pairs
+from tffair.data.readers.vectors.embeddings import read_embeddings
+from tffair.data.readers.vectors.row_matching import match_rows, numbered
 from tffair.data.report_schema import Report
 from tffair.data.sampler import Sampler
-from tffair.data.splits import divide_people, sample_rows
-from tffair.data.subsets import group_sizes, subset
+from tffair.data.splits import divide_people, group_sizes, sample_rows, subset
 from tffair.errors import InputError
+from tffair.images.crops_or_photographs import require_crops
 from tffair.images.guards import describe_reasons
-from tffair.images.sets import require_crops
 from tffair.images.unreadable import readable, readable_pairs
 from tffair.inference.metadata import FittedTo
 from tffair.matching.metrics import EUCLIDEAN_L2, METRICS
 from tffair.matching.remedies.profile import Profile
+from tffair.methods import registry
 from tffair.methods.base import Method, Setup
-from tffair.models.connecting import connect
+from tffair.models.backbones import connect
 from tffair.notes import Note
 from tffair.training.architecture import with_architecture
 from tffair.training.config import Architecture, RunConfig

@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tffair import registry
 from tffair.audit.settings import AuditSettings, ConfidenceSettings
 from tffair.data.protocol import SplitSettings
 from tffair.data.readers.sources import SYNTHETIC, ReadSettings, SourceSettings
 from tffair.data.sampler import SamplerSettings
-from tffair.data.subsets import SubsetSettings
+from tffair.data.splits import SubsetSettings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
 from tffair.images.faces import AlignedSettings, GuardSettings
 from tffair.inference.settings import ArraySettings, ForeignSettings, ServingSettings, TrainedMetricSettings
+from tffair.methods import registry
 from tffair.methods.base import Method
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
 from tffair.settings import Settings, clean_flags, setting

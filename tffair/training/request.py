@@ -8,7 +8,7 @@ from typing import Any
 
 from tffair import discovery, storage
 from tffair.audit.thresholds.reach import require_servable
-from tffair.data.readers.saved_embeddings import labels_for
+from tffair.data.readers.vectors.row_matching import labels_for
 from tffair.inference.named_models import find_named
 from tffair.settings import Settings, clean_flags, in_json_types
 from tffair.training import init

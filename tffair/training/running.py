@@ -10,7 +10,7 @@ from tffair.audit.pages.summary import summarise
 from tffair.console import counted, say, show
 from tffair.data.index import digest_of_images
 from tffair.data.report_schema import Report
-from tffair.images.decoding import require_readable
+from tffair.images.unreadable import require_readable
 from tffair.inference.onnx_models import copy_onnx
 from tffair.notes import say_notes
 from tffair.tf32 import without_tf32

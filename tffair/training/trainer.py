@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.layers.by_groups import static_shapes
-from tffair.layers.normalisation import frozen_statistics, stored_statistics
-from tffair.layers.onednn import training_on_cpu
 from tffair.layers.replicas import global_sum, replica_count
-from tffair.layers.winograd import by_winograd
+from tffair.layers.switches import (
+    by_winograd,
+    frozen_statistics,
+    static_shapes,
+    stored_statistics,
+    training_on_cpu,
+)
 from tffair.methods.base import Adversary, Logs, Method
 from tffair.methods.partial_fc import SampledCentres, ShardedCentres
 from tffair.models.encoder import Batch, Encoder, Features

@@ -16,9 +16,9 @@ from tffair.audit.measures.verification import kfold_errors
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.data.index import Index
 from tffair.debiasing.class_rates import ClassRates, WithinClassPairs
-from tffair.debiasing.cross_fitting import Fits, HeldOut
-from tffair.debiasing.fitting import Ending
-from tffair.debiasing.sample import FittingSet
+from tffair.debiasing.cross_fitting import ChainFits, HeldOut
+from tffair.debiasing.fitting import LastParts
+from tffair.debiasing.fitting_set import FittingSet
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.shift_sizes import ShiftCopies
 from tffair.matching.metrics import DOT, METRICS, Metric
@@ -84,7 +84,7 @@ def _remedied(fitting: np.ndarray, test: np.ndarray, metric: Metric) -> np.ndarr
     """The parts are fixed, since debias chooses badly among people whom the encoder was trained on."""
     everyone = np.full(len(fitting), True)
     sample = FittingSet.of(images_of("fitting"), fitting, everyone, metric, False, _DEBIAS)
-    ending = Ending(HeldOut(sample, Fits(sample).chains(_CHAIN)), _DEBIAS)
+    ending = LastParts(HeldOut(sample, ChainFits(sample).chains(_CHAIN)), _DEBIAS)
     ending.add_group_shift(ShiftCopies.fit(InferredShift.NAME, sample), None)
     parts = [*fit_parts(_CHAIN, sample.faces, sample.labels), *ending.parts]
     return dataclasses.replace(sample.plain, parts=parts).rows(test)

@@ -12,9 +12,9 @@ from google.protobuf import text_format
 from tensorflow_serving.config import model_server_config_pb2
 
 import tffair
-from tffair import registry
 from tffair.deploy.exporting import versions
 from tffair.layers import BatchNorm, winograd
+from tffair.methods import registry
 from tffair.models.backbones import BACKBONES
 from tffair.models.weights import named_weights
 from tffair.stack import keras

@@ -9,7 +9,7 @@ from PIL import Image
 import tffair
 from tests.deploy.exporting.batches import onnx_caller, signature_caller
 from tests.deploy.test_service import debiased
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.input_checks import is_refused
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_pages")]
@@ -55,7 +55,7 @@ WRONG_BYTES = {
 def faces_for(model):
     metadata = tffair.load(model, force=True).model.metadata
     size = metadata["width"], metadata["height"]
-    return np.array([np.asarray(Image.fromarray(face).resize(size)) for face in drawn_faces(2, 2)])
+    return np.array([np.asarray(Image.fromarray(face).resize(size)) for face in synthetic_faces(2, 2)])
 
 
 def as_planes(pixels):
@@ -191,7 +191,7 @@ def test_an_onnx_export_can_still_be_fine_tuned_and_debiased(dal_run, tiny, tmp_
 
 
 def test_at_full_size_noise_and_slopes_of_light_are_blank_and_dim_faces_are_not(rng):
-    face = drawn_faces(1, 1)[0]
+    face = synthetic_faces(1, 1)[0]
     slope = np.broadcast_to(np.linspace(0, 255, 112)[:, None, None], face.shape)
     noise = [rng.uniform(0, 255, face.shape), rng.normal(60, 15, face.shape).clip(0)]
     assert all(is_refused(each.astype(np.uint8), None) for each in (slope, *noise))

@@ -11,8 +11,8 @@ import tffair
 from launch.__main__ import main as run_command
 from tests.deploy.monitor.logs import HOSTILE, drifted
 from tffair.deploy.monitor import false_matches
-from tffair.deploy.monitor.periods import periods_of, read_log_times
 from tffair.deploy.monitor.rate_change import IdentityPairRates, rise
+from tffair.deploy.monitor.times import periods_of, read_log_times
 from tffair.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("without_pages")

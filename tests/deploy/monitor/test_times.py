@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tffair.data.readers.times import are_times_of_day, read_times, read_times_of_day
+from tffair.data.readers.tabular.times import are_times_of_day, read_times, read_times_of_day
 from tffair.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")

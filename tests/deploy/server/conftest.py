@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import tffair  # It turns off the libraries' telemetry before any test imports them.
-from benchmarks.server_client import started
+from benchmarks.deploy.server_client import started
 from tests.manual import transcripts
 
 _OF_GRPC_ITSELF = re.compile("InitializeLog|Compression algorithm")

@@ -7,7 +7,7 @@ import numpy as np
 import tritonclient.http as triton_http
 from tritonclient.grpc import service_pb2
 
-from benchmarks.server_client import as_json, tensors_for
+from benchmarks.deploy.server_client import as_json, tensors_for
 from tests.deploy.server.talking import FORM, form
 from tests.leaks.forms import JPEG
 from tffair.errors import InputError

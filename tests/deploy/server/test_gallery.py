@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import tffair
-from benchmarks.server_client import ask, free_ports, started, triton
+from benchmarks.deploy.server_client import ask, free_ports, started, triton
 from tests.deploy.server.talking import BLANK, EMBED, FORM, TOKEN, WITH_TOKEN, exchange, fetch, form, metrics
 
 

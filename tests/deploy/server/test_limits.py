@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import ExifTags, Image
 
-from benchmarks import server_faults
-from benchmarks.server_client import Server, ask, free_ports
+from benchmarks.deploy import server_faults
+from benchmarks.deploy.server_client import Server, ask, free_ports
 from tests.deploy.server.talking import EMBED, exchange, fetch, metrics
 from tests.leaks.forms import BASE64, holds_data
 from tffair import console

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import tffair
-from benchmarks import server_faults
-from benchmarks.server_client import ask, free_ports, started
+from benchmarks.deploy import server_faults
+from benchmarks.deploy.server_client import ask, free_ports, started
 from tests.deploy.server.talking import EMBED, TOKEN, fetch, metrics
 from tests.leaks.tracing import trace
 from tffair.errors import InputError
@@ -107,7 +107,7 @@ tffair.serve(model={str(served)!r}, port={ports[0]}, grpc_port={ports[1]})
 def test_it_connects_to_nothing_and_leaves_no_stray_file(served, trial, tmp_path):
     program = f"""
 from pathlib import Path
-from benchmarks.server_client import ask, started
+from benchmarks.deploy.server_client import ask, started
 with started(["--model={served}"], Path("log")) as server:
     face = Path("{trial}/faces/images/person0/0.jpg").read_bytes()
     assert "embedding" in ask(server.client(), "embed", {{"image": [face]}})
@@ -122,7 +122,7 @@ with started(["--model={served}"], Path("log")) as server:
 @pytest.mark.long
 @pytest.mark.skipif("TFFAIR_TEST_DATA" not in os.environ, reason="TFFAIR_TEST_DATA is unset")
 def test_it_stays_within_a_gigabyte_among_faulty_clients_and_large_photographs(tmp_path):
-    from benchmarks import server_requests, server_trial
+    from benchmarks.deploy import server_load, server_requests
 
     data = os.environ["TFFAIR_TEST_DATA"]
     flags = {
@@ -134,11 +134,11 @@ def test_it_stays_within_a_gigabyte_among_faulty_clients_and_large_photographs(t
     model = tffair.load(**flags)
     files = server_requests.photographs(data)[:12]
     requests = server_requests.mixed(model, files)
-    large = server_trial.large_requests(model, files[0])
+    large = server_load.large_requests(model, files[0])
     command = [f"--{flag}={value}" for flag, value in flags.items()]
     # The limit holds with the system's allocator. CI preloads another, which keeps more.
     with started(command, tmp_path / "log", LD_PRELOAD="") as server:
-        found = server_trial.under_load(server, requests, large, seconds=5)
+        found = server_load.under_load(server, requests, large, seconds=5)
     # On a loaded machine, a good upload may be slow enough to be dropped among the stalled ones.
     assert [reply for reply in found.wrong if "Send it again" not in str(reply)] == []
     assert len(found.wrong) <= 2

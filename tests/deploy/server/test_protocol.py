@@ -14,9 +14,9 @@ import tritonclient.http as triton_http
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 import tffair
-from benchmarks import server_faults
-from benchmarks.server_client import as_json, ask, tensors_for, triton
-from benchmarks.server_requests import PROTOCOLS, Request, sender
+from benchmarks.deploy import server_faults
+from benchmarks.deploy.server_client import as_json, ask, tensors_for, triton
+from benchmarks.deploy.server_requests import PROTOCOLS, Request, sender
 from tests.deploy.server.talking import BLANK, EMBED, FORM, exchange, fetch, form, metrics
 from tests.leaks.forms import BASE64, JPEG, TEXTS, VECTOR, holds_data
 

@@ -10,7 +10,7 @@ from PIL import Image
 from tests.data.test_containers import record, write
 from tests.data.test_templates import write_ijb_a, write_ijb_c
 from tests.images.test_detectors import blank_yunet_outputs, write_constant
-from tffair.data.face_template import TEMPLATE
+from tffair.data.crop_format import TEMPLATE
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import draw_person
 

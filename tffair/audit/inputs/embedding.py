@@ -10,7 +10,7 @@ from tffair.audit.inputs.opening import SavedFile, photographs_of, saved_rows_of
 from tffair.audit.inputs.sources import Source
 from tffair.audit.inputs.splits import DataSettings, open_data
 from tffair.data.index import Index
-from tffair.data.readers.saved_embeddings import numbered
+from tffair.data.readers.vectors.row_matching import numbered
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings
 from tffair.images.guards import describe_reasons

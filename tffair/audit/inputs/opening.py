@@ -14,14 +14,14 @@ from tffair.audit.inputs.splits import own_splits
 from tffair.audit.inputs.systems import name_systems
 from tffair.data.image_paths import holder
 from tffair.data.index import Index
-from tffair.data.readers.embeddings import read_embeddings
-from tffair.data.readers.manifest import clean_paths
-from tffair.data.readers.saved_embeddings import Matches, match_rows, numbered
+from tffair.data.readers.labels.columns import clean_paths
+from tffair.data.readers.vectors.embeddings import read_embeddings
+from tffair.data.readers.vectors.row_matching import Matches, match_rows, numbered
 from tffair.data.splits import sample_rows
 from tffair.data.vectors import Vectors
 from tffair.errors import InputError
+from tffair.images.crops_or_photographs import settle_for_set
 from tffair.images.faces import FaceSettings
-from tffair.images.sets import settle_for_set
 from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import Metric, metric_of_vectors, unit_rows
 

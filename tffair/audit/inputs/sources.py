@@ -12,8 +12,8 @@ from tffair import storage
 from tffair.audit.inputs import provenance
 from tffair.audit.inputs.templates import Templates
 from tffair.data.index import Index
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.saved_embeddings import Matches
+from tffair.data.readers.labels.grouping import regroup
+from tffair.data.readers.vectors.row_matching import Matches
 from tffair.data.report_schema import ModelFacts
 from tffair.data.vectors import Vectors
 from tffair.errors import InputError

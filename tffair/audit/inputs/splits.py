@@ -11,7 +11,7 @@ from tffair.console import say
 from tffair.data.index import SPLITS, Index
 from tffair.data.pairs import PairList
 from tffair.data.protocol import Protocol, SplitSettings, listed_people
-from tffair.data.readers.grouping import regroup, with_sides
+from tffair.data.readers.labels.grouping import regroup, with_sides
 from tffair.data.readers.sources import ReadSettings, SourceSettings, label_doubts, load_index, load_pairs
 from tffair.data.splits import choose_val_people, divide_people
 from tffair.data.synthetic.dataset import SyntheticSettings

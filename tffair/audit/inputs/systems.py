@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from absl import flags as absl_flags
 
-from tffair.data.readers.scores import TwoFiles
+from tffair.data.readers.pairs.scores import TwoFiles
 from tffair.errors import InputError
 from tffair.matching.metrics import METRICS
 from tffair.settings import Option, Settings, setting

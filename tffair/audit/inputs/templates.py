@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from tffair.data.index import Index
-from tffair.data.readers.cells import to_numbers
+from tffair.data.readers.tabular.cells import to_numbers
 from tffair.errors import InputError
 from tffair.matching.metrics import Metric, row_blocks
 from tffair.settings import Settings, setting

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit.scoring.all_pairs import AllPairs
-from tffair.data.bands import AGE_GROUPS
+from tffair.data.readers.labels.grouping import AGE_GROUPS
 from tffair.data.report_schema import Angles, CentreSimilarity, Report
 from tffair.data.splits import by_hash
 from tffair.matching.metrics import unit_rows

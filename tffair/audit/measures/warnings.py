@@ -8,7 +8,7 @@ import pandas as pd
 from tffair.audit.measures.rates import MOST_MATRIX_GROUPS
 from tffair.audit.scoring.pairs import Cut, Pairs, allowed_errors
 from tffair.audit.statistics.classes import WHOLE
-from tffair.data.readers.grouping import JOIN
+from tffair.data.readers.labels.grouping import JOIN
 from tffair.data.report_schema import (
     FMR,
     FNMR,
@@ -165,7 +165,7 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
             "if people recur. A score file can give them as identity_a and identity_b.",
         )
     elif small := [name for name, part in _parts(first).items() if part["people"] < FEW_PEOPLE]:
-        text = f"There are fewer than {FEW_PEOPLE} people in {listing(small)}, so the intervals are rough."
+        text = f"Under {FEW_PEOPLE} people were scored in {listing(small)}, so the intervals are rough."
         yield Note("few_people", text)
     if len(_parts(first)) > MOST_MATRIX_GROUPS:
         yield Note("no_fmr_matrix", f"There is no FMR matrix for more than {MOST_MATRIX_GROUPS} groups.")
@@ -226,7 +226,7 @@ def of_shortfall(threshold: Threshold) -> str:
     return Note(
         "too_few_people",
         f"Too few {who} set the threshold to support an {rate} with {threshold['confidence']:.0%} "
-        f"confidence: {have}. About {shortfall['needed']:,}{each} would do. "
+        f"confidence: {have}. About {shortfall['needed']:,}{each} would do for that target. "
         "So the threshold errs on the strict side, and probably rejects more people than it needs to.",
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tffair.audit.measures.warnings import divisions, outside_scores
 from tffair.audit.pages.standing import is_higher, is_lower
 from tffair.audit.pages.wording import percent, plain, points, span
-from tffair.data.readers.grouping import JOIN
+from tffair.data.readers.labels.grouping import JOIN
 from tffair.data.report_schema import (
     FMR,
     FNIR,

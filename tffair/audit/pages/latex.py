@@ -10,7 +10,7 @@ import pandas as pd
 from tffair import outputs
 from tffair.audit.pages.labels import printable
 from tffair.audit.pages.wording import plain
-from tffair.data.readers.tables import write_table
+from tffair.data.readers.tabular.tables import write_table
 
 _ESCAPES = str.maketrans(
     {

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from tffair.audit.measures.warnings import by_attribute
-from tffair.data.readers.grouping import JOIN
+from tffair.data.readers.labels.grouping import JOIN
 from tffair.data.report_schema import FMR, Condition, ErrorKind, OperatingPoint, Rates, Report
 
 Standing = Literal["above", "unsure", "meets"]

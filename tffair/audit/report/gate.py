@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tffair.audit.measures import warnings
 from tffair.audit.settings import GateSettings
-from tffair.data.readers.grouping import JOIN
+from tffair.data.readers.labels.grouping import JOIN
 from tffair.data.report_schema import (
     FMR,
     FPIR,

@@ -38,8 +38,8 @@ def lookalikes(
     found = found[2 * found["matches"] > np.bincount(people)[found["person"]]]
 
     found = found.assign(group=groups[found["image"]])
-    found["couple"] = couples_of(people[found["image"]], found["person"].to_numpy())
-    suspected = found.groupby("group")["couple"].transform("nunique")
+    found["identity_pair"] = identity_pairs_of(people[found["image"]], found["person"].to_numpy())
+    suspected = found.groupby("group")["identity_pair"].transform("nunique")
     sizes = pd.Series(people).groupby(groups).nunique()
     most = np.maximum(_MOST_SUSPECTS * found["group"].map(sizes), 1)
     return found[suspected <= most].reset_index(drop=True)
@@ -60,7 +60,9 @@ def without_suspects(pairs: AllPairs, clusters: Classes) -> Classes:
     left_out = []
     for own in pairs.within(clusters, _SEARCHED_SHARE, _SEARCHED_IMAGES):
         close = own.take(own.highest.accepted(level))
-        identity_pairs = couples_of(pairs.people[close.highest.first], pairs.people[close.highest.second])
+        identity_pairs = identity_pairs_of(
+            pairs.people[close.highest.first], pairs.people[close.highest.second]
+        )
         shares = pd.Series(close.weights * own.identity_pairs).groupby(identity_pairs).sum()
         suspected = shares.index[shares > 0.5].to_numpy(np.int64)
         if len(suspected) <= max(most * own.people, _FEW_SUSPECTS):
@@ -68,6 +70,6 @@ def without_suspects(pairs: AllPairs, clusters: Classes) -> Classes:
     return Classes(np.where(np.isin(pairs.people, left_out), -1, clusters.codes), clusters.names)
 
 
-def couples_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def identity_pairs_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """One number for two people's codes, whichever comes first. The lower code is in the high bits."""
     return np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.data.readers.grouping import JOIN, Attribute, crossed
+from tffair.data.readers.labels.grouping import JOIN, Attribute, intersectional_groups
 from tffair.errors import InputError
 
 # The limits are choices. Past them, a column is more likely to be a mistake than a grouping.
@@ -70,7 +70,9 @@ def intersections(images: pd.DataFrame, attributes: Sequence[str], source: str) 
         for chosen in itertools.combinations(labels, size):
             if chosen == ("group",):
                 continue
-            classes = found[JOIN.join(chosen)] = Classes(*crossed([labels[name] for name in chosen]))
+            classes = found[JOIN.join(chosen)] = Classes(
+                *intersectional_groups([labels[name] for name in chosen])
+            )
             if not 0 < len(classes.names) <= _MOST_CLASSES:
                 fewer = f"Name fewer columns, or cut a number into bands, as in {chosen[-1]}:10:20."
                 raise InputError(

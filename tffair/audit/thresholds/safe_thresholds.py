@@ -103,7 +103,7 @@ class ImpostorAttempts(NamedTuple):
     people_for: Callable[[float], float]
 
 
-def people_for_couples(identity_pairs: float) -> float:
+def people_for_identity_pairs(identity_pairs: float) -> float:
     """The n for which n (n - 1) / 2 is so many."""
     return 0.5 + math.sqrt(0.25 + 2 * identity_pairs)
 
@@ -141,7 +141,7 @@ def room_of(clusters: Classes, groups: Classes, people: np.ndarray, target: floa
     table = np.zeros((len(clusters.names) + 1, len(groups.names) + 1))
     np.add.at(table, (clusters.codes[firsts], groups.codes[firsts]), 1)
     of_groups = table.sum(axis=0)[:-1]
-    needed = people_for_couples(attempts_needed(target, _USUAL_CONFIDENCE, len(of_groups)))
+    needed = people_for_identity_pairs(attempts_needed(target, _USUAL_CONFIDENCE, len(of_groups)))
     is_counted = of_groups >= needed
     own = table[:-1, :-1]
     if is_counted.sum() < _FEWEST_GROUPS or own.max(axis=1).sum() < _FOLLOWING * table[:-1].sum():
@@ -198,7 +198,7 @@ class PairThresholds:
             floor=max(self._floor, self._of_clusters(target)),
             highest=self._pairs.highest_impostors,
             sample=self._sample,
-            people_for=people_for_couples,
+            people_for=people_for_identity_pairs,
         )
         return _solve(attempts, target, self._confidence)
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tffair.data.face_template import HEIGHT, TEMPLATE
+from tffair.data.crop_format import HEIGHT, TEMPLATE
 from tffair.data.index import Index
-from tffair.data.readers.cells import refuse_rows, to_flags, to_numbers
 from tffair.data.readers.labels.columns import clean_paths
 from tffair.data.readers.pairs import template_pairs
-from tffair.data.readers.tables import Columns, read_table
+from tffair.data.readers.tabular.cells import refuse_rows, to_flags, to_numbers
+from tffair.data.readers.tabular.tables import Columns, read_table
 from tffair.errors import InputError
 from tffair.notes import Note
 

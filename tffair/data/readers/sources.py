@@ -11,17 +11,17 @@ import pandas as pd
 from tffair.data.image_paths import PACK, PREPARED, RECORDS
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
-from tffair.data.readers import file_names, grouping, identities, landmarks
-from tffair.data.readers.cells import refuse_empty
-from tffair.data.readers.containers import container
-from tffair.data.readers.embeddings import is_gallery, read_embeddings
-from tffair.data.readers.folders import read_folder
 from tffair.data.readers.ijb import read_ijb
-from tffair.data.readers.labels import side_table
+from tffair.data.readers.image_sets import file_names
+from tffair.data.readers.image_sets.containers import container
+from tffair.data.readers.image_sets.folders import read_folder
+from tffair.data.readers.image_sets.manifest import read_manifest, read_unlabelled
+from tffair.data.readers.labels import grouping, identities, landmarks, side_table
 from tffair.data.readers.labels.columns import clean_labels
-from tffair.data.readers.manifest import read_manifest, read_unlabelled
 from tffair.data.readers.pairs.pair_lists import read_pairs
 from tffair.data.readers.pairs.template_pairs import read_template_pairs
+from tffair.data.readers.tabular.cells import refuse_empty
+from tffair.data.readers.vectors.embeddings import is_gallery, read_embeddings
 from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_manifest, synthetic_pairs
 from tffair.data.vectors import Vectors
 from tffair.errors import InputError

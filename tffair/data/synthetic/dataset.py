@@ -11,8 +11,8 @@ from PIL import Image
 
 from tffair import storage
 from tffair.console import progress
+from tffair.data.crop_format import as_jpeg
 from tffair.data.index import SPLITS, Index
-from tffair.data.jpeg import as_jpeg
 from tffair.data.pairs import USUAL_FOLDS
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, OLDEST, draw_person

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from tffair.data.face_template import HEIGHT, TEMPLATE
+from tffair.data.crop_format import HEIGHT, TEMPLATE
 from tffair.data.index import Index
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, draw_person

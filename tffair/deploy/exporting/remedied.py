@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tffair.audit.pages.page import write_page
-from tffair.audit.report.paths import remove_paths
+from tffair.audit.publishing import remove_paths
 from tffair.data.report_schema import Report
 from tffair.deploy.exporting.formats import ExportRequest
 from tffair.inference.debias_runs import DebiasRun

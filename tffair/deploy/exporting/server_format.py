@@ -11,10 +11,9 @@ from tffair.errors import InputError
 from tffair.images.default_detector import detector_file
 from tffair.images.detection import read_detector
 from tffair.images.faces import FaceSettings
-from tffair.inference.debias_runs import DebiasRun
+from tffair.inference.debias_runs import DebiasRun, reading_of, write_reading
 from tffair.inference.metadata import CARD
 from tffair.inference.opening import open_model
-from tffair.inference.server_exports import reading_of, write_reading
 
 
 def write(request: ExportRequest, write_model: Callable[[ExportRequest, Path], None]) -> Exported:

@@ -11,8 +11,8 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count_images
 from tffair.audit.statistics.intervals import wilson
 from tffair.deploy.monitor.log import Log
-from tffair.deploy.monitor.periods import FEWEST_PEOPLE
 from tffair.deploy.monitor.report_schema import Drift, Slice
+from tffair.deploy.monitor.times import FEWEST_PEOPLE
 from tffair.inference.face_model import FaceModel
 from tffair.matching.remedies.profile import UNUSUAL_SHARE
 

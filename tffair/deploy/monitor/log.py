@@ -2,25 +2,27 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tffair.audit.inputs.opening import SavedFile, saved_rows_of
+from tffair.audit.inputs.opening import SavedFile, read_saved, saved_rows_of
 from tffair.audit.inputs.sources import Remedied
 from tffair.console import counted
 from tffair.data.index import Index
-from tffair.data.readers.cells import is_blank_number, spelled_alike, to_numbers
-from tffair.data.readers.grouping import regroup
-from tffair.data.readers.manifest import clean_paths
-from tffair.data.readers.saved_embeddings import numbered
+from tffair.data.readers.labels.columns import clean_paths
+from tffair.data.readers.labels.grouping import regroup
 from tffair.data.readers.sources import ReadSettings, load_index
-from tffair.data.readers.vector_tables import VECTOR_NAMES
+from tffair.data.readers.tabular.cells import is_blank_number, to_numbers
+from tffair.data.readers.vectors.row_matching import numbered
+from tffair.data.readers.vectors.vector_tables import VECTOR_NAMES
+from tffair.data.spelling import spelled_alike
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.data.vectors import Vectors
-from tffair.deploy.monitor.periods import FEWEST_PEOPLE, TIME_COLUMNS, Periods, periods_of, read_log_times
-from tffair.deploy.monitor.settings import MonitorSettings
+from tffair.deploy.monitor.settings import LogSettings, MonitorSettings
+from tffair.deploy.monitor.times import FEWEST_PEOPLE, TIME_COLUMNS, Periods, periods_of, read_log_times
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.notes import Note
@@ -197,3 +199,38 @@ def _monitored_columns(
         f"{', '.join(skipped)}. To monitor one, name it in --by."
     )
     return columns, [Note("unwatched_columns", text)] if skipped else []
+
+
+def attempts_to_fit(
+    run: FaceModel | None,
+    embeddings: Any,
+    array: str | None,
+    data: Any,
+    reading: ReadSettings,
+    settings: LogSettings,
+) -> tuple[Index, Vectors] | None:
+    """The usable attempts and their embeddings. None unless a run is given with a table of times."""
+    has_inputs = embeddings is not None and data is not None
+    if run is None or run.fitted is None or not has_inputs or not _has_times(data, reading):
+        if settings.changed():
+            raise InputError(
+                f"--{next(iter(settings.changed()))} is for a log. Give the debias run as --model, with the "
+                "--embeddings and the --data that the monitor takes."
+            )
+        return None
+    saved = read_saved(embeddings, array, keeps_failures=True)
+    log = read_log(run, saved, data, reading, MonitorSettings(**dataclasses.asdict(settings)))
+    rows = np.flatnonzero(log.usable)
+    text = (
+        "The data is a log, so its identities are only claimed. They are enough for an FMR and a threshold. "
+        "They give no FNMR, since a rejected attempt may be a real impostor's."
+    )
+    name = str(data) if isinstance(data, str | Path) else "the log"
+    table = log.table.iloc[rows].drop(columns="reason").assign(split="")
+    index = Index(table, Path(), name, "log", notes=(*log.notes, Note("fitted_on_a_log", text)))
+    return index, Vectors(saved.vectors.name, log.encoded(rows))
+
+
+def _has_times(data: Any, reading: ReadSettings) -> bool:
+    index = load_index(data, SyntheticSettings(), True, reading, anonymous=True, keeps_unknown=True)
+    return any(column in index.table for column in TIME_COLUMNS)

@@ -12,7 +12,7 @@ from tffair import formats, outputs, storage
 from tffair.audit.pages import figures
 from tffair.audit.pages.legend import MOST_GROUPS
 from tffair.audit.pages.page import address, write_page
-from tffair.data.readers.tables import write_table
+from tffair.data.readers.tabular.tables import write_table
 from tffair.deploy.monitor import wording
 from tffair.deploy.monitor.alarms import ALARMS
 from tffair.deploy.monitor.prometheus import metrics_text

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from tffair.deploy.monitor.periods import FEWEST_PEOPLE
+from tffair.deploy.monitor.times import FEWEST_PEOPLE
 
 
 class IdentityPairRates(NamedTuple):

@@ -12,16 +12,16 @@ from tffair.deploy.monitor.attempt_rates import AttemptRates, with_interval
 from tffair.deploy.monitor.drift import drifts_in
 from tffair.deploy.monitor.false_matches import FalseMatchCounter, Window, slices_of
 from tffair.deploy.monitor.log import Log
-from tffair.deploy.monitor.periods import since_flag
-from tffair.deploy.monitor.report_schema import WHOLE_LOG, Alarm, Drift, Monitoring, SliceRates
+from tffair.deploy.monitor.report_schema import WHOLE_LOG, Alarm, Drift, Monitoring, SliceRates, slice_of
 from tffair.deploy.monitor.settings import MonitorSettings
+from tffair.deploy.monitor.times import since_flag
 from tffair.deploy.monitor.unidentified import LIKELY_PERSON, identify
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.notes import Note, code_of
 
 
-class Promise(NamedTuple):
+class FmrTarget(NamedTuple):
     """At the `threshold`, which is a score, no group's FMR should exceed `fmr`."""
 
     fmr: float
@@ -30,7 +30,7 @@ class Promise(NamedTuple):
 
 
 def monitor_log(
-    log: Log, model: FaceModel, target: Promise, settings: MonitorSettings, finds_placeholders: bool
+    log: Log, model: FaceModel, target: FmrTarget, settings: MonitorSettings, finds_placeholders: bool
 ) -> Monitoring:
     """With `finds_placeholders`, an account that does not look like one person counts as no account."""
     _require_two(int(log.usable.sum()))
@@ -148,3 +148,31 @@ def _all_rates(
     for kind, window in sorted(findings, key=lambda each: alarms.BY_SEVERITY.index(each.kind)):
         rows[window.slice, names[window.last]]["finding"] = kind
     return list(rows.values())
+
+
+def judge_log(
+    log: Log, model: FaceModel, target: FmrTarget, settings: MonitorSettings, knows_placeholders: bool
+) -> Monitoring:
+    """It asks before it raises an alarm that rests on the guess that an account is a placeholder.
+
+    One person whose photographs differ much looks like several impostors who match each other. With
+    `knows_placeholders`, the user has named them all. An alarm that needs no guess is raised at once.
+    """
+    report = monitor_log(log, model, target, settings, finds_placeholders=not knows_placeholders)
+    guessed = report["without_account"]["placeholders"]
+    if not (guessed and report["alarms"]):
+        return report
+    as_logged = monitor_log(log, model, target, settings, finds_placeholders=False)
+    if set(map(slice_of, report["alarms"])) <= set(map(slice_of, as_logged["alarms"])):
+        return as_logged
+    question = Note(
+        "possible_placeholders",
+        f"The attempts of {', '.join(map(repr, guessed))} look like several people's. If they are, their FMR "
+        "is above the target. Look at those faces. Name each account that stands for unknown people, as in "
+        f"--missing={guessed[0]}. If each is one person, add --missing= with nothing after it.",
+    )
+    if not as_logged["alarms"]:
+        raise InputError(question)
+    as_logged["notes"].append(question)
+    as_logged["note_codes"].append(code_of(question))
+    return as_logged

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from tffair.data.readers.dates import ORDERS
-from tffair.deploy.monitor.periods import UNITS
+from tffair.data.readers.tabular.times import ORDERS
+from tffair.deploy.monitor.times import UNITS
 from tffair.settings import Settings, setting
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 from sklearn.covariance import ledoit_wolf
 
-from tffair.deploy.monitor.periods import FEWEST_PEOPLE
+from tffair.deploy.monitor.times import FEWEST_PEOPLE
 from tffair.matching.metrics import Metric
 
 MOST_ATTEMPTS = 32  # A choice. A face's best match improves with their number, so it is the same for all.

@@ -14,9 +14,9 @@ from scipy.spatial.distance import squareform
 
 from tffair.deploy.monitor.accounts import Accounts
 from tffair.deploy.monitor.log import Log
-from tffair.deploy.monitor.periods import FEWEST_PEOPLE
 from tffair.deploy.monitor.report_schema import Unidentified
 from tffair.deploy.monitor.single_identity import MOST_ATTEMPTS, AttemptVectors, OnePerson, fit_limits
+from tffair.deploy.monitor.times import FEWEST_PEOPLE
 from tffair.inference.face_model import FaceModel
 from tffair.matching.nearest import nearest
 

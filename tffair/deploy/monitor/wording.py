@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from tffair.audit.pages.findings import percent, plain, span
+from tffair.audit.pages.wording import percent, plain, span
 from tffair.console import counted
 from tffair.deploy.monitor.alarms import EXCEEDS, RISING, ROSE
 from tffair.deploy.monitor.drift import UNFAMILIAR

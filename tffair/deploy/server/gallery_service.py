@@ -16,7 +16,7 @@ import pandas as pd
 
 from tffair import cores
 from tffair.console import say, without_results
-from tffair.data.readers.identities import placeholders
+from tffair.data.readers.labels.identities import placeholders
 from tffair.data.spelling import as_seen
 from tffair.deploy.server.inputs import Inputs, Port, Signature
 from tffair.deploy.server.protocol import MOST_IMAGES, Outputs, Reason, Refusal

@@ -9,7 +9,7 @@ from tffair.deploy.server.inputs import Inputs, Port, Signature
 from tffair.deploy.server.protocol import Outputs
 from tffair.errors import InputError
 from tffair.inference.face_model import Embedded
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.matcher import Matcher
 
 DIGEST = Port("model_digest")
@@ -30,7 +30,7 @@ class Service:
         model = matcher.model
         origin = model.before_remedy.origin or model.origin
         self.model_digest = "" if origin is None else origin.model_digest
-        face = drawn_faces(1, 1)
+        face = synthetic_faces(1, 1)
         self.dimensions = model.encoder.embed(face).shape[1]
         matcher.encoded(face)  # A missing detector should stop the start, and not the first request.
         self.signatures = _signatures(self.dimensions, is_told_groups=bool(model.needed_groups))

@@ -1,1 +1,1 @@
-"""Galleries that last, each under an approximate index. `opening.py` lists them, and says how to add one."""
+"""Galleries that last, each under an approximate index. `registry.py` says how to add one."""

@@ -1,4 +1,4 @@
-"""What every store offers. `opening.py` lists the stores, and says how to add one."""
+"""What every store offers. `registry.py` lists the stores, and says how to add one."""
 
 import abc
 import contextlib

@@ -5,10 +5,9 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from tffair.data.bands import AGE_GROUPS, Bands
 from tffair.data.index import Index
-from tffair.data.readers.cells import is_blank_number, to_numbers
-from tffair.data.readers.grouping import Attribute
+from tffair.data.readers.labels.grouping import AGE_GROUPS, Attribute, Bands
+from tffair.data.readers.tabular.cells import is_blank_number, to_numbers
 from tffair.errors import InputError
 from tffair.layers.decorrelation import ResidualFactorisation
 from tffair.matching.remedies.base import Labels, RemediedFaces

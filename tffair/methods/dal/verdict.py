@@ -7,7 +7,7 @@ from typing import Any
 
 from tffair import formats, outputs, storage
 from tffair.audit.measures.identification import CROSS_AGE_YEARS
-from tffair.audit.pages.findings import percent, points, span
+from tffair.audit.pages.wording import percent, points, span
 from tffair.data.index import Index
 
 _FILE = "ablation.toml"

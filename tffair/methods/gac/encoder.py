@@ -10,8 +10,7 @@ from tffair.layers.adaptive import AdaptiveConv2D, ChannelGate, SpatialGate
 from tffair.layers.by_groups import in_label_order
 from tffair.layers.normalisation import BatchNorm
 from tffair.methods.gac import routing
-from tffair.models.backbones import BACKBONES, Backbone, Hooks
-from tffair.models.connecting import connect
+from tffair.models.backbones import BACKBONES, Backbone, Hooks, connect
 from tffair.models.encoder import Encoder, EncoderSettings, ExtraSignature, Features
 from tffair.models.weights import named_weights
 from tffair.stack import keras

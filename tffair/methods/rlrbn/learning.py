@@ -3,24 +3,24 @@
 This loads TF-Agents, so the method imports it only when it has a policy to learn.
 """
 
+import collections
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tffair import formats, storage
 from tffair.agents import dqn, values
-from tffair.agents.environment import MarginEnvironment, Network
-from tffair.agents.space import ACTION_NAMES, Space, Transition
+from tffair.agents.environment import MarginEnvironment, Network, Position
+from tffair.agents.space import ACTION_NAMES, ACTIONS, Route, Space, State, Transition
 from tffair.console import counted, progress, say
-from tffair.data.subsets import share_of_each_group
+from tffair.data.splits import share_of_each_group
 from tffair.methods.base import AuxiliaryTraining, Setup
 from tffair.methods.rlrbn.gains import MeasuredMargins
 from tffair.methods.rlrbn.margins import SetMargins
 from tffair.methods.rlrbn.panels import GapPanel
 from tffair.methods.rlrbn.policy import DESCRIPTION, Coverage, PolicyChecks, PolicyFile, SearchCost
-from tffair.methods.rlrbn.search import collect
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.methods.rlrbn.short_runs import ShortRuns
 from tffair.methods.rlrbn.warm_up import SamplingNetwork, SnapshotPlan
@@ -151,3 +151,39 @@ def fit_policy(settings: RlRbnSettings, search: MarginSearch, seed: int, head: s
     with storage.staged(folder) as partial:
         dqn.save_network(agent, partial)
         storage.write_json(partial / DESCRIPTION, formats.POLICY, described)
+
+
+def collect(environment: MarginEnvironment, most_rollouts: int | None) -> Iterator[Transition]:
+    """Yields each transition as it is measured, until no state is new or the rollouts are spent.
+
+    The order is breadth first, except that margins not yet tried go before further bins of those that were.
+    A state gets all its actions or none, and each group's first state gets them whatever the budget.
+    """
+    space, network = environment.space, environment.network
+    starts = [Position(group, ()) for group in range(len(space.groups))]
+    waiting = {environment.observe(position): position for position in starts}
+    seen = set(waiting)
+    expanded: collections.Counter[tuple[int, ...]] = collections.Counter()
+    trained: set[Route] = set()
+    released: set[Route] = set()
+
+    while waiting:
+        state = min(waiting, key=lambda state: expanded[state[:2]])
+        position = waiting.pop(state)
+        routes = {environment.after(position, action).route for action in ACTIONS}
+        if most_rollouts is None or not position.route or len(trained | routes) <= most_rollouts:
+            trained |= routes
+            expanded[state[:2]] += 1
+            for action in ACTIONS:
+                environment.set_state(position)
+                step = environment.step(action)
+                reached = State(*step.observation.tolist())
+                yield Transition(state, action, float(step.reward), reached)
+                if reached not in seen:
+                    seen.add(reached)
+                    waiting[reached] = environment.get_state()
+        for route in trained - released:
+            # A group that waits further up a route may yet come down it.
+            if not any(route[: len(other.route)] == other.route for other in waiting.values()):
+                released.add(route)
+                network.release(route)

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.subsets import per_group
+from tffair.data.splits import per_group
 from tffair.layers.replicas import global_mean
 from tffair.methods.base import Extract, Logs, Method, Sections, Setup, require_groups
 from tffair.methods.heads import CosineHead

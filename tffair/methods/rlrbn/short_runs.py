@@ -14,7 +14,7 @@ import numpy as np
 
 from tffair import formats, storage
 from tffair.agents.space import Space
-from tffair.data.subsets import share_of_each_group
+from tffair.data.splits import share_of_each_group
 from tffair.methods.base import RolloutTrainer, Setup
 from tffair.methods.rlrbn.gains import MeasuredMargins
 from tffair.methods.rlrbn.margins import SetMargins

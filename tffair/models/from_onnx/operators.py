@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tffair.layers.grouped import max_pool
+from tffair.layers.substitutes import max_pool
 from tffair.models.from_onnx import attention, weighted
 from tffair.models.from_onnx.nodes import (
     TO_KERAS,

@@ -7,8 +7,8 @@ import numpy as np
 
 from tffair.layers.activation import PReLU
 from tffair.layers.affine import Bias
-from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
+from tffair.layers.substitutes import GroupedConv2D
 from tffair.models.backbones import Hooks
 from tffair.models.from_onnx.nodes import Node, Unsupported, as_held, as_in_onnx
 from tffair.stack import keras

@@ -10,10 +10,11 @@ import pandas as pd
 import tensorflow as tf
 
 from tffair import stack
-from tffair.deploy.exporting.formats import ExportRequest, write_export
+from tffair.deploy.exporting.formats import ExportRequest, Writer
 from tffair.errors import TffairError
 from tffair.tf32 import without_tf32
 from tffair.training import checkpoints, devices, hardware
+from tffair.training.exporting.saved_model.writing import write as write_saved_model
 from tffair.training.request import TrainRequest
 from tffair.training.run_folder import RunFolder
 from tffair.training.running import complete_run, train_weights
@@ -117,7 +118,7 @@ class DeviceChecks:
         return "DAL and Partial FC end with exactly the weights of an unbroken run."
 
     def saved_model(self) -> str:
-        self._export("gac", "savedmodel", "served")
+        self._export("gac", write_saved_model, "served")
         return "It gives the run's embeddings."
 
     def onnx(self) -> str:
@@ -125,14 +126,16 @@ class DeviceChecks:
             stack.require_converter("It")
         except TffairError as error:
             raise Skipped(error) from None
-        file = self._export("dal", "onnx", "encoder.onnx")
+        from tffair.training.exporting.onnx_encoder import write_onnx  # It needs the onnx extra.
+
+        file = self._export("dal", write_onnx, "encoder.onnx")
         TrainRequest.of(self._folder / "imported", {**_TINY, "init": file}).job()
         return "It gives the run's embeddings, and so does the copy that --init makes of it."
 
-    def _export(self, name: str, format: str, out: str) -> Path:
+    def _export(self, name: str, write: Writer, out: str) -> Path:
         """Each format checks its file against the run. So short a run is unfit to deploy, hence `force`."""
         run = self._train_and_audit(name)
-        return write_export(format, ExportRequest(run.path, self._folder / out, force=True)).path
+        return write(ExportRequest(run.path, self._folder / out)).path
 
     def _request(self, name: str, out: Path | None = None) -> TrainRequest:
         return TrainRequest.of(out or self._folder / name, {**_TINY, **self._flags, **_RUNS[name]})

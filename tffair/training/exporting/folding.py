@@ -9,8 +9,8 @@ import tensorflow as tf
 from tffair.layers.activation import PReLU
 from tffair.layers.adaptive import AdaptiveConv2D
 from tffair.layers.affine import Bias
-from tffair.layers.grouped import GroupedConv2D
 from tffair.layers.normalisation import BatchNorm
+from tffair.layers.substitutes import GroupedConv2D
 from tffair.layers.winograd import Conv2D
 from tffair.models.encoder import Encoder, Served
 from tffair.stack import keras

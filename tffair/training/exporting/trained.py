@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tffair import storage
 from tffair.audit.pages.page import write_page
-from tffair.audit.report.paths import remove_paths
+from tffair.audit.publishing import remove_paths
 from tffair.data.report_schema import Report
 from tffair.deploy.exporting.formats import ExportRequest, require_close
 from tffair.inference.face_model import FaceModel

@@ -11,10 +11,10 @@ import tensorflow as tf
 from tffair.console import say
 from tffair.data.index import Index
 from tffair.deploy.exporting.formats import require_close
-from tffair.images.decoding import require_readable
 from tffair.images.faces import FaceSettings
+from tffair.images.unreadable import require_readable
 from tffair.inference.face_model import FaceModel
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.opening import open_model
 from tffair.inference.settings import ForeignSettings, ModelSettings
 from tffair.matching.metrics import COSINE, EUCLIDEAN
@@ -91,7 +91,7 @@ def _as_onnx(encoder: Encoder, file: Path, opening: ModelSettings) -> FaceModel:
     def embed(images: tf.Tensor) -> tf.Tensor:
         return standardiser.undo(encoder(images)["embedding"])
 
-    faces = drawn_faces(1, 2)
+    faces = synthetic_faces(1, 2)
     expected = embed(fit_and_scale(np.array(faces), size)).numpy()
     fold(encoder)
     spec = tf.TensorSpec([None, 3, *size], name="image")

@@ -14,7 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from tffair.errors import InputError
-from tffair.images.decoding import for_tensorflow, unreadable
+from tffair.images.decoding import for_tensorflow
+from tffair.images.unreadable import unreadable
 from tffair.models import preprocessing
 from tffair.models.encoder import Batch
 from tffair.training.pipeline.augment import AugmentSettings, augment

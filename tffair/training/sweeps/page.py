@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from tffair.audit.pages import figures, findings, latex
 from tffair.audit.pages.page import address, write_page
-from tffair.audit.report.paths import without_folders
+from tffair.audit.publishing import without_folders
 from tffair.training.sweeps.figures import in_words, is_rate
 from tffair.training.sweeps.paper_table import PaperTable
 from tffair.training.sweeps.summary import KEPT_START, kept_starts

@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tffair import discovery, registry
+from tffair import discovery
 from tffair.console import say
 from tffair.errors import InputError, TffairError
+from tffair.methods import registry
 from tffair.training.checking.running import worker_environment
 from tffair.training.dry_run import Estimate
 from tffair.training.sweeps.preflight import Preflight

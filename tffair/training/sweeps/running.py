@@ -12,7 +12,7 @@ import pandas as pd
 
 from tffair import formats, outputs, storage
 from tffair.console import counted, say, show
-from tffair.data.readers.tables import write_table
+from tffair.data.readers.tabular.tables import write_table
 from tffair.errors import InputError
 from tffair.notes import Note, code_of
 from tffair.settings import setting

@@ -13,7 +13,7 @@ from typing import Any
 
 import tomli
 
-from tffair.data.readers.delimited_text import read_text
+from tffair.data.readers.tabular.delimited_text import read_text
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
 from tffair.settings import Settings, clean_flags, options_of

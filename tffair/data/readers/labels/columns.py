@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import MAX_AGE, SPLITS, Index
-from tffair.data.readers.cells import each_distinct, is_blank_number, refuse_rows, to_numbers
+from tffair.data.readers.tabular.cells import each_distinct, is_blank_number, refuse_rows, to_numbers
 from tffair.data.spelling import in_one_spelling, refuse_near_spellings
 
 SPLIT_NAMES = {

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers.cells import each_distinct, refuse_empty, refuse_rows
-from tffair.data.readers.delimited_text import numbered_lines
 from tffair.data.readers.labels.columns import clean_labels, clean_paths, refuse_two_splits
-from tffair.data.readers.tables import Columns, read_table
+from tffair.data.readers.tabular.cells import each_distinct, refuse_empty, refuse_rows
+from tffair.data.readers.tabular.delimited_text import numbered_lines
+from tffair.data.readers.tabular.tables import Columns, read_table
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
 from tffair.notes import Note

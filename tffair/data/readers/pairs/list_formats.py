@@ -11,9 +11,9 @@ import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME, IMAGE_SUFFIX
 from tffair.data.pairs import MOST_FOLDS, USUAL_FOLDS
-from tffair.data.readers.cells import are_genuine, refuse_rows, to_flags
-from tffair.data.readers.delimited_text import HEAD_LINES, first_lines, numbered_lines, read_rows
-from tffair.data.readers.tables import widest
+from tffair.data.readers.tabular.cells import are_genuine, refuse_rows, to_flags
+from tffair.data.readers.tabular.delimited_text import HEAD_LINES, first_lines, numbered_lines, read_rows
+from tffair.data.readers.tabular.tables import widest
 from tffair.errors import InputError
 
 _LFW_FORMS = "'name i j' for one person or 'name1 i name2 j' for two"

@@ -13,8 +13,8 @@ import pandas as pd
 from tffair.data.image_paths import IMAGE_NAME, PACK
 from tffair.data.index import Index
 from tffair.data.pairs import USUAL_FOLDS, PairList, pair_list
-from tffair.data.readers.containers import container
-from tffair.data.readers.folders import aligned_part, find_images
+from tffair.data.readers.image_sets.containers import container
+from tffair.data.readers.image_sets.folders import aligned_part, find_images
 from tffair.data.readers.pairs import list_formats
 from tffair.data.readers.pairs.list_formats import Entry
 from tffair.errors import InputError

@@ -9,8 +9,8 @@ import pandas as pd
 
 from tffair.data.index import Index
 from tffair.data.pairs import USUAL_FOLDS, PairList, pair_list
-from tffair.data.readers.cells import are_genuine, refuse_rows, to_flags
-from tffair.data.readers.tables import Columns, read_table
+from tffair.data.readers.tabular.cells import are_genuine, refuse_rows, to_flags
+from tffair.data.readers.tabular.tables import Columns, read_table
 from tffair.errors import InputError
 
 SIDES = ["template_a", "template_b"]

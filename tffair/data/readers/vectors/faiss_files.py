@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tffair.data.readers.vector_tables import Rows
+from tffair.data.readers.vectors.vector_tables import Rows
 from tffair.data.vectors import RowIds
 from tffair.errors import InputError
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from tffair.data.readers import vector_tables
-from tffair.data.readers.delimited_text import read_text
-from tffair.data.readers.identities import KEY
-from tffair.data.readers.vector_tables import Rows
+from tffair.data.readers.labels.identities import KEY
+from tffair.data.readers.tabular.delimited_text import read_text
+from tffair.data.readers.vectors import vector_tables
+from tffair.data.readers.vectors.vector_tables import Rows
 from tffair.errors import InputError
 
 _VECTOR_WORDS = ("embedding", "vector", "encoding", "descriptor")

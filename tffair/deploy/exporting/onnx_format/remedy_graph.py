@@ -24,7 +24,7 @@ from tffair.errors import InputError
 from tffair.images.faces import AS_THEY_ARE
 from tffair.inference import input_checks
 from tffair.inference.debias_runs import DebiasRun
-from tffair.inference.feed_check import drawn_faces
+from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.feeding import MIDDLE_GREY, Feed, PixelOps, fuse_mirror
 from tffair.inference.foreign import ForeignEncoder
 from tffair.inference.metadata import ExportMetadata
@@ -217,7 +217,7 @@ def _write_for_insightface(run: DebiasRun, metadata: ExportMetadata, file: Path)
     draft.give_vectors(["embedding"], metadata["dimensions"])
     draft.save(metadata, file)
 
-    faces = drawn_faces(1, 2)
+    faces = synthetic_faces(1, 2)
     batch = Feed.as_insightface((metadata["height"], metadata["width"]))(faces)
     (found,) = open_session(file).run(None, {"image": batch})
     _, expected = sides(run.model.embed(faces, AS_THEY_ARE).rows)
@@ -251,7 +251,7 @@ def _check(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path)
     written = read_back(file, metadata)
     groups = run.model.needed_groups[:2] or None
     if written.takes_images:
-        faces = drawn_faces(1, 2)
+        faces = synthetic_faces(1, 2)
         expected = run.model.embed(faces, AS_THEY_ARE, groups).rows
         found = written.embed(faces, AS_THEY_ARE, groups).rows
         inputs = {"image": Feed.as_insightface((metadata["height"], metadata["width"]))(faces)}

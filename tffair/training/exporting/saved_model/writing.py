@@ -8,7 +8,7 @@ from tffair.deploy.exporting.remedied import RemedyToExport
 from tffair.deploy.exporting.versions import next_version
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.metadata import CARD, METADATA
-from tffair.layers.winograd import by_winograd
+from tffair.layers.switches import by_winograd
 from tffair.tf32 import without_tf32
 from tffair.training.exporting.folding import fold
 from tffair.training.exporting.saved_model import encoder_graph, release, remedy_graph

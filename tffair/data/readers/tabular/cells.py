@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tffair.data.spelling import spelled_alike  # noqa: F401
 from tffair.errors import InputError
 
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\\n")

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from tffair.data.index import MAX_AGE
-from tffair.data.readers.identities import UnknownPeopleError
+from tffair.data.readers.labels.identities import UnknownPeopleError
 from tffair.data.spelling import in_any_case, in_one_spelling
 from tffair.errors import InputError
 

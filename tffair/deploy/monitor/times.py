@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tffair.data.readers.cells import to_numbers
-from tffair.data.readers.times import are_times_of_day, read_times, read_times_of_day
+from tffair.data.readers.tabular.cells import to_numbers
+from tffair.data.readers.tabular.times import are_times_of_day, read_times, read_times_of_day
 from tffair.errors import InputError
 
 UNITS = {"year": "Y", "quarter": "Q", "month": "M", "week": "W", "day": "D", "hour": "h"}

@@ -12,13 +12,13 @@ import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME, holder
 from tffair.data.index import Index
-from tffair.data.readers import file_names
-from tffair.data.readers.cells import refuse_empty, refuse_rows
-from tffair.data.readers.delimited_text import HEAD_LINES, read_text
-from tffair.data.readers.folders import find_images
+from tffair.data.readers.image_sets import file_names
+from tffair.data.readers.image_sets.folders import find_images
 from tffair.data.readers.labels.columns import clean_labels, clean_paths, refuse_two_splits
-from tffair.data.readers.tables import Columns, read_table
 from tffair.data.readers.tabular import numpy_files
+from tffair.data.readers.tabular.cells import refuse_empty, refuse_rows
+from tffair.data.readers.tabular.delimited_text import HEAD_LINES, read_text
+from tffair.data.readers.tabular.tables import Columns, read_table
 from tffair.errors import InputError
 from tffair.notes import Note, say_notes
 

@@ -13,9 +13,10 @@ from tffair.audit.inputs.sources import Photographs, Saved, Source
 from tffair.audit.inputs.splits import DataSettings, open_data
 from tffair.data.image_paths import holder
 from tffair.data.index import Index
-from tffair.data.readers.identities import RivalColumnsError, UnknownPeopleError, may_name_people
-from tffair.data.readers.manifest import clean_labels
-from tffair.data.readers.saved_embeddings import Matches, can_hold_labels, match_rows
+from tffair.data.readers.labels.columns import clean_labels
+from tffair.data.readers.labels.identities import RivalColumnsError, UnknownPeopleError
+from tffair.data.readers.tabular.cells import may_name_people
+from tffair.data.readers.vectors.row_matching import Matches, can_hold_labels, match_rows
 from tffair.data.vectors import Origin, Vectors
 from tffair.errors import InputError
 from tffair.images.faces import FaceSettings

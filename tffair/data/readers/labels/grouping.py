@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import MAX_AGE, Index
-from tffair.data.readers.cells import (
+from tffair.data.readers.labels.columns import clean_ages
+from tffair.data.readers.tabular.cells import (
     each_distinct,
     is_blank_number,
     missing_markers,
     number_problem,
     to_numbers,
 )
-from tffair.data.readers.labels.columns import clean_ages
 from tffair.data.spelling import spelled_alike, usual_spellings
 from tffair.errors import InputError
 from tffair.notes import Note
@@ -107,7 +107,7 @@ def _age_bands(text: pd.Series, bands: Bands | None, source: str) -> pd.Categori
     return pd.Categorical(labels, by_age)
 
 
-def crossed(parts: Sequence[pd.Categorical]) -> tuple[np.ndarray, list[str]]:
+def intersectional_groups(parts: Sequence[pd.Categorical]) -> tuple[np.ndarray, list[str]]:
     """Each row's intersectional group, or -1 if one of its classes is unknown, and those groups' names."""
     shape = [len(part.categories) for part in parts]
     keys = np.ravel_multi_index([part.codes for part in parts], shape)
@@ -123,7 +123,9 @@ def regroup(index: Index, columns: Sequence[str]) -> Index:
     if not columns:
         return index.assign(group=spelled_alike(index.source, index.table["group"]))
     attributes = dict.fromkeys(map(Attribute.parse, columns))
-    codes, names = crossed([each.labels(index.table, "group_by", index.source) for each in attributes])
+    codes, names = intersectional_groups(
+        [each.labels(index.table, "group_by", index.source) for each in attributes]
+    )
     return index.assign(group=np.array([*names, ""], object)[codes])
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME
 from tffair.data.index import Index
-from tffair.data.readers.cells import PART_OF_A_NAME, may_name_people, missing_markers
+from tffair.data.readers.tabular.cells import PART_OF_A_NAME, may_name_people, missing_markers
 from tffair.data.spelling import in_any_case
 from tffair.errors import InputError
 

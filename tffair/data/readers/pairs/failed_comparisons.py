@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tffair.data.readers.cells import is_blank_number, number_problem, refuse_rows, to_numbers
+from tffair.data.readers.tabular.cells import is_blank_number, number_problem, refuse_rows, to_numbers
 from tffair.errors import InputError
 
 # These are choices. A wrong suspicion only makes tffair ask.

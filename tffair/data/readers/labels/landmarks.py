@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.index import Index
-from tffair.data.readers.cells import is_blank_number, refuse_rows, to_numbers
-from tffair.data.readers.delimited_text import numbered_lines
+from tffair.data.readers.tabular.cells import is_blank_number, refuse_rows, to_numbers
+from tffair.data.readers.tabular.delimited_text import numbered_lines
 from tffair.errors import InputError
 
 COLUMNS = Index.LANDMARKS

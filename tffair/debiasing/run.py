@@ -12,18 +12,17 @@ from tffair.cores import both, one_blas_thread
 from tffair.data.report_schema import Report
 from tffair.debiasing.degraded_copies import degraded_copies
 from tffair.debiasing.fitting import RemediedSystem, fit_system
+from tffair.debiasing.inputs import Original
 from tffair.debiasing.int8 import require_quantisable, try_int8
 from tffair.debiasing.likely_people import is_likely_person
-from tffair.debiasing.original import Original
 from tffair.debiasing.reporting import DebiasReport
 from tffair.debiasing.settings import DebiasSettings
 from tffair.debiasing.splitting import split_people
 from tffair.debiasing.thresholds import calibrate_original, require_supported_targets
 from tffair.debiasing.tuning import Tune, try_tuning
-from tffair.inference.debias_runs import RECORD, DebiasRun
+from tffair.inference.debias_runs import RECORD, DebiasRun, write_reading
 from tffair.inference.metadata import ExportMetadata, FittedTo, RemedyMetadata
 from tffair.inference.objections import add_objections, conditions_above
-from tffair.inference.server_exports import write_reading
 from tffair.matching.metrics import has_unit_length
 from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.matching.remedies.profile import Profile

@@ -16,7 +16,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from tffair.console import is_printing
-from tffair.data.readers.cells import dwarfs
+from tffair.data.readers.tabular.cells import dwarfs
 from tffair.errors import InputError
 
 HEAD_LINES = 20  # The header must stand among these. A choice, which leaves room for a title and notes.

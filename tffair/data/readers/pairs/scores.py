@@ -11,11 +11,11 @@ import pandas as pd
 
 from tffair.data.index import Index
 from tffair.data.pairs import MOST_FOLDS
-from tffair.data.readers.cells import are_genuine, refuse_rows, to_flags, to_numbers
-from tffair.data.readers.delimited_text import HEAD_LINES, Watch, read_text
-from tffair.data.readers.failed_comparisons import scores_in
 from tffair.data.readers.labels.columns import clean_ages, clean_splits
-from tffair.data.readers.tables import Columns, read_table
+from tffair.data.readers.pairs.failed_comparisons import scores_in
+from tffair.data.readers.tabular.cells import are_genuine, refuse_rows, to_flags, to_numbers
+from tffair.data.readers.tabular.delimited_text import HEAD_LINES, Watch, read_text
+from tffair.data.readers.tabular.tables import Columns, read_table
 from tffair.data.spelling import in_one_spelling, refuse_near_spellings
 from tffair.errors import InputError
 

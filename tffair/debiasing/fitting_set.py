@@ -11,7 +11,7 @@ from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.clusters import clusters_of
 from tffair.audit.thresholds.safe_thresholds import HeldClasses, room_of
 from tffair.data.index import Index
-from tffair.data.readers.cells import is_blank_number, to_numbers
+from tffair.data.readers.tabular.cells import is_blank_number, to_numbers
 from tffair.data.splits import by_hash
 from tffair.debiasing.held_groups import HeldGroups, held_groups
 from tffair.debiasing.settings import DebiasSettings

@@ -2,21 +2,25 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tffair import formats
 from tffair.console import counted, show
-from tffair.data.readers.identities import placeholders
+from tffair.data.image_paths import holder
+from tffair.data.readers.labels.identities import placeholders
 from tffair.data.spelling import as_seen
 from tffair.errors import InputError
-from tffair.gallery.candidates import require_alike
 from tffair.gallery.enrolment_plan import plan_changes
 from tffair.gallery.face_sets import NAMED_BY_FILES, FaceSet, Reading
 from tffair.gallery.galleries import sampled_faces
-from tffair.gallery.stored_paths import shown_names, stored_paths
-from tffair.gallery.stores.base import Entries, Store, StoreFacts
+from tffair.gallery.searcher import require_alike
+from tffair.gallery.stored_paths import Photograph, shown_names, stored_paths
+from tffair.gallery.stores.base import Entries, Store, StoreFacts, loose_spelling
+from tffair.images.faces import InABatch
+from tffair.images.guards import REASONS
 from tffair.notes import Note, as_notes, code_of, collected, listing, say_notes
 
 # These are choices.
@@ -186,3 +190,90 @@ def _on_unlike_faces(store: Store, entries: pd.DataFrame) -> list[str]:
         "is a namesake's or a wrong photograph, erase the name and enrol it again."
     )
     return [Note("unlike_faces", text)] if doubtful else []
+
+
+def erase_people(store: Store, identities: Sequence[str]) -> int:
+    """Returns the number of their entries. If one of them is not enrolled, nobody is erased."""
+    if store.about is None:
+        raise InputError(f"Nobody is enrolled in {store.name}, so nothing was erased.")
+    if not identities:
+        return 0
+    wanted = {as_seen(name): name for name in identities}
+    loosely_wanted = set(map(loose_spelling, wanted))
+    alike = {
+        name: as_seen(name) for name in store.names_like(wanted) if loose_spelling(name) in loosely_wanted
+    }
+    spellings = [name for name, person in alike.items() if person in wanted]
+    others = [name for name, person in alike.items() if person not in wanted]
+
+    found = set(alike.values())
+    absent = [name for person, name in wanted.items() if person not in found]
+    if absent:
+        hint = f" Names must match exactly, and it has {others[0]!r}." if others else ""
+        if not others and store.is_worth_purging():  # This may repeat a command that failed halfway.
+            store.purge()
+            hint = " Any bytes that an earlier erasure had left are now cleared."
+        raise InputError(f"{store.name} has nobody named {absent[0]!r}, so nothing was erased.{hint}")
+    erased = store.delete(spellings)
+    store.purge()
+    if others:
+        text = f"{others[0]!r} is still enrolled. If that is the same person, erase that name too."
+        say_notes([Note("similar_identities", text)])
+    return erased
+
+
+def faces_of(old: Store, reading: Reading) -> tuple[FaceSet, pd.DataFrame]:
+    """Its photographs embedded again, with their labels, and each entry that is left out, with a reason."""
+    if reading.model is None:
+        raise InputError("--model is needed, to embed the old gallery's photographs again.")
+    entries = _entries_of(old)
+    entries["reason"] = _why_gone(entries)
+    files = pd.Index(entries["photograph"][entries["reason"] == ""].unique())
+    encoder = reading.model.before_remedy
+    vectors, reasons = encoder.embed([InABatch(file) for file in files], encoder.reader(reading.settings))
+    refused = pd.Series(reasons, files)[reasons != ""].map(REASONS)
+    entries["reason"] = entries["photograph"].map(refused).astype(object).fillna(entries["reason"])
+
+    present = entries[entries["reason"] == ""]
+    if present.empty:
+        first = entries.iloc[0]
+        raise InputError(
+            f"None of the photographs of {old.name} can be enrolled again. For {first['identity']!r}, "
+            f"{first['reason']}: {first['photograph'] or 'it came as an upload or an embedding'}."
+        )
+    again = FaceSet(
+        vectors[files[reasons == ""].get_indexer(present["photograph"])],
+        encoder.metric,
+        encoder.origin,
+        names=present["path"].to_numpy(),
+        notes=[],
+        knows_metric=encoder.knows_metric,
+        identities=present["identity"].to_numpy(),
+        groups=present["group"].to_numpy(),
+    )
+    return again, entries.loc[entries["reason"] != "", ["identity", "photograph", "reason"]]
+
+
+def _entries_of(store: Store) -> pd.DataFrame:
+    if store.about is None or not store.count():
+        raise InputError(f"Nobody is enrolled in {store.name}, so there is nothing to enrol again.")
+    blocks = []
+    for each, _ in store.in_blocks(store.numbers()):
+        labels = {"identity": each.identities, "path": each.paths, "group": each.groups}
+        blocks.append(pd.DataFrame(labels).assign(face=each.digests()))
+    entries = pd.concat(blocks, ignore_index=True)
+    return entries.assign(photograph=[path and Photograph.of(path).file for path in entries["path"]])
+
+
+def _why_gone(entries: pd.DataFrame) -> np.ndarray:
+    """A path that has held several people's faces, as a temporary file may, would enrol one as the other."""
+    files = entries["photograph"]
+    is_known = files.map(lambda file: Path(file).is_absolute())
+    exists = is_known & files.map(lambda file: Path(holder(file)).is_file())
+    was_reused = entries.groupby("photograph")["face"].transform("nunique") > 1
+    causes = {
+        "no path to a photograph was stored": ~is_known,
+        "the file is gone": ~exists,
+        "several faces were enrolled from this one path": was_reused,
+    }
+    return np.select(list(causes.values()), list(causes), "").astype(object)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tffair import outputs
-from tffair.data.readers.cells import may_name_people
-from tffair.data.readers.delimited_text import SPACES, FirstLines, Watch, first_lines, read_rows
+from tffair.data.readers.tabular.cells import may_name_people
+from tffair.data.readers.tabular.delimited_text import SPACES, FirstLines, Watch, first_lines, read_rows
 from tffair.errors import InputError
 
 _FORMULA = r"'*[=+@-](?![\d.]+$)"  # How a cell begins that a spreadsheet would run.

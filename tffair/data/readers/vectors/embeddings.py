@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from tffair import formats, outputs
-from tffair.data.readers import vector_tables
 from tffair.data.readers.tabular import numpy_files
 from tffair.data.readers.tabular.numpy_files import LABEL_NAMES, Archive
-from tffair.data.readers.vector_tables import PATH_NAMES, VECTOR_NAMES, Rows
+from tffair.data.readers.vectors import vector_tables
 from tffair.data.readers.vectors.faiss_files import read_faiss
 from tffair.data.readers.vectors.json_files import read_json
+from tffair.data.readers.vectors.vector_tables import PATH_NAMES, VECTOR_NAMES, Rows
 from tffair.data.vectors import REMEDY_METRIC, Origin, Vectors
 from tffair.errors import InputError
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME
-from tffair.data.readers import delimited_text
-from tffair.data.readers.cells import is_blank_number, may_name_people, refuse_rows, to_numbers
-from tffair.data.readers.delimited_text import FirstLines, first_lines, read_rows
-from tffair.data.readers.tables import Header, widest
+from tffair.data.readers.tabular import delimited_text
+from tffair.data.readers.tabular.cells import is_blank_number, may_name_people, refuse_rows, to_numbers
+from tffair.data.readers.tabular.delimited_text import FirstLines, first_lines, read_rows
+from tffair.data.readers.tabular.tables import Header, widest
 from tffair.data.vectors import FEWEST_DIMENSIONS, RowIds
 from tffair.errors import InputError
 

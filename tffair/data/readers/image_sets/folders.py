@@ -11,7 +11,7 @@ from PIL import Image
 
 from tffair.data.image_paths import IMAGE_NAME
 from tffair.data.index import Index
-from tffair.data.readers import file_names
+from tffair.data.readers.image_sets import file_names
 from tffair.data.readers.labels.columns import SPLIT_NAMES, clean_ages
 from tffair.data.spelling import in_one_spelling
 from tffair.errors import InputError

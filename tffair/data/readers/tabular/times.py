@@ -6,7 +6,7 @@ that guesses cell by cell would read 01/02 and 13/02 in different orders, and wo
 
 import pandas as pd
 
-from tffair.data.readers.cells import refuse_empty, refuse_rows, to_numbers
+from tffair.data.readers.tabular.cells import refuse_empty, refuse_rows, to_numbers
 from tffair.errors import InputError
 
 _MONTH = (

@@ -1,1 +1,0 @@
-from tffair.data.readers.grouping import AGE_GROUPS, Bands  # noqa: F401

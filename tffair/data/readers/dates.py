@@ -1,1 +1,0 @@
-from tffair.data.readers.times import ORDERS  # noqa: F401
