@@ -133,7 +133,7 @@ class DeviceChecks:
         return "It gives the run's embeddings, and so does the copy that --init makes of it."
 
     def _export(self, name: str, write: Writer, out: str) -> Path:
-        """Each format checks its file against the run. So short a run is unfit to deploy, hence `force`."""
+        """Each format checks its file against the run."""
         run = self._train_and_audit(name)
         return write(ExportRequest(run.path, self._folder / out)).path
 
