@@ -9,27 +9,21 @@ from tests.manual.transcripts import ROOT
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("saved_models/*.md")])
 # The flags of pip, TF Serving and the benchmarks, and absl's own.
 OTHER_PROGRAMS_FLAGS = {
-    "checkout",
-    "images",
-    "earlier",
-    "mbf",
-    "opt_out",
-    "parts",
-    "replays",
-    "timing",
-    *("constraint", "requirement", "no", "model_config_file", "model_config_file_poll_wait_seconds"),
+    *("constraint", "requirement", "no"),
     *(
+        "model_config_file",
+        "model_config_file_poll_wait_seconds",
         "enable_batching",
         "batching_parameters_file",
-        "encoder",
-        "python",
-        "seeds",
-        "flagfile",
-        "help",
-        "helpfull",
-        "name",
     ),
+    *("mbf", "opt_out", "python", "seeds"),
+    *("flagfile", "help", "helpfull", "name"),
 }
+# The field has its own words for these. Stored keys, codes and flags keep their names.
+COINED_TERMS = (
+    r"(beyond|within) the noise|equal security|rightful|couples? of people|from nothing|drawn faces"
+    r"|(?<![-_`\w])(stranger|neighbourhood|crossing)s?(?![_`\w]| \d`)"
+)
 
 
 def prose(page):
@@ -65,3 +59,13 @@ def test_every_flag_that_a_page_names_exists():
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_pages_use_the_fields_words(page):
+    text = " ".join(page.read_text().split())
+    assert [found[0] for found in re.finditer(COINED_TERMS, text, re.IGNORECASE)] == []
+
+
+def test_the_results_page_stays_short():
+    assert len((ROOT / "docs/results.md").read_text().split()) <= 3500
