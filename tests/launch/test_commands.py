@@ -8,30 +8,12 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from unittest import mock
-
-from unittest import mock
-
-from unittest import mock
-
-from unittest import mock
-
-from unittest import mock
-
-from unittest import mock
-
 import numpy as np
 import pytest
 import tomli
 
 import tffair
 from launch import embed, evaluate, export, sample, train
-from launch.__main__ import COMMANDS
-from launch.__main__ import COMMANDS
-from launch.__main__ import COMMANDS
-from launch.__main__ import COMMANDS
-from launch.__main__ import COMMANDS
-from launch.__main__ import COMMANDS
 from launch.__main__ import COMMANDS
 from tests import harness
 from tffair.settings import options_of

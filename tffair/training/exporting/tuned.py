@@ -28,12 +28,6 @@ from tffair.training.job import prepare_job
 from tffair.training.request import TrainRequest
 
 # Chosen on BFW's fitting people. The rate is a compromise between dlib's best and MobileFaceNet's lower one.
-# Chosen on people other than the test people, by the trial that docs/results.md reports for --effort=tune.
-# Chosen on people other than the test people, by the trial that docs/results.md reports for --effort=tune.
-# Chosen on people other than the test people, by the trial that docs/results.md reports for --effort=tune.
-# Chosen on people other than the test people, by the trial that docs/results.md reports for --effort=tune.
-# Chosen on people other than the test people, by the trial that docs/results.md reports for --effort=tune.
-# Chosen on people other than the test people, by the trial that docs/results.md reports for --effort=tune.
 RECIPE: dict[str, Any] = {
     "method": "distil",
     "compare": "centres",
@@ -52,7 +46,7 @@ RECIPE: dict[str, Any] = {
     "augment_cover": 0.1,
 }
 _PASSES = 6
-_MOST_STEPS = 600  # A choice that keeps the training to minutes on a CPU.  # A choice that keeps the training to minutes on a CPU.  # A choice that keeps the training to minutes on a CPU.  # A choice that keeps the training to minutes on a CPU.  # A choice that keeps the training to minutes on a CPU.  # A choice that keeps the training to minutes on a CPU.  # A choice that keeps the training to minutes on a CPU.
+_MOST_STEPS = 600  # A choice that keeps the training to minutes on a CPU.
 
 
 @without_tf32()

@@ -12,9 +12,9 @@ from tffair.inference import input_checks
 from tffair.inference.onnx_models import UNCHECKED
 from tffair.matching.remedies.base import Ops
 
-FIRST_OPSET = 9  # The first with the operator Where.  # The first with the operator Where.  # The first with the operator Where.  # The first with the operator Where.  # The first with the operator Where.  # The first with the operator Where.  # The first with the operator Where.
+FIRST_OPSET = 9  # The first with the operator Where.
 OPSET = 13  # For a graph that is ours alone.
-IR_VERSION = 7  # The one that came with that opset.  # The one that came with that opset.  # The one that came with that opset.  # The one that came with that opset.  # The one that came with that opset.  # The one that came with that opset.  # The one that came with that opset.
+IR_VERSION = 7  # The one that came with that opset.
 
 
 @dataclasses.dataclass(frozen=True)
