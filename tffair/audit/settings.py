@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from tffair.data.report_schema import BY_THE_USER, Threshold
 from tffair.errors import InputError
 from tffair.settings import Settings, setting
 
@@ -82,6 +83,10 @@ class AuditSettings(DocumentSettings, SearchSettings):
     @property
     def by_people(self) -> bool:
         return self.weight == "people"
+
+    @property
+    def given_thresholds(self) -> list[Threshold]:
+        return [Threshold(threshold=each, threshold_from=BY_THE_USER) for each in self.threshold]
 
     @property
     def targets(self) -> tuple[float, ...]:

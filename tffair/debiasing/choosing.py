@@ -9,19 +9,20 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from tffair.audit.measures.inequality import bounded, worst_ratio
 from tffair.audit.scoring.pairs import ScoredPairs
 from tffair.audit.scoring.suspects import without_suspects
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.thresholds.tails import FEWEST_PEOPLE, ClassTails
+from tffair.audit.statistics.intervals import critical_value
+from tffair.audit.thresholds.tails import FEWEST_PEOPLE, ClassTails, highest_within
 from tffair.data.report_schema import CandidateFigures
 from tffair.debiasing import shift_sizes
 from tffair.debiasing.cross_fitting import ChainFits, HeldOut
 from tffair.debiasing.fitting_set import FittingSet, rows_to_fit
-from tffair.debiasing.settings import TAIL, DebiasSettings
-from tffair.debiasing.shift_sizes import Scores, ShiftCopies, highest_within
+from tffair.debiasing.settings import DebiasSettings
+from tffair.debiasing.shift_sizes import Scores, ShiftCopies
 from tffair.matching.remedies.base import STAGES
 from tffair.matching.remedies.cohort import CohortNormalisation
 from tffair.matching.remedies.quality import LengthOffset
@@ -109,8 +110,7 @@ class Candidate:
     def is_worse(self, other: "Candidate", weights: np.ndarray, comparisons: int = 1) -> bool:
         """Whether a weighted sum of its FNMRs is significantly higher, allowing for so many `comparisons`."""
         rise = weights @ (self.fnmrs - other.fnmrs)
-        significant = special.ndtri(1 - TAIL / comparisons)
-        return bool(rise > 0 and rise > significant * self.standard_error(other, weights))
+        return bool(rise > 0 and rise > critical_value(comparisons) * self.standard_error(other, weights))
 
     def beats(self, other: "Candidate") -> bool:
         """Whether the classes' mean FNMR is significantly lower, or that of the `other`'s worst class."""

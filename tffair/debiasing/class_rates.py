@@ -4,22 +4,20 @@ The second's intervals come from a Bayesian bootstrap over people, which sets th
 resample. Every system gets the same resamples, so differences between two systems are paired.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from tffair.audit.measures.rates import entry_of
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
-from tffair.audit.scoring.suspects import identity_pairs_of
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counts import ErrorCount, quotient
+from tffair.audit.statistics.intervals import TAIL, change_with
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.report_schema import FMR, FNMR, Change, Rates
-from tffair.debiasing.settings import TAIL
 
 # These are choices.
 FEWEST_ERRORS = 5  # The usual rule of thumb for an expected count. A class with fewer is not judged.
@@ -52,16 +50,13 @@ class WithinClassPairs(NamedTuple):
 
     def without(self, identity_pairs: np.ndarray) -> "WithinClassPairs":
         """As if those pairs of identities made no false match."""
-        people = self.pairs.people
-        highest = []
-        for each in self.highest:
-            own = identity_pairs_of(people[each.highest.first], people[each.highest.second])
-            highest.append(each.take(~np.isin(own, identity_pairs)))
+        numbers = self.pairs.identity_pairs
+        highest = [each.take(~np.isin(numbers(each.highest), identity_pairs)) for each in self.highest]
         return self._replace(highest=highest)
 
     def false_matches(self, threshold: float) -> dict[str, ErrorCount]:
         wrong = ScoredPairs.joined([each.highest.reaching(threshold) for each in self.highest])
-        return self.pairs.impostor_design(self.classes).counter().add(wrong.first, wrong.second).counts()
+        return self.pairs.count_impostors(self.classes, wrong)
 
     def at(self, threshold: float) -> dict[str, Rates]:
         """Counted as in an audit."""
@@ -144,19 +139,7 @@ class ClassRates(NamedTuple):
 
     def _change(self, differences: np.ndarray, comparisons: int) -> Change:
         error = float(np.hypot(differences[1:].std(), self.resolution))
-        return change(float(differences[0]), error, special.ndtri, comparisons)
-
-
-def change(difference: float, error: float, quantile: Callable[[float], float], comparisons: int) -> Change:
-    """`quantile` is that of the test's distribution. Significance allows for so many `comparisons`."""
-    half = float(quantile(1 - TAIL)) * error
-    interval = [difference - half, difference + half]
-    is_significant = bool(abs(difference) > quantile(1 - TAIL / comparisons) * error)
-    return Change(difference=difference, interval=interval, beyond_noise=is_significant)
-
-
-def is_a_rise(change: Change) -> bool:
-    return change["beyond_noise"] and change["difference"] > 0
+        return change_with(float(differences[0]), error, comparisons)
 
 
 class _Tail:

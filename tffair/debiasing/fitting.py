@@ -10,6 +10,7 @@ import pandas as pd
 from tffair.audit.inputs.sources import Source
 from tffair.audit.scoring.pairs import ScoredPairs
 from tffair.audit.scoring.suspects import without_suspects
+from tffair.audit.thresholds.tails import highest_within
 from tffair.console import say
 from tffair.data.index import Index
 from tffair.data.report_schema import CandidateFigures
@@ -21,7 +22,7 @@ from tffair.debiasing.degraded_copies import DegradedCopies
 from tffair.debiasing.enrolments import pooled_enrolments
 from tffair.debiasing.fitting_set import FittingSet
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.shift_sizes import Scores, ShiftCopies, highest_within
+from tffair.debiasing.shift_sizes import Scores, ShiftCopies
 from tffair.debiasing.thresholds import Calibration, calibrate
 from tffair.matching.remedies.base import Part
 from tffair.matching.remedies.conditions import ConditionDiscount

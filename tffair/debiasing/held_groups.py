@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.thresholds.safe_thresholds import HeldClasses, attempts_needed, people_for_identity_pairs
+from tffair.audit.thresholds.safe_thresholds import HeldClasses, people_for_fmr
 from tffair.data.readers.labels.grouping import JOIN
 from tffair.debiasing.settings import DebiasSettings
 from tffair.inference.objections import FEWEST_WATCHED
@@ -48,8 +48,8 @@ def has_enough_labels(groups: Classes, people: np.ndarray) -> bool:
 def held_groups(
     people: np.ndarray, groups: Classes, are_intersectional: bool, settings: DebiasSettings
 ) -> HeldGroups:
-    sizes = np.array([len(np.unique(people[groups.codes == code])) for code in range(len(groups.names))])
-    needed = people_for_identity_pairs(attempts_needed(settings.fmr[0], settings.confidence, len(sizes)))
+    sizes = np.array(groups.count_people(people))
+    needed = people_for_fmr(settings.fmr[0], settings.confidence, len(sizes))
 
     def with_at_least(fewest: float) -> dict[str, list[str]]:
         return {name: [name] for name, size in zip(groups.names, sizes, strict=True) if size >= fewest}

@@ -1,19 +1,17 @@
 """`--int8`: a quantised copy of the encoder, and whether it raises any group's or cluster's FNMR."""
 
 import dataclasses
-import functools
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from tffair.audit.inputs.sources import Photographs
 from tffair.audit.scoring.all_pairs import some_of_each
+from tffair.audit.statistics.intervals import is_higher, mean_change
 from tffair.console import say
 from tffair.cores import one_blas_thread
-from tffair.data.report_schema import Change, Quantising
-from tffair.debiasing.class_rates import change, is_a_rise
+from tffair.data.report_schema import Quantising
 from tffair.debiasing.degraded_copies import degraded_copies
 from tffair.debiasing.fitting import RemediedSystem
 from tffair.debiasing.fitting_set import FittingSet
@@ -86,8 +84,8 @@ def too_few_to_judge(calibration: Calibration) -> list[str]:
 def cost_of_int8(original: Calibration, int8: Calibration) -> Quantising:
     """Each has its own threshold, which holds the FMRs, so the cost is in the FNMRs."""
     rises = _by_class(_fnmr_by_person(int8) - _fnmr_by_person(original), original.sample)
-    changes = {name: _change(own, len(rises)) for name, own in rises.items()}
-    harmed = [name for name, own in changes.items() if is_a_rise(own) or own["difference"] > _MOST_RISE]
+    changes = {name: mean_change(own, len(rises)) for name, own in rises.items()}
+    harmed = [name for name, own in changes.items() if is_higher(own) or own["difference"] > _MOST_RISE]
     return Quantising(kept=not harmed, changes=changes, harmed=harmed, unjudged=[])
 
 
@@ -109,9 +107,3 @@ def _fnmr_by_person(calibration: Calibration) -> pd.Series:
     pairs = calibration.pairs
     rejected = ~pairs.genuine.accepted(calibration.threshold)
     return pd.Series(rejected).groupby(pairs.images["identity"].to_numpy()[pairs.genuine.first]).mean()
-
-
-def _change(rises: np.ndarray, comparisons: int) -> Change:
-    """Student's paired test over people."""
-    error = float(rises.std(ddof=1) / np.sqrt(len(rises)))
-    return change(float(rises.mean()), error, functools.partial(special.stdtrit, len(rises) - 1), comparisons)

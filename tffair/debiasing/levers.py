@@ -114,13 +114,12 @@ def measure_levers(
     tested: Tested, classes: Classes, remedy: Remedy, target: float, curves: Mapping[int, ScoreCurve]
 ) -> list[Lever]:
     """`curves` are the run's, by the number of enrolled photographs. The first lever changes nothing."""
-    table = tested.images.table
-    is_known = ~table.get(Index.LIKELY, pd.Series(False, table.index)).to_numpy(bool)
+    is_known = tested.pairs.is_known
     classes = Classes(np.where(is_known, classes.codes, -1), classes.names)
     rows = np.flatnonzero(is_known)
     people = pd.factorize(tested.pairs.people[rows])[0]
     most = _most_enrolled(people, classes.take(rows))
-    if not most or Index.SIDE in table:
+    if not most or Index.SIDE in tested.images.table:
         return []
     enrolled, probes = _divide(people, classes.take(rows), most)
     trial = _LeverTrial(tested, classes, target, rows[enrolled], rows[probes])

@@ -21,7 +21,7 @@ from tffair.images.guards import describe_reasons
 from tffair.matching.metrics import unit_rows
 from tffair.notes import Note
 
-_PREFIX = " likely person "  # No identity begins so, since cells are stripped.
+LIKELY_PERSON = " likely person "  # No identity begins so, since cells are stripped.
 # If a person has more photographs, scores jump when the impostors are taken from further down. They rose by
 # 0.2 at most with one photograph of each of BFW's or LFW's people, and by 0.29 or more with 5 to 25 people.
 _WIDE_SHARE = 1 / 12
@@ -71,7 +71,7 @@ def with_likely_people(index: Index, source: Source) -> tuple[Index, list[str]]:
 
     table = index.table.astype({"identity": object}).assign(**{Index.LIKELY: is_unknown})
     faces = table.loc[usable].assign(person=likely_people(source.prepared(index.take(usable))))
-    table.loc[unknown, "identity"] = [f"{_PREFIX}without a face {row}" for row in range(len(unknown))]
+    table.loc[unknown, "identity"] = [f"{LIKELY_PERSON}without a face {row}" for row in range(len(unknown))]
     guessed = faces[faces[Index.LIKELY]]
     table.loc[guessed.index, "identity"] = guessed["person"].map(_names(faces))
     table = table.loc[np.sort(np.r_[unknown, known])]
@@ -88,7 +88,7 @@ def with_likely_people(index: Index, source: Source) -> tuple[Index, list[str]]:
 
 
 def is_likely_person(identity: str) -> bool:
-    return identity.startswith(_PREFIX)
+    return identity.startswith(LIKELY_PERSON)
 
 
 def _names(faces: pd.DataFrame) -> pd.Series:
@@ -96,7 +96,7 @@ def _names(faces: pd.DataFrame) -> pd.Series:
     known = faces[~faces[Index.LIKELY]].value_counts(["person", "identity"]).reset_index()
     taken = known.drop_duplicates("person").set_index("person")["identity"]
     numbers = faces["person"].unique()
-    return taken.combine_first(pd.Series([f"{_PREFIX}{number}" for number in numbers], numbers))
+    return taken.combine_first(pd.Series([f"{LIKELY_PERSON}{number}" for number in numbers], numbers))
 
 
 def _has_other_folders(index: Index, source: Source) -> bool:
@@ -142,6 +142,12 @@ def likely_people(vectors: np.ndarray) -> np.ndarray:
     cut = np.interp(repeated, _REPEATED_SHARES, _CUTS)
     scores = measured(cosines, round(float(np.interp(repeated, _REPEATED_SHARES, (_FEWEST_OWN, most_own)))))
     scores = (scores + scores.T) / 2
+    tree, top = average_linkage(scores)
+    return hierarchy.fcluster(tree, top - cut, "distance")
+
+
+def average_linkage(scores: np.ndarray) -> tuple[np.ndarray, float]:
+    """The tree for a matrix of `scores`, and their highest. The tree's distances are measured from that."""
     pairs = squareform(scores, checks=False).astype(float)
     top = pairs.max()
-    return hierarchy.fcluster(hierarchy.linkage(top - pairs, "average"), top - cut, "distance")
+    return hierarchy.linkage(top - pairs, "average"), top

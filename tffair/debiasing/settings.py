@@ -17,7 +17,6 @@ from tffair.matching.remedies.remedy import DEFAULT_PARTS, FITTED_PARTS, PARTS
 from tffair.settings import setting
 
 _USUAL_LIMIT = 1.25  # A choice. It is the four-fifths rule, turned into the higher rate over the lower.
-TAIL = 0.025  # Each side of a 95% interval, as in the audit.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,19 +5,18 @@ pairs' memberships times the sizes. So the sizes solve a small linear system.
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
-from tffair.audit.statistics.classes import Classes
-from tffair.audit.thresholds.tails import KEPT_SHARE, ClassTails
+from tffair.audit.statistics.intervals import critical_value
+from tffair.audit.thresholds.tails import ClassTails
 from tffair.debiasing.cross_fitting import THIRDS
 from tffair.debiasing.fitting_set import FittingSet
-from tffair.debiasing.settings import TAIL, DebiasSettings
+from tffair.debiasing.settings import DebiasSettings
 from tffair.matching.remedies.quality import LengthOffset
 from tffair.matching.remedies.remedy import PARTS
 from tffair.matching.remedies.shifts import LocalShift, Shift
@@ -52,11 +51,6 @@ class Scores(NamedTuple):
     def scale(self, target: float) -> float:
         """That of the impostors' tail: the rise of the threshold that lowers the FMR by a factor of e."""
         return ClassTails(self.clusters).scale(target)
-
-
-def highest_within(pairs: AllPairs, classes: Classes, target: float, most_images: int) -> list[ClassPairs]:
-    """Enough of each class's highest impostor pairs to follow its tail to the `target`."""
-    return pairs.within(classes, max(KEPT_SHARE, 2 * target), most_images)
 
 
 def length_offset(sample: FittingSet, slope: float) -> tuple[LengthOffset, np.ndarray]:
@@ -180,5 +174,4 @@ def has_gap(groups: Sequence[ClassPairs], target: float, rates: np.ndarray | Non
     levels = tails.levels(target if rates is None else rates[tails.judged])
     noise = tails.noise(target)
     excess = levels[:, None] - levels - np.log(limit) * tails.scale(target)
-    significant = special.ndtri(1 - 2 * TAIL / (count * (count - 1)))
-    return bool(np.any(excess > significant * np.hypot(noise[:, None], noise)))
+    return bool(np.any(excess > critical_value(math.comb(count, 2)) * np.hypot(noise[:, None], noise)))

@@ -9,15 +9,14 @@ import pandas as pd
 
 from tffair.audit.inputs.sources import Source
 from tffair.audit.scoring.all_pairs import AllPairs
-from tffair.audit.scoring.pairs import ScoredPairs
-from tffair.audit.scoring.suspects import identity_pairs_of, lookalikes, without_suspects
+from tffair.audit.scoring.suspects import lookalikes, without_suspects
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.classes import WHOLE, Classes
+from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.clusters import clusters_of
+from tffair.audit.statistics.counting import count
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.index import Index
 from tffair.data.report_schema import (
-    Change,
     Cluster,
     EqualSecurity,
     PersonToLabel,
@@ -156,11 +155,7 @@ def by_cluster(
             to_label=_typical_people(tested, rows, directions[rows]),
         )
         if changes[name].pairs:
-            found[name]["fnmr_change"] = Change(
-                difference=changes[name].rate,
-                interval=intervals.paired(changes[name]),
-                beyond_noise=intervals.excludes_zero(intervals.paired(changes[name], len(now))),
-            )
+            found[name]["fnmr_change"] = intervals.change_of(changes[name], len(now))
     return found
 
 
@@ -193,16 +188,13 @@ def suspected_labels(
 
 def _listed(pairs: AllPairs, threshold: float) -> tuple[list[Suspect], np.ndarray]:
     """Each pair of identities once, from the side whose images match most. Also all those pairs' numbers."""
-    high = ScoredPairs.joined(list(pairs.false_matches(threshold)))
-    if Index.LIKELY in pairs.images:  # Those have no label that could be wrong.
-        is_known = ~pairs.images[Index.LIKELY].to_numpy(bool)
-        high = high.take(is_known[high.first] & is_known[high.second])
     if not len(pairs.genuine.scores):
         return [], np.empty(0, int)
-    found = lookalikes(pairs.people, pairs.groups.codes, pairs.genuine, high, threshold)
+    high = pairs.of_known_people(pairs.all_false_matches(threshold))  # Only they have labels to doubt.
+    found = lookalikes(pairs, high, threshold)
     identities, paths = (pairs.images[column].to_numpy() for column in ("identity", "path"))
     names = pd.Series(identities).groupby(pairs.people).first()
-    errors = pd.Series(identity_pairs_of(pairs.people[high.first], pairs.people[high.second])).value_counts()
+    errors = pd.Series(pairs.identity_pairs(high)).value_counts()
     listed = []
     for identity_pair, rows in found.groupby("identity_pair"):
         person = rows.groupby("person")["matches"].sum().idxmax()
@@ -222,21 +214,14 @@ def _listed(pairs: AllPairs, threshold: float) -> tuple[list[Suspect], np.ndarra
 def cost_of_refitting(earlier: FaceModel, calibration: Calibration) -> dict[str, Rejected]:
     """How often two attempts on one account fail to match, in all and by group. A log shows no FNMR."""
     pairs, sample = calibration.pairs, calibration.sample
-    genuine = pairs.of_one_identity
+    first, second, _ = genuine = pairs.of_one_identity
     rows = earlier.of_vectors(sample.embeddings, sample.index.column("group").tolist())
-    earlier_scores = earlier.metric.of_pairs(rows, genuine.first, genuine.second)
-    table = pd.DataFrame(
-        {
-            "person": pairs.people[genuine.first],
-            "before": earlier_scores < earlier.thresholds[0]["threshold"],
-            "after": ~genuine.accepted(calibration.threshold),
-        }
-    )
-    codes = pairs.groups.of_pairs(genuine.first, genuine.second)
-    classes = {WHOLE: table} | {name: table[codes == code] for code, name in enumerate(pairs.groups.names)}
-    of_people = {name: own.groupby("person").mean() for name, own in classes.items()}
-    return {
-        name: Rejected(before=float(own["before"].mean()), after=float(own["after"].mean()))
-        for name, own in of_people.items()
-        if len(own) >= FEWEST_PEOPLE
-    }
+    before = earlier.metric.of_pairs(rows, first, second) < earlier.thresholds[0]["threshold"]
+    after = ~genuine.accepted(calibration.threshold)
+    found = {}
+    for classes in (pairs.whole, pairs.groups):
+        design = pairs.design(classes, genuine, by_people=True)
+        was, now = (count(design, first, second, rejected) for rejected in (before, after))
+        rated = [name for name in now if now[name].people >= FEWEST_PEOPLE]
+        found |= {name: Rejected(before=was[name].rate, after=now[name].rate) for name in rated}
+    return found

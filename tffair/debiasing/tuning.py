@@ -11,13 +11,14 @@ from collections.abc import Callable
 import numpy as np
 
 from tffair.audit.inputs.sources import Photographs, Source
-from tffair.audit.thresholds.safe_thresholds import attempts_needed, people_for_identity_pairs
+from tffair.audit.statistics.intervals import is_higher, is_lower
+from tffair.audit.thresholds.safe_thresholds import people_for_fmr
 from tffair.console import say
 from tffair.cores import one_blas_thread
 from tffair.data.index import Index
 from tffair.data.report_schema import Change, Retuning
 from tffair.data.splits import by_hash
-from tffair.debiasing.class_rates import ClassRates, is_a_rise
+from tffair.debiasing.class_rates import ClassRates
 from tffair.debiasing.degraded_copies import degraded_copies
 from tffair.debiasing.fitting import RemediedSystem, fit_system
 from tffair.debiasing.fitting_set import FEWEST_PEOPLE
@@ -38,9 +39,7 @@ def spare_people(fitting: Index, settings: DebiasSettings) -> list[str]:
     has_pairs = fitting.table.groupby("identity").size() > 1
     groups = group_of[group_of != ""].nunique()
     classes = groups if groups > 1 else _USUAL_GROUPS
-    needed = math.ceil(
-        people_for_identity_pairs(attempts_needed(settings.fmr[0], settings.confidence, classes))
-    )
+    needed = math.ceil(people_for_fmr(settings.fmr[0], settings.confidence, classes))
     spare: list[str] = []
     for group, members in group_of.groupby(group_of):
         kept = needed if group and groups > 1 else needed * classes
@@ -84,7 +83,7 @@ def try_tuning(
     system, _, tuned = rates_of(source)
     harmed = []
     if by == "groups":  # Each encoder has clusters of its own, so those do not compare.
-        harmed = [name for name, own in tuned.changes_from(plain).items() if is_a_rise(own)]
+        harmed = [name for name, own in tuned.changes_from(plain).items() if is_higher(own)]
     worst_change = tuned.worst_change_from(plain)
     section = Retuning(
         kept=_wins(worst_change, harmed),
@@ -105,4 +104,4 @@ def try_tuning(
 
 
 def _wins(worst_change: Change, harmed: list[str]) -> bool:
-    return worst_change["beyond_noise"] and worst_change["difference"] < 0 and not harmed
+    return is_lower(worst_change) and not harmed

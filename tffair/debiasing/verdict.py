@@ -5,7 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tffair.audit.measures.inequality import as_printed, bounded, ratios_to_others, worst_ratio
+from tffair.audit.measures.inequality import (
+    as_printed,
+    bounded,
+    ratios_to_others,
+    with_ratio_above,
+    worst_ratio,
+)
 from tffair.audit.report.gate import people_to_settle
 from tffair.audit.statistics.intervals import excludes_zero
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
@@ -76,7 +82,7 @@ def judge(
 
     The ratio must also have fallen significantly. A group with few pairs counts only if it has such a gap.
     """
-    worse_before, worse_after = _above_limit(kind, before, limit), _above_limit(kind, after, limit)
+    worse_before, worse_after = (with_ratio_above(point, kind, limit) for point in (before, after))
     groups = before.get("groups", {})
     judged = [
         name
@@ -110,12 +116,6 @@ def judge(
     if change["beyond_noise"] and had_gap and ratio_after < ratio_before:
         return {**outcome, "verdict": "closed" if ratio_after <= limit else "narrowed"}
     return {**outcome, "verdict": "remains" if has_gap else "unproven"}
-
-
-def _above_limit(kind: ErrorKind, point: OperatingPoint, limit: float) -> set[str]:
-    """The groups whose ratio to the others is significantly above it."""
-    gaps = {name: part[kind.gap] for name, part in point.get("groups", {}).items() if kind.gap in part}
-    return {name for name, gap in gaps.items() if (gap["ratio_bounds"][0] or 0) > limit}
 
 
 def _has_enough(kind: ErrorKind, part: Rates, point: OperatingPoint) -> bool:

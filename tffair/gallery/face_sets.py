@@ -11,7 +11,7 @@ import pandas as pd
 
 from tffair.audit.inputs.sources import Photographs, Pooled, Remedied, Saved, Source, groups_for, model_of
 from tffair.audit.inputs.templates import Templates, TemplateSettings
-from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.classes import Classes, people_of
 from tffair.data.index import Index
 from tffair.data.readers.image_sets.file_names import people_in_names
 from tffair.data.readers.labels.grouping import regroup, without_markers
@@ -74,12 +74,7 @@ class FaceSet(NamedTuple):
     numbers: np.ndarray | None = None
 
     def people(self) -> np.ndarray:
-        """A number for each row's person. Each row without an identity is another."""
-        rows = np.arange(len(self.vectors))
-        if self.identities is None:
-            return rows
-        named = pd.factorize(self.identities)[0]
-        return pd.factorize(np.where(self.identities == "", -1 - rows, named))[0]
+        return np.arange(len(self.vectors)) if self.identities is None else people_of(self.identities)
 
     def classes(self) -> Classes:
         if self.groups is None:

@@ -15,17 +15,11 @@ from tffair.audit.statistics.counts import ErrorCount
 from tffair.data.report_schema import Change, Changes, Measure
 
 
-def change_of(count: ErrorCount, comparisons: int = 1) -> Change:
-    """For a count of paired differences. Only the significance is corrected for the `comparisons`."""
-    is_significant = intervals.excludes_zero(intervals.paired(count, comparisons))
-    return Change(difference=count.rate, interval=intervals.paired(count), beyond_noise=is_significant)
-
-
 def _section(
     overall: Mapping[Measure, ErrorCount], groups: Mapping[str, Mapping[Measure, ErrorCount]]
 ) -> Changes:
     def entry(counts: Mapping[Measure, ErrorCount], comparisons: int) -> Changes:
-        changes = {measure: change_of(each, comparisons) for measure, each in counts.items() if each.pairs}
+        changes = {key: intervals.change_of(each, comparisons) for key, each in counts.items() if each.pairs}
         return cast(Changes, changes)
 
     section = entry(overall, 1)

@@ -4,7 +4,6 @@ from typing import cast
 
 import numpy as np
 
-from tffair.audit.measures.differences import change_of
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ScoredPairs
 from tffair.audit.statistics import intervals
@@ -72,7 +71,7 @@ def cross_age_gain(
     missed = _missed(one, mates, rivals[probes])
     other_missed = _missed(other, other_mates, other_rivals[probes])
     gains, _ = count_images(one.people, one.groups, probes, missed.astype(int) - other_missed, one.by_people)
-    return {**change_of(gains), "people": gains.people}
+    return {**intervals.change_of(gains), "people": gains.people}
 
 
 def _across_ages(pairs: AllPairs) -> ScoredPairs:

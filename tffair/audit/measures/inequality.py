@@ -3,14 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.counts import ErrorCount, pool, quotient
-from tffair.data.report_schema import ErrorKind, Extremes, Gap, Inequality, Rates, Spread
+from tffair.data.report_schema import AttributeRates, ErrorKind, Extremes, Gap, Inequality, Spread
 
+K = TypeVar("K")
 Summary = Callable[[np.ndarray], np.ndarray]
 
 
@@ -86,9 +87,10 @@ def worst_ratio(rates: Sequence[float] | np.ndarray, weights: Sequence[float] | 
     return float(ratios_to_others(rates, weights).max(initial=1))
 
 
-def is_ratio_above(rates: Rates, kind: ErrorKind, limit: float) -> bool:
-    """Whether a group's rate is significantly more than `limit` times the other groups'."""
-    return kind.gap in rates and (rates[kind.gap]["ratio_bounds"][0] or 0) > limit
+def with_ratio_above(point: AttributeRates, kind: ErrorKind, limit: float) -> set[str]:
+    """The groups whose rate is significantly more than `limit` times the other groups'."""
+    found = {name: own[kind.gap] for name, own in point.get("groups", {}).items() if kind.gap in own}
+    return {name for name, gap in found.items() if (gap["ratio_bounds"][0] or 0) > limit}
 
 
 def as_printed(ratio: float | None) -> float:
@@ -128,9 +130,11 @@ def _all_but_each(counts: Sequence[ErrorCount]) -> Iterator[ErrorCount]:
         yield pool([*before, *after])
 
 
-def gaps(counts: Mapping[str, ErrorCount], comparisons: int) -> dict[str, Gap]:
+def gaps(counts: Mapping[K, ErrorCount], comparisons: int) -> dict[K, Gap]:
     """Each group's rate against the other groups' together. `comparisons` is the number of such gaps."""
-    found: dict[str, Gap] = {}
+    if len(counts) < 2:
+        return {}
+    found: dict[K, Gap] = {}
     for (name, own), rest in zip(counts.items(), _all_but_each(list(counts.values())), strict=True):
         found[name] = {
             "difference": own.rate - rest.rate,

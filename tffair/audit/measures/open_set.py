@@ -17,7 +17,6 @@ from tffair.audit.statistics.clusters import clusters_by_one_face
 from tffair.audit.thresholds import safe_thresholds
 from tffair.data.galleries import GallerySplit, galleries_of, given_roles
 from tffair.data.report_schema import (
-    BY_THE_USER,
     FNIR,
     FPIR,
     SEARCH_KINDS,
@@ -44,22 +43,17 @@ class _NonMated(NamedTuple):
     rows: np.ndarray
     best_scores: np.ndarray
 
-    def point_for(self, target: float, confidence: float | None) -> OperatingPoint:
+    def threshold_for(self, target: float, confidence: float | None) -> Threshold:
         people = self.people
-        point = OperatingPoint(target_fpir=target, threshold_from=self.source)
+        searchers = people.people[self.rows]
+        facts = Threshold(target_fpir=target, threshold_from=self.source)
         if confidence is None:
-            weights = weights_of(people.people[self.rows], people.by_people)
-            threshold = cuts_by_weight(self.best_scores, weights, [target])[0].threshold
-        else:
-            clusters = clusters_by_one_face(people.metric, people.embeddings, people.people)
-            held = safe_thresholds.held_in_searches(clusters.take(self.rows), people.groups.take(self.rows))
-            threshold, shortfall = safe_thresholds.for_searches(
-                self.best_scores, people.people[self.rows], held, target, confidence
-            )
-            point["confidence"] = confidence
-            if shortfall:
-                point["too_few_people"] = shortfall
-        return {**point, "threshold": people.metric.shown(threshold)}
+            (cut,) = cuts_by_weight(self.best_scores, weights_of(searchers, people.by_people), [target])
+            return {**facts, "threshold": people.metric.shown(cut.threshold)}
+        clusters = clusters_by_one_face(people.metric, people.embeddings, people.people)
+        held = safe_thresholds.held_in_searches(clusters.take(self.rows), people.groups.take(self.rows))
+        safe = safe_thresholds.for_searches(self.best_scores, searchers, held, target, confidence)
+        return safe_thresholds.as_served(safe, people.metric, {**facts, "confidence": confidence})
 
 
 def check(table: pd.DataFrame, source: str, settings: SearchSettings) -> None:
@@ -96,17 +90,12 @@ def search(
         rows = searches.of_kind(FPIR)
         non_mated = _NonMated("the scored strangers", people, searches.probes[rows], searches.rivals[rows, 0])
     targets = settings.search_targets if len(non_mated.rows) else ()
-    origins = [cast(OperatingPoint, each) for each in served]
-    origins = origins or [non_mated.point_for(target, confidence) for target in targets]
-    origins += [OperatingPoint(threshold=each, threshold_from=BY_THE_USER) for each in settings.threshold]
-    thresholds = [people.metric.shown(origin["threshold"]) for origin in origins]
-    if not thresholds:
-        thresholds = [pair_threshold]
-        origins = [OperatingPoint(threshold_from="the audit of single pairs")]
-    points: list[OperatingPoint] = [
-        {**origin, **_point(searches, threshold)}
-        for origin, threshold in zip(origins, thresholds, strict=True)
-    ]
+    shown = people.metric.shown
+    origins = list(served) or [non_mated.threshold_for(target, confidence) for target in targets]
+    origins += settings.given_thresholds
+    if not origins:
+        origins = [Threshold(threshold=shown(pair_threshold), threshold_from="the audit of single pairs")]
+    points = [cast(OperatingPoint, each | _point(searches, shown(each["threshold"]))) for each in origins]
     gallery = _facts(people, galleries, distractors, settings.gallery_seed)
     is_asked_for = bool(settings.fpir) or given_roles(people.images, "the data") is not None
     section: Searching = {
@@ -115,7 +104,7 @@ def search(
         "shown": is_asked_for or settings.mentions_searches or distractors is not None,
         "rank": settings.search_rank,
         "at_pair_threshold": _point(searches, pair_threshold),
-        **_curves(searches, thresholds[0], gallery["entries"] + gallery["distractors"]),
+        **_curves(searches, shown(origins[0]["threshold"]), gallery["entries"] + gallery["distractors"]),
         "notes": list(_warnings(points, len(non_mated.rows))),
     }
     if mated.any():

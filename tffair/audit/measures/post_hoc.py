@@ -8,7 +8,7 @@ import numpy as np
 from tffair.audit.measures import differences, rates
 from tffair.audit.scoring import faircal
 from tffair.audit.scoring.all_pairs import AllPairs
-from tffair.audit.scoring.pairs import Adjust, ListedPairs, Pairs, allowed_errors
+from tffair.audit.scoring.pairs import Adjust, Pairs, allowed_errors
 from tffair.audit.thresholds import safe_thresholds
 from tffair.data.report_schema import OperatingPoint, PostHocPoint
 from tffair.notes import Note
@@ -17,27 +17,11 @@ Rescoring = Callable[[Pairs], Adjust]
 _FEWEST_ERRORS = 5  # A choice: a group's own threshold must rest on so many false matches.
 
 
-def _within(pairs: Pairs, code: int) -> Pairs:
-    if isinstance(pairs, ListedPairs):
-        rows = pairs.groups.of_pairs(*pairs.listed[:2]) == code
-        return ListedPairs(
-            pairs.images,
-            pairs.listed.take(rows),
-            pairs.same[rows],
-            pairs.description,
-            identified=pairs.identified,
-            metric=pairs.metric,
-            by_people=pairs.by_people,
-        )
-    assert isinstance(pairs, AllPairs)
-    return pairs.take(pairs.groups.codes == code)
-
-
 def group_shifts(validation: Pairs, target: float, threshold: float) -> dict[str, float]:
     """How far above `threshold` each group's own threshold lies. A group with too few pairs has none."""
     counts = validation.impostor_design(validation.groups).counter().counts()
     return {
-        name: _within(validation, code).counted_thresholds([target])[0] - threshold
+        name: validation.of_group(code).counted_thresholds([target])[0] - threshold
         for code, (name, count) in enumerate(counts.items())
         if allowed_errors(target, count.pairs) >= _FEWEST_ERRORS
     }

@@ -35,9 +35,8 @@ def count_failures(index: Index, reasons: np.ndarray) -> Failures:
     people = pd.factorize(index.table["identity"])[0] if index.names("identity") else rows
     overall, groups = count_images(people, Classes.of(index.table["group"]), rows, failed)
     entries = {name: entry(count, failed & (index.column("group") == name)) for name, count in groups.items()}
-    if len(groups) > 1:
-        for name, gap in gaps(groups, len(groups)).items():
-            entries[name]["gap"] = gap
+    for name, gap in gaps(groups, len(groups)).items():
+        entries[name]["gap"] = gap
     return {**entry(overall, failed), "groups": entries}
 
 

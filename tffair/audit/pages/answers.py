@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from tffair.audit.measures.inequality import is_ratio_above
+from tffair.audit.measures.inequality import with_ratio_above
 from tffair.audit.measures.warnings import divisions, outside_scores
 from tffair.audit.pages import cautions, findings, limits, standing
-from tffair.audit.pages.standing import CLUSTER, EVERYONE, Standing, Subgroup, is_higher
+from tffair.audit.pages.standing import CLUSTER, EVERYONE, Standing, Subgroup
 from tffair.audit.pages.wording import Wording, capitalised, joined, percent, plain
+from tffair.audit.statistics.intervals import is_higher
 from tffair.data.report_schema import BY_THE_USER, FPIR, KINDS, Failures, Report
 
 
@@ -118,8 +119,7 @@ def rejections(report: Report, wording: Wording) -> Iterator[str]:
 
     if "debias" in report:  # It has a limit on the ratio even without a gate.
         limit = report["debias"]["max_ratio"]
-        groups = report["operating_points"][0].get("groups", {}).values()
-        kinds = [kind for kind in KINDS if any(is_ratio_above(own, kind, limit) for own in groups)]
+        kinds = [kind for kind in KINDS if with_ratio_above(report["operating_points"][0], kind, limit)]
         if kinds:
             errors = joined([limits.ERRORS[kind.rate] for kind in kinds])
             yield f"The ratio between groups exceeds its own limit ({limit:g} times) in {errors}."

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tffair.audit.measures.warnings import divisions, outside_scores
-from tffair.audit.pages.standing import is_higher, is_lower
 from tffair.audit.pages.wording import percent, plain, points, span
+from tffair.audit.statistics.intervals import is_higher, is_lower
 from tffair.data.readers.labels.grouping import JOIN
 from tffair.data.report_schema import (
     FMR,

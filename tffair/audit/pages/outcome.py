@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tffair.audit.pages import findings, standing, verdicts
 from tffair.audit.pages.findings import in_points
 from tffair.audit.pages.wording import percent, points, span
+from tffair.audit.statistics.intervals import is_higher, is_lower
 from tffair.data.report_schema import FMR, FNMR, Lever, Quantising, Rates, Report, Retuning
 from tffair.matching.remedies.remedy import PARTS
 from tffair.notes import listing
@@ -215,7 +216,7 @@ def of_tuning(report: Report) -> Iterator[str]:
 
     was, now = (each["operating_points"][0].get("groups", {}) for each in (report["before"], report))
     changes = findings.changes_from_before(report)[0].get("groups", {})
-    for way, has_moved in (("better", standing.is_lower), ("worse", standing.is_higher)):
+    for way, has_moved in (("better", is_lower), ("worse", is_higher)):
         moved = [
             f"group {group} ({rate.upper()} {span([was[group][rate], now[group][rate]])})"
             for group, own in changes.items()

@@ -1,9 +1,10 @@
 """Where each group, cluster and condition stands: against the target FMR, and in false rejections."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from tffair.audit.measures.warnings import by_attribute
+from tffair.audit.statistics.intervals import is_higher
 from tffair.data.readers.labels.grouping import JOIN
 from tffair.data.report_schema import FMR, Condition, ErrorKind, OperatingPoint, Rates, Report
 
@@ -19,15 +20,6 @@ class Subgroup(NamedTuple):
     kind: str
     name: str
     rates: Rates
-
-
-def is_higher(change: Mapping[str, Any] | None) -> bool:
-    """Whether a gap or a change is there, and is significantly above zero."""
-    return change is not None and change["beyond_noise"] and change["difference"] > 0
-
-
-def is_lower(change: Mapping[str, Any] | None) -> bool:
-    return change is not None and change["beyond_noise"] and change["difference"] < 0
 
 
 def name_of(attribute: str, name: str) -> str:

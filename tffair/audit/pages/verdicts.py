@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from tffair.audit.measures.inequality import as_printed, bounded, worst_ratio
 from tffair.audit.pages import findings, limits, standing
 from tffair.audit.pages.findings import in_points
-from tffair.audit.pages.standing import is_higher, is_lower
 from tffair.audit.pages.wording import percent, plain, span
+from tffair.audit.statistics.intervals import is_higher, is_lower
 from tffair.data.report_schema import (
     FMR,
     FNMR,

@@ -18,7 +18,6 @@ from tffair.data.galleries import are_separate_trials
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
 from tffair.data.report_schema import (
-    BY_THE_USER,
     ComparedSystem,
     Distributions,
     Histograms,
@@ -82,9 +81,7 @@ def _truly_identified(people: AllPairs) -> AllPairs | None:
     """Those among whom a search can be judged."""
     if not len(people.genuine.scores):
         return None
-    if Index.LIKELY not in people.images:
-        return people
-    return people.take(~people.images[Index.LIKELY].to_numpy(bool))
+    return people if people.is_known.all() else people.take(people.is_known)
 
 
 def check(protocol: Protocol, settings: AuditSettings, metric: Metric = COSINE) -> None:
@@ -114,11 +111,7 @@ def thresholds_to_serve(scored_set: ScoredSet, settings: AuditSettings, confiden
     for target, safe in zip(settings.targets, found, strict=True):
         facts = Threshold(target_fmr=target, confidence=confidence, threshold_from=setters.description)
         served.append(safe_thresholds.as_served(safe, setters.metric, facts))
-    return [*served, *_given(settings)]
-
-
-def _given(settings: AuditSettings) -> list[Threshold]:
-    return [Threshold(threshold=each, threshold_from=BY_THE_USER) for each in settings.threshold]
+    return [*served, *settings.given_thresholds]
 
 
 def audit(
@@ -152,7 +145,7 @@ def audit(
 
     setters = validation or scored
     cuts = validation.survey(targets).cuts if validation and targets else []
-    given = [shown(each["threshold"]) for each in served or _given(settings)]
+    given = [shown(each["threshold"]) for each in served or settings.given_thresholds]
     survey = scored.survey(() if validation else targets, [*(cut.threshold for cut in cuts), *given])
     pooled = []
     for cut, target in zip(cuts or survey.cuts, targets, strict=True):
@@ -161,7 +154,7 @@ def audit(
         pooled.append(
             Threshold(threshold=shown(cut.threshold), target_fmr=target, threshold_from=setters.description)
         )
-    report["operating_points"] = _points(scored, served or [*pooled, *_given(settings)], attributes)
+    report["operating_points"] = _points(scored, served or [*pooled, *settings.given_thresholds], attributes)
     if served and pooled:
         report["all_pairs_points"] = _points(scored, pooled, {})
     first = report["operating_points"][0]

@@ -45,7 +45,7 @@ class AllPairs(Pairs):
     """Every unordered pair of prepared `embeddings`. It puts a person's images together.
 
     With the column `Index.SIDE`, only pairs across its two values count. An image that `Index.LIKELY` marks
-    makes no genuine pair.
+    makes no genuine pair, and `is_known` marks the others.
     """
 
     embeddings: np.ndarray
@@ -64,6 +64,9 @@ class AllPairs(Pairs):
         )
         require_few_genuine_pairs(images, description)
         self._sides = self.images[Index.SIDE].to_numpy(bool) if Index.SIDE in images else None
+        self.is_known = np.full(len(images), True)
+        if Index.LIKELY in images:
+            self.is_known = ~self.images[Index.LIKELY].to_numpy(bool)
         self._adjust: Adjust | None = None
         self._count()
 
@@ -88,6 +91,9 @@ class AllPairs(Pairs):
             self.images[rows], self.embeddings[rows], self.description, self.metric, self.by_people
         )
 
+    def of_group(self, code: int) -> "AllPairs":
+        return self.take(self.groups.codes == code)
+
     def _over_impostors(self, values: np.ndarray) -> float:
         """The sum over the impostor pairs of the product of their images' `values`."""
         if self._sides is None:
@@ -102,11 +108,11 @@ class AllPairs(Pairs):
 
     @functools.cached_property
     def genuine(self) -> ScoredPairs:
-        found = self.of_one_identity
-        if Index.LIKELY not in self.images:
-            return found
-        is_known = ~self.images[Index.LIKELY].to_numpy(bool)
-        return found.take(is_known[found.first] & is_known[found.second])
+        return self.of_known_people(self.of_one_identity)
+
+    def of_known_people(self, pairs: ScoredPairs) -> ScoredPairs:
+        known = self.is_known
+        return pairs if known.all() else pairs.take(known[pairs.first] & known[pairs.second])
 
     @functools.cached_property
     def of_one_identity(self) -> ScoredPairs:
@@ -332,9 +338,8 @@ class AllPairs(Pairs):
 
     def adjusted(self, adjust: Adjust) -> "AllPairs":
         other = copy.copy(self)
-        for name in ("genuine", "of_one_identity"):
-            own: ScoredPairs = getattr(self, name)
-            setattr(other, name, own._replace(scores=adjust(own.scores, own.first, own.second)))
+        other.genuine = self.genuine.adjusted(adjust)
+        other.of_one_identity = self.of_one_identity.adjusted(adjust)
         other._adjust = adjust
         other._kept = None
         return other

@@ -37,6 +37,9 @@ class ScoredPairs(NamedTuple):
     def take(self, rows: np.ndarray) -> "ScoredPairs":
         return ScoredPairs(self.first[rows], self.second[rows], self.scores[rows])
 
+    def adjusted(self, adjust: Adjust) -> "ScoredPairs":
+        return self._replace(scores=adjust(self.scores, self.first, self.second))
+
     def accepted(self, threshold: float) -> np.ndarray:
         return self.scores.astype(float, copy=False) >= threshold
 
@@ -204,6 +207,10 @@ class Pairs:
         """The same pairs with other scores, which are for thresholds and rates only."""
         raise NotImplementedError
 
+    def of_group(self, code: int) -> "Pairs":
+        """Those within one group, which are for its `counted_thresholds` only."""
+        raise NotImplementedError
+
     def _impostor_design(self, classes: Classes) -> AnyDesign:
         raise NotImplementedError
 
@@ -215,14 +222,22 @@ class Pairs:
     def count_genuine(self, classes: Classes, wrong: np.ndarray) -> dict[str, ErrorCount]:
         return count(self.genuine_design(classes), *self.genuine[:2], wrong)
 
+    def count_impostors(self, classes: Classes, wrong: ScoredPairs) -> dict[str, ErrorCount]:
+        return self.impostor_design(classes).counter().add(wrong.first, wrong.second).counts()
+
+    def all_false_matches(self, threshold: float) -> ScoredPairs:
+        return ScoredPairs.joined(list(self.false_matches(threshold)))
+
+    def identity_pairs(self, pairs: ScoredPairs) -> np.ndarray:
+        """A number for each pair's two people: the lower code times the number of images, plus the higher."""
+        one, other = self.people[pairs.first], self.people[pairs.second]
+        return np.minimum(one, other) * len(self.people) + np.maximum(one, other)
+
     def weights(self, pairs: ScoredPairs, classes: np.ndarray | int = 0) -> np.ndarray | None:
         """With `by_people`, one over the number of `pairs` that each one's identity pair has in its class."""
         if not (self.by_people and self.identified):
             return None
-        one = self.people[pairs.first]
-        other = self.people[pairs.second]
-        identity_pairs = np.minimum(one, other) * len(self.people) + np.maximum(one, other)
-        codes = pd.factorize(identity_pairs * (len(self.groups.names) + 1) + classes)[0]
+        codes = pd.factorize(self.identity_pairs(pairs) * (len(self.groups.names) + 1) + classes)[0]
         return 1 / np.bincount(codes)[codes]
 
     def between_groups(self, pairs: ScoredPairs) -> np.ndarray:
@@ -266,13 +281,9 @@ class ListedPairs(Pairs):
         by_people: bool = False,
     ) -> None:
         super().__init__(images, embeddings, description, metric, by_people)
-        self.listed = listed
-        self.same = same
+        self._hold(listed, same)
         self.folds = folds
         self.identified = identified
-        self.genuine = listed.take(same)
-        self._impostor = listed.take(~same)
-        self.impostors = len(self._impostor.scores)
         low = float(listed.scores.min())
         high = float(listed.scores.max())
         self.is_cosine = metric.plain is COSINE and max(-low, high) <= _COSINE_BOUND
@@ -280,6 +291,18 @@ class ListedPairs(Pairs):
         if self.is_cosine:
             low, high = -1, 1
         self.edges = np.linspace(low, high if high > low else low + 1, BINS + 1)
+
+    def _hold(self, listed: ScoredPairs, same: np.ndarray) -> "ListedPairs":
+        self.listed = listed
+        self.same = same
+        self.genuine = listed.take(same)
+        self._impostor = listed.take(~same)
+        self.impostors = len(self._impostor.scores)
+        return self
+
+    def of_group(self, code: int) -> "ListedPairs":
+        rows = self.groups.of_pairs(*self.listed[:2]) == code
+        return copy.copy(self)._hold(self.listed.take(rows), self.same[rows])
 
     def survey(self, targets: Sequence[float] = (), counted_at: Sequence[float] | None = None) -> Survey:
         scores = self._impostor.scores
@@ -311,11 +334,7 @@ class ListedPairs(Pairs):
         return self.between_groups(self._impostor)
 
     def adjusted(self, adjust: Adjust) -> "ListedPairs":
-        other = copy.copy(self)
-        other.listed = self.listed._replace(scores=adjust(self.listed.scores, *self.listed[:2]))
-        other.genuine = other.listed.take(self.same)
-        other._impostor = other.listed.take(~self.same)
-        return other
+        return copy.copy(self)._hold(self.listed.adjusted(adjust), self.same)
 
     def _impostor_design(self, classes: Classes) -> AnyDesign:
         return self.design(classes, self._impostor, self.by_people)

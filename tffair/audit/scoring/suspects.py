@@ -18,13 +18,12 @@ _SEARCHED_SHARE = 0.05  # Of a cluster's impostor pairs, from the highest down.
 _SEARCHED_IMAGES = 600  # Of a cluster, to bound the time.
 
 
-def lookalikes(
-    people: np.ndarray, groups: np.ndarray, genuine: ScoredPairs, high: ScoredPairs, threshold: float
-) -> pd.DataFrame:
+def lookalikes(pairs: AllPairs, high: ScoredPairs, threshold: float) -> pd.DataFrame:
     """Each `image` that matches most images of another `person`, as strongly as genuine pairs usually do.
 
-    `high` has every impostor pair that reaches the `threshold`, among all pairs. `groups` are codes from -1.
+    `high` has every impostor pair that reaches the `threshold`.
     """
+    people, groups, genuine = pairs.people, pairs.groups.codes, pairs.genuine
     usual = pd.Series(genuine.scores).groupby([groups[genuine.first], people[genuine.first]]).median()
     of_groups = usual.groupby(level=0).median()
     # A group whose genuine pairs usually fail has no level, so nobody there is suspected.
@@ -34,11 +33,11 @@ def lookalikes(
     others = np.r_[high.second, high.first]
     is_close = np.tile(high.scores, 2) >= levels[others]
     close = pd.DataFrame({"image": images[is_close], "person": people[others[is_close]]})
+    close["identity_pair"] = np.tile(pairs.identity_pairs(high), 2)[is_close]
     found = close.value_counts().rename("matches").reset_index()
     found = found[2 * found["matches"] > np.bincount(people)[found["person"]]]
 
     found = found.assign(group=groups[found["image"]])
-    found["identity_pair"] = identity_pairs_of(people[found["image"]], found["person"].to_numpy())
     suspected = found.groupby("group")["identity_pair"].transform("nunique")
     sizes = pd.Series(people).groupby(groups).nunique()
     most = np.maximum(_MOST_SUSPECTS * found["group"].map(sizes), 1)
@@ -60,16 +59,10 @@ def without_suspects(pairs: AllPairs, clusters: Classes) -> Classes:
     left_out = []
     for own in pairs.within(clusters, _SEARCHED_SHARE, _SEARCHED_IMAGES):
         close = own.take(own.highest.accepted(level))
-        identity_pairs = identity_pairs_of(
-            pairs.people[close.highest.first], pairs.people[close.highest.second]
+        shares = (
+            pd.Series(close.weights * own.identity_pairs).groupby(pairs.identity_pairs(close.highest)).sum()
         )
-        shares = pd.Series(close.weights * own.identity_pairs).groupby(identity_pairs).sum()
         suspected = shares.index[shares > 0.5].to_numpy(np.int64)
         if len(suspected) <= max(most * own.people, _FEW_SUSPECTS):
-            left_out += (suspected >> 32).tolist()  # The first of each two.
+            left_out += (suspected // len(pairs.people)).tolist()  # The first of each two.
     return Classes(np.where(np.isin(pairs.people, left_out), -1, clusters.codes), clusters.names)
-
-
-def identity_pairs_of(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """One number for two people's codes, whichever comes first. The lower code is in the high bits."""
-    return np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ListedPairs, Pairs, ScoredPairs
-from tffair.audit.scoring.suspects import identity_pairs_of, lookalikes
+from tffair.audit.scoring.suspects import lookalikes
 
 # The constants and the quantiles are choices. A label is doubted only where the model itself so seldom errs.
 # Otherwise its worst errors, which often fall on one group, would be explained away.
@@ -20,9 +20,6 @@ def _first(pairs: ScoredPairs, keys: np.ndarray, count: int) -> ScoredPairs:
 def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
     """At most `count` of each kind, worst first. The `threshold` is a score."""
 
-    def identity_pairs(some: ScoredPairs) -> np.ndarray:
-        return identity_pairs_of(pairs.people[some.first], pairs.people[some.second])
-
     genuine = pairs.genuine
     usual, copied = np.quantile(genuine.scores, [0.25, 0.999])
     matches = genuine.take(np.arange(0))
@@ -32,11 +29,11 @@ def worst_pairs(pairs: Pairs, threshold: float, count: int) -> pd.DataFrame:
         matches = _first(both, -both.scores, count)
         close_chunks.append(chunk.take(chunk.scores >= usual))
     close = ScoredPairs.joined(close_chunks)
-    are_few = len(np.unique(identity_pairs(close))) <= _RARE_IDENTITY_PAIRS * (pairs.people.max() + 1)
+    are_few = len(np.unique(pairs.identity_pairs(close))) <= _RARE_IDENTITY_PAIRS * (pairs.people.max() + 1)
     alike = matches.scores >= (usual if pairs.identified and usual >= threshold and are_few else copied)
     if isinstance(pairs, AllPairs):
-        suspects = lookalikes(pairs.people, pairs.groups.codes, genuine, close, threshold)["identity_pair"]
-        alike |= np.isin(identity_pairs(matches), suspects)
+        suspects = lookalikes(pairs, close, threshold)["identity_pair"]
+        alike |= np.isin(pairs.identity_pairs(matches), suspects)
 
     rejected = genuine.take(~genuine.accepted(threshold))
     rejected = _first(rejected, rejected.scores, count)

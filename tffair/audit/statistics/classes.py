@@ -42,11 +42,21 @@ class Classes:
         codes = self.codes[first]
         return np.where(codes == self.codes[second], codes, -1)
 
+    def count_people(self, people: np.ndarray) -> list[int]:
+        """How many each class has. `people` has each image's person."""
+        return [len(np.unique(people[self.codes == code])) for code in range(len(self.names))]
+
     def maxima(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Each class's highest value, or -inf. `codes` has each value's class."""
         found = np.full(len(self.names) + 1, -np.inf)
         np.maximum.at(found, codes, values)
         return found[:-1]
+
+
+def people_of(identities: np.ndarray) -> np.ndarray:
+    """A number for each image's person. An image without an identity shows a person of its own."""
+    named = pd.factorize(identities)[0]
+    return pd.factorize(np.where(identities == "", -1 - np.arange(len(named)), named))[0]
 
 
 def refuse_many_groups(count: int) -> None:

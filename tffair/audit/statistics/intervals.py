@@ -1,27 +1,29 @@
-"""95% intervals for a rate, for a gap between rates, and for a summary of many."""
+"""95% intervals and tests of significance: for a rate, a gap between rates, a change, and a summary."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from tffair.audit.statistics.counts import ErrorCount
+from tffair.data.report_schema import Change
 
-_TAIL = 0.025
+TAIL = 0.025  # Each side of a 95% interval.
 _DRAWS = 2000  # 50 of them lie in a tail.
 _HALVINGS = 12  # They find the factor on the gaps to within 1 in 4,096.
 
 
-def _quantile(degrees: float, comparisons: float) -> float:
-    """Student's, since the variance is estimated from the people. Bonferroni's, for several `comparisons`."""
-    return float(special.stdtrit(degrees, 1 - _TAIL / comparisons))
+def critical_value(comparisons: float = 1, degrees: float = math.inf) -> float:
+    """Student's, or without `degrees` the normal's, with Bonferroni's correction for the `comparisons`."""
+    return float(special.stdtrit(degrees, 1 - TAIL / comparisons))
 
 
 def wilson(count: ErrorCount, comparisons: float = 1) -> list[float]:
     """Wilson's score interval, on the count's effective size."""
     p = count.rate
-    z2_over_n = _quantile(count.degrees_of_freedom, comparisons) ** 2 / count.effective_size
+    z2_over_n = critical_value(comparisons, count.degrees_of_freedom) ** 2 / count.effective_size
     half = math.sqrt(z2_over_n * p * (1 - p) + z2_over_n**2 / 4)
     low, high = ((p + z2_over_n / 2 + sign * half) / (1 + z2_over_n) for sign in (-1, 1))
     return [low if p > 0 else 0.0, high if p < 1 else 1.0]
@@ -61,12 +63,41 @@ def ratio(one: ErrorCount, other: ErrorCount, comparisons: float = 1) -> list[fl
 def paired(change: ErrorCount, comparisons: float = 1) -> list[float]:
     """For a count of differences on the same pairs. One more difference, of either sign, is allowed for."""
     variance = max(change.variance, change.uneven_variance) + change.squared_weight / change.weight
-    half = _quantile(max(change.people - 1, 1), comparisons) * math.sqrt(variance) / change.weight
+    half = critical_value(comparisons, max(change.people - 1, 1)) * math.sqrt(variance) / change.weight
     return [max(change.rate - half, -1.0), min(change.rate + half, 1.0)]
 
 
 def excludes_zero(interval: Sequence[float]) -> bool:
     return interval[0] > 0 or interval[1] < 0
+
+
+def change_of(count: ErrorCount, comparisons: int = 1) -> Change:
+    """For a count of paired differences. Only the significance is corrected for the `comparisons`."""
+    is_significant = excludes_zero(paired(count, comparisons))
+    return Change(difference=count.rate, interval=paired(count), beyond_noise=is_significant)
+
+
+def change_with(difference: float, error: float, comparisons: int = 1, degrees: float = math.inf) -> Change:
+    """The same for a `difference` with this standard `error`."""
+    half = critical_value(1, degrees) * error
+    interval = [difference - half, difference + half]
+    is_significant = abs(difference) > critical_value(comparisons, degrees) * error
+    return Change(difference=difference, interval=interval, beyond_noise=is_significant)
+
+
+def mean_change(of_people: np.ndarray, comparisons: int) -> Change:
+    """Student's paired test, on each person's own change."""
+    error = float(of_people.std(ddof=1) / np.sqrt(len(of_people)))
+    return change_with(float(of_people.mean()), error, comparisons, len(of_people) - 1)
+
+
+def is_higher(change: Mapping[str, Any] | None) -> bool:
+    """Whether a gap or a change is there, and is significantly above zero."""
+    return change is not None and change["beyond_noise"] and change["difference"] > 0
+
+
+def is_lower(change: Mapping[str, Any] | None) -> bool:
+    return change is not None and change["beyond_noise"] and change["difference"] < 0
 
 
 def of_summary(
@@ -85,7 +116,7 @@ def of_summary(
     rng = np.random.default_rng(0)
     shape = (_DRAWS, *rates.shape)
     plausible = rng.beta(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, shape)
-    high = float(np.quantile(summary(plausible), 1 - _TAIL))
+    high = float(np.quantile(summary(plausible), 1 - TAIL))
 
     centre = np.average(rates, axis=1, weights=sizes, keepdims=True)
     # On the arcsine scale, a rate's noise depends on nothing but its size.
@@ -96,7 +127,7 @@ def of_summary(
         middle = (low + enough) / 2
         angles = np.arcsin(np.sqrt(centre + middle * (rates - centre))) + noise
         simulated = summary(np.sin(np.clip(angles, 0, np.pi / 2)) ** 2)
-        if np.mean(~(simulated < observed)) >= _TAIL:  # An undefined summary counts as a large one.
+        if np.mean(~(simulated < observed)) >= TAIL:  # An undefined summary counts as a large one.
             enough = middle
         else:
             low = middle

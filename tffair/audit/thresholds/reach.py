@@ -52,10 +52,7 @@ def _supported(
     """The lowest target that every pool supports, and in words the pool that decides it."""
     found = [(0.0, "")]
     for held in (*divisions, HeldClasses.each_of(Classes.whole(len(people)))):
-        classes = held.classes
-        sizes = {
-            name: len(np.unique(people[classes.codes == code])) for code, name in enumerate(classes.names)
-        }
+        sizes = dict(zip(held.classes.names, held.classes.count_people(people), strict=True))
         members = {name: held.kin.get(name, pool) for name, pool in held.pools.items()}
         attempts = {name: sum(attempts_of(sizes[each]) for each in own) for name, own in members.items()}
         compared = {name: count for name, count in attempts.items() if count}

@@ -69,8 +69,7 @@ class HeldClasses(NamedTuple):
         return cls(classes, {name: [name] for name in classes.names})
 
     @classmethod
-    def of_clusters(cls, clusters: Classes, room: np.ndarray | None = None) -> "HeldClasses":
-        room = np.ones(len(clusters.names)) if room is None else room
+    def of_clusters(cls, clusters: Classes, room: np.ndarray) -> "HeldClasses":
         return cls(clusters, {WHOLE: list(clusters.names)}, room=room)
 
     def take(self, rows: np.ndarray) -> "HeldClasses":
@@ -103,7 +102,7 @@ class ImpostorAttempts(NamedTuple):
     people_for: Callable[[float], float]
 
 
-def people_for_identity_pairs(identity_pairs: float) -> float:
+def _people_for_identity_pairs(identity_pairs: float) -> float:
     """The n for which n (n - 1) / 2 is so many."""
     return 0.5 + math.sqrt(0.25 + 2 * identity_pairs)
 
@@ -111,6 +110,11 @@ def people_for_identity_pairs(identity_pairs: float) -> float:
 def attempts_needed(target: float, confidence: float, classes: int) -> float:
     """How many independent attempts without an error support the target in each of so many classes."""
     return math.log(_risk_of_each(confidence, classes)) / math.log1p(-target)
+
+
+def people_for_fmr(target: float, confidence: float, classes: int) -> float:
+    """How many people each class needs, to have so many pairs of identities."""
+    return _people_for_identity_pairs(attempts_needed(target, confidence, classes))
 
 
 def lowest_target(attempts: float, confidence: float, classes: int) -> float:
@@ -141,8 +145,7 @@ def room_of(clusters: Classes, groups: Classes, people: np.ndarray, target: floa
     table = np.zeros((len(clusters.names) + 1, len(groups.names) + 1))
     np.add.at(table, (clusters.codes[firsts], groups.codes[firsts]), 1)
     of_groups = table.sum(axis=0)[:-1]
-    needed = people_for_identity_pairs(attempts_needed(target, _USUAL_CONFIDENCE, len(of_groups)))
-    is_counted = of_groups >= needed
+    is_counted = of_groups >= people_for_fmr(target, _USUAL_CONFIDENCE, len(of_groups))
     own = table[:-1, :-1]
     if is_counted.sum() < _FEWEST_GROUPS or own.max(axis=1).sum() < _FOLLOWING * table[:-1].sum():
         return np.ones(len(clusters.names))
@@ -175,13 +178,12 @@ class PairThresholds:
         for each in held:
             if each.room is not None:
                 assert isinstance(pairs, AllPairs)
-                share = max(tails.KEPT_SHARE, 2 * highest)
-                own = tails.ClassTails(pairs.within(each.classes, share, _CLUSTERED_IMAGES))
+                own = tails.ClassTails(tails.highest_within(pairs, each.classes, highest, _CLUSTERED_IMAGES))
                 self._tails.append((own, each.room))
         self._floor = self._of_clusters(highest)
         if self._floor == -np.inf:
             (self._floor,) = self._pairs.counted_thresholds([highest])
-        self._high = ScoredPairs.joined(list(self._pairs.false_matches(self._floor)))
+        self._high = self._pairs.all_false_matches(self._floor)
         self.safe = functools.cache(self._safe)
         self._sample = functools.cache(lambda: self._pairs.sample_impostors().scores)
 
@@ -198,7 +200,7 @@ class PairThresholds:
             floor=max(self._floor, self._of_clusters(target)),
             highest=self._pairs.highest_impostors,
             sample=self._sample,
-            people_for=people_for_identity_pairs,
+            people_for=_people_for_identity_pairs,
         )
         return _solve(attempts, target, self._confidence)
 

@@ -16,7 +16,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ClassPairs
+from tffair.audit.statistics.classes import Classes
 
 # All but the last are choices. docs/results.md measures the thresholds that they give together.
 KEPT_SHARE = 0.3  # Of each class's impostor pairs, for a target up to the highest anchor.
@@ -32,6 +34,11 @@ _POOLED_IDENTITY_PAIRS = 1.5
 _PERSONS_DEVIATION = 1.2  # That of a rate's logarithm, times the root of the number of people.
 _PEOPLE_FOR_A_SCALE = 11  # Set on BFW's validation people, with minorities of 20 and 30.
 _TINY = 1e-12
+
+
+def highest_within(pairs: AllPairs, classes: Classes, target: float, most_images: int) -> list[ClassPairs]:
+    """Enough of each class's highest impostor pairs to follow its tail to the `target`."""
+    return pairs.within(classes, max(KEPT_SHARE, 2 * target), most_images)
 
 
 class _Quantiles:

@@ -9,10 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from tffair.audit.scoring.all_pairs import AllPairs
-from tffair.audit.statistics.intervals import wilson
+from tffair.audit.statistics.intervals import TAIL, wilson
 from tffair.audit.thresholds import safe_thresholds
 from tffair.deploy.monitor.false_matches import SPANS, FalseMatchCounter, Window
 from tffair.deploy.monitor.report_schema import Alarm, Slice
@@ -24,7 +22,6 @@ ALARMS = (EXCEEDS, ROSE)
 BY_SEVERITY = (RISING, ROSE, EXCEEDS)
 _FEWEST_PERIODS = 12  # --risk is for so many, so a shorter log does not use it all up.
 _TESTS = 2  # Of the FMR, and of a rise.
-_ONE_SIDED_RISK = 0.025  # Of a 95% interval.
 _LEAST_RISE = 1.5  # In near matches. It is a choice: false matches then about double.
 _MOST_RESTORED = 10  # A choice, for time: so many of the worst slices set the proposed threshold.
 
@@ -42,7 +39,7 @@ def findings_in(windows: Sequence[Window], periods: int, fmr: float, risk: float
     for window in windows:
         own_risk = risk_of_a_family / family_sizes[bool(window.slice.column)]
         rise = window.rise
-        if wilson(window.false_matches, _ONE_SIDED_RISK / own_risk)[0] > fmr:
+        if wilson(window.false_matches, TAIL / own_risk)[0] > fmr:
             found.append(Finding(EXCEEDS, window))
         elif rise is not None and rise.p_value < own_risk and rise.factor >= _LEAST_RISE:
             found.append(Finding(ROSE if window.fmr > fmr else RISING, window))
@@ -83,8 +80,6 @@ def restoring_threshold(
     worst = {window.slice: window for _, window in sorted(alarms, key=lambda alarm: alarm.window.fmr)}
     thresholds = [counter.threshold]
     for window in sorted(worst.values(), key=lambda window: -window.fmr)[:_MOST_RESTORED]:
-        rows = counter.chosen(slices[window.slice], window.first, window.last)
-        images = pd.DataFrame({"identity": counter.people[rows], "group": ""})
-        pairs = AllPairs(images, counter.log.scored(rows), metric=counter.metric, by_people=True)
+        pairs = counter.pairs_among(counter.chosen(slices[window.slice], window.first, window.last))
         thresholds.append(safe_thresholds.for_pairs(pairs, [counter.fmr], confidence)[0].threshold)
     return max(thresholds)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tffair.audit.measures.inequality import gaps
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count_images
-from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.audit.statistics.counts import ErrorCount
 from tffair.deploy.monitor.log import Log
 from tffair.deploy.monitor.report_schema import WHOLE_LOG, Disparity, Slice
 
@@ -45,17 +46,11 @@ class AttemptRates:
                 own = {where: count for (where, when), count in counts.items() if when == period}
                 for column in dict.fromkeys(where.column for where in own):
                     levels = {where: count for where, count in own.items() if where.is_level_of(column)}
-                    for where in _significantly_higher(levels):
-                        yield Disparity(**where.during(period), measure=measure)
+                    for where, gap in gaps(levels, len(levels)).items():
+                        if intervals.is_higher(gap):
+                            yield Disparity(**where.during(period), measure=measure)
 
 
 def with_interval(measure: str, count: ErrorCount) -> dict[str, float]:
     low, high = intervals.wilson(count)
     return {measure: count.rate, f"{measure}_low": low, f"{measure}_high": high}
-
-
-def _significantly_higher(counts: Mapping[Slice, ErrorCount]) -> Iterator[Slice]:
-    for where, own in counts.items():
-        others = [count for other, count in counts.items() if other != where]
-        if others and intervals.difference(own, pool(others), len(counts))[0] > 0:
-            yield where

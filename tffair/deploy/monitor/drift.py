@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from tffair.audit.scoring.all_pairs import some_of_each
 from tffair.audit.statistics.classes import Classes
 from tffair.audit.statistics.counting import count_images
-from tffair.audit.statistics.intervals import wilson
+from tffair.audit.statistics.intervals import mean_change, wilson
 from tffair.deploy.monitor.log import Log
 from tffair.deploy.monitor.report_schema import Drift, Slice
 from tffair.deploy.monitor.times import FEWEST_PEOPLE
@@ -22,7 +21,6 @@ OWN_SCORES_FELL = "own_scores_fell"  # Its size is the fall of the genuine score
 _TIMES_THE_USUAL_SHARE = 3
 _LEAST_FALL = 0.25
 _MOST_ATTEMPTS = 60_000  # A choice, for time.
-_TAIL = 0.025  # Of a 95% interval.
 
 
 def drifts_in(
@@ -76,9 +74,7 @@ def _falls(
         falls = (usual - own).dropna() / (earlier["score"].std() or 1)
         if len(falls) < FEWEST_PEOPLE:
             continue
-        fall, error = float(falls.mean()), float(falls.sem())
-        half = float(special.stdtrit(len(falls) - 1, 1 - _TAIL)) * error
-        corrected_half = special.stdtrit(len(falls) - 1, 1 - _TAIL / len(slices)) * error
-        if fall >= _LEAST_FALL and fall > corrected_half:
+        fall = mean_change(falls.to_numpy(), len(slices))
+        if fall["beyond_noise"] and fall["difference"] >= _LEAST_FALL:
             place = where.during(log.periods.names[period])
-            yield Drift(**place, kind=OWN_SCORES_FELL, size=fall, interval=[fall - half, fall + half])
+            yield Drift(**place, kind=OWN_SCORES_FELL, size=fall["difference"], interval=fall["interval"])

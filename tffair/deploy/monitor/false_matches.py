@@ -56,27 +56,6 @@ def slices_of(table: pd.DataFrame, columns: Sequence[str]) -> dict[Slice, np.nda
     return found
 
 
-class _CrossAccountPairs:
-    """All pairs of different people among some attempts. Each pair of identities has the same weight."""
-
-    def __init__(self, people: np.ndarray, prepared: np.ndarray, metric: Metric) -> None:
-        order = np.argsort(people, kind="stable")
-        self._people = people[order]
-        images = pd.DataFrame({"identity": self._people, "group": ""})
-        self.pairs = AllPairs(images, prepared[order], metric=metric, by_people=True)
-
-    def reaching(self, score: float) -> ScoredPairs:
-        return ScoredPairs.joined(list(self.pairs.false_matches(score)))
-
-    def count(self, matches: ScoredPairs) -> ErrorCount:
-        counter = self.pairs.impostor_design(self.pairs.whole).counter()
-        (count,) = counter.add(matches.first, matches.second).counts().values()
-        return count
-
-    def by_identity_pair(self, matches: ScoredPairs, everyone: int) -> IdentityPairRates:
-        return IdentityPairRates.of(self._people, matches.first, matches.second, everyone)
-
-
 @dataclasses.dataclass(frozen=True)
 class FalseMatchCounter:
     """`people` has each attempt's person, or -1 if it takes no part. `threshold` is a score.
@@ -96,14 +75,17 @@ class FalseMatchCounter:
         early = [period for period in periods if period >= self.first_full][:_BASELINE_PERIODS]
         everyone = int(self.people.max()) + 1
 
+        def by_identity_pair(pairs: AllPairs, matches: ScoredPairs) -> IdentityPairRates:
+            return IdentityPairRates.of(pairs.images["identity"].to_numpy(), *matches[:2], everyone)
+
         @functools.cache
         def baseline(length: int) -> tuple[float, IdentityPairRates] | None:
             """The score of a near match in so many of the early periods, and who reached it."""
             pairs = self._pairs(rows, early[0], early[length - 1]) if length else None
             if pairs is None:
                 return None
-            (near,) = pairs.pairs.counted_thresholds([min(_NEAR * self.fmr, _MOST_NEAR)])
-            return near, pairs.by_identity_pair(pairs.reaching(near), everyone)
+            (near,) = pairs.counted_thresholds([min(_NEAR * self.fmr, _MOST_NEAR)])
+            return near, by_identity_pair(pairs, pairs.all_false_matches(near))
 
         for end, last in enumerate(periods):
             firsts = {periods[max(end + 1 - span, 0)] for span in SPANS}
@@ -112,11 +94,10 @@ class FalseMatchCounter:
                 if pairs is None:
                     continue
                 near, before = baseline(sum(period < first for period in early)) or (np.inf, None)
-                high = pairs.reaching(min(self.threshold, near))
-                risen = None
-                if before is not None:
-                    risen = rise(pairs.by_identity_pair(high.reaching(near), everyone), before)
-                yield Window(where, first, last, pairs.count(high.reaching(self.threshold)), risen)
+                high = pairs.all_false_matches(min(self.threshold, near))
+                risen = None if before is None else rise(by_identity_pair(pairs, high.reaching(near)), before)
+                (count,) = pairs.count_impostors(pairs.whole, high.reaching(self.threshold)).values()
+                yield Window(where, first, last, count, risen)
 
     def chosen(self, rows: np.ndarray, first: int, last: int) -> np.ndarray:
         """Those of the `rows` that lie in these periods. Of too many, it takes a few of each person."""
@@ -131,8 +112,14 @@ class FalseMatchCounter:
         turns = rng.permutation(self.people.max() + 1)[people]
         return rows[np.lexsort([turns, rounds])[:MOST_IMAGES]]
 
-    def _pairs(self, rows: np.ndarray, first: int, last: int) -> _CrossAccountPairs | None:
+    def pairs_among(self, rows: np.ndarray) -> AllPairs:
+        """Those attempts' pairs. Each pair of identities has the same weight."""
+        images = pd.DataFrame({"identity": self.people[rows], "group": ""})
+        return AllPairs(images, self.log.scored(rows), metric=self.metric, by_people=True)
+
+    def _pairs(self, rows: np.ndarray, first: int, last: int) -> AllPairs | None:
+        """The lower person comes first in each, as `IdentityPairRates` needs."""
         rows = self.chosen(rows, first, last)
         if len(np.unique(self.people[rows])) < 2:
             return None
-        return _CrossAccountPairs(self.people[rows], self.log.scored(rows), self.metric)
+        return self.pairs_among(rows[np.argsort(self.people[rows], kind="stable")])

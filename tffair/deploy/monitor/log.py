@@ -10,6 +10,7 @@ import pandas as pd
 
 from tffair.audit.inputs.opening import SavedFile, read_saved, saved_rows_of
 from tffair.audit.inputs.sources import Remedied
+from tffair.audit.statistics.classes import people_of
 from tffair.console import counted
 from tffair.data.index import Index
 from tffair.data.readers.labels.columns import clean_paths
@@ -63,9 +64,7 @@ class Log:
         return dataclasses.replace(self, table=self.table.assign(identity=identities))
 
     def people(self) -> np.ndarray:
-        """A number for each attempt's identity. One that has none is a person of its own."""
-        codes, names = pd.factorize(self.table["identity"])
-        return np.where(self.table["identity"] == "", len(names) + np.arange(len(codes)), codes)
+        return people_of(self.table["identity"].to_numpy())
 
     def are_retries(self, within_seconds: float) -> np.ndarray | None:
         if self.periods.seconds is None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tffair.debiasing.likely_people import is_likely_person
 from tffair.deploy.monitor import alarms
 from tffair.deploy.monitor.accounts import Accounts
 from tffair.deploy.monitor.alarms import ALARMS, Finding
@@ -15,7 +16,7 @@ from tffair.deploy.monitor.log import Log
 from tffair.deploy.monitor.report_schema import WHOLE_LOG, Alarm, Drift, Monitoring, SliceRates, slice_of
 from tffair.deploy.monitor.settings import MonitorSettings
 from tffair.deploy.monitor.times import since_flag
-from tffair.deploy.monitor.unidentified import LIKELY_PERSON, identify
+from tffair.deploy.monitor.unidentified import identify
 from tffair.errors import InputError
 from tffair.inference.face_model import FaceModel
 from tffair.notes import Note, code_of
@@ -81,9 +82,7 @@ def monitor_log(
 
     attempt_rates = AttemptRates(log, slices, settings.retry_seconds)
     rates = _all_rates(attempt_rates, names, windows, findings)
-    are_likely_people = duplicates[["account_a", "account_b"]].map(
-        lambda name: name.startswith(LIKELY_PERSON)
-    )
+    are_likely_people = duplicates[["account_a", "account_b"]].map(is_likely_person)
     notes = list(log.notes)
     if usable_accounts > len(accounts.names):
         text = f"The FMRs and the duplicates are those of {len(accounts.names):,} accounts, chosen at random."

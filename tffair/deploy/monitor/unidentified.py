@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
+from tffair.audit.scoring.all_pairs import some_of_each
+from tffair.debiasing.likely_people import LIKELY_PERSON, average_linkage
 from tffair.deploy.monitor.accounts import Accounts
 from tffair.deploy.monitor.log import Log
 from tffair.deploy.monitor.report_schema import Unidentified
@@ -21,7 +22,6 @@ from tffair.inference.face_model import FaceModel
 from tffair.matching.nearest import nearest
 
 MOST_UNIDENTIFIED = 4000  # Their matrix of scores takes 128 MB.
-LIKELY_PERSON = " likely person "  # No account begins so, since cells are stripped.
 _MOST_CHECKED = 3000  # Accounts. They make at most about 100,000 rows to score.
 # Of the way from the threshold down to the usual impostor's score. At 0, five of BFW's people who kept coming
 # back raised a false alarm in 21 of 24 trials.
@@ -96,10 +96,8 @@ class _LogAttempts:
 
     def sample(self, marked: np.ndarray) -> np.ndarray:
         """The usable ones, in the order of time. Of too many, it takes as many from each period."""
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(marked & self.log.usable))
-        periods = pd.Series(self.log.periods.codes[rows])
-        turns = periods.groupby(periods).cumcount().to_numpy()
-        rows = np.sort(rows[np.argsort(turns, kind="stable")[:MOST_UNIDENTIFIED]])
+        rows = np.flatnonzero(marked & self.log.usable)
+        rows = rows[some_of_each(self.log.periods.codes[rows], MOST_UNIDENTIFIED)]
         seconds = self.log.periods.seconds
         return rows if seconds is None else rows[np.argsort(seconds[rows], kind="stable")]
 
@@ -157,9 +155,7 @@ def _clusters(faces: AttemptVectors, rules: Rules) -> Clusters:
     found = Clusters(np.zeros(size, int), np.full(size, False))
     if size == 1:
         return found
-    scores = squareform(rules.first.metric.matrix(faces.rows, faces.rows), checks=False).astype(float)
-    top = scores.max()
-    tree = hierarchy.linkage(top - scores, "average")
+    tree, top = average_linkage(rules.first.metric.matrix(faces.rows, faces.rows))
     rng = np.random.default_rng(0)
     branches = [hierarchy.to_tree(tree)]
     while branches:
