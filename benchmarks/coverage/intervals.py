@@ -15,7 +15,7 @@ from benchmarks.command import Trials
 from tffair.audit.measures import differences, rates
 from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.audit.statistics.counting import ErrorCount, pool
 from tffair.data import report_schema
 
 FMR = np.array([0.01, 0.015, 0.02, 0.03])

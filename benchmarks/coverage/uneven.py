@@ -15,8 +15,7 @@ from benchmarks.command import Trials
 from tffair.audit.measures import differences, inequality
 from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counting import count, count_images
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount, count, count_images
 
 FMR = 0.01
 FNMR = 0.1

@@ -84,8 +84,8 @@ def _minority(data: Path, encoder: str, seeds: int) -> str:
         impostors = asian[asian["identity"].isin(people["identity"][len(joined) + len(counted) :])]
         others = majority.index[:_COUNTED]
         gallery = np.vstack([lfw.embeddings[majority.index[_COUNTED:]], bfw.embeddings[joined.index]])
-        strangers = np.vstack([lfw.embeddings[others], bfw.embeddings[counted.index]])
-        for found, given in zip(fpirs.values(), (None, strangers), strict=True):
+        other_people = np.vstack([lfw.embeddings[others], bfw.embeddings[counted.index]])
+        for found, given in zip(fpirs.values(), (None, other_people), strict=True):
             result = tffair.search(
                 gallery=gallery,
                 gallery_labels=np.arange(len(gallery)),

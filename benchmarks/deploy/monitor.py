@@ -1,7 +1,7 @@
 """Replays BFW's test people as twelve periods: unchanged, blurred, with duplicates and without accounts.
 
-A replay deals the images to the periods at random, and uses each once. The run has race labels and promises
-an FMR of 0.1%. To triple one race's FMR, its images are blurred from the seventh period on. A faulty door
+A replay deals the images to the periods at random, and uses each once. The run has race labels and a target
+FMR of 0.1%. To triple one race's FMR, its images are blurred from the seventh period on. A faulty door
 moves the faces of 40 impostors of one race towards one point.
 """
 
@@ -46,7 +46,7 @@ class Stream:
         self._out = out / f"{encoder.lower()}-blurred"
         # The blur stands for a fault that the run has not learnt to discount.
         self.model = open_model(run_on_bfw(data, encoder, out, without=["condition"]))
-        self.promise = target_of(self.model, MonitorSettings(), None)
+        self.target = target_of(self.model, MonitorSettings(), None)
         self.index = faces.index.split("test")
         self.table = self.index.table[["identity", "group"]].assign(reason="")
         self.vectors = faces.embeddings[self.index.column("Row")].astype(np.float32)
@@ -62,7 +62,7 @@ class Stream:
         """With the blur that triples the group's FMR. Faces that the guards refuse keep their old vectors."""
         file = self._out / f"{group}.npz"
         members = self.index.column("group") == group
-        before = self.fmr(self.rows, members, self.promise.threshold)
+        before = self.fmr(self.rows, members, self.target.threshold)
         reader = self.model.reader(FaceSettings(aligned=True))
         deviation = _FIRST_BLUR
         for _ in range(0 if file.exists() else _MOST_TRIES):
@@ -71,7 +71,7 @@ class Stream:
             )
             vectors = self.vectors.copy()
             vectors[np.flatnonzero(members)[found.reasons == ""]] = found.rows
-            factor = self.fmr(self.model.of_vectors(vectors), members, self.promise.threshold) / before
+            factor = self.fmr(self.model.of_vectors(vectors), members, self.target.threshold) / before
             self._out.mkdir(exist_ok=True)
             np.savez(file, vectors=vectors, deviation=deviation, before=before, factor=factor)
             if abs(factor / _FACTOR - 1) < _TOLERANCE:
@@ -90,7 +90,7 @@ class Stream:
         columns = list(table.filter(["door"]))
         log = Log(table.reset_index(drop=True), times, columns, vectors.__getitem__, rows.__getitem__)
         has_doors = bool(columns)  # The other trials' accounts are known to be people.
-        return monitor_log(log, self.model, self.promise, MonitorSettings(), finds_placeholders=has_doors)
+        return monitor_log(log, self.model, self.target, MonitorSettings(), finds_placeholders=has_doors)
 
 
 def _unchanged(stream: Stream, replays: int, has_groups: bool) -> str:
@@ -123,7 +123,7 @@ def _tripled(stream: Stream, group: str, replays: int) -> str:
         drifts += any(each["group"] == group for each in report["drifts"])
         if report["proposed_threshold"] is not None:
             later_rates.append(stream.fmr(rows, members & ~seen, report["proposed_threshold"]))
-    held = sum(rate <= stream.promise.fmr for rate in later_rates)
+    held = sum(rate <= stream.target.fmr for rate in later_rates)
     counts = ", ".join(f"{kind} {kinds.count(kind)}" for kind in (EXCEEDS, "rose", "rising", "missed"))
     return (
         f"{group}: a blur of {blurred['deviation']:.2f} takes the FMR from {blurred['before']:.3%} to "
@@ -196,7 +196,7 @@ def _at_a_faulty_door(stream: Stream, fault: float, replays: int) -> str:
         vectors[at_door] += fault * (vectors[rng.integers(len(vectors))] - vectors[at_door])
         rows = stream.rows.copy()
         rows[at_door] = stream.model.of_vectors(vectors[at_door])
-        rates.append(stream.fmr(rows, at_door, stream.promise.threshold))
+        rates.append(stream.fmr(rows, at_door, stream.target.threshold))
         periods = np.zeros(len(owners), int)
         for name in alarms:
             logged = owners if name == "own" else owners.mask(at_door, name)

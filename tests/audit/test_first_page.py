@@ -51,7 +51,7 @@ def with_unused_faces(report):
     return {**report, "refusals": {**own, "groups": groups}, "enrolment": {**own, "groups": groups}}
 
 
-def with_broken_promise(report):
+def with_missed_target(report):
     report = copy.deepcopy(report)
     next(iter(report["operating_points"][0]["groups"].values())).update(rates(0.3, 0.2, 0.4))
     add_objections(report)
@@ -98,7 +98,7 @@ def reports(crowd, planted, tmp_path_factory):
     interval = found["no target"]["operating_points"][0]["groups"]["b"]["fmr_interval"]
     found["unsure"] = audit(threshold=0.7, max_fmr=float(np.mean(interval)))
     found["masks"] = with_conditions(found["tested"], mask=rates(0.2, 0.1, 0.3), glare=rates(0.01, 0, 0.02))
-    found["objection"] = with_broken_promise(found["tested"])
+    found["objection"] = with_missed_target(found["tested"])
     found["refusals"] = with_unused_faces(found["pass"])
 
     limits = {"max_ratio": 1.01, "max_fmr": 1e-4, "max_fnmr": 1e-4, "max_fpir": 1e-4, "max_fnir": 1e-4}
@@ -114,7 +114,7 @@ def reports(crowd, planted, tmp_path_factory):
         failed["model"]["name"] = failed["data"]["source"] = name
         found[f"every limit and note, {kind}"] = failed
         run = debias(people.drop(columns="split").assign(group=name + people["group"]), **named)
-        run = with_conditions(with_broken_promise(run), **dict.fromkeys("abcdef", rates(0.2, 0.1, 0.3)))
+        run = with_conditions(with_missed_target(run), **dict.fromkeys("abcdef", rates(0.2, 0.1, 0.3)))
         found[f"every objection and note, {kind}"] = with_everything(run)
     return found
 

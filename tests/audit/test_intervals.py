@@ -12,7 +12,7 @@ from benchmarks.coverage.intervals import Design, coverage
 from tffair.audit.measures import inequality
 from tffair.audit.statistics import counting, intervals
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount
 
 independent = ErrorCount.independent
 

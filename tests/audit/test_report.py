@@ -37,7 +37,7 @@ def test_little_data_and_an_unreachable_target_are_said_in_words(on_circle, crow
     table, x = on_circle(*TEST)
     said = notes(tffair.evaluate(embeddings=x, data=table, fmr=0.01))
     assert "An FMR of 0.01 is too low to measure on 4 impostor pairs." in said
-    assert "fewer than 30 people in g" in said
+    assert "Under 30 people were scored in g" in said
     table, x = crowd(people=300)
     assert notes(tffair.evaluate(embeddings=x, data=table, threshold=0.75)) == ""
     assert "leaves ratios such as the inequity rate undefined" in notes(

@@ -58,7 +58,7 @@ def test_searches_by_different_impostors_get_the_order_statistic():
 
 
 @pytest.mark.slow
-def test_the_promised_confidence_holds_with_uneven_people(monkeypatch):
+def test_the_stated_confidence_holds_with_uneven_people(monkeypatch):
     monkeypatch.setitem(threshold_coverage.DESIGNS, "small", (np.maximum(12 // np.arange(1, 81), 2), [0, -1]))
     truth = threshold_coverage.true_threshold(0.01, 2_000_000)
     found = threshold_coverage.coverage("small", 0.01, truth, 100)

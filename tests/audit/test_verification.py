@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold
 import tffair
 from tffair.audit.measures import inequality
 from tffair.audit.measures.verification import kfold_errors, stretches
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount
 
 
 def counts(*rates, pairs=100_000):

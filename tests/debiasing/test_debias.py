@@ -373,7 +373,7 @@ def test_a_failure_while_writing_leaves_a_folder_that_can_be_used_again(
 
 
 @pytest.mark.parametrize("flags", [{"fpir": 0.1}, {}])
-def test_each_broken_promise_forbids_deploying(planted, run, flags):
+def test_each_missed_target_forbids_deploying(planted, run, flags):
     """The test people have no groups, and are more alike than the fitting ones."""
     table, vectors = planted(people=300, images=4, alike=0)
     vectors[table["split"] == "test"] += 0.8

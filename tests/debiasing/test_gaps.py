@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tffair.audit.pages.verdicts import of_verdict
+from tffair.audit.pages.outcome import of_verdict
 from tffair.data.report_schema import FMR, FNMR
 from tffair.debiasing import verdict as verdicts
 

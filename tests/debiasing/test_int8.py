@@ -11,6 +11,7 @@ import tffair
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair.audit.inputs.opening import read_saved
 from tffair.audit.inputs.splits import DataSettings
+from tffair.audit.statistics.intervals import mean_change
 from tffair.data.readers.sources import load_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import int8
@@ -46,9 +47,9 @@ def test_it_is_kept_only_if_no_group_and_no_cluster_pays(planted, rng):
 def test_a_change_is_students_paired_test(rng):
     rises = 0.4 + rng.normal(size=30)
     expected = stats.ttest_1samp(rises, 0)
-    assert int8._change(rises, 1)["interval"] == pytest.approx(expected.confidence_interval())
+    assert mean_change(rises, 1)["interval"] == pytest.approx(expected.confidence_interval())
     for comparisons in (1, 5, 5000):
-        assert int8._change(rises, comparisons)["beyond_noise"] == (expected.pvalue * comparisons < 0.05)
+        assert mean_change(rises, comparisons)["beyond_noise"] == (expected.pvalue * comparisons < 0.05)
 
 
 @pytest.fixture

@@ -133,7 +133,7 @@ def test_the_command_takes_several_photographs_and_says_what_the_score_means(doo
     assert launch_verify.main([*flags, "p3/24.png", "p3/25.png", "p3/26.png", "p3/26.png"]) == 0
     printed = capsys.readouterr().out
     assert printed.startswith("Enrolled: 2 of 3 photographs") and printed.endswith("Decision: match\n")
-    assert "% in the worst-served group" in printed
+    assert "% in the worst group" in printed
 
 
 def test_vectors_that_lost_their_lengths_count_as_average_ones_with_a_note(door, capsys):

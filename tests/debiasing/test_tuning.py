@@ -81,7 +81,8 @@ def test_a_tuned_encoder_is_kept_only_if_other_people_gain_and_no_group_pays(
 @pytest.mark.long
 def test_a_tuned_run_serves_its_own_encoder_and_refuses_the_old_vectors(tmp_path, monkeypatch, capsys):
     """A few steps cannot win, so the rule, which has its own test, is made to ask for nothing."""
-    monkeypatch.setattr(tuning, "_wins", lambda *_: True)
+    monkeypatch.setattr(tuning, "is_lower", lambda _: True)
+    monkeypatch.setattr(tuning, "is_higher", lambda _: False)
     monkeypatch.setattr("tffair.training.exporting.tuned._MOST_STEPS", 3)
     sizes = {"synthetic_people": 60, "synthetic_held_out": 4, "synthetic_images": 4, "synthetic_size": 24}
     index = load_index("synthetic", SyntheticSettings.from_flags(sizes))

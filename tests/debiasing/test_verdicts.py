@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tffair
-from tffair.audit.pages import verdicts
+from tffair.audit.pages import outcome
 from tffair.data.report_schema import FNMR
 from tffair.debiasing.verdict import judge
 
@@ -106,6 +106,6 @@ def test_a_claim_on_a_gap_follows_from_the_ratios_for_any_rates():
         gap = judge(FNMR, before, after, {"groups": changes}, 1.25)
         section = {"gap": {"fnmr": gap}, "max_ratio": 1.25}
         report = {"debias": section, "operating_points": [after], "before": {"operating_points": [before]}}
-        text = " ".join([verdicts.of_verdict(FNMR, gap, 1.25), *verdicts.of_gaps(report)])
+        text = " ".join([outcome.of_verdict(FNMR, gap, 1.25), *outcome.of_gaps(report)])
         seen.update(checked_claims(text))
     assert seen.keys() == CLAIMS.keys()

@@ -77,8 +77,8 @@ def test_a_threshold_from_a_sample_holds_for_the_whole_gallery_and_is_kept_until
     where = {"gallery": tmp_path / "gallery"}
     labels, vectors, _ = people(6000)
     enrol(where, labels, vectors)
-    strangers = people(3000, seed=1)[1]
-    unit = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (strangers, vectors)]
+    impostors = people(3000, seed=1)[1]
+    unit = [each / np.linalg.norm(each, axis=1, keepdims=True) for each in (impostors, vectors)]
     threshold = tffair.load_gallery(**where).searcher.choice().threshold
     assert 0.0005 < np.mean((unit[0] @ unit[1].T).max(axis=1) >= threshold) <= 0.01
 

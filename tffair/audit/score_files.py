@@ -18,10 +18,10 @@ from tffair.audit.scoring.pairs import ListedPairs, ScoredPairs
 from tffair.audit.settings import AuditSettings, GateSettings
 from tffair.audit.statistics.classes import refuse_many_groups
 from tffair.console import say
-from tffair.data.counts import ScoredData
 from tffair.data.readers.labels.grouping import Attribute, regroup, without_markers
 from tffair.data.readers.pairs.failed_comparisons import refuse_unstated_marks
 from tffair.data.readers.pairs.scores import ScoreTable, read_scores
+from tffair.data.report_schema import ScoredData
 from tffair.data.splits import choose_val_people
 from tffair.errors import InputError
 from tffair.inference.settings import ModelSettings

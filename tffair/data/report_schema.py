@@ -6,8 +6,6 @@ the reports of earlier releases lack some. `beyond_noise` means statistically si
 
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from tffair.data.counts import ImageCounts, ScoredData
-
 Interval = list[float]
 OpenInterval = list[float | None]  # An end without a bound is None.
 BY_THE_USER = "the user"  # A threshold's origin.
@@ -368,6 +366,29 @@ class GateResult(TypedDict, total=False):
     attributes: list[str]
 
 
+class ImageCounts(TypedDict):
+    images: int
+    people: int
+    without_group: int
+    without_age: int
+
+
+class ScoredData(TypedDict, total=False):
+    """A report's `data` section. A source that names no images has `pairs` in place of their counts."""
+
+    source: str
+    synthetic: bool
+    split: str
+    images: int
+    people: int
+    without_group: int
+    without_age: int
+    pairs: int
+    pair_list: str
+    searched_people: int
+    templates: int
+
+
 class ModelFacts(TypedDict, total=False):
     """Our models have a `method`. Any other system has a `kind`."""
 
@@ -443,7 +464,7 @@ class Gaps(TypedDict, total=False):
     fpir: GapOutcome
 
 
-class EqualSecurity(TypedDict, total=False):
+class AtWorstFmr(TypedDict, total=False):
     """Each system at the threshold that gives its worst class exactly the target FMR on the test people.
 
     The classes are `by` "groups", "neighbourhoods" (clusters) or "everyone". `changes` and the worst rates
@@ -463,7 +484,7 @@ class EqualSecurity(TypedDict, total=False):
 
 
 class Lever(TypedDict, total=False):
-    """The classes' rates as in `EqualSecurity`, with the `lever` "enrol", "second_attempt" or "retake".
+    """The classes' rates as in `AtWorstFmr`, with the `lever` "enrol", "second_attempt" or "retake".
 
     `asked` is how often each class would be asked for another photograph. `served` has the rates at the
     run's own threshold for so many `photographs`, or among those that need no retake.
@@ -489,7 +510,7 @@ class Suspect(TypedDict):
 
 
 class Suspects(TypedDict, total=False):
-    """Among the `test` and the `fitting` people. The rest is as in `EqualSecurity`, without their pairs."""
+    """Among the `test` and the `fitting` people. The rest is as in `AtWorstFmr`, without their pairs."""
 
     test: list[Suspect]
     fitting: list[Suspect]
@@ -507,7 +528,7 @@ class Reach(TypedDict):
 
 
 class Retuning(TypedDict):
-    """What `--effort=tune` found. The FNMRs are the worst class's as in `EqualSecurity`, after a remedy."""
+    """What `--effort=tune` found. The FNMRs are the worst class's as in `AtWorstFmr`, after a remedy."""
 
     kept: bool
     trained_on: ImageCounts
@@ -587,7 +608,7 @@ class Debiasing(TypedDict, total=False):
     tuning: Retuning
     int8: Quantising
     own_account: dict[str, Rejected]  # Of a run that was fitted again on a log.
-    equal_security: EqualSecurity  # Only with genuine pairs.
+    equal_security: AtWorstFmr  # Only with genuine pairs.
     has_test_people: bool
     clusters: dict[str, Cluster]
     conditions: dict[str, Condition]

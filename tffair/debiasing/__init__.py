@@ -6,5 +6,5 @@
 4. `thresholds` sets the served thresholds. `tuning` and `int8` may try another encoder.
 5. `testing`, `levers` and `verdict` compare it with the original, and `reporting` makes the report of that.
 
-`ranking` serves `compare`, and the two `trained_` modules serve `train`.
+`ranking` serves `compare`, and `trained_encoders` serves `train`.
 """

@@ -172,8 +172,7 @@ class CandidateTrial:
         sample, target, confidence = self._sample, self._target, self._settings.confidence
         scores = self._of_chain(chain_of(parts))
         if length_slope:
-            _, offsets = shift_sizes.length_offset(sample, length_slope * scores.scale(target))
-            scores = scores.less(offsets)
+            _, scores = scores.with_length(sample, length_slope, target)
         for name in (name for name in parts if name in self._memberships):
             memberships = self._memberships[name]
             if name == LocalShift.NAME:

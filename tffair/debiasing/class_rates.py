@@ -14,7 +14,7 @@ from tffair.audit.measures.rates import entry_of
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ClassPairs, ScoredPairs
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counts import ErrorCount, quotient
+from tffair.audit.statistics.counting import ErrorCount, quotient
 from tffair.audit.statistics.intervals import TAIL, change_with
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.report_schema import FMR, FNMR, Change, Rates

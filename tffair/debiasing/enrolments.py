@@ -25,9 +25,10 @@ def first_faces(people: np.ndarray, ranks: np.ndarray, count: int) -> np.ndarray
     return rows[np.lexsort([ranks[rows], people[rows]])].reshape(-1, count)
 
 
-def draw_sets(people: np.ndarray, count: int, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """[sets, count], with up to so many different `draws` of each person."""
-    sets = np.vstack([first_faces(people, ranks_within(people, rng), count) for _ in range(draws)])
+def draw_sets(people: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """[sets, count], with a few different sets of each person."""
+    draws = [first_faces(people, ranks_within(people, rng), count) for _ in range(_SETS_OF_A_PERSON)]
+    sets = np.vstack(draws)
     _, distinct = np.unique(np.sort(sets, axis=1), axis=0, return_index=True)
     return sets[distinct]
 
@@ -54,7 +55,7 @@ def pooled_enrolments(held_out: HeldOut, seed: int) -> Iterator[tuple[AllPairs, 
         return
     rng = np.random.default_rng(seed)
     for count in range(2, MOST_POOLED + 1):
-        sets = draw_sets(people, count, _SETS_OF_A_PERSON, rng)
+        sets = draw_sets(people, count, rng)
         sets = sets[some_of_each(people[sets[:, 0]], _MOST_SETS)]
         if not _has_enough_people(sample, sets[:, 0]):
             return

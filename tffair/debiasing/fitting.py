@@ -133,9 +133,8 @@ class LastParts:
             self._undiscounted = self._undiscounted.followed_by(of_thirds)
 
     def add_length(self, slope: float) -> None:
-        part, offsets = shift_sizes.length_offset(self._sample, slope * self.scores.scale(self._target))
+        part, self.scores = self.scores.with_length(self._sample, slope, self._target)
         self.add(part)
-        self.scores = self.scores.less(offsets)
 
     def add_cluster_shift(self, shift: ShiftCopies) -> None:
         memberships = shift.memberships(self._sample)

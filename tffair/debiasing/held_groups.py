@@ -72,7 +72,7 @@ def held_groups(
     }
     named = HeldClasses(groups, alone | pooled, kin)
     text = (
-        "These intersectional groups have too few fitting people for a promise of their own: "
+        "These intersectional groups have too few fitting people to be held to the target one by one: "
         f"{listing(named.watched)}. Each one's FMR is counted with the groups that share a label with it."
     )
     marks = np.column_stack([np.isin(groups.names, names) for names in marginals.values()])
@@ -96,7 +96,7 @@ def _of_few_labels(named: HeldClasses, labelled: int, everyone: int) -> str:
         cause = f"Only {labelled:,} of the {everyone:,} fitting people have a group"
     if labelled == everyone:
         cause = "The fitting people are all of one group"
-    promise = "It may not protect a population that is rare or absent among them."
+    caveat = "It may not protect a population that is rare or absent among them."
     if named.pools:
-        promise += f" Of the named groups, it holds {listing(list(named.pools))}."
-    return Note("missing_labels", f"{cause}, so the threshold is set on clusters of similar faces. {promise}")
+        caveat += f" Of the named groups, it holds {listing(list(named.pools))}."
+    return Note("missing_labels", f"{cause}, so the threshold is set on clusters of similar faces. {caveat}")

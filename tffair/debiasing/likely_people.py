@@ -49,7 +49,7 @@ def with_likely_people(index: Index, source: Source) -> tuple[Index, list[str]]:
     """Of too many faces without an identity, it keeps a sample. The `index` is `numbered`."""
     notes: list[str] = []
     if _has_other_folders(index, source):
-        index = dataclasses.replace(index, table=index.table.assign(identity=""))
+        index = index.assign(identity="")
         text = (
             f"The faces within each folder of {index.source} are no more alike than any others, so the "
             "folders are not taken for people."

@@ -31,7 +31,7 @@ from tffair.debiasing.thresholds import Calibration
 from tffair.debiasing.verdict import judge_all
 from tffair.inference.debias_runs import DebiasRun
 from tffair.matching.remedies.conditions import ConditionDiscount
-from tffair.notes import Note
+from tffair.notes import Note, code_of
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -69,7 +69,7 @@ class DebiasReport:
                 lambda: self._compare(faces),
             )
         before, after = original.report, remedied.report
-        duplicates = [note for note in before["notes"] if getattr(note, "code", "") == "duplicate_images"]
+        duplicates = [note for note in before["notes"] if code_of(note) == "duplicate_images"]
         after["notes"] = list(dict.fromkeys([*after["notes"], *duplicates]))
         comparison = compare(*original, *remedied)
         after["debias"] = Debiasing(
@@ -180,7 +180,7 @@ class DebiasReport:
         if settings.pairs_across:
             text = (
                 f"Only pairs across the two values of {settings.pairs_across} were counted. The threshold "
-                "promises nothing for two images of one kind."
+                "may miss its target for two images of one kind."
             )
             yield Note("pairs_across", text)
         tried = {part for candidate in system.candidates for part in candidate["parts"]}

@@ -52,11 +52,11 @@ class Scores(NamedTuple):
         """That of the impostors' tail: the rise of the threshold that lowers the FMR by a factor of e."""
         return ClassTails(self.clusters).scale(target)
 
-
-def length_offset(sample: FittingSet, slope: float) -> tuple[LengthOffset, np.ndarray]:
-    """The part, and each face's offset."""
-    part = dataclasses.replace(LengthOffset.fit(sample.faces, sample.labels), slope=np.array([slope]))
-    return part, np.asarray(part(sample.faces).offset).ravel()
+    def with_length(self, sample: FittingSet, slope: float, target: float) -> tuple[LengthOffset, "Scores"]:
+        """The part length, with a `slope` in the scale of the tail, and the scores after it."""
+        slopes = np.array([slope * self.scale(target)])
+        part = dataclasses.replace(LengthOffset.fit(sample.faces, sample.labels), slope=slopes)
+        return part, self.less(np.asarray(part(sample.faces).offset).ravel())
 
 
 class ShiftCopies(NamedTuple):

@@ -111,7 +111,7 @@ def split_people(original: Original, settings: DebiasSettings) -> PeopleSplit:
     )
     has_test_people = index.is_split or settings.test_share > 0
     if splits is not None and not index.is_split:
-        index = dataclasses.replace(index, table=index.table.assign(split=splits))
+        index = index.assign(split=splits)
         has_test_people = "test" in splits
         if not of_encoder:  # Only the file of embeddings knows this split.
             trained_on["fingerprint"] = ""
@@ -125,7 +125,7 @@ def split_people(original: Original, settings: DebiasSettings) -> PeopleSplit:
         trained_on["fingerprint"] = ""
     index = divide_people(index, 0, settings.test_share, seed=settings.seed)
     if original.logged_by or _has_few_known_people(index.table):  # A log's accounts are only claimed.
-        index = dataclasses.replace(index, table=index.table.assign(**{Index.LIKELY: True}))
+        index = index.assign(**{Index.LIKELY: True})
 
     test = index.split("test")
     if has_test_people and test.counts()["people"] < 2:

@@ -17,8 +17,8 @@ from tffair.audit.statistics.counting import count
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.index import Index
 from tffair.data.report_schema import (
+    AtWorstFmr,
     Cluster,
-    EqualSecurity,
     PersonToLabel,
     Rejected,
     Suspect,
@@ -105,10 +105,10 @@ class Tested(NamedTuple):
 
 def at_equal_worst_fmr(
     by: str, before: WithinClassPairs, after: WithinClassPairs, served: tuple[float, float]
-) -> EqualSecurity:
+) -> AtWorstFmr:
     """Each system is at the threshold that gives its worst class the target. `served` has their own."""
     was, now = ClassRates.of(before), ClassRates.of(after)
-    section = EqualSecurity(
+    section = AtWorstFmr(
         by=by,
         target_fmr=after.target,
         before=was.by_class(),
@@ -218,7 +218,7 @@ def cost_of_refitting(earlier: FaceModel, calibration: Calibration) -> dict[str,
     rows = earlier.of_vectors(sample.embeddings, sample.index.column("group").tolist())
     before = earlier.metric.of_pairs(rows, first, second) < earlier.thresholds[0]["threshold"]
     after = ~genuine.accepted(calibration.threshold)
-    found = {}
+    found: dict[str, Rejected] = {}
     for classes in (pairs.whole, pairs.groups):
         design = pairs.design(classes, genuine, by_people=True)
         was, now = (count(design, first, second, rejected) for rejected in (before, after))

@@ -16,7 +16,7 @@ from tffair.audit.thresholds.safe_thresholds import people_for_fmr
 from tffair.console import say
 from tffair.cores import one_blas_thread
 from tffair.data.index import Index
-from tffair.data.report_schema import Change, Retuning
+from tffair.data.report_schema import Retuning
 from tffair.data.splits import by_hash
 from tffair.debiasing.class_rates import ClassRates
 from tffair.debiasing.degraded_copies import degraded_copies
@@ -64,8 +64,7 @@ def try_tuning(
         raise InputError("--effort=tune trains on identities, so it needs one for every face.")
     spare = spare_people(fitting, settings)
     trains = fitting.table["identity"].isin(spare).to_numpy()
-    table = fitting.table.assign(split=np.where(trains, "train", "val"))
-    source = tune(dataclasses.replace(fitting, table=table))
+    source = tune(fitting.assign(split=np.where(trains, "train", "val")))
     # Saved vectors have passed no guards, so the original may have rows for faces that are now refused.
     usable = source.reasons(fitting) == ""
     sets_threshold = (split.sets_threshold & ~trains)[usable]
@@ -86,7 +85,7 @@ def try_tuning(
         harmed = [name for name, own in tuned.changes_from(plain).items() if is_higher(own)]
     worst_change = tuned.worst_change_from(plain)
     section = Retuning(
-        kept=_wins(worst_change, harmed),
+        kept=is_lower(worst_change) and not harmed,
         trained_on=fitting.take(trains).counts(),
         judged_on=held_back.fitting.take(sets_threshold).counts(),
         worst_without=float(plain.worst[0]),
@@ -101,7 +100,3 @@ def try_tuning(
         with one_blas_thread():
             system = fit_system(source, system.sample, settings, degraded)
     return system, section
-
-
-def _wins(worst_change: Change, harmed: list[str]) -> bool:
-    return is_lower(worst_change) and not harmed

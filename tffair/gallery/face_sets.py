@@ -191,7 +191,7 @@ class Reading(NamedTuple):
             refuse_other_order(stored.name, index)
         source: Source = Saved(own, stored, match_rows(stored, index, names_matter=True))
         if not index.names("path") and stored.paths is not None:
-            index = dataclasses.replace(index, table=index.table.assign(path=stored.paths))
+            index = index.assign(path=stored.paths)
         return _gather(flag, source if remedy is None else Remedied(remedy, source), index, origin, settings)
 
 
@@ -310,7 +310,7 @@ def _gather(
     usable = index.take(reasons == "")
     refused, on_refused = _refused(flag, index.column("path"), reasons)
     if told := groups_for(source.model, usable):
-        usable = dataclasses.replace(usable, table=usable.table.assign(group=told))
+        usable = usable.assign(group=told)
     return FaceSet(
         source.rows(usable) if len(usable) else np.empty((0, 0), np.float32),
         source.model.metric,

@@ -4,28 +4,22 @@ import datetime
 import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tffair import __version__, formats, storage
-from tffair.data.counts import ScoredData
 from tffair.data.image_paths import holder
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.report_schema import About, ModelFacts, Report
-
-
-def _digest(chunks: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()
+from tffair.data.report_schema import About, ModelFacts, Report, ScoredData
 
 
 def of_arrays(*arrays: np.ndarray) -> str:
-    return _digest(np.ascontiguousarray(each).data for each in arrays)
+    digest = hashlib.sha256()
+    for each in arrays:
+        digest.update(np.ascontiguousarray(each).data)
+    return digest.hexdigest()
 
 
 def _labels(index: Index) -> bytes:
@@ -39,7 +33,7 @@ def of_data(protocol: Protocol, images: Iterable[str] = ()) -> str:
     pairs = () if listed is None else (listed.first, listed.second, listed.same)
     holders = [Path(file) for file in dict.fromkeys(map(holder, images))]
     files = storage.digest(holders) if holders else ""
-    return _digest([*map(_labels, protocol.images()), of_arrays(*pairs).encode(), files.encode()])
+    return storage.digest([*map(_labels, protocol.images()), of_arrays(*pairs).encode(), files.encode()])
 
 
 def of_scored_pairs(images: Index, first: np.ndarray, second: np.ndarray, same: np.ndarray) -> str:

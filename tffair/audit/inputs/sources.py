@@ -203,7 +203,7 @@ class Pooled(Source):
         rows, places = self._images_of(part)
         groups = images.column("group").copy()
         groups[rows] = part.column("group")[places]
-        return dataclasses.replace(images, table=images.table.assign(group=groups))
+        return images.assign(group=groups)
 
     def _usable(self, part: Index) -> tuple[Templates, np.ndarray]:
         """The templates without their refused images, and each image's reason."""

@@ -103,7 +103,7 @@ def find_protocol(
         return _protocol(None, load_pairs(settings, None, "all", settings.missing), "all", settings)
     known = trained_on or TrainedOn()
     if splits is not None and not index.is_split:
-        index = dataclasses.replace(index, table=index.table.assign(split=splits))
+        index = index.assign(split=splits)
     index = regroup(index, settings.group_by or (() if splits is None else known.get("group_by", ())))
     index = with_sides(index, settings.pairs_across)
     kept_nobody_back = splits is not None and not known.get("settings", {}).get("test_share", 1)
@@ -138,8 +138,7 @@ def _with_val_people(index: Index, pairs: PairList | None, split: str, share: fl
             f"--val_share={share:g} gives fewer than two val people, of the {free.counts()['people']} in "
             f"{index.source}{listed}."
         )
-    splits = np.select([val, scored], ["val", "test"], "train")
-    return dataclasses.replace(index, table=index.table.assign(split=splits))
+    return index.assign(split=np.select([val, scored], ["val", "test"], "train"))
 
 
 def _protocol(index: Index | None, pairs: PairList | None, split: str, settings: DataSettings) -> Protocol:

@@ -11,7 +11,7 @@ from tffair.audit.scoring.pairs import ListedPairs, Pairs
 from tffair.audit.scoring.searches import Searches
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount
 from tffair.data.report_schema import Change, Changes, Measure
 
 

@@ -6,11 +6,10 @@ import numpy as np
 
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ScoredPairs
+from tffair.audit.scoring.searches import rivals_in
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counting import count_images
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount, count_images
 from tffair.data.report_schema import Identification, SearchChange
-from tffair.matching.metrics import row_blocks
 from tffair.matching.nearest import nearest
 
 CROSS_AGE_YEARS = 20  # A choice: a long gap that sets such as FG-NET still have pairs for.
@@ -101,15 +100,9 @@ def youngest_against_oldest(pairs: AllPairs) -> Identification:
     gallery, probes = (rows[aged].to_numpy(int) for rows in (people.idxmin(), people.idxmax()))
     if len(gallery) < 2:
         return {}
-    mates = np.empty(len(probes))
-    rivals = np.empty(len(probes))
-    enrolled = pairs.embeddings[gallery]
-    for rows in row_blocks(len(probes), len(gallery)):
-        scores = pairs.metric.matrix(pairs.embeddings[probes[rows]], enrolled)
-        mates[rows] = scores[:, rows].diagonal()
-        np.fill_diagonal(scores[:, rows], -np.inf)
-        rivals[rows] = scores.max(axis=1)
-    return _search(pairs, probes, mates, rivals)
+    rivals = rivals_in(pairs, gallery, None, pairs.embeddings[probes], pairs.people[probes], 1)
+    mates = pairs.metric.of_pairs(pairs.embeddings, probes, gallery)
+    return _search(pairs, probes, mates, rivals.scores[:, 0])
 
 
 def among_distractors(pairs: AllPairs, distractors: np.ndarray) -> Identification:

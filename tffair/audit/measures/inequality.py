@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counts import ErrorCount, pool, quotient
+from tffair.audit.statistics.counting import ErrorCount, pool, quotient
 from tffair.data.report_schema import AttributeRates, ErrorKind, Extremes, Gap, Inequality, Spread
 
 K = TypeVar("K")

@@ -11,8 +11,7 @@ from tffair.audit.measures import inequality
 from tffair.audit.scoring.pairs import ListedPairs, Pairs, ScoredPairs, allowed_errors, cuts_by_count
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import count
-from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.audit.statistics.counting import ErrorCount, count, pool
 from tffair.cores import side_by_side
 from tffair.data.report_schema import FMR, FNMR, AttributeRates, ErrorKind, FoldRates, OperatingPoint, Rates
 

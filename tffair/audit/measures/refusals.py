@@ -10,8 +10,7 @@ from tffair.audit.measures.inequality import gaps
 from tffair.audit.scoring.pairs import Pairs
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import count_images
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount, count_images
 from tffair.data.index import Index
 from tffair.data.report_schema import FailureRate, Failures, OperatingPoint, Rates
 

@@ -7,8 +7,7 @@ import numpy as np
 from tffair.audit.measures import inequality
 from tffair.audit.scoring.pairs import ListedPairs
 from tffair.audit.statistics import intervals
-from tffair.audit.statistics.counting import count
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount, count
 from tffair.data.report_schema import Accuracy, PairAccuracy
 from tffair.notes import Note, listing
 

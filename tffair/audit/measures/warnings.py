@@ -184,7 +184,7 @@ def of(report: Report, calibration_pairs: int) -> Iterator[str]:
 def of_absent_groups(scored: Sequence[str], setting: Sequence[str]) -> list[str]:
     """A note, if a scored group had nobody among the people who set a served threshold."""
     absent = [name for name in scored if name not in setting]
-    text = f"Nobody of {listing(absent)} was among those who set the threshold, so it promises them nothing."
+    text = f"Nobody of {listing(absent)} was among those who set the threshold, so their FMR may be higher."
     return [Note("group_not_promised", text)] if absent else []
 
 

@@ -11,7 +11,7 @@ from tffair.inference.objections import objections_to
 from tffair.notes import code_of
 
 OBJECTIONS = {
-    "broken_promise": "A threshold accepts significantly more impostors than it promises.",
+    "broken_promise": "A threshold accepts significantly more impostors than its target allows.",
     "gap_opened": "The remedy widens the gap between groups in impostors accepted.",
     "cluster_far_above": "It accepts far too many impostors in a cluster of similar faces.",
     "enrolment_above": "With several enrolled photographs, it accepts too many impostors.",

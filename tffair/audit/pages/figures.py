@@ -25,6 +25,7 @@ CHART_STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 
+MOST_GROUPS = 10  # Matplotlib has so many colours.
 Shorten = Callable[[Collection[str], int], dict[str, str]]  # One of the functions in `labels`.
 Drawing = Callable[[Shorten], Figure]
 

@@ -19,12 +19,10 @@ from tffair.audit.pages import (
     findings,
     first_page,
     latex,
-    legend,
     limits,
     outcome,
     standing,
     tables,
-    verdicts,
     wording,
 )
 from tffair.data.report_schema import Report
@@ -46,7 +44,6 @@ def _template(name: str) -> jinja2.Template:
     environment.globals.update(
         say=findings,
         outcome=outcome,
-        verdicts=verdicts,
         advice=advice,
         standing=standing,
         limits=limits,
@@ -56,7 +53,7 @@ def _template(name: str) -> jinja2.Template:
         format=formats.PAGE.number,
         version=__version__,
         years=CROSS_AGE_YEARS,
-        most_drawn=legend.MOST_GROUPS,
+        most_drawn=figures.MOST_GROUPS,
     )
     return environment.get_template(name)
 

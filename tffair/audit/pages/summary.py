@@ -49,7 +49,8 @@ def _lines(report: Report, table: pd.DataFrame) -> Iterator[str]:
         yield f"FPIR and FNIR at {findings.origin(point)}."
     yield from _of_comparisons(report)
     if "tuning" in report:
-        yield f"Against its start, {report['before']['model']['name']}: {next(outcome.of_tuning(report))}"
+        initial = report["before"]["model"]["name"]
+        yield f"Against the initial encoder, {initial}: {next(outcome.of_tuning(report))}"
     if "debias" in report:
         changed = list(outcome.of_encoder(report))
         if not report["debias"]["parts"]:

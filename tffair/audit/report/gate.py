@@ -11,7 +11,6 @@ from tffair.data.report_schema import (
     FPIR,
     KINDS,
     SEARCH_KINDS,
-    AttributeRates,
     ErrorKind,
     Gap,
     GateCheck,
@@ -35,12 +34,12 @@ def gate(report: Report, settings: GateSettings) -> GateResult:
     section = GateResult(passed=False, failures=[], strict=settings.strict, cautions=[], attributes=[])
     if settings.max_ratio is not None:
         for point, kind in _compared_rates(report, settings, obstacles):
-            for place, part, division in _classes(point, kind, obstacles):
+            for place, part in _classes(point, kind, obstacles):
                 if kind.gap in part:
                     ratio = _of_ratio(part[kind.rate], part[kind.gap], settings.max_ratio, first["people"])
                     checks.append({**place, **ratio})
                     if is_past_limit(ratio):
-                        section["failures"].append(_failure(point, kind, division, checks[-1]))
+                        section["failures"].append(_failure(point, kind, checks[-1]))
         checks += _of_enrolment(report, settings.max_ratio)
         section["max_ratio"] = settings.max_ratio
         section["attributes"] = list(warnings.divisions(first))
@@ -107,7 +106,7 @@ def _of_rates(report: Report, settings: GateSettings, obstacles: list[str]) -> I
         overall = GateCheck(measure=kind.rate, threshold=point["printed_threshold"])
         parts: list[tuple[GateCheck, Rates]] = [(overall, point)]
         if kind in (FMR, FPIR):
-            parts += [(place, part) for place, part, _ in _classes(point, kind, obstacles)]
+            parts += _classes(point, kind, obstacles)
         for place, part in parts:
             value = part[kind.rate]
             low, high = part[kind.interval]
@@ -117,8 +116,8 @@ def _of_rates(report: Report, settings: GateSettings, obstacles: list[str]) -> I
 
 def _classes(
     point: OperatingPoint, kind: ErrorKind, obstacles: list[str]
-) -> Iterator[tuple[GateCheck, Rates, AttributeRates]]:
-    """Each class that has this rate: the keys that name its check, its rates, and its attribute's.
+) -> Iterator[tuple[GateCheck, Rates]]:
+    """Each class that has this rate: the keys that name its check, and its rates.
 
     Every group must be measured. Of another attribute two classes suffice, and an intersection is optional.
     """
@@ -134,7 +133,7 @@ def _classes(
         for name, part in division["groups"].items():
             if name not in lacking:
                 place = GateCheck(measure=kind.rate, attribute=attribute, group=name)
-                yield {**place, "threshold": point["printed_threshold"]}, part, division
+                yield {**place, "threshold": point["printed_threshold"]}, part
 
 
 def _compared_rates(
@@ -179,9 +178,8 @@ def _of_enrolment(report: Report, limit: float) -> Iterator[GateCheck]:
                     yield {"measure": NO_FACE, "attribute": "group", "group": name, **found}
 
 
-def _failure(
-    point: OperatingPoint, kind: ErrorKind, division: AttributeRates, check: GateCheck
-) -> GateFailure:
+def _failure(point: OperatingPoint, kind: ErrorKind, check: GateCheck) -> GateFailure:
+    division = warnings.divisions(point)[check["attribute"]]
     return GateFailure(
         threshold=point["threshold"],
         printed_threshold=point["printed_threshold"],

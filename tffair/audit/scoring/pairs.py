@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import AnyDesign, Design, IndependentDesign, count
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import AnyDesign, Design, ErrorCount, IndependentDesign, count
 from tffair.matching.metrics import COSINE, Metric
 
 BINS = 200  # Of a histogram of scores. A tile's bins must fit in a byte.

@@ -8,8 +8,7 @@ import pandas as pd
 
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import Design, count
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import Design, ErrorCount, count
 from tffair.data.galleries import GallerySplit
 from tffair.data.report_schema import FNIR, FPIR, ErrorKind
 from tffair.matching.nearest import Nearest, nearest

@@ -59,9 +59,8 @@ def without_suspects(pairs: AllPairs, clusters: Classes) -> Classes:
     left_out = []
     for own in pairs.within(clusters, _SEARCHED_SHARE, _SEARCHED_IMAGES):
         close = own.take(own.highest.accepted(level))
-        shares = (
-            pd.Series(close.weights * own.identity_pairs).groupby(pairs.identity_pairs(close.highest)).sum()
-        )
+        numbers = pairs.identity_pairs(close.highest)
+        shares = pd.Series(close.weights * own.identity_pairs).groupby(numbers).sum()
         suspected = shares.index[shares > 0.5].to_numpy(np.int64)
         if len(suspected) <= max(most * own.people, _FEW_SUSPECTS):
             left_out += (suspected // len(pairs.people)).tolist()  # The first of each two.

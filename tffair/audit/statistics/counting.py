@@ -27,12 +27,14 @@ It is zero when all have equally many comparisons. An interval uses the larger o
 second plus the variance of independent comparisons.
 """
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counts import ErrorCount
 
 # The constants are choices. docs/results.md has the coverage of the intervals that they give.
 _PRIOR_SQUARED_VARIATION = 2.0  # Until several people have erred, rates vary by 1.4 times their mean.
@@ -40,6 +42,66 @@ _PRIOR_PEOPLE = 3.0  # That prior counts as so many people who erred.
 _LEAST_DIVISOR = 0.25  # It limits the jackknife's correction for a person who is in most comparisons.
 _HALF_WEIGHT_SIZE = 11  # A person with so many comparisons has half the full weight in s^2.
 _TINY = 1e-300
+
+
+class ErrorCount(NamedTuple):
+    """`errors` among `pairs`. Counts on different people add up, field by field.
+
+    Attributes:
+        weighted_errors: The sum of e_i, which is `errors` unless people are weighted.
+        weight: The sum of m_i, which is likewise `pairs`.
+        squared_weight: The sum of each comparison's squared weight, which is likewise `pairs`.
+        squared_sizes: The sum of m_i^2.
+        variance: That of `weighted_errors`, from the residuals.
+        uneven_variance: What people with many comparisons must add to it, given how people differ.
+        uneven_factor: The same, divided by p (1 - p) at the typical person's rate p.
+        degrees_of_freedom: Those of `variance`. They are few when a few people make it.
+    """
+
+    errors: int
+    pairs: int
+    people: int
+    weighted_errors: float
+    weight: float
+    squared_weight: float
+    squared_sizes: float
+    variance: float
+    uneven_variance: float
+    uneven_factor: float
+    degrees_of_freedom: float
+
+    @classmethod
+    def independent(cls, errors: int, pairs: int, variance: float = 0) -> "ErrorCount":
+        return cls(errors, pairs, pairs, errors, pairs, pairs, pairs, variance, 0, 0, np.inf)
+
+    @property
+    def rate(self) -> float:
+        return min(self.weighted_errors / self.weight, 1.0)
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent comparisons would be as precise.
+
+        Where nothing or everything is wrong, the residuals say nothing, so an identity pair counts as one.
+        """
+        if self.errors in (0, self.pairs):
+            return self.weight**2 / self.squared_sizes
+        factor = max(self.variance / (self.rate * (1 - self.rate)), self.squared_weight + self.uneven_factor)
+        return self.weight**2 / min(factor, self.weight**2)
+
+
+def pool(counts: Iterable[ErrorCount]) -> ErrorCount:
+    """Joins counts on different people."""
+    return ErrorCount._make(map(sum, zip(*counts, strict=True)))
+
+
+def quotient(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Of numbers from zero up. Over zero it is infinite, or NaN if both are zero.
+
+    `np.errstate` would not do: before NumPy 2, another thread can bring its warnings back.
+    """
+    top, bottom = np.broadcast_arrays(top, bottom)
+    return np.divide(top, bottom, out=np.where(top > 0, np.inf, np.nan), where=bottom > 0)
 
 
 class Design:
@@ -122,10 +184,8 @@ class Design:
 
     def largest_shares(self) -> dict[str, float]:
         """For each class, the share of its weight that its heaviest person takes part in."""
-        largest = np.zeros(self._width)
-        np.maximum.at(largest, self.class_of, self.member_sizes)
-        shares = largest / np.maximum(self.weight, 1)
-        return dict(zip(self.classes.names, shares[1:].tolist(), strict=True))
+        shares = self.classes.maxima(self.class_of - 1, self.member_sizes) / np.maximum(self.weight[1:], 1)
+        return dict(zip(self.classes.names, shares.tolist(), strict=True))
 
     def sizes(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """The numbers of comparisons between these members, the lower of each two first."""

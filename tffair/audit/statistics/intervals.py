@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount
 from tffair.data.report_schema import Change
 
 TAIL = 0.025  # Each side of a 95% interval.

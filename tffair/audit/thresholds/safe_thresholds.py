@@ -23,8 +23,7 @@ from tffair.audit.scoring.pairs import Pairs, ScoredPairs
 from tffair.audit.scoring.suspects import without_suspects
 from tffair.audit.statistics.classes import WHOLE, Classes
 from tffair.audit.statistics.clusters import clusters_of
-from tffair.audit.statistics.counting import AnyDesign, Design
-from tffair.audit.statistics.counts import ErrorCount, pool
+from tffair.audit.statistics.counting import AnyDesign, Design, ErrorCount, pool
 from tffair.audit.statistics.intervals import wilson
 from tffair.audit.thresholds import tails
 from tffair.data.report_schema import Shortfall, Threshold
@@ -53,8 +52,8 @@ class HeldClasses(NamedTuple):
     """The classes of one division of the images whose error rates a threshold keeps within the target.
 
     Attributes:
-        pools: Sets of classes whose own pairs are counted together. A class that is not a pool by itself is
-            promised nothing, but its rate must not be significantly above the target.
+        pools: Sets of classes whose own pairs are counted together. A class that is not a pool by itself
+            need not be shown to meet the target, but its rate must not be significantly above it.
         kin: For a pool, the classes whose people count when judging whether the data supports the target.
         room: Only for clusters, which `tails` holds: each one's factor on the target.
     """
@@ -216,7 +215,7 @@ def for_pairs(
 
 
 def held_in_searches(clusters: Classes, groups: Classes) -> list[HeldClasses]:
-    """A cluster makes too few searches for a promise, but its FPIR must not be significantly too high."""
+    """A cluster has too few searches to be held, but its FPIR must not be significantly above the target."""
     return [HeldClasses(clusters, {}), HeldClasses.each_of(groups)]
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from tffair.audit.measures.inequality import gaps
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import count_images
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount, count_images
 from tffair.deploy.monitor.log import Log
 from tffair.deploy.monitor.report_schema import WHOLE_LOG, Disparity, Slice
 

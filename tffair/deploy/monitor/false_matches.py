@@ -10,7 +10,7 @@ import pandas as pd
 
 from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.audit.scoring.pairs import ScoredPairs
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount
 from tffair.deploy.monitor.log import Log
 from tffair.deploy.monitor.rate_change import IdentityPairRates, Rise, rise
 from tffair.deploy.monitor.report_schema import Slice
@@ -112,14 +112,14 @@ class FalseMatchCounter:
         turns = rng.permutation(self.people.max() + 1)[people]
         return rows[np.lexsort([turns, rounds])[:MOST_IMAGES]]
 
-    def pairs_among(self, rows: np.ndarray) -> AllPairs:
-        """Those attempts' pairs. Each pair of identities has the same weight."""
-        images = pd.DataFrame({"identity": self.people[rows], "group": ""})
-        return AllPairs(images, self.log.scored(rows), metric=self.metric, by_people=True)
+    def pairs_among(self, rows: np.ndarray, order: np.ndarray | slice = slice(None)) -> AllPairs:
+        """Those attempts' pairs, in this `order`. Each pair of identities has the same weight."""
+        images = pd.DataFrame({"identity": self.people[rows][order], "group": ""})
+        return AllPairs(images, self.log.scored(rows)[order], metric=self.metric, by_people=True)
 
     def _pairs(self, rows: np.ndarray, first: int, last: int) -> AllPairs | None:
         """The lower person comes first in each, as `IdentityPairRates` needs."""
         rows = self.chosen(rows, first, last)
         if len(np.unique(self.people[rows])) < 2:
             return None
-        return self.pairs_among(rows[np.argsort(self.people[rows], kind="stable")])
+        return self.pairs_among(rows, np.argsort(self.people[rows], kind="stable"))

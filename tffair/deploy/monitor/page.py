@@ -10,7 +10,6 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tffair import formats, outputs, storage
 from tffair.audit.pages import figures
-from tffair.audit.pages.legend import MOST_GROUPS
 from tffair.audit.pages.page import address, write_page
 from tffair.data.readers.tabular.tables import write_table
 from tffair.deploy.monitor import wording
@@ -75,7 +74,7 @@ def _draw(report: Monitoring, lines: pd.DataFrame, measure: str, shorten: figure
     periods: Sequence[str] = report["periods"]
     figure = Figure((9, 3.2))
     axes = figure.subplots()
-    highest = sorted(lines.groupby("line")[measure].max().nlargest(MOST_GROUPS).index)
+    highest = sorted(lines.groupby("line")[measure].max().nlargest(figures.MOST_GROUPS).index)
     keys: dict[str, dict] = {}
     for number, (name, label) in enumerate(shorten(highest, _LONGEST_LABEL).items()):
         own = lines[lines["line"] == name].set_index("period").reindex(periods).reset_index()

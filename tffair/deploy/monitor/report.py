@@ -68,9 +68,8 @@ def monitor_log(
     rising = [each for each in findings if each.window.slice not in alarmed]
     proposed = None
     if alarming:
-        proposed = model.metric.shown(
-            alarms.restoring_threshold(counter, slices, alarming, target.confidence)
-        )
+        score = alarms.restoring_threshold(counter, slices, alarming, target.confidence)
+        proposed = model.metric.shown(score)
 
     latest_alarms = alarms.latest_of_each(alarming, names, measured)
     drifts = drifts_in(log, model, people, slices, measured)

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.cluster import hierarchy
 
 from tffair.audit.scoring.all_pairs import some_of_each
-from tffair.debiasing.likely_people import LIKELY_PERSON, average_linkage
+from tffair.debiasing.likely_people import LIKELY_PERSON, average_linkage, is_likely_person
 from tffair.deploy.monitor.accounts import Accounts
 from tffair.deploy.monitor.log import Log
 from tffair.deploy.monitor.report_schema import Unidentified
@@ -138,7 +138,7 @@ def identify(
         people = clusters.people.tolist()
         identities.iloc[rows] = [enrolled.get(each, f"{LIKELY_PERSON}{each}") for each in people]
     sizes = identities.iloc[rows].value_counts()
-    of_accounts = [size for identity, size in sizes.items() if not identity.startswith(LIKELY_PERSON)]
+    of_accounts = [size for identity, size in sizes.items() if not is_likely_person(identity)]
     return identities, Unidentified(
         attempts=int(without_account.sum()),
         placeholders=placeholders,
