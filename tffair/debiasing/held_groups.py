@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.thresholds.safe_thresholds import HeldClasses, attempts_needed, people_for_identity_pairs
+from tffair.audit.thresholds.safe_thresholds import HeldClasses, people_for_fmr
 from tffair.data.readers.labels.grouping import JOIN
 from tffair.debiasing.settings import DebiasSettings
 from tffair.inference.objections import FEWEST_WATCHED
@@ -48,8 +48,8 @@ def has_enough_labels(groups: Classes, people: np.ndarray) -> bool:
 def held_groups(
     people: np.ndarray, groups: Classes, are_intersectional: bool, settings: DebiasSettings
 ) -> HeldGroups:
-    sizes = np.array([len(np.unique(people[groups.codes == code])) for code in range(len(groups.names))])
-    needed = people_for_identity_pairs(attempts_needed(settings.fmr[0], settings.confidence, len(sizes)))
+    sizes = np.array(groups.count_people(people))
+    needed = people_for_fmr(settings.fmr[0], settings.confidence, len(sizes))
 
     def with_at_least(fewest: float) -> dict[str, list[str]]:
         return {name: [name] for name, size in zip(groups.names, sizes, strict=True) if size >= fewest}
@@ -72,7 +72,7 @@ def held_groups(
     }
     named = HeldClasses(groups, alone | pooled, kin)
     text = (
-        "These intersectional groups have too few fitting people for a promise of their own: "
+        "These intersectional groups have too few fitting people to be held to the target one by one: "
         f"{listing(named.watched)}. Each one's FMR is counted with the groups that share a label with it."
     )
     marks = np.column_stack([np.isin(groups.names, names) for names in marginals.values()])
@@ -96,7 +96,7 @@ def _of_few_labels(named: HeldClasses, labelled: int, everyone: int) -> str:
         cause = f"Only {labelled:,} of the {everyone:,} fitting people have a group"
     if labelled == everyone:
         cause = "The fitting people are all of one group"
-    promise = "It may not protect a population that is rare or absent among them."
+    caveat = "It may not protect a population that is rare or absent among them."
     if named.pools:
-        promise += f" Of the named groups, it holds {listing(list(named.pools))}."
-    return Note("missing_labels", f"{cause}, so the threshold is set on clusters of similar faces. {promise}")
+        caveat += f" Of the named groups, it holds {listing(list(named.pools))}."
+    return Note("missing_labels", f"{cause}, so the threshold is set on clusters of similar faces. {caveat}")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tffair.audit.inputs.sources import Photographs, Pooled, Remedied, Saved, Source, groups_for, model_of
 from tffair.audit.inputs.templates import Templates, TemplateSettings
-from tffair.audit.statistics.classes import Classes
+from tffair.audit.statistics.classes import Classes, people_of
 from tffair.data.index import Index
 from tffair.data.readers.image_sets.file_names import people_in_names
 from tffair.data.readers.labels.grouping import regroup, without_markers
@@ -74,12 +74,7 @@ class FaceSet(NamedTuple):
     numbers: np.ndarray | None = None
 
     def people(self) -> np.ndarray:
-        """A number for each row's person. Each row without an identity is another."""
-        rows = np.arange(len(self.vectors))
-        if self.identities is None:
-            return rows
-        named = pd.factorize(self.identities)[0]
-        return pd.factorize(np.where(self.identities == "", -1 - rows, named))[0]
+        return np.arange(len(self.vectors)) if self.identities is None else people_of(self.identities)
 
     def classes(self) -> Classes:
         if self.groups is None:
@@ -196,7 +191,7 @@ class Reading(NamedTuple):
             refuse_other_order(stored.name, index)
         source: Source = Saved(own, stored, match_rows(stored, index, names_matter=True))
         if not index.names("path") and stored.paths is not None:
-            index = dataclasses.replace(index, table=index.table.assign(path=stored.paths))
+            index = index.assign(path=stored.paths)
         return _gather(flag, source if remedy is None else Remedied(remedy, source), index, origin, settings)
 
 
@@ -315,7 +310,7 @@ def _gather(
     usable = index.take(reasons == "")
     refused, on_refused = _refused(flag, index.column("path"), reasons)
     if told := groups_for(source.model, usable):
-        usable = dataclasses.replace(usable, table=usable.table.assign(group=told))
+        usable = usable.assign(group=told)
     return FaceSet(
         source.rows(usable) if len(usable) else np.empty((0, 0), np.float32),
         source.model.metric,

@@ -10,8 +10,7 @@ from tffair.audit.measures.inequality import gaps
 from tffair.audit.scoring.pairs import Pairs
 from tffair.audit.statistics import intervals
 from tffair.audit.statistics.classes import Classes
-from tffair.audit.statistics.counting import count_images
-from tffair.audit.statistics.counts import ErrorCount
+from tffair.audit.statistics.counting import ErrorCount, count_images
 from tffair.data.index import Index
 from tffair.data.report_schema import FailureRate, Failures, OperatingPoint, Rates
 
@@ -35,9 +34,8 @@ def count_failures(index: Index, reasons: np.ndarray) -> Failures:
     people = pd.factorize(index.table["identity"])[0] if index.names("identity") else rows
     overall, groups = count_images(people, Classes.of(index.table["group"]), rows, failed)
     entries = {name: entry(count, failed & (index.column("group") == name)) for name, count in groups.items()}
-    if len(groups) > 1:
-        for name, gap in gaps(groups, len(groups)).items():
-            entries[name]["gap"] = gap
+    for name, gap in gaps(groups, len(groups)).items():
+        entries[name]["gap"] = gap
     return {**entry(overall, failed), "groups": entries}
 
 
