@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tffair.layers.heads import CosFaceHead
 from tffair.methods.adaface import AdaFaceHead
-from tffair.methods.cifp import cifp_logits
+from tffair.methods.cifp import Cifp, CifpSettings
 from tffair.methods.distil import drift
 from tffair.methods.pair_losses import pair_loss, pair_scores
 
@@ -39,7 +39,9 @@ def test_cifps_worked_example():
     (head := CosFaceHead(4, 64, 0.35))(embeddings)
     head.kernel.assign(centres)
     batch = {"identity": tf.range(3), "group": tf.fill([3], -1), "slot": tf.range(3)}
-    logits = cifp_logits(head, embeddings, batch, None)
+    method = Cifp(CifpSettings())
+    method.layers = [head]
+    logits = method.dense_logits(embeddings, batch)
     np.testing.assert_allclose(np.diag(logits), [0, 16, 15.744], atol=1e-3)
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(3), logits)
     assert np.mean(losses) == pytest.approx(23.552018, abs=1e-3)

@@ -10,7 +10,7 @@ towards the plain network. Without it, the start and the formula are the paper's
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from .backend import KEEPS_ITS_TYPE, Tensor, convolve_by_groups, keras, ops, random
 from .base import Shape, one_for_each_row, serialisable
@@ -100,11 +100,10 @@ class AdaptiveConv2D(Adaptive):
 
 
 class _Gate(Adaptive):
-    def shape_for(self, height: int, width: int, channels: int) -> list[int]:
-        raise NotImplementedError
+    VARIES_ALONG: ClassVar[tuple[int, ...]]  # The axes of the maps along which the factors differ.
 
     def build(self, input_shape: Sequence[Shape]) -> None:
-        shape = self.shape_for(*input_shape[0][1:])
+        shape = [input_shape[0][axis] if axis in self.VARIES_ALONG else 1 for axis in (1, 2, 3)]
         limit = math.sqrt(3 / math.prod(shape))  # The variance is 1 / the number of factors.
         self.add_table(shape, lambda: random.uniform(shape, -limit, limit))
 
@@ -118,13 +117,11 @@ class _Gate(Adaptive):
 class ChannelGate(_Gate):
     """Multiplies each channel of a row of group g by `sigmoid(table[g])`, or with `neutral` by twice that."""
 
-    def shape_for(self, height: int, width: int, channels: int) -> list[int]:
-        return [1, 1, channels]
+    VARIES_ALONG = (3,)
 
 
 @serialisable
 class SpatialGate(_Gate):
     """Like `ChannelGate`, with a factor for each position that all channels share."""
 
-    def shape_for(self, height: int, width: int, channels: int) -> list[int]:
-        return [height, width, 1]
+    VARIES_ALONG = (1, 2)

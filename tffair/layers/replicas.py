@@ -77,3 +77,9 @@ def global_rows(values: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
     The gradient of `all_gather` assumes equal shares; this one does not.
     """
     return global_sum(tf.math.unsorted_segment_sum(values, slots, global_sum(tf.size(slots))))
+
+
+def cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The mean over the global batch, leaving out the rows whose label is -1."""
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(labels, 0), logits)
+    return global_mean(losses, labels >= 0)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from tffair.data.index import Index
 from tffair.data.sampler import SamplerSettings
 from tffair.data.splits import group_sizes
 from tffair.errors import InputError
-from tffair.layers.replicas import global_mean
 from tffair.methods.partial_fc import ShardedCentres
 from tffair.models.encoder import Batch, Encoder, EncoderSettings, Features, Variant
 from tffair.settings import Settings
@@ -72,6 +72,21 @@ class Setup:
     starts_trained: bool = False
 
 
+class TrainedRun(NamedTuple):
+    """A diagnostic may be fitted on the `known` people and measured on the `unseen`, who may be none.
+
+    `notes` are the report's, which a method may add to.
+    """
+
+    folder: Path
+    history: pd.DataFrame
+    encoder: Encoder
+    extract: Extract
+    known: Index
+    unseen: Index
+    notes: list[str]
+
+
 class ExtraCost(NamedTuple):
     """The most that a method's stages take: time in the run's `steps`, and disk in its `checkpoints`."""
 
@@ -82,18 +97,13 @@ class ExtraCost(NamedTuple):
 class RolloutTrainer(Protocol):
     """A throwaway copy of the run's model."""
 
-    def train(
-        self,
-        source: Path | None,
-        steps: range,
-        adjust: Callable[[], None],
-        target: Path | None,
-        repeat: int = 0,
-    ) -> None:
-        """Restores the snapshot `source`, calls `adjust`, trains, and saves any snapshot `target`.
+    def restore(self, snapshot: Path | None) -> None:
+        """Without a `snapshot` it only builds the model, which then has its initial weights."""
 
-        The batches depend only on `steps` and `repeat`. Only the first call may go without a source.
-        """
+    def train(self, steps: range, repeat: int = 0) -> None:
+        """The batches depend only on `steps` and `repeat`."""
+
+    def save(self, snapshot: Path) -> None: ...
 
     def has_snapshot(self, place: Path) -> bool: ...
 
@@ -125,12 +135,6 @@ def require_groups(train: Index, method: str) -> dict[str, int]:
             "Give a manifest with a group column, or a folder of groups (group/person/image)."
         )
     return sizes
-
-
-def cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """The mean over the global batch, leaving out the rows whose label is -1."""
-    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(labels, 0), logits)
-    return global_mean(losses, labels >= 0)
 
 
 class Method:
@@ -220,17 +224,9 @@ class Method:
         """They run before an epoch's history and checkpoint are written."""
         return []
 
-    def diagnose(self, extract: Extract, known: Index, unseen: Index) -> Sections:
-        """Returns sections for the report. They may be fitted on `known` people and measured on `unseen`."""
+    def review(self, run: TrainedRun) -> Sections:
+        """Returns sections for the report. It may add pictures to the run's folder."""
         return {}
-
-    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
-        """Returns sections for the report from the trained run's folder, where it may add pictures."""
-        return {}
-
-    def warn(self, report: Mapping[str, Any]) -> list[str]:
-        """Returns notes about its sections, which join the report's."""
-        return []
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
         """Returns lines for the console about its sections."""

@@ -17,20 +17,6 @@ from tffair.settings import setting
 _NO_COSINE = -2.0  # Below every cosine.
 
 
-def cifp_logits(head: CosFaceHead, embeddings: tf.Tensor, batch: Batch, fmr: float | None) -> tf.Tensor:
-    """The true cosine t becomes t - m - (1 + t) r, for the mean square r of the row's false matches.
-
-    Those are its cosines to other centres above the batch's threshold for `fmr`. One that exceeds t may be a
-    wrong label, and is set aside. The centres learn only from the terms of r that lie below t - m.
-    """
-    centres = tf.stop_gradient(tf.math.l2_normalize(head.kernel, axis=0))
-    fixed = tf.math.l2_normalize(embeddings, axis=1) @ centres
-    exists = tf.fill([head.classes], True)
-    layout = _Layout(exists, tf.identity, lambda rows: global_rows(rows, batch["slot"]))
-    cosines = head.cosines_to_centres(embeddings)
-    return _penalised(head, cosines, fixed, batch["identity"], batch["group"], layout, fmr)
-
-
 class _Layout(NamedTuple):
     """How the matrix of cosines is divided among the replicas.
 
@@ -52,7 +38,12 @@ def _penalised(
     layout: _Layout,
     fmr: float | None,
 ) -> tf.Tensor:
-    """`fixed` has the same cosines, with no gradient for the centres."""
+    """The true cosine t becomes t - m - (1 + t) r, for the mean square r of the row's false matches.
+
+    Those are its cosines to other centres above the batch's threshold for `fmr`. One that exceeds t may be a
+    wrong label, and is set aside. The centres learn only from the terms of r that lie below t - m: `fixed`
+    has the same cosines, with no gradient for the centres.
+    """
 
     def row_sums(values: tf.Tensor) -> tf.Tensor:
         return layout.total(tf.reduce_sum(values, axis=1))
@@ -88,7 +79,13 @@ class Cifp(CosineHead):
     PRESETS: ClassVar[Presets] = {"paper": {"margin": 0.35}}
 
     def dense_logits(self, embeddings: tf.Tensor, batch: Batch) -> tf.Tensor:
-        return cifp_logits(self.layers[0], embeddings, batch, self.settings.fmr)
+        head = self.layers[0]
+        centres = tf.stop_gradient(tf.math.l2_normalize(head.kernel, axis=0))
+        fixed = tf.math.l2_normalize(embeddings, axis=1) @ centres
+        exists = tf.fill([head.classes], True)
+        layout = _Layout(exists, tf.identity, lambda rows: global_rows(rows, batch["slot"]))
+        cosines = head.cosines_to_centres(embeddings)
+        return _penalised(head, cosines, fixed, batch["identity"], batch["group"], layout, self.settings.fmr)
 
     def sampled_logits(self, sample: SampledCentres, embeddings: tf.Tensor, groups: tf.Tensor) -> tf.Tensor:
         fixed = sample._replace(centres=tf.stop_gradient(sample.centres)).cosines(embeddings)

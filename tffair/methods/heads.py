@@ -89,9 +89,13 @@ class Softmax(Head):
     def make_layer(self, classes: int, groups: int) -> keras.layers.Layer:
         return heads.SoftmaxHead(classes, name="head")
 
+    def _built_layer(self, classes: int, embedding_size: int) -> keras.layers.Layer:
+        layer = self.make_layer(classes, len(self.label_maps["group"]))
+        layer(tf.zeros([1, embedding_size]))
+        return layer
+
     def build(self, embedding_size: int) -> None:
-        self.layers = [self.make_layer(len(self.label_maps["identity"]), len(self.label_maps["group"]))]
-        self.layers[0](tf.zeros([1, embedding_size]))
+        self.layers = [self._built_layer(len(self.label_maps["identity"]), embedding_size)]
 
     def loss(self, features: Features, batch: Batch) -> tuple[tf.Tensor, Logs]:
         logits = self.dense_logits(features["embedding"], batch)
@@ -139,18 +143,12 @@ class CosineHead(Softmax):
             super().build(embedding_size)
             return
         people = len(self.label_maps["identity"])
-        groups = len(self.label_maps["group"])
-
-        def built(classes: int) -> keras.layers.Layer:
-            layer = self.make_layer(classes, groups)
-            layer(tf.zeros([1, embedding_size]))
-            return layer
 
         def drawn(start: int, count: int) -> np.ndarray:
             """As a dense head draws them, whose spread depends on its size."""
-            layer = built(count)
+            layer = self._built_layer(count, embedding_size)
             if not self.layers:  # It comes second, so that the centres start as a dense head's do.
-                self.layers = [built(1)]
+                self.layers = [self._built_layer(1, embedding_size)]
                 _require_plain_centres(layer, self.layers[0], [embedding_size, count])
             return layer.kernel.numpy().T * math.sqrt((embedding_size + count) / (embedding_size + people))
 

@@ -1,8 +1,8 @@
 """The encoder: everything between scaled pixels and the embedding that is served."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import tensorflow as tf
 
@@ -54,18 +54,6 @@ class EncoderSettings(Settings):
         return height, round(height * backbone.width / backbone.height)
 
 
-class ExtraSignature(NamedTuple):
-    """A served signature that takes more than the images.
-
-    Attributes:
-        blanks: For each further input [B], the scalar with which it gives the default signature's result.
-        embed: Maps the scaled images, the mirror fusion and those inputs by name to served embeddings.
-    """
-
-    blanks: Mapping[str, Any]
-    embed: Callable[..., tf.Tensor]
-
-
 class Encoder(keras.Model):
     """Maps scaled images [B, H, W, 3], or another encoder's embeddings, to float32 features.
 
@@ -74,6 +62,8 @@ class Encoder(keras.Model):
 
     A frozen `front` may come before the `backbone`. An argument called `held` is the front's output.
     """
+
+    takes_groups = False  # Whether `fused` can be given each image's group.
 
     def __init__(
         self,
@@ -106,14 +96,8 @@ class Encoder(keras.Model):
     ) -> Features:
         return self.behind_front(inputs if is_held else self.through_front(inputs), training, **more)
 
-    def behind_front(
-        self,
-        held: tf.Tensor,
-        training: bool = False,
-        seed: tf.Tensor | None = None,
-        slots: tf.Tensor | None = None,
-    ) -> Features:
-        return self.project(self.backbone(held, training=training), training, seed, slots)
+    def behind_front(self, held: tf.Tensor, training: bool = False, **dropout: tf.Tensor) -> Features:
+        return self.project(self.backbone(held, training=training), training, **dropout)
 
     def project(
         self,
@@ -145,20 +129,18 @@ class Encoder(keras.Model):
         more = {"seed": batch["seed"][0], "slots": batch["slot"], **per_image}
         return self(batch["held" if is_held else "image"], training=True, is_held=is_held, **more)
 
-    def fused(self, inputs: tf.Tensor, mirror: str, **given: tf.Tensor) -> tf.Tensor:
+    def fused(self, inputs: tf.Tensor, mirror: str, group: tf.Tensor | None = None) -> tf.Tensor:
         """The served embedding: the raw ones of the images and of their mirror images, joined.
 
         For the cosine it has unit length, and for a distance the scale that it started with. Embeddings have
-        no mirror images. What is `given` for each image goes to `shared_by_views`.
+        no mirror images. `group` [B] has each image's group by name, or "" where it is unknown.
         """
         count = 1 if mirror == "none" or self.settings.network.input_shape else 2
-        held = self.through_front(
-            inputs if count == 1 else tf.concat([inputs, tf.reverse(inputs, [2])], axis=0)
-        )
-        shared = self.shared_by_views(held[: tf.shape(inputs)[0]], **given)
-        raw = self(held, is_held=True, **{name: tf.tile(each, [count]) for name, each in shared.items()})[
-            "embedding"
-        ]
+        views = inputs if count == 1 else tf.concat([inputs, tf.reverse(inputs, [2])], axis=0)
+        held = self.through_front(views)
+        shared = self.shared_by_views(held[: tf.shape(inputs)[0]], group)
+        for_each_view = {name: tf.tile(each, [count]) for name, each in shared.items()}
+        raw = self(held, is_held=True, **for_each_view)["embedding"]
         is_distance = self.settings.metric.is_distance
         if is_distance:
             assert self.standardiser is not None
@@ -168,11 +150,8 @@ class Encoder(keras.Model):
             raw = fuse_mirror(own, mirrored, mirror, lambda views: tf.concat(views, axis=1))
         return raw if is_distance else tf.math.l2_normalize(raw, axis=1)
 
-    def shared_by_views(self, held: tf.Tensor, **given: tf.Tensor) -> dict[str, tf.Tensor]:
+    def shared_by_views(self, held: tf.Tensor, group: tf.Tensor | None) -> dict[str, tf.Tensor]:
         """A subclass's further arguments [B] to `behind_front`, for an image and its mirror image alike."""
-        return given
-
-    def extra_signatures(self) -> dict[str, ExtraSignature]:
         return {}
 
     def estimated_groups(self) -> list[str]:
@@ -201,5 +180,5 @@ class Variant(Protocol):
     def refuse_plain_start(self) -> str | None:
         """Why it cannot start from a plain encoder's weights, if it cannot."""
 
-    def describe_heirs(self) -> str:
-        """What its weights are tied to, and so which runs can start from them. It follows the run's name."""
+    def refuse_other_variant(self) -> str:
+        """Why no other variant can start from its weights. In the message, it follows the run's name."""

@@ -1,7 +1,8 @@
 """Decoding and scaling, shared by training, evaluation and serving. Core TensorFlow ops only."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -111,22 +112,24 @@ def fed(scaled: tf.Tensor, feed: Feed) -> tf.Tensor:
     return tf.cast(feed.scaled(grey_levels(scaled), _PIXEL_OPS), feed.dtype)
 
 
-def each_batch(
-    function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
-) -> Iterator[np.ndarray]:
+def each_batch(function: Callable[[tf.Tensor], Any], files: Sequence[str], label: str) -> Iterator[Any]:
     """Applies `function` to batches of the files' bytes, the short last one too."""
     with progress(label, len(files)) as bar:
         for start in range(0, len(files), _READ_BATCH):
             batch = files[start : start + _READ_BATCH]
             try:
-                yield np.asarray(function(tf.constant(for_tensorflow(batch))))
+                yield function(tf.constant(for_tensorflow(batch)))
             except (tf.errors.InvalidArgumentError, UnreadableError):
                 require_readable(files[start:])
                 raise
             bar.update(len(batch))
 
 
-def map_files(
-    function: Callable[[tf.Tensor], tf.Tensor | np.ndarray], files: Sequence[str], label: str
-) -> np.ndarray:
-    return np.concatenate(list(each_batch(function, files, label)))
+def concatenated(batches: Iterable[Any]) -> Any:
+    """Joins batches that are tensors, or dictionaries of tensors. Each leaves its device as it comes."""
+    arrays = [tf.nest.map_structure(np.asarray, batch) for batch in batches]
+    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *arrays)
+
+
+def map_files(function: Callable[[tf.Tensor], Any], files: Sequence[str], label: str) -> Any:
+    return concatenated(each_batch(function, files, label))

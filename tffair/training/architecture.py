@@ -10,7 +10,7 @@ from tffair.errors import InputError
 from tffair.inference.feeding import Feed
 from tffair.layers.affine import Standardise
 from tffair.matching.metrics import METRICS
-from tffair.models.backbones import Backbone, Hooks, adapter
+from tffair.models.backbones import NO_HOOKS, Backbone, Hooks, adapter
 from tffair.models.encoder import EncoderSettings, Served
 from tffair.training.config import Architecture, FrozenSource
 from tffair.training.recipe import Recipe
@@ -47,7 +47,7 @@ def _onnx(architecture: Architecture, file: Path) -> Backbone:
     metric = METRICS[architecture["metric"]]
     feed = Feed(**graph["feed"])
 
-    def connect(images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
+    def connect(images: tf.Tensor, hooks: Hooks = NO_HOOKS) -> tf.Tensor:
         from tffair.models.from_onnx.graph import OnnxNetwork
 
         return Standardise(metric.is_distance)(OnnxNetwork(file, feed, *graph["ends"]).connect(images, hooks))

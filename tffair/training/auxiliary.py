@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,27 +53,21 @@ class ThrowawayTrainer:
     def _extract(self) -> Extract:
         return self._job.inputs.extractor(self.trainer.encoder)
 
-    def train(
-        self,
-        source: Path | None,
-        steps: range,
-        adjust: Callable[[], None],
-        target: Path | None,
-        repeat: int = 0,
-    ) -> None:
+    def restore(self, snapshot: Path | None) -> None:
         trainer = self.trainer
-        if source is not None:
-            checkpoints.restore(trainer, source)
-        adjust()
-        trainer.step = steps.start
-        if steps:
-            stream = _FIRST_STREAM * (1 + repeat) + steps.start
-            batches = loop.batches_for(self._job, trainer, {stream: steps})
-            guard = callbacks.StopOnDivergence(self._auxiliary.run)
-            trainer.fit(batches, steps_per_epoch=len(steps), callbacks=[guard], verbose=0)
-        if target is not None:
-            storage.remove(target)
-            checkpoints.save(trainer, target, 1)
+        if snapshot is not None:
+            checkpoints.restore(trainer, snapshot)
+
+    def train(self, steps: range, repeat: int = 0) -> None:
+        self.trainer.step = steps.start
+        stream = _FIRST_STREAM * (1 + repeat) + steps.start
+        batches = loop.batches_for(self._job, self.trainer, {stream: steps})
+        guard = callbacks.StopOnDivergence(self._auxiliary.run)
+        self.trainer.fit(batches, steps_per_epoch=len(steps), callbacks=[guard], verbose=0)
+
+    def save(self, snapshot: Path) -> None:
+        storage.remove(snapshot)
+        checkpoints.save(self.trainer, snapshot, 1)
 
     def has_snapshot(self, place: Path) -> bool:
         return checkpoints.exist(place)

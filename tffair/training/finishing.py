@@ -32,7 +32,8 @@ from tffair.inference.objections import add_objections
 from tffair.inference.opening import of_saved_export
 from tffair.inference.saved_models import SavedModelExport
 from tffair.matching.discounted import Discounted
-from tffair.training.exporting.trained import export_for_audit, export_for_now
+from tffair.methods.base import TrainedRun
+from tffair.training.exporting.trained import export_for_audit
 from tffair.training.job import Job
 from tffair.training.run_folder import RunFolder
 
@@ -59,9 +60,9 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
         _report_conditions(job, run, source, report)
     if job.starts_trained:
         _compare_with_start(job, run, faces, audited)
-    if recipe.length[0]:
-        _add_sections(job, run, report)
-        report["notes"] += [note for method in job.methods for note in method.warn(report)]
+    history = pd.read_csv(run.history) if recipe.length[0] else None
+    if history is not None:
+        _add_sections(job, run, history, report)
     add_objections(report)
     pictures = [run.path / name for method in job.methods for name in method.PICTURES]
     publish(
@@ -69,7 +70,7 @@ def export_and_audit(job: Job, run: RunFolder) -> None:
         [recipe.run.init, recipe.freezing.embeddings, recipe.source.pairs, recipe.reading.labels],
         run.path,
         recipe.audit.charts,
-        history=pd.read_csv(run.history) if recipe.length[0] else None,
+        history=history,
         pictures=[file for file in pictures if file.exists()],
         remarks=job.remarks(report),
     )
@@ -143,10 +144,7 @@ def _start(job: Job, run: RunFolder) -> Source:
         assert job.saved is not None
         return job.saved
     say("Scoring the encoder that the run started from.")
-    start = job.init.as_it_was()
-    if not isinstance(start, FaceModel):
-        start = export_for_now(start, job.recipe.serving.mirror, {**run.origin, "method": ["imported"]})
-    return _photographs(job, start)
+    return _photographs(job, job.init.as_it_was(run))
 
 
 def _compare_with_start(job: Job, run: RunFolder, faces: AuditSet, tuned: Audited) -> None:
@@ -170,14 +168,11 @@ def _compare_with_start(job: Job, run: RunFolder, faces: AuditSet, tuned: Audite
     report["before"] = before
 
 
-def _add_sections(job: Job, run: RunFolder, report: Report) -> None:
-    unseen = job.unseen
-    known = _known_people(job)
+def _add_sections(job: Job, run: RunFolder, history: pd.DataFrame, report: Report) -> None:
     encoder = run.load_encoder()
     extract = job.inputs.extractor(encoder)
-    added = [method.diagnose(extract, known, unseen) for method in job.methods if len(unseen)]
-    added += [method.review(run.path, encoder, unseen) for method in job.methods]
-    for key, section in (each for sections in added for each in sections.items()):
+    trained = TrainedRun(run.path, history, encoder, extract, _known_people(job), job.unseen, report["notes"])
+    for key, section in (each for method in job.methods for each in method.review(trained).items()):
         if key in report:
             raise InputError(f"A method adds the section {key!r}, which the report already has. Rename it.")
         cast(dict[str, Any], report)[key] = section

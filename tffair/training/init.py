@@ -20,6 +20,7 @@ from tffair.inference.settings import ModelSettings
 from tffair.methods import registry
 from tffair.models import insightface
 from tffair.models.encoder import Encoder, EncoderSettings, Variant
+from tffair.models.from_onnx import untrainable
 from tffair.models.preprocessing import fit_and_scale
 from tffair.models.weights import assign_weights, named_weights
 from tffair.notes import Note
@@ -28,7 +29,7 @@ from tffair.tf32 import without_tf32
 from tffair.training.architecture import recipe_of_source
 from tffair.training.config import Architecture, FrozenSource
 from tffair.training.devices import float32_encoder, precision_policy
-from tffair.training.exporting.trained import export_run_for_now
+from tffair.training.exporting.trained import export_for_now, export_run_for_now
 from tffair.training.recipe import Recipe
 from tffair.training.run_folder import RunFolder
 
@@ -36,7 +37,6 @@ from tffair.training.run_folder import RunFolder
 # choices: well above each type's rounding, and well below the effect of a wrongly converted layer.
 _TOLERANCE = 1e-3
 _FLOAT16_TOLERANCE = 3e-2
-_INSTEAD = "You can still embed the images with it, and give those to train --embeddings or to debias."
 
 
 class Init:
@@ -65,8 +65,8 @@ class Init:
         """Those that its layers do not start with."""
         return {}
 
-    def as_it_was(self) -> FaceModel | Encoder:
-        """The encoder itself, as `evaluate` would open it, or else as weights that are yet to be exported."""
+    def as_it_was(self, run: RunFolder) -> FaceModel:
+        """The encoder itself, as `evaluate` would open it, to compare with the `run` that started from it."""
         raise NotImplementedError
 
     def fingerprint(self) -> Any:
@@ -102,7 +102,7 @@ class Init:
         """Raises an error unless a run with this `variant` of encoder can start from it."""
         theirs = None if self._adds_adapter else self.variant()
         if theirs is not None and (theirs != variant or self.recipe.freezing.freeze_stages):
-            raise InputError(f"--init={self.path} {theirs.describe_heirs()}")
+            raise InputError(f"--init={self.path} {theirs.refuse_other_variant()}")
         if theirs is None and variant is not None and (reason := variant.refuse_plain_start()):
             raise InputError(reason)
 
@@ -131,7 +131,7 @@ class _Onnx(Init):
         feed = self._encoder.feed
         if feed is None or self._graph.switches:
             inputs = "encoded images" if feed is None else f"the input {', '.join(self._graph.switches)}"
-            raise InputError(f"{self.path} takes {inputs}, so it cannot be trained. {_INSTEAD}")
+            raise untrainable(self.path, f"it takes {inputs}")
         architecture = Architecture(
             metric=self._model.metric.name,
             dimensions=self._encoder.dimensions,
@@ -139,7 +139,7 @@ class _Onnx(Init):
         )
         return FrozenSource(settings={}, label_maps={}, architecture=architecture)
 
-    def as_it_was(self) -> FaceModel:
+    def as_it_was(self, run: RunFolder) -> FaceModel:
         return self._model
 
     def fingerprint(self) -> Any:
@@ -157,10 +157,7 @@ class _Onnx(Init):
         found = copy.backbone(fit_and_scale(np.array(faces), feed.size)).numpy()
         allowed = (_FLOAT16_TOLERANCE if feed.dtype == "float16" else _TOLERANCE) * np.abs(expected).max()
         if found.shape != expected.shape or not np.abs(found - expected).max() <= allowed:
-            raise InputError(
-                f"{self.path} cannot be trained, because tffair's copy of it gives other embeddings. "
-                f"{_INSTEAD}"
-            )
+            raise untrainable(self.path, "tffair's copy of it gives other embeddings")
 
 
 class _Safetensors(Init):
@@ -177,10 +174,10 @@ class _Safetensors(Init):
         self.own_weights()  # It raises an error if they do not fit the backbone.
         super().require_fit(variant)
 
-    def as_it_was(self) -> Encoder:
+    def as_it_was(self, run: RunFolder) -> FaceModel:
         encoder = float32_encoder(self.recipe.encoder)
         assign_weights(encoder, self.own_weights())
-        return encoder
+        return export_for_now(encoder, self.recipe.serving.mirror, {**run.origin, "method": ["imported"]})
 
 
 class _FinishedRun(Init):
@@ -225,7 +222,7 @@ class _FinishedRun(Init):
     def own_weights(self) -> Mapping[str, Any]:
         return named_weights([self._run.load_encoder()])
 
-    def as_it_was(self) -> FaceModel:
+    def as_it_was(self, run: RunFolder) -> FaceModel:
         return open_model(self.path, ModelSettings(mirror=self.recipe.serving.mirror), export_run_for_now)
 
     def fingerprint(self) -> Any:

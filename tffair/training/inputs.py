@@ -12,12 +12,13 @@ from tffair import storage
 from tffair.data.index import Index
 from tffair.methods.base import Extract
 from tffair.models import preprocessing
-from tffair.models.encoder import Batch, Encoder, Features
-from tffair.models.preprocessing import each_batch, map_files
+from tffair.models.encoder import Batch, Encoder
+from tffair.models.preprocessing import concatenated, each_batch, map_files
 from tffair.training.pipeline.augment import AugmentSettings
 from tffair.training.pipeline.batches import Plan, gathered, planned_batches, training_batches
 
 Labels = Mapping[str, np.ndarray]
+_FILES = tf.TensorSpec([None], tf.string)
 # Both are choices that bound memory. They count float32 numbers.
 _NUMBERS_AT_ONCE = 2**21  # 8 MB of cached features go through the encoder at a time.
 _NUMBERS_IN_MEMORY = 2**26  # 256 MB of decoded images may be kept.
@@ -48,11 +49,8 @@ class Images:
 
     def extractor(self, encoder: Encoder) -> Extract:
         """From images to the encoder's raw features, without mirror fusion."""
-        return _extractor(
-            lambda encoded: encoder(self._decode(encoded)),
-            tf.TensorSpec([None], tf.string),
-            lambda function, index: map_files(function, index.files(), "Measuring"),
-        )
+        features = tf.function(lambda encoded: encoder(self._decode(encoded)), [_FILES], autograph=False)
+        return lambda index: map_files(features, index.files(), "Measuring")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -92,42 +90,21 @@ class CachedFeatures:
 
     def extractor(self, encoder: Encoder) -> Extract:
         step = max(_NUMBERS_AT_ONCE // self.features[0].size, 1)
+        spec = tf.TensorSpec([None, *self.features.shape[1:]])
+        features = tf.function(lambda held: encoder(held, is_held=True), [spec], autograph=False)
 
-        def apply(function: Callable[..., tf.Tensor], index: Index) -> np.ndarray:
+        def extract(index: Index) -> dict[str, np.ndarray]:
             rows = index.column(Index.ROW)
             starts = range(0, len(rows), step)
-            return np.concatenate([function(self._read(rows[start : start + step])) for start in starts])
+            return concatenated(features(self._read(rows[start : start + step])) for start in starts)
 
-        spec = tf.TensorSpec([None, *self.features.shape[1:]])
-        return _extractor(lambda held: encoder(held, is_held=True), spec, apply)
-
-
-def _extractor(
-    compute: Callable[[tf.Tensor], Features],
-    spec: tf.TensorSpec,
-    apply: Callable[[Callable, Index], np.ndarray],
-) -> Extract:
-    """`apply` runs a function over an index in batches. It takes one tensor, so the features are joined."""
-    widths: dict[str, int] = {}
-
-    @tf.function(input_signature=[spec], autograph=False)
-    def joined(inputs: tf.Tensor) -> tf.Tensor:
-        features = compute(inputs)
-        widths.update({name: feature.shape[1] for name, feature in features.items()})
-        return tf.concat(list(features.values()), axis=1)
-
-    def extract(index: Index) -> dict[str, np.ndarray]:
-        rows = apply(joined, index)
-        ends = np.cumsum(list(widths.values()))
-        return dict(zip(widths, np.split(rows, ends[:-1], axis=1), strict=True))
-
-    return extract
+        return extract
 
 
 def _write_features(encoder: Encoder, files: Sequence[str], target: Path) -> None:
     """An .npy file, a batch at a time, since feature maps may not fit in memory."""
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    @tf.function(input_signature=[_FILES], autograph=False)
     def front(encoded: tf.Tensor) -> tf.Tensor:
         return encoder.through_front(preprocessing.decode_batch(encoded, encoder.settings.input_size))
 
@@ -136,4 +113,4 @@ def _write_features(encoder: Encoder, files: Sequence[str], target: Path) -> Non
     with storage.staged(target) as partial, partial.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for features in each_batch(front, files, "Computing the frozen features"):
-            file.write(features.tobytes())
+            file.write(features.numpy().tobytes())

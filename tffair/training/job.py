@@ -71,7 +71,7 @@ class Job:
         if len(people) or pairs is None or not pairs.images.identified:
             return people
         absent = dict.fromkeys(people.table.columns.difference(pairs.images.table.columns), "")
-        return dataclasses.replace(pairs.images, table=pairs.images.table.assign(**absent))
+        return pairs.images.assign(**absent)
 
     def train_files(self) -> list[str]:
         return self.train.files() if self.recipe.encoder.takes_images else []

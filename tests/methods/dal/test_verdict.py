@@ -25,8 +25,9 @@ def tuned(low, high, people=40, kept_epoch=3):
 @pytest.mark.parametrize(
     ("report", "words", "names_the_sweep"),
     [
-        (tuned(0.05, 0.15), "Training with it did. Rank-1 across 20 years or more went from 40.00%", True),
-        (tuned(-0.15, -0.05), "No, training with it did harm.", True),
+        (tuned(0.05, 0.15), "Training with DAL improved on the initial encoder.", True),
+        (tuned(0.05, 0.15), "Rank-1 across 20 years or more went from 40.00%", True),
+        (tuned(-0.15, -0.05), "No, training with DAL made the initial encoder worse.", True),
         (tuned(-0.05, 0.25), "cannot tell, because the change is not significant.", True),
         (tuned(0.05, 0.15, people=9), "cannot tell. It needs 10 scored people", False),
         (tuned(-0.01, 0.01, kept_epoch=0), "No. The run kept the encoder that it started from", False),
@@ -45,7 +46,7 @@ def test_the_answer_claims_only_what_the_report_shows(report, words, names_the_s
 
 def test_a_gain_across_ages_is_not_credited_to_another_nuisance():
     (answer,) = verdict(tuned(0.05, 0.15), "pose")
-    assert answer.endswith("cannot tell, because it takes out pose, and not age.")
+    assert answer.endswith("cannot tell, because it removes pose, and not age.")
 
 
 def test_the_spec_repeats_the_runs_flags_with_and_without_dal(tmp_path):
@@ -79,4 +80,6 @@ def test_a_run_on_embeddings_finds_that_taking_out_a_planted_age_helped(planted,
     was, now = (each["identification"]["cross_age_rank1"] for each in (report["before"], report))
     assert report["tuning"]["cross_age_rank1"]["difference"] == pytest.approx(now - was)
     printed = capsys.readouterr().out
-    assert printed.index("Did DAL help across ages? Training with it did.") < printed.index("Can age be read")
+    assert printed.index("Did DAL help across ages? Training with DAL improved") < printed.index(
+        "Can age be read"
+    )

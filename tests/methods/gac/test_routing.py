@@ -62,5 +62,5 @@ def test_the_likeliest_group_can_decide_alone(flags, rng):
     gate.table.assign(rng.normal(size=gate.table.shape))
     encoder.group_scores = lambda held: tf.constant([[0, 0.1], [0.1, 0]])
     images = rng.normal(size=(2, 20, 20, 3)).astype("f")
-    expected = encoder.fused(images, "sum", groups=tf.constant([1, 0]))
+    expected = encoder.fused(images, "sum", group=tf.constant(["b", "a"]))
     np.testing.assert_allclose(encoder.fused(images, "sum"), expected, atol=1e-6)

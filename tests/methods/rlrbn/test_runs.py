@@ -49,11 +49,11 @@ def test_a_run_follows_its_policy_and_shows_it(run):
 
 @pytest.mark.long
 def test_interruptions_repeat_no_rollout_and_change_nothing(run, flags, train_weights, tmp_path, saved_state):
-    trained, real_train, real_save = [], ThrowawayTrainer.train, checkpoints.save
+    trained, real_snapshot, real_save = [], ThrowawayTrainer.save, checkpoints.save
     stops = {2, 8}
 
-    def train(rollout_trainer, source, steps, adjust, target, repeat):
-        real_train(rollout_trainer, source, steps, adjust, target, repeat)
+    def snapshot(rollout_trainer, target):
+        real_snapshot(rollout_trainer, target)
         if len(trained) in stops:
             stops.remove(len(trained))
             raise KeyboardInterrupt
@@ -64,7 +64,7 @@ def test_interruptions_repeat_no_rollout_and_change_nothing(run, flags, train_we
         if epoch == 2:
             raise KeyboardInterrupt
 
-    with mock.patch.object(ThrowawayTrainer, "train", train), mock.patch.object(checkpoints, "save", save):
+    with mock.patch.object(ThrowawayTrainer, "save", snapshot), mock.patch.object(checkpoints, "save", save):
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
                 train_weights(tmp_path, **flags)
@@ -83,10 +83,10 @@ def test_siblings_share_their_start_and_their_batches(prepared, tmp_path):
     method = job.methods[1]
 
     def roll_out(source, steps, margin):
-        margins = {**dict.fromkeys("ABCD", 0.15), "B": margin}
-        rollout_trainer.train(
-            source, steps, lambda: method.set_margins(margins), tmp_path / f"{steps}{margin}"
-        )
+        rollout_trainer.restore(source)
+        method.set_margins({**dict.fromkeys("ABCD", 0.15), "B": margin})
+        rollout_trainer.train(steps)
+        rollout_trainer.save(tmp_path / f"{steps}{margin}")
         return rollout_trainer.embed(job.train)
 
     start = roll_out(None, range(2), 0.15)

@@ -124,14 +124,14 @@ def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_pat
     plan = method._search
     auxiliary = JobAuxiliaryTraining(job, None, trainer.distribute_strategy)
     trained = []
-    stops = {2, 5}
+    stops = {1, 4}
     real_train = ThrowawayTrainer.train
 
-    def train(self, source, steps, *rest):
+    def train(self, steps, repeat):
         if len(trained) in stops:
             stops.remove(len(trained))
             raise KeyboardInterrupt
-        real_train(self, source, steps, *rest)
+        real_train(self, steps, repeat)
         trained.append(steps)
 
     def search(folder):
@@ -145,6 +145,6 @@ def test_a_search_resumes_within_a_rollout_and_changes_nothing(prepared, tmp_pat
                 with pytest.raises(KeyboardInterrupt):
                     search(tmp_path / "broken")
             assert search(tmp_path / "broken") == unbroken
-    assert trained == [range(0), *[range(2), range(2, 4), range(4, 5)] * 2]
+    assert trained == [range(2), range(2, 4), range(4, 5)] * 2
     first, second = (read(tmp_path / f"broken/rollout-{number}.json") for number in range(2))
     assert first["error"] != second["error"]

@@ -186,16 +186,16 @@ def summarise(section: DalSection) -> list[str]:
     if scores := section.get("probe"):
         lines.append(
             f"Can {nuisance} be read from the embedding? A linear model gets its class right for "
-            f"{scores['accuracy']:.1%} of the images, and always guessing the commonest for "
+            f"{scores['accuracy']:.1%} of the images. Always guessing the commonest class is right for "
             f"{scores['majority_accuracy']:.1%}."
         )
         if "r2" in scores:
             lines[-1] += f" A regression explains {scores['r2']:.0%} of the variance of {target}."
     if "canonical_correlation" in section:
         lines.append(
-            f"Is the embedding separate from the {nuisance} part that DAL took out? Their correlation, which "
-            f"would then be 0, is {section['leading_correlation']:.2f} in the directions that decide a match "
-            f"and {section['canonical_correlation']:.2f} at most. "
+            f"Is the embedding separate from the {nuisance} part that DAL took out? If so, their canonical "
+            f"correlation is 0. It is {section['leading_correlation']:.2f} in the directions of high "
+            f"variance, and {section['canonical_correlation']:.2f} over all directions. "
             f"{section['active_units']:.0%} of that part's units are in use."
         )
     tasks = {"identity": "the person", "nuisance": f"the {nuisance} class"}

@@ -19,7 +19,6 @@ synthetic val people.
 import dataclasses
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -28,8 +27,8 @@ from tffair.data.index import Index
 from tffair.data.splits import sample_rows
 from tffair.errors import InputError
 from tffair.layers.decorrelation import BatchCanonicalCorrelation, ResidualFactorisation
-from tffair.layers.replicas import global_mean
-from tffair.methods.base import Adversary, Extract, Logs, Method, Presets, Sections, Setup, cross_entropy
+from tffair.layers.replicas import cross_entropy, global_mean
+from tffair.methods.base import Adversary, Extract, Logs, Method, Presets, Sections, Setup, TrainedRun
 from tffair.methods.dal import diagnostics
 from tffair.methods.dal.nuisance import Nuisance, nuisance_axes, project_out
 from tffair.methods.dal.verdict import verdict, write_ablation_spec
@@ -63,7 +62,8 @@ class DalSettings(Settings):
     nuisance: str = setting("age", "The manifest's column to take out of the embedding.")
     start: str = setting(
         "paper",
-        "The nuisance part's start. paper: small and random; neutral: as no change; linear: as a projection.",
+        "How the nuisance part is initialised. paper: small and random; neutral: to change nothing; "
+        "linear: to project out the nuisance's directions.",
         choices=("paper", "neutral", "linear"),
     )
     nuisance_weight: float = setting(0.5, "Weight of the nuisance loss (lambda 1).", at_least=0)
@@ -201,10 +201,15 @@ class Dal(Method):
         rho = self._bcca((features["embedding"], features[_PART]))
         return -tf.reduce_sum(self._penalty(rho)), {"adversary_rho": tf.reduce_mean(tf.abs(rho))}
 
-    def diagnose(self, extract: Extract, known: Index, unseen: Index) -> Sections:
+    def review(self, run: TrainedRun) -> Sections:
+        if self._factorises:
+            write_ablation_spec(run.folder, self.settings.ablation)
+        if not len(run.unseen):
+            return {}
+
         def parts(index: Index) -> diagnostics.Parts:
             index = sample_rows(index, _DIAGNOSTIC_IMAGES)
-            features = extract(index)
+            features = run.extract(index)
             return diagnostics.Parts(
                 identity=features["embedding"],
                 nuisance=features.get(_PART),
@@ -213,13 +218,8 @@ class Dal(Method):
                 targets=self._nuisance.targets(index),
             )
 
-        found = diagnostics.diagnose(parts(known), parts(unseen))
+        found = diagnostics.diagnose(parts(run.known), parts(run.unseen))
         return {"dal": {"nuisance": self._nuisance.column, "ablation": self.settings.ablation, **found}}
-
-    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
-        if self._factorises:
-            write_ablation_spec(folder, self.settings.ablation)
-        return {}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
         answer = verdict(report, self._nuisance.column) if self._factorises else []

@@ -37,7 +37,7 @@ class Nuisance:
         if column == "age" and Index.AGE_TEXT in train.table:
             written = Attribute("age", None).labels(train.table, "dal_nuisance", train.source)
             column = Index.AGE_TEXT
-            train = dataclasses.replace(train, table=train.table.assign(**{column: written.astype(object)}))
+            train = train.assign(**{column: written.astype(object)})
         numbers = _numbers(train, column)
         cells = train.table[column]
         if column == "age":

@@ -24,11 +24,11 @@ def verdict(report: Mapping[str, Any], nuisance: str) -> list[str]:
 
 def _answer(report: Mapping[str, Any], nuisance: str) -> list[str]:
     if nuisance not in ("age", Index.AGE_TEXT):
-        return [f"This run cannot tell, because it takes out {nuisance}, and not age."]
+        return [f"This run cannot tell, because it removes {nuisance}, and not age."]
     if "cross_age_rank1" not in report.get("identification", {}):
         return [f"This run cannot tell, because {_what_is_lacking(report)}."]
     if "tuning" in report:
-        return _against_start(report)
+        return _against_initial_encoder(report)
     search = report["identification"]
     return [
         "One run from scratch cannot tell, because it has no encoder without DAL to compare with. "
@@ -46,13 +46,13 @@ def _what_is_lacking(report: Mapping[str, Any]) -> str:
     return f"no scored person has two images {CROSS_AGE_YEARS} years or more apart"
 
 
-def _against_start(report: Mapping[str, Any]) -> list[str]:
-    """The start had no training on these people, so DAL's own share of a change takes an ablation."""
+def _against_initial_encoder(report: Mapping[str, Any]) -> list[str]:
+    """The change is that of all the training. Only an ablation shows how much of it is due to DAL."""
     tuning = report["tuning"]
     if not tuning["kept_epoch"]:
         return ["No. The run kept the encoder that it started from, so nothing changed."]
     was, now = (percent(each["identification"]["cross_age_rank1"]) for each in (report["before"], report))
-    went = f"{_MEASURE} went from {was} at the start to {now}"
+    went = f"{_MEASURE} went from {was} before training to {now}"
     change = tuning.get("cross_age_rank1")
     if change is None:
         return [f"This run cannot tell, because an earlier release gave its report no interval. {went}."]
@@ -64,9 +64,9 @@ def _against_start(report: Mapping[str, Any]) -> list[str]:
     if not change["beyond_noise"]:
         lead = "This run cannot tell, because the change is not significant."
     elif change["difference"] > 0:
-        lead = "Training with it did."
+        lead = "Training with DAL improved on the initial encoder."
     else:
-        lead = "No, training with it did harm."
+        lead = "No, training with DAL made the initial encoder worse."
     return [
         f"{lead} {went}, on {change['people']} people that it did not train on "
         f"({points(change['difference'])} points, 95% interval {span(change['interval'], points)}).",

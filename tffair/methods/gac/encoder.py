@@ -11,7 +11,7 @@ from tffair.layers.by_groups import in_label_order
 from tffair.layers.normalisation import BatchNorm
 from tffair.methods.gac import routing
 from tffair.models.backbones import BACKBONES, Backbone, Hooks, connect
-from tffair.models.encoder import Encoder, EncoderSettings, ExtraSignature, Features
+from tffair.models.encoder import Encoder, EncoderSettings, Features
 from tffair.models.weights import named_weights
 from tffair.stack import keras
 
@@ -44,7 +44,7 @@ class Adaptation:
             return None
         return "The paper's random masks and gates would ruin the --init encoder. Leave out --gac_start."
 
-    def describe_heirs(self) -> str:
+    def refuse_other_variant(self) -> str:
         return (
             f"has weights for the groups {', '.join(self.groups)}. Only a run with those groups, and its "
             "adaptive parts, placement, start and classifier, can start from it."
@@ -100,6 +100,8 @@ class AdaptiveEncoder(Encoder):
     A frozen `classifier` estimates the group where none is given, and its scores are then among the features.
     """
 
+    takes_groups = True
+
     def __init__(
         self, settings: EncoderSettings, refiners: Sequence[keras.layers.Layer], adaptation: Adaptation
     ) -> None:
@@ -134,15 +136,14 @@ class AdaptiveEncoder(Encoder):
         self,
         held: tf.Tensor,
         training: bool = False,
-        seed: tf.Tensor | None = None,
-        slots: tf.Tensor | None = None,
         groups: tf.Tensor | None = None,
         shares: tf.Tensor | None = None,
+        **dropout: tf.Tensor,
     ) -> Features:
         """Training gives the `groups`. Inference may give those, or the groups' `shares`, row after row."""
         if groups is not None:
             maps = in_label_order(functools.partial(self.backbone, training=training), held, groups)
-            return self.project(maps, training, seed, slots)
+            return self.project(maps, training, **dropout)
         estimates = {}
         if shares is None:
             estimates[GROUP_SCORES] = self.group_scores(held)
@@ -156,35 +157,20 @@ class AdaptiveEncoder(Encoder):
     def training_features(self, batch: Mapping[str, tf.Tensor], **per_image: tf.Tensor) -> Features:
         return super().training_features(batch, groups=batch[ROUTE])
 
-    def shared_by_views(self, held: tf.Tensor, **given: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Both views take the same weights: those of the `groups`, of what is `told`, or of the estimate."""
-        if "groups" in given:
-            return given
-        if "told" in given:
-            shares = self._told_or_estimated(held, given["told"])
-        else:
-            shares = self._shares(self.group_scores(held))
+    def shared_by_views(self, held: tf.Tensor, group: tf.Tensor | None) -> dict[str, tf.Tensor]:
+        """Both views take the same weights: those of the named `group`, or of the estimate."""
+        shares = self._shares(self.group_scores(held)) if group is None else self._named_shares(held, group)
         return {"shares": tf.reshape(shares, [-1])}
 
-    def extra_signatures(self) -> dict[str, ExtraSignature]:
-        def embed(images: tf.Tensor, mirror: str, group: tf.Tensor) -> tf.Tensor:
-            return self.fused(images, mirror, told=group)
-
-        return {"known_groups": ExtraSignature({"group": b""}, embed)}
-
-    def estimated_groups(self) -> list[str]:
-        return list(dict.fromkeys([*self.adaptation.groups, *super().estimated_groups()]))
-
-    def _told_or_estimated(self, held: tf.Tensor, told: tf.Tensor) -> tf.Tensor:
-        """The shares for groups that are `told` by name. The classifier runs only if a name is empty."""
+    def _named_shares(self, held: tf.Tensor, group: tf.Tensor) -> tf.Tensor:
+        """The classifier runs only if a name is empty."""
         names = self.adaptation.groups
-        matches = told[:, None] == tf.constant(names)
+        matches = group[:, None] == tf.constant(names)
         known = tf.reduce_any(matches, axis=1)
+        are_valid = tf.reduce_all(known | (group == ""))
         checks = [
-            tf.Assert(tf.size(told) == tf.shape(held)[0], ["Give one group for each image."]),
-            tf.Assert(
-                tf.reduce_all(known | (told == "")), [f"A group must be empty or one of: {', '.join(names)}."]
-            ),
+            tf.Assert(tf.size(group) == tf.shape(held)[0], ["Give one group for each image."]),
+            tf.Assert(are_valid, [f"A group must be empty or one of: {', '.join(names)}."]),
         ]
         with tf.control_dependencies(checks):
             shares = tf.cast(matches, tf.float32)
@@ -193,3 +179,6 @@ class AdaptiveEncoder(Encoder):
             return tf.where(known[:, None], shares, self._shares(self.group_scores(held)))
 
         return tf.cond(tf.reduce_all(known), lambda: shares, partly_estimated)
+
+    def estimated_groups(self) -> list[str]:
+        return list(dict.fromkeys([*self.adaptation.groups, *super().estimated_groups()]))

@@ -7,7 +7,7 @@ import pandas as pd
 import tensorflow as tf
 
 from tffair.data.index import Index
-from tffair.data.splits import by_hash
+from tffair.data.splits import people_by_group
 from tffair.errors import InputError
 from tffair.layers.by_groups import Inputs, in_label_order
 from tffair.layers.switches import stored_statistics
@@ -28,9 +28,8 @@ _SMALLEST_MAP = 7  # The side of an IResNet's last maps at 112 pixels.
 def sample(index: Index) -> Index:
     """A few images each of some of every group's people. Only people with a group and two images count."""
     table = index.table
-    groups = index.person_groups()
-    groups = groups[(groups != "") & (table.groupby("identity").size() > 1)]
-    people = [name for _, members in groups.groupby(groups) for name in by_hash(members.index)[:_PEOPLE]]
+    groups = people_by_group(index.take(table["identity"].duplicated(keep=False).to_numpy()))
+    people = [name for group, members in groups.items() if group for name in members[:_PEOPLE]]
     is_among_first = table.groupby("identity").cumcount() < _IMAGES
     return index.take((table["identity"].isin(people) & is_among_first).to_numpy())
 

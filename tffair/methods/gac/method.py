@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tffair.data.index import Index
 from tffair.errors import InputError
 from tffair.layers.replicas import global_rows
 from tffair.methods.base import (
@@ -21,6 +20,7 @@ from tffair.methods.base import (
     Presets,
     Sections,
     Setup,
+    TrainedRun,
     require_groups,
 )
 from tffair.methods.gac import gradcam, merging, plots, routing
@@ -32,7 +32,6 @@ from tffair.methods.gac.encoder import (
     AdaptiveEncoder,
     classifier_settings,
 )
-from tffair.methods.gac.routing import ClassifierSection
 from tffair.models.backbones import BACKBONES
 from tffair.models.encoder import Batch, Encoder, Features
 from tffair.notes import Note
@@ -56,7 +55,7 @@ class GacSettings(Settings):
     )
     start: str = setting(
         "neutral",
-        "Start the masks and gates as no change, or as the paper does.",
+        "How the masks and gates are initialised. neutral: to change nothing; paper: at random.",
         choices=("neutral", "paper"),
     )
     tau: float | None = setting(
@@ -146,7 +145,6 @@ class Gac(Method):
         train = setup.train
         own = self.settings
         self._classifier: Encoder | None = None
-        self._correlations: dict[tuple[str, str], np.ndarray] = {}
         self._groups = list(require_groups(train, "GAC"))
         if len(self._groups) > _MOST_GROUPS:
             raise InputError(
@@ -226,37 +224,35 @@ class Gac(Method):
     def callbacks(self, extract: Extract) -> list[keras.callbacks.Callback]:
         return [merging.Merging(self._tau, self.settings.merge_every)] if self.settings.parts else []
 
-    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
+    def review(self, run: TrainedRun) -> Sections:
         if not self.settings.parts:
             return {}
         synthetic = self._setup.train.synthetic
-        layers = merging.adaptive_layers(encoder.backbone)
-        history = pd.read_csv(folder / "history.csv", index_col="epoch")
+        layers = merging.adaptive_layers(run.encoder.backbone)
+        history = run.history.set_index("epoch")
         thetas = pd.DataFrame({layer.name: history[merging.SIMILARITY + layer.name] for layer in layers})
         merged = [layer.name for layer in layers if merging.is_merged(layer)]
-        plots.draw_similarity(thetas, self._tau, merged, synthetic, folder / "similarity.png")
-        if self._correlations:
-            plots.draw_correlations(self._correlations, synthetic, folder / "correlations.png")
-        if encoder.settings.network.input_shape is None and (people := gradcam.sample(unseen)):
-            maps = {"GAC": gradcam.group_maps(encoder, people)}
-            plots.draw_attention(maps, None, synthetic, folder / "gradcam.png")
+        plots.draw_similarity(thetas, self._tau, merged, synthetic, run.folder / "similarity.png")
+        if run.encoder.settings.network.input_shape is None and (people := gradcam.sample(run.unseen)):
+            maps = {"GAC": gradcam.group_maps(run.encoder, people)}
+            plots.draw_attention(maps, None, synthetic, run.folder / "gradcam.png")
         ends = {
             name: LayerEnd(similarity=theta, merged=name in merged) for name, theta in thetas.iloc[-1].items()
         }
         section = GacSection(labels=self.settings.labels, layers=ends)
         if self._tau is not None:
             section["tau"] = self._tau
-        return {"gac": section}
+        return {**self._review_classifier(run, synthetic), "gac": section}
 
-    def diagnose(self, extract: Extract, known: Index, unseen: Index) -> Sections:
-        labelled = unseen.take(unseen.codes("group", self._groups) >= 0)
-        if not self.settings.parts or not len(labelled):
+    def _review_classifier(self, run: TrainedRun, synthetic: bool) -> Sections:
+        labelled = run.unseen.take(run.unseen.codes("group", self._groups) >= 0)
+        if not len(labelled):
             return {}
-        features = extract(labelled)
-        self._correlations = plots.impostor_correlations(features["embedding"], labelled.table)
+        features = run.extract(labelled)
+        if correlations := plots.impostor_correlations(features["embedding"], labelled.table):
+            plots.draw_correlations(correlations, synthetic, run.folder / "correlations.png")
         estimates = np.array(self._groups)[features[GROUP_SCORES].argmax(axis=1)]
-        section: ClassifierSection = routing.classifier_section(labelled.table, estimates)
-        return {"group_classifier": section}
+        return {"group_classifier": routing.classifier_section(labelled.table, estimates)}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
         lines = []

@@ -8,7 +8,8 @@ import pandas as pd
 import tensorflow as tf
 from scipy.special import comb
 
-from tffair.methods.base import Logs, Method, cross_entropy
+from tffair.layers.replicas import cross_entropy
+from tffair.methods.base import Logs, Method
 from tffair.models.encoder import Batch, Features
 
 LOGIT_SCALE = 3.0  # A choice: the scores leave a BatchNorm with a variance of 1, too little for confidence.

@@ -2,17 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from tffair.data.index import Index
 from tffair.data.splits import per_group
 from tffair.layers.replicas import global_mean
-from tffair.methods.base import Extract, Logs, Method, Sections, Setup, require_groups
+from tffair.methods.base import Extract, Logs, Method, Sections, Setup, TrainedRun, require_groups
 from tffair.methods.heads import CosineHead
-from tffair.models.encoder import Batch, Encoder, Features
+from tffair.models.encoder import Batch, Features
 from tffair.notes import Note
 from tffair.settings import Settings, setting
 from tffair.stack import keras
@@ -108,7 +106,7 @@ class MRbn(GroupMargins):
     def build(self, embedding_size: int) -> None:
         self.set_margins(self._margins)
 
-    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
+    def review(self, run: TrainedRun) -> Sections:
         return {"mrbn": {"margins": self._margins, "people": self.sizes}}
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:

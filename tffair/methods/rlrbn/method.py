@@ -6,14 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-import pandas as pd
-
 from tffair import formats, stack, storage
 from tffair.agents.callback import MarginCallback
 from tffair.agents.space import Gaps, Rule, Space
-from tffair.data.index import Index
 from tffair.errors import InputError
-from tffair.methods.base import AuxiliaryTraining, ExtraCost, Extract, Presets, Sections, Setup
+from tffair.methods.base import AuxiliaryTraining, ExtraCost, Extract, Presets, Sections, Setup, TrainedRun
 from tffair.methods.heads import GRID_SIZE
 from tffair.methods.rlrbn import plots
 from tffair.methods.rlrbn.margins import MEAN_COLUMN, GroupMargins, column
@@ -23,7 +20,6 @@ from tffair.methods.rlrbn.section import RlRbnSection, describe, unmoved_notes
 from tffair.methods.rlrbn.settings import RlRbnSettings
 from tffair.methods.rlrbn.short_runs import ShortRuns
 from tffair.methods.rlrbn.warm_up import SnapshotPlan
-from tffair.models.encoder import Encoder
 from tffair.notes import Note, say_notes
 from tffair.stack import keras
 
@@ -196,10 +192,9 @@ class RlRbn(GroupMargins):
             logs.update({column(group, name): value for name, value in self._space.stored(gap).items()})
         return gaps
 
-    def review(self, folder: Path, encoder: Encoder, unseen: Index) -> Sections:
-        history = pd.read_csv(folder / "history.csv")
+    def review(self, run: TrainedRun) -> Sections:
         space = self._space
-        last = history.iloc[-1]
+        last = run.history.iloc[-1]
         synthetic = self._setup.train.synthetic
         section: RlRbnSection = {
             "control": self.settings.control,
@@ -207,7 +202,7 @@ class RlRbn(GroupMargins):
             "anchor": space.anchor,
             "grid": list(space.grid),
             "val_people": int(self._panel.sizes.min()),
-            "mean_margin": round(history[MEAN_COLUMN].mean(), 6),
+            "mean_margin": round(run.history[MEAN_COLUMN].mean(), 6),
             "groups": {
                 group: {
                     "margin": last[column(group)],
@@ -218,8 +213,8 @@ class RlRbn(GroupMargins):
             },
         }
         if self.settings.control == "none":
-            saved = SavedPolicy(folder / _POLICY)
-            plots.draw_policy(saved, synthetic, folder / "policy.png")
+            saved = SavedPolicy(run.folder / _POLICY)
+            plots.draw_policy(saved, synthetic, run.folder / "policy.png")
             section["search"] = saved.description["search"]
             section["coverage"] = saved.description["coverage"]
             section["checks"] = saved.description["checks"]
@@ -227,14 +222,11 @@ class RlRbn(GroupMargins):
             if "gains" in saved.description:
                 section["gains"] = saved.description["gains"]
                 section["moved"] = saved.moved_groups()
-                plots.draw_gains(saved, synthetic, folder / "margins.png")
+                run.notes.extend(unmoved_notes(section["gains"], section["moved"]))
+                plots.draw_gains(saved, synthetic, run.folder / "margins.png")
         if "gains" not in section:
-            plots.draw_margins(history, space, synthetic, folder / "margins.png")
+            plots.draw_margins(run.history, space, synthetic, run.folder / "margins.png")
         return {"rlrbn": section}
-
-    def warn(self, report: Mapping[str, Any]) -> list[str]:
-        section = report["rlrbn"]
-        return unmoved_notes(section["gains"], section["moved"]) if "gains" in section else []
 
     def summarise(self, report: Mapping[str, Any]) -> list[str]:
         return describe(report["rlrbn"])

@@ -70,9 +70,8 @@ class ShortRuns:
                 advance(self.steps)
             else:
                 margins = self._space.margins(levels)
-                self._train(
-                    trainer, functools.partial(set_margins, margins), repeat, snapshots / name, advance
-                )
+                adjust = functools.partial(set_margins, margins)
+                self._train(trainer, adjust, repeat, snapshots / name, advance)
                 measured = self.panel.measure(trainer.embed(self.panel.index))
                 listed = {kind: values.tolist() for kind, values in measured._asdict().items()}
                 storage.write_json(record, formats.ROLLOUTS, {"margins": margins, **listed})
@@ -93,22 +92,21 @@ class ShortRuns:
         advance: Callable[[int], None],
     ) -> None:
         """In stretches, with a snapshot in `folder` between them, so that a long rollout resumes."""
-        source = folder.with_name("start")
-        if not trainer.has_snapshot(source):
-            trainer.train(None, range(0), lambda: None, source)
+        initial = folder.with_name("start")
+        if not trainer.has_snapshot(initial):
+            trainer.save(initial)
         length = max(self._epoch_steps, _FEWEST_STEPS_BETWEEN_SNAPSHOTS)
-        saved = [
-            step for step in range(length, self.steps, length) if trainer.has_snapshot(folder / str(step))
-        ]
-        done = max(saved, default=0)
+        starts = range(0, self.steps, length)
+        done = max((start for start in starts if trainer.has_snapshot(folder / str(start))), default=0)
         advance(done)
         for start in range(done, self.steps, length):
             steps = range(start, min(start + length, self.steps))
-            source = folder / str(start) if start else source
-            target = folder / str(steps.stop) if steps.stop < self.steps else None
-            trainer.train(source, steps, adjust, target, repeat)
-            if start and target:
-                storage.remove(source)
+            trainer.restore(folder / str(start) if start else initial)
+            adjust()
+            trainer.train(steps, repeat)
+            if steps.stop < self.steps:
+                trainer.save(folder / str(steps.stop))
+                storage.remove(folder / str(start))
             advance(len(steps))
 
 

@@ -141,10 +141,11 @@ class SamplingNetwork:
         if before := whole[:-1]:
             self._reach(before)
             source = self._snapshot(before)
-        steps = range(self._plan.steps(len(before)), self._plan.steps(len(whole)))
-        margins = self._space.margins(whole[-1])
-        target = None if repeat else self._snapshot(whole)
-        self._trainer.train(source, steps, lambda: self._set_margins(margins), target, repeat)
+        self._trainer.restore(source)
+        self._set_margins(self._space.margins(whole[-1]))
+        self._trainer.train(range(self._plan.steps(len(before)), self._plan.steps(len(whole))), repeat)
+        if not repeat:
+            self._trainer.save(self._snapshot(whole))
         self._measured[whole, repeat] = self._panel.gaps(self._trainer.embed(self._panel.index))
         rollouts = []
         for (levels, number), gaps in self._measured.items():

@@ -8,10 +8,9 @@ import onnx
 import tensorflow as tf
 from onnx import numpy_helper
 
-from tffair.errors import InputError
 from tffair.inference.feeding import Feed
-from tffair.models.backbones import NO_HOOKS, Hooks
-from tffair.models.from_onnx import attention, weighted
+from tffair.models.backbones import Hooks
+from tffair.models.from_onnx import attention, untrainable, weighted
 from tffair.models.from_onnx.nodes import Function, Node, Unsupported, as_held, as_in_onnx, is_constant
 from tffair.models.from_onnx.operators import OPERATORS
 from tffair.models.preprocessing import fed
@@ -51,15 +50,11 @@ class OnnxNetwork:
                 if node.domain not in ("", "ai.onnx") or node.op_type not in (*OPERATORS, "Conv"):
                     unknown.add(node.op_type)
         if unknown:
-            raise InputError(
-                f"{self._file} cannot be trained, because tffair does not convert its operators "
-                f"{', '.join(sorted(unknown))}. "
-                "You can still embed the images with it, and give those to train --embeddings or to debias."
-            )
+            names = ", ".join(sorted(unknown))
+            raise untrainable(self._file, f"tffair does not convert its operators {names}")
 
-    def connect(self, images: tf.Tensor, hooks: Hooks | None = None) -> tf.Tensor:
+    def connect(self, images: tf.Tensor, hooks: Hooks) -> tf.Tensor:
         """From scaled images to embeddings [B, D]. The layers start with the file's weights."""
-        hooks = hooks or NO_HOOKS
         values: dict[str, Any] = {
             each.name: numpy_helper.to_array(each) for each in self._model.graph.initializer
         }
@@ -91,9 +86,7 @@ class OnnxNetwork:
                 values[proto.output[0]] = hooks.after(f"layer.{stage}", outputs[0])
         output = values[self._output]
         if isinstance(output, attention.Stack):
-            raise InputError(
-                f"{self._file} cannot be trained, because its output does not begin with the batch."
-            )
+            raise untrainable(self._file, "its output does not begin with the batch")
         return Function(
             lambda x: tf.reshape(as_in_onnx(x), [-1, x.shape[1:].num_elements()]), name="embedding"
         )([output])
@@ -107,8 +100,6 @@ class OnnxNetwork:
                 return attention.unstack(node)
             found = weighted.convolution(node, hooks, block) if kind == "Conv" else OPERATORS[kind](node)
         except Unsupported as error:
-            raise InputError(
-                f"{self._file} cannot be trained, because of its {kind} node "
-                f"{node.proto.name or node.proto.output[0]!r}: {error}."
-            ) from None
+            name = node.proto.name or node.proto.output[0]
+            raise untrainable(self._file, f"of its {kind} node {name!r}: {error}") from None
         return found if isinstance(found, list) else [found]

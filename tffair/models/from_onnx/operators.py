@@ -185,10 +185,6 @@ def _expand(node: Node) -> Any:
     return node.apply(lambda x: x * tf.cast(ones, x.dtype))
 
 
-def _unary(function: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[Node], Any]:
-    return lambda node: node.apply(function)
-
-
 _BINARY = {
     "Add": tf.add,
     "Sum": tf.add,
@@ -222,7 +218,7 @@ _REDUCTIONS = {
 # Conv is not among them, since a method may replace it. The attributes' defaults are the ONNX standard's.
 OPERATORS: dict[str, Callable[[Node], Any]] = {
     **{name: functools.partial(_elementwise, function) for name, function in _BINARY.items()},
-    **{name: _unary(function) for name, function in _UNARY.items()},
+    **{name: functools.partial(Node.apply, function=function) for name, function in _UNARY.items()},
     **{name: functools.partial(_reduce, function) for name, function in _REDUCTIONS.items()},
     **dict.fromkeys(["Identity", "Dropout", "Cast"], lambda node: node.inputs[0]),
     **dict.fromkeys(["Flatten", "Reshape", "Squeeze", "Unsqueeze"], _reshape),
@@ -246,5 +242,5 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     "Pad": _pad,
     "Concat": _concat,
     "Expand": _expand,
-    "Shape": lambda node: node.on_zeros(),
+    "Shape": Node.on_zeros,
 }

@@ -14,10 +14,11 @@ from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import COSINE, DOT, Metric
 from tffair.matching.remedies.base import Ops
 from tffair.matching.remedies.profile import Profile
-from tffair.models import preprocessing
-from tffair.models.encoder import Encoder, ExtraSignature
+from tffair.models.encoder import Encoder
+from tffair.models.preprocessing import decode_batch, fit_and_scale
 
-Spec = tuple[Sequence[int | None], tf.DType]
+STRINGS = tf.TensorSpec([None], tf.string)
+PIXELS = tf.TensorSpec([None, None, None, 3], tf.uint8)
 OPS = Ops(
     tf.exp,
     tf.sqrt,
@@ -28,8 +29,8 @@ OPS = Ops(
 )
 
 
-def traced(function: Callable[..., Mapping[str, tf.Tensor]], **inputs: Spec) -> Any:
-    specs = {name: tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in inputs.items()}
+def traced(function: Callable[..., Mapping[str, tf.Tensor]], **inputs: tf.TensorSpec) -> Any:
+    specs = {name: tf.TensorSpec.from_spec(spec, name) for name, spec in inputs.items()}
     return tf.function(lambda **given: function(**given), autograph=False).get_concrete_function(**specs)
 
 
@@ -81,50 +82,28 @@ def verifying(
         decision = score <= threshold if metric.is_distance else score >= threshold
         return {"score": score, "decision": decision}
 
-    return traced(
-        verify,
-        **{
-            f"{stems[name]}_{side}": (spec.shape, spec.dtype) for name, spec in specs.items() for side in "ab"
-        },
-    )
-
-
-def _traced(embed: Callable[..., tf.Tensor], **inputs: Spec) -> Any:
-    return traced(lambda **given: {"embedding": embed(**given)}, **inputs)
+    both = {f"{stem}_{side}": specs[name] for name, stem in stems.items() for side in "ab"}
+    return traced(verify, **both)
 
 
 def _signatures(encoder: Encoder, mirror: str) -> dict[str, Any]:
     settings = encoder.settings
-    size = encoder.settings.input_size
+    size = settings.input_size
 
-    def checked(embed: Callable[..., tf.Tensor], faces: tf.Tensor, **more: tf.Tensor) -> tf.Tensor:
-        return nan_unless(checks_of(faces), embed(faces, mirror, **more))
+    def of_faces(faces: tf.Tensor, group: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
+        return {"embedding": nan_unless(checks_of(faces), encoder.fused(faces, mirror, group))}
 
-    def serving(signature: ExtraSignature) -> Any:
-        more: dict[str, Spec] = {
-            name: ([None], tf.constant(blank).dtype) for name, blank in signature.blanks.items()
-        }
-        if not settings.takes_images:
-            return _traced(
-                lambda embedding, **more: checked(signature.embed, embedding, **more),
-                embedding=([None, settings.embedding_size], tf.float32),
-                **more,
-            )
-        return _traced(
-            lambda image_bytes, **more: checked(
-                signature.embed, preprocessing.decode_batch(image_bytes, size), **more
-            ),
-            image_bytes=([None], tf.string),
-            **more,
-        )
+    def default(group: tf.Tensor | None = None, **inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        (given,) = inputs.values()
+        return of_faces(decode_batch(given, size) if settings.takes_images else given, group)
 
-    own = {"serving_default": ExtraSignature({}, encoder.fused), **encoder.extra_signatures()}
-    signatures = {name: serving(signature) for name, signature in own.items()}
+    embeddings = tf.TensorSpec([None, settings.embedding_size])
+    inputs = {"image_bytes": STRINGS} if settings.takes_images else {"embedding": embeddings}
+    signatures = {"serving_default": traced(default, **inputs)}
+    if encoder.takes_groups:
+        signatures["known_groups"] = traced(default, **inputs, group=STRINGS)
     if settings.takes_images:
-        signatures["pixels"] = _traced(
-            lambda image: checked(encoder.fused, preprocessing.fit_and_scale(image, size)),
-            image=([None, None, None, 3], tf.uint8),
-        )
+        signatures["pixels"] = traced(lambda image: of_faces(fit_and_scale(image, size)), image=PIXELS)
     return signatures
 
 
@@ -141,8 +120,8 @@ def describe(encoder: Encoder, mirror: str, origin: ExportMetadata, dimensions: 
     return {**metadata, "mirror": mirror, "dimensions": dimensions}
 
 
-def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> None:
-    """Writes the float32 `encoder` to `folder`."""
+def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, folder: Path) -> ExportMetadata:
+    """Writes the float32 `encoder` to `folder`, and returns the metadata that it wrote."""
     signatures = _signatures(encoder, mirror)
     metric = encoder.settings.metric
     if "discount" in origin:
@@ -159,3 +138,4 @@ def write_saved_model(encoder: Encoder, mirror: str, origin: ExportMetadata, fol
     root.weights = list(encoder.weights)
     tf.saved_model.save(root, str(folder), signatures=signatures)
     storage.write_json(folder / METADATA, formats.EXPORT, metadata)
+    return metadata

@@ -12,12 +12,11 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tffair import storage
-from tffair.data.synthetic.drawing import draw_photos
-from tffair.data.synthetic.people import draw_person
 from tffair.deploy.exporting.formats import as_a_pair, require_close
 from tffair.errors import TffairError
 from tffair.images.faces import AS_THEY_ARE
 from tffair.inference.face_model import FaceModel
+from tffair.inference.feed_check import synthetic_faces
 from tffair.matching.metrics import Metric
 from tffair.matching.remedies.profile import Profile
 from tffair.models import preprocessing
@@ -30,16 +29,14 @@ Arrays = Mapping[str, np.ndarray]
 Answer = Callable[[str, Arrays], Arrays]  # A signature's outputs for its inputs.
 
 
-def synthetic_files() -> tuple[np.ndarray, np.ndarray]:
-    """A JPEG and a PNG file of different sizes, and the PNG's pixels as a batch of one."""
-    rng = np.random.default_rng(0)
+def synthetic_files() -> np.ndarray:
+    """A JPEG and a PNG file, of two people and in different sizes."""
     encoded = []
-    for side, kind in ((112, "JPEG"), (96, "PNG")):
-        (pixels,) = draw_photos(draw_person(0, 1.0, 1, rng), side, rng)
+    for face, side, kind in zip(synthetic_faces(2, 1), (112, 96), ("JPEG", "PNG"), strict=True):
         file = io.BytesIO()
-        Image.fromarray(pixels).save(file, kind)
+        Image.fromarray(face).resize((side, side)).save(file, kind)
         encoded.append(file.getvalue())
-    return np.array(encoded, object), pixels[None]
+    return np.array(encoded, object)
 
 
 def pixels_of(files: np.ndarray) -> list[np.ndarray]:
@@ -49,8 +46,8 @@ def pixels_of(files: np.ndarray) -> list[np.ndarray]:
 class CheckRequests(NamedTuple):
     """A request for each signature, and the outputs that the run gives for it."""
 
-    requests: Mapping[str, Arrays]
-    expected: Mapping[str, Arrays]
+    requests: dict[str, Arrays]
+    expected: dict[str, Arrays]
 
     @classmethod
     def of(
@@ -58,29 +55,37 @@ class CheckRequests(NamedTuple):
     ) -> "CheckRequests":
         """With the `metric` of its pairs, it has a request for the signature `verify` too."""
         settings = encoder.settings
-        requests = dict[str, Arrays]()
         if settings.takes_images:
-            key = "image_bytes"
-            given, pixels = synthetic_files()
-            embeddings = encoder.fused(preprocessing.decode_batch(given, settings.input_size), mirror).numpy()
-            requests["pixels"] = {"image": pixels}
+            inputs = {"image_bytes": synthetic_files()}
+            faces = preprocessing.decode_batch(inputs["image_bytes"], settings.input_size)
         else:
-            key = "embedding"
-            given = np.random.default_rng(0).normal(size=(2, settings.embedding_size)).astype(np.float32)
-            if profile is not None:
-                given = profile.made_familiar(given)
-            embeddings = encoder.fused(tf.constant(given), mirror).numpy()
-        requests = {"serving_default": {key: given}, **requests}
-        for name, signature in encoder.extra_signatures().items():
-            blanks = {own: tf.fill([len(given)], blank).numpy() for own, blank in signature.blanks.items()}
-            requests[name] = {key: given, **blanks}
-        expected = {
-            name: {"embedding": embeddings[1:] if name == "pixels" else embeddings} for name in requests
-        }
+            faces = np.random.default_rng(0).normal(size=(2, settings.embedding_size)).astype(np.float32)
+            faces = faces if profile is None else profile.made_familiar(faces)
+            inputs = {"embedding": faces}
+        rows = encoder.fused(tf.constant(faces), mirror).numpy()
+        sample = cls.of_two_faces(inputs, rows, {"embedding": rows}, metric)
+        if encoder.takes_groups:
+            sample.add("known_groups", {**inputs, "group": np.full(2, b"", object)}, {"embedding": rows})
+        return sample
+
+    @classmethod
+    def of_two_faces(
+        cls, inputs: Arrays, rows: np.ndarray, outputs: Arrays, metric: Metric | None
+    ) -> "CheckRequests":
+        """`inputs` and `outputs` are the default signature's, and `rows` are what the `metric` compares."""
+        sample = cls({"serving_default": inputs}, {"serving_default": outputs})
+        if "image_bytes" in inputs:  # Only the second file, a PNG, has the same pixels in every decoder.
+            second = {name: each[1:] for name, each in inputs.items()}
+            second["image"] = np.array(pixels_of(second.pop("image_bytes")))
+            sample.add("pixels", second, {name: each[1:] for name, each in outputs.items()})
         if metric is not None:
-            requests["verify"] = as_a_pair({key: given})
-            expected["verify"] = {"score": metric.shown(metric.rowwise(embeddings[:1], embeddings[1:]))}
-        return cls(requests, expected)
+            score = metric.shown(metric.rowwise(rows[:1], rows[1:]))
+            sample.add("verify", as_a_pair(inputs), {"score": score})
+        return sample
+
+    def add(self, signature: str, inputs: Arrays, outputs: Arrays) -> None:
+        self.requests[signature] = inputs
+        self.expected[signature] = outputs
 
     def rows_of(self, model: FaceModel) -> np.ndarray:
         """What a `model` gives for the default signature's request."""
@@ -98,6 +103,7 @@ class CheckRequests(NamedTuple):
 
 
 def write_warm_up(folder: Path, requests: Mapping[str, Arrays]) -> None:
+    (folder / WARM_UP).parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
         for signature, inputs in requests.items():
             log = prediction_log_pb2.PredictionLog()

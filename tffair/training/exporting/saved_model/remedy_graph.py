@@ -1,13 +1,11 @@
 """A debias run as a SavedModel: from images if the encoder can go inside, and otherwise from embeddings."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tffair.deploy.exporting.formats import as_a_pair
 from tffair.images.faces import AS_THEY_ARE
 from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.encoders import RuntimeEncoder
@@ -19,7 +17,8 @@ from tffair.models import preprocessing
 from tffair.training.exporting.saved_model import release
 from tffair.training.exporting.saved_model.encoder_graph import (
     OPS,
-    Spec,
+    PIXELS,
+    STRINGS,
     checks_of,
     nan_unless,
     traced,
@@ -43,11 +42,13 @@ def _embedded(encoder: RuntimeEncoder, image_bytes: tf.Tensor) -> tf.Tensor:
     def run(batch: tf.Tensor) -> tf.Tensor:
         return tf.cast(tf.reshape(graph.run(batch), [tf.shape(batch)[0], -1]), tf.float32)
 
-    def of_files(files: tf.Tensor) -> tf.Tensor:
-        batch = (
-            files if feed is None else preprocessing.fed(preprocessing.decode_batch(files, feed.size), feed)
-        )
-        return _one_by_one(run, batch, graph.shape[0]) if graph.shape[0] else run(batch)
+    def of_files(batch: tf.Tensor) -> tf.Tensor:
+        if feed is not None:
+            batch = preprocessing.fed(preprocessing.decode_batch(batch, feed.size), feed)
+        if not (copies := graph.shape[0]):
+            return run(batch)
+        # The model's batch has a fixed size, so each image fills one.
+        return tf.map_fn(lambda one: run(tf.stack([one] * copies))[0], batch, fn_output_signature=tf.float32)
 
     vectors = of_files(image_bytes)
     if encoder.mirror == "none":
@@ -58,13 +59,8 @@ def _embedded(encoder: RuntimeEncoder, image_bytes: tf.Tensor) -> tf.Tensor:
     return fuse_mirror(vectors, mirrored, encoder.mirror, OPS.join)
 
 
-def _one_by_one(run: Callable[[tf.Tensor], tf.Tensor], batch: tf.Tensor, copies: int) -> tf.Tensor:
-    """For a model whose batch has the fixed size `copies`."""
-    return tf.map_fn(lambda each: run(tf.stack([each] * copies))[0], batch, fn_output_signature=tf.float32)
-
-
 def _signatures(run: DebiasRun, with_encoder: bool) -> dict[str, Any]:
-    told: dict[str, Spec] = {"group": ([None], tf.string)} if run.model.needed_groups else {}
+    with_groups = {"group": STRINGS} if run.model.needed_groups else {}
     width = run.metadata["remedy"]["dimensions"]
 
     def of_embeddings(embedding: tf.Tensor, group: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
@@ -86,43 +82,34 @@ def _signatures(run: DebiasRun, with_encoder: bool) -> dict[str, Any]:
         encoded = tf.map_fn(lambda each: tf.io.encode_png(each, 0), image, fn_output_signature=tf.string)
         return main(image_bytes=encoded, **group)
 
-    main = traced(of_embeddings, embedding=([None, width], tf.float32), **told)
+    main = traced(of_embeddings, embedding=tf.TensorSpec([None, width]), **with_groups)
     signatures = {"embeddings": main}
     if with_encoder:
-        main = traced(of_bytes, image_bytes=([None], tf.string), **told)
-        signatures["pixels"] = traced(of_pixels, image=([None, None, None, 3], tf.uint8), **told)
+        main = traced(of_bytes, image_bytes=STRINGS, **with_groups)
+        signatures["pixels"] = traced(of_pixels, image=PIXELS, **with_groups)
     verify = verifying(main, ("probe", "gallery"), run.model.thresholds[0]["threshold"], run.model.profile)
     return {"serving_default": main, **signatures, "verify": verify}
 
 
-def _sample(run: DebiasRun, with_encoder: bool) -> release.CheckRequests:
+def check_requests(run: DebiasRun, with_encoder: bool) -> release.CheckRequests:
     groups = run.model.needed_groups[:2] or None
-    told = {"group": np.array(groups, object)} if groups else {}
-    inputs = {"embedding": run.sample_embeddings(), **told}
-    rows = run.remedy.rows(inputs["embedding"], groups)
-    asked = {"embeddings": (inputs, rows)}
+    with_groups = {"group": np.array(groups, object)} if groups else {}
+
+    def outputs(rows: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(("probe", "gallery"), sides(rows), strict=True))
+
+    inputs = embeddings = {"embedding": run.sample_embeddings(), **with_groups}
+    rows = rows_of_embeddings = run.remedy.rows(embeddings["embedding"], groups)
     if with_encoder:
-        image_bytes, pixels = release.synthetic_files()
-        inputs = {"image_bytes": image_bytes, **told}
-        rows = run.model.embed(release.pixels_of(image_bytes), AS_THEY_ARE, groups).rows
-        asked["pixels"] = {"image": pixels, **{name: each[1:] for name, each in told.items()}}, rows[1:]
-    asked["serving_default"] = inputs, rows
-    requests = {name: each[0] for name, each in asked.items()}
-    expected = {
-        name: dict(zip(("probe", "gallery"), sides(each[1]), strict=True)) for name, each in asked.items()
-    }
-    requests["verify"] = as_a_pair(inputs)
-    expected["verify"] = {"score": run.model.metric.rowwise(rows[:1], rows[1:])}
-    return release.CheckRequests(requests, expected)
+        inputs = {"image_bytes": release.synthetic_files(), **with_groups}
+        rows = run.model.embed(release.pixels_of(inputs["image_bytes"]), AS_THEY_ARE, groups).rows
+    sample = release.CheckRequests.of_two_faces(inputs, rows, outputs(rows), run.model.metric)
+    sample.add("embeddings", embeddings, outputs(rows_of_embeddings))
+    return sample
 
 
 def write_saved_model(run: DebiasRun, with_encoder: bool, folder: Path) -> None:
-    """With warm-up requests. It is checked against the run, as the server would load it."""
     root = tf.Module()
-    sample = _sample(run, with_encoder)
     if with_encoder:
         root.encoder = _loaded(run.model.encoder)
     tf.saved_model.save(root, str(folder), signatures=_signatures(run, with_encoder))
-    (folder / release.WARM_UP).parent.mkdir()
-    release.write_warm_up(folder, sample.requests)
-    release.verify_as_served(folder, sample)
