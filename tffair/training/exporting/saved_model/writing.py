@@ -17,8 +17,8 @@ from tffair.training.exporting.trained import EncoderToExport
 @without_tf32()
 def write(request: ExportRequest) -> Exported:
     base = storage.output_folder(request.out)
-    remedy = RemedyToExport.of(request, "savedmodel") if DebiasRun.is_at(request.run) else None
-    source = remedy or EncoderToExport.of(request)
+    is_remedy = DebiasRun.is_at(request.run)
+    source = RemedyToExport.of(request, "savedmodel") if is_remedy else EncoderToExport.of(request)
     with next_version(base) as draft:
         if isinstance(source, RemedyToExport):
             sample = remedy_graph.check_requests(source.run, source.holds_encoder)
