@@ -18,6 +18,7 @@ from tffair.training.exporting.trained import EncoderToExport
 def write(request: ExportRequest) -> Exported:
     base = storage.output_folder(request.out)
     is_remedy = DebiasRun.is_at(request.run)
+    source: RemedyToExport | EncoderToExport
     source = RemedyToExport.of(request, "savedmodel") if is_remedy else EncoderToExport.of(request)
     with next_version(base) as draft:
         if isinstance(source, RemedyToExport):
