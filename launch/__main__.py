@@ -28,9 +28,8 @@ def main() -> int:
     name = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if name in COMMANDS:
         return importlib.import_module(f"launch.{name}").main(sys.argv[2:])
-    usage = "\n".join(
-        ["Usage: tffair COMMAND [--help] [flags]", *(f"  {n:9} {d}" for n, d in COMMANDS.items())]
-    )
+    lines = [f"  {command:9} {summary}" for command, summary in COMMANDS.items()]
+    usage = "\n".join(["Usage: tffair COMMAND [--help] [flags]", *lines])
     if name in ("-h", "--help"):
         print(usage)
         return 0

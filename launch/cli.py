@@ -1,6 +1,7 @@
 """What the commands share: absl flags made from the settings, and short errors."""
 
 import contextlib
+import importlib
 import io
 import os
 import signal
@@ -22,6 +23,14 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 Groups = Iterable[type[Settings]]
 
+# The help of the flags that several commands share, and that are no settings.
+MODEL_HELP = (
+    "A run, an export, an .onnx or .keras file, a SavedModel, or the folder of an insightface pack. "
+    "The names sface, auraface and hf://OWNER/REPO/FILE.onnx are downloaded."
+)
+IMAGES_HELP = "An image, a list of paths, a folder of images, a CSV manifest, a RecordIO set, or synthetic."
+STORE_HELP = "A folder for FAISS, or a database with pgvector, such as postgresql://user@host/database."
+
 FAILED = 3  # The command worked, and what it judged did not pass.
 _INTERRUPTED = 130  # What a shell reports after Ctrl-C.
 _DEFINE: dict[type, Callable[..., object]] = {
@@ -32,8 +41,24 @@ _DEFINE: dict[type, Callable[..., object]] = {
 }
 
 
+def command_line(name: str, example: str, sections: help_text.Sections, **options: Any) -> Callable[..., int]:
+    """The `main` of the command in `tffair.commands.NAME`, which is imported only when it is called.
+
+    `--help` shows the `example`, and the flags that most people need, in `sections`. `run` has the `options`.
+    """
+
+    def main(argv: Sequence[str] | None = None) -> int:
+        with _starting(name):
+            module = importlib.import_module(f"tffair.commands.{name}")
+        command = getattr(module, name)
+        help = help_text.Help(name, str(module.__doc__).strip(), example, sections)
+        return run(command, argv, help=help, settings=module.SETTINGS, **options)
+
+    return main
+
+
 @contextlib.contextmanager
-def starting(command: str) -> Iterator[None]:
+def _starting(command: str) -> Iterator[None]:
     """For a command's imports, which take seconds.
 
     Ctrl-C ends the process at once. As an exception, a library might swallow it or call it a failed import.
@@ -79,28 +104,36 @@ def _peek(argv: Sequence[str], names: Iterable[str]) -> dict[str, str | None]:
     return values.flag_values_dict()
 
 
+def _method_flags(options: Mapping[str, Option], named: str | None) -> help_text.Sections:
+    """Those of the `named` methods, or of all, if the command trains."""
+    if "method" not in options:
+        return {}
+    from tffair.commands.train import method_flags
+
+    return method_flags(named)
+
+
 def run(
     command: Callable[..., object],
     argv: Sequence[str] | None,
     *,
     help: help_text.Help,
+    settings: Groups | Callable[[Mapping[str, Any]], Groups],
     paths: Mapping[str, str],
     required: Sequence[str] = (),
-    settings: Groups | Callable[[Mapping[str, Any]], Groups] = (),
     status: Callable[[Any], int] = lambda result: 0,
     arguments: str | None = None,
-    method_flags: Callable[[str | None], help_text.Sections] = lambda methods: {},
 ) -> int:
     """Calls `command` with the flags that were given, and returns the exit status.
 
     `paths` maps the flags that are not settings to their help. Where plug-ins add flags, `settings` is a
     function of `--plugins` and the paths. `status` judges the command's result. `arguments` is the keyword
-    that takes whatever is no flag. `method_flags` gives the flags of the methods that are named, or of all.
+    that takes whatever is no flag.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A group's name may not fit the console's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    name = f"tffair {command.__name__}"
+    name = f"tffair {help.command}"
     argv = list(sys.argv[1:] if argv is None else argv)
     values = flags.FlagValues()
     quiet_libraries()
@@ -113,13 +146,12 @@ def run(
         for option in options.values():
             _define(option, values)
         texts = {flag: values[flag].help for flag in values}
-        about = str(sys.modules[command.__module__].__doc__).strip()
         if "--helpfull" in argv:
-            print(help_text.full(command.__name__, about, help, texts, options, method_flags(None)))
+            print(help.full(texts, options, _method_flags(options, None)))
             return 0
         if {"-h", "-help", "--help", "--helpshort"} & set(argv):
             named = _peek(argv, ["method"])["method"] or ""
-            print(help_text.short(command.__name__, about, help, texts, method_flags(named)))
+            print(help.short(texts, _method_flags(options, named)))
             return 0
         if (stray := values([name, *argv])[1:]) and arguments is None:
             raise flags.Error(f"Unexpected argument {stray[0]!r}. Write flags as --name=value.")

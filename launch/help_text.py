@@ -27,45 +27,37 @@ _HEADINGS = {
 
 
 class Help(NamedTuple):
-    """A command's `example`, and the flags that most people need, in `sections`."""
+    """What a `command` is `about`, an `example`, and the flags that most people need, in `sections`."""
 
+    command: str
+    about: str
     example: str
     sections: Sections
 
+    def short(self, texts: Mapping[str, str], of_methods: Sections) -> str:
+        """If the user has named methods that have flags, it lists those in place of the usual ones."""
+        sections = of_methods or self.sections
+        others = len(texts) - len({flag for flags in sections.values() for flag in flags})
+        footer = [f"tffair {self.command} --helpfull lists {others} more."] if others else []
+        return self._page(*_listed(sections, texts), *footer)
 
-def short(command: str, about: str, own: Help, texts: Mapping[str, str], of_methods: Sections) -> str:
-    """If the user has named methods that have flags, it lists those in place of the usual ones."""
-    sections = of_methods or own.sections
-    others = len(texts) - len({flag for flags in sections.values() for flag in flags})
-    footer = [f"tffair {command} --helpfull lists {others} more."] if others else []
-    return "\n\n".join([*_opening(command, about, own), *_listed(sections, texts), *footer])
+    def full(self, texts: Mapping[str, str], options: Mapping[str, Option], of_methods: Sections) -> str:
+        placed = {flag for flags in (*self.sections.values(), *of_methods.values()) for flag in flags}
+        rest: dict[str, list[str]] = {heading: [] for heading in (*_HEADINGS.values(), _OTHER)}
+        for flag in texts:
+            if flag not in placed:
+                rest[_heading_of(options.get(flag))].append(flag)
+        listed = [block for each in (self.sections, rest, of_methods) for block in _listed(each, texts)]
+        return self._page(*listed, "--flagfile=FILE reads one flag from each line of a file.")
 
-
-def full(
-    command: str,
-    about: str,
-    own: Help,
-    texts: Mapping[str, str],
-    options: Mapping[str, Option],
-    of_methods: Sections,
-) -> str:
-    placed = {flag for flags in (*own.sections.values(), *of_methods.values()) for flag in flags}
-    rest: dict[str, list[str]] = {heading: [] for heading in (*_HEADINGS.values(), _OTHER)}
-    for flag in texts:
-        if flag not in placed:
-            rest[_heading_of(options.get(flag))].append(flag)
-    listed = [block for sections in (own.sections, rest, of_methods) for block in _listed(sections, texts)]
-    footer = "--flagfile=FILE reads one flag from each line of a file."
-    return "\n\n".join([*_opening(command, about, own), *listed, footer])
+    def _page(self, *blocks: str) -> str:
+        name = f"tffair {self.command}"
+        return "\n\n".join([f"{name}: {self.about}", f"Example:\n  {name} {self.example}", *blocks])
 
 
 def _heading_of(option: Option | None) -> str:
     module = "" if option is None else option.owner.__module__
     return next((heading for package, heading in _HEADINGS.items() if module.startswith(package)), _OTHER)
-
-
-def _opening(command: str, about: str, own: Help) -> list[str]:
-    return [f"tffair {command}: {about}", f"Example:\n  tffair {command} {own.example}"]
 
 
 def _listed(sections: Sections, texts: Mapping[str, str]) -> list[str]:

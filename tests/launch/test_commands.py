@@ -106,7 +106,7 @@ def test_help_lists_a_few_flags_and_helpfull_lists_all(command, capsys):
 
     few = listed_by(command, capsys, "--help")
     assert len(few) <= (40 if command == "train" else 20)
-    in_the_example = re.findall(r"--(\w+)", module.HELP.example)
+    in_the_example = re.findall(r"--(\w+)", declared["help"].example)
     assert {*declared.get("required", ()), *in_the_example} <= set(few)
 
 

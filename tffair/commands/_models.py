@@ -1,4 +1,4 @@
-"""Opens `--model` for a command, which may have to export a trained run first."""
+"""What the commands share: opening `--model`, and refusing the flags that their inputs give no effect."""
 
 import functools
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tffair import stack
+from tffair.images.faces import IMAGE_FLAGS
 from tffair.inference import opening
 from tffair.inference.face_model import FaceModel
 from tffair.inference.settings import ForceSettings, ForeignSettings, FusionSettings, ModelSettings
@@ -37,3 +38,11 @@ def open_if_given(model: Any, flags: Mapping[str, Any]) -> FaceModel | None:
         refuse_flags(flags, idle, "without --model")
         return None
     return open_deployable(model, flags)
+
+
+def refuse_idle_flags(flags: Mapping[str, Any], embeddings: Any) -> None:
+    """For a command that reads either images or `--embeddings`."""
+    if embeddings is None:
+        refuse_flags(flags, ["array"], "without --embeddings")
+    else:
+        refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")

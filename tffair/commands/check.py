@@ -10,7 +10,7 @@ from typing import TypedDict
 from tffair import __version__, stack
 from tffair.calls import public
 from tffair.console import show
-from tffair.settings import Settings, setting
+from tffair.settings import Settings, clean_flags, setting
 from tffair.training.checking.running import CHECKS, CheckResult, run_checks
 
 
@@ -26,6 +26,9 @@ class CheckSettings(Settings):
         choices=("float32", "mixed_float16", "mixed_bfloat16", "auto"),
     )
     timeout: float = setting(600.0, "Seconds after which a check counts as failed.", above=0, below=1e6)
+
+
+SETTINGS = (CheckSettings,)
 
 
 class Checked(TypedDict):
@@ -47,7 +50,7 @@ def check(
 ) -> Checked:
     """A failed check raises no error. The result names no user, machine or folder."""
     flags = {"devices": devices, "xla": xla, "precision": precision, "timeout": timeout}
-    settings = CheckSettings.from_flags({flag: value for flag, value in flags.items() if value is not None})
+    settings = CheckSettings.from_flags(clean_flags(flags, SETTINGS))
     of_runs = {flag: value for flag, value in settings.changed().items() if flag != "timeout"}
     stack.require_tensorflow("tffair check")
     libraries = stack.versions([*stack.LIBRARIES, "onnxruntime", "tf2onnx"])

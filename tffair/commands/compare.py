@@ -41,6 +41,7 @@ SETTINGS = (
     PluginSettings,
 )
 _TABLE = "comparison.csv"
+_LONGEST_NAME = 40  # Of a run's folder. A choice, which keeps the table's rows short.
 _TIMED_PHOTOGRAPHS = 30  # A choice that keeps the timing to seconds.
 
 
@@ -61,7 +62,8 @@ def compare(
     Each other keyword is the command's flag of that name.
     """
     load_plugins(flags.get("plugins"))
-    flags = clean_flags(flags | {"fmr": fmr, "metric": metric, "group_by": group_by}, SETTINGS)
+    flags.update(fmr=fmr, metric=metric, group_by=group_by)
+    flags = clean_flags(flags, SETTINGS)
     flags["fmr"] = DebiasSettings.from_flags(flags).fmr  # A run that is fitted again would keep its own.
     folder = storage.output_folder(out)
     outputs.require_empty(folder, _TABLE)
@@ -108,7 +110,7 @@ def _require_comparable(systems: Sequence[System], index: Index) -> None:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w-]+", "-", Path(name).name.removesuffix(".onnx"))[:40].strip("-")
+    return re.sub(r"[^\w-]+", "-", Path(name).name.removesuffix(".onnx"))[:_LONGEST_NAME].strip("-")
 
 
 def _milliseconds(run: Path, index: Index, flags: dict[str, Any]) -> float:

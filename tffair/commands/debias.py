@@ -13,7 +13,7 @@ from tffair.audit.inputs.splits import DataSettings
 from tffair.audit.inputs.systems import name_systems
 from tffair.audit.pages.summary import summarise_debiasing
 from tffair.calls import public
-from tffair.commands._models import open_model
+from tffair.commands._models import open_model, refuse_idle_flags
 from tffair.console import show
 from tffair.data.index import Index
 from tffair.data.readers.sources import ReadSettings
@@ -27,7 +27,7 @@ from tffair.deploy.monitor.log import attempts_to_fit
 from tffair.deploy.monitor.settings import LogSettings
 from tffair.discovery import load_plugins
 from tffair.errors import InputError
-from tffair.images.faces import IMAGE_FLAGS, FaceSettings
+from tffair.images.faces import FaceSettings
 from tffair.inference.debias_runs import RECORD
 from tffair.inference.named_models import find_named
 from tffair.inference.onnx_models import OnnxGraph
@@ -73,13 +73,7 @@ def debias(
     Given both, it reads the vectors from `embeddings`, and keeps `model` for the run's exports.
     Each keyword is the command's flag of that name, and the inputs are those that `evaluate` takes.
     """
-    flags |= {
-        "fmr": fmr,
-        "metric": metric,
-        "labels": labels,
-        "group_by": group_by,
-        "skip_unreadable": skip_unreadable,
-    }
+    flags.update(fmr=fmr, metric=metric, labels=labels, group_by=group_by, skip_unreadable=skip_unreadable)
     load_plugins(flags.get("plugins"))
     flags = clean_flags(flags, SETTINGS)
     folder = storage.output_folder(out)
@@ -88,21 +82,16 @@ def debias(
     opening = ModelSettings.from_flags({"precision": "float32", **flags})
     if model is None:
         refuse_flags(flags, options_of([FusionSettings, ForeignSettings, RuntimeSettings]), "to --embeddings")
-    if embeddings is None:
-        refuse_flags(flags, ["array"], "to --model")
-    else:
-        refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
+    refuse_idle_flags(flags, embeddings)
     for flag, given in {"model": model, "embeddings": embeddings}.items():
-        count = 0 if given is None else len(name_systems(given, flag))
-        if count > 1:
+        if given is not None and (count := len(name_systems(given, flag))) > 1:
             raise InputError(f"debias takes one system, but --{flag} names {count}.")
     outputs.require_empty(folder, RECORD)
 
     opened = None if model is None else open_model(name_systems(model, "model")[0].source, opening)
     earlier = {} if opened is None else opened.fitted_with
-    settings = DebiasSettings.from_flags(
-        {**{flag: earlier[flag] for flag in _KEPT if flag in earlier}, **flags}
-    )
+    kept = {flag: earlier[flag] for flag in _KEPT if flag in earlier}
+    settings = DebiasSettings.from_flags(kept | flags)
     reading = DataSettings.of(flags)
     attempts = attempts_to_fit(
         opened, embeddings, flags.get("array"), data, reading, LogSettings.from_flags(flags)

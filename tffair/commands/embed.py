@@ -11,15 +11,15 @@ from tffair.audit.inputs.embedding import embed_images, embed_saved
 from tffair.audit.inputs.opening import read_saved
 from tffair.audit.inputs.splits import DataSettings
 from tffair.calls import public
-from tffair.commands._models import open_deployable
+from tffair.commands._models import open_deployable, refuse_idle_flags
 from tffair.console import show
-from tffair.data.readers.sources import ANY_IMAGES_HELP, ReadSettings
+from tffair.data.readers.sources import ReadSettings
 from tffair.data.readers.vectors.embeddings import write_embeddings
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.errors import InputError
-from tffair.images.faces import IMAGE_FLAGS, FaceSettings
+from tffair.images.faces import FaceSettings
 from tffair.inference.settings import MODEL_SETTINGS, ArraySettings, ForceSettings
-from tffair.settings import clean_flags, refuse_flags
+from tffair.settings import clean_flags
 
 SETTINGS = (ReadSettings, FaceSettings, *MODEL_SETTINGS, ArraySettings, ForceSettings, SyntheticSettings)
 
@@ -46,21 +46,16 @@ def embed(
     `reason` each.
     Each keyword is the command's flag of that name.
     """
-    flags |= {"metric": metric, "aligned": aligned, "skip_unreadable": skip_unreadable}
+    flags.update(metric=metric, aligned=aligned, skip_unreadable=skip_unreadable)
     flags = clean_flags(flags, SETTINGS)
     target = None if out is None else storage.output_file(out, ".npz")
     if data is None and embeddings is None:
-        raise InputError(f"--data is needed: {ANY_IMAGES_HELP}")
-    if embeddings is None:
-        refuse_flags(flags, ["array"], "without --embeddings")
-    else:
-        refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
+        raise InputError("--data is needed, with the images to embed, unless you give --embeddings.")
+    refuse_idle_flags(flags, embeddings)
     if target is not None:
         outputs.require_replaceable(target)
-        if (
-            isinstance(embeddings, str | os.PathLike)
-            and Path(embeddings).expanduser().resolve() == target.resolve()
-        ):
+        is_file = isinstance(embeddings, str | os.PathLike)
+        if is_file and Path(embeddings).expanduser().resolve() == target.resolve():
             raise InputError(f"--out={target} would replace --embeddings. Choose another.")
     opened = open_deployable(model, flags)
     reading = DataSettings.of(flags)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tffair.calls import public
 from tffair.commands._models import open_if_given
-from tffair.commands.search import refuse_idle_flags
+from tffair.commands.search import refuse_flags_of_other_inputs
 from tffair.console import show
 from tffair.data.readers.sources import ReadSettings
 from tffair.errors import InputError
@@ -22,9 +22,7 @@ from tffair.settings import Settings, clean_flags, refuse_flags, setting
 @dataclasses.dataclass(frozen=True)
 class EnrolSettings(Settings):
     identity: str | None = setting(None, "Whose faces these are, if they are all one person's.")
-    old_table: str | None = setting(
-        None, "If --data is a gallery in PostgreSQL: its table, as --table has it."
-    )
+    old_table: str | None = setting(None, "The table of the old gallery, if --data is one in PostgreSQL.")
 
 
 SETTINGS = (
@@ -57,13 +55,13 @@ def enrol(
 
     Each keyword is the command's flag of that name.
     """
-    flags |= {"identity": identity, "metric": metric, "aligned": aligned}
+    flags.update(identity=identity, metric=metric, aligned=aligned)
     flags = clean_flags(flags, SETTINGS)
     if data is None and embeddings is None:
         raise InputError("Give the faces to enrol as --data, or their vectors as --embeddings.")
     flag, given, labels = ("data", data, None) if embeddings is None else ("embeddings", embeddings, data)
     has_images = is_store(given) or not is_stored(given)
-    refuse_idle_flags(flags, [embeddings is not None or not has_images])
+    refuse_flags_of_other_inputs(flags, [embeddings is not None or not has_images])
     own = EnrolSettings.from_flags(flags)
     named = ModelSettings.from_flags(flags).named_metric
     settings = FaceSetSettings.from_flags(flags)
@@ -97,10 +95,6 @@ def _enrol_again(store: Store, old_gallery: Any, old_table: TableSettings, readi
             text += f" That leaves {absent:,} of its people without a face, so they need a new photograph."
         enrolled.notes.append(Note("photographs_gone", text))
         say_notes(enrolled.notes[-1:])
-        show(
-            *(
-                f"Gone: {each.identity!r}, {each.photograph or 'no path'}: {each.reason}."
-                for each in gone.itertuples()
-            )
-        )
+        for each in gone.itertuples():
+            show(f"Gone: {each.identity!r}, {each.photograph or 'no path'}: {each.reason}.")
     return enrolled

@@ -52,12 +52,7 @@ SETTINGS = (
     ScoreSettings,
 )
 
-_FOR_IMAGES = {
-    *options_of([RobustnessSettings]),
-    "pair_images",
-    "skip_unreadable",
-    *IMAGE_FLAGS,
-}
+_FOR_IMAGES = {*options_of([RobustnessSettings]), "pair_images", "skip_unreadable", *IMAGE_FLAGS}
 _FOR_SCORES = {*options_of([*_OF_EVERY_AUDIT, ScoreSettings]), "group_by", "columns", "missing", "val_share"}
 _FOR_SEARCHES = {*options_of([SearchSettings]), "max_fpir", "max_fnir"}
 # What --model_flags may set for each kind of system, beside the threshold and --distances.
@@ -94,7 +89,7 @@ def evaluate(
     DataFrame or a mapping of columns. In a list, each is compared with the first. Beside `embeddings`,
     `model` is the encoder that made them, or a run that they pass through.
     """
-    flags |= {"fmr": fmr, "threshold": threshold, "metric": metric, "labels": labels, "group_by": group_by}
+    flags.update(fmr=fmr, threshold=threshold, metric=metric, labels=labels, group_by=group_by)
     flags = clean_flags(flags, SETTINGS)
     kind, systems = _name_systems(model, embeddings, scores, score_files(genuine, impostor))
     inputs = {"data": data, "distractors": distractors}

@@ -62,7 +62,8 @@ FORMATS = collections.ChainMap(PLUGIN_FORMATS, _OURS)
 class ExportSettings(FusionSettings, ForceSettings):
     format: str | None = setting(
         None,
-        "Default: savedmodel, or onnx for an .onnx file, and for a debias run on an ONNX encoder.",
+        "What to write. Default: onnx if --out ends in .onnx or the run holds an ONNX encoder, and otherwise "
+        "savedmodel.",
         choices=FORMATS,
     )
     winograd: bool = setting(

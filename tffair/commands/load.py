@@ -33,14 +33,7 @@ def load(
     `channels` is the order of the colours in the arrays that it will be given, which for OpenCV's is "bgr".
     The other keywords are `verify`'s flags.
     """
-    flags |= {
-        "fmr": fmr,
-        "threshold": threshold,
-        "metric": metric,
-        "aligned": aligned,
-        "detector": detector,
-        "force": force,
-    }
+    flags.update(fmr=fmr, threshold=threshold, metric=metric, aligned=aligned, detector=detector, force=force)
     flags = clean_flags(flags, SETTINGS)
     decisions = DecisionSettings.from_flags(flags)
     faces = FaceSettings.from_flags(flags)

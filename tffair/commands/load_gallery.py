@@ -49,13 +49,7 @@ def load_gallery(
 
     A folder that is new or empty becomes a gallery at the first enrolment.
     """
-    flags |= {
-        "fpir": fpir,
-        "threshold": threshold,
-        "candidates": candidates,
-        "metric": metric,
-        "aligned": aligned,
-    }
+    flags.update(fpir=fpir, threshold=threshold, candidates=candidates, metric=metric, aligned=aligned)
     flags = clean_flags(flags, SETTINGS)
     require_channels(channels)
     with contextlib.ExitStack() as on_failure:
@@ -83,7 +77,7 @@ def open_gallery(
     named = ModelSettings.from_flags(flags).named_metric
     opened = open_if_given(model, flags)
     if opened is not None and settings.threshold is not None:
-        opened.users_score(settings.threshold, named)
+        opened.users_score(settings.threshold, named)  # It refuses one that is not on the model's scale.
     is_in_a_store = is_store(gallery) or (is_held_open and is_room_for_a_store(gallery))
     reading = Reading(opened, named, FaceSetSettings.from_flags(flags), is_in_a_store, channels)
 
@@ -105,8 +99,8 @@ def open_gallery(
                 FileGallery(reading.faces("gallery", gallery, labels)), reading, strangers, settings, count
             )
         with store.naming_faults():
-            probes = math.inf if is_held_open else 0
-            searched = StoredGallery(store, opened, IndexSettings.from_flags(flags), probes)
+            expected_probes = math.inf if is_held_open else 0
+            searched = StoredGallery(store, opened, IndexSettings.from_flags(flags), expected_probes)
             return Searcher(searched, reading.as_stored_in(store), strangers, settings, count)
 
     found = OpenGallery(open_searcher, reading, store)

@@ -10,6 +10,7 @@ from tffair.calls import public
 from tffair.console import show
 from tffair.data.synthetic import stand_ins
 
+SETTINGS = ()
 _ENCODER = "theirs.onnx"
 
 

@@ -25,7 +25,7 @@ from tffair.settings import Settings, clean_flags, refuse_flags, setting
 @dataclasses.dataclass(frozen=True)
 class IndexCheckSettings(Settings):
     check_index: bool = setting(
-        False, "Also search a store exactly, and say by the probes' groups how many matches its index misses."
+        False, "Also search without the gallery's index, and count by group the matches that it misses."
     )
 
 
@@ -55,25 +55,18 @@ def search(
     `duplicates` has the pairs of entries that may be one person, and is written beside that file.
     Each keyword is the command's flag of that name. Stored vectors may also be arrays.
     """
-    flags |= {
-        "fpir": fpir,
-        "threshold": threshold,
-        "candidates": candidates,
-        "metric": metric,
-        "aligned": aligned,
-    }
+    flags.update(fpir=fpir, threshold=threshold, candidates=candidates, metric=metric, aligned=aligned)
     flags = clean_flags(flags, SETTINGS)
     given = [probes, strangers]
     if not is_store(gallery):
         refuse_flags(flags, ["check_index"], "to a gallery that enrol did not make, whose search is exact")
         given.append(gallery)
-    refuse_idle_flags(flags, [is_stored(each) for each in given if each is not None])
+    refuse_flags_of_other_inputs(flags, [is_stored(each) for each in given if each is not None])
     file = None if out is None else _table_in(Path(out).expanduser())
 
     with contextlib.ExitStack() as closing:
-        searcher = load_gallery.open_gallery(
-            gallery, model, strangers, gallery_labels, flags, closing
-        ).searcher
+        opened = load_gallery.open_gallery(gallery, model, strangers, gallery_labels, flags, closing)
+        searcher = opened.searcher
         faces = searcher.faces("probes", probes, probes_labels)
         searcher.gallery.expect(len(faces.vectors))
         result = searcher.search_faces(faces)
@@ -100,7 +93,8 @@ def search(
     return result
 
 
-def refuse_idle_flags(flags: Mapping[str, Any], are_stored: Sequence[bool]) -> None:
+def refuse_flags_of_other_inputs(flags: Mapping[str, Any], are_stored: Sequence[bool]) -> None:
+    """Each input is images or stored vectors. A flag for a kind that none of them has is refused."""
     if all(are_stored):
         refuse_flags(flags, [*IMAGE_FLAGS, "skip_unreadable"], "to stored vectors")
     if not any(are_stored):

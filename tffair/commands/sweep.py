@@ -14,11 +14,14 @@ from tffair.training.sweeps.running import SweepSettings, estimate_sweep, run_sw
 from tffair.training.sweeps.spec import load_spec_plugins, read_spec
 
 
-def sweep_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
+def _settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
     """The classes of settings, once the plug-ins of `flags` and of their spec are loaded."""
     if flags.get("spec"):
         load_spec_plugins(Path(flags["spec"]).expanduser())
     return [SweepSettings, *training_settings({"plugins": flags.get("plugins")})]
+
+
+SETTINGS = _settings
 
 
 @public
@@ -30,7 +33,7 @@ def sweep(
     A failed run raises nothing: its state is "failed", and it has a `reason`. A dry run has no summary,
     and gives the runs that are left an `estimate`.
     """
-    flags = clean_flags(flags, sweep_settings({**flags, "spec": spec}))
+    flags = clean_flags(flags, _settings({**flags, "spec": spec}))
     own = SweepSettings.from_flags(flags)
     file = Path(spec).expanduser()
     folder = storage.output_folder(Path("runs", file.stem) if out is None else out)

@@ -18,8 +18,11 @@ from tffair.training.request import TrainRequest, training_settings
 from tffair.training.running import complete_run
 
 
-def train_settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
+def _settings(flags: Mapping[str, Any]) -> list[type[Settings]]:
     return [DryRunSettings, *training_settings(flags)]
+
+
+SETTINGS = _settings  # It is a function, since plug-ins add flags.
 
 
 def method_flags(named: str | None) -> dict[str, list[str]]:
@@ -73,7 +76,7 @@ def train(
     Each keyword is the command's flag of that name: `train(out="runs/a", method="dal", epochs=3)`.
     A dry run returns its estimate.
     """
-    flags |= {"data": data, "method": method, "init": init, "epochs": epochs, "seed": seed}
+    flags.update(data=data, method=method, init=init, epochs=epochs, seed=seed)
     request = TrainRequest.of(out, flags)
     if DryRunSettings(dry_run).dry_run:
         estimate = estimate_run(request)

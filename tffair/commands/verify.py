@@ -9,16 +9,16 @@ import numpy as np
 
 from tffair.calls import public
 from tffair.commands import load
+from tffair.commands._models import refuse_idle_flags
 from tffair.console import show
 from tffair.errors import InputError
-from tffair.images.faces import IMAGE_FLAGS
 from tffair.images.guards import REASONS
 from tffair.inference.matcher import Matcher
 from tffair.inference.results import Verification
 from tffair.inference.runtimes import for_few_faces
 from tffair.inference.settings import ArraySettings
 from tffair.notes import say_notes
-from tffair.settings import Settings, clean_flags, flags_among, refuse_flags, setting
+from tffair.settings import Settings, clean_flags, flags_among, setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +30,7 @@ class PairSettings(Settings):
     )
 
 
+_ROUNDING = 1 + 1e-6  # An interpolated FMR may exceed the target by this factor at the threshold itself.
 SETTINGS = (PairSettings, ArraySettings, *load.SETTINGS)
 
 
@@ -51,17 +52,14 @@ def verify(
     With the `embeddings` that a run was made from, they are paths in that file. Each other keyword is the
     command's flag of that name.
     """
-    flags |= {"fmr": fmr, "threshold": threshold, "metric": metric, "aligned": aligned}
+    flags.update(fmr=fmr, threshold=threshold, metric=metric, aligned=aligned)
     flags = clean_flags(flags, SETTINGS)
     groups = PairSettings.from_flags(flags).groups
     if isinstance(images, str | os.PathLike) or len(images) < 2:
         raise InputError("Give two images or more, as in: tffair verify --model=runs/fair a.jpg b.jpg")
     if len(groups) not in (0, 2):
         raise InputError("--groups takes two groups, the probe's and the enrolled person's.")
-    if embeddings is None:
-        refuse_flags(flags, ["array"], "without --embeddings")
-    else:
-        refuse_flags(flags, IMAGE_FLAGS, "to --embeddings")
+    refuse_idle_flags(flags, embeddings)
     matcher = load.load(model, **flags_among(load.SETTINGS, flags))
     _ = matcher.threshold  # A model without one is refused before any image is read.
     if groups and not matcher.model.needed_groups:
@@ -106,7 +104,7 @@ def _described(result: Verification, enrolled: int, target: float | None) -> Ite
             yield f"FMR at this score: up to {share}% in the worst group"
         else:
             yield "FMR at this score: high"
-        if result["decision"] and target is not None and result["stranger_rate"] > target * (1 + 1e-6):
+        if result["decision"] and target is not None and result["stranger_rate"] > target * _ROUNDING:
             yield "That is above the target FMR, because these faces may share an occlusion or a degradation"
     yield f"Threshold: {result['threshold']:.6g}"
     yield f"Decision: {'match' if result['decision'] else 'no match'}"

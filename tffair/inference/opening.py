@@ -15,6 +15,7 @@ from tffair.images.faces import FaceSettings
 from tffair.inference.debias_runs import DebiasRun, reading_of
 from tffair.inference.encoders import Graph, RuntimeEncoder
 from tffair.inference.face_model import FaceModel
+from tffair.inference.feeding import MIDDLE_GREY
 from tffair.inference.foreign import ForeignEncoder, is_onnx, open_graph
 from tffair.inference.metadata import (
     DISCOUNT,
@@ -24,11 +25,11 @@ from tffair.inference.metadata import (
     newest_version,
     thresholds_of,
 )
-from tffair.inference.named_models import find_named
+from tffair.inference.named_models import PUBLISHED, find_named
 from tffair.inference.objections import conditions_above
 from tffair.inference.onnx_models import OnnxExport, OnnxGraph, description_of
 from tffair.inference.saved_models import SavedModelExport
-from tffair.inference.settings import MODEL_HELP, ForeignSettings, ModelSettings
+from tffair.inference.settings import ForeignSettings, ModelSettings
 from tffair.matching.discounted import Discounted
 from tffair.matching.metrics import COSINE, Metric
 from tffair.runtime import RuntimeSettings, open_session
@@ -110,9 +111,12 @@ def _existing(source: str | os.PathLike) -> Path:
         return path
     neighbours = [entry.name for entry in path.parent.glob("*")]
     close = difflib.get_close_matches(path.name, neighbours, n=1)
-    advice = f"Did you mean {path.with_name(close[0])}?" if close else f"Give one of these: {MODEL_HELP}"
     if (pack := Path(_INSIGHTFACES_PACKS).expanduser() / path.name).is_dir():
         advice = f"Did you mean insightface's pack {pack}?"
+    elif close:
+        advice = f"Did you mean {path.with_name(close[0])}?"
+    else:
+        advice = f"Give a run, an export, an encoder's file or folder, or the name {' or '.join(PUBLISHED)}."
     raise InputError(f"--model={path} does not exist. {advice}")
 
 
@@ -144,7 +148,7 @@ def of_onnx_export(file: Path, metadata: ExportMetadata, session: Any, runtime: 
     encoder: RuntimeEncoder = export
     if export.size is not None and not export.holds_remedy:
         # A trained encoder runs as any other ONNX file does. Its mirror fusion is in its graph already.
-        feeding = ForeignSettings(input_mean=(127.5,), input_std=(127.5,), input_size=export.size)
+        feeding = ForeignSettings(input_mean=(MIDDLE_GREY,), input_std=(MIDDLE_GREY,), input_size=export.size)
         encoder = ForeignEncoder(OnnxGraph(file, session, "embedding", runtime), feeding, "none")
     return FaceModel.described_by(metadata, str(file), lambda: encoder, export.of_vectors, lambda: [file])
 

@@ -9,10 +9,6 @@ from tffair.runtime import RuntimeSettings
 from tffair.settings import Settings, setting
 
 FUSIONS = ("sum", "concat", "none")
-MODEL_HELP = (
-    "A run, an export, an .onnx or .keras file, a SavedModel, or the folder of an insightface pack. "
-    "The names sface, auraface and hf://OWNER/REPO/FILE.onnx are downloaded."
-)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -30,9 +30,6 @@ from tffair.settings import Settings, setting
 
 SYNTHETIC = "synthetic"
 DATA_HELP = "synthetic, a CSV manifest, a RecordIO set, or a folder of images."
-ANY_IMAGES_HELP = (
-    "An image, a list of paths, a folder of images, a CSV manifest, a RecordIO set, or synthetic."
-)
 _FEW_FILES = 20  # A folder with more entries is taken for one of people, and is not searched for records.
 _MORPH_TABLE = "morph_2008_noncommercial.csv"
 _MORPH_COLUMNS = {"photo": "path", "id_num": "identity", "race": "group"}
