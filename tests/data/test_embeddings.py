@@ -69,3 +69,19 @@ def test_a_file_that_claims_more_than_memory_is_named(rows, tmp_path):
         )
     with pytest.raises(InputError, match=r"e\.npz"):
         read_embeddings(tmp_path / "e.npz", "e.npz")
+
+
+@pytest.mark.parametrize("label", ["Total", "Grand Total", "Summe:"])
+def test_a_spreadsheets_total_row_is_no_person(label, tmp_path):
+    people = [*(f"person{n}" for n in TABLE["identity"]), label]
+    with_sums = np.vstack([X, X.sum(axis=0)])
+    pd.DataFrame(with_sums).add_prefix("e").assign(identity=people).to_csv(tmp_path / "x.csv", index=False)
+    with pytest.raises(InputError, match=r"last row of .*x\.csv is labelled"):
+        tffair.enrol(gallery=tmp_path / "gallery", embeddings=tmp_path / "x.csv", metric="cosine")
+    with pytest.raises(InputError, match="last row of the data table is labelled"):
+        tffair.evaluate(embeddings=with_sums, data={"identity": people})
+
+
+def test_a_class_may_be_called_total():
+    table = TABLE.assign(occlusion=["none", "total"] * 20)
+    assert tffair.evaluate(embeddings=X, data=table, threshold=0.5)["data"]["images"] == 40

@@ -16,7 +16,7 @@ from tffair.data.readers.image_sets import file_names
 from tffair.data.readers.image_sets.folders import find_images
 from tffair.data.readers.labels.columns import clean_labels, clean_paths, refuse_two_splits
 from tffair.data.readers.tabular import numpy_files
-from tffair.data.readers.tabular.cells import refuse_empty, refuse_rows
+from tffair.data.readers.tabular.cells import refuse_empty, refuse_rows, refuse_total_row
 from tffair.data.readers.tabular.delimited_text import HEAD_LINES, read_text
 from tffair.data.readers.tabular.tables import Columns, read_table
 from tffair.errors import InputError
@@ -106,7 +106,9 @@ def read_manifest(
     required = ("identity",) if labels_only else ("path",) if anonymous else ("path", "identity")
     others = [("path",), ("group",)] if labels_only and anonymous and keeps_unknown else []
     columns = Columns([required, *others], renames, guess=_guess)
-    table = clean_labels(name, read_table(_label_array(source, name), name, columns))
+    table = read_table(_label_array(source, name), name, columns)
+    refuse_total_row(name, table)
+    table = clean_labels(name, table)
     # In a log, an attempt may lack its account, and a refused one its path.
     if "path" in table and not (keeps_unknown and labels_only and "reason" in table):
         refuse_empty(name, table["path"])

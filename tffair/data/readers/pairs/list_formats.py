@@ -11,7 +11,7 @@ import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME, IMAGE_SUFFIX
 from tffair.data.pairs import MOST_FOLDS, USUAL_FOLDS
-from tffair.data.readers.tabular.cells import are_genuine, refuse_rows, to_flags
+from tffair.data.readers.tabular.cells import SAME_NAMES, are_genuine, refuse_rows, to_flags
 from tffair.data.readers.tabular.delimited_text import HEAD_LINES, first_lines, numbered_lines, read_rows
 from tffair.data.readers.tabular.tables import widest
 from tffair.errors import InputError
@@ -19,7 +19,7 @@ from tffair.errors import InputError
 _LFW_FORMS = "'name i j' for one person or 'name1 i name2 j' for two"
 _SUFFIX = re.compile(rf'{IMAGE_SUFFIX}(?=$|[\s,;|"])')
 _CALFW_LINE = re.compile(rf'[\s"]*({IMAGE_NAME})["\s;,]+(\d+)["\s;,]*')
-_LABEL_NAMES = ("same", "label", "issame", "is_same", "genuine", "match", "mated", "decision", "target")
+_LABEL_NAMES = ("same", *SAME_NAMES, "decision", "target")
 _CFP_KINDS = ("FP", "FF")
 
 

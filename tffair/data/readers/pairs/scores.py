@@ -13,7 +13,7 @@ from tffair.data.index import Index
 from tffair.data.pairs import MOST_FOLDS
 from tffair.data.readers.labels.columns import clean_ages, clean_splits
 from tffair.data.readers.pairs.failed_comparisons import scores_in
-from tffair.data.readers.tabular.cells import are_genuine, refuse_rows, to_flags, to_numbers
+from tffair.data.readers.tabular.cells import SAME_NAMES, are_genuine, refuse_rows, to_flags, to_numbers
 from tffair.data.readers.tabular.delimited_text import HEAD_LINES, Watch, read_text
 from tffair.data.readers.tabular.tables import Columns, read_table
 from tffair.data.spelling import in_one_spelling, refuse_near_spellings
@@ -22,7 +22,6 @@ from tffair.errors import InputError
 _SIDES = ("_a", "_b")
 _REQUIRED = [("score", "same"), ("score", "identity_a", "identity_b")]
 _LABELS = ("identity", "group", "age")
-_SAME = ("label", "issame", "is_same", "genuine", "match", "mated")
 _ONE_NUMBER_A_LINE = re.compile(r"\s*(-?\d+(,\d+)?[^\S\n]*\n\s*)*")
 _BFW = {"p1": "identity_a", "p2": "identity_b", "att1": "group_a", "att2": "group_b"}
 _BFW_MORE = {"g1": "gender1", "g2": "gender2", "e1": "ethnicity1", "e2": "ethnicity2", "id1": "bfw"}
@@ -71,7 +70,7 @@ def _aliases(names: list[str]) -> list[str]:
     elif "identity_a" not in names:
         names = [re.sub(r"^(?:id|subject|person)(?=[ ._-]?[12ab]$)", "identity", name) for name in names]
     names = _with_sides(names)
-    label = next((name for name in _SAME if name in names and "same" not in names), None)
+    label = next((name for name in SAME_NAMES if name in names and "same" not in names), None)
     return ["same" if name == label else name for name in names]
 
 

@@ -16,6 +16,8 @@ _IMPOSTOR = (
     "f(alse)?|no?|diff(erent)?|impost[oe]r|neg(ative)?|mismatch(ed)?"
     "|(non?|not|un)[-_ ]?(mated|match(ed)?|same|target)"
 )
+SAME_NAMES = ("label", "issame", "is_same", "genuine", "match", "mated")  # Other names of the column `same`.
+_TOTAL = re.compile(r"((grand )?totals?|total général|gesamt(ergebnis)?|summe):?", re.IGNORECASE)
 PART_OF_A_NAME = re.compile("(first|given|last|family|sur|fore|vor|nach)[ _.-]?name")
 _OF_PEOPLE = re.compile(
     "(user|person|personal|personnel|subject|employee|emp|staff|student|customer|client|member|account|patient"
@@ -130,3 +132,11 @@ def refuse_rows(path: Path | str, cells: pd.Series, wrong: pd.Series, problem: s
 
 def refuse_empty(path: Path | str, cells: pd.Series) -> None:
     refuse_rows(path, cells, cells == "", "is empty; every row needs one")
+
+
+def refuse_total_row(path: Path | str, table: pd.DataFrame) -> None:
+    """A spreadsheet's sums would pass for one more person, whose vector resembles everybody's."""
+    for _, cells in table.items():
+        last = cells.iloc[-1]
+        if isinstance(last, str) and _TOTAL.fullmatch(last.strip()) and cells.tolist().count(last) == 1:
+            raise InputError(f"The last row of {path} is labelled {last!r}, so it is no image's. Remove it.")

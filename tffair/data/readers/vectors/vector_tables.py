@@ -11,7 +11,13 @@ import pandas as pd
 
 from tffair.data.image_paths import IMAGE_NAME
 from tffair.data.readers.tabular import delimited_text
-from tffair.data.readers.tabular.cells import is_blank_number, may_name_people, refuse_rows, to_numbers
+from tffair.data.readers.tabular.cells import (
+    is_blank_number,
+    may_name_people,
+    refuse_rows,
+    refuse_total_row,
+    to_numbers,
+)
 from tffair.data.readers.tabular.delimited_text import FirstLines, first_lines, read_rows
 from tffair.data.readers.tabular.tables import Header, widest
 from tffair.data.vectors import FEWEST_DIMENSIONS, RowIds
@@ -197,6 +203,7 @@ def of_table(table: pd.DataFrame, name: str, column: str | None = None) -> Rows:
     table = table.set_axis([str(each).strip().lower() for each in table.columns], axis=1)
     if table.empty:
         raise InputError(f"{name} must hold a row of numbers for each image.")
+    refuse_total_row(name, table)
     is_listed = np.array([any(map(_is_vector, cells.iloc[:_FIRST_ROWS])) for _, cells in table.items()])
     listed = {str(own): cells for own, cells in table.loc[:, is_listed].items()}
     others = table.loc[:, ~is_listed]
