@@ -11,7 +11,8 @@ import threadpoolctl
 T = TypeVar("T")
 U = TypeVar("U")
 
-_MOST_THREADS = 4  # Python's lock leaves nothing for more.
+# These are choices.
+_MOST_THREADS = 4  # Python's lock leaves little for more.
 _TASKS_A_THREAD = 3  # With fewer, cores would idle while the last tasks end.
 
 
@@ -26,12 +27,13 @@ def one_blas_thread() -> Any:
 
 
 def side_by_side(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
-    """Like `map`."""
+    """Like `map`, on a few threads."""
     with concurrent.futures.ThreadPoolExecutor(min(available(), _MOST_THREADS)) as pool:
         return list(pool.map(function, *arguments))
 
 
 def both(one: Callable[[], T], other: Callable[[], U]) -> tuple[T, U]:
+    """Calls them at the same time."""
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         coming = pool.submit(other)
         return one(), coming.result()

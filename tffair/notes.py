@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tffair.console import say
 from tffair.redaction import redact
 
-_NAMED = 6  # In a list of names. More would fill several lines.
+_NAMED = 6  # In a list of names. A choice, since more would fill several lines.
 _COLLECTED = contextvars.ContextVar[list[str]]("notes")
 
 

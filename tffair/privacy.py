@@ -46,7 +46,13 @@ def _stop_running_telemetry() -> None:
 def keep_files_in_our_cache() -> None:
     """A library for which the user has settings of their own keeps its folder, so that they still apply."""
     with contextlib.suppress(RuntimeError, OSError):  # A container's user may have no home folder.
-        for variable, (name, usual_folders) in _folders().items():
+        home = Path.home()
+        config = Path(os.environ.get("XDG_CONFIG_HOME") or os.environ.get("LOCALAPPDATA") or home / ".config")
+        for variable, name, usual_folders in (
+            ("MPLCONFIGDIR", "matplotlib", [config / "matplotlib", home / ".matplotlib"]),
+            ("KERAS_HOME", "keras", [home / ".keras"]),
+            ("CUDA_CACHE_PATH", "cuda", [home / ".nv" / "ComputeCache"]),
+        ):
             is_in_use = any(any(folder.glob("*")) for folder in usual_folders)
             if not is_in_use and not os.environ.get(variable):
                 os.environ[variable] = str(storage.cache_folder() / name)
@@ -60,14 +66,3 @@ def remove_autographs_bytecode() -> None:
             with contextlib.suppress(OSError):
                 bytecode.unlink()
                 bytecode.parent.rmdir()  # Unless it has other files.
-
-
-def _folders() -> dict[str, tuple[str, list[Path]]]:
-    """For each library's variable: its folder's name in our cache, and where that folder usually lies."""
-    home = Path.home()
-    settings = Path(os.environ.get("XDG_CONFIG_HOME") or os.environ.get("LOCALAPPDATA") or home / ".config")
-    return {
-        "MPLCONFIGDIR": ("matplotlib", [settings / "matplotlib", home / ".matplotlib"]),
-        "KERAS_HOME": ("keras", [home / ".keras"]),
-        "CUDA_CACHE_PATH": ("cuda", [home / ".nv" / "ComputeCache"]),
-    }

@@ -15,8 +15,9 @@ _PLAINLY_DATA = re.compile(f"{_DATA_URL}|{_BYTES}|{_HEXADECIMAL}")
 _LETTER = r"(?:[A-Za-z0-9+/_%=-]|\\/)"
 _BASE64 = re.compile(rf"{_LETTER}{{60,}}(?:(?:\r?\n|\\r\\n|\\n){_LETTER}+)*")
 _SHORTEST_BASE64 = 80  # A vector of 16 float32 takes 88 letters.
-_LONGEST_PATH = 400
+_LONGEST_PATH = 400  # A choice. A longer run of these letters is taken for data, whatever it looks like.
 # Base64 is 41% capitals and 3% separators. A path or a name has fewer of the first, or more of the second.
+# The two limits are choices in between.
 _LEAST_CAPITALS = 0.2
 _MOST_SEPARATORS = 0.1
 
@@ -24,13 +25,14 @@ _MOST_SEPARATORS = 0.1
 # In what was taken for a path, the backslashes have become slashes.
 _UNPRINTABLE = r"(?:[\x00-\x08\x0e-\x1f\x7f-\x9f\ufffd\udc80-\udcff]|[\\/](?:x|u00|udc)[0-9a-f]{2})"
 _BINARY = re.compile(rf"{_UNPRINTABLE}(?:.{{0,100}}?{_UNPRINTABLE})*", re.DOTALL)
-_FEWEST_UNPRINTABLE = 24  # A file's name in another encoding may have some.
+_FEWEST_UNPRINTABLE = 24  # A choice. A file's name in another encoding may have some.
 
 # Numbers in a row, as Python, NumPy, JSON, pgvector or a spreadsheet writes them.
 _NUMBER = r"[-+]?\d+(?:\.\d*)*(?:[eE][-+]?\d+)?"
 _BETWEEN = r"""(?:[\s,;|'"()\[\]{}]|\\[nt]|\.\.\.|np\.\w+\()+"""
 _NUMBERS = re.compile(rf"(?<![\w.]){_NUMBER}(?:{_BETWEEN}{_NUMBER}){{5,}}")
-_FEWEST_NUMBERS = 16  # A flag may list several values, and a message several groups.
+# These are choices. A flag may list several values, and a message several groups.
+_FEWEST_NUMBERS = 16
 _FEWEST_FRACTIONS = 8
 
 

@@ -14,7 +14,7 @@ _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 # Both builds unpack into one folder, so no extra can install the second beside the first.
 _INSTALL_CUDA = "To get it: pip uninstall -y onnxruntime && pip install 'onnxruntime-gpu[cuda,cudnn]'"
-_FATAL_ONLY = 4
+_FATAL_ONLY = 4  # ONNX Runtime's highest severity. Its errors reach us as exceptions.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -167,7 +167,8 @@ def options_of(groups: Iterable[type[Settings]]) -> dict[str, Option]:
 def clean_flags(flags: Mapping[str, Any], groups: Iterable[type[Settings]]) -> dict[str, Any]:
     """Validates each of `flags` against `groups`. A value of None counts as not given."""
     options = options_of(groups)
-    for flag in flags.keys() - options.keys():
+    if unknown := flags.keys() - options.keys():
+        flag = min(unknown)
         close = difflib.get_close_matches(flag, options, n=1)
         raise InputError(f"There is no setting --{flag}." + (f" Did you mean --{close[0]}?" if close else ""))
     return {flag: options[flag].clean(value) for flag, value in flags.items() if value is not None}
@@ -179,8 +180,8 @@ def flags_among(groups: Iterable[type[Settings]], flags: Mapping[str, Any]) -> d
 
 def refuse_flags(given: Mapping[str, Any], flags: Iterable[str], where: str) -> None:
     """A flag is obeyed or refused, and never dropped."""
-    for flag in sorted(given.keys() & set(flags)):
-        raise InputError(f"--{flag} does not apply {where}. Leave it out.")
+    if refused := given.keys() & set(flags):
+        raise InputError(f"--{min(refused)} does not apply {where}. Leave it out.")
 
 
 def in_json_types(flags: Mapping[str, Any]) -> dict[str, Any]:

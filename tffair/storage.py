@@ -22,7 +22,7 @@ PARTIAL_PREFIX = ".partial-"
 LEDGER = ".tffair-written"  # See `outputs`.
 _LOCK = ".lock"
 _LFS_POINTER = b"version https://git-lfs"
-_CHUNK_BYTES = 2**22
+_CHUNK_BYTES = 2**22  # A choice, which bounds the memory that a digest takes.
 
 
 @contextlib.contextmanager
@@ -168,7 +168,8 @@ def read_json(path: Path, kind: Format) -> Any:
     """Returns the file's mapping as it is stored, in the format that its `format` entry gives."""
 
     def entries(pairs: Mapping[str, Any]) -> _FileMapping:
-        (made := _FileMapping(pairs)).file = path
+        made = _FileMapping(pairs)
+        made.file = path
         return made
 
     try:

@@ -7,8 +7,8 @@ from PIL import Image
 
 import tffair
 from tffair import InputError
+from tffair.data.index import Index
 from tffair.data.readers.image_sets.manifest import read_manifest
-from tffair.data.readers.labels import landmarks
 from tffair.images import alignment, crops
 from tffair.images.locating import Located, main_face
 
@@ -50,7 +50,7 @@ def test_the_central_face_beats_a_larger_one_at_the_edge_and_a_speck_in_the_midd
 def manifest(make_images):
     paths = ["a/1.png", "a/1.jpg", "../outside/2.png", "b/1.png", "b/2.png", "b/3.png", "b/4.png"]
     root = make_images(paths, (120, 120))
-    table = pd.DataFrame([TEMPLATE.ravel()] * 7, columns=landmarks.COLUMNS)
+    table = pd.DataFrame([TEMPLATE.ravel()] * 7, columns=Index.LANDMARKS)
     table.iloc[4], table.iloc[5] = np.nan, 0
     (root / "b/4.png").write_text("no image")
     table = table.assign(path=paths, identity=["=1+1"] * 3 + ["007"] * 4, group=list("xxxyyyy"), pose=-3)

@@ -29,7 +29,7 @@ from tffair.notes import Note, say_notes
 from tffair.settings import setting
 
 Counts = TypeVar("Counts", bound=Mapping[str, Any])
-_BATCH = 64
+_BATCH = 64  # A choice. Few photographs then wait in the pool when the user interrupts.
 _END_OF_JPEG = b"\xff\xd9"
 _CAUSES = {  # As failures.csv words them.
     **guards.REASONS,
@@ -140,7 +140,7 @@ def write_crops(
 
 def _tables(index: Index, cropper: _Cropper) -> dict[str, pd.DataFrame]:
     failed = cropper.reasons != ""
-    table = index.table.drop(columns=landmarks.COLUMNS, errors="ignore")
+    table = index.table.drop(columns=Index.LANDMARKS, errors="ignore")
     failures = table[["path", "identity", "group"]].assign(cause=cropper.causes, reason=cropper.reasons)
     tables = {"failures": failures[failed]}
     if not failed.all():
@@ -186,7 +186,7 @@ def _crop_names(index: Index) -> list[str]:
     stems = paths.map(stem).str.removeprefix("images/")
     twins = stems.str.casefold().duplicated(keep=False)
     if (repeated := paths.duplicated(keep=False)).any():  # Templates may take other faces from one image.
-        faces = index.table.filter(landmarks.COLUMNS)[repeated].astype(str).sum(axis=1).astype(str)
+        faces = index.table.filter(Index.LANDMARKS)[repeated].astype(str).sum(axis=1).astype(str)
         paths = paths.mask(repeated, paths + faces)
     names = []
     for path, name, has_twin in zip(paths, stems, twins, strict=True):

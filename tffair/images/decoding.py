@@ -43,11 +43,9 @@ class UnreadableError(InputError):
 
 
 def _container(path: str) -> Any:
-    from tffair.data.readers.image_sets.containers import (
-        container,
-    )  # It needs pandas, which is slow to import.
+    from tffair.data.readers.image_sets import containers  # It needs pandas, which is slow to import.
 
-    return container(path)
+    return containers.container(path)
 
 
 def stored(file: str, open_container: Callable[[str], Any] = _container) -> bytes:

@@ -15,6 +15,7 @@ from tffair.runtime import ProviderSettings, open_session
 
 _STRIDES = (8, 16, 32)  # Of both networks' grids.
 _SMALL_FILE = 2**22  # YuNet and the small SCRFDs, which take a few milliseconds.
+SCALING = (127.5, 128.0)  # The mean and the deviation of the grey levels, as SCRFD and MTCNN were trained.
 MOST_OVERLAP = 0.3  # YuNet's usual limit for non-maximum suppression.
 
 
@@ -57,6 +58,11 @@ class TurnLimits(NamedTuple):
     least_support: float
     least_lead: float
     strong_support: float = math.inf
+
+
+def scaled(pixels: np.ndarray) -> np.ndarray:
+    mean, std = SCALING
+    return (pixels - mean) / std
 
 
 def distinct_boxes(boxes: np.ndarray, scores: np.ndarray, most_overlap: float) -> np.ndarray:
@@ -176,7 +182,7 @@ class Scrfd(_OneStage):
     OUTPUT_WIDTHS = (1, 1, 1, 4, 4, 4, 10, 10, 10)
 
     def _propose(self, canvas: np.ndarray, cells: np.ndarray) -> Detections:
-        outputs = self._session.run(None, {self._input: (canvas - 127.5) / 128})
+        outputs = self._session.run(None, {self._input: scaled(canvas)})
         scores = _joined(outputs[:3], 1).ravel()
         rows = np.flatnonzero(scores >= self.LOWEST_SCORE)
         anchors_a_cell = len(scores) // len(cells)

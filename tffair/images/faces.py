@@ -55,7 +55,7 @@ Size = tuple[int, int]  # Height and width.
 CROP_SIZES = ((HEIGHT, HEIGHT), (HEIGHT, 96))  # ArcFace's and SphereFace's.
 LARGEST_ODD_CROP = 160  # FaceNet's. Any image up to this size may be a crop.
 _LARGEST_CROP = 1024  # FFHQ's.
-_BATCH = 64
+_BATCH = 64  # A choice, which bounds the crops that are held at once.
 _AMPLE = 1.5 * HEIGHT  # A choice. A face of this height has all the detail that its crop can hold.
 # A crop's landmarks lie so near the template's, as a root mean square in its pixels. It is a choice, of
 # about a quarter of the distance between the eyes.

@@ -5,14 +5,13 @@ One network proposes boxes at many scales, a second sifts them, and a third sift
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from tffair.images.detection import Detections, Detector, TurnLimits, distinct_boxes, on_one_thread
+from tffair.images.detection import Detections, Detector, TurnLimits, distinct_boxes, on_one_thread, scaled
+from tffair.onnx_writer import Value, Writer
 from tffair.runtime import ProviderSettings, open_session
 
 # What the first network sees at once, and how far it moves.
@@ -36,48 +35,29 @@ _POOLINGS: dict[str, Sequence[tuple[int, str] | None]] = {
 }
 
 
-class _Stage:
+def _network(weights: Sequence[np.ndarray], poolings: Sequence[tuple[int, str] | None]) -> bytes:
     """An ONNX graph from Keras's list of weights. Its last output has the logits of no face and face."""
+    write = Writer()
+    waiting = list(weights)
 
-    def __init__(self, weights: Sequence[np.ndarray], poolings: Sequence[tuple[int, str] | None]) -> None:
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-        waiting = list(weights)
-        value = "image"
-        for pooling in poolings:
-            value = self._linear(value, waiting.pop(0), waiting.pop(0))
-            value = self._add("PRelu", value, waiting.pop(0).reshape(-1, 1, 1))
-            if pooling is not None:
-                size, padding = pooling
-                value = self._add(
-                    "MaxPool", value, kernel_shape=[size, size], strides=[2, 2], auto_pad=padding
-                )
-        if waiting[0].ndim == 2:  # A dense layer, which reads the maps column by column.
-            value = self._add("Flatten", self._add("Transpose", value, perm=[0, 3, 2, 1]))
-            value = self._linear(value, waiting.pop(0), waiting.pop(0))
-            value = self._add("PRelu", value, waiting.pop(0))
-        self._outputs = []
-        while waiting:
-            self._outputs.append(self._linear(value, waiting.pop(0), waiting.pop(0)))
-
-    def _add(self, operator: str, value: str, *weights: np.ndarray, **attributes: Any) -> str:
-        output = f"value{len(self._nodes)}"
-        names = [f"{output}/{number}" for number in range(len(weights))]
-        self._constants += map(numpy_helper.from_array, weights, names)
-        self._nodes.append(helper.make_node(operator, [value, *names], [output], **attributes))
-        return output
-
-    def _linear(self, value: str, kernel: np.ndarray, bias: np.ndarray) -> str:
+    def linear(value: Value) -> Value:
+        kernel, bias = waiting.pop(0), waiting.pop(0)
         if kernel.ndim == 2:
-            return self._add("Gemm", value, kernel, bias)
-        return self._add("Conv", value, kernel.transpose(3, 2, 0, 1), bias)
+            return write("Gemm", value, kernel, bias)
+        return write("Conv", value, kernel.transpose(3, 2, 0, 1), bias)
 
-    def as_bytes(self) -> bytes:
-        image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["N", 3, "H", "W"])
-        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in self._outputs]
-        graph = helper.make_graph(self._nodes, "mtcnn", [image], outputs, self._constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-        return model.SerializeToString()
+    maps = write.input("image", ["N", 3, "H", "W"])
+    for pooling in poolings:
+        maps = write("PRelu", linear(maps), waiting.pop(0).reshape(-1, 1, 1))
+        if pooling is not None:
+            size, padding = pooling
+            maps = write("MaxPool", maps, kernel_shape=[size, size], strides=[2, 2], auto_pad=padding)
+    if waiting[0].ndim == 2:  # A dense layer, which reads the maps column by column.
+        columns = write("Flatten", write("Transpose", maps, perm=[0, 3, 2, 1]))
+        maps = write("PRelu", linear(columns), waiting.pop(0))
+    for number in range(len(waiting) // 2):
+        write.output(f"output{number}", linear(maps), None)
+    return write.model().SerializeToString()
 
 
 class Mtcnn(Detector):
@@ -91,12 +71,12 @@ class Mtcnn(Detector):
         self._sessions = {}
         for name, poolings in _POOLINGS.items():
             weights = joblib.load(package / "assets" / "weights" / f"{name}.lz4")
-            self._sessions[name] = open_session(_Stage(weights, poolings).as_bytes(), on_one_thread(runtime))
+            self._sessions[name] = open_session(_network(weights, poolings), on_one_thread(runtime))
 
     def _run(self, name: str, images: Sequence[Image.Image]) -> list[np.ndarray]:
         """The last output becomes the probability of a face."""
         pixels = np.array(images, np.float32).transpose(0, 3, 1, 2)
-        *outputs, logits = self._sessions[name].run(None, {"image": (pixels - 127.5) / 128})
+        *outputs, logits = self._sessions[name].run(None, {"image": scaled(pixels)})
         return [*outputs, 1 / (1 + np.exp(logits[:, 0].astype(float) - logits[:, 1]))]
 
     def __call__(self, image: Image.Image) -> Detections:

@@ -28,6 +28,8 @@ from tffair.runtime import AS_WRITTEN, RuntimeSettings
 RECORD = "debias.json"
 _ARRAYS = "remedy.npz"
 _REPORT = "report.json"
+_SERVER_RECORD = "server.json"
+_DETECTOR = "detector.onnx"
 
 
 def _upgrade(record: Any, path: Path) -> None:
@@ -201,12 +203,8 @@ class DebiasRun:
         return report
 
 
-_SERVER_RECORD = "server.json"
-_DETECTOR = "detector.onnx"
-
-
 def write_reading(folder: Path, detector: Path | None) -> None:
-    """Without a `detector`, it takes aligned crops."""
+    """Records how a server's export finds faces. Without a `detector`, it takes aligned crops."""
     digest = None
     if detector is not None:
         shutil.copyfile(detector, folder / _DETECTOR)
@@ -215,7 +213,7 @@ def write_reading(folder: Path, detector: Path | None) -> None:
 
 
 def reading_of(folder: Path) -> FaceSettings | None:
-    """None for any other model."""
+    """How a server's export finds faces. None for any other model."""
     if not (folder / _SERVER_RECORD).is_file():
         return None
     digest = storage.read_json(folder / _SERVER_RECORD, formats.SERVER)["detector_sha256"]

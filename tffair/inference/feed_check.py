@@ -6,14 +6,14 @@ gets them far too large gives vectors that hardly depend on the person.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tffair.data.synthetic.drawing import draw_photos
 from tffair.data.synthetic.people import GROUPS, draw_person
 from tffair.errors import InputError
-from tffair.inference.feeding import Feed
+from tffair.inference.feeding import MIDDLE_GREY, Feed
 from tffair.matching.metrics import unit_rows
 
 RunWithFeed = Callable[[Sequence[np.ndarray], Feed], np.ndarray]
@@ -26,12 +26,8 @@ _LEAST_SPREAD = 0.005  # Below this, every face has practically the same vector.
 _POOR = 0.8
 _GOOD = 0.9
 _CHANCE = 0.65
-_SCALINGS: dict[str, dict[str, Any]] = {
-    "--input_mean=127.5 --input_std=127.5": {"mean": [127.5], "std": [127.5]},
-    "--input_mean=0 --input_std=1": {"mean": [0.0], "std": [1.0]},
-    "--input_mean=0 --input_std=255": {"mean": [0.0], "std": [255.0]},
-    "--input_mean=127.5 --input_std=1": {"mean": [127.5], "std": [1.0]},
-}
+# The usual ones, as (mean, std).
+_SCALINGS = ((MIDDLE_GREY, MIDDLE_GREY), (0.0, 1.0), (0.0, 255.0), (MIDDLE_GREY, 1.0))
 
 
 class Separation(NamedTuple):
@@ -103,5 +99,7 @@ def _other_feeds(feed: Feed) -> dict[str, Feed]:
     """By their flags."""
     others = {f"--input_order={'rgb' if feed.is_bgr else 'bgr'}": feed._replace(is_bgr=not feed.is_bgr)}
     if feed.dtype != "uint8":
-        others |= {flags: feed._replace(standardise=False, **scaling) for flags, scaling in _SCALINGS.items()}
+        for mean, std in _SCALINGS:
+            flags = f"--input_mean={mean:g} --input_std={std:g}"
+            others[flags] = feed._replace(standardise=False, mean=[mean], std=[std])
     return {flags: other for flags, other in others.items() if other != feed}

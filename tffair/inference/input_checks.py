@@ -11,23 +11,25 @@ import numpy as np
 
 from tffair.images.faces import Size
 from tffair.images.guards import SMALLEST_CROP
-from tffair.inference.feeding import Feed
+from tffair.inference.feeding import MIDDLE_GREY, Feed
 from tffair.matching.remedies.base import NUMPY, Ops, Rows
 from tffair.matching.remedies.profile import Profile
 from tffair.matching.remedies.regression import TINY
 
-Flatten = Callable[[Rows, int], Rows]  # Reshapes to rows of this width.
-
 _PATCHES = 8  # Along each side. With the margin, each is about 8 pixels of 112, as in the guards.
 _MARGIN = 0.2  # Of each side. It leaves out the black corners that alignment can add.
 # One grey level. The flattest crop among BFW's and LFW's train and val people has 4.8.
-_LEAST_CONTRAST = 1 / 127.5
+_LEAST_CONTRAST = 1 / MIDDLE_GREY
 # The contrast over the deviation within patches. Noise has up to 0.18 at 112 pixels, and those crops 0.33.
 _LEAST_SIGNAL = 0.2
 _OVERSHOOT = 0.15  # Bicubic resizing passes an edge by about a tenth of the range.
 
 
-def of_content(images: Rows, size: Size, ops: Ops, flatten: Flatten) -> list[Rows]:
+def _flatten(rows: Rows, width: int) -> Rows:
+    return rows.reshape(-1, width)
+
+
+def of_content(images: Rows, size: Size, ops: Ops, flatten: Callable[[Rows, int], Rows]) -> list[Rows]:
     """That `images` [N, 3, H, W] are not blank, noise or NaN. Scaling one twice leaves it blank.
 
     The contrast is between neighbouring patches of the middle, so an even slope of light adds nothing. In
@@ -51,13 +53,13 @@ def of_content(images: Rows, size: Size, ops: Ops, flatten: Flatten) -> list[Row
     return [squared_contrast - _LEAST_CONTRAST**2, squared_contrast - variance_within * _LEAST_SIGNAL**2]
 
 
-def of_floats(images: Rows, size: Size, ops: Ops, flatten: Flatten) -> list[Rows]:
+def of_floats(images: Rows, size: Size, ops: Ops) -> list[Rows]:
     """Also that they run from -1 to 1: none of their values lies outside, and some are clearly negative."""
-    values = flatten(images, 3 * size[0] * size[1])
+    values = _flatten(images, 3 * size[0] * size[1])
     excess = ops.row_sum(ops.maximum(values * values - (1 + _OVERSHOOT) ** 2, 0.0))
     depth = 0.0 if _is_tiny(size) else _OVERSHOOT  # A tiny input has averaged a face's dark parts away.
     below_zero = ops.row_sum(ops.maximum(values * -1.0 - depth, 0.0))
-    return [*of_content(images, size, ops, flatten), excess * -1.0 + TINY, below_zero]
+    return [*of_content(images, size, ops, _flatten), excess * -1.0 + TINY, below_zero]
 
 
 def of_embeddings(embeddings: Rows, ops: Ops) -> list[Rows]:
@@ -75,7 +77,7 @@ def is_refused(face: np.ndarray, size: Size | None) -> bool:
     """Whether an exported graph may refuse this face of uint8 RGB, though it is fed correctly."""
     size = size or (face.shape[0], face.shape[1])
     images = Feed.as_insightface(size)([face])
-    checks = of_floats(images, size, NUMPY, lambda rows, width: rows.reshape(-1, width))
+    checks = of_floats(images, size, NUMPY)
     return not np.all(np.hstack(checks) > 0)
 
 

@@ -12,6 +12,8 @@ from tffair import storage
 from tffair.console import printing, say
 from tffair.errors import InputError
 from tffair.hub import HubFile
+from tffair.images import detection
+from tffair.inference.feeding import MIDDLE_GREY
 from tffair.inference.metadata import METADATA
 from tffair.inference.onnx_models import graph_alone
 from tffair.inference.settings import ModelSettings
@@ -28,20 +30,18 @@ _FEWEST_DETECTOR_OUTPUTS = 5
 _SMALLEST_INPUT = 112
 _LANDMARKS_INPUT = 192
 _FIRST_NODES = 8
-_USUAL_SCALING = (127.5, 127.5)
-_DETECTORS_SCALING = (127.5, 128.0)
+_USUAL_SCALING = (MIDDLE_GREY, MIDDLE_GREY)
 _NO_SCALING = (0.0, 1.0)
 
 
 class Published(NamedTuple):
-    """It takes RGB, as (grey level - `mean`) / `std`, and is scored by the cosine."""
+    """It takes RGB, with this `scaling`, and is scored by the cosine."""
 
     file: HubFile
     title: str
     megabytes: int
     licence: str
-    mean: float
-    std: float
+    scaling: tuple[float, float]
 
 
 PUBLISHED = {
@@ -55,8 +55,7 @@ PUBLISHED = {
         "OpenCV's SFace",
         39,
         "Apache 2.0",
-        mean=0.0,
-        std=1.0,
+        _NO_SCALING,
     ),
     "auraface": Published(
         HubFile(
@@ -68,8 +67,7 @@ PUBLISHED = {
         "fal's AuraFace",
         261,
         "Apache 2.0",
-        mean=127.5,
-        std=127.5,
+        _USUAL_SCALING,
     ),
 }
 
@@ -116,7 +114,7 @@ def _published(model: Published) -> Named:
                 f"{model.title} is under the licence {model.licence}. Read its terms, and what it was "
                 f"trained on, in {model.file.repository} on the Hugging Face Hub."
             )
-    return Named(file, _by_cosine(model.mean, model.std))
+    return Named(file, _by_cosine(*model.scaling))
 
 
 def _on_the_hub(address: str) -> Named:
@@ -151,7 +149,7 @@ def _read_pack(folder: Path) -> Named | None:
 
 def _of_manifest(folder: Path, tasks: dict[str, Any]) -> Named:
     detector = None
-    if "detection" in tasks and _scaling_in(tasks["detection"], _DETECTORS_SCALING) == _DETECTORS_SCALING:
+    if "detection" in tasks and _scaling_in(tasks["detection"], detection.SCALING) == detection.SCALING:
         detector = folder / tasks["detection"]["file"]
     else:
         text = f"{folder} has no detector that tffair can run, so tffair uses its default one."

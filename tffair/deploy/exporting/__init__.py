@@ -1,1 +1,1 @@
-"""Writes runs for servers, and checks what it wrote. Each format has a package of its own."""
+"""Writes runs for servers, and checks what it wrote."""

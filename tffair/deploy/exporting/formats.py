@@ -14,6 +14,10 @@ from tffair.inference.face_model import require_deployable
 from tffair.inference.opening import open_model
 from tffair.inference.settings import ModelSettings
 
+# Choices that lie well above the rounding of float32 and float16, and well below what a wrong graph gives.
+_TOLERANCE = 1e-3
+_HALF_TOLERANCE = 3e-2
+
 
 class Exported(NamedTuple):
     """The export's file or folder, and its model card. `more` has any other files, by what they are."""
@@ -48,7 +52,6 @@ class ExportRequest:
 Writer = Callable[[ExportRequest], Exported]
 W = TypeVar("W", bound=Writer)
 
-
 LABELS = {"savedmodel": "SavedModel", "onnx": "ONNX", "server": "For tffair serve"}
 PLUGIN_FORMATS: dict[str, Writer] = {}
 
@@ -73,9 +76,8 @@ def choose_format(named: str | None, request: ExportRequest) -> str:
         return "onnx"
     if named is not None:
         return named
-    return (
-        "onnx" if DebiasRun.is_at(request.run) and (request.run / "encoder.onnx").exists() else "savedmodel"
-    )
+    holds_onnx_encoder = DebiasRun.is_at(request.run) and (request.run / "encoder.onnx").exists()
+    return "onnx" if holds_onnx_encoder else "savedmodel"
 
 
 def write_export(format: str, request: ExportRequest) -> Exported:
@@ -93,11 +95,6 @@ def write_export(format: str, request: ExportRequest) -> Exported:
         require_deployable(str(request.run), report.get("do_not_deploy", ()), request.force)
     with storage.naming_a_full_disk(request.out):
         return request.writers[format](request)
-
-
-# Choices that lie well above the rounding of float32 and float16, and well below what a wrong graph gives.
-_TOLERANCE = 1e-3
-_HALF_TOLERANCE = 3e-2
 
 
 def as_a_pair(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

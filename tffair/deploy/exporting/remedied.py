@@ -45,9 +45,8 @@ class RemedyToExport:
             metadata["height"], metadata["width"] = run.model.encoder.size
         if run.encoder_path is not None and format != own_format:
             advice = f" With --format={own_format} it holds the encoder too." if own_format else ""
-            say_notes(
-                [Note("export_without_encoder", f"This export takes the encoder's embeddings.{advice}")]
-            )
+            text = f"This export takes the encoder's embeddings.{advice}"
+            say_notes([Note("export_without_encoder", text)])
         return cls(request.name, format, run, metadata, report)
 
     @property
@@ -56,11 +55,11 @@ class RemedyToExport:
 
     @property
     def obstacle_to_insightface(self) -> str | None:
-        """It takes one embedding of each face, and scores a pair by the cosine."""
-        remedy = self.run.remedy
-        faces = remedy.faces(self.run.sample_embeddings(), remedy.one_hot(np.zeros(2, int)))
+        """Why insightface cannot use this export. It takes one embedding a face, and compares cosines."""
         if not self.holds_encoder or self.format != "onnx":
             return "it needs the encoder as an ONNX file"
+        remedy = self.run.remedy
+        faces = remedy.faces(self.run.sample_embeddings(), remedy.one_hot(np.zeros(2, int)))
         if faces.is_distance:
             return "it scores by the cosine, and this encoder is scored by distance"
         changes_scores = any(each is not None for each in (faces.weight, faces.offset, faces.shared))

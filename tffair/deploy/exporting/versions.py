@@ -12,6 +12,8 @@ from tffair.inference.metadata import CARD, newest_version
 
 @dataclasses.dataclass
 class Draft:
+    """Where the version lies: at first in a hidden folder, and at the end under its number."""
+
     path: Path
 
 

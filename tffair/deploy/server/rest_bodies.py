@@ -17,9 +17,8 @@ from tffair.deploy.server.protocol import MOST_PARTS, InferenceRequest, Outputs,
 JSON_LENGTH = "Inference-Header-Content-Length"
 _JSON = "application/json"
 _BEGINS_AS_JSON = re.compile(rb"\s{0,100}\{")
-_MOST_FORM_FIELDS = (
-    4 * protocol.MOST_IMAGES
-)  # So that a few files too many are refused by their input's name.
+# A choice, so that a few files too many are refused by their input's name.
+_MOST_FORM_FIELDS = 4 * protocol.MOST_IMAGES
 
 
 def read_request(

@@ -1,1 +1,1 @@
-"""ONNX files. Only a trained encoder's needs TensorFlow."""
+"""Exports as ONNX files. A trained encoder's is converted by TensorFlow, in `training.exporting`."""

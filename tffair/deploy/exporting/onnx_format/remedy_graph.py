@@ -8,22 +8,18 @@ import onnx
 from onnx import TensorProto, compose, helper, numpy_helper, version_converter
 
 from tffair.deploy.exporting.formats import as_a_pair, require_close
-from tffair.deploy.exporting.onnx_format.describing import read_back, save_described
-from tffair.deploy.exporting.onnx_format.nodes import (
-    FIRST_OPSET,
-    IR_VERSION,
-    OPSET,
-    Value,
-    Writer,
+from tffair.deploy.exporting.onnx_format.graphs import (
     checks_of,
-    decisions,
     nan_unless,
+    ops_of,
+    output_decisions,
+    read_back,
+    save_described,
 )
 from tffair.deploy.exporting.remedied import RemedyToExport
 from tffair.errors import InputError
 from tffair.images.faces import AS_THEY_ARE
 from tffair.inference import input_checks
-from tffair.inference.debias_runs import DebiasRun
 from tffair.inference.feed_check import synthetic_faces
 from tffair.inference.feeding import MIDDLE_GREY, Feed, PixelOps, fuse_mirror
 from tffair.inference.foreign import ForeignEncoder
@@ -32,12 +28,11 @@ from tffair.inference.onnx_models import OnnxGraph
 from tffair.matching.metrics import sides
 from tffair.matching.remedies.remedy import group_numbers
 from tffair.notes import Note, say_notes
+from tffair.onnx_writer import FIRST_OPSET, Value, Writer
 from tffair.runtime import open_session
 
 COMPANIONS = {"verify": "ONNX for pairs", "insightface": "ONNX for insightface"}
 _INNER = "encoder/"
-_SIDES = ("_a", "_b")
-_tensor = helper.make_tensor_value_info
 
 
 def _opset(model: onnx.ModelProto) -> int:
@@ -61,13 +56,14 @@ def _load(path: Path) -> onnx.ModelProto:
 def _fed(images: Value, feed: Feed) -> Value:
     """The network's input, from images in insightface's convention."""
     write = images.writer
+    arithmetic = ops_of(write)
     ops = PixelOps(
         channels_first=True,
         reverse_channels=lambda pixels: pixels.take([2, 1, 0], axis=1),
-        round=lambda pixels: write("Floor", write.ops.clip(pixels, 0, 255) + 0.5),  # Round needs opset 11.
+        round=lambda pixels: write("Floor", arithmetic.clip(pixels, 0, 255) + 0.5),  # Round needs opset 11.
         image_sum=lambda pixels: write.row_sum(write("Flatten", pixels)).reshape(-1, 1, 1, 1),
-        sqrt=write.ops.sqrt,
-        maximum=write.ops.maximum,
+        sqrt=arithmetic.sqrt,
+        maximum=arithmetic.maximum,
         transpose=lambda pixels, axes: write("Transpose", pixels, perm=axes),
     )
     return feed.scaled(images * MIDDLE_GREY + MIDDLE_GREY, ops)
@@ -98,97 +94,63 @@ def _encoded(images: Value, encoder: ForeignEncoder, inner: onnx.GraphProto, wid
         images = write("Concat", images, mirrored, axis=1).reshape(-1, 3, *feed.size)
     if copies:
         step = Writer(write.opset, "step")
-        batch = step("Concat", *[Value(step, "one").reshape(1, 3, *feed.size)] * copies, axis=0)
-        run(batch).take(0, axis=0).named("its")
-        ends = (
-            [_tensor("one", TensorProto.FLOAT, [3, *feed.size])],
-            [_tensor("its", TensorProto.FLOAT, [own_width])],
-        )
-        views = write("Scan", images, body=helper.make_graph(step.nodes, "step", *ends), num_scan_inputs=1)
+        one = step.input("one", [3, *feed.size]).reshape(1, 3, *feed.size)
+        step.output("its", run(step("Concat", *[one] * copies, axis=0)).take(0, axis=0), [own_width])
+        views = write("Scan", images, body=step.graph(), num_scan_inputs=1)
     else:
         views = run(images)
     if encoder.mirror == "none":
         return views
     both = views.reshape(-1, 2, own_width)
-    return fuse_mirror(both.take(0, axis=1), both.take(1, axis=1), encoder.mirror, write.ops.join)
+    return fuse_mirror(both.take(0, axis=1), both.take(1, axis=1), encoder.mirror, ops_of(write).join)
 
 
-class _GraphBuilder:
-    """A graph that is being written, around the run's encoder if the export takes images."""
+class _RemedyGraph:
+    """Takes a face for each of the `suffixes` through the encoder, if the export holds it, and the remedy.
 
-    def __init__(self, run: DebiasRun, takes_images: bool) -> None:
-        self._run = run
-        self._width = run.metadata["remedy"]["dimensions"]
-        self.encoder: ForeignEncoder | None = None
-        if takes_images:
-            assert isinstance(run.model.encoder, ForeignEncoder)
-            self.encoder = run.model.encoder
-            assert run.encoder_path is not None and self.encoder.feed is not None
-            self._model = _load(run.encoder_path)
-            self.face = "image"
-            self._shape = [3, *self.encoder.feed.size]
+    In `faces`, `probes` and `galleries`, each row is followed by its partners.
+    """
+
+    def __init__(self, remedied: RemedyToExport, suffixes: Sequence[str]) -> None:
+        run = remedied.run
+        width = run.metadata["remedy"]["dimensions"]
+        self._metadata = remedied.metadata
+        self._suffixes = suffixes
+        self._inner = None
+        if remedied.holds_encoder:
+            encoder = run.model.encoder
+            assert isinstance(encoder, ForeignEncoder) and encoder.size and run.encoder_path
+            self._inner = _load(run.encoder_path)
+            self.write = Writer(_opset(self._inner))
+            shape = [3, *encoder.size]
+            self.faces = self._interleaved("image", shape)
+            embeddings = _encoded(self.faces, encoder, self._inner.graph, width)
         else:
-            opsets = [helper.make_opsetid("", OPSET)]
-            self._model = helper.make_model(onnx.GraphProto(), opset_imports=opsets, ir_version=IR_VERSION)
-            self.face = "embedding"
-            self._shape = [self._width]
-        self.write = Writer(_opset(self._model), "tffair")
-        self._inputs: list[onnx.ValueInfoProto] = []
-        self._outputs: list[onnx.ValueInfoProto] = []
+            self.write = Writer()
+            shape = [width]
+            self.faces = embeddings = self._interleaved("embedding", shape)
+        self.checks = checks_of(self.faces, shape)
 
-    def faces(self, suffixes: Sequence[str]) -> Value:
-        return self._interleaved(self.face, suffixes, TensorProto.FLOAT, self._shape)
+        one_hot = None
+        if told := run.model.needed_groups:
+            groups = self._interleaved("group", [], TensorProto.INT64)
+            matches = self.write("Equal", groups.reshape(-1, 1), np.arange(len(told), dtype=np.int64))
+            one_hot = self.write("Cast", matches, to=TensorProto.FLOAT)
+        ops = ops_of(self.write)
+        self.probes, self.galleries = run.remedy.faces(embeddings, one_hot, ops).sides(ops)
 
-    def _interleaved(self, stem: str, suffixes: Sequence[str], kind: int, shape: Sequence[int]) -> Value:
-        """Adds an input for each suffix, and joins them so that each row is followed by its partner."""
-        names = [stem + suffix for suffix in suffixes]
-        self._inputs += [_tensor(name, kind, ["N", *shape]) for name in names]
-        if len(names) == 1:
-            return Value(self.write, names[0])
-        columns = [Value(self.write, name).reshape(-1, 1, *shape) for name in names]
+    def _interleaved(self, stem: str, shape: Sequence[int], kind: int = TensorProto.FLOAT) -> Value:
+        inputs = [self.write.input(stem + suffix, ["N", *shape], kind) for suffix in self._suffixes]
+        if len(inputs) == 1:
+            return inputs[0]
+        columns = [each.reshape(-1, 1, *shape) for each in inputs]
         return self.write("Concat", *columns, axis=1).reshape(-1, *shape)
 
-    def sides(self, faces: Value, suffixes: Sequence[str]) -> tuple[Value, Value]:
-        """The probe and the gallery vectors."""
-        write = self.write
-        told = self._run.model.needed_groups
-        embeddings = faces
-        if self.encoder is not None:
-            embeddings = _encoded(faces, self.encoder, self._model.graph, self._width)
-        one_hot = None
-        if told:
-            groups = self._interleaved("group", suffixes, TensorProto.INT64, [])
-            matches = write("Equal", groups.reshape(-1, 1), np.arange(len(told), dtype=np.int64))
-            one_hot = write("Cast", matches, to=TensorProto.FLOAT)
-        return self._run.remedy.faces(embeddings, one_hot, write.ops).sides(write.ops)
-
-    def checks(self, faces: Value) -> list[Value]:
-        return checks_of(faces, self._shape)
-
-    def give_vectors(self, names: Sequence[str], width: int) -> None:
-        """Takes one face a row. The `names` are for its probe vector, and then perhaps its gallery vector."""
-        faces = self.faces([""])
-        checks = self.checks(faces)
-        for name, vectors in zip(names, self.sides(faces, [""]), strict=False):
-            self.give(name, nan_unless(checks, vectors, name), TensorProto.FLOAT, width)
-
-    def give(self, name: str, value: Value, kind: int, *shape: int) -> None:
-        value.named(name)
-        self._outputs.append(_tensor(name, kind, ["N", *shape]))
-
-    def save(self, metadata: ExportMetadata, file: Path) -> None:
-        model = self._model
-        graph = helper.make_graph(
-            self.write.nodes,
-            "tffair",
-            self._inputs,
-            self._outputs,
-            model.graph.initializer,
-            sparse_initializer=model.graph.sparse_initializer,
-        )
-        model.graph.CopyFrom(graph)
-        model.ir_version = max(model.ir_version, IR_VERSION)
-        save_described(model, metadata, file)
+    def save(self, file: Path, **vectors: Value) -> None:
+        """The `vectors` become outputs of those names."""
+        for name, rows in vectors.items():
+            self.write.output(name, nan_unless(self.checks, rows, name), ["N", self._metadata["dimensions"]])
+        save_described(self.write.model(self._inner), self._metadata, file)
 
 
 def write_remedy(remedied: RemedyToExport, file: Path, companions: Mapping[str, Path]) -> ExportMetadata:
@@ -196,73 +158,53 @@ def write_remedy(remedied: RemedyToExport, file: Path, companions: Mapping[str, 
 
     Returns the metadata, which they hold.
     """
-    run, metadata = remedied.run, remedied.metadata
-    takes_images = metadata["remedy"]["takes"] == "images"
-    draft = _GraphBuilder(run, takes_images)
-    draft.give_vectors(["probe", "gallery"], metadata["dimensions"])
-    draft.save(metadata, file)
-    _write_pairs(run, _GraphBuilder(run, takes_images), metadata, companions["verify"])
-    _check(run, metadata, file, companions["verify"])
+    graph = _RemedyGraph(remedied, [""])
+    graph.save(file, probe=graph.probes, gallery=graph.galleries)
+    _write_pairs(remedied, companions["verify"])
     obstacle = remedied.obstacle_to_insightface
     if obstacle is None:
-        _write_for_insightface(run, metadata, companions["insightface"])
+        # It allows one output only. Here a face's probe vector is also its gallery vector, and has length 1.
+        graph = _RemedyGraph(remedied, [""])
+        graph.save(companions["insightface"], embedding=graph.probes)
     else:
         say_notes([Note("not_for_insightface", f"insightface cannot load this export, because {obstacle}.")])
-    return metadata
+    _check(remedied, file, companions)
+    return remedied.metadata
 
 
-def _write_for_insightface(run: DebiasRun, metadata: ExportMetadata, file: Path) -> None:
-    """It allows one output only. Here a face's probe vector is also its gallery vector, and has length 1."""
-    draft = _GraphBuilder(run, takes_images=True)
-    draft.give_vectors(["embedding"], metadata["dimensions"])
-    draft.save(metadata, file)
-
-    faces = synthetic_faces(1, 2)
-    batch = Feed.as_insightface((metadata["height"], metadata["width"]))(faces)
-    (found,) = open_session(file).run(None, {"image": batch})
-    _, expected = sides(run.model.embed(faces, AS_THEY_ARE).rows)
-    require_close("output", found, expected, _is_half(run))
-
-
-def _is_half(run: DebiasRun) -> bool:
-    encoder = run.model.encoder
-    return isinstance(encoder, ForeignEncoder) and encoder.graph.dtype == "float16"
+def _write_pairs(remedied: RemedyToExport, file: Path) -> None:
+    graph = _RemedyGraph(remedied, ["_a", "_b"])
+    profile = remedied.run.model.profile
+    if not remedied.holds_encoder and profile is not None:
+        graph.checks += input_checks.of_origin(graph.faces, profile, ops_of(graph.write))
+    in_pairs = (-1, 2, remedied.metadata["dimensions"])
+    probe_a = nan_unless(graph.checks, graph.probes, "probe").reshape(*in_pairs).take(0, axis=1)
+    gallery_b = nan_unless(graph.checks, graph.galleries, "gallery").reshape(*in_pairs).take(1, axis=1)
+    output_decisions(graph.write.row_sum(probe_a * gallery_b), remedied.metadata["threshold"])
+    graph.save(file)
 
 
-def _write_pairs(run: DebiasRun, draft: _GraphBuilder, metadata: ExportMetadata, file: Path) -> None:
-    write = draft.write
-    width = metadata["dimensions"]
-    faces = draft.faces(_SIDES)
-    checks = draft.checks(faces)
-    if draft.encoder is None and run.model.profile is not None:
-        checks += input_checks.of_origin(faces, run.model.profile, write.ops)
-    probes, galleries = draft.sides(faces, _SIDES)
-    probes = nan_unless(checks, probes, "probe")
-    galleries = nan_unless(checks, galleries, "gallery")
-    probe_a = probes.reshape(-1, 2, width).take(0, axis=1)
-    gallery_b = galleries.reshape(-1, 2, width).take(1, axis=1)
-    score = write.row_sum(probe_a * gallery_b).reshape(-1)
-    draft.give("score", score, TensorProto.FLOAT)
-    draft.give("decision", decisions(score, metadata["threshold"]), TensorProto.BOOL)
-    draft.save(metadata, file)
-
-
-def _check(run: DebiasRun, metadata: ExportMetadata, file: Path, of_pairs: Path) -> None:
+def _check(remedied: RemedyToExport, file: Path, companions: Mapping[str, Path]) -> None:
+    model, metadata = remedied.run.model, remedied.metadata
     written = read_back(file, metadata)
-    groups = run.model.needed_groups[:2] or None
-    if written.takes_images:
+    groups = model.needed_groups[:2] or None
+    is_half = False
+    if remedied.holds_encoder:
         faces = synthetic_faces(1, 2)
-        expected = run.model.embed(faces, AS_THEY_ARE, groups).rows
+        expected = model.embed(faces, AS_THEY_ARE, groups).rows
         found = written.embed(faces, AS_THEY_ARE, groups).rows
         inputs = {"image": Feed.as_insightface((metadata["height"], metadata["width"]))(faces)}
+        is_half = isinstance(model.encoder, ForeignEncoder) and model.encoder.graph.dtype == "float16"
     else:
-        inputs = {"embedding": run.sample_embeddings()}
-        expected = run.model.of_vectors(inputs["embedding"], groups)
+        inputs = {"embedding": remedied.run.sample_embeddings()}
+        expected = model.of_vectors(inputs["embedding"], groups)
         found = written.of_vectors(inputs["embedding"], groups)
-    is_half = written.takes_images and _is_half(run)
     require_close("output", found, expected, is_half)
 
     if groups:
-        inputs["group"] = group_numbers(run.model.needed_groups, groups, 2)
-    (score,) = open_session(of_pairs).run(["score"], as_a_pair(inputs))
-    require_close("score", score, run.model.metric.rowwise(expected[:1], expected[1:]), is_half)
+        inputs["group"] = group_numbers(model.needed_groups, groups, 2)
+    (score,) = open_session(companions["verify"]).run(["score"], as_a_pair(inputs))
+    require_close("score", score, model.metric.rowwise(expected[:1], expected[1:]), is_half)
+    if companions["insightface"].exists():
+        (embeddings,) = open_session(companions["insightface"]).run(None, inputs)
+        require_close("output", embeddings, sides(expected)[1], is_half)

@@ -43,9 +43,8 @@ def place(out: Path, write_files: WriteFiles, write_card: WriteCard) -> Exported
             write_card(draft.path / CARD, metadata)
         file = draft.path / "model.onnx"
         card = draft.path / CARD
-    return Exported(
-        file, card, {COMPANIONS[kind]: each for kind, each in _beside(file).items() if each.exists()}
-    )
+    companions = {COMPANIONS[kind]: each for kind, each in _beside(file).items() if each.exists()}
+    return Exported(file, card, companions)
 
 
 def _beside(file: Path) -> dict[str, Path]:
