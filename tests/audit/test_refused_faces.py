@@ -9,7 +9,7 @@ from PIL import Image
 
 import tffair
 from tffair.data.crop_format import TEMPLATE
-from tffair.data.readers.labels import landmarks
+from tffair.data.index import Index
 
 FLAGS = {"metric": "cosine", "input_size": 4}
 
@@ -68,7 +68,7 @@ def test_refusals_are_counted_by_group_from_images_and_from_their_saved_vectors(
 
 
 def test_the_images_that_prepare_lost_count_as_rejections(table, tmp_path):
-    table[landmarks.COLUMNS] = TEMPLATE.ravel()
+    table[Index.LANDMARKS] = TEMPLATE.ravel()
     tffair.prepare(data=table, out=tmp_path / "crops")
     report = tffair.evaluate(model=flatten, data=tmp_path / "crops", threshold=-1, **FLAGS)
     assert report["enrolment"]["reasons"] == {"too_dark": 3, "flat": 1}

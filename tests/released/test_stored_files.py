@@ -17,7 +17,8 @@ import tffair
 from tffair.data.report_schema import Report
 from tffair.inference.metadata import ExportMetadata
 from tffair.methods.dal.diagnostics import DalSection
-from tffair.methods.gac.method import ClassifierSection, GacSection
+from tffair.methods.gac.method import GacSection
+from tffair.methods.gac.routing import ClassifierSection
 from tffair.methods.rlrbn.policy import PolicyFile, SavedPolicy
 from tffair.methods.rlrbn.section import RlRbnSection
 from tffair.training import loop

@@ -73,7 +73,7 @@ def test_an_adapter_beats_its_start_which_is_scored_as_evaluate_scores_it(run_of
         rates(tffair.evaluate(**flags, split="test"))
     )
     assert report["tuning"]["operating_points"][0]["fnmr_at_equal_fmr"]["interval"][1] < 0
-    assert "Against its start, e.npz" in (run_of("embeddings") / "report.html").read_text()
+    assert "Against the initial encoder, e.npz" in (run_of("embeddings") / "report.html").read_text()
 
 
 @pytest.mark.parametrize("kind", ["embeddings", pytest.param("onnx", marks=pytest.mark.long)])

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from tffair import storage
-from tffair.data.counts import ImageCounts
 from tffair.data.image_paths import holder
+from tffair.data.report_schema import ImageCounts
 
 SPLITS = ("train", "val", "test")
 MAX_AGE = 130  # Older than anyone has been, so a higher number is a fault or a code.

@@ -2,10 +2,10 @@
 
 import dataclasses
 
-from tffair.data.counts import ScoredData
 from tffair.data.galleries import roles_of
 from tffair.data.index import Index
 from tffair.data.pairs import PairList
+from tffair.data.report_schema import ScoredData
 from tffair.data.splits import MAX_HELD_OUT, divide_people
 from tffair.errors import InputError
 from tffair.settings import Settings, setting

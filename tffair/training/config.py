@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict
 
-from tffair.data.counts import ImageCounts
+from tffair.data.report_schema import ImageCounts
 from tffair.inference.metadata import FittedTo
 
 

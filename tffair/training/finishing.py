@@ -23,8 +23,7 @@ from tffair.console import say
 from tffair.data.index import Index
 from tffair.data.report_schema import Report, Threshold, Tuning
 from tffair.debiasing.settings import DebiasSettings
-from tffair.debiasing.trained_clusters import raised_for_clusters
-from tffair.debiasing.trained_discount import learn_discount, measure_conditions
+from tffair.debiasing.trained_encoders import learn_discount, measure_conditions, raised_for_clusters
 from tffair.errors import InputError
 from tffair.images.faces import FaceReader, FaceSettings
 from tffair.inference.face_model import FaceModel

@@ -18,7 +18,6 @@ from tffair.errors import InputError, TffairError
 from tffair.gallery.stores.base import Store
 from tffair.settings import Settings, setting
 
-STORE_HELP = "A folder for FAISS, or a database with pgvector, such as postgresql://user@host/database."
 _ENTRIES = "entries.sqlite"
 _DEFAULT_TABLE = "tffair_gallery"
 

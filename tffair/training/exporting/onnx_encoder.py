@@ -12,9 +12,13 @@ from onnx import helper
 
 from tffair import formats, storage
 from tffair.deploy.exporting.formats import Exported, ExportRequest, require_close
-from tffair.deploy.exporting.onnx_format.describing import read_back, save_described
-from tffair.deploy.exporting.onnx_format.discount_graph import write_pairs
-from tffair.deploy.exporting.onnx_format.nodes import Value, Writer, checks_of, nan_unless
+from tffair.deploy.exporting.onnx_format.graphs import (
+    checks_of,
+    nan_unless,
+    read_back,
+    save_described,
+    write_pairs,
+)
 from tffair.deploy.exporting.onnx_format.writing import place
 from tffair.deploy.exporting.server_format import what_it_takes
 from tffair.errors import InputError, TffairError
@@ -23,6 +27,7 @@ from tffair.inference.metadata import CARD, METADATA, ExportMetadata
 from tffair.matching.discounted import Discounted
 from tffair.models.encoder import Encoder
 from tffair.models.preprocessing import GREY_SCALE
+from tffair.onnx_writer import Value, Writer
 from tffair.tf32 import without_tf32
 from tffair.training.exporting.folding import fold
 from tffair.training.exporting.saved_model.encoder_graph import describe
