@@ -30,7 +30,7 @@ def main() -> int:
         return importlib.import_module(f"launch.{name}").main(sys.argv[2:])
     lines = [f"  {command:9} {summary}" for command, summary in COMMANDS.items()]
     usage = "\n".join(["Usage: tffair COMMAND [--help] [flags]", *lines])
-    if name in ("-h", "--help"):
+    if name in ("-h", "--help", "--helpfull"):
         print(usage)
         return 0
     print(f"tffair: there is no command {name!r}.\n{usage}", file=sys.stderr)

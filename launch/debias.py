@@ -6,10 +6,11 @@ main = cli.command_line(
     "debias",
     example="--model=sface --data=photos --fmr=0.001 --out=runs/fair",
     sections={
-        "Input and output": ["model", "data", "embeddings", "metric", "aligned", "out"],
+        "Input and output": ["model", "data", "embeddings", "aligned", "skip_unreadable", "out"],
+        "A foreign encoder": ["metric", "input_mean", "input_std"],
         "Labels": ["labels", "columns", "group_by", "attributes"],
-        "Targets": ["fmr", "fpir", "confidence"],
-        "Effort": ["effort", "int8"],
+        "Targets": ["fmr", "fpir", "confidence", "test_share"],
+        "Effort": ["effort", "mirror", "int8"],
     },
     paths={
         "model": cli.MODEL_HELP,

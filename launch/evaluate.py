@@ -26,7 +26,8 @@ main = cli.command_line(
     example="--model=sface --data=photos --out=audit",
     sections={
         "What is audited: one of these": ["model", "embeddings", "scores"],
-        "Input": ["data", "pairs", "metric", "aligned", "labels", "columns"],
+        "Input": ["data", "pairs", "aligned", "skip_unreadable", "labels"],
+        "A foreign encoder": ["metric", "input_mean", "input_std"],
         "Measures": ["fmr", "threshold", "fpir", "group_by", "attributes"],
         "Limits for a release": ["max_fmr", "max_fnmr", "max_ratio"],
         "Output": ["out"],

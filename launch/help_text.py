@@ -39,6 +39,8 @@ class Help(NamedTuple):
         sections = of_methods or self.sections
         others = len(texts) - len({flag for flags in sections.values() for flag in flags})
         footer = [f"tffair {self.command} --helpfull lists {others} more."] if others else []
+        if of_methods:
+            footer.insert(0, "Without --method, --help lists the usual flags, such as --data.")
         return self._page(*_listed(sections, texts), *footer)
 
     def full(self, texts: Mapping[str, str], options: Mapping[str, Option], of_methods: Sections) -> str:

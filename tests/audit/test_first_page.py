@@ -169,19 +169,19 @@ def test_the_advice_and_the_appendix_each_begin_a_sheet(pages, tmp_path):
 @pytest.mark.parametrize(
     ("name", "phrases"),
     [
-        ("pass", ["asked? Yes.", "shown to be met for every group", "chosen by the user", "limits are met"]),
-        ("pooled", ["asked? No.", "significantly above it for group b.", "set for all pairs together"]),
-        ("unsure", ["asked? Too few people to tell.", "tested to tell for group b.", "too little data"]),
-        ("no target", ["asked? No target was stated.", "Group c is rejected significantly more"]),
-        ("ratio", ["asked? Yes.", "limit is not met. That concerns the limit on the ratio between groups'"]),
-        ("no groups", ["asked? Not known", "Any named group, such as a race: none was measured"]),
-        ("attribute", ["asked? No.", "significantly above it for kind b"]),
-        ("tested", ["asked? Yes.", "Masks, sunglasses and poor light, unless"]),
-        ("cross-fitted", ["asked? Not shown.", "This is no independent test"]),
+        ("pass", ["target? Yes.", "shown to be met for every group", "chosen by the user", "limits are met"]),
+        ("pooled", ["target? No.", "significantly above it for group b.", "set for all pairs together"]),
+        ("unsure", ["target? Too few people to tell.", "tested to tell for group b.", "too little data"]),
+        ("no target", ["target? No target was stated.", "Group c is rejected significantly more"]),
+        ("ratio", ["target? Yes.", "limit is not met. That concerns the limit on the ratio between groups'"]),
+        ("no groups", ["target? Not known", "Any named group, such as a race: none was measured"]),
+        ("attribute", ["target? No.", "significantly above it for kind b"]),
+        ("tested", ["target? Yes.", "Masks, sunglasses and poor light, unless"]),
+        ("cross-fitted", ["target? Not proven.", "This is no independent test"]),
         ("no labels", ["clusters of similar faces", "none was measured", "Rejections run from"]),
         ("no identities", ["960 photographs", "clusters of similar faces", "No rejection rate was measured"]),
-        ("masks", ["asked? Not in every condition.", "share a condition: mask.", "only simulated"]),
-        ("objection", ["audit Do not deploy it. A threshold accepts significantly more", "asked? No."]),
+        ("masks", ["target? Not in every condition.", "share a condition: mask.", "only simulated"]),
+        ("objection", ["audit Do not deploy it. A threshold accepts significantly more", "target? No."]),
         ("refusals", ["refused 7.00% of photographs, significantly more for group a", "No face was found"]),
         ("every limit and note, short words", ["limit is not met", "better than chance", "refused 7.00%"]),
         (
@@ -198,7 +198,7 @@ def test_the_first_page_says_what_was_found(pages, name, phrases):
 @pytest.mark.parametrize("code", DOUBTFUL)
 def test_a_doubtful_test_shows_nothing_to_be_met(reports, code):
     text = "\n".join(summarise(with_notes(reports["pass"], [code])))
-    assert "asked? Not shown." in text
+    assert "target? Not proven." in text
     assert "shown to be met" not in text
     assert f"[{code}]" in text
 
@@ -216,9 +216,9 @@ def test_a_run_that_is_audited_on_its_val_people_is_not_shown_to_meet_its_target
     report["operating_points"][0].update(
         target_fmr=0.05, confidence=0.8, threshold_from="all pairs of the val people"
     )
-    assert "asked? Yes." in "\n".join(summarise(report))
+    assert "target? Yes." in "\n".join(summarise(report))
     report["data"]["split"] = "val"
-    assert "Not shown. The same people may have set the threshold." in "\n".join(summarise(report))
+    assert "Not proven. The same people may have set the threshold." in "\n".join(summarise(report))
 
 
 def test_a_rise_in_rejections_is_named_and_no_loss_of_faces_is_not(reports):

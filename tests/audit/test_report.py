@@ -79,7 +79,7 @@ def test_the_summary_is_the_table_the_verdict_and_the_next_step(crowd, capsys):
     assert [line.split()[:2] for line in lines[3:6]] == [["group", name] for name in "abc"]
     threshold, secure, rejected, step = lines[6:]
     assert threshold.startswith("FMR and FNMR at threshold")
-    assert "asked? No." in secure
+    assert "target? No." in secure
     assert "significantly above it for group b." in secure
     assert "Group c is rejected significantly more than the others: in 66.11%" in rejected
     assert step.startswith("Next: Before you deploy, set a threshold that holds every group")

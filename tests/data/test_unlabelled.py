@@ -47,6 +47,15 @@ def test_a_faulty_list_names_its_line(make_images, text, message):
         embed(file)
 
 
+def test_embed_takes_a_manifest_in_which_only_some_rows_have_an_identity(make_images):
+    folder = make_images(NAMES)
+    expected = embed(folder)
+    pd.DataFrame({"path": NAMES, "identity": ["a", "", ""]}).to_csv(folder / "labels.csv", index=False)
+    np.testing.assert_equal(embed(folder), expected)
+    with pytest.raises(InputError, match="line 3: the identity '' is empty"):
+        tffair.evaluate(model=lambda batch: batch[:, 0, :, 0], data=folder)
+
+
 def test_an_audit_still_needs_identities(make_images):
     with pytest.raises(InputError, match="does not fit the folder's layout"):
         tffair.evaluate(model=lambda batch: batch[:, 0, :, 0], data=make_images(NAMES))

@@ -85,9 +85,7 @@ def test_the_appendix_has_the_outcome_and_lists_every_candidate(fair):
     page = (folder / "run/report.html").read_text()
     assert json.loads((folder / "run/report.json").read_text()) == report
     assert (
-        page.index("rose significantly for")
-        < page.index("FairCal")
-        < page.index("Audit of the remedied system")
+        page.index("rose significantly") < page.index("FairCal") < page.index("Audit of the remedied system")
     )
     assert NAME not in page and "&lt;i&gt;$b$&lt;/i&gt;" in page
     assert len(report["debias"]["candidates"]) >= 7
@@ -167,7 +165,7 @@ def test_a_gap_that_remains_is_in_the_verdict(planted, run, capsys, by_groups):
     report, _ = run(*planted(), remedies="whiten,local_shift")
     assert "could not be tried: local_shift." in " ".join(report["notes"])
     assert report["debias"]["gap"]["fmr"]["verdict"] == "remains"
-    assert "exceeds its own limit (1.25 times) in impostors accepted" in capsys.readouterr().out
+    assert "in impostors accepted exceeds the limit of 1.25" in capsys.readouterr().out
     as_served = " ".join(outcome.sentences(report))
     assert re.search(r"FMR as served: \S+ in group b, \S+ times the \S+ in group a", as_served)
 

@@ -16,7 +16,7 @@ DEFAULT_FPIR = 0.01
 class SearchSettings(Settings):
     fpir: tuple[float, ...] = setting(
         (),
-        "Target false positive identification rates of searches. Without these or --threshold: 0.01.",
+        "Target false positive identification rates of searches. Default: 0.01, unless you give thresholds.",
         above=0,
         below=1,
     )

@@ -17,7 +17,7 @@ from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.cores import both, one_blas_thread
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.report_schema import Condition, Debiasing, Reach, Report
+from tffair.data.report_schema import Condition, Debiasing, Reach, Report, Threshold
 from tffair.debiasing import testing
 from tffair.debiasing.class_rates import WithinClassPairs
 from tffair.debiasing.cross_fitting import Batch
@@ -30,8 +30,13 @@ from tffair.debiasing.splitting import PeopleSplit
 from tffair.debiasing.thresholds import Calibration
 from tffair.debiasing.verdict import judge_all
 from tffair.inference.debias_runs import DebiasRun
+from tffair.inference.face_model import FaceModel
 from tffair.matching.remedies.conditions import ConditionDiscount
 from tffair.notes import Note, code_of
+
+
+def _own_groups(model: FaceModel, part: Index) -> list[str]:
+    return part.column("group").tolist()
 
 
 @dataclasses.dataclass(eq=False, kw_only=True)
@@ -114,10 +119,23 @@ class DebiasReport:
         sources = list(dict.fromkeys([original.source, self.system.source]))
         return AuditSet.of(tested, sources, original.index, notes, files)
 
+    def _before(self) -> tuple[Source, list[Threshold]]:
+        """The system without the new remedy. For a log that is the run which wrote it, as it was served."""
+        earlier = self.original.logged_by
+        if earlier is None:
+            return self.original.source, self.baseline.thresholds
+        in_service = {each["target_fmr"]: each for each in earlier.thresholds}
+        thresholds = []
+        for fmr in self.settings.fmr:
+            served = in_service.get(fmr, earlier.thresholds[0])
+            thresholds.append(served | {"target_fmr": fmr})
+        return Remedied(earlier, self.original.source, _own_groups), thresholds
+
     def _audit_original(self, faces: AuditSet) -> Audited:
         baseline, settings = self.baseline, self.settings
-        scores, report = audit_model(self.original.source, faces, settings.for_audit, at(baseline.thresholds))
-        report["model"] = {"name": self.original.model.name, **report["model"]}
+        source, thresholds = self._before()
+        scores, report = audit_model(source, faces, settings.for_audit, at(thresholds))
+        report["model"] = {"name": source.model.name, **report["model"]}
         pairs = scores.scored
         is_wanted = settings.post_hoc and self.split.has_test_people
         if is_wanted and len(pairs.groups.names) > 1 and len(pairs.genuine.scores):
@@ -129,7 +147,7 @@ class DebiasReport:
 
     def _audit_remedied(self, faces: AuditSet, conditions: dict[str, Condition]) -> Audited:
         model, calibration = self.run.model, self.system.calibration
-        source: Source = Remedied(model, self.system.source, lambda _, part: part.column("group").tolist())
+        source: Source = Remedied(model, self.system.source, _own_groups)
         if not self.split.has_test_people:
             copies = dataclasses.replace(model, metric=calibration.pairs.metric)
             source = _CrossFittedSource(copies, self.system.source, scored=calibration.sample.index)
@@ -156,16 +174,17 @@ class DebiasReport:
         tested = testing.Tested.cross_fitted(self.system)
         if self.split.has_test_people:
             tested = testing.Tested.of_test_people(faces.protocol.rated, self.system.source, self.run.remedy)
-        rows = self.original.source.prepared(tested.images)
-        before = AllPairs(tested.images.table, rows, metric=self.original.model.metric, by_people=True)
-        served = self.baseline.threshold, calibration.threshold
+        source, thresholds = self._before()
+        metric = source.model.metric
+        before = AllPairs(tested.images.table, source.prepared(tested.images), metric=metric, by_people=True)
+        served = metric.shown(thresholds[0]["threshold"]), calibration.threshold
         clusters = testing.by_cluster(tested, before, fmr, calibration.sample.room.max(), served)
         found: dict[str, Any] = {"clusters": clusters, "levers": []}
 
         compared = None
         if len(before.genuine.scores):
             by, new = tested.within_classes(fmr, calibration.threshold)
-            old = WithinClassPairs.of(before, new.classes, fmr, self.baseline.threshold)
+            old = WithinClassPairs.of(before, new.classes, fmr, served[0])
             compared = (old, new) if self.split.has_test_people else None
             classes = new.classes if by == "groups" else tested.pairs.whole
             found["equal_security"] = testing.at_equal_worst_fmr(by, old, new, served)

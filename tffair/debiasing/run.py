@@ -70,8 +70,9 @@ def run_debias(
         run = DebiasRun.write(
             partial, system.remedy, metadata, encoder=encoder, settings=settings.as_flags(), people=people
         )
+        tested = split.tested.rated if split.has_test_people else system.calibration.sample.index
         others = " other" if split.has_test_people else ""
-        say(f"Testing on {len(split.tested.rated.names('identity')):,}{others} people.")
+        say(f"Testing on {len(tested.names('identity')):,}{others} people.")
         report = DebiasReport(original, baseline, system, run, split, settings).build()
         if tuning is not None:
             report["debias"]["tuning"] = tuning

@@ -125,7 +125,7 @@ def _enrol_faces(store: Store, faces: FaceSet, entries: Entries, flag: str, is_w
         rows = np.flatnonzero((batches == batch) & changes.is_new)
         gone = replaced["id"][batches[replaced["row"].to_numpy(int)] == batch]
         added += store.add(changes.entries.take(rows), gone.tolist())
-        show(f"Confirmed: the first {min(start + _BATCH, total):,} of {total:,} faces.")
+        show(f"Saved: the first {min(start + _BATCH, total):,} of {total:,} faces.")
     if len(replaced):
         first = replaced.iloc[0]
         show(

@@ -205,7 +205,7 @@ def choose_threshold(
             by_the_model = max(by_the_model, own.lowest_plausible(fpir))
             if own.tails is None or by_the_model < threshold:
                 threshold, shortfall = by_the_model, None
-                source = f"the model's FMR over {size:,} entries"
+                source = f"the model's threshold for an FMR of {fpir:g} / {size:,} entries"
     else:
         best = earlier.best_scores(gallery, impostors)
         people = impostors.people()

@@ -35,7 +35,7 @@ class DecisionSettings(Settings):
     threshold: float | None = setting(None, "Decide at this threshold, and not at the model's own.")
     retake: float | None = setting(
         None,
-        "Refuse photographs as poor as this worst share, such as 0.1, of those that debias was fitted on.",
+        "Refuse photographs below this quality quantile, such as 0.1, of those that debias was fitted on.",
         above=0,
         below=MOST_RETAKEN,
     )

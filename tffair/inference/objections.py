@@ -99,6 +99,6 @@ def broken_promises(point: OperatingPoint) -> Iterator[str]:
     if above:
         yield Note(
             "broken_promise",
-            f"On {point['scored']}, the threshold for FMR {point['target_fmr']:g} lets in more "
-            f"impostors than that for {listing(above)}. This is statistically significant.",
+            f"On {point['scored']}, the FMR is significantly above the target of {point['target_fmr']:g} "
+            f"for {listing(above)}.",
         )

@@ -261,7 +261,9 @@ def test_a_run_that_breaks_its_promise_fails_and_is_used_only_by_force(command, 
         with pytest.raises(InputError, match=r"Do not deploy it.*--force"):
             use()
     assert not (tmp_path / "out").exists()
-    assert "lets in more" in " ".join(tffair.evaluate(model=run, **inputs(tmp_path))["notes"])
+    assert "significantly above the target" in " ".join(
+        tffair.evaluate(model=run, **inputs(tmp_path))["notes"]
+    )
     exported = tffair.export(run=run, out=tmp_path / "out", force=True)
     for page in (run / "report.html", exported / CARD):
         assert 'id="headline">Do not deploy it.' in page.read_text().partition("</h1>")[2][:99]

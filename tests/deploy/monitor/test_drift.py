@@ -7,6 +7,7 @@ import tffair
 from tests.deploy.monitor.logs import HOSTILE, drifted, gauge
 from tests.deploy.monitor.test_monitor import false_match_rate
 from tffair import InputError
+from tffair.audit.pages.summary import summarise_debiasing
 from tffair.deploy.monitor import wording
 
 pytestmark = pytest.mark.usefixtures("without_pages")
@@ -57,6 +58,11 @@ def test_the_command_that_an_alarm_names_restores_the_target_for_new_people(run,
     assert refitted["operating_points"][0].get("fnmr") is None
     assert "do_not_deploy" not in refitted
     assert refitted["operating_points"][0]["target_fmr"] == 0.01
+
+    in_service = refitted["before"]["operating_points"][0]
+    assert in_service["threshold"] == tffair.load(run).threshold
+    assert max(group["fmr"] for group in in_service["groups"].values()) > 0.02
+    assert "own pairs of attempts that are rejected" in " ".join(summarise_debiasing(refitted))
 
     others, moved = drifted(table, planted(people=120, images=12, seed=6)[1], 0.8)
     before, after = (

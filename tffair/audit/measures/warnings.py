@@ -46,7 +46,7 @@ def of_conditions_above(conditions: Mapping[str, Condition], target: float) -> l
         return []
     text = (
         "Where both faces share one of these conditions, the FMR stays significantly above the target: "
-        f"{', '.join(above)}. A stronger discount would reject too many genuine users."
+        f"{', '.join(above)}. A larger penalty on their scores would reject too many genuine users."
     )
     return [Note("conditions_above_target", text)]
 

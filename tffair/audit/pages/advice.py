@@ -57,7 +57,10 @@ def _on_security(report: Report) -> Iterator[str]:
     if not is_served and ("target_fmr" in point or standings["above"]):
         yield "Before you deploy, set a threshold that holds every group, with tffair debias."
     elif standings["above"] and not cautions.objections(report):
-        yield "Run tffair debias with more people like those above the target, or with a lower --fmr."
+        yield (
+            "Look for wrong identity labels among the pairs that evaluate --worst_pairs=20 lists. If there "
+            "are none, run debias with more people like those above the target, or with a lower --fmr."
+        )
     if not report.get("debias", {}).get("has_test_people", True):
         yield "For an independent test, give tffair evaluate this run and other people, or add --test_share."
     elif standings["unsure"] and "gate" not in report:

@@ -29,7 +29,7 @@ def is_secure(report: Report) -> tuple[str, Literal["met", "warning", "failed"]]
     if sum(each.kind not in (CLUSTER, EVERYONE) for each in subgroups) < 2:
         return "Not known, because there are no named groups to compare.", "warning"
     if cautions.doubts(report):
-        return "Not shown.", "warning"
+        return "Not proven.", "warning"
     if "run_misses_conditions" in findings.note_codes(report):
         return "Not in every condition.", "warning"
     if standings["unsure"]:
@@ -122,7 +122,7 @@ def rejections(report: Report, wording: Wording) -> Iterator[str]:
         kinds = [kind for kind in KINDS if with_ratio_above(report["operating_points"][0], kind, limit)]
         if kinds:
             errors = joined([limits.ERRORS[kind.rate] for kind in kinds])
-            yield f"The ratio between groups exceeds its own limit ({limit:g} times) in {errors}."
+            yield f"The ratio between groups in {errors} exceeds the limit of {limit:g}."
 
     if "before" in report:  # Only rises are named, since a fall may just be due to a looser threshold.
         changes = findings.changes_from_before(report)[0]
@@ -195,5 +195,5 @@ def _unused_faces(report: Report, wording: Wording) -> list[str]:
     if "refused_faces" in codes and not found:
         found.append("The system refused some photographs.")
     if codes & {"failed_comparisons", "unreadable_images", "unreadable_pairs"}:
-        found.append("Some comparisons could not be made.")
+        found.append("Pairs with a refused image were not compared.")
     return [*found, "Those are left out of the rates."] if found else []

@@ -145,7 +145,16 @@ def at_worst_group_fmr(section: AtWorstFmr) -> Iterator[str]:
             for name, change in section["changes"].items()
             if has_moved(change)
         ]
-        yield f"At that threshold, the FNMR {verb} significantly for {listing(moved) or nobody}."
+        if moved:
+            yield f"At that threshold, the FNMR {verb} significantly for {listing(moved)}."
+        else:
+            yield f"At that threshold, {nobody}'s FNMR {verb} significantly."
+
+
+def _of_clusters_left_out(report: Report) -> Iterator[str]:
+    section, clusters = report["debias"]["equal_security"], report["debias"].get("clusters", {})
+    if section["by"] == "neighbourhoods" and (left_out := [n for n in clusters if n not in section["after"]]):
+        yield f"That comparison leaves out {listing(left_out)}, which have too few people or pairs to judge."
 
 
 def of_gaps(report: Report) -> Iterator[str]:
@@ -217,18 +226,13 @@ def sentences(report: Report) -> Iterator[str]:
     changes_anything = report["debias"]["parts"] or has_kept(report, "tuning")
     if changes_anything and "equal_security" in report["debias"]:
         yield from at_worst_group_fmr(report["debias"]["equal_security"])
+        yield from _of_clusters_left_out(report)
     yield from of_gaps(report)
     if changes_anything:
         yield _of_all_pairs(report)
     yield from _of_clusters(report)
     yield from of_conditions(report)
-    if rejected := report["debias"].get("own_account"):
-        shares = [f"{where} from {span([own['before'], own['after']])}" for where, own in rejected.items()]
-        yield (
-            "Against the earlier run, the share of rejected pairs among each account's own attempts goes: "
-            f"{', '.join(shares)}. Elsewhere, the figures from before are those of the encoder without a "
-            "remedy, at a threshold that was set on these faces."
-        )
+    yield from of_refitting(report)
     yield from of_encoder(report)
     yield from of_choice(report)
 
@@ -256,6 +260,15 @@ def of_choice(report: Report) -> Iterator[str]:
                 "Cross-validation did not choose its score shift. That was added afterwards, because the "
                 "groups' FMRs differed when all pairs of those people were scored."
             )
+
+
+def of_refitting(report: Report) -> Iterator[str]:
+    if rejected := report["debias"].get("own_account"):
+        shares = [f"{where} from {span([own['before'], own['after']])}" for where, own in rejected.items()]
+        yield (
+            "The figures from before are those of the earlier run. The share of each account's own pairs of "
+            f"attempts that are rejected goes: {', '.join(shares)}."
+        )
 
 
 def of_encoder(report: Report) -> Iterator[str]:

@@ -52,7 +52,7 @@ def _lines(report: Report, table: pd.DataFrame) -> Iterator[str]:
         initial = report["before"]["model"]["name"]
         yield f"Against the initial encoder, {initial}: {next(outcome.of_tuning(report))}"
     if "debias" in report:
-        changed = list(outcome.of_encoder(report))
+        changed = [*outcome.of_refitting(report), *outcome.of_encoder(report)]
         if not report["debias"]["parts"]:
             changed += outcome.of_choice(report)
         if changed:
@@ -60,7 +60,7 @@ def _lines(report: Report, table: pd.DataFrame) -> Iterator[str]:
 
     answer, _ = answers.is_secure(report)
     reasons = [*cautions.doubts(report), *answers.security(report, IN_FULL)]
-    yield f"Is every group as secure as was asked? {answer} {' '.join(reasons)}"
+    yield f"Does every group meet the FMR target? {answer} {' '.join(reasons)}"
     yield f"Who is rejected more? {' '.join(answers.rejections(report, IN_FULL))}"
     yield from _notes(report)
     if "gate" in report:

@@ -66,7 +66,7 @@ class RemedyToExport:
         if remedy.group_use == "known" or changes_scores:
             return (
                 "it scores by the cosine, and this remedy also shifts each face's scores. A run with "
-                "--remedies=centre,whiten does not, but may even out less"
+                "--remedies=centre,whiten does not, but may equalise the FMRs less"
             )
         return None
 

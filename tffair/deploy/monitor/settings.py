@@ -31,7 +31,7 @@ class MonitorSettings(LogSettings):
     )
     by: tuple[str, ...] | None = setting(
         None,
-        "Columns, such as camera, whose values each get an FMR. Default: all but measurements and traits.",
+        "Columns, such as camera, whose values each get an FMR. Default: categorical, non-demographic ones.",
     )
     risk: float = setting(0.05, "The chance of a false alarm in twelve periods.", above=0, below=0.5)
     retry_seconds: float = setting(60, "An attempt so soon after the account's last is a retry.", above=0)

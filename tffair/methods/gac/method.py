@@ -262,7 +262,7 @@ class Gac(Method):
             lines.append(f"The model estimates each image's group internally. It is right for: {found}")
         if section := report.get("gac"):
             kept = sum(not layer["merged"] for layer in section["layers"].values())
-            lines.append(f"{kept} of {len(section['layers'])} layers end adaptive.")
+            lines.append(f"{kept} of {len(section['layers'])} layers kept weights for each group.")
         return lines
 
 

@@ -99,7 +99,7 @@ def read_manifest(
     """`source` is a file, a DataFrame, a mapping of columns or an array of identities.
 
     With `labels_only` it needs no images and no paths, and with `may_lack` some images may be missing.
-    With `anonymous` it needs no identities, and with `keeps_unknown` some may be empty.
+    With `anonymous` it needs no identities. With that or with `keeps_unknown`, some may be empty.
     """
     is_file = isinstance(source, Path)
     name, root = (str(source), source.parent) if is_file else ("the data table", Path())
@@ -112,8 +112,9 @@ def read_manifest(
     # In a log, an attempt may lack its account, and a refused one its path.
     if "path" in table and not (keeps_unknown and labels_only and "reason" in table):
         refuse_empty(name, table["path"])
-    if "identity" in table and not keeps_unknown:
-        refuse_empty(name, table["identity"])
+    if "identity" in table and not (keeps_unknown or anonymous):
+        problem = "is empty; every row needs one, except for debias, embed and prepare"
+        refuse_rows(name, table["identity"], table["identity"] == "", problem)
 
     if "path" in table:
         table = _with_checked_paths(table, root, name, labels_only or may_lack)

@@ -12,7 +12,7 @@ from tffair.data.readers.labels.columns import clean_labels, clean_paths, refuse
 from tffair.data.readers.tabular.cells import each_distinct, refuse_empty, refuse_rows
 from tffair.data.readers.tabular.delimited_text import numbered_lines
 from tffair.data.readers.tabular.tables import Columns, read_table
-from tffair.data.spelling import as_seen
+from tffair.data.spelling import as_seen, in_any_case
 from tffair.errors import InputError
 from tffair.notes import Note
 
@@ -49,8 +49,20 @@ def _spelled(names: pd.Series) -> pd.Series:
     return each_distinct(names, lambda distinct: distinct.map(as_seen))
 
 
+def _values(column: pd.Series) -> set[str]:
+    return {in_any_case(str(each)) for each in column.dropna().unique()} - {""}
+
+
+def _is_one_labelling(own: pd.Series, added: pd.Series) -> bool:
+    """Races may be added to races, but they must not be mixed with genders."""
+    return pd.api.types.is_numeric_dtype(own) or bool(_values(own) & _values(added))
+
+
 def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
-    """Rows are matched by `path` if the table has that column, and otherwise by `identity`."""
+    """Rows are matched by `path` if the table has that column, and otherwise by `identity`.
+
+    An image without a row keeps its own labels, unless the table labels its images in another way.
+    """
     if path.suffix.lower() == ".lst":
         table = _read_list(path)
     else:
@@ -71,8 +83,17 @@ def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
         )
     added = table.set_index(key).reindex(wanted).reset_index(drop=True)
     text = added.columns.drop("age", errors="ignore")
-    joined = index.table.assign(**{**added, **added[text].fillna("")})
+    added[text] = added[text].fillna("")
+    notes = [f"{path} gives the {', '.join(dict.fromkeys(added.columns.str.lower()))}."]
+    if missing.any():
+        notes.append(f"It has no row for {missing.sum():,} of the images.")
+    for column in added.columns.intersection(index.table.columns):
+        own = index.table[column].reset_index(drop=True)
+        if _is_one_labelling(own, added[column]):
+            added[column] = added[column].mask(missing.to_numpy(), own)
+        elif _values(own):
+            notes.append(f"Its {column} has other values than the data's own, and replaces that everywhere.")
+    joined = index.table.assign(**added)
     refuse_two_splits(index.source, joined.rename_axis("row"))
-    names = ", ".join(dict.fromkeys(added.columns.str.lower()))
-    note = Note("side_table", f"{path} gives the {names}, and lacks {missing.sum()} of the images.")
+    note = Note("side_table", " ".join(notes))
     return dataclasses.replace(index, table=joined, notes=(*index.notes, note))
