@@ -9,7 +9,7 @@ from .library import py_environment, specs, time_step
 from .space import ACTIONS, KEEP, Route, Space, State
 
 _EPISODE_STEPS = 8  # A choice. It does not bound the search, which sets the state before each step.
-_CONFIDENCE = 0.95
+_CONFIDENCE = 0.95  # The usual level.
 
 
 class Network(Protocol):

@@ -44,7 +44,7 @@ from tffair.notes import Note
 NAMED_BY_FILES = "named_by_files"
 _UNNAMED_FLAGS = ("probes", "strangers")  # Their faces need no names.
 _PURPOSES = {"probes": "search for", "data": "enrol", "faces": "enrol", "embeddings": "enrol"}
-_NPY_HEADER_BYTES = 128
+_NPY_HEADER_BYTES = 128  # What NumPy writes before a plain array.
 
 
 @dataclasses.dataclass(frozen=True)

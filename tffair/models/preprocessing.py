@@ -14,7 +14,7 @@ from tffair.inference.feeding import MIDDLE_GREY, Feed, PixelOps
 
 Size = tuple[int, int]
 GREY_SCALE = 128  # Our networks take (grey level - 127.5) / 128, as in the papers on SphereFace and ArcFace.
-_READ_BATCH = 64
+_READ_BATCH = 64  # A choice that bounds the memory.
 _PIXEL_OPS = PixelOps(
     channels_first=False,
     reverse_channels=lambda images: images[..., ::-1],

@@ -18,6 +18,7 @@ from tffair.data.synthetic.people import GROUPS, draw_person
 _DRAWN_SIDE = 56
 _PHOTO_SIDE = 176
 
+# The sizes are choices: enough people for an FMR of 1%, and an encoder that is weak and quick to fit.
 _PEOPLE = 240
 _PHOTOS_OF_EACH = 5
 _STAFF = 200

@@ -9,7 +9,7 @@ from scipy import stats
 from tffair.agents.space import Route, Space, State
 from tffair.methods.rlrbn.panels import ResampledRates
 
-_CONFIDENCE = 0.95
+_CONFIDENCE = 0.95  # The usual level.
 
 
 class Gain(TypedDict):

@@ -23,7 +23,7 @@ from tffair.errors import InputError
 _MAGIC = b"\x0a\x23\xd7\xce"
 _FRAME = struct.Struct("<4sI")
 _HEADER = struct.Struct("<IfQQ")
-_LENGTH_BITS = 29
+_LENGTH_BITS = 29  # As RecordIO's format has it.
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _MOST_PACK_BYTES = 2**31  # A pack is held in memory. The limit is a choice.
 _NUMBERS = {"b1", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"}
