@@ -116,7 +116,6 @@ def test_groups_come_from_a_lst_or_a_side_table(tmp_path):
             load(path, labels=side)
 
 
-@pytest.mark.parametrize("typed", ["Zo\u00eb K", "Zoe\u0308\xa0K"])
 def test_a_side_table_keeps_the_labels_of_the_images_that_it_does_not_list(tmp_path, make_images):
     data = make_images(["a.png", "b.png", "c.png"]) / "labels.csv"
     data.write_text("path,identity,group,age\na.png,a,x,30\nb.png,b,y,\nc.png,c,,\n")
@@ -126,6 +125,7 @@ def test_a_side_table_keeps_the_labels_of_the_images_that_it_does_not_list(tmp_p
     assert list(index.column("age")) == [30, 40, 50]
 
 
+@pytest.mark.parametrize("typed", ["Zo\u00eb K", "Zoe\u0308\xa0K"])
 def test_a_side_table_matches_names_that_look_alike(tmp_path, make_images, typed):
     folder = make_images(["Zoe\u0308 K/1.png", "b/1.png"])
     (side := tmp_path / "people.csv").write_text(f"identity,group\n{typed},x\nb,y\n", "utf-8")

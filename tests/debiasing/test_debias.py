@@ -165,7 +165,7 @@ def test_a_gap_that_remains_is_in_the_verdict(planted, run, capsys, by_groups):
     report, _ = run(*planted(), remedies="whiten,local_shift")
     assert "could not be tried: local_shift." in " ".join(report["notes"])
     assert report["debias"]["gap"]["fmr"]["verdict"] == "remains"
-    assert "in impostors accepted exceeds the limit of 1.25" in capsys.readouterr().out
+    assert re.search(r"In impostors accepted.*, the ratio .* the limit of 1\.25", capsys.readouterr().out)
     as_served = " ".join(outcome.sentences(report))
     assert re.search(r"FMR as served: \S+ in group b, \S+ times the \S+ in group a", as_served)
 

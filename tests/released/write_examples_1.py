@@ -19,7 +19,6 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from tffair.sweeps import processes
 from tffair.training.workshop import Sandbox
 
 import launch.__main__
@@ -29,6 +28,7 @@ from tffair.data.synthetic.dataset import SyntheticSettings, synthetic_index
 from tffair.models import backbones
 from tffair.models.encoder import Encoder, EncoderSettings
 from tffair.models.weights import named_weights
+from tffair.sweeps import processes
 from tffair.training import checkpoints
 
 HERE = Path(__file__).parent.resolve()

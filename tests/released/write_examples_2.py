@@ -19,7 +19,7 @@ from unittest import mock
 
 import pandas as pd
 from tffair.data.images.alignment import TEMPLATE
-from tffair.sweeps import processes
+from tffair.data.readers.sources import synthetic_index
 
 import launch.__main__
 import tffair
@@ -27,10 +27,10 @@ import tffair.layers
 import tffair.plugins
 from tests.models.onnx_graphs import Graph, iresnet
 from tffair.data.index import Index
-from tffair.data.readers.sources import synthetic_index
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import fitting
 from tffair.settings import options_of
+from tffair.sweeps import processes
 from tffair.training import checkpoints
 
 HERE = Path(__file__).parent.resolve()

@@ -19,17 +19,17 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from tests.serving.test_models_as_they_come import write_onnx
-from tffair.io.sources import synthetic_index
-from tffair.searching.stores import faiss_index
 
 import launch.__main__
 import tests.harness  # noqa: F401  It shrinks the backbone.
 import tffair
 import tffair.layers
 import tffair.plugins
+from tests.serving.test_models_as_they_come import write_onnx
 from tffair.data.synthetic.dataset import SyntheticSettings
 from tffair.debiasing import fitting
+from tffair.io.sources import synthetic_index
+from tffair.searching.stores import faiss_index
 from tffair.settings import options_of
 
 HERE = Path(__file__).parent.resolve()

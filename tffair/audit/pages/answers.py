@@ -122,7 +122,7 @@ def rejections(report: Report, wording: Wording) -> Iterator[str]:
         kinds = [kind for kind in KINDS if with_ratio_above(report["operating_points"][0], kind, limit)]
         if kinds:
             errors = joined([limits.ERRORS[kind.rate] for kind in kinds])
-            yield f"The ratio between groups in {errors} exceeds the limit of {limit:g}."
+            yield f"In {errors}, the ratio between groups exceeds the limit of {limit:g}."
 
     if "before" in report:  # Only rises are named, since a fall may just be due to a looser threshold.
         changes = findings.changes_from_before(report)[0]

@@ -60,7 +60,7 @@ def _lines(report: Report, table: pd.DataFrame) -> Iterator[str]:
 
     answer, _ = answers.is_secure(report)
     reasons = [*cautions.doubts(report), *answers.security(report, IN_FULL)]
-    yield f"Does every group meet the FMR target? {answer} {' '.join(reasons)}"
+    yield f"Does every group meet the false match target? {answer} {' '.join(reasons)}"
     yield f"Who is rejected more? {' '.join(answers.rejections(report, IN_FULL))}"
     yield from _notes(report)
     if "gate" in report:

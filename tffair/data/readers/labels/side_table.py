@@ -84,16 +84,16 @@ def with_labels(index: Index, path: Path, renames: Mapping[str, str]) -> Index:
     added = table.set_index(key).reindex(wanted).reset_index(drop=True)
     text = added.columns.drop("age", errors="ignore")
     added[text] = added[text].fillna("")
-    notes = [f"{path} gives the {', '.join(dict.fromkeys(added.columns.str.lower()))}."]
+    sentences = [f"{path} gives the {', '.join(dict.fromkeys(added.columns.str.lower()))}."]
     if missing.any():
-        notes.append(f"It has no row for {missing.sum():,} of the images.")
+        sentences.append(f"It has no row for {missing.sum():,} of the images.")
     for column in added.columns.intersection(index.table.columns):
         own = index.table[column].reset_index(drop=True)
         if _is_one_labelling(own, added[column]):
             added[column] = added[column].mask(missing.to_numpy(), own)
         elif _values(own):
-            notes.append(f"Its {column} has other values than the data's own, and replaces that everywhere.")
+            sentences.append(f"Its {column} has other values than the data's own, and replaces that.")
     joined = index.table.assign(**added)
     refuse_two_splits(index.source, joined.rename_axis("row"))
-    note = Note("side_table", " ".join(notes))
+    note = Note("side_table", " ".join(sentences))
     return dataclasses.replace(index, table=joined, notes=(*index.notes, note))
