@@ -104,7 +104,7 @@ def test_groups_come_from_a_lst_or_a_side_table(tmp_path):
     (side := tmp_path / "people.csv").write_text("People\nID;Race;Age\n2;NA;3,5\n1;x;\n")
     index = load(path, labels=side, columns="identity:id,group:race")
     assert (list(index.column("group")), index.column("age")[-1]) == (["", "", "x", "x", "NA", "NA"], 3.5)
-    assert "no row for 2 of the images. Its group has other values than the data's own" in index.notes[0]
+    assert "no row for 2 of the images" in index.notes[0]
     for text, message in {
         "identity,group\n1,a\n1,b\n": "line 3: the identity '1' is listed twice",
         "identity,group\n001,a\n": "no row for the identity '0'",
@@ -123,6 +123,11 @@ def test_a_side_table_keeps_the_labels_of_the_images_that_it_does_not_list(tmp_p
     index = load(data, labels=side)
     assert list(index.column("group")) == ["x", "z", "x"]
     assert list(index.column("age")) == [30, 40, 50]
+
+    side.write_text("path,group\nb.png,female\nc.png,male\n")
+    index = load(data, labels=side)
+    assert list(index.column("group")) == ["", "female", "male"]
+    assert "Its group has other values than the data's own, and replaces that" in index.notes[0]
 
 
 @pytest.mark.parametrize("typed", ["Zo\u00eb K", "Zoe\u0308\xa0K"])
