@@ -165,7 +165,9 @@ def test_a_gap_that_remains_is_in_the_verdict(planted, run, capsys, by_groups):
     report, _ = run(*planted(), remedies="whiten,local_shift")
     assert "could not be tried: local_shift." in " ".join(report["notes"])
     assert report["debias"]["gap"]["fmr"]["verdict"] == "remains"
-    assert re.search(r"In impostors accepted.*, the ratio .* the limit of 1\.25", capsys.readouterr().out)
+    errors = "impostors accepted and genuine users rejected"
+    sentence = f"In {errors}, the ratio between groups exceeds the limit of 1.25."
+    assert sentence in capsys.readouterr().out
     as_served = " ".join(outcome.sentences(report))
     assert re.search(r"FMR as served: \S+ in group b, \S+ times the \S+ in group a", as_served)
 

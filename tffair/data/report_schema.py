@@ -10,6 +10,7 @@ Interval = list[float]
 OpenInterval = list[float | None]  # An end without a bound is None.
 BY_THE_USER = "the user"  # A threshold's origin.
 NestedReport = Any  # A `Report`. Over the recursive type, mypy takes exponential time.
+BY_CLUSTERS = "neighbourhoods"  # As reports store it.
 
 
 class Gap(TypedDict, total=False):

@@ -17,7 +17,7 @@ from tffair.audit.scoring.all_pairs import AllPairs
 from tffair.cores import both, one_blas_thread
 from tffair.data.index import Index
 from tffair.data.protocol import Protocol
-from tffair.data.report_schema import Condition, Debiasing, Reach, Report, Threshold
+from tffair.data.report_schema import BY_CLUSTERS, Condition, Debiasing, Reach, Report, Threshold
 from tffair.debiasing import testing
 from tffair.debiasing.class_rates import WithinClassPairs
 from tffair.debiasing.cross_fitting import Batch
@@ -82,7 +82,7 @@ class DebiasReport:
             group_use=self.run.remedy.group_use,
             max_ratio=limit,
             fitted_on=system.sample.index.counts(),
-            fitted_by="groups" if system.sample.groups.are_used else testing.BY_CLUSTERS,
+            fitted_by="groups" if system.sample.groups.are_used else BY_CLUSTERS,
             has_test_people=self.split.has_test_people,
             folds=FOLDS,
             repeats=1,

@@ -17,6 +17,7 @@ from tffair.audit.statistics.counting import count
 from tffair.audit.thresholds.tails import FEWEST_PEOPLE
 from tffair.data.index import Index
 from tffair.data.report_schema import (
+    BY_CLUSTERS,
     AtWorstFmr,
     Cluster,
     PersonToLabel,
@@ -35,7 +36,6 @@ from tffair.inference.face_model import FaceModel
 from tffair.matching.metrics import DOT, unit_rows
 from tffair.matching.remedies.remedy import Remedy
 
-BY_CLUSTERS = "neighbourhoods"  # As reports store it.
 # These are choices. The first bounds the time, and the next three keep lists short enough to go through.
 _MOST_OF_A_PERSON = 50
 _PEOPLE_TO_LABEL = 3  # Of each cluster.

@@ -195,5 +195,5 @@ def _unused_faces(report: Report, wording: Wording) -> list[str]:
     if "refused_faces" in codes and not found:
         found.append("The system refused some photographs.")
     if codes & {"failed_comparisons", "unreadable_images", "unreadable_pairs"}:
-        found.append("Pairs with a refused image were not compared.")
+        found.append("Some pairs have no score.")
     return [*found, "Those are left out of the rates."] if found else []

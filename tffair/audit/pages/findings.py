@@ -42,7 +42,7 @@ _HARMS = {
 _METRICS = {
     "cosine": "cosine: a pair matches at or above the threshold",
     "euclidean": "Euclidean distance: a pair matches at or below the threshold",
-    "dot": "the remedy's normalised score: a pair matches at or above the threshold",
+    "dot": "the remedy's own score: a pair matches at or above the threshold",
     "similarity": "the given similarities: a pair matches at or above the threshold",
     "distance": "the given distances: a pair matches at or below the threshold",
     "cosine distance": "1 - cosine: a pair matches at or below the threshold",

@@ -9,6 +9,7 @@ from tffair.audit.pages.findings import in_points
 from tffair.audit.pages.wording import percent, plain, points, span
 from tffair.audit.statistics.intervals import is_higher, is_lower
 from tffair.data.report_schema import (
+    BY_CLUSTERS,
     FMR,
     FNMR,
     FPIR,
@@ -41,7 +42,7 @@ _VERDICTS = {
     "no_gap": "The test people show no gap in {rate} beyond {limit}, before or after.",
     "no_groups": "There are not two groups with enough test people to judge the {rate}.",
 }
-_WORST = {"groups": "The worst group's", "neighbourhoods": "The worst cluster's", "everyone": "The"}
+_WORST = {"groups": "The worst group's", BY_CLUSTERS: "The worst cluster's", "everyone": "The"}
 
 
 def gaps(report: Report) -> dict[ErrorKind, GapOutcome]:
@@ -152,8 +153,9 @@ def at_worst_group_fmr(section: AtWorstFmr) -> Iterator[str]:
 
 
 def _of_clusters_left_out(report: Report) -> Iterator[str]:
-    section, clusters = report["debias"]["equal_security"], report["debias"].get("clusters", {})
-    if section["by"] == "neighbourhoods" and (left_out := [n for n in clusters if n not in section["after"]]):
+    section = report["debias"]["equal_security"]
+    left_out = [each for each in report["debias"].get("clusters", {}) if each not in section["after"]]
+    if section["by"] == BY_CLUSTERS and left_out:
         yield f"That comparison leaves out {listing(left_out)}, which have too few people or pairs to judge."
 
 

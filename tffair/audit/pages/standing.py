@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from tffair.audit.measures.warnings import by_attribute
 from tffair.audit.statistics.intervals import is_higher
 from tffair.data.readers.labels.grouping import JOIN
-from tffair.data.report_schema import FMR, Condition, ErrorKind, OperatingPoint, Rates, Report
+from tffair.data.report_schema import BY_CLUSTERS, FMR, Condition, ErrorKind, OperatingPoint, Rates, Report
 
 Standing = Literal["above", "unsure", "meets"]
 GROUP = "group"
@@ -46,7 +46,7 @@ def clusters_of(report: Report) -> list[Subgroup]:
 
 def is_by_clusters(report: Report) -> bool:
     """Whether clusters stand in for the groups, because too few people have a group."""
-    return report.get("debias", {}).get("fitted_by") == "neighbourhoods" and bool(clusters_of(report))
+    return report.get("debias", {}).get("fitted_by") == BY_CLUSTERS and bool(clusters_of(report))
 
 
 def subgroups_of(report: Report) -> list[Subgroup]:

@@ -46,7 +46,7 @@ class ExportRequest:
 
     def export_as(self, format: str, out: Path) -> Exported:
         """The same run in another format, checked against the run, for a plug-in to convert."""
-        return self.writers[format](dataclasses.replace(self, out=out))
+        return write_export(format, dataclasses.replace(self, out=out))
 
 
 Writer = Callable[[ExportRequest], Exported]
